@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test test-fast lint format generate constraints
+
+demo: $(INSTALLED)
+	$(BIN)/tpusystem demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+test-fast: $(INSTALLED)
+	$(BIN)/pytest -m "not cluster and not slow"
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(INSTALLED)
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+generate: $(INSTALLED)
+	$(BIN)/python -m tpusystem.api.generate .
+
+constraints: $(INSTALLED)
+	$(BIN)/uv pip compile --quiet --extra dev --no-header --no-annotate --output-file constraints.txt pyproject.toml
+
+# Without compiled bytecode, every JAX process starts seconds later.
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable ".[dev]"
+	touch $@

@@ -1,0 +1,1 @@
+"""The `tpusystem` command, also installed as `kubectl-tpu`."""
