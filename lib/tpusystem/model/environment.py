@@ -1,0 +1,28 @@
+"""What a worker tells the programs that it starts, through their environment."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+CONTEXT = "TPUSYSTEM_CONTEXT"
+SIMULATED_CHIPS = "TPUSYSTEM_SIMULATED_CHIPS"
+RANK = "TPUSYSTEM_RANK"
+WORLD_SIZE = "TPUSYSTEM_WORLD_SIZE"
+RUN_NAME = "TPUSYSTEM_RUN_NAME"
+RUN_ATTEMPT = "TPUSYSTEM_RUN_ATTEMPT"
+COORDINATOR_ADDRESS = "JAX_COORDINATOR_ADDRESS"
+COORDINATOR_BIND_ADDRESS = "JAX_COORDINATOR_BIND_ADDRESS"
+
+
+def read_document(variable: str) -> dict[str, Any]:
+    """The JSON object in the file that a variable names. Empty when the variable is unset."""
+    path = os.environ.get(variable)
+    if not path:
+        return {}
+    try:
+        return dict(json.loads(Path(path).read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise RuntimeError(f"{variable} names {path}, which is no readable JSON object: {error}") from error
