@@ -1,0 +1,895 @@
+# Generated from lib/tpusystem/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tpusystems.tpusystem.dev
+spec:
+  group: tpusystem.dev
+  scope: Namespaced
+  names:
+    kind: TPUSystem
+    plural: tpusystems
+    singular: tpusystem
+    shortNames:
+    - tpus
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Accelerator
+      type: string
+      jsonPath: .spec.accelerator
+      priority: 0
+    - name: Topology
+      type: string
+      jsonPath: .status.shape.topology
+      priority: 0
+    - name: Hosts
+      type: string
+      jsonPath: .status.hostsReady
+      priority: 0
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Run
+      type: string
+      jsonPath: .status.activeRun.name
+      priority: 1
+    - name: Epoch
+      type: integer
+      jsonPath: .status.epoch
+      priority: 1
+    - name: Simulated
+      type: boolean
+      jsonPath: .status.simulated
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: One or more TPU slices, brought up, verified and used as a single JAX world.
+        required:
+        - spec
+        properties:
+          spec:
+            type: object
+            properties:
+              accelerator:
+                type: string
+                maxLength: 64
+                description: v4, v5e, v5p, v6e or tpu7x; GKE's label value; or a size such as `v5litepod-16`.
+                x-kubernetes-validations:
+                - rule: self.matches('(?i)^ *((v4|v5e|v5litepod|v5p|v6e|tpu7x)(-[1-9][0-9]{0,5})?|tpu-v4-podslice|tpu-v5-lite-podslice|tpu-v5p-slice|tpu-v6e-slice|tpu7x)
+                    *$')
+                  messageExpression: '"The accelerator ''" + self + "'' is unknown. Use v4, v5e, v5p, v6e or tpu7x,
+                    GKE''s label value, or a size such as v5litepod-16."'
+              topology:
+                type: string
+                maxLength: 32
+                description: One slice's chips, such as `4x4` or `2x2x4`. It may be left out after a size.
+                x-kubernetes-validations:
+                - rule: self.matches('^ *[1-9][0-9]{0,5}( *[xX×] *[1-9][0-9]{0,5}){1,2} *$')
+                  messageExpression: '"The topology ''" + self + "'' is malformed. Write the chips along each axis,
+                    as in 4x4 or 2x2x4."'
+              chipsPerHost:
+                type: integer
+                maximum: 8
+                minimum: 1
+                description: 'Needed only where a shape has two forms: 2x4 is two hosts of 4 (the default) or one
+                  host of 8.'
+              slices:
+                type: integer
+                maximum: 4096
+                minimum: 1
+                default: 1
+                description: How many slices of this shape form the one JAX world.
+              nodePools:
+                type: array
+                items:
+                  type: string
+                  maxLength: 63
+                maxItems: 1024
+                description: Use only these node pools. An edit applies the next time that the system needs a pool.
+              platform:
+                enum:
+                - tpu
+                - cpu
+                type: string
+                default: tpu
+                description: '`cpu`: ordinary nodes and CPU devices stand in for the shape, on any cluster.'
+              state:
+                enum:
+                - Initialized
+                - Shutdown
+                type: string
+                default: Initialized
+                description: '`Shutdown`: stop in order and remove the pods, but keep the resource.'
+              afterChecks:
+                enum:
+                - Hold
+                - Release
+                type: string
+                default: Hold
+                description: '`Release`: verify, publish the topology, then free the nodes for another workload.'
+              idleShutdownSeconds:
+                type: integer
+                maximum: 2147483647
+                minimum: 0
+                description: Free the nodes after this long without a run. A new run wakes the system. The chart
+                  may set a default.
+              initializeToken:
+                type: string
+                maxLength: 253
+                default: ''
+                description: Any new value initializes the system again on the same pods. Device memory is lost.
+              image:
+                type: string
+                minLength: 1
+                maxLength: 1024
+                description: Any image with Python 3.10 or later and JAX. The chart sets the default.
+              python:
+                type: string
+                minLength: 1
+                maxLength: 1024
+                default: python3
+                description: The interpreter in that image.
+              template:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  spec:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      containers:
+                        type: array
+                        maxItems: 64
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 63
+                              description: '`worker`, or a sidecar''s name.'
+                            image:
+                              type: string
+                              description: Refused for `worker`. Use spec.image.
+                            command:
+                              type: array
+                              items:
+                                type: string
+                              description: Refused for `worker`. Put the command in a TPURun.
+                            args:
+                              type: array
+                              items:
+                                type: string
+                              description: Refused for `worker`. Put the command in a TPURun.
+                            restartPolicy:
+                              type: string
+                              description: Refused for `worker`. Remove it; a TPURun has maxRestarts.
+                          required:
+                          - name
+                          x-kubernetes-validations:
+                          - rule: self.name != 'worker' || !has(self.image)
+                            message: spec.template.spec.containers[worker].image is set by tpusystem. Use spec.image.
+                          - rule: self.name != 'worker' || !has(self.command)
+                            message: spec.template.spec.containers[worker].command is set by tpusystem. Put the
+                              command in a TPURun.
+                          - rule: self.name != 'worker' || !has(self.args)
+                            message: spec.template.spec.containers[worker].args is set by tpusystem. Put the command
+                              in a TPURun.
+                          - rule: self.name != 'worker' || !has(self.restartPolicy)
+                            message: spec.template.spec.containers[worker].restartPolicy is set by tpusystem. Remove
+                              it; a TPURun has maxRestarts.
+                        description: Additions to our container, `worker`, and any sidecars.
+                      nodeName:
+                        type: string
+                        description: Refused. Choose nodes with spec.nodePools or a nodeSelector.
+                      restartPolicy:
+                        type: string
+                        description: Refused. Remove it; a TPURun has maxRestarts.
+                      activeDeadlineSeconds:
+                        type: integer
+                        description: Refused. Use spec.idleShutdownSeconds, or timeoutSeconds in a TPURun.
+                    description: Any field of a PodSpec, but for the few that are ours.
+                    x-kubernetes-validations:
+                    - rule: '!has(self.nodeName)'
+                      message: spec.template.spec.nodeName is set by tpusystem. Choose nodes with spec.nodePools
+                        or a nodeSelector.
+                    - rule: '!has(self.restartPolicy)'
+                      message: spec.template.spec.restartPolicy is set by tpusystem. Remove it; a TPURun has maxRestarts.
+                    - rule: '!has(self.activeDeadlineSeconds)'
+                      message: spec.template.spec.activeDeadlineSeconds is set by tpusystem. Use spec.idleShutdownSeconds,
+                        or timeoutSeconds in a TPURun.
+                description: A pod template, merged with ours by name. Our container is called `worker`.
+              compilationCache:
+                type: string
+                minLength: 1
+                maxLength: 1024
+                description: A folder or `gs://` URL that all hosts share, for JAX's compilation cache. It is never
+                  cleared.
+              timeouts:
+                type: object
+                properties:
+                  initializeSeconds:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 1
+                    default: 300
+                    description: How long the workers get to arrive once all are placed, and again to join and pass
+                      the checks.
+                  shutdownSeconds:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 0
+                    default: 60
+                    description: How long an orderly shutdown may take before the runtimes are killed.
+                default: {}
+                description: Deadlines. None of them runs while the system waits for nodes.
+              checks:
+                type: object
+                properties:
+                  intervalSeconds:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 0
+                    default: 600
+                    description: 'How often an idle system is checked again. 0: never.'
+                default: {}
+                description: The known-answer checks.
+              recovery:
+                type: object
+                properties:
+                  maxAttempts:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 1
+                    default: 5
+                    description: After this many failures in a row the system goes Failed and lets go of its nodes.
+                default: {}
+                description: What happens after a failure.
+              replication:
+                type: object
+                properties:
+                  coresPerReplica:
+                    enum:
+                    - 1
+                    - 2
+                    - 4
+                    - 8
+                    - 16
+                    type: integer
+                    description: How many JAX devices form one replica.
+                  computationShape:
+                    type: array
+                    items:
+                      type: integer
+                      maximum: 2147483647
+                      minimum: 1
+                    minItems: 4
+                    maxItems: 4
+                    description: A replica's block as `[x, y, z, core]`, instead of `coresPerReplica`.
+                  replicas:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 1
+                    description: The number of replicas that you expect. 1 with no block means that a single core
+                      is used.
+                  inputMode:
+                    enum:
+                    - PerCore
+                    - PerHost
+                    - PerHostIterator
+                    - Broadcast
+                    type: string
+                    default: PerHost
+                    description: Who calls the input function, and how often.
+                  trainBatchSize:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 1
+                    description: The global batch for training.
+                  evalBatchSize:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 1
+                    description: The global batch for evaluation.
+                  predictBatchSize:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 1
+                    description: The global batch for prediction.
+                  evalOnTPU:
+                    type: boolean
+                    default: true
+                    description: 'False: evaluation runs on the CPU.'
+                  inputPartitionDims:
+                    type: array
+                    items:
+                      type: integer
+                      maximum: 2147483647
+                      minimum: 1
+                    maxItems: 16
+                    description: How each input is split over a replica's cores. The entries multiply to their number.
+                  allowMultiHostEval:
+                    type: boolean
+                    default: false
+                    description: Allows evaluation and prediction on several hosts without Broadcast.
+                description: How devices form replicas and how batches are split. An edit never restarts the slice.
+            required:
+            - accelerator
+            description: The slice that you want.
+            x-kubernetes-validations:
+            - rule: '(has(self.topology) ? (size(self.topology.findAll(''[0-9]+'', 3)) < 2 ? 1.0 : double(self.topology.findAll(''[0-9]+'',
+                3)[0]) * double(self.topology.findAll(''[0-9]+'', 3)[1]) * (size(self.topology.findAll(''[0-9]+'',
+                3)) > 2 ? double(self.topology.findAll(''[0-9]+'', 3)[2]) : 1.0)) : self.accelerator.find(''-[0-9]+'')
+                == '''' ? 1.0 : -double(self.accelerator.find(''-[0-9]+'')) / (self.accelerator.matches(''(?i)v5e|v5litepod|v6e|v6e'')
+                ? 1.0 : 2.0)) / (has(self.chipsPerHost) ? double(self.chipsPerHost) : 4.0) * double(self.slices)
+                <= 4096.0'
+              message: A system may have at most 4,096 hosts in all. Use fewer slices or a smaller topology.
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+                default: -1
+                description: The generation of the spec that this status describes.
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: What the condition is about.
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: Why, in one word for programs.
+                    message:
+                      type: string
+                      description: Why, for people.
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                      description: When `status` last changed.
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that it was judged against.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  - observedGeneration
+                description: The resource's conditions. `Reconciling` and `Stalled` follow kstatus.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+              phase:
+                enum:
+                - Pending
+                - Initializing
+                - Ready
+                - Recovering
+                - Released
+                - ShuttingDown
+                - Shutdown
+                - Failed
+                type: string
+                description: A summary of the conditions.
+              hostsReady:
+                type: string
+                description: Hosts that have passed the checks, out of all.
+              epoch:
+                type: integer
+                description: Counts launches of processes on all workers together. It only grows.
+              verifiedEpoch:
+                type: integer
+                description: The last epoch in which every worker passed the checks.
+              simulated:
+                type: boolean
+                description: True whenever CPU devices stand in for chips.
+              coordinator:
+                type: string
+                description: The address of JAX's coordinator.
+              shape:
+                type: object
+                properties:
+                  accelerator:
+                    type: string
+                    description: The generation's short name.
+                  topology:
+                    type: string
+                    description: One slice's chips.
+                  chipsPerHost:
+                    type: integer
+                    description: Chips on each host.
+                  slices:
+                    type: integer
+                    description: The number of slices.
+                required:
+                - accelerator
+                - topology
+                - chipsPerHost
+                - slices
+                description: The shape that was asked for, in its usual spelling.
+              topology:
+                type: object
+                properties:
+                  meshShape:
+                    type: array
+                    items:
+                      type: integer
+                    description: One slice's devices as `[x, y, z, core]`.
+                  hostShape:
+                    type: array
+                    items:
+                      type: integer
+                    description: One host's devices as `[x, y, z, core]`.
+                  hosts:
+                    type: integer
+                    description: Hosts in all slices.
+                  chips:
+                    type: integer
+                    description: Chips in all slices.
+                  cores:
+                    type: integer
+                    description: TensorCores in all slices. On v4 and v5p, one JAX device has two.
+                  devices:
+                    type: integer
+                    description: JAX devices in all slices.
+                  devicesPerHost:
+                    type: integer
+                    description: JAX devices on each host.
+                  deviceKind:
+                    type: string
+                    description: JAX's name for the device.
+                required:
+                - meshShape
+                - hostShape
+                - hosts
+                - chips
+                - cores
+                - devices
+                - devicesPerHost
+                - deviceKind
+                description: What the runtimes saw.
+              slices:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    nodePools:
+                      type: array
+                      items:
+                        type: string
+                      description: The node pool that the slice is on. A multi-host slice holds it against other
+                        systems.
+                    topologyProto:
+                      type: string
+                      description: Every device's place, as a base64 TopologyProto. Its tasks are in the order of
+                        the process indexes.
+                    workers:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          id:
+                            type: integer
+                            description: '`TPU_WORKER_ID`: the worker''s number within its slice.'
+                          node:
+                            type: string
+                            description: Its node.
+                          pod:
+                            type: string
+                            description: Its pod.
+                          address:
+                            type: string
+                            description: The pod's IP address.
+                          boot:
+                            type: string
+                            description: Names the start of the agent that takes part in this epoch.
+                          processIndex:
+                            type: integer
+                            description: '`jax.process_index()`, once the checks have passed.'
+                          origin:
+                            type: array
+                            items:
+                              type: integer
+                            description: The `[x, y, z]` of its first chip, once the checks have passed.
+                        required:
+                        - id
+                        - node
+                        - pod
+                        - address
+                        - boot
+                      description: The workers of the latest epoch, by id.
+                description: Each slice's pool, devices and workers.
+              checks:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                      description: Arithmetic, Matmul, AllReduce or RingPermute.
+                    passed:
+                      type: boolean
+                      description: Whether every device gave the known answer.
+                    unit:
+                      type: string
+                      description: The unit of the rates.
+                    median:
+                      type: number
+                      description: The median of the hosts' rates.
+                    lowest:
+                      type: number
+                      description: The slowest host's rate.
+                    stragglers:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          slice:
+                            type: integer
+                            description: The worker's slice.
+                          worker:
+                            type: integer
+                            description: The worker's id within its slice.
+                          node:
+                            type: string
+                            description: Its node.
+                          pod:
+                            type: string
+                            description: Its pod.
+                        required:
+                        - slice
+                        - worker
+                      description: Hosts that are far slower than the median.
+                  required:
+                  - name
+                  - passed
+                description: The latest checks. Rates are rewritten only when they move by a quarter or a check
+                  was requested.
+              replication:
+                type: object
+                properties:
+                  replicas:
+                    type: integer
+                    description: The number of replicas.
+                  coresPerReplica:
+                    type: integer
+                    description: JAX devices in each.
+                  replicasPerHost:
+                    type: integer
+                    description: Absent when a replica spans hosts.
+                  computationShape:
+                    type: array
+                    items:
+                      type: integer
+                    description: A replica's block as `[x, y, z, core]`.
+                  train:
+                    type: object
+                    properties:
+                      inputCalls:
+                        type: integer
+                        description: How often the input function is called, over all hosts.
+                      inputBatchSize:
+                        type: integer
+                        description: The batch for one call.
+                      modelBatchSize:
+                        type: integer
+                        description: The batch that one replica sees.
+                    required:
+                    - inputCalls
+                    description: The plan for training.
+                  eval:
+                    type: object
+                    properties:
+                      inputCalls:
+                        type: integer
+                        description: How often the input function is called, over all hosts.
+                      inputBatchSize:
+                        type: integer
+                        description: The batch for one call.
+                      modelBatchSize:
+                        type: integer
+                        description: The batch that one replica sees.
+                    required:
+                    - inputCalls
+                    description: The plan for evaluation.
+                  predict:
+                    type: object
+                    properties:
+                      inputCalls:
+                        type: integer
+                        description: How often the input function is called, over all hosts.
+                      inputBatchSize:
+                        type: integer
+                        description: The batch for one call.
+                      modelBatchSize:
+                        type: integer
+                        description: The batch that one replica sees.
+                    required:
+                    - inputCalls
+                    description: The plan for prediction.
+                required:
+                - replicas
+                - coresPerReplica
+                description: The plan that follows from `spec.replication`.
+              lastFailure:
+                type: object
+                properties:
+                  reason:
+                    type: string
+                    description: The kind of failure. The troubleshooting page has an entry for each.
+                  message:
+                    type: string
+                    description: What happened, for people.
+                  epoch:
+                    type: integer
+                    description: The epoch that it ended.
+                  time:
+                    type: string
+                    format: date-time
+                    description: When it was noticed.
+                  culprits:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        slice:
+                          type: integer
+                          description: The worker's slice.
+                        worker:
+                          type: integer
+                          description: The worker's id within its slice.
+                        node:
+                          type: string
+                          description: Its node.
+                        pod:
+                          type: string
+                          description: Its pod.
+                      required:
+                      - slice
+                      - worker
+                    description: The workers at fault, up to 32. Empty when the evidence singles out none.
+                  output:
+                    type: string
+                    description: The end of the first culprit's output.
+                  stack:
+                    type: string
+                    description: Its Python stack, if it hung.
+                required:
+                - reason
+                - message
+                - epoch
+                - time
+                description: The latest failure. It stays after the system has recovered.
+              activeRun:
+                type: object
+                properties:
+                  name:
+                    type: string
+                    description: The TPURun's name.
+                  uid:
+                    type: string
+                    description: Its UID.
+                  attempt:
+                    type: integer
+                    description: The attempt that is running.
+                required:
+                - name
+                - uid
+                - attempt
+                description: The run that holds the system.
+              idleSince:
+                type: string
+                format: date-time
+                description: Since when the system has been ready with no run.
+              initializeToken:
+                type: string
+                description: The `spec.initializeToken` that has been acted on.
+              checkRequest:
+                type: string
+                description: The value of the `tpusystem.dev/check` annotation that `checks` answers.
+              stacks:
+                type: object
+                properties:
+                  request:
+                    type: string
+                    description: The value of the `tpusystem.dev/stacks` annotation that this answers.
+                  groups:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        workers:
+                          type: string
+                          description: The workers with this stack, such as `0-2,5`. With several slices, `1/0-3`
+                            means slice 1.
+                        count:
+                          type: integer
+                          description: How many they are.
+                        stack:
+                          type: string
+                          description: Their Python threads, the main one first and the innermost call on top.
+                      required:
+                      - workers
+                      - count
+                      - stack
+                    description: The workers' stacks, equal ones together.
+                required:
+                - request
+                description: The answer to the latest request for stacks.
+              pods:
+                type: object
+                properties:
+                  image:
+                    type: string
+                    description: The image that the pods use.
+                  agent:
+                    type: string
+                    description: The SHA-256 of their agent.
+                  platform:
+                    enum:
+                    - tpu
+                    - cpu
+                    type: string
+                    description: Their platform.
+                  specHash:
+                    type: string
+                    description: A hash of the fields whose edit replaces the pods.
+                  queue:
+                    type: string
+                    description: Their Kueue queue.
+                  serial:
+                    type: integer
+                    description: Makes the pods' names unique.
+                  replaced:
+                    type: object
+                    additionalProperties:
+                      type: integer
+                    description: Later serials, by slice (`1`) or worker (`1/3`).
+                    x-kubernetes-map-type: atomic
+                  verified:
+                    type: boolean
+                    description: True when these pods passed the checks and nothing has failed since.
+                  waitingSince:
+                    type: string
+                    format: date-time
+                    description: Since when all pods have been placed while agents are missing.
+                  unfilledSince:
+                    type: string
+                    format: date-time
+                    description: Since when pods have been waiting for nodes in a pool that the system holds.
+                required:
+                - image
+                - agent
+                - platform
+                - specHash
+                - serial
+                description: The current pods. Absent when the system wants none.
+              podSerial:
+                type: integer
+                description: The last serial given to pods.
+              launch:
+                type: object
+                properties:
+                  time:
+                    type: string
+                    format: date-time
+                    description: When the epoch began.
+                  fresh:
+                    type: boolean
+                    description: True when its processes are a Fresh run's and not runtimes.
+                  requestedRound:
+                    type: integer
+                    description: The round of checks that answers the latest request for one.
+                  stopping:
+                    type: object
+                    properties:
+                      cause:
+                        enum:
+                        - Fault
+                        - Timeout
+                        - Finished
+                        - Cancelled
+                        - RunTimedOut
+                        - Stalled
+                        - MakeWay
+                        - Reinitialize
+                        - Update
+                        - StandDown
+                        type: string
+                        description: Why the epoch is ending.
+                      time:
+                        type: string
+                        format: date-time
+                        description: When that was decided.
+                      graceSeconds:
+                        type: integer
+                        description: How long its processes get before they are killed.
+                    required:
+                    - cause
+                    - time
+                    - graceSeconds
+                    description: Set once the workers have been told to stop.
+                required:
+                - time
+                description: The current epoch. Absent when none of its processes is left.
+              standDown:
+                type: object
+                properties:
+                  cause:
+                    enum:
+                    - Requested
+                    - Released
+                    - Idle
+                    - Failed
+                    type: string
+                    description: Why the system holds no nodes, or is giving them up.
+                  specHash:
+                    type: string
+                    description: The hash of the pods' fields at that time.
+                required:
+                - cause
+                - specHash
+                description: Present when the system is, or is going, without pods.
+              recovery:
+                type: object
+                properties:
+                  attempts:
+                    type: integer
+                    description: Failures in a row.
+                  since:
+                    type: string
+                    format: date-time
+                    description: When the first of them was noticed.
+                  notBefore:
+                    type: string
+                    format: date-time
+                    description: The next epoch waits until then.
+                  avoided:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        nodePool:
+                          type: string
+                          description: The pool to keep off.
+                        node:
+                          type: string
+                          description: The node to keep off, for a system that holds no whole pool.
+                        until:
+                          type: string
+                          format: date-time
+                          description: When it may be used again.
+                      required:
+                      - until
+                    description: Where the system will not be placed for now.
+                  coordinatorMoves:
+                    type: integer
+                    description: How often the coordinator's port has moved, to shut out processes on lost nodes.
+                description: The state of recovery.
+            description: What the operator has observed.
+            default: {}

@@ -1,0 +1,354 @@
+# Generated from lib/tpusystem/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tpuruns.tpusystem.dev
+spec:
+  group: tpusystem.dev
+  scope: Namespaced
+  names:
+    kind: TPURun
+    plural: tpuruns
+    singular: tpurun
+    shortNames:
+    - tpur
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: System
+      type: string
+      jsonPath: .spec.system
+      priority: 0
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+      priority: 0
+    - name: Attempt
+      type: integer
+      jsonPath: .status.attempt
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A command that is executed on every worker of a TPUSystem.
+        required:
+        - spec
+        properties:
+          spec:
+            type: object
+            properties:
+              system:
+                type: string
+                minLength: 1
+                maxLength: 253
+                description: The TPUSystem to run on, in the same namespace.
+              command:
+                type: array
+                items:
+                  type: string
+                  maxLength: 100000
+                minItems: 1
+                maxItems: 1024
+                description: The program and its arguments. No shell reads them.
+              env:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                      maxLength: 253
+                      pattern: ^[^=\x00]+$
+                      description: The variable's name.
+                    value:
+                      type: string
+                      maxLength: 100000
+                      default: ''
+                      description: Its value, taken literally.
+                  required:
+                  - name
+                maxItems: 256
+                description: Plain values. Secrets come through the system's template.
+              files:
+                type: object
+                additionalProperties:
+                  type: string
+                maxProperties: 1024
+                description: Text files by relative path. They win over the archive's.
+              archive:
+                type: string
+                maxLength: 64
+                pattern: ^[0-9a-f]{64}$
+                description: Names a tree of files that the CLI uploaded.
+              workingDir:
+                type: string
+                minLength: 1
+                maxLength: 4096
+                description: Defaults to the files' folder, or to the image's own when there are none. May be relative
+                  to that.
+              start:
+                enum:
+                - Fresh
+                - Warm
+                type: string
+                default: Fresh
+                description: '`Warm` runs a Python file or module inside the runtime that has just been verified.'
+              maxRestarts:
+                type: integer
+                maximum: 2147483647
+                minimum: 0
+                default: 0
+                description: How often the run starts again after failing by itself.
+              restartOnExitCodes:
+                type: array
+                items:
+                  type: integer
+                  maximum: 255
+                  minimum: 1
+                maxItems: 255
+                description: Restart only after these exit codes. Death by a signal counts as 128 plus its number.
+              maxInterruptions:
+                type: integer
+                maximum: 2147483647
+                minimum: 0
+                default: 10
+                description: How often the run starts again after the infrastructure interrupted it.
+              timeoutSeconds:
+                type: integer
+                maximum: 2147483647
+                minimum: 1
+                description: The run fails this long after its first start.
+              stallTimeoutSeconds:
+                type: integer
+                maximum: 2147483647
+                minimum: 1
+                description: An attempt fails, with its stacks saved, when no worker prints anything for this long.
+              gracePeriodSeconds:
+                type: integer
+                maximum: 2147483647
+                minimum: 0
+                description: The time between SIGTERM and SIGKILL. Unset, it is 30, or 5 once the program itself
+                  has failed.
+              ttlSecondsAfterFinished:
+                type: integer
+                maximum: 2147483647
+                minimum: 0
+                description: Deletes the run this long after it ends. Leave it out of runs kept in Git, which would
+                  run again.
+              cancel:
+                type: boolean
+                default: false
+                description: Set it to stop the run.
+            required:
+            - system
+            - command
+            description: The command, and how to run it. Only `cancel` can be changed later.
+            x-kubernetes-validations:
+            - rule: has(self.system) == has(oldSelf.system) && (!has(self.system) || self.system == oldSelf.system)
+              message: A run's system cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.command) == has(oldSelf.command) && (!has(self.command) || self.command == oldSelf.command)
+              message: A run's command cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.env) == has(oldSelf.env) && (!has(self.env) || self.env == oldSelf.env)
+              message: A run's env cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.files) == has(oldSelf.files) && (!has(self.files) || self.files == oldSelf.files)
+              message: A run's files cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.archive) == has(oldSelf.archive) && (!has(self.archive) || self.archive == oldSelf.archive)
+              message: A run's archive cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.workingDir) == has(oldSelf.workingDir) && (!has(self.workingDir) || self.workingDir
+                == oldSelf.workingDir)
+              message: A run's workingDir cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.start) == has(oldSelf.start) && (!has(self.start) || self.start == oldSelf.start)
+              message: A run's start cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.maxRestarts) == has(oldSelf.maxRestarts) && (!has(self.maxRestarts) || self.maxRestarts
+                == oldSelf.maxRestarts)
+              message: A run's maxRestarts cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.restartOnExitCodes) == has(oldSelf.restartOnExitCodes) && (!has(self.restartOnExitCodes)
+                || self.restartOnExitCodes == oldSelf.restartOnExitCodes)
+              message: A run's restartOnExitCodes cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.maxInterruptions) == has(oldSelf.maxInterruptions) && (!has(self.maxInterruptions)
+                || self.maxInterruptions == oldSelf.maxInterruptions)
+              message: A run's maxInterruptions cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.timeoutSeconds) == has(oldSelf.timeoutSeconds) && (!has(self.timeoutSeconds) || self.timeoutSeconds
+                == oldSelf.timeoutSeconds)
+              message: A run's timeoutSeconds cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.stallTimeoutSeconds) == has(oldSelf.stallTimeoutSeconds) && (!has(self.stallTimeoutSeconds)
+                || self.stallTimeoutSeconds == oldSelf.stallTimeoutSeconds)
+              message: A run's stallTimeoutSeconds cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.gracePeriodSeconds) == has(oldSelf.gracePeriodSeconds) && (!has(self.gracePeriodSeconds)
+                || self.gracePeriodSeconds == oldSelf.gracePeriodSeconds)
+              message: A run's gracePeriodSeconds cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.ttlSecondsAfterFinished) == has(oldSelf.ttlSecondsAfterFinished) && (!has(self.ttlSecondsAfterFinished)
+                || self.ttlSecondsAfterFinished == oldSelf.ttlSecondsAfterFinished)
+              message: A run's ttlSecondsAfterFinished cannot be changed; only cancel can. Create a new run instead.
+            - rule: self.start != 'Warm' || !has(self.env) || !self.env.exists(v, v.name.matches('^(JAX_|XLA_|TPU_|LIBTPU_|PYTHON|LD_)'))
+              message: 'A Warm run cannot set JAX_*, XLA_*, TPU_*, LIBTPU_*, PYTHON* or LD_* variables: the runtime
+                has already read them. Set them in the system''s spec.template, or use start: Fresh.'
+            - rule: '!has(self.env) || !self.env.exists(v, v.name.matches(''^(TPUSYSTEM_.*|TPU_WORKER_(ID|HOSTNAMES)|TPU_PROCESS_ADDRESSES|MEGASCALE_(NUM_SLICES|SLICE_ID|COORDINATOR_ADDRESS|PORT)|JAX_COORDINATOR_(BIND_)?ADDRESS)$''))'
+              message: A run cannot set TPUSYSTEM_* variables or those that give a worker its place in the slice.
+                Remove them.
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+                default: -1
+                description: The generation of the spec that this status describes.
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: What the condition is about.
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: Why, in one word for programs.
+                    message:
+                      type: string
+                      description: Why, for people.
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                      description: When `status` last changed.
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that it was judged against.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  - observedGeneration
+                description: The resource's conditions. `Reconciling` and `Stalled` follow kstatus.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+              phase:
+                enum:
+                - Queued
+                - Running
+                - Succeeded
+                - Failed
+                - Cancelled
+                type: string
+                description: A summary of the conditions. A run is Queued between attempts, too.
+              reason:
+                type: string
+                description: Why it is in this phase, in one word.
+              message:
+                type: string
+                description: The same for people.
+              attempt:
+                type: integer
+                description: The latest attempt, counted from 1.
+              restarts:
+                type: integer
+                description: How much of `maxRestarts` is spent.
+              interruptions:
+                type: integer
+                description: How much of `maxInterruptions` is spent.
+              systemUID:
+                type: string
+                description: The UID of the system that the latest attempt ran on.
+              outputPod:
+                type: string
+                description: The pod of JAX process 0 in the latest attempt.
+              startTime:
+                type: string
+                format: date-time
+                description: When the first attempt began.
+              completionTime:
+                type: string
+                format: date-time
+                description: When the run ended.
+              exitCode:
+                type: integer
+                description: 0 after success, or else the exit code of the worker at fault; 128 plus the number
+                  for a signal.
+              failure:
+                type: object
+                properties:
+                  reason:
+                    type: string
+                    description: The kind of failure.
+                  message:
+                    type: string
+                    description: What happened, for people.
+                  attempt:
+                    type: integer
+                    description: The attempt that it ended.
+                  slice:
+                    type: integer
+                    description: The slice of the worker whose own error it was.
+                  worker:
+                    type: integer
+                    description: That worker's id. Absent when the evidence singles out none.
+                  node:
+                    type: string
+                    description: Its node.
+                  pod:
+                    type: string
+                    description: Its pod.
+                  exitCode:
+                    type: integer
+                    description: Its exit code.
+                  signal:
+                    type: string
+                    description: The signal that ended it.
+                  output:
+                    type: string
+                    description: The end of its output.
+                  stacks:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        workers:
+                          type: string
+                          description: The workers with this stack, such as `0-2,5`. With several slices, `1/0-3`
+                            means slice 1.
+                        count:
+                          type: integer
+                          description: How many they are.
+                        stack:
+                          type: string
+                          description: Their Python threads, the main one first and the innermost call on top.
+                      required:
+                      - workers
+                      - count
+                      - stack
+                    description: Where the workers were when the run stalled.
+                required:
+                - reason
+                - message
+                - attempt
+                description: Why the latest attempt to fail did so.
+              warning:
+                type: string
+                description: Something that the program did to no effect.
+            description: What has become of the run.
+            default: {}

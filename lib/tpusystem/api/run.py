@@ -1,0 +1,144 @@
+"""The TPURun resource."""
+
+from enum import Enum
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field
+
+from tpusystem.api import admission
+from tpusystem.api.common import Conditioned, Count, Metadata, Model, Positive, StackGroup, Timestamp
+from tpusystem.model.archive import DIGEST_PATTERN
+
+KIND = "TPURun"
+PLURAL = "tpuruns"
+
+
+class Start(str, Enum):
+    FRESH = "Fresh"
+    WARM = "Warm"
+
+
+class RunPhase(str, Enum):
+    QUEUED = "Queued"
+    RUNNING = "Running"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+    CANCELLED = "Cancelled"
+
+
+class Variable(Model):
+    name: str = Field(max_length=253, pattern=r"^[^=\x00]+$")
+    """The variable's name."""
+    value: str = Field(default="", max_length=100_000)
+    """Its value, taken literally."""
+
+
+def _add_rules(schema: dict[str, Any]) -> None:
+    schema.update(admission.run_rules(name for name in schema["properties"] if name != "cancel"))
+
+
+class RunSpec(Model):
+    """The command, and how to run it. Only `cancel` can be changed later."""
+
+    model_config = ConfigDict(json_schema_extra=_add_rules)
+
+    system: str = Field(min_length=1, max_length=253)
+    """The TPUSystem to run on, in the same namespace."""
+    command: tuple[Annotated[str, Field(max_length=100_000)], ...] = Field(min_length=1, max_length=1024)
+    """The program and its arguments. No shell reads them."""
+    env: tuple[Variable, ...] | None = Field(default=None, max_length=256)
+    """Plain values. Secrets come through the system's template."""
+    files: dict[str, str] | None = Field(default=None, max_length=1024)
+    """Text files by relative path. They win over the archive's."""
+    archive: str | None = Field(default=None, max_length=64, pattern=DIGEST_PATTERN)
+    """Names a tree of files that the CLI uploaded."""
+    working_dir: str | None = Field(default=None, min_length=1, max_length=4096)
+    """Defaults to the files' folder, or to the image's own when there are none. May be relative to that."""
+    start: Start = Start.FRESH
+    """`Warm` runs a Python file or module inside the runtime that has just been verified."""
+    max_restarts: Count = 0
+    """How often the run starts again after failing by itself."""
+    restart_on_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] | None = Field(
+        default=None, max_length=255
+    )
+    """Restart only after these exit codes. Death by a signal counts as 128 plus its number."""
+    max_interruptions: Count = 10
+    """How often the run starts again after the infrastructure interrupted it."""
+    timeout_seconds: Positive | None = None
+    """The run fails this long after its first start."""
+    stall_timeout_seconds: Positive | None = None
+    """An attempt fails, with its stacks saved, when no worker prints anything for this long."""
+    grace_period_seconds: Count | None = None
+    """The time between SIGTERM and SIGKILL. Unset, it is 30, or 5 once the program itself has failed."""
+    ttl_seconds_after_finished: Count | None = None
+    """Deletes the run this long after it ends. Leave it out of runs kept in Git, which would run again."""
+    cancel: bool = False
+    """Set it to stop the run."""
+
+
+class RunFailure(Model):
+    reason: str
+    """The kind of failure."""
+    message: str
+    """What happened, for people."""
+    attempt: int
+    """The attempt that it ended."""
+    slice: int | None = None
+    """The slice of the worker whose own error it was."""
+    worker: int | None = None
+    """That worker's id. Absent when the evidence singles out none."""
+    node: str | None = None
+    """Its node."""
+    pod: str | None = None
+    """Its pod."""
+    exit_code: int | None = None
+    """Its exit code."""
+    signal: str | None = None
+    """The signal that ended it."""
+    output: str | None = None
+    """The end of its output."""
+    stacks: tuple[StackGroup, ...] | None = None
+    """Where the workers were when the run stalled."""
+
+
+class RunStatus(Conditioned):
+    """What has become of the run."""
+
+    phase: RunPhase | None = None
+    """A summary of the conditions. A run is Queued between attempts, too."""
+    reason: str | None = None
+    """Why it is in this phase, in one word."""
+    message: str | None = None
+    """The same for people."""
+    attempt: int = 0
+    """The latest attempt, counted from 1."""
+    restarts: int = 0
+    """How much of `maxRestarts` is spent."""
+    interruptions: int = 0
+    """How much of `maxInterruptions` is spent."""
+    system_uid: str | None = Field(default=None, alias="systemUID")
+    """The UID of the system that the latest attempt ran on."""
+    output_pod: str | None = None
+    """The pod of JAX process 0 in the latest attempt."""
+    start_time: Timestamp | None = None
+    """When the first attempt began."""
+    completion_time: Timestamp | None = None
+    """When the run ended."""
+    exit_code: int | None = None
+    """0 after success, or else the exit code of the worker at fault; 128 plus the number for a signal."""
+    failure: RunFailure | None = None
+    """Why the latest attempt to fail did so."""
+    warning: str | None = None
+    """Something that the program did to no effect."""
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in (RunPhase.SUCCEEDED, RunPhase.FAILED, RunPhase.CANCELLED)
+
+
+class TPURun(Model):
+    """A command that is executed on every worker of a TPUSystem."""
+
+    metadata: Metadata
+    spec: RunSpec
+    status: RunStatus = RunStatus()

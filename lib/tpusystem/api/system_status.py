@@ -1,0 +1,296 @@
+"""What the operator publishes about a TPUSystem.
+
+This is also all that the operator remembers: after a restart it carries on from here.
+"""
+
+from enum import Enum
+from typing import Any
+
+from pydantic import Field
+
+from tpusystem.api.common import Conditioned, Culprit, Model, StackGroup, Timestamp
+from tpusystem.api.system_spec import Platform
+
+_ATOMIC_MAP: dict[str, Any] = {"x-kubernetes-map-type": "atomic"}
+
+
+class Phase(str, Enum):
+    PENDING = "Pending"
+    INITIALIZING = "Initializing"
+    READY = "Ready"
+    RECOVERING = "Recovering"
+    RELEASED = "Released"
+    SHUTTING_DOWN = "ShuttingDown"
+    SHUTDOWN = "Shutdown"
+    FAILED = "Failed"
+
+
+class ShapeStatus(Model):
+    accelerator: str
+    """The generation's short name."""
+    topology: str
+    """One slice's chips."""
+    chips_per_host: int
+    """Chips on each host."""
+    slices: int
+    """The number of slices."""
+
+
+class TopologyStatus(Model):
+    mesh_shape: tuple[int, ...]
+    """One slice's devices as `[x, y, z, core]`."""
+    host_shape: tuple[int, ...]
+    """One host's devices as `[x, y, z, core]`."""
+    hosts: int
+    """Hosts in all slices."""
+    chips: int
+    """Chips in all slices."""
+    cores: int
+    """TensorCores in all slices. On v4 and v5p, one JAX device has two."""
+    devices: int
+    """JAX devices in all slices."""
+    devices_per_host: int
+    """JAX devices on each host."""
+    device_kind: str
+    """JAX's name for the device."""
+
+
+class Worker(Model):
+    id: int
+    """`TPU_WORKER_ID`: the worker's number within its slice."""
+    node: str
+    """Its node."""
+    pod: str
+    """Its pod."""
+    address: str
+    """The pod's IP address."""
+    boot: str
+    """Names the start of the agent that takes part in this epoch."""
+    process_index: int | None = None
+    """`jax.process_index()`, once the checks have passed."""
+    origin: tuple[int, ...] | None = None
+    """The `[x, y, z]` of its first chip, once the checks have passed."""
+
+
+class Slice(Model):
+    node_pools: tuple[str, ...] | None = None
+    """The node pool that the slice is on. A multi-host slice holds it against other systems."""
+    topology_proto: str | None = None
+    """Every device's place, as a base64 TopologyProto. Its tasks are in the order of the process indexes."""
+    workers: tuple[Worker, ...] | None = None
+    """The workers of the latest epoch, by id."""
+
+
+class CheckResult(Model):
+    name: str
+    """Arithmetic, Matmul, AllReduce or RingPermute."""
+    passed: bool
+    """Whether every device gave the known answer."""
+    unit: str | None = None
+    """The unit of the rates."""
+    median: float | None = None
+    """The median of the hosts' rates."""
+    lowest: float | None = None
+    """The slowest host's rate."""
+    stragglers: tuple[Culprit, ...] | None = None
+    """Hosts that are far slower than the median."""
+
+
+class Failure(Model):
+    reason: str
+    """The kind of failure. The troubleshooting page has an entry for each."""
+    message: str
+    """What happened, for people."""
+    epoch: int
+    """The epoch that it ended."""
+    time: Timestamp
+    """When it was noticed."""
+    culprits: tuple[Culprit, ...] = ()
+    """The workers at fault, up to 32. Empty when the evidence singles out none."""
+    output: str | None = None
+    """The end of the first culprit's output."""
+    stack: str | None = None
+    """Its Python stack, if it hung."""
+
+
+class ModePlan(Model):
+    input_calls: int
+    """How often the input function is called, over all hosts."""
+    input_batch_size: int | None = None
+    """The batch for one call."""
+    model_batch_size: int | None = None
+    """The batch that one replica sees."""
+
+
+class ReplicationStatus(Model):
+    replicas: int
+    """The number of replicas."""
+    cores_per_replica: int
+    """JAX devices in each."""
+    replicas_per_host: int | None = None
+    """Absent when a replica spans hosts."""
+    computation_shape: tuple[int, ...] | None = None
+    """A replica's block as `[x, y, z, core]`."""
+    train: ModePlan | None = None
+    """The plan for training."""
+    eval: ModePlan | None = None
+    """The plan for evaluation."""
+    predict: ModePlan | None = None
+    """The plan for prediction."""
+
+
+class ActiveRun(Model):
+    name: str
+    """The TPURun's name."""
+    uid: str
+    """Its UID."""
+    attempt: int
+    """The attempt that is running."""
+
+
+class StopCause(str, Enum):
+    FAULT = "Fault"
+    TIMEOUT = "Timeout"
+    FINISHED = "Finished"
+    CANCELLED = "Cancelled"
+    RUN_TIMED_OUT = "RunTimedOut"
+    STALLED = "Stalled"
+    MAKE_WAY = "MakeWay"
+    REINITIALIZE = "Reinitialize"
+    UPDATE = "Update"
+    STAND_DOWN = "StandDown"
+
+
+class Stopping(Model):
+    cause: StopCause
+    """Why the epoch is ending."""
+    time: Timestamp
+    """When that was decided."""
+    grace_seconds: int
+    """How long its processes get before they are killed."""
+
+
+class LaunchStatus(Model):
+    time: Timestamp
+    """When the epoch began."""
+    fresh: bool = False
+    """True when its processes are a Fresh run's and not runtimes."""
+    requested_round: int | None = None
+    """The round of checks that answers the latest request for one."""
+    stopping: Stopping | None = None
+    """Set once the workers have been told to stop."""
+
+
+class PodSet(Model):
+    image: str
+    """The image that the pods use."""
+    agent: str
+    """The SHA-256 of their agent."""
+    platform: Platform
+    """Their platform."""
+    spec_hash: str
+    """A hash of the fields whose edit replaces the pods."""
+    queue: str | None = None
+    """Their Kueue queue."""
+    serial: int
+    """Makes the pods' names unique."""
+    replaced: dict[str, int] = Field(default={}, json_schema_extra=_ATOMIC_MAP)
+    """Later serials, by slice (`1`) or worker (`1/3`)."""
+    verified: bool = False
+    """True when these pods passed the checks and nothing has failed since."""
+    waiting_since: Timestamp | None = None
+    """Since when all pods have been placed while agents are missing."""
+    unfilled_since: Timestamp | None = None
+    """Since when pods have been waiting for nodes in a pool that the system holds."""
+
+
+class StandDownCause(str, Enum):
+    REQUESTED = "Requested"
+    RELEASED = "Released"
+    IDLE = "Idle"
+    FAILED = "Failed"
+
+
+class StandDown(Model):
+    cause: StandDownCause
+    """Why the system holds no nodes, or is giving them up."""
+    spec_hash: str
+    """The hash of the pods' fields at that time."""
+
+
+class Avoided(Model):
+    node_pool: str | None = None
+    """The pool to keep off."""
+    node: str | None = None
+    """The node to keep off, for a system that holds no whole pool."""
+    until: Timestamp
+    """When it may be used again."""
+
+
+class RecoveryStatus(Model):
+    attempts: int = 0
+    """Failures in a row."""
+    since: Timestamp | None = None
+    """When the first of them was noticed."""
+    not_before: Timestamp | None = None
+    """The next epoch waits until then."""
+    avoided: tuple[Avoided, ...] = ()
+    """Where the system will not be placed for now."""
+    coordinator_moves: int = 0
+    """How often the coordinator's port has moved, to shut out processes on lost nodes."""
+
+
+class Stacks(Model):
+    request: str
+    """The value of the `tpusystem.dev/stacks` annotation that this answers."""
+    groups: tuple[StackGroup, ...] = ()
+    """The workers' stacks, equal ones together."""
+
+
+class SystemStatus(Conditioned):
+    """What the operator has observed."""
+
+    phase: Phase | None = None
+    """A summary of the conditions."""
+    hosts_ready: str | None = None
+    """Hosts that have passed the checks, out of all."""
+    epoch: int = 0
+    """Counts launches of processes on all workers together. It only grows."""
+    verified_epoch: int = 0
+    """The last epoch in which every worker passed the checks."""
+    simulated: bool = False
+    """True whenever CPU devices stand in for chips."""
+    coordinator: str | None = None
+    """The address of JAX's coordinator."""
+    shape: ShapeStatus | None = None
+    """The shape that was asked for, in its usual spelling."""
+    topology: TopologyStatus | None = None
+    """What the runtimes saw."""
+    slices: tuple[Slice, ...] | None = None
+    """Each slice's pool, devices and workers."""
+    checks: tuple[CheckResult, ...] | None = None
+    """The latest checks. Rates are rewritten only when they move by a quarter or a check was requested."""
+    replication: ReplicationStatus | None = None
+    """The plan that follows from `spec.replication`."""
+    last_failure: Failure | None = None
+    """The latest failure. It stays after the system has recovered."""
+    active_run: ActiveRun | None = None
+    """The run that holds the system."""
+    idle_since: Timestamp | None = None
+    """Since when the system has been ready with no run."""
+    initialize_token: str = ""
+    """The `spec.initializeToken` that has been acted on."""
+    check_request: str | None = None
+    """The value of the `tpusystem.dev/check` annotation that `checks` answers."""
+    stacks: Stacks | None = None
+    """The answer to the latest request for stacks."""
+    pods: PodSet | None = None
+    """The current pods. Absent when the system wants none."""
+    pod_serial: int = 0
+    """The last serial given to pods."""
+    launch: LaunchStatus | None = None
+    """The current epoch. Absent when none of its processes is left."""
+    stand_down: StandDown | None = None
+    """Present when the system is, or is going, without pods."""
+    recovery: RecoveryStatus = RecoveryStatus()
+    """The state of recovery."""

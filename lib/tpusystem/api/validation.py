@@ -1,0 +1,62 @@
+"""All that can be said of a spec without a cluster. The operator and `tpusystem plan` both ask here."""
+
+import re
+from functools import lru_cache
+
+from tpusystem.api import admission
+from tpusystem.api.run import RunSpec, Start
+from tpusystem.api.system_spec import ReplicationSpec, SystemSpec
+from tpusystem.api.template import check_template
+from tpusystem.model import commands
+from tpusystem.model.catalog import MAX_HOSTS
+from tpusystem.model.errors import InvalidSpec
+from tpusystem.model.replication import Replication, ReplicationPlan, plan_replication
+from tpusystem.model.shape import Shape, resolve_shape
+from tpusystem.model.topology import Topology
+
+MAX_INLINE_BYTES = 512 * 1024
+
+
+def check_system(spec: SystemSpec) -> Shape:
+    """The shape of one slice, if pods can be made for this spec. Raises `InvalidSpec`."""
+    shape = resolve_shape(spec.accelerator, spec.topology, spec.chips_per_host)
+    if shape.hosts * spec.slices > MAX_HOSTS:
+        raise InvalidSpec(admission.TOO_MANY_HOSTS)
+    if spec.node_pools and shape.hosts > 1 and len(set(spec.node_pools)) < spec.slices:
+        raise InvalidSpec(
+            f"Each of the {spec.slices} slices needs a pool of its own, but spec.nodePools names "
+            f"{len(set(spec.node_pools))}. Name more, or leave it out."
+        )
+    if spec.template:
+        check_template(spec.template)
+    return shape
+
+
+@lru_cache(maxsize=16)
+def expected_replication(replication: ReplicationSpec, shape: Shape, slices: int) -> ReplicationPlan:
+    """Raises `InvalidSpec`."""
+    return plan_replication(
+        Replication.from_spec(replication.to_resource()), Topology.expected(shape, slices)
+    )
+
+
+def check_run(spec: RunSpec) -> None:
+    """Raises `InvalidSpec`."""
+    variables = spec.env or ()
+    if any(re.match(commands.AGENT_VARIABLE_PATTERN, variable.name) for variable in variables):
+        raise InvalidSpec(admission.SET_BY_THE_AGENT)
+    if spec.start is Start.WARM:
+        commands.python_command(spec.command)
+        if any(variable.name.startswith(commands.READ_AT_START) for variable in variables):
+            raise InvalidSpec(admission.TOO_LATE_FOR_WARM)
+    words = [*spec.command, *(variable.value for variable in variables), spec.working_dir or ""]
+    if any("\0" in word for word in words):
+        raise InvalidSpec("A run's command, variables and workingDir cannot hold a NUL character.")
+    files = spec.files or {}
+    for path in files:
+        commands.relative_path(path)
+    if sum(len(text.encode()) for text in [*words, *files, *files.values()]) > MAX_INLINE_BYTES:
+        raise InvalidSpec(
+            f"The run's command, variables and files are over {MAX_INLINE_BYTES >> 10} KiB together. "
+            "Send large code with `kubectl tpu run`, or put it in the image."
+        )

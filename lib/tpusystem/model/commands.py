@@ -1,0 +1,60 @@
+"""What a run's command, variables and file paths may be. The operator and the agent both ask."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from tpusystem.model.errors import InvalidSpec
+
+READ_AT_START = ("JAX_", "XLA_", "TPU_", "LIBTPU_", "PYTHON", "LD_")
+"""Variables with these prefixes have been read by the time a Warm run begins."""
+
+SET_BY_THE_AGENT = (
+    "TPUSYSTEM_.*",
+    "TPU_WORKER_(ID|HOSTNAMES)",
+    "TPU_PROCESS_ADDRESSES",
+    "MEGASCALE_(NUM_SLICES|SLICE_ID|COORDINATOR_ADDRESS|PORT)",
+    "JAX_COORDINATOR_(BIND_)?ADDRESS",
+)
+AGENT_VARIABLE_PATTERN = f"^({'|'.join(SET_BY_THE_AGENT)})$"
+
+_INTERPRETER = re.compile(r"python[0-9.]*")
+
+
+@dataclass(frozen=True)
+class PythonCommand:
+    target: str
+    is_module: bool
+    arguments: tuple[str, ...]
+
+
+def python_command(command: Sequence[str]) -> PythonCommand:
+    """Reads the command of a Warm run, which must name a file or a module."""
+    words = list(command)
+    if words and _INTERPRETER.fullmatch(PurePosixPath(words[0]).name):
+        words = words[1:]
+        # A Warm run's output is unbuffered anyway.
+        if words[:1] == ["-u"]:
+            words = words[1:]
+        if words[:1] == ["-m"] and len(words) > 1:
+            return PythonCommand(words[1], True, tuple(words[2:]))
+        if words and not words[0].startswith("-"):
+            return PythonCommand(words[0], False, tuple(words[1:]))
+    elif words and words[0].endswith(".py"):
+        return PythonCommand(words[0], False, tuple(words[1:]))
+    raise InvalidSpec(
+        "A Warm run executes inside a Python process that is already running, so its command must be "
+        "`python FILE ...` or `python -m MODULE ...`. Use `start: Fresh` for any other command."
+    )
+
+
+def relative_path(path: str) -> PurePosixPath:
+    """A file's place inside the run's directory."""
+    relative = PurePosixPath(path)
+    if relative.is_absolute() or ".." in relative.parts or not relative.parts or "\0" in path:
+        raise InvalidSpec(
+            f"The file path {path[:200]!r} is not inside the run's directory. "
+            "Use a relative path without `..`."
+        )
+    return relative

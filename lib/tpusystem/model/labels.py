@@ -1,0 +1,37 @@
+"""The labels, annotations and names by which the operator, the client and GKE find things."""
+
+import hashlib
+
+SYSTEM = "tpusystem.dev/system"
+SLICE = "tpusystem.dev/slice"
+WORKER = "tpusystem.dev/worker"
+PIECE_OF = "tpusystem.dev/piece-of"
+
+CHECK_REQUEST = "tpusystem.dev/check"
+STACKS_REQUEST = "tpusystem.dev/stacks"
+
+WORKER_CONTAINER = "worker"
+
+ACCELERATOR = "cloud.google.com/gke-tpu-accelerator"
+TOPOLOGY = "cloud.google.com/gke-tpu-topology"
+NODE_POOL = "cloud.google.com/gke-nodepool"
+TPU_RESOURCE = "google.com/tpu"
+
+_LABEL_LENGTH = 63
+_HASH_LENGTH = 8
+
+
+def digest(text: str, length: int = _HASH_LENGTH) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
+def shorten(name: str, limit: int = _LABEL_LENGTH) -> str:
+    """The name itself if it fits, and otherwise its start with a hash of the whole."""
+    if len(name) <= limit:
+        return name
+    return f"{name[: limit - _HASH_LENGTH - 1].rstrip('.-')}-{digest(name)}"
+
+
+def piece_name(system: str, piece_digest: str) -> str:
+    """The ConfigMap that holds one piece of the code sent to a system."""
+    return f"{shorten(system)}-code-{piece_digest}"

@@ -1,0 +1,81 @@
+"""What the operator wants of one worker now.
+
+An order is state, not an event: hearing it twice changes nothing. Running agents outlive operator
+upgrades, so fields are only ever added, and each new one has a default.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from tpusystem.model.reports import Report
+
+
+@dataclass(frozen=True)
+class Launch:
+    """This worker's place in the world of one epoch."""
+
+    rank: int
+    world_size: int
+    slice_id: int
+    slices: int
+    worker_id: int
+    hosts: str
+    """The addresses of this slice's workers by worker id, with commas between them."""
+    coordinator: str
+    devices_per_host: int
+    timeout_seconds: int
+    compilation_cache: str | None = None
+    stand_in_chips: dict[str, Any] | None = None
+    """With `platform: cpu`, the identity that this worker's CPU devices take."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """One attempt of a run."""
+
+    name: str
+    uid: str
+    attempt: int
+    command: tuple[str, ...]
+    warm: bool = False
+    env: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+    archive: str | None = None
+    working_dir: str | None = None
+    compilation_cache: str | None = None
+    context: dict[str, Any] = field(default_factory=dict)
+    """What `tpusystem.initialize()` reads."""
+    grace_seconds: int = 30
+    stall_seconds: int | None = None
+
+
+@dataclass(frozen=True)
+class Stop:
+    grace_seconds: float
+    """How long processes get to leave by themselves before they are killed."""
+    with_stack: bool = False
+
+
+@dataclass(frozen=True)
+class Order:
+    system: str
+    boot: str
+    epoch: int
+    launch: Launch | None = None
+    program: Program | None = None
+    stop: Stop | None = None
+    check_round: int = 0
+    stack_request: str = ""
+
+    def is_news_to(self, report: Report) -> bool:
+        if report.boot != self.boot or report.epoch > self.epoch:
+            return False
+        if report.epoch < self.epoch or self.stack_request not in ("", report.stack_request):
+            return True
+        if report.stopping or report.ended:
+            return False
+        return (
+            self.stop is not None
+            or self.check_round > report.check_round
+            or (self.program is not None and report.attempt is None)
+        )

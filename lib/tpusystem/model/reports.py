@@ -1,0 +1,101 @@
+"""What one worker is doing now. As with orders, fields are only ever added, each with a default."""
+
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum
+
+from tpusystem.model.topology import HostDevices
+
+OUTPUT_LIMIT = 4096
+STACK_LIMIT = 4096
+MESSAGE_LIMIT = 1024
+
+
+class Stage(IntEnum):
+    """How far a worker has come. When an epoch hangs, those furthest behind are holding it up."""
+
+    IMPORTING = 0
+    JOINING = 10
+    OPENING = 20
+    CHECKING_ALONE = 30
+    CHECKING_TOGETHER = 40
+    VERIFIED = 50
+    RUNNING = 60
+
+
+class Evidence(IntEnum):
+    """What a fault says about who is to blame. A higher kind outranks a lower one."""
+
+    VICTIM = 0
+    SILENT = 10
+    OWN = 20
+    OUTSIDE = 30
+
+
+class Reason(str, Enum):
+    RUNTIME_CRASHED = "RuntimeCrashed"
+    WORKER_UNRESPONSIVE = "WorkerUnresponsive"
+    DEVICE_BUSY = "DeviceBusy"
+    DEVICE_COUNT_MISMATCH = "DeviceCountMismatch"
+    NO_DEVICES = "NoDevices"
+    TOPOLOGY_MISMATCH = "TopologyMismatch"
+    CHECK_FAILED = "CheckFailed"
+    INITIALIZATION_FAILED = "InitializationFailed"
+    INITIALIZATION_TIMED_OUT = "InitializationTimedOut"
+    PEER_LOST = "PeerLost"
+    NODE_LOST = "NodeLost"
+    PREEMPTED = "Preempted"
+    MAINTENANCE = "Maintenance"
+    POD_DELETED = "PodDeleted"
+    POD_EVICTED = "PodEvicted"
+    AGENT_RESTARTED = "AgentRestarted"
+    OUT_OF_MEMORY = "OutOfMemory"
+    PYTHON_MISSING = "PythonMissing"
+    JAX_MISSING = "JaxMissing"
+    PROGRAM_FAILED = "ProgramFailed"
+    START_FAILED = "StartFailed"
+
+
+@dataclass(frozen=True)
+class Fault:
+    reason: Reason
+    evidence: Evidence
+    message: str
+    """Completes a sentence that begins with the worker's name."""
+    output: str = ""
+    exit_code: int | None = None
+    signal: str | None = None
+    check: str | None = None
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The attempt of a run that this epoch has started."""
+
+    uid: str
+    number: int
+    succeeded: bool = False
+    """It exited 0 without having been asked to stop."""
+    quiet: bool = False
+    warning: str | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    boot: str
+    """Names one start of the agent's container. A later start sorts after an earlier one."""
+    sequence: int = 0
+    simulated: bool = False
+    terminating: bool = False
+    epoch: int = 0
+    stage: Stage = Stage.IMPORTING
+    stopping: bool = False
+    ended: bool = False
+    """This epoch's processes are gone, and it will start no more."""
+    host: HostDevices | None = None
+    check_round: int = 0
+    checked_round: int = -1
+    rates: dict[str, float] = field(default_factory=dict)
+    attempt: Attempt | None = None
+    fault: Fault | None = None
+    stack_request: str = ""
+    stack: str = ""

@@ -1,0 +1,156 @@
+"""A test's view of the cluster: a namespace and pools of its own, used as a user would, through kubectl."""
+
+import json
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+API_VERSION = "tpusystem.dev/v1alpha1"
+PATIENCE = 150
+
+
+def until(probe, what=None, patience=PATIENCE):
+    """The first truthy result of `probe`. `what` is called to explain a wait that never ended."""
+    deadline = time.monotonic() + patience
+    while not (result := probe()):
+        assert time.monotonic() < deadline, what() if what else f"gave up waiting for {probe}"
+        time.sleep(0.1)
+    return result
+
+
+def condition(status, kind):
+    return next((entry for entry in status.get("conditions", []) if entry["type"] == kind), {})
+
+
+def holds(status, kind):
+    return condition(status, kind).get("status") == "True"
+
+
+def workers(status):
+    return [worker for entry in status["slices"] for worker in entry["workers"]]
+
+
+def manifest(kind, name, spec, **metadata):
+    return {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name, **metadata}, "spec": spec}
+
+
+class Tenant:
+    def __init__(self, sandbox):
+        self.sandbox = sandbox
+        self.namespace = f"test-{uuid.uuid4().hex[:8]}"
+        self.pools = {}
+
+    def __enter__(self):
+        self.sandbox.kubectl("create", "namespace", self.namespace)
+        until(lambda: self.kubectl("get", "serviceaccount", "default", check=False).returncode == 0)
+        return self
+
+    def __exit__(self, *_):
+        self.kubectl("delete", "tpuruns,tpusystems,jobs", "--all", "--wait=false")
+        self.kubectl("delete", "pods", "--all", "--force", "--grace-period=0", "--wait=false")
+        for name in list(self.pools):
+            self.remove_pool(name)
+        self.sandbox.kubectl("delete", "namespace", self.namespace, "--wait=false")
+
+    def kubectl(self, *args, **options):
+        return self.sandbox.kubectl("--namespace", self.namespace, *args, **options)
+
+    def tpu_command(self, *args):
+        return [str(Path(sys.executable).with_name("tpusystem")), *args, "--namespace", self.namespace]
+
+    def tpu(self, *args, check=True, **options):
+        """Runs the CLI in this namespace."""
+        command, environment = self.tpu_command(*args), self.sandbox.environment()
+        result = subprocess.run(command, env=environment, capture_output=True, text=True, **options)
+        assert not check or result.returncode == 0, result.stdout + result.stderr
+        return result
+
+    def add_pool(self, spec, name=None, **options):
+        """Returns the pool's name. Its nodes are in `pools`."""
+        name = name or f"pool-{uuid.uuid4().hex[:6]}"
+        self.pools[name] = self.sandbox.add_pool(spec, name=name, **options)
+        return name
+
+    def remove_pool(self, name):
+        for node in self.pools.pop(name)[:1]:
+            if self.sandbox.kubectl("get", "node", node, check=False).returncode:
+                self.sandbox.clear_fault(node)
+        self.sandbox.remove_pool(name)
+
+    def apply(self, document, *flags, **options):
+        return self.kubectl("apply", *flags, "-f", "-", input=json.dumps(document), **options)
+
+    def get(self, kind, name):
+        return json.loads(self.kubectl("get", kind, name, "-o", "json").stdout)
+
+    def list(self, kind, *flags):
+        return json.loads(self.kubectl("get", kind, *flags, "-o", "json").stdout)["items"]
+
+    def edit(self, name, kind="tpus", **spec):
+        self.kubectl("patch", kind, name, "--type=merge", "-p", json.dumps({"spec": spec}))
+
+    def status(self, name, kind="tpus"):
+        return self.get(kind, name)["status"]
+
+    def wait(self, name, wanted, kind="tpus"):
+        """The first status of the current generation for which `wanted` holds."""
+
+        def probe():
+            resource = self.get(kind, name)
+            status = resource["status"]
+            return status["observedGeneration"] == resource["metadata"]["generation"] and wanted(status) and status
+
+        return until(probe, lambda: json.dumps(self.status(name, kind), indent=1))
+
+    def system(self, name, accelerator="v5e", topology="2x4", **spec):
+        self.apply(manifest("TPUSystem", name, {"accelerator": accelerator, "topology": topology, **spec}))
+
+    def ready(self, name, after_epoch=0):
+        """Waits until the system is verified in an epoch later than the one given, and free."""
+        return self.wait(
+            name,
+            lambda status: status["phase"] == "Ready"
+            and holds(status, "Ready")
+            and status["verifiedEpoch"] == status["epoch"] > after_epoch
+            and "activeRun" not in status,
+        )
+
+    def run(self, system, program=None, name=None, **spec):
+        """Creates a run, of a Python program given as text unless `command` is, and returns its name."""
+        name = name or f"run-{uuid.uuid4().hex[:6]}"
+        if program is not None:
+            spec = {"command": ["python", "main.py"], "files": {"main.py": program}, **spec}
+        self.apply(manifest("TPURun", name, {"system": system, **spec}))
+        return name
+
+    def finished(self, run):
+        return self.wait(run, lambda status: "completionTime" in status, kind="tpur")
+
+    def pods(self, system):
+        return self.list("pods", "-l", f"tpusystem.dev/system={system}")
+
+    def pod_uids(self, system):
+        return {pod["metadata"]["uid"] for pod in self.pods(system)}
+
+    def output(self, system):
+        """The logs of all of a system's workers."""
+        selector = f"tpusystem.dev/system={system}"
+        return self.kubectl("logs", "-l", selector, "-c", "worker", "--tail=-1", check=False).stdout
+
+    def wait_for_output(self, system, text, count=1):
+        until(lambda: self.output(system).count(text) >= count, lambda: self.output(system))
+
+    def events(self, name):
+        return self.list("events", "--field-selector", f"involvedObject.name={name}")
+
+    def wait_for_event(self, name, reason):
+        return until(
+            lambda: next((event for event in self.events(name) if event["reason"] == reason), None),
+            lambda: [event["reason"] for event in self.events(name)],
+        )
+
+    def pids(self, pod):
+        """The worker container's processes, the agent first."""
+        return self.sandbox.container_pids(self.namespace, pod, "worker")
