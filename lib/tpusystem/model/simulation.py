@@ -17,6 +17,7 @@ from tpusystem.model.shape import resolve_shape
 
 @dataclass(frozen=True)
 class StandIn:
+    device: Any
     process_index: int
     slice_index: int | None
     device_kind: str
@@ -56,6 +57,6 @@ def _stand_ins(
     processors = [device for device in devices if device.platform == "cpu"]
     # Too few of either leaves the host short of devices, which the topology then reports.
     return [
-        StandIn(device.process_index, slice_index, kind, (x, y, z), core)
+        StandIn(device, device.process_index, slice_index, kind, (x, y, z), core)
         for device, (x, y, z, core) in zip(processors, coordinates, strict=False)
     ]
