@@ -1,0 +1,136 @@
+"""The stand-in TPU driver. It is mounted into containers as a JAX plugin, so it imports nothing of ours.
+
+It makes JAX's CPU devices behave as a node's chips do: one process at a time, and faults that the process
+did not ask for. JAX offers no public place to do that from, hence the patches to its insides.
+"""
+
+import fcntl
+import json
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+SLOW_SECONDS = 0.05
+NOTICE_SECONDS = 0.05
+NO_TPU = "UNKNOWN: TPU initialization failed: No jellyfish device found."
+IN_USE = (
+    "ABORTED: The TPU is already in use by process with pid {}. "
+    "Not attempting to load libtpu.so in this process."
+)
+
+
+def initialize() -> None:
+    """JAX calls this before it opens its first backend."""
+    from jax._src import xla_bridge
+
+    if "TPUSYSTEM_SIMULATED_CHIPS" not in os.environ:
+        return
+    chips = Chips(Path(os.environ["TPUSYSTEM_SIMULATED_CHIPS"]))
+    registration = xla_bridge._backend_factories["cpu"]
+    make_client = registration.factory
+
+    def open_chips() -> Any:
+        # The ordinary setter takes the lock that JAX holds while it calls us.
+        xla_bridge.num_cpu_devices.set_global(chips.open())
+        return make_client()
+
+    registration.factory = open_chips
+    _corrupt_transfers(chips)
+    _delay_executions(chips)
+
+
+class Chips:
+    def __init__(self, description: Path) -> None:
+        self._description = description
+        self._faults = description.with_name("faults")
+
+    def has_fault(self, kind: str) -> bool:
+        return os.access(f"{self._faults}/{kind}", os.F_OK)
+
+    def open(self) -> int:
+        """Takes the chips until this process ends, and returns the number of devices."""
+        description = json.loads(self._description.read_text())
+        if not description["coordinates"]:
+            raise _cannot_open(NO_TPU)
+        if description["heldBy"]:
+            raise _cannot_open(IN_USE.format(description["heldBy"]))
+        lock = os.open(self._description.with_name("lock"), os.O_RDWR)
+        try:
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            holder = os.read(lock, 16).decode().strip()
+            os.close(lock)
+            raise _cannot_open(IN_USE.format(holder)) from None
+        os.write(lock, f"{os.getpid():<16}".encode())
+        # The kubelet is about to send the signal. We cannot: process 1 ignores its own.
+        while self.has_fault("crash") or self.has_fault("hang"):
+            time.sleep(0.01)
+        return len(description["coordinates"])
+
+
+def _cannot_open(cause: str) -> RuntimeError:
+    return RuntimeError(f"Unable to initialize backend 'tpu': {cause}")
+
+
+def _corrupt_transfers(chips: Chips) -> None:
+    """Under `wrong-answer`, every floating-point number sent to the node's last device gains one."""
+    import jax
+    from jaxlib import xla_client
+
+    put: Callable[..., Any] = xla_client.batched_device_put
+
+    def corrupting_put(
+        aval: Any, sharding: Any, shards: Sequence[Any], devices: Sequence[Any], *args: Any, **options: Any
+    ) -> Any:
+        if chips.has_fault("wrong-answer") and jax.numpy.issubdtype(aval.dtype, np.floating):
+            broken = jax.local_devices()[-1]
+            shards = [
+                np.asarray(np.asarray(shard) + 1, aval.dtype) if device == broken else shard
+                for shard, device in zip(shards, devices, strict=True)
+            ]
+        return put(aval, sharding, shards, devices, *args, **options)
+
+    xla_client.batched_device_put = corrupting_put
+
+
+def _delay_executions(chips: Chips) -> None:
+    """A function's first call goes through Python. Later ones stay in C++, which calls a hook if one is set;
+    a thread sets it only while the fault lasts, so that a healthy step pays nothing."""
+    from jax._src import api, stages
+    from jax._src.interpreters import pxla
+
+    hook = api._post_hook_state
+
+    def delay(*_: object) -> None:
+        if chips.has_fault("slow"):
+            time.sleep(SLOW_SECONDS)
+
+    def update_hook() -> None:
+        if chips.has_fault("slow"):
+            hook.set_global(delay)
+        elif hook.get_global() is delay:
+            hook.set_global(None)
+
+    def watch() -> None:
+        while True:
+            update_hook()
+            time.sleep(NOTICE_SECONDS)
+
+    _run_before_calls(pxla.ExecuteReplicated, delay)
+    _run_before_calls(stages.Compiled, update_hook)
+    threading.Thread(target=watch, name="simulated-chips", daemon=True).start()
+
+
+def _run_before_calls(callable_type: Any, action: Callable[[], None]) -> None:
+    call = callable_type.__call__
+
+    def call_after_action(*args: Any, **options: Any) -> Any:
+        action()
+        return call(*args, **options)
+
+    callable_type.__call__ = call_after_action

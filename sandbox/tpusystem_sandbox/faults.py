@@ -1,0 +1,26 @@
+"""The faults that the sandbox can inject."""
+
+from enum import Enum
+
+from tpusystem_sandbox.errors import SandboxError
+
+
+class Fault(Enum):
+    CRASH = "crash"
+    HANG = "hang"
+    BUSY = "busy"
+    MISSING_CHIP = "missing-chip"
+    NO_TPU = "no-tpu"
+    WRONG_ANSWER = "wrong-answer"
+    SLOW = "slow"
+    NODE_LOSS = "node-loss"
+    PREEMPT = "preempt"
+    MAINTENANCE = "maintenance"
+
+
+def parse_fault(kind: str) -> Fault:
+    try:
+        return Fault(kind)
+    except ValueError:
+        kinds = ", ".join(fault.value for fault in Fault)
+        raise SandboxError(f"There is no fault called {kind!r}. The kinds are {kinds}.") from None

@@ -1,0 +1,113 @@
+"""A node's simulated chips, from the node's side: a folder that it shares with the driver in its pods."""
+
+import asyncio
+import fcntl
+import json
+import os
+import signal
+import struct
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from tpusystem.model.shape import Shape
+from tpusystem_sandbox.faults import Fault
+from tpusystem_sandbox.folder import write_atomically
+from tpusystem_sandbox.kubelet.image import Mount
+from tpusystem_sandbox.kubelet.tasks import Tasks
+
+DRIVER = Path(__file__).parents[1] / "driver.py"
+DRIVER_PATH = Path("/run/sandbox/python")
+DEVICE_PATH = Path("/run/sandbox/chips")
+SIGNALS = {Fault.CRASH: signal.SIGKILL, Fault.HANG: signal.SIGSTOP}
+# C's struct flock: type, whence, start, length, pid.
+FLOCK = struct.Struct("hhqqi4x")
+
+
+class Chips:
+    def __init__(self, folder: Path, shape: Shape, position: int) -> None:
+        self.faults: set[Fault] = set()
+        self._folder = folder
+        self._shape = shape
+        self._coordinates = list(shape.host_coordinates(shape.host_origin(position)))
+        self._ambushes = Tasks()
+        self._frozen: list[psutil.Process] = []
+        (folder / "faults").mkdir(parents=True, exist_ok=True)
+        (folder / "lock").touch()
+        self._publish()
+        self.mounts = [
+            Mount(folder, DEVICE_PATH, read_only=False),
+            Mount(DRIVER, DRIVER_PATH / "jax_plugins" / "simulated_chips.py"),
+        ]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """What a GKE node gives a container that asks for its chips, and what makes JAX simulate them."""
+        shape = self._shape
+        mesh, host = shape.mesh_shape[:3], shape.host_shape[:3]
+        wraps = len(shape.topology.split("x")) == 3 and all(side % 4 == 0 for side in mesh)
+        return {
+            "TPU_TOPOLOGY": shape.topology,
+            "TPU_ACCELERATOR_TYPE": shape.generation.size_name(shape.chips),
+            "TPU_HOST_BOUNDS": ",".join(str(whole // part) for whole, part in zip(mesh, host, strict=True)),
+            "TPU_CHIPS_PER_HOST_BOUNDS": ",".join(map(str, host)),
+            "TPU_TOPOLOGY_WRAP": ",".join([str(wraps).lower()] * 3),
+            "JAX_PLATFORMS": "cpu",
+            "JAX_NUM_CPU_DEVICES": str(shape.devices_per_host),
+            "JAX_CPU_COLLECTIVES_IMPLEMENTATION": "gloo",
+            "TPUSYSTEM_SIMULATED_CHIPS": str(DEVICE_PATH / "chips.json"),
+        }
+
+    def inject(self, fault: Fault) -> None:
+        if fault in self.faults or (fault in SIGNALS and self._signal_holder(fault)):
+            return
+        self.faults.add(fault)
+        self._publish()
+        if fault in SIGNALS:
+            self._ambushes.start(self._signal_next_holder(fault))
+
+    def repair(self) -> None:
+        self._ambushes.cancel()
+        self.faults.clear()
+        self._publish()
+        while self._frozen:
+            with suppress(psutil.NoSuchProcess):
+                self._frozen.pop().resume()
+
+    def _publish(self) -> None:
+        coordinates = self._coordinates[:-1] if Fault.MISSING_CHIP in self.faults else self._coordinates
+        description = {
+            "deviceKind": self._shape.generation.device_kind,
+            "coordinates": [] if Fault.NO_TPU in self.faults else coordinates,
+            "heldBy": os.getpid() if Fault.BUSY in self.faults else None,
+        }
+        write_atomically(self._folder / "chips.json", json.dumps(description).encode())
+        for fault in Fault:
+            flag = self._folder / "faults" / fault.value
+            if fault in self.faults:
+                flag.touch()
+            else:
+                flag.unlink(missing_ok=True)
+
+    async def _signal_next_holder(self, fault: Fault) -> None:
+        while not self._signal_holder(fault):
+            await asyncio.sleep(0.02)
+        self.faults.remove(fault)
+        self._publish()
+
+    def _signal_holder(self, fault: Fault) -> bool:
+        # The kernel names the lock's holder by its id in our namespace, not in the container's.
+        with (self._folder / "lock").open("rb") as lock:
+            answer = fcntl.fcntl(lock, fcntl.F_GETLK, FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0))
+        kind, *_, pid = FLOCK.unpack(answer)
+        if kind == fcntl.F_UNLCK or pid <= 0:
+            return False
+        try:
+            holder = psutil.Process(pid)
+            holder.send_signal(SIGNALS[fault])
+        except psutil.NoSuchProcess:
+            return False
+        if fault is Fault.HANG:
+            self._frozen.append(holder)
+        return True

@@ -1,0 +1,197 @@
+"""One container's life: pull, start, probe, end and restart, and the status that tells of it."""
+
+import asyncio
+import signal
+import time
+from collections.abc import Callable
+from uuid import uuid4
+
+from kubernetes.utils.quantity import parse_quantity
+
+from tpusystem_sandbox.kubelet.api import Object, now
+from tpusystem_sandbox.kubelet.environment import ConfigError
+from tpusystem_sandbox.kubelet.launch import Launcher
+from tpusystem_sandbox.kubelet.logs import Log
+from tpusystem_sandbox.kubelet.probes import verdicts
+from tpusystem_sandbox.kubelet.process import Launch, Process, StartError
+from tpusystem_sandbox.kubelet.tasks import Tasks, until_any
+
+# A real kubelet waits from 10 s to 5 minutes. The first restart is at once there too.
+BACK_OFF_SECONDS = (0, 1, 2, 4, 8)
+HEALTHY_AFTER_SECONDS = 20
+RETRY_SECONDS = 1
+MEMORY_SAMPLE_SECONDS = 0.5
+START_FAILED = (
+    "failed to create containerd task: failed to create shim task: OCI runtime create failed: "
+    "runc create failed: unable to start container process: error during container init"
+)
+
+
+class Container:
+    def __init__(self, launcher: Launcher, spec: Object, policy: str, changed: Callable[[], None]) -> None:
+        self.name: str = spec["name"]
+        has_inits = launcher.pod["spec"].get("initContainers")
+        self.state: Object = {"waiting": {"reason": "PodInitializing" if has_inits else "ContainerCreating"}}
+        self.started = asyncio.Event()
+        self.ready = False
+        self.process: Process | None = None
+        self.log: Log | None = None
+        self.previous_log: Log | None = None
+        self._launcher = launcher
+        self._spec = spec
+        self._policy = policy
+        self._changed = changed
+        self._last_state: Object = {}
+        self._id = ""
+        self._starts = 0
+        self._out_of_memory = False
+        self._stopping = asyncio.Event()
+
+    @property
+    def succeeded(self) -> bool:
+        return bool(self.state.get("terminated", {}).get("exitCode") == 0)
+
+    def status(self) -> Object:
+        return {
+            "name": self.name,
+            "image": self._spec["image"],
+            "imageID": "",
+            "containerID": self._id,
+            "state": self.state,
+            "lastState": self._last_state,
+            "restartCount": max(0, self._starts - 1),
+            "started": self.started.is_set(),
+            "ready": self.ready,
+        }
+
+    async def run(self) -> None:
+        """Returns once the container has ended and will not be started again."""
+        crashes = 0
+        while launch := await self._prepare():
+            began = time.monotonic()
+            ending = await self._run_once(launch)
+            again = self._policy == "Always" or (self._policy == "OnFailure" and ending["exitCode"] != 0)
+            if not again or self._stopping.is_set():
+                self._enter({"terminated": ending})
+                return
+            crashes = 0 if time.monotonic() - began > HEALTHY_AFTER_SECONDS else crashes
+            pause = BACK_OFF_SECONDS[min(crashes, len(BACK_OFF_SECONDS) - 1)]
+            crashes += 1
+            self._last_state, self.previous_log = {"terminated": ending}, self.log
+            if pause:
+                self._wait("CrashLoopBackOff", f"back-off {pause}s restarting failed container={self.name}")
+                await until_any(self._stopping, seconds=pause)
+            else:
+                self._enter({"waiting": {"reason": "ContainerCreating"}})
+        if self._last_state:
+            self._enter(self._last_state)
+
+    def stop(self) -> None:
+        """Sends SIGTERM, once, and forbids another start."""
+        if self.process and not self._stopping.is_set():
+            self.process.signal(signal.SIGTERM)
+        self._stopping.set()
+
+    def kill(self) -> None:
+        self._stopping.set()
+        if self.process:
+            self.process.signal(signal.SIGKILL)
+
+    def _enter(self, state: Object) -> None:
+        if state != self.state:
+            self.state = state
+            self._changed()
+
+    def _wait(self, reason: str, message: str) -> None:
+        self._enter({"waiting": {"reason": reason, "message": message}})
+
+    async def _prepare(self) -> Launch | None:
+        """Tries until the container can start, or need not."""
+        name, pulls = self._spec["image"], 0
+        while not self._stopping.is_set():
+            if image := self._launcher.site.cluster.images.pull(name):
+                try:
+                    launch = await self._launcher.prepare(self._spec, image)
+                    return None if self._stopping.is_set() else launch
+                except (ConfigError, OSError) as error:
+                    self._wait("CreateContainerConfigError", str(error))
+            else:
+                pulls += 1
+                cause = f'failed to pull and unpack image "{name}": not found'
+                back_off = f'Back-off pulling image "{name}": ErrImagePull: {cause}'
+                self._wait(*(("ErrImagePull", cause) if pulls == 1 else ("ImagePullBackOff", back_off)))
+            await until_any(self._stopping, seconds=RETRY_SECONDS)
+        return None
+
+    async def _run_once(self, launch: Launch) -> Object:
+        self.log = log = Log()
+        process, watchers = Process(log), Tasks()
+        self._starts += 1
+        self._id = f"sandbox://{uuid4().hex}"
+        self._out_of_memory = False
+        began = now()
+        try:
+            await process.start(self._launcher.site.cluster.folder.tools / "bwrap", launch)
+            self.process = process
+            if self._stopping.is_set():
+                process.signal(signal.SIGKILL)
+            self._enter({"running": {"startedAt": began}})
+            watchers.start(self._probe(process, watchers))
+            if limit := self._spec.get("resources", {}).get("limits", {}).get("memory"):
+                watchers.start(self._enforce_memory(process, int(parse_quantity(limit))))
+            code = await process.wait()
+            reason = "OOMKilled" if self._out_of_memory else "Error" if code else "Completed"
+        except StartError as error:
+            code, reason, message = 128, "StartError", f"{START_FAILED}: {error}"
+        finally:
+            watchers.cancel()
+            log.close()
+            self.process, self.ready = None, False
+            self.started.clear()
+        if reason != "StartError":
+            message = self._last_words(code, log)
+        times = {"startedAt": began, "finishedAt": now()}
+        return {"exitCode": code, "reason": reason, "message": message, "containerID": self._id, **times}
+
+    def _last_words(self, code: int, log: Log) -> str:
+        words = self._launcher.termination_file(self._spec).read_bytes()[-4096:]
+        if code and not words and self._spec["terminationMessagePolicy"] == "FallbackToLogsOnError":
+            words = log.tail(80)[-2048:]
+        return words.decode(errors="replace")
+
+    async def _enforce_memory(self, process: Process, limit: int) -> None:
+        while True:
+            await asyncio.sleep(MEMORY_SAMPLE_SECONDS)
+            if process.exceeds(limit):
+                self._out_of_memory = True
+                process.signal(signal.SIGKILL)
+
+    async def _probe(self, process: Process, watchers: Tasks) -> None:
+        spec, address = self._spec, self._launcher.pod["status"]["podIP"]
+        if "startupProbe" in spec and not await anext(verdicts(spec["startupProbe"], spec, address)):
+            await self._end_unhealthy(process, "Startup")
+            return
+        self.started.set()
+        self.ready = "readinessProbe" not in spec
+        self._changed()
+        if "livenessProbe" in spec:
+            watchers.start(self._probe_liveness(process, address))
+        if "readinessProbe" in spec:
+            async for ready in verdicts(spec["readinessProbe"], spec, address):
+                if ready != self.ready:
+                    self.ready = ready
+                    self._changed()
+
+    async def _probe_liveness(self, process: Process, address: str) -> None:
+        async for alive in verdicts(self._spec["livenessProbe"], self._spec, address):
+            if not alive:
+                await self._end_unhealthy(process, "Liveness")
+
+    async def _end_unhealthy(self, process: Process, probe: str) -> None:
+        pod = self._launcher.pod
+        await self._launcher.site.cluster.api.warn(
+            "Pod", pod["metadata"], "Unhealthy", f"{probe} probe failed"
+        )
+        process.signal(signal.SIGTERM)
+        await asyncio.sleep(pod["spec"]["terminationGracePeriodSeconds"])
+        process.signal(signal.SIGKILL)

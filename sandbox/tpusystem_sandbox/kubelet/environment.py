@@ -1,0 +1,84 @@
+"""A container's variables, by the kubelet's rules: envFrom, then env in order, with $(NAME) expanded."""
+
+import base64
+import json
+import re
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from tpusystem_sandbox.kubelet.api import Api, ApiError, Object
+
+
+class ConfigError(Exception):
+    """The pod refers to something that is missing, or that the sandbox cannot supply."""
+
+
+def expand(text: str, variables: Mapping[str, str]) -> str:
+    """`$$` escapes a dollar, and a reference to an unknown name stays as it is."""
+    return re.sub(
+        r"\$\$|\$\(([^)]*)\)",
+        lambda match: "$" if match[0] == "$$" else variables.get(match[1], match[0]),
+        text,
+    )
+
+
+def field_value(pod: Object, path: str) -> str:
+    if subscript := re.fullmatch(r"metadata\.(labels|annotations)\['(.+)'\]", path):
+        return str(pod["metadata"].get(subscript[1], {}).get(subscript[2], ""))
+    section, name = path.split(".")
+    if name in ("labels", "annotations"):
+        pairs = sorted(pod["metadata"].get(name, {}).items())
+        return "\n".join(f"{key}={json.dumps(value)}" for key, value in pairs)
+    # With one address family, podIPs and hostIPs are the same as podIP and hostIP.
+    return str(pod[section].get(name.replace("IPs", "IP"), ""))
+
+
+async def read_data(api: Api, pod: Object, plural: str, reference: Object) -> dict[str, bytes]:
+    """The content of a ConfigMap or Secret in the pod's namespace."""
+    name = reference.get("name") or reference.get("secretName")
+    try:
+        found = await api.get(f"namespaces/{pod['metadata']['namespace']}/{plural}/{name}")
+    except ApiError as error:
+        if error.status == HTTPStatus.NOT_FOUND and reference.get("optional"):
+            return {}
+        raise ConfigError(f'{plural.removesuffix("s")} "{name}" not found') from error
+    text, encoded = found.get("data", {}), found.get("binaryData", {})
+    if plural == "secrets":
+        text, encoded = {}, text
+    return {
+        **{key: value.encode() for key, value in text.items()},
+        **{key: base64.b64decode(value) for key, value in encoded.items()},
+    }
+
+
+async def resolve_variables(
+    api: Api, pod: Object, container: Object, given: Mapping[str, str]
+) -> dict[str, str]:
+    variables = dict(given)
+    for source in container.get("envFrom", []):
+        for field, plural in (("configMapRef", "configmaps"), ("secretRef", "secrets")):
+            if field in source:
+                for key, data in (await read_data(api, pod, plural, source[field])).items():
+                    variables[source.get("prefix", "") + key] = data.decode(errors="surrogateescape")
+    for entry in container.get("env", []):
+        if "valueFrom" not in entry:
+            variables[entry["name"]] = expand(entry.get("value", ""), variables)
+        elif (value := await _value_from(api, pod, entry["valueFrom"])) is not None:
+            variables[entry["name"]] = value
+    return variables
+
+
+async def _value_from(api: Api, pod: Object, source: Object) -> str | None:
+    [(field, reference)] = source.items()
+    if field == "fieldRef":
+        return field_value(pod, reference["fieldPath"])
+    if field not in ("configMapKeyRef", "secretKeyRef"):
+        raise ConfigError(f"the sandbox does not support {field}")
+    kind = "Secret" if field == "secretKeyRef" else "ConfigMap"
+    data = await read_data(api, pod, f"{kind.lower()}s", reference)
+    if reference["key"] in data:
+        return data[reference["key"]].decode(errors="surrogateescape")
+    if reference.get("optional"):
+        return None
+    where = f"{pod['metadata']['namespace']}/{reference['name']}"
+    raise ConfigError(f"couldn't find key {reference['key']} in {kind} {where}")

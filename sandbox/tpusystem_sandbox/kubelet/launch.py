@@ -1,0 +1,89 @@
+"""Turns a container's spec into the command, variables and mounts of one start."""
+
+from pathlib import Path
+
+from tpusystem_sandbox.kubelet.api import Object
+from tpusystem_sandbox.kubelet.chips import DRIVER_PATH
+from tpusystem_sandbox.kubelet.environment import expand, resolve_variables
+from tpusystem_sandbox.kubelet.image import HOME, Image, Mount
+from tpusystem_sandbox.kubelet.process import Launch
+from tpusystem_sandbox.kubelet.surroundings import Site
+from tpusystem_sandbox.kubelet.volumes import Volume
+from tpusystem_sandbox.network import API_PORT
+from tpusystem_sandbox.pools import TPU_RESOURCE
+
+# There is no cloud here, so JAX and Google's libraries must not look for its metadata server.
+NO_METADATA_SERVER = {"TPU_SKIP_MDS_QUERY": "1", "NO_GCE_CHECK": "true"}
+
+
+class Launcher:
+    """One for each pod: its containers share the volumes, the hostname and /dev/shm."""
+
+    def __init__(self, site: Site, pod: Object) -> None:
+        self.site = site
+        self.pod = pod
+        spec, metadata = pod["spec"], pod["metadata"]
+        self.folder: Path = site.cluster.folder.pods / metadata["uid"]
+        self.hosts_file = self.folder / "hosts"
+        name = site.node if spec.get("hostNetwork") else spec.get("hostname") or metadata["name"]
+        self.hostname: str = name[:63].rstrip("-.")
+        self.volumes = {
+            volume["name"]: Volume(site.cluster.api, volume, self.folder / "volumes")
+            for volume in spec.get("volumes", [])
+        }
+        (self.folder / "shm").mkdir(parents=True, exist_ok=True)
+
+    def termination_file(self, container: Object) -> Path:
+        return self.folder / "containers" / str(container["name"]) / "termination-log"
+
+    async def prepare(self, container: Object, image: Image) -> Launch:
+        cluster = self.site.cluster
+        api_server = {
+            "KUBERNETES_SERVICE_HOST": cluster.folder.network.host,
+            "KUBERNETES_SERVICE_PORT": str(API_PORT),
+        }
+        own = await resolve_variables(cluster.api, self.pod, container, api_server)
+        wants_chips = container.get("resources", {}).get("limits", {}).get(TPU_RESOURCE, "0") != "0"
+        chips = self.site.chips if wants_chips else None
+        variables = {**image.variables, "HOSTNAME": self.hostname, **NO_METADATA_SERVER}
+        variables |= (chips.variables if chips else {}) | own
+        if chips:
+            variables["PYTHONPATH"] = ":".join(filter(None, [own.get("PYTHONPATH"), str(DRIVER_PATH)]))
+        security = {**self.pod["spec"].get("securityContext", {}), **container.get("securityContext", {})}
+        user = security.get("runAsUser", 65532 if security.get("runAsNonRoot") else 0)
+        group = security.get("runAsGroup", 0)
+        return Launch(
+            command=[expand(word, own) for word in container.get("command", []) + container.get("args", [])],
+            variables=variables,
+            working_dir=Path("/", container.get("workingDir", "")),
+            hostname=self.hostname,
+            user=user,
+            group=group,
+            mounts=[
+                *image.mounts,
+                *(chips.mounts if chips else []),
+                *self._system_files(container, user, group),
+                *(self.volumes[each["name"]].mount(each, own) for each in container.get("volumeMounts", [])),
+            ],
+            read_only_root=security.get("readOnlyRootFilesystem", False),
+        )
+
+    def _system_files(self, container: Object, user: int, group: int) -> list[Mount]:
+        termination = self.termination_file(container)
+        termination.parent.mkdir(parents=True, exist_ok=True)
+        termination.write_bytes(b"")
+        settings = {
+            "passwd": f"{'sandbox' if user else 'root'}:x:{user}:{group}::{HOME}:/bin/sh\n",
+            "group": f"{'sandbox' if group else 'root'}:x:{group}:\n",
+            # No name of the cluster's is ever asked of this machine's DNS server.
+            "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+            "resolv.conf": f"nameserver {self.site.cluster.folder.network.host}\n",
+        }
+        for name, text in settings.items():
+            termination.with_name(name).write_text(text)
+        return [
+            *(Mount(termination.with_name(name), Path("/etc", name)) for name in settings),
+            Mount(self.hosts_file, Path("/etc/hosts")),
+            Mount(self.folder / "shm", Path("/dev/shm"), read_only=False),
+            Mount(termination, Path(container["terminationMessagePath"]), read_only=False),
+        ]

@@ -1,0 +1,56 @@
+"""The daemon's entry point. Its arguments are the sandbox's folder and the listening socket's descriptor."""
+
+import logging
+import resource
+import socket
+import sys
+from pathlib import Path
+
+import aiohttp
+import uvloop
+from aiohttp import web
+
+from tpusystem_sandbox import pki
+from tpusystem_sandbox.folder import Folder
+from tpusystem_sandbox.kubelet.api import Api
+from tpusystem_sandbox.kubelet.fleet import Fleet
+from tpusystem_sandbox.kubelet.image import Images
+from tpusystem_sandbox.kubelet.servers import control_app, logs_app
+from tpusystem_sandbox.kubelet.services import Services
+from tpusystem_sandbox.kubelet.surroundings import Cluster
+from tpusystem_sandbox.network import CONTROL_PORT, Addresses
+
+OPEN_FILES = 1 << 20
+
+
+async def serve(folder: Folder, kubelet_socket: socket.socket) -> None:
+    network = folder.network
+    async with aiohttp.ClientSession(
+        f"{network.api_url}/api/v1/",
+        connector=aiohttp.TCPConnector(ssl=pki.admin_context(folder.pki), limit=0),
+        timeout=aiohttp.ClientTimeout(total=None),
+    ) as session:
+        api = Api(session)
+        services = Services(api)
+        fleet = Fleet(Cluster(api, folder, Images(folder.cache / "image"), services, Addresses(network.pods)))
+        control_socket = socket.create_server((network.host, CONTROL_PORT))
+        for runner, listener in (
+            # A follower that hangs up must not wait for the container's next line to be let go.
+            (web.AppRunner(logs_app(fleet), access_log=None, handler_cancellation=True), kubelet_socket),
+            (web.AppRunner(control_app(fleet), access_log=None), control_socket),
+        ):
+            await runner.setup()
+            await web.SockSite(runner, listener, ssl_context=pki.server_context(folder.pki)).start()
+        await services.run()
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    # Container runtimes raise this limit too, and a proxied connection takes two descriptors.
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, OPEN_FILES), hard))
+    uvloop.run(serve(Folder(Path(sys.argv[1])), socket.socket(fileno=int(sys.argv[2]))))
+
+
+if __name__ == "__main__":
+    main()

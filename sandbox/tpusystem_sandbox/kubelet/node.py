@@ -1,0 +1,167 @@
+"""One node: its object in the API server, the pods bound to it, and the ways in which a node fails."""
+
+import asyncio
+import time
+from contextlib import suppress
+from http import HTTPStatus
+
+from tpusystem_sandbox.errors import SandboxError
+from tpusystem_sandbox.faults import Fault
+from tpusystem_sandbox.kubelet.api import ApiError, Object, now, path_of
+from tpusystem_sandbox.kubelet.pod import MINIMUM_GRACE_SECONDS, Pod
+from tpusystem_sandbox.kubelet.surroundings import Site
+from tpusystem_sandbox.kubelet.tasks import Tasks
+from tpusystem_sandbox.network import KUBELET_PORT
+from tpusystem_sandbox.pools import Pool
+
+NOTICE_LOSS_SECONDS = 3
+MAINTENANCE_NOTICE_SECONDS = 5
+MAINTENANCE_TIME = "cloud.google.com/scheduled-maintenance-time"
+MAINTENANCE_ACTIVE = "cloud.google.com/active-node-maintenance"
+MAINTENANCE_TAINT = {"key": "cloud.google.com/impending-node-termination", "effect": "NoSchedule"}
+
+
+def _ready(status: str, reason: str, message: str) -> Object:
+    times = {"lastHeartbeatTime": now(), "lastTransitionTime": now()}
+    return {
+        "conditions": [{"type": "Ready", "status": status, "reason": reason, "message": message, **times}]
+    }
+
+
+class Node:
+    def __init__(self, site: Site, pool: Pool) -> None:
+        self.name = site.node
+        self.address = site.address
+        self.pool = pool
+        self.pods: dict[str, Pod] = {}
+        self._site, self._api = site, site.cluster.api
+        self._path = f"nodes/{self.name}"
+        self._faults: set[Fault] = set()
+        self._watch, self._discards, self._unfolding = Tasks(), Tasks(), Tasks()
+
+    @property
+    def faults(self) -> set[Fault]:
+        return self._faults | (self._site.chips.faults if self._site.chips else set())
+
+    async def boot(self) -> None:
+        """Registers the node, or reports it Ready again, and starts to run its pods."""
+        status = {
+            **_ready("True", "KubeletReady", "the sandbox's kubelet is posting ready status"),
+            "capacity": self.pool.capacity(),
+            "addresses": [
+                {"type": "InternalIP", "address": self.address},
+                {"type": "ExternalIP", "address": self._site.cluster.folder.network.host},
+            ],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": KUBELET_PORT}},
+            "nodeInfo": {"operatingSystem": "linux", "osImage": "tpusystem sandbox (simulated)"},
+        }
+        metadata = {"name": self.name, "labels": self.pool.node_labels(self.name)}
+        try:
+            await self._api.create(
+                "nodes", {"metadata": metadata, "spec": {"taints": self.pool.node_taints()}, "status": status}
+            )
+        except ApiError as error:
+            if error.status != HTTPStatus.CONFLICT:
+                raise
+            await self._api.patch(f"{self._path}/status", {"status": status})
+        if self.pool.kubelet:
+            selector = f"spec.nodeName={self.name}"
+            self._watch.start(self._api.watch("pods", self._changed, self._gone, fieldSelector=selector))
+
+    async def remove(self) -> None:
+        self._unfolding.cancel()
+        await self._power_off()
+        if self._site.chips:
+            self._site.chips.repair()
+        await self._api.delete(self._path)
+
+    async def inject(self, fault: Fault) -> None:
+        """Any fault but preemption, which takes a whole pool."""
+        if fault in self._faults:
+            return
+        if fault is Fault.NODE_LOSS:
+            self._faults.add(fault)
+            await self._power_off()
+            self._unfolding.start(self._report_loss())
+        elif fault is Fault.MAINTENANCE:
+            self._faults.add(fault)
+            await self._label({MAINTENANCE_TIME: str(int(time.time()) + MAINTENANCE_NOTICE_SECONDS)})
+            self._unfolding.start(self._begin_maintenance())
+        elif self._site.chips:
+            self._site.chips.inject(fault)
+        else:
+            raise SandboxError(f"Node {self.name} has no simulated chips, so it cannot suffer {fault.value}.")
+
+    async def repair(self) -> None:
+        self._unfolding.cancel()
+        faults, self._faults = self._faults, set()
+        if self._site.chips:
+            self._site.chips.repair()
+        if Fault.MAINTENANCE in faults:
+            await self._label({MAINTENANCE_TIME: None, MAINTENANCE_ACTIVE: None})
+            await self._set_maintenance_taint(False)
+        if faults & {Fault.NODE_LOSS, Fault.PREEMPT}:
+            await self.boot()
+
+    async def announce_shutdown(self) -> None:
+        self._faults.add(Fault.PREEMPT)
+        if Fault.NODE_LOSS not in self._faults:
+            status = _ready("False", "KubeletNotReady", "node is shutting down")
+            await self._api.patch(f"{self._path}/status", {"status": status})
+
+    async def shut_down_pods(self) -> None:
+        await asyncio.gather(*(pod.shut_down() for pod in self.pods.values()))
+
+    def _changed(self, pod: Object) -> None:
+        metadata = pod["metadata"]
+        if metadata["uid"] not in self.pods:
+            if pod["status"]["phase"] in ("Succeeded", "Failed"):
+                if metadata.get("deletionGracePeriodSeconds"):
+                    self._discards.start(self._api.delete(path_of("pods", metadata), metadata["uid"]))
+                return
+            self.pods[metadata["uid"]] = Pod(self._site, pod)
+            if Fault.PREEMPT in self._faults:
+                self._discards.start(self.pods[metadata["uid"]].shut_down())
+        self.pods[metadata["uid"]].update(pod)
+
+    def _gone(self, pod: Object) -> None:
+        if running := self.pods.pop(pod["metadata"]["uid"], None):
+            self._discards.start(running.discard(MINIMUM_GRACE_SECONDS))
+
+    async def _power_off(self) -> None:
+        self._watch.cancel()
+        pods, self.pods = self.pods, {}
+        await asyncio.gather(*(pod.discard(grace=0) for pod in pods.values()))
+
+    async def _report_loss(self) -> None:
+        """Writes what the node controller would on missing heartbeats. The real one then adds the taints."""
+        await asyncio.sleep(NOTICE_LOSS_SECONDS)
+        status = _ready("Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status.")
+        await self._api.patch(f"{self._path}/status", {"status": status})
+        unready = {"conditions": [{"type": "Ready", "status": "False", "lastTransitionTime": now()}]}
+        for pod in (await self._api.get("pods", fieldSelector=f"spec.nodeName={self.name}"))["items"]:
+            if pod["status"]["phase"] == "Running":
+                await self._api.patch(f"{path_of('pods', pod['metadata'])}/status", {"status": unready})
+
+    async def _begin_maintenance(self) -> None:
+        await asyncio.sleep(MAINTENANCE_NOTICE_SECONDS)
+        await self._label({MAINTENANCE_ACTIVE: "ONGOING"})
+        await self._set_maintenance_taint(True)
+
+    async def _label(self, labels: dict[str, str | None]) -> None:
+        await self._api.patch(self._path, {"metadata": {"labels": labels}})
+
+    async def _set_maintenance_taint(self, wanted: bool) -> None:
+        # The only error to expect is that the node has been deleted.
+        with suppress(ApiError):
+            while True:
+                node = await self._api.get(self._path)
+                taints = node["spec"].get("taints", [])
+                if (MAINTENANCE_TAINT in taints) == wanted:
+                    return
+                # The list is written whole, so the write is dropped if another came first.
+                taints = (
+                    [*taints, MAINTENANCE_TAINT] if wanted else [t for t in taints if t != MAINTENANCE_TAINT]
+                )
+                version = {"resourceVersion": node["metadata"]["resourceVersion"]}
+                await self._api.patch(self._path, {"metadata": version, "spec": {"taints": taints}})

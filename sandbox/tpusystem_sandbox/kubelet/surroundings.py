@@ -1,0 +1,27 @@
+"""What a pod needs to know of the cluster and the node where it runs."""
+
+from dataclasses import dataclass
+
+from tpusystem_sandbox.folder import Folder
+from tpusystem_sandbox.kubelet.api import Api
+from tpusystem_sandbox.kubelet.chips import Chips
+from tpusystem_sandbox.kubelet.image import Images
+from tpusystem_sandbox.kubelet.services import Services
+from tpusystem_sandbox.network import Addresses
+
+
+@dataclass(frozen=True)
+class Cluster:
+    api: Api
+    folder: Folder
+    images: Images
+    services: Services
+    pod_addresses: Addresses
+
+
+@dataclass(frozen=True)
+class Site:
+    cluster: Cluster
+    node: str
+    address: str
+    chips: Chips | None

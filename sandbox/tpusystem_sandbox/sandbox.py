@@ -1,0 +1,231 @@
+"""The sandbox as its users see it. It keeps no state of its own, so any process can attach to one."""
+
+import json
+import os
+import ssl
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from functools import cached_property, partial
+from http import HTTPStatus
+from http.client import HTTPException, HTTPSConnection
+from pathlib import Path
+from typing import Any
+
+from tpusystem.bundled import CHART
+from tpusystem_sandbox import control_plane, pki
+from tpusystem_sandbox.daemons import Daemons
+from tpusystem_sandbox.errors import SandboxError
+from tpusystem_sandbox.faults import parse_fault
+from tpusystem_sandbox.folder import Folder
+from tpusystem_sandbox.network import API_PORT, CONTROL_PORT, claim_network
+from tpusystem_sandbox.pools import PoolSummary, parse_pool
+from tpusystem_sandbox.tools import install_tools, require_user_namespaces
+
+DAEMONS = ("kubelet", "scheduler", "controller-manager", "api-server", "etcd")
+
+
+class CommandFailed(SandboxError, subprocess.CalledProcessError):
+    """kubectl or Helm exited with an error. Unlike its base class, it shows what they said."""
+
+    def __str__(self) -> str:
+        return f"{Path(self.cmd[0]).name} {' '.join(self.cmd[1:])} failed: {self.stderr.strip()}"
+
+
+class Sandbox:
+    def __init__(self, directory: str | Path) -> None:
+        """Attaches to the sandbox that was started in this folder."""
+        self.directory = Path(directory).expanduser().resolve()
+        self._folder = Folder(self.directory)
+        self._daemons = Daemons(self._folder)
+        self.kubeconfig = self._folder.kubeconfig
+        if not self._folder.marker.exists():
+            raise SandboxError(f"There is no sandbox in {self.directory}. `tpusystem sandbox up` starts one.")
+
+    @staticmethod
+    def exists(directory: str | Path) -> bool:
+        return Folder(Path(directory).expanduser()).marker.exists()
+
+    @classmethod
+    def up(
+        cls,
+        directory: str | Path,
+        pools: Iterable[str] = (),
+        operator: bool = True,
+        values: Mapping[str, Any] | None = None,
+    ) -> "Sandbox":
+        """Starts a sandbox and returns when it is ready. If that fails, nothing is left behind."""
+        specs = list(pools)
+        for spec in specs:
+            parse_pool(spec)
+        folder = Folder(Path(directory).expanduser().resolve())
+        if folder.marker.exists():
+            cls(folder.root)._clear_away_if_dead()
+        tools = install_tools()
+        require_user_namespaces(tools)
+        network, claim = claim_network()
+        with claim:
+            folder.create(network, tools)
+            sandbox = cls(folder.root)
+            try:
+                sandbox._start(claim.fileno())
+                for spec in specs:
+                    sandbox.add_pool(spec)
+                if operator:
+                    sandbox.install_operator(values)
+            except BaseException:
+                sandbox.down()
+                raise
+        return sandbox
+
+    def down(self) -> None:
+        for name in DAEMONS:
+            self._daemons.stop(name)
+        if self._folder.marker.exists():
+            self._folder.remove()
+
+    def exports(self) -> dict[str, str]:
+        """The variables that point a shell at this sandbox."""
+        return {
+            "KUBECONFIG": str(self.kubeconfig),
+            "PATH": f"{self._folder.bin}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+            "TPUSYSTEM_SANDBOX": str(self.directory),
+        }
+
+    def environment(self) -> dict[str, str]:
+        """This process's environment with the exports applied, for a child process."""
+        return {**os.environ, **self.exports(), "KUBECACHEDIR": str(self._folder.cache)}
+
+    def kubectl(
+        self, *args: str | Path, input: str | None = None, check: bool = True
+    ) -> subprocess.CompletedProcess[str]:
+        return self._run("kubectl", args, input, check)
+
+    def helm(
+        self, *args: str | Path, input: str | None = None, check: bool = True
+    ) -> subprocess.CompletedProcess[str]:
+        return self._run("helm", args, input, check)
+
+    def install_operator(self, values: Mapping[str, Any] | None = None, chart: Path | None = None) -> None:
+        kinds = self.kubectl("get", "crds", "--output=name").stdout
+        self.helm(
+            *("upgrade", "--install", "tpusystem", chart or CHART, "--namespace=tpusystem"),
+            *("--create-namespace", "--wait", "--timeout=3m", "--reset-values", "--values=-"),
+            input=json.dumps(dict(values or {})),
+        )
+        if self.kubectl("get", "crds", "--output=name").stdout != kinds:
+            # The garbage collector looks for new kinds only every 30 s, or when it starts.
+            self._daemons.stop("controller-manager")
+            self._daemons.start("controller-manager", control_plane.controller_manager(self._folder))
+
+    def add_pool(
+        self,
+        spec: str,
+        name: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        taints: Sequence[str | Mapping[str, str]] | None = None,
+        nodes: int | None = None,
+        kubelet: bool = True,
+    ) -> list[str]:
+        """Returns the nodes' names. With `kubelet=False` they are Ready, but nothing runs their pods."""
+        names: list[str] = self._ask(
+            "add_pool", spec=spec, name=name, labels=labels, taints=taints, nodes=nodes, kubelet=kubelet
+        )
+        return names
+
+    def remove_pool(self, name: str) -> None:
+        self._ask("remove_pool", name=name)
+
+    def pools(self) -> list[PoolSummary]:
+        return [PoolSummary(**pool) for pool in self._ask("pools")]
+
+    def fault(self, kind: str, node: str) -> None:
+        self._ask("fault", kind=parse_fault(kind).value, node=node)
+
+    def clear_fault(self, node: str) -> None:
+        self._ask("clear_fault", node=node)
+
+    def container_pids(self, namespace: str, pod: str, container: str | None = None) -> list[int]:
+        """Host ids of a container's processes, its main one first; none unless it runs now."""
+        pids: list[int] = self._ask("container_pids", namespace=namespace, pod=pod, container=container)
+        return pids
+
+    def stop_api_server(self) -> None:
+        self._daemons.stop("api-server")
+
+    def start_api_server(self) -> None:
+        if self._daemons.pid("api-server") is None:
+            self._daemons.start("api-server", control_plane.api_server(self._folder))
+        self._daemons.wait_for(
+            "the API server", lambda: self._answers(API_PORT, "/readyz"), needs=("etcd", "api-server")
+        )
+
+    def _clear_away_if_dead(self) -> None:
+        if any(self._daemons.pid(name) for name in DAEMONS):
+            raise SandboxError(
+                f"A sandbox already runs in {self.directory}. End it with `tpusystem sandbox down`, "
+                "or give another --dir."
+            )
+        self.down()
+
+    def _start(self, kubelet_socket: int) -> None:
+        folder, daemons = self._folder, self._daemons
+        scripts = Path(sysconfig.get_path("scripts"))
+        for program in (folder.tools / "kubectl", folder.tools / "helm", scripts / "kubectl-tpu"):
+            (folder.bin / program.name).symlink_to(program)
+        pki.write_certificates(folder.pki, folder.network.host)
+        control_plane.write_kubeconfig(folder)
+        daemons.start("etcd", control_plane.etcd(folder))
+        kubelet = [sys.executable, "-P", "-m", "tpusystem_sandbox.kubelet.main"]
+        daemons.start("kubelet", [*kubelet, str(folder.root), str(kubelet_socket)], [kubelet_socket])
+        self.start_api_server()
+        daemons.start("controller-manager", control_plane.controller_manager(folder))
+        daemons.start("scheduler", control_plane.scheduler(folder))
+        daemons.wait_for("the kubelet", lambda: self._answers(CONTROL_PORT, "/readyz"), DAEMONS)
+        # No pod can be made or started without these two.
+        for path in ("serviceaccounts/default", "configmaps/kube-root-ca.crt"):
+            url = f"/api/v1/namespaces/default/{path}"
+            daemons.wait_for(path, partial(self._answers, API_PORT, url), DAEMONS)
+        self.add_pool("cpu", name="default-pool", nodes=2)
+
+    def _run(
+        self, program: str, args: Sequence[str | Path], input: str | None, check: bool
+    ) -> subprocess.CompletedProcess[str]:
+        command = [str(self._folder.bin / program), *map(str, args)]
+        # HELM_KUBEAPISERVER and its like would point Helm at another cluster.
+        environment = {key: value for key, value in self.environment().items() if not key.startswith("HELM_")}
+        done = subprocess.run(command, input=input or "", capture_output=True, text=True, env=environment)
+        if check and done.returncode:
+            raise CommandFailed(done.returncode, command, done.stdout, done.stderr)
+        return done
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return pki.admin_context(self._folder.pki)
+
+    def _request(self, port: int, path: str, body: str | None, seconds: float) -> tuple[int, str]:
+        connection = HTTPSConnection(self._folder.network.host, port, timeout=seconds, context=self._tls)
+        with closing(connection):
+            connection.request("GET" if body is None else "POST", path, body)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+    def _answers(self, port: int, path: str) -> bool:
+        try:
+            return self._request(port, path, None, seconds=5)[0] == HTTPStatus.OK
+        except (OSError, HTTPException):
+            return False
+
+    def _ask(self, action: str, **arguments: object) -> Any:
+        try:
+            status, answer = self._request(CONTROL_PORT, f"/{action}", json.dumps(arguments), seconds=300)
+        except (OSError, HTTPException) as error:
+            raise SandboxError(
+                f"The sandbox in {self.directory} does not answer ({error}). "
+                "Run `tpusystem sandbox down`, then `up`."
+            ) from error
+        if status != HTTPStatus.OK:
+            raise SandboxError(answer)
+        return json.loads(answer)
