@@ -110,11 +110,19 @@ class Sandbox:
 
     def install_operator(self, values: Mapping[str, Any] | None = None, chart: Path | None = None) -> None:
         kinds = self.kubectl("get", "crds", "--output=name").stdout
-        self.helm(
-            *("upgrade", "--install", "tpusystem", chart or CHART, "--namespace=tpusystem"),
-            *("--create-namespace", "--wait", "--timeout=3m", "--reset-values", "--values=-"),
-            input=json.dumps(dict(values or {})),
-        )
+        try:
+            self.helm(
+                *("upgrade", "--install", "tpusystem", chart or CHART, "--namespace=tpusystem"),
+                *("--create-namespace", "--wait", "--timeout=2m", "--reset-values", "--values=-"),
+                input=json.dumps(dict(values or {})),
+            )
+        except CommandFailed as error:
+            # Helm says only that it waited, and a failed `up` takes the logs away with the sandbox.
+            deployments = self.kubectl("get", "deployments", "--namespace=tpusystem", "--output=name")
+            for name in deployments.stdout.split():
+                logs = self.kubectl("logs", "--namespace=tpusystem", name, "--tail=20", check=False)
+                error.stderr += f"\nThe log of {name} ends:\n{logs.stdout or logs.stderr}"
+            raise
         if self.kubectl("get", "crds", "--output=name").stdout != kinds:
             # The garbage collector looks for new kinds only every 30 s, or when it starts.
             self._daemons.stop("controller-manager")
