@@ -141,9 +141,10 @@ def _require_whole(hosts: Sequence[HostDevices]) -> None:
         return
     holes = f"{len(claims)} devices do not fill a {format_topology(mesh)} mesh"
     for axis in range(4):
-        # A host stands out if it alone stretches the mesh beyond what the devices could fill.
+        # A host stands out if a gap parts it from the others, or if they leave exactly its place free.
         farthest = max(hosts, key=lambda host: max(place[axis] for place in host.coordinates))
         others = [host for host in hosts if host is not farthest]
-        if not others or math.prod(mesh_extent(others)) <= len(claims):
+        rest = mesh_extent(others) if others else (0, 0, 0, 0)
+        if mesh[axis] - rest[axis] > farthest.shape[axis] or math.prod(rest) == len(claims):
             raise _blame("TopologyMismatch", [farthest], f"reported a place outside {where}: {holes}")
     raise TopologyError("TopologyMismatch", f"There are holes in {where}: {holes}.")
