@@ -1,0 +1,1 @@
+"""Draws a topology, in the terminal or as SVG."""
