@@ -1,0 +1,149 @@
+"""Trains a small classifier on all hosts of a system, each replica on its own part of the batch.
+
+With a checkpoint folder that all hosts share, it resumes where the run last saved. On SIGTERM the
+hosts agree on a step, save it, and exit with 0. A batch depends only on its step, so a run that was
+interrupted ends with the same weights as one that was not.
+"""
+
+import argparse
+import hashlib
+import itertools
+import time
+
+import jax
+import numpy as np
+import optax
+from jax.experimental import multihost_utils
+from jax.sharding import NamedSharding, PartitionSpec
+
+import tpusystem
+
+FEATURES, HIDDEN, CLASSES = 16, 64, 4
+DEFAULT_REPLICA_BATCH = 32
+LOG_EVERY = 10
+
+# The rule to be learnt: the class is the largest of a few fixed projections of the features.
+TEACHER = np.random.default_rng(0).normal(size=(FEATURES, CLASSES))
+
+
+def parse_flags():
+    parser = argparse.ArgumentParser(description="Train a small classifier on all hosts of a system.")
+    parser.add_argument("--steps", type=int, default=100, help="the step to train up to")
+    parser.add_argument("--checkpoint-dir", help="an absolute path or a bucket that all hosts share")
+    parser.add_argument("--checkpoint-every", type=int, default=20, help="steps between checkpoints")
+    parser.add_argument("--step-seconds", type=float, default=0, help="a pause after each step")
+    flags = parser.parse_args()
+    if flags.checkpoint_every < 1:
+        parser.error("--checkpoint-every must be at least 1")
+    return flags
+
+
+def initial_weights():
+    random = np.random.default_rng(1)
+    return [
+        {
+            "kernel": random.normal(0, inputs**-0.5, (inputs, outputs)).astype(np.float32),
+            "bias": np.zeros(outputs, np.float32),
+        }
+        for inputs, outputs in ((FEATURES, HIDDEN), (HIDDEN, CLASSES))
+    ]
+
+
+def loss_fn(weights, batch):
+    hidden, output = weights
+    activations = jax.nn.relu(batch["features"] @ hidden["kernel"] + hidden["bias"])
+    logits = activations @ output["kernel"] + output["bias"]
+    return optax.softmax_cross_entropy_with_integer_labels(logits, batch["label"]).mean()
+
+
+def examples(context, first_step):
+    """The input function of a run that starts at `first_step`."""
+
+    def input_fn(call):
+        # PerHostIterator draws one batch for each replica in a step. The other modes draw one in all.
+        draws = len(call.replicas) if context.input_mode is tpusystem.InputMode.PER_HOST_ITERATOR else 1
+        for draw in itertools.count(first_step * draws):
+            features = np.random.default_rng((call.index, draw)).normal(size=(call.batch_size, FEATURES))
+            yield {"features": features.astype(np.float32), "label": (features @ TEACHER).argmax(axis=1)}
+
+    return input_fn
+
+
+class Checkpoints:
+    def __init__(self, folder):
+        # Orbax takes seconds to import, and an image need not have it to train without checkpoints.
+        import orbax.checkpoint as ocp
+
+        self.args = ocp.args
+        self.manager = ocp.CheckpointManager(folder, options=ocp.CheckpointManagerOptions(max_to_keep=2))
+
+    def restore(self, state):
+        """The latest step and its state, or step 0 and the given state."""
+        step = self.manager.latest_step()
+        if step is None:
+            return 0, state
+        return step, self.manager.restore(step, args=self.args.StandardRestore(state))
+
+    def save(self, step, state):
+        self.manager.save(step, args=self.args.StandardSave(state), force=True)
+        self.manager.wait_until_finished()
+
+
+def main():
+    flags = parse_flags()
+    context = tpusystem.initialize()
+    batch_size = context.replication.train_batch_size or DEFAULT_REPLICA_BATCH * context.num_replicas
+    context = context.with_mode("train", batch_size)
+
+    def log(message):
+        if context.current_host == 0:
+            print(message, flush=True)
+
+    optimizer = optax.adam(0.01)
+    gradients = tpusystem.cross_replica_gradients(loss_fn, context)
+    everywhere = NamedSharding(context.mesh(), PartitionSpec())
+
+    @jax.jit
+    def train_step(state, batch):
+        loss, gradient = gradients(state["weights"], batch)
+        updates, moments = optimizer.update(gradient, state["moments"])
+        return {"weights": optax.apply_updates(state["weights"], updates), "moments": moments}, loss
+
+    def initial_state():
+        weights = initial_weights()
+        return {"weights": weights, "moments": optimizer.init(weights)}
+
+    start, state = 0, jax.jit(initial_state, out_shardings=everywhere)()
+    checkpoints = None
+    if flags.checkpoint_dir:
+        checkpoints = Checkpoints(f"{flags.checkpoint_dir}/{context.run_name or 'train'}")
+        start, state = checkpoints.restore(state)
+
+    log(f"training {context.num_replicas} replicas on {context.num_hosts} hosts, batch {batch_size}")
+    if start:
+        log(f"resumed from step {start}")
+    batches = context.shard_inputs(examples(context, start), steps=flags.steps - start)
+    for step, batch in enumerate(batches, start + 1):
+        state, loss = train_step(state, batch)
+        # Waiting keeps the hosts within a step of each other, and so of the step at which they stop.
+        jax.block_until_ready(loss)
+        if context.current_host == 0 and (step in (start + 1, flags.steps) or step % LOG_EVERY == 0):
+            log(f"step {step} loss {float(loss):.4f}")
+
+        # JAX catches SIGTERM on any host, and makes this true on all of them at the same step.
+        preempted = multihost_utils.reached_preemption_sync_point(step)
+        if checkpoints and (preempted or step == flags.steps or step % flags.checkpoint_every == 0):
+            checkpoints.save(step, state)
+            log(f"saved step {step}")
+        if preempted and step < flags.steps:
+            log(f"preempted at step {step}")
+            return
+        time.sleep(flags.step_seconds)
+
+    if context.current_host == 0:
+        weights = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(state["weights"]))
+        log(f"weights sha256 {hashlib.sha256(weights).hexdigest()}")
+
+
+if __name__ == "__main__":
+    main()
