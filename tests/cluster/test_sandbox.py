@@ -78,10 +78,11 @@ def test_a_container_sees_its_variables_and_volumes_and_nothing_of_the_host(tena
     apply(tenant, "Secret", "keys", stringData={"word": "sesame"})
     program = f"""
 import json, os, socket, sys
+folders = "/", "/tmp", "/etc/app", "/scratch", "/dev/shm", sys.prefix
 print(json.dumps(dict(
     pid=os.getpid(), cwd=os.getcwd(), argument=sys.argv[1], env=dict(os.environ),
     address=socket.gethostbyname(socket.gethostname()), sees_host=os.path.exists("{tmp_path}/private"),
-    writable=[p for p in ("/", "/tmp", "/etc/app", "/scratch", "/dev/shm", sys.prefix) if os.access(p, os.W_OK)],
+    writable=[p for p in folders if os.access(p, os.W_OK)],
     files=[open(p).read() for p in ("/etc/app/blob", "/etc/word", "/scratch/from-init", "/identity/token")],
 )))
 open("/out/result", "w").write("done")
@@ -269,9 +270,9 @@ open("/dev/termination-log", "w").write(json.dumps([total, jax.device_count(), c
     assert places == [[x, y, 0, 0] for x in range(2) for y in range(4)]
 
 
-# Each line of /talk/ask is evaluated by one of two forked processes, which restart when they die.
+# Two forked processes, replaced when they die, each evaluate what is written to the pipe with their name.
 CHIP_USER = """
-import os, pathlib, time, jax, numpy
+import os, pathlib, threading, time, jax, numpy
 step = jax.jit(lambda x: x + 1)
 compiled = None
 
@@ -301,7 +302,6 @@ def serve(name):
         pathlib.Path("/talk/draft").write_text(str(answer))
         os.rename("/talk/draft", "/talk/answer")
 
-import threading
 names = {}
 while True:
     for name in {"first", "second"} - set(names.values()):
