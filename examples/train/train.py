@@ -70,10 +70,13 @@ def examples(context, first_step):
 
 
 class Checkpoints:
-    def __init__(self, folder):
+    def __init__(self, root, context):
+        if context.num_hosts > 1 and context.mesh().size == 1:
+            raise SystemExit("Orbax cannot save from one core of many hosts. Leave replication.replicas out.")
         # Orbax takes seconds to import, and an image need not have it to train without checkpoints.
         import orbax.checkpoint as ocp
 
+        folder = f"{root}/{context.run_name or 'train'}"
         self.args = ocp.args
         self.manager = ocp.CheckpointManager(folder, options=ocp.CheckpointManagerOptions(max_to_keep=2))
 
@@ -116,7 +119,7 @@ def main():
     start, state = 0, jax.jit(initial_state, out_shardings=everywhere)()
     checkpoints = None
     if flags.checkpoint_dir:
-        checkpoints = Checkpoints(f"{flags.checkpoint_dir}/{context.run_name or 'train'}")
+        checkpoints = Checkpoints(flags.checkpoint_dir, context)
         start, state = checkpoints.restore(state)
 
     log(f"training {context.num_replicas} replicas on {context.num_hosts} hosts, batch {batch_size}")

@@ -172,7 +172,8 @@ def model_parallel_gradient():
     params = regression_start()
     params["w"] = jax.device_put(params["w"], NamedSharding(context.mesh(), PartitionSpec(None, "model")))
     gradients = tpusystem.cross_replica_gradients(regression_loss, context)
-    return by_core(gradients(params, one_batch(context, regression_data()))[1]["w"])
+    _, gradient = gradients(params, one_batch(context, regression_data()))
+    return by_core(jax.device_put(gradient["w"], params["w"].sharding))
 
 
 def batch_norm():

@@ -159,13 +159,11 @@ def test_every_replica_ends_with_the_state_that_one_process_computes(hosts, name
 
 
 def test_weights_can_be_sharded_over_the_model_axis(hosts):
-    expected = jax.grad(observer.regression_loss)(observer.regression_start(), observer.regression_data())[
-        "w"
-    ]
+    gradient = jax.grad(observer.regression_loss)(observer.regression_start(), observer.regression_data())
     shards = merged(host["model_parallel"] for host in hosts)
 
     for cores in assignment_for({"coresPerReplica": 2}).replicas:
-        np.testing.assert_allclose(np.hstack([shards[core] for core in cores]), expected, rtol=1e-4)
+        np.testing.assert_allclose(np.hstack([shards[core] for core in cores]), gradient["w"], rtol=1e-4)
 
 
 def test_batch_norm_agrees_with_one_process(hosts):
