@@ -120,6 +120,8 @@ class RunStatus(Conditioned):
     """The UID of the system that the latest attempt ran on."""
     output_pod: str | None = None
     """The pod of JAX process 0 in the latest attempt."""
+    queued_time: Timestamp | None = None
+    """When the operator first saw the run. It orders runs that were created within one second."""
     start_time: Timestamp | None = None
     """When the first attempt began."""
     completion_time: Timestamp | None = None

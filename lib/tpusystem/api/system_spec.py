@@ -88,7 +88,7 @@ class SystemSpec(Model):
     after_checks: AfterChecks = AfterChecks.HOLD
     """`Release`: verify, publish the topology, then free the nodes for another workload."""
     idle_shutdown_seconds: Count | None = None
-    """Free the nodes after this long without a run. A new run wakes the system. The chart may set a default."""
+    """Frees the nodes after this long without a run, until the next one. The chart may set a default."""
     initialize_token: str = Field(default="", max_length=253)
     """Any new value initializes the system again on the same pods. Device memory is lost."""
     image: str | None = Field(default=None, min_length=1, max_length=1024)

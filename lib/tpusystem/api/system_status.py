@@ -146,6 +146,8 @@ class ActiveRun(Model):
     """Its UID."""
     attempt: int
     """The attempt that is running."""
+    grace_period_seconds: int | None = None
+    """The run's own setting, kept for when the run has been deleted."""
 
 
 class StopCause(str, Enum):

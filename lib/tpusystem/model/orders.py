@@ -23,8 +23,8 @@ class Launch:
     """The addresses of this slice's workers by worker id, with commas between them."""
     coordinator: str
     devices_per_host: int
-    timeout_seconds: int
-    compilation_cache: str | None = None
+    initialize_seconds: int
+    shutdown_seconds: int
     stand_in_chips: dict[str, Any] | None = None
     """With `platform: cpu`, the identity that this worker's CPU devices take."""
 

@@ -24,6 +24,11 @@ AGENT_ZIP = f"{HOME}/agent/agent.zip"
 CREDENTIALS = f"{HOME}/credentials"
 WORK = f"{HOME}/work"
 
+POD_UID = "TPUSYSTEM_POD_UID"
+SYSTEM_UID = "TPUSYSTEM_SYSTEM_UID"
+CPU_DEVICES = "TPUSYSTEM_CPU_DEVICES"
+"""Set with `platform: cpu`: how many CPU devices stand in for this host's."""
+
 COORDINATOR_PORT = 8482
 COORDINATOR_PORTS = 16
 

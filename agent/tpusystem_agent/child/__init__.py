@@ -1,0 +1,1 @@
+"""What runs in the agent's children. Only these modules import JAX."""

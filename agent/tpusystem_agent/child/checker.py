@@ -1,0 +1,93 @@
+"""Runs the checks on open devices, and keeps their compiled code on the pod's disk for the next epoch."""
+
+import contextlib
+import hashlib
+import os
+import pickle
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import serialize_executable
+
+from tpusystem_agent.child import checks
+from tpusystem_agent.child.checks import Check
+
+
+class WrongAnswer(Exception):
+    def __init__(self, check: str, message: str) -> None:
+        super().__init__(message)
+        self.check = check
+
+
+class Checker:
+    def __init__(self, local_devices: Sequence[Any], all_devices: Sequence[Any], cache: Path) -> None:
+        self._local = list(local_devices)
+        self._all = list(all_devices)
+        self._on_tpu = self._local[0].platform == "tpu"
+        self._cache = cache
+        self._compiled: dict[str, jax.stages.Compiled] = {}
+
+    def check_alone(self) -> dict[str, float]:
+        """Each timed check's work a second and a device. Raises `WrongAnswer`."""
+        return self._run(checks.local_checks(self._on_tpu), self._local)
+
+    def check_together(self) -> dict[str, float]:
+        return self._run(checks.collective_checks(self._on_tpu, len(self._all)), self._all)
+
+    def _run(self, selection: list[Check], devices: list[Any]) -> dict[str, float]:
+        rates = {}
+        places = {device: place for place, device in enumerate(devices)}
+        for check in selection:
+            compiled = self._compiled.get(check.name) or self._load(check, devices)
+            self._compiled[check.name] = compiled
+            blocks = [jax.device_put(check.given(places[device])[None], device) for device in self._local]
+            shape = (len(devices), *blocks[0].shape[1:])
+            given = jax.make_array_from_single_device_arrays(shape, checks.sharding_over(devices), blocks)
+            for shard in compiled(given).addressable_shards:
+                self._compare(check, shard.device, np.asarray(shard.data)[0], places[shard.device])
+            if check.timings:
+                # The best time is the one least disturbed by whatever else the host is doing.
+                rates[check.name] = check.work / min(_time(compiled, given) for _ in range(check.timings))
+        return rates
+
+    def _compare(self, check: Check, device: Any, answer: checks.Block, place: int) -> None:
+        expected = check.expected(place)
+        if np.array_equal(answer, expected):
+            return
+        first = tuple(np.argwhere(answer != expected)[0])
+        raise WrongAnswer(
+            check.name,
+            f"failed the {check.name} check on its device {self._local.index(device)} ({device}): "
+            f"it gave {answer[first]:g} instead of {expected[first]:g}",
+        )
+
+    def _load(self, check: Check, devices: list[Any]) -> jax.stages.Compiled:
+        """JAX's own cache would not do: only process 0 writes to it."""
+        identity = (
+            jax.__version__,
+            self._local[0].client.platform_version,
+            os.environ.get("LIBTPU_INIT_ARGS"),
+            [(device.id, device.process_index) for device in [*self._local, *devices]],
+        )
+        path = self._cache / f"{check.name}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
+        # The saved code is only a short cut, so any trouble with it just means compiling.
+        with contextlib.suppress(Exception):
+            saved = pickle.loads(path.read_bytes())
+            return serialize_executable.deserialize_and_load(*saved, execution_devices=devices)  # type: ignore[misc,no-any-return]
+        compiled = checks.compile_check(check, devices)
+        with contextlib.suppress(Exception):
+            self._cache.mkdir(parents=True, exist_ok=True)
+            unfinished = path.with_suffix(".part")
+            unfinished.write_bytes(pickle.dumps(serialize_executable.serialize(compiled)))
+            unfinished.rename(path)
+        return compiled
+
+
+def _time(compiled: jax.stages.Compiled, given: jax.Array) -> float:
+    start = time.perf_counter()
+    compiled(given).block_until_ready()
+    return time.perf_counter() - start

@@ -1,0 +1,50 @@
+"""The process that imports JAX once, and then forks a runtime whenever the agent asks."""
+
+import gc
+import json
+import os
+import socket
+import sys
+import traceback
+
+from tpusystem_agent import packages
+
+
+def main() -> None:
+    agent = socket.socket(fileno=int(sys.argv[1]))
+    before_import = packages.folders()
+    try:
+        from tpusystem_agent.child import runtime
+    except Exception as error:
+        traceback.print_exc()
+        agent.send(json.dumps({"error": f"{type(error).__name__}: {error}"[:4096]}).encode())
+        return
+    # The collector would otherwise touch, and so copy, every page in each runtime.
+    gc.freeze()
+    agent.send(json.dumps({"folders": before_import}).encode())
+
+    while descriptors := socket.recv_fds(agent, 16, 3)[1]:
+        if _fork_for(agent):
+            channel, stdout, stderr = descriptors
+            os.dup2(stdout, 1)
+            os.dup2(stderr, 2)
+            os.close(stdout)
+            os.close(stderr)
+            os.set_inheritable(channel, False)
+            runtime.main(socket.socket(fileno=channel))
+            return
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def _fork_for(agent: socket.socket) -> bool:
+    """True in the runtime. Forking twice orphans it, and so makes the agent its parent."""
+    if middle := os.fork():
+        os.waitpid(middle, 0)
+        return False
+    if pid := os.fork():
+        agent.send(json.dumps({"pid": pid}).encode())
+        os._exit(0)
+    agent.close()
+    os.setsid()
+    return True

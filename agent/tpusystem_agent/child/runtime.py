@@ -1,0 +1,117 @@
+"""The runtime: it joins the world, opens the chips, checks them, and then does as the agent says."""
+
+import json
+import os
+import socket
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from tpusystem.model import wire
+from tpusystem.model.orders import Launch
+from tpusystem.model.reports import Evidence, Fault, Reason, Stage
+from tpusystem.program.devices import read_host
+from tpusystem_agent import diagnosis, hooks
+from tpusystem_agent.child import warm
+from tpusystem_agent.child.checker import Checker, WrongAnswer
+
+# The operator's deadline comes first, because only the operator can say who was late.
+_TIMEOUT_MARGIN_SECONDS = 60
+
+
+class _Unfit(Exception):
+    def __init__(self, reason: Reason, message: str, evidence: Evidence = Evidence.OWN) -> None:
+        self.fault = Fault(reason, evidence, message)
+
+
+def main(channel: socket.socket) -> None:
+    def tell(**changes: Any) -> None:
+        channel.sendall(json.dumps(changes, default=asdict).encode() + b"\n")
+
+    hooks.allow_stack_requests()
+    commands = map(json.loads, channel.makefile("rb"))
+    first = next(commands)
+    os.environ.update(first["variables"])
+    try:
+        _open(wire.decode(Launch, first["launch"]), tell)
+        checker = Checker(jax.local_devices(), jax.devices(), Path(first["compiled_checks"]))
+        command = {"check": 0}
+        while "check" in command:
+            tell(stage=Stage.CHECKING_ALONE)
+            rates = checker.check_alone()
+            tell(stage=Stage.CHECKING_TOGETHER)
+            rates |= checker.check_together()
+            tell(stage=Stage.VERIFIED, checked_round=command["check"], rates=rates)
+            command = next(commands)
+    except Exception as error:
+        tell(fault=_explain(error))
+        # Process 0 carries the coordinator. Leaving now would bring the others down before they report.
+        next(commands, None)
+        os._exit(1)
+
+    if "run" in command:
+        del checker
+        warm.run(command, lambda warning: tell(warning=warning))
+        return
+    jax.distributed.shutdown()
+    print("jax.distributed was shut down in order.", flush=True)
+    os._exit(0)
+
+
+def _open(launch: Launch, tell: Callable[..., None]) -> None:
+    tell(stage=Stage.JOINING)
+    if launch.rank:
+        _await_listener(launch.coordinator)
+    jax.distributed.initialize(
+        coordinator_address=launch.coordinator,
+        coordinator_bind_address=launch.coordinator,
+        num_processes=launch.world_size,
+        process_id=launch.rank,
+        cluster_detection_method="deactivate",
+        initialization_timeout=min(launch.initialize_seconds + _TIMEOUT_MARGIN_SECONDS, 2**31 - 1),
+    )
+    tell(stage=Stage.OPENING)
+    host = read_host(jax.local_devices(), launch.slice_id)
+    tell(host=host)
+    counts = set(Counter(device.process_index for device in jax.devices()).values())
+    _require_devices(len(host.coordinates), launch.devices_per_host, hosts_agree=len(counts) == 1)
+
+
+def _require_devices(found: int, expected: int, hosts_agree: bool) -> None:
+    if not found:
+        raise _Unfit(Reason.NO_DEVICES, f"found no TPU: JAX offers only {jax.default_backend()} devices")
+    if found != expected:
+        alike = hosts_agree and jax.process_count() > 1 and found == jax.local_device_count()
+        reason = Reason.TOPOLOGY_MISMATCH if alike else Reason.DEVICE_COUNT_MISMATCH
+        raise _Unfit(reason, f"has {found} devices instead of {expected}")
+    if not hosts_agree:
+        raise _Unfit(Reason.PEER_LOST, "saw that the hosts have unequal numbers of devices", Evidence.VICTIM)
+
+
+def _await_listener(coordinator: str) -> None:
+    # A worker that dials before the coordinator listens sleeps a second in gRPC's back-off.
+    host, _, port = coordinator.rpartition(":")
+    pause = 0.002
+    while True:
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        except OSError:
+            time.sleep(pause)
+            pause = min(pause * 1.1, 0.25)
+        else:
+            return
+
+
+def _explain(error: Exception) -> Fault:
+    if isinstance(error, _Unfit):
+        return error.fault
+    if isinstance(error, WrongAnswer):
+        return Fault(Reason.CHECK_FAILED, Evidence.OWN, str(error), check=error.check)
+    traceback.print_exception(error)
+    return diagnosis.of_runtime_error(f"{type(error).__name__}: {error}")

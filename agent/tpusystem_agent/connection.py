@@ -1,0 +1,93 @@
+"""One TLS connection to the operator, with just the HTTP that the long poll needs.
+
+`http.client` cannot wait for an answer while the request's body is still open.
+"""
+
+import asyncio
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import urlsplit
+
+from tpusystem.model.wire import SERVER_NAME
+
+_CONNECT_SECONDS = 10
+
+
+class Credentials(Protocol):
+    def endpoint(self) -> str: ...
+
+    def tls(self) -> ssl.SSLContext: ...
+
+    def token(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class MountedCredentials:
+    """Reads the files on every use: the kubelet renews them in place."""
+
+    directory: Path
+
+    def endpoint(self) -> str:
+        return (self.directory / "endpoint").read_text()
+
+    def tls(self) -> ssl.SSLContext:
+        return ssl.create_default_context(cafile=self.directory / "ca.crt")
+
+    def token(self) -> str:
+        return (self.directory / "token").read_text().strip()
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    headers: dict[str, str]
+    body: bytes
+
+
+class Refused(ConnectionError):
+    def __init__(self, response: Response) -> None:
+        super().__init__(f"HTTP {response.status}: {response.body[:200].decode(errors='replace')}")
+
+
+class Connection:
+    def __init__(
+        self, credentials: Credentials, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self._credentials = credentials
+        self._reader = reader
+        self._writer = writer
+
+    @classmethod
+    async def open(cls, credentials: Credentials, url: str | None = None) -> "Connection":
+        target = urlsplit(url or credentials.endpoint())
+        opening = asyncio.open_connection(
+            target.hostname, target.port, ssl=credentials.tls(), server_hostname=SERVER_NAME
+        )
+        return cls(credentials, *await asyncio.wait_for(opening, _CONNECT_SECONDS))
+
+    def get(self, path: str) -> None:
+        self._writer.write(self._head("GET", path) + b"\r\n")
+
+    def begin_post(self, path: str, line: bytes) -> None:
+        chunk = b"%x\r\n%b\n\r\n" % (len(line) + 1, line)
+        self._writer.write(self._head("POST", path) + b"Transfer-Encoding: chunked\r\n\r\n" + chunk)
+
+    def end_post(self) -> None:
+        self._writer.write(b"0\r\n\r\n")
+
+    async def response(self) -> Response:
+        status_line, *lines = (await self._reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
+        headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+        body = await self._reader.readexactly(int(headers.get("content-length", 0)))
+        return Response(int(status_line.split()[1]), headers, body)
+
+    def close(self) -> None:
+        self._writer.transport.abort()
+
+    def _head(self, method: str, path: str) -> bytes:
+        token = self._credentials.token()
+        return (
+            f"{method} {path} HTTP/1.1\r\nHost: {SERVER_NAME}\r\nAuthorization: Bearer {token}\r\n".encode()
+        )

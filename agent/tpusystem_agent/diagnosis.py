@@ -1,0 +1,68 @@
+"""Reads an error or an exit, and says whether it was this worker's own or an echo of a peer's."""
+
+import re
+import signal
+
+from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason
+
+_BUSY = re.compile(
+    r"already in use|/dev/(vfio|accel)\S*.*(resource busy|in use)|Couldn't mmap", re.IGNORECASE
+)
+_NO_TPU = re.compile(
+    r"No jellyfish device|No TPU|Failed to open libtpu|libtpu\.so.*cannot open"
+    r"|Backend 'tpu' is not in the list|Unknown backend:? '?tpu",
+    re.IGNORECASE,
+)
+# A program's own ConnectionResetError, from a database say, matches none of these.
+_ECHO = re.compile(
+    r"JAX distributed service detected fatal errors|coordination[ _]?service|\bgloo\b[^\]]|Gloo \w+ failed"
+    r"|Shutdown barrier|Barrier (timed out|failed)|GetKeyValue\(\) timed out|topolog(y|ies) failed"
+    r"|Failed to discover ICI network topology",
+    re.IGNORECASE,
+)
+_TRACEBACK = "Traceback (most recent call last):"
+
+
+def of_runtime_error(error: str) -> Fault:
+    """For an exception while joining, opening the chips or checking them."""
+    detail = " ".join(error.split())[:MESSAGE_LIMIT]
+    if _BUSY.search(error):
+        return Fault(Reason.DEVICE_BUSY, Evidence.OWN, "could not open its chips: another process holds them")
+    if _NO_TPU.search(error):
+        return Fault(Reason.NO_DEVICES, Evidence.OWN, f"found no TPU: {detail}")
+    if _ECHO.search(error):
+        return Fault(Reason.PEER_LOST, Evidence.VICTIM, f"lost touch with its peers: {detail}")
+    return Fault(Reason.INITIALIZATION_FAILED, Evidence.OWN, f"failed to initialize: {detail}")
+
+
+def of_exit(status: int, output: str, is_program: bool, out_of_memory: bool) -> Fault:
+    """For an exit that nobody asked for. `status` is the exit code, or minus the signal."""
+    name = _signal_name(-status) if status < 0 else None
+    how = f"was ended by {name}" if name else f"exited with code {status}"
+    subject = "program" if is_program else "runtime"
+    last_words = output.rpartition(_TRACEBACK)[2]
+    if out_of_memory:
+        reason, evidence, message = (
+            Reason.OUT_OF_MEMORY,
+            Evidence.OWN,
+            f"ran out of memory: its {subject} {how}",
+        )
+    elif status == -signal.SIGKILL:
+        reason, evidence = Reason.RUNTIME_CRASHED, Evidence.OUTSIDE
+        message = f"had its {subject} killed from outside, by SIGKILL"
+    elif is_program and "Unable to initialize backend 'tpu'" in last_words and not _ECHO.search(last_words):
+        # The chips failed it before the program had done anything.
+        cause = of_runtime_error(last_words.rpartition("Unable to initialize backend 'tpu'")[2])
+        infrastructure = cause.reason is not Reason.INITIALIZATION_FAILED
+        reason = cause.reason if infrastructure else Reason.PROGRAM_FAILED
+        evidence, message = Evidence.OWN, cause.message
+    elif _ECHO.search(last_words):
+        reason, evidence, message = Reason.PEER_LOST, Evidence.VICTIM, f"lost touch with its peers and {how}"
+    else:
+        reason = Reason.PROGRAM_FAILED if is_program else Reason.RUNTIME_CRASHED
+        evidence, message = Evidence.OWN, how if is_program else f"lost its runtime, which {how}"
+    return Fault(reason, evidence, message, output, exit_code=128 - status if name else status, signal=name)
+
+
+def _signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"

@@ -1,0 +1,240 @@
+"""One epoch's real processes on this worker: a runtime, or a Fresh run's command."""
+
+import asyncio
+import json
+import logging
+import os
+import signal
+import socket
+import tarfile
+import time
+import zlib
+from collections.abc import Coroutine
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from tpusystem.model import marks, wire
+from tpusystem.model.orders import Launch, Program
+from tpusystem.model.reports import MESSAGE_LIMIT, Attempt, Evidence, Fault, Reason, Report, Stage
+from tpusystem_agent import diagnosis, stacks, variables
+from tpusystem_agent.forker import Forker
+from tpusystem_agent.output import Output
+from tpusystem_agent.processes import Children, memory_kills
+from tpusystem_agent.worker import Tell
+from tpusystem_agent.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 1
+_LOOKS_UNTIL_FROZEN = 3
+_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
+_CANNOT_START = (OSError, LookupError, ValueError, tarfile.TarError, zlib.error)
+
+
+class ProcessEpoch:
+    def __init__(
+        self,
+        launch: Launch,
+        fresh: Program | None,
+        tell: Tell,
+        children: Children,
+        forker: Forker,
+        workspace: Workspace,
+    ) -> None:
+        self._launch = launch
+        self._tell = tell
+        self._children = children
+        self._forker = forker
+        self._workspace = workspace
+        self._output = Output()
+        self._memory_kills = memory_kills()
+        self._program: Program | None = None
+        self._attempt = Attempt("", 0)
+        self._running = False
+        self._faulted = False
+        self._runtime: asyncio.StreamWriter | None = None
+        self._exit: asyncio.Future[int] | None = None
+        self._deadline: float | None = None
+        self._over = asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+        workspace.begin_epoch()
+        if fresh:
+            self._adopt(fresh)
+        self._attend(self._start_fresh(fresh) if fresh else self._start_runtime())
+        self._attend(self._watch())
+        self._life = asyncio.ensure_future(self._live())
+
+    def check(self, check_round: int) -> None:
+        self._command(check=check_round)
+
+    def run_warm(self, program: Program) -> None:
+        self._adopt(program)
+        self._attend(self._start_warm(program))
+
+    def stop(self, grace_seconds: float | None) -> None:
+        if grace_seconds is None:
+            grace_seconds = self._program.grace_seconds if self._program else self._launch.shutdown_seconds
+        deadline = time.monotonic() + grace_seconds
+        self._deadline = min(self._deadline or deadline, deadline)
+        self._over.set()
+
+    async def stack(self) -> str:
+        return await stacks.capture(self._children.living(), self._workspace.stacks)
+
+    async def ended(self) -> None:
+        await asyncio.shield(self._life)
+
+    async def _live(self) -> None:
+        await self._over.wait()
+        for task in self._tasks:
+            task.cancel()
+        status = self._exit.result() if self._exit and self._exit.done() else None
+        if status is None:
+            await self._ask_to_leave()
+        elif status == 0 and self._running:
+            self._update_attempt(succeeded=True)
+        else:
+            out_of_memory = memory_kills() > self._memory_kills and status in _KILLED
+            self._fail(diagnosis.of_exit(status, self._output.tail(), self._running, out_of_memory))
+        await self._children.kill_all()
+        self._output.close()
+        if self._runtime:
+            self._runtime.close()
+        self._tell(ended=True)
+        self._forker.refresh()
+
+    async def _ask_to_leave(self) -> None:
+        """Waits for the whole tree: a shell dies at SIGTERM while the trainer under it is still saving."""
+        if self._deadline is None or not (self._running or (self._exit and not self._faulted)):
+            return
+        if not self._running and time.monotonic() < self._deadline:
+            self._command(shutdown=True)
+        told: set[int] = set()
+        while (living := self._children.living()) and time.monotonic() < self._deadline:
+            # A Python program's own children, such as data loaders, are for it to stop.
+            pythons = {process.pid for process in living if process.is_python}
+            for process in living:
+                if self._running and process.pid not in told and process.parent not in pythons:
+                    told.add(process.pid)
+                    process.send(signal.SIGTERM)
+            await self._children.next_exit(0.1)
+
+    async def _start_runtime(self) -> None:
+        ours, theirs = socket.socketpair()
+        reader, self._runtime = await asyncio.open_connection(sock=ours)
+        descriptors = [theirs.detach(), self._output.pipe(marks.Kind.OUT), self._output.pipe(marks.Kind.ERR)]
+        try:
+            self._follow(await self._forker.fork(descriptors))
+        except ChildProcessError as error:
+            self._fail(Fault(Reason.RUNTIME_CRASHED, Evidence.OWN, f"could not start a runtime: {error}"))
+            self._over.set()
+            return
+        finally:
+            for descriptor in descriptors:
+                os.close(descriptor)
+        self._command(
+            launch=asdict(self._launch),
+            variables=variables.for_launch(self._launch, self._workspace),
+            compiled_checks=str(self._workspace.compiled_checks),
+        )
+        try:
+            async for line in reader:
+                self._hear(json.loads(line))
+        except ConnectionError:
+            # The runtime has died, and its exit will say how.
+            return
+
+    def _hear(self, changes: dict[str, Any]) -> None:
+        if "warning" in changes:
+            self._update_attempt(warning=changes["warning"][:MESSAGE_LIMIT])
+            return
+        heard = wire.decode(Report, {"boot": "", **changes})
+        if heard.fault:
+            self._fail(replace(heard.fault, output=self._output.tail()))
+        else:
+            self._tell(**{name: getattr(heard, name) for name in changes})
+
+    async def _start_fresh(self, program: Program) -> None:
+        stdout, stderr = self._output.pipe(marks.Kind.OUT), self._output.pipe(marks.Kind.ERR)
+        try:
+            own, directory, _ = await self._prepare(program)
+            environment = variables.for_every_child(self._workspace)
+            environment |= variables.for_launch(self._launch, self._workspace) | own
+            options = {"cwd": directory, "env": environment, "stdout": stdout, "stderr": stderr}
+            self._follow(self._children.spawn(program.command, **options))
+            self._started()
+        except _CANNOT_START as error:
+            self._fail_to_start(error)
+        finally:
+            os.close(stdout)
+            os.close(stderr)
+
+    async def _start_warm(self, program: Program) -> None:
+        try:
+            own, directory, code = await self._prepare(program)
+        except _CANNOT_START as error:
+            self._fail_to_start(error)
+            return
+        self._command(run=program.command, variables=own, directory=str(directory), code=list(map(str, code)))
+        self._started()
+
+    async def _prepare(self, program: Program) -> tuple[dict[str, str], Path, list[Path]]:
+        code = await self._workspace.lay_out(program)
+        directory = (code[0] if code else Path.cwd()) / (program.working_dir or "")
+        if not directory.is_dir():
+            raise LookupError(f"its workingDir {directory} is no folder")
+        return variables.for_program(program, self._workspace, code), directory, code
+
+    async def _watch(self) -> None:
+        frozen_looks = 0
+        while frozen_looks < _LOOKS_UNTIL_FROZEN:
+            await asyncio.sleep(_WATCH_SECONDS)
+            frozen = [process for process in self._children.living() if process.frozen and process.is_python]
+            frozen_looks = frozen_looks + 1 if frozen else 0
+            if self._program and self._program.stall_seconds:
+                quiet = time.monotonic() - self._output.last_written > self._program.stall_seconds
+                if quiet != self._attempt.quiet:
+                    self._update_attempt(quiet=quiet)
+        self._tell(stack=await stacks.capture(frozen, self._workspace.stacks))
+        message = f"stopped responding: its {'program' if self._running else 'runtime'} was frozen"
+        self._fail(Fault(Reason.WORKER_UNRESPONSIVE, Evidence.SILENT, message, self._output.tail()))
+        self.stop(0)
+
+    def _adopt(self, program: Program) -> None:
+        self._program, self._attempt = program, Attempt(program.uid, program.attempt)
+        self._output.begin(program)
+
+    def _started(self) -> None:
+        self._running = True
+        self._tell(stage=Stage.RUNNING)
+
+    def _follow(self, pid: int) -> None:
+        self._exit = self._children.exit_of(pid)
+        self._exit.add_done_callback(lambda _: self._over.set())
+
+    def _attend(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(asyncio.ensure_future(work))
+
+    def _command(self, **command: Any) -> None:
+        if self._runtime:
+            self._runtime.write(json.dumps(command).encode() + b"\n")
+
+    def _update_attempt(self, **changes: Any) -> None:
+        self._attempt = replace(self._attempt, **changes)
+        self._tell(attempt=self._attempt)
+
+    def _fail_to_start(self, error: Exception) -> None:
+        # These are the codes that a shell would give.
+        code = 127 if isinstance(error, FileNotFoundError) else 126 if isinstance(error, OSError) else 1
+        message = f"could not start the command: {error}"[:MESSAGE_LIMIT]
+        self._fail(Fault(Reason.START_FAILED, Evidence.OWN, message, exit_code=code))
+        self._over.set()
+
+    def _fail(self, fault: Fault) -> None:
+        """Only the first fault counts: any later one is its consequence."""
+        if not self._faulted:
+            self._faulted = True
+            log.warning("This worker %s.", fault.message)
+            self._tell(fault=fault)

@@ -1,0 +1,101 @@
+"""Keeps a helper that has imported JAX and opened no backend, and forks runtimes from it.
+
+Importing JAX is most of a runtime's start-up, and this pays for it once a pod.
+"""
+
+import asyncio
+import json
+import logging
+import os
+import signal
+import socket
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason
+from tpusystem_agent.packages import modified_at
+from tpusystem_agent.processes import Children
+
+log = logging.getLogger(__name__)
+
+_MESSAGE_BYTES = 1 << 16
+
+
+class _Helper:
+    def __init__(self, children: Children, environment: dict[str, str]) -> None:
+        self.channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self.channel.setblocking(False)
+        with theirs:
+            # With -m, a folder called jax in the image's working directory would be imported instead.
+            start = f"import sys; del sys.path[0]; from {__package__}.child import helper; helper.main()"
+            command = [sys.executable, "-c", start, str(theirs.fileno())]
+            self.pid = children.spawn(command, env=environment, pass_fds=[theirs.fileno()])
+        self.exit = children.exit_of(self.pid)
+        self.greeting = asyncio.ensure_future(self.receive())
+
+    async def receive(self) -> dict[str, Any]:
+        """Empty when the helper has died."""
+        try:
+            message = await asyncio.get_running_loop().sock_recv(self.channel, _MESSAGE_BYTES)
+        except ConnectionError:
+            return {}
+        return dict(json.loads(message or b"{}"))
+
+    def is_stale(self) -> bool:
+        if self.exit.done():
+            return True
+        folders = self.greeting.result().get("folders", {}) if self.greeting.done() else {}
+        return any(modified_at(folder) != time for folder, time in folders.items())
+
+    def discard(self) -> None:
+        if not self.exit.done():
+            os.kill(self.pid, signal.SIGKILL)
+        self.greeting.add_done_callback(lambda _: self.channel.close())
+
+
+class Forker:
+    def __init__(
+        self, children: Children, environment: dict[str, str], unfit: Callable[[Fault], None]
+    ) -> None:
+        self._children = children
+        self._environment = environment
+        self._unfit = unfit
+        self._helper = self._start()
+
+    def refresh(self) -> None:
+        """Replaces a helper that has died, or whose imports a run may have outdated."""
+        if self._helper.is_stale():
+            log.info("Importing JAX again: the packages have changed, or the helper has died.")
+            self._replace()
+
+    async def fork(self, descriptors: Sequence[int]) -> int:
+        """The runtime's pid. It is the agent's own child, and waits for its first command."""
+        self.refresh()
+        helper = self._helper
+        if "folders" not in await asyncio.shield(helper.greeting):
+            raise ChildProcessError("its interpreter could not import JAX")
+        try:
+            socket.send_fds(helper.channel, [b"fork"], descriptors)
+            return int((await helper.receive())["pid"])
+        except (asyncio.CancelledError, ConnectionError, KeyError) as error:
+            # An answer that came late would be taken for the next fork's.
+            self._replace()
+            if isinstance(error, asyncio.CancelledError):
+                raise
+            raise ChildProcessError("the process that forks runtimes died") from error
+
+    def _replace(self) -> None:
+        self._helper.discard()
+        self._helper = self._start()
+
+    def _start(self) -> _Helper:
+        helper = _Helper(self._children, self._environment)
+        self._children.spared = helper.pid
+        helper.greeting.add_done_callback(self._judge)
+        return helper
+
+    def _judge(self, greeting: "asyncio.Future[dict[str, Any]]") -> None:
+        if not greeting.cancelled() and (error := greeting.result().get("error")):
+            message = f"cannot import JAX with {sys.executable}: {error}"[:MESSAGE_LIMIT]
+            self._unfit(Fault(Reason.JAX_MISSING, Evidence.OWN, message))

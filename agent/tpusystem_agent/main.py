@@ -1,0 +1,65 @@
+"""Wires the agent together. The pod's command calls `main` once it has checked and unpacked the zip."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+
+from tpusystem.model import wire
+from tpusystem.model.orders import Launch, Program
+from tpusystem_agent import variables
+from tpusystem_agent.connection import MountedCredentials
+from tpusystem_agent.epoch import ProcessEpoch
+from tpusystem_agent.forker import Forker
+from tpusystem_agent.link import Link
+from tpusystem_agent.processes import Children
+from tpusystem_agent.worker import Epoch, Tell, Worker
+from tpusystem_agent.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_FAREWELL_SECONDS = 1
+
+
+def build_worker(system_uid: str, workspace: Workspace) -> Worker:
+    """A worker with real processes. It begins to import JAX at once, while its peers are being placed."""
+    children = Children()
+
+    def machine(launch: Launch, program: Program | None, tell: Tell) -> Epoch:
+        return ProcessEpoch(launch, program, tell, children, forker, workspace)
+
+    worker = Worker(system_uid, machine, variables.is_simulated())
+    forker = Forker(children, variables.for_every_child(workspace), worker.declare_unfit)
+    return worker
+
+
+async def _serve() -> None:
+    link = Link(os.environ[wire.POD_UID], MountedCredentials(Path(wire.CREDENTIALS)))
+    workspace = Workspace(Path(wire.WORK), link.fetch)
+    worker = build_worker(os.environ[wire.SYSTEM_UID], workspace)
+    log.info("Started%s.", ", with CPU devices standing in for chips" if worker.report.simulated else "")
+
+    terminated = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, terminated.set)
+    serving = asyncio.ensure_future(link.serve(worker))
+    waiting = asyncio.ensure_future(terminated.wait())
+    await asyncio.wait([serving, waiting], return_when=asyncio.FIRST_COMPLETED)
+    if serving.done():
+        serving.result()
+
+    await worker.terminate()
+    workspace.clear_caches()
+    log.info("Stopped, and cleared the caches.")
+    with contextlib.suppress(asyncio.TimeoutError):
+        await asyncio.wait_for(link.flush(worker), _FAREWELL_SECONDS)
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.INFO, format="tpusystem: %(message)s", stream=sys.stdout)
+    asyncio.run(_serve())
+    # Kueue counts a Succeeded pod as active, and would refuse its replacement.
+    sys.exit(128 + signal.SIGTERM)

@@ -1,0 +1,92 @@
+"""The agent's descendants: it adopts every orphan among them, so that none can outlive its epoch."""
+
+import asyncio
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    parent: int
+    frozen: bool
+
+    @property
+    def is_python(self) -> bool:
+        try:
+            return Path(f"/proc/{self.pid}/exe").readlink().name.startswith("python")
+        except OSError:
+            return False
+
+    def send(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(self.pid, number)
+
+
+class Children:
+    def __init__(self) -> None:
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        self.spared: int | None = None
+        """The fork helper, which outlives epochs."""
+        self._exits: dict[int, asyncio.Future[int]] = {}
+        self._reaped = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap)
+
+    def spawn(self, command: Sequence[str], **options: Any) -> int:
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **options)
+        # Otherwise Popen would try to collect the exit status too.
+        process.returncode = 0
+        return process.pid
+
+    def exit_of(self, pid: int) -> "asyncio.Future[int]":
+        """Its exit code, or minus its signal. Ask before yielding to the loop, or the exit may be missed."""
+        return self._exits.setdefault(pid, asyncio.get_running_loop().create_future())
+
+    def living(self) -> list[Process]:
+        """Parents before their children."""
+        by_parent = defaultdict(list)
+        for entry in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError, ValueError):
+                state, parent, *_ = (entry / "stat").read_bytes().rpartition(b")")[2].split()
+                by_parent[int(parent)].append(Process(int(entry.name), int(parent), state == b"T"))
+        found = [process for process in by_parent[os.getpid()] if process.pid != self.spared]
+        for process in found:
+            found.extend(by_parent[process.pid])
+        return found
+
+    async def kill_all(self) -> None:
+        while living := self.living():
+            for process in living:
+                process.send(signal.SIGKILL)
+            await self.next_exit(0.1)
+
+    async def next_exit(self, timeout: float) -> None:
+        self._reaped.clear()
+        with contextlib.suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(self._reaped.wait(), timeout)
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                waiting = self._exits.pop(ended[0], None)
+                if waiting and not waiting.done():
+                    waiting.set_result(os.waitstatus_to_exitcode(ended[1]))
+        self._reaped.set()
+
+
+def memory_kills() -> int:
+    """How many processes the kernel has killed in this container for want of memory."""
+    for path in ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"):
+        with contextlib.suppress(OSError, KeyError):
+            return int(dict(line.split() for line in Path(path).read_text().splitlines())["oom_kill"])
+    return 0

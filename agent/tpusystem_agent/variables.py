@@ -1,0 +1,96 @@
+"""The environment through which a process learns its place in the slice."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from tpusystem.model import environment, wire
+from tpusystem.model.orders import Launch, Program
+from tpusystem_agent import hooks
+from tpusystem_agent.workspace import Workspace
+
+COMPILATION_CACHE = "JAX_COMPILATION_CACHE_DIR"
+
+_LIBRARY = Path(__file__).parent.parent
+_STARTUP = Path(__file__).parent / "startup"
+_MEGASCALE_PORT = "8081"
+
+
+def is_simulated() -> bool:
+    """Only the node or the spec can declare this. It is never what happens when no TPU is found."""
+    return environment.SIMULATED_CHIPS in os.environ or wire.CPU_DEVICES in os.environ
+
+
+def for_every_child(workspace: Workspace) -> dict[str, str]:
+    """The whole environment, with all that JAX reads as it is imported."""
+    variables = dict(os.environ, PYTHONUNBUFFERED="1", PYTHONPATH=python_path([]))
+    variables[hooks.STACKS] = str(workspace.stacks)
+    # It would win over TPU_WORKER_HOSTNAMES, and cannot be right for addresses that arrive in orders.
+    variables.pop("TPU_PROCESS_ADDRESSES", None)
+    if is_simulated():
+        variables.update(JAX_PLATFORMS="cpu", JAX_CPU_COLLECTIVES_IMPLEMENTATION="gloo")
+        variables.update(TPU_SKIP_MDS_QUERY="1")
+    elif not variables.get("JAX_PLATFORMS"):
+        # Left to itself, a JAX that finds no TPU carries on with the CPU.
+        variables["JAX_PLATFORMS"] = "tpu,cpu"
+    if wire.CPU_DEVICES in variables:
+        variables["JAX_NUM_CPU_DEVICES"] = variables[wire.CPU_DEVICES]
+    return variables
+
+
+def python_path(code: Iterable[Path]) -> str:
+    """A run's own code comes before any copy of it in the image."""
+    return os.pathsep.join(
+        filter(None, map(str, [_STARTUP, *code, _LIBRARY, os.environ.get("PYTHONPATH", "")]))
+    )
+
+
+def for_launch(launch: Launch, workspace: Workspace) -> dict[str, str]:
+    coordinator_host = launch.coordinator.rpartition(":")[0]
+    variables = {
+        "TPU_WORKER_ID": str(launch.worker_id),
+        "TPU_WORKER_HOSTNAMES": launch.hosts,
+        environment.RANK: str(launch.rank),
+        environment.WORLD_SIZE: str(launch.world_size),
+        environment.COORDINATOR_ADDRESS: launch.coordinator,
+        environment.COORDINATOR_BIND_ADDRESS: launch.coordinator,
+    }
+    if launch.slices > 1:
+        variables.update(
+            MEGASCALE_NUM_SLICES=str(launch.slices),
+            MEGASCALE_SLICE_ID=str(launch.slice_id),
+            MEGASCALE_COORDINATOR_ADDRESS=f"{coordinator_host}:{_MEGASCALE_PORT}",
+            MEGASCALE_PORT=_MEGASCALE_PORT,
+        )
+    if launch.stand_in_chips:
+        variables[environment.SIMULATED_CHIPS] = str(workspace.write_json("chips", launch.stand_in_chips))
+    if is_simulated():
+        # Without a real chip JAX does not detect GKE, and Slurm is the next way for a bare
+        # jax.distributed.initialize() to learn its rank.
+        variables.update(
+            SLURM_JOB_ID="0",
+            SLURM_STEP_NODELIST=coordinator_host,
+            SLURM_NTASKS=str(launch.world_size),
+            SLURM_PROCID=str(launch.rank),
+            SLURM_LOCALID="0",
+        )
+    if any(os.environ.get(name) for name in ("grpc_proxy", "https_proxy", "http_proxy")):
+        # Through a proxy, the call to the coordinator hangs.
+        exempt = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy")  # noqa: SIM112
+        variables["no_grpc_proxy"] = ",".join(filter(None, [exempt, coordinator_host, launch.hosts]))
+    return variables
+
+
+def for_program(program: Program, workspace: Workspace, code: list[Path]) -> dict[str, str]:
+    cache = program.compilation_cache or os.environ.get(COMPILATION_CACHE) or workspace.compilation_cache
+    variables = {
+        COMPILATION_CACHE: str(cache),
+        **program.env,
+        environment.CONTEXT: str(workspace.write_json("context", program.context)),
+        environment.RUN_NAME: program.name,
+        environment.RUN_ATTEMPT: str(program.attempt),
+    }
+    variables["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [python_path(code), program.env.get("PYTHONPATH")])
+    )
+    return variables
