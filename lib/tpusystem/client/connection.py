@@ -1,0 +1,154 @@
+"""The client as Python programs use it: `tpusystem.connect()`."""
+
+import os
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from tpusystem.api.common import StackGroup
+from tpusystem.api.system import TPUSystem
+from tpusystem.api.system_status import CheckResult
+from tpusystem.client.errors import NotFound
+from tpusystem.client.run import Run
+from tpusystem.client.runs import DEFAULT_TTL_SECONDS, Runs
+from tpusystem.client.server import Server
+from tpusystem.client.systems import Progress, Systems, is_live, observed_topology
+from tpusystem.client.tree import collect
+from tpusystem.model.topology import Topology
+
+_PATIENCE_SECONDS = 900
+
+
+def connect(
+    namespace: str | None = None,
+    *,
+    context: str | None = None,
+    kubeconfig: str | os.PathLike[str] | None = None,
+) -> "Client":
+    """A client for the cluster that kubectl would use or, in a pod with no kubeconfig, for the pod's own."""
+    from tpusystem.client.kubeconfig import find_server
+
+    server, default_namespace = find_server(kubeconfig, context)
+    return Client(server, namespace or default_namespace)
+
+
+class Client:
+    """One namespace of one cluster. Timeouts are in seconds, and None waits for ever."""
+
+    def __init__(self, server: Server, namespace: str) -> None:
+        self.server = server
+        self.namespace = namespace
+        self.systems = Systems(server, namespace)
+        self.runs = Runs(server, namespace, self.systems)
+
+    def initialize_system(
+        self,
+        name: str,
+        accelerator: str | None = None,
+        topology: str | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        timeout: float | None = _PATIENCE_SECONDS,
+        progress: Progress | None = None,
+        **spec: Any,
+    ) -> Topology:
+        """Creates the system or initializes it again, and returns the topology that its workers saw.
+
+        `spec` takes any other field of a TPUSystem's spec, in snake_case.
+        """
+        fields = {"accelerator": accelerator, "topology": topology, **spec}
+        start = self.systems.request_initialize(name, fields, labels)
+        return observed_topology(
+            TPUSystem.model_validate(self.systems.wait_until_ready(start, timeout, progress))
+        )
+
+    def shutdown_system(
+        self,
+        name: str,
+        *,
+        force: bool = False,
+        timeout: float | None = _PATIENCE_SECONDS,
+        progress: Progress | None = None,
+    ) -> None:
+        """Frees the nodes and keeps the resource. During a run it takes `force`, which cancels the run."""
+        self.systems.wait_until_shut_down(self.systems.request_shutdown(name, force), timeout, progress)
+
+    @contextmanager
+    def system(
+        self,
+        name: str,
+        accelerator: str | None = None,
+        topology: str | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        timeout: float | None = _PATIENCE_SECONDS,
+        progress: Progress | None = None,
+        **spec: Any,
+    ) -> Iterator[Topology]:
+        """Initializes on entry, and shuts down by force on exit."""
+        fields = {"accelerator": accelerator, "topology": topology, **spec}
+        start = self.systems.request_initialize(name, fields, labels)
+        # One that was not ready in time is shut down too, or it would take nodes with nobody waiting.
+        try:
+            yield observed_topology(
+                TPUSystem.model_validate(self.systems.wait_until_ready(start, timeout, progress))
+            )
+        finally:
+            with suppress(NotFound):
+                self.shutdown_system(name, force=True, progress=progress)
+
+    def initialized_systems(self) -> dict[str, Topology]:
+        """The systems whose workers are up and have passed the checks, by name."""
+        systems = map(TPUSystem.model_validate, self.systems.all())
+        return {s.metadata.name: observed_topology(s) for s in systems if is_live(s) and s.status.topology}
+
+    def get_system(self, name: str) -> TPUSystem:
+        return TPUSystem.model_validate(self.systems.get(name))
+
+    def check_system(
+        self, name: str, *, timeout: float | None = _PATIENCE_SECONDS, progress: Progress | None = None
+    ) -> tuple[CheckResult, ...]:
+        """Runs the known-answer checks, after any active run. Raises `SystemFailed` if one fails."""
+        return TPUSystem.model_validate(self.systems.check(name, timeout, progress)).status.checks or ()
+
+    def stacks(self, name: str, *, timeout: float | None = 60) -> tuple[StackGroup, ...]:
+        """The Python stacks of a system's workers, equal ones together."""
+        return self.systems.stacks(name, timeout)
+
+    def run(
+        self,
+        system: str,
+        command: str | Sequence[str],
+        *,
+        directory: str | os.PathLike[str] | None = None,
+        include: Iterable[str] = (),
+        env: Mapping[str, str] | None = None,
+        name: str | None = None,
+        **spec: Any,
+    ) -> Run:
+        """Queues a command for every worker, with the code in `directory`, and returns at once.
+
+        `spec` takes any other field of a TPURun's spec, in snake_case.
+        """
+        fields = {
+            "command": shlex.split(command) if isinstance(command, str) else command,
+            "env": [{"name": key, "value": value} for key, value in env.items()] if env else None,
+            "ttl_seconds_after_finished": DEFAULT_TTL_SECONDS,
+            **spec,
+        }
+        code = collect(directory or ".", include, only_included=directory is None)
+        return self.runs.start(self.systems.get(system), fields, code, name)
+
+    def get_run(self, name: str) -> Run:
+        """By its own name, or by its system's for the active or latest run."""
+        return self.runs.meant_by(name)
+
+    def close(self) -> None:
+        self.server.close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

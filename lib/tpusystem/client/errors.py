@@ -1,0 +1,41 @@
+"""What the client raises. Every message is one line that is fit to print."""
+
+
+class ClusterError(Exception):
+    """A request could not be carried out."""
+
+
+class Unreachable(ClusterError):
+    """The API server, or a node behind it, does not answer. Trying again may help."""
+
+
+class NotInstalled(ClusterError):
+    """The cluster lacks tpusystem's CRDs."""
+
+
+class Forbidden(ClusterError):
+    """The credentials are not accepted, or do not allow the request."""
+
+
+class NotFound(ClusterError):
+    """There is no such resource, or it was deleted while it was waited for."""
+
+
+class Conflict(ClusterError):
+    """The name is taken, or the resource is in a state that does not allow the request."""
+
+
+class SystemFailed(ClusterError):
+    """The system is Stalled, or it failed the checks that were asked for."""
+
+
+class RunFailed(ClusterError):
+    """The run ended in a phase other than Succeeded."""
+
+
+class WaitTimeout(ClusterError, TimeoutError):
+    """The message says what was still being waited for. The cluster carries on with it."""
+
+
+class ClusterWarning(UserWarning):
+    """The request was carried out, with an effect that may be unexpected."""

@@ -1,0 +1,49 @@
+"""The kinds of resource that the client reads or writes, and their places in the API."""
+
+import re
+from dataclasses import dataclass
+
+from tpusystem.api import run, system
+from tpusystem.api.common import API_VERSION
+from tpusystem.model.errors import InvalidSpec, quoted
+
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+_LONGEST_NAME = 253
+
+
+def check_name(name: str) -> str:
+    if len(name) > _LONGEST_NAME or not _NAME.fullmatch(name):
+        raise InvalidSpec(
+            f"{quoted(name)} is not a valid name. Use up to {_LONGEST_NAME} lower-case letters, digits, "
+            "`-` and `.`, starting and ending with a letter or digit."
+        )
+    return name
+
+
+@dataclass(frozen=True)
+class Kind:
+    api_version: str
+    name: str
+    plural: str
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def path(self, namespace: str | None = None, name: str | None = None) -> str:
+        """Without a namespace, the path covers the whole cluster."""
+        root = "/apis" if self.group else "/api"
+        scope = "" if namespace is None else f"/namespaces/{check_name(namespace)}"
+        item = "" if name is None else f"/{check_name(name)}"
+        return f"{root}/{self.api_version}{scope}/{self.plural}{item}"
+
+
+SYSTEMS = Kind(API_VERSION, system.KIND, system.PLURAL)
+RUNS = Kind(API_VERSION, run.KIND, run.PLURAL)
+CONFIG_MAPS = Kind("v1", "ConfigMap", "configmaps")
+EVENTS = Kind("v1", "Event", "events")
+NODES = Kind("v1", "Node", "nodes")
+PODS = Kind("v1", "Pod", "pods")
+DEPLOYMENTS = Kind("apps/v1", "Deployment", "deployments")
+LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases")
+ACCESS_REVIEWS = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")

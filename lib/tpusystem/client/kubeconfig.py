@@ -1,0 +1,73 @@
+"""Finds the cluster, the credentials and the namespace as kubectl does.
+
+Importing `kubernetes` takes longer than all else that a command does, so only `connect` loads this module.
+"""
+
+import os
+from pathlib import Path
+
+import yaml
+from kubernetes.client import Configuration
+from kubernetes.client.rest import RESTClientObject
+from kubernetes.config.config_exception import ConfigException
+from kubernetes.config.incluster_config import (
+    SERVICE_HOST_ENV_NAME,
+    SERVICE_TOKEN_FILENAME,
+    load_incluster_config,
+)
+from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+
+from tpusystem.client.errors import ClusterError
+from tpusystem.client.server import PARALLEL_REQUESTS, Server
+from tpusystem.model.errors import listed
+
+
+def find_server(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> tuple[Server, str]:
+    """The API server, and the namespace that is meant when none is named."""
+    chosen = os.fspath(kubeconfig or os.environ.get("KUBECONFIG", ""))
+    paths = chosen or "~/.kube/config"
+    configuration = Configuration()
+    try:
+        files = KubeConfigMerger(paths)
+        if files.paths:
+            namespace = _load_context(files, context, configuration)
+        elif SERVICE_HOST_ENV_NAME in os.environ and not (chosen or context):
+            load_incluster_config(configuration)
+            namespace = Path(SERVICE_TOKEN_FILENAME).with_name("namespace").read_text()
+        else:
+            raise ClusterError(
+                f"No cluster is configured: {paths} does not exist. Set KUBECONFIG, "
+                "or start a local cluster with `tpusystem sandbox up`."
+            )
+    # The library does not check a file's structure, so a malformed one can raise any of these.
+    except (
+        ConfigException,
+        OSError,
+        yaml.YAMLError,
+        AttributeError,
+        LookupError,
+        TypeError,
+        ValueError,
+    ) as e:
+        cause = " ".join(str(e).split()).rstrip(".")
+        raise ClusterError(f"The kubeconfig {paths} cannot be used: {cause}.") from e
+    configuration.connection_pool_maxsize = PARALLEL_REQUESTS
+    configuration.keep_alive = True
+    pool = RESTClientObject(configuration).pool_manager
+    return Server(
+        configuration.host, pool, lambda: configuration.get_api_key_with_prefix("BearerToken")
+    ), namespace
+
+
+def _load_context(files: KubeConfigMerger, context: str | None, configuration: Configuration) -> str:
+    # With several files, kubectl takes the first current-context and the library would take the last.
+    current = (content.get("current-context") for content in files.config_files.values())
+    context = context or next(filter(None, current), None)
+    known = [entry["name"] for entry in files.config.value["contexts"]]
+    if context not in known:
+        problem = f"has no context {context!r}" if context else "has no current context"
+        advice = f"Choose {listed(known, 'or')} with --context." if known else "Add your cluster to it."
+        raise ClusterError(f"The kubeconfig {listed(files.paths)} {problem}. {advice}")
+    loader = KubeConfigLoader(files.config, active_context=context, config_base_path=None)
+    loader.load_and_set(configuration)
+    return str(loader.current_context["context"].get("namespace") or "default")

@@ -1,0 +1,139 @@
+"""One run's lines in one worker's log, each delivered once however often the connection drops."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tpusystem.api.common import rfc3339, unix_time
+from tpusystem.api.run import TPURun
+from tpusystem.client.errors import ClusterError, Forbidden, NotFound
+from tpusystem.client.hangup import Hangup
+from tpusystem.client.kinds import PODS
+from tpusystem.client.server import Server
+from tpusystem.model import labels, marks
+
+# The start time is by the operator's clock, and the log's stamps are by the node's.
+_CLOCK_SKEW_SECONDS = 60
+_SILENCE_SECONDS = 300
+_PAUSE_SECONDS = 1
+_DRAIN_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class OutputLine:
+    text: str
+    """Without its line ending."""
+    is_error: bool
+    """Whether it went to standard error."""
+    attempt: int
+    pod: str
+    worker: str | None
+    """Such as `2`, or `1/2` with several slices. None when only JAX process 0 is read."""
+
+
+class Sieve:
+    """Picks some attempts of one run out of a stamped log that may be read again from an earlier point."""
+
+    def __init__(self, run: TPURun, attempts: range, pod: str, worker: str | None = None) -> None:
+        self.pod = pod
+        self._run, self._attempts, self._worker = run.metadata, attempts, worker
+        self._started = run.status.start_time or run.metadata.creation_timestamp
+        self._stamp = self._started - _CLOCK_SKEW_SECONDS
+        self._seen_at_stamp = 0
+        self._to_skip: int | None = None
+        self._ours: bool | None = None
+        self._in_last_attempt = False
+        self.found = False
+        self.ended = False
+
+    def rewind(self) -> str:
+        """The time to read from, in the whole seconds that the API takes."""
+        self._to_skip = self._seen_at_stamp
+        return rfc3339(int(self._stamp)).replace(".000", "")
+
+    def sift(self, batch: list[bytes]) -> list[OutputLine]:
+        kept = []
+        for raw in batch:
+            stamp, _, text = raw.decode(errors="replace").partition(" ")
+            line = marks.parse(text)
+            if line and self._is_new(unix_time(stamp)) and not self.ended and self._is_output(line):
+                kept.append(
+                    OutputLine(line.text, line.kind is marks.Kind.ERR, line.attempt, self.pod, self._worker)
+                )
+        return kept
+
+    def _is_new(self, stamp: float) -> bool:
+        if self._to_skip is not None:
+            if stamp < self._stamp:
+                return False
+            if stamp == self._stamp and self._to_skip:
+                self._to_skip -= 1
+                return False
+            self._to_skip = None
+        self._seen_at_stamp = self._seen_at_stamp + 1 if stamp == self._stamp else 1
+        self._stamp = stamp
+        return True
+
+    def _is_output(self, line: marks.Line) -> bool:
+        if line.run == self._run.name and line.kind is marks.Kind.BEGIN:
+            self._ours = line.text == self._run.uid
+        # When the log has been rotated the opening line is gone, and only the time tells whose a line is.
+        ours = self._stamp >= self._started if self._ours is None else self._ours
+        if not (ours and line.run == self._run.name and line.attempt in self._attempts):
+            self.ended = self._in_last_attempt and line.kind is marks.Kind.BEGIN
+            return False
+        self.found = True
+        self._in_last_attempt = line.attempt == self._attempts[-1]
+        self.ended = self._in_last_attempt and line.kind is marks.Kind.END
+        return line.kind in (marks.Kind.OUT, marks.Kind.ERR)
+
+
+class PodLog:
+    def __init__(self, server: Server, namespace: str, sieve: Sieve) -> None:
+        self.pod = sieve.pod
+        self.sieve = sieve
+        self._server = server
+        self._path = f"{PODS.path(namespace, self.pod)}/log"
+        self._over = threading.Event()
+        self._hangup = Hangup()
+
+    def read(self) -> Iterator[list[OutputLine]]:
+        """Follows the log to the attempt's closing line or, once it is over, to the log's present end."""
+        while not self._over.is_set():
+            try:
+                yield from self._stream(follow=True)
+            except (Forbidden, NotFound):
+                raise
+            except ClusterError:
+                pass  # The container is restarting, or the node or the API server is away.
+            if self.sieve.ended:
+                return
+            self._over.wait(_PAUSE_SECONDS)
+        if not self.sieve.ended:
+            yield from self._stream(follow=False)
+
+    def attempt_is_over(self) -> None:
+        """An attempt that died with its agent has no closing line, so that is awaited only briefly."""
+        if not self._over.is_set():
+            self._over.set()
+            timer = threading.Timer(_DRAIN_SECONDS, self._hangup.now)
+            timer.daemon = True
+            timer.start()
+
+    def abandon(self) -> None:
+        self.sieve.ended = True
+        self._over.set()
+        self._hangup.now()
+
+    def _stream(self, follow: bool) -> Iterator[list[OutputLine]]:
+        query = {"container": labels.WORKER_CONTAINER, "timestamps": "true", "sinceTime": self.sieve.rewind()}
+        batches = (
+            self._server.lines(self._path, {**query, "follow": "true"}, _SILENCE_SECONDS, self._hangup)
+            if follow
+            else self._server.lines(self._path, query)
+        )
+        for batch in batches:
+            if lines := self.sieve.sift(batch):
+                yield lines
+            if self.sieve.ended:
+                return

@@ -1,0 +1,69 @@
+"""A handle on one TPURun."""
+
+import warnings
+from collections.abc import Generator, Iterator
+from contextlib import closing
+
+from tpusystem.api.run import RunPhase, RunStatus, TPURun
+from tpusystem.client.errors import ClusterWarning, RunFailed, WaitTimeout
+from tpusystem.client.following import Event, Following, Gap
+from tpusystem.client.kinds import RUNS
+from tpusystem.client.pod_log import OutputLine
+from tpusystem.client.server import Resource, Server
+from tpusystem.client.systems import UNSEEN
+from tpusystem.client.watch import watch
+from tpusystem.client.workers import Selection
+
+
+class Run:
+    def __init__(self, server: Server, resource: Resource, uploaded_bytes: int = 0) -> None:
+        self.resource = resource
+        """As it was last read."""
+        self.name: str = resource["metadata"]["name"]
+        self.system: str = resource["spec"]["system"]
+        self.uploaded_bytes = uploaded_bytes
+        """How much code had to be sent, after compression."""
+        self._server = server
+        self._path = RUNS.path(resource["metadata"]["namespace"], self.name)
+
+    def status(self) -> RunStatus:
+        self.resource = self._server.get(self._path)
+        return TPURun.model_validate(self.resource).status
+
+    def cancel(self) -> None:
+        """Asks the workers to stop, and returns at once."""
+        self._server.patch(self._path, {"spec": {"cancel": True}})
+
+    def wait(self, timeout: float | None = None, check: bool = True) -> RunStatus:
+        """The final status. With `check`, raises `RunFailed` unless the run succeeded."""
+        for resource in watch(self._server, RUNS, self.resource, timeout):
+            self.resource = resource
+            status = TPURun.model_validate(self.resource).status
+            if status.finished:
+                if check and status.phase is not RunPhase.SUCCEEDED:
+                    raise RunFailed(f"TPURun {self.name} did not succeed. {situation(status)}")
+                return status
+        raise WaitTimeout(f"Waited {timeout:g} s for TPURun {self.name} to end. {situation(status)}")
+
+    def output(self, workers: str | None = None, follow: bool = True) -> Iterator[OutputLine]:
+        """The lines of JAX process 0, or of `workers`: `all`, or ids such as `0,2-3`."""
+        with closing(self.events(None if workers is None else Selection.parse(workers), follow)) as events:
+            for event in events:
+                if isinstance(event, list):
+                    yield from event
+                elif isinstance(event, Gap):
+                    warnings.warn(event.message, ClusterWarning, stacklevel=2)
+
+    def events(self, workers: Selection | None = None, follow: bool = True) -> Generator[Event, None, None]:
+        """Output in batches, with every change of status in between."""
+        if not follow:
+            self.status()
+        return Following(self._server, self.resource, workers).events(follow)
+
+    def __repr__(self) -> str:
+        return f"Run({self.name!r}, system={self.system!r})"
+
+
+def situation(status: RunStatus) -> str:
+    """What the run is doing or waiting for, or how it ended, as a sentence."""
+    return f"{status.phase.value}: {status.message or status.reason}" if status.phase else UNSEEN

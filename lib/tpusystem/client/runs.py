@@ -1,0 +1,122 @@
+"""Creates TPURuns with their code, and finds earlier ones."""
+
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from tpusystem.api.common import unix_time
+from tpusystem.client.errors import ClusterError, Conflict, Forbidden, NotFound
+from tpusystem.client.kinds import RUNS, check_name
+from tpusystem.client.pieces import Pieces
+from tpusystem.client.run import Run
+from tpusystem.client.server import Resource, Server
+from tpusystem.client.specs import run_spec, system_spec
+from tpusystem.client.systems import Systems
+from tpusystem.model import labels
+from tpusystem.model.archive import File, pack
+
+DEFAULT_TTL_SECONDS = 24 * 3600
+
+_LONGEST_STEM = 57
+
+
+class Runs:
+    def __init__(self, server: Server, namespace: str, systems: Systems) -> None:
+        self._server = server
+        self._namespace = namespace
+        self._systems = systems
+
+    def start(
+        self, system: Resource, fields: Mapping[str, Any], code: Sequence[File], name: str | None = None
+    ) -> Run:
+        system_name = system["metadata"]["name"]
+        spec = run_spec({**fields, "system": system_name})
+        if not code:
+            return Run(self._server, self._create(spec, name))
+        archive, pieces = pack(code), Pieces(self._server, self._namespace, system_name)
+        uploaded = pieces.upload(archive, system)
+        resource = self._create({**spec, "archive": archive.name}, name)
+        with self._withdrawn_on_error(resource):
+            # Until the run existed, nothing kept another client from sweeping the pieces that it reuses.
+            uploaded += pieces.upload(archive, system)
+            with suppress(Forbidden):  # They still go with the system.
+                pieces.sweep(unix_time(resource["metadata"]["creationTimestamp"]), keep=archive)
+        return Run(self._server, resource, uploaded)
+
+    def start_on_own_system(
+        self,
+        system_fields: Mapping[str, Any],
+        fields: Mapping[str, Any],
+        code: Sequence[File],
+        name: str | None = None,
+        system_name: str | None = None,
+        system_labels: Mapping[str, str] | None = None,
+    ) -> Run:
+        """The run owns the system, which frees its nodes as the run ends: no client has to stay for that."""
+        system_name = system_name or f"once-{secrets.token_hex(3)}"
+        system = system_spec({**system_fields, "idle_shutdown_seconds": 0})
+        archive = pack(code) if code else None
+        spec = run_spec({**fields, "system": system_name, "archive": archive and archive.name})
+        if self._systems.find(system_name):
+            raise Conflict(
+                f"TPUSystem {system_name} exists. Leave out --rm to use it, or choose another name."
+            )
+        resource = self._create(spec, name)
+        with self._withdrawn_on_error(resource):
+            pieces = Pieces(self._server, self._namespace, system_name)
+            uploaded = pieces.upload(archive, resource) if archive else 0
+            self._systems.create(system_name, system, system_labels, owner=resource)
+        return Run(self._server, resource, uploaded)
+
+    def remove_own_system(self, run: Run) -> None:
+        self._systems.delete(run.system)
+        if "archive" in run.resource["spec"]:
+            Pieces(self._server, self._namespace, run.system).clear()
+
+    def find(self, name: str) -> Run | None:
+        resource = self._server.find(RUNS.path(self._namespace, name))
+        return Run(self._server, resource) if resource else None
+
+    def of_system(self, system: str) -> list[Resource]:
+        """Oldest first. Creation times are in whole seconds, so ties go by the start, which is finer."""
+        runs = [
+            run for run in self._server.items(RUNS.path(self._namespace)) if run["spec"]["system"] == system
+        ]
+        return sorted(
+            runs,
+            key=lambda run: (
+                run["metadata"]["creationTimestamp"],
+                run.get("status", {}).get("startTime", "~"),
+            ),
+        )
+
+    def meant_by(self, name: str) -> Run:
+        """The run of this name, or else the active or latest run of the system of this name."""
+        if run := self.find(name):
+            return run
+        runs = self.of_system(name)
+        active = [run for run in runs if run.get("status", {}).get("phase") == "Running"]
+        if runs:
+            return Run(self._server, (active or runs)[-1])
+        if self._systems.find(name):
+            raise NotFound(
+                f"TPUSystem {name} has no runs. Start one with `kubectl tpu run {name} -- COMMAND`."
+            )
+        raise self._systems.missing(name, "TPURun or TPUSystem")
+
+    def _create(self, spec: Resource, name: str | None) -> Resource:
+        stem = labels.shorten(spec["system"], _LONGEST_STEM)
+        metadata = {"generateName": f"{stem}-"} if name is None else {"name": check_name(name)}
+        resource = {"apiVersion": RUNS.api_version, "kind": RUNS.name, "metadata": metadata, "spec": spec}
+        return self._server.create(RUNS.path(self._namespace), resource)
+
+    @contextmanager
+    def _withdrawn_on_error(self, resource: Resource) -> Iterator[None]:
+        """The caller gets no handle after an error, so no run may be left to start later."""
+        try:
+            yield
+        except BaseException:
+            with suppress(ClusterError):
+                self._server.delete(RUNS.path(self._namespace, resource["metadata"]["name"]))
+            raise

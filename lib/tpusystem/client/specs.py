@@ -1,0 +1,66 @@
+"""Turns keyword arguments into specs, refusing here what the operator would refuse later."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from tpusystem.api.common import Model
+from tpusystem.api.problems import describe
+from tpusystem.api.run import RunSpec
+from tpusystem.api.system_spec import SystemSpec
+from tpusystem.api.validation import check_run, check_system, expected_replication
+from tpusystem.client.server import Resource
+from tpusystem.model.catalog import parse_accelerator
+from tpusystem.model.errors import InvalidSpec
+
+_Spec = TypeVar("_Spec", bound=Model)
+
+
+def system_spec(fields: Mapping[str, Any]) -> Resource:
+    """Only what was given: the CRD fills in the defaults."""
+    spec = _parsed(SystemSpec, fields)
+    shape = check_system(spec)
+    if spec.replication:
+        expected_replication(spec.replication, shape, spec.slices)
+    return _given(spec)
+
+
+def system_changes(current: SystemSpec, fields: Mapping[str, Any]) -> list[Resource]:
+    """A JSON Patch that replaces each given field as a whole, and drops what belonged to the old shape."""
+    before = _given(current)
+    changes = {_alias(name): value for name, value in fields.items() if value is not None}
+    dropped = set()
+    if changes.get("accelerator", current.accelerator) != current.accelerator:
+        dropped.add("chipsPerHost")
+        if parse_accelerator(str(changes["accelerator"]))[1]:
+            dropped.add("topology")
+    if changes.get("topology", current.topology) != current.topology:
+        dropped.add("chipsPerHost")
+    after = system_spec({key: value for key, value in before.items() if key not in dropped} | changes)
+    return [
+        *({"op": "remove", "path": f"/spec/{key}"} for key in before if key not in after),
+        *({"op": "add", "path": f"/spec/{key}", "value": after[key]} for key in changes),
+    ]
+
+
+def run_spec(fields: Mapping[str, Any]) -> Resource:
+    spec = _parsed(RunSpec, fields)
+    check_run(spec)
+    return _given(spec)
+
+
+def _alias(name: str) -> str:
+    field = SystemSpec.model_fields.get(name)
+    return (field and field.alias) or name
+
+
+def _parsed(model: type[_Spec], fields: Mapping[str, Any]) -> _Spec:
+    try:
+        return model.model_validate({k: v for k, v in fields.items() if v is not None}, extra="forbid")
+    except ValidationError as error:
+        raise InvalidSpec(describe(error, under="spec")) from None
+
+
+def _given(spec: Model) -> Resource:
+    return spec.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)

@@ -1,0 +1,239 @@
+"""Asks things of TPUSystems, and waits for the operator's answer."""
+
+import secrets
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tpusystem.api.common import StackGroup
+from tpusystem.api.system import TPUSystem
+from tpusystem.api.system_spec import State
+from tpusystem.api.system_status import Phase
+from tpusystem.client.errors import ClusterWarning, Conflict, NotFound, SystemFailed, WaitTimeout
+from tpusystem.client.kinds import RUNS, SYSTEMS
+from tpusystem.client.pieces import owned_by
+from tpusystem.client.server import Resource, Server
+from tpusystem.client.specs import system_changes, system_spec
+from tpusystem.client.watch import watch
+from tpusystem.model import labels
+from tpusystem.model.errors import listed
+from tpusystem.model.topology import Topology
+
+Progress = Callable[[str], None]
+"""Is told what is being waited for, each time that changes."""
+
+UNSEEN = "The operator has not seen it yet. If that lasts, run `kubectl tpu doctor`."
+
+_WITHOUT_WORKERS = (Phase.RELEASED, Phase.SHUTTING_DOWN, Phase.SHUTDOWN, Phase.FAILED)
+
+
+def is_current(system: TPUSystem) -> bool:
+    return system.status.observed_generation == system.metadata.generation
+
+
+def is_live(system: TPUSystem) -> bool:
+    return system.status.holds("Initialized") and system.status.phase not in _WITHOUT_WORKERS
+
+
+def observed_topology(system: TPUSystem) -> Topology:
+    if system.status.topology is None:
+        raise Conflict(
+            f"TPUSystem {system.metadata.name} has no verified topology at present. {situation(system)}"
+        )
+    return Topology.from_status(system.status.to_resource())
+
+
+def situation(system: TPUSystem) -> str:
+    """What the system is doing or waiting for, as a sentence."""
+    status = system.status
+    condition = status.condition(next((k for k in ("Stalled", "UpdatePending") if status.holds(k)), "Ready"))
+    if not (is_current(system) and status.phase and condition):
+        return UNSEEN
+    return f"{status.phase.value}: {condition.message or condition.reason}"
+
+
+class Systems:
+    """The `request_*` methods return the resource as they left it, which the waits start from."""
+
+    def __init__(self, server: Server, namespace: str) -> None:
+        self._server = server
+        self._namespace = namespace
+
+    def find(self, name: str) -> Resource | None:
+        return self._server.find(SYSTEMS.path(self._namespace, name))
+
+    def get(self, name: str) -> Resource:
+        if resource := self.find(name):
+            return resource
+        raise self.missing(name)
+
+    def all(self) -> list[Resource]:
+        return list(self._server.items(SYSTEMS.path(self._namespace)))
+
+    def missing(self, name: str, noun: str = "TPUSystem") -> NotFound:
+        others = [resource["metadata"]["name"] for resource in self.all()]
+        advice = (
+            f"Its systems: {listed(others)}."
+            if others
+            else "Create a system with `kubectl tpu init`, or choose another namespace with -n."
+        )
+        return NotFound(f"There is no {noun} {name} in the namespace {self._namespace}. {advice}")
+
+    def create(
+        self,
+        name: str,
+        spec: Resource,
+        labels: Mapping[str, str] | None = None,
+        owner: Resource | None = None,
+    ) -> Resource:
+        metadata = {
+            "name": name,
+            "labels": labels and dict(labels),
+            "ownerReferences": owner and owned_by(owner),
+        }
+        resource = {
+            "apiVersion": SYSTEMS.api_version,
+            "kind": SYSTEMS.name,
+            "metadata": metadata,
+            "spec": spec,
+        }
+        return self._server.create(SYSTEMS.path(self._namespace), resource)
+
+    def delete(self, name: str) -> None:
+        self._server.delete(SYSTEMS.path(self._namespace, name))
+
+    def request_initialize(
+        self, name: str, fields: Mapping[str, Any], labels: Mapping[str, str] | None = None
+    ) -> Resource:
+        existing = self.find(name)
+        if existing is None:
+            if fields.get("accelerator") is None:
+                raise NotFound(
+                    f"There is no TPUSystem {name} in the namespace {self._namespace}. "
+                    "To create it, give an accelerator and a topology, such as v5e and 4x4."
+                )
+            return self.create(name, system_spec(fields), labels)
+        system = TPUSystem.model_validate(existing)
+        wish = {"state": State.INITIALIZED, "initialize_token": secrets.token_hex(8)}
+        changes = system_changes(system.spec, {**fields, **wish})
+        if labels:
+            merged = {**system.metadata.labels, **labels}
+            changes.append({"op": "add", "path": "/metadata/labels", "value": merged})
+        if is_live(system):
+            message = (
+                f"TPUSystem {name} is already initialized. Initializing it again clears its device memory."
+            )
+            warnings.warn(message, ClusterWarning, stacklevel=3)
+        return self._server.patch(SYSTEMS.path(self._namespace, name), changes)
+
+    def request_shutdown(self, name: str, force: bool) -> Resource:
+        status = TPUSystem.model_validate(self.get(name)).status
+        if run := status.active_run:
+            if not force:
+                raise Conflict(
+                    f"TPUSystem {name} is running {run.name}. "
+                    "Wait for that to end, or shut down with --force, which cancels it."
+                )
+            # A shutdown alone would only put the run back in the queue.
+            self._server.patch(RUNS.path(self._namespace, run.name), {"spec": {"cancel": True}})
+        if not status.verified_epoch:
+            warnings.warn(f"TPUSystem {name} was never initialized.", ClusterWarning, stacklevel=3)
+        return self._server.patch(SYSTEMS.path(self._namespace, name), {"spec": {"state": State.SHUTDOWN}})
+
+    def wait_until_ready(self, start: Resource, timeout: float | None, progress: Progress | None) -> Resource:
+        def ready(system: TPUSystem) -> bool:
+            status = system.status
+            if status.holds("Stalled"):
+                raise SystemFailed(
+                    f"TPUSystem {system.metadata.name} cannot become ready. {situation(system)}"
+                )
+            if not status.holds("Ready") or status.holds("UpdatePending"):
+                return False
+            acted_on = status.initialize_token == system.spec.initialize_token
+            if status.phase is Phase.SHUTDOWN and (acted_on or system.spec.state is State.SHUTDOWN):
+                raise Conflict(f"TPUSystem {system.metadata.name} did not stay up. {situation(system)}")
+            return acted_on and status.phase in (Phase.READY, Phase.RELEASED)
+
+        return self._wait(start, "to be ready", ready, situation, timeout, progress)
+
+    def wait_until_shut_down(
+        self, start: Resource, timeout: float | None, progress: Progress | None
+    ) -> Resource:
+        def down(system: TPUSystem) -> bool:
+            if system.spec.state is not State.SHUTDOWN:
+                raise Conflict(f"TPUSystem {system.metadata.name} was initialized again while it shut down.")
+            return system.status.phase is Phase.SHUTDOWN
+
+        return self._wait(start, "to shut down", down, situation, timeout, progress)
+
+    def wait_until_stalled(self, name: str) -> Resource:
+        return self._wait(
+            self.get(name), "", lambda system: system.status.holds("Stalled"), situation, None, None
+        )
+
+    def check(self, name: str, timeout: float | None, progress: Progress | None) -> Resource:
+        """Raises `SystemFailed` with the blame if the checks, or anything before them, fail."""
+        start = self._ask(name, labels.CHECK_REQUEST)
+        earlier_failure = TPUSystem.model_validate(start).status.last_failure
+
+        def answered(system: TPUSystem) -> bool:
+            failure = system.status.last_failure
+            if failure and failure != earlier_failure:
+                raise SystemFailed(f"TPUSystem {name} failed ({failure.reason}). {failure.message}")
+            # Someone else's later request replaces ours, and its answer serves as well.
+            return _answers(system, labels.CHECK_REQUEST, system.status.check_request)
+
+        def waiting(system: TPUSystem) -> str:
+            if run := system.status.active_run:
+                return f"The checks wait for the run {run.name} to end."
+            return "The workers are checking their devices." if is_live(system) else situation(system)
+
+        return self._wait(start, "to be checked", answered, waiting, timeout, progress)
+
+    def stacks(self, name: str, timeout: float | None) -> tuple[StackGroup, ...]:
+        def answered(system: TPUSystem) -> bool:
+            stacks = system.status.stacks
+            return _answers(system, labels.STACKS_REQUEST, stacks.request if stacks else None)
+
+        start = self._ask(name, labels.STACKS_REQUEST)
+        end = self._wait(start, "to send its stacks", answered, situation, timeout, None)
+        return tuple(map(StackGroup.model_validate, end["status"]["stacks"].get("groups", ())))
+
+    def _ask(self, name: str, annotation: str) -> Resource:
+        _require_workers(TPUSystem.model_validate(self.get(name)))
+        request = {"metadata": {"annotations": {annotation: secrets.token_hex(8)}}}
+        return self._server.patch(SYSTEMS.path(self._namespace, name), request)
+
+    def _wait(
+        self,
+        start: Resource,
+        goal: str,
+        reached: Callable[[TPUSystem], bool],
+        explain: Callable[[TPUSystem], str],
+        timeout: float | None,
+        progress: Progress | None,
+    ) -> Resource:
+        said = UNSEEN
+        for resource in watch(self._server, SYSTEMS, start, timeout):
+            system = TPUSystem.model_validate(resource)
+            if is_current(system) and reached(system):
+                return resource
+            said, before = explain(system), said
+            if progress and (said != before or resource is start):
+                progress(said)
+        raise WaitTimeout(f"Waited {timeout:g} s for TPUSystem {start['metadata']['name']} {goal}. {said}")
+
+
+def _answers(system: TPUSystem, annotation: str, answered: str | None) -> bool:
+    if answered is not None and answered == system.metadata.annotations.get(annotation):
+        return True
+    _require_workers(system)
+    return False
+
+
+def _require_workers(system: TPUSystem) -> None:
+    name, status = system.metadata.name, system.status
+    if status.phase in _WITHOUT_WORKERS and is_current(system):
+        raise Conflict(
+            f"TPUSystem {name} has no workers; `kubectl tpu init {name}` starts them. {situation(system)}"
+        )

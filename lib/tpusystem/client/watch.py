@@ -1,0 +1,64 @@
+"""Every state of one resource, through dropped connections and restarts of the API server."""
+
+import json
+import math
+import time
+from collections.abc import Iterator
+
+from tpusystem.client.errors import NotFound, Unreachable
+from tpusystem.client.hangup import Hangup
+from tpusystem.client.kinds import Kind
+from tpusystem.client.server import Resource, Server
+
+# A connection can go deaf without an error, so none is trusted for longer than this.
+_WATCH_SECONDS = 120
+_LONGEST_OUTAGE_SECONDS = 600
+_PAUSE_SECONDS = 1
+
+
+def watch(
+    server: Server, kind: Kind, resource: Resource, timeout: float | None = None, hangup: Hangup | None = None
+) -> Iterator[Resource]:
+    """Yields `resource` and its later states, until the timeout. Raises `NotFound` once it is deleted."""
+    metadata = resource["metadata"]
+    path, selector = kind.path(metadata["namespace"]), f"metadata.name={metadata['name']}"
+    deleted = NotFound(f"{kind.name} {metadata['name']} was deleted.")
+    hangup = hangup or Hangup()
+    heard = time.monotonic()
+    deadline = heard + (math.inf if timeout is None else timeout)
+    version = metadata["resourceVersion"]
+    yield resource
+    while (left := deadline - time.monotonic()) > 0 and not hangup.happened.is_set():
+        try:
+            if version is None:
+                listing = server.get(path, fieldSelector=selector)
+                heard, version = time.monotonic(), listing["metadata"]["resourceVersion"]
+                if [item["metadata"]["uid"] for item in listing["items"]] != [metadata["uid"]]:
+                    raise deleted
+                yield listing["items"][0]
+            for event in _events(server, path, selector, version, left, hangup):
+                heard = time.monotonic()
+                if event["type"] == "DELETED":
+                    raise deleted
+                yield event["object"]
+        except Unreachable:
+            if time.monotonic() - heard > _LONGEST_OUTAGE_SECONDS:
+                raise
+            hangup.happened.wait(min(_PAUSE_SECONDS, deadline - time.monotonic()))
+        version = None
+
+
+def _events(
+    server: Server, path: str, selector: str, version: str, seconds: float, hangup: Hangup
+) -> Iterator[Resource]:
+    query = {
+        "watch": "true",
+        "fieldSelector": selector,
+        "resourceVersion": version,
+        "timeoutSeconds": math.ceil(min(seconds, _WATCH_SECONDS)),
+    }
+    for batch in server.lines(path, query, silence=min(seconds, _WATCH_SECONDS + 10), hangup=hangup):
+        for event in map(json.loads, batch):
+            if event["type"] == "ERROR":  # The version is too old to go on from.
+                return
+            yield event
