@@ -1,0 +1,157 @@
+"""Stays with a run: prints its output and what becomes of it, and turns its end into an exit code."""
+
+import itertools
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from typing import Any
+
+from tpusystem.api.run import RunPhase, RunStatus, TPURun
+from tpusystem.api.system_spec import SystemSpec
+from tpusystem.api.validation import check_system
+from tpusystem.client.errors import ClusterError
+from tpusystem.client.following import Gap
+from tpusystem.client.pod_log import OutputLine
+from tpusystem.client.run import Run, situation
+from tpusystem.client.workers import Selection
+from tpusystem_cli import terminal
+from tpusystem_cli.views.run import show_evidence
+
+INTERRUPTED = 128 + signal.SIGINT
+_PIPE_CLOSED = 141
+# Nearly every run is queued for an instant, which is not worth a line.
+_NOTICEABLE_WAIT_SECONDS = 1
+
+
+def exit_code(status: RunStatus) -> int:
+    if status.phase is RunPhase.SUCCEEDED:
+        return 0
+    code = (status.exit_code or 0) % 256
+    return code or (INTERRUPTED if status.phase is RunPhase.CANCELLED else 1)
+
+
+def select_workers(text: str | None, system: Mapping[str, Any] | None) -> Selection | None:
+    """Reads --workers, and checks it against the system's spec if there still is one."""
+    if text is None:
+        return None
+    selection = Selection.parse(text)
+    if system:
+        spec = SystemSpec.model_validate(system)
+        selection.check(spec.slices, check_system(spec).hosts)
+    return selection
+
+
+class Attachment:
+    def __init__(self, run: Run, workers: Selection | None, output_to_stderr: bool = False) -> None:
+        self._run = run
+        self._workers = workers
+        self._stdout = sys.stderr if output_to_stderr else sys.stdout
+        self._heard: set[tuple[int, str]] = set()
+        self._waiting: threading.Timer | None = None
+        self._why_waiting = self._said = ""
+        self._attempt = 0
+
+    def show(self, follow: bool = True) -> RunStatus:
+        """Returns the last status, which with `follow` is the final one."""
+        status = RunStatus()
+        try:
+            with closing(self._run.events(self._workers, follow)) as events:
+                for event in events:
+                    if isinstance(event, TPURun):
+                        status = event.status
+                        self._note_status(status)
+                    elif isinstance(event, Gap):
+                        terminal.warn(event.message)
+                    else:
+                        self._print(event)
+        finally:
+            self._stop_waiting()
+        if not status.finished and status.phase is not RunPhase.RUNNING:
+            terminal.note(situation(status))
+        return status
+
+    def _print(self, lines: list[OutputLine]) -> None:
+        self._heard.add((lines[-1].attempt, lines[-1].pod))
+        for is_error, group in itertools.groupby(lines, lambda line: line.is_error):
+            stream = sys.stderr if is_error else self._stdout
+            for line in group:
+                prefix = "" if line.worker is None else f"[{line.worker}] "
+                stream.write(f"{prefix}{terminal.program_output(line.text, stream)}\n")
+            stream.flush()
+
+    def _note_status(self, status: RunStatus) -> None:
+        if status.phase in (None, RunPhase.QUEUED):
+            self._why_waiting = situation(status)
+            self._announce_wait()
+            return
+        self._stop_waiting()
+        if status.finished:
+            self._note_end(status)
+        elif status.attempt > max(self._attempt, 1):
+            cause = f" {status.failure.message}" if status.failure else ""
+            terminal.note(f"Attempt {status.attempt} of {self._run.name} has started.{cause}")
+        self._attempt = status.attempt
+
+    def _announce_wait(self) -> None:
+        """Says the latest reason, at most once a second."""
+        if self._waiting is None or not self._waiting.is_alive():
+            self._waiting = threading.Timer(_NOTICEABLE_WAIT_SECONDS, self._say_why_waiting)
+            self._waiting.daemon = True
+            self._waiting.start()
+
+    def _say_why_waiting(self) -> None:
+        if self._why_waiting != self._said:
+            self._said = self._why_waiting
+            terminal.note(self._said)
+
+    def _stop_waiting(self) -> None:
+        if self._waiting:
+            self._waiting.cancel()
+        self._waiting, self._said = None, ""
+
+    def _note_end(self, status: RunStatus) -> None:
+        if status.warning:
+            terminal.warn(status.warning)
+        if status.phase is RunPhase.CANCELLED:
+            terminal.note(f"TPURun {self._run.name} was cancelled.")
+        elif status.phase is RunPhase.FAILED:
+            if failure := status.failure:
+                streamed = (failure.attempt, failure.pod) in self._heard
+                show_evidence(failure, terminal.note, with_output=not streamed)
+            terminal.error(f"TPURun {self._run.name} failed. {status.message or status.reason}")
+
+
+@contextmanager
+def cancelling_on_interrupt(run: Run) -> Iterator[None]:
+    """The first Ctrl-C cancels the run and keeps listening. A second one, or a closed pipe, detaches."""
+
+    def cancel() -> None:
+        try:
+            run.cancel()
+            terminal.note(f"Cancelling {run.name}. Press Ctrl-C again to stop waiting for that.")
+        except ClusterError as error:
+            terminal.error(f"TPURun {run.name} could not be cancelled. {error}")
+
+    # The handler may interrupt a write or a request, so it leaves both to a thread.
+    canceller = threading.Thread(target=cancel)
+
+    def on_interrupt(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        canceller.start()
+
+    before = signal.signal(signal.SIGINT, on_interrupt)
+    try:
+        yield
+    except (KeyboardInterrupt, BrokenPipeError) as cause:
+        with suppress(BrokenPipeError):
+            terminal.note(f"Detached from {run.name}. To go back: kubectl tpu logs -f {run.name}")
+        if isinstance(cause, BrokenPipeError):
+            # Python flushes once more as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(_PIPE_CLOSED)
+        raise
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -1,0 +1,54 @@
+"""`tpusystem doctor`."""
+
+import typer
+
+from tpusystem.client.connection import connect
+from tpusystem.model.errors import listed
+from tpusystem_cli import terminal
+from tpusystem_cli.diagnosis import NOT_SUPPORTED, Verdict, diagnose
+from tpusystem_cli.formats import emit
+from tpusystem_cli.options import (
+    Context,
+    Kubeconfig,
+    Namespace,
+    Output,
+)
+from tpusystem_cli.pools import Pool
+from tpusystem_cli.terminal import Cell, Styled
+
+_COLOURS = {Verdict.OK: "green", Verdict.WARNING: "yellow", Verdict.PROBLEM: "red"}
+
+
+def doctor(
+    output: Output = None,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Check the CRDs, the operator and your permissions, and list the TPU pools."""
+    diagnosis = diagnose(connect(namespace, context=context, kubeconfig=kubeconfig))
+    if output:
+        emit(diagnosis.to_data(), output)
+    else:
+        terminal.table(
+            (Styled(finding.verdict.value, _COLOURS[finding.verdict]), finding.subject, finding.message)
+            for finding in diagnosis.findings
+        )
+        if diagnosis.pools:
+            terminal.say()
+            headings = ["POOL", "ACCELERATOR", "TOPOLOGY", "NODES", "WHOLE", "HELD BY"]
+            terminal.table(map(_row, diagnosis.pools), headings)
+        terminal.say(f"\nNot supported yet: {listed(NOT_SUPPORTED)}.")
+    if any(finding.verdict is Verdict.PROBLEM for finding in diagnosis.findings):
+        raise typer.Exit(1)
+
+
+def _row(pool: Pool) -> list[Cell]:
+    return [
+        pool.name,
+        pool.accelerator,
+        pool.topology,
+        f"{pool.usable_nodes}/{pool.needed_nodes or pool.nodes}",
+        "yes" if pool.whole else Styled("no", "yellow"),
+        listed(pool.held_by, limit=3) or "-",
+    ]

@@ -1,0 +1,73 @@
+"""`tpusystem init`."""
+
+from typing import Annotated
+
+import typer
+
+from tpusystem.api.system import TPUSystem
+from tpusystem.api.system_spec import AfterChecks
+from tpusystem.client.connection import connect
+from tpusystem_cli import system_options, terminal
+from tpusystem_cli.formats import emit
+from tpusystem_cli.options import (
+    Context,
+    Kubeconfig,
+    Namespace,
+    Output,
+    SystemName,
+    Timeout,
+    Wait,
+    duration,
+)
+from tpusystem_cli.progress import progress
+from tpusystem_cli.views.system import summary
+
+
+def init(
+    ctx: typer.Context,
+    name: SystemName,
+    accelerator: system_options.Accelerator = None,
+    topology: system_options.Topology = None,
+    chips_per_host: system_options.ChipsPerHost = None,
+    slices: system_options.Slices = None,
+    node_pools: system_options.NodePools = None,
+    platform: system_options.PlatformChoice = None,
+    image: system_options.Image = None,
+    python: system_options.Python = None,
+    compilation_cache: system_options.CompilationCache = None,
+    template: system_options.Template = None,
+    queue: system_options.Queue = None,
+    idle_shutdown_seconds: Annotated[
+        int | None,
+        duration("--idle-shutdown", "Free the nodes after this long without a run.", system_options.PANEL),
+    ] = None,
+    release: Annotated[
+        bool | None,
+        typer.Option(
+            "--release/--hold",
+            help="Free the nodes once the checks have passed, or keep them (the default).",
+            rich_help_panel=system_options.PANEL,
+        ),
+    ] = None,
+    wait: Wait = True,
+    timeout: Timeout = None,
+    output: Output = None,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Create a system or initialize it again, and wait until it has passed its checks."""
+    fields = system_options.system_fields(ctx.params)
+    if release is not None:
+        fields["after_checks"] = AfterChecks.RELEASE if release else AfterChecks.HOLD
+    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    resource = client.systems.request_initialize(name, fields, system_options.system_labels(queue))
+    if wait:
+        with progress(f"TPUSystem {name} carries on. To stop it: kubectl tpu shutdown {name}") as show:
+            resource = client.systems.wait_until_ready(resource, timeout, show)
+    if output:
+        emit(resource, output)
+    else:
+        terminal.say(
+            summary(TPUSystem.model_validate(resource)) if wait else f"TPUSystem {name} is initializing."
+        )

@@ -1,0 +1,49 @@
+"""`tpusystem stacks`."""
+
+from tpusystem.api.common import StackGroup
+from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.client.connection import Client, connect
+from tpusystem.client.errors import Conflict
+from tpusystem.client.run import situation
+from tpusystem_cli import terminal
+from tpusystem_cli.formats import emit
+from tpusystem_cli.options import (
+    Context,
+    Kubeconfig,
+    Namespace,
+    Output,
+    RunOrSystemName,
+    Timeout,
+)
+from tpusystem_cli.views.run import show_stacks
+
+
+def stacks(
+    name: RunOrSystemName,
+    timeout: Timeout = 60,
+    output: Output = None,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Print every worker's Python stack, equal ones together."""
+    groups = _collect(connect(namespace, context=context, kubeconfig=kubeconfig), name, timeout)
+    if output:
+        emit([group.to_resource() for group in groups], output)
+    elif groups:
+        show_stacks(groups)
+    else:
+        terminal.note("No worker has a Python process at the moment.")
+
+
+def _collect(client: Client, name: str, timeout: int | None) -> tuple[StackGroup, ...]:
+    run = client.runs.find(name)
+    if run is None:
+        return client.stacks(name, timeout=timeout)
+    status = TPURun.model_validate(run.resource).status
+    if status.phase is RunPhase.RUNNING:
+        return client.stacks(run.system, timeout=timeout)
+    if status.failure and status.failure.stacks:
+        terminal.note(f"These were saved when attempt {status.failure.attempt} stalled.")
+        return status.failure.stacks
+    raise Conflict(f"TPURun {name} is not running, so it has no stacks. {situation(status)}")

@@ -1,0 +1,86 @@
+"""`tpusystem status`."""
+
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from tpusystem.api.run import TPURun
+from tpusystem.api.system import TPUSystem
+from tpusystem.client.connection import Client, connect
+from tpusystem.client.errors import Forbidden
+from tpusystem.client.kinds import SYSTEMS
+from tpusystem_cli import terminal
+from tpusystem_cli.completion import run_and_system_names
+from tpusystem_cli.formats import emit
+from tpusystem_cli.options import (
+    Context,
+    Format,
+    Kubeconfig,
+    Namespace,
+    Output,
+)
+from tpusystem_cli.views.run import show_run, show_runs
+from tpusystem_cli.views.system import SHOWN_WORKERS, show_system, show_systems
+
+_RECENT_RUNS = 5
+
+
+def status(
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="NAME",
+            help="A system or a run. By default, all systems.",
+            autocompletion=run_and_system_names,
+        ),
+    ] = None,
+    all_namespaces: Annotated[
+        bool, typer.Option("--all-namespaces", "-A", help="List the systems of every namespace.")
+    ] = False,
+    all_workers: Annotated[
+        bool, typer.Option("--all-workers", help=f"List every worker, not only {SHOWN_WORKERS}.")
+    ] = False,
+    output: Output = None,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """List the systems, or show one with its workers, checks, last failure and runs."""
+    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    if name is None:
+        _list(client, all_namespaces, output)
+        return
+    system = client.systems.find(name)
+    run = None if system else client.runs.find(name)
+    resource = run.resource if run else system
+    if resource is None:
+        raise client.systems.missing(name, "TPUSystem or TPURun")
+    if output:
+        emit(resource, output)
+    elif run:
+        show_run(TPURun.model_validate(resource))
+    else:
+        show_system(TPUSystem.model_validate(resource), all_workers)
+        with suppress(Forbidden):
+            _show_recent_runs(client, name)
+
+
+def _list(client: Client, everywhere: bool, output: Format | None) -> None:
+    resources = list(client.server.items(SYSTEMS.path(None if everywhere else client.namespace)))
+    if output:
+        emit({"apiVersion": "v1", "kind": "List", "items": resources}, output)
+    elif resources:
+        show_systems(list(map(TPUSystem.model_validate, resources)), with_namespace=everywhere)
+    else:
+        where = "the cluster" if everywhere else f"the namespace {client.namespace}"
+        terminal.note(f"There are no systems in {where}. Create one with `kubectl tpu init`.")
+
+
+def _show_recent_runs(client: Client, system: str) -> None:
+    runs = list(map(TPURun.model_validate, client.runs.of_system(system)))
+    if runs:
+        terminal.say()
+        show_runs(runs[-_RECENT_RUNS:])
+    if len(runs) > _RECENT_RUNS:
+        terminal.say(f"... and {len(runs) - _RECENT_RUNS:,} earlier. `kubectl get tpuruns` lists them.")

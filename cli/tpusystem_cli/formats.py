@@ -1,0 +1,28 @@
+"""Writes for programs: `-o json` and `-o yaml`. Both escape control characters."""
+
+import json
+import sys
+
+import yaml
+
+from tpusystem_cli.options import Format
+
+
+def dump(data: object, output: Format) -> str:
+    if output is Format.JSON:
+        return json.dumps(data, indent=2) + "\n"
+    # Going through JSON turns tuples into lists, and leaves nothing shared that would become an alias.
+    return yaml.dump(json.loads(json.dumps(data)), Dumper=yaml.CSafeDumper, sort_keys=False)
+
+
+def emit(data: object, output: Format) -> None:
+    sys.stdout.write(dump(_without_managed_fields(data), output))
+    sys.stdout.flush()
+
+
+def _without_managed_fields(data: object) -> object:
+    if isinstance(data, dict) and "metadata" in data:
+        return {**data, "metadata": {k: v for k, v in data["metadata"].items() if k != "managedFields"}}
+    if isinstance(data, dict) and "items" in data:
+        return {**data, "items": list(map(_without_managed_fields, data["items"]))}
+    return data

@@ -1,0 +1,100 @@
+"""The entry point of `tpusystem` and `kubectl tpu`. It imports only the command that is asked for."""
+
+import importlib
+import io
+import logging
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from tpusystem.client.errors import ClusterError
+from tpusystem.model.errors import InvalidSpec
+from tpusystem.model.hosts import TopologyError
+from tpusystem_cli import terminal
+from tpusystem_cli.options import Context, Kubeconfig, Namespace, Output
+
+COMMANDS = {
+    "Systems": ("init", "status", "topology", "check", "shutdown"),
+    "Runs": ("run", "logs", "cancel", "stacks"),
+    "The cluster": ("doctor", "report"),
+    "Without a cluster": ("plan", "demo", "sandbox"),
+}
+_PANELS = {name: panel for panel, names in COMMANDS.items() for name in names}
+
+
+class _LazyCommands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_PANELS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        # After a typo, all are loaded so that the nearest can be suggested.
+        for name in [cmd_name] if cmd_name in _PANELS else _PANELS:
+            if name not in self.commands:
+                command: Any = typer.main.get_command(_commands_of(name))
+                command.name, command.rich_help_panel = name, _PANELS[name]
+                self.commands[name] = command
+        return self.commands.get(cmd_name)
+
+
+def _commands_of(name: str) -> typer.Typer:
+    module = importlib.import_module(f"tpusystem_cli.commands.{name}")
+    holder = typer.Typer(add_completion=False)
+    if hasattr(module, "app"):
+        holder = typer.Typer(add_completion=False, help=module.app.info.help, no_args_is_help=True)
+        holder.add_typer(module.app)
+    else:
+        holder.command(cls=getattr(module, "Parser", None))(getattr(module, name))
+    return holder
+
+
+app = typer.Typer(
+    cls=_LazyCommands,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"tpusystem {version('tpusystem')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    ctx: typer.Context,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+    output: Output = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Bring up TPU slices on Kubernetes, prove that they work, and run programs on them."""
+    given = {"namespace": namespace, "context": context, "kubeconfig": kubeconfig, "output": output}
+    ctx.default_map = {str(ctx.invoked_subcommand): {key: value for key, value in given.items() if value}}
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
+    # The Kubernetes library reports a failed credential plugin only by logging it.
+    logging.basicConfig(level=logging.ERROR, format="Warning: %(message)s")
+    try:
+        app()
+    except (ClusterError, InvalidSpec, TopologyError) as error:
+        terminal.error(str(error))
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""Options and arguments that several commands share."""
+
+import re
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tpusystem_cli.completion import run_and_system_names, system_names
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_CLUSTER = "Cluster"
+
+
+class Format(str, Enum):
+    JSON = "json"
+    YAML = "yaml"
+
+
+def seconds(text: str | int) -> int:
+    """Reads 90, 30s, 10m, 1h30m or 2d."""
+    spelled = f"{text}s" if str(text).isdecimal() else str(text).lower()
+    if not re.fullmatch(r"([0-9]{1,9}[dhms])+", spelled):
+        raise typer.BadParameter(f"{text!r} is not a duration. Write seconds, or 30s, 10m, 1h30m or 2d.")
+    return sum(int(number) * _UNITS[unit] for number, unit in re.findall("([0-9]+)(.)", spelled))
+
+
+def duration(name: str, help: str, panel: str | None = None) -> object:
+    return typer.Option(name, parser=seconds, metavar="DURATION", help=help, rich_help_panel=panel)
+
+
+Namespace = Annotated[
+    str | None,
+    typer.Option("--namespace", "-n", help="By default, the context's.", rich_help_panel=_CLUSTER),
+]
+Context = Annotated[
+    str | None, typer.Option("--context", help="By default, the current one.", rich_help_panel=_CLUSTER)
+]
+Kubeconfig = Annotated[
+    Path | None,
+    typer.Option("--kubeconfig", help="By default, $KUBECONFIG or ~/.kube/config.", rich_help_panel=_CLUSTER),
+]
+Output = Annotated[
+    Format | None, typer.Option("--output", "-o", case_sensitive=False, help="Print data for programs.")
+]
+Timeout = Annotated[int | None, duration("--timeout", "Stop waiting after this long, such as 10m.")]
+Wait = Annotated[bool, typer.Option(help="Wait until it is done.")]
+Workers = Annotated[
+    str | None,
+    typer.Option(
+        "--workers",
+        metavar="all|IDS",
+        help="Whose output to show: all, or ids such as 0,2-3. By default, that of JAX process 0.",
+    ),
+]
+
+SystemName = Annotated[str, typer.Argument(metavar="NAME", help="The system.", autocompletion=system_names)]
+RunOrSystemName = Annotated[
+    str,
+    typer.Argument(
+        metavar="NAME",
+        help="A run, or a system for its active or latest run.",
+        autocompletion=run_and_system_names,
+    ),
+]

@@ -1,0 +1,43 @@
+"""Shows what a command is waiting for."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.status import Status
+from rich.text import Text
+
+from tpusystem_cli import terminal
+
+
+@contextmanager
+def progress(if_interrupted: str | None = None) -> Iterator[Callable[[str], None]]:
+    """On a terminal, one live line that leaves a trace of each phase. Elsewhere, a line a change."""
+    try:
+        if sys.stderr.isatty():
+            with _live() as show:
+                yield show
+        else:
+            yield terminal.note
+    except KeyboardInterrupt:
+        if if_interrupted:
+            terminal.note(if_interrupted)
+        raise
+
+
+@contextmanager
+def _live() -> Iterator[Callable[[str], None]]:
+    console, started, shown = Console(stderr=True), time.monotonic(), ""
+
+    def show(message: str) -> None:
+        nonlocal shown
+        phase, colon, _ = shown.partition(": ")
+        if colon and not message.startswith(phase):
+            console.print(Text(f"{time.monotonic() - started:5.1f}s  {shown}", style="dim"))
+        shown = terminal.printable(message)
+        spinner.update(Text(shown))
+
+    with Status("", console=console) as spinner:
+        yield show

@@ -1,0 +1,66 @@
+"""The options that describe a system, for `init` and `run --rm`. Each is named after its field."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tpusystem.api.system_spec import Platform, SystemSpec
+from tpusystem.model.catalog import GENERATIONS
+from tpusystem.model.errors import InvalidSpec
+from tpusystem_cli.documents import read_documents
+
+PANEL = "The system"
+
+_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+
+
+def _option(name: str, help: str, **more: Any) -> object:
+    return typer.Option(name, help=help, rich_help_panel=PANEL, **more)
+
+
+Accelerator = Annotated[
+    str | None,
+    _option(
+        "--accelerator",
+        "v4, v5e, v5p, v6e or tpu7x, or a size such as v5litepod-16.",
+        autocompletion=lambda: [generation.name for generation in GENERATIONS],
+    ),
+]
+Topology = Annotated[str | None, _option("--topology", "One slice's chips, such as 4x4 or 2x2x4.")]
+ChipsPerHost = Annotated[int | None, _option("--chips-per-host", "For 2x4 only: 4 or 8.")]
+Slices = Annotated[int | None, _option("--slices", "How many slices form the one JAX world.")]
+NodePools = Annotated[list[str] | None, _option("--node-pool", "Use only this pool. Repeatable.")]
+PlatformChoice = Annotated[
+    Platform | None,
+    _option("--platform", "cpu: ordinary nodes stand in for the shape.", case_sensitive=False),
+]
+Image = Annotated[str | None, _option("--image", "Any image with Python 3.10 or later and JAX.")]
+Python = Annotated[str | None, _option("--python", "The interpreter in that image.")]
+CompilationCache = Annotated[
+    str | None, _option("--compilation-cache", "A folder or gs:// URL that all hosts share.")
+]
+Template = Annotated[
+    Path | None, _option("--template", "A YAML file with a pod template, for volumes, Secrets and selectors.")
+]
+Queue = Annotated[str | None, _option("--queue", "A Kueue queue to wait in.")]
+
+
+def system_fields(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The spec's fields among a command's arguments, as far as they were given."""
+    fields = {
+        name: value
+        for name, value in arguments.items()
+        if name in SystemSpec.model_fields and value not in (None, (), [])
+    }
+    if "template" in fields:
+        documents = read_documents(Path(fields["template"]))
+        if len(documents) != 1:
+            raise InvalidSpec(f"{fields['template']} has {len(documents)} documents. Give one pod template.")
+        fields["template"] = documents[0]
+    return fields
+
+
+def system_labels(queue: str | None) -> dict[str, str] | None:
+    return {_QUEUE_LABEL: queue} if queue else None

@@ -1,0 +1,110 @@
+"""Writes for people. All text passes `printable`, because much of it comes from workers and resources.
+
+Results go to standard output; progress, warnings and errors go to standard error.
+"""
+
+import os
+import re
+import sys
+import textwrap
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TextIO
+
+import typer
+
+_COLOUR = r"\x1b\[[0-9;:]*m"
+_ESCAPE_SEQUENCE = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)"
+# Control characters but for tab, newline and return; and the marks that reverse the direction of text.
+_CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+
+
+@dataclass(frozen=True)
+class Styled:
+    text: str
+    colour: str | None = None
+    bold: bool = False
+
+
+Cell = str | Styled
+
+
+def printable(text: str) -> str:
+    """The text without colours, and with every other control character spelled out."""
+    plain = re.sub(_COLOUR, "", text).replace("\r\n", "\n").replace("\r", "\n")
+    return re.sub(_CONTROL, lambda match: ascii(match[0])[1:-1], plain)
+
+
+def program_output(text: str, stream: TextIO) -> str:
+    """A pipe gets a program's line as it is. A terminal keeps its colours, but takes no orders from it."""
+    if not stream.isatty():
+        return text
+    keep = _has_colour(stream)
+    kept = re.sub(f"({_COLOUR})|{_ESCAPE_SEQUENCE}|{_CONTROL}", r"\1" if keep else "", text)
+    return f"{kept}\x1b[0m" if "\x1b" in kept else kept
+
+
+def say(*parts: Cell) -> None:
+    _write(sys.stdout, parts)
+
+
+def note(*parts: Cell) -> None:
+    _write(sys.stderr, parts)
+
+
+def warn(message: str) -> None:
+    note(Styled("Warning: ", "yellow"), message)
+
+
+def error(message: str) -> None:
+    note(Styled("Error: ", "red"), message)
+
+
+def quote(text: str) -> str:
+    """Sets someone else's lines apart, so that none can pass for ours."""
+    return textwrap.indent(printable(text).rstrip("\n"), "  | ", lambda _: True)
+
+
+def table(rows: Iterable[Sequence[Cell]], headings: Sequence[str] = (), indent: str = "") -> None:
+    """Aligned columns as kubectl prints them: one line a row and nothing cut, so that grep and awk work."""
+    lines = [[Styled(heading, bold=True) for heading in headings]] if headings else []
+    lines += ([_one_line(cell) for cell in row] for row in rows)
+    widths = [max(len(cell.text) for cell in column) for column in zip(*lines, strict=True)]
+    for line in lines:
+        while line and not line[-1].text:
+            line.pop()
+        gaps = [" " * (width - len(cell.text) + 2) for cell, width in zip(line[:-1], widths, strict=False)]
+        say(indent, *(part for pair in zip(line, [*gaps, ""], strict=False) for part in pair))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def age(moment: float) -> str:
+    elapsed = max(0, time.time() - moment)
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
+        if elapsed >= 2 * length:
+            return f"{elapsed // length:.0f}{unit}"
+    return f"{elapsed:.0f}s"
+
+
+def _one_line(cell: Cell) -> Styled:
+    styled = Styled(cell) if isinstance(cell, str) else cell
+    return Styled(" ".join(printable(styled.text).split()), styled.colour, styled.bold)
+
+
+def _has_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def _write(stream: TextIO, parts: Iterable[Cell]) -> None:
+    def render(part: Cell) -> str:
+        if isinstance(part, str):
+            return printable(part)
+        text = printable(part.text)
+        wanted = (part.colour or part.bold) and _has_colour(stream)
+        return typer.style(text, fg=part.colour, bold=part.bold or None) if wanted else text
+
+    print("".join(map(render, parts)), file=stream, flush=True)

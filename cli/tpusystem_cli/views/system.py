@@ -1,0 +1,172 @@
+"""Systems as a list, and one system on about a screen however many hosts it has."""
+
+from collections.abc import Iterator, Sequence
+
+from tpusystem.api.common import Culprit
+from tpusystem.api.system import TPUSystem
+from tpusystem.api.system_status import CheckResult, Failure, SystemStatus, Worker
+from tpusystem.client.systems import UNSEEN, is_current, situation
+from tpusystem.client.workers import worker_name
+from tpusystem.model.errors import listed
+from tpusystem_cli import terminal
+from tpusystem_cli.terminal import Cell, Styled, age, say, table
+from tpusystem_cli.views.phases import phase_cell
+from tpusystem_cli.views.topology import replication_rows, shape_name, size, topology_rows
+
+SHOWN_WORKERS = 16
+
+
+def show_systems(systems: Sequence[TPUSystem], with_namespace: bool) -> None:
+    first = 0 if with_namespace else 1
+    headings = ["NAMESPACE", "NAME", "ACCELERATOR", "TOPOLOGY", "HOSTS", "PHASE", "RUN", "AGE", "NOTE"]
+    table((_row(system)[first:] for system in systems), headings[first:])
+
+
+def _row(system: TPUSystem) -> list[Cell]:
+    status, shape = system.status, system.status.shape or system.spec
+    settled = is_current(system) and status.holds("Ready") and not status.holds("UpdatePending")
+    return [
+        system.metadata.namespace,
+        system.metadata.name,
+        shape.accelerator,
+        (shape.topology or "-") + (f"*{shape.slices}" if shape.slices > 1 else ""),
+        status.hosts_ready or "-",
+        phase_cell(status.phase),
+        status.active_run.name if status.active_run else "-",
+        age(system.metadata.creation_timestamp),
+        _ill_health(status) or "" if settled else _reason(system),
+    ]
+
+
+def summary(system: TPUSystem) -> str:
+    """One sentence about a system that has passed its checks."""
+    status = system.status
+    if not (status.phase and status.shape and status.topology):
+        return situation(system)
+    simulated = " The chips are simulated by CPU devices." if status.simulated else ""
+    return (
+        f"TPUSystem {system.metadata.name} is {status.phase.value}: "
+        f"{shape_name(status.shape)}, {size(status.topology)}.{simulated}"
+    )
+
+
+def show_system(system: TPUSystem, all_workers: bool = False) -> None:
+    status = system.status
+    say(Styled(f"TPUSystem {system.metadata.name}", bold=True), "  ", phase_cell(status.phase))
+    table(_facts(system), indent="  ")
+    _show_workers(status, all_workers)
+    if status.checks:
+        say()
+        show_checks(status)
+    if status.last_failure:
+        say()
+        _show_failure(status.last_failure, status)
+
+
+def show_checks(status: SystemStatus) -> None:
+    def rate(check: CheckResult, value: float | None) -> str:
+        return "-" if value is None else f"{value:,.{0 if value >= 100 else 2}f} {check.unit or ''}"
+
+    rows: list[list[Cell]] = [
+        [
+            check.name,
+            Styled("passed", "green") if check.passed else Styled("FAILED", "red"),
+            rate(check, check.median),
+            rate(check, check.lowest),
+            Styled(listed(_named(culprit, status) for culprit in check.stragglers or ()) or "-"),
+        ]
+        for check in status.checks or ()
+    ]
+    table(rows, ["CHECK", "RESULT", "MEDIAN", "LOWEST", "STRAGGLERS"])
+
+
+def _reason(system: TPUSystem) -> str:
+    sentence = situation(system)
+    return sentence if sentence == UNSEEN else sentence.partition(": ")[2]
+
+
+def _ill_health(status: SystemStatus) -> str | None:
+    healthy = status.condition("Healthy")
+    return healthy.message if healthy and healthy.status == "False" else None
+
+
+def _facts(system: TPUSystem) -> Iterator[tuple[Cell, Cell]]:
+    status = system.status
+    yield "State", _reason(system)
+    if (trouble := _ill_health(status)) and trouble != _reason(system):
+        yield "Health", Styled(trouble, "yellow")
+    if status.shape:
+        yield "Shape", shape_name(status.shape) + (", simulated by CPU devices" if status.simulated else "")
+    if status.topology:
+        yield from topology_rows(status.topology)
+    if status.replication:
+        yield from replication_rows(status.replication)
+    pools = dict.fromkeys(pool for entry in status.slices or () for pool in entry.node_pools or ())
+    run = status.active_run
+    optional = {
+        "Hosts ready": status.hosts_ready,
+        "Node pools": listed(pools),
+        "Image": status.pods and status.pods.image,
+        "Epoch": status.epoch and str(status.epoch),
+        "Run": run and f"{run.name}, attempt {run.attempt}",
+        "Idle for": status.idle_since and age(status.idle_since),
+    }
+    yield from ((name, str(value)) for name, value in optional.items() if value)
+
+
+def _show_workers(status: SystemStatus, all_workers: bool) -> None:
+    slices = status.slices or ()
+    workers = {
+        (index, worker.id): worker for index, entry in enumerate(slices) for worker in entry.workers or ()
+    }
+    if not workers:
+        return
+    remarks = _remarks(status, workers)
+    # Those with a remark come first in the choice, so that a culprit is never among the hidden.
+    chosen = sorted(
+        sorted(workers, key=lambda key: key not in remarks)[: None if all_workers else SHOWN_WORKERS]
+    )
+    rows: list[list[Cell]] = [
+        [
+            worker_name(*key, len(slices)),
+            "-" if workers[key].process_index is None else str(workers[key].process_index),
+            ",".join(map(str, workers[key].origin or "-")),
+            workers[key].node,
+            workers[key].pod,
+            workers[key].address,
+            Styled(remarks.get(key, ""), "yellow"),
+        ]
+        for key in chosen
+    ]
+    say()
+    table(rows, ["WORKER", "PROCESS", "ORIGIN", "NODE", "POD", "ADDRESS", "NOTE" if remarks else ""])
+    if hidden := len(workers) - len(chosen):
+        say(f"... and {hidden:,} more. --all-workers lists them.")
+
+
+def _remarks(status: SystemStatus, workers: dict[tuple[int, int], Worker]) -> dict[tuple[int, int], str]:
+    blamed = [(culprit, "slow") for check in status.checks or () for culprit in check.stragglers or ()]
+    if failure := status.last_failure:
+        blamed += [(culprit, f"{failure.reason} in epoch {failure.epoch}") for culprit in failure.culprits]
+    return {
+        (culprit.slice, culprit.worker): remark
+        for culprit, remark in blamed
+        # After a move, the worker of that id is another machine.
+        if (worker := workers.get((culprit.slice, culprit.worker))) and culprit.node in (None, worker.node)
+    }
+
+
+def _named(culprit: Culprit, status: SystemStatus) -> str:
+    name = worker_name(culprit.slice, culprit.worker, status.shape.slices if status.shape else 1)
+    return f"worker {name}" + (f" (node {culprit.node})" if culprit.node else "")
+
+
+def _show_failure(failure: Failure, status: SystemStatus) -> None:
+    recovered = status.verified_epoch > failure.epoch
+    when = f" in epoch {failure.epoch}, {age(failure.time)} ago" + (", since recovered" if recovered else "")
+    say(Styled("Last failure: ", bold=True), Styled(failure.reason, "yellow" if recovered else "red"), when)
+    culprits = listed(_named(culprit, status) for culprit in failure.culprits)
+    table([("Cause", failure.message), ("At fault", culprits or "no single worker stands out")], indent="  ")
+    for title, text in (("Its last output", failure.output), ("Its stack", failure.stack)):
+        if text:
+            say(f"  {title}:\n", terminal.quote(text))
