@@ -57,15 +57,20 @@ def read_documents(path: Path) -> list[Any]:
         _Survey().check(content)
         documents = json.loads(json.dumps(list(yaml.load_all(content, _Loader))))
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InvalidSpec(
-            f"{name}{line}: {' '.join(filter(None, [error.problem, error.context]))}."
-        ) from None
+        raise InvalidSpec(f"{name}{_located(error)}") from None
     except yaml.reader.ReaderError as error:
         raise InvalidSpec(f"{name}, byte {error.position}: {error.reason}. Save it as UTF-8 text.") from None
     except (LookupError, TypeError, ValueError) as error:
         raise InvalidSpec(f"{name} holds a value that Kubernetes cannot take: {error}.") from None
     return [without_nulls(document) for document in documents if document is not None]
+
+
+def _located(error: yaml.MarkedYAMLError) -> str:
+    line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+    sentence = f"{line}: {' '.join(filter(None, [error.problem, error.context]))}."
+    if isinstance(error, yaml.scanner.ScannerError | yaml.parser.ParserError):
+        return f"{sentence} Check the indentation and quotes there, and look for tabs and no-break spaces."
+    return sentence
 
 
 @dataclass

@@ -77,8 +77,7 @@ def _tour(sandbox: "Sandbox") -> int:
 
     _step(f"kubectl tpu shutdown {_NAME}")
     with progress() as show:
-        # The system may not have let go of the finished run yet.
-        client.shutdown_system(_NAME, force=True, progress=show)
+        client.shutdown_system(_NAME, progress=show)
     terminal.say(f"TPUSystem {_NAME} is shut down.")
     return code
 

@@ -173,15 +173,16 @@ def run(
     if detach:
         _print_created(started, output)
         return
+    stalled = threading.Event()
     with cancelling_on_interrupt(started):
         if rm:
-            threading.Thread(target=_cancel_if_stalled, args=(client, started), daemon=True).start()
+            threading.Thread(target=_cancel_if_stalled, args=(client, started, stalled), daemon=True).start()
         status = Attachment(started, selection, output_to_stderr=output is not None).show()
     if rm:
         client.runs.remove_own_system(started)
     if output:
         emit(started.resource | {"status": status.to_resource()}, output)
-    raise typer.Exit(exit_code(status))
+    raise typer.Exit(1 if stalled.is_set() else exit_code(status))
 
 
 def _print_created(started: Run, output: Format | None) -> None:
@@ -216,9 +217,10 @@ def _system(client: Client, name: str) -> Resource:
     return client.systems.get(earlier.system if earlier else name)
 
 
-def _cancel_if_stalled(client: Client, started: Run) -> None:
+def _cancel_if_stalled(client: Client, started: Run, stalled: threading.Event) -> None:
     """A run waits for its system to be repaired, but nobody will repair one that was made for it alone."""
     with suppress(ClusterError):
         system = TPUSystem.model_validate(client.systems.wait_until_stalled(started.system))
         terminal.error(f"TPUSystem {started.system} cannot become ready. {situation(system)}")
+        stalled.set()
         started.cancel()

@@ -79,7 +79,7 @@ class Runs:
         return Run(self._server, resource) if resource else None
 
     def of_system(self, system: str) -> list[Resource]:
-        """Oldest first. Creation times are in whole seconds, so ties go by the start, which is finer."""
+        """Oldest first. Creation times are in whole seconds, so ties go by the order of queueing."""
         runs = [
             run for run in self._server.items(RUNS.path(self._namespace)) if run["spec"]["system"] == system
         ]
@@ -87,7 +87,7 @@ class Runs:
             runs,
             key=lambda run: (
                 run["metadata"]["creationTimestamp"],
-                run.get("status", {}).get("startTime", "~"),
+                run.get("status", {}).get("queuedTime", "~"),
             ),
         )
 

@@ -84,11 +84,13 @@ class Server:
         hangup: Hangup | None = None,
     ) -> Iterator[list[bytes]]:
         """A response's whole lines, in batches as they arrive. `silence` is how long it may send nothing."""
+        hangup = hangup or Hangup()
         with self._connected():
             response = self._send("GET", path, query, None, {}, silence)
-            with closing(response), (hangup or Hangup()).covering(response.shutdown):
+            with closing(response), hangup.covering(response.shutdown):
                 rest = b""
-                while chunk := response.read1(1 << 16):
+                # Shutting a socket also strips its TLS, so what is read after that is ciphertext.
+                while (chunk := response.read1(1 << 16)) and not hangup.happened.is_set():
                     *whole, rest = (rest + chunk).split(b"\n")
                     yield whole
 

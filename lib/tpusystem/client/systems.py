@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tpusystem.api.common import StackGroup
+from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import State
 from tpusystem.api.system_status import Phase
@@ -128,7 +129,7 @@ class Systems:
 
     def request_shutdown(self, name: str, force: bool) -> Resource:
         status = TPUSystem.model_validate(self.get(name)).status
-        if run := status.active_run:
+        if (run := status.active_run) and self._is_unfinished(run.name):
             if not force:
                 raise Conflict(
                     f"TPUSystem {name} is running {run.name}. "
@@ -198,6 +199,11 @@ class Systems:
         start = self._ask(name, labels.STACKS_REQUEST)
         end = self._wait(start, "to send its stacks", answered, situation, timeout, None)
         return tuple(map(StackGroup.model_validate, end["status"]["stacks"].get("groups", ())))
+
+    def _is_unfinished(self, run: str) -> bool:
+        """A system still names its run for a moment after a script has seen that run end."""
+        resource = self._server.find(RUNS.path(self._namespace, run))
+        return resource is not None and not TPURun.model_validate(resource).status.finished
 
     def _ask(self, name: str, annotation: str) -> Resource:
         _require_workers(TPUSystem.model_validate(self.get(name)))

@@ -74,7 +74,9 @@ def collect(
         _check_limits(root, sizes)
         files = [_read(root, name) for name in sizes]
     except OSError as error:
-        raise InvalidSpec(f"{error.filename} cannot be sent: {error.strerror}.") from None
+        raise InvalidSpec(
+            f"{error.filename} cannot be sent: {error.strerror}. Add it to .gitignore."
+        ) from None
     left_out = [link.relative_to(root).as_posix() for link in strays]
     if left_out := [link for link in left_out if not any(f"{n}/".startswith(f"{link}/") for n in sizes)]:
         warnings.warn(
@@ -87,7 +89,7 @@ def collect(
 
 
 def _paths(root: Path, include: Iterable[str], only_included: bool, strays: list[Path]) -> Iterator[Path]:
-    for pattern in include:
+    for pattern in [include] if isinstance(include, str) else include:
         for path in _matches(root, pattern):
             if path.is_dir():
                 yield from _walk(path, None, (root, path.resolve()), strays)
