@@ -277,6 +277,10 @@ spec:
               outputPod:
                 type: string
                 description: The pod of JAX process 0 in the latest attempt.
+              queuedTime:
+                type: string
+                format: date-time
+                description: When the operator first saw the run. It orders runs that were created within one second.
               startTime:
                 type: string
                 format: date-time

@@ -126,8 +126,8 @@ spec:
                 type: integer
                 maximum: 2147483647
                 minimum: 0
-                description: Free the nodes after this long without a run. A new run wakes the system. The chart
-                  may set a default.
+                description: Frees the nodes after this long without a run, until the next one. The chart may set
+                  a default.
               initializeToken:
                 type: string
                 maxLength: 253
@@ -697,6 +697,9 @@ spec:
                   attempt:
                     type: integer
                     description: The attempt that is running.
+                  gracePeriodSeconds:
+                    type: integer
+                    description: The run's own setting, kept for when the run has been deleted.
                 required:
                 - name
                 - uid

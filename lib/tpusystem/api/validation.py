@@ -1,7 +1,6 @@
 """All that can be said of a spec without a cluster. The operator and `tpusystem plan` both ask here."""
 
 import re
-from functools import lru_cache
 
 from tpusystem.api import admission
 from tpusystem.api.run import RunSpec, Start
@@ -32,7 +31,6 @@ def check_system(spec: SystemSpec) -> Shape:
     return shape
 
 
-@lru_cache(maxsize=16)
 def expected_replication(replication: ReplicationSpec, shape: Shape, slices: int) -> ReplicationPlan:
     """Raises `InvalidSpec`."""
     return plan_replication(

@@ -1,0 +1,24 @@
+{{- define "tpusystem.name" -}}
+{{- if contains .Chart.Name .Release.Name -}}
+{{ .Release.Name | trunc 53 | trimSuffix "-" }}
+{{- else -}}
+{{ printf "%s-%s" .Release.Name .Chart.Name | trunc 53 | trimSuffix "-" }}
+{{- end -}}
+{{- end -}}
+
+{{- define "tpusystem.selector" -}}
+app.kubernetes.io/name: tpusystem
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "tpusystem.labels" -}}
+{{ include "tpusystem.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end -}}
+
+{{- define "tpusystem.metadata" -}}
+name: {{ include "tpusystem.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "tpusystem.labels" . | nindent 2 }}
+{{- end -}}

@@ -1,0 +1,59 @@
+"""The agent as one zip, and the few lines with which a pod checks and starts it."""
+
+import hashlib
+import io
+import zipfile
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from tpusystem.model import wire
+
+PYTHON_TOO_OLD = 78
+
+_CONTENTS = {"tpusystem": ["__init__.py", "model/**/*.py", "program/**/*.py"], "tpusystem_agent": ["**/*.py"]}
+
+# Its arguments are the zip, its SHA-256 and where to unpack it: Python cannot cache bytecode in a zip.
+# Every Python must be able to parse this, so that an old one can say that it is too old.
+BOOTSTRAP = f"""\
+import hashlib, io, sys, zipfile
+if sys.version_info < (3, 10):
+    sys.stderr.write("This is Python %d.%d." % sys.version_info[:2])
+    sys.exit({PYTHON_TOO_OLD})
+path, digest, library = sys.argv[1:]
+with open(path, "rb") as file:
+    data = file.read()
+if hashlib.sha256(data).hexdigest() != digest:
+    sys.exit("The agent's ConfigMap does not hold the agent that this pod was made for.")
+zipfile.ZipFile(io.BytesIO(data)).extractall(library)
+sys.path[:] = [library] + [entry for entry in sys.path if entry]
+from tpusystem_agent.main import main
+main()
+"""
+
+
+@dataclass(frozen=True)
+class Bundle:
+    data: bytes
+    sha256: str
+
+
+def command(python: str, sha256: str) -> list[str]:
+    # Kubernetes would expand $(NAME) in the user's text.
+    return [python.replace("$", "$$"), "-c", BOOTSTRAP, wire.AGENT_ZIP, sha256, f"{wire.WORK}/lib"]
+
+
+@cache
+def agent() -> Bundle:
+    """The same sources always give the same bytes."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for package, patterns in _CONTENTS.items():
+            spec = find_spec(package)
+            assert spec and spec.origin
+            root = Path(spec.origin).parent
+            for path in sorted(path for pattern in patterns for path in root.glob(pattern)):
+                entry = zipfile.ZipInfo(str(path.relative_to(root.parent)))
+                archive.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED)
+    return Bundle(buffer.getvalue(), hashlib.sha256(buffer.getvalue()).hexdigest())

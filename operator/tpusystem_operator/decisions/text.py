@@ -1,0 +1,10 @@
+"""Makes what workers wrote fit for status: short, and nothing that a terminal would act on."""
+
+import re
+
+_UNPRINTABLE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def as_text(text: str, limit: int) -> str:
+    """Keeps the end, where an error usually is."""
+    return _UNPRINTABLE.sub("", text[-limit:].replace("\r\n", "\n").replace("\r", "\n"))

@@ -1,0 +1,115 @@
+"""Wires the operator together."""
+
+import argparse
+import asyncio
+import logging
+import os
+import signal
+import ssl
+from collections.abc import Coroutine
+from datetime import timedelta
+from typing import Any
+
+import uvloop
+from yarl import URL
+
+from tpusystem_operator import bundle, kube, options, probes
+from tpusystem_operator.authority import Authority
+from tpusystem_operator.controller import Alarms, Controller
+from tpusystem_operator.decisions.snapshot import Defaults
+from tpusystem_operator.endpoint import Endpoint
+from tpusystem_operator.events import Events
+from tpusystem_operator.grants import Grants
+from tpusystem_operator.lease import Deposed, Lease
+from tpusystem_operator.metrics import Metrics
+from tpusystem_operator.mirror import Mirror
+from tpusystem_operator.occupancy import Occupancy
+from tpusystem_operator.switchboard import Switchboard
+from tpusystem_operator.watches import Watches
+from tpusystem_operator.writer import Writer
+
+log = logging.getLogger(__name__)
+
+
+async def _operate(flags: argparse.Namespace) -> None:
+    api = kube.Kube(kube.new_session())
+    own_endpoint = str(URL.build(scheme="https", host=flags.pod_ip, port=flags.port))
+    lease = Lease(api, flags.pod_namespace, flags.name, flags.pod_name, own_endpoint)
+    alarms = Alarms()
+    mirror = Mirror(alarms.wake, alarms.pools_changed.set)
+    switchboard = Switchboard(alarms.wake)
+    watches = Watches(api, mirror, flags.watch_namespace)
+    occupancy = Occupancy(api, flags.watch_namespace, alarms.pools_changed.set)
+    events, metrics = Events(api), Metrics(mirror, lease)
+
+    authority = await _authority(api, flags)
+    tls, life = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), timedelta(seconds=flags.certificate_seconds)
+    # Agents never resume a session, so tickets would be wasted work.
+    tls.num_tickets = 0
+    authority.issue_into(tls, life)
+    service = f"https://{flags.name}.{flags.pod_namespace}.svc:{flags.port}"
+    writer = Writer(api, mirror, lease, service, authority.pem)
+    defaults = Defaults(flags.worker_image, bundle.agent().sha256, flags.idle_shutdown_seconds)
+    controller = Controller(
+        alarms, mirror, switchboard, Grants(mirror, occupancy), writer, events, metrics, lease, defaults
+    )
+
+    async def control() -> None:
+        await watches.caught_up.wait()
+        await occupancy.caught_up.wait()
+        log.info("Caught up with %d systems.", len(mirror.systems))
+        await controller.run()
+
+    async def lead() -> None:
+        await lease.acquire()
+        await _first_to_end(
+            lease.keep(),
+            watches.watch(),
+            watches.audit_for_ever(),
+            occupancy.watch(),
+            events.post_for_ever(),
+            control(),
+        )
+
+    # kopf takes SIGTERM over once it runs, and then its watch returns.
+    terminated = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
+    await probes.serve(flags.pod_ip, flags.metrics_port, metrics.registry, lambda: watches.is_deaf)
+    endpoint = Endpoint(api, mirror, switchboard, lease, watches.caught_up)
+    exit_code = 1
+    try:
+        serving = endpoint.serve(flags.pod_ip, flags.port, tls)
+        await _first_to_end(serving, authority.keep_renewing(tls, life), lead(), terminated.wait())
+        exit_code = 0
+    except Deposed:
+        log.warning("Another replica leads now. Restarting as the standby.")
+    except Exception:
+        log.exception("Stopping.")
+    finally:
+        await lease.release()
+        # Nothing is left to save: all state is in the API server and in the agents.
+        os._exit(exit_code)
+
+
+async def _authority(api: kube.Kube, flags: argparse.Namespace) -> Authority:
+    while True:
+        try:
+            return await Authority.obtain(api, flags.pod_namespace, f"{flags.name}-ca")
+        except kube.ApiError as error:
+            log.warning("Cannot read the certificate authority yet: %s", error)
+            await asyncio.sleep(0.5)
+
+
+async def _first_to_end(*work: Coroutine[Any, Any, Any]) -> None:
+    done, _ = await asyncio.wait(
+        [asyncio.create_task(one) for one in work], return_when=asyncio.FIRST_COMPLETED
+    )
+    for task in done:
+        task.result()
+
+
+def main() -> None:
+    flags = options.parse()
+    options.set_up_logging(flags.log_level, flags.log_format)
+    # asyncio's own loop keeps a 256 KiB buffer for each TLS connection.
+    uvloop.run(_operate(flags))

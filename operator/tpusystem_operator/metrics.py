@@ -1,0 +1,127 @@
+"""Prometheus metrics. Gauges are read off the mirror at each scrape, so they cannot drift from it."""
+
+import time
+from collections import Counter as Tally
+from collections.abc import Iterable, Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from tpusystem.api.run import RunPhase
+from tpusystem.api.system import TPUSystem
+from tpusystem.api.system_spec import Platform
+from tpusystem.api.system_status import Phase
+from tpusystem.model.reports import Reason
+from tpusystem_operator.decisions.snapshot import Decision
+from tpusystem_operator.lease import Lease
+from tpusystem_operator.mirror import Mirror
+
+_SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600)
+_SYSTEM = ["namespace", "system"]
+_REASONS = {reason.value for reason in Reason} - {Reason.PROGRAM_FAILED.value, Reason.START_FAILED.value}
+
+
+class Metrics(Collector):
+    def __init__(self, mirror: Mirror, lease: Lease) -> None:
+        self._mirror = mirror
+        self._lease = lease
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        registry.register(self)
+        self._initializing = Histogram(
+            "tpusystem_initialize_seconds",
+            "From all hosts placed to Ready.",
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self._recovering = Histogram(
+            "tpusystem_recover_seconds", "From a failure to Ready again.", buckets=_SECONDS, registry=registry
+        )
+        self._failures = Counter("tpusystem_failures", "Failures of systems.", ["reason"], registry=registry)
+        self._runs = Counter("tpusystem_runs_finished", "Runs that have ended.", ["phase"], registry=registry)
+        # A series that begins at 1 shows no increase.
+        for reason in sorted(_REASONS):
+            self._failures.labels(reason)
+        for phase in (RunPhase.SUCCEEDED, RunPhase.FAILED, RunPhase.CANCELLED):
+            self._runs.labels(phase.value)
+
+    def note(self, before: TPUSystem, decision: Decision) -> None:
+        old = before.status
+        for event in decision.events:
+            if (
+                event.about is before
+                and event.reason in _REASONS
+                and decision.status.phase is not Phase.READY
+            ):
+                self._failures.labels(event.reason).inc()
+        for write in decision.run_writes:
+            if write.status.phase and write.status.finished and not write.run.status.finished:
+                self._runs.labels(write.status.phase.value).inc()
+        if decision.status.verified_epoch > old.verified_epoch and old.phase is not Phase.READY:
+            changes = [old.condition("Scheduled"), old.condition("Initialized")]
+            if old.recovery.since:
+                self._recovering.observe(time.time() - old.recovery.since)
+            elif any(changes):
+                self._initializing.observe(time.time() - max(c.last_transition_time for c in changes if c))
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily("tpusystem_leader", "1 on the replica that leads.", value=self._lease.is_held)
+        if not self._lease.has_led:
+            return
+        systems = list(self._mirror.systems.values())
+        phases = Tally(system.status.phase for system in systems)
+        yield _gauge("systems", "Systems by phase.", ["phase"], (([p.value], phases[p]) for p in Phase))
+        yield _gauge(
+            "system_info",
+            "Each system's phase, shape and coordinator.",
+            [*_SYSTEM, "phase", "accelerator", "topology", "coordinator", "simulated"],
+            ((_description(system), 1) for system in systems),
+        )
+        held = [(system, self._chips_held(system)) for system in systems]
+        yield _gauge("chips_held", "Chips under a system's pods.", _SYSTEM, ((_name(s), n) for s, n in held))
+        idle = ((_name(system), 0 if system.status.active_run else chips) for system, chips in held)
+        yield _gauge("chips_idle", "Chips that are held with no run on them.", _SYSTEM, idle)
+        yield from _checks(systems)
+
+    def _chips_held(self, system: TPUSystem) -> int:
+        pods, size = system.status.pods, system.status.shape
+        if not pods or not size or pods.platform is Platform.CPU:
+            return 0
+        placed = sum(bool(pod.node) and not pod.leaving for pod in self._mirror.pods_of(system).values())
+        return placed * size.chips_per_host
+
+
+def _checks(systems: list[TPUSystem]) -> Iterator[Metric]:
+    results = [
+        ([*_name(system), check.name], check) for system in systems for check in system.status.checks or ()
+    ]
+    names = [*_SYSTEM, "check"]
+    yield _gauge("check_passed", "1 if the latest check passed.", names, ((n, c.passed) for n, c in results))
+    slow = ((n, len(check.stragglers or ())) for n, check in results)
+    yield _gauge("check_stragglers", "Hosts far slower than the median.", names, slow)
+    rates = (
+        ([*n, check.unit or "", statistic], rate)
+        for n, check in results
+        for statistic, rate in (("median", check.median), ("lowest", check.lowest))
+        if rate is not None
+    )
+    yield _gauge("check_rate", "The rate that a check measured.", [*names, "unit", "statistic"], rates)
+
+
+def _gauge(name: str, text: str, labels: list[str], samples: Iterable[tuple[list[str], float]]) -> Metric:
+    gauge = GaugeMetricFamily(f"tpusystem_{name}", text, labels=labels)
+    for values, value in samples:
+        gauge.add_metric(values, value)
+    return gauge
+
+
+def _name(system: TPUSystem) -> list[str]:
+    return [system.metadata.namespace, system.metadata.name]
+
+
+def _description(system: TPUSystem) -> list[str]:
+    status = system.status
+    shape = [status.shape.accelerator, status.shape.topology] if status.shape else ["", ""]
+    phase = status.phase.value if status.phase else ""
+    return [*_name(system), phase, *shape, status.coordinator or "", str(status.simulated).lower()]

@@ -1,0 +1,43 @@
+"""The operator's flags, which the chart sets, and its logging."""
+
+import argparse
+import logging
+import os
+import sys
+
+from pythonjsonlogger.json import JsonFormatter
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="tpusystem-operator",
+        description="Runs in a pod, and reads POD_NAME, POD_NAMESPACE and POD_IP from its environment.",
+    )
+    add = parser.add_argument
+    add("--name", default="tpusystem", help="names its Service and its Lease; its Secret is NAME-ca")
+    add("--watch-namespace", action="append", default=[], help="may be repeated; by default, all of them")
+    add("--worker-image", required=True, help="for systems that name no image")
+    add("--idle-shutdown-seconds", type=int, help="for systems that set none")
+    add("--port", type=int, default=8443, help="for agents; the Service must use the same number")
+    add("--metrics-port", type=int, default=8080, help="for /metrics and /healthz")
+    add("--certificate-seconds", type=int, default=86400, help="the life of the endpoint's certificate")
+    add("--log-level", default="info", choices=["debug", "info", "warning", "error"])
+    add("--log-format", default="json", choices=["json", "text"])
+    options = parser.parse_args()
+    for variable in ("POD_NAME", "POD_NAMESPACE", "POD_IP"):
+        if variable not in os.environ:
+            parser.error(f"{variable} is not set. Install the operator with its chart, which sets it.")
+        setattr(options, variable.lower(), os.environ[variable])
+    return options
+
+
+def set_up_logging(level: str, form: str) -> None:
+    handler = logging.StreamHandler(sys.stdout)
+    fields = "%(asctime)s %(levelname)s %(name)s %(message)s"
+    # Cloud Logging reads `severity`.
+    renamed = {"asctime": "time", "levelname": "severity", "name": "logger"}
+    as_json = JsonFormatter(fields, rename_fields=renamed, datefmt="%Y-%m-%dT%H:%M:%S%z")
+    handler.setFormatter(as_json if form == "json" else logging.Formatter(fields))
+    logging.basicConfig(level=level.upper(), handlers=[handler])
+    # kopf would log every event that it hands us.
+    logging.getLogger("kopf").setLevel(logging.DEBUG if level == "debug" else logging.WARNING)

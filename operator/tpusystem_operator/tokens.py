@@ -1,0 +1,53 @@
+"""Finds out which pod a token belongs to, by asking the API server once for each token."""
+
+import asyncio
+import base64
+import hashlib
+import json
+import time
+from dataclasses import dataclass
+
+from tpusystem.model.wire import AUDIENCE
+from tpusystem_operator.kube import TOKEN_REVIEWS, Kube
+
+_POD_UID = "authentication.kubernetes.io/pod-uid"
+_PARALLEL_REVIEWS = 32
+
+
+@dataclass(frozen=True, slots=True)
+class _Accepted:
+    digest: bytes
+    expires: float
+
+
+class Tokens:
+    def __init__(self, api: Kube) -> None:
+        self._api = api
+        self._slots = asyncio.Semaphore(_PARALLEL_REVIEWS)
+        self._accepted: dict[str, _Accepted] = {}
+
+    def is_known(self, token: str, pod: str) -> bool:
+        accepted = self._accepted.get(pod)
+        return accepted is not None and accepted.digest == _digest(token) and time.time() < accepted.expires
+
+    async def review(self, token: str) -> str | None:
+        """The UID of the pod that the token is bound to. Raises `ApiError`."""
+        async with self._slots:
+            review = await self._api.call(
+                "POST", TOKEN_REVIEWS.path(), {"spec": {"token": token, "audiences": [AUDIENCE]}}
+            )
+        status = review["status"]
+        pods = status.get("user", {}).get("extra", {}).get(_POD_UID)
+        if not (status.get("authenticated") and AUDIENCE in status.get("audiences", ()) and pods):
+            return None
+        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+        self._accepted[pods[0]] = _Accepted(_digest(token), claims["exp"])
+        return str(pods[0])
+
+    def forget_expired(self) -> None:
+        now = time.time()
+        self._accepted = {pod: accepted for pod, accepted in self._accepted.items() if accepted.expires > now}
+
+
+def _digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode(errors="replace")).digest()

@@ -1,0 +1,155 @@
+"""Fills the mirror through kopf, and audits it against the API server.
+
+kopf says neither when its first listing is over nor what was deleted while a watch was down, and a
+watch can go deaf without an error. One cheap listing of names and versions settles all three.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import kopf
+
+from tpusystem.model import labels
+from tpusystem_operator import kube
+from tpusystem_operator.kube import ApiError, Kube, Resource
+from tpusystem_operator.mirror import Ledger, Mirror
+
+log = logging.getLogger(__name__)
+
+_AUDIT_SECONDS = 60
+_STALL_SECONDS = 2
+_AUDITS_UNTIL_DEAF = 3
+
+
+class Watches:
+    def __init__(self, api: Kube, mirror: Mirror, namespaces: Sequence[str]) -> None:
+        self._api = api
+        self._mirror = mirror
+        self._namespaces = namespaces
+        self._relisted = asyncio.Event()
+        self._failed_audits = 0
+        self.caught_up = asyncio.Event()
+
+    @property
+    def is_deaf(self) -> bool:
+        return self._failed_audits >= _AUDITS_UNTIL_DEAF
+
+    async def watch(self) -> None:
+        await self._await_crds()
+        registry = kopf.OperatorRegistry()
+        for resource in self._mirror.ledgers:
+            group, _, version = resource.api_version.rpartition("/")
+            kopf.on.event(
+                group, version, resource.plural, id=resource.plural, registry=registry, param=resource
+            )(self._on_event)
+
+        @kopf.on.login(registry=registry)
+        async def login(**_: Any) -> kopf.AiohttpSession:
+            return kopf.AiohttpSession(server=kube.server(), aiohttp_session=kube.new_session())
+
+        await kopf.operator(
+            registry=registry,
+            settings=_settings(),
+            standalone=True,
+            clusterwide=not self._namespaces,
+            namespaces=self._namespaces,
+        )
+
+    async def audit_for_ever(self) -> None:
+        while True:
+            self._relisted.clear()
+            try:
+                agrees = await self.audit()
+            except ApiError as error:
+                log.warning("Cannot audit the watches: %s", error)
+                await asyncio.sleep(1)
+                continue
+            if agrees:
+                self.caught_up.set()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._relisted.wait(), _AUDIT_SECONDS)
+            elif self.caught_up.is_set():
+                log.warning("The watches are behind the API server.")
+                await asyncio.sleep(_AUDIT_SECONDS / 4)
+
+    async def audit(self) -> bool:
+        """Whether the mirror holds all that the API server held a moment ago."""
+        agrees = all(await asyncio.gather(*map(self._audit, self._mirror.ledgers)))
+        self._failed_audits = 0 if agrees else self._failed_audits + self.caught_up.is_set()
+        return agrees
+
+    async def _on_event(self, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
+        raw: Any = event["object"]
+        self._mirror.put(param, raw)
+        if event["type"] == "DELETED":
+            self._mirror.remove(param, raw["metadata"]["uid"])
+        elif event["type"] is None and self.caught_up.is_set():
+            self._relisted.set()
+
+    async def _audit(self, resource: Resource) -> bool:
+        ledger = self._mirror.ledgers[resource]
+        known, deleted_before = set(ledger.versions), set(ledger.deleted)
+        listed = {}
+        scopes = self._namespaces if resource.namespaced and self._namespaces else [""]
+        for namespace in scopes:
+            selector = labels.SYSTEM if resource is kube.PODS else ""
+            async for page in self._api.pages(
+                resource.path(namespace), metadata_only=True, labelSelector=selector
+            ):
+                items = (item["metadata"] for item in page["items"] or ())
+                listed.update({item["uid"]: int(item["resourceVersion"]) for item in items})
+        ledger.deleted -= deleted_before
+        for uid in known - listed.keys():
+            self._mirror.remove(resource, uid)
+        return await _catches_up(ledger, listed)
+
+    async def _await_crds(self) -> None:
+        """kopf looks for them only once, and Helm may have created them a moment ago."""
+        namespace = next(iter(self._namespaces), None)
+        while True:
+            try:
+                served = await self._api.call("GET", f"/apis/{kube.SYSTEMS.api_version}")
+                if {kube.SYSTEMS.plural, kube.RUNS.plural} <= {
+                    entry["name"] for entry in served["resources"]
+                }:
+                    await self._api.call("GET", kube.SYSTEMS.path(namespace), limit="1")
+                    return
+            except ApiError as error:
+                log.warning("Waiting for the CRDs and the right to read them: %s", error)
+            await asyncio.sleep(1)
+
+
+async def _catches_up(ledger: Ledger, wanted: dict[str, int]) -> bool:
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + _STALL_SECONDS
+    while clock() < deadline:
+        behind = {
+            uid: version
+            for uid, version in wanted.items()
+            if uid not in ledger.deleted and ledger.versions.get(uid, 0) < version
+        }
+        if not behind:
+            return True
+        if len(behind) < len(wanted):
+            deadline = clock() + _STALL_SECONDS
+        wanted = behind
+        await asyncio.sleep(0.05)
+    return False
+
+
+def _settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.scanning.disabled = True
+    settings.posting.enabled = False
+    settings.watching.label_selectors["pods"] = labels.SYSTEM
+    settings.watching.chunk_size = 500
+    settings.watching.server_timeout = 300
+    settings.watching.client_timeout = 330
+    settings.watching.connect_timeout = 10
+    settings.queueing.idle_timeout = 0.5
+    settings.networking.error_backoffs = itertools.repeat(1)
+    return settings
