@@ -41,3 +41,4 @@ def _live() -> Iterator[Callable[[str], None]]:
 
     with Status("", console=console) as spinner:
         yield show
+        show("")

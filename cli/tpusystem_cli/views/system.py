@@ -65,7 +65,7 @@ def show_system(system: TPUSystem, all_workers: bool = False) -> None:
 
 def show_checks(status: SystemStatus) -> None:
     def rate(check: CheckResult, value: float | None) -> str:
-        return "-" if value is None else f"{value:,.{0 if value >= 100 else 2}f} {check.unit or ''}"
+        return "-" if value is None else f"{value:,g} {check.unit or ''}"
 
     rows: list[list[Cell]] = [
         [
