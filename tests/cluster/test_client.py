@@ -1,0 +1,166 @@
+"""The Python client against the real API server and operator."""
+
+import random
+import time
+
+import pytest
+
+import tpusystem
+from tests.cluster.tenant import PATIENCE, until
+from tpusystem.client.errors import (
+    ClusterWarning,
+    Conflict,
+    NotFound,
+    NotInstalled,
+    RunFailed,
+    SystemFailed,
+    WaitTimeout,
+)
+from tpusystem.client.kinds import SYSTEMS
+from tpusystem.client.pieces import UPLOAD_SECONDS, Pieces
+from tpusystem.client.tree import collect
+from tpusystem.client.watch import watch
+from tpusystem.model import labels
+from tpusystem.model.archive import pack
+
+NO_SUCH_POOL = ["no-such-pool"]
+
+
+@pytest.fixture
+def client(tenant):
+    with tpusystem.connect(tenant.namespace, kubeconfig=tenant.sandbox.kubeconfig) as connected:
+        yield connected
+
+
+def without_nodes(tenant, client, name="waiting"):
+    tenant.system(name, nodePools=NO_SUCH_POOL)
+    return client.systems.get(name)
+
+
+def stored_pieces(tenant):
+    return set(tenant.kubectl("get", "cm", "-l", labels.PIECE_OF, "-o", "name").stdout.split())
+
+
+def test_a_system_lives_for_its_with_block(tenant, client, tmp_path):
+    pool = tenant.add_pool("v5e:2x2")
+    generator = random.Random(0)
+    for number in range(400):
+        (tmp_path / f"module{number}.py").write_text(f"# {generator.randbytes(13_000).hex()}\n")
+    (tmp_path / "main.sh").write_text("cat *.py | wc -c\n")
+
+    with client.system("one", "v5e", "2x2", node_pools=[pool], timeout=PATIENCE) as topology:
+        assert (topology.num_hosts, topology.mesh_shape) == (1, (2, 2, 1, 1))
+        assert client.initialized_systems() == {"one": topology}
+
+        first = client.run("one", "sh main.sh", directory=tmp_path)
+        assert [line.text for line in first.output()] == [str(400 * 26_003)]
+        (tmp_path / "main.sh").write_text("exit 3\n")
+        second = client.run("one", "sh main.sh", directory=tmp_path)
+        assert second.uploaded_bytes < first.uploaded_bytes / 10
+        with pytest.raises(RunFailed):
+            second.wait(PATIENCE)
+        assert client.get_run("one").status().exit_code == 3
+
+        epoch = tenant.ready("one")["epoch"]
+        with pytest.warns(ClusterWarning, match="already initialized"):
+            assert client.initialize_system("one", timeout=PATIENCE) == topology
+        assert client.get_system("one").status.verified_epoch > epoch
+
+        left_running = client.run("one", "sleep 600")
+        tenant.wait("one", lambda status: "activeRun" in status)
+        with pytest.raises(Conflict, match=left_running.name):
+            client.shutdown_system("one")
+
+    assert left_running.status().phase == "Cancelled"
+    assert (client.initialized_systems(), tenant.pods("one")) == ({}, [])
+    with pytest.warns(ClusterWarning, match="is gone"):
+        assert not list(first.output())
+    with pytest.raises(Conflict, match="has no workers"):
+        client.check_system("one")
+
+
+def test_output_comes_once_and_whole_through_a_restart_of_the_api_server(tenant, client):
+    client.initialize_system("one", "v5e", "2x2", node_pools=[tenant.add_pool("v5e:2x2")], timeout=PATIENCE)
+    run = client.run("one", ["sh", "-c", "i=0; while :; do echo $i; i=$((i+1)); sleep 0.02; done"])
+    output = run.output()
+    seen = [next(output).text for _ in range(10)]
+
+    tenant.sandbox.stop_api_server()
+    tenant.sandbox.start_api_server()
+    run.cancel()
+    seen += (line.text for line in output if not line.is_error)
+
+    assert seen == [str(number) for number in range(len(seen))]
+    assert seen == [line.text for line in run.output(follow=False) if not line.is_error]
+
+
+def test_a_timeout_says_what_was_waited_for_and_leaves_no_claim_behind(tenant, client):
+    without_nodes(tenant, client)
+    tenant.wait("waiting", lambda status: status["phase"] == "Pending")
+
+    with pytest.raises(WaitTimeout, match=r"to be ready\. Pending: 0 of 2 hosts are placed"):
+        client.systems.wait_until_ready(client.systems.get("waiting"), 0.2, None)
+    with (
+        pytest.warns(ClusterWarning, match="never initialized"),
+        pytest.raises(WaitTimeout),
+        client.system("waiting", timeout=0.2),
+    ):
+        pass
+
+    assert tenant.status("waiting")["phase"] == "Shutdown"
+
+
+def test_a_stalled_system_ends_the_wait(tenant, client):
+    tenant.system("odd", topology="3x3")
+
+    with pytest.raises(SystemFailed, match="nearest shapes"):
+        client.systems.wait_until_ready(client.systems.get("odd"), PATIENCE, None)
+
+
+def test_a_watch_ends_when_its_resource_is_deleted(tenant, client):
+    states = watch(client.server, SYSTEMS, without_nodes(tenant, client), PATIENCE)
+    client.systems.delete("waiting")
+
+    with pytest.raises(NotFound, match="waiting was deleted"):
+        list(states)
+
+
+def test_a_missing_crd_is_told_from_a_missing_resource(client):
+    with pytest.raises(NotInstalled):
+        client.server.get(f"/apis/tpusystem.dev/v9/namespaces/{client.namespace}/tpusystems/x")
+    with pytest.raises(NotFound, match="no TPUSystem x"):
+        client.get_system("x")
+
+
+def test_pieces_stay_while_young_or_needed_and_go_with_their_system(tenant, client, tmp_path):
+    without_nodes(tenant, client)
+    runs, names = [], []
+    for text in ("cancelled", "queued"):
+        (tmp_path / "main.py").write_text(text)
+        runs.append(client.run("waiting", "python main.py", directory=tmp_path))
+        names.append({f"configmap/{labels.piece_name('waiting', d)}" for d in pack(collect(tmp_path)).pieces})
+    runs[0].cancel()
+    runs[0].wait(PATIENCE, check=False)
+    pieces = Pieces(client.server, client.namespace, "waiting")
+
+    pieces.sweep(time.time())
+    assert stored_pieces(tenant) == names[0] | names[1]
+    pieces.sweep(time.time() + UPLOAD_SECONDS + 1)
+    assert stored_pieces(tenant) == names[1]
+    client.systems.delete("waiting")
+    until(lambda: not stored_pieces(tenant))
+
+
+def test_a_system_made_again_takes_over_its_predecessors_pieces(tenant, client, tmp_path):
+    (tmp_path / "main.py").write_text("pass")
+    without_nodes(tenant, client)
+    client.run("waiting", "python main.py", directory=tmp_path)
+    tenant.kubectl("delete", "tpus", "waiting", "--cascade=orphan")
+    successor = without_nodes(tenant, client)
+
+    client.run("waiting", "python main.py", directory=tmp_path)
+
+    owners = {
+        piece["metadata"]["ownerReferences"][0]["uid"] for piece in tenant.list("cm", "-l", labels.PIECE_OF)
+    }
+    assert owners == {successor["metadata"]["uid"]}
