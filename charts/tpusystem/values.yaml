@@ -45,3 +45,31 @@ endpoint:
 
 metrics:
   port: 8080
+  # These two need the Prometheus Operator's CRDs. Its selectors often ask for a label.
+  podMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+
+rbac:
+  # Adds the roles NAME-view and NAME-edit to Kubernetes' own view, edit and admin.
+  aggregate: true
+
+podDisruptionBudget:
+  # Made only for two or more replicas.
+  enabled: true
+
+# For the operator's pods. examples/network-policy.yaml is for workers.
+networkPolicy:
+  enabled: false
+  # Peers besides worker pods. Workers with hostNetwork need the nodes' range here, as an ipBlock.
+  agentsFrom: []
+  # Peers that may read the metrics. Empty: any pod.
+  metricsFrom: []
+  apiServer:
+    # Empty: any address.
+    to: []
+    ports: [443, 6443]

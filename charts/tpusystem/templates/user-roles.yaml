@@ -1,0 +1,40 @@
+{{- $name := include "tpusystem.name" . }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-view
+  labels:
+    {{- include "tpusystem.labels" . | nindent 4 }}
+    {{- if .Values.rbac.aggregate }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    {{- end }}
+rules:
+  - apiGroups: [tpusystem.dev]
+    resources: [tpusystems, tpuruns]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+---
+# Whoever creates a system or a run has the operator run pods for them, so this joins only the roles that
+# may create pods. It leaves out status, which holds the claims on node pools.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-edit
+  labels:
+    {{- include "tpusystem.labels" . | nindent 4 }}
+    {{- if .Values.rbac.aggregate }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    {{- end }}
+rules:
+  - apiGroups: [tpusystem.dev]
+    resources: [tpusystems, tpuruns]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  # The CLI sends code in ConfigMaps.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
