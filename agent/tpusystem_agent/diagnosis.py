@@ -15,12 +15,15 @@ _NO_TPU = re.compile(
 )
 # A program's own ConnectionResetError, from a database say, matches none of these.
 _ECHO = re.compile(
-    r"JAX distributed service detected fatal errors|coordination[ _]?service|\bgloo\b[^\]]|Gloo \w+ failed"
+    r"coordination[ _]?service|\bgloo\b[^\]]|Gloo \w+ failed"
     r"|Shutdown barrier|Barrier (timed out|failed)|GetKeyValue\(\) timed out|topolog(y|ies) failed"
     r"|Failed to discover ICI network topology",
     re.IGNORECASE,
 )
+_ABORTED_BY_JAX = "JAX distributed service detected fatal errors"
 _TRACEBACK = "Traceback (most recent call last):"
+_RAISED = re.compile(r"^[A-Za-z_][\w.]*(: .*)?$", re.MULTILINE)
+_QUOTED = 200
 
 
 def of_runtime_error(error: str) -> Fault:
@@ -41,6 +44,10 @@ def of_exit(status: int, output: str, is_program: bool, out_of_memory: bool) -> 
     how = f"was ended by {name}" if name else f"exited with code {status}"
     subject = "program" if is_program else "runtime"
     last_words = output.rpartition(_TRACEBACK)[2]
+    # Before a deliberate exit, the same words are only somebody's log line.
+    died_of_an_error = status in (-signal.SIGABRT, 128 + signal.SIGABRT) or (
+        status == 1 and _TRACEBACK in output
+    )
     if out_of_memory:
         reason, evidence, message = (
             Reason.OUT_OF_MEMORY,
@@ -56,11 +63,13 @@ def of_exit(status: int, output: str, is_program: bool, out_of_memory: bool) -> 
         infrastructure = cause.reason is not Reason.INITIALIZATION_FAILED
         reason = cause.reason if infrastructure else Reason.PROGRAM_FAILED
         evidence, message = Evidence.OWN, cause.message
-    elif _ECHO.search(last_words):
+    elif _ABORTED_BY_JAX in last_words or (died_of_an_error and _ECHO.search(last_words)):
         reason, evidence, message = Reason.PEER_LOST, Evidence.VICTIM, f"lost touch with its peers and {how}"
     else:
         reason = Reason.PROGRAM_FAILED if is_program else Reason.RUNTIME_CRASHED
         evidence, message = Evidence.OWN, how if is_program else f"lost its runtime, which {how}"
+        if status == 1 and _TRACEBACK in output and (raised := _RAISED.search(last_words)):
+            message += f": {raised[0][:_QUOTED]}"
     return Fault(reason, evidence, message, output, exit_code=128 - status if name else status, signal=name)
 
 

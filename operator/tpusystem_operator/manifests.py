@@ -78,7 +78,9 @@ class Pods:
     def _shared_spec(self, theirs: Json) -> Json:
         wanted = self._owner.spec
         containers = theirs.get("containers", [])
-        their_worker: Json = next((entry for entry in containers if entry["name"] == labels.WORKER_CONTAINER), {})
+        their_worker: Json = next(
+            (entry for entry in containers if entry["name"] == labels.WORKER_CONTAINER), {}
+        )
         worker = self._worker(their_worker)
         mounted = {mount["name"] for mount in worker["volumeMounts"]}
         spec = {

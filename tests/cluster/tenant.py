@@ -1,6 +1,7 @@
 """A test's view of the cluster: a namespace and pools of its own, used as a user would, through kubectl."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -8,7 +9,7 @@ import uuid
 from pathlib import Path
 
 API_VERSION = "tpusystem.dev/v1alpha1"
-PATIENCE = 150
+PATIENCE = int(os.environ.get("TPUSYSTEM_TEST_PATIENCE", "150"))
 
 
 def until(probe, what=None, patience=PATIENCE):
@@ -57,8 +58,12 @@ class Tenant:
     def kubectl(self, *args, **options):
         return self.sandbox.kubectl("--namespace", self.namespace, *args, **options)
 
+    def background(self, *args):
+        command = ["kubectl", "--namespace", self.namespace, *args]
+        return subprocess.Popen(command, env=self.sandbox.environment(), stdout=subprocess.PIPE, text=True)
+
     def tpu_command(self, *args):
-        return [str(Path(sys.executable).with_name("tpusystem")), *args, "--namespace", self.namespace]
+        return [str(Path(sys.executable).with_name("tpusystem")), "--namespace", self.namespace, *args]
 
     def tpu(self, *args, check=True, **options):
         """Runs the CLI in this namespace."""
@@ -100,7 +105,11 @@ class Tenant:
         def probe():
             resource = self.get(kind, name)
             status = resource["status"]
-            return status["observedGeneration"] == resource["metadata"]["generation"] and wanted(status) and status
+            return (
+                status["observedGeneration"] == resource["metadata"]["generation"]
+                and wanted(status)
+                and status
+            )
 
         return until(probe, lambda: json.dumps(self.status(name, kind), indent=1))
 
@@ -111,10 +120,12 @@ class Tenant:
         """Waits until the system is verified in an epoch later than the one given, and free."""
         return self.wait(
             name,
-            lambda status: status["phase"] == "Ready"
-            and holds(status, "Ready")
-            and status["verifiedEpoch"] == status["epoch"] > after_epoch
-            and "activeRun" not in status,
+            lambda status: (
+                status["phase"] == "Ready"
+                and holds(status, "Ready")
+                and status["verifiedEpoch"] == status["epoch"] > after_epoch
+                and "activeRun" not in status
+            ),
         )
 
     def run(self, system, program=None, name=None, **spec):

@@ -62,7 +62,8 @@ def _why_unplaced(draft: Draft, seats: Sequence[Seat], pods: Sequence[Pod]) -> R
         return Remark("WaitingForAdmission", f"{count} Waiting to be admitted by {by}.")
     size = draft.size
     wanted = "a whole, free node pool" if size.slices == 1 else f"{size.slices} whole, free node pools"
-    pool = f" Waiting for {wanted} of {size.accelerator} {size.topology}." if without_pool else ""
+    among = f" among {listed(draft.spec.node_pools)}" if draft.spec.node_pools else ""
+    pool = f" Waiting for {wanted} of {size.accelerator} {size.topology}{among}." if without_pool else ""
     if said := next((pod.unschedulable for pod in pods if pod.unschedulable), None):
         return Remark("Unschedulable", f"{count}{pool} The scheduler says: {said}")
     return Remark("Scheduling", count + pool)

@@ -1,6 +1,7 @@
 """An epoch from its beginning to its end: when to stop it, and what to make of it once it has stopped."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tpusystem.api.run import Start, TPURun
 from tpusystem.api.system_status import LaunchStatus, Slice, StopCause, Stopping, Worker
@@ -187,6 +188,13 @@ def _wind_up(
 def _best_verdict(
     draft: Draft, crew: Sequence[Member], stopping: Stopping, verdict: Verdict | None, ended: bool
 ) -> Verdict | None:
+    recorded = draft.status.last_failure
+    if verdict and verdict.reason is Reason.POD_DELETED and recorded and recorded.epoch == draft.status.epoch:
+        # That deletion is our own remedy for the silence.
+        ours = recorded.reason == Reason.WORKER_UNRESPONSIVE
+        return (
+            replace(verdict, reason=Reason.WORKER_UNRESPONSIVE, message=recorded.message) if ours else verdict
+        )
     if verdict and verdict.evidence is not Evidence.VICTIM:
         return verdict
     if stopping.cause is StopCause.TIMEOUT:

@@ -1,0 +1,127 @@
+import http.client
+import json
+import ssl
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.cluster import replicas
+from tests.cluster.tenant import workers
+from tpusystem.model import wire
+
+# Older than any real report, so it is heard and changes nothing.
+STALE_REPORT = json.dumps({"boot": "0"})
+
+
+class Caller:
+    def __init__(self, tenant, system):
+        self.tenant = tenant
+        self.pods = [tenant.get("pod", worker["pod"])["metadata"] for worker in workers(tenant.ready(system))]
+        [published] = [entry for entry in tenant.list("configmaps") if "endpoint" in entry.get("data", {})]
+        self.tls = ssl.create_default_context(cadata=published["data"]["ca.crt"])
+        self.tls.check_hostname = False
+
+    def token(self, pod, audience=wire.AUDIENCE):
+        binding = ["--bound-object-kind=Pod", f"--bound-object-name={pod['name']}"] if pod else []
+        return self.tenant.kubectl(
+            "create", "token", "default", f"--audience={audience}", *binding
+        ).stdout.strip()
+
+    def connect(self, replica=None):
+        sandbox = self.tenant.sandbox
+        address = replicas.address_of(sandbox, replica or replicas.leader(sandbox))
+        return http.client.HTTPSConnection(address, 8443, context=self.tls, timeout=30)
+
+    def post(self, token, body=STALE_REPORT, connection=None):
+        connection = connection or self.connect()
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        connection.request("POST", wire.REPORT_PATH.format(pod=self.pods[0]["uid"]), body, headers)
+        response = connection.getresponse()
+        response.read()
+        return response
+
+
+@pytest.fixture(scope="module")
+def caller(module_tenant):
+    module_tenant.add_pool("v6e:2x4")
+    module_tenant.system("guarded", "v6e")
+    return Caller(module_tenant, "guarded")
+
+
+def test_only_the_pods_own_token_is_accepted(caller):
+    own, other = caller.pods
+
+    assert caller.post(caller.token(own)).status == 204
+    assert caller.post(None).status == 401
+    assert caller.post("not.a.token").status == 401
+    assert caller.post(caller.token(other)).status == 403
+    assert caller.post(caller.token(None)).status == 401
+    assert caller.post(caller.token(own, audience="someone-else")).status == 401
+
+
+def test_the_api_server_does_not_accept_an_agents_token(caller):
+    review = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview"}
+    review["spec"] = {"token": caller.token(caller.pods[0])}
+
+    answer = caller.tenant.kubectl("create", "-f", "-", "-o", "json", input=json.dumps(review))
+
+    assert not json.loads(answer.stdout)["status"].get("authenticated")
+
+
+def test_the_standby_sends_agents_on_to_the_leader(caller):
+    sandbox = caller.tenant.sandbox
+    leader = replicas.leader(sandbox)
+    [standby] = replicas.operator_pods(sandbox).keys() - {leader}
+
+    response = caller.post(None, connection=caller.connect(standby))
+
+    assert response.status == 307
+    assert response.headers["Location"].startswith(f"https://{replicas.address_of(sandbox, leader)}:8443/")
+    assert replicas.metrics(sandbox, standby)["tpusystem_leader"] == 0
+
+
+def test_malformed_and_oversized_reports_are_refused(caller):
+    token = caller.token(caller.pods[0])
+    malformed = [
+        "",
+        "{",
+        "[" * 50_000,
+        '{"boot": 5}',
+        '{"boot": "0", "epoch": 1e40}',
+        '{"boot": "\\u001b[2J"}',
+    ]
+    assert [caller.post(token, body).status for body in malformed] == [400] * len(malformed)
+    assert caller.post(token, "x" * (wire.REPORT_BYTES + 1)).status == 413
+    assert caller.post(token, iter([b"x" * wire.REPORT_BYTES] * 2)).status == 413
+
+
+def test_a_flood_is_refused_and_other_systems_go_on(caller, tenant):
+    token = caller.token(caller.pods[0])
+    caller.post(token)
+    memory = replicas.metrics(tenant.sandbox)["process_resident_memory_bytes"]
+    tenant.add_pool("v5e:2x2", nodes=1)
+
+    def flood(connection):
+        return {caller.post(token, connection=connection).status for _ in range(1000)}
+
+    with ThreadPoolExecutor() as threads:
+        floods = threads.map(flood, [caller.connect() for _ in range(3)])
+        tenant.system("bystander", topology="2x2")
+        tenant.ready("bystander")
+        assert set().union(*floods) == {204, 429}
+
+    assert replicas.metrics(tenant.sandbox)["process_resident_memory_bytes"] < memory + (32 << 20)
+    assert caller.tenant.ready("guarded")["epoch"] == 1
+
+
+def test_metrics_describe_the_system(caller):
+    status, namespace = caller.tenant.ready("guarded"), caller.tenant.namespace
+    system = f'namespace="{namespace}",system="guarded"'
+
+    metrics = replicas.metrics(caller.tenant.sandbox)
+
+    assert metrics[f"tpusystem_chips_held{{{system}}}"] == metrics[f"tpusystem_chips_idle{{{system}}}"] == 8
+    assert metrics[f'tpusystem_check_passed{{check="Matmul",{system}}}'] == 1
+    assert metrics['tpusystem_systems{phase="Ready"}'] >= 1
+    assert metrics["tpusystem_initialize_seconds_count"] >= 1
+    assert any(f'coordinator="{status["coordinator"]}"' in name for name in metrics)

@@ -1,0 +1,79 @@
+"""The agent's real protocol code, with scripted processes behind it."""
+
+import contextlib
+import itertools
+from dataclasses import replace
+
+from tpusystem.model.reports import Attempt, Evidence, Fault, Reason, Stage
+from tpusystem_agent.worker import Worker
+
+_boots = itertools.count(1)
+
+
+def finish(coroutine):
+    """Scripted processes never make the agent wait, so no event loop is needed."""
+    with contextlib.suppress(StopIteration):
+        coroutine.send(None)
+        raise AssertionError("the agent is waiting")
+
+
+class Processes:
+    def __init__(self, agent, launch, program, tell):
+        self.agent, self.launch, self.tell = agent, launch, tell
+        self.epoch = agent.worker.report.epoch
+        self.alive, self.stopping, self.program = True, False, None
+        self.wanted_round, self.finished_round = 0, -1
+        tell(stage=Stage.JOINING)
+        if program:
+            self.run_warm(program)
+
+    def check(self, check_round):
+        self.wanted_round = check_round
+
+    def run_warm(self, program):
+        self.program = program
+        self.agent.starts.append((program.uid, program.attempt, self.launch.rank))
+        self.tell(stage=Stage.RUNNING)
+
+    def stop(self, grace_seconds):
+        self.stopping = True
+
+    async def stack(self):
+        return f"stack of rank {self.launch.rank}"
+
+    async def ended(self):
+        self.end()
+
+    def end(self, **news):
+        if self.alive:
+            self.alive = False
+            self.tell(ended=True, **news)
+
+    def exit(self, code):
+        if code == 0:
+            self.end(attempt=Attempt(self.program.uid, self.program.attempt, succeeded=True))
+        else:
+            self.end(
+                fault=Fault(Reason.PROGRAM_FAILED, Evidence.OWN, f"exited with code {code}", exit_code=code)
+            )
+
+
+class Agent:
+    def __init__(self, system_uid, pod, starts):
+        self.pod, self.starts = pod, starts
+        self.processes = None
+        self.reachable = True
+        self.worker = Worker(system_uid, self._launch, simulated=False)
+        self.worker.report = replace(self.worker.report, boot=f"{next(_boots):08x}")
+        self.sent = [self.worker.report]
+
+    @property
+    def running(self):
+        return self.processes if self.processes and self.processes.alive else None
+
+    def obey(self, order):
+        finish(self.worker.obey(order))
+
+    def _launch(self, launch, program, tell):
+        self.processes = Processes(self, launch, program, tell)
+        return self.processes

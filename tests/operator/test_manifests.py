@@ -1,0 +1,71 @@
+import pytest
+
+from tests.operator.world import World
+from tpusystem.api.template import check_template
+from tpusystem.model.errors import InvalidSpec
+from tpusystem_operator import bundle, manifests
+from tpusystem_operator.decisions.snapshot import NewPod
+
+
+def pod_spec(**spec):
+    system = World().add_pool("a").apply(**spec).step().systems["demo"]
+    return manifests.Pods(system).pod(NewPod("name", 0, 1, pool="a"))["spec"]
+
+
+def test_a_worker_asks_for_what_gke_requires():
+    spec = pod_spec()
+
+    assert spec["nodeSelector"] == {
+        "cloud.google.com/gke-tpu-accelerator": "tpu-v5-lite-podslice",
+        "cloud.google.com/gke-tpu-topology": "4x4",
+        "cloud.google.com/gke-nodepool": "a",
+    }
+    assert spec["tolerations"] == [{"key": "google.com/tpu", "operator": "Exists", "effect": "NoSchedule"}]
+    assert spec["containers"][0]["resources"] == {"limits": {"google.com/tpu": 4}}
+    assert spec["automountServiceAccountToken"] is False
+
+
+def test_the_users_own_privileges_and_shared_memory_replace_ours():
+    worker = {
+        "name": "worker",
+        "securityContext": {"privileged": True},
+        "volumeMounts": [{"name": "own", "mountPath": "/dev/shm/"}],
+        "resources": None,
+    }
+    spec = pod_spec(image="theirs", template={"spec": {"containers": [worker], "volumes": [{"name": "own"}]}})
+
+    assert spec["containers"][0]["securityContext"] == {"privileged": True}
+    assert "runAsNonRoot" not in spec["securityContext"]
+    assert "tpusystem-shm" not in [volume["name"] for volume in spec["volumes"]]
+
+
+def test_the_interpreters_name_stays_text():
+    assert pod_spec(python="$(SECRET)")["containers"][0]["command"][0] == "$$(SECRET)"
+    assert "$" not in bundle.BOOTSTRAP
+
+
+def worker(**fields):
+    return {"spec": {"containers": [{"name": "worker", **fields}]}}
+
+
+@pytest.mark.parametrize(
+    ("template", "named"),
+    [
+        ({"spec": {"restartPolicy": "Never"}}, "spec.template.spec.restartPolicy"),
+        ({"spec": {"nodeSelector": {"cloud.google.com/gke-tpu-topology": "4x4"}}}, "Use spec.topology"),
+        ({"metadata": {"labels": {"tpusystem.dev/worker": "0"}}}, "labels[tpusystem.dev/worker]"),
+        (worker(command=["python"]), "containers[worker].command"),
+        (worker(env=[{"name": "TPU_WORKER_ID"}]), "env[TPU_WORKER_ID]"),
+        (worker(env=[{"name": "TPUSYSTEM_SIMULATED_CHIPS"}]), "env[TPUSYSTEM_SIMULATED_CHIPS]"),
+        (worker(resources={"limits": {"google.com/tpu": 4}}), "resources[google.com/tpu]"),
+        (worker(volumeMounts=[{"name": "x", "mountPath": "/var/run/tpusystem/agent"}]), "Mount it elsewhere"),
+        ({"hostNetwork": True}, "go under spec.template.spec"),
+        ({"spec": {"nodeSelector": {"cloud.google.com/gke-spot": True}}}, "Put True in quotes"),
+        ({"spec": {"containers": {"name": "worker"}}}, "spec.template.spec.containers"),
+    ],
+)
+def test_what_we_own_or_cannot_read_is_refused_by_name(template, named):
+    with pytest.raises(InvalidSpec) as refusal:
+        check_template(template)
+
+    assert named in str(refusal.value)

@@ -1,0 +1,94 @@
+from tests.operator.world import World, ready
+from tpusystem_operator.decisions.facts import Taint
+
+
+def phases(world):
+    return {name: system.status.phase for name, system in world.systems.items()}
+
+
+def test_the_oldest_system_gets_the_pool_whichever_is_looked_at_first():
+    world = World().add_pool("a").apply("older").apply("younger")
+    world.sync()
+    world.operate("younger")
+
+    assert phases(world.settle()) == {"older": "Ready", "younger": "Pending"}
+
+
+def test_a_system_that_cannot_have_all_its_slices_takes_none_and_blocks_nobody():
+    world = World().add_pool("a").apply("wide", slices=2).settle()
+    assert world.pools("wide") == []
+
+    assert phases(world.apply("narrow").settle()) == {"wide": "Pending", "narrow": "Ready"}
+
+
+def test_two_systems_that_each_lost_a_slice_do_not_wait_for_each_other():
+    world = World()
+    for pool in "abcd":
+        world.add_pool(pool)
+    world.apply("older", slices=2).apply("younger", slices=2).settle()
+    for name in ("older", "younger"):
+        world.remove_pool(world.pools(name)[0])
+
+    assert phases(world.after(1)) == {"older": "Ready", "younger": "Pending"}
+
+
+def test_a_pool_that_is_scaling_up_is_claimed_by_the_pod_that_landed_there_and_has_no_deadline_before():
+    world = World().apply().after(7200)
+    assert world.status().last_failure is None
+    assert [pod.worker_id for pod in world.pods["demo"].values() if not pod.gated] == [0]
+
+    assert world.add_pool("a", nodes=1).settle().pools() == ["a"]
+    assert "1 of 4 hosts are placed" in world.after(1).status().condition("Scheduled").message
+    assert world.add_pool("a").settle().status().phase == "Ready"
+
+
+def test_a_claim_on_a_pool_that_cannot_be_filled_expires():
+    world = World().add_pool("a", nodes=3).apply()
+    assert world.after(599).pools() == ["a"]
+
+    assert world.after(2).pools() == []
+    assert not any(pod.node for pod in world.pods["demo"].values())
+
+
+def test_pools_are_passed_over_for_other_workloads_taints_host_size_and_node_pools():
+    world = World().add_pool("busy", topology="2x4").add_pool("eight", topology="2x4", nodes=2, chips=8)
+    world.add_pool("fenced", topology="2x4", taints=(Taint("team", "x", "NoSchedule"),))
+    world.add_pool("not-listed", topology="2x4").add_pool("right", topology="2x4")
+    world.occupied.add("busy-1")
+
+    world.apply(topology="2x4", nodePools=["busy", "eight", "fenced", "right"])
+
+    assert world.settle().pools() == ["right"]
+
+
+def test_required_node_affinity_is_honoured():
+    world = World().add_pool("a", labels={"zone": "east"}).add_pool("b", labels={"zone": "west"})
+    terms = [{"matchExpressions": [{"key": "zone", "operator": "NotIn", "values": ["east"]}]}]
+    affinity = {
+        "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    }
+
+    assert world.apply(template={"spec": {"affinity": affinity}}).settle().pools() == ["b"]
+
+
+def test_single_host_systems_share_a_pool():
+    world = World().add_pool("a", topology="2x2", nodes=2)
+
+    world.apply("one", topology="2x2").apply("two", topology="2x2")
+
+    assert phases(world.settle()) == {"one": "Ready", "two": "Ready"}
+
+
+def test_an_edit_keeps_the_pool_even_from_an_older_system_that_waits():
+    world = World().add_pool("a").apply("older", state="Shutdown").apply().settle()
+    world.apply("older", state="Initialized").settle()
+
+    assert phases(world.apply(image="newer").settle()) == {"older": "Pending", "demo": "Ready"}
+
+
+def test_a_slice_with_a_lost_node_moves_if_it_can():
+    world = ready(pools="ab")
+    world.lose_node("a-3")
+
+    assert world.after(1).pools() == ["b"]
+    assert world.status().phase == "Ready"

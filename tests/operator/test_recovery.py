@@ -1,0 +1,112 @@
+from dataclasses import replace
+
+from tests.operator.world import World, ready
+from tpusystem.model import labels
+from tpusystem.model.reports import Evidence, Fault, Reason
+from tpusystem.model.topology import Topology
+
+BAD_CHIP = Fault(Reason.CHECK_FAILED, Evidence.OWN, "gave 5", check="Arithmetic")
+
+
+def test_attempts_back_off_and_then_the_system_lets_go_until_it_is_told_to_try_again():
+    world = World().add_pool("a").apply()
+    world.faults["a-1"] = BAD_CHIP
+    began = {}
+    for _ in range(60):
+        began.setdefault(world.after(1).status().epoch, world.now)
+    status = world.status()
+
+    assert [began[epoch + 1] - began[epoch] for epoch in (2, 3, 4)] == [6, 11, 21]
+    assert (status.phase, status.epoch, status.holds("Stalled"), world.pods["demo"]) == (
+        "Failed",
+        5,
+        True,
+        {},
+    )
+    assert [(check.name, check.passed) for check in status.checks] == [("Arithmetic", False)]
+
+    world.faults.clear()
+    assert world.after(3600).status().phase == "Failed"
+    assert world.apply(initializeToken="again").settle().status().phase == "Ready"
+
+
+def test_a_single_host_system_leaves_the_node_and_not_the_pool():
+    world = World().add_pool("a", topology="2x2", nodes=2).apply(topology="2x2")
+    world.faults["a-0"] = BAD_CHIP
+
+    assert [worker.node for worker in world.after(2).workers()] == ["a-1"]
+
+
+def test_a_replacement_pod_keeps_the_image_and_agent_of_its_peers_after_an_upgrade():
+    world = ready()
+    pods = set(world.pods["demo"])
+    world.defaults = replace(world.defaults, image="newer image", agent="newer agent")
+    world.restart_operator()
+    assert set(world.settle().pods["demo"]) == pods
+
+    world.delete_pod("demo", world.workers()[2].pod)
+
+    status = world.after(1).status()
+    assert (status.phase, status.pods.image, status.pods.agent) == ("Ready", "image", "agent")
+    assert len(set(world.pods["demo"]) & pods) == 3
+
+
+def test_a_bad_edit_of_the_shape_leaves_a_live_system_up_and_watched():
+    world = ready()
+    pods = set(world.pods["demo"])
+    world.apply(topology="3x3").settle()
+    world.agent(0).running.end(fault=Fault(Reason.RUNTIME_CRASHED, Evidence.OUTSIDE, "was killed"))
+
+    status = world.settle().status()
+
+    assert (status.phase, status.epoch, status.holds("Stalled")) == ("Ready", 2, True)
+    assert set(world.pods["demo"]) == pods
+
+
+def test_process_indexes_and_places_come_from_the_runtimes_and_not_from_worker_ids():
+    world = ready()
+
+    topology = Topology.from_status(world.status().to_resource())
+
+    assert [worker.process_index for worker in world.workers()] == [3, 2, 1, 0]
+    assert [worker.origin for worker in world.workers()] == [(2, 0, 0), (0, 2, 0), (2, 2, 0), (0, 0, 0)]
+    assert topology.hosts[3].origin == (2, 0, 0)
+    assert world.submit("train").settle().runs["train"].status.output_pod == world.workers()[3].pod
+
+
+def test_an_idle_system_is_checked_again_without_a_write_or_a_new_epoch():
+    world = ready()
+    writes = world.after(1).writes
+
+    world.after(1900)
+
+    assert world.agent(0).worker.report.checked_round == 3
+    assert (world.writes, world.status().epoch) == (writes, 1)
+
+
+def test_checks_wait_for_a_run():
+    world = ready().submit("train", start="Warm").settle()
+
+    world.annotate(labels.CHECK_REQUEST, "now").after(1900)
+    assert (world.agent(0).worker.report.check_round, world.status().check_request) == (0, None)
+
+    for processes in world.programs():
+        processes.exit(0)
+    assert world.settle().status().check_request == "now"
+
+
+def test_one_slow_reading_names_nobody_but_two_do():
+    world = ready()
+    world.rates["a-2"] = 1e10
+    world.annotate(labels.CHECK_REQUEST, "first")
+    while world.agent(2).worker.report.checked_round < 1:
+        world.step()
+    world.rates.clear()
+    assert world.settle().status().holds("Healthy")
+    assert "Straggler" not in [event.reason for event in world.events]
+
+    world.rates["a-2"] = 1e10
+    status = world.annotate(labels.CHECK_REQUEST, "second").settle().status()
+
+    assert (status.condition("Healthy").reason, status.holds("Ready")) == ("Straggler", True)
+    assert (status.checks[1].lowest, status.checks[1].median) == (10, 1000)
