@@ -10,6 +10,7 @@ from tpusystem.model.shape import Shape, resolve_shape
 from tpusystem_sandbox.errors import SandboxError
 
 TPU_RESOURCE = "google.com/tpu"
+NO_KUBELET = "sandbox.tpusystem.dev/no-kubelet"
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
@@ -36,6 +37,8 @@ class Pool:
         if self.shape:
             labels["cloud.google.com/gke-tpu-accelerator"] = self.shape.generation.label
             labels["cloud.google.com/gke-tpu-topology"] = self.shape.topology
+        if not self.kubelet:
+            labels[NO_KUBELET] = "true"
         return {**labels, **self.labels}
 
     def node_taints(self) -> list[Mapping[str, str]]:

@@ -25,6 +25,7 @@ from tpusystem_sandbox.pools import PoolSummary, parse_pool
 from tpusystem_sandbox.tools import install_tools, require_user_namespaces
 
 DAEMONS = ("kubelet", "scheduler", "controller-manager", "api-server", "etcd")
+LIGHT_WORKERS = "light-workers"
 
 
 class CommandFailed(SandboxError, subprocess.CalledProcessError):
@@ -81,7 +82,7 @@ class Sandbox:
         return sandbox
 
     def down(self) -> None:
-        for name in DAEMONS:
+        for name in (LIGHT_WORKERS, *DAEMONS):
             self._daemons.stop(name)
         if self._folder.marker.exists():
             self._folder.remove()
@@ -137,7 +138,7 @@ class Sandbox:
         nodes: int | None = None,
         kubelet: bool = True,
     ) -> list[str]:
-        """Returns the nodes' names. With `kubelet=False` they are Ready, but nothing runs their pods."""
+        """Returns the nodes' names. With `kubelet=False` they are Ready, but only light workers run pods."""
         names: list[str] = self._ask(
             "add_pool", spec=spec, name=name, labels=labels, taints=taints, nodes=nodes, kubelet=kubelet
         )
@@ -159,6 +160,15 @@ class Sandbox:
         """Host ids of a container's processes, its main one first; none unless it runs now."""
         pids: list[int] = self._ask("container_pids", namespace=namespace, pod=pod, container=container)
         return pids
+
+    def start_light_workers(self) -> None:
+        """From now on, pods on nodes without a kubelet are reported Running, and get scripted agents."""
+        if self._daemons.pid(LIGHT_WORKERS) is None:
+            command = [sys.executable, "-P", "-m", "tpusystem_sandbox.light.main", str(self.directory)]
+            self._daemons.start(LIGHT_WORKERS, command)
+
+    def stop_light_workers(self) -> None:
+        self._daemons.stop(LIGHT_WORKERS)
 
     def stop_api_server(self) -> None:
         self._daemons.stop("api-server")

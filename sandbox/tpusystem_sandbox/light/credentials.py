@@ -1,0 +1,56 @@
+"""What the kubelet would mount for an agent: where the operator is, whom to trust, and a token."""
+
+import asyncio
+import ssl
+from dataclasses import dataclass
+from functools import cache
+
+from tpusystem_sandbox.kubelet.api import Api, Object
+
+_LEASES = "/apis/coordination.k8s.io/v1/namespaces/tpusystem/leases"
+_ENDPOINT = "tpusystem.dev/endpoint"
+
+
+class Operator:
+    """Knows the leader's own address. The sandbox's Service proxy would be the bottleneck on the way."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._config_maps: dict[str, asyncio.Future[Object]] = {}
+        self.endpoint: str | None = None
+
+    async def follow(self) -> None:
+        await self._api.watch(_LEASES, self._note, lambda _: None)
+
+    async def authority(self, namespace: str, config_map: str) -> ssl.SSLContext:
+        path = f"namespaces/{namespace}/configmaps/{config_map}"
+        if path not in self._config_maps:
+            self._config_maps[path] = asyncio.ensure_future(self._api.get(path))
+        # All of a system's pods share the request, and one of them may be deleted meanwhile.
+        return _trusting((await asyncio.shield(self._config_maps[path]))["data"]["ca.crt"])
+
+    def _note(self, lease: Object) -> None:
+        self.endpoint = lease["metadata"].get("annotations", {}).get(_ENDPOINT, self.endpoint)
+
+
+@dataclass
+class HeldCredentials:
+    operator: Operator
+    authority: ssl.SSLContext
+    current_token: str
+
+    def endpoint(self) -> str:
+        if self.operator.endpoint is None:
+            raise ConnectionError("no operator has taken the Lease")
+        return self.operator.endpoint
+
+    def tls(self) -> ssl.SSLContext:
+        return self.authority
+
+    def token(self) -> str:
+        return self.current_token
+
+
+@cache
+def _trusting(certificate: str) -> ssl.SSLContext:
+    return ssl.create_default_context(cadata=certificate)

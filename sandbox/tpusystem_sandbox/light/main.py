@@ -1,0 +1,85 @@
+"""The daemon that runs every pod on nodes without a kubelet. Its argument is the sandbox's folder."""
+
+import asyncio
+import logging
+import resource
+import sys
+from pathlib import Path
+
+import aiohttp
+import uvloop
+
+from tpusystem_sandbox import pki
+from tpusystem_sandbox.folder import Folder
+from tpusystem_sandbox.kubelet.api import Api, Object
+from tpusystem_sandbox.light.credentials import Operator
+from tpusystem_sandbox.light.hosts import Host
+from tpusystem_sandbox.light.pod import LightPod
+from tpusystem_sandbox.pools import NO_KUBELET
+
+OPEN_FILES = 1 << 20
+
+
+class LightKubelet:
+    """Two watches serve all nodes. A watch for each, as real kubelets have, would swamp one machine."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._operator = Operator(api)
+        self._hosts: dict[str, Host] = {}
+        self._pods: dict[str, LightPod] = {}
+        # A pod may be seen before its node is.
+        self._elsewhere: dict[str, dict[str, Object]] = {}
+
+    async def run(self) -> None:
+        await asyncio.gather(
+            self._operator.follow(),
+            self._api.watch("nodes", self._node_changed, self._node_gone, labelSelector=NO_KUBELET),
+            self._api.watch("pods", self._pod_changed, self._pod_gone, fieldSelector="spec.nodeName!="),
+        )
+
+    def _node_changed(self, node: Object) -> None:
+        name = node["metadata"]["name"]
+        self._hosts[name] = Host.of(node)
+        for pod in self._elsewhere.pop(name, {}).values():
+            self._pod_changed(pod)
+
+    def _node_gone(self, node: Object) -> None:
+        self._hosts.pop(node["metadata"]["name"], None)
+
+    def _pod_changed(self, pod: Object) -> None:
+        uid, node = pod["metadata"]["uid"], pod["spec"]["nodeName"]
+        if uid not in self._pods:
+            if node not in self._hosts:
+                self._elsewhere.setdefault(node, {})[uid] = pod
+                return
+            self._pods[uid] = LightPod(self._api, self._operator, self._hosts[node], pod)
+        self._pods[uid].update(pod)
+
+    def _pod_gone(self, pod: Object) -> None:
+        uid = pod["metadata"]["uid"]
+        self._elsewhere.get(pod["spec"]["nodeName"], {}).pop(uid, None)
+        if running := self._pods.pop(uid, None):
+            running.discard()
+
+
+async def serve(folder: Folder) -> None:
+    async with aiohttp.ClientSession(
+        f"{folder.network.api_url}/api/v1/",
+        connector=aiohttp.TCPConnector(ssl=pki.admin_context(folder.pki), limit=0),
+        timeout=aiohttp.ClientTimeout(total=None),
+    ) as session:
+        await LightKubelet(Api(session)).run()
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    # Each of thousands would say that the operator is away.
+    logging.getLogger("tpusystem_agent").setLevel(logging.ERROR)
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, OPEN_FILES), hard))
+    uvloop.run(serve(Folder(Path(sys.argv[1]))))
+
+
+if __name__ == "__main__":
+    main()

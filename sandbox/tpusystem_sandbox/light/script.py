@@ -1,0 +1,54 @@
+"""An epoch without processes. It reports what a healthy runtime would, and takes no time over it."""
+
+import asyncio
+
+from tpusystem.model.orders import Launch, Program
+from tpusystem.model.reports import Attempt, Stage
+from tpusystem.model.shape import Shape
+from tpusystem.model.topology import HostDevices
+from tpusystem_agent.worker import Tell
+
+# Nothing is computed, so these are placeholders, alike on all hosts.
+_RATES = {"Matmul": 1e9, "AllReduce": 1e9}
+
+
+class ScriptedEpoch:
+    """Every check passes, and every command exits 0 at once without being run."""
+
+    def __init__(
+        self, shape: Shape, position: int, launch: Launch, fresh: Program | None, tell: Tell
+    ) -> None:
+        self._tell = tell
+        self._over = asyncio.Event()
+        if fresh:
+            self.run_warm(fresh)
+            return
+        coordinates = shape.host_coordinates(shape.host_origin(position))
+        tell(host=HostDevices(launch.rank, launch.slice_id, shape.generation.device_kind, coordinates))
+        self.check(0)
+
+    def check(self, check_round: int) -> None:
+        # A real runtime answers later than the agent confirms the order, which makes two reports.
+        asyncio.get_running_loop().call_soon(self._pass, check_round)
+
+    def run_warm(self, program: Program) -> None:
+        self._tell(stage=Stage.RUNNING, attempt=Attempt(program.uid, program.attempt, succeeded=True))
+        self.stop(0)
+
+    def stop(self, grace_seconds: float | None) -> None:
+        asyncio.get_running_loop().call_soon(self._end)
+
+    async def stack(self) -> str:
+        return "This is a light worker: it has no process."
+
+    async def ended(self) -> None:
+        await self._over.wait()
+
+    def _pass(self, check_round: int) -> None:
+        if not self._over.is_set():
+            self._tell(stage=Stage.VERIFIED, checked_round=check_round, rates=_RATES)
+
+    def _end(self) -> None:
+        if not self._over.is_set():
+            self._over.set()
+            self._tell(ended=True)
