@@ -1,0 +1,102 @@
+"""One pool, which the system and the Jobs take in turns."""
+
+import asyncio
+import compileall
+import contextlib
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from importlib.util import find_spec
+
+from benchmarks.cluster import PODS, Cluster, Watch
+from benchmarks.cpu.jobs import JOB_LABEL, Jobs
+from benchmarks.rows import Samples
+from benchmarks.settings import Settings
+from benchmarks.shared_folder import SharedFolder, command
+from benchmarks.system import System, new_name
+from tpusystem.model.shape import resolve_shape
+
+SHAPE = resolve_shape("v5e", "4x4")
+
+_IMPORTED = ("jax", "jaxlib", "numpy", "ml_dtypes", "opt_einsum", "tpusystem", "tpusystem_agent")
+# All sides share the processors, so one's last moments must not run into another's first.
+_QUIET_SECONDS = 0.3
+
+
+class CpuBench:
+    def __init__(self, cluster: Cluster, job_pods: Watch, settings: Settings) -> None:
+        self.cluster = cluster
+        self.settings = settings
+        self.nodes = cluster.sandbox.add_pool(f"{SHAPE.generation.name}:{SHAPE.topology}")
+        self.folder = SharedFolder(cluster.scratch / "shared", SHAPE.hosts)
+        self.jobs = Jobs(cluster, job_pods, self.folder, SHAPE)
+        self._system: System | None = None
+        self._job_starts: Samples | None = None
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def open(cls, settings: Settings) -> AsyncIterator["CpuBench"]:
+        _compile_bytecode()
+        async with Cluster.up() as cluster, cluster.watch(PODS, labelSelector=JOB_LABEL) as job_pods:
+            yield cls(cluster, job_pods, settings)
+
+    async def sample(self, once: Callable[[], Awaitable[float]], warm_up: bool = True) -> Samples:
+        """The warm-up fills the compilation cache, and is not counted."""
+        values = []
+        for _ in range(warm_up + self.settings.repeats):
+            await asyncio.sleep(_QUIET_SECONDS)
+            values.append(await once())
+        return Samples(values[warm_up:])
+
+    async def system(self) -> System:
+        """An idle system on the pool."""
+        if self._system is None:
+            spec = {"accelerator": SHAPE.generation.name, "topology": SHAPE.topology}
+            self._system = System(self.cluster, spec | {"template": {"spec": self.folder.pod_spec()}})
+            await self._system.create()
+        await self._system.idle()
+        return self._system
+
+    async def vacate(self) -> None:
+        if self._system:
+            await self._system.remove()
+            self._system = None
+        await self.cluster.until_no_pods()
+
+    async def run(self, system: System, mode: str, start: str) -> str:
+        """Returns the run's name once it has succeeded."""
+        name = new_name("run")
+        await system.start_run(name, command(mode, name), start=start)
+        status = await system.finished(name)
+        if status["phase"] != "Succeeded":
+            raise RuntimeError(f"{name} failed: {status.get('failure')}")
+        return name
+
+    async def run_alone(self, mode: str, start: str) -> tuple[str, float]:
+        """A run on an idle system, which is idle again afterwards. Returns its name and its creation time."""
+        system = await self.system()
+        epoch, created = system.status["epoch"], time.time()
+        name = await self.run(system, mode, start)
+        await system.idle(after_epoch=epoch)
+        return name, created
+
+    async def time_job(self, mode: str, event: str) -> float:
+        created = time.time()
+        name = await self.jobs.start(mode)
+        await self.jobs.succeeded(name)
+        await self.jobs.remove(name)
+        return await self.folder.reached(name, event) - created
+
+    async def job_starts(self) -> Samples:
+        """From a Job's creation to its first collective step. Two rows share it."""
+        if self._job_starts is None:
+            await self.vacate()
+            self._job_starts = await self.sample(lambda: self.time_job("one_step", "stepped"))
+        return self._job_starts
+
+
+def _compile_bytecode() -> None:
+    """Pods see the packages read-only, so without this a Job might compile JAX's source on every start."""
+    for name in _IMPORTED:
+        spec = find_spec(name)
+        for folder in spec.submodule_search_locations or () if spec else ():
+            compileall.compile_dir(folder, quiet=2)

@@ -1,0 +1,75 @@
+"""The baseline: an Indexed Job, as JobSet creates one, with nothing in its way that a user could remove."""
+
+from benchmarks.cluster import JOBS, PODS, Cluster, Watch
+from benchmarks.shared_folder import SharedFolder, command
+from benchmarks.system import new_name
+from tpusystem.model import labels
+from tpusystem.model.shape import Shape
+from tpusystem_sandbox.kubelet.api import Object
+
+JOB_LABEL = "batch.kubernetes.io/job-name"
+
+
+class Jobs:
+    """It follows the pods and not the Job, whose status its controller writes up to a second later."""
+
+    def __init__(self, cluster: Cluster, pods: Watch, folder: SharedFolder, shape: Shape) -> None:
+        self._cluster, self._pods, self._folder, self._shape = cluster, pods, folder, shape
+
+    async def start(self, mode: str) -> str:
+        name = new_name("job")
+        await self._cluster.api.create(JOBS, self._manifest(mode, name))
+        return name
+
+    async def succeeded(self, name: str) -> float:
+        def has_ended() -> bool:
+            phases = self._phases(name)
+            return "Failed" in phases or phases.count("Succeeded") == self._shape.hosts
+
+        ended = await self._pods.until(f"{name} to end", has_ended)
+        for pod in self._pods_of(name):
+            if pod["status"]["phase"] == "Failed":
+                log = await self._cluster.text("GET", f"{PODS}/{pod['metadata']['name']}/log?tailLines=20")
+                raise RuntimeError(f"{name} failed:\n{log}")
+        return ended
+
+    async def lost_a_pod(self, name: str) -> None:
+        await self._pods.until(f"a pod of {name} to fail", lambda: "Failed" in self._phases(name))
+
+    async def remove(self, name: str) -> None:
+        """JobSet waits for the garbage collector and for each pod's grace period. This waits for neither."""
+        await self._cluster.delete(f"{JOBS}/{name}")
+        await self._cluster.delete(f"{PODS}?labelSelector={JOB_LABEL}={name}", {"gracePeriodSeconds": 0})
+
+    def _pods_of(self, name: str) -> list[Object]:
+        return [pod for pod in self._pods.objects.values() if pod["metadata"]["labels"][JOB_LABEL] == name]
+
+    def _phases(self, name: str) -> list[str]:
+        return [pod["status"]["phase"] for pod in self._pods_of(name)]
+
+    def _manifest(self, mode: str, name: str) -> Object:
+        shape, pod = self._shape, self._folder.pod_spec()
+        pod["containers"][0] |= {
+            "image": "jax",
+            "command": command(mode, name),
+            "resources": {"limits": {labels.TPU_RESOURCE: shape.chips_per_host}},
+        }
+        pod["containers"][0]["env"] += [
+            {"name": "HOSTS", "value": str(shape.hosts)},
+            {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+        ]
+        pod |= {
+            "restartPolicy": "Never",
+            "terminationGracePeriodSeconds": 0,
+            "automountServiceAccountToken": False,
+            "nodeSelector": {labels.ACCELERATOR: shape.generation.label, labels.TOPOLOGY: shape.topology},
+            "tolerations": [{"key": labels.TPU_RESOURCE, "operator": "Exists"}],
+        }
+        spec = {
+            "completionMode": "Indexed",
+            "completions": shape.hosts,
+            "parallelism": shape.hosts,
+            "backoffLimit": 0,
+            "template": {"spec": pod},
+        }
+        return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}

@@ -1,0 +1,154 @@
+"""The rows that need real JAX."""
+
+import itertools
+import time
+
+import psutil
+
+from benchmarks.cluster import NAMESPACE
+from benchmarks.cpu.bare import run_bare
+from benchmarks.cpu.bench import SHAPE, CpuBench
+from benchmarks.rows import MIB, Row, Samples, faster, within
+from benchmarks.shared_folder import command
+from benchmarks.system import new_name
+
+
+async def ready(bench: CpuBench) -> list[Row]:
+    async def bare() -> float:
+        started = time.time()
+        return await bench.folder.reached(await run_bare(bench.folder, SHAPE, "checks"), "checked") - started
+
+    async def apply() -> float:
+        started = time.time()
+        await bench.system()
+        seconds = time.time() - started
+        await bench.vacate()
+        return seconds
+
+    await bench.vacate()
+    floor = await bench.sample(bare)
+    job = await bench.sample(lambda: bench.time_job("checks", "checked"))
+    ours = await bench.sample(apply)
+    note = "The Job and the floor are timed to their last check, not to their exit."
+    return [
+        faster("apply to Ready, against a Job with the same checks", {"system": ours, "Job": job}, 1, note),
+        within("apply to Ready, against the floor", {"system": ours, "bare processes": floor}, 1.25),
+    ]
+
+
+async def warm(bench: CpuBench) -> list[Row]:
+    return [await _first_step(bench, "Warm", at_least=10)]
+
+
+async def fresh(bench: CpuBench) -> list[Row]:
+    return [await _first_step(bench, "Fresh", at_least=1)]
+
+
+async def _first_step(bench: CpuBench, start: str, at_least: float) -> Row:
+    async def once() -> float:
+        name, created = await bench.run_alone("one_step", start)
+        return await bench.folder.reached(name, "stepped") - created
+
+    job = await bench.job_starts()
+    sides = {"run": await bench.sample(once), "Job": job}
+    return faster(f"a {start} run, from its creation to its first collective step", sides, at_least)
+
+
+async def series(bench: CpuBench) -> list[Row]:
+    count = bench.settings.series
+
+    async def runs() -> float:
+        system = await bench.system()
+        epoch, started = system.status["epoch"], time.time()
+        for _ in range(count):
+            await bench.run(system, "one_step", "Warm")
+        seconds = time.time() - started
+        await system.idle(after_epoch=epoch + count - 1)
+        return seconds
+
+    async def jobs() -> float:
+        names, started = [], time.time()
+        for _ in range(count):
+            names.append(await bench.jobs.start("one_step"))
+            await bench.jobs.succeeded(names[-1])
+        seconds = time.time() - started
+        for name in names:
+            await bench.jobs.remove(name)
+        return seconds
+
+    await bench.run_alone("one_step", "Warm")
+    ours = await bench.sample(runs, warm_up=False)
+    await bench.vacate()
+    await bench.time_job("one_step", "stepped")
+    sides = {"runs": ours, "Jobs": await bench.sample(jobs, warm_up=False)}
+    return [faster(f"{count} Warm runs back to back", sides, 3, "Each is created when the last has ended.")]
+
+
+async def recovery(bench: CpuBench) -> list[Row]:
+    folder, victims = bench.folder, itertools.cycle(bench.nodes)
+
+    def kill() -> float:
+        killed = time.time()
+        bench.cluster.sandbox.fault("crash", next(victims))
+        return killed
+
+    await bench.vacate()
+    job = await bench.jobs.start("steps_until_told")
+    await folder.reached(job, "stepped")
+
+    async def recreate_job() -> float:
+        nonlocal job
+        killed = kill()
+        await bench.jobs.lost_a_pod(job)
+        await bench.jobs.remove(job)
+        job = await bench.jobs.start("steps_until_told")
+        return await folder.reached(job, "stepped") - killed
+
+    baseline = await bench.sample(recreate_job, warm_up=False)
+    folder.tell(job, "finish")
+    await bench.jobs.succeeded(job)
+    await bench.jobs.remove(job)
+
+    system, run, attempts = await bench.system(), new_name("run"), itertools.count(2)
+    interruptions = bench.settings.repeats
+    await system.start_run(
+        run, command("steps_until_told", run), start="Warm", maxInterruptions=interruptions
+    )
+    await folder.reached(run, "stepped")
+
+    async def restart_run() -> float:
+        killed = kill()
+        return await folder.reached(run, "stepped", next(attempts)) - killed
+
+    ours = await bench.sample(restart_run, warm_up=False)
+    epoch = system.status["epoch"]
+    folder.tell(run, "finish")
+    await system.idle(after_epoch=epoch)
+    note = "Hosts are killed in turn. The Job is recreated, with no grace period, when one pod has failed."
+    sides = {"Warm run": ours, "Job": baseline}
+    return [faster("a worker killed, to the next collective step", sides, 4, note)]
+
+
+async def step(bench: CpuBench) -> list[Row]:
+    def milliseconds(name: str) -> float:
+        return 1000 * max(stamp.value for stamp in bench.folder.stamps(name, "trained"))
+
+    ours, floor = [], []
+    # In turns, because the machine drifts by more than the difference that is looked for.
+    for _ in range(bench.settings.repeats):
+        name, _ = await bench.run_alone("train", "Warm")
+        ours.append(milliseconds(name))
+        floor.append(milliseconds(await run_bare(bench.folder, SHAPE, "train")))
+    sides = {"under the agent": Samples(ours, "ms"), "bare processes": Samples(floor, "ms")}
+    note = "Each sample is one run's median step. Only the agent's side pays for the simulated driver."
+    return [within("a training step's time", sides, 1.02, note)]
+
+
+async def agent_memory(bench: CpuBench) -> list[Row]:
+    await bench.run_alone("one_step", "Warm")
+    pods = [worker["pod"] for worker in (await bench.system()).workers]
+    agents = [psutil.Process(bench.cluster.sandbox.container_pids(NAMESPACE, pod)[0]) for pod in pods]
+    sizes = Samples([agent.memory_info().rss / MIB for agent in agents], "MiB")
+    return [
+        Row("the largest agent process, after a run", max(sizes.values), "MiB", ("<", 30), {"RSS": sizes})
+    ]

@@ -1,0 +1,153 @@
+"""The rows about one large system."""
+
+import asyncio
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.cluster import NAMESPACE
+from benchmarks.rows import MIB, Row, Samples, faster, within
+from benchmarks.scale import meters
+from benchmarks.scale.bench import BringUp, ScaleBench, json_size
+from benchmarks.system import System
+from tpusystem.model import wire
+from tpusystem_sandbox.kubelet.api import Object
+
+_TOKEN_REVIEWS = "/apis/authentication.k8s.io/v1/tokenreviews"
+_TOKENS = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/default/token"
+_SCREEN_LINES = 50
+_CHECK_SECONDS = 10
+
+
+async def scale_ready(bench: ScaleBench) -> list[Row]:
+    baseline = Samples([cycle.to_running for cycle in await bench.baseline()])
+    ours = Samples([each.seconds for each in await bench.bring_ups()])
+    sides = {"system": ours, "the same pods Running, with no operator": baseline}
+    return [within(f"apply to Ready, {_size(bench)}", sides, 1.3)]
+
+
+async def in_place(bench: ScaleBench) -> list[Row]:
+    baseline = Samples([cycle.to_gone + cycle.to_running for cycle in await bench.baseline()])
+    system, seconds = await bench.system(), []
+    for _ in range(bench.settings.repeats):
+        epoch, started = system.status["epoch"], time.time()
+        await system.reinitialize()
+        seconds.append(await system.idle(after_epoch=epoch) - started)
+    sides = {"a new initializeToken, to Ready": Samples(seconds), "recreating the pods": baseline}
+    note = "Recreating is the time to force-delete the pods plus the time to have them Running: no checks."
+    return [faster(f"restart in place, {_size(bench)}", sides, 8, note)]
+
+
+async def status(bench: ScaleBench) -> list[Row]:
+    writes = Samples([each.status_writes for each in await bench.bring_ups()], "writes")
+    system = await bench.system()
+    command = [str(Path(sys.executable).with_name("tpusystem")), "status", system.name]
+    environment = bench.cluster.sandbox.environment() | {"COLUMNS": "100"}
+    shown = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
+    return [
+        Row(f"the status, {_size(bench)}", json_size(system.status) / MIB, "MiB", ("<", 1)),
+        Row(
+            "most status writes on the way to Ready",
+            max(writes.values),
+            "writes",
+            ("<=", 20),
+            {"all": writes},
+        ),
+        Row("`tpusystem status NAME`", len(shown.splitlines()), "lines", ("<=", _SCREEN_LINES)),
+    ]
+
+
+async def linear(bench: ScaleBench) -> list[Row]:
+    def cpu(bring_ups: list[BringUp]) -> Samples:
+        return Samples([1000 * each.cpu_seconds_a_host for each in bring_ups], "ms")
+
+    def sent(bring_ups: list[BringUp]) -> Samples:
+        return Samples([each.bytes_a_host for each in bring_ups], "bytes")
+
+    sizes = {
+        f"{bench.large.hosts:,} hosts": await bench.bring_ups(),
+        f"{bench.small.hosts:,} hosts": bench.small_bring_ups,
+    }
+    return [
+        within("the operator's CPU time a host, to Ready", {k: cpu(v) for k, v in sizes.items()}, 1.5),
+        within(
+            "the bytes that it sends a host, but the host list", {k: sent(v) for k, v in sizes.items()}, 1.5
+        ),
+    ]
+
+
+async def operator_memory(bench: ScaleBench) -> list[Row]:
+    await bench.system()
+    operator = await bench.cluster.operator()
+    now = {"now": Samples([operator.memory_info().rss / MIB], "MiB")}
+    return [
+        Row(f"the operator's peak RSS, {_size(bench)}", meters.peak_mib(operator), "MiB", ("<", 400), now)
+    ]
+
+
+async def at_rest(bench: ScaleBench) -> list[Row]:
+    system, operator, seconds = (
+        await bench.system(),
+        await bench.cluster.operator(),
+        bench.settings.rest_seconds,
+    )
+    await system.edit(checks={"intervalSeconds": _CHECK_SECONDS})
+    await system.check()
+    writes, cpu = await meters.writes(bench.cluster), meters.cpu_seconds(operator)
+    await asyncio.sleep(seconds)
+    busy = Samples([100 * (meters.cpu_seconds(operator) - cpu) / seconds], "% of a core")
+    writes = await meters.writes(bench.cluster) - writes
+    await system.edit(checks=None)
+    note = f"Checks ran every {_CHECK_SECONDS} s, with unchanging results. All clients wrote: {dict(writes)}."
+    others = writes.total() - writes["leases"]
+    title = f"writes in {seconds} s at rest, but to Leases"
+    return [Row(title, others, "writes", ("<=", 0), {"the operator's CPU": busy}, note)]
+
+
+async def operator_restart(bench: ScaleBench) -> list[Row]:
+    cluster, system = bench.cluster, await bench.system()
+    before = await _incarnations(system)
+    tokens = await asyncio.gather(*(_token(bench, pod) for pod in await system.pods()))
+    ours, floor, rounds = [], [], []
+    for _ in range(bench.settings.repeats):
+        started = time.time()
+        await system.pods()
+        await asyncio.gather(*(_review(bench, token) for token in tokens))
+        floor.append(time.time() - started)
+        started = time.time()
+        rounds.append(await system.check() - started)
+        await cluster.kill_operator()
+        started = time.time()
+        ours.append(await system.check() - started)
+    sides = {
+        "from the new process's start to an answered check": Samples(ours),
+        "listing the pods and reviewing their tokens": Samples(floor),
+        "a check alone, which the first figure includes": Samples(rounds),
+    }
+    note = "One replica, ended by SIGKILL. The kubelet's back-off is left out."
+    restarted = len(before - await _incarnations(system))
+    return [
+        within(f"catching up after an operator restart, {_size(bench)}", sides, 3, note),
+        Row("workers that it restarted", restarted, "workers", ("<=", 0)),
+    ]
+
+
+async def _incarnations(system: System) -> set[tuple[str, int]]:
+    return {(pod["metadata"]["uid"], system.status["epoch"]) for pod in await system.pods()}
+
+
+async def _token(bench: ScaleBench, pod: Object) -> str:
+    spec = {"audiences": [wire.AUDIENCE], "boundObjectRef": {"kind": "Pod", "name": pod["metadata"]["name"]}}
+    return str((await bench.cluster.api.create(_TOKENS, {"spec": spec}))["status"]["token"])
+
+
+async def _review(bench: ScaleBench, token: str) -> None:
+    spec = {"token": token, "audiences": [wire.AUDIENCE]}
+    review = await bench.cluster.api.create(_TOKEN_REVIEWS, {"spec": spec})
+    if not review["status"].get("authenticated"):
+        raise RuntimeError(f"A pod's token was refused: {review['status']}")
+
+
+def _size(bench: ScaleBench) -> str:
+    return f"tpu7x {bench.large.topology} ({bench.large.hosts:,} hosts)"

@@ -1,0 +1,15 @@
+"""How often, and at what sizes, the benchmarks measure."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    repeats: int = 5
+    scale_repeats: int = 2
+    """For what places every pod of the large system, which takes the scheduler most of a minute."""
+    hosts: tuple[int, int] = (230, 2304)
+    systems: int = 500
+    other_pods: int = 10_000
+    series: int = 10
+    rest_seconds: int = 30

@@ -1,0 +1,72 @@
+"""The folder that all hosts share: the workload, its stamps, and one compilation cache for every side."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import workload
+from benchmarks.cluster import PATIENCE, poll
+from tpusystem.model import labels
+from tpusystem_sandbox.folder import write_atomically
+from tpusystem_sandbox.kubelet.api import Object
+
+_IN_PODS = Path("/shared")
+
+
+@dataclass(frozen=True)
+class Stamp:
+    event: str
+    attempt: int
+    rank: int
+    time: float
+    value: float
+
+
+def cache_variables(folder: Path) -> dict[str, str]:
+    return {
+        "JAX_COMPILATION_CACHE_DIR": str(folder / "cache"),
+        # By default JAX caches only what took a second to compile.
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+
+
+def command(mode: str, name: str) -> list[str]:
+    return ["python", str(_IN_PODS / "workload.py"), mode, name]
+
+
+class SharedFolder:
+    def __init__(self, path: Path, hosts: int) -> None:
+        self.path = path
+        self.hosts = hosts
+        path.mkdir()
+        shutil.copy(workload.__file__, path)
+
+    def pod_spec(self) -> Object:
+        container = {
+            "name": labels.WORKER_CONTAINER,
+            "env": [{"name": name, "value": value} for name, value in cache_variables(_IN_PODS).items()],
+            "volumeMounts": [{"name": "shared", "mountPath": str(_IN_PODS)}],
+        }
+        return {
+            "containers": [container],
+            "volumes": [{"name": "shared", "hostPath": {"path": str(self.path)}}],
+        }
+
+    def tell(self, name: str, what: str, content: str = "") -> None:
+        write_atomically(self.path / f"{name}.{what}", content.encode())
+
+    def stamps(self, name: str, event: str, attempt: int | None = None) -> list[Stamp]:
+        file = self.path / f"{name}.stamps"
+        *whole_lines, _ = (file.read_text() if file.exists() else "").split("\n")
+        stamps = (Stamp(**json.loads(line)) for line in whole_lines)
+        return [stamp for stamp in stamps if stamp.event == event and attempt in (None, stamp.attempt)]
+
+    async def reached(self, name: str, event: str, attempt: int = 1, seconds: float = PATIENCE) -> float:
+        """The time at which the last host got there."""
+        await poll(
+            f"attempt {attempt} of {name} to have {event}",
+            lambda: len(self.stamps(name, event, attempt)) >= self.hosts,
+            seconds,
+        )
+        return max(stamp.time for stamp in self.stamps(name, event, attempt))

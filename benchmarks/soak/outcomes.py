@@ -1,0 +1,93 @@
+"""What came of each fault, and of all of them together."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+
+from benchmarks.rows import Samples
+
+
+class Blame(str, Enum):
+    RIGHT = "right"
+    WRONG = "wrong"
+    NOBODY = "nobody"
+    NONE_DUE = "none due"
+
+
+def judge(expected: list[str], named: list[str]) -> Blame:
+    """Only the exact set of culprits is right."""
+    if not named:
+        return Blame.NOBODY if expected else Blame.NONE_DUE
+    return Blame.RIGHT if set(named) == set(expected) else Blame.WRONG
+
+
+@dataclass
+class Outcome:
+    kind: str
+    worker: int
+    during_run: bool
+    blame: Blame = Blame.NOBODY
+    expected_nodes: list[str] = field(default_factory=list)
+    named_nodes: list[str] = field(default_factory=list)
+    reason: str | None = None
+    reason_is_right: bool = False
+    seconds_to_detect: float | None = None
+    seconds_to_recover: float | None = None
+    result_lost: bool = False
+    started_twice: int = 0
+    disturbed: bool = False
+    """The workers were restarted although only the operator or the API server was away."""
+    stuck: str | None = None
+
+    @property
+    def complaints(self) -> list[str]:
+        found = {
+            f"named {self.named_nodes}, not {self.expected_nodes}": self.blame in (Blame.WRONG, Blame.NOBODY),
+            f"gave the reason {self.reason}": not self.reason_is_right,
+            "lost the run's result": self.result_lost,
+            "started an attempt twice": self.started_twice,
+            "restarted the workers": self.disturbed,
+            str(self.stuck): self.stuck,
+        }
+        return [complaint for complaint, holds in found.items() if holds]
+
+    def __str__(self) -> str:
+        times = {"detected": self.seconds_to_detect, "recovered": self.seconds_to_recover}
+        news = [f"{what} in {seconds:.2f} s" for what, seconds in times.items() if seconds is not None]
+        state = "running" if self.during_run else "idle"
+        verdict = f"BAD: {'; '.join(self.complaints)}" if self.complaints else "ok"
+        return f"{self.kind:21}worker {self.worker}, {state:8}{', '.join([*news, verdict])}"
+
+
+def totals(outcomes: Sequence[Outcome], leaked: int) -> dict[str, int]:
+    blames = Counter(outcome.blame for outcome in outcomes)
+    return {
+        "faults": len(outcomes),
+        "during a run": sum(outcome.during_run for outcome in outcomes),
+        "culprits named rightly": blames[Blame.RIGHT],
+        "culprits named wrongly": blames[Blame.WRONG],
+        "culprits not named": blames[Blame.NOBODY],
+        "outages with rightly no culprit": blames[Blame.NONE_DUE],
+        "wrong reasons": sum(not outcome.reason_is_right for outcome in outcomes),
+        "not recovered": sum(outcome.stuck is not None for outcome in outcomes),
+        "outages that restarted workers": sum(outcome.disturbed for outcome in outcomes),
+        "processes leaked": leaked,
+        "results lost": sum(outcome.result_lost for outcome in outcomes),
+        "attempts started twice": sum(outcome.started_twice for outcome in outcomes),
+    }
+
+
+def timings(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Samples]]:
+    """Seconds from the injection, for all faults and for each kind."""
+    kinds = sorted({outcome.kind for outcome in outcomes})
+    groups = {"all": outcomes} | {kind: [each for each in outcomes if each.kind == kind] for kind in kinds}
+    return {name: _timings(group) for name, group in groups.items()}
+
+
+def _timings(outcomes: Sequence[Outcome]) -> dict[str, Samples]:
+    seconds = {
+        "detect": [each.seconds_to_detect for each in outcomes if each.seconds_to_detect is not None],
+        "recover": [each.seconds_to_recover for each in outcomes if each.seconds_to_recover is not None],
+    }
+    return {name: Samples(values) for name, values in seconds.items() if values}

@@ -1,0 +1,100 @@
+"""Every group of rows, and the running of them: one sandbox at a time, and no failure ends the rest."""
+
+import contextlib
+import time
+import traceback
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from benchmarks import offline
+from benchmarks.cpu import measurements as cpu
+from benchmarks.cpu.bench import CpuBench
+from benchmarks.rows import Row
+from benchmarks.scale import large_system as large
+from benchmarks.scale.bench import ScaleBench
+from benchmarks.scale.etcd_limit import etcd_limit
+from benchmarks.scale.many_systems import many_systems
+from benchmarks.scale.other_pods import other_pods
+from benchmarks.settings import Settings
+
+Bench = TypeVar("Bench")
+
+_ON_CPU = "CPU figures: real JAX on 4 simulated hosts; real chips take seconds more to open"
+_CONTROL_PLANE = "control plane only: kubelets and runtimes are scripted"
+
+
+@dataclass(frozen=True)
+class Result:
+    group: str
+    label: str
+    seconds: float
+    rows: Sequence[Row]
+    error: str | None
+
+    def to_json(self) -> dict[str, object]:
+        return vars(self) | {"rows": [row.to_json() for row in self.rows]}
+
+    def __str__(self) -> str:
+        lines = [f"  FAILED {self.error}"] if self.error else map(str, self.rows)
+        return "\n".join(["", f"{self.group} ({self.label}; took {self.seconds:.0f} s)", *lines])
+
+
+@dataclass(frozen=True)
+class Suite(Generic[Bench]):
+    name: str
+    label: str
+    open: Callable[[Settings], AbstractAsyncContextManager[Bench]]
+    groups: Sequence[Callable[[Bench], Awaitable[list[Row]]]]
+    """In the order that lets them share the most."""
+
+    @property
+    def group_names(self) -> list[str]:
+        return [group.__name__.replace("_", "-") for group in self.groups]
+
+    async def run(self, settings: Settings, only: Collection[str], report: Callable[[Result], None]) -> None:
+        bench: Bench | None = None
+        async with AsyncExitStack() as opened:
+            for name, group in zip(self.group_names, self.groups, strict=True):
+                if only and name not in only and self.name not in only:
+                    continue
+                started = time.monotonic()
+                try:
+                    bench = bench or await opened.enter_async_context(self.open(settings))
+                    rows, error = await group(bench), None
+                except Exception as failure:
+                    traceback.print_exc()
+                    rows, error = [], f"{type(failure).__name__}: {failure}"
+                    # What it left behind would spoil the next group's figures.
+                    bench = None
+                    await opened.aclose()
+                report(Result(name, self.label, time.monotonic() - started, rows, error))
+
+
+SUITES: Sequence[Suite[Any]] = (
+    Suite("offline", "CPU figures: no cluster", contextlib.nullcontext, [offline.plan, offline.imports]),
+    Suite(
+        "cpu",
+        _ON_CPU,
+        CpuBench.open,
+        [cpu.ready, cpu.warm, cpu.fresh, cpu.step, cpu.agent_memory, cpu.series, cpu.recovery],
+    ),
+    Suite(
+        "scale",
+        _CONTROL_PLANE,
+        ScaleBench.open,
+        [
+            etcd_limit,
+            large.scale_ready,
+            large.in_place,
+            large.status,
+            large.linear,
+            large.at_rest,
+            large.operator_memory,
+            large.operator_restart,
+            many_systems,
+        ],
+    ),
+    Suite("scale", _CONTROL_PLANE, contextlib.nullcontext, [other_pods]),
+)

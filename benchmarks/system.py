@@ -1,0 +1,106 @@
+"""One TPUSystem, driven as a user would. Each wait returns the time at which it ended."""
+
+import itertools
+
+from benchmarks.cluster import PATIENCE, PODS, RUNS, SYSTEMS, Cluster
+from tpusystem.api.common import API_VERSION
+from tpusystem.model import labels
+from tpusystem_sandbox.kubelet.api import Object
+
+_serials = itertools.count(1)
+
+
+def new_name(stem: str) -> str:
+    return f"{stem}-{next(_serials)}"
+
+
+def condition(status: Object, kind: str) -> Object:
+    return next((each for each in status.get("conditions", []) if each["type"] == kind), {})
+
+
+class System:
+    def __init__(self, cluster: Cluster, spec: Object, stem: str = "bench") -> None:
+        self.name = new_name(stem)
+        self.selector = f"{labels.SYSTEM}={self.name}"
+        self.path = f"{SYSTEMS}/{self.name}"
+        self._cluster = cluster
+        self._spec = spec
+
+    @property
+    def status(self) -> Object:
+        return self._cluster.systems.status(self.name)
+
+    @property
+    def workers(self) -> list[Object]:
+        return [worker for entry in self.status["slices"] for worker in entry["workers"]]
+
+    def is_verified(self, after_epoch: int = 0) -> bool:
+        status = self.status
+        return (
+            condition(status, "Ready").get("status") == "True"
+            and status["verifiedEpoch"] == status["epoch"] > after_epoch
+        )
+
+    def is_idle(self, after_epoch: int = 0) -> bool:
+        status = self.status
+        launched = "launch" in status and "stopping" not in status["launch"]
+        return self.is_verified(after_epoch) and launched and "activeRun" not in status
+
+    async def create(self) -> None:
+        await self._cluster.api.create(SYSTEMS, _manifest("TPUSystem", self.name, self._spec))
+
+    async def idle(self, after_epoch: int = 0, seconds: float = PATIENCE) -> float:
+        """Waits until it is verified and free."""
+        try:
+            return await self._cluster.systems.until(
+                f"{self.name} to be Ready", lambda: self.is_idle(after_epoch), seconds
+            )
+        except TimeoutError as error:
+            raise TimeoutError(f"{error} {condition(self.status, 'Ready').get('message')}") from None
+
+    async def edit(self, **spec: object) -> None:
+        await self._cluster.merge(self.path, {"spec": spec})
+
+    async def reinitialize(self) -> None:
+        await self.edit(initializeToken=new_name("token"))
+
+    async def request_check(self) -> str:
+        request = new_name("check")
+        await self._cluster.merge(self.path, {"metadata": {"annotations": {labels.CHECK_REQUEST: request}}})
+        return request
+
+    async def check(self, seconds: float = PATIENCE) -> float:
+        """The answer proves that the operator is in touch with every worker."""
+        request = await self.request_check()
+        return await self._cluster.systems.until(
+            "the check's answer", lambda: self.status.get("checkRequest") == request, seconds
+        )
+
+    async def start_run(self, name: str, command: list[str], **spec: object) -> None:
+        manifest = _manifest("TPURun", name, {"system": self.name, "command": command, **spec})
+        await self._cluster.api.create(RUNS, manifest)
+
+    async def finished(self, run: str, seconds: float = PATIENCE) -> Object:
+        runs = self._cluster.runs
+        await runs.until(f"{run} to end", lambda: "completionTime" in runs.status(run), seconds)
+        return runs.status(run)
+
+    async def pods(self) -> list[Object]:
+        pods: list[Object] = (await self._cluster.api.get(PODS, labelSelector=self.selector))["items"]
+        return pods
+
+    async def remove(self) -> None:
+        await self._cluster.delete(self.path)
+        await self._cluster.until_no_pods(labelSelector=self.selector)
+
+
+async def until_operator_acts(cluster: Cluster) -> None:
+    """Keeps the operator's own start out of whatever is measured next."""
+    probe = System(cluster, {"accelerator": "v5e", "topology": "1x1", "state": "Shutdown"}, "probe")
+    await probe.create()
+    await cluster.systems.until("the operator to act", lambda: "phase" in probe.status)
+    await probe.remove()
+
+
+def _manifest(kind: str, name: str, spec: Object) -> Object:
+    return {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}

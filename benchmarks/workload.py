@@ -1,0 +1,184 @@
+"""The JAX program that every side runs: `workload.py MODE NAME`, in a folder that all hosts share.
+
+It notes when things happened in a file there, so no figure depends on how soon anybody looks. A Job and bare
+processes find their coordinator through that folder too, which spares them the wait for DNS.
+"""
+
+import json
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+WARM_UP_STEPS = 10
+TIMED_STEPS = 60
+WIDTH = 256
+PAUSE_SECONDS = 0.02
+LONGEST_SECONDS = 600
+
+
+class Host:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.rank = int(os.environ.get("TPUSYSTEM_RANK") or os.environ["JOB_COMPLETION_INDEX"])
+        self.size = int(os.environ.get("TPUSYSTEM_WORLD_SIZE") or os.environ["HOSTS"])
+
+    def stamp(self, event: str, value: float = 0) -> None:
+        attempt = int(os.environ.get("TPUSYSTEM_RUN_ATTEMPT", 1))
+        record = {"event": event, "attempt": attempt, "rank": self.rank, "time": time.time(), "value": value}
+        with (FOLDER / f"{self.name}.stamps").open("a") as stamps:
+            stamps.write(json.dumps(record) + "\n")
+
+    def is_told(self, what: str) -> bool:
+        return (FOLDER / f"{self.name}.{what}").exists()
+
+    def join(self) -> None:
+        import jax
+
+        coordinator = os.environ.get("JAX_COORDINATOR_ADDRESS") or self._find_coordinator()
+        jax.distributed.initialize(
+            coordinator_address=coordinator,
+            coordinator_bind_address=coordinator,
+            num_processes=self.size,
+            process_id=self.rank,
+            cluster_detection_method="deactivate",
+        )
+
+    def _find_coordinator(self) -> str:
+        notice = FOLDER / f"{self.name}.coordinator"
+        if self.rank == 0:
+            with socket.create_server((os.environ["POD_IP"], 0)) as free:
+                address = "{}:{}".format(*free.getsockname())
+            notice.symlink_to(address)
+            return address
+        deadline = time.monotonic() + LONGEST_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                address = str(notice.readlink())
+                host, _, port = address.rpartition(":")
+                # Dialling too early would cost a second of gRPC's back-off, which the agent avoids too.
+                socket.create_connection((host, int(port))).close()
+            except OSError:
+                time.sleep(0.005)
+            else:
+                return address
+        raise TimeoutError("The coordinator never listened.")
+
+
+def all_reduce() -> Callable[[bool], int]:
+    """A collective step: it counts the devices whose hosts say yes."""
+    import jax
+    import numpy as np
+    from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+    mesh = Mesh(np.array(jax.devices()), ("devices",))
+    spread = NamedSharding(mesh, PartitionSpec("devices"))
+    total = jax.jit(jax.numpy.sum, out_shardings=NamedSharding(mesh, PartitionSpec()))
+
+    def step(yes: bool) -> int:
+        own = np.full(1, yes, np.int32)
+        return int(total(jax.make_array_from_callback((mesh.size,), spread, lambda _: own)))
+
+    return step
+
+
+def checks(host: Host) -> None:
+    import jax
+
+    from tpusystem_agent.child.checker import Checker
+
+    with tempfile.TemporaryDirectory() as empty_as_in_a_new_pod:
+        checker = Checker(jax.local_devices(), jax.devices(), Path(empty_as_in_a_new_pod))
+        checker.check_alone()
+        checker.check_together()
+        host.stamp("checked")
+
+
+def one_step(host: Host) -> None:
+    import jax
+
+    if all_reduce()(True) != jax.device_count():
+        raise ArithmeticError("The all-reduce gave a wrong sum.")
+    host.stamp("stepped")
+
+
+def steps_until_told(host: Host) -> None:
+    step = all_reduce()
+    step(False)
+    host.stamp("stepped")
+    deadline = time.monotonic() + LONGEST_SECONDS
+    while not step(host.is_told("finish") or time.monotonic() > deadline):
+        order = FOLDER / f"{host.name}.allocate-{host.rank}"
+        if order.exists():
+            size = int(order.read_text())
+            order.unlink()
+            _hold_memory(size)
+        time.sleep(PAUSE_SECONDS)
+    host.stamp("finished")
+
+
+def steps_with_a_child(host: Host) -> None:
+    """The child leaves the process group and is never waited for, so a careless agent would leak it."""
+    subprocess.Popen(["sleep", str(LONGEST_SECONDS)], start_new_session=True)
+    steps_until_told(host)
+
+
+def _hold_memory(size: int) -> None:
+    ballast = b"x" * size
+    time.sleep(LONGEST_SECONDS)
+    del ballast
+
+
+def train(host: Host) -> None:
+    """Data-parallel gradient descent that prints each step, so that the agent has output to carry."""
+    import jax
+    import numpy as np
+    from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+    mesh = Mesh(np.array(jax.devices()), ("devices",))
+    whole, spread = NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec("devices"))
+    block = np.random.default_rng(0).standard_normal((WIDTH, WIDTH), np.float32)
+    weights = jax.make_array_from_callback(block.shape, whole, lambda _: block / WIDTH)
+    batch = jax.make_array_from_callback((mesh.size * WIDTH, WIDTH), spread, lambda _: block)
+
+    def loss(weights: jax.Array, batch: jax.Array) -> jax.Array:
+        return jax.numpy.mean((jax.numpy.tanh(batch @ weights) - batch) ** 2)
+
+    def descend(weights: jax.Array, batch: jax.Array) -> jax.Array:
+        gradient: jax.Array = jax.grad(loss)(weights, batch)
+        return weights - 0.1 * gradient
+
+    step = jax.jit(descend, out_shardings=whole)
+    seconds = []
+    for number in range(WARM_UP_STEPS + TIMED_STEPS):
+        started = time.perf_counter()
+        weights = step(weights, batch).block_until_ready()
+        print(f"step {number}", flush=True)
+        seconds.append(time.perf_counter() - started)
+    host.stamp("trained", statistics.median(seconds[WARM_UP_STEPS:]))
+
+
+MODES = {mode.__name__: mode for mode in (checks, one_step, steps_until_told, steps_with_a_child, train)}
+
+
+def main(mode: str, name: str) -> None:
+    host = Host(name)
+    host.stamp("started")
+    try:
+        host.join()
+        MODES[mode](host)
+    except Exception:
+        traceback.print_exc()
+        # JAX's exit barrier would keep a failed Job's pods on their nodes.
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
