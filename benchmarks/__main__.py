@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import contextlib
 import json
+import logging
 import sys
 from dataclasses import asdict, fields
 
@@ -43,12 +44,14 @@ def _parse() -> argparse.Namespace:
     for name, meaning in _COUNTS.items():
         flag = f"--{name.replace('_', '-')}"
         parser.add_argument(flag, type=positive, metavar="N", help=f"{meaning} (default: %(default)s)")
+    parser.add_argument("-v", "--verbose", action="store_true", help="log each CPU sample as it is taken")
     parser.set_defaults(**asdict(Settings()))
     return parser.parse_args()
 
 
 def main() -> int:
     options = _parse()
+    logging.basicConfig(level=logging.INFO if options.verbose else logging.WARNING, format="%(message)s")
     settings = Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
     text = sys.stderr if options.output == "json" else sys.stdout
     description = machine.describe()

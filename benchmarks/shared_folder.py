@@ -12,6 +12,8 @@ from tpusystem_sandbox.folder import write_atomically
 from tpusystem_sandbox.kubelet.api import Object
 
 _IN_PODS = Path("/shared")
+# By default JAX caches only what took a second to compile.
+_CACHE_EVERYTHING = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,7 @@ class Stamp:
 
 
 def cache_variables(folder: Path) -> dict[str, str]:
-    return {
-        "JAX_COMPILATION_CACHE_DIR": str(folder / "cache"),
-        # By default JAX caches only what took a second to compile.
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-    }
+    return {"JAX_COMPILATION_CACHE_DIR": str(folder / "cache"), **_CACHE_EVERYTHING}
 
 
 def command(mode: str, name: str) -> list[str]:
@@ -43,9 +41,20 @@ class SharedFolder:
         shutil.copy(workload.__file__, path)
 
     def pod_spec(self) -> Object:
+        """Every process in such a pod uses the cache, for the checks too."""
+        return self._pod_spec(cache_variables(_IN_PODS))
+
+    def system_spec(self) -> Object:
+        """The usual way to give a system a cache, which only its runs use."""
+        return {
+            "compilationCache": str(_IN_PODS / "cache"),
+            "template": {"spec": self._pod_spec(_CACHE_EVERYTHING)},
+        }
+
+    def _pod_spec(self, variables: dict[str, str]) -> Object:
         container = {
             "name": labels.WORKER_CONTAINER,
-            "env": [{"name": name, "value": value} for name, value in cache_variables(_IN_PODS).items()],
+            "env": [{"name": name, "value": value} for name, value in variables.items()],
             "volumeMounts": [{"name": "shared", "mountPath": str(_IN_PODS)}],
         }
         return {

@@ -34,6 +34,8 @@ async def run_bare(folder: SharedFolder, shape: Shape, mode: str) -> str:
                     env=variables | {"JOB_COMPLETION_INDEX": str(rank)},
                     stdout=output,
                     stderr=output,
+                    # Linux shares processors out by session, and each pod has its own.
+                    start_new_session=True,
                 )
                 processes.append(process)
         for exited in asyncio.as_completed([process.wait() for process in processes], timeout=PATIENCE):

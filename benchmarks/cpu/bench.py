@@ -3,6 +3,7 @@
 import asyncio
 import compileall
 import contextlib
+import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from importlib.util import find_spec
@@ -15,7 +16,10 @@ from benchmarks.shared_folder import SharedFolder, command
 from benchmarks.system import System, new_name
 from tpusystem.model.shape import resolve_shape
 
+log = logging.getLogger(__name__)
+
 SHAPE = resolve_shape("v5e", "4x4")
+SHAPE_SPEC = {"accelerator": SHAPE.generation.name, "topology": SHAPE.topology}
 
 _IMPORTED = ("jax", "jaxlib", "numpy", "ml_dtypes", "opt_einsum", "tpusystem", "tpusystem_agent")
 # All sides share the processors, so one's last moments must not run into another's first.
@@ -45,13 +49,13 @@ class CpuBench:
         for _ in range(warm_up + self.settings.repeats):
             await asyncio.sleep(_QUIET_SECONDS)
             values.append(await once())
+            log.info("%s: %.3f s", once.__qualname__.replace(".<locals>", ""), values[-1])
         return Samples(values[warm_up:])
 
     async def system(self) -> System:
         """An idle system on the pool."""
         if self._system is None:
-            spec = {"accelerator": SHAPE.generation.name, "topology": SHAPE.topology}
-            self._system = System(self.cluster, spec | {"template": {"spec": self.folder.pod_spec()}})
+            self._system = System(self.cluster, SHAPE_SPEC | self.folder.system_spec())
             await self._system.create()
         await self._system.idle()
         return self._system

@@ -7,10 +7,10 @@ import psutil
 
 from benchmarks.cluster import NAMESPACE
 from benchmarks.cpu.bare import run_bare
-from benchmarks.cpu.bench import SHAPE, CpuBench
+from benchmarks.cpu.bench import SHAPE, SHAPE_SPEC, CpuBench
 from benchmarks.rows import MIB, Row, Samples, faster, within
 from benchmarks.shared_folder import command
-from benchmarks.system import new_name
+from benchmarks.system import System, new_name
 
 
 async def ready(bench: CpuBench) -> list[Row]:
@@ -19,10 +19,11 @@ async def ready(bench: CpuBench) -> list[Row]:
         return await bench.folder.reached(await run_bare(bench.folder, SHAPE, "checks"), "checked") - started
 
     async def apply() -> float:
+        system = System(bench.cluster, SHAPE_SPEC | {"template": {"spec": bench.folder.pod_spec()}})
         started = time.time()
-        await bench.system()
-        seconds = time.time() - started
-        await bench.vacate()
+        await system.create()
+        seconds = await system.idle() - started
+        await system.remove()
         return seconds
 
     await bench.vacate()

@@ -139,7 +139,8 @@ KINDS = (
 
 
 def deal(kinds: list[Kind], chance: random.Random) -> Iterator[Kind]:
-    """Like cards from a deck that is shuffled when it runs out, so that no kind is left out by luck."""
+    """Each kind once, and then from a weighted deck, so that no kind is left out by luck."""
+    yield from chance.sample(kinds, len(kinds))
     deck = [kind for kind in kinds for _ in range(kind.weight)]
     while True:
         yield from chance.sample(deck, len(deck))

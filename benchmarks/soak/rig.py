@@ -57,12 +57,11 @@ class Rig:
         self._pools.remove(name)
 
     def _new_system(self) -> System:
-        pod = self.folder.pod_spec()
-        pod["containers"][0]["resources"] = {"limits": {"memory": str(MEMORY_LIMIT)}}
-        spec = {
+        spec = self.folder.system_spec()
+        spec["template"]["spec"]["containers"][0]["resources"] = {"limits": {"memory": str(MEMORY_LIMIT)}}
+        spec |= {
             "accelerator": self._shape.generation.name,
             "topology": self._shape.topology,
             "chipsPerHost": self._shape.chips_per_host,
-            "template": {"spec": pod},
         }
         return System(self.cluster, spec, "soak")
