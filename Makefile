@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-fast lint format generate constraints
+.PHONY: demo test test-fast bench soak lint format generate constraints
 
 demo: $(INSTALLED)
 	$(BIN)/tpusystem demo
@@ -12,6 +12,13 @@ test: $(INSTALLED)
 
 test-fast: $(INSTALLED)
 	$(BIN)/pytest -m "not cluster and not slow"
+
+# For example: make bench ARGS="--only warm -o json"
+bench: $(INSTALLED)
+	@$(BIN)/python -m benchmarks $(ARGS)
+
+soak: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.soak $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

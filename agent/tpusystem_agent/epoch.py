@@ -17,7 +17,7 @@ from typing import Any
 from tpusystem.model import marks, wire
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import MESSAGE_LIMIT, Attempt, Evidence, Fault, Reason, Report, Stage
-from tpusystem_agent import diagnosis, stacks, variables
+from tpusystem_agent import chips, diagnosis, stacks, variables
 from tpusystem_agent.forker import Forker
 from tpusystem_agent.output import Output
 from tpusystem_agent.processes import Children, memory_kills
@@ -122,6 +122,7 @@ class ProcessEpoch:
             await self._children.next_exit(0.1)
 
     async def _start_runtime(self) -> None:
+        await chips.wait_until_free()
         ours, theirs = socket.socketpair()
         reader, self._runtime = await asyncio.open_connection(sock=ours)
         descriptors = [theirs.detach(), self._output.pipe(marks.Kind.OUT), self._output.pipe(marks.Kind.ERR)]
@@ -160,6 +161,7 @@ class ProcessEpoch:
         stdout, stderr = self._output.pipe(marks.Kind.OUT), self._output.pipe(marks.Kind.ERR)
         try:
             own, directory, _ = await self._prepare(program)
+            await chips.wait_until_free()
             environment = variables.for_every_child(self._workspace)
             environment |= variables.for_launch(self._launch, self._workspace) | own
             options = {"cwd": directory, "env": environment, "stdout": stdout, "stderr": stderr}

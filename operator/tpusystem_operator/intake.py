@@ -73,6 +73,7 @@ def pod(raw: Json) -> Pod:
         deletion_deadline=unix_time(metadata.get("deletionTimestamp")),
         finished=status.get("phase") in ("Succeeded", "Failed"),
         group=group,
+        has_finalizers=bool(metadata.get("finalizers")),
         admitted_with=_admitted_with(spec) if group else {},
     )
 

@@ -16,7 +16,7 @@ _PARALLEL_REVIEWS = 32
 
 @dataclass(frozen=True, slots=True)
 class _Accepted:
-    digest: bytes
+    pod: str
     expires: float
 
 
@@ -24,11 +24,11 @@ class Tokens:
     def __init__(self, api: Kube) -> None:
         self._api = api
         self._slots = asyncio.Semaphore(_PARALLEL_REVIEWS)
-        self._accepted: dict[str, _Accepted] = {}
+        self._accepted: dict[bytes, _Accepted] = {}
 
     def is_known(self, token: str, pod: str) -> bool:
-        accepted = self._accepted.get(pod)
-        return accepted is not None and accepted.digest == _digest(token) and time.time() < accepted.expires
+        accepted = self._accepted.get(_digest(token))
+        return accepted is not None and accepted.pod == pod and time.time() < accepted.expires
 
     async def review(self, token: str) -> str | None:
         """The UID of the pod that the token is bound to. Raises `ApiError`."""
@@ -41,12 +41,12 @@ class Tokens:
         if not (status.get("authenticated") and AUDIENCE in status.get("audiences", ()) and pods):
             return None
         claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
-        self._accepted[pods[0]] = _Accepted(_digest(token), claims["exp"])
+        self._accepted[_digest(token)] = _Accepted(pods[0], claims["exp"])
         return str(pods[0])
 
     def forget_expired(self) -> None:
         now = time.time()
-        self._accepted = {pod: accepted for pod, accepted in self._accepted.items() if accepted.expires > now}
+        self._accepted = {key: one for key, one in self._accepted.items() if one.expires > now}
 
 
 def _digest(token: str) -> bytes:

@@ -115,7 +115,7 @@ class Writer:
             with _unless(HTTPStatus.NOT_FOUND):
                 await self._api.call("PATCH", PODS.path(namespace, pod.name), patch, content_type=kube.MERGE)
 
-        await _each(free, pods)
+        await _each(free, (pod for pod in pods if pod.has_finalizers))
 
     async def delete_runs(self, runs: Iterable[Metadata]) -> None:
         await _each(lambda run: self._api.delete(RUNS.path(run.namespace, run.name), run.uid), runs)

@@ -183,9 +183,8 @@ def test_training_survives_a_kill_and_maintenance_and_ends_with_the_same_weights
     tenant.system("train", topology="4x4", template={"spec": {"containers": [worker], "volumes": [volume]}})
     program = (EXAMPLES / "train/train.py").read_text()
     command = ["python", "main.py", "--steps=60", "--checkpoint-dir=/checkpoints", "--checkpoint-every=10"]
-    assert (
-        tenant.finished(tenant.run("train", program, command=command, start="Warm"))["phase"] == "Succeeded"
-    )
+    status = tenant.finished(tenant.run("train", program, command=command, start="Warm"))
+    assert status["phase"] == "Succeeded", status["failure"].get("output")
     [undisturbed] = set(re.findall(r"weights sha256 (\w+)", tenant.output("train")))
     tenant.add_pool("v5e:4x4", "second")
 

@@ -3,7 +3,8 @@ from tests.cluster.tenant import workers
 PROGRAM = """
 import os, jax, tpusystem
 context = tpusystem.initialize()
-slices = [{context.topology.hosts[d.process_index].slice_index for d in row} for row in context.mesh().devices]
+hosts = context.topology.hosts
+slices = [{hosts[device.process_index].slice_index for device in row} for row in context.mesh().devices]
 assert all(len(one) == 1 for one in slices) and set().union(*slices) == {0, 1}
 names = ["MEGASCALE_NUM_SLICES", "MEGASCALE_SLICE_ID", "TPU_WORKER_ID", "TPU_WORKER_HOSTNAMES"]
 print("rank", jax.process_index(), "of", jax.process_count(), *(os.environ[name] for name in names))

@@ -63,7 +63,7 @@ class Agent:
         self.pod, self.starts = pod, starts
         self.processes = None
         self.reachable = True
-        self.worker = Worker(system_uid, self._launch, simulated=False)
+        self.worker = Worker(system_uid, self._launch, simulated=True)
         self.worker.report = replace(self.worker.report, boot=f"{next(_boots):08x}")
         self.sent = [self.worker.report]
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.operator.world import ready
+from tests.operator.world import World, ready
 from tpusystem_operator.decisions.decide import decide_without_system
 
 
@@ -92,3 +92,10 @@ def test_a_run_whose_system_was_deleted_waits_and_keeps_its_count():
     [write] = decide_without_system("demo", [run], now=2e6).run_writes
 
     assert (write.status.phase, write.status.reason, write.status.attempt) == ("Queued", "SystemNotFound", 1)
+
+
+def test_a_run_that_starts_in_the_pass_that_verifies_is_told_every_hosts_place():
+    world = World().add_pool("a", topology="2x4").apply(topology="2x4")
+    world.submit("train", start="Warm").settle()
+
+    assert world.programs()[0].program.context["simulated"]["origins"] == [(0, 0, 0, 0), (0, 0, 2, 0)]

@@ -135,3 +135,13 @@ def test_a_check_that_hangs_names_the_host_that_never_reached_the_collective():
     world.annotate(labels.CHECK_REQUEST, "now").after(301).after(3)
 
     assert blamed(world) == ("WorkerUnresponsive", [1])
+
+
+def test_agents_that_vanish_during_start_up_are_named_at_the_deadline_even_if_they_are_the_most():
+    world = World().add_pool("a")
+    world.stuck = dict.fromkeys(world.nodes, Stage.JOINING)
+    world.apply().settle()
+    for worker in (0, 1, 3):
+        world.agent(worker).reachable = False
+
+    assert blamed(world.after(301).after(3)) == ("InitializationTimedOut", [0, 1, 3])

@@ -92,3 +92,9 @@ def test_a_slice_with_a_lost_node_moves_if_it_can():
 
     assert world.after(1).pools() == ["b"]
     assert world.status().phase == "Ready"
+
+
+def test_a_waiting_system_whose_spec_turns_invalid_keeps_no_pod_in_the_way():
+    world = World().apply("broken").apply("sound").settle().apply("broken", topology="3x3")
+
+    assert phases(world.add_pool("a").settle()) == {"broken": "Failed", "sound": "Ready"}

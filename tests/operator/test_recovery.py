@@ -110,3 +110,11 @@ def test_one_slow_reading_names_nobody_but_two_do():
 
     assert (status.condition("Healthy").reason, status.holds("Ready")) == ("Straggler", True)
     assert (status.checks[1].lowest, status.checks[1].median) == (10, 1000)
+
+
+def test_a_bad_edit_shows_even_while_the_system_sleeps():
+    world = ready(idleShutdownSeconds=0).after(3)
+
+    status = world.apply(topology="3x3").settle().status()
+
+    assert (status.phase, status.holds("Stalled"), status.holds("Ready")) == ("Shutdown", True, False)

@@ -197,6 +197,9 @@ class Cluster(RuleBasedStateMachine):
 def explore(examples):
     options = settings(
         max_examples=examples,
+        derandomize=True,
+        deadline=None,
+        database=None,
         stateful_step_count=30,
         phases=[Phase.generate],
         report_multiple_bugs=False,

@@ -131,9 +131,11 @@ def _whole_pools_are_gone(crew: Sequence[Member], lost: Sequence[Member]) -> boo
 
 def _progress(member: Member) -> int:
     report = member.report
-    if report is None or (report.stage is Stage.VERIFIED and report.checked_round < report.check_round):
+    if report is None or not member.in_contact:
         return -1
-    return report.stage
+    return (
+        -1 if report.stage is Stage.VERIFIED and report.checked_round < report.check_round else report.stage
+    )
 
 
 def _waiting_for(culprits: int, size: int) -> str:

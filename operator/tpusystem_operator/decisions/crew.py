@@ -24,6 +24,7 @@ class Member:
     heard: Heard | None
     report: Report | None
     """The latest report of the agent that was chosen, once it is about this epoch."""
+    in_contact: bool
     restarted: bool
     node_lost: bool
     written_off: bool
@@ -81,6 +82,7 @@ def _member(draft: Draft, slice_id: int, worker: Worker, others_heard: bool) -> 
         node=draft.snapshot.nodes.get(worker.node),
         heard=heard,
         report=own if own and own.epoch == draft.status.epoch else None,
+        in_contact=in_contact,
         restarted=(heard is not None and own is None) or (pod is not None and pod.exited and not in_contact),
         node_lost=node_lost,
         written_off=node_lost

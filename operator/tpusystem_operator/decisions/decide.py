@@ -95,7 +95,10 @@ def _begin_if_possible(draft: Draft, ended_by: StopCause | None) -> None:
     seats = fleet.arrange(draft)
     serial = draft.status.pod_serial
     if not seats or not arrival.all_arrived(draft, seats):
-        if serial != draft.status.pod_serial:
+        if draft.unplaced and draft.wish.spec_hash != draft.pods.spec_hash:
+            # A spec with a mistake in it can never complete these pods, and they would block a pool.
+            replacement.drop_all(draft)
+        if serial != draft.status.pod_serial or not draft.status.pods:
             draft.creations.clear()
             draft.ungates.clear()
         return

@@ -140,11 +140,13 @@ def _carry_on(draft: Draft, crew: Sequence[Member]) -> StopCause | None:
 
 
 def _time_out(draft: Draft, crew: Sequence[Member], since: float) -> StopCause | None:
-    """An agent that is out of touch may well have passed, so its silence is left to `crew` to judge."""
-    if not all(member.heard and member.heard.in_contact(draft.now) for member in crew):
-        return None
-    latest_return = max(member.heard.since for member in crew if member.heard)
-    deadline = max(since, latest_return) + draft.spec.timeouts.initialize_seconds
+    since = max(since, draft.snapshot.listening_since)
+    if draft.pods.verified:
+        # A system that is up is not taken down for silence: an agent out of touch may well have passed.
+        if not all(member.in_contact for member in crew):
+            return None
+        since = max(since, *(member.heard.since for member in crew if member.heard))
+    deadline = since + draft.spec.timeouts.initialize_seconds
     return StopCause.TIMEOUT if draft.due(deadline) else None
 
 

@@ -76,6 +76,7 @@ class Pod:
     gone: bool = False
     """Deleted. It is remembered for a while, as evidence and so that its name is not used again."""
     group: str | None = None
+    has_finalizers: bool = False
     admitted_with: Mapping[str, Any] = field(default_factory=dict)
     """In a Kueue group: its nodeSelector and tolerations, to which Kueue adds the flavor's."""
 

@@ -17,7 +17,7 @@ def orders_for(draft: Draft, crew: Sequence[Member]) -> dict[str, Order]:
     with_stack = stopping is not None and stopping.cause in (StopCause.TIMEOUT, StopCause.STALLED)
     stop = Stop(stopping.grace_seconds, with_stack) if stopping else None
     run = None if stop else attempts.active_run(draft)
-    program = _program(draft, run, crew) if run else None
+    program = _program(draft, run) if run else None
     addresses = [",".join(worker.address for worker in entry.workers or ()) for entry in draft.slices]
     stack_request = stacks.unanswered_request(draft)
 
@@ -63,7 +63,7 @@ def _launch(draft: Draft, member: Member, rank: int, addresses: str) -> Launch:
     )
 
 
-def _program(draft: Draft, run: TPURun, crew: Sequence[Member]) -> Program:
+def _program(draft: Draft, run: TPURun) -> Program:
     spec = run.spec
     return Program(
         name=run.metadata.name,
@@ -76,18 +76,22 @@ def _program(draft: Draft, run: TPURun, crew: Sequence[Member]) -> Program:
         archive=spec.archive,
         working_dir=spec.working_dir,
         compilation_cache=draft.spec.compilation_cache,
-        context=_context(draft, crew),
+        context=_context(draft),
         grace_seconds=attempts.grace_seconds(draft, None),
         stall_seconds=spec.stall_timeout_seconds,
     )
 
 
-def _context(draft: Draft, crew: Sequence[Member]) -> dict[str, Any]:
+def _context(draft: Draft) -> dict[str, Any]:
     replication = draft.spec.replication
     context = {"replication": replication.to_resource() if replication else None, "simulated": None}
     if draft.status.simulated:
         # Real devices know their own place. CPU devices are told the places that were verified.
-        by_process = sorted(crew, key=lambda member: member.worker.process_index or 0)
-        origins = [[member.slice_id, *(member.worker.origin or ())] for member in by_process]
+        places = sorted(
+            (worker.process_index or 0, slice_id, *(worker.origin or ()))
+            for slice_id, entry in enumerate(draft.slices)
+            for worker in entry.workers or ()
+        )
+        origins = [place[1:] for place in places]
         context["simulated"] = draft.size.to_resource() | {"origins": origins}
     return context

@@ -12,10 +12,10 @@ from tpusystem_operator.decisions.wish import QUEUE_LABEL
 def replace_all(draft: Draft, keep_pools: bool) -> None:
     """Makes the pods anew from the present spec and this operator's agent, if the spec allows any."""
     wish, spec = draft.wish, draft.spec
-    forget_devices(draft)
     if wish.shape is None:
-        draft.set(pods=None, slices=None)
+        drop_all(draft)
         return
+    forget_devices(draft)
     size = shape_status(wish.shape, spec.slices)
     old = draft.status.pods
     keep_pools = (
@@ -33,6 +33,11 @@ def replace_all(draft: Draft, keep_pools: bool) -> None:
     pools = [entry.node_pools for entry in draft.slices] if keep_pools and not pods.queue else []
     slices = tuple(Slice(node_pools=held) for held in pools or [None] * spec.slices)
     draft.set(pods=pods, shape=size, slices=slices, simulated=spec.platform is Platform.CPU)
+
+
+def drop_all(draft: Draft) -> None:
+    forget_devices(draft)
+    draft.set(pods=None, slices=None)
 
 
 def leave_pool(draft: Draft, slice_id: int) -> None:

@@ -4,7 +4,7 @@ from tpusystem.api.system_spec import AfterChecks, State
 from tpusystem.api.system_status import RecoveryStatus, StandDown, StandDownCause
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.queue import next_run
-from tpusystem_operator.decisions.replacement import forget_devices
+from tpusystem_operator.decisions.replacement import drop_all
 
 # Gives a client the time to read the last run's output before the pods go.
 _LINGER_SECONDS = 2
@@ -47,8 +47,8 @@ def let_go(draft: Draft) -> None:
     cause = draft.status.stand_down.cause
     draft.set(pods=None, coordinator=None, stacks=None)
     if cause is not StandDownCause.RELEASED:
-        forget_devices(draft)
-        draft.set(slices=None, checks=draft.status.checks if cause is StandDownCause.FAILED else None)
+        drop_all(draft)
+        draft.set(checks=draft.status.checks if cause is StandDownCause.FAILED else None)
 
 
 def idle_seconds(draft: Draft) -> int | None:

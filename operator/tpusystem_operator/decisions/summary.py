@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tpusystem.api.common import rfc3339
+from tpusystem.api.system_spec import State
 from tpusystem.api.system_status import Phase, StandDownCause
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import Reason
@@ -29,7 +30,7 @@ def describe(draft: Draft, crew: Sequence[Member]) -> None:
     old = draft.system.status
     phase, remark = _phase(draft)
     stall = remark if phase is Phase.FAILED else None
-    if not draft.status.stand_down:
+    if draft.spec.state is State.INITIALIZED:
         stall = draft.wish.problem or stall
     pending = _update_pending(draft)
     ready = phase in _WISH_IS_MET and not stall and not pending
