@@ -111,10 +111,8 @@ async def recovery(bench: CpuBench) -> list[Row]:
     await bench.jobs.remove(job)
 
     system, run, attempts = await bench.system(), new_name("run"), itertools.count(2)
-    interruptions = bench.settings.repeats
-    await system.start_run(
-        run, command("steps_until_told", run), start="Warm", maxInterruptions=interruptions
-    )
+    options = {"start": "Warm", "maxInterruptions": bench.settings.repeats, "gracePeriodSeconds": 0}
+    await system.start_run(run, command("steps_until_told", run), **options)
     await folder.reached(run, "stepped")
 
     async def restart_run() -> float:
@@ -125,7 +123,7 @@ async def recovery(bench: CpuBench) -> list[Row]:
     epoch = system.status["epoch"]
     folder.tell(run, "finish")
     await system.idle(after_epoch=epoch)
-    note = "Hosts are killed in turn. The Job is recreated, with no grace period, when one pod has failed."
+    note = "Hosts are killed in turn. The Job is recreated when a pod fails. Neither side gives grace."
     sides = {"Warm run": ours, "Job": baseline}
     return [faster("a worker killed, to the next collective step", sides, 4, note)]
 

@@ -1,5 +1,6 @@
 """Every kind of fault: how it is injected and cleared, and what the operator ought to say of it."""
 
+import asyncio
 import random
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
@@ -109,11 +110,12 @@ async def _kill_operator(target: Target) -> None:
 
 
 async def _stop_api_server(target: Target) -> None:
-    target.rig.sandbox.stop_api_server()
+    await asyncio.to_thread(target.rig.sandbox.stop_api_server)
 
 
 async def _start_api_server(target: Target) -> None:
-    target.rig.sandbox.start_api_server()
+    # Meanwhile the loop has to notice that its open connections are dead.
+    await asyncio.to_thread(target.rig.sandbox.start_api_server)
 
 
 KINDS = (
