@@ -1,0 +1,41 @@
+# MaxText, unmodified, from an image that you built from its repository. The module and the path of base.yml
+# differ between its versions. The service account needs roles/storage.objectUser on the bucket.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: trainer
+---
+apiVersion: tpusystem.dev/v1alpha1
+kind: TPUSystem
+metadata:
+  name: maxtext
+spec:
+  accelerator: v6e
+  topology: 4x4
+  image: registry.example.com/maxtext:stable
+  idleShutdownSeconds: 600
+  template:
+    spec:
+      serviceAccountName: trainer
+---
+apiVersion: tpusystem.dev/v1alpha1
+kind: TPURun
+metadata:
+  name: maxtext-1
+spec:
+  system: maxtext
+  command:
+    - python3
+    - -m
+    - maxtext.trainers.pre_train.train
+    - src/maxtext/configs/base.yml
+    # A later attempt finds the checkpoints under the same name.
+    - run_name=maxtext-1
+    - base_output_directory=gs://my-bucket/maxtext
+    - dataset_type=synthetic
+    - steps=1000
+    - checkpoint_period=100
+  maxRestarts: 2
+  stallTimeoutSeconds: 1800
+  # MaxText saves a checkpoint on SIGTERM.
+  gracePeriodSeconds: 120

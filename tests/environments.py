@@ -1,0 +1,92 @@
+"""Programs and Python environments that tests need besides the project's own. Installing needs no root."""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import rattler
+
+from tpusystem_sandbox.tools import install_tools
+
+ROOT = Path(__file__).parent.parent
+UV = Path(sys.executable).with_name("uv")
+
+
+def run(*command, check=True, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def program(name):
+    """The path of Lua, promtool or one of the sandbox's programs."""
+    tools = install_tools()
+    if name not in _INSTALLERS:
+        return tools / name
+    prefix = tools.parents[1] / f"test-{name}"
+    with prefix.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / "complete").exists():
+            shutil.rmtree(prefix, ignore_errors=True)
+            (prefix / "bin").mkdir(parents=True)
+            _INSTALLERS[name](prefix)
+            (prefix / "complete").touch()
+    return prefix / "bin" / name
+
+
+def _install_lua(prefix):
+    async def install():
+        machine = rattler.VirtualPackage.detect()
+        # The version that Argo CD embeds.
+        records = await rattler.solve(["conda-forge"], ["lua 5.1.*"], virtual_packages=machine)
+        await rattler.install(records, prefix, show_progress=False)
+
+    asyncio.run(install())
+
+
+def _install_promtool(prefix):
+    """conda-forge's Prometheus lacks promtool, so this unpacks Debian's, with package lists of its own."""
+    if found := shutil.which("promtool"):
+        shutil.copy(found, prefix / "bin")
+        return
+    assert shutil.which("apt-get"), "Put promtool, which comes with Prometheus, on the PATH."
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "lists", "partial").mkdir(parents=True)
+        apt = ["apt-get", f"-oDir::State::Lists={scratch}/lists", f"-oDir::Cache={scratch}"]
+        run(*apt, "update")
+        # Newer releases give it a package of its own.
+        if run(*apt, "download", "promtool", cwd=scratch, check=False).returncode:
+            run(*apt, "download", "prometheus", cwd=scratch)
+        run("dpkg-deb", "--extract", *Path(scratch).glob("*.deb"), f"{scratch}/root")
+        shutil.copy(f"{scratch}/root/usr/bin/promtool", prefix / "bin")
+
+
+_INSTALLERS = {"lua": _install_lua, "promtool": _install_promtool}
+
+
+class Environment:
+    """A virtual environment that knows nothing of the checkout."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.bin = folder / "bin"
+        self.python = self.bin / "python"
+        run(UV, "venv", "--python", sys.executable, folder)
+
+    def install(self, *arguments):
+        constraints = ROOT / "constraints.txt"
+        run(UV, "pip", "install", "--python", self.python, "-c", constraints, *arguments, cwd=self.folder)
+        return self
+
+    def packages(self):
+        listing = run(UV, "pip", "list", "--python", self.python, "--format=freeze").stdout
+        return {line.partition("==")[0].lower() for line in listing.splitlines()}
+
+    def run(self, *command, variables=None, **options):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+        return run(*command, env=inherited | (variables or {}), cwd=self.folder, **options)

@@ -1,0 +1,63 @@
+import shutil
+import zipfile
+
+import pytest
+
+from tests.environments import ROOT, UV, Environment, run
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The work tree as a repository of its own, so that edits count before they are committed."""
+    copy = tmp_path_factory.mktemp("source") / "tpusystem"
+    ignored = [line.rstrip("/") for line in (ROOT / ".gitignore").read_text().split()]
+    shutil.copytree(ROOT, copy, symlinks=True, ignore=shutil.ignore_patterns(".git", *ignored))
+    git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for arguments in (["init"], ["add", "--all"], ["commit", "--no-gpg-sign", "--message=Everything"]):
+        run(*git, *arguments)
+    return copy
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    run(UV, "build", "--wheel", "--out-dir", folder, repository)
+    (built,) = folder.glob("*.whl")
+    return built
+
+
+@pytest.fixture(scope="module")
+def elsewhere(tmp_path_factory):
+    return Environment(tmp_path_factory.mktemp("elsewhere") / "venv")
+
+
+@pytest.mark.parametrize(
+    ("source", "bundled"), [("charts/tpusystem", "chart"), ("crds", "crds"), ("examples", "examples")]
+)
+def test_the_wheel_holds_the_chart_the_crds_and_the_examples(repository, wheel, source, bundled):
+    files = [path for path in (repository / source).rglob("*") if path.is_file()]
+
+    assert files
+    with zipfile.ZipFile(wheel) as archive:
+        for path in files:
+            name = f"tpusystem/bundled/{bundled}/{path.relative_to(repository / source)}"
+            assert archive.read(name) == path.read_bytes()
+
+
+def test_the_operator_starts_with_its_extra_alone_and_that_has_no_jax(wheel, tmp_path):
+    environment = Environment(tmp_path / "venv").install(f"{wheel}[operator]")
+
+    assert not environment.packages() & {"jax", "jaxlib", "numpy"}
+    assert "--worker-image" in environment.run(environment.bin / "tpusystem-operator", "--help").stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_runs_outside_the_checkout(elsewhere, repository, wheel, source):
+    url = wheel.as_uri() if source == "wheel" else f"git+{repository.as_uri()}"
+    elsewhere.install("--compile-bytecode", "--reinstall-package=tpusystem", f"tpusystem[sandbox] @ {url}")
+
+    demo = elsewhere.run(elsewhere.bin / "tpusystem", "demo")
+
+    assert "All cleaned up." in demo.stdout + demo.stderr
