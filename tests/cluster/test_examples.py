@@ -44,15 +44,29 @@ def test_the_gate_verifies_a_pool_and_a_plain_job_then_runs_on_it(tenant):
     assert nodes == {worker["node"] for worker in workers(gate)}
 
 
-def test_the_script_for_hardware_does_not_take_the_sandbox_for_it(sandbox, tenant, tmp_path):
-    tenant.add_pool("v5e:2x4")
-    command = [ROOT / "scripts" / "confirm-hardware", "--accelerator=v5e", "--topology=2x4"]
+def confirm_hardware(tenant, folder, *options):
+    environment = tenant.sandbox.environment() | {"NAMESPACE": tenant.namespace}
+    script = ROOT / "scripts" / "confirm-hardware"
+    return run(script, "--accelerator=v5e", *options, env=environment, cwd=folder, check=False)
 
-    done = run(
-        *command, env=sandbox.environment() | {"NAMESPACE": tenant.namespace}, cwd=tmp_path, check=False
-    )
+
+def test_the_script_for_hardware_does_not_take_the_sandbox_for_it(tenant, tmp_path):
+    tenant.add_pool("v5e:2x4")
+
+    done = confirm_hardware(tenant, tmp_path, "--topology=2x4")
 
     assert done.returncode == 3, done.stdout + done.stderr
     assert "every step passed, but the chips are simulated" in done.stdout
     assert done.stdout.count("the sum over 8 devices is 36") == 3
     assert not tenant.list("tpus,tpur")
+
+
+def test_the_script_for_hardware_leaves_a_report_when_a_step_fails(tenant, tmp_path):
+    tenant.add_pool("v5e:2x2")
+
+    done = confirm_hardware(tenant, tmp_path, "--topology=2x2", "--image=sandbox.invalid/no-jax")
+
+    assert done.returncode == 1, done.stdout + done.stderr
+    assert "NOT CONFIRMED" in done.stderr
+    assert len(list(tmp_path.iterdir())) == 1
+    assert not tenant.list("tpus")
