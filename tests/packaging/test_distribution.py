@@ -4,6 +4,7 @@ import zipfile
 import pytest
 
 from tests.environments import ROOT, UV, Environment, run
+from tpusystem_sandbox.sandbox import Sandbox
 
 pytestmark = pytest.mark.slow
 
@@ -53,11 +54,20 @@ def test_the_operator_starts_with_its_extra_alone_and_that_has_no_jax(wheel, tmp
     assert "--worker-image" in environment.run(environment.bin / "tpusystem-operator", "--help").stdout
 
 
+@pytest.fixture
+def scratch(tmp_path):
+    """A demo that is killed, as by a test's timeout, cannot take its own sandbox down."""
+    yield tmp_path
+    for left in tmp_path.glob("*/sandbox"):
+        Sandbox(left).down()
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs_outside_the_checkout(elsewhere, repository, wheel, source):
+def test_the_demo_runs_outside_the_checkout(elsewhere, repository, wheel, scratch, source):
     url = wheel.as_uri() if source == "wheel" else f"git+{repository.as_uri()}"
     elsewhere.install("--compile-bytecode", "--reinstall-package=tpusystem", f"tpusystem[sandbox] @ {url}")
 
-    demo = elsewhere.run(elsewhere.bin / "tpusystem", "demo")
+    demo = elsewhere.run(elsewhere.bin / "tpusystem", "demo", variables={"TMPDIR": str(scratch)})
 
     assert "All cleaned up." in demo.stdout + demo.stderr
+    assert not list(scratch.glob("*/sandbox"))
