@@ -143,8 +143,8 @@ spec:
                 type: integer
                 maximum: 2147483647
                 minimum: 0
-                description: The time between SIGTERM and SIGKILL. Unset, it is 30, or 5 once the program itself
-                  has failed.
+                description: The time between SIGTERM and SIGKILL. Unset, it is 30; 5 once the program itself has
+                  failed; and 0 for a JAX program that has no way to notice SIGTERM.
               ttlSecondsAfterFinished:
                 type: integer
                 maximum: 2147483647

@@ -15,7 +15,7 @@ _NO_TPU = re.compile(
 )
 # A program's own ConnectionResetError, from a database say, matches none of these.
 _ECHO = re.compile(
-    r"coordination[ _]?service|\bgloo\b[^\]]|Gloo \w+ failed"
+    r"coordination[ _]?service|\bgloo\b(?!\]|/transport/tcp/device)|Gloo \w+ failed"
     r"|Shutdown barrier|Barrier (timed out|failed)|GetKeyValue\(\) timed out|topolog(y|ies) failed"
     r"|Failed to discover ICI network topology",
     re.IGNORECASE,

@@ -19,8 +19,9 @@ from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import MESSAGE_LIMIT, Attempt, Evidence, Fault, Reason, Report, Stage
 from tpusystem_agent import chips, diagnosis, stacks, variables
 from tpusystem_agent.forker import Forker
+from tpusystem_agent.jax_hooks import DEAF
 from tpusystem_agent.output import Output
-from tpusystem_agent.processes import Children, memory_kills
+from tpusystem_agent.processes import Children, Process, memory_kills
 from tpusystem_agent.worker import Tell
 from tpusystem_agent.workspace import Workspace
 
@@ -118,8 +119,13 @@ class ProcessEpoch:
             for process in living:
                 if self._running and process.pid not in told and process.parent not in pythons:
                     told.add(process.pid)
-                    process.send(signal.SIGTERM)
+                    process.send(signal.SIGKILL if self._would_not_notice(process) else signal.SIGTERM)
             await self._children.next_exit(0.1)
+
+    def _would_not_notice(self, process: Process) -> bool:
+        """Had JAX not swallowed it, SIGTERM would end such a process at once, too."""
+        marked = (self._workspace.stacks / f"{process.pid}{DEAF}").exists()
+        return marked and self._program is not None and not self._program.grace_was_chosen
 
     async def _start_runtime(self) -> None:
         await chips.wait_until_free()

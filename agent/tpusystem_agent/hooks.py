@@ -16,7 +16,9 @@ import threading
 from types import TracebackType
 from typing import Any, NoReturn
 
-STACKS = "TPUSYSTEM_STACKS"
+from tpusystem_agent import jax_hooks
+from tpusystem_agent.jax_hooks import STACKS
+
 # Its default action is to be ignored, so a process that was not prepared takes no harm.
 STACK_SIGNAL = signal.SIGURG
 
@@ -37,6 +39,7 @@ class _Exit(SystemExit):
 
 def install() -> None:
     allow_stack_requests()
+    jax_hooks.install()
     shown = sys.excepthook
 
     def excepthook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:

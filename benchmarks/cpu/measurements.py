@@ -111,7 +111,7 @@ async def recovery(bench: CpuBench) -> list[Row]:
     await bench.jobs.remove(job)
 
     system, run, attempts = await bench.system(), new_name("run"), itertools.count(2)
-    options = {"start": "Warm", "maxInterruptions": bench.settings.repeats, "gracePeriodSeconds": 0}
+    options = {"start": "Warm", "maxInterruptions": bench.settings.repeats}
     await system.start_run(run, command("steps_until_told", run), **options)
     await folder.reached(run, "stepped")
 
@@ -123,7 +123,7 @@ async def recovery(bench: CpuBench) -> list[Row]:
     epoch = system.status["epoch"]
     folder.tell(run, "finish")
     await system.idle(after_epoch=epoch)
-    note = "Hosts are killed in turn. The Job is recreated when a pod fails. Neither side gives grace."
+    note = "Hosts are killed in turn. The Job is recreated when a pod fails. It gives no grace."
     sides = {"Warm run": ours, "Job": baseline}
     return [faster("a worker killed, to the next collective step", sides, 4, note)]
 

@@ -70,8 +70,7 @@ class Trial:
     async def _start_run(self, run: str) -> None:
         # Any other fault that spent a restart would fail the run, and so count as a lost result.
         restarts = int(self._kind.reason == Reason.OUT_OF_MEMORY)
-        # The workload saves nothing, so it has no use for a grace period.
-        options = {"start": "Warm", "maxRestarts": restarts, "gracePeriodSeconds": 0}
+        options = {"start": "Warm", "maxRestarts": restarts}
         await self._system.start_run(run, command("steps_with_a_child", run), **options)
         await self._rig.folder.reached(run, "stepped", seconds=PATIENCE)
 

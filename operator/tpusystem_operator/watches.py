@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import kopf
+from kopf._core.engines.peering import Identity
 
 from tpusystem.model import labels
 from tpusystem_operator import kube
@@ -55,6 +56,8 @@ class Watches:
             registry=registry,
             settings=_settings(),
             standalone=True,
+            # Its own choice would look the user up, and a container's user often has no name.
+            identity=Identity(kube.FIELD_MANAGER),
             clusterwide=not self._namespaces,
             namespaces=self._namespaces,
         )

@@ -18,6 +18,10 @@ GLOO = "jax.errors.JaxRuntimeError: UNKNOWN: Gloo all-reduce failed: Connection 
         (OPENING + "open(/dev/vfio/0): Device or resource busy", Reason.DEVICE_BUSY),
         (OPENING + "No jellyfish device found", Reason.NO_DEVICES),
         (OPENING + "Failed to discover ICI network topology", Reason.PEER_LOST),
+        (
+            "[gloo/transport/tcp/device.cc:99] Unable to find address for: own-name",
+            Reason.INITIALIZATION_FAILED,
+        ),
         ("ValueError: something new", Reason.INITIALIZATION_FAILED),
     ],
 )

@@ -184,6 +184,26 @@ def test_only_edits_of_shape_image_or_template_replace_the_pods(tenant, tmp_path
     assert (tmp_path / "marker").exists()
 
 
+def test_the_checks_keep_working_beside_a_shared_compilation_cache_that_takes_everything(tenant, tmp_path):
+    tenant.add_pool("v5e:2x2", nodes=1)
+    env = {"JAX_COMPILATION_CACHE_DIR": "/shared", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    worker = {
+        "name": "worker",
+        "env": [{"name": name, "value": value} for name, value in env.items()],
+        "volumeMounts": [{"name": "shared", "mountPath": "/shared"}],
+    }
+    volume = {"name": "shared", "hostPath": {"path": str(tmp_path)}}
+    tenant.system("cached", topology="2x2", template={"spec": {"containers": [worker], "volumes": [volume]}})
+    tenant.kubectl("delete", "pod", workers(tenant.ready("cached"))[0]["pod"])
+    tenant.ready("cached", after_epoch=1)
+    assert list(tmp_path.iterdir()) == []
+
+    tenant.finished(tenant.run("cached", "import jax\njax.numpy.ones(3) + 1", start="Warm"))
+
+    assert tenant.ready("cached", after_epoch=2)["lastFailure"]["reason"] == "PodDeleted"
+    assert list(tmp_path.iterdir())
+
+
 def test_ordinary_nodes_stand_in_under_the_longest_name(tenant):
     name = ("a" * 49 + ".") * 5 + "end"
     tenant.apply(manifest("TPUSystem", name, {"accelerator": "v6e-8", "platform": "cpu"}))

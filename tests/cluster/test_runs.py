@@ -150,6 +150,27 @@ time.sleep(600)
     assert held.output("held").count(f"[{run}/1] saved") == 2
 
 
+@pytest.mark.parametrize("start", ["Fresh", "Warm"])
+def test_only_a_program_that_can_notice_sigterm_is_waited_for(held, start):
+    asks = """
+from jax.experimental.multihost_utils import reached_preemption_sync_point
+step = 0
+while not reached_preemption_sync_point(step := step + 1):
+    print("under way") if step == 1 else sync_global_devices("step")
+print("went on")
+"""
+    # This one would print before a grace period of 30 s was over.
+    deaf = "print('under way')\ntime.sleep(25)\nprint('went on')\ntime.sleep(600)"
+    for program, printed in ((asks, 2), (deaf, 0)):
+        run = held.run("held", JOIN + program, start=start)
+        held.wait_for_output("held", f"[{run}/1] under way", 2)
+
+        held.edit(run, "tpur", cancel=True)
+
+        assert held.finished(run)["phase"] == "Cancelled"
+        assert held.output("held").count(f"[{run}/1] went on") == printed
+
+
 def test_a_timeout_kills_the_whole_tree_and_the_ttl_removes_the_run(held):
     mark = str(time.time_ns())
     script = f"trap '' TERM; (setsid sleep {mark} &); sleep {mark}"

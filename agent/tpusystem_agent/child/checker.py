@@ -67,6 +67,9 @@ class Checker:
 
     def _load(self, check: Check, devices: list[Any]) -> jax.stages.Compiled:
         """JAX's own cache would not do: only process 0 writes to it."""
+        if self._on_tpu and len(devices) < len(self._all):
+            # Reloading code for only some of a slice's devices has been reported to crash libtpu.
+            return checks.compile_check(check, devices)
         identity = (
             jax.__version__,
             self._local[0].client.platform_version,

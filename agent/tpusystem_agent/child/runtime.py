@@ -2,8 +2,8 @@
 
 import json
 import os
+import shutil
 import socket
-import time
 import traceback
 from collections import Counter
 from collections.abc import Callable
@@ -38,6 +38,8 @@ def main(channel: socket.socket) -> None:
     commands = map(json.loads, channel.makefile("rb"))
     first = next(commands)
     os.environ.update(first["variables"])
+    # Code that came out of JAX's cache cannot be saved again, and a bucket would be slow to ask.
+    jax.config.update("jax_compilation_cache_dir", None)
     try:
         _open(wire.decode(Launch, first["launch"]), tell)
         checker = Checker(jax.local_devices(), jax.devices(), Path(first["compiled_checks"]))
@@ -50,6 +52,8 @@ def main(channel: socket.socket) -> None:
             tell(stage=Stage.VERIFIED, checked_round=command["check"], rates=rates)
             command = next(commands)
     except Exception as error:
+        # The checks' saved code may itself be what failed.
+        shutil.rmtree(first["compiled_checks"], ignore_errors=True)
         tell(fault=_explain(error))
         # Process 0 carries the coordinator. Leaving now would bring the others down before they report.
         next(commands, None)
@@ -66,8 +70,6 @@ def main(channel: socket.socket) -> None:
 
 def _open(launch: Launch, tell: Callable[..., None]) -> None:
     tell(stage=Stage.JOINING)
-    if launch.rank:
-        _await_listener(launch.coordinator)
     jax.distributed.initialize(
         coordinator_address=launch.coordinator,
         coordinator_bind_address=launch.coordinator,
@@ -92,20 +94,6 @@ def _require_devices(found: int, expected: int, hosts_agree: bool) -> None:
         raise _Unfit(reason, f"has {found} devices instead of {expected}")
     if not hosts_agree:
         raise _Unfit(Reason.PEER_LOST, "saw that the hosts have unequal numbers of devices", Evidence.VICTIM)
-
-
-def _await_listener(coordinator: str) -> None:
-    # A worker that dials before the coordinator listens sleeps a second in gRPC's back-off.
-    host, _, port = coordinator.rpartition(":")
-    pause = 0.002
-    while True:
-        try:
-            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
-        except OSError:
-            time.sleep(pause)
-            pause = min(pause * 1.1, 0.25)
-        else:
-            return
 
 
 def _explain(error: Exception) -> Fault:

@@ -69,7 +69,8 @@ class RunSpec(Model):
     stall_timeout_seconds: Positive | None = None
     """An attempt fails, with its stacks saved, when no worker prints anything for this long."""
     grace_period_seconds: Count | None = None
-    """The time between SIGTERM and SIGKILL. Unset, it is 30, or 5 once the program itself has failed."""
+    """The time between SIGTERM and SIGKILL. Unset, it is 30; 5 once the program itself has failed; and 0
+    for a JAX program that has no way to notice SIGTERM."""
     ttl_seconds_after_finished: Count | None = None
     """Deletes the run this long after it ends. Leave it out of runs kept in Git, which would run again."""
     cancel: bool = False

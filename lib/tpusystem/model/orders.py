@@ -46,6 +46,8 @@ class Program:
     context: dict[str, Any] = field(default_factory=dict)
     """What `tpusystem.initialize()` reads."""
     grace_seconds: int = 30
+    grace_was_chosen: bool = False
+    """Then even a program that cannot notice SIGTERM gets all of it."""
     stall_seconds: int | None = None
 
 

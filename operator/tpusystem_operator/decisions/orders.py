@@ -78,6 +78,7 @@ def _program(draft: Draft, run: TPURun) -> Program:
         compilation_cache=draft.spec.compilation_cache,
         context=_context(draft),
         grace_seconds=attempts.grace_seconds(draft, None),
+        grace_was_chosen=spec.grace_period_seconds is not None,
         stall_seconds=spec.stall_timeout_seconds,
     )
 

@@ -1,0 +1,110 @@
+"""Adjusts JAX as a process of the epoch imports it. Each adjustment only saves time, and none is relied on."""
+
+import contextlib
+import functools
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from typing import Any
+
+STACKS = "TPUSYSTEM_STACKS"
+DEAF = ".deaf"
+"""Marks a process in which JAX swallows SIGTERM and nothing asks whether one came."""
+
+_LISTENER_SECONDS = 30
+
+_can_save = False
+
+
+def install() -> None:
+    sys.meta_path.insert(0, _Finder())
+    set_handler = signal.signal
+
+    @functools.wraps(set_handler)
+    def watched(number: Any, handler: Any) -> Any:
+        if number == signal.SIGTERM:
+            _note_that_it_can_save()
+        return set_handler(number, handler)
+
+    signal.signal = watched
+
+
+def _marker() -> str:
+    return f"{os.environ.get(STACKS)}/{os.getpid()}{DEAF}"
+
+
+def _note_that_it_can_save() -> None:
+    global _can_save
+    if not _can_save:
+        _can_save = True
+        with contextlib.suppress(OSError):
+            os.unlink(_marker())  # noqa: PTH108 - importing pathlib would slow every Python's start
+
+
+def _watch_the_join(distributed: Any) -> None:
+    with contextlib.suppress(AttributeError):
+        make_client = distributed._jax.get_distributed_runtime_client
+
+        def once_listening(address: str, *arguments: Any, **options: Any) -> Any:
+            _await_listener(address)
+            if not _can_save:
+                with contextlib.suppress(OSError):
+                    os.close(os.open(_marker(), os.O_CREAT, 0o600))
+            return make_client(address, *arguments, **options)
+
+        distributed._jax.get_distributed_runtime_client = once_listening
+
+
+def _watch_for_preemption(multihost_utils: Any) -> None:
+    ask = multihost_utils.reached_preemption_sync_point
+
+    @functools.wraps(ask)
+    def watched(*arguments: Any, **options: Any) -> Any:
+        _note_that_it_can_save()
+        return ask(*arguments, **options)
+
+    multihost_utils.reached_preemption_sync_point = watched
+
+
+def _await_listener(address: str) -> None:
+    """A worker that dials before the coordinator listens sleeps a second in gRPC's back-off."""
+    import socket
+
+    host, _, port = address.rpartition(":")
+    pause, deadline = 0.002, time.monotonic() + _LISTENER_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        except ConnectionRefusedError:
+            time.sleep(pause)
+            pause = min(pause * 1.1, 0.05)
+        except (OSError, ValueError):
+            return
+        else:
+            return
+
+
+_AFTER_IMPORT: dict[str, Callable[[Any], None]] = {
+    "jax._src.distributed": _watch_the_join,
+    "jax.experimental.multihost_utils": _watch_for_preemption,
+}
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if name == "orbax.checkpoint":
+            _note_that_it_can_save()
+        spec = PathFinder.find_spec(name, path) if name in _AFTER_IMPORT else None
+        if spec is None or not isinstance(spec.loader, SourceFileLoader):
+            return None
+        spec.loader = _Loader(name, spec.loader.path)
+        return spec
+
+
+class _Loader(SourceFileLoader):
+    def exec_module(self, module: Any) -> None:
+        super().exec_module(module)
+        _AFTER_IMPORT[self.name](module)
