@@ -23,7 +23,7 @@ USER 65532:65532
 
 FROM ${BASE} AS operator
 COPY --from=build /opt/tpusystem /opt/tpusystem
-# kopf fails without a name for its user.
+# Libraries may look up the name of their user.
 RUN echo "tpusystem:x:65532:65532::/nonexistent:/usr/sbin/nologin" >> /etc/passwd
 ENV PATH=/opt/tpusystem/bin:${PATH}
 USER 65532:65532

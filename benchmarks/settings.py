@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Settings:
     repeats: int = 5
-    scale_repeats: int = 2
+    scale_repeats: int = 5
     """For what places every pod of the large system, which takes the scheduler most of a minute."""
     hosts: tuple[int, int] = (230, 2304)
     systems: int = 500

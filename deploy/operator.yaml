@@ -242,6 +242,9 @@ spec:
             - --log-level=info
             - --log-format=json
           env:
+            # Keeps each TLS connection's mostly unused buffer out of the heap, where all of it would count.
+            - name: MALLOC_MMAP_THRESHOLD_
+              value: "131072"
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_NAMESPACE

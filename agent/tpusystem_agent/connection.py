@@ -10,9 +10,16 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import urlsplit
 
-from tpusystem.model.wire import SERVER_NAME
+from tpusystem.model.wire import SERVER_NAME, TLS_CURVE
 
 _CONNECT_SECONDS = 10
+
+
+def trusting(authority: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(cadata=authority)
+    context.set_ecdh_curve(TLS_CURVE)
+    return context
 
 
 class Credentials(Protocol):
@@ -33,7 +40,7 @@ class MountedCredentials:
         return (self.directory / "endpoint").read_text()
 
     def tls(self) -> ssl.SSLContext:
-        return ssl.create_default_context(cafile=self.directory / "ca.crt")
+        return trusting((self.directory / "ca.crt").read_text())
 
     def token(self) -> str:
         return (self.directory / "token").read_text().strip()

@@ -1,4 +1,4 @@
-"""Adjusts JAX as a process of the epoch imports it. Each adjustment only saves time, and none is relied on."""
+"""Adjusts JAX as a process of the epoch imports it. The adjustments only save time."""
 
 import contextlib
 import functools

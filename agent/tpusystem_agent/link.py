@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _UNREACHABLE = (OSError, EOFError, ValueError, asyncio.TimeoutError, asyncio.LimitOverrunError)
 _ANSWER_SECONDS = 10
 _FIRST_PAUSE = 0.05
-_LONGEST_PAUSE = 2.0
+_LONGEST_PAUSE = 1.5
 
 
 class Link:

@@ -46,10 +46,11 @@ def python_path(code: Iterable[Path]) -> str:
 
 
 def for_launch(launch: Launch, workspace: Workspace) -> dict[str, str]:
+    hosts = wire.unpack_hosts(launch.hosts)
     coordinator_host = launch.coordinator.rpartition(":")[0]
     variables = {
         "TPU_WORKER_ID": str(launch.worker_id),
-        "TPU_WORKER_HOSTNAMES": launch.hosts,
+        "TPU_WORKER_HOSTNAMES": hosts,
         environment.RANK: str(launch.rank),
         environment.WORLD_SIZE: str(launch.world_size),
         environment.COORDINATOR_ADDRESS: launch.coordinator,
@@ -77,7 +78,7 @@ def for_launch(launch: Launch, workspace: Workspace) -> dict[str, str]:
     if any(os.environ.get(name) for name in ("grpc_proxy", "https_proxy", "http_proxy")):
         # Through a proxy, the call to the coordinator hangs.
         exempt = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy")  # noqa: SIM112
-        variables["no_grpc_proxy"] = ",".join(filter(None, [exempt, coordinator_host, launch.hosts]))
+        variables["no_grpc_proxy"] = ",".join(filter(None, [exempt, coordinator_host, hosts]))
     return variables
 
 

@@ -12,6 +12,7 @@ from benchmarks.scale.shapes import nearest_shape
 from benchmarks.settings import Settings
 from benchmarks.system import System, until_operator_acts
 from tpusystem.model.shape import Shape
+from tpusystem.model.wire import pack_hosts
 from tpusystem_sandbox.kubelet.api import Object
 
 _LARGE_POOL = "large"
@@ -103,7 +104,7 @@ class ScaleBench:
         seconds = await system.idle() - started
         cpu, sent = meters.cpu_seconds(operator) - cpu, meters.bytes_written(operator) - sent
         writes = await meters.writes(self.cluster) - writes
-        beyond_list = sent / shape.hosts - len(",".join(worker["address"] for worker in system.workers))
+        beyond_list = sent / shape.hosts - len(pack_hosts(worker["address"] for worker in system.workers))
         if beyond_list <= 0:
             raise RuntimeError("This kernel does not count the bytes that the operator sends.")
         return system, BringUp(seconds, writes["tpusystems/status"], cpu / shape.hosts, beyond_list)

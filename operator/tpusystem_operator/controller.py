@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 
 # An agent's silence raises no event.
 _LONGEST_SLEEP = 15
-_REST_A_POD = 0.0001
+_REST_A_POD = 0.00005
+_REST_AN_UNPLACED_POD = 0.002
 _FIRST_RETRY = 0.01
 _LONGEST_RETRY = 5
 
@@ -104,11 +105,17 @@ class Controller:
                 continue
             if key not in self.mirror.systems and key not in self.mirror.runs and key not in self.mirror.pods:
                 break
-            # A pass takes time in proportion to the pods, and so must the rest between two.
-            await asyncio.sleep(_REST_A_POD * sum(map(len, self.mirror.pods.get(key, {}).values())))
+            await asyncio.sleep(self._rest(key))
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(alarm.wait(), min(wake_at - time.time(), _LONGEST_SLEEP))
         del self.alarms.by_system[key]
+
+    def _rest(self, key: Key) -> float:
+        """A pass takes time in proportion to the pods, and so does the rest between two."""
+        pods = [pod for owned in self.mirror.pods.get(key, {}).values() for pod in owned.values()]
+        # While the scheduler still has pods to place, there is nothing to hurry for.
+        unplaced = sum(not (pod.node or pod.gated or pod.unschedulable or pod.leaving) for pod in pods)
+        return len(pods) * _REST_A_POD + unplaced * _REST_AN_UNPLACED_POD
 
     async def _pass(self, key: Key, notes: _Notes) -> float:
         system = self.mirror.systems.get(key)

@@ -130,22 +130,24 @@ class Endpoint:
 
 
 async def _read_report(request: web.Request) -> Report:
-    too_large = web.HTTPRequestEntityTooLarge(
-        wire.REPORT_BYTES, text=f"A report may have {wire.REPORT_BYTES} bytes."
-    )
     if (request.content_length or 0) > wire.REPORT_BYTES:
-        raise too_large
+        raise _too_large()
     try:
         async with asyncio.timeout(_READ_SECONDS):
             line = await request.content.readline()
     except TimeoutError:
         raise web.HTTPRequestTimeout from None
     except (ValueError, HttpProcessingError):
-        raise too_large from None
+        raise _too_large() from None
     try:
         return intake.report(line)
     except ValueError as error:
         raise web.HTTPBadRequest(text=f"The report is malformed: {str(error)[:300]}") from None
+
+
+def _too_large() -> web.HTTPException:
+    limit = wire.REPORT_BYTES
+    return web.HTTPRequestEntityTooLarge(limit, text=f"A report may have {limit} bytes.")
 
 
 async def _wait(request: web.Request, poll: "asyncio.Future[None]") -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -13,6 +14,7 @@ from typing import Any
 import uvloop
 from yarl import URL
 
+from tpusystem.model.wire import TLS_CURVE
 from tpusystem_operator import bundle, kube, options, probes
 from tpusystem_operator.authority import Authority
 from tpusystem_operator.controller import Alarms, Controller
@@ -46,6 +48,7 @@ async def _operate(flags: argparse.Namespace) -> None:
     tls, life = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), timedelta(seconds=flags.certificate_seconds)
     # Agents never resume a session, so tickets would be wasted work.
     tls.num_tickets = 0
+    tls.set_ecdh_curve(TLS_CURVE)
     authority.issue_into(tls, life)
     service = f"https://{flags.name}.{flags.pod_namespace}.svc:{flags.port}"
     writer = Writer(api, mirror, lease, service, authority.pem)
@@ -111,5 +114,8 @@ async def _first_to_end(*work: Coroutine[Any, Any, Any]) -> None:
 def main() -> None:
     flags = options.parse()
     options.set_up_logging(flags.log_level, flags.log_format)
+    # Thousands of open requests are many objects, and by default they would all be traced every few seconds.
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 20)
     # asyncio's own loop keeps a 256 KiB buffer for each TLS connection.
     uvloop.run(_operate(flags))

@@ -144,12 +144,26 @@ async def _catches_up(ledger: Ledger, wanted: dict[str, int]) -> bool:
     return False
 
 
+class _NoDiffs(kopf.DiffBaseStorage):
+    """kopf would copy every object twice, to compare versions for handlers that we do not have."""
+
+    def build(self, **_: Any) -> Any:
+        return None
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.scanning.disabled = True
+    settings.persistence.diffbase_storage = _NoDiffs()
     settings.posting.enabled = False
     settings.watching.label_selectors["pods"] = labels.SYSTEM
-    settings.watching.chunk_size = 500
+    settings.watching.chunk_size = 250
     settings.watching.server_timeout = 300
     settings.watching.client_timeout = 330
     settings.watching.connect_timeout = 10

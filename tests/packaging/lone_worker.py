@@ -10,6 +10,7 @@ from pathlib import Path
 from tpusystem.model.orders import Launch, Order
 from tpusystem.model.reports import Stage
 from tpusystem.model.shape import resolve_shape
+from tpusystem.model.wire import pack_hosts
 from tpusystem_agent.main import build_worker
 from tpusystem_agent.workspace import Workspace
 
@@ -28,7 +29,7 @@ async def main(folder):
         slice_id=0,
         slices=1,
         worker_id=0,
-        hosts="127.0.0.1",
+        hosts=pack_hosts(["127.0.0.1"]),
         coordinator=free_address(),
         devices_per_host=shape.devices_per_host,
         initialize_seconds=120,

@@ -24,7 +24,7 @@ def repository(tmp_path_factory):
 @pytest.fixture(scope="module")
 def wheel(repository, tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
-    run(UV, "build", "--wheel", "--out-dir", folder, repository)
+    run(UV, "build", "--out-dir", folder, repository)
     (built,) = folder.glob("*.whl")
     return built
 

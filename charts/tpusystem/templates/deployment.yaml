@@ -55,6 +55,9 @@ spec:
             - --log-level={{ .Values.logging.level }}
             - --log-format={{ .Values.logging.format }}
           env:
+            # Keeps each TLS connection's mostly unused buffer out of the heap, where all of it would count.
+            - name: MALLOC_MMAP_THRESHOLD_
+              value: "131072"
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_NAMESPACE

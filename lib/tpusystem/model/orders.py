@@ -20,7 +20,7 @@ class Launch:
     slices: int
     worker_id: int
     hosts: str
-    """The addresses of this slice's workers by worker id, with commas between them."""
+    """The addresses of this slice's workers by worker id, as `wire.pack_hosts` gives them."""
     coordinator: str
     devices_per_host: int
     initialize_seconds: int

@@ -3,8 +3,11 @@
 The agent cannot use a library for this: it has only what users' images have.
 """
 
+import base64
 import json
-from dataclasses import asdict, is_dataclass
+import zlib
+from collections.abc import Iterable
+from dataclasses import is_dataclass
 from enum import Enum
 from functools import cache
 from types import UnionType
@@ -13,6 +16,8 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 AUDIENCE = "tpusystem.dev/agent"
 SERVER_NAME = "operator.tpusystem.dev"
 """The name in the endpoint's certificate, whichever address it is reached at."""
+TLS_CURVE = "prime256v1"
+"""Both ends ask for it: OpenSSL may otherwise agree on a curve that makes a handshake six times dearer."""
 
 REPORT_PATH = "/v1/pods/{pod}/report"
 PIECE_PATH = "/v1/pods/{pod}/pieces/{digest}"
@@ -37,8 +42,18 @@ T = TypeVar("T")
 _field_types = cache(get_type_hints)
 
 
+def pack_hosts(addresses: Iterable[str]) -> str:
+    """Every worker is sent this list, and its connection keeps a buffer as large as its largest order."""
+    return base64.b64encode(zlib.compress(",".join(addresses).encode())).decode()
+
+
+def unpack_hosts(packed: str) -> str:
+    """The addresses with commas between them."""
+    return zlib.decompress(base64.b64decode(packed)).decode()
+
+
 def encode(message: Any) -> bytes:
-    return json.dumps(asdict(message), separators=(",", ":")).encode()
+    return json.dumps(message, default=vars, separators=(",", ":")).encode()
 
 
 def decode(kind: type[T], data: Any) -> T:

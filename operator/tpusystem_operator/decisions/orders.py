@@ -7,6 +7,7 @@ from tpusystem.api.run import Start, TPURun
 from tpusystem.api.system_spec import Platform
 from tpusystem.api.system_status import StopCause
 from tpusystem.model.orders import Launch, Order, Program, Stop
+from tpusystem.model.wire import pack_hosts
 from tpusystem_operator.decisions import attempts, stacks
 from tpusystem_operator.decisions.crew import Member
 from tpusystem_operator.decisions.draft import Draft
@@ -18,7 +19,7 @@ def orders_for(draft: Draft, crew: Sequence[Member]) -> dict[str, Order]:
     stop = Stop(stopping.grace_seconds, with_stack) if stopping else None
     run = None if stop else attempts.active_run(draft)
     program = _program(draft, run) if run else None
-    addresses = [",".join(worker.address for worker in entry.workers or ()) for entry in draft.slices]
+    addresses = [pack_hosts(worker.address for worker in entry.workers or ()) for entry in draft.slices]
     stack_request = stacks.unanswered_request(draft)
 
     orders = {}

@@ -5,10 +5,13 @@ import ssl
 from dataclasses import dataclass
 from functools import cache
 
+from tpusystem_agent.connection import trusting
 from tpusystem_sandbox.kubelet.api import Api, Object
 
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/tpusystem/leases"
 _ENDPOINT = "tpusystem.dev/endpoint"
+
+_trusting = cache(trusting)
 
 
 class Operator:
@@ -49,8 +52,3 @@ class HeldCredentials:
 
     def token(self) -> str:
         return self.current_token
-
-
-@cache
-def _trusting(certificate: str) -> ssl.SSLContext:
-    return ssl.create_default_context(cadata=certificate)
