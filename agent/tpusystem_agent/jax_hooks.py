@@ -23,11 +23,10 @@ def install() -> None:
     sys.meta_path.insert(0, _Finder())
     set_handler = signal.signal
 
-    @functools.wraps(set_handler)
-    def watched(number: Any, handler: Any) -> Any:
-        if number == signal.SIGTERM:
+    def watched(signalnum: Any, handler: Any) -> Any:
+        if signalnum == signal.SIGTERM:
             _note_that_it_can_save()
-        return set_handler(number, handler)
+        return set_handler(signalnum, handler)
 
     signal.signal = watched
 

@@ -1,3 +1,4 @@
+import asyncio
 import http.client
 import json
 import ssl
@@ -8,6 +9,7 @@ import pytest
 from tests.cluster import replicas
 from tests.cluster.tenant import workers
 from tpusystem.model import wire
+from tpusystem_agent.connection import Connection, MountedCredentials
 
 # Older than any real report, so it is heard and changes nothing.
 STALE_REPORT = json.dumps({"boot": "0"})
@@ -18,7 +20,8 @@ class Caller:
         self.tenant = tenant
         self.pods = [tenant.get("pod", worker["pod"])["metadata"] for worker in workers(tenant.ready(system))]
         [published] = [entry for entry in tenant.list("configmaps") if "endpoint" in entry.get("data", {})]
-        self.tls = ssl.create_default_context(cadata=published["data"]["ca.crt"])
+        self.authority = published["data"]["ca.crt"]
+        self.tls = ssl.create_default_context(cadata=self.authority)
         self.tls.check_hostname = False
 
     def token(self, pod, audience=wire.AUDIENCE):
@@ -57,6 +60,26 @@ def test_only_the_pods_own_token_is_accepted(caller):
     assert caller.post(caller.token(other)).status == 403
     assert caller.post(caller.token(None)).status == 401
     assert caller.post(caller.token(own, audience="someone-else")).status == 401
+
+
+def test_an_agent_takes_up_a_renewed_token_without_restarting(caller, tmp_path):
+    other, own = caller.pods
+    leader = replicas.address_of(caller.tenant.sandbox, replicas.leader(caller.tenant.sandbox))
+    (tmp_path / "endpoint").write_text(f"https://{leader}:8443")
+    (tmp_path / "ca.crt").write_text(caller.authority)
+
+    async def answers():
+        connection, statuses = await Connection.open(MountedCredentials(tmp_path)), []
+        for pod in (own, own, other):
+            (tmp_path / "token").write_text(caller.token(pod))
+            connection.begin_post(wire.REPORT_PATH.format(pod=own["uid"]), STALE_REPORT.encode())
+            connection.end_post()
+            statuses.append((await connection.response()).status)
+        connection.close()
+        return statuses
+
+    # The last answer shows that it is the file's present token that gets sent.
+    assert asyncio.run(answers()) == [204, 204, 403]
 
 
 def test_the_api_server_does_not_accept_an_agents_token(caller):

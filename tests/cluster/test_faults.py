@@ -148,6 +148,18 @@ def test_preemption_goes_back_to_pending_and_spends_no_attempt(held, scene):
     held.ready(NAME, after_epoch=before["epoch"])
 
 
+def test_a_host_that_freezes_as_it_opens_its_chips_is_named(tenant):
+    tenant.add_pool("v5e:2x4", "cold")
+    tenant.sandbox.fault("hang", "cold-1")
+    tenant.system("starting")
+
+    reason, nodes, failure = blamed(tenant, 1, "starting")
+
+    assert (reason, nodes) == ("WorkerUnresponsive", ["cold-1"])
+    assert "in _open" in failure["stack"]
+    tenant.ready("starting", after_epoch=1)
+
+
 def test_a_bad_pool_is_left_and_with_nowhere_to_go_the_system_gives_up(tenant):
     for pool in ("bad", "good"):
         tenant.add_pool("v5e:2x4", pool)
