@@ -49,8 +49,12 @@ def wait_until_caught_up(sandbox):
     )
 
 
-def metrics(sandbox, pod=None):
+def metrics_page(sandbox, pod=None):
     url = f"http://{address_of(sandbox, pod or leader(sandbox))}:8080/metrics"
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
-        lines = response.read().decode().splitlines()
+        return response.read().decode()
+
+
+def metrics(sandbox, pod=None):
+    lines = metrics_page(sandbox, pod).splitlines()
     return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}

@@ -1,12 +1,12 @@
 import json
 import re
 import shutil
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
 import yaml
 
 from tests.chart.rendering import CHART
+from tests.cluster import replicas
 from tests.cluster.tenant import Tenant, condition, until
 from tests.environments import ROOT
 
@@ -20,6 +20,7 @@ def release(sandbox):
     """For a test that changes the shared release."""
     yield
     sandbox.install_operator()
+    replicas.wait_until_caught_up(sandbox)
 
 
 def read(sandbox, *args):
@@ -40,11 +41,6 @@ def grants(sandbox, role):
         for resource in rule["resources"]
         for verb in rule["verbs"]
     }
-
-
-def operator_pods(sandbox):
-    pods = read(sandbox, "pods", "--namespace=tpusystem")["items"]
-    return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
 
 
 def test_the_operator_reads_no_secret_but_its_own(sandbox):
@@ -106,14 +102,7 @@ def test_workers_pass_pod_security_restricted_and_a_privileged_template_does_not
 
 
 def test_alerts_and_docs_name_metrics_that_the_operator_has(sandbox):
-    direct = build_opener(ProxyHandler({}))
-
-    def from_leader():
-        urls = [f"http://{pod['status']['podIP']}:8080/metrics" for pod in operator_pods(sandbox)]
-        pages = [direct.open(url).read().decode() for url in urls]
-        return next((page for page in pages if "tpusystem_leader 1" in page), None)
-
-    served = set(re.findall(r"# TYPE (tpusystem_\w+)", until(from_leader)))
+    served = set(re.findall(r"# TYPE (tpusystem_\w+)", replicas.metrics_page(sandbox)))
 
     def named_in(path):
         return set(re.findall(r"tpusystem_\w+", path.read_text()))
