@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 # An agent's silence raises no event.
 _LONGEST_SLEEP = 15
 _REST_A_POD = 0.00005
-_REST_AN_UNPLACED_POD = 0.002
+_REST_AN_UNPLACED_POD = 0.004
 _FIRST_RETRY = 0.01
 _LONGEST_RETRY = 5
 
@@ -114,7 +114,7 @@ class Controller:
         """A pass takes time in proportion to the pods, and so does the rest between two."""
         pods = [pod for owned in self.mirror.pods.get(key, {}).values() for pod in owned.values()]
         # While the scheduler still has pods to place, there is nothing to hurry for.
-        unplaced = sum(not (pod.node or pod.gated or pod.unschedulable or pod.leaving) for pod in pods)
+        unplaced = sum(pod.is_queued for pod in pods)
         return len(pods) * _REST_A_POD + unplaced * _REST_AN_UNPLACED_POD
 
     async def _pass(self, key: Key, notes: _Notes) -> float:

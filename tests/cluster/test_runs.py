@@ -15,7 +15,9 @@ import jax
 from jax.experimental.multihost_utils import sync_global_devices
 jax.distributed.initialize()
 sync_global_devices("joined")
-me, attempt = jax.process_index(), int(os.environ["TPUSYSTEM_RUN_ATTEMPT"])
+me = jax.process_index()
+# Gloo's threads write to stdout, in the middle of other lines.
+say = lambda text: print(text, file=sys.stderr)
 """
 
 
@@ -29,6 +31,12 @@ def held(module_tenant):
     # No program, however it ended, may have cost the system anything.
     assert "lastFailure" not in module_tenant.ready("held")
     assert module_tenant.pod_uids("held") == pods
+
+
+@pytest.fixture(autouse=True)
+def no_run_outlives_its_test(held):
+    yield
+    held.kubectl("delete", "tpuruns", "--all")
 
 
 def warm(tenant, program, **spec):
@@ -156,19 +164,19 @@ def test_only_a_program_that_can_notice_sigterm_is_waited_for(held, start):
 from jax.experimental.multihost_utils import reached_preemption_sync_point
 step = 0
 while not reached_preemption_sync_point(step := step + 1):
-    print("under way") if step == 1 else sync_global_devices("step")
-print("went on")
+    say("under way") if step == 1 else sync_global_devices("step")
+say("went on")
 """
     # This one would print before a grace period of 30 s was over.
-    deaf = "print('under way')\ntime.sleep(25)\nprint('went on')\ntime.sleep(600)"
+    deaf = "say('under way')\ntime.sleep(25)\nsay('went on')\ntime.sleep(600)"
     for program, printed in ((asks, 2), (deaf, 0)):
         run = held.run("held", JOIN + program, start=start)
-        held.wait_for_output("held", f"[{run}/1] under way", 2)
+        held.wait_for_output("held", f"[{run}/1 err] under way", 2)
 
         held.edit(run, "tpur", cancel=True)
 
         assert held.finished(run)["phase"] == "Cancelled"
-        assert held.output("held").count(f"[{run}/1] went on") == printed
+        assert held.output("held").count(f"[{run}/1 err] went on") == printed
 
 
 def test_a_timeout_kills_the_whole_tree_and_the_ttl_removes_the_run(held):

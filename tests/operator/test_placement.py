@@ -98,3 +98,17 @@ def test_a_waiting_system_whose_spec_turns_invalid_keeps_no_pod_in_the_way():
     world = World().apply("broken").apply("sound").settle().apply("broken", topology="3x3")
 
     assert phases(world.add_pool("a").settle()) == {"broken": "Failed", "sound": "Ready"}
+
+
+def test_a_large_system_fills_the_schedulers_queue_only_a_window_at_a_time_but_never_stalls():
+    world = World().add_pool("a", "v5p", "8x16x16").apply(accelerator="v5p", topology="8x16x16")
+
+    def pods_after(seconds):
+        world.now += seconds
+        world.sync()
+        world.operate("demo")
+        return len(world.pods["demo"])
+
+    assert [pods_after(seconds) for seconds in (0, 1, 10)] == [200, 200, 400]
+    world.run_pods()
+    assert pods_after(0) == 512

@@ -81,6 +81,11 @@ class Pod:
     """In a Kueue group: its nodeSelector and tolerations, to which Kueue adds the flavor's."""
 
     @property
+    def is_queued(self) -> bool:
+        """The scheduler has yet to look at it."""
+        return not (self.node or self.gated or self.other_gates or self.unschedulable or self.leaving)
+
+    @property
     def leaving(self) -> bool:
         return self.gone or self.finished or self.deletion_deadline is not None
 

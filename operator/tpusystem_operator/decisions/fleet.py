@@ -6,7 +6,7 @@ pod is what makes GKE scale a pool up, and the rest follow it there.
 
 from dataclasses import dataclass
 
-from tpusystem_operator.decisions import claims, names, replacement
+from tpusystem_operator.decisions import claims, names, pacing, replacement
 from tpusystem_operator.decisions.crew import is_node_lost
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.facts import Pod
@@ -42,6 +42,7 @@ def arrange(draft: Draft) -> list[Seat]:
         current = _replace(draft, current, _misplaced(draft, current))
         _open_gates(draft, current)
     _create(draft, current)
+    pacing.limit(draft)
     return current
 
 

@@ -49,6 +49,7 @@ class Memory:
     suspected_round: int | None = None
     stack_request: str = ""
     stack_request_since: float = 0
+    pods_released_at: float = 0
 
 
 @dataclass(frozen=True)
