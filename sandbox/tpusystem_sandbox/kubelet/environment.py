@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 from http import HTTPStatus
+from typing import NamedTuple
 
 from tpusystem_sandbox.kubelet.api import Api, ApiError, Object
 
@@ -33,22 +34,28 @@ def field_value(pod: Object, path: str) -> str:
     return str(pod[section].get(name.replace("IPs", "IP"), ""))
 
 
-async def read_data(api: Api, pod: Object, plural: str, reference: Object) -> dict[str, bytes]:
-    """The content of a ConfigMap or Secret in the pod's namespace."""
+class Content(NamedTuple):
+    data: dict[str, bytes]
+    immutable: bool = False
+
+
+async def read_content(api: Api, pod: Object, plural: str, reference: Object) -> Content:
+    """Of a ConfigMap or Secret in the pod's namespace."""
     name = reference.get("name") or reference.get("secretName")
     try:
         found = await api.get(f"namespaces/{pod['metadata']['namespace']}/{plural}/{name}")
     except ApiError as error:
         if error.status == HTTPStatus.NOT_FOUND and reference.get("optional"):
-            return {}
+            return Content({})
         raise ConfigError(f'{plural.removesuffix("s")} "{name}" not found') from error
     text, encoded = found.get("data", {}), found.get("binaryData", {})
     if plural == "secrets":
         text, encoded = {}, text
-    return {
+    data = {
         **{key: value.encode() for key, value in text.items()},
         **{key: base64.b64decode(value) for key, value in encoded.items()},
     }
+    return Content(data, found.get("immutable", False))
 
 
 async def resolve_variables(
@@ -58,7 +65,7 @@ async def resolve_variables(
     for source in container.get("envFrom", []):
         for field, plural in (("configMapRef", "configmaps"), ("secretRef", "secrets")):
             if field in source:
-                for key, data in (await read_data(api, pod, plural, source[field])).items():
+                for key, data in (await read_content(api, pod, plural, source[field])).data.items():
                     variables[source.get("prefix", "") + key] = data.decode(errors="surrogateescape")
     for entry in container.get("env", []):
         if "valueFrom" not in entry:
@@ -75,7 +82,7 @@ async def _value_from(api: Api, pod: Object, source: Object) -> str | None:
     if field not in ("configMapKeyRef", "secretKeyRef"):
         raise ConfigError(f"the sandbox does not support {field}")
     kind = "Secret" if field == "secretKeyRef" else "ConfigMap"
-    data = await read_data(api, pod, f"{kind.lower()}s", reference)
+    data, _ = await read_content(api, pod, f"{kind.lower()}s", reference)
     if reference["key"] in data:
         return data[reference["key"]].decode(errors="surrogateescape")
     if reference.get("optional"):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tpusystem_sandbox.folder import write_atomically
 from tpusystem_sandbox.kubelet.api import Api, ApiError, Object, path_of
-from tpusystem_sandbox.kubelet.environment import ConfigError, expand, field_value, read_data
+from tpusystem_sandbox.kubelet.environment import ConfigError, expand, field_value, read_content
 from tpusystem_sandbox.kubelet.image import Mount
 
 REFRESH_SECONDS = 2
@@ -25,6 +25,7 @@ class Volume:
         self._api = api
         self._spec = spec
         self._files: dict[str, File] = {}
+        self._immutable: dict[int, dict[str, File]] = {}
         self._tokens: dict[str, tuple[bytes, float]] = {}
         self.path = Path(spec["hostPath"]["path"]) if "hostPath" in spec else parent / spec["name"]
         kind = next((key for key in ("projected", "configMap", "secret", "downwardAPI") if key in spec), None)
@@ -45,7 +46,7 @@ class Volume:
     async def refresh(self, pod: Object) -> None:
         files: dict[str, File] = {}
         for source in self._sources:
-            files |= await self._project(pod, source)
+            files |= self._immutable.get(id(source)) or await self._project(pod, source)
         for name in self._files.keys() - files.keys():
             (self.path / name).unlink(missing_ok=True)
         for name, file in files.items():
@@ -86,12 +87,16 @@ class Volume:
         if kind is None:
             return {}
         reference = source[kind]
-        data = await read_data(self._api, pod, f"{kind.lower()}s", reference)
+        data, immutable = await read_content(self._api, pod, f"{kind.lower()}s", reference)
         items = reference.get("items") or [{"key": key, "path": key} for key in data]
         missing = [item["key"] for item in items if item["key"] not in data]
         if missing and not reference.get("optional"):
             raise ConfigError(f"{kind.lower()} references non-existent key: {missing[0]}")
-        return {item["path"]: self._file(data[item["key"]], item) for item in items if item["key"] in data}
+        files = {item["path"]: self._file(data[item["key"]], item) for item in items if item["key"] in data}
+        if immutable:
+            # A real kubelet does not ask for it again either.
+            self._immutable[id(source)] = files
+        return files
 
     def _file(self, content: bytes, item: Object) -> File:
         return File(content, item.get("mode", self._mode))
