@@ -54,7 +54,6 @@ class _Notes:
 
     uid: str = ""
     memory: Memory = field(default_factory=Memory)
-    written_at: float = 0
     endpoint_published: bool = False
     refusal: str | None = None
     refused_at: float = 0
@@ -155,7 +154,6 @@ class Controller:
             refusal=notes.refusal,
             memory=notes.memory,
             listening_since=max(self._started_at, self.lease.held_since),
-            written_at=notes.written_at,
         )
 
     async def _commit(self, key: Key, system: TPUSystem, decision: Decision, notes: _Notes) -> TPUSystem:
@@ -165,7 +163,6 @@ class Controller:
             await self._write_runs(decision)
             if changed:
                 await self.writer.write_status(SYSTEMS, system.metadata, decision.status)
-                notes.written_at = time.time()
         notes.memory = decision.memory
         self.metrics.note(system, decision)
         self._release(key, decision)

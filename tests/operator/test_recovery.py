@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from tests.operator.world import World, ready
 from tpusystem.model import labels
-from tpusystem.model.reports import Evidence, Fault, Reason
+from tpusystem.model.reports import Evidence, Fault, Reason, Stage
 from tpusystem.model.topology import Topology
 
 BAD_CHIP = Fault(Reason.CHECK_FAILED, Evidence.OWN, "gave 5", check="Arithmetic")
@@ -72,6 +72,18 @@ def test_process_indexes_and_places_come_from_the_runtimes_and_not_from_worker_i
     assert [worker.origin for worker in world.workers()] == [(2, 0, 0), (0, 2, 0), (2, 2, 0), (0, 0, 0)]
     assert topology.hosts[3].origin == (2, 0, 0)
     assert world.submit("train").settle().runs["train"].status.output_pod == world.workers()[3].pod
+
+
+def test_progress_is_written_only_once_it_has_stood_for_a_while():
+    world = World().add_pool("a").apply()
+    world.stuck["a-3"] = Stage.OPENING
+    world.after(10)
+    writes = world.writes
+
+    world.agent(0).worker.tell(stage=Stage.VERIFIED, checked_round=0)
+
+    assert (world.settle().writes, world.status().hosts_ready) == (writes, "0/4")
+    assert (world.after(0.5).writes, world.status().hosts_ready) == (writes + 1, "1/4")
 
 
 def test_an_idle_system_is_checked_again_without_a_write_or_a_new_epoch():

@@ -41,7 +41,7 @@ class Operator:
         self.started = world.now
         self.systems, self.runs, self.nodes, self.pods = {}, {}, {}, defaultdict(dict)
         self.heard, self.orders = defaultdict(dict), defaultdict(dict)
-        self.memory, self.written_at = defaultdict(Memory), defaultdict(float)
+        self.memory = defaultdict(Memory)
         self.tenants = {}
         self.grants = Grants(self, SimpleNamespace(nodes=lambda: set(world.occupied)))
 
@@ -180,7 +180,6 @@ class World:
             offer=lambda: seen.grants.offer_for(system, self.now),
             memory=seen.memory[name],
             listening_since=seen.started,
-            written_at=seen.written_at[name],
         )
 
     def operate(self, name, crash_after=None):
@@ -198,7 +197,6 @@ class World:
             seen.runs[write.run.metadata.name] = self._write_status(self.runs, write.run, write.status)
         if decision.status is not system.status:
             seen.systems[key_of(system)] = self._write_status(self.systems, system, decision.status)
-            seen.written_at[name] = self.now
         seen.memory[name], seen.orders[name] = decision.memory, decision.orders
         self.events += decision.events
         for pod in decision.deletions:

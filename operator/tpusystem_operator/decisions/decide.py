@@ -22,7 +22,8 @@ from tpusystem_operator.decisions.facts import Remark
 from tpusystem_operator.decisions.orders import orders_for
 from tpusystem_operator.decisions.snapshot import Decision, Snapshot
 
-# Mere progress is written at most this often, and less often for a large system, whose status is large.
+# Mere progress waits this long for news to ride along with, and longer in a large system's large status.
+# Written at once, the first host's passing would hold up the write that says that all have passed.
 _PROGRESS_SECONDS = 0.5
 _PROGRESS_SECONDS_A_HOST = 0.005
 
@@ -44,10 +45,11 @@ def decide(snapshot: Snapshot) -> Decision:
     _mirror_the_spec(draft)
     summary.describe(draft, crew)
     _explain_the_queue(draft)
+    status = _worth_writing(draft)
 
     return Decision(
         run_writes=list(draft.run_writes.values()),
-        status=_worth_writing(draft),
+        status=status,
         orders=orders_for(draft, crew) if draft.status.launch else {},
         deletions=draft.deletions,
         creations=draft.creations,
@@ -155,9 +157,12 @@ def _worth_writing(draft: Draft) -> SystemStatus:
         return status.model_copy(update={"conditions": conditions, "hosts_ready": None})
 
     old = draft.system.status
+    since = draft.memory.progress_since or draft.now
+    draft.remember(progress_since=None)
     if draft.status == old:
         return old
     pause = max(_PROGRESS_SECONDS, draft.hosts * _PROGRESS_SECONDS_A_HOST)
-    if substance(draft.status) == substance(old) and not draft.due(draft.snapshot.written_at + pause):
+    if substance(draft.status) == substance(old) and not draft.due(since + pause):
+        draft.remember(progress_since=since)
         return old
     return draft.status

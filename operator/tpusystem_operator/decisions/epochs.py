@@ -63,6 +63,7 @@ def begin(draft: Draft, seats: Sequence[Seat], fresh_run: TPURun | None) -> None
     )
     draft.set_recovery(not_before=None)
     draft.memory = Memory(epoch=draft.status.epoch)
+    draft.waiting = _checking(draft)
     if fresh_run:
         attempts.start(draft, fresh_run)
     elif not known:
@@ -118,9 +119,7 @@ def _carry_on(draft: Draft, crew: Sequence[Member]) -> StopCause | None:
     if draft.status.verified_epoch < draft.status.epoch:
         draft.hosts_ready = sum(map(verification.has_passed, crew))
         if draft.hosts_ready < len(crew):
-            draft.waiting = Remark(
-                "Checking", f"{draft.hosts_ready} of {len(crew)} hosts have passed the checks."
-            )
+            draft.waiting = _checking(draft)
             return _time_out(draft, crew, draft.launch.time)
         observed = verification.observe(draft, crew)
         if isinstance(observed, Verdict):
@@ -137,6 +136,10 @@ def _carry_on(draft: Draft, crew: Sequence[Member]) -> StopCause | None:
     if run and is_free and run.spec.start is Start.WARM:
         attempts.start(draft, run)
     return StopCause.MAKE_WAY if run and is_free and run.spec.start is Start.FRESH else None
+
+
+def _checking(draft: Draft) -> Remark:
+    return Remark("Checking", f"{draft.hosts_ready} of {draft.hosts} hosts have passed the checks.")
 
 
 def _time_out(draft: Draft, crew: Sequence[Member], since: float) -> StopCause | None:

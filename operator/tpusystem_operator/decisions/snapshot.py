@@ -50,6 +50,7 @@ class Memory:
     stack_request: str = ""
     stack_request_since: float = 0
     pods_released_at: float = 0
+    progress_since: float | None = None
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,6 @@ class Snapshot:
     memory: Memory = Memory()
     listening_since: float = 0
     """Since when agents have been able to reach this operator."""
-    written_at: float = 0
 
 
 @dataclass(frozen=True)
