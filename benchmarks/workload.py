@@ -10,7 +10,6 @@ import socket
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 import traceback
 from collections.abc import Callable
@@ -94,11 +93,10 @@ def checks(host: Host) -> None:
 
     from tpusystem_agent.child.checker import Checker
 
-    with tempfile.TemporaryDirectory() as empty_as_in_a_new_pod:
-        checker = Checker(jax.local_devices(), jax.devices(), Path(empty_as_in_a_new_pod))
-        checker.check_alone()
-        checker.check_together()
-        host.stamp("checked")
+    checker = Checker(jax.local_devices(), jax.devices(), saved=None)
+    checker.check_alone()
+    checker.check_together()
+    host.stamp("checked")
 
 
 def one_step(host: Host) -> None:

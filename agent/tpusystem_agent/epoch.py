@@ -144,7 +144,7 @@ class ProcessEpoch:
         self._command(
             launch=asdict(self._launch),
             variables=variables.for_launch(self._launch, self._workspace),
-            compiled_checks=str(self._workspace.compiled_checks),
+            saved_code=self._workspace.saved_code(variables.shared_cache(self._launch.compilation_cache)),
         )
         try:
             async for line in reader:

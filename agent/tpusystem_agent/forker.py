@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason
+from tpusystem_agent.helper_start import Started, spawn_helper
 from tpusystem_agent.packages import modified_at
 from tpusystem_agent.processes import Children
 
@@ -23,14 +24,9 @@ _MESSAGE_BYTES = 1 << 16
 
 
 class _Helper:
-    def __init__(self, children: Children, environment: dict[str, str]) -> None:
-        self.channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    def __init__(self, children: Children, started: Started) -> None:
+        self.pid, self.channel = started
         self.channel.setblocking(False)
-        with theirs:
-            # With -m, a folder called jax in the image's working directory would be imported instead.
-            start = f"import sys; del sys.path[0]; from {__package__}.child import helper; helper.main()"
-            command = [sys.executable, "-c", start, str(theirs.fileno())]
-            self.pid = children.spawn(command, env=environment, pass_fds=[theirs.fileno()])
         self.exit = children.exit_of(self.pid)
         self.greeting = asyncio.ensure_future(self.receive())
 
@@ -56,12 +52,12 @@ class _Helper:
 
 class Forker:
     def __init__(
-        self, children: Children, environment: dict[str, str], unfit: Callable[[Fault], None]
+        self, children: Children, first: Started, environment: dict[str, str], unfit: Callable[[Fault], None]
     ) -> None:
         self._children = children
         self._environment = environment
         self._unfit = unfit
-        self._helper = self._start()
+        self._helper = self._adopt(first)
 
     def refresh(self) -> None:
         """Replaces a helper that has died, or whose imports a run may have outdated."""
@@ -87,10 +83,10 @@ class Forker:
 
     def _replace(self) -> None:
         self._helper.discard()
-        self._helper = self._start()
+        self._helper = self._adopt(spawn_helper(self._children, self._environment))
 
-    def _start(self) -> _Helper:
-        helper = _Helper(self._children, self._environment)
+    def _adopt(self, started: Started) -> _Helper:
+        helper = _Helper(self._children, started)
         self._children.spared = helper.pid
         helper.greeting.add_done_callback(self._judge)
         return helper

@@ -14,6 +14,7 @@ from tpusystem_agent import variables
 from tpusystem_agent.connection import MountedCredentials
 from tpusystem_agent.epoch import ProcessEpoch
 from tpusystem_agent.forker import Forker
+from tpusystem_agent.helper_start import Started, fork_helper
 from tpusystem_agent.link import Link
 from tpusystem_agent.processes import Children
 from tpusystem_agent.worker import Epoch, Tell, Worker
@@ -24,22 +25,20 @@ log = logging.getLogger(__name__)
 _FAREWELL_SECONDS = 1
 
 
-def build_worker(system_uid: str, workspace: Workspace) -> Worker:
-    """A worker with real processes. It begins to import JAX at once, while its peers are being placed."""
+def build_worker(system_uid: str, workspace: Workspace, helper: Started) -> Worker:
+    """A worker with real processes."""
     children = Children()
 
     def machine(launch: Launch, program: Program | None, tell: Tell) -> Epoch:
         return ProcessEpoch(launch, program, tell, children, forker, workspace)
 
     worker = Worker(system_uid, machine, variables.is_simulated())
-    forker = Forker(children, variables.for_every_child(workspace), worker.declare_unfit)
+    forker = Forker(children, helper, variables.for_every_child(workspace), worker.declare_unfit)
     return worker
 
 
-async def _serve() -> None:
-    link = Link(os.environ[wire.POD_UID], MountedCredentials(Path(wire.CREDENTIALS)))
-    workspace = Workspace(Path(wire.WORK), link.fetch)
-    worker = build_worker(os.environ[wire.SYSTEM_UID], workspace)
+async def _serve(link: Link, workspace: Workspace, helper: Started) -> None:
+    worker = build_worker(os.environ[wire.SYSTEM_UID], workspace, helper)
     log.info("Started%s.", ", with CPU devices standing in for chips" if worker.report.simulated else "")
 
     terminated = asyncio.Event()
@@ -59,7 +58,11 @@ async def _serve() -> None:
 
 
 def main() -> None:
+    link = Link(os.environ[wire.POD_UID], MountedCredentials(Path(wire.CREDENTIALS)))
+    workspace = Workspace(Path(wire.WORK), link.fetch)
+    # It imports JAX at once, while this pod's peers are being placed.
+    helper = fork_helper(variables.for_every_child(workspace))
     logging.basicConfig(level=logging.INFO, format="tpusystem: %(message)s", stream=sys.stdout)
-    asyncio.run(_serve())
+    asyncio.run(_serve(link, workspace, helper))
     # Kueue counts a Succeeded pod as active, and would refuse its replacement.
     sys.exit(128 + signal.SIGTERM)

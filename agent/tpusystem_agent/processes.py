@@ -41,6 +41,8 @@ class Children:
         self._exits: dict[int, asyncio.Future[int]] = {}
         self._reaped = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap)
+        # The first helper is older than the handler.
+        asyncio.get_running_loop().call_soon(self._reap)
 
     def spawn(self, command: Sequence[str], **options: Any) -> int:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **options)

@@ -82,10 +82,13 @@ def for_launch(launch: Launch, workspace: Workspace) -> dict[str, str]:
     return variables
 
 
+def shared_cache(from_the_spec: str | None) -> str | None:
+    return from_the_spec or os.environ.get(COMPILATION_CACHE)
+
+
 def for_program(program: Program, workspace: Workspace, code: list[Path]) -> dict[str, str]:
-    cache = program.compilation_cache or os.environ.get(COMPILATION_CACHE) or workspace.compilation_cache
     variables = {
-        COMPILATION_CACHE: str(cache),
+        COMPILATION_CACHE: shared_cache(program.compilation_cache) or str(workspace.compilation_cache),
         **program.env,
         environment.CONTEXT: str(workspace.write_json("context", program.context)),
         environment.RUN_NAME: program.name,

@@ -12,6 +12,7 @@ from tpusystem.model.commands import relative_path
 from tpusystem.model.orders import Program
 
 _PARALLEL_FETCHES = 4
+_SHARED_CHECKS = "tpusystem-checks"
 
 
 class Workspace:
@@ -21,9 +22,9 @@ class Workspace:
         self._caches = root / "cache"
         self._pieces = self._caches / "pieces"
         self.compilation_cache = self._caches / "jax"
-        self.compiled_checks = self._caches / "checks"
         self.stacks = root / "stacks"
         self.files = root / "files"
+        self._had_a_runtime = False
 
     def write_json(self, name: str, document: dict[str, Any]) -> Path:
         path = self._root / f"{name}.json"
@@ -32,6 +33,18 @@ class Workspace:
 
     def begin_epoch(self) -> None:
         _empty(self.stacks)
+
+    def saved_code(self, shared_cache: str | None) -> dict[str, Any]:
+        """Where a new runtime finds the checks' code and leaves it: the arguments of `SavedCode`."""
+        # A bucket's URL would be slower to ask than the compiler.
+        is_folder = shared_cache is not None and shared_cache.startswith("/")
+        # Were the shared code to crash a runtime, the next one compiles and replaces it.
+        read_shared, self._had_a_runtime = not self._had_a_runtime, True
+        return {
+            "on_pod": str(self._caches / "checks"),
+            "shared": f"{shared_cache}/{_SHARED_CHECKS}" if is_folder else None,
+            "read_shared": read_shared,
+        }
 
     def clear_caches(self) -> None:
         shutil.rmtree(self._caches, ignore_errors=True)

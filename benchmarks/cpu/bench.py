@@ -25,6 +25,8 @@ _IMPORTED = ("jax", "jaxlib", "numpy", "ml_dtypes", "opt_einsum", "tpusystem", "
 # All sides share the processors, so one's last moments must not run into another's first.
 _QUIET_SECONDS = 0.3
 
+Measure = Callable[[], Awaitable[float]]
+
 
 class CpuBench:
     def __init__(self, cluster: Cluster, job_pods: Watch, settings: Settings) -> None:
@@ -43,14 +45,22 @@ class CpuBench:
         async with Cluster.up() as cluster, cluster.watch(PODS, labelSelector=JOB_LABEL) as job_pods:
             yield cls(cluster, job_pods, settings)
 
-    async def sample(self, once: Callable[[], Awaitable[float]], warm_up: bool = True) -> Samples:
-        """The warm-up fills the compilation cache, and is not counted."""
-        values = []
+    async def sample(self, once: Measure, warm_up: bool = True) -> Samples:
+        [samples] = await self.in_turns(once, warm_up=warm_up)
+        return samples
+
+    async def in_turns(self, *sides: Measure, warm_up: bool = True) -> list[Samples]:
+        """The machine's speed drifts, and this way all sides feel it alike.
+
+        The warm-up fills the compilation cache, and is not counted.
+        """
+        values: dict[Measure, list[float]] = {once: [] for once in sides}
         for _ in range(warm_up + self.settings.repeats):
-            await asyncio.sleep(_QUIET_SECONDS)
-            values.append(await once())
-            log.info("%s: %.3f s", once.__qualname__.replace(".<locals>", ""), values[-1])
-        return Samples(values[warm_up:])
+            for once in sides:
+                await asyncio.sleep(_QUIET_SECONDS)
+                values[once].append(await once())
+                log.info("%s: %.3f s", once.__qualname__.replace(".<locals>", ""), values[once][-1])
+        return [Samples(taken[warm_up:]) for taken in values.values()]
 
     async def system(self) -> System:
         """An idle system on the pool."""

@@ -11,6 +11,7 @@ from benchmarks.cpu.bench import SHAPE, SHAPE_SPEC, CpuBench
 from benchmarks.rows import MIB, Row, Samples, faster, within
 from benchmarks.shared_folder import command
 from benchmarks.system import System, new_name
+from tpusystem_sandbox.kubelet.api import Object
 
 
 async def ready(bench: CpuBench) -> list[Row]:
@@ -18,21 +19,29 @@ async def ready(bench: CpuBench) -> list[Row]:
         started = time.time()
         return await bench.folder.reached(await run_bare(bench.folder, SHAPE, "checks"), "checked") - started
 
-    async def apply() -> float:
-        system = System(bench.cluster, SHAPE_SPEC | {"template": {"spec": bench.folder.pod_spec()}})
+    async def job() -> float:
+        return await bench.time_job("checks", "checked")
+
+    async def apply(spec: Object) -> float:
+        system = System(bench.cluster, SHAPE_SPEC | spec)
         started = time.time()
         await system.create()
         seconds = await system.idle() - started
         await system.remove()
         return seconds
 
+    async def with_the_cache() -> float:
+        return await apply(bench.folder.system_spec())
+
+    async def with_no_cache() -> float:
+        return await apply({})
+
     await bench.vacate()
-    floor = await bench.sample(bare)
-    job = await bench.sample(lambda: bench.time_job("checks", "checked"))
-    ours = await bench.sample(apply)
+    ours, baseline, floor, cold = await bench.in_turns(with_the_cache, job, bare, with_no_cache)
     note = "The Job and the floor are timed to their last check, not to their exit."
+    sides = {"system": ours, "Job": baseline, "a system with no compilation cache": cold}
     return [
-        faster("apply to Ready, against a Job with the same checks", {"system": ours, "Job": job}, 1, note),
+        faster("apply to Ready, against a Job with the same checks", sides, 1, note),
         within("apply to Ready, against the floor", {"system": ours, "bare processes": floor}, 1.25),
     ]
 

@@ -196,12 +196,12 @@ def test_the_checks_keep_working_beside_a_shared_compilation_cache_that_takes_ev
     tenant.system("cached", topology="2x2", template={"spec": {"containers": [worker], "volumes": [volume]}})
     tenant.kubectl("delete", "pod", workers(tenant.ready("cached"))[0]["pod"])
     tenant.ready("cached", after_epoch=1)
-    assert list(tmp_path.iterdir()) == []
+    assert list(tmp_path.glob("*-cache")) == []
 
     tenant.finished(tenant.run("cached", "import jax\njax.numpy.ones(3) + 1", start="Warm"))
 
     assert tenant.ready("cached", after_epoch=2)["lastFailure"]["reason"] == "PodDeleted"
-    assert list(tmp_path.iterdir())
+    assert list(tmp_path.glob("*-cache"))
 
 
 def test_ordinary_nodes_stand_in_under_the_longest_name(tenant):

@@ -11,7 +11,9 @@ from tpusystem.model.orders import Launch, Order
 from tpusystem.model.reports import Stage
 from tpusystem.model.shape import resolve_shape
 from tpusystem.model.wire import pack_hosts
+from tpusystem_agent.helper_start import fork_helper
 from tpusystem_agent.main import build_worker
+from tpusystem_agent.variables import for_every_child
 from tpusystem_agent.workspace import Workspace
 
 
@@ -20,7 +22,7 @@ def free_address():
         return f"127.0.0.1:{listener.getsockname()[1]}"
 
 
-async def main(folder):
+async def main(workspace, helper):
     shape = resolve_shape("v5e", "2x2")
     chips = {"deviceKind": shape.generation.device_kind, "coordinates": shape.host_coordinates((0, 0, 0))}
     launch = Launch(
@@ -36,7 +38,7 @@ async def main(folder):
         shutdown_seconds=30,
         stand_in_chips=chips,
     )
-    worker = build_worker("system", Workspace(folder, fetch=None))
+    worker = build_worker("system", workspace, helper)
     await worker.obey(Order("system", worker.report.boot, epoch=1, launch=launch))
     while worker.report.stage < Stage.VERIFIED and not worker.report.fault and not worker.report.ended:
         await worker.has_news.wait()
@@ -46,4 +48,5 @@ async def main(folder):
     print(json.dumps(asdict(report)))
 
 
-asyncio.run(main(Path(sys.argv[1])))
+workspace = Workspace(Path(sys.argv[1]), fetch=None)
+asyncio.run(main(workspace, fork_helper(for_every_child(workspace))))

@@ -1,20 +1,15 @@
-"""Runs the checks on open devices, and keeps their compiled code on the pod's disk for the next epoch."""
+"""Runs the checks on open devices."""
 
-import contextlib
-import hashlib
-import os
-import pickle
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental import serialize_executable
 
 from tpusystem_agent.child import checks
 from tpusystem_agent.child.checks import Check
+from tpusystem_agent.child.saved_code import SavedCode
 
 
 class WrongAnswer(Exception):
@@ -24,12 +19,15 @@ class WrongAnswer(Exception):
 
 
 class Checker:
-    def __init__(self, local_devices: Sequence[Any], all_devices: Sequence[Any], cache: Path) -> None:
+    def __init__(
+        self, local_devices: Sequence[Any], all_devices: Sequence[Any], saved: SavedCode | None
+    ) -> None:
         self._local = list(local_devices)
         self._all = list(all_devices)
         self._on_tpu = self._local[0].platform == "tpu"
-        self._cache = cache
+        self._saved = saved
         self._compiled: dict[str, jax.stages.Compiled] = {}
+        self._reloadable: set[str] = set()
 
     def check_alone(self) -> dict[str, float]:
         """Each timed check's work a second and a device. Raises `WrongAnswer`."""
@@ -37,6 +35,11 @@ class Checker:
 
     def check_together(self) -> dict[str, float]:
         return self._run(checks.collective_checks(self._on_tpu, len(self._all)), self._all)
+
+    def save_code(self) -> None:
+        """Once all checks have passed."""
+        if self._saved:
+            self._saved.keep({name: self._compiled[name] for name in self._reloadable})
 
     def _run(self, selection: list[Check], devices: list[Any]) -> dict[str, float]:
         rates = {}
@@ -66,28 +69,12 @@ class Checker:
         )
 
     def _load(self, check: Check, devices: list[Any]) -> jax.stages.Compiled:
-        """JAX's own cache would not do: only process 0 writes to it."""
-        if self._on_tpu and len(devices) < len(self._all):
-            # Reloading code for only some of a slice's devices has been reported to crash libtpu.
-            return checks.compile_check(check, devices)
-        identity = (
-            jax.__version__,
-            self._local[0].client.platform_version,
-            os.environ.get("LIBTPU_INIT_ARGS"),
-            [(device.id, device.process_index) for device in [*self._local, *devices]],
-        )
-        path = self._cache / f"{check.name}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
-        # The saved code is only a short cut, so any trouble with it just means compiling.
-        with contextlib.suppress(Exception):
-            saved = pickle.loads(path.read_bytes())
-            return serialize_executable.deserialize_and_load(*saved, execution_devices=devices)  # type: ignore[misc,no-any-return]
-        compiled = checks.compile_check(check, devices)
-        with contextlib.suppress(Exception):
-            self._cache.mkdir(parents=True, exist_ok=True)
-            unfinished = path.with_suffix(".part")
-            unfinished.write_bytes(pickle.dumps(serialize_executable.serialize(compiled)))
-            unfinished.rename(path)
-        return compiled
+        # Reloading code for only some of a slice's devices has been reported to crash libtpu.
+        if self._saved and not (self._on_tpu and len(devices) < len(self._all)):
+            self._reloadable.add(check.name)
+            if loaded := self._saved.load(check.name, devices):
+                return loaded
+        return checks.compile_check(check, devices)
 
 
 def _time(compiled: jax.stages.Compiled, given: jax.Array) -> float:

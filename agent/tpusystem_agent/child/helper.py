@@ -4,15 +4,15 @@ import gc
 import json
 import os
 import socket
-import sys
 import traceback
 
 from tpusystem_agent import packages
 
 
-def main() -> None:
-    agent = socket.socket(fileno=int(sys.argv[1]))
+def main(agent: socket.socket) -> None:
     before_import = packages.folders()
+    # An import makes hardly any garbage.
+    gc.disable()
     try:
         from tpusystem_agent.child import runtime
     except Exception as error:
@@ -21,6 +21,7 @@ def main() -> None:
         return
     # The collector would otherwise touch, and so copy, every page in each runtime.
     gc.freeze()
+    gc.enable()
     agent.send(json.dumps({"folders": before_import}).encode())
 
     while descriptors := socket.recv_fds(agent, 16, 3)[1]:

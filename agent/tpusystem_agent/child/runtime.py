@@ -8,7 +8,6 @@ import traceback
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -20,6 +19,7 @@ from tpusystem.program.devices import read_host
 from tpusystem_agent import diagnosis, hooks
 from tpusystem_agent.child import warm
 from tpusystem_agent.child.checker import Checker, WrongAnswer
+from tpusystem_agent.child.saved_code import SavedCode
 
 # The operator's deadline comes first, because only the operator can say who was late.
 _TIMEOUT_MARGIN_SECONDS = 60
@@ -42,7 +42,7 @@ def main(channel: socket.socket) -> None:
     jax.config.update("jax_compilation_cache_dir", None)
     try:
         _open(wire.decode(Launch, first["launch"]), tell)
-        checker = Checker(jax.local_devices(), jax.devices(), Path(first["compiled_checks"]))
+        checker = Checker(jax.local_devices(), jax.devices(), SavedCode(**first["saved_code"]))
         command = {"check": 0}
         while "check" in command:
             tell(stage=Stage.CHECKING_ALONE)
@@ -50,10 +50,11 @@ def main(channel: socket.socket) -> None:
             tell(stage=Stage.CHECKING_TOGETHER)
             rates |= checker.check_together()
             tell(stage=Stage.VERIFIED, checked_round=command["check"], rates=rates)
+            checker.save_code()
             command = next(commands)
     except Exception as error:
         # The checks' saved code may itself be what failed.
-        shutil.rmtree(first["compiled_checks"], ignore_errors=True)
+        shutil.rmtree(first["saved_code"]["on_pod"], ignore_errors=True)
         tell(fault=_explain(error))
         # Process 0 carries the coordinator. Leaving now would bring the others down before they report.
         next(commands, None)

@@ -16,8 +16,8 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from tpusystem.model.commands import READ_AT_START, python_command
 from tpusystem_agent import hooks
+from tpusystem_agent.variables import COMPILATION_CACHE
 
-_CACHE = "JAX_COMPILATION_CACHE_DIR"
 _OUR_FILES = (__file__, runpy.__file__, "<frozen runpy>")
 
 
@@ -32,7 +32,7 @@ def run(order: dict[str, Any], warn: Callable[[str], None]) -> None:
     # Every runtime of this pod is forked with the same generator.
     numpy.random.seed()
 
-    jax.config.update("jax_compilation_cache_dir", os.environ[_CACHE])
+    jax.config.update("jax_compilation_cache_dir", os.environ[COMPILATION_CACHE])
     compilation_cache.reset_cache()
     jax.distributed.initialize = distributed.initialize = lambda *_, **__: None
     _warn_of_late_variables(warn)

@@ -27,6 +27,7 @@ class Launch:
     shutdown_seconds: int
     stand_in_chips: dict[str, Any] | None = None
     """With `platform: cpu`, the identity that this worker's CPU devices take."""
+    compilation_cache: str | None = None
 
 
 @dataclass(frozen=True)

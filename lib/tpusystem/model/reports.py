@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 
-from tpusystem.model.topology import HostDevices
+from tpusystem.model.hosts import HostDevices
 
 OUTPUT_LIMIT = 4096
 STACK_LIMIT = 4096

@@ -61,6 +61,7 @@ def _launch(draft: Draft, member: Member, rank: int, addresses: str) -> Launch:
         initialize_seconds=draft.spec.timeouts.initialize_seconds,
         shutdown_seconds=draft.spec.timeouts.shutdown_seconds,
         stand_in_chips=chips,
+        compilation_cache=draft.spec.compilation_cache,
     )
 
 
