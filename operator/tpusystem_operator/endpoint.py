@@ -38,7 +38,8 @@ class Endpoint:
         self._requests = Allowance(REPORTS_A_SECOND, _REPORT_BURST)
         self._reviews = Allowance(per_second=1, burst=10)
         self._bad_tokens = Allowance(per_second=5, burst=50)
-        self._in_use: set[object] = set()
+        self._in_use: set[web.RequestHandler] = set()
+        self._lately_used: set[web.RequestHandler] = set()
 
     async def serve(self, host: str, port: int, tls: ssl.SSLContext) -> None:
         application = web.Application(handler_args={"read_bufsize": wire.REPORT_BYTES // 2})
@@ -50,14 +51,14 @@ class Endpoint:
         await runner.setup()
         await web.TCPSite(runner, host, port, ssl_context=tls, backlog=4096).start()
         assert runner.server
-        unused: set[web.RequestHandler] = set()
+        old: set[web.RequestHandler] = set()
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
             # An agent always has a request open, so a connection that has none is only taking up memory.
-            idle = {connection for connection in runner.server.connections if connection not in self._in_use}
-            for connection in idle & unused:
+            connections = set(runner.server.connections)
+            for connection in (connections & old) - self._in_use - self._lately_used:
                 connection.force_close()
-            unused = idle
+            old, self._lately_used = connections, set()
             self._tokens.forget_expired()
             for allowance in (self._requests, self._reviews, self._bad_tokens):
                 allowance.forget_idle()
@@ -105,6 +106,7 @@ class Endpoint:
             if pod not in self._mirror.owners:
                 raise web.HTTPForbidden(text="This pod belongs to no TPUSystem.")
             yield self._mirror.owners[pod].key, pod
+            self._lately_used.add(request.protocol)
         except ApiError as error:
             raise web.HTTPServiceUnavailable(text="The API server cannot be reached.") from error
         finally:
