@@ -107,6 +107,27 @@ def test_checks_wait_for_a_run():
     assert world.settle().status().check_request == "now"
 
 
+def test_a_request_for_checks_costs_one_write_and_outlives_the_operator():
+    world = ready()
+    writes = world.annotate(labels.CHECK_REQUEST, "now").writes
+    while world.agent(0).worker.report.check_round < 1:
+        world.step()
+
+    world.restart_operator()
+
+    assert (world.settle().status().check_request, world.writes) == ("now", writes + 1)
+
+
+def test_a_request_for_checks_is_not_answered_by_a_round_that_began_before_it():
+    world = ready().annotate(labels.CHECK_REQUEST, "first")
+    while world.agent(0).worker.report.check_round < 1:
+        world.step()
+
+    world.annotate(labels.CHECK_REQUEST, "second").settle()
+
+    assert (world.status().check_request, world.agent(0).worker.report.checked_round) == ("second", 2)
+
+
 def test_one_slow_reading_names_nobody_but_two_do():
     world = ready()
     world.rates["a-2"] = 1e10

@@ -359,9 +359,9 @@ class World:
         """Until nothing more happens without time passing."""
         quiet = 0
         for _ in range(200):
-            writes = self.writes
+            before = self.writes, dict(self.operator.memory)
             self.step()
-            quiet = quiet + 1 if self.writes == writes else 0
+            quiet = quiet + 1 if (self.writes, self.operator.memory) == before else 0
             if quiet == 4:
                 return self
         raise AssertionError("the writes never stop")

@@ -805,9 +805,6 @@ spec:
                   fresh:
                     type: boolean
                     description: True when its processes are a Fresh run's and not runtimes.
-                  requestedRound:
-                    type: integer
-                    description: The round of checks that answers the latest request for one.
                   stopping:
                     type: object
                     properties:

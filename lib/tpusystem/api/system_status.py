@@ -177,8 +177,6 @@ class LaunchStatus(Model):
     """When the epoch began."""
     fresh: bool = False
     """True when its processes are a Fresh run's and not runtimes."""
-    requested_round: int | None = None
-    """The round of checks that answers the latest request for one."""
     stopping: Stopping | None = None
     """Set once the workers have been told to stop."""
 

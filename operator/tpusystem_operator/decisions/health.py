@@ -23,7 +23,7 @@ _MOST_STRAGGLERS = 32
 def round_is_finished(draft: Draft, crew: Sequence[Member]) -> bool:
     """An agent may have heard of a round from an operator that has restarted since."""
     reports = [member.report for member in crew if member.report]
-    highest = max([draft.launch.requested_round or 0, *(report.check_round for report in reports)])
+    highest = max((report.check_round for report in reports), default=0)
     if highest > draft.memory.check_round:
         _begin_round(draft, highest)
     wanted = draft.memory.check_round
@@ -34,7 +34,7 @@ def review(draft: Draft, crew: Sequence[Member], may_begin_round: bool) -> bool:
     """After a finished round. Returns whether the runtimes are still free."""
     memory = draft.memory
     request = draft.system.metadata.annotations.get(labels.CHECK_REQUEST, "")[:253]
-    answered = draft.launch.requested_round is not None
+    answered = memory.check_request is not None
     if memory.checked_at is None or answered:
         results = _results(crew)
         if _is_newly_slow(draft, results) and memory.suspected_round != memory.check_round - 1:
@@ -49,13 +49,12 @@ def review(draft: Draft, crew: Sequence[Member], may_begin_round: bool) -> bool:
         if answered or _differ(draft.status.checks, results):
             draft.set(checks=results)
         if answered:
-            draft.set(check_request=request)
-            draft.set_launch(requested_round=None)
-        draft.remember(checked_at=draft.now, round_since=None)
+            draft.set(check_request=memory.check_request)
+        draft.remember(checked_at=draft.now, round_since=None, check_request=None)
 
     interval = draft.spec.checks.interval_seconds
     if request and request != draft.status.check_request:
-        draft.set_launch(requested_round=memory.check_round + 1)
+        draft.remember(check_request=request)
     elif not (may_begin_round and interval and draft.due((draft.memory.checked_at or 0) + interval)):
         return True
     _begin_round(draft, memory.check_round + 1)

@@ -46,6 +46,8 @@ class Memory:
     check_round: int = 0
     round_since: float | None = None
     checked_at: float | None = None
+    check_request: str | None = None
+    """The request that the present round will answer. It came before the round began."""
     suspected_round: int | None = None
     stack_request: str = ""
     stack_request_since: float = 0
