@@ -22,7 +22,7 @@ class Grants:
         return [
             key
             for key, system in self._mirror.systems.items()
-            if takes_whole_pools(system) and not system.status.launch
+            if takes_whole_pools(system.status) and not system.status.launch
         ]
 
     def offer_for(self, system: TPUSystem, now: float) -> Offer:

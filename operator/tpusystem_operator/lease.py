@@ -6,13 +6,13 @@ import logging
 import time
 from datetime import datetime, timezone
 
+from tpusystem.model.labels import LEADER_ENDPOINT
 from tpusystem_operator.kube import LEASES, ApiError, Json, Kube
 
 log = logging.getLogger(__name__)
 
 DURATION_SECONDS = 15
 
-_ENDPOINT = "tpusystem.dev/endpoint"
 _RENEW_SECONDS = 3
 _LOOK_SECONDS = 0.5
 # The leader stops acting this long before anybody else may begin.
@@ -80,7 +80,7 @@ class Lease:
             self._held_until = 0
             raise Deposed
         if current and holder not in (None, "", self._identity):
-            self.leader = current["metadata"].get("annotations", {}).get(_ENDPOINT)
+            self.leader = current["metadata"].get("annotations", {}).get(LEADER_ENDPOINT)
             if time.monotonic() < self._seen_at + DURATION_SECONDS:
                 return
         self.leader = None
@@ -98,7 +98,7 @@ class Lease:
             raise
 
     async def _write(self, current: Json | None) -> Json:
-        metadata = {"name": self._name, "annotations": {_ENDPOINT: self._endpoint}}
+        metadata = {"name": self._name, "annotations": {LEADER_ENDPOINT: self._endpoint}}
         spec = {
             "holderIdentity": self._identity,
             "leaseDurationSeconds": DURATION_SECONDS,

@@ -9,6 +9,8 @@ PIECE_OF = "tpusystem.dev/piece-of"
 
 CHECK_REQUEST = "tpusystem.dev/check"
 STACKS_REQUEST = "tpusystem.dev/stacks"
+LEADER_ENDPOINT = "tpusystem.dev/endpoint"
+"""On the operator's Lease."""
 
 WORKER_CONTAINER = "worker"
 

@@ -7,13 +7,11 @@ from tpusystem.model.errors import listed
 from tpusystem.model.reports import MESSAGE_LIMIT, Reason, Report
 from tpusystem_operator.decisions import claims, recovery
 from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.facts import Pod, Remark
+from tpusystem_operator.decisions.facts import RECONNECT_SECONDS, Pod, Remark
 from tpusystem_operator.decisions.fleet import Seat
 from tpusystem_operator.decisions.text import as_text
 
 IMAGE_PULL_FAILED = "ImagePullFailed"
-
-_RECONNECT_SECONDS = 10
 
 
 def all_arrived(draft: Draft, seats: Sequence[Seat]) -> bool:
@@ -32,7 +30,7 @@ def all_arrived(draft: Draft, seats: Sequence[Seat]) -> bool:
     since = draft.pods.waiting_since or draft.now
     draft.set_pods(waiting_since=since)
     seconds = draft.spec.timeouts.initialize_seconds
-    if draft.due(max(since + seconds, draft.snapshot.listening_since + _RECONNECT_SECONDS)):
+    if draft.due(max(since + seconds, draft.snapshot.listening_since + RECONNECT_SECONDS)):
         who = listed(f"{pod.worker_id} (node {pod.node})" for pod in absent)
         message = f"Worker{'s' if len(absent) > 1 else ''} {who} did not arrive within {seconds} s."
         draft.set_pods(waiting_since=draft.now)

@@ -6,12 +6,11 @@ from tpusystem.api.common import Culprit
 from tpusystem.api.system_status import Worker
 from tpusystem.model.reports import Report
 from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.facts import CONTACT_SECONDS, Heard, Node, Pod
+from tpusystem_operator.decisions.facts import CONTACT_SECONDS, RECONNECT_SECONDS, Heard, Node, Pod
 
 SILENCE_SECONDS = 75
 """Longer than Kubernetes takes to mark a dead node, which is the better evidence."""
 
-_RECONNECT_SECONDS = 10
 _STUCK_DELETION_SECONDS = 60
 
 
@@ -63,7 +62,7 @@ def is_node_lost(draft: Draft, name: str, heard: Heard | None) -> bool:
     if node is None or node.ready:
         return node is None
     if heard is None:
-        return draft.due(draft.snapshot.listening_since + _RECONNECT_SECONDS)
+        return draft.due(draft.snapshot.listening_since + RECONNECT_SECONDS)
     return heard.hung_up or draft.due(heard.at + CONTACT_SECONDS)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform, State
+from tpusystem.api.system_status import SystemStatus
 from tpusystem.api.template import without_nulls
 from tpusystem.model import labels
 from tpusystem.model.shape import Shape
@@ -33,13 +34,13 @@ class Demand:
         return self.slices - len(self.held)
 
 
-def takes_whole_pools(system: TPUSystem) -> bool:
-    pods, size = system.status.pods, system.status.shape
+def takes_whole_pools(status: SystemStatus) -> bool:
+    pods, size = status.pods, status.shape
     return bool(pods and size and pods.platform is Platform.TPU and shape_of(size).hosts > 1)
 
 
 def claims_of(system: TPUSystem) -> tuple[str, ...]:
-    slices = system.status.slices or () if takes_whole_pools(system) else ()
+    slices = system.status.slices or () if takes_whole_pools(system.status) else ()
     return tuple(pool for entry in slices for pool in entry.node_pools or ())
 
 
@@ -49,7 +50,7 @@ def is_in_line(system: TPUSystem) -> bool:
     if system.spec.state is State.SHUTDOWN or system.metadata.deletion_timestamp:
         return False
     if status.pods and status.shape:
-        return takes_whole_pools(system) and len(claims_of(system)) < status.shape.slices
+        return takes_whole_pools(status) and len(claims_of(system)) < status.shape.slices
     return status.observed_generation < 0
 
 

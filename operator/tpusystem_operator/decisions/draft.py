@@ -6,9 +6,9 @@ from typing import Any
 
 from tpusystem.api.common import Metadata
 from tpusystem.api.run import RunStatus, TPURun
-from tpusystem.api.system_spec import Platform
 from tpusystem.api.system_status import LaunchStatus, PodSet, ShapeStatus, Slice
 from tpusystem.model.shape import Shape
+from tpusystem_operator.decisions.demand import takes_whole_pools
 from tpusystem_operator.decisions.facts import Pod, Remark
 from tpusystem_operator.decisions.snapshot import Event, NewPod, Offer, RunWrite, Snapshot, Ungate
 from tpusystem_operator.decisions.wish import Wish, shape_of, wish_of
@@ -92,7 +92,7 @@ class Draft(RunsDraft):
 
     @property
     def needs_pools(self) -> bool:
-        return self.pods.platform is Platform.TPU and self.shape.hosts > 1
+        return takes_whole_pools(self.status)
 
     def set(self, **changes: Any) -> None:
         self.status = self.status.model_copy(update=changes)

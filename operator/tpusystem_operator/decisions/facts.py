@@ -13,6 +13,8 @@ MAINTENANCE_TIME = "cloud.google.com/scheduled-maintenance-time"
 ACTIVE_MAINTENANCE = "cloud.google.com/active-node-maintenance"
 
 CONTACT_SECONDS = POLL_SECONDS + 10
+RECONNECT_SECONDS = 10
+"""How long agents get to find an operator that has just begun to listen."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,11 +5,11 @@ import ssl
 from dataclasses import dataclass
 from functools import cache
 
+from tpusystem.model.labels import LEADER_ENDPOINT
 from tpusystem_agent.connection import trusting
 from tpusystem_sandbox.kubelet.api import Api, Object
 
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/tpusystem/leases"
-_ENDPOINT = "tpusystem.dev/endpoint"
 
 _trusting = cache(trusting)
 
@@ -33,7 +33,7 @@ class Operator:
         return _trusting((await asyncio.shield(self._config_maps[path]))["data"]["ca.crt"])
 
     def _note(self, lease: Object) -> None:
-        self.endpoint = lease["metadata"].get("annotations", {}).get(_ENDPOINT, self.endpoint)
+        self.endpoint = lease["metadata"].get("annotations", {}).get(LEADER_ENDPOINT, self.endpoint)
 
 
 @dataclass
