@@ -11,6 +11,7 @@ import time
 from dataclasses import dataclass, field
 
 from tpusystem.api.system import TPUSystem
+from tpusystem_operator.alarms import Alarms, rest
 from tpusystem_operator.decisions import names
 from tpusystem_operator.decisions.decide import decide, decide_without_system
 from tpusystem_operator.decisions.snapshot import Decision, Defaults, Memory, Snapshot
@@ -25,27 +26,8 @@ from tpusystem_operator.writer import Refused, Writer
 
 log = logging.getLogger(__name__)
 
-# An agent's silence raises no event.
-_LONGEST_SLEEP = 15
-_REST_A_POD = 0.00005
-_REST_AN_UNPLACED_POD = 0.004
 _FIRST_RETRY = 0.01
 _LONGEST_RETRY = 5
-
-
-class Alarms:
-    """Which systems are due for a pass."""
-
-    def __init__(self) -> None:
-        self.by_system: dict[Key, asyncio.Event] = {}
-        self.new_systems: asyncio.Queue[Key] = asyncio.Queue()
-        self.pools_changed = asyncio.Event()
-
-    def wake(self, key: Key) -> None:
-        if key not in self.by_system:
-            self.by_system[key] = asyncio.Event()
-            self.new_systems.put_nowait(key)
-        self.by_system[key].set()
 
 
 @dataclass
@@ -104,17 +86,9 @@ class Controller:
                 continue
             if key not in self.mirror.systems and key not in self.mirror.runs and key not in self.mirror.pods:
                 break
-            await asyncio.sleep(self._rest(key))
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(alarm.wait(), min(wake_at - time.time(), _LONGEST_SLEEP))
+            pods = [pod for owned in self.mirror.pods.get(key, {}).values() for pod in owned.values()]
+            await rest(alarm, len(pods), sum(pod.is_queued for pod in pods), wake_at)
         del self.alarms.by_system[key]
-
-    def _rest(self, key: Key) -> float:
-        """A pass takes time in proportion to the pods, and so does the rest between two."""
-        pods = [pod for owned in self.mirror.pods.get(key, {}).values() for pod in owned.values()]
-        # While the scheduler still has pods to place, there is nothing to hurry for.
-        unplaced = sum(pod.is_queued for pod in pods)
-        return len(pods) * _REST_A_POD + unplaced * _REST_AN_UNPLACED_POD
 
     async def _pass(self, key: Key, notes: _Notes) -> float:
         system = self.mirror.systems.get(key)

@@ -16,8 +16,9 @@ from yarl import URL
 
 from tpusystem.model.wire import TLS_CURVE
 from tpusystem_operator import bundle, kube, options, probes
+from tpusystem_operator.alarms import Alarms
 from tpusystem_operator.authority import Authority
-from tpusystem_operator.controller import Alarms, Controller
+from tpusystem_operator.controller import Controller
 from tpusystem_operator.decisions.snapshot import Defaults
 from tpusystem_operator.endpoint import Endpoint
 from tpusystem_operator.events import Events
@@ -42,7 +43,7 @@ async def _operate(flags: argparse.Namespace) -> None:
     switchboard = Switchboard(alarms.wake)
     watches = Watches(api, mirror, flags.watch_namespace)
     occupancy = Occupancy(api, flags.watch_namespace, alarms.pools_changed.set)
-    events, metrics = Events(api), Metrics(mirror, lease)
+    events, metrics = Events(api), Metrics(mirror, switchboard, lease)
 
     authority = await _authority(api, flags)
     tls, life = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), timedelta(seconds=flags.certificate_seconds)
@@ -67,7 +68,8 @@ async def _operate(flags: argparse.Namespace) -> None:
         await lease.acquire()
         await _first_to_end(
             lease.keep(),
-            watches.watch(),
+            watches.watch_our_resources(),
+            watches.watch_pods_and_nodes(),
             watches.audit_for_ever(),
             occupancy.watch(),
             events.post_for_ever(),
@@ -116,6 +118,6 @@ def main() -> None:
     options.set_up_logging(flags.log_level, flags.log_format)
     # Thousands of open requests are many objects, and by default they would all be traced every few seconds.
     gc.freeze()
-    gc.set_threshold(20_000, 10, 20)
+    gc.set_threshold(100_000, 10, 10)
     # asyncio's own loop keeps a 256 KiB buffer for each TLS connection.
     uvloop.run(_operate(flags))

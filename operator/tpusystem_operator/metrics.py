@@ -15,7 +15,8 @@ from tpusystem.api.system_status import Phase
 from tpusystem.model.reports import Reason
 from tpusystem_operator.decisions.snapshot import Decision
 from tpusystem_operator.lease import Lease
-from tpusystem_operator.mirror import Mirror
+from tpusystem_operator.mirror import Mirror, key_of
+from tpusystem_operator.switchboard import Switchboard
 
 _SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600)
 _SYSTEM = ["namespace", "system"]
@@ -23,8 +24,9 @@ _REASONS = {reason.value for reason in Reason} - {Reason.PROGRAM_FAILED.value, R
 
 
 class Metrics(Collector):
-    def __init__(self, mirror: Mirror, lease: Lease) -> None:
+    def __init__(self, mirror: Mirror, switchboard: Switchboard, lease: Lease) -> None:
         self._mirror = mirror
+        self._switchboard = switchboard
         self._lease = lease
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -82,6 +84,8 @@ class Metrics(Collector):
         yield _gauge("chips_held", "Chips under a system's pods.", _SYSTEM, ((_name(s), n) for s, n in held))
         idle = ((_name(system), 0 if system.status.active_run else chips) for system, chips in held)
         yield _gauge("chips_idle", "Chips that are held with no run on them.", _SYSTEM, idle)
+        agents = ((_name(system), self._switchboard.in_contact(key_of(system))) for system in systems)
+        yield _gauge("agents_connected", "Agents that are in touch with the operator.", _SYSTEM, agents)
         yield from _checks(systems)
 
     def _chips_held(self, system: TPUSystem) -> int:

@@ -73,6 +73,9 @@ class Mirror:
                 metadata["name"],
                 error,
             )
+        except Exception:
+            # Anybody may put our label on a pod, and one odd object must not end the watch of all others.
+            log.exception("Cannot read %s %s.", resource.plural, metadata["name"])
 
     def remove(self, resource: Resource, uid: str) -> None:
         ledger = self.ledgers[resource]

@@ -1,24 +1,22 @@
 """Keeps track of the nodes whose chips other workloads hold.
 
-This has to look at every pod in the cluster. Through kopf each would cost a task and a memory, so it
-has a watch of its own, which keeps a node's name for a TPU pod and nothing for any other.
+This has to look at every pod in the cluster, so it keeps a node's name for a TPU pod and nothing for
+any other.
 """
 
 import asyncio
-import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from tpusystem.model import labels
 from tpusystem_operator import intake
-from tpusystem_operator.kube import PODS, ApiError, Json, Kube
-
-log = logging.getLogger(__name__)
+from tpusystem_operator.following import Listing, follow
+from tpusystem_operator.kube import PODS, Json, Kube
 
 _OTHERS_RUNNING = {
     "labelSelector": f"!{labels.SYSTEM}",
     "fieldSelector": "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed",
 }
-_WATCH_SECONDS = 300
 
 
 class Occupancy:
@@ -36,32 +34,20 @@ class Occupancy:
         await asyncio.gather(*map(self._follow, self._scopes))
 
     async def _follow(self, namespace: str) -> None:
-        while True:
-            try:
-                version = await self._list(namespace)
-                while True:
-                    async for event in self._api.watch(
-                        PODS.path(namespace), version, _WATCH_SECONDS, **_OTHERS_RUNNING
-                    ):
-                        version = event["object"]["metadata"]["resourceVersion"]
-                        if event["type"] != "BOOKMARK" and intake.takes_chips(event["object"]):
-                            self._note(namespace, event["object"], event["type"] == "DELETED")
-            except ApiError as error:
-                log.warning("Watching other workloads' pods again: %s", error)
-                await asyncio.sleep(1)
+        take_listing, note = partial(self._take_listing, namespace), partial(self._note, namespace)
+        await follow(self._api, PODS.path(namespace), take_listing, note, **_OTHERS_RUNNING)
 
-    async def _list(self, namespace: str) -> str:
-        found = {}
-        async for page in self._api.pages(PODS.path(namespace), False, **_OTHERS_RUNNING):
-            pods = filter(intake.takes_chips, page.pop("items"))
-            found.update({pod["metadata"]["uid"]: pod["spec"]["nodeName"] for pod in pods})
-        self._nodes[namespace] = found
+    async def _take_listing(self, namespace: str, pods: Listing) -> None:
+        self._nodes[namespace] = {
+            pod["metadata"]["uid"]: pod["spec"]["nodeName"] async for pod in pods if intake.takes_chips(pod)
+        }
         if len(self._nodes) == len(self._scopes):
             self.caught_up.set()
         self._changed()
-        return str(page["metadata"]["resourceVersion"])
 
     def _note(self, namespace: str, pod: Json, deleted: bool) -> None:
+        if not intake.takes_chips(pod):
+            return
         if deleted:
             self._nodes[namespace].pop(pod["metadata"]["uid"], None)
         else:

@@ -44,6 +44,10 @@ class Switchboard:
             self.heard[key][pod] = replace(heard, hung_up=True)
             self._wake(key)
 
+    def in_contact(self, key: Key) -> int:
+        now = time.time()
+        return sum(heard.in_contact(now) for heard in self.heard.get(key, {}).values())
+
     def order_for(self, key: Key, pod: str, report: Report) -> Order | None:
         order = self._orders.get(key, {}).get(pod)
         return order if order and order.is_news_to(report) else None

@@ -1,7 +1,7 @@
-"""Fills the mirror through kopf, and audits it against the API server.
+"""Fills the mirror, and audits it against the API server.
 
-kopf says neither when its first listing is over nor what was deleted while a watch was down, and a
-watch can go deaf without an error. One cheap listing of names and versions settles all three.
+kopf does not say when its first listing is over, no listing says what was deleted while a watch was down,
+and a watch can go deaf without an error. One listing of names and versions settles all three.
 """
 
 import asyncio
@@ -9,6 +9,7 @@ import contextlib
 import itertools
 import logging
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import kopf
@@ -16,7 +17,8 @@ from kopf._core.engines.peering import Identity
 
 from tpusystem.model import labels
 from tpusystem_operator import kube
-from tpusystem_operator.kube import ApiError, Kube, Resource
+from tpusystem_operator.following import Listing, follow
+from tpusystem_operator.kube import ApiError, Json, Kube, Resource
 from tpusystem_operator.mirror import Ledger, Mirror
 
 log = logging.getLogger(__name__)
@@ -24,6 +26,8 @@ log = logging.getLogger(__name__)
 _AUDIT_SECONDS = 60
 _STALL_SECONDS = 2
 _AUDITS_UNTIL_DEAF = 3
+_THROUGH_KOPF = (kube.SYSTEMS, kube.RUNS)
+_FOLLOWED = (kube.PODS, kube.NODES)
 
 
 class Watches:
@@ -32,6 +36,7 @@ class Watches:
         self._mirror = mirror
         self._namespaces = namespaces
         self._relisted = asyncio.Event()
+        self._listed = {(kind, scope): asyncio.Event() for kind in _FOLLOWED for scope in self._scopes(kind)}
         self._failed_audits = 0
         self.caught_up = asyncio.Event()
 
@@ -39,10 +44,13 @@ class Watches:
     def is_deaf(self) -> bool:
         return self._failed_audits >= _AUDITS_UNTIL_DEAF
 
-    async def watch(self) -> None:
+    async def watch_pods_and_nodes(self) -> None:
+        await asyncio.gather(*itertools.starmap(self._follow, self._listed))
+
+    async def watch_our_resources(self) -> None:
         await self._await_crds()
         registry = kopf.OperatorRegistry()
-        for resource in self._mirror.ledgers:
+        for resource in _THROUGH_KOPF:
             group, _, version = resource.api_version.rpartition("/")
             kopf.on.event(
                 group, version, resource.plural, id=resource.plural, registry=registry, param=resource
@@ -63,6 +71,8 @@ class Watches:
         )
 
     async def audit_for_ever(self) -> None:
+        for listed in self._listed.values():
+            await listed.wait()
         while True:
             self._relisted.clear()
             try:
@@ -81,27 +91,44 @@ class Watches:
 
     async def audit(self) -> bool:
         """Whether the mirror holds all that the API server held a moment ago."""
-        agrees = all(await asyncio.gather(*map(self._audit, self._mirror.ledgers)))
+        # At the start, pods and nodes have only just been listed.
+        kinds = self._mirror.ledgers if self.caught_up.is_set() else _THROUGH_KOPF
+        agrees = all(await asyncio.gather(*map(self._audit, kinds)))
         self._failed_audits = 0 if agrees else self._failed_audits + self.caught_up.is_set()
         return agrees
 
+    def _scopes(self, resource: Resource) -> Sequence[str]:
+        return self._namespaces if resource.namespaced and self._namespaces else [""]
+
+    async def _follow(self, resource: Resource, namespace: str) -> None:
+        async def take_listing(items: Listing) -> None:
+            async for raw in items:
+                self._mirror.put(resource, raw)
+            if self._listed[resource, namespace].is_set():
+                self._relisted.set()
+            self._listed[resource, namespace].set()
+
+        path, selector = resource.path(namespace), _selector(resource)
+        await follow(self._api, path, take_listing, partial(self._note, resource), labelSelector=selector)
+
     async def _on_event(self, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
         raw: Any = event["object"]
-        self._mirror.put(param, raw)
-        if event["type"] == "DELETED":
-            self._mirror.remove(param, raw["metadata"]["uid"])
-        elif event["type"] is None and self.caught_up.is_set():
+        self._note(param, raw, event["type"] == "DELETED")
+        if event["type"] is None and self.caught_up.is_set():
             self._relisted.set()
+
+    def _note(self, resource: Resource, raw: Json, deleted: bool) -> None:
+        self._mirror.put(resource, raw)
+        if deleted:
+            self._mirror.remove(resource, raw["metadata"]["uid"])
 
     async def _audit(self, resource: Resource) -> bool:
         ledger = self._mirror.ledgers[resource]
         known, deleted_before = set(ledger.versions), set(ledger.deleted)
         listed = {}
-        scopes = self._namespaces if resource.namespaced and self._namespaces else [""]
-        for namespace in scopes:
-            selector = labels.SYSTEM if resource is kube.PODS else ""
+        for namespace in self._scopes(resource):
             async for page in self._api.pages(
-                resource.path(namespace), metadata_only=True, labelSelector=selector
+                resource.path(namespace), metadata_only=True, labelSelector=_selector(resource)
             ):
                 items = (item["metadata"] for item in page["items"] or ())
                 listed.update({item["uid"]: int(item["resourceVersion"]) for item in items})
@@ -124,6 +151,10 @@ class Watches:
             except ApiError as error:
                 log.warning("Waiting for the CRDs and the right to read them: %s", error)
             await asyncio.sleep(1)
+
+
+def _selector(resource: Resource) -> str:
+    return labels.SYSTEM if resource is kube.PODS else ""
 
 
 async def _catches_up(ledger: Ledger, wanted: dict[str, int]) -> bool:
@@ -162,7 +193,6 @@ def _settings() -> kopf.OperatorSettings:
     settings.scanning.disabled = True
     settings.persistence.diffbase_storage = _NoDiffs()
     settings.posting.enabled = False
-    settings.watching.label_selectors["pods"] = labels.SYSTEM
     settings.watching.chunk_size = 250
     settings.watching.server_timeout = 300
     settings.watching.client_timeout = 330

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import http.client
 import json
 import ssl
@@ -7,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.cluster import replicas
-from tests.cluster.tenant import workers
+from tests.cluster.tenant import until, workers
 from tpusystem.model import wire
 from tpusystem_agent.connection import Connection, MountedCredentials
 
@@ -60,6 +61,22 @@ def test_only_the_pods_own_token_is_accepted(caller):
     assert caller.post(caller.token(other)).status == 403
     assert caller.post(caller.token(None)).status == 401
     assert caller.post(caller.token(own, audience="someone-else")).status == 401
+
+
+def test_a_silent_connection_is_closed_but_not_one_that_is_between_requests(caller):
+    token, busy, silent = caller.token(caller.pods[0]), caller.connect(), caller.connect()
+    caller.post(token, connection=busy)
+    silent.connect()
+    silent.sock.settimeout(0.3)
+
+    def silent_one_is_closed():
+        assert caller.post(token, connection=busy).status == 204
+        with contextlib.suppress(TimeoutError):
+            return silent.sock.recv(1) == b""
+
+    until(silent_one_is_closed)
+
+    assert caller.post(token, connection=busy).status == 204
 
 
 def test_an_agent_takes_up_a_renewed_token_without_restarting(caller, tmp_path):
@@ -144,6 +161,7 @@ def test_metrics_describe_the_system(caller):
     metrics = replicas.metrics(caller.tenant.sandbox)
 
     assert metrics[f"tpusystem_chips_held{{{system}}}"] == metrics[f"tpusystem_chips_idle{{{system}}}"] == 8
+    assert metrics[f"tpusystem_agents_connected{{{system}}}"] == 2
     assert metrics[f'tpusystem_check_passed{{check="Matmul",{system}}}'] == 1
     assert metrics['tpusystem_systems{phase="Ready"}'] >= 1
     assert metrics["tpusystem_initialize_seconds_count"] >= 1

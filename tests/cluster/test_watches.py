@@ -1,22 +1,28 @@
-"""The audit of the watches, against the real API server, with a mirror that hears nothing."""
+"""The watches and their audit, against the real API server."""
 
 import asyncio
 import socket
 
 import aiohttp
+import pytest
 from prometheus_client import CollectorRegistry
 from yarl import URL
 
+from tests.cluster.tenant import until
 from tpusystem_operator import kube, probes
 from tpusystem_operator.mirror import Key, Mirror
 from tpusystem_operator.watches import Watches
 
 
-def test_a_missed_deletion_is_noticed_and_deaf_watches_fail_liveness(tenant, monkeypatch):
+@pytest.fixture(autouse=True)
+def as_in_a_pod(tenant, monkeypatch):
     config = ["config", "view", "--raw", "-o", "jsonpath={.clusters[0].cluster.server}"]
     server = URL(tenant.kubectl(*config).stdout)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", server.host)
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(server.port))
+
+
+def test_a_missed_deletion_is_noticed_and_deaf_watches_fail_liveness(tenant):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     tenant.system("deleted", state="Shutdown")
@@ -39,3 +45,26 @@ def test_a_missed_deletion_is_noticed_and_deaf_watches_fail_liveness(tenant, mon
 
     assert asyncio.run(collect()) == [200, 200, 503]
     assert mirror.systems == {}
+
+
+def test_nodes_are_followed_across_a_restart_of_the_api_server(tenant):
+    sandbox, mirror = tenant.sandbox, Mirror(wake=lambda key: None, pools_changed=lambda: None)
+
+    def happenings():
+        until(lambda: listed in mirror.nodes)
+        sandbox.stop_api_server()
+        sandbox.start_api_server()
+        [added] = tenant.pools[tenant.add_pool("v5e:2x2", nodes=1, kubelet=False)]
+        until(lambda: added in mirror.nodes)
+        tenant.remove_pool("listed")
+        until(lambda: listed not in mirror.nodes)
+
+    async def follow_them():
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=sandbox._tls)) as session:
+            watches = Watches(kube.Kube(session), mirror, [tenant.namespace])
+            following = asyncio.create_task(watches.watch_pods_and_nodes())
+            await asyncio.to_thread(happenings)
+            assert following.cancel()
+
+    [listed] = tenant.pools[tenant.add_pool("v5e:2x2", "listed", nodes=1, kubelet=False)]
+    asyncio.run(follow_them())
