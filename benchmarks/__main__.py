@@ -18,6 +18,7 @@ _COUNTS = {
     "scale_repeats": "samples of each side that has to place all of a large system's pods",
     "systems": "single-host systems",
     "other_pods": "pods that use no TPU",
+    "turns": "turns of a few training steps, in each sample",
     "series": "runs back to back",
     "rest_seconds": "how long to watch a system at rest",
 }

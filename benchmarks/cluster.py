@@ -147,6 +147,10 @@ class Cluster:
                                 return psutil.Process(pid)
                 await asyncio.sleep(0.02)
 
+    async def operator_metrics_url(self) -> str:
+        [pod] = (await self.api.get(_OPERATOR_PODS))["items"]
+        return f"http://{pod['status']['podIP']}:8080/metrics"
+
     async def kill_operator(self) -> psutil.Process:
         """Kills it with SIGKILL, and returns its successor, for which the kubelet may back off."""
         old = await self.operator()

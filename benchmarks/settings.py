@@ -11,5 +11,6 @@ class Settings:
     hosts: tuple[int, int] = (230, 2304)
     systems: int = 500
     other_pods: int = 10_000
+    turns: int = 40
     series: int = 10
     rest_seconds: int = 30

@@ -22,7 +22,6 @@ class Stamp:
     attempt: int
     rank: int
     time: float
-    value: float
 
 
 def cache_variables(folder: Path) -> dict[str, str]:

@@ -11,12 +11,14 @@ from typing import Any, Generic, TypeVar
 from benchmarks import offline
 from benchmarks.cpu import measurements as cpu
 from benchmarks.cpu.bench import CpuBench
+from benchmarks.cpu.training import step
 from benchmarks.rows import Row
 from benchmarks.scale import large_system as large
 from benchmarks.scale.bench import ScaleBench
 from benchmarks.scale.etcd_limit import etcd_limit
 from benchmarks.scale.many_systems import many_systems
 from benchmarks.scale.other_pods import other_pods
+from benchmarks.scale.restart import operator_restart
 from benchmarks.settings import Settings
 
 Bench = TypeVar("Bench")
@@ -78,7 +80,7 @@ SUITES: Sequence[Suite[Any]] = (
         "cpu",
         _ON_CPU,
         CpuBench.open,
-        [cpu.ready, cpu.warm, cpu.fresh, cpu.step, cpu.agent_memory, cpu.series, cpu.recovery],
+        [cpu.ready, cpu.warm, cpu.fresh, step, cpu.agent_memory, cpu.series, cpu.recovery],
     ),
     Suite(
         "scale",
@@ -92,7 +94,7 @@ SUITES: Sequence[Suite[Any]] = (
             large.linear,
             large.at_rest,
             large.operator_memory,
-            large.operator_restart,
+            operator_restart,
             many_systems,
         ],
     ),

@@ -7,7 +7,6 @@ processes find their coordinator through that folder too, which spares them the 
 import json
 import os
 import socket
-import statistics
 import subprocess
 import sys
 import time
@@ -16,8 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-WARM_UP_STEPS = 10
-TIMED_STEPS = 60
+STEPS_A_TURN = 8
 WIDTH = 256
 PAUSE_SECONDS = 0.02
 LONGEST_SECONDS = 600
@@ -29,9 +27,9 @@ class Host:
         self.rank = int(os.environ.get("TPUSYSTEM_RANK") or os.environ["JOB_COMPLETION_INDEX"])
         self.size = int(os.environ.get("TPUSYSTEM_WORLD_SIZE") or os.environ["HOSTS"])
 
-    def stamp(self, event: str, value: float = 0) -> None:
+    def stamp(self, event: str) -> None:
         attempt = int(os.environ.get("TPUSYSTEM_RUN_ATTEMPT", 1))
-        record = {"event": event, "attempt": attempt, "rank": self.rank, "time": time.time(), "value": value}
+        record = {"event": event, "attempt": attempt, "rank": self.rank, "time": time.time()}
         with (FOLDER / f"{self.name}.stamps").open("a") as stamps:
             stamps.write(json.dumps(record) + "\n")
 
@@ -154,13 +152,16 @@ def train(host: Host) -> None:
         return weights - 0.1 * gradient
 
     step = jax.jit(descend, out_shardings=whole)
-    seconds = []
-    for number in range(WARM_UP_STEPS + TIMED_STEPS):
-        started = time.perf_counter()
-        weights = step(weights, batch).block_until_ready()
-        print(f"step {number}", flush=True)
-        seconds.append(time.perf_counter() - started)
-    host.stamp("trained", statistics.median(seconds[WARM_UP_STEPS:]))
+    with socket.socket(socket.AF_UNIX) as referee:
+        referee.connect(str(FOLDER / f"{host.name}.turns"))
+        while referee.recv(1):
+            ends = []
+            for number in range(1 + STEPS_A_TURN):
+                weights = step(weights, batch).block_until_ready()
+                print(f"step {number}", flush=True)
+                ends.append(time.perf_counter())
+            # The first step only brings the hosts into line.
+            referee.sendall(b"%f\n" % ((ends[-1] - ends[0]) / STEPS_A_TURN))
 
 
 MODES = {mode.__name__: mode for mode in (checks, one_step, steps_until_told, steps_with_a_child, train)}

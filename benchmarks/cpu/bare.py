@@ -6,13 +6,11 @@ import sys
 
 from benchmarks.cluster import PATIENCE
 from benchmarks.shared_folder import SharedFolder, cache_variables
-from benchmarks.system import new_name
 from tpusystem.model.shape import Shape
 
 
-async def run_bare(folder: SharedFolder, shape: Shape, mode: str) -> str:
-    """Returns the name of its stamps, once every process has succeeded."""
-    name = new_name("bare")
+async def run_bare(folder: SharedFolder, shape: Shape, mode: str, name: str) -> None:
+    """Returns once every process has succeeded."""
     variables = {
         "PATH": os.environ.get("PATH", os.defpath),
         "JAX_PLATFORMS": "cpu",
@@ -46,4 +44,3 @@ async def run_bare(folder: SharedFolder, shape: Shape, mode: str) -> str:
             if process.returncode is None:
                 process.kill()
                 await process.wait()
-    return name

@@ -8,7 +8,9 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from importlib.util import find_spec
 
-from benchmarks.cluster import PODS, Cluster, Watch
+import psutil
+
+from benchmarks.cluster import NAMESPACE, PODS, Cluster, Watch
 from benchmarks.cpu.jobs import JOB_LABEL, Jobs
 from benchmarks.rows import Samples
 from benchmarks.settings import Settings
@@ -36,7 +38,7 @@ class CpuBench:
         self.folder = SharedFolder(cluster.scratch / "shared", SHAPE.hosts)
         self.jobs = Jobs(cluster, job_pods, self.folder, SHAPE)
         self._system: System | None = None
-        self._job_starts: Samples | None = None
+        self._first_steps: dict[str, Samples] = {}
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -70,6 +72,10 @@ class CpuBench:
         await self._system.idle()
         return self._system
 
+    async def agents(self) -> list[psutil.Process]:
+        pods = (worker["pod"] for worker in (await self.system()).workers)
+        return [psutil.Process(self.cluster.sandbox.container_pids(NAMESPACE, pod)[0]) for pod in pods]
+
     async def vacate(self) -> None:
         if self._system:
             await self._system.remove()
@@ -100,12 +106,24 @@ class CpuBench:
         await self.jobs.remove(name)
         return await self.folder.reached(name, event) - created
 
-    async def job_starts(self) -> Samples:
-        """From a Job's creation to its first collective step. Two rows share it."""
-        if self._job_starts is None:
+    async def first_steps(self) -> dict[str, Samples]:
+        """From a run's or a Job's creation to its first collective step. Two rows share them."""
+
+        async def run(start: str) -> float:
+            await self.system()
+            await asyncio.sleep(_QUIET_SECONDS)
+            name, created = await self.run_alone("one_step", start)
+            return await self.folder.reached(name, "stepped") - created
+
+        async def job() -> float:
             await self.vacate()
-            self._job_starts = await self.sample(lambda: self.time_job("one_step", "stepped"))
-        return self._job_starts
+            await asyncio.sleep(_QUIET_SECONDS)
+            return await self.time_job("one_step", "stepped")
+
+        if not self._first_steps:
+            samples = await self.in_turns(lambda: run("Warm"), lambda: run("Fresh"), job)
+            self._first_steps = dict(zip(["Warm", "Fresh", "Job"], samples, strict=True))
+        return self._first_steps
 
 
 def _compile_bytecode() -> None:

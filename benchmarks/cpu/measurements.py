@@ -3,9 +3,6 @@
 import itertools
 import time
 
-import psutil
-
-from benchmarks.cluster import NAMESPACE
 from benchmarks.cpu.bare import run_bare
 from benchmarks.cpu.bench import SHAPE, SHAPE_SPEC, CpuBench
 from benchmarks.rows import MIB, Row, Samples, faster, within
@@ -16,8 +13,9 @@ from tpusystem_sandbox.kubelet.api import Object
 
 async def ready(bench: CpuBench) -> list[Row]:
     async def bare() -> float:
-        started = time.time()
-        return await bench.folder.reached(await run_bare(bench.folder, SHAPE, "checks"), "checked") - started
+        name, started = new_name("bare"), time.time()
+        await run_bare(bench.folder, SHAPE, "checks", name)
+        return await bench.folder.reached(name, "checked") - started
 
     async def job() -> float:
         return await bench.time_job("checks", "checked")
@@ -55,12 +53,8 @@ async def fresh(bench: CpuBench) -> list[Row]:
 
 
 async def _first_step(bench: CpuBench, start: str, at_least: float) -> Row:
-    async def once() -> float:
-        name, created = await bench.run_alone("one_step", start)
-        return await bench.folder.reached(name, "stepped") - created
-
-    job = await bench.job_starts()
-    sides = {"run": await bench.sample(once), "Job": job}
+    samples = await bench.first_steps()
+    sides = {"run": samples[start], "Job": samples["Job"]}
     return faster(f"a {start} run, from its creation to its first collective step", sides, at_least)
 
 
@@ -137,26 +131,9 @@ async def recovery(bench: CpuBench) -> list[Row]:
     return [faster("a worker killed, to the next collective step", sides, 4, note)]
 
 
-async def step(bench: CpuBench) -> list[Row]:
-    def milliseconds(name: str) -> float:
-        return 1000 * max(stamp.value for stamp in bench.folder.stamps(name, "trained"))
-
-    ours, floor = [], []
-    # In turns, because the machine drifts by more than the difference that is looked for.
-    for _ in range(bench.settings.repeats):
-        name, _ = await bench.run_alone("train", "Warm")
-        ours.append(milliseconds(name))
-        floor.append(milliseconds(await run_bare(bench.folder, SHAPE, "train")))
-    sides = {"under the agent": Samples(ours, "ms"), "bare processes": Samples(floor, "ms")}
-    note = "Each sample is one run's median step. Only the agent's side pays for the simulated driver."
-    return [within("a training step's time", sides, 1.02, note)]
-
-
 async def agent_memory(bench: CpuBench) -> list[Row]:
     await bench.run_alone("one_step", "Warm")
-    pods = [worker["pod"] for worker in (await bench.system()).workers]
-    agents = [psutil.Process(bench.cluster.sandbox.container_pids(NAMESPACE, pod)[0]) for pod in pods]
-    sizes = Samples([agent.memory_info().rss / MIB for agent in agents], "MiB")
+    sizes = Samples([agent.memory_info().rss / MIB for agent in await bench.agents()], "MiB")
     return [
         Row("the largest agent process, after a run", max(sizes.values), "MiB", ("<", 30), {"RSS": sizes})
     ]

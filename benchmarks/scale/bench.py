@@ -55,6 +55,10 @@ class ScaleBench:
             cluster.sandbox.add_pool(f"tpu7x:{bench.large.topology}", name=_LARGE_POOL, kubelet=False)
             yield bench
 
+    @property
+    def size(self) -> str:
+        return f"tpu7x {self.large.topology} ({self.large.hosts:,} hosts)"
+
     async def baseline(self) -> list[plain_pods.Cycle]:
         if not self._cycles:
             await self.vacate()

@@ -6,16 +6,10 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks.cluster import NAMESPACE
 from benchmarks.rows import MIB, Row, Samples, faster, within
 from benchmarks.scale import meters
 from benchmarks.scale.bench import BringUp, ScaleBench, json_size
-from benchmarks.system import System
-from tpusystem.model import wire
-from tpusystem_sandbox.kubelet.api import Object
 
-_TOKEN_REVIEWS = "/apis/authentication.k8s.io/v1/tokenreviews"
-_TOKENS = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/default/token"
 _SCREEN_LINES = 50
 _CHECK_SECONDS = 10
 
@@ -24,7 +18,7 @@ async def scale_ready(bench: ScaleBench) -> list[Row]:
     baseline = Samples([cycle.to_running for cycle in await bench.baseline()])
     ours = Samples([each.seconds for each in await bench.bring_ups()])
     sides = {"system": ours, "the same pods Running, with no operator": baseline}
-    return [within(f"apply to Ready, {_size(bench)}", sides, 1.3)]
+    return [within(f"apply to Ready, {bench.size}", sides, 1.3)]
 
 
 async def in_place(bench: ScaleBench) -> list[Row]:
@@ -36,7 +30,7 @@ async def in_place(bench: ScaleBench) -> list[Row]:
         seconds.append(await system.idle(after_epoch=epoch) - started)
     sides = {"a new initializeToken, to Ready": Samples(seconds), "recreating the pods": baseline}
     note = "Recreating is the time to force-delete the pods plus the time to have them Running: no checks."
-    return [faster(f"restart in place, {_size(bench)}", sides, 8, note)]
+    return [faster(f"restart in place, {bench.size}", sides, 8, note)]
 
 
 async def status(bench: ScaleBench) -> list[Row]:
@@ -46,7 +40,7 @@ async def status(bench: ScaleBench) -> list[Row]:
     environment = bench.cluster.sandbox.environment() | {"COLUMNS": "100"}
     shown = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
     return [
-        Row(f"the status, {_size(bench)}", json_size(system.status) / MIB, "MiB", ("<", 1)),
+        Row(f"the status, {bench.size}", json_size(system.status) / MIB, "MiB", ("<", 1)),
         Row(
             "most status writes on the way to Ready",
             max(writes.values),
@@ -81,9 +75,7 @@ async def operator_memory(bench: ScaleBench) -> list[Row]:
     await bench.system()
     operator = await bench.cluster.operator()
     now = {"now": Samples([operator.memory_info().rss / MIB], "MiB")}
-    return [
-        Row(f"the operator's peak RSS, {_size(bench)}", meters.peak_mib(operator), "MiB", ("<", 400), now)
-    ]
+    return [Row(f"the operator's peak RSS, {bench.size}", meters.peak_mib(operator), "MiB", ("<", 400), now)]
 
 
 async def at_rest(bench: ScaleBench) -> list[Row]:
@@ -103,51 +95,3 @@ async def at_rest(bench: ScaleBench) -> list[Row]:
     others = writes.total() - writes["leases"]
     title = f"writes in {seconds} s at rest, but to Leases"
     return [Row(title, others, "writes", ("<=", 0), {"the operator's CPU": busy}, note)]
-
-
-async def operator_restart(bench: ScaleBench) -> list[Row]:
-    cluster, system = bench.cluster, await bench.system()
-    before = await _incarnations(system)
-    tokens = await asyncio.gather(*(_token(bench, pod) for pod in await system.pods()))
-    ours, floor, rounds = [], [], []
-    for _ in range(bench.settings.repeats):
-        started = time.time()
-        await system.pods()
-        await asyncio.gather(*(_review(bench, token) for token in tokens))
-        floor.append(time.time() - started)
-        started = time.time()
-        rounds.append(await system.check() - started)
-        await cluster.kill_operator()
-        started = time.time()
-        ours.append(await system.check() - started)
-    sides = {
-        "from the new process's start to an answered check": Samples(ours),
-        "listing the pods and reviewing their tokens": Samples(floor),
-        "a check alone, which the first figure includes": Samples(rounds),
-    }
-    note = "One replica, ended by SIGKILL. The kubelet's back-off is left out."
-    restarted = len(before - await _incarnations(system))
-    return [
-        within(f"catching up after an operator restart, {_size(bench)}", sides, 3, note),
-        Row("workers that it restarted", restarted, "workers", ("<=", 0)),
-    ]
-
-
-async def _incarnations(system: System) -> set[tuple[str, int]]:
-    return {(pod["metadata"]["uid"], system.status["epoch"]) for pod in await system.pods()}
-
-
-async def _token(bench: ScaleBench, pod: Object) -> str:
-    spec = {"audiences": [wire.AUDIENCE], "boundObjectRef": {"kind": "Pod", "name": pod["metadata"]["name"]}}
-    return str((await bench.cluster.api.create(_TOKENS, {"spec": spec}))["status"]["token"])
-
-
-async def _review(bench: ScaleBench, token: str) -> None:
-    spec = {"token": token, "audiences": [wire.AUDIENCE]}
-    review = await bench.cluster.api.create(_TOKEN_REVIEWS, {"spec": spec})
-    if not review["status"].get("authenticated"):
-        raise RuntimeError(f"A pod's token was refused: {review['status']}")
-
-
-def _size(bench: ScaleBench) -> str:
-    return f"tpu7x {bench.large.topology} ({bench.large.hosts:,} hosts)"

@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 SLOW_SECONDS = 0.05
-NOTICE_SECONDS = 0.05
+# Each look takes the interpreter from a program whose steps may be being timed.
+NOTICE_SECONDS = 0.5
 NO_TPU = "UNKNOWN: TPU initialization failed: No jellyfish device found."
 IN_USE = (
     "ABORTED: The TPU is already in use by process with pid {}. "

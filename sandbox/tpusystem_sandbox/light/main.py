@@ -1,6 +1,7 @@
 """The daemon that runs every pod on nodes without a kubelet. Its argument is the sandbox's folder."""
 
 import asyncio
+import gc
 import logging
 import resource
 import sys
@@ -78,6 +79,9 @@ def main() -> None:
     logging.getLogger("tpusystem_agent").setLevel(logging.ERROR)
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, OPEN_FILES), hard))
+    # Each collection would trace thousands of agents' objects, where a real agent's traces one's.
+    gc.freeze()
+    gc.set_threshold(200_000, 10, 20)
     uvloop.run(serve(Folder(Path(sys.argv[1]))))
 
 
