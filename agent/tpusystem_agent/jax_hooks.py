@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
+import gc
 import os
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from typing import Any
 
@@ -15,6 +16,8 @@ DEAF = ".deaf"
 """Marks a process in which JAX swallows SIGTERM and nothing asks whether one came."""
 
 _LISTENER_SECONDS = 30
+# Python 3.12 counts some hundreds of its own. A program that calls gc.freeze() adds many thousands.
+_FROZEN_BY_PYTHON = 2000
 
 _can_save = False
 
@@ -43,7 +46,25 @@ def _note_that_it_can_save() -> None:
             os.unlink(_marker())  # noqa: PTH108 - importing pathlib would slow every Python's start
 
 
-def _watch_the_join(distributed: Any) -> None:
+@contextlib.contextmanager
+def _pause_the_collector(_jax: Any) -> Iterator[None]:
+    """The import makes some 90,000 objects that all stay, and each would be traced twice or more."""
+    if not gc.isenabled() or gc.get_freeze_count() > _FROZEN_BY_PYTHON:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        # This moves them to the oldest generation untraced.
+        gc.freeze()
+        gc.unfreeze()
+        gc.enable()
+
+
+@contextlib.contextmanager
+def _watch_the_join(distributed: Any) -> Iterator[None]:
+    yield
     with contextlib.suppress(AttributeError):
         make_client = distributed._jax.get_distributed_runtime_client
 
@@ -57,7 +78,9 @@ def _watch_the_join(distributed: Any) -> None:
         distributed._jax.get_distributed_runtime_client = once_listening
 
 
-def _watch_for_preemption(multihost_utils: Any) -> None:
+@contextlib.contextmanager
+def _watch_for_preemption(multihost_utils: Any) -> Iterator[None]:
+    yield
     ask = multihost_utils.reached_preemption_sync_point
 
     @functools.wraps(ask)
@@ -86,7 +109,8 @@ def _await_listener(address: str) -> None:
             return
 
 
-_AFTER_IMPORT: dict[str, Callable[[Any], None]] = {
+_AROUND_IMPORT: dict[str, Callable[[Any], contextlib.AbstractContextManager[None]]] = {
+    "jax": _pause_the_collector,
     "jax._src.distributed": _watch_the_join,
     "jax.experimental.multihost_utils": _watch_for_preemption,
 }
@@ -96,7 +120,7 @@ class _Finder:
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if name == "orbax.checkpoint":
             _note_that_it_can_save()
-        spec = PathFinder.find_spec(name, path) if name in _AFTER_IMPORT else None
+        spec = PathFinder.find_spec(name, path) if name in _AROUND_IMPORT else None
         if spec is None or not isinstance(spec.loader, SourceFileLoader):
             return None
         spec.loader = _Loader(name, spec.loader.path)
@@ -105,5 +129,5 @@ class _Finder:
 
 class _Loader(SourceFileLoader):
     def exec_module(self, module: Any) -> None:
-        super().exec_module(module)
-        _AFTER_IMPORT[self.name](module)
+        with _AROUND_IMPORT[self.name](module):
+            super().exec_module(module)
