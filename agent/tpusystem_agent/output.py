@@ -1,6 +1,8 @@
 """Copies a child's output to the container's log, marked, and remembers how it ended."""
 
 import asyncio
+import contextlib
+import fcntl
 import os
 import sys
 import time
@@ -11,6 +13,11 @@ from tpusystem.model.reports import OUTPUT_LIMIT
 
 _READ_BYTES = 1 << 16
 _LONGEST_LINE = 1 << 16
+# A program that prints each step would wake the agent each step, so a trickle is collected at intervals.
+_TRICKLE_BYTES = 1 << 12
+_REST_SECONDS = 0.1
+# What a program can write during a rest without being held up.
+_PIPE_BYTES = 1 << 20
 
 
 class Output:
@@ -22,13 +29,16 @@ class Output:
         self._tail = b""
         self._kinds: dict[int, marks.Kind] = {}
         self._unfinished: dict[int, bytes] = {}
+        self._resting: tuple[int, asyncio.TimerHandle] | None = None
 
     def pipe(self, kind: marks.Kind) -> int:
         """The child's end of a new pipe. The caller closes it."""
         ours, theirs = os.pipe()
         os.set_blocking(ours, False)
+        with contextlib.suppress(PermissionError):
+            fcntl.fcntl(ours, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self._kinds[ours], self._unfinished[ours] = kind, b""
-        asyncio.get_running_loop().add_reader(ours, self._read, ours)
+        asyncio.get_running_loop().add_reader(ours, self._collect, ours)
         return theirs
 
     def begin(self, program: Program) -> None:
@@ -47,6 +57,20 @@ class Output:
         if self._program:
             _write(marks.closing(self._program.name, self._program.attempt).encode() + b"\n")
 
+    def _collect(self, pipe: int) -> None:
+        loop = asyncio.get_running_loop()
+        if self._resting:
+            resting, timer = self._resting
+            self._resting = None
+            timer.cancel()
+            loop.add_reader(resting, self._collect, resting)
+            # Only one stream rests, and what it holds is older than the other's news.
+            if resting != pipe:
+                self._read(resting)
+        if 0 < self._read(pipe) < _TRICKLE_BYTES and not self._unfinished[pipe]:
+            loop.remove_reader(pipe)
+            self._resting = pipe, loop.call_later(_REST_SECONDS, self._collect, pipe)
+
     def _drain(self) -> None:
         # Bounded, because a process that is still alive may never stop writing.
         for pipe in list(self._kinds):
@@ -54,14 +78,14 @@ class Output:
                 if not self._read(pipe):
                     break
 
-    def _read(self, pipe: int) -> bool:
+    def _read(self, pipe: int) -> int:
         try:
             data = os.read(pipe, _READ_BYTES)
         except BlockingIOError:
-            return False
+            return 0
         if not data:
             self._close(pipe)
-            return False
+            return 0
         self.last_written = time.monotonic()
         self._tail = (self._tail + data)[-OUTPUT_LIMIT:]
         # A progress bar ends its lines with a carriage return, which splitlines honours.
@@ -69,11 +93,14 @@ class Output:
         unfinished = not lines[-1].endswith(b"\n") and len(lines[-1]) < _LONGEST_LINE
         self._unfinished[pipe] = lines.pop() if unfinished else b""
         self._copy(pipe, lines)
-        return True
+        return len(data)
 
     def _close(self, pipe: int) -> None:
         self._copy(pipe, self._unfinished.pop(pipe).splitlines())
         del self._kinds[pipe]
+        if self._resting and self._resting[0] == pipe:
+            self._resting[1].cancel()
+            self._resting = None
         asyncio.get_running_loop().remove_reader(pipe)
         os.close(pipe)
 

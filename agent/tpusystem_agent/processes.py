@@ -57,10 +57,11 @@ class Children:
     def living(self) -> list[Process]:
         """Parents before their children."""
         by_parent = defaultdict(list)
-        for entry in Path("/proc").glob("[0-9]*"):
+        # This runs every second beside a training loop, and a glob would take several times as long.
+        for name in filter(str.isdecimal, os.listdir("/proc")):  # noqa: PTH208
             with contextlib.suppress(OSError, ValueError):
-                state, parent, *_ = (entry / "stat").read_bytes().rpartition(b")")[2].split()
-                by_parent[int(parent)].append(Process(int(entry.name), int(parent), state == b"T"))
+                state, parent, *_ = Path(f"/proc/{name}/stat").read_bytes().rpartition(b")")[2].split()
+                by_parent[int(parent)].append(Process(int(name), int(parent), state == b"T"))
         found = [process for process in by_parent[os.getpid()] if process.pid != self.spared]
         for process in found:
             found.extend(by_parent[process.pid])

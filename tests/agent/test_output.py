@@ -1,0 +1,78 @@
+import asyncio
+import os
+
+import pytest
+
+from tpusystem.model.marks import Kind
+from tpusystem_agent import output
+from tpusystem_agent.output import Output
+
+
+class Log:
+    def __init__(self, capture):
+        self.lines, self._capture = [], capture
+
+    def read(self):
+        self.lines += self._capture.readouterr().out.replace("runtime: ", "").splitlines()
+        return self.lines
+
+    async def has(self, count):
+        async with asyncio.timeout(60):
+            while len(self.read()) < count:
+                await asyncio.sleep(0.001)
+
+
+@pytest.fixture
+def log(capsys):
+    return Log(capsys)
+
+
+@pytest.fixture
+def endless_rest(monkeypatch):
+    monkeypatch.setattr(output, "_REST_SECONDS", 3600)
+
+
+def test_every_line_of_a_trickle_arrives_while_the_program_lives(log):
+    async def scene():
+        out = Output().pipe(Kind.OUT)
+        for number in range(3):
+            os.write(out, b"%d\n" % number)
+            await log.has(number + 1)
+
+    asyncio.run(scene())
+
+    assert log.read() == ["0", "1", "2"]
+
+
+def test_the_streams_keep_their_order_and_nothing_is_lost_at_the_end(log, endless_rest):
+    async def scene():
+        copier = Output()
+        out, err = copier.pipe(Kind.OUT), copier.pipe(Kind.ERR)
+        os.write(err, b"first\n")
+        await log.has(1)
+        os.write(err, b"second\n")
+        os.write(out, b"third\n")
+        await log.has(3)
+        os.write(out, b"last\n")
+        copier.close()
+
+    asyncio.run(scene())
+
+    assert log.read() == ["first", "second", "third", "last"]
+
+
+def test_a_burst_during_a_rest_does_not_hold_the_program_up(log, endless_rest):
+    burst = b"a line of a long dump\n" * 40_000
+
+    async def scene():
+        copier = Output()
+        out = copier.pipe(Kind.OUT)
+        os.set_blocking(out, False)
+        os.write(out, b"step\n")
+        await log.has(1)
+        assert os.write(out, burst) == len(burst)
+        copier.close()
+
+    asyncio.run(scene())
+
+    assert len(log.read()) == 40_001
