@@ -16,7 +16,11 @@ _CONTENTS = {"tpusystem": ["__init__.py", "model/**/*.py", "program/**/*.py"], "
 
 # Its arguments are the zip, its SHA-256 and where to unpack it: Python cannot cache bytecode in a zip.
 # Every Python must be able to parse this, so that an old one can say that it is too old.
+# A replacement pod runs it on an earlier operator's zip, so all that it may ask of one is `main`.
+# The agent is imported once a pod, which makes collecting garbage and saving bytecode meanwhile wasted work.
 BOOTSTRAP = f"""\
+import gc
+gc.disable()
 import hashlib, io, sys, zipfile
 if sys.version_info < (3, 10):
     sys.stderr.write("This is Python %d.%d." % sys.version_info[:2])
@@ -28,7 +32,11 @@ if hashlib.sha256(data).hexdigest() != digest:
     sys.exit("The agent's ConfigMap does not hold the agent that this pod was made for.")
 zipfile.ZipFile(io.BytesIO(data)).extractall(library)
 sys.path[:] = [library] + [entry for entry in sys.path if entry]
+chosen, sys.dont_write_bytecode = sys.dont_write_bytecode, True
 from tpusystem_agent.main import main
+sys.dont_write_bytecode = chosen
+gc.freeze()
+gc.enable()
 main()
 """
 
