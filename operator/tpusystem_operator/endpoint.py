@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import ssl
 from collections.abc import AsyncIterator
 
@@ -24,7 +23,6 @@ REPORTS_A_SECOND = 50
 _REPORT_BURST = 200
 _READ_SECONDS = 5
 _SWEEP_SECONDS = 5
-_CLOSED_UNTIL_COLLECTION = 250
 
 
 class Endpoint:
@@ -54,19 +52,13 @@ class Endpoint:
         await web.TCPSite(runner, host, port, ssl_context=tls, backlog=4096).start()
         assert runner.server
         old: set[web.RequestHandler] = set()
-        closed = 0
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
             # An agent always has a request open, so a connection that has none is only taking up memory.
             connections = set(runner.server.connections)
             for connection in (connections & old) - self._in_use - self._lately_used:
                 connection.force_close()
-            closed += len(old - connections)
             old, self._lately_used = connections, set()
-            if closed >= _CLOSED_UNTIL_COLLECTION:
-                # Each leaves a cycle of few objects but large buffers, and the collector counts only objects.
-                gc.collect()
-                closed = 0
             self._tokens.forget_expired()
             for allowance in (self._requests, self._reviews, self._bad_tokens):
                 allowance.forget_idle()

@@ -15,7 +15,7 @@ import uvloop
 from yarl import URL
 
 from tpusystem.model.wire import TLS_CURVE
-from tpusystem_operator import bundle, kube, options, probes
+from tpusystem_operator import bundle, heap, kube, options, probes
 from tpusystem_operator.alarms import Alarms
 from tpusystem_operator.authority import Authority
 from tpusystem_operator.controller import Controller
@@ -50,6 +50,7 @@ async def _operate(flags: argparse.Namespace) -> None:
     # Agents never resume a session, so tickets would be wasted work.
     tls.num_tickets = 0
     tls.set_ecdh_curve(TLS_CURVE)
+    tls.sslobject_class = heap.TrimsWhenFreed
     authority.issue_into(tls, life)
     service = f"https://{flags.name}.{flags.pod_namespace}.svc:{flags.port}"
     writer = Writer(api, mirror, lease, service, authority.pem)
