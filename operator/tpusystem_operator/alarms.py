@@ -12,8 +12,8 @@ from tpusystem_operator.mirror import Key
 # An agent's silence raises no event.
 _LONGEST_SLEEP = 15
 _REST_A_POD = 50e-6
-# While the scheduler still has pods to place, there is nothing to hurry for.
-_REST_A_QUEUED_POD = 4e-3
+# While the scheduler still has pods to place, there is nothing to hurry for. It takes 10 to 20 ms over each.
+_REST_A_QUEUED_POD = 8e-3
 _LULL_A_POD = 5e-6
 _PATIENCE_A_POD = 400e-6
 
