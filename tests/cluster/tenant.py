@@ -37,6 +37,17 @@ def manifest(kind, name, spec, **metadata):
     return {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name, **metadata}, "spec": spec}
 
 
+def sharing(folder, **variables):
+    """A pod template that mounts the folder at /shared."""
+    worker = {
+        "name": "worker",
+        "env": [{"name": name, "value": value} for name, value in variables.items()],
+        "volumeMounts": [{"name": "shared", "mountPath": "/shared"}],
+    }
+    volume = {"name": "shared", "hostPath": {"path": str(folder)}}
+    return {"spec": {"containers": [worker], "volumes": [volume]}}
+
+
 class Tenant:
     def __init__(self, sandbox):
         self.sandbox = sandbox

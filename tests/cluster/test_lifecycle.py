@@ -3,7 +3,7 @@ import base64
 import pytest
 
 from tests.cluster import replicas
-from tests.cluster.tenant import condition, holds, manifest, until, workers
+from tests.cluster.tenant import condition, holds, manifest, sharing, until, workers
 from tpusystem import Topology
 
 CACHE = """
@@ -187,13 +187,7 @@ def test_only_edits_of_shape_image_or_template_replace_the_pods(tenant, tmp_path
 def test_the_checks_keep_working_beside_a_shared_compilation_cache_that_takes_everything(tenant, tmp_path):
     tenant.add_pool("v5e:2x2", nodes=1)
     env = {"JAX_COMPILATION_CACHE_DIR": "/shared", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
-    worker = {
-        "name": "worker",
-        "env": [{"name": name, "value": value} for name, value in env.items()],
-        "volumeMounts": [{"name": "shared", "mountPath": "/shared"}],
-    }
-    volume = {"name": "shared", "hostPath": {"path": str(tmp_path)}}
-    tenant.system("cached", topology="2x2", template={"spec": {"containers": [worker], "volumes": [volume]}})
+    tenant.system("cached", topology="2x2", template=sharing(tmp_path, **env))
     tenant.kubectl("delete", "pod", workers(tenant.ready("cached"))[0]["pod"])
     tenant.ready("cached", after_epoch=1)
     assert list(tmp_path.glob("*-cache")) == []

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from tests.cluster.tenant import until, workers
+from tests.cluster.tenant import sharing, until, workers
 
 INTERPRETER = """
 import gc, json, logging, os, signal, sys, threading
@@ -40,16 +40,6 @@ class Crash:
         return os.abort, ()
 
 
-def template(folder, **variables):
-    worker = {
-        "name": "worker",
-        "env": [{"name": name, "value": value} for name, value in variables.items()],
-        "volumeMounts": [{"name": "shared", "mountPath": "/shared"}],
-    }
-    volume = {"name": "shared", "hostPath": {"path": str(folder)}}
-    return {"spec": {"containers": [worker], "volumes": [volume]}}
-
-
 def with_new_pods(tenant, name):
     epoch = tenant.status(name)["epoch"]
     tenant.edit(name, state="Shutdown")
@@ -64,7 +54,7 @@ def compilations(tenant, name):
 
 def test_new_pods_load_the_checks_from_the_shared_cache_and_later_epochs_from_the_pod(tenant, tmp_path):
     tenant.add_pool("v5e:2x4")
-    tenant.system("saved", compilationCache="/shared", template=template(tmp_path, JAX_LOG_COMPILES="1"))
+    tenant.system("saved", compilationCache="/shared", template=sharing(tmp_path, JAX_LOG_COMPILES="1"))
     tenant.ready("saved")
     assert compilations(tenant, "saved") == 8
     until(lambda: sum(not path.suffix for path in tmp_path.glob("tpusystem-checks/*")) == 2)
@@ -86,7 +76,7 @@ def test_new_pods_load_the_checks_from_the_shared_cache_and_later_epochs_from_th
 def test_damaged_code_in_the_shared_cache_is_replaced(tenant, tmp_path, damage, failure):
     tenant.add_pool("v5e:2x2", nodes=1)
     variables = {"JAX_COMPILATION_CACHE_DIR": "/shared", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
-    tenant.system("damaged", topology="2x2", template=template(tmp_path, **variables))
+    tenant.system("damaged", topology="2x2", template=sharing(tmp_path, **variables))
     tenant.ready("damaged")
     [saved] = until(lambda: [path for path in tmp_path.glob("tpusystem-checks/*") if not path.suffix])
     damaged = damage(saved.read_bytes())
@@ -100,7 +90,7 @@ def test_damaged_code_in_the_shared_cache_is_replaced(tenant, tmp_path, damage, 
 
 def test_a_warm_program_cannot_tell_the_first_helper_from_a_later_one(tenant, tmp_path):
     tenant.add_pool("v5e:2x2", nodes=1)
-    tenant.system("alike", topology="2x2", template=template(tmp_path, PYTHONSAFEPATH="1", PYTHONPATH="/own"))
+    tenant.system("alike", topology="2x2", template=sharing(tmp_path, PYTHONSAFEPATH="1", PYTHONPATH="/own"))
 
     def seen_by_a_run(name):
         command = ["python", "main.py", f"/shared/{name}"]
