@@ -40,7 +40,10 @@ Machine = Callable[[Launch, Program | None, Tell], Epoch]
 
 
 class Worker:
-    def __init__(self, system: str, machine: Machine, simulated: bool) -> None:
+    def __init__(
+        self, system: str, machine: Machine, simulated: bool, clock: Callable[[], float] = time.time
+    ) -> None:
+        self._clock = clock
         self._system = system
         self._machine = machine
         self._epoch: Epoch | None = None
@@ -49,6 +52,8 @@ class Worker:
         self.has_news = asyncio.Event()
 
     def tell(self, **changes: Any) -> None:
+        if changes.get("ended"):
+            changes["ended_at"] = self._clock()
         self.report = replace(self.report, sequence=self.report.sequence + 1, **changes)
         if changes.keys() - _UNHURRIED:
             self.has_news.set()

@@ -18,9 +18,12 @@ _CONTENTS = {"tpusystem": ["__init__.py", "model/**/*.py", "program/**/*.py"], "
 # Every Python must be able to parse this, so that an old one can say that it is too old.
 # A replacement pod runs it on an earlier operator's zip, so all that it may ask of one is `main`.
 # The agent is imported once a pod, which makes collecting garbage and saving bytecode meanwhile wasted work.
+# A container's first process gets no signal for which it has no handler; `main` sets its own.
 BOOTSTRAP = f"""\
 import gc
 gc.disable()
+import os, signal
+signal.signal(signal.SIGTERM, lambda *_: os._exit(128 + signal.SIGTERM))
 import hashlib, io, sys, zipfile
 if sys.version_info < (3, 10):
     sys.stderr.write("This is Python %d.%d." % sys.version_info[:2])
@@ -37,6 +40,7 @@ from tpusystem_agent.main import main
 sys.dont_write_bytecode = chosen
 gc.freeze()
 gc.enable()
+signal.signal(signal.SIGTERM, signal.SIG_DFL)
 main()
 """
 

@@ -77,6 +77,8 @@ class Attempt:
     """It exited 0 without having been asked to stop."""
     quiet: bool = False
     warning: str | None = None
+    waiting_for: str | None = None
+    """What holds its start up, once that has taken a while. Completes "It is waiting for ..."."""
 
 
 @dataclass(frozen=True)
@@ -99,3 +101,5 @@ class Report:
     fault: Fault | None = None
     stack_request: str = ""
     stack: str = ""
+    ended_at: float | None = None
+    """When this epoch's processes were gone, by the host's clock. The operator may hear of it much later."""
