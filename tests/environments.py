@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -79,9 +80,22 @@ class Environment:
         run(UV, "venv", "--python", sys.executable, folder)
 
     def install(self, *arguments):
-        constraints = ROOT / "constraints.txt"
-        run(UV, "pip", "install", "--python", self.python, "-c", constraints, *arguments, cwd=self.folder)
+        self._install(arguments, check=True)
         return self
+
+    def install_unless_refused(self, package, *arguments):
+        """False if the package index answers, but will not serve `package`. Any other failure raises."""
+        done = self._install(arguments, check=False)
+        # uv exits alike for every failure, and wraps its lines.
+        said = " ".join(done.stderr.split())
+        unlisted = f" {package} was not found in the package registry" in said
+        withheld = re.search(rf"\((403|404) [\w ]+\) for url \(\S+/{package}-", said)
+        assert done.returncode == 0 or unlisted or withheld, done.stderr
+        return done.returncode == 0
+
+    def _install(self, arguments, check):
+        options = ["--python", self.python, "-c", ROOT / "constraints.txt", "--color=never"]
+        return run(UV, "pip", "install", *options, *arguments, cwd=self.folder, check=check)
 
     def packages(self):
         listing = run(UV, "pip", "list", "--python", self.python, "--format=freeze").stdout

@@ -16,12 +16,25 @@ OFFLINE = {
     "TPU_ACCELERATOR_TYPE": "v5litepod-4",
     "TPU_WORKER_HOSTNAMES": "localhost",
 }
+REFUSED = "the package index does not serve libtpu"
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = [report for report in terminalreporter.getreports("skipped") if REFUSED in str(report.longrepr)]
+    if skipped:
+        terminalreporter.section("THE HARDWARE PATH WAS NOT CHECKED", sep="!", yellow=True, bold=True)
+        terminalreporter.line(f"{len(skipped)} skipped because {REFUSED}.")
+        terminalreporter.line("Before a release, run `pytest tests/hardware` with an index that does.")
 
 
 @pytest.fixture(scope="session")
 def with_libtpu(tmp_path_factory):
     """Runs a probe from this folder with the real libtpu and the agent's zip, and returns its JSON."""
-    environment = Environment(tmp_path_factory.mktemp("libtpu") / "venv").install("jax[tpu]")
+    environment = Environment(tmp_path_factory.mktemp("libtpu") / "venv").install("jax")
+    # JAX goes first and alone, so that a refusal of libtpu cannot hide a fault of its own.
+    environment.run(environment.python, "-c", "import jax")
+    if not environment.install_unless_refused("libtpu", "jax[tpu]"):
+        pytest.skip(REFUSED)
     agent, answer = environment.folder / "agent", environment.folder / "answer.json"
     zipfile.ZipFile(io.BytesIO(bundle.agent().data)).extractall(agent)
     own = OFFLINE | {"PYTHONPATH": str(agent), "TPU_LOG_DIR": str(environment.folder)}
