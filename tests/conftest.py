@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 TESTS = Path(__file__).parent
+
+
+def pytest_configure():
+    """Lets the tests' children be interrupted, however pytest was started: `&` and nohup ignore signals."""
+    ending = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+    for number in ending:
+        if signal.getsignal(number) is signal.SIG_IGN:
+            # pytest goes on ignoring it, but a child does not inherit a handler.
+            signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, ending)
 
 
 def pytest_collection_modifyitems(items):

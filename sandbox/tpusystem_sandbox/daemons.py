@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from tpusystem_sandbox import default_signals
 from tpusystem_sandbox.errors import SandboxError
 from tpusystem_sandbox.folder import Folder, write_atomically
 
@@ -23,7 +25,7 @@ class Daemons:
     def start(self, name: str, command: Sequence[str], pass_fds: Sequence[int] = ()) -> None:
         with self._log(name).open("ab") as log:
             child = subprocess.Popen(
-                command,
+                [sys.executable, "-I", "-S", default_signals.__file__, *command],
                 cwd=self._folder.root,
                 # etcd refuses to start when a variable repeats one of its flags.
                 env={key: value for key, value in os.environ.items() if not key.startswith("ETCD_")},

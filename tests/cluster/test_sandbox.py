@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from tests.cluster.tenant import condition, holds, until
+from tests.sandbox.signal_state import NO_SIGNALS, SHOW_SIGNALS
 from tpusystem_sandbox import pki
 from tpusystem_sandbox.errors import SandboxError
 from tpusystem_sandbox.network import KUBELET_PORT
@@ -70,6 +71,13 @@ def wait_for_log(tenant, name, text):
 
 def exists(tenant, kind, name):
     return tenant.kubectl("get", kind, name, check=False).returncode == 0
+
+
+def test_a_container_starts_with_no_signal_blocked_or_ignored(tenant):
+    start(tenant, "signals", {"name": "main", "image": "any", "command": SHOW_SIGNALS})
+
+    ended(tenant, "signals")
+    assert logs(tenant, "signals") == NO_SIGNALS
 
 
 def test_a_container_sees_its_variables_and_volumes_and_nothing_of_the_host(tenant, tmp_path):

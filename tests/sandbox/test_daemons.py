@@ -1,0 +1,32 @@
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.cluster.tenant import until
+from tests.sandbox.signal_state import NO_SIGNALS, SHOW_SIGNALS
+from tpusystem_sandbox.daemons import Daemons
+from tpusystem_sandbox.folder import Folder
+from tpusystem_sandbox.network import Network
+
+
+@pytest.fixture
+def daemons(tmp_path):
+    folder = Folder(tmp_path)
+    folder.create(Network(16), Path("unused"))
+    own = Daemons(folder)
+    yield own
+    own.stop("etcd")
+
+
+def test_a_daemon_inherits_no_ignored_or_blocked_signal(daemons, tmp_path):
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+    try:
+        daemons.start("etcd", SHOW_SIGNALS)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    until(lambda: daemons.pid("etcd") is None)
+    assert (tmp_path / "logs" / "etcd.log").read_text() == NO_SIGNALS
