@@ -15,7 +15,8 @@ from tpusystem_sandbox.errors import SandboxError
 from tpusystem_sandbox.folder import Folder, write_atomically
 
 # Kept so that we can reap them, and so that Popen does not warn of children that we mean to leave running.
-_children: dict[int, subprocess.Popen[bytes]] = {}
+# Each is under its pid file's path.
+_children: dict[Path, subprocess.Popen[bytes]] = {}
 
 
 class Daemons:
@@ -23,6 +24,8 @@ class Daemons:
         self._folder = folder
 
     def start(self, name: str, command: Sequence[str], pass_fds: Sequence[int] = ()) -> None:
+        """Takes the place of any earlier daemon of this name."""
+        self.stop(name)
         with self._log(name).open("ab") as log:
             child = subprocess.Popen(
                 [sys.executable, "-I", "-S", default_signals.__file__, *command],
@@ -35,7 +38,7 @@ class Daemons:
                 pass_fds=pass_fds,
                 start_new_session=True,
             )
-        _children[child.pid] = child
+        _children[self._folder.pids / name] = child
         write_atomically(self._folder.pids / name, f"{child.pid} {_birth(child.pid)}".encode())
 
     def pid(self, name: str) -> int | None:
@@ -48,8 +51,14 @@ class Daemons:
 
     def stop(self, name: str) -> None:
         """Kills it and all its descendants. None of them has anything to save."""
-        if (pid := self.pid(name)) is None:
-            return
+        if (pid := self.pid(name)) is not None:
+            self._kill_family(name, pid)
+        # One that exited by itself is a zombie until now. One whose pid file was removed still runs.
+        if child := _children.pop(self._folder.pids / name, None):
+            child.kill()
+            child.wait()
+
+    def _kill_family(self, name: str, pid: int) -> None:
         family = []
         with suppress(psutil.NoSuchProcess):
             daemon = psutil.Process(pid)
@@ -59,8 +68,6 @@ class Daemons:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         self.wait_for(f"{name} to end", lambda: all(map(_has_ended, family)))
-        if child := _children.pop(pid, None):
-            child.wait()
 
     def wait_for(
         self, what: str, condition: Callable[[], bool], needs: Sequence[str] = (), seconds: float = 180

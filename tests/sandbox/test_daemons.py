@@ -1,6 +1,7 @@
 import signal
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.cluster.tenant import until
@@ -30,3 +31,18 @@ def test_a_daemon_inherits_no_ignored_or_blocked_signal(daemons, tmp_path):
 
     until(lambda: daemons.pid("etcd") is None)
     assert (tmp_path / "logs" / "etcd.log").read_text() == NO_SIGNALS
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_daemon_that_died_is_reaped(daemons, restart):
+    daemons.start("etcd", ["sleep", "1000"])
+    dead = psutil.Process(daemons.pid("etcd"))
+    dead.kill()
+    until(lambda: daemons.pid("etcd") is None)
+
+    if restart:
+        daemons.start("etcd", ["true"])
+    else:
+        daemons.stop("etcd")
+
+    assert dead not in psutil.Process().children()
