@@ -150,6 +150,10 @@ class Sandbox:
     def pools(self) -> list[PoolSummary]:
         return [PoolSummary(**pool) for pool in self._ask("pools")]
 
+    def add_image(self, reference: str, packages: str | Path) -> None:
+        """Containers that start with exactly this image also get what `pip install --target` put there."""
+        self._ask("add_image", reference=reference, packages=str(Path(packages).expanduser().resolve()))
+
     def fault(self, kind: str, node: str) -> None:
         self._ask("fault", kind=parse_fault(kind).value, node=node)
 

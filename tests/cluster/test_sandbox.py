@@ -80,6 +80,26 @@ def test_a_container_starts_with_no_signal_blocked_or_ignored(tenant):
     assert logs(tenant, "signals") == NO_SIGNALS
 
 
+def test_an_added_image_puts_its_packages_and_programs_first(tenant, tmp_path):
+    (tmp_path / "tpusystem.py").write_text("")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "sleep").symlink_to("/bin/true")
+    program = "import shutil, tpusystem; print(tpusystem.__file__, shutil.which('sleep'))"
+    chips = {"limits": {"google.com/tpu": 1}}
+    pool = tenant.add_pool("v6e:1x1", nodes=1)
+
+    tenant.sandbox.add_image("added:1", tmp_path)
+    start(tenant, "added", python(program, image="added:1", resources=chips), **on_pool(pool))
+    start(tenant, "other-tag", python(program, image="added:2"))
+
+    assert [ended(tenant, name)["phase"] for name in ("added", "other-tag")] == ["Succeeded"] * 2
+    assert logs(tenant, "added") == f"{tmp_path}/tpusystem.py {tmp_path}/bin/sleep\n"
+    assert str(tmp_path) not in logs(tenant, "other-tag")
+    tenant.remove_pool(pool)
+    with pytest.raises(SandboxError, match="is not a folder"):
+        tenant.sandbox.add_image("added:3", tmp_path / "absent")
+
+
 def test_a_container_sees_its_variables_and_volumes_and_nothing_of_the_host(tenant, tmp_path):
     (tmp_path / "private").write_text("")
     apply(tenant, "ConfigMap", "settings", data={"colour": "red"}, binaryData={"blob": "AAE="})

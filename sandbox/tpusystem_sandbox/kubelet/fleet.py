@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import random
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from tpusystem_sandbox.errors import SandboxError
@@ -73,6 +74,11 @@ class Fleet:
             faults = {node.name: sorted(each.value for each in node.faults) for node in nodes if node.faults}
             summaries.append(PoolSummary(name, nodes[0].pool.spec, [node.name for node in nodes], faults))
         return [asdict(summary) for summary in summaries]
+
+    async def add_image(self, reference: str, packages: str) -> None:
+        if not Path(packages).is_dir():
+            raise SandboxError(f"{packages} is not a folder. `pip install --target` makes one for an image.")
+        self._cluster.images.add(reference, Path(packages))
 
     async def fault(self, kind: str, node: str) -> None:
         target, fault = self._node(node), Fault(kind)

@@ -1,4 +1,4 @@
-"""The one "image" that every container runs: this machine's system folders and Python, read-only."""
+"""The "images" that containers run: this machine's system folders and Python, read-only."""
 
 import json
 import os
@@ -54,8 +54,17 @@ class Images:
             NO_PYTHON: Image((), variables),
             NO_JAX: Image((*mounts, *no_packages), variables),
         }
+        self._added: dict[str, Image] = {}
+
+    def add(self, reference: str, packages: Path) -> None:
+        """PYTHONPATH is searched first, so these packages hide the environment's own, editable or not."""
+        base = self._default
+        variables = {"PATH": f"{packages}/bin:{base.variables['PATH']}", "PYTHONPATH": str(packages)}
+        self._added[reference] = Image((*base.mounts, Mount(packages, packages)), base.variables | variables)
 
     def pull(self, reference: str) -> Image | None:
+        if reference in self._added:
+            return self._added[reference]
         return self._broken.get(re.split("[:@]", reference)[0], self._default)
 
 

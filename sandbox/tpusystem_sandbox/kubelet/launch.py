@@ -48,7 +48,7 @@ class Launcher:
         variables = {**image.variables, "HOSTNAME": self.hostname, **NO_METADATA_SERVER}
         variables |= (chips.variables if chips else {}) | own
         if chips:
-            variables["PYTHONPATH"] = ":".join(filter(None, [own.get("PYTHONPATH"), str(DRIVER_PATH)]))
+            variables["PYTHONPATH"] = ":".join(filter(None, [variables.get("PYTHONPATH"), str(DRIVER_PATH)]))
         security = {**self.pod["spec"].get("securityContext", {}), **container.get("securityContext", {})}
         user = security.get("runAsUser", 65532 if security.get("runAsNonRoot") else 0)
         group = security.get("runAsGroup", 0)

@@ -61,7 +61,13 @@ def logs_app(fleet: Fleet) -> web.Application:
 
 
 def control_app(fleet: Fleet) -> web.Application:
-    changes: list[Action] = [fleet.add_pool, fleet.remove_pool, fleet.fault, fleet.clear_fault]
+    changes: list[Action] = [
+        fleet.add_pool,
+        fleet.remove_pool,
+        fleet.add_image,
+        fleet.fault,
+        fleet.clear_fault,
+    ]
     questions: list[Action] = [fleet.pools, fleet.container_pids]
     one_change_at_a_time = asyncio.Lock()
 
