@@ -1,0 +1,241 @@
+"""`helm upgrade` from each release to the working tree, in the middle of a run."""
+
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.cluster.replicas import operator_pods
+from tests.cluster.tenant import PATIENCE, Tenant, manifest, sharing, until
+from tests.environments import ROOT, UV, run
+from tests.releases import RELEASES, extract
+from tpusystem.api.run import TPURun
+from tpusystem.api.system import TPUSystem
+from tpusystem_sandbox.sandbox import Sandbox
+
+# Each host leaves a copy of the agent that started it, and the sum of a collective. A second start would
+# find the copy there, and fail. The run named `held` waits until it is let go.
+PROGRAM = """
+import pathlib, shutil, time
+import jax, numpy, tpusystem, tpusystem_agent
+from jax.experimental.multihost_utils import process_allgather
+
+context = tpusystem.initialize()
+name = context.run_name
+record = pathlib.Path("/shared", name, str(jax.process_index()))
+shutil.copytree(tpusystem_agent.__path__[0], record / "agent")
+print(name, "began")
+while name == "held" and not pathlib.Path("/shared/go").exists():
+    time.sleep(0.1)
+(record / "hosts").write_text(str(process_allgather(numpy.ones(1, int)).sum()))
+"""
+WORKING_AGENT = ROOT / "agent" / "tpusystem_agent"
+
+
+@dataclass(frozen=True)
+class Moment:
+    resources: dict[str, dict]
+    """Systems and runs, by name."""
+    processes: dict[str, list[int]]
+    """Those of the system `demo`, by the pod's UID."""
+    operators: list[str]
+    """The file that each replica of the operator executes."""
+
+
+class Upgrade:
+    """A cluster that begins on a release. It has the two-host system `demo`, and `parked`, shut down."""
+
+    def __init__(self, commit, tenant, folder):
+        self.commit, self.tenant, self.sandbox = commit, tenant, tenant.sandbox
+        self.source, self.packages, self.code, self.shared = folders = [
+            folder / name for name in ("source", "packages", "code", "shared")
+        ]
+        for each in folders:
+            each.mkdir()
+        (self.code / "main.py").write_text(PROGRAM)
+        self.agent = self.packages / "tpusystem_agent"
+
+    def carry_out(self):
+        self.install_the_release()
+        self.start_work()
+        self.before = self.observe()
+        self.install_the_working_tree()
+        self.after = self.observe()
+        (self.shared / "go").touch()
+        self.tenant.finished("queued")
+        return self
+
+    def install_the_release(self):
+        options = ["--python", sys.executable, "--no-deps", "--compile-bytecode", "--target", self.packages]
+        run(UV, "pip", "install", *options, extract(self.commit, self.source))
+        self.sandbox.add_image(f"released:{self.commit}", self.packages)
+        values = {"image": {"repository": "released", "tag": self.commit}}
+        self.sandbox.install_operator(values, chart=self.source / "charts" / "tpusystem")
+
+    def start_work(self):
+        """Leaves a run in each of the phases Succeeded, Failed, Running and Queued."""
+        tenant, template = self.tenant, sharing(self.shared)
+        tenant.add_pool("v5e:2x4")
+        tenant.add_pool("v5e:2x2", nodes=1)
+        tenant.system("demo", template=template, replication={"trainBatchSize": 64})
+        tenant.system("parked", topology="2x2", template=template, state="Shutdown")
+        self.released_cli("run demo --name=succeeded --warm -- python main.py")
+        tenant.finished(tenant.run("demo", name="failed", command=["false"]))
+        tenant.run("demo", PROGRAM, name="held")
+        tenant.wait_for_output("demo", "held began", count=2)
+        self.released_cli("run demo --name=queued --detach -- python main.py")
+        tenant.wait("queued", lambda status: status.get("phase") == "Queued", kind="tpur")
+
+    def install_the_working_tree(self):
+        old = set(operator_pods(self.sandbox))
+        self.sandbox.install_operator()
+        until(lambda: not any(self.sandbox.container_pids("tpusystem", pod) for pod in old))
+        # The answer shows that the new operator has taken the system over, and that the agents hear it.
+        assert "main.py" in self.tenant.tpu("stacks", "demo").stdout
+
+    def released_cli(self, words):
+        command = [self.packages / "bin" / "tpusystem", "--namespace", self.tenant.namespace, *words.split()]
+        environment = self.sandbox.environment() | {"PYTHONPATH": str(self.packages)}
+        return run(*command, env=environment, cwd=self.code, timeout=PATIENCE).stdout
+
+    def observe(self):
+        tenant, sandbox = self.tenant, self.sandbox
+        pods = [pod["metadata"] for pod in tenant.pods("demo")]
+        operators = [sandbox.container_pids("tpusystem", pod)[0] for pod in operator_pods(sandbox)]
+        return Moment(
+            resources={each["metadata"]["name"]: each for each in tenant.list("tpusystems,tpuruns")},
+            processes={pod["uid"]: tenant.pids(pod["name"]) for pod in pods},
+            operators=[psutil.Process(pid).cmdline()[1] for pid in operators],
+        )
+
+    def assert_succeeded(self, name, agent, hosts=2):
+        """At its first attempt, on all hosts together, and under the agent whose source is in that folder."""
+        status = self.tenant.finished(name)
+        assert (status["phase"], status["attempt"]) == ("Succeeded", 1), status
+        for host in range(hosts):
+            record = self.shared / name / str(host)
+            assert (record / "hosts").read_text() == str(hosts)
+            assert sources(record / "agent") == sources(agent)
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def upgrade(request, tmp_path_factory):
+    """A sandbox of its own, since the shared one has already stored what a release may not understand."""
+    folder = tmp_path_factory.mktemp("upgrade")
+    sandbox = Sandbox.up(folder / "sandbox", operator=False)
+    request.addfinalizer(sandbox.down)
+    with Tenant(sandbox) as tenant:
+        yield Upgrade(request.param, tenant, folder).carry_out()
+
+
+def sources(package):
+    return {str(path.relative_to(package)): path.read_text() for path in package.rglob("*.py")}
+
+
+def leaves(value, path=""):
+    """Each plain value in a JSON document, with its path."""
+    if not isinstance(value, dict | list):
+        return {(path, value)}
+    children = value.items() if isinstance(value, dict) else enumerate(value)
+    return {leaf for key, child in children for leaf in leaves(child, f"{path}/{key}")}
+
+
+def lost(stored, opened):
+    return leaves(stored) - leaves(opened)
+
+
+def test_the_cluster_began_on_the_releases_code_and_left_it(upgrade):
+    def folders(moment):
+        return {Path(program).parent for program in moment.operators}
+
+    assert folders(upgrade.before) == {upgrade.packages / "bin"}
+    assert folders(upgrade.after) == {Path(sys.executable).parent}
+    # An operator packs the agent from the packages that it imports.
+    upgrade.assert_succeeded("succeeded", upgrade.agent)
+    # A release that has just been made may have the same agent.
+    if upgrade.commit == RELEASES[0]:
+        assert sources(upgrade.agent) != sources(WORKING_AGENT)
+
+
+def test_the_run_is_undisturbed(upgrade):
+    before, after = (moment.resources["demo"]["status"] for moment in (upgrade.before, upgrade.after))
+
+    assert upgrade.after.processes == upgrade.before.processes
+    for field in ("phase", "epoch", "activeRun", "pods", "slices"):
+        assert not lost(before[field], after[field]), field
+    upgrade.assert_succeeded("held", upgrade.agent)
+
+
+def test_a_queued_run_still_has_its_uploaded_code(upgrade):
+    assert "archive" in upgrade.before.resources["queued"]["spec"]
+    upgrade.assert_succeeded("queued", upgrade.agent)
+
+
+@pytest.mark.parametrize("name", ["succeeded", "failed"])
+def test_a_finished_run_keeps_its_record(upgrade, name):
+    stored = upgrade.before.resources[name]["status"]
+
+    assert stored["phase"] == name.title()
+    assert not lost(stored, upgrade.tenant.status(name, "tpur"))
+
+
+@pytest.mark.parametrize("name", ["demo", "parked", "succeeded", "failed", "held", "queued"])
+def test_a_stored_resource_opens_whole(upgrade, name):
+    tenant, stored = upgrade.tenant, upgrade.before.resources[name]
+    kind, dry_run = stored["kind"], ["--dry-run=server", "--output=json"]
+    # The operator has moved the real status on, so the API server is asked what it would keep of this one.
+    patch = json.dumps([{"op": "replace", "path": "/status", "value": stored["status"]}])
+
+    patched = tenant.kubectl(
+        "patch", kind, name, "--subresource=status", "--type=json", "-p", patch, *dry_run
+    )
+    created = tenant.apply(manifest(kind, "copy", stored["spec"]), *dry_run)
+    parsed = {"TPUSystem": TPUSystem, "TPURun": TPURun}[kind].model_validate(stored).to_resource()
+
+    for opened in (json.loads(patched.stdout), parsed):
+        assert not lost(stored["spec"], opened["spec"])
+        assert not lost(stored["status"], opened["status"])
+    assert not lost(stored["spec"], json.loads(created.stdout)["spec"])
+
+
+@pytest.mark.parametrize("flags", [[], ["--warm"]], ids=["Fresh", "Warm"])
+def test_the_old_agents_take_a_new_run(upgrade, flags):
+    tenant, name = upgrade.tenant, f"new{''.join(flags)}"
+    pods = tenant.pod_uids("demo")
+
+    tenant.tpu("run", "demo", f"--name={name}", *flags, "--", "python", "main.py", cwd=upgrade.code)
+
+    upgrade.assert_succeeded(name, upgrade.agent)
+    assert tenant.pod_uids("demo") == pods
+
+
+def test_the_old_agents_answer_a_check(upgrade):
+    checks = json.loads(upgrade.tenant.tpu("check", "demo", "--output=json").stdout)
+
+    assert {"Arithmetic", "AllReduce"} <= {check["name"] for check in checks if check["passed"]}
+
+
+def test_a_replacement_pod_gets_the_old_agent_and_works(upgrade):
+    tenant = upgrade.tenant
+    epoch = tenant.ready("demo")["epoch"]
+    deleted, kept = (pod["metadata"] for pod in tenant.pods("demo"))
+
+    tenant.kubectl("delete", "pod", deleted["name"], "--wait=false")
+    tenant.ready("demo", after_epoch=epoch)
+
+    assert tenant.pod_uids("demo") & {deleted["uid"], kept["uid"]} == {kept["uid"]}
+    upgrade.assert_succeeded(tenant.run("demo", PROGRAM, start="Warm"), upgrade.agent)
+
+
+def test_the_released_client_drives_the_new_operator_and_the_new_agent(upgrade):
+    upgrade.released_cli("init parked")
+    output = upgrade.released_cli("run parked --name=unparked --warm -- python main.py")
+    upgrade.assert_succeeded("unparked", WORKING_AGENT, hosts=1)
+    for command in ("check", "topology", "status", "shutdown"):
+        upgrade.released_cli(f"{command} parked")
+
+    assert "unparked began" in output
+    assert upgrade.tenant.status("parked")["phase"] == "Shutdown"
