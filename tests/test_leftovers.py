@@ -7,8 +7,6 @@ import pytest
 from tests.cluster.tenant import until
 from tests.environments import ROOT, run
 
-pytestmark = pytest.mark.slow
-
 SUITE = """
 import os, subprocess
 
