@@ -66,6 +66,8 @@ class Upgrade:
         self.after = self.observe()
         (self.shared / "go").touch()
         self.tenant.finished("queued")
+        self.tenant.ready("demo")
+        self.once_idle = self.observe()
         return self
 
     def install_the_release(self):
@@ -167,6 +169,15 @@ def test_the_run_is_undisturbed(upgrade):
     for field in ("phase", "epoch", "activeRun", "pods", "slices"):
         assert not lost(before[field], after[field]), field
     upgrade.assert_succeeded("held", upgrade.agent)
+
+
+def test_the_pods_and_their_agents_outlast_the_run(upgrade):
+    """Changes to pods wait for the active run, so only an idle system shows that there are none."""
+
+    def agents(moment):
+        return {uid: pids[:1] for uid, pids in moment.processes.items()}
+
+    assert agents(upgrade.once_idle) == agents(upgrade.before)
 
 
 def test_a_queued_run_still_has_its_uploaded_code(upgrade):
