@@ -11,18 +11,18 @@ import time
 from dataclasses import dataclass, field
 
 from tpusystem.api.system import TPUSystem
-from tpusystem_operator.alarms import Alarms, rest
-from tpusystem_operator.decisions import names
+from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.decisions.decide import decide, decide_without_system
 from tpusystem_operator.decisions.snapshot import Decision, Defaults, Memory, Snapshot
-from tpusystem_operator.events import Events
-from tpusystem_operator.grants import Grants
-from tpusystem_operator.kube import RUNS, SYSTEMS, ApiError
-from tpusystem_operator.lease import Lease
+from tpusystem_operator.kube.cache import Cache, Key, key_of
+from tpusystem_operator.kube.client import RUNS, SYSTEMS, ApiError
+from tpusystem_operator.kube.events import Events
+from tpusystem_operator.kube.lease import Lease
+from tpusystem_operator.kube.writer import Refused, Writer
+from tpusystem_operator.manifests import names
 from tpusystem_operator.metrics import Metrics
-from tpusystem_operator.mirror import Key, Mirror, key_of
-from tpusystem_operator.switchboard import Switchboard
-from tpusystem_operator.writer import Refused, Writer
+from tpusystem_operator.placer import Placer
+from tpusystem_operator.workqueue import WorkQueue, rest
 
 log = logging.getLogger(__name__)
 
@@ -44,10 +44,10 @@ class _Notes:
 
 @dataclass
 class Controller:
-    alarms: Alarms
-    mirror: Mirror
-    switchboard: Switchboard
-    grants: Grants
+    alarms: WorkQueue
+    cache: Cache
+    sessions: Sessions
+    grants: Placer
     writer: Writer
     events: Events
     metrics: Metrics
@@ -60,7 +60,7 @@ class Controller:
         async with asyncio.TaskGroup() as loops:
             loops.create_task(self._follow_pools())
             while True:
-                loops.create_task(self._tend(await self.alarms.new_systems.get()))
+                loops.create_task(self._reconcile_loop(await self.alarms.new_systems.get()))
 
     async def _follow_pools(self) -> None:
         while True:
@@ -70,11 +70,11 @@ class Controller:
                 self.alarms.wake(key)
             await asyncio.sleep(0.05)
 
-    async def _tend(self, key: Key) -> None:
+    async def _reconcile_loop(self, key: Key) -> None:
         alarm, notes, retry = self.alarms.by_system[key], _Notes(), _FIRST_RETRY
         while True:
             alarm.clear()
-            if (system := self.mirror.systems.get(key)) and system.metadata.uid != notes.uid:
+            if (system := self.cache.systems.get(key)) and system.metadata.uid != notes.uid:
                 notes = _Notes(system.metadata.uid)
             try:
                 wake_at = await self._pass(key, notes)
@@ -84,17 +84,17 @@ class Controller:
                 await asyncio.sleep(retry)
                 retry = min(retry * 2, _LONGEST_RETRY)
                 continue
-            if key not in self.mirror.systems and key not in self.mirror.runs and key not in self.mirror.pods:
+            if key not in self.cache.systems and key not in self.cache.runs and key not in self.cache.pods:
                 break
-            pods = [pod for owned in self.mirror.pods.get(key, {}).values() for pod in owned.values()]
+            pods = [pod for owned in self.cache.pods.get(key, {}).values() for pod in owned.values()]
             await rest(alarm, len(pods), sum(pod.is_queued for pod in pods), wake_at)
         del self.alarms.by_system[key]
 
     async def _pass(self, key: Key, notes: _Notes) -> float:
-        system = self.mirror.systems.get(key)
+        system = self.cache.systems.get(key)
         buried = {
             pod.uid: pod.name
-            for pods in self.mirror.pods.get(key, {}).values()
+            for pods in self.cache.pods.get(key, {}).values()
             for pod in pods.values()
             if pod.gone
         }
@@ -105,7 +105,7 @@ class Controller:
         else:
             system = None
             decision = decide_without_system(
-                key.name, list(self.mirror.runs.get(key, {}).values()), time.time()
+                key.name, list(self.cache.runs.get(key, {}).values()), time.time()
             )
             await self._write_runs(decision)
             self._release(key, decision)
@@ -120,10 +120,10 @@ class Controller:
             now=now,
             system=system,
             defaults=self.defaults,
-            pods=self.mirror.pods_of(system),
-            nodes=self.mirror.nodes,
-            heard=self.switchboard.heard.get(key, {}),
-            runs=list(self.mirror.runs.get(key, {}).values()),
+            pods=self.cache.pods_of(system),
+            nodes=self.cache.nodes,
+            heard=self.sessions.heard.get(key, {}),
+            runs=list(self.cache.runs.get(key, {}).values()),
             offer=lambda: self.grants.offer_for(system, now),
             refusal=notes.refusal,
             memory=notes.memory,
@@ -147,7 +147,7 @@ class Controller:
             await self.writer.write_status(RUNS, write.run.metadata, write.status)
 
     def _release(self, key: Key, decision: Decision) -> None:
-        self.switchboard.publish(key, decision.orders)
+        self.sessions.publish(key, decision.orders)
         for event in decision.events:
             self.events.add(event)
 
@@ -179,10 +179,10 @@ class Controller:
         evidence = {worker.pod for entry in slices for worker in entry.workers or ()} if buried else set()
         forgotten = {uid for uid, name in buried.items() if name not in evidence}
         if forgotten:
-            self.mirror.forget_pods(key, forgotten)
-            self.switchboard.forget(key, forgotten)
+            self.cache.forget_pods(key, forgotten)
+            self.sessions.forget(key, forgotten)
         group = names.pod_group(system.metadata, status.pods) if system and status and status.pods else None
-        pods = (pod for pods in self.mirror.pods.get(key, {}).values() for pod in pods.values())
+        pods = (pod for pods in self.cache.pods.get(key, {}).values() for pod in pods.values())
         if disbanded := [pod for pod in pods if pod.group not in (None, group) and not pod.gone]:
             await self.writer.dissolve_groups(key.namespace, disbanded)
 

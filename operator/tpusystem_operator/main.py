@@ -15,21 +15,24 @@ import uvloop
 from yarl import URL
 
 from tpusystem.model.wire import TLS_CURVE
-from tpusystem_operator import bundle, heap, kube, options, probes
-from tpusystem_operator.alarms import Alarms
-from tpusystem_operator.authority import Authority
+from tpusystem_operator import options, probes
+from tpusystem_operator.agents import heap
+from tpusystem_operator.agents.authority import Authority
+from tpusystem_operator.agents.endpoint import Endpoint
+from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.controller import Controller
 from tpusystem_operator.decisions.snapshot import Defaults
-from tpusystem_operator.endpoint import Endpoint
-from tpusystem_operator.events import Events
-from tpusystem_operator.grants import Grants
-from tpusystem_operator.lease import Deposed, Lease
+from tpusystem_operator.kube import client as kube
+from tpusystem_operator.kube.cache import Cache
+from tpusystem_operator.kube.events import Events
+from tpusystem_operator.kube.lease import Deposed, Lease
+from tpusystem_operator.kube.occupancy import Occupancy
+from tpusystem_operator.kube.watches import Watches
+from tpusystem_operator.kube.writer import Writer
+from tpusystem_operator.manifests import bundle
 from tpusystem_operator.metrics import Metrics
-from tpusystem_operator.mirror import Mirror
-from tpusystem_operator.occupancy import Occupancy
-from tpusystem_operator.switchboard import Switchboard
-from tpusystem_operator.watches import Watches
-from tpusystem_operator.writer import Writer
+from tpusystem_operator.placer import Placer
+from tpusystem_operator.workqueue import WorkQueue
 
 log = logging.getLogger(__name__)
 
@@ -38,12 +41,12 @@ async def _operate(flags: argparse.Namespace) -> None:
     api = kube.Kube(kube.new_session())
     own_endpoint = str(URL.build(scheme="https", host=flags.pod_ip, port=flags.port))
     lease = Lease(api, flags.pod_namespace, flags.name, flags.pod_name, own_endpoint)
-    alarms = Alarms()
-    mirror = Mirror(alarms.wake, alarms.pools_changed.set)
-    switchboard = Switchboard(alarms.wake)
-    watches = Watches(api, mirror, flags.watch_namespace)
+    alarms = WorkQueue()
+    cache = Cache(alarms.wake, alarms.pools_changed.set)
+    sessions = Sessions(alarms.wake)
+    watches = Watches(api, cache, flags.watch_namespace)
     occupancy = Occupancy(api, flags.watch_namespace, alarms.pools_changed.set)
-    events, metrics = Events(api), Metrics(mirror, switchboard, lease)
+    events, metrics = Events(api), Metrics(cache, sessions, lease)
 
     authority = await _authority(api, flags)
     tls, life = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), timedelta(seconds=flags.certificate_seconds)
@@ -53,16 +56,16 @@ async def _operate(flags: argparse.Namespace) -> None:
     tls.sslobject_class = heap.TrimsWhenFreed
     authority.issue_into(tls, life)
     service = f"https://{flags.name}.{flags.pod_namespace}.svc:{flags.port}"
-    writer = Writer(api, mirror, lease, service, authority.pem)
+    writer = Writer(api, cache, lease, service, authority.pem)
     defaults = Defaults(flags.worker_image, bundle.agent().sha256, flags.idle_shutdown_seconds)
     controller = Controller(
-        alarms, mirror, switchboard, Grants(mirror, occupancy), writer, events, metrics, lease, defaults
+        alarms, cache, sessions, Placer(cache, occupancy), writer, events, metrics, lease, defaults
     )
 
     async def control() -> None:
         await watches.caught_up.wait()
         await occupancy.caught_up.wait()
-        log.info("Caught up with %d systems.", len(mirror.systems))
+        log.info("Caught up with %d systems.", len(cache.systems))
         await controller.run()
 
     async def lead() -> None:
@@ -81,7 +84,7 @@ async def _operate(flags: argparse.Namespace) -> None:
     terminated = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
     await probes.serve(flags.pod_ip, flags.metrics_port, metrics.registry, lambda: watches.is_deaf)
-    endpoint = Endpoint(api, mirror, switchboard, lease, watches.caught_up)
+    endpoint = Endpoint(api, cache, sessions, lease, watches.caught_up)
     exit_code = 1
     try:
         serving = endpoint.serve(flags.pod_ip, flags.port, tls)

@@ -1,4 +1,4 @@
-"""Prometheus metrics. Gauges are read off the mirror at each scrape, so they cannot drift from it."""
+"""Prometheus metrics. Gauges are read off the cache at each scrape, so they cannot drift from it."""
 
 import time
 from collections import Counter as Tally
@@ -13,10 +13,10 @@ from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform
 from tpusystem.api.system_status import Phase
 from tpusystem.model.reports import Reason
+from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.decisions.snapshot import Decision
-from tpusystem_operator.lease import Lease
-from tpusystem_operator.mirror import Mirror, key_of
-from tpusystem_operator.switchboard import Switchboard
+from tpusystem_operator.kube.cache import Cache, key_of
+from tpusystem_operator.kube.lease import Lease
 
 _SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600)
 _SYSTEM = ["namespace", "system"]
@@ -24,9 +24,9 @@ _REASONS = {reason.value for reason in Reason} - {Reason.PROGRAM_FAILED.value, R
 
 
 class Metrics(Collector):
-    def __init__(self, mirror: Mirror, switchboard: Switchboard, lease: Lease) -> None:
-        self._mirror = mirror
-        self._switchboard = switchboard
+    def __init__(self, cache: Cache, sessions: Sessions, lease: Lease) -> None:
+        self._cache = cache
+        self._sessions = sessions
         self._lease = lease
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -71,7 +71,7 @@ class Metrics(Collector):
         yield GaugeMetricFamily("tpusystem_leader", "1 on the replica that leads.", value=self._lease.is_held)
         if not self._lease.has_led:
             return
-        systems = list(self._mirror.systems.values())
+        systems = list(self._cache.systems.values())
         phases = Tally(system.status.phase for system in systems)
         yield _gauge("systems", "Systems by phase.", ["phase"], (([p.value], phases[p]) for p in Phase))
         yield _gauge(
@@ -84,7 +84,7 @@ class Metrics(Collector):
         yield _gauge("chips_held", "Chips under a system's pods.", _SYSTEM, ((_name(s), n) for s, n in held))
         idle = ((_name(system), 0 if system.status.active_run else chips) for system, chips in held)
         yield _gauge("chips_idle", "Chips that are held with no run on them.", _SYSTEM, idle)
-        agents = ((_name(system), self._switchboard.in_contact(key_of(system))) for system in systems)
+        agents = ((_name(system), self._sessions.in_contact(key_of(system))) for system in systems)
         yield _gauge("agents_connected", "Agents that are in touch with the operator.", _SYSTEM, agents)
         yield from _checks(systems)
 
@@ -92,7 +92,7 @@ class Metrics(Collector):
         pods, size = system.status.pods, system.status.shape
         if not pods or not size or pods.platform is Platform.CPU:
             return 0
-        placed = sum(bool(pod.node) and not pod.leaving for pod in self._mirror.pods_of(system).values())
+        placed = sum(bool(pod.node) and not pod.leaving for pod in self._cache.pods_of(system).values())
         return placed * size.chips_per_host
 
 

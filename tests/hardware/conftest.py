@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.environments import Environment
-from tpusystem_operator import bundle
+from tpusystem_operator.manifests import bundle
 
 # With these, and with no network besides, libtpu cannot ask a metadata server what it runs on.
 OFFLINE = {

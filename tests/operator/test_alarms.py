@@ -1,7 +1,7 @@
 import asyncio
 import math
 
-from tpusystem_operator import alarms
+from tpusystem_operator import workqueue as alarms
 
 
 async def ring_while_it_rests(most):

@@ -3,8 +3,9 @@ import pytest
 from tests.operator.world import World
 from tpusystem.api.template import check_template
 from tpusystem.model.errors import InvalidSpec
-from tpusystem_operator import bundle, manifests
 from tpusystem_operator.decisions.snapshot import NewPod
+from tpusystem_operator.manifests import bundle
+from tpusystem_operator.manifests import pods as manifests
 
 
 def pod_spec(**spec):

@@ -1,6 +1,6 @@
 from tpusystem.model import labels
-from tpusystem_operator.kube import NODES
-from tpusystem_operator.mirror import Mirror
+from tpusystem_operator.kube.cache import Cache
+from tpusystem_operator.kube.client import NODES
 
 
 def node(name, chips):
@@ -9,10 +9,10 @@ def node(name, chips):
 
 
 def test_an_object_that_cannot_be_read_is_named_and_passed_over(caplog):
-    mirror = Mirror(wake=lambda key: None, pools_changed=lambda: None)
+    cache = Cache(wake=lambda key: None, pools_changed=lambda: None)
 
-    mirror.put(NODES, node("odd", "1Gi"))
-    mirror.put(NODES, node("usual", "4"))
+    cache.put(NODES, node("odd", "1Gi"))
+    cache.put(NODES, node("usual", "4"))
 
-    assert list(mirror.nodes) == ["usual"]
+    assert list(cache.nodes) == ["usual"]
     assert "Cannot read nodes odd" in caplog.text

@@ -1,5 +1,5 @@
 from tests.operator.world import World, ready
-from tpusystem_operator.decisions.facts import Taint
+from tpusystem_operator.facts import Taint
 
 
 def phases(world):

@@ -7,15 +7,15 @@ from tpusystem.api.system import TPUSystem
 from tpusystem.model import wire
 from tpusystem.model.orders import Order, Stop
 from tpusystem.model.reports import Stage
-from tpusystem_operator import intake
-from tpusystem_operator.decisions.wish import wish_of
+from tpusystem_operator.kube import parse as intake
+from tpusystem_operator.resolved_spec import resolve_spec
 
 
 def test_the_hash_that_replaces_pods_and_the_pods_names_stay_the_same():
     spec = {"accelerator": "v5e", "topology": "4x4"}
     system = TPUSystem.model_validate({"metadata": {"name": "demo"}, "spec": spec})
 
-    assert wish_of(system).spec_hash == "6e1dbbb169697f01"
+    assert resolve_spec(system).spec_hash == "6e1dbbb169697f01"
     assert ready().workers()[1].pod == "demo-0-1-20a8ae1"
 
 

@@ -9,9 +9,13 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from tests.operator.world import KINDS, World
 from tpusystem.model.reports import Evidence, Fault, Reason
-from tpusystem_operator import grants
-from tpusystem_operator.decisions import attempts, conditions, crew, fleet, summary, verification
-from tpusystem_operator.decisions.demand import claims_of
+from tpusystem_operator import placer as grants
+from tpusystem_operator.decisions.epochs import verification
+from tpusystem_operator.decisions.epochs import workers as crew
+from tpusystem_operator.decisions.pods import slots as fleet
+from tpusystem_operator.decisions.runs import attempts
+from tpusystem_operator.decisions.status import conditions, summary
+from tpusystem_operator.placement.demand import claims_of
 
 POOLS = ("a", "b", "c")
 systems = st.sampled_from(["one", "two"])
@@ -241,7 +245,7 @@ def trust_the_catalog(_):
 
 BUGS = {
     "no pool is claimed twice": [(grants, "claims_of", lambda _: lambda system: ())],
-    "an epoch begins only when the last is dead": [(crew.Member, "stopped", lambda _: True)],
+    "an epoch begins only when the last is dead": [(crew.WorkerState, "stopped", lambda _: True)],
     "one start an attempt": [(attempts, "start", start_without_counting)],
     "one pod a worker": [(fleet, "remove_strays", forget_strays)],
     "the writes stop": [(summary, "restate", lambda _: restamp(conditions.restate))],

@@ -1,4 +1,4 @@
-"""A cluster in memory, around the real `decide`, `Grants` and agent protocol.
+"""A cluster in memory, around the real `decide`, `Placer` and agent protocol.
 
 What is true (`systems`, `runs`, `pods`, `nodes`) is kept apart from what the operator has seen, so
 a test can let the two drift, and can stop the operator between any two writes.
@@ -19,13 +19,13 @@ from tpusystem.model import labels
 from tpusystem.model.reports import Stage
 from tpusystem.model.shape import resolve_shape
 from tpusystem.model.topology import HostDevices
+from tpusystem_operator.agents.sessions import latest
 from tpusystem_operator.decisions.decide import decide
-from tpusystem_operator.decisions.facts import CONTACT_SECONDS, Heard, Node, Pod
 from tpusystem_operator.decisions.snapshot import Defaults, Memory, Snapshot
-from tpusystem_operator.decisions.wish import shape_of
-from tpusystem_operator.grants import Grants
-from tpusystem_operator.mirror import key_of
-from tpusystem_operator.switchboard import latest
+from tpusystem_operator.facts import CONTACT_SECONDS, LastReport, Node, Pod
+from tpusystem_operator.kube.cache import key_of
+from tpusystem_operator.placer import Placer
+from tpusystem_operator.resolved_spec import shape_of
 
 KINDS = ("systems", "runs", "pods", "nodes")
 
@@ -35,7 +35,7 @@ class Interrupted(Exception):
 
 
 class Operator:
-    """All that is lost when the operator restarts. It stands in for the mirror, too."""
+    """All that is lost when the operator restarts. It stands in for the cache, too."""
 
     def __init__(self, world):
         self.started = world.now
@@ -43,7 +43,7 @@ class Operator:
         self.heard, self.orders = defaultdict(dict), defaultdict(dict)
         self.memory = defaultdict(Memory)
         self.tenants = {}
-        self.grants = Grants(self, SimpleNamespace(nodes=lambda: set(world.occupied)))
+        self.grants = Placer(self, SimpleNamespace(nodes=lambda: set(world.occupied)))
 
     def pods_of(self, system):
         return self.pods[system.metadata.name]
@@ -332,7 +332,7 @@ class World:
         heard = self.operator.heard[system]
         old = heard.get(agent.pod.uid)
         since = old.since if old and self.now - old.at < CONTACT_SECONDS else self.now
-        heard[agent.pod.uid] = Heard(latest(old, report, self.now), self.now, since)
+        heard[agent.pod.uid] = LastReport(latest(old, report, self.now), self.now, since)
 
     def exchange(self, chosen=lambda agent: True):
         for system, pod in self.all_pods():

@@ -7,7 +7,7 @@ import pytest
 from tests.environments import Environment
 from tpusystem.model import wire
 from tpusystem.model.reports import Report, Stage
-from tpusystem_operator import bundle
+from tpusystem_operator.manifests import bundle
 
 pytestmark = pytest.mark.slow
 

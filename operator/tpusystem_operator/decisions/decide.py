@@ -5,22 +5,19 @@ from collections.abc import Sequence
 from tpusystem.api.observed import shape_status
 from tpusystem.api.run import Start, TPURun
 from tpusystem.api.system_status import Phase, StandDownCause, StopCause, SystemStatus
-from tpusystem_operator.decisions import (
-    arrival,
-    epochs,
-    fleet,
-    queue,
-    recovery,
-    replacement,
-    stacks,
-    stand_down,
-    summary,
-)
-from tpusystem_operator.decisions.crew import muster
 from tpusystem_operator.decisions.draft import Draft, RunsDraft
-from tpusystem_operator.decisions.facts import Remark
-from tpusystem_operator.decisions.orders import orders_for
+from tpusystem_operator.decisions.epochs import lifecycle as epochs
+from tpusystem_operator.decisions.epochs import stacks
+from tpusystem_operator.decisions.epochs.orders import orders_for
+from tpusystem_operator.decisions.epochs.workers import observe_workers
+from tpusystem_operator.decisions.failures import recovery
+from tpusystem_operator.decisions.pods import arrival, replacement
+from tpusystem_operator.decisions.pods import shutdown as stand_down
+from tpusystem_operator.decisions.pods import slots as fleet
+from tpusystem_operator.decisions.runs import queue
 from tpusystem_operator.decisions.snapshot import Decision, Snapshot
+from tpusystem_operator.decisions.status import summary
+from tpusystem_operator.facts import Remark
 
 # Mere progress waits this long for news to ride along with, and longer in a large system's large status.
 # Written at once, the first host's passing would hold up the write that says that all have passed.
@@ -31,14 +28,14 @@ _PROGRESS_SECONDS_A_HOST = 0.005
 def decide(snapshot: Snapshot) -> Decision:
     draft = Draft(snapshot)
     active = draft.status.active_run
-    queue.weed(draft, snapshot.runs, active.uid if active else None)
+    queue.expire_runs(draft, snapshot.runs, active.uid if active else None)
     stand_down.review(draft)
 
-    crew = muster(draft) if draft.status.launch else []
+    crew = observe_workers(draft) if draft.status.launch else []
     ended_by = epochs.supervise(draft, crew) if draft.status.launch else None
     if not draft.status.launch:
         _between_epochs(draft, ended_by)
-        crew = muster(draft) if draft.status.launch else []
+        crew = observe_workers(draft) if draft.status.launch else []
     fleet.remove_strays(draft)
     stacks.answer(draft, crew)
     _note_idleness(draft)
@@ -64,7 +61,7 @@ def decide(snapshot: Snapshot) -> Decision:
 def decide_without_system(name: str, runs: Sequence[TPURun], now: float) -> Decision:
     """For runs that name a system which does not exist, or is being deleted."""
     draft = RunsDraft(now)
-    queue.weed(draft, runs, None)
+    queue.expire_runs(draft, runs, None)
     why = Remark("SystemNotFound", f"There is no TPUSystem {name} in this namespace. The run waits for one.")
     queue.explain_waiting(draft, queue.in_order(draft, runs), why)
     return Decision(

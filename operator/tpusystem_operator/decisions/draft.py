@@ -8,10 +8,10 @@ from tpusystem.api.common import Metadata
 from tpusystem.api.run import RunStatus, TPURun
 from tpusystem.api.system_status import LaunchStatus, PodSet, ShapeStatus, Slice
 from tpusystem.model.shape import Shape
-from tpusystem_operator.decisions.demand import takes_whole_pools
-from tpusystem_operator.decisions.facts import Pod, Remark
 from tpusystem_operator.decisions.snapshot import Event, NewPod, Offer, RunWrite, Snapshot, Ungate
-from tpusystem_operator.decisions.wish import Wish, shape_of, wish_of
+from tpusystem_operator.facts import Pod, Remark
+from tpusystem_operator.placement.demand import takes_whole_pools
+from tpusystem_operator.resolved_spec import ResolvedSpec, resolve_spec, shape_of
 
 
 class RunsDraft:
@@ -55,8 +55,8 @@ class Draft(RunsDraft):
         self.hosts_ready = 0
 
     @cached_property
-    def wish(self) -> Wish:
-        return wish_of(self.system)
+    def wish(self) -> ResolvedSpec:
+        return resolve_spec(self.system)
 
     @cached_property
     def offer(self) -> Offer:

@@ -8,7 +8,7 @@ from tpusystem.api.run import RunStatus, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import SystemStatus
 from tpusystem.model.orders import Order
-from tpusystem_operator.decisions.facts import Heard, Node, Pod
+from tpusystem_operator.facts import LastReport, Node, Pod
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Snapshot:
     pods: Mapping[str, Pod] = field(default_factory=dict)
     """The system's own, by name."""
     nodes: Mapping[str, Node] = field(default_factory=dict)
-    heard: Mapping[str, Heard] = field(default_factory=dict)
+    heard: Mapping[str, LastReport] = field(default_factory=dict)
     """By the pod's UID."""
     runs: Sequence[TPURun] = ()
     offer: Callable[[], Offer] = Offer

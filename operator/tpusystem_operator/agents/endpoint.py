@@ -1,0 +1,160 @@
+"""The HTTPS endpoint that agents dial. It answers each only for its own pod."""
+
+import asyncio
+import contextlib
+import ssl
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
+
+from tpusystem.model import wire
+from tpusystem.model.reports import Report
+from tpusystem_operator.agents.pieces import Pieces
+from tpusystem_operator.agents.rate_limit import RateLimit
+from tpusystem_operator.agents.sessions import Sessions
+from tpusystem_operator.agents.tokens import Tokens
+from tpusystem_operator.kube import parse as intake
+from tpusystem_operator.kube.cache import Cache, Key
+from tpusystem_operator.kube.client import ApiError, Kube
+from tpusystem_operator.kube.lease import Lease
+
+REPORTS_A_SECOND = 50
+_REPORT_BURST = 200
+_READ_SECONDS = 5
+_SWEEP_SECONDS = 5
+
+
+class Endpoint:
+    def __init__(
+        self, api: Kube, cache: Cache, sessions: Sessions, lease: Lease, caught_up: asyncio.Event
+    ) -> None:
+        self._cache = cache
+        self._sessions = sessions
+        self._lease = lease
+        self._caught_up = caught_up
+        self._tokens = Tokens(api)
+        self._pieces = Pieces(api)
+        self._requests = RateLimit(REPORTS_A_SECOND, _REPORT_BURST)
+        self._reviews = RateLimit(per_second=1, burst=10)
+        self._bad_tokens = RateLimit(per_second=5, burst=50)
+        self._in_use: set[web.RequestHandler] = set()
+        self._lately_used: set[web.RequestHandler] = set()
+
+    async def serve(self, host: str, port: int, tls: ssl.SSLContext) -> None:
+        application = web.Application(handler_args={"read_bufsize": wire.REPORT_BYTES // 2})
+        application.router.add_post(wire.REPORT_PATH, self._report)
+        application.router.add_get(wire.PIECE_PATH.replace("{digest}", "{digest:[0-9a-f]{64}}"), self._piece)
+        runner = web.AppRunner(
+            application, access_log=None, handler_cancellation=True, shutdown_timeout=0, auto_decompress=False
+        )
+        await runner.setup()
+        await web.TCPSite(runner, host, port, ssl_context=tls, backlog=4096).start()
+        assert runner.server
+        old: set[web.RequestHandler] = set()
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            # An agent always has a request open, so a connection that has none is only taking up memory.
+            connections = set(runner.server.connections)
+            for connection in (connections & old) - self._in_use - self._lately_used:
+                connection.force_close()
+            old, self._lately_used = connections, set()
+            self._tokens.forget_expired()
+            for allowance in (self._requests, self._reviews, self._bad_tokens):
+                allowance.forget_idle()
+
+    async def _report(self, request: web.Request) -> web.Response:
+        async with self._admitted(request) as (key, pod):
+            report = await _read_report(request)
+            self._sessions.hear(key, pod, report)
+            poll = self._sessions.poll(pod)
+            hung_up = False
+            try:
+                if not self._sessions.order_for(key, pod, report):
+                    await _wait(request, poll)
+            except asyncio.CancelledError:
+                hung_up = True
+                raise
+            finally:
+                self._sessions.end_poll(key, pod, poll, hung_up)
+            order = self._sessions.order_for(key, pod, report)
+            if not self._lease.is_held:
+                raise web.HTTPServiceUnavailable(text="This operator cannot be sure that it still leads.")
+            return web.Response(body=wire.encode(order)) if order else web.Response(status=204)
+
+    async def _piece(self, request: web.Request) -> web.Response:
+        async with self._admitted(request) as (key, _):
+            piece = await self._pieces.read(key, request.match_info["digest"])
+            if piece is None:
+                raise web.HTTPNotFound(text="This system has no such piece.")
+            return web.Response(body=piece)
+
+    @contextlib.asynccontextmanager
+    async def _admitted(self, request: web.Request) -> AsyncIterator[tuple[Key, str]]:
+        if not self._lease.has_led:
+            if self._lease.leader:
+                raise web.HTTPTemporaryRedirect(self._lease.leader + request.rel_url.raw_path)
+            raise web.HTTPServiceUnavailable(text="No operator leads yet.")
+        pod = request.match_info["pod"]
+        self._in_use.add(request.protocol)
+        try:
+            await self._authenticate(request, pod)
+            if self._requests.is_spent(pod):
+                raise web.HTTPTooManyRequests(text=f"A pod may send {REPORTS_A_SECOND} requests a second.")
+            self._requests.charge(pod)
+            await self._caught_up.wait()
+            if pod not in self._cache.owners:
+                raise web.HTTPForbidden(text="This pod belongs to no TPUSystem.")
+            yield self._cache.owners[pod].key, pod
+            self._lately_used.add(request.protocol)
+        except ApiError as error:
+            raise web.HTTPServiceUnavailable(text="The API server cannot be reached.") from error
+        finally:
+            self._in_use.discard(request.protocol)
+
+    async def _authenticate(self, request: web.Request, pod: str) -> None:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if scheme != "Bearer" or not token.isascii() or token.count(".") != 2:
+            raise web.HTTPUnauthorized(text="Present the pod's token.")
+        if self._tokens.is_known(token, pod):
+            return
+        # Each review is a request to the API server, which must not inherit anybody's flood.
+        caller = request.remote or ""
+        if self._bad_tokens.is_spent(caller) or self._reviews.is_spent(caller + pod):
+            raise web.HTTPTooManyRequests(text="Too many tokens that were refused.")
+        self._reviews.charge(caller + pod)
+        bound_to = await self._tokens.review(token)
+        if bound_to != pod:
+            self._bad_tokens.charge(caller)
+            if bound_to is None:
+                raise web.HTTPUnauthorized(text="The token is not valid.")
+            raise web.HTTPForbidden(text="The token belongs to another pod.")
+
+
+async def _read_report(request: web.Request) -> Report:
+    if (request.content_length or 0) > wire.REPORT_BYTES:
+        raise _too_large()
+    try:
+        async with asyncio.timeout(_READ_SECONDS):
+            line = await request.content.readline()
+    except TimeoutError:
+        raise web.HTTPRequestTimeout from None
+    except (ValueError, HttpProcessingError):
+        raise _too_large() from None
+    try:
+        return intake.report(line)
+    except ValueError as error:
+        raise web.HTTPBadRequest(text=f"The report is malformed: {str(error)[:300]}") from None
+
+
+def _too_large() -> web.HTTPException:
+    limit = wire.REPORT_BYTES
+    return web.HTTPRequestEntityTooLarge(limit, text=f"A report may have {limit} bytes.")
+
+
+async def _wait(request: web.Request, poll: "asyncio.Future[None]") -> None:
+    """Until there is an order, or the agent ends its request because it has news."""
+    if request.content.is_eof():
+        return
+    request.content.on_eof(lambda: None if poll.done() else poll.set_result(None))
+    await asyncio.wait([poll], timeout=wire.POLL_SECONDS + _READ_SECONDS)

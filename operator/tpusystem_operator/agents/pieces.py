@@ -1,0 +1,44 @@
+"""Reads the pieces of uploaded code for the agents, once for all of a system's hosts."""
+
+import asyncio
+import base64
+from collections import OrderedDict
+
+from tpusystem.model import archive, labels
+from tpusystem_operator.kube.cache import Key
+from tpusystem_operator.kube.client import CONFIG_MAPS, ApiError, Kube
+
+_CACHED_PIECES = 48
+
+
+class Pieces:
+    def __init__(self, api: Kube) -> None:
+        self._api = api
+        self._cache: OrderedDict[tuple[Key, str], asyncio.Task[bytes | None]] = OrderedDict()
+
+    async def read(self, key: Key, digest: str) -> bytes | None:
+        """Raises `ApiError`."""
+        if (key, digest) not in self._cache:
+            self._cache[key, digest] = asyncio.create_task(self._fetch(key, digest))
+        self._cache.move_to_end((key, digest))
+        task = self._cache[key, digest]
+        if len(self._cache) > _CACHED_PIECES:
+            self._cache.popitem(last=False)
+        try:
+            return await asyncio.shield(task)
+        finally:
+            if task.done() and (task.exception() or task.result() is None):
+                self._cache.pop((key, digest), None)
+
+    async def _fetch(self, key: Key, digest: str) -> bytes | None:
+        try:
+            found = await self._api.call(
+                "GET", CONFIG_MAPS.path(key.namespace, labels.piece_name(key.name, digest))
+            )
+        except ApiError as error:
+            if error.is_missing:
+                return None
+            raise
+        # Whoever asks has to know the content's hash, so a run cannot use us to read other ConfigMaps.
+        piece = base64.b64decode(found.get("binaryData", {}).get(archive.PIECE_KEY, ""))
+        return piece if archive.digest_of(piece) == digest else None

@@ -1,0 +1,1 @@
+"""An epoch: its workers, their orders and checks, and its end."""

@@ -1,0 +1,101 @@
+"""Works out each agent's order from status alone, so that a restarted operator gives the same ones."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tpusystem.api.run import Start, TPURun
+from tpusystem.api.system_spec import Platform
+from tpusystem.api.system_status import StopCause
+from tpusystem.model.orders import Launch, Order, Program, Stop
+from tpusystem.model.wire import pack_hosts
+from tpusystem_operator.decisions.draft import Draft
+from tpusystem_operator.decisions.epochs import stacks
+from tpusystem_operator.decisions.epochs.workers import WorkerState
+from tpusystem_operator.decisions.runs import attempts
+
+
+def orders_for(draft: Draft, crew: Sequence[WorkerState]) -> dict[str, Order]:
+    stopping = draft.launch.stopping
+    with_stack = stopping is not None and stopping.cause in (StopCause.TIMEOUT, StopCause.STALLED)
+    stop = Stop(stopping.grace_seconds, with_stack) if stopping else None
+    run = None if stop else attempts.active_run(draft)
+    program = _program(draft, run) if run else None
+    addresses = [pack_hosts(worker.address for worker in entry.workers or ()) for entry in draft.slices]
+    stack_request = stacks.unanswered_request(draft)
+
+    orders = {}
+    for rank, member in enumerate(crew):
+        if member.pod is None or member.heard is None:
+            continue
+        order = Order(
+            system=draft.system.metadata.uid,
+            boot=member.worker.boot,
+            epoch=draft.status.epoch,
+            launch=None
+            if stop or member.report
+            else _launch(draft, member, rank, addresses[member.slice_id]),
+            program=program,
+            stop=stop,
+            check_round=draft.memory.check_round,
+            stack_request=stack_request,
+        )
+        if order.is_news_to(member.heard.report):
+            orders[member.pod.uid] = order
+    return orders
+
+
+def _launch(draft: Draft, member: WorkerState, rank: int, addresses: str) -> Launch:
+    shape = draft.shape
+    chips = None
+    if draft.pods.platform is Platform.CPU:
+        coordinates = shape.host_coordinates(shape.host_origin(member.worker.id))
+        chips = {"deviceKind": shape.generation.device_kind, "coordinates": coordinates}
+    return Launch(
+        rank=rank,
+        world_size=shape.hosts * draft.size.slices,
+        slice_id=member.slice_id,
+        slices=draft.size.slices,
+        worker_id=member.worker.id,
+        hosts=addresses,
+        coordinator=draft.status.coordinator or "",
+        devices_per_host=shape.devices_per_host,
+        initialize_seconds=draft.spec.timeouts.initialize_seconds,
+        shutdown_seconds=draft.spec.timeouts.shutdown_seconds,
+        stand_in_chips=chips,
+        compilation_cache=draft.spec.compilation_cache,
+    )
+
+
+def _program(draft: Draft, run: TPURun) -> Program:
+    spec = run.spec
+    return Program(
+        name=run.metadata.name,
+        uid=run.metadata.uid,
+        attempt=draft.status_of(run).attempt,
+        command=spec.command,
+        warm=spec.start is Start.WARM,
+        env={variable.name: variable.value for variable in spec.env or ()},
+        files=spec.files or {},
+        archive=spec.archive,
+        working_dir=spec.working_dir,
+        compilation_cache=draft.spec.compilation_cache,
+        context=_context(draft),
+        grace_seconds=attempts.grace_seconds(draft, None),
+        grace_was_chosen=spec.grace_period_seconds is not None,
+        stall_seconds=spec.stall_timeout_seconds,
+    )
+
+
+def _context(draft: Draft) -> dict[str, Any]:
+    replication = draft.spec.replication
+    context = {"replication": replication.to_resource() if replication else None, "simulated": None}
+    if draft.status.simulated:
+        # Real devices know their own place. CPU devices are told the places that were verified.
+        places = sorted(
+            (worker.process_index or 0, slice_id, *(worker.origin or ()))
+            for slice_id, entry in enumerate(draft.slices)
+            for worker in entry.workers or ()
+        )
+        origins = [place[1:] for place in places]
+        context["simulated"] = draft.size.to_resource() | {"origins": origins}
+    return context

@@ -1,0 +1,1 @@
+"""Which pods a system should have, and on which pools."""

@@ -1,0 +1,1 @@
+"""A system's runs: their queue and their attempts."""

@@ -1,0 +1,1 @@
+"""How a system's state is put into phases, conditions and events."""

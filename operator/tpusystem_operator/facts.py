@@ -1,0 +1,104 @@
+"""The little that decisions need to know of nodes, pods and agents."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tpusystem.model import labels
+from tpusystem.model.reports import Report
+from tpusystem.model.wire import POLL_SECONDS
+
+TERMINATION_TAINT = "cloud.google.com/impending-node-termination"
+MAINTENANCE_TIME = "cloud.google.com/scheduled-maintenance-time"
+ACTIVE_MAINTENANCE = "cloud.google.com/active-node-maintenance"
+
+CONTACT_SECONDS = POLL_SECONDS + 10
+RECONNECT_SECONDS = 10
+"""How long agents get to find an operator that has just begun to listen."""
+
+
+@dataclass(frozen=True, slots=True)
+class Taint:
+    key: str
+    value: str
+    effect: str
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    labels: Mapping[str, str]
+    chips: int = 0
+    taints: tuple[Taint, ...] = ()
+    ready: bool = True
+    cordoned: bool = False
+    shutting_down: bool = False
+
+    @property
+    def pool(self) -> str | None:
+        return self.labels.get(labels.NODE_POOL)
+
+    @property
+    def in_maintenance(self) -> bool:
+        return self.labels.get(ACTIVE_MAINTENANCE) == "ONGOING" or any(
+            taint.key == TERMINATION_TAINT for taint in self.taints
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    """Something that Kubernetes has said of a pod."""
+
+    reason: str
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    name: str
+    uid: str
+    slice_id: int
+    worker_id: int
+    node: str | None = None
+    address: str | None = None
+    gated: bool = False
+    """Behind our own scheduling gate."""
+    other_gates: tuple[str, ...] = ()
+    pinned_to: str | None = None
+    keeps_off: frozenset[str] = frozenset()
+    unschedulable: str | None = None
+    trouble: Remark | None = None
+    """Why its containers do not start."""
+    exited: bool = False
+    """The agent's container has run, and is not running now."""
+    last_exit: Remark | None = None
+    disruption: Remark | None = None
+    deletion_deadline: float | None = None
+    finished: bool = False
+    gone: bool = False
+    """Deleted. It is remembered for a while, as evidence and so that its name is not used again."""
+    group: str | None = None
+    has_finalizers: bool = False
+    admitted_with: Mapping[str, Any] = field(default_factory=dict)
+    """In a Kueue group: its nodeSelector and tolerations, to which Kueue adds the flavor's."""
+
+    @property
+    def is_queued(self) -> bool:
+        """The scheduler has yet to look at it."""
+        return not (self.node or self.gated or self.other_gates or self.unschedulable or self.leaving)
+
+    @property
+    def leaving(self) -> bool:
+        return self.gone or self.finished or self.deletion_deadline is not None
+
+
+@dataclass(frozen=True, slots=True)
+class LastReport:
+    report: Report
+    at: float
+    since: float
+    """When the agent's present, unbroken contact began."""
+    hung_up: bool = False
+
+    def in_contact(self, now: float) -> bool:
+        return not self.hung_up and now - self.at < CONTACT_SECONDS

@@ -1,0 +1,1 @@
+"""The API server: reading it into the cache, and writing decisions back."""

@@ -1,0 +1,202 @@
+"""Fills the cache, and audits it against the API server.
+
+kopf does not say when its first listing is over, no listing says what was deleted while a watch was down,
+and a watch can go deaf without an error. One listing of names and versions settles all three.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import kopf
+from kopf._core.engines.peering import Identity
+
+from tpusystem.model import labels
+from tpusystem_operator.kube import client as kube
+from tpusystem_operator.kube.cache import Cache, Ledger
+from tpusystem_operator.kube.client import ApiError, Json, Kube, Resource
+from tpusystem_operator.kube.list_watch import Listing, follow
+
+log = logging.getLogger(__name__)
+
+_AUDIT_SECONDS = 60
+_STALL_SECONDS = 2
+_AUDITS_UNTIL_DEAF = 3
+_THROUGH_KOPF = (kube.SYSTEMS, kube.RUNS)
+_FOLLOWED = (kube.PODS, kube.NODES)
+
+
+class Watches:
+    def __init__(self, api: Kube, cache: Cache, namespaces: Sequence[str]) -> None:
+        self._api = api
+        self._cache = cache
+        self._namespaces = namespaces
+        self._relisted = asyncio.Event()
+        self._listed = {(kind, scope): asyncio.Event() for kind in _FOLLOWED for scope in self._scopes(kind)}
+        self._failed_audits = 0
+        self.caught_up = asyncio.Event()
+
+    @property
+    def is_deaf(self) -> bool:
+        return self._failed_audits >= _AUDITS_UNTIL_DEAF
+
+    async def watch_pods_and_nodes(self) -> None:
+        await asyncio.gather(*itertools.starmap(self._follow, self._listed))
+
+    async def watch_our_resources(self) -> None:
+        await self._await_crds()
+        registry = kopf.OperatorRegistry()
+        for resource in _THROUGH_KOPF:
+            group, _, version = resource.api_version.rpartition("/")
+            kopf.on.event(
+                group, version, resource.plural, id=resource.plural, registry=registry, param=resource
+            )(self._on_event)
+
+        @kopf.on.login(registry=registry)
+        async def login(**_: Any) -> kopf.AiohttpSession:
+            return kopf.AiohttpSession(server=kube.server(), aiohttp_session=kube.new_session())
+
+        await kopf.operator(
+            registry=registry,
+            settings=_settings(),
+            standalone=True,
+            # Its own choice would look the user up, and a container's user often has no name.
+            identity=Identity(kube.FIELD_MANAGER),
+            clusterwide=not self._namespaces,
+            namespaces=self._namespaces,
+        )
+
+    async def audit_for_ever(self) -> None:
+        for listed in self._listed.values():
+            await listed.wait()
+        while True:
+            self._relisted.clear()
+            try:
+                agrees = await self.audit()
+            except ApiError as error:
+                log.warning("Cannot audit the watches: %s", error)
+                await asyncio.sleep(1)
+                continue
+            if agrees:
+                self.caught_up.set()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._relisted.wait(), _AUDIT_SECONDS)
+            elif self.caught_up.is_set():
+                log.warning("The watches are behind the API server.")
+                await asyncio.sleep(_AUDIT_SECONDS / 4)
+
+    async def audit(self) -> bool:
+        """Whether the cache holds all that the API server held a moment ago."""
+        # At the start, pods and nodes have only just been listed.
+        kinds = self._cache.ledgers if self.caught_up.is_set() else _THROUGH_KOPF
+        agrees = all(await asyncio.gather(*map(self._audit, kinds)))
+        self._failed_audits = 0 if agrees else self._failed_audits + self.caught_up.is_set()
+        return agrees
+
+    def _scopes(self, resource: Resource) -> Sequence[str]:
+        return self._namespaces if resource.namespaced and self._namespaces else [""]
+
+    async def _follow(self, resource: Resource, namespace: str) -> None:
+        async def take_listing(items: Listing) -> None:
+            async for raw in items:
+                self._cache.put(resource, raw)
+            if self._listed[resource, namespace].is_set():
+                self._relisted.set()
+            self._listed[resource, namespace].set()
+
+        path, selector = resource.path(namespace), _selector(resource)
+        await follow(self._api, path, take_listing, partial(self._note, resource), labelSelector=selector)
+
+    async def _on_event(self, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
+        raw: Any = event["object"]
+        self._note(param, raw, event["type"] == "DELETED")
+        if event["type"] is None and self.caught_up.is_set():
+            self._relisted.set()
+
+    def _note(self, resource: Resource, raw: Json, deleted: bool) -> None:
+        self._cache.put(resource, raw)
+        if deleted:
+            self._cache.remove(resource, raw["metadata"]["uid"])
+
+    async def _audit(self, resource: Resource) -> bool:
+        ledger = self._cache.ledgers[resource]
+        known, deleted_before = set(ledger.versions), set(ledger.deleted)
+        listed = {}
+        for namespace in self._scopes(resource):
+            async for page in self._api.pages(
+                resource.path(namespace), metadata_only=True, labelSelector=_selector(resource)
+            ):
+                items = (item["metadata"] for item in page["items"] or ())
+                listed.update({item["uid"]: int(item["resourceVersion"]) for item in items})
+        ledger.deleted -= deleted_before
+        for uid in known - listed.keys():
+            self._cache.remove(resource, uid)
+        return await _catches_up(ledger, listed)
+
+    async def _await_crds(self) -> None:
+        """kopf looks for them only once, and Helm may have created them a moment ago."""
+        namespace = next(iter(self._namespaces), None)
+        while True:
+            try:
+                served = await self._api.call("GET", f"/apis/{kube.SYSTEMS.api_version}")
+                if {kube.SYSTEMS.plural, kube.RUNS.plural} <= {
+                    entry["name"] for entry in served["resources"]
+                }:
+                    await self._api.call("GET", kube.SYSTEMS.path(namespace), limit="1")
+                    return
+            except ApiError as error:
+                log.warning("Waiting for the CRDs and the right to read them: %s", error)
+            await asyncio.sleep(1)
+
+
+def _selector(resource: Resource) -> str:
+    return labels.SYSTEM if resource is kube.PODS else ""
+
+
+async def _catches_up(ledger: Ledger, wanted: dict[str, int]) -> bool:
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + _STALL_SECONDS
+    while clock() < deadline:
+        behind = {
+            uid: version
+            for uid, version in wanted.items()
+            if uid not in ledger.deleted and ledger.versions.get(uid, 0) < version
+        }
+        if not behind:
+            return True
+        if len(behind) < len(wanted):
+            deadline = clock() + _STALL_SECONDS
+        wanted = behind
+        await asyncio.sleep(0.05)
+    return False
+
+
+class _NoDiffs(kopf.DiffBaseStorage):
+    """kopf would copy every object twice, to compare versions for handlers that we do not have."""
+
+    def build(self, **_: Any) -> Any:
+        return None
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
+def _settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.scanning.disabled = True
+    settings.persistence.diffbase_storage = _NoDiffs()
+    settings.posting.enabled = False
+    settings.watching.chunk_size = 250
+    settings.watching.server_timeout = 300
+    settings.watching.client_timeout = 330
+    settings.watching.connect_timeout = 10
+    settings.queueing.idle_timeout = 0.5
+    settings.networking.error_backoffs = itertools.repeat(1)
+    return settings
