@@ -705,6 +705,55 @@ spec:
                 - uid
                 - attempt
                 description: The run that holds the system.
+              unwrittenResults:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    uid:
+                      type: string
+                      description: The TPURun's UID.
+                    attempt:
+                      type: integer
+                      description: The attempt that ended.
+                    phase:
+                      enum:
+                      - Queued
+                      - Running
+                      - Succeeded
+                      - Failed
+                      - Cancelled
+                      type: string
+                      description: The phase that the run is to have.
+                    reason:
+                      type: string
+                      description: Why, in one word.
+                    message:
+                      type: string
+                      description: The same for people.
+                    restarts:
+                      type: integer
+                      description: How much of `maxRestarts` is spent.
+                    interruptions:
+                      type: integer
+                      description: How much of `maxInterruptions` is spent.
+                    exitCode:
+                      type: integer
+                      description: The attempt's exit code.
+                    time:
+                      type: string
+                      format: date-time
+                      description: When it ended.
+                  required:
+                  - uid
+                  - attempt
+                  - phase
+                  - reason
+                  - message
+                  - restarts
+                  - interruptions
+                  - time
+                description: The results of runs whose own status the API server refuses, until it takes them.
               idleSince:
                 type: string
                 format: date-time
@@ -785,6 +834,12 @@ spec:
                     type: string
                     format: date-time
                     description: Since when pods have been waiting for nodes in a pool that the system holds.
+                  refused:
+                    type: boolean
+                    description: True while the API server refuses some of them. Until all exist, they take no node.
+                  used:
+                    type: boolean
+                    description: True once a run has started on them, and so may have changed their packages.
                 required:
                 - image
                 - agent
@@ -890,6 +945,23 @@ spec:
                   coordinatorMoves:
                     type: integer
                     description: How often the coordinator's port has moved, to shut out processes on lost nodes.
+                  nodeFailures:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        node:
+                          type: string
+                          description: The node that was at fault.
+                        time:
+                          type: string
+                          format: date-time
+                          description: When.
+                      required:
+                      - node
+                      - time
+                    description: The latest failures that were a node's own. A node with three in a day is left
+                      for another.
                 description: The state of recovery.
             description: What the operator has observed.
             default: {}

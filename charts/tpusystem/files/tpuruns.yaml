@@ -66,6 +66,10 @@ spec:
                 minItems: 1
                 maxItems: 1024
                 description: The program and its arguments. No shell reads them.
+                x-kubernetes-validations:
+                - rule: self.map(x, size(x)).sum() <= 524288
+                  message: The run's command, variables and files are over 512 KiB together. Send large code with
+                    `kubectl tpu run`, or put it in the image.
               env:
                 type: array
                 items:
@@ -85,12 +89,20 @@ spec:
                   - name
                 maxItems: 256
                 description: Plain values. Secrets come through the system's template.
+                x-kubernetes-validations:
+                - rule: self.map(x, size(x.value)).sum() <= 524288
+                  message: The run's command, variables and files are over 512 KiB together. Send large code with
+                    `kubectl tpu run`, or put it in the image.
               files:
                 type: object
                 additionalProperties:
                   type: string
                 maxProperties: 1024
                 description: Text files by relative path. They win over the archive's.
+                x-kubernetes-validations:
+                - rule: self.map(x, size(x) + size(self[x])).sum() <= 524288
+                  message: The run's command, variables and files are over 512 KiB together. Send large code with
+                    `kubectl tpu run`, or put it in the image.
               archive:
                 type: string
                 maxLength: 64

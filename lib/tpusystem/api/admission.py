@@ -19,6 +19,22 @@ SET_BY_THE_AGENT = (
     "A run cannot set TPUSYSTEM_* variables or those that give a worker its place in the slice. Remove them."
 )
 
+MAX_INLINE_BYTES = 512 * 1024
+TOO_MUCH_INLINE = (
+    f"The run's command, variables and files are over {MAX_INLINE_BYTES >> 10} KiB together. "
+    "Send large code with `kubectl tpu run`, or put it in the image."
+)
+
+
+def _inline_limit(sizes: str) -> dict[str, Any]:
+    """On each field and not on their sum, so that a larger run that is stored already can be cancelled."""
+    return rules({"rule": f"self.map(x, {sizes}).sum() <= {MAX_INLINE_BYTES}", "message": TOO_MUCH_INLINE})
+
+
+COMMAND = _inline_limit("size(x)")
+ENV = _inline_limit("size(x.value)")
+FILES = _inline_limit("size(x) + size(self[x])")
+
 
 def _spelling(pattern: str, subject: str, problem: str) -> dict[str, Any]:
     return rules(

@@ -57,6 +57,12 @@ def keyed_by(key: str) -> dict[str, Any]:
     return {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
 
 
+class OwnerReference(Model):
+    kind: str
+    name: str
+    uid: str
+
+
 class Metadata(Model):
     name: str
     namespace: str = "default"
@@ -67,6 +73,7 @@ class Metadata(Model):
     deletion_timestamp: Timestamp | None = None
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] | None = None
 
 
 class Condition(Model):

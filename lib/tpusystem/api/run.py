@@ -1,5 +1,6 @@
 """The TPURun resource."""
 
+import math
 from enum import Enum
 from typing import Annotated, Any
 
@@ -44,11 +45,13 @@ class RunSpec(Model):
 
     system: str = Field(min_length=1, max_length=253)
     """The TPUSystem to run on, in the same namespace."""
-    command: tuple[Annotated[str, Field(max_length=100_000)], ...] = Field(min_length=1, max_length=1024)
+    command: tuple[Annotated[str, Field(max_length=100_000)], ...] = Field(
+        min_length=1, max_length=1024, json_schema_extra=admission.COMMAND
+    )
     """The program and its arguments. No shell reads them."""
-    env: tuple[Variable, ...] | None = Field(default=None, max_length=256)
+    env: tuple[Variable, ...] | None = Field(default=None, max_length=256, json_schema_extra=admission.ENV)
     """Plain values. Secrets come through the system's template."""
-    files: dict[str, str] | None = Field(default=None, max_length=1024)
+    files: dict[str, str] | None = Field(default=None, max_length=1024, json_schema_extra=admission.FILES)
     """Text files by relative path. They win over the archive's."""
     archive: str | None = Field(default=None, max_length=64, pattern=DIGEST_PATTERN)
     """Names a tree of files that the CLI uploaded."""
@@ -145,3 +148,10 @@ class TPURun(Model):
     metadata: Metadata
     spec: RunSpec
     status: RunStatus = RunStatus()
+
+    @property
+    def queue_order(self) -> tuple[float, float, int, str]:
+        """Sorts runs oldest first. Creation times are in whole seconds, so ties need more."""
+        # Until its status is first written, a run still has the version that it was created with.
+        version = self.metadata.resource_version
+        return self.metadata.creation_timestamp, self.status.queued_time or math.inf, len(version), version

@@ -1,7 +1,7 @@
 """What a user asks of a TPUSystem."""
 
 from enum import Enum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, WithJsonSchema
 
@@ -9,6 +9,8 @@ from tpusystem.api import admission
 from tpusystem.api.common import Count, Model, Positive
 from tpusystem.api.template import TEMPLATE_SCHEMA
 from tpusystem.model.catalog import MAX_HOSTS
+from tpusystem.model.inputs import InputMode
+from tpusystem.model.replication import AXES, CoresPerReplica
 
 
 class Platform(str, Enum):
@@ -44,13 +46,15 @@ class Recovery(Model):
 
 
 class ReplicationSpec(Model):
-    cores_per_replica: Literal[1, 2, 4, 8, 16] | None = None
+    model_config = ConfigDict(use_enum_values=True)
+
+    cores_per_replica: CoresPerReplica | None = None
     """How many JAX devices form one replica."""
-    computation_shape: tuple[Positive, ...] | None = Field(default=None, min_length=4, max_length=4)
+    computation_shape: tuple[Positive, ...] | None = Field(default=None, min_length=AXES, max_length=AXES)
     """A replica's block as `[x, y, z, core]`, instead of `coresPerReplica`."""
     replicas: Positive | None = None
     """The number of replicas that you expect. 1 with no block means that a single core is used."""
-    input_mode: Literal["PerCore", "PerHost", "PerHostIterator", "Broadcast"] = "PerHost"
+    input_mode: InputMode = Field(default=InputMode.PER_HOST, validate_default=True)
     """Who calls the input function, and how often."""
     train_batch_size: Positive | None = None
     """The global batch for training."""

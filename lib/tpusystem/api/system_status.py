@@ -4,13 +4,17 @@ This is also all that the operator remembers: after a restart it carries on from
 """
 
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 from pydantic import Field
 
 from tpusystem.api.common import Conditioned, Culprit, Model, StackGroup, Timestamp
+from tpusystem.api.run import RunPhase
 from tpusystem.api.system_spec import Platform
+from tpusystem.model.shape import Shape, resolve_shape
 
+_resolve_shape = lru_cache(maxsize=256)(resolve_shape)
 _ATOMIC_MAP: dict[str, Any] = {"x-kubernetes-map-type": "atomic"}
 
 
@@ -34,6 +38,10 @@ class ShapeStatus(Model):
     """Chips on each host."""
     slices: int
     """The number of slices."""
+
+    def resolve(self) -> Shape:
+        """One slice's shape."""
+        return _resolve_shape(self.accelerator, self.topology, self.chips_per_host)
 
 
 class TopologyStatus(Model):
@@ -150,6 +158,27 @@ class ActiveRun(Model):
     """The run's own setting, kept for when the run has been deleted."""
 
 
+class UnwrittenResult(Model):
+    uid: str
+    """The TPURun's UID."""
+    attempt: int
+    """The attempt that ended."""
+    phase: RunPhase
+    """The phase that the run is to have."""
+    reason: str
+    """Why, in one word."""
+    message: str
+    """The same for people."""
+    restarts: int
+    """How much of `maxRestarts` is spent."""
+    interruptions: int
+    """How much of `maxInterruptions` is spent."""
+    exit_code: int | None = None
+    """The attempt's exit code."""
+    time: Timestamp
+    """When it ended."""
+
+
 class StopCause(str, Enum):
     FAULT = "Fault"
     TIMEOUT = "Timeout"
@@ -202,6 +231,10 @@ class PodSet(Model):
     """Since when all pods have been placed while agents are missing."""
     unfilled_since: Timestamp | None = None
     """Since when pods have been waiting for nodes in a pool that the system holds."""
+    refused: bool | None = None
+    """True while the API server refuses some of them. Until all exist, they take no node."""
+    used: bool | None = None
+    """True once a run has started on them, and so may have changed their packages."""
 
 
 class StandDownCause(str, Enum):
@@ -227,6 +260,13 @@ class Avoided(Model):
     """When it may be used again."""
 
 
+class NodeFailure(Model):
+    node: str
+    """The node that was at fault."""
+    time: Timestamp
+    """When."""
+
+
 class RecoveryStatus(Model):
     attempts: int = 0
     """Failures in a row."""
@@ -238,6 +278,8 @@ class RecoveryStatus(Model):
     """Where the system will not be placed for now."""
     coordinator_moves: int = 0
     """How often the coordinator's port has moved, to shut out processes on lost nodes."""
+    node_failures: tuple[NodeFailure, ...] | None = None
+    """The latest failures that were a node's own. A node with three in a day is left for another."""
 
 
 class Stacks(Model):
@@ -276,6 +318,8 @@ class SystemStatus(Conditioned):
     """The latest failure. It stays after the system has recovered."""
     active_run: ActiveRun | None = None
     """The run that holds the system."""
+    unwritten_results: tuple[UnwrittenResult, ...] | None = None
+    """The results of runs whose own status the API server refuses, until it takes them."""
     idle_since: Timestamp | None = None
     """Since when the system has been ready with no run."""
     initialize_token: str = ""
@@ -294,3 +338,19 @@ class SystemStatus(Conditioned):
     """Present when the system is, or is going, without pods."""
     recovery: RecoveryStatus = RecoveryStatus()
     """The state of recovery."""
+
+    @property
+    def takes_whole_pools(self) -> bool:
+        """Whether each slice needs a node pool to itself. Single hosts share theirs."""
+        on_tpu = self.pods is not None and self.pods.platform is Platform.TPU
+        return on_tpu and self.shape is not None and self.shape.resolve().hosts > 1
+
+    @property
+    def slice_pools(self) -> tuple[str | None, ...]:
+        """The pool that each slice holds against other systems, if it holds one."""
+        holds = self.takes_whole_pools
+        return tuple(one.node_pools[0] if holds and one.node_pools else None for one in self.slices or ())
+
+    @property
+    def held_pools(self) -> tuple[str, ...]:
+        return tuple(filter(None, self.slice_pools))

@@ -11,11 +11,13 @@ from tpusystem.api.common import Model, rules
 from tpusystem.api.problems import describe
 from tpusystem.model import labels
 from tpusystem.model.commands import AGENT_VARIABLE_PATTERN
-from tpusystem.model.errors import InvalidSpec
+from tpusystem.model.errors import InvalidSpec, quoted
 from tpusystem.model.wire import HOME
 
 RESERVED_VOLUME_PREFIX = "tpusystem-"
 MAX_BYTES = 256 * 1024
+MAX_DEPTH = 32
+MAX_NODE_RULES = 256
 
 _POD_FIELDS = {
     "nodeName": "Choose nodes with spec.nodePools or a nodeSelector.",
@@ -106,6 +108,7 @@ class _Resources(Model):
 
 
 class _Container(_Named):
+    image: str | None = None
     env: list[_Named] = []
     volume_mounts: list[_Mount] = []
     resources: _Resources = _Resources()
@@ -135,13 +138,20 @@ class _Affinity(Model):
     node_affinity: _NodeAffinity = _NodeAffinity()
 
 
+class _Toleration(Model):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
 class _PodSpec(Model):
     containers: list[_Container] = []
     init_containers: list[_Container] = []
     volumes: list[_Named] = []
     scheduling_gates: list[_Named] = []
     node_selector: dict[str, str] = {}
-    tolerations: list[dict[str, Any]] = []
+    tolerations: list[_Toleration] = []
     affinity: _Affinity = _Affinity()
     security_context: dict[str, Any] = {}
 
@@ -163,7 +173,19 @@ def without_nulls(value: Any) -> Any:
     return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
+def is_too_deep(template: dict[str, Any]) -> bool:
+    """It does not recurse, so it is safe to ask of anything."""
+    level: list[Any] = [template]
+    for _ in range(MAX_DEPTH):
+        inner = (item for value in level for item in (value.values() if isinstance(value, dict) else value))
+        # YAML's anchors let a short file name one object many times over.
+        level = list({id(item): item for item in inner if isinstance(item, dict | list)}.values())
+    return bool(level)
+
+
 def check_template(template: dict[str, Any]) -> None:
+    if is_too_deep(template):
+        raise InvalidSpec(f"spec.template is nested over {MAX_DEPTH} levels deep, which no pod is.")
     if len(json.dumps(template, default=str)) > MAX_BYTES:
         raise InvalidSpec(f"spec.template is over {MAX_BYTES >> 10} KiB. Move its data into a ConfigMap.")
     template = without_nulls(template)
@@ -171,8 +193,28 @@ def check_template(template: dict[str, Any]) -> None:
         parsed = _Template.model_validate(template, by_name=False)
     except ValidationError as error:
         raise InvalidSpec(describe(error, under="spec.template")) from None
-    if problems := [*_misplaced(template), *_owned(template.get("spec", {}), parsed)]:
+    problems = [*_misplaced(template), *_owned(template.get("spec", {}), parsed), *_unworkable(parsed.spec)]
+    if problems:
         raise InvalidSpec(" ".join(problems[:10]))
+
+
+def _unworkable(pod: _PodSpec) -> Iterator[str]:
+    sidecars = [container for container in pod.containers if container.name != labels.WORKER_CONTAINER]
+    for container in [*sidecars, *pod.init_containers]:
+        if not container.image:
+            yield (
+                f"The container {quoted(container.name)} in spec.template has no image. Give it one or, to "
+                f"add to the container that runs JAX, name it {labels.WORKER_CONTAINER} under containers."
+            )
+    required = pod.affinity.node_affinity.required_during_scheduling_ignored_during_execution
+    terms = required.node_selector_terms if required else []
+    count = len(pod.node_selector) + len(pod.tolerations)
+    count += sum(max(len(term.match_expressions) + len(term.match_fields), 1) for term in terms)
+    if count > MAX_NODE_RULES:
+        yield (
+            f"spec.template has {count} selectors, tolerations and rules of node affinity, and may have "
+            f"{MAX_NODE_RULES}. One rule can list many values."
+        )
 
 
 def _misplaced(template: dict[str, Any]) -> Iterator[str]:

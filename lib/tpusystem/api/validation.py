@@ -1,6 +1,8 @@
 """All that can be said of a spec without a cluster. The operator and `tpusystem plan` both ask here."""
 
 import re
+from collections.abc import Iterable
+from itertools import pairwise
 
 from tpusystem.api import admission
 from tpusystem.api.run import RunSpec, Start
@@ -8,12 +10,12 @@ from tpusystem.api.system_spec import ReplicationSpec, SystemSpec
 from tpusystem.api.template import check_template
 from tpusystem.model import commands
 from tpusystem.model.catalog import MAX_HOSTS
-from tpusystem.model.errors import InvalidSpec
+from tpusystem.model.errors import InvalidSpec, quoted
 from tpusystem.model.replication import Replication, ReplicationPlan, plan_replication
 from tpusystem.model.shape import Shape, resolve_shape
 from tpusystem.model.topology import Topology
 
-MAX_INLINE_BYTES = 512 * 1024
+MAX_INLINE_BYTES = admission.MAX_INLINE_BYTES
 
 
 def check_system(spec: SystemSpec) -> Shape:
@@ -51,10 +53,15 @@ def check_run(spec: RunSpec) -> None:
     if any("\0" in word for word in words):
         raise InvalidSpec("A run's command, variables and workingDir cannot hold a NUL character.")
     files = spec.files or {}
-    for path in files:
-        commands.relative_path(path)
+    _check_paths(files)
     if sum(len(text.encode()) for text in [*words, *files, *files.values()]) > MAX_INLINE_BYTES:
-        raise InvalidSpec(
-            f"The run's command, variables and files are over {MAX_INLINE_BYTES >> 10} KiB together. "
-            "Send large code with `kubectl tpu run`, or put it in the image."
-        )
+        raise InvalidSpec(admission.TOO_MUCH_INLINE)
+
+
+def _check_paths(files: Iterable[str]) -> None:
+    # Sorted by their parts, whatever lies under a path comes right after it.
+    paths = sorted((commands.relative_path(name).parts, name) for name in files)
+    for (parts, name), (later_parts, later) in pairwise(paths):
+        if later_parts[: len(parts)] == parts:
+            clash = "are the same file" if later_parts == parts else "make one path both a file and a folder"
+            raise InvalidSpec(f"The run's files {quoted(name)} and {quoted(later)} {clash}. Rename one.")

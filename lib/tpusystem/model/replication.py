@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 from tpusystem.model.assignment import DeviceAssignment, block_for
 from tpusystem.model.errors import InvalidSpec, listed, quoted
@@ -13,7 +13,10 @@ from tpusystem.model.inputs import InputMode, InputPlan, Mode, plan_cpu_inputs, 
 from tpusystem.model.shape import Extent
 from tpusystem.model.topology import Topology
 
-CORES_PER_REPLICA = (1, 2, 4, 8, 16)
+CoresPerReplica = Literal[1, 2, 4, 8, 16]
+CORES_PER_REPLICA: tuple[int, ...] = get_args(CoresPerReplica)
+AXES = 4
+"""x, y, z and core."""
 
 _ATTRIBUTES = {
     "coresPerReplica": "cores_per_replica",
@@ -194,7 +197,7 @@ def _checked(key: str, value: Any) -> Any:
         return None
     elif key in ("computationShape", "inputPartitionDims"):
         counts = isinstance(value, list | tuple) and len(value) > 0 and all(map(_is_count, value))
-        if counts and (key == "inputPartitionDims" or len(value) == 4):
+        if counts and (key == "inputPartitionDims" or len(value) == AXES):
             return tuple(value)
         expected = "four positive numbers: x, y, z, core" if key == "computationShape" else "positive numbers"
     elif key == "coresPerReplica":
