@@ -2,19 +2,42 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from tpusystem.api.system import TPUSystem
 from tpusystem.model import labels
 from tpusystem.model.reports import Report
 from tpusystem.model.wire import POLL_SECONDS
+from tpusystem_operator.reasons import Remark
 
 TERMINATION_TAINT = "cloud.google.com/impending-node-termination"
 MAINTENANCE_TIME = "cloud.google.com/scheduled-maintenance-time"
 ACTIVE_MAINTENANCE = "cloud.google.com/active-node-maintenance"
+NODE_SHUTDOWN = "NodeShutdown"
 
 CONTACT_SECONDS = POLL_SECONDS + 10
-RECONNECT_SECONDS = 10
-"""How long agents get to find an operator that has just begun to listen."""
+
+
+class Key(NamedTuple):
+    """A system's name. Runs may use it while no such system exists."""
+
+    namespace: str
+    name: str
+
+
+class Owner(NamedTuple):
+    """The system that a pod says it belongs to. An owner is always in the pod's own namespace."""
+
+    namespace: str
+    uid: str
+
+
+def key_of(system: TPUSystem) -> Key:
+    return Key(system.metadata.namespace, system.metadata.name)
+
+
+def owner_of(system: TPUSystem) -> Owner:
+    return Owner(system.metadata.namespace, system.metadata.uid)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +69,8 @@ class Node:
 
 
 @dataclass(frozen=True, slots=True)
-class Remark:
-    """Something that Kubernetes has said of a pod."""
+class Disruption:
+    """Why Kubernetes, or Kueue, says that a pod must go."""
 
     reason: str
     message: str = ""
@@ -69,14 +92,25 @@ class Pod:
     unschedulable: str | None = None
     trouble: Remark | None = None
     """Why its containers do not start."""
+    running: bool = False
+    """The agent's container is."""
     exited: bool = False
     """The agent's container has run, and is not running now."""
-    last_exit: Remark | None = None
-    disruption: Remark | None = None
+    out_of_memory: bool = False
+    """That is what last ended the agent's container."""
+    disruption: Disruption | None = None
     deletion_deadline: float | None = None
+    grace_seconds: int = 0
+    """Of its deletion."""
     finished: bool = False
     gone: bool = False
     """Deleted. It is remembered for a while, as evidence and so that its name is not used again."""
+    marked_as: str | None = None
+    """Its system's label, unless any of our labels or its owner reference has been changed."""
+    image: str = ""
+    agent: str = ""
+    spec_hash: str | None = None
+    """The first release's pods do not say."""
     group: str | None = None
     has_finalizers: bool = False
     admitted_with: Mapping[str, Any] = field(default_factory=dict)

@@ -7,11 +7,14 @@ import logging
 import os
 import signal
 import ssl
+import sys
+import time
 from collections.abc import Coroutine
 from datetime import timedelta
 from typing import Any
 
 import uvloop
+from kubernetes.aio.config import ConfigException
 from yarl import URL
 
 from tpusystem.model.wire import TLS_CURVE
@@ -22,31 +25,35 @@ from tpusystem_operator.agents.endpoint import Endpoint
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.controller import Controller
 from tpusystem_operator.decisions.snapshot import Defaults
-from tpusystem_operator.kube import client as kube
+from tpusystem_operator.kube import parse
 from tpusystem_operator.kube.cache import Cache
+from tpusystem_operator.kube.client import ApiError, Kube
+from tpusystem_operator.kube.connection import Connection
 from tpusystem_operator.kube.events import Events
 from tpusystem_operator.kube.lease import Deposed, Lease
-from tpusystem_operator.kube.occupancy import Occupancy
-from tpusystem_operator.kube.watches import Watches
+from tpusystem_operator.kube.watches import HistoryRewound, Watches
 from tpusystem_operator.kube.writer import Writer
 from tpusystem_operator.manifests import bundle
 from tpusystem_operator.metrics import Metrics
 from tpusystem_operator.placer import Placer
+from tpusystem_operator.reconciler import Reconciler
 from tpusystem_operator.workqueue import WorkQueue
 
 log = logging.getLogger(__name__)
 
 
 async def _operate(flags: argparse.Namespace) -> None:
-    api = kube.Kube(kube.new_session())
-    own_endpoint = str(URL.build(scheme="https", host=flags.pod_ip, port=flags.port))
-    lease = Lease(api, flags.pod_namespace, flags.name, flags.pod_name, own_endpoint)
-    alarms = WorkQueue()
-    cache = Cache(alarms.wake, alarms.pools_changed.set)
-    sessions = Sessions(alarms.wake)
+    api = Kube(await _connect(flags))
+    own_endpoint = str(URL.build(scheme="https", host=flags.address, port=flags.port))
+    service = f"https://{flags.name}.{flags.namespace}.svc:{flags.port}"
+    if not flags.in_pod:
+        own_endpoint = service = flags.endpoint or own_endpoint
+    lease = Lease(api, flags.namespace, flags.name, flags.identity, own_endpoint)
+    queue = WorkQueue()
+    cache = Cache(queue.wake, queue.placement_changed.set)
+    sessions = Sessions(cache.wake_owner)
     watches = Watches(api, cache, flags.watch_namespace)
-    occupancy = Occupancy(api, flags.watch_namespace, alarms.pools_changed.set)
-    events, metrics = Events(api), Metrics(cache, sessions, lease)
+    metrics = Metrics(cache, sessions, lease)
 
     authority = await _authority(api, flags)
     tls, life = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), timedelta(seconds=flags.certificate_seconds)
@@ -55,18 +62,16 @@ async def _operate(flags: argparse.Namespace) -> None:
     tls.set_ecdh_curve(TLS_CURVE)
     tls.sslobject_class = heap.TrimsWhenFreed
     authority.issue_into(tls, life)
-    service = f"https://{flags.name}.{flags.pod_namespace}.svc:{flags.port}"
     writer = Writer(api, cache, lease, service, authority.pem)
     defaults = Defaults(flags.worker_image, bundle.agent().sha256, flags.idle_shutdown_seconds)
-    controller = Controller(
-        alarms, cache, sessions, Placer(cache, occupancy), writer, events, metrics, lease, defaults
+    reconciler = Reconciler(
+        cache, sessions, Placer(cache), writer, Events(api), metrics, lease, defaults, time.time
     )
 
     async def control() -> None:
         await watches.caught_up.wait()
-        await occupancy.caught_up.wait()
         log.info("Caught up with %d systems.", len(cache.systems))
-        await controller.run()
+        await Controller(queue, reconciler).run()
 
     async def lead() -> None:
         await lease.acquire()
@@ -75,23 +80,23 @@ async def _operate(flags: argparse.Namespace) -> None:
             watches.watch_our_resources(),
             watches.watch_pods_and_nodes(),
             watches.audit_for_ever(),
-            occupancy.watch(),
-            events.post_for_ever(),
             control(),
         )
 
     # kopf takes SIGTERM over once it runs, and then its watch returns.
     terminated = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
-    await probes.serve(flags.pod_ip, flags.metrics_port, metrics.registry, lambda: watches.is_deaf)
+    await probes.serve(flags.address, flags.metrics_port, metrics.registry, lambda: watches.is_deaf)
     endpoint = Endpoint(api, cache, sessions, lease, watches.caught_up)
     exit_code = 1
     try:
-        serving = endpoint.serve(flags.pod_ip, flags.port, tls)
+        serving = endpoint.serve(flags.address, flags.port, tls)
         await _first_to_end(serving, authority.keep_renewing(tls, life), lead(), terminated.wait())
         exit_code = 0
     except Deposed:
         log.warning("Another replica leads now. Restarting as the standby.")
+    except HistoryRewound:
+        log.warning("The API server's objects have gone back in time. Restarting, to read them anew.")
     except Exception:
         log.exception("Stopping.")
     finally:
@@ -100,11 +105,22 @@ async def _operate(flags: argparse.Namespace) -> None:
         os._exit(exit_code)
 
 
-async def _authority(api: kube.Kube, flags: argparse.Namespace) -> Authority:
+async def _connect(flags: argparse.Namespace) -> Connection:
+    try:
+        if flags.in_pod:
+            return await Connection.in_pod()
+        return await Connection.from_kubeconfig(flags.kubeconfig, flags.context)
+    except ConfigException as error:
+        sys.exit(
+            f"Cannot find the cluster: {error} Give --kubeconfig, or install the operator with its chart."
+        )
+
+
+async def _authority(api: Kube, flags: argparse.Namespace) -> Authority:
     while True:
         try:
-            return await Authority.obtain(api, flags.pod_namespace, f"{flags.name}-ca")
-        except kube.ApiError as error:
+            return await Authority.obtain(api, flags.namespace, f"{flags.name}-ca")
+        except ApiError as error:
             log.warning("Cannot read the certificate authority yet: %s", error)
             await asyncio.sleep(0.5)
 
@@ -120,6 +136,7 @@ async def _first_to_end(*work: Coroutine[Any, Any, Any]) -> None:
 def main() -> None:
     flags = options.parse()
     options.set_up_logging(flags.log_level, flags.log_format)
+    parse.allow_deep_json()
     # Thousands of open requests are many objects, and by default they would all be traced every few seconds.
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)

@@ -15,12 +15,13 @@ from tpusystem.api.system_status import Phase
 from tpusystem.model.reports import Reason
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.decisions.snapshot import Decision
-from tpusystem_operator.kube.cache import Cache, key_of
+from tpusystem_operator.facts import owner_of
+from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.lease import Lease
 
 _SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600)
 _SYSTEM = ["namespace", "system"]
-_REASONS = {reason.value for reason in Reason} - {Reason.PROGRAM_FAILED.value, Reason.START_FAILED.value}
+_REASONS = set(Reason) - {Reason.PROGRAM_FAILED, Reason.START_FAILED}
 
 
 class Metrics(Collector):
@@ -44,7 +45,7 @@ class Metrics(Collector):
         self._runs = Counter("tpusystem_runs_finished", "Runs that have ended.", ["phase"], registry=registry)
         # A series that begins at 1 shows no increase.
         for reason in sorted(_REASONS):
-            self._failures.labels(reason)
+            self._failures.labels(reason.value)
         for phase in (RunPhase.SUCCEEDED, RunPhase.FAILED, RunPhase.CANCELLED):
             self._runs.labels(phase.value)
 
@@ -56,7 +57,7 @@ class Metrics(Collector):
                 and event.reason in _REASONS
                 and decision.status.phase is not Phase.READY
             ):
-                self._failures.labels(event.reason).inc()
+                self._failures.labels(event.reason.value).inc()
         for write in decision.run_writes:
             if write.status.phase and write.status.finished and not write.run.status.finished:
                 self._runs.labels(write.status.phase.value).inc()
@@ -84,7 +85,7 @@ class Metrics(Collector):
         yield _gauge("chips_held", "Chips under a system's pods.", _SYSTEM, ((_name(s), n) for s, n in held))
         idle = ((_name(system), 0 if system.status.active_run else chips) for system, chips in held)
         yield _gauge("chips_idle", "Chips that are held with no run on them.", _SYSTEM, idle)
-        agents = ((_name(system), self._sessions.in_contact(key_of(system))) for system in systems)
+        agents = ((_name(system), self._sessions.in_contact(owner_of(system))) for system in systems)
         yield _gauge("agents_connected", "Agents that are in touch with the operator.", _SYSTEM, agents)
         yield from _checks(systems)
 

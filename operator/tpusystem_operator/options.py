@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import socket
 import sys
 
 from pythonjsonlogger.json import JsonFormatter
@@ -11,7 +12,7 @@ from pythonjsonlogger.json import JsonFormatter
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="tpusystem-operator",
-        description="Runs in a pod, and reads POD_NAME, POD_NAMESPACE and POD_IP from its environment.",
+        description="In a pod, it reads POD_NAME, POD_NAMESPACE and POD_IP. Elsewhere, it uses a kubeconfig.",
     )
     add = parser.add_argument
     add("--name", default="tpusystem", help="names its Service and its Lease; its Secret is NAME-ca")
@@ -23,11 +24,24 @@ def parse() -> argparse.Namespace:
     add("--certificate-seconds", type=int, default=86400, help="the life of the endpoint's certificate")
     add("--log-level", default="info", choices=["debug", "info", "warning", "error"])
     add("--log-format", default="json", choices=["json", "text"])
+    add = parser.add_argument_group("outside a pod").add_argument
+    add("--kubeconfig", help="by default, the one that kubectl uses")
+    add("--context", help="by default, the current one")
+    add(
+        "--namespace",
+        default=os.environ.get("POD_NAMESPACE", "tpusystem"),
+        help="of its Lease and its Secret",
+    )
+    add("--address", default=os.environ.get("POD_IP", "127.0.0.1"), help="to listen on")
+    add("--endpoint", help="the https:// URL at which pods reach it; by default, its address and port")
     options = parser.parse_args()
-    for variable in ("POD_NAME", "POD_NAMESPACE", "POD_IP"):
+    options.in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and not (options.kubeconfig or options.context)
+    for variable in ("POD_NAME", "POD_NAMESPACE", "POD_IP") if options.in_pod else ():
         if variable not in os.environ:
-            parser.error(f"{variable} is not set. Install the operator with its chart, which sets it.")
-        setattr(options, variable.lower(), os.environ[variable])
+            parser.error(f"{variable} is not set. Install the operator with its chart, or give --kubeconfig.")
+    if options.endpoint and not options.endpoint.startswith("https://"):
+        parser.error("--endpoint must begin with https://.")
+    options.identity = os.environ["POD_NAME"] if options.in_pod else f"{socket.gethostname()}-{os.getpid()}"
     return options
 
 

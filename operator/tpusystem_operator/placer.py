@@ -1,57 +1,76 @@
-"""Shows `placement` the whole cluster, including the claims whose writes are still on their way."""
+"""Keeps every system's offer, and works all of them out anew when the cluster has changed.
+
+No pool is in two offers of one round, so systems act on theirs at the same time and need no lock.
+"""
 
 import contextlib
+import logging
 from collections.abc import Iterator
 
 from tpusystem.api.system import TPUSystem
-from tpusystem_operator.decisions.snapshot import Offer
-from tpusystem_operator.kube.cache import Cache, Key, key_of
-from tpusystem_operator.kube.occupancy import Occupancy
-from tpusystem_operator.placement.demand import claims_of, demand_of, is_in_line, takes_whole_pools
-from tpusystem_operator.placement.offers import Cluster, offer_for
+from tpusystem_operator.facts import Key, key_of
+from tpusystem_operator.kube.cache import Cache
+from tpusystem_operator.kube.client import ApiError
+from tpusystem_operator.placement.allocate import allocate
+from tpusystem_operator.placement.demand import Demand, demand_of
+from tpusystem_operator.placement.offer import Offer
+
+log = logging.getLogger(__name__)
 
 
 class Placer:
-    def __init__(self, cache: Cache, occupancy: Occupancy) -> None:
+    def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._occupancy = occupancy
+        self._offers: dict[str, Offer] = {}
         self._unconfirmed: dict[Key, TPUSystem] = {}
+        self._stuck: set[Key] = set()
 
-    def interested(self) -> list[Key]:
-        """The systems that a change in the pools may concern: those that hold or want one, between epochs."""
-        return [
-            key
-            for key, system in self._cache.systems.items()
-            if takes_whole_pools(system.status) and not system.status.launch
-        ]
+    def offer_for(self, system: TPUSystem) -> Offer | None:
+        return self._offers.get(system.metadata.uid)
 
-    def offer_for(self, system: TPUSystem, now: float) -> Offer:
+    def refresh(self, now: float) -> list[Key]:
+        """Returns the systems whose offer has changed."""
         cache = self._cache
-        mine = demand_of(system, cache.pods_of(system), cache.nodes, now)
-        if mine is None:
-            return Offer()
-        claims = {pool: holder.metadata.uid for holder in self._holders() for pool in claims_of(holder)}
-        others = (other for other in cache.systems.values() if other is not system and is_in_line(other))
-        rivals = (demand_of(other, cache.pods_of(other), cache.nodes, now) for other in others)
-        occupied = self._occupancy.nodes()
-        if mine.shape.hosts == 1:
-            occupied |= cache.tenants.keys()
-        return offer_for(mine, filter(None, rivals), Cluster(cache.nodes.values(), claims, occupied))
+        self._unconfirmed = {key: one for key, one in self._unconfirmed.items() if self._may_yet_land(one)}
+        reserved = {p: one.metadata.uid for one in self._unconfirmed.values() for p in one.status.held_pools}
+        demands = list(self._demands(now))
+        old, self._offers = self._offers, allocate(demands, cache.nodes.values(), cache.occupied(), reserved)
+        return [demand.key for demand in demands if self._offers[demand.uid] != old.get(demand.uid)]
+
+    def set_stuck(self, key: Key, stuck: bool) -> None:
+        """A system that cannot record a claim must not be promised a pool, which would then stand empty."""
+        if stuck != (key in self._stuck):
+            self._stuck ^= {key}
+            self._cache.placement_changed()
 
     @contextlib.contextmanager
-    def reserving(self, decided: TPUSystem) -> Iterator[None]:
-        """A write that fails may still have happened, so its claims stand until the resource has moved on."""
+    def reserving(self, before: TPUSystem, decided: TPUSystem) -> Iterator[None]:
+        """Around a write of status. One that gets no answer may still happen, so its claims stand."""
         key = key_of(decided)
-        if claims_of(decided):
+        if set(decided.status.held_pools) - set(before.status.held_pools):
             self._unconfirmed[key] = decided
-        yield
-        self._unconfirmed.pop(key, None)
-
-    def _holders(self) -> Iterator[TPUSystem]:
-        for key, decided in list(self._unconfirmed.items()):
-            stored = self._cache.systems.get(key)
-            if stored and stored.metadata.resource_version == decided.metadata.resource_version:
-                yield decided
-            elif not stored or stored.metadata.uid != decided.metadata.uid:
+        try:
+            yield
+        except ApiError as error:
+            if error.changed_nothing and self._unconfirmed.get(key) is decided:
                 del self._unconfirmed[key]
-        yield from self._cache.systems.values()
+                self._cache.placement_changed()
+            raise
+
+    def _may_yet_land(self, decided: TPUSystem) -> bool:
+        stored = self._cache.systems.get(key_of(decided))
+        return stored is not None and stored.metadata.resource_version == decided.metadata.resource_version
+
+    def _demands(self, now: float) -> Iterator[Demand]:
+        cache = self._cache
+        for key, system in cache.systems.items():
+            try:
+                pods = cache.pods_of(system).values()
+                demand = demand_of(system, cache.specs[key], pods, now, may_claim=key not in self._stuck)
+            except Exception:
+                log.exception(
+                    "Cannot place a system.", extra={"namespace": key.namespace, "resource": key.name}
+                )
+                continue
+            if demand:
+                yield demand

@@ -1,64 +1,62 @@
-"""What a spec asks for, or why it cannot be had."""
+"""What a system's spec asks for, or why it cannot be had. It is worked out once for each edit."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
+from tpusystem.api.observed import shape_status
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import ReplicationSpec
 from tpusystem.api.system_status import ReplicationStatus, ShapeStatus
+from tpusystem.api.template import without_nulls
 from tpusystem.api.validation import check_system, expected_replication
 from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec
-from tpusystem.model.shape import Shape, resolve_shape
-from tpusystem_operator.facts import Remark
+from tpusystem_operator import kueue
+from tpusystem_operator.reasons import Remark, SystemReason
 
-QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+
+@dataclass(frozen=True, eq=False)
+class ResolvedSpec:
+    size: ShapeStatus | None = None
+    """None when no pod can be made from this spec."""
+    spec_hash: str = ""
+    template: dict[str, Any] = field(default_factory=dict)
+    queue: str | None = None
+    problem: Remark | None = None
 
 
 @dataclass(frozen=True)
-class ResolvedSpec:
-    shape: Shape | None = None
-    """None when no pod can be made from this spec."""
-    spec_hash: str = ""
-    problem: Remark | None = None
-    replication: ReplicationStatus | None = None
+class ResolvedReplication:
+    status: ReplicationStatus | None = None
     warnings: tuple[str, ...] = ()
+    problem: Remark | None = None
 
 
 def resolve_spec(system: TPUSystem) -> ResolvedSpec:
-    spec = system.spec
+    spec, queue = system.spec, kueue.queue_of(system.metadata)
     try:
         shape = check_system(spec)
     except InvalidSpec as error:
-        return ResolvedSpec(problem=Remark("InvalidSpec", str(error)))
+        return ResolvedSpec(problem=Remark(SystemReason.INVALID_SPEC, str(error)))
     # Changing what goes into this hash would replace every user's pods at the next upgrade.
-    fields: list[object] = [
-        shape.generation.name,
-        shape.topology,
-        shape.chips_per_host,
-        spec.slices,
-        spec.platform.value,
-    ]
-    fields += [spec.image, spec.python, spec.template or None, system.metadata.labels.get(QUEUE_LABEL)]
+    fields: list[object] = [shape.generation.name, shape.topology, shape.chips_per_host, spec.slices]
+    fields += [spec.platform.value, spec.image, spec.python, spec.template or None, queue]
     spec_hash = labels.digest(json.dumps(fields, sort_keys=True), 16)
-    if spec.replication is None:
-        return ResolvedSpec(shape, spec_hash)
-    return ResolvedSpec(shape, spec_hash, *_replication(spec.replication, shape, spec.slices))
+    return ResolvedSpec(
+        shape_status(shape, spec.slices), spec_hash, without_nulls(spec.template or {}), queue
+    )
 
 
 @lru_cache(maxsize=1024)
-def _replication(
-    replication: ReplicationSpec, shape: Shape, slices: int
-) -> tuple[Remark | None, ReplicationStatus | None, tuple[str, ...]]:
-    """Counts and sizes follow from the shape alone, whichever process stands where."""
+def resolve_replication(replication: ReplicationSpec | None, size: ShapeStatus | None) -> ResolvedReplication:
+    """Apart from the rest, because for the largest slices it takes a fifth of a second."""
+    if replication is None or size is None:
+        return ResolvedReplication()
     try:
-        plan = expected_replication(replication, shape, slices)
+        # Counts and sizes follow from the shape alone, whichever process stands where.
+        plan = expected_replication(replication, size.resolve(), size.slices)
     except InvalidSpec as error:
-        return Remark("InvalidReplication", str(error)), None, ()
-    return None, ReplicationStatus.model_validate(plan.to_status()), plan.warnings
-
-
-@lru_cache(maxsize=256)
-def shape_of(size: ShapeStatus) -> Shape:
-    return resolve_shape(size.accelerator, size.topology, size.chips_per_host)
+        return ResolvedReplication(problem=Remark(SystemReason.INVALID_REPLICATION, str(error)))
+    return ResolvedReplication(ReplicationStatus.model_validate(plan.to_status()), plan.warnings)

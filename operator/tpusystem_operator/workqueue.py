@@ -5,24 +5,35 @@ A pass takes time in proportion to the system's pods, and so do the waits here.
 
 import asyncio
 import contextlib
+import math
 import time
+from weakref import WeakValueDictionary
 
-from tpusystem_operator.kube.cache import Key
+from tpusystem_operator.facts import Key
 
 # An agent's silence raises no event.
 _LONGEST_SLEEP = 15
-_REST_A_POD = 50e-6
+_REST_PER_POD = 50e-6
 # While the scheduler still has pods to place, there is nothing to hurry for. It takes 10 to 20 ms over each.
-_REST_A_QUEUED_POD = 8e-3
-_LULL_A_POD = 5e-6
-_PATIENCE_A_POD = 400e-6
+_REST_PER_QUEUED_POD = 8e-3
+_LULL_PER_POD = 5e-6
+_PATIENCE_PER_POD = 400e-6
 
 
 class WorkQueue:
     def __init__(self) -> None:
         self.by_system: dict[Key, asyncio.Event] = {}
         self.new_systems: asyncio.Queue[Key] = asyncio.Queue()
-        self.pools_changed = asyncio.Event()
+        self.placement_changed = asyncio.Event()
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def take_turn(self, key: Key) -> None:
+        """Lets one pass of each namespace begin per turn of the event loop.
+
+        However many systems a team has, other teams' passes and the Lease then wait for just one of them.
+        """
+        async with self._turns.setdefault(key.namespace, asyncio.Lock()):
+            await asyncio.sleep(0)
 
     def wake(self, key: Key) -> None:
         if key not in self.by_system:
@@ -31,13 +42,13 @@ class WorkQueue:
         self.by_system[key].set()
 
 
-async def rest(alarm: asyncio.Event, pods: int, queued_pods: int, wake_at: float) -> None:
+async def rest(woken: asyncio.Event, pods: int, queued_pods: int, wake_at: float | None) -> None:
     """Returns when the next pass is due."""
-    await asyncio.sleep(pods * _REST_A_POD + queued_pods * _REST_A_QUEUED_POD)
+    await asyncio.sleep(pods * _REST_PER_POD + queued_pods * _REST_PER_QUEUED_POD)
     with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(alarm.wait(), min(wake_at - time.time(), _LONGEST_SLEEP))
+        await asyncio.wait_for(woken.wait(), min((wake_at or math.inf) - time.time(), _LONGEST_SLEEP))
     # Agents answer in one wave, and a pass in the middle of it would find only that some are missing.
-    deadline = time.monotonic() + pods * _PATIENCE_A_POD
-    while alarm.is_set() and time.monotonic() < deadline:
-        alarm.clear()
-        await asyncio.sleep(pods * _LULL_A_POD)
+    deadline = time.monotonic() + pods * _PATIENCE_PER_POD
+    while woken.is_set() and time.monotonic() < deadline:
+        woken.clear()
+        await asyncio.sleep(pods * _LULL_PER_POD)

@@ -1,40 +1,58 @@
 """The watches and their audit, against the real API server."""
 
 import asyncio
+import contextlib
 import socket
 
 import aiohttp
 import pytest
 from prometheus_client import CollectorRegistry
-from yarl import URL
 
 from tests.cluster.tenant import until
 from tpusystem_operator import probes
-from tpusystem_operator.kube import client as kube
-from tpusystem_operator.kube.cache import Cache, Key
-from tpusystem_operator.kube.watches import Watches
+from tpusystem_operator.facts import Key
+from tpusystem_operator.kube.cache import Cache
+from tpusystem_operator.kube.client import Kube
+from tpusystem_operator.kube.connection import Connection
+from tpusystem_operator.kube.resources import SYSTEMS
+from tpusystem_operator.kube.watches import HistoryRewound, Watches
 
 
-@pytest.fixture(autouse=True)
-def as_in_a_pod(tenant, monkeypatch):
-    config = ["config", "view", "--raw", "-o", "jsonpath={.clusters[0].cluster.server}"]
-    server = URL(tenant.kubectl(*config).stdout)
-    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", server.host)
-    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(server.port))
+@contextlib.asynccontextmanager
+async def watching(tenant, cache):
+    connection = await Connection.from_kubeconfig(str(tenant.sandbox.kubeconfig), None)
+    async with connection.client:
+        yield Watches(Kube(connection), cache, [tenant.namespace])
+
+
+def test_objects_that_have_gone_back_in_time_are_noticed(tenant):
+    tenant.system("restored", state="Shutdown")
+    cache, system = (
+        Cache(wake=lambda key: None, placement_changed=lambda: None),
+        tenant.get("tpus", "restored"),
+    )
+    system["metadata"]["resourceVersion"] += "000"
+    cache.put(SYSTEMS, system)
+
+    async def audit():
+        async with watching(tenant, cache) as watches:
+            await watches.audit()
+
+    with pytest.raises(HistoryRewound):
+        asyncio.run(audit())
 
 
 def test_a_missed_deletion_is_noticed_and_deaf_watches_fail_liveness(tenant):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     tenant.system("deleted", state="Shutdown")
-    cache = Cache(wake=lambda key: None, pools_changed=lambda: None)
-    cache.put(kube.SYSTEMS, tenant.get("tpus", "deleted"))
+    cache = Cache(wake=lambda key: None, placement_changed=lambda: None)
+    cache.put(SYSTEMS, tenant.get("tpus", "deleted"))
     assert Key(tenant.namespace, "deleted") in cache.systems
     tenant.kubectl("delete", "tpus", "deleted")
 
     async def liveness_after_each_audit():
-        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=tenant.sandbox._tls)) as session:
-            watches = Watches(kube.Kube(session), cache, [tenant.namespace])
+        async with watching(tenant, cache) as watches, aiohttp.ClientSession() as session:
             watches.caught_up.set()
             await probes.serve("127.0.0.1", port, CollectorRegistry(), lambda: watches.is_deaf)
             for _ in range(3):
@@ -49,7 +67,7 @@ def test_a_missed_deletion_is_noticed_and_deaf_watches_fail_liveness(tenant):
 
 
 def test_nodes_are_followed_across_a_restart_of_the_api_server(tenant):
-    sandbox, cache = tenant.sandbox, Cache(wake=lambda key: None, pools_changed=lambda: None)
+    sandbox, cache = tenant.sandbox, Cache(wake=lambda key: None, placement_changed=lambda: None)
 
     def happenings():
         until(lambda: listed in cache.nodes)
@@ -61,8 +79,7 @@ def test_nodes_are_followed_across_a_restart_of_the_api_server(tenant):
         until(lambda: listed not in cache.nodes)
 
     async def follow_them():
-        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=sandbox._tls)) as session:
-            watches = Watches(kube.Kube(session), cache, [tenant.namespace])
+        async with watching(tenant, cache) as watches:
             following = asyncio.create_task(watches.watch_pods_and_nodes())
             await asyncio.to_thread(happenings)
             assert following.cancel()

@@ -2,12 +2,12 @@
 
 import json
 
-from tests.operator.world import ready
+from tests.operator.simulation.world import ready
 from tpusystem.api.system import TPUSystem
 from tpusystem.model import wire
 from tpusystem.model.orders import Order, Stop
 from tpusystem.model.reports import Stage
-from tpusystem_operator.kube import parse as intake
+from tpusystem_operator.agents.reports import parse_report
 from tpusystem_operator.resolved_spec import resolve_spec
 
 
@@ -26,6 +26,6 @@ def test_an_agent_passes_over_what_a_newer_operator_adds():
 
 
 def test_the_operator_fills_in_what_an_older_agent_leaves_out():
-    report = intake.report(json.dumps({"boot": "1a", "epoch": 2, "stage": 50, "later": 1}).encode())
+    report = parse_report(json.dumps({"boot": "1a", "epoch": 2, "stage": 50, "later": 1}).encode())
 
     assert (report.stage, report.checked_round, report.fault) == (Stage.VERIFIED, -1, None)

@@ -1,4 +1,4 @@
-"""Explores the decisions under edits, faults, stale snapshots, lost reports and crashes between writes."""
+"""Explores the real controller under edits, faults, stale caches, crashes, absences, restores and refusals."""
 
 from collections import Counter
 
@@ -7,18 +7,20 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from tests.operator.world import KINDS, World
+from tests.operator.simulation import neighbours
+from tests.operator.simulation.operator import WATCHED
+from tests.operator.simulation.world import World
 from tpusystem.model.reports import Evidence, Fault, Reason
-from tpusystem_operator import placer as grants
-from tpusystem_operator.decisions.epochs import verification
-from tpusystem_operator.decisions.epochs import workers as crew
-from tpusystem_operator.decisions.pods import slots as fleet
-from tpusystem_operator.decisions.runs import attempts
+from tpusystem_operator.decisions import deadlines, draft, restore
+from tpusystem_operator.decisions.epochs import verification, workers
+from tpusystem_operator.decisions.pods import plan
+from tpusystem_operator.decisions.runs import attempts, outcomes
 from tpusystem_operator.decisions.status import conditions, summary
-from tpusystem_operator.placement.demand import claims_of
+from tpusystem_operator.placement import whole_pools
 
 POOLS = ("a", "b", "c")
-systems = st.sampled_from(["one", "two"])
+SYSTEMS = ("one", "two")
+systems = st.sampled_from(SYSTEMS)
 choices = st.integers(0, 11)
 edits = st.sampled_from(
     [
@@ -31,6 +33,8 @@ edits = st.sampled_from(
         {"slices": 1},
         {"topology": "3x3"},
         {"topology": "2x4"},
+        {"template": {"spec": {"nodeSelecter": {}}}},
+        {"template": None},
         {"afterChecks": "Release"},
         {"afterChecks": "Hold"},
         {"idleShutdownSeconds": 0},
@@ -49,9 +53,11 @@ class Cluster(RuleBasedStateMachine):
     @initialize(pools=st.integers(0, 3), slices=st.tuples(*[st.integers(1, 2)] * 2), head_start=st.booleans())
     def begin(self, pools, slices, head_start):
         self.world, self.epochs, self.broken = World(), {}, False
+        self.restored, self.refusals = set(), {}
+        self.world.refuse("POST", "pods", lambda pod: "nodeSelecter" in pod["spec"], status=400)
         for pool in POOLS[:pools]:
             self.world.add_pool(pool, topology="2x4")
-        for name, count in zip(("one", "two"), slices, strict=True):
+        for name, count in zip(SYSTEMS, slices, strict=True):
             self.world.apply(name, topology="2x4", slices=count)
         if head_start:
             self.world.submit("first", "one", maxRestarts=2).settle()
@@ -74,14 +80,19 @@ class Cluster(RuleBasedStateMachine):
         for processes in pick(self.world.programs(), choice) if code else self.world.programs():
             processes.exit(code)
 
-    @rule(choice=choices, harm=st.sampled_from(["crash", "delete", "restart", "cut off"]))
+    @rule(choice=choices, harm=st.sampled_from(["crash", "delete", "restart", "cut off", "unlabel"]))
     def harm_a_worker(self, choice, harm):
-        for system, pod in pick(self.world.all_pods(), choice):
-            agent = self.world.agents.get(pod.uid)
+        world = self.world
+        for pod in pick((pod for name in SYSTEMS for pod in world.pods(name).values()), choice):
+            agent = world.agents.get(pod.uid)
             if harm == "delete":
-                self.world.delete_pod(system, pod.name)
+                world.delete_pod(pod.name)
             elif harm == "restart":
-                self.world.kill_agent(system, pod)
+                world.kill_agent(pod.uid)
+            elif harm == "unlabel":
+                world.api.change(
+                    "pods", world.raw("pods", pod.name), metadata={"labels": {}, "ownerReferences": []}
+                )
             elif agent and harm == "cut off":
                 agent.reachable = False
             elif agent and agent.running:
@@ -108,28 +119,57 @@ class Cluster(RuleBasedStateMachine):
 
     @rule(choice=choices, age=choices)
     def a_report_arrives_again(self, choice, age):
-        for system, pod in pick(self.world.all_pods(), choice):
-            if agent := self.world.agents.get(pod.uid):
-                self.world.hear(system, agent, *pick(agent.sent, age))
+        for agent in pick(self.world.agents.values(), choice):
+            self.world.hear(agent, *pick(agent.sent, age))
+
+    @rule(name=systems, age=st.none() | choices)
+    def status_is_restored(self, name, age):
+        """To one of its earlier versions, or to nothing."""
+        versions = [raw for raw, _ in self.world.api.events["tpusystems"] if raw["metadata"]["name"] == name]
+        self.world.restore_status({} if age is None else pick(versions, ~age)[0].get("status", {}), name)
+        self.restored.add(name)
+
+    @rule(
+        name=systems,
+        what=st.sampled_from(["runs", "system", "pods", "deletions"]),
+        code=st.sampled_from([403, 500]),
+    )
+    def writes_are_refused_or_taken_again(self, name, what, code):
+        verb, plural, concerns = {
+            "runs": ("STATUS", "tpuruns", lambda run: run["spec"]["system"] == name),
+            "system": ("STATUS", "tpusystems", lambda system: system["metadata"]["name"] == name),
+            "pods": ("POST", "pods", lambda pod: pod["metadata"]["name"].startswith(f"{name}-0-1")),
+            "deletions": ("DELETE", "pods", lambda pod: pod["metadata"]["name"].startswith(name)),
+        }[what]
+        if end := self.refusals.pop((name, what), None):
+            end()
+        else:
+            self.refusals[name, what] = self.world.refuse(verb, plural, concerns, code)
+
+    @rule(act=st.sampled_from(neighbours.ACTS))
+    def a_neighbour_is_hostile(self, act):
+        act(self.world, victim="one", topology="2x4")
 
     @rule(
         steps=st.integers(1, 6),
         seconds=st.sampled_from([0, 1, 1, 20]),
-        fresh=st.sets(st.sampled_from(KINDS), min_size=2),
-        lost=st.sets(st.integers(0, 1), max_size=1),
-        crash=st.none() | st.tuples(systems, st.integers(0, 3)),
+        fresh=st.sets(st.sampled_from(list(WATCHED)), min_size=2),
+        lost=st.sets(st.sampled_from(["-0-0-", "-0-1-"]), max_size=1),
+        place=st.booleans(),
+        crash=st.none() | st.tuples(systems, st.integers(0, 3), st.booleans()),
     )
-    def time_passes(self, steps, seconds, fresh, lost, crash):
+    def time_passes(self, steps, seconds, fresh, lost, place, crash):
+        world = self.world
         for step in range(steps):
-            self.world.now += seconds
-            self.world.run_pods()
-            self.world.run_processes()
-            self.world.exchange(lambda agent: agent.pod.worker_id not in lost)
-            self.world.sync(fresh)
-            for name in ("two", "one"):
-                self.world.operate(
-                    name, crash[1] if crash and crash[0] == name and step == steps - 1 else None
-                )
+            world.now += seconds
+            world.run_pods()
+            world.run_processes()
+            world.exchange(lambda agent: not any(part in agent.pod_name for part in lost))
+            world.sync(sorted(fresh))
+            for name in reversed(world.systems):
+                crashes = crash and crash[0] == name and step == steps - 1
+                world.api.loses_last_answer = crashes and crash[2]
+                world.operate(name, crash[1] if crashes else None, place=place or step % 2 == 0)
                 self.safety()
 
     @rule()
@@ -138,28 +178,90 @@ class Cluster(RuleBasedStateMachine):
             self.world.step(1)
             self.safety()
 
+    @rule(seconds=st.integers(0, 10**6), api_server=st.booleans(), reconnect=st.integers(0, 40))
+    def the_control_plane_is_away(self, seconds, api_server, reconnect):
+        self.world.away(seconds, api_server, reconnect)
+
+    @rule(
+        name=systems,
+        code=st.sampled_from([0, 1]),
+        steps=st.integers(0, 3),
+        seconds=st.sampled_from([5, 90, 110, 10**5]),
+        api_server=st.booleans(),
+        reconnect=st.sampled_from([0, 40]),
+    )
+    def a_run_ends_around_an_absence(self, name, code, steps, seconds, api_server, reconnect):
+        """Nothing else happens to this system meanwhile, so there is one right outcome."""
+        world, run = self.world, f"run-{len(self.world.runs)}"
+        world.submit(run, name, timeoutSeconds=100)
+        self.things_calm_down()
+        if not (self.is_untroubled(name) and world.status(name).active_run.name == run):
+            return
+        pods, before = world.pods(name).keys(), world.runs[run].status
+        programs = [world.agent(worker, name).running for worker in range(len(pods))]
+        for processes in programs[:1] if code else programs:
+            processes.exit(code)
+        for _ in range(steps):
+            world.step(1)
+
+        world.away(seconds, api_server, reconnect)
+        self.broken = True
+        stays = world.status(name).pods and world.status(name).launch
+        assert not (stays and any(world.pods(name)[pod].leaving for pod in pods & world.pods(name).keys())), (
+            "an absence costs no healthy pod"
+        )
+        for _ in range(8):
+            world.step(1)
+        status = world.runs[run].status
+        recorded = (status.reason, status.attempt, status.interruptions)
+        expected = ("ProgramFailed" if code else "Succeeded", before.attempt, before.interruptions)
+        assert recorded == expected, "a run's end is recorded as it happened"
+        self.broken = False
+
+    def is_untroubled(self, name):
+        world, status = self.world, self.world.status(name)
+        agents = [world.agents.get(pod.uid) for pod in world.pods(name).values()]
+        return (
+            status.active_run
+            and not status.launch.stopping
+            and status.holds("Ready")
+            and not any(system == name for system, _ in self.refusals)
+            and len(agents) == len(world.workers(name))
+            and all(agent and agent.reachable and agent.running and agent.running.program for agent in agents)
+        )
+
     @invariant()
     def safety(self):
         world, self.broken = self.world, True
-        for name, system in world.systems.items():
-            status = system.status
-            assert status.epoch >= self.epochs.get(name, 0), "epochs only grow"
-            self.epochs[name] = status.epoch
+        for name in SYSTEMS:
+            status = world.status(name)
             assert not (status.holds("Reconciling") and status.holds("Stalled"))
             if status.holds("Initialized"):
                 pods = frozenset(worker.pod for worker in world.workers(name))
                 assert pods in world.passed_together, "these very pods passed together"
-            seats = Counter(
-                (pod.slice_id, pod.worker_id) for pod in world.pods[name].values() if not pod.leaving
-            )
-            assert max(seats.values(), default=1) == 1, "one pod a worker"
-            agents = (world.agents.get(pod.uid) for pod in world.pods[name].values())
-            alive = {agent.running.epoch for agent in agents if agent and agent.running and agent.reachable}
-            assert alive <= {status.epoch}, "an epoch begins only when the last is dead"
-        claims = [pool for system in world.systems.values() for pool in claims_of(system)]
+            # A restore breaks the rest for a moment by itself. What counts is that the operator mends it.
+            if name not in self.restored:
+                self.check_epoch_and_pods(name)
+        claims = [
+            pool for name in world.systems if not self.restored for pool in world.status(name).held_pools
+        ]
         assert len(claims) == len(set(claims)), "no pool is claimed twice"
-        assert len(world.starts) == len(set(world.starts)), "one start an attempt"
+        assert self.restored or len(world.starts) == len(set(world.starts)), "one start per attempt"
+        assert not neighbours.trespasses(world), "no name leads to another's objects"
         self.broken = False
+
+    def check_epoch_and_pods(self, name):
+        world, status = self.world, self.world.status(name)
+        assert status.epoch >= self.epochs.get(name, 0), "epochs only grow"
+        self.epochs[name] = status.epoch
+        agents = (
+            world.agents.get(pod.uid) for pod in world.pods(name).values() if pod.name in self.names(name)
+        )
+        alive = {agent.running.epoch for agent in agents if agent and agent.running and agent.reachable}
+        assert alive <= {status.epoch}, "an epoch begins only when the last is dead"
+
+    def names(self, name):
+        return {worker.pod for worker in self.world.workers(name)}
 
     def teardown(self):
         if getattr(self, "broken", True):
@@ -169,27 +271,39 @@ class Cluster(RuleBasedStateMachine):
             self.mend(node)
         for agent in world.agents.values():
             agent.reachable = True
-        for _ in range(60):
-            for processes in world.settle().programs():
-                processes.exit(0)
-            world.step(20)
+        for end in self.refusals.values():
+            end()
+        rested = 0
+        for _ in range(80):
+            world.settle().exit_programs().step(20)
             self.safety()
-            if self.is_at_rest():
+            rested = rested + 1 if self.is_at_rest() else 0
+            if rested == 2:
                 break
         assert self.is_at_rest(), [system.status.condition("Ready") for system in world.systems.values()]
         writes = world.after(3).writes
         assert world.after(40).writes == writes, "the writes stop"
+        self.restored, self.epochs, world.starts[:] = set(), {}, []
+        self.safety()
+        for name in SYSTEMS:
+            pods = world.pods(name).values()
+            places = Counter((pod.slice_id, pod.worker_id) for pod in pods)
+            assert max(places.values(), default=1) == 1, "one pod per worker"
+            assert all(pod.marked_as == name for pod in pods), "every pod has its labels and its owner"
+            assert world.status(name).pods or not pods, "only a system that wants chips holds any"
 
     def mend(self, node):
         self.world.faults.pop(node, None)
         self.world.change_node(node, ready=True)
 
     def is_at_rest(self):
+        """What the neighbour holds counts as free: it has no use for any of it."""
         world = self.world
-        free = len(world.nodes) // 2 - sum(len(claims_of(system)) for system in world.systems.values())
-        for name, system in world.systems.items():
+        free = len(world.nodes) // 2 - sum(len(world.status(name).held_pools) for name in SYSTEMS)
+        for name in SYSTEMS:
+            system = world.systems[name]
             status = system.status
-            starved = status.phase == "Pending" and status.shape.slices - len(claims_of(system)) > free
+            starved = status.phase == "Pending" and status.shape.slices - len(status.held_pools) > free
             at_work = any(run.spec.system == name and not run.status.finished for run in world.runs.values())
             if not (status.holds("Ready") or status.holds("Stalled") or starved):
                 return False
@@ -212,8 +326,9 @@ def explore(examples):
     run_state_machine_as_test(Cluster, settings=options)
 
 
+@pytest.mark.slow
 def test_the_invariants_hold():
-    explore(150)
+    explore(200)
 
 
 def start_without_counting(start):
@@ -225,41 +340,57 @@ def start_without_counting(start):
     return planted
 
 
-def forget_strays(_):
-    return lambda draft: None
-
-
 def restamp(restate):
     return lambda old, *rest: restate(type(old)(), *rest)
 
 
 def trust_the_catalog(_):
-    def host_of(member):
-        places = tuple((x, 2 * member.worker.id + y, 0, 0) for y in (0, 1) for x in (0, 1))
+    def host_of(worker):
+        places = tuple((x, 2 * worker.status.id + y, 0, 0) for y in (0, 1) for x in (0, 1))
         return verification.HostDevices(
-            2 * member.slice_id + member.worker.id, member.slice_id, "TPU", places
+            2 * worker.slice_id + worker.status.id, worker.slice_id, "TPU", places
         )
 
     return host_of
 
 
+def record_by_cause(record):
+    return lambda draft, run, workers, _, verdict: record(
+        draft, run, workers, draft.launch.stopping.cause, verdict
+    )
+
+
+def offer_every_pool(_):
+    return lambda grants, demand: (pool for pool in grants._pools.names if grants._pools.fits(pool, demand))
+
+
+NO_WAIT_FOR_AGENTS = (draft, "_agents_are_missing", lambda _: lambda snapshot: False)
 BUGS = {
-    "no pool is claimed twice": [(grants, "claims_of", lambda _: lambda system: ())],
-    "an epoch begins only when the last is dead": [(crew.WorkerState, "stopped", lambda _: True)],
-    "one start an attempt": [(attempts, "start", start_without_counting)],
-    "one pod a worker": [(fleet, "remove_strays", forget_strays)],
-    "the writes stop": [(summary, "restate", lambda _: restamp(conditions.restate))],
+    "an absence costs no healthy pod": [
+        NO_WAIT_FOR_AGENTS,
+        (deadlines, "STOP", lambda stop: deadlines.Deadline(deadlines.AfterAbsence.FIRES, stop.seconds)),
+    ],
+    "a run's end is recorded as it happened": [NO_WAIT_FOR_AGENTS, (outcomes, "_record", record_by_cause)],
+    "no pool is claimed twice": [(whole_pools._Grants, "_unclaimed", offer_every_pool)],
+    "an epoch begins only when the last is dead": [
+        (workers.WorkerState, "stopped", lambda _: True),
+        (restore, "has_unknown_epoch", lambda _: lambda draft: False),
+    ],
+    "one start per attempt": [(attempts, "start", start_without_counting)],
+    "one pod per worker|only a system that wants chips": [(plan, "strays", lambda _: lambda draft: [])],
+    "the writes (never )?stop": [(summary, "restate", lambda _: restamp(conditions.restate))],
     "these very pods passed together": [
-        (verification, "has_passed", lambda _: lambda member: member.report is not None),
+        (verification, "has_passed", lambda _: lambda worker: worker.report is not None),
         (verification, "_host_of", trust_the_catalog),
     ],
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("broken_promise", BUGS)
 def test_a_planted_bug_is_caught(monkeypatch, broken_promise):
     for owner, name, plant in BUGS[broken_promise]:
         monkeypatch.setattr(owner, name, plant(getattr(owner, name)))
 
     with pytest.raises(AssertionError, match=broken_promise):
-        explore(150)
+        explore(200)

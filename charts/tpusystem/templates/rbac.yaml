@@ -1,10 +1,7 @@
 {{- $name := include "tpusystem.name" . }}
 {{- define "tpusystem.rulesForSystems" }}
   - apiGroups: [tpusystem.dev]
-    resources: [tpusystems]
-    verbs: [get, list, watch]
-  - apiGroups: [tpusystem.dev]
-    resources: [tpuruns]
+    resources: [tpusystems, tpuruns]
     verbs: [get, list, watch, delete]
   - apiGroups: [tpusystem.dev]
     resources: [tpusystems/status, tpuruns/status]

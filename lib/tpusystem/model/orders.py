@@ -9,6 +9,9 @@ from typing import Any
 
 from tpusystem.model.reports import Report
 
+GRACE_SECONDS = 30
+"""Between SIGTERM and SIGKILL, for a run that chooses none."""
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -46,7 +49,7 @@ class Program:
     compilation_cache: str | None = None
     context: dict[str, Any] = field(default_factory=dict)
     """What `tpusystem.initialize()` reads."""
-    grace_seconds: int = 30
+    grace_seconds: int = GRACE_SECONDS
     grace_was_chosen: bool = False
     """Then even a program that cannot notice SIGTERM gets all of it."""
     stall_seconds: int | None = None

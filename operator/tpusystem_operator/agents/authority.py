@@ -13,7 +13,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from tpusystem.model.wire import SERVER_NAME
-from tpusystem_operator.kube.client import SECRETS, ApiError, Kube
+from tpusystem_operator.kube.client import ApiError, Kube
+from tpusystem_operator.kube.resources import SECRETS
 
 _AUTHORITY_LIFE = timedelta(days=30 * 365)
 _CLOCK_SKEW = timedelta(minutes=10)

@@ -12,15 +12,19 @@ from tpusystem.model import wire
 from tpusystem.model.reports import Report
 from tpusystem_operator.agents.pieces import Pieces
 from tpusystem_operator.agents.rate_limit import RateLimit
+from tpusystem_operator.agents.reports import parse_report
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.agents.tokens import Tokens
-from tpusystem_operator.kube import parse as intake
-from tpusystem_operator.kube.cache import Cache, Key
+from tpusystem_operator.facts import Owner, key_of
+from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError, Kube
 from tpusystem_operator.kube.lease import Lease
 
 REPORTS_A_SECOND = 50
 _REPORT_BURST = 200
+_PIECES_A_SECOND = 200
+# The largest upload has some 350 pieces, and more if its files are small.
+_PIECE_BURST = 1000
 _READ_SECONDS = 5
 _SWEEP_SECONDS = 5
 
@@ -35,18 +39,26 @@ class Endpoint:
         self._caught_up = caught_up
         self._tokens = Tokens(api)
         self._pieces = Pieces(api)
-        self._requests = RateLimit(REPORTS_A_SECOND, _REPORT_BURST)
+        self._reports = RateLimit(REPORTS_A_SECOND, _REPORT_BURST)
+        self._piece_requests = RateLimit(_PIECES_A_SECOND, _PIECE_BURST)
         self._reviews = RateLimit(per_second=1, burst=10)
         self._bad_tokens = RateLimit(per_second=5, burst=50)
         self._in_use: set[web.RequestHandler] = set()
         self._lately_used: set[web.RequestHandler] = set()
 
-    async def serve(self, host: str, port: int, tls: ssl.SSLContext) -> None:
+    def application(self) -> web.Application:
         application = web.Application(handler_args={"read_bufsize": wire.REPORT_BYTES // 2})
         application.router.add_post(wire.REPORT_PATH, self._report)
         application.router.add_get(wire.PIECE_PATH.replace("{digest}", "{digest:[0-9a-f]{64}}"), self._piece)
+        return application
+
+    async def serve(self, host: str, port: int, tls: ssl.SSLContext) -> None:
         runner = web.AppRunner(
-            application, access_log=None, handler_cancellation=True, shutdown_timeout=0, auto_decompress=False
+            self.application(),
+            access_log=None,
+            handler_cancellation=True,
+            shutdown_timeout=0,
+            auto_decompress=False,
         )
         await runner.setup()
         await web.TCPSite(runner, host, port, ssl_context=tls, backlog=4096).start()
@@ -60,37 +72,44 @@ class Endpoint:
                 connection.force_close()
             old, self._lately_used = connections, set()
             self._tokens.forget_expired()
-            for allowance in (self._requests, self._reviews, self._bad_tokens):
-                allowance.forget_idle()
+            for limit in (self._reports, self._piece_requests, self._reviews, self._bad_tokens):
+                limit.forget_idle()
 
     async def _report(self, request: web.Request) -> web.Response:
-        async with self._admitted(request) as (key, pod):
+        async with self._admitted(request, self._reports) as (owner, pod):
             report = await _read_report(request)
-            self._sessions.hear(key, pod, report)
+            if not self._cache.live_system(owner):
+                if report.terminating:
+                    # It has outlived its system by a moment, and waits for an answer before it exits.
+                    return web.Response(status=204)
+                raise _unowned()
+            self._sessions.hear(owner, pod, report)
             poll = self._sessions.poll(pod)
             hung_up = False
             try:
-                if not self._sessions.order_for(key, pod, report):
+                if not self._sessions.order_for(owner, pod, report):
                     await _wait(request, poll)
             except asyncio.CancelledError:
                 hung_up = True
                 raise
             finally:
-                self._sessions.end_poll(key, pod, poll, hung_up)
-            order = self._sessions.order_for(key, pod, report)
+                self._sessions.end_poll(owner, pod, poll, hung_up)
+            order = self._sessions.order_for(owner, pod, report)
             if not self._lease.is_held:
                 raise web.HTTPServiceUnavailable(text="This operator cannot be sure that it still leads.")
             return web.Response(body=wire.encode(order)) if order else web.Response(status=204)
 
     async def _piece(self, request: web.Request) -> web.Response:
-        async with self._admitted(request) as (key, _):
-            piece = await self._pieces.read(key, request.match_info["digest"])
+        async with self._admitted(request, self._piece_requests) as (owner, _):
+            if not (system := self._cache.live_system(owner)):
+                raise _unowned()
+            piece = await self._pieces.read(key_of(system), request.match_info["digest"])
             if piece is None:
                 raise web.HTTPNotFound(text="This system has no such piece.")
             return web.Response(body=piece)
 
     @contextlib.asynccontextmanager
-    async def _admitted(self, request: web.Request) -> AsyncIterator[tuple[Key, str]]:
+    async def _admitted(self, request: web.Request, limit: RateLimit) -> AsyncIterator[tuple[Owner, str]]:
         if not self._lease.has_led:
             if self._lease.leader:
                 raise web.HTTPTemporaryRedirect(self._lease.leader + request.rel_url.raw_path)
@@ -99,13 +118,13 @@ class Endpoint:
         self._in_use.add(request.protocol)
         try:
             await self._authenticate(request, pod)
-            if self._requests.is_spent(pod):
-                raise web.HTTPTooManyRequests(text=f"A pod may send {REPORTS_A_SECOND} requests a second.")
-            self._requests.charge(pod)
+            if limit.is_spent(pod):
+                raise web.HTTPTooManyRequests(text=f"A pod may send {limit.per_second:g} of these a second.")
+            limit.charge(pod)
             await self._caught_up.wait()
             if pod not in self._cache.owners:
-                raise web.HTTPForbidden(text="This pod belongs to no TPUSystem.")
-            yield self._cache.owners[pod].key, pod
+                raise _unowned()
+            yield self._cache.owners[pod], pod
             self._lately_used.add(request.protocol)
         except ApiError as error:
             raise web.HTTPServiceUnavailable(text="The API server cannot be reached.") from error
@@ -142,9 +161,13 @@ async def _read_report(request: web.Request) -> Report:
     except (ValueError, HttpProcessingError):
         raise _too_large() from None
     try:
-        return intake.report(line)
+        return parse_report(line)
     except ValueError as error:
         raise web.HTTPBadRequest(text=f"The report is malformed: {str(error)[:300]}") from None
+
+
+def _unowned() -> web.HTTPException:
+    return web.HTTPForbidden(text="This pod belongs to no TPUSystem.")
 
 
 def _too_large() -> web.HTTPException:

@@ -5,8 +5,9 @@ import base64
 from collections import OrderedDict
 
 from tpusystem.model import archive, labels
-from tpusystem_operator.kube.cache import Key
-from tpusystem_operator.kube.client import CONFIG_MAPS, ApiError, Kube
+from tpusystem_operator.facts import Key
+from tpusystem_operator.kube.client import ApiError, Kube
+from tpusystem_operator.kube.resources import CONFIG_MAPS
 
 _CACHED_PIECES = 48
 

@@ -5,6 +5,7 @@ import time
 
 class RateLimit:
     def __init__(self, per_second: float, burst: int) -> None:
+        self.per_second = per_second
         self._interval = 1 / per_second
         self._credit = burst / per_second
         self._paid_until: dict[str, float] = {}

@@ -8,68 +8,69 @@ from dataclasses import replace
 
 from tpusystem.model.orders import Order
 from tpusystem.model.reports import Report
-from tpusystem_operator.facts import CONTACT_SECONDS, LastReport
-from tpusystem_operator.kube.cache import Key
+from tpusystem_operator.facts import CONTACT_SECONDS, LastReport, Owner
 
 
 class Sessions:
-    def __init__(self, wake: Callable[[Key], None]) -> None:
+    def __init__(self, wake: Callable[[Owner], None], clock: Callable[[], float] = time.time) -> None:
         self._wake = wake
-        self.heard: dict[Key, dict[str, LastReport]] = defaultdict(dict)
-        self._orders: dict[Key, Mapping[str, Order]] = {}
+        self._clock = clock
+        self.reports: dict[Owner, dict[str, LastReport]] = defaultdict(dict)
+        self._orders: dict[Owner, Mapping[str, Order]] = {}
         self._polls: dict[str, asyncio.Future[None]] = {}
 
-    def hear(self, key: Key, pod: str, report: Report) -> None:
-        now, old = time.time(), self.heard[key].get(pod)
+    def hear(self, owner: Owner, pod: str, report: Report) -> None:
+        now, old = self._clock(), self.reports[owner].get(pod)
         unbroken = old is not None and now - old.at < CONTACT_SECONDS
-        self.heard[key][pod] = LastReport(
+        self.reports[owner][pod] = LastReport(
             latest(old, report, now), now, old.since if old and unbroken else now
         )
         if old is None or not old.in_contact(now) or old.report != report:
-            self._wake(key)
+            self._wake(owner)
 
     def poll(self, pod: str) -> "asyncio.Future[None]":
         """Resolves when the pod has an order, or when a newer poll of its takes this one's place."""
-        self._ring(pod)
+        self._end_wait(pod)
         future = self._polls[pod] = asyncio.get_running_loop().create_future()
         return future
 
-    def end_poll(self, key: Key, pod: str, poll: "asyncio.Future[None]", hung_up: bool) -> None:
+    def end_poll(self, owner: Owner, pod: str, poll: "asyncio.Future[None]", hung_up: bool) -> None:
         if self._polls.get(pod) is poll:
             del self._polls[pod]
             if hung_up:
-                self.hang_up(key, pod)
+                self.hang_up(owner, pod)
 
-    def hang_up(self, key: Key, pod: str) -> None:
-        heard = self.heard.get(key, {}).get(pod)
-        if heard and not heard.hung_up:
-            self.heard[key][pod] = replace(heard, hung_up=True)
-            self._wake(key)
+    def hang_up(self, owner: Owner, pod: str) -> None:
+        last = self.reports.get(owner, {}).get(pod)
+        if last and not last.hung_up:
+            self.reports[owner][pod] = replace(last, hung_up=True)
+            self._wake(owner)
 
-    def in_contact(self, key: Key) -> int:
-        now = time.time()
-        return sum(heard.in_contact(now) for heard in self.heard.get(key, {}).values())
+    def in_contact(self, owner: Owner) -> int:
+        now = self._clock()
+        return sum(last.in_contact(now) for last in self.reports.get(owner, {}).values())
 
-    def order_for(self, key: Key, pod: str, report: Report) -> Order | None:
-        order = self._orders.get(key, {}).get(pod)
+    def order_for(self, owner: Owner, pod: str, report: Report) -> Order | None:
+        order = self._orders.get(owner, {}).get(pod)
         return order if order and order.is_news_to(report) else None
 
-    def publish(self, key: Key, orders: Mapping[str, Order]) -> None:
-        self._orders[key] = orders
+    def publish(self, owner: Owner, orders: Mapping[str, Order]) -> None:
+        self._orders[owner] = orders
         for pod in orders:
-            heard = self.heard.get(key, {}).get(pod)
-            if heard and self.order_for(key, pod, heard.report):
-                self._ring(pod)
+            last = self.reports.get(owner, {}).get(pod)
+            if last and self.order_for(owner, pod, last.report):
+                self._end_wait(pod)
         if not orders:
-            del self._orders[key]
+            del self._orders[owner]
 
-    def forget(self, key: Key, pods: Collection[str]) -> None:
+    def forget(self, owner: Owner, pods: Collection[str]) -> None:
         for pod in pods:
-            self.heard.get(key, {}).pop(pod, None)
-        if not self.heard.get(key, True):
-            del self.heard[key]
+            self.reports.get(owner, {}).pop(pod, None)
+        if not self.reports.get(owner, True):
+            del self.reports[owner]
+            self._orders.pop(owner, None)
 
-    def _ring(self, pod: str) -> None:
+    def _end_wait(self, pod: str) -> None:
         poll = self._polls.get(pod)
         if poll and not poll.done():
             poll.set_result(None)

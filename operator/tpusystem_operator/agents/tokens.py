@@ -8,7 +8,8 @@ import time
 from dataclasses import dataclass
 
 from tpusystem.model.wire import AUDIENCE
-from tpusystem_operator.kube.client import TOKEN_REVIEWS, Kube
+from tpusystem_operator.kube.client import Kube
+from tpusystem_operator.kube.resources import TOKEN_REVIEWS
 
 _POD_UID = "authentication.kubernetes.io/pod-uid"
 _PARALLEL_REVIEWS = 32

@@ -1,165 +1,129 @@
 """The one function that takes a snapshot of a system and says what to do next."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from tpusystem.api.observed import shape_status
 from tpusystem.api.run import Start, TPURun
-from tpusystem.api.system_status import Phase, StandDownCause, StopCause, SystemStatus
+from tpusystem.api.system_status import StopCause
+from tpusystem_operator.decisions import deadlines, restore
 from tpusystem_operator.decisions.draft import Draft, RunsDraft
-from tpusystem_operator.decisions.epochs import lifecycle as epochs
-from tpusystem_operator.decisions.epochs import stacks
+from tpusystem_operator.decisions.epochs import beginning, checks, ending, running, stacks
 from tpusystem_operator.decisions.epochs.orders import orders_for
-from tpusystem_operator.decisions.epochs.workers import observe_workers
-from tpusystem_operator.decisions.failures import recovery
-from tpusystem_operator.decisions.pods import arrival, replacement
-from tpusystem_operator.decisions.pods import shutdown as stand_down
-from tpusystem_operator.decisions.pods import slots as fleet
-from tpusystem_operator.decisions.runs import queue
+from tpusystem_operator.decisions.epochs.workers import WorkerState, observe_workers
+from tpusystem_operator.decisions.failures import blame, recovery
+from tpusystem_operator.decisions.pods import arrival, edits, pacing, shutdown, upkeep
+from tpusystem_operator.decisions.pods.plan import pod_changes
+from tpusystem_operator.decisions.runs import queue, unwritten, waiting
 from tpusystem_operator.decisions.snapshot import Decision, Snapshot
-from tpusystem_operator.decisions.status import summary
-from tpusystem_operator.facts import Remark
-
-# Mere progress waits this long for news to ride along with, and longer in a large system's large status.
-# Written at once, the first host's passing would hold up the write that says that all have passed.
-_PROGRESS_SECONDS = 0.5
-_PROGRESS_SECONDS_A_HOST = 0.005
+from tpusystem_operator.decisions.status import summary, writes
+from tpusystem_operator.reasons import EventReason, Remark, SystemReason
 
 
 def decide(snapshot: Snapshot) -> Decision:
     draft = Draft(snapshot)
-    active = draft.status.active_run
-    queue.expire_runs(draft, snapshot.runs, active.uid if active else None)
-    stand_down.review(draft)
+    unwritten.apply_results(draft)
+    restore.catch_up(draft)
+    queue.expire_runs(draft, draft.status.active_run)
+    shutdown.update(draft)
 
-    crew = observe_workers(draft) if draft.status.launch else []
-    ended_by = epochs.supervise(draft, crew) if draft.status.launch else None
+    workers = observe_workers(draft)
+    if draft.status.launch:
+        _supervise_epoch(draft, workers)
     if not draft.status.launch:
-        _between_epochs(draft, ended_by)
-        crew = observe_workers(draft) if draft.status.launch else []
-    fleet.remove_strays(draft)
-    stacks.answer(draft, crew)
-    _note_idleness(draft)
-    _mirror_the_spec(draft)
-    summary.describe(draft, crew)
-    _explain_the_queue(draft)
-    status = _worth_writing(draft)
+        _prepare_next_epoch(draft)
+        workers = observe_workers(draft)
+    stacks.answer_request(draft, workers)
+    shutdown.note_idleness(draft)
+    summary.write_summary(draft, workers)
+    waiting.explain_queue(draft, workers)
+    unwritten.keep_results(draft)
 
+    # From here on status is final, and pods and orders follow from it.
+    pods = pacing.paced(draft, pod_changes(draft, workers))
+    pacing.note_release(draft, pods)
+    for pod in pods.reclaims[:1]:
+        draft.add_event(
+            EventReason.POD_RECLAIMED, f"Giving the pod {pod.name} its labels and its owner back."
+        )
+    orders = orders_for(draft, workers) if draft.status.launch else {}
+    delete_system = shutdown.is_disposable(draft)
+    writes.hold_back_mere_progress(draft)
     return Decision(
         run_writes=list(draft.run_writes.values()),
-        status=status,
-        orders=orders_for(draft, crew) if draft.status.launch else {},
-        deletions=draft.deletions,
-        creations=draft.creations,
-        ungates=draft.ungates,
+        status=draft.status,
+        orders=orders,
+        pods=pods,
         expired_runs=draft.expired_runs,
+        delete_system=delete_system,
         events=draft.events,
         memory=draft.memory,
-        wake_at=draft.wake_at,
+        wake_at=draft.deadlines.next_at,
     )
 
 
-def decide_without_system(name: str, runs: Sequence[TPURun], now: float) -> Decision:
+def decide_without_system(
+    name: str, runs: Sequence[TPURun], now: float, unwritable_runs: Collection[str] = ()
+) -> Decision:
     """For runs that name a system which does not exist, or is being deleted."""
-    draft = RunsDraft(now)
-    queue.expire_runs(draft, runs, None)
-    why = Remark("SystemNotFound", f"There is no TPUSystem {name} in this namespace. The run waits for one.")
-    queue.explain_waiting(draft, queue.in_order(draft, runs), why)
+    draft = RunsDraft(now, runs, unwritable_runs)
+    queue.expire_runs(draft, None)
+    waiting.explain_missing_system(draft, name)
     return Decision(
         run_writes=list(draft.run_writes.values()),
         expired_runs=draft.expired_runs,
         events=draft.events,
-        wake_at=draft.wake_at,
+        wake_at=draft.deadlines.next_at,
     )
 
 
-def _between_epochs(draft: Draft, ended_by: StopCause | None) -> None:
+def _supervise_epoch(draft: Draft, workers: Sequence[WorkerState]) -> None:
+    draft.memory = draft.memory.for_epoch(draft.status.epoch)
+    if not draft.deadlines.agents_are_back:
+        # Until all have told what happened meanwhile, any verdict or outcome would be a guess.
+        draft.waiting = Remark(SystemReason.WAITING_FOR_AGENTS, "Waiting for the agents to reconnect.")
+        return
+    verdict = blame.verdict_on(workers)
+    if not draft.launch.stopping:
+        running.advance(draft, workers, verdict)
+    if draft.launch.stopping:
+        ending.advance(draft, workers, draft.launch.stopping, verdict)
+
+
+def _prepare_next_epoch(draft: Draft) -> None:
     if not draft.status.stand_down:
-        epochs.reinitialize(draft)
-        _begin_if_possible(draft, ended_by)
-    # The wait for agents may itself have ended in giving up.
+        edits.apply_token(draft)
+        edits.apply_spec(draft)
+    if draft.status.pods and not draft.status.stand_down:
+        recovery.forget_expired(draft)
+        arrival.fail_unfit_pods(draft)
+    if draft.status.pods and not draft.status.stand_down:
+        upkeep.update_pods(draft)
+    if draft.status.pods and not draft.status.stand_down:
+        arrival.await_workers(draft)
+        if draft.unplaced or draft.waiting:
+            edits.drop_unfinishable_pods(draft)
+        else:
+            _begin_epoch(draft)
     if draft.status.stand_down:
-        stand_down.let_go(draft)
-        draft.creations.clear()
-        draft.ungates.clear()
+        shutdown.release_pods(draft)
 
 
-def _begin_if_possible(draft: Draft, ended_by: StopCause | None) -> None:
-    if stand_down.is_outdated(draft) if draft.status.pods else not draft.wish.problem:
-        replacement.replace_all(draft, keep_pools=True)
-        draft.set(checks=None)
-        recovery.succeed(draft)
-    if not draft.status.pods:
-        return
-    recovery.forget_expired(draft)
-    seats = fleet.arrange(draft)
-    serial = draft.status.pod_serial
-    if not seats or not arrival.all_arrived(draft, seats):
-        if draft.unplaced and draft.wish.spec_hash != draft.pods.spec_hash:
-            # A spec with a mistake in it can never complete these pods, and they would block a pool.
-            replacement.drop_all(draft)
-        if serial != draft.status.pod_serial or not draft.status.pods:
-            draft.creations.clear()
-            draft.ungates.clear()
-        return
+def _begin_epoch(draft: Draft) -> None:
     not_before = draft.status.recovery.not_before
-    if not_before and not draft.due(not_before):
-        draft.waiting = Remark("BackingOff", f"Pausing before attempt {draft.status.recovery.attempts + 1}.")
-        return
-    run = queue.next_run(draft)
-    # The chips have just passed the checks, or carried a run to its end.
-    proven = ended_by in (StopCause.MAKE_WAY, StopCause.FINISHED) and draft.pods.verified
-    epochs.begin(draft, seats, run if proven and run and run.spec.start is Start.FRESH else None)
-
-
-def _note_idleness(draft: Draft) -> None:
-    status = draft.status
-    idle = status.pods and status.pods.verified and not status.active_run and not queue.next_run(draft)
-    draft.set(idle_since=(status.idle_since or draft.now) if idle else None)
-
-
-def _mirror_the_spec(draft: Draft) -> None:
-    wish = draft.wish
-    if not draft.status.pods and not draft.status.topology:
-        draft.set(shape=shape_status(wish.shape, draft.spec.slices) if wish.shape else None)
-    if not draft.status.pods or wish.spec_hash == draft.pods.spec_hash:
-        draft.set(replication=wish.replication)
-
-
-def _explain_the_queue(draft: Draft) -> None:
-    status, name = draft.status, draft.system.metadata.name
-    active = status.active_run
-    waiting = [
-        run
-        for run in queue.in_order(draft, draft.snapshot.runs)
-        if not active or run.metadata.uid != active.uid
-    ]
-    ready = status.condition("Ready")
-    if active:
-        why = Remark("Behind", f"Earlier runs on {name} come first.")
-    elif status.phase is Phase.READY:
-        why = Remark("Starting", f"The system {name} is getting ready for this run.")
-    elif status.stand_down and status.stand_down.cause is StandDownCause.RELEASED:
-        why = Remark(
-            "SystemReleased", f"The system {name} has released its nodes. Set its afterChecks to Hold."
-        )
+    if restore.has_unknown_epoch(draft):
+        restore.adopt_epoch(draft)
+    elif not_before and not draft.deadlines.passed(deadlines.BACK_OFF, not_before):
+        message = f"Pausing before attempt {draft.status.recovery.attempts + 1}."
+        draft.waiting = Remark(SystemReason.BACKING_OFF, message)
     else:
-        phase = status.phase.value if status.phase else ""
-        why = Remark("SystemNotReady", f"The system {name} is {phase}: {ready.message if ready else ''}")
-    queue.explain_waiting(draft, waiting, why)
+        run = queue.next_run(draft)
+        is_fresh = run is not None and run.spec.start is Start.FRESH
+        beginning.begin(draft, run if is_fresh and _needs_no_checks(draft) else None)
 
 
-def _worth_writing(draft: Draft) -> SystemStatus:
-    def substance(status: SystemStatus) -> SystemStatus:
-        conditions = tuple(condition.model_copy(update={"message": ""}) for condition in status.conditions)
-        return status.model_copy(update={"conditions": conditions, "hosts_ready": None})
-
-    old = draft.system.status
-    since = draft.memory.progress_since or draft.now
-    draft.remember(progress_since=None)
-    if draft.status == old:
-        return old
-    pause = max(_PROGRESS_SECONDS, draft.hosts * _PROGRESS_SECONDS_A_HOST)
-    if substance(draft.status) == substance(old) and not draft.due(since + pause):
-        draft.remember(progress_since=since)
-        return old
-    return draft.status
+def _needs_no_checks(draft: Draft) -> bool:
+    """The chips have just passed the checks, or carried a run to its end, and no check is due."""
+    if not draft.pods.verified or checks.unanswered_request(draft):
+        return False
+    if draft.ended_by is StopCause.FINISHED:
+        return not checks.is_overdue(draft)
+    return draft.ended_by is StopCause.MAKE_WAY

@@ -1,36 +1,54 @@
-"""A decision in the making. Each policy reads the snapshot through it and adds what it wants done."""
+"""A decision in the making. A function either changes it and returns nothing, or only reads it."""
 
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Unpack
 
 from tpusystem.api.common import Metadata
 from tpusystem.api.run import RunStatus, TPURun
-from tpusystem.api.system_status import LaunchStatus, PodSet, ShapeStatus, Slice
+from tpusystem.api.system_status import LaunchStatus, PodSet, ShapeStatus, Slice, StopCause, Worker
 from tpusystem.model.shape import Shape
-from tpusystem_operator.decisions.snapshot import Event, NewPod, Offer, RunWrite, Snapshot, Ungate
-from tpusystem_operator.facts import Pod, Remark
-from tpusystem_operator.placement.demand import takes_whole_pools
-from tpusystem_operator.resolved_spec import ResolvedSpec, resolve_spec, shape_of
+from tpusystem_operator.decisions.changes import MemoryChanges, PodSetChanges, RecoveryChanges, StatusChanges
+from tpusystem_operator.decisions.deadlines import RECONNECT_SECONDS, Deadlines
+from tpusystem_operator.decisions.snapshot import Event, RunWrite, Snapshot
+from tpusystem_operator.facts import Pod
+from tpusystem_operator.manifests import names
+from tpusystem_operator.placement.demand import standing_of
+from tpusystem_operator.placement.offer import Offer
+from tpusystem_operator.reasons import AnyReason, Remark, SystemReason
+from tpusystem_operator.resolved_spec import resolve_replication
+
+
+@dataclass(frozen=True, slots=True)
+class PodSlot:
+    """The place that status gives a worker, with the pod that fills it."""
+
+    slice_id: int
+    worker_id: int
+    name: str
+    pod: Pod | None
 
 
 class RunsDraft:
     """The part that runs need even when their system does not exist."""
 
-    def __init__(self, now: float) -> None:
+    def __init__(self, now: float, runs: Sequence[TPURun], unwritable: Collection[str]) -> None:
         # Status keeps milliseconds, and a time must read back as it was written.
         self.now = round(now, 3)
-        self.wake_at: float | None = None
+        self.deadlines = Deadlines(self.now)
+        self.runs = {run.metadata.uid: run for run in runs}
+        self.unwritable_runs = unwritable
         self.run_writes: dict[str, RunWrite] = {}
         self.expired_runs: list[Metadata] = []
         self.events: list[Event] = []
 
-    def due(self, time: float) -> bool:
-        """Whether the time has come. If not, the system is woken when it does."""
-        if self.now >= time:
-            return True
-        self.wake_at = min(self.wake_at or time, time)
-        return False
+    @cached_property
+    def runs_in_order(self) -> list[TPURun]:
+        """Those that were unfinished when the pass began."""
+        return sorted(
+            (run for run in self.runs.values() if not run.status.finished), key=lambda r: r.queue_order
+        )
 
     def status_of(self, run: TPURun) -> RunStatus:
         write = self.run_writes.get(run.metadata.uid)
@@ -39,28 +57,46 @@ class RunsDraft:
 
 class Draft(RunsDraft):
     def __init__(self, snapshot: Snapshot) -> None:
-        super().__init__(snapshot.now)
+        super().__init__(snapshot.now, snapshot.runs, snapshot.unwritable_runs)
+        self.deadlines = Deadlines(self.now, snapshot.listening_since, _agents_are_missing(snapshot))
         self.snapshot = snapshot
         self.system = snapshot.system
         self.spec = snapshot.system.spec
+        self.resolved = snapshot.spec
+        self.replication = resolve_replication(self.spec.replication, self.resolved.size)
+        self.problem = self.resolved.problem or self.replication.problem or _dry_run_problem(snapshot)
+        """The mistake in the spec, if there is one."""
         self.status = snapshot.system.status
         self.memory = snapshot.memory
-        self.deletions: list[Pod] = []
-        self.creations: list[NewPod] = []
-        self.ungates: list[Ungate] = []
+        self.ended_by: StopCause | None = None
+        """Why an epoch ended in this pass."""
         self.unplaced: Remark | None = None
         """Why the system is Pending, when it is."""
         self.waiting: Remark | None = None
         """What it is waiting for otherwise."""
         self.hosts_ready = 0
+        self._slots: tuple[object, list[PodSlot]] = None, []
 
-    @cached_property
-    def wish(self) -> ResolvedSpec:
-        return resolve_spec(self.system)
+    @property
+    def slots(self) -> list[PodSlot]:
+        """By rank. There may be thousands, so they are made again only when their names change."""
+        pods = self.status.pods
+        naming = (pods.serial, pods.replaced, self.size) if pods else None
+        if naming != self._slots[0]:
+            places = (
+                names.pod_names(self.system.metadata, pods, self.size.slices, self.shape.hosts)
+                if pods
+                else ()
+            )
+            self._slots = naming, [PodSlot(*place, self.snapshot.pods.get(place[2])) for place in places]
+        return self._slots[1]
 
-    @cached_property
-    def offer(self) -> Offer:
-        return self.snapshot.offer()
+    @property
+    def offer(self) -> Offer | None:
+        """None until placement has seen the system as it now stands."""
+        offer = self.snapshot.offer
+        standing = standing_of(self.system.metadata, self.status, self.snapshot.pods.values())
+        return offer if offer and offer.standing == standing else None
 
     @property
     def pods(self) -> PodSet:
@@ -80,7 +116,7 @@ class Draft(RunsDraft):
     @property
     def shape(self) -> Shape:
         """Of the pods, which an edit of the spec may have left behind."""
-        return shape_of(self.size)
+        return self.size.resolve()
 
     @property
     def hosts(self) -> int:
@@ -91,26 +127,44 @@ class Draft(RunsDraft):
         return self.status.slices or ()
 
     @property
-    def needs_pools(self) -> bool:
-        return takes_whole_pools(self.status)
+    def workers(self) -> list[Worker]:
+        """Of the latest epoch, by rank."""
+        return [worker for entry in self.slices for worker in entry.workers or ()]
 
-    def set(self, **changes: Any) -> None:
+    def set(self, **changes: Unpack[StatusChanges]) -> None:
         self.status = self.status.model_copy(update=changes)
 
-    def set_pods(self, **changes: Any) -> None:
+    def set_pods(self, **changes: Unpack[PodSetChanges]) -> None:
         self.set(pods=self.pods.model_copy(update=changes))
 
-    def set_launch(self, **changes: Any) -> None:
-        self.set(launch=self.launch.model_copy(update=changes))
-
-    def set_recovery(self, **changes: Any) -> None:
+    def set_recovery(self, **changes: Unpack[RecoveryChanges]) -> None:
         self.set(recovery=self.status.recovery.model_copy(update=changes))
 
     def set_slice(self, slice_id: int, entry: Slice) -> None:
         self.set(slices=(*self.slices[:slice_id], entry, *self.slices[slice_id + 1 :]))
 
-    def remember(self, **changes: Any) -> None:
+    def remember(self, **changes: Unpack[MemoryChanges]) -> None:
         self.memory = replace(self.memory, **changes)
 
-    def say(self, reason: str, message: str, warning: bool = False) -> None:
+    def add_event(self, reason: AnyReason, message: str, warning: bool = False) -> None:
         self.events.append(Event(self.system, reason, message, warning))
+
+
+def _dry_run_problem(snapshot: Snapshot) -> Remark | None:
+    dry_run = snapshot.dry_run
+    if dry_run is None or dry_run.refusal is None or dry_run.spec_hash != snapshot.spec.spec_hash:
+        return None
+    message = (
+        f"The API server would refuse this spec's pods: {dry_run.refusal.rstrip('.')}. Fix spec.template."
+    )
+    return Remark(SystemReason.INVALID_SPEC, message)
+
+
+def _agents_are_missing(snapshot: Snapshot) -> bool:
+    def is_missing(pod: Pod) -> bool:
+        last = snapshot.reports.get(pod.uid)
+        heard = last is not None and (last.at >= snapshot.listening_since or last.in_contact(snapshot.now))
+        return pod.running and not (heard or pod.gone or pod.finished) and pod.node in snapshot.nodes
+
+    is_early = snapshot.now < snapshot.listening_since + RECONNECT_SECONDS
+    return is_early and any(map(is_missing, snapshot.pods.values()))

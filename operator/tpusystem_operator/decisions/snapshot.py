@@ -1,6 +1,6 @@
-"""What goes into a decision, and what comes out."""
+"""What goes into a decision, and what comes out. All of it is data."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tpusystem.api.common import Metadata
@@ -9,6 +9,10 @@ from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import SystemStatus
 from tpusystem.model.orders import Order
 from tpusystem_operator.facts import LastReport, Node, Pod
+from tpusystem_operator.manifests.pods import NewPod, Ungate
+from tpusystem_operator.placement.offer import Offer
+from tpusystem_operator.reasons import AnyReason
+from tpusystem_operator.resolved_spec import ResolvedSpec
 
 
 @dataclass(frozen=True)
@@ -20,28 +24,24 @@ class Defaults:
 
 
 @dataclass(frozen=True)
-class Offer:
-    """What the cluster has for one system, once older systems have been served."""
+class DryRun:
+    """What the API server made of a pod from one spec."""
 
-    free: tuple[str, ...] = ()
-    """Pools that it may claim now, the best first."""
-    excluded: frozenset[str] = frozenset()
-    """Pools of its shape that its first pod must keep off."""
-    unfit: frozenset[str] = frozenset()
-    """Pools that it holds, but which cannot carry a slice just now."""
-    gone: frozenset[str] = frozenset()
-    """Pools that it holds, but which no longer exist or suit it."""
-    give_way: bool = False
-    """An older system can start only if this one lets go of its part of what it needs."""
-    spare_node: bool = False
-    """For a system that holds no whole pool: there is another node to move to."""
+    spec_hash: str
+    refusal: str | None = None
 
 
 @dataclass(frozen=True)
 class Memory:
     """Timers that would cost a write each if they were in status. Losing them only delays things."""
 
+    last_checked_at: float | None = None
+    pods_refused_since: float | None = None
+    pods_released_at: float = 0
+    progress_since: float | None = None
+
     epoch: int = 0
+    """The fields below are about this epoch alone."""
     trouble_since: float | None = None
     check_round: int = 0
     round_since: float | None = None
@@ -51,52 +51,38 @@ class Memory:
     suspected_round: int | None = None
     stack_request: str = ""
     stack_request_since: float = 0
-    pods_released_at: float = 0
-    progress_since: float | None = None
+
+    def for_epoch(self, epoch: int) -> "Memory":
+        return self if epoch == self.epoch else Memory(last_checked_at=self.last_checked_at, epoch=epoch)
 
 
 @dataclass(frozen=True)
 class Snapshot:
     now: float
     system: TPUSystem
+    spec: ResolvedSpec
     defaults: Defaults
     pods: Mapping[str, Pod] = field(default_factory=dict)
     """The system's own, by name."""
     nodes: Mapping[str, Node] = field(default_factory=dict)
-    heard: Mapping[str, LastReport] = field(default_factory=dict)
+    reports: Mapping[str, LastReport] = field(default_factory=dict)
     """By the pod's UID."""
     runs: Sequence[TPURun] = ()
-    offer: Callable[[], Offer] = Offer
-    """Worked out only when asked for: it takes a look at every node."""
-    refusal: str | None = None
+    offer: Offer | None = None
+    dry_run: DryRun | None = None
+    pod_refusal: str | None = None
     """Why the API server refused the last pod."""
+    unwritable_runs: Collection[str] = ()
+    """The UIDs of the runs whose status the API server refuses."""
     memory: Memory = Memory()
     listening_since: float = 0
     """Since when agents have been able to reach this operator."""
 
 
 @dataclass(frozen=True)
-class NewPod:
-    name: str
-    slice_id: int
-    worker_id: int
-    pool: str | None = None
-    gated: bool = False
-
-
-@dataclass(frozen=True)
-class Ungate:
-    """Lets a pod go: to one pool, or to any but some."""
-
-    pod: Pod
-    pool: str | None = None
-    keep_off: frozenset[str] = frozenset()
-
-
-@dataclass(frozen=True)
 class Event:
     about: TPUSystem | TPURun
-    reason: str
+    reason: AnyReason
     message: str
     warning: bool = False
 
@@ -105,20 +91,32 @@ class Event:
 class RunWrite:
     run: TPURun
     status: RunStatus
+    essential: bool = False
+    """It counts an attempt or holds a result, so the system's status may be written only after it."""
+
+
+@dataclass(frozen=True)
+class PodChanges:
+    deletions: Sequence[Pod] = ()
+    hurried: Sequence[Pod] = ()
+    """Deleted already, and now to be given no more time."""
+    creations: Sequence[NewPod] = ()
+    ungates: Sequence[Ungate] = ()
+    reclaims: Sequence[Pod] = ()
+    """To get their labels and their owner back."""
 
 
 @dataclass(frozen=True)
 class Decision:
-    """To be carried out in this order: runs, status, orders, then the rest. A conflict ends it."""
+    """To be carried out in this order: runs, status, orders, then the rest."""
 
     run_writes: Sequence[RunWrite] = ()
     status: SystemStatus = field(default_factory=SystemStatus)
     orders: Mapping[str, Order] = field(default_factory=dict)
     """By the pod's UID, and only where the agent has something to learn."""
-    deletions: Sequence[Pod] = ()
-    creations: Sequence[NewPod] = ()
-    ungates: Sequence[Ungate] = ()
+    pods: PodChanges = PodChanges()
     expired_runs: Sequence[Metadata] = ()
+    delete_system: bool = False
     events: Sequence[Event] = ()
     memory: Memory = Memory()
     wake_at: float | None = None

@@ -8,121 +8,162 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from tpusystem.api import system
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
-from tpusystem_operator.facts import Node, Pod
-from tpusystem_operator.kube import parse as intake
-from tpusystem_operator.kube.client import NODES, PODS, RUNS, SYSTEMS, Json, Resource
-from tpusystem_operator.placement.demand import claims_of
+from tpusystem_operator.facts import Key, Node, Owner, Pod, key_of, owner_of
+from tpusystem_operator.kube import parse
+from tpusystem_operator.kube.resources import NODES, PODS, RUNS, SYSTEMS, Json, Resource
+from tpusystem_operator.resolved_spec import ResolvedSpec, resolve_spec
 
 log = logging.getLogger(__name__)
 
+Remover = Callable[[], None]
 
-class Key(NamedTuple):
-    """A system's name. Runs may use it while no such system exists."""
 
+class Seen(NamedTuple):
+    version: int
     namespace: str
-    name: str
-
-
-class Owner(NamedTuple):
-    key: Key
-    uid: str
+    remove: Remover | None
 
 
 @dataclass
 class Ledger:
     """Which version of each object of one kind has been seen."""
 
-    versions: dict[str, int] = field(default_factory=dict)
+    seen: dict[str, Seen] = field(default_factory=dict)
     deleted: set[str] = field(default_factory=set)
     """Lately, so that the answer to our own write cannot bring one back."""
-    removers: dict[str, Callable[[], None]] = field(default_factory=dict)
+
+    def version_of(self, uid: str) -> int:
+        return self.seen[uid].version if uid in self.seen else 0
+
+    def uids_in(self, namespace: str) -> set[str]:
+        return {uid for uid, seen in self.seen.items() if namespace in ("", seen.namespace)}
+
+
+def orphans_key(namespace: str) -> Key:
+    """Stands for the pods in a namespace whose system is gone, or never was."""
+    return Key(namespace, "")
 
 
 class Cache:
-    def __init__(self, wake: Callable[[Key], None], pools_changed: Callable[[], None]) -> None:
+    def __init__(self, wake: Callable[[Key], None], placement_changed: Callable[[], None]) -> None:
         self._wake = wake
-        self._pools_changed = pools_changed
+        self.placement_changed = placement_changed
         self.ledgers = {resource: Ledger() for resource in (SYSTEMS, RUNS, PODS, NODES)}
         self.systems: dict[Key, TPUSystem] = {}
-        self.runs: dict[Key, dict[str, TPURun]] = defaultdict(dict)
-        self.pods: dict[Key, dict[str, dict[str, Pod]]] = defaultdict(dict)
-        """By the system's name, then its UID, then the pod's name."""
+        self.specs: dict[Key, ResolvedSpec] = {}
+        self.runs: dict[Key, dict[str, TPURun]] = {}
+        self.pods: dict[Owner, dict[str, Pod]] = {}
+        """Each by its name."""
         self.owners: dict[str, Owner] = {}
         """By the pod's UID."""
         self.nodes: dict[str, Node] = {}
-        self.tenants: dict[str, dict[str, Key]] = defaultdict(dict)
-        """Our pods on each node, by their UID."""
+        self._keys: dict[Owner, Key] = {}
+        self._pods_on: dict[str, set[str]] = defaultdict(set)
+        self._chip_users: dict[str, str] = {}
+        """The node of each pod that has chips and no owner of ours, by the pod's UID."""
         self._node_uids: dict[str, str] = {}
+        self._stores: dict[Resource, Callable[[Json], Remover | None]] = {
+            SYSTEMS: self._put_system,
+            RUNS: self._put_run,
+            PODS: self._put_pod,
+            NODES: self._put_node,
+        }
+
+    def note(self, resource: Resource, raw: Json, deleted: bool) -> None:
+        """Takes an event from a watch."""
+        self.put(resource, raw)
+        if deleted and raw["metadata"]["uid"] in self.ledgers[resource].seen:
+            self.remove(resource, raw["metadata"]["uid"])
 
     def put(self, resource: Resource, raw: Json) -> None:
         ledger, metadata = self.ledgers[resource], raw["metadata"]
         uid, version = metadata["uid"], int(metadata["resourceVersion"])
-        if uid in ledger.deleted or ledger.versions.get(uid, 0) >= version:
+        if uid in ledger.deleted or ledger.version_of(uid) >= version:
             return
-        ledger.versions[uid] = version
-        store = {SYSTEMS: self._put_system, RUNS: self._put_run, PODS: self._put_pod, NODES: self._put_node}
+        remove = ledger.seen[uid].remove if uid in ledger.seen else None
         try:
-            ledger.removers[uid] = store[resource](raw)
+            # Most of a cluster's pods are none of our business, and nothing is kept of those.
+            if resource is PODS and uid not in ledger.seen and not parse.concerns_us(raw):
+                return
+            remove = self._stores[resource](raw)
         except ValidationError as error:
-            log.error(
-                "Cannot read %s %s; is the CRD from another version? %s",
-                resource.plural,
-                metadata["name"],
-                error,
-            )
+            message = "Cannot read %s %s; is the CRD from another version? %s"
+            log.error(message, resource.plural, metadata["name"], error)
         except Exception:
-            # Anybody may put our label on a pod, and one odd object must not end the watch of all others.
+            # One odd object must not end the watch of all others.
             log.exception("Cannot read %s %s.", resource.plural, metadata["name"])
+        ledger.seen[uid] = Seen(version, metadata.get("namespace", ""), remove)
 
     def remove(self, resource: Resource, uid: str) -> None:
         ledger = self.ledgers[resource]
         ledger.deleted.add(uid)
-        ledger.versions.pop(uid, None)
-        if remover := ledger.removers.pop(uid, None):
-            remover()
+        if (seen := ledger.seen.pop(uid, None)) and seen.remove:
+            seen.remove()
 
-    def pods_of(self, owner: TPUSystem) -> dict[str, Pod]:
-        return self.pods.get(key_of(owner), {}).get(owner.metadata.uid, {})
+    def live_system(self, owner: Owner) -> TPUSystem | None:
+        system = self.systems[self._keys[owner]] if owner in self._keys else None
+        return system if system and not system.metadata.deletion_timestamp else None
 
-    def forget_pods(self, key: Key, uids: Collection[str]) -> None:
+    def pods_of(self, system: TPUSystem) -> dict[str, Pod]:
+        return self.pods.get(owner_of(system), {})
+
+    def orphans(self, namespace: str) -> dict[Owner, dict[str, Pod]]:
+        return {
+            o: pods for o, pods in self.pods.items() if o.namespace == namespace and not self.live_system(o)
+        }
+
+    def occupied(self) -> set[str]:
+        """The nodes whose chips are held by pods that no system answers for."""
+        orphans = (
+            pod for owner, pods in self.pods.items() if owner not in self._keys for pod in pods.values()
+        )
+        return {*self._chip_users.values(), *(pod.node for pod in orphans if pod.node and not pod.leaving)}
+
+    def wake_owner(self, owner: Owner) -> None:
+        self._wake(self._keys[owner] if self.live_system(owner) else orphans_key(owner.namespace))
+
+    def forget_pods(self, owner: Owner, uids: Collection[str]) -> None:
         """For deleted pods, once they are no longer evidence."""
-        for owner_uid, pods in list(self.pods.get(key, {}).items()):
-            for pod in [pod for pod in pods.values() if pod.uid in uids]:
-                del pods[pod.name]
-            if not pods:
-                del self.pods[key][owner_uid]
-        if not self.pods.get(key, True):
-            del self.pods[key]
+        pods = self.pods.get(owner, {})
+        for pod in [pod for pod in pods.values() if pod.uid in uids]:
+            del pods[pod.name]
+        if not pods:
+            self.pods.pop(owner, None)
         for uid in uids:
             self.owners.pop(uid, None)
 
-    def _put_system(self, raw: Json) -> Callable[[], None]:
-        new = TPUSystem.model_validate(raw)
-        key, uid = key_of(new), new.metadata.uid
+    def _put_system(self, raw: Json) -> Remover:
+        new = parse.system(raw)
+        key, owner = key_of(new), owner_of(new)
         old = self.systems.get(key)
         if old is None or int(old.metadata.resource_version) < int(new.metadata.resource_version):
-            self.systems[key] = new
-        if old is not None and (claims_of(old) != claims_of(new) or old.status.observed_generation < 0):
-            self._pools_changed()
-        self._wake(key)
+            edited = old is None or _edition(old) != _edition(new)
+            if edited:
+                self.specs[key] = resolve_spec(new)
+            if old:
+                del self._keys[owner_of(old)]
+            self.systems[key], self._keys[owner] = new, key
+            if old is None or edited or _placement(old) != _placement(new):
+                self.placement_changed()
+            self._wake(key)
+            if edited:
+                self._wake(orphans_key(key.namespace))
 
         def remove() -> None:
-            if key in self.systems and self.systems[key].metadata.uid == uid:
-                del self.systems[key]
-                self._pools_changed()
+            if self._keys.pop(owner, None):
+                del self.systems[key], self.specs[key]
+                self.placement_changed()
                 self._wake(key)
+                self._wake(orphans_key(key.namespace))
 
         return remove
 
-    def _put_run(self, raw: Json) -> Callable[[], None]:
-        run = TPURun.model_validate(raw)
-        if run.status.finished:
-            run = run.model_copy(update={"spec": run.spec.model_copy(update={"files": None, "env": None})})
+    def _put_run(self, raw: Json) -> Remover:
+        run = parse.run(raw)
         key, uid = Key(run.metadata.namespace, run.spec.system), run.metadata.uid
-        self.runs[key][uid] = run
+        self.runs.setdefault(key, {})[uid] = run
         self._wake(key)
 
         def remove() -> None:
@@ -133,36 +174,55 @@ class Cache:
 
         return remove
 
-    def _put_pod(self, raw: Json) -> Callable[[], None]:
-        references = raw["metadata"].get("ownerReferences", ())
-        reference = next((r for r in references if r.get("controller") and r["kind"] == system.KIND), None)
-        pod = intake.pod(raw)
-        uid, name = pod.uid, pod.name
-        if reference:
-            # An owner is always in the pod's own namespace, whatever UID the pod names.
-            self.owners[uid] = Owner(Key(raw["metadata"]["namespace"], reference["name"]), reference["uid"])
-        if owner := self.owners.get(uid):
-            pods = self.pods[owner.key].setdefault(owner.uid, {})
-            if pod.node:
-                self.tenants[pod.node][uid] = owner.key
-            if pods.get(name) != pod:
-                pods[name] = pod
-                self._wake(owner.key)
-        return lambda: self._mark_deleted(uid, name)
+    def _put_pod(self, raw: Json) -> Remover:
+        uid = raw["metadata"]["uid"]
+        owner = self.owners.get(uid) or parse.owner(raw)
+        self._set_chip_user(uid, None if owner else parse.node_with_chips(raw))
+        if owner is None:
+            return lambda: self._set_chip_user(uid, None)
+        pod = parse.pod(raw, owner)
+        self.owners[uid] = owner
+        self._set_pod(owner, pod)
+        name = pod.name
+        return lambda: self._mark_deleted(owner, name, uid)
 
-    def _mark_deleted(self, uid: str, name: str) -> None:
-        owner = self.owners.get(uid)
-        pods = self.pods.get(owner.key, {}).get(owner.uid, {}) if owner else {}
-        if owner and name in pods and pods[name].uid == uid:
-            pod = pods[name] = replace(pods[name], gone=True)
-            if pod.node:
-                self.tenants[pod.node].pop(uid, None)
-                if not self.tenants[pod.node]:
-                    del self.tenants[pod.node]
-            self._wake(owner.key)
+    def _set_chip_user(self, uid: str, node: str | None) -> None:
+        if self._chip_users.pop(uid, None) != node:
+            self.placement_changed()
+        if node:
+            self._chip_users[uid] = node
 
-    def _put_node(self, raw: Json) -> Callable[[], None]:
-        node, uid = intake.node(raw), raw["metadata"]["uid"]
+    def _mark_deleted(self, owner: Owner, name: str, uid: str) -> None:
+        pod = self.pods.get(owner, {}).get(name)
+        if pod and pod.uid == uid:
+            self._set_pod(owner, replace(pod, gone=True))
+
+    def _set_pod(self, owner: Owner, pod: Pod) -> None:
+        pods = self.pods.setdefault(owner, {})
+        old, pods[pod.name] = pods.get(pod.name), pod
+        if old == pod:
+            return
+        if old and old.uid != pod.uid:
+            self.owners.pop(old.uid, None)
+        if old and old.node and (pod.gone or old.uid != pod.uid):
+            self._pods_on[old.node].discard(old.uid)
+            if not self._pods_on[old.node]:
+                del self._pods_on[old.node]
+        if pod.node and not pod.gone:
+            self._pods_on[pod.node].add(pod.uid)
+        if old is None or (old.node, old.leaving, old.other_gates) != (
+            pod.node,
+            pod.leaving,
+            pod.other_gates,
+        ):
+            system = self.live_system(owner)
+            # Within the pools that a system holds, thousands of pods may move and change no offer.
+            if not system or len(system.status.held_pools) < len(system.status.slices or (None,)):
+                self.placement_changed()
+        self.wake_owner(owner)
+
+    def _put_node(self, raw: Json) -> Remover:
+        node, uid = parse.node(raw), raw["metadata"]["uid"]
         name = node.name
         self._node_uids[name] = uid
         if self.nodes.get(name) != node:
@@ -177,10 +237,20 @@ class Cache:
         return remove
 
     def _node_changed(self, name: str) -> None:
-        self._pools_changed()
-        for key in self.tenants.get(name, {}).values():
-            self._wake(key)
+        self.placement_changed()
+        for uid in self._pods_on.get(name, ()):
+            self.wake_owner(self.owners[uid])
 
 
-def key_of(owner: TPUSystem) -> Key:
-    return Key(owner.metadata.namespace, owner.metadata.name)
+def _edition(system: TPUSystem) -> tuple[object, ...]:
+    """Changes whenever the resolved spec may have."""
+    metadata = system.metadata
+    return metadata.uid, metadata.generation, metadata.labels, metadata.deletion_timestamp
+
+
+def _placement(system: TPUSystem) -> tuple[object, ...]:
+    """The part of status that placement reads."""
+    status, pods = system.status, system.status.pods
+    pod_set = pods and (pods.spec_hash, pods.serial, pods.refused)
+    is_new = status.observed_generation < 0
+    return pod_set, status.held_pools, status.launch is None, is_new, status.recovery.avoided

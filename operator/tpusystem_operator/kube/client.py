@@ -1,56 +1,27 @@
 """The API server as plain JSON. Typed models would cost a millisecond an object."""
 
+import contextlib
 import json
-import os
-import ssl
-import time
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import AsyncIterator, Mapping
 from http import HTTPStatus
-from pathlib import Path
 from typing import Any
 
 import aiohttp
-from yarl import URL
 
-from tpusystem.api import common, run, system
+from tpusystem.api import common
+from tpusystem_operator.kube.connection import USER_AGENT, Connection
+from tpusystem_operator.kube.resources import Json, Resource
 
-Json = dict[str, Any]
-
-FIELD_MANAGER = "tpusystem-operator"
+FIELD_MANAGER = USER_AGENT
+JSON = "application/json"
 MERGE = "application/strategic-merge-patch+json"
 
-_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _PAGE = 500
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
-@dataclass(frozen=True)
-class Resource:
-    api_version: str
-    plural: str
-    namespaced: bool = True
-
-    def path(self, namespace: str | None = None, name: str | None = None) -> str:
-        root = "apis" if "/" in self.api_version else "api"
-        scope = f"namespaces/{namespace}" if namespace and self.namespaced else None
-        return "/" + "/".join(filter(None, [root, self.api_version, scope, self.plural, name]))
-
-
-SYSTEMS = Resource(common.API_VERSION, system.PLURAL)
-RUNS = Resource(common.API_VERSION, run.PLURAL)
-PODS = Resource("v1", "pods")
-NODES = Resource("v1", "nodes", namespaced=False)
-CONFIG_MAPS = Resource("v1", "configmaps")
-SECRETS = Resource("v1", "secrets")
-EVENTS = Resource("v1", "events")
-LEASES = Resource("coordination.k8s.io/v1", "leases")
-TOKEN_REVIEWS = Resource("authentication.k8s.io/v1", "tokenreviews", namespaced=False)
-
-
 class ApiError(Exception):
-    """`status` is 0 when no answer came, in which case a write may or may not have happened."""
+    """`status` is 0 when no answer came."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -64,34 +35,32 @@ class ApiError(Exception):
     def is_missing(self) -> bool:
         return self.status == HTTPStatus.NOT_FOUND
 
+    @property
+    def is_forbidden(self) -> bool:
+        return self.status == HTTPStatus.FORBIDDEN
 
-@lru_cache(maxsize=1)
-def _token(_minute: int) -> str:
-    """The kubelet renews the file long before the token in it expires."""
-    return (_ACCOUNT / "token").read_text().strip()
+    @property
+    def is_invalid(self) -> bool:
+        return self.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 
+    @property
+    def is_refusal(self) -> bool:
+        """It is about this one request. A webhook that fails, and etcd's limit on size, give a 500."""
+        return self.is_invalid or self.status in (
+            HTTPStatus.FORBIDDEN,
+            HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+            HTTPStatus.INTERNAL_SERVER_ERROR,
+        )
 
-async def _sign(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    request.headers["Authorization"] = f"Bearer {_token(int(time.monotonic() / 60))}"
-    return await send(request)
-
-
-def server() -> str:
-    host, port = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"])
-    return str(URL.build(scheme="https", host=host, port=port))
-
-
-def new_session() -> aiohttp.ClientSession:
-    connector = aiohttp.TCPConnector(limit=0, ssl=ssl.create_default_context(cafile=_ACCOUNT / "ca.crt"))
-    # Compressing large lists costs both ends more time than it saves inside a cluster.
-    headers = {"User-Agent": FIELD_MANAGER, "Accept-Encoding": "identity"}
-    return aiohttp.ClientSession(connector=connector, middlewares=[_sign], headers=headers)
+    @property
+    def changed_nothing(self) -> bool:
+        """Otherwise a write may have happened all the same."""
+        return HTTPStatus.BAD_REQUEST <= self.status < HTTPStatus.INTERNAL_SERVER_ERROR
 
 
 class Kube:
-    def __init__(self, session: aiohttp.ClientSession) -> None:
-        self._session = session
-        self._server = server()
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
 
     async def call(
         self,
@@ -99,35 +68,26 @@ class Kube:
         path: str,
         body: Any = None,
         *,
-        content_type: str = "application/json",
-        accept: str = "application/json",
+        content_type: str = JSON,
+        accept: str = JSON,
         seconds: float = 60,
-        **query: str,
+        query: Mapping[str, str] | None = None,
     ) -> Json:
-        try:
-            async with self._session.request(
-                method,
-                self._server + path,
-                data=None if body is None else json.dumps(body),
-                params=query,
-                headers={"Content-Type": content_type, "Accept": accept},
-                timeout=aiohttp.ClientTimeout(total=seconds),
-            ) as response:
-                await _raise_for_status(response)
-                return dict(json.loads(await response.read()))
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise ApiError(0, f"the API server did not answer: {error!r}") from error
+        headers = {"Content-Type": content_type, "Accept": accept}
+        async with self._request(method, path, body, headers, seconds, query or {}) as response:
+            return dict(json.loads(await response.read()))
 
     async def apply(self, path: str, body: Json) -> Json:
-        kind = "application/apply-patch+yaml"
-        return await self.call(
-            "PATCH", path, body, content_type=kind, fieldManager=FIELD_MANAGER, force="true"
-        )
+        query = {"fieldManager": FIELD_MANAGER, "force": "true"}
+        return await self.call("PATCH", path, body, content_type="application/apply-patch+yaml", query=query)
 
-    async def delete(self, path: str, uid: str | None = None) -> Json | None:
+    async def delete(
+        self, path: str, uid: str | None = None, grace_seconds: int | None = None
+    ) -> Json | None:
         """None if the object, or the one with this UID, was already gone."""
         try:
-            return await self.call("DELETE", path, {"preconditions": {"uid": uid}})
+            options = {"preconditions": {"uid": uid}, "gracePeriodSeconds": grace_seconds}
+            return await self.call("DELETE", path, options)
         except ApiError as error:
             if error.is_missing or error.is_conflict:
                 return None
@@ -142,38 +102,62 @@ class Kube:
         path = f"{resource.path(metadata.namespace, metadata.name)}/status"
         return await self.call("PATCH", path, patch, content_type="application/json-patch+json")
 
-    async def pages(self, path: str, metadata_only: bool = False, **query: str) -> AsyncIterator[Json]:
-        accept = _METADATA_ONLY if metadata_only else "application/json"
-        query["limit"] = str(_PAGE)
+    async def pages(self, path: str, metadata_only: bool = False, selector: str = "") -> AsyncIterator[Json]:
+        query = {"limit": str(_PAGE), "labelSelector": selector}
         while True:
-            page = await self.call("GET", path, accept=accept, **query)  # type: ignore[arg-type]
+            page = await self.call("GET", path, accept=_METADATA_ONLY if metadata_only else JSON, query=query)
             yield page
             if not page["metadata"].get("continue"):
                 return
             query["continue"] = page["metadata"]["continue"]
 
-    async def watch(self, path: str, version: str, seconds: int, **query: str) -> AsyncIterator[Json]:
-        query.update(
-            watch="true", resourceVersion=version, timeoutSeconds=str(seconds), allowWatchBookmarks="true"
+    async def watch(self, path: str, version: str, seconds: int) -> AsyncIterator[Json]:
+        query = {"watch": "true", "allowWatchBookmarks": "true"}
+        query |= {"resourceVersion": version, "timeoutSeconds": str(seconds)}
+        async with self._request("GET", path, None, {}, seconds + 10, query) as response:
+            async for line in _lines(response.content):
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"]["code"], event["object"]["message"])
+                yield event
+
+    @contextlib.asynccontextmanager
+    async def _request(
+        self, method: str, path: str, body: Any, headers: Json, seconds: float, query: Mapping[str, str]
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        client = self.connection.client
+        # The body is plain JSON already, and `param_serialize` would copy it value by value.
+        _, url, headers, _, _ = await client.param_serialize(
+            method,
+            path,
+            query_params=list(query.items()),
+            header_params=headers,
+            auth_settings=["BearerToken"],
         )
-        timeout = aiohttp.ClientTimeout(total=seconds + 10)
+        timeout = aiohttp.ClientTimeout(total=seconds)
         try:
-            async with self._session.get(
-                self._server + path, params=query, timeout=timeout, read_bufsize=2**21
-            ) as response:
-                await _raise_for_status(response)
-                async for line in response.content:
-                    event = json.loads(line)
-                    if event["type"] == "ERROR":
-                        raise ApiError(event["object"]["code"], event["object"]["message"])
-                    yield event
+            answer = await client.call_api(method, url, headers, body, _request_timeout=timeout)
+            async with answer.response as response:
+                if response.status == HTTPStatus.UNAUTHORIZED:
+                    await self.connection.renew()
+                if not response.ok:
+                    raise ApiError(response.status, await _complaint(response))
+                yield response
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise ApiError(0, f"the watch broke: {error!r}") from error
+            raise ApiError(0, f"the API server did not answer: {error!r}") from error
 
 
-async def _raise_for_status(response: aiohttp.ClientResponse) -> None:
-    if not response.ok:
-        is_status = response.content_type == "application/json"
-        raise ApiError(
-            response.status, (await response.json())["message"] if is_status else await response.text()
-        )
+async def _lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+    """aiohttp's own reader has a limit, which one large pod would pass, and so end the watch of all."""
+    parts: list[bytes] = []
+    async for data in stream.iter_any():
+        *ends, rest = data.split(b"\n")
+        for end in ends:
+            yield b"".join([*parts, end])
+            parts.clear()
+        parts.append(rest)
+
+
+async def _complaint(response: aiohttp.ClientResponse) -> str:
+    is_status = response.content_type == JSON
+    return str((await response.json()).get("message", "")) if is_status else await response.text()

@@ -7,7 +7,8 @@ import time
 from datetime import datetime, timezone
 
 from tpusystem.model.labels import LEADER_ENDPOINT
-from tpusystem_operator.kube.client import LEASES, ApiError, Json, Kube
+from tpusystem_operator.kube.client import ApiError, Kube
+from tpusystem_operator.kube.resources import LEASES, Json
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +42,12 @@ class Lease:
 
     @property
     def is_held(self) -> bool:
-        """Asked before every write, so that a leader that was paused does nothing when it wakes."""
         return time.clock_gettime(time.CLOCK_BOOTTIME) < self._held_until
+
+    def require(self) -> None:
+        """Before every pass and every write, so that a leader that was paused does nothing when it wakes."""
+        if not self.is_held:
+            raise ApiError(0, "the Lease has not been renewed")
 
     async def acquire(self) -> None:
         while not self.is_held:

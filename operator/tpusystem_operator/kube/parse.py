@@ -1,20 +1,21 @@
-"""Turns the raw objects at the operator's edge into the facts that decisions read."""
+"""Turns the API server's raw objects into the facts that decisions read."""
 
 import re
 import sys
-from dataclasses import replace
 
-from pydantic import TypeAdapter
-
+from tpusystem.api import template
 from tpusystem.api.common import unix_time
-from tpusystem.model import labels
-from tpusystem.model.reports import MESSAGE_LIMIT, OUTPUT_LIMIT, STACK_LIMIT, Reason, Report
-from tpusystem_operator.decisions.failures.findings import BY_KUEUE, NODE_SHUTDOWN
-from tpusystem_operator.decisions.pods.arrival import IMAGE_PULL_FAILED
-from tpusystem_operator.facts import Node, Pod, Remark, Taint
-from tpusystem_operator.kube.client import Json
-from tpusystem_operator.manifests import bundle
-from tpusystem_operator.manifests import pods as manifests
+from tpusystem.api.run import TPURun
+from tpusystem.api.system import KIND, TPUSystem
+from tpusystem.model import labels, wire
+from tpusystem.model.reports import Reason
+from tpusystem_operator import kueue
+from tpusystem_operator.facts import NODE_SHUTDOWN, Disruption, Node, Owner, Pod, Taint
+from tpusystem_operator.kube.resources import Json
+from tpusystem_operator.manifests import bundle, names
+from tpusystem_operator.manifests.ownership import place_labels
+from tpusystem_operator.manifests.pods import GATE, KEEPS_OFF, SPEC_HASH
+from tpusystem_operator.reasons import Remark, SystemReason
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _STARTING = ("ContainerCreating", "PodInitializing")
@@ -23,10 +24,35 @@ _NO_SUCH_PROGRAM = re.compile(
 )
 _NODE_SHUTDOWN = re.compile(r"node (is )?shut(ting )?down", re.I)
 
-_REPORT = TypeAdapter(Report)
-_BOOT = re.compile("[0-9a-z]{1,16}")
-_MOST_ITEMS = 64
-_LARGEST_NUMBER = 2**31
+# The API server takes 10,000 levels, and an object is that deep again in its managedFields.
+_DEEPEST_JSON = 25_000
+
+
+def allow_deep_json() -> None:
+    """Lists hold many tenants' objects, so one that cannot be decoded would hide them all."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_JSON))
+
+
+def system(raw: Json) -> TPUSystem:
+    given = raw["spec"].get("template")
+    if isinstance(given, dict) and template.is_too_deep(given):
+        # A stand-in that is refused for the same reason, and that nothing can overflow on.
+        stand_in: Json = {}
+        for _ in range(template.MAX_DEPTH):
+            stand_in = {"spec": stand_in}
+        raw = raw | {"spec": raw["spec"] | {"template": stand_in}}
+    return TPUSystem.model_validate(raw)
+
+
+def run(raw: Json) -> TPURun:
+    whole = TPURun.model_validate(raw)
+    if not whole.status.finished:
+        return whole
+    # A finished run may be kept for long, and these can be large. kubectl's annotation repeats them.
+    spec = whole.spec.model_copy(update={"files": None, "env": None})
+    return whole.model_copy(
+        update={"spec": spec, "metadata": whole.metadata.model_copy(update={"annotations": {}})}
+    )
 
 
 def node(raw: Json) -> Node:
@@ -46,93 +72,102 @@ def node(raw: Json) -> Node:
     )
 
 
-def pod(raw: Json) -> Pod:
-    metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
-    own_labels, conditions = metadata["labels"], _conditions(status)
-    gates = [gate["name"] for gate in spec.get("schedulingGates", ())]
-    scheduled = conditions.get("PodScheduled", {})
-    containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
-    worker: Json = next((entry for entry in containers if entry["name"] == labels.WORKER_CONTAINER), {})
-    last_exit = worker.get("state", {}).get("terminated") or worker.get("lastState", {}).get("terminated")
-    group = own_labels.get(manifests.GROUP_LABEL)
-    return Pod(
-        name=metadata["name"],
-        uid=metadata["uid"],
-        slice_id=_number(own_labels.get(labels.SLICE, "")),
-        worker_id=_number(own_labels.get(labels.WORKER, "")),
-        node=spec.get("nodeName"),
-        address=status.get("podIP"),
-        gated=manifests.GATE in gates,
-        other_gates=tuple(gate for gate in gates if gate != manifests.GATE),
-        pinned_to=spec.get("nodeSelector", {}).get(labels.NODE_POOL),
-        keeps_off=frozenset(metadata.get("annotations", {}).get(manifests.KEEPS_OFF, "").split()),
-        unschedulable=scheduled.get("message") if scheduled.get("reason") == "Unschedulable" else None,
-        trouble=_missing_python(worker, last_exit) or next(filter(None, map(_trouble, containers)), None),
-        exited=last_exit is not None and "running" not in worker.get("state", {}),
-        last_exit=Remark(last_exit.get("reason", "")) if last_exit else None,
-        disruption=_disruption(status, conditions),
-        deletion_deadline=unix_time(metadata.get("deletionTimestamp")),
-        finished=status.get("phase") in ("Succeeded", "Failed"),
-        group=group,
-        has_finalizers=bool(metadata.get("finalizers")),
-        admitted_with=_admitted_with(spec) if group else {},
+def concerns_us(raw_pod: Json) -> bool:
+    return labels.SYSTEM in raw_pod["metadata"].get("labels", ()) or bool(
+        owner(raw_pod) or node_with_chips(raw_pod)
     )
 
 
-def takes_chips(raw: Json) -> bool:
-    containers = [*raw["spec"]["containers"], *raw["spec"].get("initContainers", ())]
+def owner(raw_pod: Json) -> Owner | None:
+    """Only a UID counts: a name in an owner reference is whatever the pod's author typed."""
+    metadata = raw_pod["metadata"]
+    uid = None
+    if names.read_pod_name(metadata["name"]):
+        # Labels and references can be taken off a pod, and its variables cannot.
+        variables = _worker(raw_pod["spec"]["containers"]).get("env", ())
+        uid = next((one.get("value") for one in variables if one["name"] == wire.SYSTEM_UID), None)
+    uid = uid or _controller_uid(metadata)
+    return Owner(metadata["namespace"], uid) if uid else None
+
+
+def node_with_chips(raw_pod: Json) -> str | None:
+    """The node whose chips the pod holds."""
+    spec = raw_pod["spec"]
+    if "nodeName" not in spec or _is_finished(raw_pod.get("status", {})):
+        return None
+    containers = [*spec["containers"], *spec.get("initContainers", ())]
     limits = (container.get("resources", {}).get("limits", {}) for container in containers)
-    return any(limit.get(labels.TPU_RESOURCE, "0") != "0" for limit in limits)
+    return spec["nodeName"] if any(limit.get(labels.TPU_RESOURCE, "0") != "0" for limit in limits) else None
 
 
-def report(line: bytes) -> Report:
-    """Raises `ValueError`. A system's own programs could have written this, so all of it is bounded."""
-    heard = _REPORT.validate_json(line)
-    host, fault, attempt = heard.host, heard.fault, heard.attempt
-    numbers = [heard.epoch, heard.check_round, heard.checked_round]
-    if host:
-        numbers += [host.process_index, *(number for place in host.coordinates for number in place)]
-    words = [
-        *heard.rates,
-        heard.stack_request,
-        host.device_kind if host else "",
-        attempt.uid if attempt else "",
-    ]
-    if fault:
-        words += [fault.signal or "", fault.check or ""]
-        fault = replace(fault, message=fault.message[:MESSAGE_LIMIT], output=fault.output[-OUTPUT_LIMIT:])
-    if not _BOOT.fullmatch(heard.boot) or any(len(word) > 253 for word in words):
-        raise ValueError("a name in the report is malformed or too long")
-    if len(numbers) > 4 * _MOST_ITEMS or len(words) > _MOST_ITEMS or max(map(abs, numbers)) > _LARGEST_NUMBER:
-        raise ValueError("the report has too many items, or a number that is too large")
-    if attempt and attempt.warning:
-        attempt = replace(attempt, warning=attempt.warning[:MESSAGE_LIMIT])
-    return replace(heard, fault=fault, attempt=attempt, stack=heard.stack[:STACK_LIMIT])
+def pod(raw: Json, its_owner: Owner) -> Pod:
+    metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
+    own_labels, annotations = metadata.get("labels", {}), metadata.get("annotations", {})
+    name, conditions = names.read_pod_name(metadata["name"]), _conditions(status)
+    slice_id, worker_id = (name.slice_id, name.worker_id) if name else (-1, -1)
+    is_marked = own_labels.items() >= place_labels(slice_id, worker_id).items()
+    is_marked = is_marked and _controller_uid(metadata) == its_owner.uid
+    gates = [gate["name"] for gate in spec.get("schedulingGates", ())]
+    scheduled = conditions.get("PodScheduled", {})
+    containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+    worker, worker_spec = _worker(containers), _worker(spec["containers"])
+    last_exit = worker.get("state", {}).get("terminated") or worker.get("lastState", {}).get("terminated")
+    running = "running" in worker.get("state", {})
+    group = kueue.read_group(own_labels)
+    return Pod(
+        name=metadata["name"],
+        uid=metadata["uid"],
+        slice_id=slice_id,
+        worker_id=worker_id,
+        node=spec.get("nodeName"),
+        address=status.get("podIP"),
+        gated=GATE in gates,
+        other_gates=tuple(gate for gate in gates if gate != GATE),
+        pinned_to=spec.get("nodeSelector", {}).get(labels.NODE_POOL),
+        keeps_off=frozenset(map(sys.intern, annotations.get(KEEPS_OFF, "").split())),
+        unschedulable=scheduled.get("message") if scheduled.get("reason") == "Unschedulable" else None,
+        trouble=_missing_python(worker, last_exit) or next(filter(None, map(_trouble, containers)), None),
+        running=running,
+        exited=last_exit is not None and not running,
+        out_of_memory=last_exit is not None and last_exit.get("reason") == "OOMKilled",
+        disruption=kueue.read_eviction(conditions) or _disruption(status, conditions),
+        deletion_deadline=unix_time(metadata.get("deletionTimestamp")),
+        grace_seconds=metadata.get("deletionGracePeriodSeconds", 0),
+        finished=_is_finished(status),
+        marked_as=own_labels.get(labels.SYSTEM) if is_marked else None,
+        image=sys.intern(worker_spec.get("image", "")),
+        agent=sys.intern(bundle.digest_in(worker_spec.get("command", ()))),
+        spec_hash=annotations.get(SPEC_HASH),
+        group=group,
+        has_finalizers=bool(metadata.get("finalizers")),
+        admitted_with=kueue.read_admission(spec, GATE in gates) if group else {},
+    )
+
+
+def _controller_uid(metadata: Json) -> str | None:
+    references = metadata.get("ownerReferences", ())
+    return next((one["uid"] for one in references if one.get("controller") and one["kind"] == KIND), None)
+
+
+def _worker(containers: list[Json]) -> Json:
+    return next((entry for entry in containers if entry["name"] == labels.WORKER_CONTAINER), {})
+
+
+def _is_finished(status: Json) -> bool:
+    return status.get("phase") in ("Succeeded", "Failed")
 
 
 def _conditions(status: Json) -> dict[str, Json]:
     return {condition["type"]: condition for condition in status.get("conditions", ())}
 
 
-def _number(label: str) -> int:
-    return int(label) if label.isdecimal() else -1
-
-
-def _admitted_with(spec: Json) -> Json:
-    selector = dict(spec.get("nodeSelector", {}))
-    if manifests.GATE not in (gate["name"] for gate in spec.get("schedulingGates", ())):
-        # By now the pool in the selector may be our own pin, which says nothing of where else it could go.
-        selector.pop(labels.NODE_POOL, None)
-    return {"nodeSelector": selector, "tolerations": spec.get("tolerations", [])}
-
-
 def _missing_python(worker: Json, last_exit: Json | None) -> Remark | None:
     if last_exit and last_exit.get("exitCode") == bundle.PYTHON_TOO_OLD:
-        return Remark(Reason.PYTHON_MISSING.value, last_exit.get("message", "").strip())
+        return Remark(Reason.PYTHON_MISSING, last_exit.get("message", "").strip())
     failed_start = last_exit if last_exit and last_exit.get("exitCode") in (127, 128) else {}
     for state in (worker.get("state", {}).get("waiting", {}), failed_start):
         if _NO_SUCH_PROGRAM.search(state.get("message", "")):
-            return Remark(Reason.PYTHON_MISSING.value, state["message"])
+            return Remark(Reason.PYTHON_MISSING, state["message"])
     return None
 
 
@@ -145,15 +180,14 @@ def _trouble(container: Json) -> Remark | None:
     message = (
         f"{reason} in its container {container['name']}: {waiting.get('message', '')} {last_words}".strip()
     )
-    return Remark(IMAGE_PULL_FAILED if reason in _PULL_FAILURES else "ContainerNotStarting", message)
+    pulling = reason in _PULL_FAILURES
+    return Remark(SystemReason.IMAGE_PULL_FAILED if pulling else SystemReason.CONTAINER_NOT_STARTING, message)
 
 
-def _disruption(status: Json, conditions: dict[str, Json]) -> Remark | None:
-    by_kueue, target = conditions.get(BY_KUEUE, {}), conditions.get("DisruptionTarget", {})
-    if by_kueue.get("status") == "True":
-        return Remark(BY_KUEUE, by_kueue.get("message", ""))
+def _disruption(status: Json, conditions: dict[str, Json]) -> Disruption | None:
+    target = conditions.get("DisruptionTarget", {})
     said = target if target.get("status") == "True" else status if status.get("phase") == "Failed" else {}
     if not said.get("reason"):
         return None
     message = said.get("message", "")
-    return Remark(NODE_SHUTDOWN if _NODE_SHUTDOWN.search(message) else said["reason"], message)
+    return Disruption(NODE_SHUTDOWN if _NODE_SHUTDOWN.search(message) else said["reason"], message)

@@ -1,7 +1,7 @@
 """Fills the cache, and audits it against the API server.
 
-kopf does not say when its first listing is over, no listing says what was deleted while a watch was down,
-and a watch can go deaf without an error. One listing of names and versions settles all three.
+kopf does not say when its first listing is over or what was deleted while its watch was down, and any watch
+can go deaf without an error. One listing of names and versions settles all three.
 """
 
 import asyncio
@@ -9,25 +9,27 @@ import contextlib
 import itertools
 import logging
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import kopf
-from kopf._core.engines.peering import Identity
 
 from tpusystem.model import labels
-from tpusystem_operator.kube import client as kube
 from tpusystem_operator.kube.cache import Cache, Ledger
-from tpusystem_operator.kube.client import ApiError, Json, Kube, Resource
-from tpusystem_operator.kube.list_watch import Listing, follow
+from tpusystem_operator.kube.client import FIELD_MANAGER, ApiError, Kube
+from tpusystem_operator.kube.list_watch import list_and_watch
+from tpusystem_operator.kube.resources import NODES, PODS, RUNS, SYSTEMS, Resource
 
 log = logging.getLogger(__name__)
 
 _AUDIT_SECONDS = 60
 _STALL_SECONDS = 2
 _AUDITS_UNTIL_DEAF = 3
-_THROUGH_KOPF = (kube.SYSTEMS, kube.RUNS)
-_FOLLOWED = (kube.PODS, kube.NODES)
+_THROUGH_KOPF = (SYSTEMS, RUNS)
+_WATCHED_DIRECTLY = (PODS, NODES)
+
+
+class HistoryRewound(Exception):
+    """The API server holds an older version of an object than it once gave us, as after an etcd restore."""
 
 
 class Watches:
@@ -36,7 +38,9 @@ class Watches:
         self._cache = cache
         self._namespaces = namespaces
         self._relisted = asyncio.Event()
-        self._listed = {(kind, scope): asyncio.Event() for kind in _FOLLOWED for scope in self._scopes(kind)}
+        self._listed = {
+            (kind, scope): asyncio.Event() for kind in _WATCHED_DIRECTLY for scope in self._scopes(kind)
+        }
         self._failed_audits = 0
         self.caught_up = asyncio.Event()
 
@@ -45,7 +49,11 @@ class Watches:
         return self._failed_audits >= _AUDITS_UNTIL_DEAF
 
     async def watch_pods_and_nodes(self) -> None:
-        await asyncio.gather(*itertools.starmap(self._follow, self._listed))
+        """Every pod: ours can lose their labels, and others' can hold chips."""
+        watches = (
+            list_and_watch(self._api, self._cache, *scope, done) for scope, done in self._listed.items()
+        )
+        await asyncio.gather(*watches)
 
     async def watch_our_resources(self) -> None:
         await self._await_crds()
@@ -58,14 +66,17 @@ class Watches:
 
         @kopf.on.login(registry=registry)
         async def login(**_: Any) -> kopf.AiohttpSession:
-            return kopf.AiohttpSession(server=kube.server(), aiohttp_session=kube.new_session())
+            connection = self._api.connection
+            await connection.renew()
+            return kopf.AiohttpSession(server=connection.server, aiohttp_session=connection.new_session())
 
+        # kopf's own choice would look the user up, and a container's user often has no name.
+        identity: Any = FIELD_MANAGER
         await kopf.operator(
             registry=registry,
             settings=_settings(),
             standalone=True,
-            # Its own choice would look the user up, and a container's user often has no name.
-            identity=Identity(kube.FIELD_MANAGER),
+            identity=identity,
             clusterwide=not self._namespaces,
             namespaces=self._namespaces,
         )
@@ -90,7 +101,7 @@ class Watches:
                 await asyncio.sleep(_AUDIT_SECONDS / 4)
 
     async def audit(self) -> bool:
-        """Whether the cache holds all that the API server held a moment ago."""
+        """Whether the cache holds all that the API server held a moment ago. Raises `HistoryRewound`."""
         # At the start, pods and nodes have only just been listed.
         kinds = self._cache.ledgers if self.caught_up.is_set() else _THROUGH_KOPF
         agrees = all(await asyncio.gather(*map(self._audit, kinds)))
@@ -100,40 +111,27 @@ class Watches:
     def _scopes(self, resource: Resource) -> Sequence[str]:
         return self._namespaces if resource.namespaced and self._namespaces else [""]
 
-    async def _follow(self, resource: Resource, namespace: str) -> None:
-        async def take_listing(items: Listing) -> None:
-            async for raw in items:
-                self._cache.put(resource, raw)
-            if self._listed[resource, namespace].is_set():
-                self._relisted.set()
-            self._listed[resource, namespace].set()
-
-        path, selector = resource.path(namespace), _selector(resource)
-        await follow(self._api, path, take_listing, partial(self._note, resource), labelSelector=selector)
-
     async def _on_event(self, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
         raw: Any = event["object"]
-        self._note(param, raw, event["type"] == "DELETED")
+        self._cache.note(param, raw, deleted=event["type"] == "DELETED")
         if event["type"] is None and self.caught_up.is_set():
             self._relisted.set()
 
-    def _note(self, resource: Resource, raw: Json, deleted: bool) -> None:
-        self._cache.put(resource, raw)
-        if deleted:
-            self._cache.remove(resource, raw["metadata"]["uid"])
-
     async def _audit(self, resource: Resource) -> bool:
         ledger = self._cache.ledgers[resource]
-        known, deleted_before = set(ledger.versions), set(ledger.deleted)
+        known, deleted_before = dict(ledger.seen), set(ledger.deleted)
         listed = {}
+        selector = labels.SYSTEM if resource is PODS else ""
         for namespace in self._scopes(resource):
             async for page in self._api.pages(
-                resource.path(namespace), metadata_only=True, labelSelector=_selector(resource)
+                resource.path(namespace), metadata_only=True, selector=selector
             ):
                 items = (item["metadata"] for item in page["items"] or ())
                 listed.update({item["uid"]: int(item["resourceVersion"]) for item in items})
+        if any(listed.get(uid, seen.version) < seen.version for uid, seen in known.items()):
+            raise HistoryRewound
         ledger.deleted -= deleted_before
-        for uid in known - listed.keys():
+        for uid in known.keys() - listed.keys() if resource in _THROUGH_KOPF else ():
             self._cache.remove(resource, uid)
         return await _catches_up(ledger, listed)
 
@@ -142,19 +140,13 @@ class Watches:
         namespace = next(iter(self._namespaces), None)
         while True:
             try:
-                served = await self._api.call("GET", f"/apis/{kube.SYSTEMS.api_version}")
-                if {kube.SYSTEMS.plural, kube.RUNS.plural} <= {
-                    entry["name"] for entry in served["resources"]
-                }:
-                    await self._api.call("GET", kube.SYSTEMS.path(namespace), limit="1")
+                served = await self._api.call("GET", f"/apis/{SYSTEMS.api_version}")
+                if {SYSTEMS.plural, RUNS.plural} <= {entry["name"] for entry in served["resources"]}:
+                    await self._api.call("GET", SYSTEMS.path(namespace), query={"limit": "1"})
                     return
             except ApiError as error:
                 log.warning("Waiting for the CRDs and the right to read them: %s", error)
             await asyncio.sleep(1)
-
-
-def _selector(resource: Resource) -> str:
-    return labels.SYSTEM if resource is kube.PODS else ""
 
 
 async def _catches_up(ledger: Ledger, wanted: dict[str, int]) -> bool:
@@ -164,7 +156,7 @@ async def _catches_up(ledger: Ledger, wanted: dict[str, int]) -> bool:
         behind = {
             uid: version
             for uid, version in wanted.items()
-            if uid not in ledger.deleted and ledger.versions.get(uid, 0) < version
+            if uid not in ledger.deleted and ledger.version_of(uid) < version
         }
         if not behind:
             return True

@@ -8,25 +8,21 @@ from typing import TypeVar
 
 from tpusystem.api.common import Metadata, Model
 from tpusystem.api.system import TPUSystem
-from tpusystem_operator.decisions.snapshot import NewPod, Ungate
+from tpusystem.api.system_status import PodSet
+from tpusystem_operator import kueue
 from tpusystem_operator.facts import Pod
-from tpusystem_operator.kube import client as kube
 from tpusystem_operator.kube.cache import Cache
-from tpusystem_operator.kube.client import CONFIG_MAPS, PODS, RUNS, ApiError, Json, Kube, Resource
+from tpusystem_operator.kube.client import MERGE, ApiError, Kube
 from tpusystem_operator.kube.lease import Lease
-from tpusystem_operator.manifests import bundle
-from tpusystem_operator.manifests import pods as manifests
+from tpusystem_operator.kube.resources import CONFIG_MAPS, PODS, WORKLOADS, Json, Resource
+from tpusystem_operator.manifests import bundle, config_maps, names
+from tpusystem_operator.manifests.pods import NewPod, Pods, Ungate, reclaiming, ungating
+from tpusystem_operator.resolved_spec import ResolvedSpec
 
 T = TypeVar("T")
 
 _IN_FLIGHT = 32
-_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
-_KUEUE_FINALIZER = "kueue.x-k8s.io/managed"
-_WORKLOADS = [Resource(f"kueue.x-k8s.io/{version}", "workloads") for version in ("v1beta2", "v1beta1")]
-
-
-class Refused(Exception):
-    """Quota, policy or validation stands in the way of a pod."""
+_DRY_RUN_SECONDS = 15
 
 
 class Writer:
@@ -39,8 +35,7 @@ class Writer:
 
     @property
     def _api(self) -> Kube:
-        if not self._lease.is_held:
-            raise ApiError(0, "the Lease has not been renewed")
+        self._lease.require()
         return self._kube
 
     async def write_status(self, resource: Resource, metadata: Metadata, status: Model) -> None:
@@ -49,83 +44,89 @@ class Writer:
         except ApiError as error:
             if error.is_conflict:
                 # The watch would bring it too, but it may be the very thing that is behind.
-                self._cache.put(
-                    resource, await self._api.call("GET", resource.path(metadata.namespace, metadata.name))
-                )
+                path = resource.path(metadata.namespace, metadata.name)
+                self._cache.put(resource, await self._api.call("GET", path))
             raise
 
     async def publish_endpoint(self, owner: TPUSystem) -> None:
-        await self._apply(manifests.operator_config_map(owner, self._endpoint, self._authority))
+        await self._apply(config_maps.for_operator(owner.metadata, self._endpoint, self._authority))
 
-    async def create_pods(self, owner: TPUSystem, creations: Sequence[NewPod]) -> None:
-        """Raises `Refused`."""
-        pods = manifests.Pods(owner)
-        non_root = False
+    async def try_pod(self, owner: TPUSystem, spec: ResolvedSpec, pod_set: PodSet) -> None:
+        """A dry run of the set's first pod. It raises what creating the pod would."""
+        new = NewPod(names.pod_name(owner.metadata, pod_set, 0, 0), 0, 0)
+        async with asyncio.timeout(_DRY_RUN_SECONDS):
+            await self._create_first(owner, Pods(owner, spec, pod_set), new, dry_run=True)
 
-        async def create(new: NewPod) -> None:
-            path = PODS.path(owner.metadata.namespace)
-            with _unless(HTTPStatus.CONFLICT):
-                body = pods.pod(new, non_root)
-                self._cache.put(PODS, await self._api.call("POST", path, body, fieldValidation="Strict"))
+    async def create_pods(self, owner: TPUSystem, spec: ResolvedSpec, creations: Sequence[NewPod]) -> None:
+        assert owner.status.pods
+        pods = Pods(owner, spec, owner.status.pods)
+        mounted = [config_maps.for_operator(owner.metadata, self._endpoint, self._authority)]
+        # Pods of an earlier operator keep its agent, whose ConfigMap is still there.
+        if owner.status.pods.agent == bundle.agent().sha256:
+            mounted.append(config_maps.for_agent(owner.metadata, bundle.agent()))
+        await _each(self._apply, mounted)
+        # One goes first, so that a refusal costs one request and not thousands.
+        non_root = await self._create_first(owner, pods, creations[0])
+        await _each(lambda new: self._create(owner, pods.pod(new, non_root)), creations[1:])
 
-        try:
-            await asyncio.gather(self.publish_endpoint(owner), self._publish_agent(owner))
-            # One goes first, so that a refusal costs one request and not thousands.
-            try:
-                await create(creations[0])
-            except ApiError as error:
-                # Whether the image has a user of its own shows only on the node. Here it is the only hope.
-                non_root = "PodSecurity" in str(error) and "runAsNonRoot" in str(error)
-                if not non_root:
-                    raise
-                await create(creations[0])
-            await _each(create, creations[1:])
-        except ApiError as error:
-            if error.status in _REFUSALS:
-                raise Refused(str(error)) from error
-            raise
-
-    async def delete_pods(self, namespace: str, pods: Iterable[Pod]) -> None:
+    async def delete_pods(
+        self, namespace: str, pods: Iterable[Pod], grace_seconds: int | None = None
+    ) -> None:
         async def delete(pod: Pod) -> None:
-            answer = await self._api.delete(PODS.path(namespace, pod.name), pod.uid)
+            answer = await self._api.delete(PODS.path(namespace, pod.name), pod.uid, grace_seconds)
             if answer and answer["kind"] == "Pod":
                 self._cache.put(PODS, answer)
 
         await _each(delete, pods)
 
     async def ungate_pods(self, namespace: str, ungates: Iterable[Ungate]) -> None:
-        async def let_go(ungate: Ungate) -> None:
-            path = PODS.path(namespace, ungate.pod.name)
+        async def ungate_one(ungate: Ungate) -> None:
             with _unless(HTTPStatus.NOT_FOUND):
-                patch = manifests.ungating(
-                    ungate, await self._api.call("GET", path) if ungate.keep_off else None
-                )
-                self._cache.put(PODS, await self._api.call("PATCH", path, patch, content_type=kube.MERGE))
+                path = PODS.path(namespace, ungate.pod.name)
+                whole = await self._api.call("GET", path) if ungate.keep_off else None
+                await self._patch_pod(namespace, ungate.pod, ungating(ungate, whole))
 
-        await _each(let_go, ungates)
+        await _each(ungate_one, ungates)
+
+    async def reclaim_pods(self, owner: Metadata, pods: Iterable[Pod]) -> None:
+        await _each(lambda pod: self._patch_pod(owner.namespace, pod, reclaiming(owner, pod)), pods)
 
     async def dissolve_groups(self, namespace: str, pods: Sequence[Pod]) -> None:
         """Deleting pods frees neither Kueue's quota nor its finalizers. Deleting the Workload does."""
         for group in {pod.group for pod in pods}:
-            for workloads in _WORKLOADS:
+            for workloads in WORKLOADS:
                 if await self._api.delete(workloads.path(namespace, group)):
                     break
-
         # Kueue would do this too, but it may be away, or may never have made a Workload.
-        async def free(pod: Pod) -> None:
-            patch = {"metadata": {"uid": pod.uid, "$deleteFromPrimitiveList/finalizers": [_KUEUE_FINALIZER]}}
-            with _unless(HTTPStatus.NOT_FOUND):
-                await self._api.call("PATCH", PODS.path(namespace, pod.name), patch, content_type=kube.MERGE)
+        held = (pod for pod in pods if pod.has_finalizers)
+        await _each(lambda pod: self._patch_pod(namespace, pod, kueue.finalizer_removal(pod)), held)
 
-        await _each(free, (pod for pod in pods if pod.has_finalizers))
+    async def delete(self, resource: Resource, objects: Iterable[Metadata]) -> None:
+        await _each(lambda one: self._api.delete(resource.path(one.namespace, one.name), one.uid), objects)
 
-    async def delete_runs(self, runs: Iterable[Metadata]) -> None:
-        await _each(lambda run: self._api.delete(RUNS.path(run.namespace, run.name), run.uid), runs)
+    async def _create_first(self, owner: TPUSystem, pods: Pods, new: NewPod, dry_run: bool = False) -> bool:
+        """Returns whether the pods must promise not to run as root."""
+        try:
+            await self._create(owner, pods.pod(new), dry_run)
+        except ApiError as error:
+            # Whether the image has a user of its own shows only on the node. Here it is the only hope.
+            if "PodSecurity" not in str(error) or "runAsNonRoot" not in str(error):
+                raise
+            await self._create(owner, pods.pod(new, non_root=True), dry_run)
+            return True
+        return False
 
-    async def _publish_agent(self, owner: TPUSystem) -> None:
-        # Pods of an earlier operator keep its agent, whose ConfigMap is still there.
-        if owner.status.pods and owner.status.pods.agent == bundle.agent().sha256:
-            await self._apply(manifests.agent_config_map(owner, bundle.agent()))
+    async def _create(self, owner: TPUSystem, pod: Json, dry_run: bool = False) -> None:
+        query = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
+        with _unless(HTTPStatus.CONFLICT):
+            answer = await self._api.call("POST", PODS.path(owner.metadata.namespace), pod, query=query)
+            if not dry_run:
+                self._cache.put(PODS, answer)
+
+    async def _patch_pod(self, namespace: str, pod: Pod, patch: Json) -> None:
+        with _unless(HTTPStatus.NOT_FOUND):
+            path = PODS.path(namespace, pod.name)
+            self._cache.put(PODS, await self._api.call("PATCH", path, patch, content_type=MERGE))
 
     async def _apply(self, config_map: Json) -> None:
         metadata = config_map["metadata"]
@@ -142,17 +143,18 @@ def _unless(harmless: HTTPStatus) -> Iterator[None]:
 
 
 async def _each(act: Callable[[T], Awaitable[object]], items: Iterable[T]) -> None:
-    """Several at a time for each system, so that a large one takes no turns from a small one."""
+    """Several at a time for each system, so that a large one takes no turns from a small one.
+
+    A failure ends only its own lane, so one object that is refused does not keep the others as they are.
+    """
     remaining = list(items)[::-1]
 
-    async def work() -> None:
-        try:
-            while remaining:
-                await act(remaining.pop())
-        finally:
-            remaining.clear()
+    async def lane() -> None:
+        while remaining:
+            await act(remaining.pop())
 
-    outcomes = await asyncio.gather(*(work() for _ in remaining[:_IN_FLIGHT]), return_exceptions=True)
-    for outcome in outcomes:
-        if isinstance(outcome, BaseException):
-            raise outcome
+    if remaining:
+        outcomes = await asyncio.gather(*(lane() for _ in remaining[:_IN_FLIGHT]), return_exceptions=True)
+        for outcome in outcomes:
+            if isinstance(outcome, BaseException):
+                raise outcome

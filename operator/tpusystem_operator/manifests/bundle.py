@@ -3,6 +3,7 @@
 import hashlib
 import io
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -54,6 +55,11 @@ class Bundle:
 def command(python: str, sha256: str) -> list[str]:
     # Kubernetes would expand $(NAME) in the user's text.
     return [python.replace("$", "$$"), "-c", BOOTSTRAP, wire.AGENT_ZIP, sha256, f"{wire.WORK}/lib"]
+
+
+def digest_in(pod_command: Sequence[str]) -> str:
+    """Which agent a pod runs, given what `command` returned for it."""
+    return pod_command[-2] if len(pod_command) > 1 else ""
 
 
 @cache

@@ -1,7 +1,9 @@
 """The names of what the operator creates. They follow from status, so creating twice makes one pod."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 from tpusystem.api.common import Metadata
 from tpusystem.api.system_status import PodSet
@@ -9,23 +11,33 @@ from tpusystem.model import labels
 
 # Leaves room for the slice, the worker and the suffix within a host name's 63 characters.
 _STEM_LENGTH = 40
+_SUFFIX_LENGTH = 7
+_SUFFIX = f"[0-9a-f]{{{_SUFFIX_LENGTH}}}"
+_POD_NAME = re.compile(f"(.+)-([0-9]{{1,4}})-([0-9]{{1,4}})-({_SUFFIX})")
+
+
+class PodName(NamedTuple):
+    stem: str
+    slice_id: int
+    worker_id: int
+    suffix: str
 
 
 @lru_cache(maxsize=4096)
-def _stem(name: str) -> str:
-    return labels.shorten(name, _STEM_LENGTH).replace(".", "-")
+def stem(system_name: str) -> str:
+    return labels.shorten(system_name, _STEM_LENGTH).replace(".", "-")
 
 
 @lru_cache(maxsize=4096)
-def _suffix(uid: str, serial: int) -> str:
-    return labels.digest(f"{uid}/{serial}", 7)
+def suffix(uid: str, serial: int) -> str:
+    return labels.digest(f"{uid}/{serial}", _SUFFIX_LENGTH)
 
 
 def pod_name(system: Metadata, pods: PodSet, slice_id: int, worker_id: int) -> str:
     serial = pods.serial
     if pods.replaced:
         serial = pods.replaced.get(f"{slice_id}/{worker_id}") or pods.replaced.get(str(slice_id), serial)
-    return f"{_stem(system.name)}-{slice_id}-{worker_id}-{_suffix(system.uid, serial)}"
+    return f"{stem(system.name)}-{slice_id}-{worker_id}-{suffix(system.uid, serial)}"
 
 
 def pod_names(system: Metadata, pods: PodSet, slices: int, hosts: int) -> Iterator[tuple[int, int, str]]:
@@ -34,14 +46,24 @@ def pod_names(system: Metadata, pods: PodSet, slices: int, hosts: int) -> Iterat
             yield slice_id, worker_id, pod_name(system, pods, slice_id, worker_id)
 
 
-def pod_group(system: Metadata, pods: PodSet) -> str | None:
-    """Also the name of the Workload that Kueue makes for the pods."""
-    return f"{_stem(system.name)}-{_suffix(system.uid, pods.serial)}" if pods.queue else None
+def read_pod_name(name: str) -> PodName | None:
+    """None unless we could have given it. Unlike a label, a name cannot be edited."""
+    match = _POD_NAME.fullmatch(name)
+    return PodName(match[1], int(match[2]), int(match[3]), match[4]) if match else None
+
+
+def pod_set_name(system: Metadata, pods: PodSet) -> str:
+    return f"{stem(system.name)}-{suffix(system.uid, pods.serial)}"
+
+
+def is_in_pod_set(pod: str, pod_set: str) -> bool:
+    name = read_pod_name(pod)
+    return name is not None and re.fullmatch(f"{re.escape(name.stem)}-{_SUFFIX}", pod_set) is not None
 
 
 def agent_config_map(system: Metadata, agent: str) -> str:
-    return f"{_stem(system.name)}-agent-{labels.digest(system.uid + agent)}"
+    return f"{stem(system.name)}-agent-{labels.digest(system.uid + agent)}"
 
 
 def operator_config_map(system: Metadata) -> str:
-    return f"{_stem(system.name)}-operator-{labels.digest(system.uid)}"
+    return f"{stem(system.name)}-operator-{labels.digest(system.uid)}"

@@ -1,50 +1,68 @@
-"""Builds the objects that belong to a system. It only builds them."""
+"""Builds a system's pods, and the patches that are made to them later."""
 
-import base64
 from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from tpusystem.api import common, system
+from tpusystem.api.common import Metadata
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform
-from tpusystem.api.template import RESERVED_VOLUME_PREFIX, without_nulls
+from tpusystem.api.system_status import PodSet
+from tpusystem.api.template import RESERVED_VOLUME_PREFIX
 from tpusystem.model import labels, wire
-from tpusystem_operator.decisions.runs.attempts import GRACE_SECONDS
-from tpusystem_operator.decisions.snapshot import NewPod, Ungate
+from tpusystem.model.orders import GRACE_SECONDS
+from tpusystem_operator import kueue
+from tpusystem_operator.facts import Pod
 from tpusystem_operator.manifests import bundle, names
-from tpusystem_operator.placement.demand import claims_of
+from tpusystem_operator.manifests.ownership import owned_by, place_labels
 from tpusystem_operator.placement.matching import REQUIRED, TPU_TOLERATION, required_terms
-from tpusystem_operator.resolved_spec import QUEUE_LABEL, shape_of
+from tpusystem_operator.resolved_spec import ResolvedSpec
 
 Json = dict[str, Any]
 
 GATE = "tpusystem.dev/placement"
 KEEPS_OFF = "tpusystem.dev/keeps-off"
-GROUP_LABEL = "kueue.x-k8s.io/pod-group-name"
+SPEC_HASH = "tpusystem.dev/spec-hash"
 
-_PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
 _SHARED_MEMORY = "/dev/shm"
 _TOKEN_SECONDS = 3600
 _AGENT_EXIT_SECONDS = 5
 _DEFAULT_IMAGE_USER = 65532
 
 
-class Pods:
-    """Builds one system's pods, from its spec and from what status records of the present set."""
+@dataclass(frozen=True)
+class NewPod:
+    name: str
+    slice_id: int
+    worker_id: int
+    pool: str | None = None
+    gated: bool = False
 
-    def __init__(self, owner: TPUSystem) -> None:
-        assert owner.status.pods and owner.status.shape
+
+@dataclass(frozen=True)
+class Ungate:
+    """Lets a pod go: to one pool, or to any but some."""
+
+    pod: Pod
+    pool: str | None = None
+    keep_off: frozenset[str] = frozenset()
+
+
+class Pods:
+    """Builds the pods of one set, which must have been made for this spec."""
+
+    def __init__(self, owner: TPUSystem, spec: ResolvedSpec, pod_set: PodSet) -> None:
+        assert spec.size and spec.spec_hash == pod_set.spec_hash
         self._owner = owner
-        self._set = owner.status.pods
-        self._size = owner.status.shape
-        self._shape = shape_of(self._size)
-        template = without_nulls(owner.spec.template or {})
-        self._metadata = self._shared_metadata(template.get("metadata", {}))
-        self._spec = self._shared_spec(template.get("spec", {}))
+        self._set = pod_set
+        self._size = spec.size
+        self._shape = spec.size.resolve()
+        self._metadata = self._shared_metadata(spec.template.get("metadata", {}))
+        self._spec = self._shared_spec(spec.template.get("spec", {}))
 
     def pod(self, new: NewPod, non_root: bool = False) -> Json:
-        place = {labels.SLICE: str(new.slice_id), labels.WORKER: str(new.worker_id)}
+        place = place_labels(new.slice_id, new.worker_id)
         metadata = self._metadata | {"name": new.name, "labels": self._metadata["labels"] | place}
         spec = dict(self._spec)
         if new.pool:
@@ -57,21 +75,17 @@ class Pods:
 
     def _shared_metadata(self, theirs: Json) -> Json:
         owner = self._owner.metadata
-        metadata = _owned_by(self._owner)
-        metadata["labels"] = theirs.get("labels", {}) | metadata["labels"]
+        metadata = owned_by(owner)
+        metadata["labels"] = (
+            theirs.get("labels", {}) | metadata["labels"] | kueue.pod_labels(owner, self._set)
+        )
         metadata["annotations"] = {
             "kubectl.kubernetes.io/default-container": labels.WORKER_CONTAINER,
             "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-        } | theirs.get("annotations", {})
-        if group := names.pod_group(owner, self._set):
-            metadata["labels"] |= {QUEUE_LABEL: self._set.queue, GROUP_LABEL: group}
-            metadata["labels"] |= {
-                key: value for key, value in owner.labels.items() if key == _PRIORITY_LABEL
-            }
-            metadata["annotations"] |= {
-                "kueue.x-k8s.io/pod-group-total-count": str(self._shape.hosts * self._size.slices),
-                "kueue.x-k8s.io/pod-group-serving": "true",
-            }
+            **theirs.get("annotations", {}),
+            **kueue.pod_annotations(self._set, self._shape.hosts * self._size.slices),
+            SPEC_HASH: self._set.spec_hash,
+        }
         return metadata
 
     def _shared_spec(self, theirs: Json) -> Json:
@@ -106,7 +120,7 @@ class Pods:
         allowed = self._owner.spec.node_pools
         avoided = [entry.node for entry in self._owner.status.recovery.avoided if entry.node]
         # A slice keeps the pool that it holds, even if spec.nodePools has since been edited to leave it out.
-        pools = {*allowed, *claims_of(self._owner)} if allowed else set()
+        pools = {*allowed, *self._owner.status.held_pools} if allowed else set()
         return {
             "matchExpressions": _on_pools("In", pools),
             "matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": [n]} for n in avoided],
@@ -136,6 +150,7 @@ class Pods:
         ]
         if all(mount["mountPath"].rstrip("/") != _SHARED_MEMORY for mount in their_mounts):
             mounts.append({"name": _volume("shm"), "mountPath": _SHARED_MEMORY})
+            variables.append({"name": "TPUSYSTEM_OWN_SHM", "value": "1"})
         security = theirs.get("securityContext", {})
         if not security.get("privileged") and "capabilities" not in security:
             security = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}} | security
@@ -186,29 +201,11 @@ def ungating(ungate: Ungate, pod: Json | None) -> Json:
     return {"metadata": metadata, "spec": spec}
 
 
-def agent_config_map(owner: TPUSystem, agent: bundle.Bundle) -> Json:
-    data = {PurePosixPath(wire.AGENT_ZIP).name: base64.b64encode(agent.data).decode()}
-    return _config_map(
-        owner, names.agent_config_map(owner.metadata, agent.sha256), immutable=True, binaryData=data
-    )
-
-
-def operator_config_map(owner: TPUSystem, endpoint: str, authority: str) -> Json:
-    data = {"endpoint": endpoint, "ca.crt": authority}
-    return _config_map(owner, names.operator_config_map(owner.metadata), data=data)
-
-
-def _config_map(owner: TPUSystem, name: str, **content: Any) -> Json:
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": _owned_by(owner) | {"name": name}, **content}
-
-
-def _owned_by(owner: TPUSystem) -> Json:
-    reference = {"apiVersion": common.API_VERSION, "kind": system.KIND, "controller": True}
-    return {
-        "namespace": owner.metadata.namespace,
-        "labels": {labels.SYSTEM: labels.shorten(owner.metadata.name)},
-        "ownerReferences": [reference | {"name": owner.metadata.name, "uid": owner.metadata.uid}],
-    }
+def reclaiming(owner: Metadata, pod: Pod) -> Json:
+    """A strategic merge patch that gives a pod its labels and its owner back."""
+    metadata: Json = owned_by(owner) | {"uid": pod.uid}
+    metadata["labels"] |= place_labels(pod.slice_id, pod.worker_id)
+    return {"metadata": metadata}
 
 
 def _volume(name: str) -> str:

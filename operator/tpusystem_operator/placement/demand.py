@@ -1,90 +1,106 @@
 """What one system holds of the cluster's pools, and what it wants."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
+from tpusystem.api.common import Metadata
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform, State
-from tpusystem.api.system_status import SystemStatus
-from tpusystem.api.template import without_nulls
-from tpusystem.model import labels
+from tpusystem.api.system_status import ShapeStatus, SystemStatus
 from tpusystem.model.shape import Shape
-from tpusystem_operator.facts import Node, Pod
+from tpusystem_operator import kueue
+from tpusystem_operator.facts import Key, Pod, key_of
 from tpusystem_operator.placement.matching import Constraints
-from tpusystem_operator.resolved_spec import QUEUE_LABEL, resolve_spec, shape_of
+from tpusystem_operator.resolved_spec import ResolvedSpec
 
 
-@dataclass(frozen=True)
+class Standing(NamedTuple):
+    """What an offer assumes of a system. Once that has changed, the system needs a new one."""
+
+    size: ShapeStatus
+    spec_hash: str
+    held: tuple[str, ...]
+    in_line: bool
+
+
+@dataclass(frozen=True, eq=False)
 class Demand:
     uid: str
-    seniority: tuple[float, str, str]
+    key: Key
+    created: float
+    standing: Standing
     shape: Shape
     on_tpu: bool
-    slices: int
     constraints: Constraints
     allowed: frozenset[str]
     """Empty when any pool will do."""
     avoided: frozenset[str]
-    held: tuple[str, ...]
-    standing_on: frozenset[str]
-    """The nodes that its pods are on."""
+    in_epoch: bool
+    nodes: frozenset[str]
+    """Those that its pods are on. Left empty while it runs on whole pools, whose claims say as much."""
+    settled: bool
+    """More than its scouts are placed, as when its status has been lost."""
 
     @property
     def missing(self) -> int:
-        return self.slices - len(self.held)
+        return self.standing.size.slices - len(self.standing.held)
 
 
-def takes_whole_pools(status: SystemStatus) -> bool:
-    pods, size = status.pods, status.shape
-    return bool(pods and size and pods.platform is Platform.TPU and shape_of(size).hosts > 1)
-
-
-def claims_of(system: TPUSystem) -> tuple[str, ...]:
-    slices = system.status.slices or () if takes_whole_pools(system.status) else ()
-    return tuple(pool for entry in slices for pool in entry.node_pools or ())
-
-
-def is_in_line(system: TPUSystem) -> bool:
-    """Whether it may be waiting for pools. One that has not been looked at yet keeps its turn too."""
-    status = system.status
-    if system.spec.state is State.SHUTDOWN or system.metadata.deletion_timestamp:
-        return False
-    if status.pods and status.shape:
-        return takes_whole_pools(status) and len(claims_of(system)) < status.shape.slices
-    return status.observed_generation < 0
+def standing_of(system: Metadata, status: SystemStatus, pods: Iterable[Pod]) -> Standing | None:
+    if not (status.pods and status.shape):
+        return None
+    held, group = status.held_pools, kueue.group_name(system, status.pods)
+    in_line = (
+        status.takes_whole_pools
+        and len(held) < status.shape.slices
+        and not status.pods.refused
+        and (group is None or kueue.admitted_pod(group, pods) is not None)
+    )
+    return Standing(status.shape, status.pods.spec_hash, held, in_line)
 
 
 def demand_of(
-    system: TPUSystem, pods: Mapping[str, Pod], nodes: Mapping[str, Node], now: float
+    system: TPUSystem, spec: ResolvedSpec, pods: Collection[Pod], now: float, may_claim: bool = True
 ) -> Demand | None:
-    """None while the system could not take a pool: its spec is invalid, or Kueue has not admitted it."""
-    spec, metadata, wish = system.spec, system.metadata, resolve_spec(system)
-    if wish.shape is None or (wish.problem and not system.status.pods):
-        return None
-    present = [pod for pod in pods.values() if not pod.leaving]
-    pod_spec = without_nulls(spec.template or {}).get("spec", {})
-    if QUEUE_LABEL in metadata.labels:
-        admitted = [pod for pod in present if not pod.other_gates]
-        if not admitted:
+    """None for a system that has no pods and is not about to."""
+    metadata, status = system.metadata, system.status
+    may_claim = may_claim and system.spec.state is State.INITIALIZED and not metadata.deletion_timestamp
+    standing = standing_of(metadata, status, pods)
+    on_tpu = (status.pods or system.spec).platform is Platform.TPU
+    if standing is None:
+        if not (may_claim and spec.size and status.observed_generation < 0):
             return None
-        pod_spec = {**pod_spec, **admitted[0].admitted_with}
-    avoided = (entry for entry in system.status.recovery.avoided if entry.until > now)
+        # One that has not been looked at yet keeps its turn too.
+        in_line = on_tpu and spec.size.resolve().hosts > 1 and not spec.queue
+        standing = Standing(spec.size, spec.spec_hash, (), in_line)
+    elif not may_claim or standing.spec_hash != spec.spec_hash:
+        standing = standing._replace(in_line=False)
+
+    needs_nodes = not (status.launch and status.takes_whole_pools)
+    placed = [pod for pod in pods if pod.node and not pod.leaving] if needs_nodes else []
+    group = kueue.group_name(metadata, status.pods)
+    admitted = kueue.admitted_pod(group, pods) if group else None
+    avoided = (entry for entry in status.recovery.avoided if entry.until > now)
     return Demand(
         uid=metadata.uid,
-        seniority=(metadata.creation_timestamp, metadata.namespace, metadata.name),
-        shape=wish.shape,
-        on_tpu=spec.platform is Platform.TPU,
-        slices=spec.slices,
-        constraints=Constraints.of(pod_spec),
-        allowed=frozenset(spec.node_pools or ()),
+        key=key_of(system),
+        created=metadata.creation_timestamp,
+        standing=standing,
+        shape=standing.size.resolve(),
+        on_tpu=on_tpu,
+        constraints=Constraints.of({**spec.template.get("spec", {}), **admitted.admitted_with})
+        if admitted
+        else _constraints_of(spec),
+        allowed=frozenset(system.spec.node_pools or ()),
         avoided=frozenset(entry.node_pool or entry.node or "" for entry in avoided),
-        held=claims_of(system),
-        standing_on=frozenset(pod.node for pod in present if pod.node in nodes and pod.node),
+        in_epoch=status.launch is not None,
+        nodes=frozenset(pod.node for pod in placed if pod.node),
+        settled=any(pod.worker_id > 0 for pod in placed),
     )
 
 
-def has_label_of(shape: Shape, node: Node) -> bool:
-    return (
-        node.labels.get(labels.ACCELERATOR) == shape.generation.label
-        and node.labels.get(labels.TOPOLOGY) == shape.topology
-    )
+@lru_cache(maxsize=4096)
+def _constraints_of(spec: ResolvedSpec) -> Constraints:
+    return Constraints.of(spec.template.get("spec", {}))

@@ -1,8 +1,8 @@
 """Whether the scheduler would let a pod onto a node, as far as selectors, affinity and taints go."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tpusystem.model import labels
 from tpusystem_operator.facts import Node, Taint
@@ -16,55 +16,72 @@ def required_terms(pod_spec: Mapping[str, Any]) -> list[dict[str, Any]]:
     return list(affinity.get(REQUIRED, {}).get("nodeSelectorTerms", []))
 
 
+class _Rule(NamedTuple):
+    key: str | None
+    """None for the node's name."""
+    operator: str
+    values: frozenset[str]
+
+
+class _Toleration(NamedTuple):
+    key: str
+    operator: str
+    value: str
+    effect: str
+
+
 @dataclass(frozen=True)
 class Constraints:
-    selector: Mapping[str, str]
-    terms: Sequence[Mapping[str, Any]]
-    tolerations: Sequence[Mapping[str, Any]]
+    selector: frozenset[tuple[str, str]]
+    terms: frozenset[tuple[_Rule, ...]]
+    tolerations: frozenset[_Toleration]
 
     @classmethod
     def of(cls, pod_spec: Mapping[str, Any]) -> "Constraints":
-        tolerations = [*pod_spec.get("tolerations", []), TPU_TOLERATION]
-        return cls(pod_spec.get("nodeSelector", {}), required_terms(pod_spec), tolerations)
+        tolerations = (
+            _Toleration(*(one.get(field, "") for field in _Toleration._fields))
+            for one in [*pod_spec.get("tolerations", []), TPU_TOLERATION]
+        )
+        return cls(
+            frozenset(pod_spec.get("nodeSelector", {}).items()),
+            frozenset(map(_rules_of, required_terms(pod_spec))),
+            frozenset(tolerations),
+        )
 
     def selects(self, node: Node) -> bool:
-        return all(node.labels.get(key) == value for key, value in self.selector.items()) and (
-            not self.terms or any(_term_selects(term, node) for term in self.terms)
+        return node.labels.items() >= self.selector and (
+            not self.terms or any(term and all(_meets(rule, node) for rule in term) for term in self.terms)
         )
 
     def admits(self, node: Node) -> bool:
         return (
-            node.ready and not node.cordoned and self.selects(node) and all(map(self._tolerates, node.taints))
+            node.ready and not node.cordoned and self.selects(node) and all(map(self.tolerates, node.taints))
         )
 
-    def _tolerates(self, taint: Taint) -> bool:
+    def tolerates(self, taint: Taint) -> bool:
         return taint.effect == "PreferNoSchedule" or any(
-            toleration.get("effect", "") in ("", taint.effect)
-            and toleration.get("key", "") in ("", taint.key)
-            and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.value)
+            toleration.effect in ("", taint.effect)
+            and toleration.key in ("", taint.key)
+            and (toleration.operator == "Exists" or toleration.value == taint.value)
             for toleration in self.tolerations
         )
 
 
-def _term_selects(term: Mapping[str, Any], node: Node) -> bool:
-    checks = [_meets(rule, node.labels.get(rule["key"])) for rule in term.get("matchExpressions", [])]
-    checks += [_meets(rule, node.name) for rule in term.get("matchFields", [])]
-    return bool(checks) and all(checks)
+def _rules_of(term: Mapping[str, Any]) -> tuple[_Rule, ...]:
+    keyed = [(rule["key"], rule) for rule in term.get("matchExpressions", [])]
+    keyed += [(None, rule) for rule in term.get("matchFields", [])]
+    return tuple(_Rule(key, rule["operator"], frozenset(rule.get("values", ()))) for key, rule in keyed)
 
 
-def _meets(rule: Mapping[str, Any], value: str | None) -> bool:
-    operator, values = rule["operator"], rule.get("values", [])
-    if operator in ("Gt", "Lt"):
-        try:
-            difference = int(value or "") - int(values[0])
-        except (ValueError, IndexError):
-            return False
-        return difference > 0 if operator == "Gt" else difference < 0
-    present = value is not None
-    outcomes = {
-        "In": value in values,
-        "NotIn": value not in values,
-        "Exists": present,
-        "DoesNotExist": not present,
-    }
-    return outcomes.get(operator, False)
+def _meets(rule: _Rule, node: Node) -> bool:
+    value = node.name if rule.key is None else node.labels.get(rule.key)
+    if rule.operator in ("In", "NotIn"):
+        return (value in rule.values) == (rule.operator == "In")
+    if rule.operator in ("Exists", "DoesNotExist"):
+        return (value is not None) == (rule.operator == "Exists")
+    try:
+        [bound] = rule.values
+        difference = int(value or "") - int(bound)
+    except ValueError:
+        return False
+    return difference > 0 if rule.operator == "Gt" else rule.operator == "Lt" and difference < 0

@@ -8,62 +8,70 @@ import statistics
 from collections.abc import Sequence
 
 from tpusystem.api.system_status import CheckResult
-from tpusystem.model import labels
+from tpusystem.model import checks, labels
+from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
 
-CHECKS = ("Arithmetic", "Matmul", "AllReduce", "RingPermute")
 STRAGGLER_FACTOR = 5
 
-_UNITS = {"Matmul": "GFLOP/s", "AllReduce": "GB/s"}
+_UNITS = {checks.MATMUL: "GFLOP/s", checks.ALL_REDUCE: "GB/s"}
 _NOTABLE_CHANGE = 0.25
 _MOST_STRAGGLERS = 32
 
 
-def round_is_finished(draft: Draft, crew: Sequence[WorkerState]) -> bool:
-    """An agent may have heard of a round from an operator that has restarted since."""
-    reports = [member.report for member in crew if member.report]
-    highest = max((report.check_round for report in reports), default=0)
+def round_is_finished(draft: Draft, workers: Sequence[WorkerState]) -> bool:
+    wanted = draft.memory.check_round
+    return all(worker.report and worker.report.checked_round == wanted for worker in workers)
+
+
+def unanswered_request(draft: Draft) -> str:
+    request = draft.system.metadata.annotations.get(labels.CHECK_REQUEST, "")[:253]
+    return "" if request == draft.status.check_request else request
+
+
+def is_overdue(draft: Draft) -> bool:
+    """Also when this operator has seen no check, and so cannot tell."""
+    interval = draft.spec.checks.interval_seconds
+    since = draft.memory.last_checked_at or 0
+    return interval > 0 and draft.deadlines.passed(deadlines.CHECK_INTERVAL, since, interval)
+
+
+def update_rounds(draft: Draft, workers: Sequence[WorkerState]) -> None:
+    """Publishes a round that has finished, and begins the next if one is asked for or due."""
+    # An agent may have heard of a round from an operator that has restarted since.
+    highest = max((worker.report.check_round for worker in workers if worker.report), default=0)
     if highest > draft.memory.check_round:
         _begin_round(draft, highest)
-    wanted = draft.memory.check_round
-    return len(reports) == len(crew) and all(report.checked_round == wanted for report in reports)
-
-
-def review(draft: Draft, crew: Sequence[WorkerState], may_begin_round: bool) -> bool:
-    """After a finished round. Returns whether the runtimes are still free."""
-    memory = draft.memory
-    request = draft.system.metadata.annotations.get(labels.CHECK_REQUEST, "")[:253]
-    answered = memory.check_request is not None
-    if memory.checked_at is None or answered:
-        results = _results(crew)
-        if _is_newly_slow(draft, results) and memory.suspected_round != memory.check_round - 1:
-            # One slow reading may be noise, so it takes two in a row.
-            draft.remember(suspected_round=memory.check_round)
-            draft.set(
-                checks=draft.status.checks
-                or tuple(r.model_copy(update={"stragglers": None}) for r in results)
-            )
-            _begin_round(draft, memory.check_round + 1)
-            return False
-        if answered or _differ(draft.status.checks, results):
-            draft.set(checks=results)
-        if answered:
-            draft.set(check_request=memory.check_request)
-        draft.remember(checked_at=draft.now, round_since=None, check_request=None)
-
-    interval = draft.spec.checks.interval_seconds
-    if request and request != draft.status.check_request:
+    if round_is_finished(draft, workers) and draft.memory.checked_at is None:
+        _publish_round(draft, workers)
+    if not round_is_finished(draft, workers):
+        return
+    if request := unanswered_request(draft):
         draft.remember(check_request=request)
-    elif not (may_begin_round and interval and draft.due((draft.memory.checked_at or 0) + interval)):
-        return True
-    _begin_round(draft, memory.check_round + 1)
-    return False
+    if request or is_overdue(draft):
+        _begin_round(draft, draft.memory.check_round + 1)
+
+
+def _publish_round(draft: Draft, workers: Sequence[WorkerState]) -> None:
+    memory, results = draft.memory, _results(workers)
+    if _is_newly_slow(draft, results) and memory.suspected_round != memory.check_round - 1:
+        # One slow reading may be noise, so it takes two in a row.
+        draft.remember(suspected_round=memory.check_round)
+        unaccused = tuple(result.model_copy(update={"stragglers": None}) for result in results)
+        draft.set(checks=draft.status.checks or unaccused)
+        _begin_round(draft, memory.check_round + 1)
+        return
+    if memory.check_request is not None:
+        draft.set(checks=results, check_request=memory.check_request)
+    elif _differ(draft.status.checks, results):
+        draft.set(checks=results)
+    draft.remember(checked_at=draft.now, last_checked_at=draft.now, round_since=None, check_request=None)
 
 
 def publish_failed_check(draft: Draft, name: str) -> None:
-    if name in CHECKS:
-        ran = CHECKS[: CHECKS.index(name) + 1]
+    if name in checks.ALL:
+        ran = checks.ALL[: checks.ALL.index(name) + 1]
         draft.set(checks=tuple(CheckResult(name=check, passed=check != name) for check in ran))
 
 
@@ -71,18 +79,20 @@ def _begin_round(draft: Draft, number: int) -> None:
     draft.remember(check_round=number, round_since=draft.now, checked_at=None)
 
 
-def _results(crew: Sequence[WorkerState]) -> tuple[CheckResult, ...]:
+def _results(workers: Sequence[WorkerState]) -> tuple[CheckResult, ...]:
     results = []
-    for name in CHECKS:
-        measured = [(member.report.rates.get(name, 0) / 1e9, member) for member in crew if member.report]
-        measured = [(rate, member) for rate, member in measured if 0 < rate < math.inf]
+    for name in checks.ALL:
+        measured = [(worker.report.rates.get(name, 0) / 1e9, worker) for worker in workers if worker.report]
+        measured = [(rate, worker) for rate, worker in measured if 0 < rate < math.inf]
         if name not in _UNITS or not measured:
             results.append(CheckResult(name=name, passed=True))
             continue
         rates = [rate for rate, _ in measured]
         median = statistics.median_high(rates)
         # In a collective everybody waits for the slowest, so only local work can single one out.
-        slow = [m.culprit for rate, m in measured if name == "Matmul" and rate * STRAGGLER_FACTOR < median]
+        slow = [
+            w.culprit for rate, w in measured if name == checks.MATMUL and rate * STRAGGLER_FACTOR < median
+        ]
         results.append(
             CheckResult(
                 name=name,

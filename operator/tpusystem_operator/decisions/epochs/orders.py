@@ -14,7 +14,7 @@ from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.runs import attempts
 
 
-def orders_for(draft: Draft, crew: Sequence[WorkerState]) -> dict[str, Order]:
+def orders_for(draft: Draft, workers: Sequence[WorkerState]) -> dict[str, Order]:
     stopping = draft.launch.stopping
     with_stack = stopping is not None and stopping.cause in (StopCause.TIMEOUT, StopCause.STALLED)
     stop = Stop(stopping.grace_seconds, with_stack) if stopping else None
@@ -24,38 +24,38 @@ def orders_for(draft: Draft, crew: Sequence[WorkerState]) -> dict[str, Order]:
     stack_request = stacks.unanswered_request(draft)
 
     orders = {}
-    for rank, member in enumerate(crew):
-        if member.pod is None or member.heard is None:
+    for rank, worker in enumerate(workers):
+        if worker.pod is None or worker.last is None:
             continue
         order = Order(
             system=draft.system.metadata.uid,
-            boot=member.worker.boot,
+            boot=worker.status.boot,
             epoch=draft.status.epoch,
             launch=None
-            if stop or member.report
-            else _launch(draft, member, rank, addresses[member.slice_id]),
+            if stop or worker.report
+            else _launch(draft, worker, rank, addresses[worker.slice_id]),
             program=program,
             stop=stop,
             check_round=draft.memory.check_round,
             stack_request=stack_request,
         )
-        if order.is_news_to(member.heard.report):
-            orders[member.pod.uid] = order
+        if order.is_news_to(worker.last.report):
+            orders[worker.pod.uid] = order
     return orders
 
 
-def _launch(draft: Draft, member: WorkerState, rank: int, addresses: str) -> Launch:
+def _launch(draft: Draft, worker: WorkerState, rank: int, addresses: str) -> Launch:
     shape = draft.shape
     chips = None
     if draft.pods.platform is Platform.CPU:
-        coordinates = shape.host_coordinates(shape.host_origin(member.worker.id))
+        coordinates = shape.host_coordinates(shape.host_origin(worker.status.id))
         chips = {"deviceKind": shape.generation.device_kind, "coordinates": coordinates}
     return Launch(
         rank=rank,
         world_size=shape.hosts * draft.size.slices,
-        slice_id=member.slice_id,
+        slice_id=worker.slice_id,
         slices=draft.size.slices,
-        worker_id=member.worker.id,
+        worker_id=worker.status.id,
         hosts=addresses,
         coordinator=draft.status.coordinator or "",
         devices_per_host=shape.devices_per_host,

@@ -8,12 +8,12 @@ from tpusystem.api.common import StackGroup
 from tpusystem.api.system_status import Stacks
 from tpusystem.model import labels
 from tpusystem.model.reports import STACK_LIMIT
+from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.status.text import as_text
 
 _MOST_GROUPS = 12
-_PATIENCE_SECONDS = 10
 _NO_ANSWER = "(no answer)"
 
 
@@ -22,40 +22,40 @@ def unanswered_request(draft: Draft) -> str:
     return "" if draft.status.stacks and draft.status.stacks.request == request else request
 
 
-def answer(draft: Draft, crew: Sequence[WorkerState]) -> None:
+def answer_request(draft: Draft, workers: Sequence[WorkerState]) -> None:
     request = unanswered_request(draft)
     if not request:
         return
     if draft.memory.stack_request != request:
         draft.remember(stack_request=request, stack_request_since=draft.now)
-    stacks = [m.report.stack if m.report and m.report.stack_request == request else None for m in crew]
-    if None not in stacks or draft.due(draft.memory.stack_request_since + _PATIENCE_SECONDS):
-        draft.set(stacks=Stacks(request=request, groups=grouped(crew, stacks)))
+    stacks = [w.report.stack if w.report and w.report.stack_request == request else None for w in workers]
+    if None not in stacks or draft.deadlines.passed(deadlines.STACKS, draft.memory.stack_request_since):
+        draft.set(stacks=Stacks(request=request, groups=grouped(workers, stacks)))
 
 
-def grouped(crew: Sequence[WorkerState], stacks: Sequence[str | None]) -> tuple[StackGroup, ...]:
-    members = defaultdict(list)
-    for member, stack in zip(crew, stacks, strict=True):
+def grouped(workers: Sequence[WorkerState], stacks: Sequence[str | None]) -> tuple[StackGroup, ...]:
+    by_stack = defaultdict(list)
+    for worker, stack in zip(workers, stacks, strict=True):
         text = (
             _NO_ANSWER
             if stack is None
             else as_text(stack[:STACK_LIMIT], STACK_LIMIT) or "(no Python process)"
         )
-        members[text].append(member)
-    ordered = sorted(members.items(), key=lambda item: -len(item[1]))
+        by_stack[text].append(worker)
+    ordered = sorted(by_stack.items(), key=lambda item: -len(item[1]))
     if len(ordered) > _MOST_GROUPS:
         # The usual place and the rarest ones say the most.
-        middle = [member for _, group in ordered[1 : 2 - _MOST_GROUPS] for member in group]
+        middle = [worker for _, group in ordered[1 : 2 - _MOST_GROUPS] for worker in group]
         ordered[1 : 2 - _MOST_GROUPS] = [("(various other stacks)", middle)]
-    several_slices = bool(crew) and crew[-1].slice_id > 0
+    several_slices = bool(workers) and workers[-1].slice_id > 0
     return tuple(
         StackGroup(workers=_ranges(group, several_slices), count=len(group), stack=text)
         for text, group in ordered
     )
 
 
-def _ranges(members: Sequence[WorkerState], several_slices: bool) -> str:
-    places = sorted((member.slice_id, member.worker.id) for member in members)
+def _ranges(group: Sequence[WorkerState], several_slices: bool) -> str:
+    places = sorted((worker.slice_id, worker.status.id) for worker in group)
     parts = []
     for (slice_id, _), run in groupby(enumerate(places), lambda item: (item[1][0], item[1][1] - item[0])):
         ids = [worker_id for _, (_, worker_id) in run]

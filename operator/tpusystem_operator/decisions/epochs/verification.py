@@ -9,24 +9,30 @@ from tpusystem.model.reports import Evidence, Reason
 from tpusystem.model.topology import HostDevices, Topology, TopologyError
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
-from tpusystem_operator.decisions.failures import recovery
 from tpusystem_operator.decisions.failures.blame import NOBODY, Verdict
 from tpusystem_operator.decisions.status.text import as_text
+from tpusystem_operator.reasons import Remark, SystemReason
 
 _KIND_LIMIT = 64
 
 
-def has_passed(member: WorkerState) -> bool:
-    return member.report is not None and member.report.checked_round >= 0
+def has_passed(worker: WorkerState) -> bool:
+    return worker.report is not None and worker.report.checked_round >= 0
 
 
-def observe(draft: Draft, crew: Sequence[WorkerState]) -> Topology | Verdict:
-    hosts = [_host_of(member) for member in crew]
+def progress(draft: Draft) -> Remark:
+    return Remark(
+        SystemReason.CHECKING, f"{draft.hosts_ready} of {draft.hosts} hosts have passed the checks."
+    )
+
+
+def observe(draft: Draft, workers: Sequence[WorkerState]) -> Topology | Verdict:
+    hosts = [_host_of(worker) for worker in workers]
     try:
         topology = Topology.from_hosts(hosts)
     except TopologyError as error:
         odd = set(error.process_indexes)
-        culprits = [member for member, host in zip(crew, hosts, strict=True) if host.process_index in odd]
+        culprits = [worker for worker, host in zip(workers, hosts, strict=True) if host.process_index in odd]
         return Verdict(
             Reason(error.reason), Evidence.OWN, str(error) if culprits else f"{error} {NOBODY}", culprits
         )
@@ -41,27 +47,27 @@ def observe(draft: Draft, crew: Sequence[WorkerState]) -> Topology | Verdict:
     return topology
 
 
-def publish(draft: Draft, crew: Sequence[WorkerState], topology: Topology) -> None:
-    hosts = iter(map(_host_of, crew))
+def publish(draft: Draft, workers: Sequence[WorkerState], topology: Topology) -> None:
+    hosts = iter(map(_host_of, workers))
     slices = []
     for slice_id, entry in enumerate(draft.slices):
-        workers = tuple(
+        placed = tuple(
             worker.model_copy(update={"process_index": host.process_index, "origin": host.origin})
             for worker, host in zip(entry.workers or (), hosts, strict=False)
         )
         proto = topology_proto(topology, slice_id)
-        slices.append(entry.model_copy(update={"workers": workers, "topology_proto": proto}))
+        slices.append(entry.model_copy(update={"workers": placed, "topology_proto": proto}))
     draft.set(
         slices=tuple(slices),
         topology=topology_status(topology, draft.shape),
         verified_epoch=draft.status.epoch,
     )
     draft.set_pods(verified=True)
-    recovery.succeed(draft)
+    draft.set_recovery(attempts=0, since=None, not_before=None)
 
 
-def _host_of(member: WorkerState) -> HostDevices:
-    host = member.report.host if member.report else None
+def _host_of(worker: WorkerState) -> HostDevices:
+    host = worker.report.host if worker.report else None
     if host is None:
-        return HostDevices(-1, member.slice_id, "", ())
-    return replace(host, slice_index=member.slice_id, device_kind=as_text(host.device_kind, _KIND_LIMIT))
+        return HostDevices(-1, worker.slice_id, "", ())
+    return replace(host, slice_index=worker.slice_id, device_kind=as_text(host.device_kind, _KIND_LIMIT))

@@ -1,26 +1,23 @@
-"""The members of the current epoch, each with all that is known of it."""
+"""The workers of the current epoch, each with all that is known of it."""
 
 from dataclasses import dataclass
 
 from tpusystem.api.common import Culprit
 from tpusystem.api.system_status import Worker
 from tpusystem.model.reports import Report
+from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.facts import CONTACT_SECONDS, RECONNECT_SECONDS, LastReport, Node, Pod
-
-SILENCE_SECONDS = 75
-"""Longer than Kubernetes takes to mark a dead node, which is the better evidence."""
-
-_STUCK_DELETION_SECONDS = 60
+from tpusystem_operator.decisions.pods.slots import is_node_lost
+from tpusystem_operator.facts import LastReport, Node, Pod
 
 
 @dataclass(frozen=True, slots=True)
 class WorkerState:
     slice_id: int
-    worker: Worker
+    status: Worker
     pod: Pod | None
     node: Node | None
-    heard: LastReport | None
+    last: LastReport | None
     report: Report | None
     """The latest report of the agent that was chosen, once it is about this epoch."""
     in_contact: bool
@@ -41,52 +38,45 @@ class WorkerState:
 
     @property
     def culprit(self) -> Culprit:
-        worker = self.worker
-        return Culprit(slice=self.slice_id, worker=worker.id, node=worker.node, pod=worker.pod)
+        status = self.status
+        return Culprit(slice=self.slice_id, worker=status.id, node=status.node, pod=status.pod)
 
 
 def observe_workers(draft: Draft) -> list[WorkerState]:
-    snapshot = draft.snapshot
-    seats = [(index, worker) for index, entry in enumerate(draft.slices) for worker in entry.workers or ()]
+    """By rank. None between epochs."""
+    if not draft.status.launch:
+        return []
+    places = [(index, worker) for index, entry in enumerate(draft.slices) for worker in entry.workers or ()]
     # One agent's silence means something only if the others have been getting through all along.
     steady = sum(
-        heard.in_contact(draft.now) and draft.now - heard.since > SILENCE_SECONDS
-        for heard in snapshot.heard.values()
+        last.in_contact(draft.now) and draft.now - last.since > deadlines.SILENCE.seconds
+        for last in draft.snapshot.reports.values()
     )
-    return [_member(draft, index, worker, others_heard=2 * steady >= len(seats)) for index, worker in seats]
+    return [
+        _observe(draft, index, worker, others_heard=2 * steady >= len(places)) for index, worker in places
+    ]
 
 
-def is_node_lost(draft: Draft, name: str, heard: LastReport | None) -> bool:
-    """A node may be marked NotReady only because the control plane was away. Its agent knows better."""
-    node = draft.snapshot.nodes.get(name)
-    if node is None or node.ready:
-        return node is None
-    if heard is None:
-        return draft.due(draft.snapshot.listening_since + RECONNECT_SECONDS)
-    return heard.hung_up or draft.due(heard.at + CONTACT_SECONDS)
-
-
-def _member(draft: Draft, slice_id: int, worker: Worker, others_heard: bool) -> WorkerState:
+def _observe(draft: Draft, slice_id: int, worker: Worker, others_heard: bool) -> WorkerState:
     pod = draft.snapshot.pods.get(worker.pod)
-    heard = draft.snapshot.heard.get(pod.uid) if pod else None
-    own = heard.report if heard and heard.report.boot == worker.boot else None
-    in_contact = heard is not None and heard.in_contact(draft.now)
-    node_lost = is_node_lost(draft, worker.node, heard)
+    last = draft.snapshot.reports.get(pod.uid) if pod else None
+    own = last.report if last and last.report.boot == worker.boot else None
+    in_contact = last is not None and last.in_contact(draft.now)
+    node_lost = is_node_lost(draft, worker.node, last)
     deadline = pod.deletion_deadline if pod else None
-    last_word = heard.at if heard else draft.snapshot.listening_since
+    is_stuck = deadline is not None and draft.deadlines.passed(deadlines.STUCK_DELETION, deadline)
     return WorkerState(
         slice_id=slice_id,
-        worker=worker,
+        status=worker,
         pod=pod,
         node=draft.snapshot.nodes.get(worker.node),
-        heard=heard,
+        last=last,
         report=own if own and own.epoch == draft.status.epoch else None,
         in_contact=in_contact,
-        restarted=(heard is not None and own is None) or (pod is not None and pod.exited and not in_contact),
+        restarted=(last is not None and own is None) or (pod is not None and pod.exited and not in_contact),
         node_lost=node_lost,
-        written_off=node_lost
-        or pod is None
-        or pod.gone
-        or (deadline is not None and draft.due(deadline + _STUCK_DELETION_SECONDS)),
-        silent=not in_contact and others_heard and draft.due(last_word + SILENCE_SECONDS),
+        written_off=node_lost or pod is None or pod.gone or is_stuck,
+        silent=not in_contact
+        and others_heard
+        and draft.deadlines.passed(deadlines.SILENCE, last.at if last else 0),
     )

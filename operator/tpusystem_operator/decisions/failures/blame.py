@@ -4,9 +4,10 @@ Evidence is ranked by its kind. The order in which it arrived says nothing: a de
 notice within milliseconds, often before its own agent has spoken.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from tpusystem.model import checks
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason, Stage
 from tpusystem_operator.decisions.epochs.workers import WorkerState
@@ -32,7 +33,6 @@ _PRECEDENCE = [
     Reason.START_FAILED,
     Reason.RUNTIME_CRASHED,
 ]
-_COLLECTIVE_CHECKS = ("AllReduce", "RingPermute")
 _UNDER_WAY = {
     Stage.IMPORTING: "starting its runtime",
     Stage.JOINING: "joining the coordinator",
@@ -52,59 +52,65 @@ class Verdict:
     """The first culprit's, or a typical one when there is no culprit."""
 
 
-def verdict_on(crew: Sequence[WorkerState]) -> Verdict | None:
-    findings = [(member, fault) for member in crew if (fault := finding_against(member))]
+def verdict_on(
+    workers: Sequence[WorkerState], finding: Callable[[WorkerState], Fault | None] = finding_against
+) -> Verdict | None:
+    findings = [(worker, fault) for worker in workers if (fault := finding(worker))]
     if not findings:
         return None
-    echoes = _echoes(findings, len(crew))
+    echoes = _echoes(findings, len(workers))
     ranks = [_rank(fault, fault.reason in echoes) for _, fault in findings]
     best = max(ranks)
-    leading = [finding for finding, rank in zip(findings, ranks, strict=True) if rank == best]
-    culprits, fault = [member for member, _ in leading], leading[0][1]
-    several_slices = crew[-1].slice_id > 0
+    leading = [found for found, rank in zip(findings, ranks, strict=True) if rank == best]
+    culprits, fault = [worker for worker, _ in leading], leading[0][1]
+    several_slices = workers[-1].slice_id > 0
     detail = fault.message[:MESSAGE_LIMIT].rstrip(".")
 
     if best[0] is Evidence.VICTIM:
-        who = "Every worker" if len(culprits) == len(crew) else f"{len(culprits)} of {len(crew)} workers each"
+        who = (
+            "Every worker"
+            if len(culprits) == len(workers)
+            else f"{len(culprits)} of {len(workers)} workers each"
+        )
         return Verdict(fault.reason, Evidence.VICTIM, f"{who} {detail}. {NOBODY}", fault=fault)
-    if fault.reason is Reason.NODE_LOST and _whole_pools_are_gone(crew, culprits):
+    if fault.reason is Reason.NODE_LOST and _whole_pools_are_gone(workers, culprits):
         message = "The whole node pool was deleted under the slice."
         return Verdict(Reason.PREEMPTED, Evidence.OUTSIDE, message, culprits)
 
     message = f"{title(culprits[0], several_slices)} {detail}."
     if others := culprits[1:]:
-        message += f" The same goes for {_plural(others)} {listed(label(m, several_slices) for m in others)}."
+        message += f" The same goes for {_plural(others)} {listed(label(w, several_slices) for w in others)}."
     elif fault.evidence < Evidence.OUTSIDE and fault.exit_code is None:
-        message += _waiting_for(1, len(crew))
+        message += _waiting_for(1, len(workers))
     return Verdict(fault.reason, fault.evidence, message, culprits, fault)
 
 
-def verdict_on_timeout(crew: Sequence[WorkerState], reason: Reason, seconds: int) -> Verdict:
+def verdict_on_timeout(workers: Sequence[WorkerState], reason: Reason, seconds: int) -> Verdict:
     """Nobody has failed, yet the epoch hangs. Those who are behind the rest are holding it up."""
-    stages = [_progress(member) for member in crew]
+    stages = [_progress(worker) for worker in workers]
     behind = min(stages)
     doing = _UNDER_WAY.get(Stage(behind), "finishing") if behind in set(Stage) else "taking up its order"
-    if behind == max(stages) and len(crew) > 1:
+    if behind == max(stages) and len(workers) > 1:
         return Verdict(reason, Evidence.VICTIM, f"After {seconds} s every worker was still {doing}. {NOBODY}")
-    late = [member for member, stage in zip(crew, stages, strict=True) if stage == behind]
-    several_slices = crew[-1].slice_id > 0
-    names = listed(title(member, several_slices) for member in late)
+    late = [worker for worker, stage in zip(workers, stages, strict=True) if stage == behind]
+    several_slices = workers[-1].slice_id > 0
+    names = listed(title(worker, several_slices) for worker in late)
     message = f"{names} {'was' if len(late) == 1 else 'were each'} still {doing} after {seconds} s."
-    return Verdict(reason, Evidence.SILENT, message + _waiting_for(len(late), len(crew)), late)
+    return Verdict(reason, Evidence.SILENT, message + _waiting_for(len(late), len(workers)), late)
 
 
-def label(member: WorkerState, several_slices: bool) -> str:
-    return f"{member.slice_id}/{member.worker.id}" if several_slices else str(member.worker.id)
+def label(worker: WorkerState, several_slices: bool) -> str:
+    return f"{worker.slice_id}/{worker.status.id}" if several_slices else str(worker.status.id)
 
 
-def title(member: WorkerState, several_slices: bool) -> str:
-    of_slice = f" of slice {member.slice_id}" if several_slices else ""
-    return f"Worker {member.worker.id}{of_slice} (node {member.worker.node})"
+def title(worker: WorkerState, several_slices: bool) -> str:
+    of_slice = f" of slice {worker.slice_id}" if several_slices else ""
+    return f"Worker {worker.status.id}{of_slice} (node {worker.status.node})"
 
 
 def _rank(fault: Fault, is_echo: bool) -> tuple[Evidence, int, bool]:
     order = _PRECEDENCE.index(fault.reason) if fault.reason in _PRECEDENCE else len(_PRECEDENCE)
-    return Evidence.VICTIM if is_echo else fault.evidence, -order, fault.check not in _COLLECTIVE_CHECKS
+    return Evidence.VICTIM if is_echo else fault.evidence, -order, fault.check not in checks.COLLECTIVE
 
 
 def _echoes(findings: Sequence[tuple[WorkerState, Fault]], size: int) -> set[Reason]:
@@ -117,21 +123,21 @@ def _echoes(findings: Sequence[tuple[WorkerState, Fault]], size: int) -> set[Rea
     if count(Reason.INITIALIZATION_FAILED) > max(size / 2, 1):
         echoes.add(Reason.INITIALIZATION_FAILED)
     # One bad value spoils everybody's sum.
-    collective = sum(fault.check in _COLLECTIVE_CHECKS for _, fault in findings)
+    collective = sum(fault.check in checks.COLLECTIVE for _, fault in findings)
     if collective == count(Reason.CHECK_FAILED) > max(size / 2, 1):
         echoes.add(Reason.CHECK_FAILED)
     return echoes
 
 
-def _whole_pools_are_gone(crew: Sequence[WorkerState], lost: Sequence[WorkerState]) -> bool:
-    slices = {member.slice_id for member in lost}
-    members = [member for member in crew if member.slice_id in slices]
-    return len(members) > len(slices) and all(member.node is None for member in members)
+def _whole_pools_are_gone(workers: Sequence[WorkerState], lost: Sequence[WorkerState]) -> bool:
+    slices = {worker.slice_id for worker in lost}
+    group = [worker for worker in workers if worker.slice_id in slices]
+    return len(group) > len(slices) and all(worker.node is None for worker in group)
 
 
-def _progress(member: WorkerState) -> int:
-    report = member.report
-    if report is None or not member.in_contact:
+def _progress(worker: WorkerState) -> int:
+    report = worker.report
+    if report is None or not worker.in_contact:
         return -1
     return (
         -1 if report.stage is Stage.VERIFIED and report.checked_round < report.check_round else report.stage
@@ -144,5 +150,5 @@ def _waiting_for(culprits: int, size: int) -> str:
     return f" {who} waiting for {'it' if culprits == 1 else 'them'}." if rest else ""
 
 
-def _plural(members: Sequence[WorkerState]) -> str:
-    return "worker" if len(members) == 1 else "workers"
+def _plural(group: Sequence[WorkerState]) -> str:
+    return "worker" if len(group) == 1 else "workers"

@@ -1,58 +1,63 @@
 """What there is against one worker, from its node, its pod and its own report."""
 
 from tpusystem.model.reports import Evidence, Fault, Reason
-from tpusystem_operator.decisions.epochs.workers import SILENCE_SECONDS, WorkerState
-from tpusystem_operator.facts import Remark
-
-BY_KUEUE = "TerminationTarget"
-NODE_SHUTDOWN = "NodeShutdown"
+from tpusystem_operator import kueue
+from tpusystem_operator.decisions import deadlines
+from tpusystem_operator.decisions.epochs.workers import WorkerState
+from tpusystem_operator.facts import NODE_SHUTDOWN, Pod
 
 _DISRUPTIONS = {
     NODE_SHUTDOWN: (Reason.PREEMPTED, "lost its node, which was shut down"),
-    BY_KUEUE: (Reason.PREEMPTED, "was preempted by Kueue"),
     "PreemptionByScheduler": (Reason.PREEMPTED, "was preempted by a pod of higher priority"),
     "DeletionByPodGC": (Reason.NODE_LOST, "lost its node"),
 }
+_BY_KUEUE = (Reason.PREEMPTED, "was preempted by Kueue")
+_EVICTED = (Reason.POD_EVICTED, "was evicted")
 
 
-def finding_against(member: WorkerState) -> Fault | None:
-    cause = _of_node(member) or _of_disruption(member.pod.disruption if member.pod else None)
+def finding_against(worker: WorkerState) -> Fault | None:
+    cause = _of_node(worker) or _of_disruption(worker.pod)
     if cause:
         return Fault(cause[0], Evidence.OUTSIDE, cause[1])
     # Silence comes before deletion, because the operator itself deletes a silent agent's pod.
-    if member.silent and not member.restarted:
-        message = f"has not been heard from for {SILENCE_SECONDS} s, although its node is Ready"
+    if worker.silent and not worker.restarted:
+        message = f"has not been heard from for {deadlines.SILENCE.seconds} s, although its node is Ready"
         return Fault(Reason.WORKER_UNRESPONSIVE, Evidence.SILENT, message)
-    if cause := _of_pod(member):
+    if cause := _of_pod(worker):
         return Fault(cause[0], Evidence.OUTSIDE, cause[1])
-    return member.report.fault if member.report else None
+    return own_finding(worker)
 
 
-def _of_node(member: WorkerState) -> tuple[Reason, str] | None:
-    if member.node and member.node.shutting_down:
+def own_finding(worker: WorkerState) -> Fault | None:
+    return worker.report.fault if worker.report else None
+
+
+def _of_node(worker: WorkerState) -> tuple[Reason, str] | None:
+    if worker.node and worker.node.shutting_down:
         return _DISRUPTIONS[NODE_SHUTDOWN]
-    if member.node and member.node.in_maintenance:
+    if worker.node and worker.node.in_maintenance:
         return Reason.MAINTENANCE, "must leave its node, which GKE is taking down for maintenance"
-    if not member.node_lost:
+    if not worker.node_lost:
         return None
-    if member.pod and member.pod.disruption and member.pod.disruption.reason == NODE_SHUTDOWN:
+    if worker.pod and worker.pod.disruption and worker.pod.disruption.reason == NODE_SHUTDOWN:
         return _DISRUPTIONS[NODE_SHUTDOWN]
-    return Reason.NODE_LOST, f"lost its node, which {'stopped answering' if member.node else 'was deleted'}"
+    return Reason.NODE_LOST, f"lost its node, which {'stopped answering' if worker.node else 'was deleted'}"
 
 
-def _of_disruption(disruption: Remark | None) -> tuple[Reason, str] | None:
+def _of_disruption(pod: Pod | None) -> tuple[Reason, str] | None:
+    disruption = pod.disruption if pod else None
     if disruption is None:
         return None
-    reason, message = _DISRUPTIONS.get(disruption.reason, (Reason.POD_EVICTED, "was evicted"))
+    reason, message = _BY_KUEUE if kueue.has_evicted(pod) else _DISRUPTIONS.get(disruption.reason, _EVICTED)
     return reason, f"{message} ({disruption.message.rstrip('.') or disruption.reason})"
 
 
-def _of_pod(member: WorkerState) -> tuple[Reason, str] | None:
-    pod = member.pod
+def _of_pod(worker: WorkerState) -> tuple[Reason, str] | None:
+    pod = worker.pod
     if pod is None or pod.leaving:
         return Reason.POD_DELETED, "had its pod deleted"
-    if member.restarted and pod.last_exit and pod.last_exit.reason == "OOMKilled":
+    if worker.restarted and pod.out_of_memory:
         return Reason.OUT_OF_MEMORY, "had its container killed for using too much memory"
-    if member.restarted or (member.heard and member.heard.report.terminating):
+    if worker.restarted or (worker.last and worker.last.report.terminating):
         return Reason.AGENT_RESTARTED, "had its container restarted"
     return None

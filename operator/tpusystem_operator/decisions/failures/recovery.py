@@ -3,24 +3,28 @@
 from collections.abc import Sequence
 
 from tpusystem.api.common import Culprit
-from tpusystem.api.system_status import Avoided, Failure, RecoveryStatus, StandDownCause
+from tpusystem.api.system_status import Avoided, Failure, NodeFailure, StandDownCause
 from tpusystem.model.reports import OUTPUT_LIMIT, STACK_LIMIT, Reason
+from tpusystem_operator import kueue
+from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.checks import publish_failed_check
 from tpusystem_operator.decisions.failures.blame import Verdict
-from tpusystem_operator.decisions.failures.findings import BY_KUEUE
-from tpusystem_operator.decisions.pods import replacement
-from tpusystem_operator.decisions.pods import shutdown as stand_down
+from tpusystem_operator.decisions.pods import replacement, shutdown
 from tpusystem_operator.decisions.status.text import as_text
+from tpusystem_operator.reasons import EventReason
 
 AVOID_SECONDS = 600
 ATTEMPTS_IN_PLACE = 2
 MOST_CULPRITS = 32
+FAILURES_OF_A_NODE = 3
+FAILURE_WINDOW_SECONDS = 24 * 3600
 
 _FIRST_PAUSE = 5
 _LONGEST_PAUSE = 300
 _TAKEN_AWAY = (Reason.PREEMPTED, Reason.MAINTENANCE)
 _HOPELESS = (Reason.PYTHON_MISSING, Reason.JAX_MISSING)
+_NOT_THE_NODES = (Reason.POD_DELETED, Reason.JAX_MISSING)
 _HANGS = (Reason.WORKER_UNRESPONSIVE, Reason.INITIALIZATION_TIMED_OUT)
 
 
@@ -30,7 +34,7 @@ def record_verdict(draft: Draft, verdict: Verdict) -> None:
         draft,
         verdict.reason,
         verdict.message,
-        [member.culprit for member in verdict.culprits],
+        [worker.culprit for worker in verdict.culprits],
         output=verdict.fault.output if verdict.fault else "",
         stack=report.stack if report and verdict.reason in _HANGS else "",
     )
@@ -67,31 +71,35 @@ def escalate(draft: Draft, culprits: Sequence[Culprit]) -> None:
     failure = draft.status.last_failure
     assert failure
     reason = Reason(failure.reason)
-    draft.say(failure.reason, failure.message, warning=True)
+    draft.add_event(reason, failure.message, warning=True)
     if reason in _TAKEN_AWAY:
         _vacate(draft, culprits)
         return
 
     attempts = draft.status.recovery.attempts + 1
     draft.set_recovery(attempts=attempts)
-    if reason in _HOPELESS or attempts >= draft.spec.recovery.max_attempts:
-        stand_down.begin(draft, StandDownCause.FAILED)
-    elif attempts >= ATTEMPTS_IN_PLACE and _move(draft, culprits):
-        return
+    if reason not in _NOT_THE_NODES:
+        _count_against_nodes(draft, culprits)
+    repeaters = [culprit for culprit in culprits if _failures_of(draft, culprit.node) >= FAILURES_OF_A_NODE]
+    if reason is Reason.JAX_MISSING and draft.pods.used:
+        draft.add_event(EventReason.REPLACING_PODS, "A run has broken JAX on these pods. Making them anew.")
+        replacement.replace_all(draft, keep_pools=True)
+    elif reason in _HOPELESS or attempts >= draft.spec.recovery.max_attempts:
+        shutdown.begin(draft, StandDownCause.FAILED)
+    elif (attempts >= ATTEMPTS_IN_PLACE or repeaters) and _can_move(draft, repeaters or culprits):
+        _move(draft, repeaters or culprits)
     elif attempts > 1 or reason is Reason.DEVICE_BUSY:
         # A chip can stay busy for some seconds after its owner has gone.
         pause = min(_FIRST_PAUSE * 2 ** min(attempts - 2, 10), _LONGEST_PAUSE)
         draft.set_recovery(not_before=round(draft.now + pause, 3))
 
 
-def succeed(draft: Draft) -> None:
-    old = draft.status.recovery
-    draft.set(recovery=RecoveryStatus(avoided=old.avoided, coordinator_moves=old.coordinator_moves))
-
-
 def forget_expired(draft: Draft) -> None:
     """Only when placing pods, so that an entry that runs out costs a resting system no write."""
-    draft.set_recovery(avoided=tuple(e for e in draft.status.recovery.avoided if not draft.due(e.until)))
+    avoided = draft.status.recovery.avoided
+    draft.set_recovery(
+        avoided=tuple(e for e in avoided if not draft.deadlines.passed(deadlines.AVOIDANCE, e.until))
+    )
 
 
 def avoid(draft: Draft, node_pool: str | None = None, node: str | None = None) -> None:
@@ -101,32 +109,51 @@ def avoid(draft: Draft, node_pool: str | None = None, node: str | None = None) -
 
 def _vacate(draft: Draft, culprits: Sequence[Culprit]) -> None:
     pods = (draft.snapshot.pods.get(culprit.pod or "") for culprit in culprits)
-    if any(pod and pod.disruption and pod.disruption.reason == BY_KUEUE for pod in pods):
+    if any(map(kueue.has_evicted, pods)):
         replacement.replace_all(draft, keep_pools=False)
-    elif draft.needs_pools:
+    elif draft.status.takes_whole_pools:
         for slice_id in sorted({culprit.slice for culprit in culprits}):
             replacement.leave_pool(draft, slice_id)
     else:
         replacement.replace_workers(draft, [(culprit.slice, culprit.worker) for culprit in culprits])
 
 
-def _move(draft: Draft, culprits: Sequence[Culprit]) -> bool:
+def _count_against_nodes(draft: Draft, culprits: Sequence[Culprit]) -> None:
+    """A node can fail under every run and pass every check in between, so passing does not clear these."""
+    earlier = draft.status.recovery.node_failures or ()
+    recent = [entry for entry in earlier if draft.now - entry.time < FAILURE_WINDOW_SECONDS]
+    recent += [NodeFailure(node=culprit.node, time=draft.now) for culprit in culprits if culprit.node]
+    draft.set_recovery(node_failures=tuple(recent[-MOST_CULPRITS:]) or None)
+
+
+def _failures_of(draft: Draft, node: str | None) -> int:
+    return sum(entry.node == node for entry in draft.status.recovery.node_failures or ())
+
+
+def _slices_of(draft: Draft, culprits: Sequence[Culprit]) -> list[int]:
+    return sorted({culprit.slice for culprit in culprits} or range(draft.size.slices))
+
+
+def _can_move(draft: Draft, culprits: Sequence[Culprit]) -> bool:
     """Only if there is somewhere to go: a pool that might heal is better than none."""
-    offer = draft.offer
-    if not draft.needs_pools:
-        if not (offer.spare_node and culprits):
-            return False
+    alternatives = offer.alternatives if (offer := draft.offer) else 0
+    if draft.status.takes_whole_pools:
+        return alternatives >= len(_slices_of(draft, culprits))
+    return bool(alternatives and culprits)
+
+
+def _move(draft: Draft, culprits: Sequence[Culprit]) -> None:
+    if not draft.status.takes_whole_pools:
         for culprit in culprits:
             avoid(draft, node=culprit.node)
         replacement.replace_workers(draft, [(culprit.slice, culprit.worker) for culprit in culprits])
-        draft.say("Moving", f"Moving to another node, and avoiding this one for {AVOID_SECONDS} s.")
-        return True
-    slices = sorted({culprit.slice for culprit in culprits} or range(draft.size.slices))
-    if len(offer.free) < len(slices):
-        return False
-    for slice_id in slices:
-        for pool in draft.slices[slice_id].node_pools or ():
-            avoid(draft, node_pool=pool)
-            draft.say("Moving", f"Leaving the pool {pool}, and avoiding it for {AVOID_SECONDS} s.")
+        message = f"Moving to another node, and avoiding this one for {AVOID_SECONDS} s."
+        draft.add_event(EventReason.MOVING, message)
+        return
+    for slice_id in _slices_of(draft, culprits):
+        pool = draft.status.slice_pools[slice_id]
+        avoid(draft, node_pool=pool)
+        draft.add_event(
+            EventReason.MOVING, f"Leaving the pool {pool}, and avoiding it for {AVOID_SECONDS} s."
+        )
         replacement.leave_pool(draft, slice_id)
-    return True

@@ -4,23 +4,38 @@ The scheduler works through one queue at some 50 pods a second. Thousands of pod
 make every other workload in the cluster wait for a minute.
 """
 
+from dataclasses import replace
+
+from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
+from tpusystem_operator.decisions.snapshot import PodChanges
 
 WINDOW = 200
 
-# A scheduler that places gangs takes none until it has them all.
-_PATIENCE_SECONDS = 10
 
-
-def limit(draft: Draft) -> None:
-    bound_for_the_queue = len(draft.ungates) + sum(not new.gated for new in draft.creations)
-    if not bound_for_the_queue or draft.hosts <= WINDOW or draft.pods.queue:
-        return
+def paced(draft: Draft, changes: PodChanges) -> PodChanges:
+    if not _feeds_the_scheduler(draft, changes):
+        return changes
     room = WINDOW - sum(pod.is_queued for pod in draft.snapshot.pods.values())
     if room <= 0:
-        room = WINDOW if draft.due(draft.memory.pods_released_at + _PATIENCE_SECONDS) else 0
-    if room:
+        room = (
+            WINDOW
+            if draft.deadlines.passed(deadlines.SCHEDULER_PATIENCE, draft.memory.pods_released_at)
+            else 0
+        )
+    ungates = changes.ungates[:room]
+    ungated = [new for new in changes.creations if not new.gated][: room - len(ungates)]
+    return replace(
+        changes, ungates=ungates, creations=[new for new in changes.creations if new.gated] + ungated
+    )
+
+
+def note_release(draft: Draft, changes: PodChanges) -> None:
+    if _feeds_the_scheduler(draft, changes):
         draft.remember(pods_released_at=draft.now)
-    del draft.ungates[room:]
-    ungated = [new for new in draft.creations if not new.gated][: room - len(draft.ungates)]
-    draft.creations = [new for new in draft.creations if new.gated] + ungated
+
+
+def _feeds_the_scheduler(draft: Draft, changes: PodChanges) -> bool:
+    """Kueue admits a group only when it is complete, so its pods are not paced."""
+    any_released = changes.ungates or any(not new.gated for new in changes.creations)
+    return bool(any_released) and draft.hosts > WINDOW and not draft.pods.queue

@@ -1,30 +1,37 @@
-"""When a system should be without pods, and when that ends."""
+"""When a system should be without pods, and when that ends. Status calls this `standDown`."""
 
+from tpusystem.api import run as run_api
+from tpusystem.api.run import TPURun
 from tpusystem.api.system_spec import AfterChecks, State
-from tpusystem.api.system_status import RecoveryStatus, StandDown, StandDownCause
+from tpusystem.api.system_status import StandDown, StandDownCause
+from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
+from tpusystem_operator.decisions.pods.edits import has_new_token, is_edited
 from tpusystem_operator.decisions.pods.replacement import drop_all
+from tpusystem_operator.decisions.pods.slots import has_pods_left
 from tpusystem_operator.decisions.runs.queue import next_run
+from tpusystem_operator.reasons import SystemReason
 
 # Gives a client the time to read the last run's output before the pods go.
 _LINGER_SECONDS = 2
 
 
-def review(draft: Draft) -> None:
+def update(draft: Draft) -> None:
     status, spec = draft.status, draft.spec
-    cause = status.stand_down.cause if status.stand_down else None
     if spec.state is State.SHUTDOWN:
-        if cause is not StandDownCause.REQUESTED:
+        if not status.stand_down or status.stand_down.cause is not StandDownCause.REQUESTED:
             if status.verified_epoch == 0:
-                draft.say(
-                    "NotInitialized", "Shutting down a system that was never initialized.", warning=True
-                )
+                message = "Shutting down a system that was never initialized."
+                draft.add_event(SystemReason.NOT_INITIALIZED, message, warning=True)
             begin(draft, StandDownCause.REQUESTED)
+    elif _has_served_its_owner(draft):
+        if not status.stand_down:
+            begin(draft, StandDownCause.IDLE)
     elif status.stand_down:
         if _is_over(draft, status.stand_down):
-            recovery = RecoveryStatus(coordinator_moves=status.recovery.coordinator_moves)
-            draft.set(stand_down=None, recovery=recovery)
-    elif status.pods and status.pods.verified and not status.active_run and not is_outdated(draft):
+            draft.set(stand_down=None)
+            draft.set_recovery(attempts=0, since=None, not_before=None, avoided=())
+    elif status.pods and status.pods.verified and not status.active_run and not is_edited(draft):
         if spec.after_checks is AfterChecks.RELEASE and not has_new_token(draft):
             begin(draft, StandDownCause.RELEASED)
         elif _has_idled_long_enough(draft):
@@ -33,7 +40,7 @@ def review(draft: Draft) -> None:
 
 def begin(draft: Draft, cause: StandDownCause) -> None:
     draft.set(
-        stand_down=StandDown(cause=cause, spec_hash=draft.wish.spec_hash),
+        stand_down=StandDown(cause=cause, spec_hash=draft.resolved.spec_hash),
         initialize_token=draft.spec.initialize_token,
         idle_since=None,
     )
@@ -41,7 +48,7 @@ def begin(draft: Draft, cause: StandDownCause) -> None:
         draft.set_pods(verified=False)
 
 
-def let_go(draft: Draft) -> None:
+def release_pods(draft: Draft) -> None:
     """Once no process is left. A released system keeps what was verified."""
     assert draft.status.stand_down
     cause = draft.status.stand_down.cause
@@ -51,34 +58,53 @@ def let_go(draft: Draft) -> None:
         draft.set(checks=draft.status.checks if cause is StandDownCause.FAILED else None)
 
 
-def idle_seconds(draft: Draft) -> int | None:
+def note_idleness(draft: Draft) -> None:
+    status = draft.status
+    idle = status.pods and status.pods.verified and not status.active_run and not next_run(draft)
+    draft.set(idle_since=(status.idle_since or draft.now) if idle else None)
+
+
+def is_disposable(draft: Draft) -> bool:
+    """Whether it was made for one run, and has nothing left to do or to hold."""
+    status = draft.status
+    is_empty = not (status.pods or status.unwritten_results or draft.run_writes)
+    return is_empty and _has_served_its_owner(draft) and not has_pods_left(draft)
+
+
+def _owner_run(draft: Draft) -> TPURun | None:
+    """`run --rm` makes a system that its run owns, and that is not to idle at all."""
+    references = draft.system.metadata.owner_references or () if draft.spec.idle_shutdown_seconds == 0 else ()
+    return next((draft.runs.get(one.uid) for one in references if one.kind == run_api.KIND), None)
+
+
+def _has_served_its_owner(draft: Draft) -> bool:
+    """In whatever state it is: it may never have come up."""
+    owner = _owner_run(draft)
+    ended = draft.status_of(owner).completion_time if owner else None
+    if ended is None or draft.status.active_run or next_run(draft):
+        return False
+    return draft.deadlines.passed(deadlines.IDLENESS, ended, _LINGER_SECONDS)
+
+
+def _idle_seconds(draft: Draft) -> int | None:
     own = draft.spec.idle_shutdown_seconds
     return draft.snapshot.defaults.idle_shutdown_seconds if own is None else own
 
 
-def has_new_token(draft: Draft) -> bool:
-    return draft.spec.initialize_token != draft.status.initialize_token
-
-
-def is_outdated(draft: Draft) -> bool:
-    """Whether an edit calls for new pods. One with any mistake in it leaves the present pods alone."""
-    return not draft.wish.problem and draft.wish.spec_hash != draft.pods.spec_hash
-
-
 def _has_idled_long_enough(draft: Draft) -> bool:
-    limit, since = idle_seconds(draft), draft.status.idle_since
+    limit, since = _idle_seconds(draft), draft.status.idle_since
     if limit is None or since is None or next_run(draft) or has_new_token(draft):
         return False
-    return draft.due(since + max(limit, _LINGER_SECONDS))
+    return draft.deadlines.passed(deadlines.IDLENESS, since, max(limit, _LINGER_SECONDS))
 
 
 def _is_over(draft: Draft, stand_down: StandDown) -> bool:
-    edited = not draft.wish.problem and draft.wish.spec_hash != stand_down.spec_hash
+    edited = not draft.problem and draft.resolved.spec_hash != stand_down.spec_hash
     if edited or has_new_token(draft):
         return True
     return {
         StandDownCause.REQUESTED: True,
         StandDownCause.RELEASED: draft.spec.after_checks is AfterChecks.HOLD,
-        StandDownCause.IDLE: next_run(draft) is not None or idle_seconds(draft) is None,
+        StandDownCause.IDLE: next_run(draft) is not None or _idle_seconds(draft) is None,
         StandDownCause.FAILED: draft.system.metadata.generation != draft.status.observed_generation,
     }[stand_down.cause]

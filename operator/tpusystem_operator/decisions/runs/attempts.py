@@ -1,4 +1,4 @@
-"""The attempt that holds the system: its start, when to stop it, and what came of it.
+"""The attempt that holds the system: its start, its progress, and when to stop it.
 
 A run's status is always written before the system's. So the system names a run as active only after
 the run counts that attempt, and lets go of it only after the run has the result.
@@ -8,17 +8,19 @@ from collections.abc import Sequence
 
 from tpusystem.api.run import RunFailure, RunPhase, TPURun
 from tpusystem.api.system_status import ActiveRun, StopCause
+from tpusystem.model.errors import listed
+from tpusystem.model.orders import GRACE_SECONDS
 from tpusystem.model.reports import MESSAGE_LIMIT, OUTPUT_LIMIT, Evidence, Reason
+from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.epochs import stacks
 from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.failures.blame import Verdict
 from tpusystem_operator.decisions.runs import queue
-from tpusystem_operator.decisions.snapshot import Event, RunWrite
+from tpusystem_operator.decisions.runs.run_status import write, write_before_the_system
+from tpusystem_operator.decisions.snapshot import Event
 from tpusystem_operator.decisions.status.text import as_text
-from tpusystem_operator.facts import Remark
+from tpusystem_operator.reasons import EventReason, Remark, RunReason, stored_reason
 
-GRACE_SECONDS = 30
 GRACE_AFTER_OWN_FAILURE = 5
 
 _PROGRAMS_OWN = (Reason.PROGRAM_FAILED, Reason.START_FAILED, Reason.OUT_OF_MEMORY, Reason.PEER_LOST)
@@ -27,11 +29,11 @@ _PROGRAMS_OWN = (Reason.PROGRAM_FAILED, Reason.START_FAILED, Reason.OUT_OF_MEMOR
 def active_run(draft: Draft) -> TPURun | None:
     """None also when the run has been deleted, or already has this attempt's result."""
     active = draft.status.active_run
-    for run in draft.snapshot.runs if active else ():
-        if active and run.metadata.uid == active.uid:
-            status = draft.status_of(run)
-            return run if status.phase is RunPhase.RUNNING and status.attempt == active.attempt else None
-    return None
+    run = draft.runs.get(active.uid) if active else None
+    if active is None or run is None:
+        return None
+    status = draft.status_of(run)
+    return run if status.phase is RunPhase.RUNNING and status.attempt == active.attempt else None
 
 
 def is_programs_own(draft: Draft, verdict: Verdict) -> bool:
@@ -45,133 +47,64 @@ def grace_seconds(draft: Draft, verdict: Verdict | None) -> int:
     return chosen if chosen is not None else GRACE_AFTER_OWN_FAILURE if own else GRACE_SECONDS
 
 
+def has_succeeded(workers: Sequence[WorkerState]) -> bool:
+    return all(w.report and w.report.attempt and w.report.attempt.succeeded for w in workers)
+
+
 def start(draft: Draft, run: TPURun) -> None:
-    status, system = draft.status_of(run), draft.system.metadata
+    status = draft.status_of(run)
     # A crash between the two writes leaves the run counting an attempt that never began.
-    counted = status.phase is RunPhase.RUNNING and status.system_uid == system.uid
-    attempt = status.attempt if counted else status.attempt + 1
-    workers = [worker for entry in draft.slices for worker in entry.workers or ()]
-    first = next((worker for worker in workers if worker.process_index == 0), workers[0])
-    remark = Remark("Running", f"Attempt {attempt} is running on {system.name}.")
-    changes = {
-        "start_time": status.start_time or draft.now,
-        "system_uid": system.uid,
-        "output_pod": first.pod,
-    }
-    queue.write(draft, run, RunPhase.RUNNING, remark, attempt=attempt, **changes)
-    # Written even if unchanged: its precondition proves that the run was not read from a stale cache.
-    draft.run_writes.setdefault(run.metadata.uid, RunWrite(run, run.status))
-    draft.events.append(Event(run, "Started", remark.message))
-    active = ActiveRun(
-        name=run.metadata.name,
-        uid=run.metadata.uid,
-        attempt=attempt,
-        grace_period_seconds=run.spec.grace_period_seconds,
-    )
-    draft.set(active_run=active, idle_since=None)
+    counted = status.phase is RunPhase.RUNNING and status.system_uid == draft.system.metadata.uid
+    attempt = status.attempt if counted and not _has_begun(draft, run) else status.attempt + 1
+    first = next((worker for worker in draft.workers if worker.process_index == 0), draft.workers[0])
+    _activate(draft, run, attempt, first.pod)
+    draft.events.append(Event(run, EventReason.STARTED, _running(draft, attempt).message))
 
 
-def has_succeeded(crew: Sequence[WorkerState]) -> bool:
-    return all(m.report and m.report.attempt and m.report.attempt.succeeded for m in crew)
+def adopt(draft: Draft, run: TPURun, attempt: int) -> None:
+    """For an attempt that the agents began, and that status has forgotten."""
+    status = draft.status_of(run)
+    is_known = status.attempt == attempt and status.output_pod
+    _activate(draft, run, attempt, status.output_pod if is_known else draft.workers[0].pod)
 
 
-def cause_to_stop(draft: Draft, crew: Sequence[WorkerState]) -> StopCause | None:
+def cause_to_stop(draft: Draft, workers: Sequence[WorkerState]) -> StopCause | None:
     run = active_run(draft)
     if run is None or queue.is_cancelled(run):
         return StopCause.CANCELLED
     if queue.is_overdue(draft, run):
         return StopCause.RUN_TIMED_OUT
     # Many programs print only on process 0, so one quiet worker means nothing.
-    attempts = [member.report.attempt if member.report else None for member in crew]
+    attempts = [worker.report.attempt if worker.report else None for worker in workers]
     if all(attempt and (attempt.quiet or attempt.succeeded) for attempt in attempts):
         return StopCause.STALLED
+    seconds = draft.spec.timeouts.initialize_seconds
+    for worker in _yet_to_start(workers):
+        if worker.last and draft.deadlines.passed(deadlines.INITIALIZATION, worker.last.at, seconds):
+            return StopCause.TIMEOUT
     return None
 
 
-def pass_on_news(draft: Draft, crew: Sequence[WorkerState], verdict: Verdict | None) -> None:
+def note_progress(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict | None) -> None:
     """A failure is shown at once, while the other workers are still stopping."""
     run = active_run(draft)
     if run is None:
         return
     status = draft.status_of(run)
-    remark, failure = Remark(status.reason or "", status.message or ""), status.failure
+    remark, failure = Remark(stored_reason(status.reason), status.message or ""), status.failure
     if verdict and verdict.evidence is not Evidence.VICTIM:
-        failure = _failure_of(verdict, status.attempt)
-        remark = Remark("Stopping", f"{failure.message} Stopping the rest.")
-    attempts = (member.report.attempt for member in crew if member.report)
+        failure = failure_of(verdict, status.attempt)
+        remark = Remark(RunReason.STOPPING, f"{failure.message} Stopping the rest.")
+    elif not draft.launch.stopping:
+        remark = _holdup(workers, status.attempt) or _running(draft, status.attempt)
+    attempts = (worker.report.attempt for worker in workers if worker.report)
     warning = next((as_text(a.warning, MESSAGE_LIMIT) for a in attempts if a and a.warning), status.warning)
     if warning and not status.warning:
-        draft.events.append(Event(run, "VariableIgnored", warning, warning=True))
-    queue.write(draft, run, RunPhase.RUNNING, remark, failure=failure, warning=warning)
+        draft.events.append(Event(run, EventReason.VARIABLE_IGNORED, warning, warning=True))
+    write(draft, run, RunPhase.RUNNING, remark, failure=failure, warning=warning)
 
 
-def finish(draft: Draft, crew: Sequence[WorkerState], cause: StopCause, verdict: Verdict | None) -> None:
-    pass_on_news(draft, crew, None)
-    if run := active_run(draft):
-        _record_outcome(draft, run, crew, cause, verdict)
-    draft.set(active_run=None)
-
-
-def _record_outcome(
-    draft: Draft, run: TPURun, crew: Sequence[WorkerState], cause: StopCause, verdict: Verdict | None
-) -> None:
-    attempt = draft.status_of(run).attempt
-    if cause is StopCause.FINISHED:
-        queue.write(
-            draft, run, RunPhase.SUCCEEDED, Remark("Succeeded", "Every worker exited 0."), exit_code=0
-        )
-    elif queue.is_cancelled(run):
-        queue.write(draft, run, RunPhase.CANCELLED, Remark("Cancelled", "The run was cancelled."))
-    elif cause is StopCause.CANCELLED:
-        _interrupt(
-            draft, run, RunFailure(reason="Cancelled", message="A cancel was withdrawn.", attempt=attempt)
-        )
-    elif cause is StopCause.RUN_TIMED_OUT:
-        queue.time_out(draft, run)
-    elif verdict and not is_programs_own(draft, verdict):
-        _interrupt(draft, run, _failure_of(verdict, attempt))
-    elif cause is StopCause.STALLED:
-        failure = RunFailure(
-            reason="Stalled",
-            message=f"No worker printed anything for {run.spec.stall_timeout_seconds} s.",
-            attempt=attempt,
-            stacks=stacks.grouped(crew, [member.report.stack if member.report else None for member in crew]),
-        )
-        _fail(draft, run, failure)
-    elif verdict and cause is StopCause.FAULT:
-        _fail(draft, run, _failure_of(verdict, attempt))
-    else:
-        reason = "SystemShutDown" if cause is StopCause.STAND_DOWN else "SystemRestarted"
-        _interrupt(
-            draft, run, RunFailure(reason=reason, message="The system stopped the run.", attempt=attempt)
-        )
-
-
-def _fail(draft: Draft, run: TPURun, failure: RunFailure) -> None:
-    restarts, codes = draft.status_of(run).restarts, run.spec.restart_on_exit_codes
-    again = restarts < run.spec.max_restarts and (not codes or failure.exit_code in codes)
-    _end_attempt(draft, run, failure, {"restarts": restarts + 1} if again else None)
-
-
-def _interrupt(draft: Draft, run: TPURun, failure: RunFailure) -> None:
-    """Whatever the exit code: real trainers save on SIGTERM and exit 0."""
-    count = draft.status_of(run).interruptions
-    _end_attempt(
-        draft, run, failure, {"interruptions": count + 1} if count < run.spec.max_interruptions else None
-    )
-
-
-def _end_attempt(draft: Draft, run: TPURun, failure: RunFailure, spent: dict[str, int] | None) -> None:
-    remark = Remark(failure.reason, failure.message)
-    if spent is None:
-        queue.write(draft, run, RunPhase.FAILED, remark, failure=failure, exit_code=failure.exit_code)
-        return
-    queue.write(draft, run, RunPhase.QUEUED, remark, failure=failure, **spent)
-    reason = "Restarting" if "restarts" in spent else "Interrupted"
-    draft.events.append(Event(run, reason, f"{failure.message} The run will start again.", warning=True))
-
-
-def _failure_of(verdict: Verdict, attempt: int) -> RunFailure:
+def failure_of(verdict: Verdict, attempt: int) -> RunFailure:
     fault = verdict.fault
     culprit = verdict.culprits[0].culprit.model_dump() if verdict.culprits else {}
     return RunFailure(
@@ -183,3 +116,49 @@ def _failure_of(verdict: Verdict, attempt: int) -> RunFailure:
         output=as_text(fault.output, OUTPUT_LIMIT) or None if fault else None,
         **culprit,
     )
+
+
+def _activate(draft: Draft, run: TPURun, attempt: int, output_pod: str | None) -> None:
+    write(
+        draft,
+        run,
+        RunPhase.RUNNING,
+        _running(draft, attempt),
+        attempt=attempt,
+        start_time=draft.status_of(run).start_time or draft.now,
+        system_uid=draft.system.metadata.uid,
+        output_pod=output_pod,
+    )
+    write_before_the_system(draft, run)
+    active = ActiveRun(
+        name=run.metadata.name,
+        uid=run.metadata.uid,
+        attempt=attempt,
+        grace_period_seconds=run.spec.grace_period_seconds,
+    )
+    draft.set(active_run=active, idle_since=None)
+    draft.set_pods(used=True)
+
+
+def _has_begun(draft: Draft, run: TPURun) -> bool:
+    attempts = (last.report.attempt for last in draft.snapshot.reports.values())
+    return any(one and (one.uid, one.number) == (run.metadata.uid, run.status.attempt) for one in attempts)
+
+
+def _yet_to_start(workers: Sequence[WorkerState]) -> list[WorkerState]:
+    """Those that fell silent before they had taken up the attempt."""
+    return [w for w in workers if w.last and not w.in_contact and not (w.report and w.report.attempt)]
+
+
+def _running(draft: Draft, attempt: int) -> Remark:
+    return Remark(RunReason.RUNNING, f"Attempt {attempt} is running on {draft.system.metadata.name}.")
+
+
+def _holdup(workers: Sequence[WorkerState], attempt: int) -> Remark | None:
+    if silent := _yet_to_start(workers):
+        nodes = listed((worker.status.node for worker in silent), limit=3)
+        return Remark(RunReason.STARTING, f"Attempt {attempt} is waiting to hear from the agent on {nodes}.")
+    attempts = (worker.report.attempt for worker in workers if worker.report)
+    if what := next((one.waiting_for for one in attempts if one and one.waiting_for), None):
+        return Remark(RunReason.STARTING, f"Attempt {attempt} is waiting for {as_text(what, MESSAGE_LIMIT)}.")
+    return None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from tpusystem.api.common import Condition, Conditioned
-from tpusystem_operator.facts import Remark
+from tpusystem_operator.reasons import Remark
 
 Judgement = tuple[bool | None, Remark]
 
@@ -26,7 +26,7 @@ def restate(
             Condition(
                 type=kind,
                 status=_WORDS[holds],
-                reason=remark.reason,
+                reason=remark.reason.value,
                 message=remark.message[:_MESSAGE_LIMIT],
                 last_transition_time=before.last_transition_time
                 if before and before.status == _WORDS[holds]

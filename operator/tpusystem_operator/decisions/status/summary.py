@@ -7,45 +7,70 @@ from tpusystem.api.system_spec import State
 from tpusystem.api.system_status import Phase, StandDownCause
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import Reason
+from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.epochs.workers import SILENCE_SECONDS, WorkerState
-from tpusystem_operator.decisions.pods import shutdown as stand_down
-from tpusystem_operator.decisions.pods import slots as fleet
+from tpusystem_operator.decisions.epochs.workers import WorkerState
+from tpusystem_operator.decisions.pods import edits
+from tpusystem_operator.decisions.pods.slots import has_pods_left
 from tpusystem_operator.decisions.status.conditions import Judgement, restate
-from tpusystem_operator.facts import MAINTENANCE_TIME, Remark
+from tpusystem_operator.facts import MAINTENANCE_TIME
+from tpusystem_operator.reasons import EventReason, Remark, SystemReason, stored_reason
 
 _RESTING = {
-    StandDownCause.REQUESTED: (Phase.SHUTDOWN, Remark("Shutdown", "The system is shut down.")),
+    StandDownCause.REQUESTED: (Phase.SHUTDOWN, Remark(SystemReason.SHUTDOWN, "The system is shut down.")),
     StandDownCause.RELEASED: (
         Phase.RELEASED,
-        Remark("Released", "The slice was verified, and its nodes are free."),
+        Remark(SystemReason.RELEASED, "The slice was verified, and its nodes are free."),
     ),
-    StandDownCause.IDLE: (Phase.SHUTDOWN, Remark("Idle", "The system was idle. A new run wakes it.")),
+    StandDownCause.IDLE: (
+        Phase.SHUTDOWN,
+        Remark(SystemReason.IDLE, "The system was idle. A new run wakes it."),
+    ),
 }
-_WISH_IS_MET = (Phase.READY, Phase.RELEASED, Phase.SHUTDOWN)
-_UNEVENTFUL = ("Scheduling", "WaitingForAgents", "Checking", "Stopping", "Starting", "BackingOff")
-_GOOD_NEWS = ("Verified", "Released", "Shutdown", "Idle", "ShuttingDown", "WaitingForAdmission")
+_AS_DESIRED = (Phase.READY, Phase.RELEASED, Phase.SHUTDOWN)
+_UNEVENTFUL = (
+    SystemReason.SCHEDULING,
+    SystemReason.WAITING_FOR_AGENTS,
+    SystemReason.CHECKING,
+    SystemReason.STOPPING,
+    SystemReason.STARTING,
+    SystemReason.BACKING_OFF,
+)
+_GOOD_NEWS = (
+    SystemReason.VERIFIED,
+    SystemReason.RELEASED,
+    SystemReason.SHUTDOWN,
+    SystemReason.IDLE,
+    SystemReason.SHUTTING_DOWN,
+    SystemReason.WAITING_FOR_ADMISSION,
+    SystemReason.UPDATE_PENDING,
+    SystemReason.UPDATING,
+)
 
 
-def describe(draft: Draft, crew: Sequence[WorkerState]) -> None:
+def write_summary(draft: Draft, workers: Sequence[WorkerState]) -> None:
     old = draft.system.status
+    _reflect_spec(draft)
     phase, remark = _phase(draft)
     stall = remark if phase is Phase.FAILED else None
     if draft.spec.state is State.INITIALIZED:
-        stall = draft.wish.problem or stall
+        stall = draft.problem or stall
     pending = _update_pending(draft)
-    ready = phase in _WISH_IS_MET and not stall and not pending
+    ready = phase in _AS_DESIRED and not stall and not pending
     verified = phase is Phase.READY
     headline = stall or pending or remark
     placed = draft.status.pods is not None and not draft.unplaced
     judgements: dict[str, Judgement] = {
         "Ready": (ready, headline),
         "Reconciling": (True, headline) if not ready and not stall else (False, Remark(headline.reason)),
-        "Stalled": (True, stall) if stall else (False, Remark("NotStalled")),
-        "Scheduled": (placed, Remark("Placed") if placed else draft.unplaced or Remark("NoPods")),
+        "Stalled": (True, stall) if stall else (False, Remark(SystemReason.NOT_STALLED)),
+        "Scheduled": (
+            placed,
+            Remark(SystemReason.PLACED) if placed else draft.unplaced or Remark(SystemReason.NO_PODS),
+        ),
         "Initialized": (verified, Remark(remark.reason)),
-        "Healthy": _health(draft, crew) if verified else _health_when_down(draft),
-        "UpdatePending": (pending is not None, pending or Remark("UpToDate")),
+        "Healthy": _health(draft, workers) if verified else _health_when_down(draft),
+        "UpdatePending": (pending is not None, pending or Remark(SystemReason.UP_TO_DATE)),
     }
     generation = draft.system.metadata.generation
     draft.set(
@@ -59,21 +84,28 @@ def describe(draft: Draft, crew: Sequence[WorkerState]) -> None:
     _announce(draft, phase, headline, judgements["Healthy"])
 
 
+def _reflect_spec(draft: Draft) -> None:
+    if not draft.status.pods and not draft.status.topology:
+        draft.set(shape=draft.resolved.size)
+    if not draft.status.pods or draft.resolved.spec_hash == draft.pods.spec_hash:
+        draft.set(replication=draft.replication.status)
+
+
 def _phase(draft: Draft) -> tuple[Phase, Remark]:
     status = draft.status
     if status.stand_down:
         return _phase_of_stand_down(draft, status.stand_down.cause)
     if status.pods is None:
-        return Phase.FAILED, draft.wish.problem or Remark("InvalidSpec")
+        return Phase.FAILED, draft.problem or Remark(SystemReason.INVALID_SPEC)
     if status.pods.verified:
         how = " CPU devices stand in for the chips." if status.simulated else ""
         hosts = "The host" if draft.hosts == 1 else f"All {draft.hosts} hosts"
-        return Phase.READY, Remark("Verified", f"{hosts} passed the checks.{how}")
+        return Phase.READY, Remark(SystemReason.VERIFIED, f"{hosts} passed the checks.{how}")
     failure = status.last_failure if status.recovery.since else None
     taken_away = failure is not None and failure.reason in (Reason.PREEMPTED, Reason.MAINTENANCE)
-    if draft.unplaced and (not failure or taken_away or draft.unplaced.reason != "Scheduling"):
+    if draft.unplaced and (not failure or taken_away or draft.unplaced.reason is not SystemReason.SCHEDULING):
         return Phase.PENDING, draft.unplaced
-    remark = draft.unplaced or draft.waiting or Remark("Starting", "Starting the runtimes.")
+    remark = draft.unplaced or draft.waiting or Remark(SystemReason.STARTING, "Starting the runtimes.")
     if status.recovery.since is None:
         return Phase.INITIALIZING, remark
     if failure and failure.time >= status.recovery.since:
@@ -87,9 +119,11 @@ def _phase_of_stand_down(draft: Draft, cause: StandDownCause) -> tuple[Phase, Re
         attempts = draft.status.recovery.attempts
         gave_up = f"Gave up after {attempts} attempt{'s' if attempts > 1 else ''}"
         advice = f"{gave_up}. Fix the spec or set a new initializeToken to try again."
-        return Phase.FAILED, Remark(failure.reason, f"{failure.message} {advice}")
-    if draft.status.pods or fleet.remaining(draft):
-        return Phase.SHUTTING_DOWN, Remark("ShuttingDown", "Stopping the workers and removing their pods.")
+        return Phase.FAILED, Remark(stored_reason(failure.reason), f"{failure.message} {advice}")
+    if draft.status.pods or has_pods_left(draft):
+        return Phase.SHUTTING_DOWN, Remark(
+            SystemReason.SHUTTING_DOWN, "Stopping the workers and removing their pods."
+        )
     return _RESTING[cause]
 
 
@@ -97,57 +131,61 @@ def _update_pending(draft: Draft) -> Remark | None:
     status = draft.status
     if not status.pods or status.stand_down:
         return None
-    if not (stand_down.is_outdated(draft) or stand_down.has_new_token(draft)):
+    if not (edits.is_edited(draft) or edits.has_new_token(draft)):
         return None
     if status.active_run:
         return Remark(
-            "UpdatePending", f"The edit will take effect when the run {status.active_run.name} has ended."
+            SystemReason.UPDATE_PENDING,
+            f"The edit will take effect when the run {status.active_run.name} has ended.",
         )
-    return Remark("Updating", "Stopping the workers so that the edit can take effect.")
+    if not (edits.is_outdated(draft) or edits.has_new_token(draft)):
+        return Remark(
+            SystemReason.UPDATE_PENDING, "The edit will take effect once the API server has tried its pods."
+        )
+    return Remark(SystemReason.UPDATING, "Stopping the workers so that the edit can take effect.")
 
 
-def _health(draft: Draft, crew: Sequence[WorkerState]) -> Judgement:
-    for member in crew:
-        time = member.node.labels.get(MAINTENANCE_TIME, "") if member.node else ""
+def _health(draft: Draft, workers: Sequence[WorkerState]) -> Judgement:
+    for worker in workers:
+        time = worker.node.labels.get(MAINTENANCE_TIME, "") if worker.node else ""
         if time.isdecimal() and len(time) < 12:
             message = (
-                f"GKE will take the node {member.worker.node} down for maintenance at {rfc3339(int(time))}."
+                f"GKE will take the node {worker.status.node} down for maintenance at {rfc3339(int(time))}."
             )
-            return False, Remark(Reason.MAINTENANCE.value, message)
+            return False, Remark(Reason.MAINTENANCE, message)
     for check in draft.status.checks or ():
         if check.stragglers:
             who = listed(f"Worker {culprit.worker} (node {culprit.node})" for culprit in check.stragglers)
             rates = f"{check.lowest:g} {check.unit} where the median is {check.median:g}"
             return False, Remark(
-                "Straggler", f"{who} ran the {check.name} check far slower than the rest: {rates}."
+                SystemReason.STRAGGLER, f"{who} ran the {check.name} check far slower than the rest: {rates}."
             )
-    last_word = max([draft.snapshot.listening_since, *(member.heard.at for member in crew if member.heard)])
-    if crew and draft.due(last_word + SILENCE_SECONDS):
-        return None, Remark("AgentsQuiet", "No agent can reach the operator. Running work is left alone.")
-    return True, Remark("ChecksPassed")
+    last_word = max((worker.last.at for worker in workers if worker.last), default=0)
+    if workers and draft.deadlines.passed(deadlines.SILENCE, last_word):
+        return None, Remark(
+            SystemReason.AGENTS_QUIET, "No agent can reach the operator. Running work is left alone."
+        )
+    return True, Remark(SystemReason.CHECKS_PASSED)
 
 
 def _health_when_down(draft: Draft) -> Judgement:
     failure, since = draft.status.last_failure, draft.status.recovery.since
     if failure and since and failure.time >= since:
-        return False, Remark(failure.reason, failure.message)
-    return None, Remark("NotInitialized")
+        return False, Remark(stored_reason(failure.reason), failure.message)
+    return None, Remark(SystemReason.NOT_INITIALIZED)
 
 
 def _announce(draft: Draft, phase: Phase, headline: Remark, health: Judgement) -> None:
     old = draft.system.status
     said = old.condition("Ready")
-    if (said is None or said.reason != headline.reason) and headline.reason not in _UNEVENTFUL:
+    if (said is None or said.reason != headline.reason.value) and headline.reason not in _UNEVENTFUL:
         gave_up = phase is Phase.FAILED and draft.status.stand_down is not None
-        reason = "Failed" if gave_up else "Ready" if headline.reason == "Verified" else headline.reason
-        draft.say(
-            reason,
-            headline.message,
-            warning=headline.reason not in (*_GOOD_NEWS, "UpdatePending", "Updating"),
-        )
+        is_verified = headline.reason is SystemReason.VERIFIED
+        reason = EventReason.FAILED if gave_up else EventReason.READY if is_verified else headline.reason
+        draft.add_event(reason, headline.message, warning=headline.reason not in _GOOD_NEWS)
     felt = old.condition("Healthy")
-    if phase is Phase.READY and not health[0] and (felt is None or felt.reason != health[1].reason):
-        draft.say(health[1].reason, health[1].message, warning=True)
+    if phase is Phase.READY and not health[0] and (felt is None or felt.reason != health[1].reason.value):
+        draft.add_event(health[1].reason, health[1].message, warning=True)
     if old.replication != draft.status.replication:
-        for warning in draft.wish.warnings:
-            draft.say("CoresIdle", warning, warning=True)
+        for warning in draft.replication.warnings:
+            draft.add_event(EventReason.CORES_IDLE, warning, warning=True)

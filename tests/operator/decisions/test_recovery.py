@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from tests.operator.world import World, ready
+from tests.operator.simulation.world import World, ready
 from tpusystem.model import labels
 from tpusystem.model.reports import Evidence, Fault, Reason, Stage
 from tpusystem.model.topology import Topology
@@ -17,7 +17,7 @@ def test_attempts_back_off_and_then_the_system_lets_go_until_it_is_told_to_try_a
     status = world.status()
 
     assert [began[epoch + 1] - began[epoch] for epoch in (2, 3, 4)] == [6, 11, 21]
-    assert (status.phase, status.epoch, status.holds("Stalled"), world.pods["demo"]) == (
+    assert (status.phase, status.epoch, status.holds("Stalled"), world.pods()) == (
         "Failed",
         5,
         True,
@@ -39,28 +39,28 @@ def test_a_single_host_system_leaves_the_node_and_not_the_pool():
 
 def test_a_replacement_pod_keeps_the_image_and_agent_of_its_peers_after_an_upgrade():
     world = ready()
-    pods = set(world.pods["demo"])
+    pods = set(world.pods())
     world.defaults = replace(world.defaults, image="newer image", agent="newer agent")
     world.restart_operator()
-    assert set(world.settle().pods["demo"]) == pods
+    assert set(world.settle().pods()) == pods
 
-    world.delete_pod("demo", world.workers()[2].pod)
+    world.delete_pod(world.workers()[2].pod)
 
     status = world.after(1).status()
     assert (status.phase, status.pods.image, status.pods.agent) == ("Ready", "image", "agent")
-    assert len(set(world.pods["demo"]) & pods) == 3
+    assert len(set(world.pods()) & pods) == 3
 
 
 def test_a_bad_edit_of_the_shape_leaves_a_live_system_up_and_watched():
     world = ready()
-    pods = set(world.pods["demo"])
+    pods = set(world.pods())
     world.apply(topology="3x3").settle()
     world.agent(0).running.end(fault=Fault(Reason.RUNTIME_CRASHED, Evidence.OUTSIDE, "was killed"))
 
     status = world.settle().status()
 
     assert (status.phase, status.epoch, status.holds("Stalled")) == ("Ready", 2, True)
-    assert set(world.pods["demo"]) == pods
+    assert set(world.pods()) == pods
 
 
 def test_process_indexes_and_places_come_from_the_runtimes_and_not_from_worker_ids():
@@ -102,8 +102,7 @@ def test_checks_wait_for_a_run():
     world.annotate(labels.CHECK_REQUEST, "now").after(1900)
     assert (world.agent(0).worker.report.check_round, world.status().check_request) == (0, None)
 
-    for processes in world.programs():
-        processes.exit(0)
+    world.exit_programs()
     assert world.settle().status().check_request == "now"
 
 
@@ -136,7 +135,7 @@ def test_one_slow_reading_names_nobody_but_two_do():
         world.step()
     world.rates.clear()
     assert world.settle().status().holds("Healthy")
-    assert "Straggler" not in [event.reason for event in world.events]
+    assert "Straggler" not in [event.reason.value for event in world.events]
 
     world.rates["a-2"] = 1e10
     status = world.annotate(labels.CHECK_REQUEST, "second").settle().status()

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tpusystem.model.reports import Attempt, Evidence, Fault, Reason, Stage
 from tpusystem_agent.worker import Worker
+from tpusystem_operator.kube import parse
 
 _boots = itertools.count(1)
 
@@ -59,11 +60,12 @@ class Processes:
 
 
 class Agent:
-    def __init__(self, system_uid, pod, starts):
-        self.pod, self.starts = pod, starts
+    def __init__(self, pod, starts, clock):
+        self.pod_uid, self.pod_name = pod["metadata"]["uid"], pod["metadata"]["name"]
+        self.node, self.starts = pod["spec"]["nodeName"], starts
         self.processes = None
         self.reachable = True
-        self.worker = Worker(system_uid, self._launch, simulated=True)
+        self.worker = Worker(parse.owner(pod).uid, self._launch, simulated=True, clock=clock)
         self.worker.report = replace(self.worker.report, boot=f"{next(_boots):08x}")
         self.sent = [self.worker.report]
 

@@ -1,5 +1,4 @@
-from tests.operator.world import World, ready
-from tpusystem_operator.facts import Taint
+from tests.operator.simulation.world import World, ready
 
 
 def phases(world):
@@ -35,7 +34,7 @@ def test_two_systems_that_each_lost_a_slice_do_not_wait_for_each_other():
 def test_a_pool_that_is_scaling_up_is_claimed_by_the_pod_that_landed_there_and_has_no_deadline_before():
     world = World().apply().after(7200)
     assert world.status().last_failure is None
-    assert [pod.worker_id for pod in world.pods["demo"].values() if not pod.gated] == [0]
+    assert [pod.worker_id for pod in world.pods().values() if not pod.gated] == [0]
 
     assert world.add_pool("a", nodes=1).settle().pools() == ["a"]
     assert "1 of 4 hosts are placed" in world.after(1).status().condition("Scheduled").message
@@ -47,14 +46,14 @@ def test_a_claim_on_a_pool_that_cannot_be_filled_expires():
     assert world.after(599).pools() == ["a"]
 
     assert world.after(2).pools() == []
-    assert not any(pod.node for pod in world.pods["demo"].values())
+    assert not any(pod.node for pod in world.pods().values())
 
 
 def test_pools_are_passed_over_for_other_workloads_taints_host_size_and_node_pools():
     world = World().add_pool("busy", topology="2x4").add_pool("eight", topology="2x4", nodes=2, chips=8)
-    world.add_pool("fenced", topology="2x4", taints=(Taint("team", "x", "NoSchedule"),))
+    world.add_pool("fenced", topology="2x4", taints=[{"key": "team", "effect": "NoSchedule"}])
     world.add_pool("not-listed", topology="2x4").add_pool("right", topology="2x4")
-    world.occupied.add("busy-1")
+    world.add_pod("other", "busy-1")
 
     world.apply(topology="2x4", nodePools=["busy", "eight", "fenced", "right"])
 
@@ -107,7 +106,7 @@ def test_a_large_system_fills_the_schedulers_queue_only_a_window_at_a_time_but_n
         world.now += seconds
         world.sync()
         world.operate("demo")
-        return len(world.pods["demo"])
+        return len(world.pods())
 
     assert [pods_after(seconds) for seconds in (0, 1, 10)] == [200, 200, 400]
     world.run_pods()

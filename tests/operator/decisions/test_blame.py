@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.operator.world import World, ready
+from tests.operator.simulation.world import World, ready
 from tpusystem.model import labels
 from tpusystem.model.reports import Evidence, Fault, Reason, Stage
 from tpusystem.model.shape import resolve_shape
@@ -80,7 +80,7 @@ def test_one_silent_agent_among_talking_peers_loses_its_pod():
     world.agent(3).reachable = False
 
     assert blamed(world.after(120)) == ("WorkerUnresponsive", [3])
-    assert pod not in world.pods["demo"]
+    assert pod not in world.pods()
     assert world.status().phase == "Ready"
 
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.operator.world import World, ready
+from tests.operator.simulation.world import World, ready
 from tpusystem_operator.decisions.decide import decide_without_system
 
 
@@ -12,8 +12,7 @@ from tpusystem_operator.decisions.decide import decide_without_system
 def test_one_start_and_one_result_wherever_the_operator_crashes(start, writes, moment):
     world = ready("2x4").submit("train", start=start)
     for step in range(16):
-        for processes in world.programs():
-            processes.exit(0)
+        world.exit_programs()
         world.run_processes()
         world.exchange()
         world.sync()
@@ -26,12 +25,11 @@ def test_one_start_and_one_result_wherever_the_operator_crashes(start, writes, m
 def test_a_stale_copy_of_a_finished_run_does_not_start_it_again():
     world = ready("2x4").submit("train", start="Warm").settle()
     stale = world.runs["train"]
-    for processes in world.programs():
-        processes.exit(0)
+    world.exit_programs()
     world.settle()
 
     for _ in range(3):
-        world.operator.runs["train"] = stale
+        world.operator.cache.runs["default", "demo"][stale.metadata.uid] = stale
         world.operate("demo")
         world.exchange()
 
@@ -41,7 +39,7 @@ def test_a_stale_copy_of_a_finished_run_does_not_start_it_again():
 def test_interruptions_have_a_bound_of_their_own():
     world = ready("2x4").submit("train", maxInterruptions=2)
     for _ in range(3):
-        world.delete_pod("demo", world.after(1).workers()[0].pod)
+        world.delete_pod(world.after(1).workers()[0].pod)
         world.after(1)
 
     status = world.runs["train"].status
@@ -51,9 +49,8 @@ def test_interruptions_have_a_bound_of_their_own():
 
 def test_a_result_outlives_the_pod_that_reported_it():
     world = ready("2x4").submit("train").settle()
-    for processes in world.programs():
-        processes.exit(0)
-    world.delete_pod("demo", world.workers()[0].pod)
+    world.exit_programs()
+    world.delete_pod(world.workers()[0].pod)
 
     assert world.after(1).runs["train"].status.phase == "Succeeded"
 
@@ -62,7 +59,7 @@ def test_a_new_epoch_waits_for_a_peer_that_is_still_saving():
     world = ready("2x4").submit("train", gracePeriodSeconds=120).settle()
     saving = world.agent(1).running
     saving.stop = lambda grace_seconds: setattr(saving, "grace", grace_seconds)
-    world.delete_pod("demo", world.workers()[0].pod)
+    world.delete_pod(world.workers()[0].pod)
 
     assert world.after(100).status().epoch == saving.epoch
     assert (saving.alive, saving.grace) == (True, 120)
@@ -82,6 +79,7 @@ def test_the_charts_idle_default_applies_unless_the_system_has_its_own():
     by_default, own = ready("2x4"), ready("2x4", idleShutdownSeconds=900)
     for world in (by_default, own):
         world.defaults = replace(world.defaults, idle_shutdown_seconds=60)
+        world.restart_operator()
 
     assert [world.after(61).status().phase for world in (by_default, own)] == ["Shutdown", "Ready"]
 

@@ -1,6 +1,6 @@
 from tpusystem.model import labels
 from tpusystem_operator.kube.cache import Cache
-from tpusystem_operator.kube.client import NODES
+from tpusystem_operator.kube.resources import NODES
 
 
 def node(name, chips):
@@ -9,7 +9,7 @@ def node(name, chips):
 
 
 def test_an_object_that_cannot_be_read_is_named_and_passed_over(caplog):
-    cache = Cache(wake=lambda key: None, pools_changed=lambda: None)
+    cache = Cache(wake=lambda key: None, placement_changed=lambda: None)
 
     cache.put(NODES, node("odd", "1Gi"))
     cache.put(NODES, node("usual", "4"))

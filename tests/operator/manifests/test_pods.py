@@ -1,16 +1,14 @@
 import pytest
 
-from tests.operator.world import World
+from tests.operator.simulation.world import World
 from tpusystem.api.template import check_template
 from tpusystem.model.errors import InvalidSpec
-from tpusystem_operator.decisions.snapshot import NewPod
 from tpusystem_operator.manifests import bundle
-from tpusystem_operator.manifests import pods as manifests
 
 
 def pod_spec(**spec):
-    system = World().add_pool("a").apply(**spec).step().systems["demo"]
-    return manifests.Pods(system).pod(NewPod("name", 0, 1, pool="a"))["spec"]
+    world = World().add_pool("a").apply(**spec).step()
+    return world.raw("pods", next(iter(world.pods())))["spec"]
 
 
 def test_a_worker_asks_for_what_gke_requires():

@@ -1,0 +1,84 @@
+"""The fields that a decision may change, so that the type checker catches a wrong name or value."""
+
+from typing import TypedDict
+
+from tpusystem.api import system_status as api
+from tpusystem.api.common import Condition
+from tpusystem.api.run import RunFailure
+
+
+class StatusChanges(TypedDict, total=False):
+    observed_generation: int
+    conditions: tuple[Condition, ...]
+    phase: api.Phase
+    hosts_ready: str | None
+    epoch: int
+    verified_epoch: int
+    simulated: bool
+    coordinator: str | None
+    shape: api.ShapeStatus | None
+    topology: api.TopologyStatus | None
+    slices: tuple[api.Slice, ...] | None
+    checks: tuple[api.CheckResult, ...] | None
+    replication: api.ReplicationStatus | None
+    last_failure: api.Failure
+    active_run: api.ActiveRun | None
+    unwritten_results: tuple[api.UnwrittenResult, ...] | None
+    idle_since: float | None
+    initialize_token: str
+    check_request: str | None
+    stacks: api.Stacks | None
+    pods: api.PodSet | None
+    pod_serial: int
+    launch: api.LaunchStatus | None
+    stand_down: api.StandDown | None
+    recovery: api.RecoveryStatus
+
+
+class PodSetChanges(TypedDict, total=False):
+    image: str
+    agent: str
+    serial: int
+    replaced: dict[str, int]
+    verified: bool
+    waiting_since: float | None
+    unfilled_since: float | None
+    refused: bool | None
+    used: bool | None
+
+
+class RecoveryChanges(TypedDict, total=False):
+    attempts: int
+    since: float | None
+    not_before: float | None
+    avoided: tuple[api.Avoided, ...]
+    coordinator_moves: int
+    node_failures: tuple[api.NodeFailure, ...] | None
+
+
+class RunChanges(TypedDict, total=False):
+    attempt: int
+    restarts: int
+    interruptions: int
+    system_uid: str
+    output_pod: str | None
+    start_time: float
+    completion_time: float | None
+    exit_code: int | None
+    failure: RunFailure | None
+    warning: str | None
+
+
+class MemoryChanges(TypedDict, total=False):
+    last_checked_at: float
+    pods_refused_since: float | None
+    pods_released_at: float
+    progress_since: float | None
+    trouble_since: float | None
+    check_round: int
+    round_since: float | None
+    checked_at: float | None
+    check_request: str | None
+    suspected_round: int
+    stack_request: str
+    stack_request_since: float

@@ -1,0 +1,85 @@
+"""Every deadline, and the one function that says whether one has passed.
+
+Time goes on while the operator or the API server is away, but on its return the operator knows nothing of
+what happened meanwhile. So a deadline that ends, deletes or blames anything waits for the agents' news.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from tpusystem_operator.facts import CONTACT_SECONDS
+
+RECONNECT_SECONDS = 45
+"""An agent can take 25 s to notice that its connection is dead, and a large system 10 s more to dial."""
+
+
+class AfterAbsence(Enum):
+    FIRES = auto()
+    """It destroys nothing."""
+    WAITS = auto()
+    """It fires once the agents have reconnected, or have had the time to."""
+    STARTS_OVER = auto()
+    """It times what could not go on without the operator."""
+
+
+@dataclass(frozen=True)
+class Deadline:
+    after_absence: AfterAbsence
+    seconds: float = 0
+    """To which a spec may add its own."""
+
+
+# Agents and their nodes.
+LOST_CONTACT = Deadline(AfterAbsence.WAITS, CONTACT_SECONDS)
+SILENCE = Deadline(AfterAbsence.STARTS_OVER, 75)
+"""Longer than Kubernetes takes to mark a dead node, which is the better evidence."""
+
+# Pods and pools.
+CLAIM = Deadline(AfterAbsence.STARTS_OVER, 600)
+POD_REFUSAL = Deadline(AfterAbsence.STARTS_OVER, 15)
+SCHEDULER_PATIENCE = Deadline(AfterAbsence.FIRES, 10)
+"""A scheduler that places gangs takes none until it has them all."""
+ARRIVAL = Deadline(AfterAbsence.STARTS_OVER)
+LOST_SIGTERM = Deadline(AfterAbsence.FIRES, 2)
+STUCK_DELETION = Deadline(AfterAbsence.WAITS, 60)
+IDLENESS = Deadline(AfterAbsence.WAITS)
+
+# Epochs.
+INITIALIZATION = Deadline(AfterAbsence.STARTS_OVER)
+CHECK_INTERVAL = Deadline(AfterAbsence.FIRES)
+STACKS = Deadline(AfterAbsence.FIRES, 10)
+EVIDENCE = Deadline(AfterAbsence.WAITS, 0.5)
+EVIDENCE_WITHOUT_A_CULPRIT = Deadline(AfterAbsence.WAITS, 2)
+STOP = Deadline(AfterAbsence.STARTS_OVER, SILENCE.seconds)
+"""Beyond the grace period. The order to stop may not have been given before the operator went away."""
+BACK_OFF = Deadline(AfterAbsence.FIRES)
+AVOIDANCE = Deadline(AfterAbsence.FIRES)
+
+# Runs and status.
+RUN_TIMEOUT = Deadline(AfterAbsence.WAITS)
+RUN_EXPIRY = Deadline(AfterAbsence.FIRES)
+PROGRESS = Deadline(AfterAbsence.FIRES)
+
+
+class Deadlines:
+    def __init__(self, now: float, listening_since: float = 0, agents_missing: bool = False) -> None:
+        """`agents_missing`: a running agent has not been heard since the operator began to listen."""
+        self._now = now
+        self._listening_since = listening_since
+        self._informed_at = listening_since + RECONNECT_SECONDS if agents_missing else 0
+        self.agents_are_back = now >= self._informed_at
+        self.next_at: float | None = None if self.agents_are_back else self._informed_at
+        """The earliest of the deadlines that were asked about and have not passed: when to look again."""
+
+    def passed(self, deadline: Deadline, since: float, plus: float = 0) -> bool:
+        if deadline.after_absence is AfterAbsence.STARTS_OVER:
+            since = max(since, self._listening_since)
+        time = since + deadline.seconds + plus
+        if deadline.after_absence is not AfterAbsence.FIRES:
+            time = max(time, self._informed_at)
+        if self._now < time:
+            self.look_again_at(time)
+        return self._now >= time
+
+    def look_again_at(self, time: float) -> None:
+        self.next_at = min(self.next_at or time, time)

@@ -1,0 +1,119 @@
+"""An epoch that has been told to stop: waiting for its processes, and what to make of it after."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tpusystem.api.system_status import StopCause, Stopping
+from tpusystem.model.reports import Evidence, Reason
+from tpusystem_operator.decisions import deadlines
+from tpusystem_operator.decisions.draft import Draft
+from tpusystem_operator.decisions.epochs import verification
+from tpusystem_operator.decisions.epochs.workers import WorkerState
+from tpusystem_operator.decisions.failures import blame, recovery
+from tpusystem_operator.decisions.failures.blame import Verdict
+from tpusystem_operator.decisions.failures.findings import own_finding
+from tpusystem_operator.decisions.pods import edits
+from tpusystem_operator.decisions.runs import attempts, outcomes
+from tpusystem_operator.facts import Pod
+from tpusystem_operator.reasons import Remark, SystemReason
+
+_ON_PURPOSE = (StopCause.STAND_DOWN, StopCause.UPDATE)
+
+
+def advance(
+    draft: Draft, workers: Sequence[WorkerState], stopping: Stopping, verdict: Verdict | None
+) -> None:
+    ended = all(worker.stopped for worker in workers)
+    verdict = _best_verdict(draft, workers, stopping, verdict, ended)
+    failed = verdict is not None and not attempts.is_programs_own(draft, verdict)
+    if verdict and failed and (ended or verdict.evidence is not Evidence.VICTIM):
+        recovery.record_verdict(draft, verdict)
+    elif failed or stopping.cause is StopCause.TIMEOUT:
+        recovery.begin(draft)
+    if stopping.cause is StopCause.REINITIALIZE:
+        edits.apply_token(draft)
+
+    if not ended:
+        attempts.note_progress(draft, workers, verdict)
+        draft.waiting = Remark(
+            SystemReason.STOPPING, f"Stopping the processes of epoch {draft.status.epoch}."
+        )
+        return
+    if draft.status.active_run:
+        outcomes.finish(draft, workers, stopping.cause, verdict)
+    draft.set(launch=None)
+    draft.ended_by = stopping.cause
+    if not all(worker.surely_stopped for worker in workers):
+        # A process on a node that comes back would dial the coordinator with a rank that is still valid.
+        draft.set_recovery(coordinator_moves=draft.status.recovery.coordinator_moves + 1)
+    if verdict and failed and not draft.status.stand_down:
+        recovery.escalate(draft, [worker.culprit for worker in verdict.culprits])
+
+
+def unresponsive_pods(draft: Draft, workers: Sequence[WorkerState]) -> list[Pod]:
+    """When an agent cannot end its processes, the kubelet can."""
+    stopping = draft.status.launch.stopping if draft.status.launch else None
+    if stopping is None:
+        return []
+
+    def is_overdue(worker: WorkerState) -> bool:
+        # An agent that was out of touch has had the order only since it came back.
+        told = max(stopping.time, worker.last.since if worker.last and worker.in_contact else 0)
+        return draft.deadlines.passed(deadlines.STOP, told, stopping.grace_seconds)
+
+    return [
+        worker.pod
+        for worker in workers
+        if worker.pod
+        and not worker.pod.leaving
+        and not worker.stopped
+        and (worker.silent or is_overdue(worker))
+    ]
+
+
+def _best_verdict(
+    draft: Draft, workers: Sequence[WorkerState], stopping: Stopping, verdict: Verdict | None, ended: bool
+) -> Verdict | None:
+    if stopping.cause in _ON_PURPOSE:
+        # A program that had failed before it was asked to stop has failed all the same.
+        failed_first = [w for w in workers if w.report and w.report.ended and not w.report.stopping]
+        own = blame.verdict_on(workers, lambda w: own_finding(w) if w in failed_first else None)
+        return own if own and own.culprits and attempts.is_programs_own(draft, own) else None
+    if verdict and verdict.reason is Reason.POD_DELETED:
+        verdict = _before_our_remedy(draft, workers, stopping, verdict)
+    if verdict and verdict.evidence is not Evidence.VICTIM:
+        return verdict
+    if stopping.cause is StopCause.TIMEOUT:
+        # An agent tells how far it had come when it confirms the order to stop.
+        if not ended and not draft.deadlines.passed(deadlines.EVIDENCE_WITHOUT_A_CULPRIT, stopping.time):
+            return None
+        was_up = draft.status.verified_epoch == draft.status.epoch
+        reason = Reason.WORKER_UNRESPONSIVE if was_up else Reason.INITIALIZATION_TIMED_OUT
+        return blame.verdict_on_timeout(workers, reason, draft.spec.timeouts.initialize_seconds)
+    if stopping.cause is not StopCause.FAULT:
+        return None
+    if verdict is None and not draft.status.active_run and all(map(verification.has_passed, workers)):
+        observed = verification.observe(draft, workers)
+        verdict = observed if isinstance(observed, Verdict) else None
+    if verdict is None and ended:
+        # The evidence has gone again, as when a lost node returns.
+        message = f"The epoch was stopped for a fault that has since gone away. {blame.NOBODY}"
+        return Verdict(Reason.NODE_LOST, Evidence.VICTIM, message)
+    return verdict
+
+
+def _before_our_remedy(
+    draft: Draft, workers: Sequence[WorkerState], stopping: Stopping, deletion: Verdict
+) -> Verdict:
+    """We delete the pod of an agent that is silent or does not stop. That is not what ended the epoch."""
+    recorded = draft.status.last_failure
+    if recorded and recorded.epoch == draft.status.epoch:
+        ours = recorded.reason == Reason.WORKER_UNRESPONSIVE
+        return (
+            replace(deletion, reason=Reason.WORKER_UNRESPONSIVE, message=recorded.message)
+            if ours
+            else deletion
+        )
+    own = blame.verdict_on(workers, own_finding)
+    is_late = draft.now >= stopping.time + stopping.grace_seconds + deadlines.STOP.seconds
+    return own if is_late and own and own.culprits else deletion

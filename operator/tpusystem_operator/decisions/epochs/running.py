@@ -1,0 +1,108 @@
+"""An epoch that has not been told to stop: its checks, its run, and when it must stop."""
+
+from collections.abc import Sequence
+
+from tpusystem.api.run import Start
+from tpusystem.api.system_status import StopCause, Stopping
+from tpusystem.model.reports import Evidence, Reason
+from tpusystem_operator.decisions import deadlines
+from tpusystem_operator.decisions.draft import Draft
+from tpusystem_operator.decisions.epochs import checks, verification
+from tpusystem_operator.decisions.epochs.workers import WorkerState
+from tpusystem_operator.decisions.failures.blame import Verdict
+from tpusystem_operator.decisions.pods import edits, shutdown
+from tpusystem_operator.decisions.runs import attempts, queue
+
+
+def advance(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict | None) -> None:
+    draft.remember(trouble_since=(draft.memory.trouble_since or draft.now) if verdict else None)
+    if cause := _cause_to_stop(draft, workers, verdict):
+        stop(draft, cause, verdict)
+    elif verdict:
+        return
+    elif draft.status.active_run:
+        attempts.note_progress(draft, workers, None)
+    else:
+        _verify(draft, workers)
+        if draft.status.verified_epoch == draft.status.epoch:
+            _check_or_serve(draft, workers)
+
+
+def stop(draft: Draft, cause: StopCause, verdict: Verdict | None = None) -> None:
+    stopping = Stopping(cause=cause, time=draft.now, grace_seconds=_grace_seconds(draft, cause, verdict))
+    draft.set(launch=draft.launch.model_copy(update={"stopping": stopping}))
+
+
+def _cause_to_stop(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict | None) -> StopCause | None:
+    running = draft.status.active_run is not None
+    if running and attempts.has_succeeded(workers):
+        return StopCause.FINISHED
+    if draft.status.stand_down and not (running and verdict):
+        return StopCause.STAND_DOWN
+    if verdict:
+        return StopCause.FAULT if _has_all_evidence(draft, workers, verdict) else None
+    if running:
+        return attempts.cause_to_stop(draft, workers)
+    if edits.is_outdated(draft):
+        return StopCause.UPDATE
+    return StopCause.REINITIALIZE if edits.has_new_token(draft) else None
+
+
+def _has_all_evidence(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict) -> bool:
+    """Stopping the others ends their part of the story, so first they get a moment to tell it."""
+    since = draft.memory.trouble_since or draft.now
+    if verdict.evidence is Evidence.OUTSIDE:
+        # Nothing outranks a kill. News of pods and nodes comes in pieces, the best often last.
+        return verdict.reason is Reason.RUNTIME_CRASHED or draft.deadlines.passed(deadlines.EVIDENCE, since)
+    if all(worker.report and (worker.report.fault or worker.report.ended) for worker in workers):
+        return True
+    deadline = deadlines.EVIDENCE if verdict.culprits else deadlines.EVIDENCE_WITHOUT_A_CULPRIT
+    return draft.deadlines.passed(deadline, since)
+
+
+def _verify(draft: Draft, workers: Sequence[WorkerState]) -> None:
+    if draft.status.verified_epoch == draft.status.epoch:
+        return
+    draft.hosts_ready = sum(map(verification.has_passed, workers))
+    if draft.hosts_ready < len(workers):
+        draft.waiting = verification.progress(draft)
+        _stop_if_late(draft, workers, draft.launch.time)
+    elif isinstance(observed := verification.observe(draft, workers), Verdict):
+        stop(draft, StopCause.FAULT)
+    else:
+        verification.publish(draft, workers, observed)
+
+
+def _check_or_serve(draft: Draft, workers: Sequence[WorkerState]) -> None:
+    """A check that is asked for or due goes before the next run."""
+    checks.update_rounds(draft, workers)
+    if not checks.round_is_finished(draft, workers):
+        if draft.memory.round_since:
+            _stop_if_late(draft, workers, draft.memory.round_since)
+        return
+    shutdown.update(draft)
+    run = queue.next_run(draft)
+    if draft.status.stand_down:
+        stop(draft, StopCause.STAND_DOWN)
+    elif run and run.spec.start is Start.FRESH:
+        stop(draft, StopCause.MAKE_WAY)
+    elif run and all(worker.in_contact for worker in workers):
+        attempts.start(draft, run)
+
+
+def _stop_if_late(draft: Draft, workers: Sequence[WorkerState], since: float) -> None:
+    if draft.pods.verified:
+        # A system that is up is not taken down for silence: an agent out of touch may well have passed.
+        if not all(worker.in_contact for worker in workers):
+            return
+        since = max(since, *(worker.last.since for worker in workers if worker.last))
+    if draft.deadlines.passed(deadlines.INITIALIZATION, since, draft.spec.timeouts.initialize_seconds):
+        stop(draft, StopCause.TIMEOUT)
+
+
+def _grace_seconds(draft: Draft, cause: StopCause, verdict: Verdict | None) -> int:
+    if draft.status.active_run:
+        return attempts.grace_seconds(draft, verdict)
+    # jax.distributed.shutdown is a barrier, which a broken or unfinished world never passes.
+    is_whole = draft.status.verified_epoch == draft.status.epoch and not verdict
+    return draft.spec.timeouts.shutdown_seconds if is_whole and cause is not StopCause.TIMEOUT else 0

@@ -1,0 +1,49 @@
+"""What an edit of the spec does to the pods. One with any mistake in it leaves the present pods alone."""
+
+from tpusystem_operator.decisions.draft import Draft
+from tpusystem_operator.decisions.pods import replacement
+from tpusystem_operator.decisions.snapshot import DryRun
+from tpusystem_operator.reasons import EventReason
+
+
+def is_edited(draft: Draft) -> bool:
+    """Whether the spec asks for other pods, and no mistake has been found in it."""
+    return not draft.problem and draft.resolved.spec_hash != draft.pods.spec_hash
+
+
+def is_outdated(draft: Draft) -> bool:
+    """Whether the API server has also said that it would take those pods."""
+    return is_edited(draft) and draft.snapshot.dry_run == DryRun(draft.resolved.spec_hash)
+
+
+def has_new_token(draft: Draft) -> bool:
+    return draft.spec.initialize_token != draft.status.initialize_token
+
+
+def apply_spec(draft: Draft) -> None:
+    if is_outdated(draft) if draft.status.pods else not draft.problem:
+        replacement.replace_all(draft, keep_pools=True)
+        draft.set(checks=None)
+        draft.set_recovery(attempts=0, since=None, not_before=None)
+
+
+def apply_token(draft: Draft) -> None:
+    if has_new_token(draft) and draft.status.pods:
+        if draft.pods.verified:
+            message = "Initializing again: all device memory and in-memory caches are lost."
+            draft.add_event(EventReason.DEVICE_STATE_LOST, message, warning=True)
+        draft.set_pods(verified=False)
+        draft.set_recovery(attempts=0, since=None, not_before=None, avoided=(), node_failures=None)
+        draft.set(idle_since=None)
+    draft.set(initialize_token=draft.spec.initialize_token)
+
+
+def drop_unfinishable_pods(draft: Draft) -> None:
+    """A spec with a mistake in it cannot supply the pods that are missing, and the rest would block a pool."""
+    if (
+        draft.status.pods
+        and draft.unplaced
+        and draft.problem
+        and draft.resolved.spec_hash != draft.pods.spec_hash
+    ):
+        replacement.drop_all(draft)

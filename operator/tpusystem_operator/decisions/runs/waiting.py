@@ -1,0 +1,79 @@
+"""Tells each run that waits what it is waiting for."""
+
+from collections.abc import Sequence
+
+from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.api.system_status import Phase, StandDownCause
+from tpusystem.model.errors import listed
+from tpusystem_operator.decisions.draft import Draft, RunsDraft
+from tpusystem_operator.decisions.epochs.workers import WorkerState
+from tpusystem_operator.decisions.runs.queue import waiting_runs
+from tpusystem_operator.decisions.runs.run_status import write
+from tpusystem_operator.reasons import Remark, RunReason
+
+# A burst of new runs must not hold back the system's own status.
+_WRITES_PER_PASS = 20
+
+
+def explain_missing_system(draft: RunsDraft, name: str) -> None:
+    message = f"There is no TPUSystem {name} in this namespace. The run waits for one."
+    why = Remark(RunReason.SYSTEM_NOT_FOUND, message)
+    _explain(draft, waiting_runs(draft, None), why, why)
+
+
+def explain_queue(draft: Draft, workers: Sequence[WorkerState]) -> None:
+    status = draft.status
+    runs = waiting_runs(draft, status.active_run)
+    if not runs:
+        return
+    behind = Remark(RunReason.BEHIND, f"Earlier runs on {draft.system.metadata.name} come first.")
+    if needs_a_person := _needs_a_person(draft):
+        _explain(draft, runs, needs_a_person, needs_a_person)
+    elif status.active_run:
+        _explain(draft, runs, behind, behind)
+    else:
+        # The details change often, and each change would be a write for every run in the queue.
+        also = f"{behind.message} The system is waiting for nodes." if status.phase is Phase.PENDING else None
+        _explain(draft, runs, _why_not_yet(draft, workers), Remark(behind.reason, also or behind.message))
+
+
+def _needs_a_person(draft: Draft) -> Remark | None:
+    """Then no place in the queue helps."""
+    name, stand_down = draft.system.metadata.name, draft.status.stand_down
+    cause = stand_down.cause if stand_down else None
+    if cause is StandDownCause.RELEASED:
+        message = f"The system {name} has released its nodes. Set its afterChecks to Hold."
+        return Remark(RunReason.SYSTEM_RELEASED, message)
+    if cause is StandDownCause.REQUESTED:
+        advice = f"Start it with `kubectl tpu init {name}`, or set its state to Initialized."
+        return Remark(RunReason.SYSTEM_NOT_READY, f"The system {name} is Shutdown. {advice}")
+    return _not_ready(draft) if draft.status.phase is Phase.FAILED else None
+
+
+def _why_not_yet(draft: Draft, workers: Sequence[WorkerState]) -> Remark:
+    name = draft.system.metadata.name
+    if draft.status.phase is not Phase.READY:
+        return _not_ready(draft)
+    silent = [worker.status.node for worker in workers if not worker.in_contact]
+    if silent and draft.deadlines.agents_are_back:
+        message = f"The system {name} is waiting to hear from its agent on {listed(silent, limit=3)}."
+        advice = "A Warm run needs every agent. Deleting a silent agent's pod replaces it."
+        return Remark(RunReason.SYSTEM_NOT_READY, f"{message} {advice}")
+    return Remark(RunReason.STARTING, f"The system {name} is getting ready for this run.")
+
+
+def _not_ready(draft: Draft) -> Remark:
+    status, ready = draft.status, draft.status.condition("Ready")
+    assert status.phase and ready
+    message = f"The system {draft.system.metadata.name} is {status.phase.value}: {ready.message}"
+    return Remark(RunReason.SYSTEM_NOT_READY, message)
+
+
+def _explain(draft: RunsDraft, runs: Sequence[TPURun], first: Remark, later: Remark) -> None:
+    why, budget = first, _WRITES_PER_PASS + len(draft.unwritable_runs)
+    for run in runs:
+        if len(draft.run_writes) >= budget:
+            draft.deadlines.look_again_at(draft.now + 0.001)
+            return
+        write(draft, run, RunPhase.QUEUED, why)
+        why = why if run.metadata.uid in draft.unwritable_runs else later

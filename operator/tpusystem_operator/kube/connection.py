@@ -1,0 +1,66 @@
+"""Where the API server is and who we are to it: the pod's service account, or a kubeconfig."""
+
+from typing import Any
+
+import aiohttp
+from kubernetes.aio import config
+from kubernetes.aio.client import ApiClient, Configuration
+
+USER_AGENT = "tpusystem-operator"
+
+# Compressing large lists costs both ends more time than it saves inside a cluster.
+_HEADERS = {"User-Agent": USER_AGENT, "Accept-Encoding": "identity"}
+
+
+class Connection:
+    def __init__(self, configuration: Configuration, kubeconfig: dict[str, Any] | None) -> None:
+        self._configuration = configuration
+        self._kubeconfig = kubeconfig
+        self.server: str = configuration.host
+        self.client = ApiClient(configuration)
+        self.client.default_headers.update(_HEADERS)
+
+    @classmethod
+    async def in_pod(cls) -> "Connection":
+        configuration = _configuration()
+        # The API server is inside the cluster, whatever proxy the pod has for the rest.
+        configuration.proxy = None
+        config.load_incluster_config(configuration)
+        return cls(configuration, None)
+
+    @classmethod
+    async def from_kubeconfig(cls, path: str | None, context: str | None) -> "Connection":
+        """None means what it does to kubectl."""
+        configuration, chosen = _configuration(), {"config_file": path, "context": context}
+        await config.load_kube_config(**chosen, client_configuration=configuration, persist_config=False)
+        return cls(configuration, chosen)
+
+    async def renew(self) -> None:
+        """After a 401. A pod's token renews itself, but a kubeconfig's plugin has to be asked again."""
+        if self._kubeconfig:
+            await config.load_kube_config(
+                **self._kubeconfig, client_configuration=self._configuration, persist_config=False
+            )
+
+    def new_session(self) -> aiohttp.ClientSession:
+        """For kopf, which makes its own requests and closes the session when it is done."""
+        configuration = self._configuration
+
+        async def sign(
+            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+        ) -> aiohttp.ClientResponse:
+            request.server_hostname = configuration.tls_server_name
+            if token := await configuration.get_api_key_with_prefix("BearerToken"):
+                request.headers["Authorization"] = token
+            return await send(request)
+
+        connector = aiohttp.TCPConnector(limit=0, ssl=self.client.rest_client.ssl_context)
+        return aiohttp.ClientSession(
+            connector=connector, middlewares=[sign], headers=_HEADERS, proxy=configuration.proxy
+        )
+
+
+def _configuration() -> Configuration:
+    # With a bounded pool, one system's slow requests would hold up the Lease's.
+    # With trust_env, aiohttp would look for a proxy and a .netrc in a thread, for every request.
+    return Configuration(connection_pool_maxsize=0, client_session_kwargs={"trust_env": False})

@@ -1,0 +1,43 @@
+"""The kinds that the operator reads and writes, and their paths."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from tpusystem.api import common, run, system
+from tpusystem_operator import kueue
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Resource:
+    api_version: str
+    plural: str
+    namespaced: bool = True
+
+    def path(self, namespace: str | None = None, name: str | None = None) -> str:
+        root = "apis" if "/" in self.api_version else "api"
+        scope = f"/namespaces/{_segment(namespace)}" if namespace and self.namespaced else ""
+        return f"/{root}/{self.api_version}{scope}/{self.plural}" + (
+            "" if name is None else f"/{_segment(name)}"
+        )
+
+
+def _segment(name: str) -> str:
+    # The API server unquotes a path before it splits it, so for these quoting is not enough.
+    if name in ("", ".", "..") or "/" in name:
+        raise ValueError(f"{name[:253]!r} is not the name of an object")
+    return quote(name, safe="")
+
+
+SYSTEMS = Resource(common.API_VERSION, system.PLURAL)
+RUNS = Resource(common.API_VERSION, run.PLURAL)
+PODS = Resource("v1", "pods")
+NODES = Resource("v1", "nodes", namespaced=False)
+CONFIG_MAPS = Resource("v1", "configmaps")
+SECRETS = Resource("v1", "secrets")
+EVENTS = Resource("v1", "events")
+LEASES = Resource("coordination.k8s.io/v1", "leases")
+TOKEN_REVIEWS = Resource("authentication.k8s.io/v1", "tokenreviews", namespaced=False)
+WORKLOADS = [Resource(version, "workloads") for version in kueue.WORKLOAD_VERSIONS]

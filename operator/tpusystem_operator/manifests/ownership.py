@@ -1,0 +1,20 @@
+"""The metadata that ties an object to its system."""
+
+from typing import Any
+
+from tpusystem.api import common, system
+from tpusystem.api.common import Metadata
+from tpusystem.model import labels
+
+
+def owned_by(owner: Metadata) -> dict[str, Any]:
+    reference = {"apiVersion": common.API_VERSION, "kind": system.KIND, "controller": True}
+    return {
+        "namespace": owner.namespace,
+        "labels": {labels.SYSTEM: labels.shorten(owner.name)},
+        "ownerReferences": [reference | {"name": owner.name, "uid": owner.uid}],
+    }
+
+
+def place_labels(slice_id: int, worker_id: int) -> dict[str, str]:
+    return {labels.SLICE: str(slice_id), labels.WORKER: str(worker_id)}

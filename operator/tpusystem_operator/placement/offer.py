@@ -1,0 +1,33 @@
+"""What placement has for one system."""
+
+from dataclasses import dataclass
+
+from tpusystem_operator.placement.demand import Demand, Standing
+
+MOST_OBSTACLES = 3
+
+
+@dataclass(frozen=True)
+class Offer:
+    standing: Standing
+    granted: tuple[str, ...] = ()
+    """A pool for each slice that has none, or nothing. No other system is offered these."""
+    alternatives: int = 0
+    """How many of its slices, or of its hosts if it holds no whole pools, would find another place now."""
+    excluded: frozenset[str] = frozenset()
+    """Pools of its shape that its scouts must keep off."""
+    unfit: frozenset[str] = frozenset()
+    """Pools that it holds, but which cannot carry a slice just now."""
+    gone: frozenset[str] = frozenset()
+    """Pools that it holds, but which no longer exist or suit it, or are another's."""
+    give_way: bool = False
+    """An older system can start only if this one lets go of its part of what it needs."""
+    obstacles: tuple[str, ...] = ()
+    """Why it must wait, as sentences."""
+
+
+def held_by(holder: Demand, asker: Demand) -> str:
+    """Completes a sentence. Names in another namespace are that team's own affair."""
+    if holder.key.namespace == asker.key.namespace:
+        return f"is held by the system {holder.key.name}"
+    return f"is held by a system in the namespace {holder.key.namespace}"

@@ -1,0 +1,89 @@
+"""The node pools of one shape: whether one can carry a system's slice and, if not, why."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from tpusystem.model.shape import Shape
+from tpusystem_operator.facts import Node
+from tpusystem_operator.placement.demand import Demand
+from tpusystem_operator.placement.matching import Constraints
+
+
+class Pools:
+    def __init__(self, shape: Shape, nodes: Iterable[Node], occupied: Collection[str]) -> None:
+        """`nodes` carry the shape's labels. Other workloads have the chips of the `occupied` ones."""
+        self._shape = shape
+        self._nodes: dict[str, list[Node]] = defaultdict(list)
+        self._pool_of: dict[str, str] = {}
+        for node in nodes:
+            if node.pool:
+                self._nodes[node.pool].append(node)
+                self._pool_of[node.name] = node.pool
+        self.names = sorted(self._nodes)
+        self.barred = {pool: why for pool in self.names if (why := self._why_barred(pool, occupied))}
+        """What keeps every system off a pool."""
+        self._by_label: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for pool in self.names:
+            for label in self._nodes[pool][0].labels.items():
+                self._by_label[label].append(pool)
+        self._admitting: dict[tuple[Constraints, str], bool] = {}
+
+    def under(self, demand: Demand) -> list[str]:
+        """The pools that its pods are on."""
+        return sorted({self._pool_of[node] for node in demand.nodes if node in self._pool_of})
+
+    def candidates(self, demand: Demand) -> Sequence[str]:
+        """A short list that has every pool which could fit."""
+        if demand.allowed:
+            return sorted(demand.allowed & self._nodes.keys())
+        selected = (self._by_label.get(label, []) for label in demand.constraints.selector)
+        return min(selected, key=len, default=self.names)
+
+    def selected(self, demand: Demand) -> Iterator[str]:
+        return (pool for pool in self.candidates(demand) if demand.constraints.selects(self._nodes[pool][0]))
+
+    def suits(self, pool: str, demand: Demand) -> bool:
+        """Whether it exists and is of the right kind, whole or not."""
+        nodes = self._nodes.get(pool, [])
+        return any(map(demand.constraints.selects, nodes)) and not self._has_other_hosts(nodes)
+
+    def fits(self, pool: str, demand: Demand) -> bool:
+        """Whether a slice could start on it now, claims aside."""
+        if pool in self.barred or pool in demand.avoided:
+            return False
+        if demand.allowed and pool not in demand.allowed and pool not in demand.standing.held:
+            return False
+        key = demand.constraints, pool
+        if key not in self._admitting:
+            nodes = self._nodes.get(pool, [])
+            self._admitting[key] = len(nodes) == self._shape.hosts and all(
+                node.chips and demand.constraints.admits(node) for node in nodes
+            )
+        return self._admitting[key]
+
+    def describe(self, pool: str, demand: Demand) -> str:
+        """Completes a sentence about a pool that no system holds."""
+        nodes = self._nodes[pool]
+        if pool in self.barred:
+            return self.barred[pool]
+        if pool in demand.avoided:
+            return "is avoided for now, after a failure there"
+        if self.fits(pool, demand):
+            return "is free"
+        taints = (taint for node in nodes if node.ready and not node.cordoned for taint in node.taints)
+        if taint := next((taint for taint in taints if not demand.constraints.tolerates(taint)), None):
+            return f"has the taint {taint.key}, which spec.template does not tolerate"
+        usable = sum(bool(node.chips) and demand.constraints.admits(node) for node in nodes)
+        return f"has {usable} usable nodes where {self._shape.hosts} are needed"
+
+    def _why_barred(self, pool: str, occupied: Collection[str]) -> str | None:
+        nodes = self._nodes[pool]
+        if self._has_other_hosts(nodes):
+            return f"does not have {self._shape.chips_per_host} chips on each host"
+        if any(node.in_maintenance or node.shutting_down for node in nodes):
+            return "is being taken down"
+        return "is in use by another workload" if any(node.name in occupied for node in nodes) else None
+
+    def _has_other_hosts(self, nodes: Sequence[Node]) -> bool:
+        # A new node has no chips until its device plugin has started.
+        return any(node.chips not in (0, self._shape.chips_per_host) for node in nodes)

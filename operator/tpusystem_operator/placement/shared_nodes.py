@@ -1,0 +1,40 @@
+"""For systems that claim no pool: single-host slices, and `platform: cpu`. The scheduler places those."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
+
+from tpusystem_operator.facts import Node
+from tpusystem_operator.placement.demand import Demand
+from tpusystem_operator.placement.offer import MOST_OBSTACLES, Offer, held_by
+
+
+def survey(demands: Sequence[Demand], nodes: Sequence[Node], occupied: Collection[str]) -> dict[str, Offer]:
+    """All of `demands` are for this kind of `nodes`."""
+    # CPUs can be shared, and chips cannot.
+    holders = {node: demand for demand in demands if demand.on_tpu for node in demand.nodes}
+    vacant = [n for n in nodes if n.name not in holders and n.name not in occupied and not n.in_maintenance]
+    busy = [node for node in nodes if node.name in holders or node.name in occupied]
+
+    def obstacles(demand: Demand) -> Iterator[str]:
+        for node in _selected(busy, demand):
+            holder = holders.get(node.name)
+            state = held_by(holder, demand) if holder else "is in use by another workload"
+            yield f"The node {node.name} {state}."
+
+    offers = {}
+    for demand in demands:
+        spare = any(map(demand.constraints.admits, _selected(vacant, demand)))
+        waits = not spare and len(demand.nodes) < demand.standing.size.slices
+        offers[demand.uid] = Offer(
+            demand.standing,
+            alternatives=int(spare),
+            obstacles=tuple(islice(obstacles(demand), MOST_OBSTACLES)) if waits else (),
+        )
+    return offers
+
+
+def _selected(nodes: Iterable[Node], demand: Demand) -> Iterator[Node]:
+    for node in nodes:
+        other = node.name not in demand.nodes and node.name not in demand.avoided
+        if other and (not demand.allowed or node.pool in demand.allowed) and demand.constraints.selects(node):
+            yield node

@@ -1,0 +1,111 @@
+"""Grants the pools of one multi-host shape: the oldest system first, all of its slices or none.
+
+A system that cannot have all that it needs reserves nothing, so a younger one that fits may go first.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+from tpusystem_operator.placement.demand import Demand
+from tpusystem_operator.placement.offer import MOST_OBSTACLES, Offer, held_by
+from tpusystem_operator.placement.pools import Pools
+
+
+def share_out(demands: Sequence[Demand], pools: Pools, reserved: Mapping[str, str]) -> dict[str, Offer]:
+    """`demands` are oldest first. `reserved` has the UID of the system that may have just claimed a pool."""
+    grants = _Grants(demands, pools, reserved)
+    for demand in demands:
+        if demand.standing.in_line:
+            grants.serve(demand)
+    excluded = frozenset([*grants.taken, *pools.barred])
+    return {demand.uid: grants.offer(demand, excluded) for demand in demands}
+
+
+class _Grants:
+    def __init__(self, demands: Sequence[Demand], pools: Pools, reserved: Mapping[str, str]) -> None:
+        self._pools = pools
+        self._holders: dict[str, Demand] = {}
+        # A status restored from a backup can claim a pool again that another system has taken since.
+        for demand in sorted(demands, key=lambda one: (not one.in_epoch, not one.nodes)):
+            for pool in demand.standing.held:
+                self._holders.setdefault(pool, demand)
+        self.taken = dict(self._holders)
+        """Each pool that is held, or kept for one system, with that system."""
+        self._kept: dict[Demand, list[str]] = {}
+        by_uid = {demand.uid: demand for demand in demands}
+        kept = [(pool, by_uid[uid]) for pool, uid in reserved.items() if uid in by_uid]
+        kept += [
+            (pool, one)
+            for one in demands
+            if one.standing.in_line and one.settled
+            for pool in pools.under(one)
+        ]
+        for pool, demand in kept:
+            if pool not in self.taken:
+                self.taken[pool] = demand
+                self._kept.setdefault(demand, []).append(pool)
+        self._partial = [demand for demand in demands if demand.standing.in_line and demand.standing.held]
+        self._granted: dict[Demand, tuple[str, ...]] = {}
+        self._giving_way: set[Demand] = set()
+
+    def serve(self, demand: Demand) -> None:
+        self._partial = [other for other in self._partial if other is not demand]
+        if demand in self._giving_way:
+            return
+        free = list(islice(self._free_for(demand), demand.missing))
+        # Two systems that each hold a part of what they need would otherwise wait for each other.
+        within_reach = (
+            pool
+            for younger in self._partial
+            for pool in younger.standing.held
+            if self.taken[pool] is younger and self._pools.fits(pool, demand)
+        )
+        yielded = list(islice(within_reach, demand.missing - len(free)))
+        if len(free) + len(yielded) == demand.missing:
+            self._giving_way.update(self.taken[pool] for pool in yielded)
+            self.taken.update(dict.fromkeys([*free, *yielded], demand))
+            self._granted[demand] = () if yielded else tuple(free)
+
+    def offer(self, demand: Demand, excluded: frozenset[str]) -> Offer:
+        pools, held = self._pools, () if demand.in_epoch else demand.standing.held
+        granted = self._granted.get(demand, ())
+        waits = demand.standing.in_line and not granted
+        return Offer(
+            standing=demand.standing,
+            granted=granted,
+            alternatives=len(list(islice(self._unclaimed(demand), len(demand.standing.held)))),
+            excluded=excluded if waits else frozenset(),
+            unfit=frozenset(pool for pool in held if not pools.fits(pool, demand)),
+            gone=frozenset(p for p in held if self._holders[p] is not demand or not pools.suits(p, demand)),
+            give_way=demand in self._giving_way,
+            obstacles=self._obstacles(demand) if waits else (),
+        )
+
+    def _free_for(self, demand: Demand) -> Iterator[str]:
+        """The best first."""
+        pools, kept = self._pools, self._kept.get(demand, [])
+        own = [*kept, *(pool for pool in pools.under(demand) if pool not in self.taken)]
+        own = [pool for pool in own if pool not in pools.barred and pool not in demand.avoided]
+        yield from (pool for pool in own if pools.fits(pool, demand))
+        yield from (pool for pool in self._unclaimed(demand) if pool not in own)
+        # A pool that is still scaling up is claimed by the pod that brought it about.
+        yield from (pool for pool in own if not pools.fits(pool, demand))
+
+    def _unclaimed(self, demand: Demand) -> Iterator[str]:
+        pools = self._pools
+        return (
+            pool for pool in pools.candidates(demand) if pool not in self.taken and pools.fits(pool, demand)
+        )
+
+    def _obstacles(self, demand: Demand) -> tuple[str, ...]:
+        if not self._pools.names:
+            return ("The cluster has no pool of this shape.",)
+        others = (pool for pool in self._pools.selected(demand) if self.taken.get(pool) is not demand)
+        sentences = []
+        for pool in islice(others, MOST_OBSTACLES):
+            holder = self.taken.get(pool)
+            state = held_by(holder, demand) if holder else self._pools.describe(pool, demand)
+            sentences.append(f"The pool {pool} {state}.")
+        return tuple(sentences) or (
+            "No further pool of this shape matches spec.nodePools and spec.template.",
+        )

@@ -1,0 +1,50 @@
+"""What the API server has refused of one system, so that it is neither asked on every pass nor given up on."""
+
+from dataclasses import dataclass, field
+
+from tpusystem_operator.decisions.snapshot import DryRun
+
+POD_RETRY_SECONDS = 5
+RETRY_SECONDS = 30
+
+# One refusal can be a hiccup, which should not cost a run its place in the queue.
+_UNTIL_UNWRITABLE = 2
+
+
+@dataclass
+class Refusals:
+    pod: str | None = None
+    pod_spec_hash: str = ""
+    pod_retry_at: float = 0
+
+    dry_run: DryRun | None = None
+    dry_run_key: object = None
+    """What the last dry run depended on."""
+    dry_run_retry_at: float | None = None
+
+    system_status: int = 0
+    """How often in a row."""
+    _run_status: dict[str, int] = field(default_factory=dict)
+    run_retry_at: dict[str, float] = field(default_factory=dict)
+    """By the UID of each run that counts as unwritable."""
+
+    @property
+    def system_is_unwritable(self) -> bool:
+        return self.system_status >= _UNTIL_UNWRITABLE
+
+    def note_run_refused(self, uid: str, now: float) -> None:
+        self._run_status[uid] = self._run_status.get(uid, 0) + 1
+        if self._run_status[uid] >= _UNTIL_UNWRITABLE:
+            self.run_retry_at[uid] = now + RETRY_SECONDS
+
+    def forget_run(self, uid: str) -> None:
+        self._run_status.pop(uid, None)
+        self.run_retry_at.pop(uid, None)
+
+    def retry_times(self, after: float) -> list[float]:
+        pod = self.pod_retry_at if self.pod else None
+        return [
+            time
+            for time in (pod, self.dry_run_retry_at, *self.run_retry_at.values())
+            if time and time > after
+        ]

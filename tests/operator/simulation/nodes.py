@@ -1,0 +1,167 @@
+"""The nodes of the cluster in memory: its scheduler, its kubelets, and the runtimes behind the agents."""
+
+from collections import defaultdict
+
+from tests.operator.simulation.agents import Agent, finish
+from tpusystem.model import labels
+from tpusystem.model.reports import Stage
+from tpusystem.model.shape import resolve_shape
+from tpusystem.model.topology import HostDevices
+from tpusystem_operator.kube import parse
+from tpusystem_operator.placement.matching import Constraints
+
+
+class Nodes:
+    def __init__(self, api):
+        self.api = api
+        self.nodes, self.places, self.agents = {}, {}, {}
+        self.faults, self.stuck, self.rates = {}, {}, {}
+        """By node: what its runtime fails with, the stage that it hangs in, and its matmul rate."""
+        self.starts, self.passed_together = [], set()
+        self.unpullable, self.ignoring_sigterm = set(), set()
+        """Images, and the names of pods."""
+
+    def hear(self, agent, report):
+        raise NotImplementedError
+
+    def hang_up(self, pod_uid):
+        raise NotImplementedError
+
+    def add_pool(self, name, accelerator="v5e", topology="4x4", nodes=None, chips=None, taints=(), **more):
+        shape = resolve_shape(accelerator, topology, chips)
+        known = {
+            labels.ACCELERATOR: shape.generation.label,
+            labels.TOPOLOGY: topology,
+            labels.NODE_POOL: name,
+        }
+        for index in range(nodes or shape.hosts):
+            node = f"{name}-{index}"
+            if node not in self.nodes:
+                raw = {
+                    "metadata": {"name": node, "labels": known | more.get("labels", {})},
+                    "spec": {"taints": list(taints)},
+                    "status": {"allocatable": {labels.TPU_RESOURCE: str(shape.chips_per_host)}},
+                }
+                self.api.store("nodes", raw)
+            self.change_node(node, ready=True)
+            # On hardware, neither a host's place nor its process index follows from its worker id.
+            self.places[node] = (shape, (index + 1) % shape.hosts)
+        return self
+
+    def remove_pool(self, name):
+        for node in [node.name for node in self.nodes.values() if node.pool == name]:
+            self.lose_node(node)
+            self.api.store("nodes", self.api.objects["nodes"][None, node], deleted=True)
+            del self.nodes[node]
+
+    def change_node(self, name, ready):
+        conditions = [{"type": "Ready", "status": str(ready)}]
+        raw = self.api.change(
+            "nodes", self.api.objects["nodes"][None, name], status={"conditions": conditions}
+        )
+        self.nodes[name] = parse.node(raw)
+
+    def lose_node(self, name):
+        self.change_node(name, ready=False)
+        for uid in [uid for uid, agent in self.agents.items() if agent.node == name]:
+            self.kill_agent(uid)
+
+    def kill_agent(self, pod_uid):
+        if self.agents.pop(pod_uid, None):
+            self.hang_up(pod_uid)
+
+    def run_pods(self):
+        pods = self.api.objects["pods"]
+        taken = {pod["spec"].get("nodeName") for pod in pods.values()}
+        for pod in list(pods.values()):
+            metadata, name = pod["metadata"], pod["spec"].get("nodeName")
+            if name is None:
+                if not pod["spec"].get("schedulingGates"):
+                    taken.add(self._schedule(pod, taken))
+            elif name not in self.nodes:
+                self.api.store("pods", pod, deleted=True)
+            elif not self.nodes[name].ready:
+                continue
+            elif "deletionTimestamp" in metadata:
+                self._terminate(pod)
+            elif metadata["uid"] not in self.agents:
+                self._start(pod)
+
+    def _schedule(self, pod, taken):
+        wanted = pod["spec"]["containers"][0]["resources"]["limits"][labels.TPU_RESOURCE]
+        constraints = Constraints.of(pod["spec"])
+        free = (node for node in self.nodes.values() if node.name not in taken and node.chips >= wanted)
+        node = next((node.name for node in free if constraints.admits(node)), None)
+        if node:
+            status = {"conditions": [], "podIP": f"10.0.0.{pod['metadata']['uid']}"}
+            self.api.change("pods", pod, spec={"nodeName": node}, status=status)
+        else:
+            message = "0 nodes are available: no node. preemption: 0 nodes are available: no victims."
+            condition = {"type": "PodScheduled", "reason": "Unschedulable", "message": message}
+            self.api.change("pods", pod, status={"conditions": [condition]})
+        return node
+
+    def _start(self, pod):
+        container = pod["spec"]["containers"][0]
+        if container["name"] != labels.WORKER_CONTAINER:
+            return
+        pulls = container["image"] not in self.unpullable
+        state = {"running": {}} if pulls else {"waiting": {"reason": "ImagePullBackOff"}}
+        self.api.change(
+            "pods", pod, status={"containerStatuses": [{"name": container["name"], "state": state}]}
+        )
+        if pulls:
+            self.agents[pod["metadata"]["uid"]] = Agent(pod, self.starts, self.api.clock)
+
+    def _terminate(self, pod):
+        metadata = pod["metadata"]
+        if metadata["name"] in self.ignoring_sigterm:
+            if self.api.clock() < parse.unix_time(metadata["deletionTimestamp"]):
+                return
+        elif agent := self.agents.get(metadata["uid"]):
+            finish(agent.worker.terminate())
+            if agent.reachable:
+                self.hear(agent, agent.worker.report)
+        self.kill_agent(metadata["uid"])
+        self.api.store("pods", pod, deleted=True)
+
+    def run_processes(self):
+        worlds = defaultdict(list)
+        for agent in self.agents.values():
+            if (processes := agent.running) and processes.stopping:
+                processes.end()
+            elif processes and not processes.program:
+                worlds[processes.launch.coordinator, processes.epoch, processes.wanted_round].append(
+                    processes
+                )
+        for peers in worlds.values():
+            healthy = [processes for processes in peers if self._gets_on(processes)]
+            if len(healthy) == peers[0].launch.world_size:
+                self._pass_the_checks(healthy)
+
+    def _gets_on(self, processes):
+        node, report = processes.agent.node, processes.agent.worker.report
+        if processes.finished_round == processes.wanted_round:
+            return False
+        if node in self.faults and not report.fault:
+            processes.tell(fault=self.faults[node])
+        stage = self.stuck.get(node, Stage.CHECKING_TOGETHER)
+        if report.stage is not stage:
+            processes.tell(stage=stage)
+        return not processes.agent.worker.report.fault and node not in self.stuck
+
+    def _pass_the_checks(self, peers):
+        self.passed_together.add(frozenset(processes.agent.pod_name for processes in peers))
+        for processes in peers:
+            launch, node = processes.launch, processes.agent.node
+            shape, place = self.places[node]
+            devices = shape.host_coordinates(shape.host_origin(place))
+            processes.finished_round = processes.wanted_round
+            processes.tell(
+                stage=Stage.VERIFIED,
+                checked_round=processes.finished_round,
+                host=HostDevices(
+                    launch.world_size - 1 - launch.rank, 0, shape.generation.device_kind, devices
+                ),
+                rates={"Matmul": self.rates.get(node, 1e12), "AllReduce": 1e10},
+            )
