@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tpusystem_cli.completion import run_and_system_names, system_names
+from tpusystem_cli.cluster_names import run_and_system_names, system_names
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _CLUSTER = "Cluster"

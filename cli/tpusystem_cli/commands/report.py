@@ -11,7 +11,7 @@ import typer
 from tpusystem.client.connection import connect
 from tpusystem.model.errors import InvalidSpec
 from tpusystem_cli import terminal
-from tpusystem_cli.completion import system_names
+from tpusystem_cli.cluster_names import system_names
 from tpusystem_cli.evidence import gather
 from tpusystem_cli.options import (
     Context,

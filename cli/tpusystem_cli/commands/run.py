@@ -20,7 +20,7 @@ from tpusystem.client.tree import collect
 from tpusystem.model.errors import listed
 from tpusystem_cli import system_options, terminal
 from tpusystem_cli.attachment import Attachment, cancelling_on_interrupt, exit_code, select_workers
-from tpusystem_cli.completion import system_names
+from tpusystem_cli.cluster_names import system_names
 from tpusystem_cli.formats import emit
 from tpusystem_cli.options import (
     Context,

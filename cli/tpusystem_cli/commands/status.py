@@ -11,7 +11,7 @@ from tpusystem.client.connection import Client, connect
 from tpusystem.client.errors import Forbidden
 from tpusystem.client.kinds import SYSTEMS
 from tpusystem_cli import terminal
-from tpusystem_cli.completion import run_and_system_names
+from tpusystem_cli.cluster_names import run_and_system_names
 from tpusystem_cli.formats import emit
 from tpusystem_cli.options import (
     Context,

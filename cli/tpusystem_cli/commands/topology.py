@@ -13,7 +13,7 @@ from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem.model.replication import Replication, plan_replication
 from tpusystem.model.topology import Topology
 from tpusystem_cli import terminal
-from tpusystem_cli.completion import system_names
+from tpusystem_cli.cluster_names import system_names
 from tpusystem_cli.drawing import svg as svg_drawing
 from tpusystem_cli.formats import emit
 from tpusystem_cli.options import (
