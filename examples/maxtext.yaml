@@ -35,7 +35,9 @@ spec:
     - dataset_type=synthetic
     - steps=1000
     - checkpoint_period=100
+    # Without this, MaxText does not save on SIGTERM, and the steps since the last checkpoint are lost.
+    - enable_autocheckpoint=true
   maxRestarts: 2
   stallTimeoutSeconds: 1800
-  # MaxText saves a checkpoint on SIGTERM.
+  # The time that MaxText gets to save after SIGTERM.
   gracePeriodSeconds: 120

@@ -142,3 +142,9 @@ def test_topology_draws_a_manifest_without_a_cluster(tpu, tmp_path):
     assert "replica" in tpu("topology", "two", "-f", "-", "--by", "replica", input=two).out
     assert tpu("topology", "one", "-f", "-", "--svg", "mesh.svg", input=two).code == 0
     assert "<svg" in (tmp_path / "mesh.svg").read_text()
+
+
+def test_the_maxtext_example_saves_on_sigterm():
+    *_, run = yaml.safe_load_all((EXAMPLES / "maxtext.yaml").read_text())
+
+    assert "enable_autocheckpoint=true" in run["spec"]["command"]
