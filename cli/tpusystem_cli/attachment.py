@@ -49,7 +49,7 @@ class Attachment:
         self._run = run
         self._workers = workers
         self._stdout = sys.stderr if output_to_stderr else sys.stdout
-        self._heard: set[tuple[int, str]] = set()
+        self._streamed: set[tuple[int, str]] = set()
         self._waiting: threading.Timer | None = None
         self._why_waiting = self._said = ""
         self._attempt = 0
@@ -74,7 +74,7 @@ class Attachment:
         return status
 
     def _print(self, lines: list[OutputLine]) -> None:
-        self._heard.add((lines[-1].attempt, lines[-1].pod))
+        self._streamed.add((lines[-1].attempt, lines[-1].pod))
         for is_error, group in itertools.groupby(lines, lambda line: line.is_error):
             stream = sys.stderr if is_error else self._stdout
             for line in group:
@@ -119,7 +119,7 @@ class Attachment:
             terminal.note(f"TPURun {self._run.name} was cancelled.")
         elif status.phase is RunPhase.FAILED:
             if failure := status.failure:
-                streamed = (failure.attempt, failure.pod) in self._heard
+                streamed = (failure.attempt, failure.pod) in self._streamed
                 show_evidence(failure, terminal.note, with_output=not streamed)
             terminal.error(f"TPURun {self._run.name} failed. {status.message or status.reason}")
 

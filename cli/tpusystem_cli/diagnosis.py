@@ -23,7 +23,7 @@ from tpusystem_cli.terminal import age, count
 OPERATOR_SELECTOR = "app.kubernetes.io/name=tpusystem"
 NOT_SUPPORTED = (
     "slices stitched from several pools or cut from one",
-    "two NUMA-bound containers a host",
+    "two NUMA-bound containers per host",
     "Pathways",
 )
 

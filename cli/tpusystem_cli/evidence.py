@@ -38,7 +38,7 @@ class _Evidence:
         self._data["client"] = {"tpusystem": version("tpusystem"), "python": platform.python_version()}
         systems = [client.systems.get(name)] if name else self._list(kinds.SYSTEMS, namespace)
         runs = [run for run in self._list(kinds.RUNS, namespace) if name in (None, run["spec"]["system"])]
-        pods = [pod for system in systems for pod in self._telling_pods(system)]
+        pods = [pod for system in systems for pod in self._pods_to_report(system)]
         operators = self._list(kinds.PODS, None, f"{OPERATOR_SELECTOR},!{labels.SYSTEM}")
         subjects = {resource["metadata"]["uid"] for resource in [*systems, *runs, *pods]}
         events = [
@@ -72,7 +72,7 @@ class _Evidence:
             return list(self._client.server.items(kind.path(namespace), labelSelector=selector))
         return []
 
-    def _telling_pods(self, system: Resource) -> list[Resource]:
+    def _pods_to_report(self, system: Resource) -> list[Resource]:
         """Culprits first, then pods that do not run."""
         culprits = {
             one.get("pod") for one in system.get("status", {}).get("lastFailure", {}).get("culprits", ())

@@ -14,7 +14,7 @@ from tpusystem_cli import terminal
 
 @contextmanager
 def progress(if_interrupted: str | None = None) -> Iterator[Callable[[str], None]]:
-    """On a terminal, one live line that leaves a trace of each phase. Elsewhere, a line a change."""
+    """On a terminal, one live line that leaves a trace of each phase. Elsewhere, one line per change."""
     try:
         if sys.stderr.isatty():
             with _live() as show:

@@ -67,7 +67,7 @@ def quote(text: str) -> str:
 
 
 def table(rows: Iterable[Sequence[Cell]], headings: Sequence[str] = (), indent: str = "") -> None:
-    """Aligned columns as kubectl prints them: one line a row and nothing cut, so that grep and awk work."""
+    """Aligned columns as kubectl prints them: one line per row and nothing cut, for grep and awk."""
     lines = [[Styled(heading, bold=True) for heading in headings]] if headings else []
     lines += ([_one_line(cell) for cell in row] for row in rows)
     widths = [max(len(cell.text) for cell in column) for column in zip(*lines, strict=True)]

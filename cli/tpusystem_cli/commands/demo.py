@@ -23,14 +23,14 @@ if TYPE_CHECKING:
 
 _NAME = "demo"
 _POOL = "v5e:4x4"
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 
 
 def demo() -> None:
     """Start a local cluster, bring up a simulated slice, train on it, and clean up."""
-    # The sandbox's processes would outlive this one, so no polite signal may skip the clean-up.
-    for polite in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(polite, signal.default_int_handler)
+    # The sandbox's processes would outlive this one, so no signal that can be caught may skip the clean-up.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     with sandbox_class() as sandboxes, tempfile.TemporaryDirectory(prefix="tpusystem-demo-") as folder:
         terminal.say("Kubernetes, the operator and JAX are real here. CPU devices simulate the TPU chips.")
         _step(f"tpusystem sandbox up --pool {_POOL}")
@@ -43,8 +43,8 @@ def demo() -> None:
             code = _tour(sandbox)
             _step("tpusystem sandbox down")
         finally:
-            for polite in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                signal.signal(polite, signal.SIG_IGN)
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                signal.signal(number, signal.SIG_IGN)
             sandbox.down()
     if code:
         raise typer.Exit(code)
@@ -57,7 +57,7 @@ def _tour(sandbox: "Sandbox") -> int:
     _step("kubectl apply -f examples/system.yaml")
     terminal.say(sandbox.kubectl("apply", "-f", EXAMPLES / "system.yaml").stdout.strip())
     with progress() as show:
-        ready = client.systems.wait_until_ready(client.systems.get(_NAME), _PATIENCE_SECONDS, show)
+        ready = client.systems.wait_until_ready(client.systems.get(_NAME), _TIMEOUT_SECONDS, show)
     system = TPUSystem.model_validate(ready)
     terminal.say(summary(system), "\n")
     show_checks(system.status)
@@ -71,7 +71,7 @@ def _tour(sandbox: "Sandbox") -> int:
         "python train.py",
         directory=EXAMPLES / "train",
         start="Warm",
-        timeout_seconds=_PATIENCE_SECONDS,
+        timeout_seconds=_TIMEOUT_SECONDS,
     )
     code = exit_code(Attachment(training, workers=None).show())
 

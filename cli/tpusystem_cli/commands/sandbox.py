@@ -20,7 +20,7 @@ app.add_typer(pool_app, name="pool")
 EXTRA_MODULES = ("aiohttp", "cryptography", "jax", "psutil", "rattler", "uvloop")
 DEFAULT_POOL = "v5e:4x4"
 DEFAULT_DIRECTORY = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state") / "tpusystem" / "sandbox"
-SPEC_HELP = "v5e:4x4, v5e:2x4:8 (chips a host), a size such as v5litepod-16, or cpu."
+SPEC_HELP = "v5e:4x4, v5e:2x4:8 (chips per host), a size such as v5litepod-16, or cpu."
 
 Directory = Annotated[Path, typer.Option("--dir", envvar="TPUSYSTEM_SANDBOX", help="The sandbox's folder.")]
 

@@ -89,5 +89,5 @@ def _planned(file: Path, name: str | None) -> SystemPlan:
 
 
 def _assignment(spec: SystemSpec, mesh: Topology) -> DeviceAssignment:
-    wish = Replication.from_spec(spec.replication.to_resource() if spec.replication else None)
-    return plan_replication(wish, mesh).assignment
+    replication = Replication.from_spec(spec.replication.to_resource() if spec.replication else None)
+    return plan_replication(replication, mesh).assignment

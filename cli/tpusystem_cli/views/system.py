@@ -34,7 +34,7 @@ def _row(system: TPUSystem) -> list[Cell]:
         phase_cell(status.phase),
         status.active_run.name if status.active_run else "-",
         age(system.metadata.creation_timestamp),
-        _ill_health(status) or "" if settled else _reason(system),
+        _health_problem(status) or "" if settled else _reason(system),
     ]
 
 
@@ -85,7 +85,7 @@ def _reason(system: TPUSystem) -> str:
     return sentence if sentence == UNSEEN else sentence.partition(": ")[2]
 
 
-def _ill_health(status: SystemStatus) -> str | None:
+def _health_problem(status: SystemStatus) -> str | None:
     healthy = status.condition("Healthy")
     return healthy.message if healthy and healthy.status == "False" else None
 
@@ -93,7 +93,7 @@ def _ill_health(status: SystemStatus) -> str | None:
 def _facts(system: TPUSystem) -> Iterator[tuple[Cell, Cell]]:
     status = system.status
     yield "State", _reason(system)
-    if (trouble := _ill_health(status)) and trouble != _reason(system):
+    if (trouble := _health_problem(status)) and trouble != _reason(system):
         yield "Health", Styled(trouble, "yellow")
     if status.shape:
         yield "Shape", shape_name(status.shape) + (", simulated by CPU devices" if status.simulated else "")

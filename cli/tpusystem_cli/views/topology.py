@@ -36,7 +36,7 @@ def topology_rows(topology: TopologyStatus) -> Iterator[tuple[str, str]]:
 def replication_rows(replication: ReplicationStatus) -> Iterator[tuple[str, str]]:
     block = f" ({format_topology(replication.computation_shape)})" if replication.computation_shape else ""
     spread = (
-        f"{replication.replicas_per_host} a host" if replication.replicas_per_host else "each spans hosts"
+        f"{replication.replicas_per_host} per host" if replication.replicas_per_host else "each spans hosts"
     )
     yield (
         "Replicas",

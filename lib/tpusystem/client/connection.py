@@ -17,7 +17,7 @@ from tpusystem.client.systems import Progress, Systems, is_live, observed_topolo
 from tpusystem.client.tree import collect
 from tpusystem.model.topology import Topology
 
-_PATIENCE_SECONDS = 900
+_TIMEOUT_SECONDS = 900
 
 
 def connect(
@@ -49,7 +49,7 @@ class Client:
         topology: str | None = None,
         *,
         labels: Mapping[str, str] | None = None,
-        timeout: float | None = _PATIENCE_SECONDS,
+        timeout: float | None = _TIMEOUT_SECONDS,
         progress: Progress | None = None,
         **spec: Any,
     ) -> Topology:
@@ -68,7 +68,7 @@ class Client:
         name: str,
         *,
         force: bool = False,
-        timeout: float | None = _PATIENCE_SECONDS,
+        timeout: float | None = _TIMEOUT_SECONDS,
         progress: Progress | None = None,
     ) -> None:
         """Frees the nodes and keeps the resource. During a run it takes `force`, which cancels the run."""
@@ -82,7 +82,7 @@ class Client:
         topology: str | None = None,
         *,
         labels: Mapping[str, str] | None = None,
-        timeout: float | None = _PATIENCE_SECONDS,
+        timeout: float | None = _TIMEOUT_SECONDS,
         progress: Progress | None = None,
         **spec: Any,
     ) -> Iterator[Topology]:
@@ -107,7 +107,7 @@ class Client:
         return TPUSystem.model_validate(self.systems.get(name))
 
     def check_system(
-        self, name: str, *, timeout: float | None = _PATIENCE_SECONDS, progress: Progress | None = None
+        self, name: str, *, timeout: float | None = _TIMEOUT_SECONDS, progress: Progress | None = None
     ) -> tuple[CheckResult, ...]:
         """Runs the known-answer checks, after any active run. Raises `SystemFailed` if one fails."""
         return TPUSystem.model_validate(self.systems.check(name, timeout, progress)).status.checks or ()

@@ -1,6 +1,6 @@
 """Requests to the API server in plain JSON, and its refusals as our errors.
 
-The library's typed models cost a millisecond a pod, and know nothing of our resources.
+The library's typed models cost a millisecond per pod, and know nothing of our resources.
 """
 
 import json

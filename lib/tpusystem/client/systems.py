@@ -115,8 +115,8 @@ class Systems:
                 )
             return self.create(name, system_spec(fields), labels)
         system = TPUSystem.model_validate(existing)
-        wish = {"state": State.INITIALIZED, "initialize_token": secrets.token_hex(8)}
-        changes = system_changes(system.spec, {**fields, **wish})
+        desired = {"state": State.INITIALIZED, "initialize_token": secrets.token_hex(8)}
+        changes = system_changes(system.spec, {**fields, **desired})
         if labels:
             merged = {**system.metadata.labels, **labels}
             changes.append({"op": "add", "path": "/metadata/labels", "value": merged})

@@ -10,7 +10,7 @@ from tpusystem.client.hangup import Hangup
 from tpusystem.client.kinds import Kind
 from tpusystem.client.server import Resource, Server
 
-# A connection can go deaf without an error, so none is trusted for longer than this.
+# A connection can stop delivering events without an error, so none is trusted for longer than this.
 _WATCH_SECONDS = 120
 _LONGEST_OUTAGE_SECONDS = 600
 _PAUSE_SECONDS = 1
@@ -24,25 +24,25 @@ def watch(
     path, selector = kind.path(metadata["namespace"]), f"metadata.name={metadata['name']}"
     deleted = NotFound(f"{kind.name} {metadata['name']} was deleted.")
     hangup = hangup or Hangup()
-    heard = time.monotonic()
-    deadline = heard + (math.inf if timeout is None else timeout)
+    last_contact = time.monotonic()
+    deadline = last_contact + (math.inf if timeout is None else timeout)
     version = metadata["resourceVersion"]
     yield resource
     while (left := deadline - time.monotonic()) > 0 and not hangup.happened.is_set():
         try:
             if version is None:
                 listing = server.get(path, fieldSelector=selector)
-                heard, version = time.monotonic(), listing["metadata"]["resourceVersion"]
+                last_contact, version = time.monotonic(), listing["metadata"]["resourceVersion"]
                 if [item["metadata"]["uid"] for item in listing["items"]] != [metadata["uid"]]:
                     raise deleted
                 yield listing["items"][0]
             for event in _events(server, path, selector, version, left, hangup):
-                heard = time.monotonic()
+                last_contact = time.monotonic()
                 if event["type"] == "DELETED":
                     raise deleted
                 yield event["object"]
         except Unreachable:
-            if time.monotonic() - heard > _LONGEST_OUTAGE_SECONDS:
+            if time.monotonic() - last_contact > _LONGEST_OUTAGE_SECONDS:
                 raise
             hangup.happened.wait(min(_PAUSE_SECONDS, deadline - time.monotonic()))
         version = None

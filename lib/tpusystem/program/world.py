@@ -46,7 +46,7 @@ def _join() -> None:
     )
 
 
-# Keyed by the run, because one Warm process can serve several.
+# Cached, so that every call of `initialize` returns the same context.
 @functools.lru_cache(maxsize=1)
 def _context(document: str, run_name: str | None, run_attempt: str | None) -> TPUContext:
     return TPUContext(
