@@ -1,7 +1,6 @@
 """The client as Python programs use it: `tpusystem.connect()`."""
 
 import os
-import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from tpusystem.api.common import StackGroup
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import CheckResult
+from tpusystem.client.command_string import split_command
 from tpusystem.client.errors import NotFound
 from tpusystem.client.run import Run
 from tpusystem.client.runs import DEFAULT_TTL_SECONDS, Runs
@@ -129,10 +129,10 @@ class Client:
     ) -> Run:
         """Queues a command for every worker, with the code in `directory`, and returns at once.
 
-        `spec` takes any other field of a TPURun's spec, in snake_case.
+        No shell reads `command`. `spec` takes any other field of a TPURun's spec, in snake_case.
         """
         fields = {
-            "command": shlex.split(command) if isinstance(command, str) else command,
+            "command": split_command(command) if isinstance(command, str) else command,
             "env": [{"name": key, "value": value} for key, value in env.items()] if env else None,
             "ttl_seconds_after_finished": DEFAULT_TTL_SECONDS,
             **spec,
