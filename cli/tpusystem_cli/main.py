@@ -14,6 +14,7 @@ from tpusystem.client.errors import ClusterError
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.model.hosts import TopologyError
 from tpusystem_cli import terminal
+from tpusystem_cli.error_output import errors_as_data
 from tpusystem_cli.options import Context, Kubeconfig, Namespace, Output
 
 COMMANDS = {
@@ -23,6 +24,7 @@ COMMANDS = {
     "Without a cluster": ("plan", "demo", "sandbox"),
 }
 _PANELS = {name: panel for panel, names in COMMANDS.items() for name in names}
+_ARGUMENTS = "tpusystem.arguments"
 
 
 class _LazyCommands(TyperGroup):
@@ -37,6 +39,16 @@ class _LazyCommands(TyperGroup):
                 command.name, command.rich_help_panel = name, _PANELS[name]
                 self.commands[name] = command
         return self.commands.get(cmd_name)
+
+    # Typer turns usage errors and Ctrl-C into an exit, so they can be seen only from within these two.
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta[_ARGUMENTS] = tuple(args)
+        with errors_as_data(ctx.meta[_ARGUMENTS]):
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        with errors_as_data(ctx.meta[_ARGUMENTS]):
+            return super().invoke(ctx)
 
 
 def _commands_of(name: str) -> typer.Typer:

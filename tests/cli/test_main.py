@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tpusystem.bundled import EXAMPLES
 from tpusystem_cli.main import COMMANDS
@@ -65,6 +66,46 @@ def test_a_cluster_that_does_not_answer_gives_one_line(tpu, dead_cluster, comman
     assert result.code == 1
     assert result.err.startswith(f"Error: Cannot reach the cluster at {dead_cluster}: Connection refused.")
     assert result.err.count("\n") == 1
+
+
+@pytest.mark.parametrize("command", NEED_A_CLUSTER)
+def test_every_command_prints_its_error_as_json(tpu, dead_cluster, command):
+    result = tpu("-o", "json", *command.split())
+
+    message = result.err.removeprefix("Error: ").strip()
+    assert (result.code, json.loads(result.out)) == (
+        1,
+        {"error": {"reason": "Unreachable", "message": message}},
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "reason", "message"),
+    [
+        ("status My/TPU -ojson", 1, "InvalidSpec", "not a valid name"),
+        ("status -Ao JSON", 1, "Unreachable", "Cannot reach"),
+        ("status --no-such-option --output=yaml", 2, "Usage", "No such option"),
+        ("--no-such-option status -o json", 2, "Usage", "No such option"),
+        ("stauts -o json", 2, "Usage", "Did you mean 'status'"),
+        ("init -o json", 2, "Usage", "Missing argument"),
+        ("run -o json --rm -- ls -o yaml", 2, "Usage", "needs --accelerator"),
+        ("-o json sandbox env --dir absent", 1, "SandboxError", "There is no sandbox"),
+    ],
+)
+def test_every_kind_of_error_is_printed_as_data(tpu, dead_cluster, words, code, reason, message):
+    result = tpu(*words.split())
+
+    error = (yaml.safe_load if "=yaml" in words else json.loads)(result.out)["error"]
+    assert (result.code, error["reason"]) == (code, reason)
+    assert message in error["message"]
+
+
+@pytest.mark.parametrize("words", ["run demo -- gcc -o json", "status -o", "status -o xml"])
+def test_an_error_is_not_data_unless_that_was_asked_for(tpu, dead_cluster, words):
+    result = tpu(*words.split())
+
+    assert result.code != 0
+    assert result.out == ""
 
 
 def test_no_kubeconfig_gives_one_line(tpu):

@@ -110,6 +110,7 @@ REFUSED = {
     "Kubernetes cannot take": "a: " + "9" * 5000,
     "over 4 MiB": "#" * (5 << 20),
     "line 1: it is nested more than 64": "- " * 1_000_000,
+    "line 2: it is nested more than 64": "\n" + '{"a": ' * 5000 + "1" + "}" * 5000,
     "line 64: it is nested more than 64": ALIAS_CHAIN,
     "aliases expanded": ALIAS_BOMB,
     "no finished anchor": "a: &a [*a]",
@@ -120,7 +121,8 @@ REFUSED = {
 def test_bad_input_gives_one_line_with_its_cause(tpu, message):
     result = tpu("plan", "-f", "-", "-o", "json", input=REFUSED[message])
 
-    assert (result.code, result.out) == (1, "")
+    assert result.code == 1
+    assert message in json.loads(result.out)["error"]["message"]
     assert message in result.err
     assert result.err.count("\n") == 1
 

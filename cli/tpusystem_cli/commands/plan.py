@@ -8,6 +8,7 @@ import typer
 from tpusystem.api.observed import shape_status, topology_status
 from tpusystem.api.system_status import ReplicationStatus
 from tpusystem_cli import terminal
+from tpusystem_cli.error_output import Reported
 from tpusystem_cli.formats import emit
 from tpusystem_cli.options import (
     Output,
@@ -36,7 +37,7 @@ def plan(
     for error in plans.errors:
         terminal.error(error)
     if plans.errors:
-        raise typer.Exit(1)
+        raise Reported("InvalidSpec", "\n".join(plans.errors))
 
 
 def _show(system: SystemPlan) -> None:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
+from tpusystem_cli.error_output import Reported
+
 if TYPE_CHECKING:
     from tpusystem_sandbox.sandbox import Sandbox
 
@@ -27,7 +29,7 @@ Directory = Annotated[Path, typer.Option("--dir", envvar="TPUSYSTEM_SANDBOX", he
 
 def _fail(message: str) -> NoReturn:
     typer.echo(message, err=True)
-    raise typer.Exit(1)
+    raise Reported("SandboxError", message)
 
 
 @contextmanager
