@@ -1,5 +1,7 @@
 """The names of the cluster's systems and runs, for the shell to complete."""
 
+import warnings
+
 import typer
 
 from tpusystem.client.errors import ClusterError
@@ -18,6 +20,8 @@ def _names(ctx: typer.Context, with_runs: bool) -> list[str]:
     from tpusystem.client.connection import connect
     from tpusystem.client.kinds import RUNS, SYSTEMS
 
+    # A warning would land in the middle of the line that is being typed.
+    warnings.simplefilter("ignore")
     given = {key: value for level in (ctx.find_root(), ctx) for key, value in level.params.items() if value}
     try:
         client = connect(

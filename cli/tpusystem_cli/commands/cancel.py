@@ -2,6 +2,7 @@
 
 from tpusystem.api.run import TPURun
 from tpusystem.client.connection import connect
+from tpusystem.client.parsing import parse
 from tpusystem.client.run import situation
 from tpusystem_cli import terminal
 from tpusystem_cli.formats import emit
@@ -28,7 +29,7 @@ def cancel(
 ) -> None:
     """Stop a run: SIGTERM, its grace period to save, then SIGKILL."""
     run = connect(namespace, context=context, kubeconfig=kubeconfig).get_run(name)
-    status = TPURun.model_validate(run.resource).status
+    status = parse(TPURun, run.resource).status
     if status.finished:
         result = f"had already ended. {situation(status)}"
     else:

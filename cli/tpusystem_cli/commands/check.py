@@ -4,6 +4,7 @@ import typer
 
 from tpusystem.api.system import TPUSystem
 from tpusystem.client.connection import connect
+from tpusystem.client.parsing import parse
 from tpusystem_cli.formats import emit
 from tpusystem_cli.options import (
     Context,
@@ -28,7 +29,7 @@ def check(
     """Run the known-answer checks on every device, after any active run."""
     client = connect(namespace, context=context, kubeconfig=kubeconfig)
     with progress() as show:
-        status = TPUSystem.model_validate(client.systems.check(name, timeout, show)).status
+        status = parse(TPUSystem, client.systems.check(name, timeout, show)).status
     if output:
         emit([result.to_resource() for result in status.checks or ()], output)
     else:

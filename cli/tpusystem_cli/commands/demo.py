@@ -10,6 +10,7 @@ import typer
 from tpusystem.api.system import TPUSystem
 from tpusystem.bundled import EXAMPLES
 from tpusystem.client.connection import connect
+from tpusystem.client.parsing import parse
 from tpusystem.client.systems import observed_topology
 from tpusystem_cli import terminal
 from tpusystem_cli.attachment import Attachment, exit_code
@@ -58,7 +59,7 @@ def _tour(sandbox: "Sandbox") -> int:
     terminal.say(sandbox.kubectl("apply", "-f", EXAMPLES / "system.yaml").stdout.strip())
     with progress() as show:
         ready = client.systems.wait_until_ready(client.systems.get(_NAME), _TIMEOUT_SECONDS, show)
-    system = TPUSystem.model_validate(ready)
+    system = parse(TPUSystem, ready)
     terminal.say(summary(system), "\n")
     show_checks(system.status)
 

@@ -7,6 +7,7 @@ import typer
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import AfterChecks
 from tpusystem.client.connection import connect
+from tpusystem.client.parsing import parse
 from tpusystem_cli import system_options, terminal
 from tpusystem_cli.formats import emit
 from tpusystem_cli.options import (
@@ -68,6 +69,4 @@ def init(
     if output:
         emit(resource, output)
     else:
-        terminal.say(
-            summary(TPUSystem.model_validate(resource)) if wait else f"TPUSystem {name} is initializing."
-        )
+        terminal.say(summary(parse(TPUSystem, resource)) if wait else f"TPUSystem {name} is initializing.")

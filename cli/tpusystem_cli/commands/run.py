@@ -12,6 +12,7 @@ from tpusystem.api.run import Start
 from tpusystem.api.system import TPUSystem
 from tpusystem.client.connection import Client, connect
 from tpusystem.client.errors import ClusterError
+from tpusystem.client.parsing import parse
 from tpusystem.client.run import Run
 from tpusystem.client.runs import DEFAULT_TTL_SECONDS
 from tpusystem.client.server import Resource
@@ -220,7 +221,7 @@ def _system(client: Client, name: str) -> Resource:
 def _cancel_if_stalled(client: Client, started: Run, stalled: threading.Event) -> None:
     """A run waits for its system to be repaired, but nobody will repair one that was made for it alone."""
     with suppress(ClusterError):
-        system = TPUSystem.model_validate(client.systems.wait_until_stalled(started.system))
+        system = parse(TPUSystem, client.systems.wait_until_stalled(started.system))
         terminal.error(f"TPUSystem {started.system} cannot become ready. {situation(system)}")
         stalled.set()
         started.cancel()

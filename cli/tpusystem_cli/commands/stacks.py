@@ -4,6 +4,7 @@ from tpusystem.api.common import StackGroup
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.client.connection import Client, connect
 from tpusystem.client.errors import Conflict
+from tpusystem.client.parsing import parse
 from tpusystem.client.run import situation
 from tpusystem_cli import terminal
 from tpusystem_cli.formats import emit
@@ -40,7 +41,7 @@ def _collect(client: Client, name: str, timeout: int | None) -> tuple[StackGroup
     run = client.runs.find(name)
     if run is None:
         return client.stacks(name, timeout=timeout)
-    status = TPURun.model_validate(run.resource).status
+    status = parse(TPURun, run.resource).status
     if status.phase is RunPhase.RUNNING:
         return client.stacks(run.system, timeout=timeout)
     if status.failure and status.failure.stacks:

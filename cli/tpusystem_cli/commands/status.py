@@ -10,6 +10,7 @@ from tpusystem.api.system import TPUSystem
 from tpusystem.client.connection import Client, connect
 from tpusystem.client.errors import Forbidden
 from tpusystem.client.kinds import SYSTEMS
+from tpusystem.client.parsing import parse, parse_each
 from tpusystem_cli import terminal
 from tpusystem_cli.cluster_names import run_and_system_names
 from tpusystem_cli.formats import emit
@@ -59,9 +60,9 @@ def status(
     if output:
         emit(resource, output)
     elif run:
-        show_run(TPURun.model_validate(resource))
+        show_run(parse(TPURun, resource))
     else:
-        show_system(TPUSystem.model_validate(resource), all_workers)
+        show_system(parse(TPUSystem, resource), all_workers)
         with suppress(Forbidden):
             _show_recent_runs(client, name)
 
@@ -71,14 +72,14 @@ def _list(client: Client, everywhere: bool, output: Format | None) -> None:
     if output:
         emit({"apiVersion": "v1", "kind": "List", "items": resources}, output)
     elif resources:
-        show_systems(list(map(TPUSystem.model_validate, resources)), with_namespace=everywhere)
+        show_systems(parse_each(TPUSystem, resources), with_namespace=everywhere)
     else:
         where = "the cluster" if everywhere else f"the namespace {client.namespace}"
         terminal.note(f"There are no systems in {where}. Create one with `kubectl tpu init`.")
 
 
 def _show_recent_runs(client: Client, system: str) -> None:
-    runs = list(map(TPURun.model_validate, client.runs.of_system(system)))
+    runs = parse_each(TPURun, client.runs.of_system(system))
     if runs:
         terminal.say()
         show_runs(runs[-_RECENT_RUNS:])

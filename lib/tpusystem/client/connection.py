@@ -1,6 +1,7 @@
 """The client as Python programs use it: `tpusystem.connect()`."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -9,7 +10,8 @@ from tpusystem.api.common import StackGroup
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import CheckResult
 from tpusystem.client.command_string import split_command
-from tpusystem.client.errors import NotFound
+from tpusystem.client.errors import ClusterWarning, NotFound
+from tpusystem.client.parsing import parse, parse_each
 from tpusystem.client.run import Run
 from tpusystem.client.runs import DEFAULT_TTL_SECONDS, Runs
 from tpusystem.client.server import Server
@@ -59,9 +61,7 @@ class Client:
         """
         fields = {"accelerator": accelerator, "topology": topology, **spec}
         start = self.systems.request_initialize(name, fields, labels)
-        return observed_topology(
-            TPUSystem.model_validate(self.systems.wait_until_ready(start, timeout, progress))
-        )
+        return observed_topology(parse(TPUSystem, self.systems.wait_until_ready(start, timeout, progress)))
 
     def shutdown_system(
         self,
@@ -91,26 +91,31 @@ class Client:
         start = self.systems.request_initialize(name, fields, labels)
         # One that was not ready in time is shut down too, or it would take nodes with nobody waiting.
         try:
-            yield observed_topology(
-                TPUSystem.model_validate(self.systems.wait_until_ready(start, timeout, progress))
-            )
+            yield observed_topology(parse(TPUSystem, self.systems.wait_until_ready(start, timeout, progress)))
         finally:
             with suppress(NotFound):
                 self.shutdown_system(name, force=True, progress=progress)
 
     def initialized_systems(self) -> dict[str, Topology]:
         """The systems whose workers are up and have passed the checks, by name."""
-        systems = map(TPUSystem.model_validate, self.systems.all())
-        return {s.metadata.name: observed_topology(s) for s in systems if is_live(s) and s.status.topology}
+        topologies = {}
+        for system in parse_each(TPUSystem, self.systems.all()):
+            if is_live(system) and system.status.topology:
+                try:
+                    topologies[system.metadata.name] = observed_topology(system)
+                except ValueError as error:
+                    message = f"The topology of TPUSystem {system.metadata.name} cannot be read: {error}"
+                    warnings.warn(message, ClusterWarning, stacklevel=2)
+        return topologies
 
     def get_system(self, name: str) -> TPUSystem:
-        return TPUSystem.model_validate(self.systems.get(name))
+        return parse(TPUSystem, self.systems.get(name))
 
     def check_system(
         self, name: str, *, timeout: float | None = _TIMEOUT_SECONDS, progress: Progress | None = None
     ) -> tuple[CheckResult, ...]:
         """Runs the known-answer checks, after any active run. Raises `SystemFailed` if one fails."""
-        return TPUSystem.model_validate(self.systems.check(name, timeout, progress)).status.checks or ()
+        return parse(TPUSystem, self.systems.check(name, timeout, progress)).status.checks or ()
 
     def stacks(self, name: str, *, timeout: float | None = 60) -> tuple[StackGroup, ...]:
         """The Python stacks of a system's workers, equal ones together."""

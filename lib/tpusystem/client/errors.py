@@ -25,6 +25,10 @@ class Conflict(ClusterError):
     """The name is taken, or the resource is in a state that does not allow the request."""
 
 
+class Malformed(ClusterError):
+    """A stored resource holds a value that this client cannot read."""
+
+
 class SystemFailed(ClusterError):
     """The system is Stalled, or it failed the checks that were asked for."""
 

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from tpusystem.api.common import unix_time
-from tpusystem.api.run import TPURun
 from tpusystem.client.errors import Conflict, NotFound
-from tpusystem.client.kinds import CONFIG_MAPS, RUNS
+from tpusystem.client.kinds import CONFIG_MAPS
+from tpusystem.client.run_listing import is_finished, runs_on
 from tpusystem.client.server import PARALLEL_REQUESTS, Resource, Server
 from tpusystem.model import labels
 from tpusystem.model.archive import PIECE_KEY, Archive, listed_in
@@ -64,10 +64,8 @@ class Pieces:
         return {piece["metadata"]["name"]: piece["metadata"] for piece in found}
 
     def _needed(self) -> set[str]:
-        runs = map(TPURun.model_validate, self._server.items(RUNS.path(self._namespace)))
-        archives = {
-            run.spec.archive for run in runs if run.spec.system == self._system and not run.status.finished
-        }
+        runs = runs_on(self._server, self._namespace, self._system)
+        archives = {run["spec"].get("archive") for run in runs if not is_finished(run)}
         digests = []
         for archive in filter(None, archives):
             if index := self._server.find(CONFIG_MAPS.path(self._namespace, self._name(archive))):

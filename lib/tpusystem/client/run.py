@@ -8,6 +8,7 @@ from tpusystem.api.run import RunPhase, RunStatus, TPURun
 from tpusystem.client.errors import ClusterWarning, RunFailed, WaitTimeout
 from tpusystem.client.following import Event, Following, Gap
 from tpusystem.client.kinds import RUNS
+from tpusystem.client.parsing import parse
 from tpusystem.client.pod_log import OutputLine
 from tpusystem.client.server import Resource, Server
 from tpusystem.client.systems import UNSEEN
@@ -28,7 +29,7 @@ class Run:
 
     def status(self) -> RunStatus:
         self.resource = self._server.get(self._path)
-        return TPURun.model_validate(self.resource).status
+        return parse(TPURun, self.resource).status
 
     def cancel(self) -> None:
         """Asks the workers to stop, and returns at once."""
@@ -38,7 +39,7 @@ class Run:
         """The final status. With `check`, raises `RunFailed` unless the run succeeded."""
         for resource in watch(self._server, RUNS, self.resource, timeout):
             self.resource = resource
-            status = TPURun.model_validate(self.resource).status
+            status = parse(TPURun, self.resource).status
             if status.finished:
                 if check and status.phase is not RunPhase.SUCCEEDED:
                     raise RunFailed(f"TPURun {self.name} did not succeed. {situation(status)}")
@@ -58,6 +59,7 @@ class Run:
         """Output in batches, with every change of status in between."""
         if not follow:
             self.status()
+        parse(TPURun, self.resource)  # Raises `Malformed` here, and not an error of pydantic's from a thread.
         return Following(self._server, self.resource, workers).events(follow)
 
     def __repr__(self) -> str:

@@ -10,6 +10,7 @@ from tpusystem.client.errors import ClusterError, Conflict, Forbidden, NotFound
 from tpusystem.client.kinds import RUNS, check_name
 from tpusystem.client.pieces import Pieces
 from tpusystem.client.run import Run
+from tpusystem.client.run_listing import is_running, runs_on
 from tpusystem.client.server import Resource, Server
 from tpusystem.client.specs import run_spec, system_spec
 from tpusystem.client.systems import Systems
@@ -80,11 +81,8 @@ class Runs:
 
     def of_system(self, system: str) -> list[Resource]:
         """Oldest first. Creation times are in whole seconds, so ties go by the order of queueing."""
-        runs = [
-            run for run in self._server.items(RUNS.path(self._namespace)) if run["spec"]["system"] == system
-        ]
         return sorted(
-            runs,
+            runs_on(self._server, self._namespace, system),
             key=lambda run: (
                 run["metadata"]["creationTimestamp"],
                 run.get("status", {}).get("queuedTime", "~"),
@@ -96,7 +94,7 @@ class Runs:
         if run := self.find(name):
             return run
         runs = self.of_system(name)
-        active = [run for run in runs if run.get("status", {}).get("phase") == "Running"]
+        active = list(filter(is_running, runs))
         if runs:
             return Run(self._server, (active or runs)[-1])
         if self._systems.find(name):

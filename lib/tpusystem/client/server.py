@@ -13,6 +13,7 @@ from urllib.parse import urlencode
 import urllib3
 
 from tpusystem.api.common import GROUP
+from tpusystem.client.decoding import decode
 from tpusystem.client.errors import ClusterError, Conflict, Forbidden, NotFound, NotInstalled, Unreachable
 from tpusystem.client.hangup import Hangup
 
@@ -108,7 +109,7 @@ class Server:
         with self._connected():
             answer = self._send(method, path, query, body, headers or {}, _ANSWER_SECONDS).data
         try:
-            return dict(json.loads(answer))
+            return decode(answer)
         except (TypeError, ValueError):
             raise ClusterError(
                 f"{self.address} does not answer as a Kubernetes API server. Check your kubeconfig."

@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tpusystem.api.common import StackGroup
-from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import State
 from tpusystem.api.system_status import Phase
 from tpusystem.client.errors import ClusterWarning, Conflict, NotFound, SystemFailed, WaitTimeout
 from tpusystem.client.kinds import RUNS, SYSTEMS
+from tpusystem.client.parsing import parse
 from tpusystem.client.pieces import owned_by
+from tpusystem.client.run_listing import is_finished
 from tpusystem.client.server import Resource, Server
 from tpusystem.client.specs import system_changes, system_spec
 from tpusystem.client.watch import watch
@@ -114,7 +115,7 @@ class Systems:
                     "To create it, give an accelerator and a topology, such as v5e and 4x4."
                 )
             return self.create(name, system_spec(fields), labels)
-        system = TPUSystem.model_validate(existing)
+        system = parse(TPUSystem, existing)
         desired = {"state": State.INITIALIZED, "initialize_token": secrets.token_hex(8)}
         changes = system_changes(system.spec, {**fields, **desired})
         if labels:
@@ -128,7 +129,7 @@ class Systems:
         return self._server.patch(SYSTEMS.path(self._namespace, name), changes)
 
     def request_shutdown(self, name: str, force: bool) -> Resource:
-        status = TPUSystem.model_validate(self.get(name)).status
+        status = parse(TPUSystem, self.get(name)).status
         if (run := status.active_run) and self._is_unfinished(run.name):
             if not force:
                 raise Conflict(
@@ -175,7 +176,7 @@ class Systems:
     def check(self, name: str, timeout: float | None, progress: Progress | None) -> Resource:
         """Raises `SystemFailed` with the blame if the checks, or anything before them, fail."""
         start = self._ask(name, labels.CHECK_REQUEST)
-        earlier_failure = TPUSystem.model_validate(start).status.last_failure
+        earlier_failure = parse(TPUSystem, start).status.last_failure
 
         def answered(system: TPUSystem) -> bool:
             failure = system.status.last_failure
@@ -203,10 +204,10 @@ class Systems:
     def _is_unfinished(self, run: str) -> bool:
         """A system still names its run for a moment after a script has seen that run end."""
         resource = self._server.find(RUNS.path(self._namespace, run))
-        return resource is not None and not TPURun.model_validate(resource).status.finished
+        return resource is not None and not is_finished(resource)
 
     def _ask(self, name: str, annotation: str) -> Resource:
-        _require_workers(TPUSystem.model_validate(self.get(name)))
+        _require_workers(parse(TPUSystem, self.get(name)))
         request = {"metadata": {"annotations": {annotation: secrets.token_hex(8)}}}
         return self._server.patch(SYSTEMS.path(self._namespace, name), request)
 
@@ -221,7 +222,7 @@ class Systems:
     ) -> Resource:
         said = UNSEEN
         for resource in watch(self._server, SYSTEMS, start, timeout):
-            system = TPUSystem.model_validate(resource)
+            system = parse(TPUSystem, resource)
             if is_current(system) and reached(system):
                 return resource
             said, before = explain(system), said

@@ -1,10 +1,10 @@
 """Every state of one resource, through dropped connections and restarts of the API server."""
 
-import json
 import math
 import time
 from collections.abc import Iterator
 
+from tpusystem.client.decoding import decode
 from tpusystem.client.errors import NotFound, Unreachable
 from tpusystem.client.hangup import Hangup
 from tpusystem.client.kinds import Kind
@@ -58,7 +58,7 @@ def _events(
         "timeoutSeconds": math.ceil(min(seconds, _WATCH_SECONDS)),
     }
     for batch in server.lines(path, query, silence=min(seconds, _WATCH_SECONDS + 10), hangup=hangup):
-        for event in map(json.loads, batch):
+        for event in map(decode, batch):
             if event["type"] == "ERROR":  # The version is too old to go on from.
                 return
             yield event

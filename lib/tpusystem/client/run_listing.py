@@ -1,0 +1,17 @@
+"""A system's runs as they are stored. They are not parsed, so that a malformed one still counts."""
+
+from tpusystem.api.run import RunPhase
+from tpusystem.client.kinds import RUNS
+from tpusystem.client.server import Resource, Server
+
+
+def runs_on(server: Server, namespace: str, system: str) -> list[Resource]:
+    return [run for run in server.items(RUNS.path(namespace)) if run["spec"]["system"] == system]
+
+
+def is_running(run: Resource) -> bool:
+    return bool(run.get("status", {}).get("phase") == RunPhase.RUNNING)
+
+
+def is_finished(run: Resource) -> bool:
+    return run.get("status", {}).get("phase") in (RunPhase.SUCCEEDED, RunPhase.FAILED, RunPhase.CANCELLED)
