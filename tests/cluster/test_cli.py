@@ -13,7 +13,6 @@ import psutil
 import pytest
 
 from tests.cluster.tenant import PATIENCE, manifest, until, workers
-from tpusystem.model import labels
 
 PROGRAM = Path(sys.executable).with_name("tpusystem")
 
@@ -193,20 +192,12 @@ def test_mistakes_and_missing_permissions_give_one_line(tpu, tenant):
     assert "you may not get, list, watch" in tpu("doctor --kubeconfig nobody", code=1).stdout
 
 
-def test_rm_frees_its_nodes_whether_attached_or_not(tpu, tenant):
-    tenant.add_pool("v6e:2x2", nodes=2)
+def test_rm_leaves_only_the_run(tpu, tenant):
+    tenant.add_pool("v6e:2x2")
     (tpu.folder / "note.txt").write_text("sent along\n")
 
-    detached = tpu("run left --rm --accelerator v6e-4 --detach -- cat note.txt").stdout.strip()
-    assert tpu("run --rm --accelerator v6e-4 -- cat note.txt").stdout == "sent along\n"
+    assert tpu("run once --rm --name kept --accelerator v6e-4 -- cat note.txt").stdout == "sent along\n"
 
-    assert {system["metadata"]["name"] for system in tenant.list("tpus")} == {"demo", "left"}
-    assert tenant.finished(detached)["phase"] == "Succeeded"
-    tenant.wait("left", lambda status: status["phase"] == "Shutdown")
-    tenant.kubectl("delete", "tpur", detached)
-    until(
-        lambda: (
-            len(tenant.list("tpus")) == 1
-            and not tenant.list("cm", "-l", f"{labels.PIECE_OF},{labels.PIECE_OF}!=demo")
-        )
-    )
+    assert [system["metadata"]["name"] for system in tenant.list("tpus")] == ["demo"]
+    until(lambda: "once-" not in tenant.kubectl("get", "cm", "-o", "name").stdout)
+    assert tenant.status("kept", "tpur")["phase"] == "Succeeded"

@@ -1,12 +1,11 @@
 """The Python client against the real API server and operator."""
 
 import random
-import time
 
 import pytest
 
 import tpusystem
-from tests.cluster.tenant import PATIENCE, until
+from tests.cluster.tenant import PATIENCE
 from tpusystem.client.errors import (
     ClusterWarning,
     Conflict,
@@ -17,11 +16,7 @@ from tpusystem.client.errors import (
     WaitTimeout,
 )
 from tpusystem.client.kinds import SYSTEMS
-from tpusystem.client.pieces import UPLOAD_SECONDS, Pieces
-from tpusystem.client.tree import collect
 from tpusystem.client.watch import watch
-from tpusystem.model import labels
-from tpusystem.model.archive import pack
 
 NO_SUCH_POOL = ["no-such-pool"]
 
@@ -35,10 +30,6 @@ def client(tenant):
 def without_nodes(tenant, client, name="waiting"):
     tenant.system(name, nodePools=NO_SUCH_POOL)
     return client.systems.get(name)
-
-
-def stored_pieces(tenant):
-    return set(tenant.kubectl("get", "cm", "-l", labels.PIECE_OF, "-o", "name").stdout.split())
 
 
 def test_a_system_lives_for_its_with_block(tenant, client, tmp_path):
@@ -130,37 +121,3 @@ def test_a_missing_crd_is_told_from_a_missing_resource(client):
         client.server.get(f"/apis/tpusystem.dev/v9/namespaces/{client.namespace}/tpusystems/x")
     with pytest.raises(NotFound, match="no TPUSystem x"):
         client.get_system("x")
-
-
-def test_pieces_stay_while_young_or_needed_and_go_with_their_system(tenant, client, tmp_path):
-    without_nodes(tenant, client)
-    runs, names = [], []
-    for text in ("cancelled", "queued"):
-        (tmp_path / "main.py").write_text(text)
-        runs.append(client.run("waiting", "python main.py", directory=tmp_path))
-        names.append({f"configmap/{labels.piece_name('waiting', d)}" for d in pack(collect(tmp_path)).pieces})
-    runs[0].cancel()
-    runs[0].wait(PATIENCE, check=False)
-    pieces = Pieces(client.server, client.namespace, "waiting")
-
-    pieces.sweep(time.time())
-    assert stored_pieces(tenant) == names[0] | names[1]
-    pieces.sweep(time.time() + UPLOAD_SECONDS + 1)
-    assert stored_pieces(tenant) == names[1]
-    client.systems.delete("waiting")
-    until(lambda: not stored_pieces(tenant))
-
-
-def test_a_system_made_again_takes_over_its_predecessors_pieces(tenant, client, tmp_path):
-    (tmp_path / "main.py").write_text("pass")
-    without_nodes(tenant, client)
-    client.run("waiting", "python main.py", directory=tmp_path)
-    tenant.kubectl("delete", "tpus", "waiting", "--cascade=orphan")
-    successor = without_nodes(tenant, client)
-
-    client.run("waiting", "python main.py", directory=tmp_path)
-
-    owners = {
-        piece["metadata"]["ownerReferences"][0]["uid"] for piece in tenant.list("cm", "-l", labels.PIECE_OF)
-    }
-    assert owners == {successor["metadata"]["uid"]}

@@ -1,26 +1,43 @@
-"""The pieces of code that the cluster holds for one system, each an immutable ConfigMap."""
+"""The pieces of code that the cluster holds for one system, each an immutable ConfigMap.
+
+Clients submit and sweep at the same time, with no lock:
+
+- To submit, a client reserves its pieces, then sends the missing ones and unmarks the marked ones, then
+  creates the run, and only then drops the reservation.
+- To sweep, a client marks pieces, then reads the reservations and after them the runs, and deletes what
+  none of them needs, if it is unchanged since it was marked.
+
+So a sweep either sees the reservation or its run, or made its marks before the submitter looked. In that
+case the submitter finds the piece gone and sends it, or unmarks it, which makes the deletion fail.
+"""
 
 import base64
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 from tpusystem.api.common import unix_time
-from tpusystem.client.errors import Conflict, NotFound
+from tpusystem.client.errors import ClusterError, Conflict, NotFound
 from tpusystem.client.kinds import CONFIG_MAPS
+from tpusystem.client.ownership import owned_by, owner_uids
+from tpusystem.client.piece_holder import PieceHolder
 from tpusystem.client.run_listing import is_finished, runs_on
 from tpusystem.client.server import PARALLEL_REQUESTS, Resource, Server
 from tpusystem.model import labels
 from tpusystem.model.archive import PIECE_KEY, Archive, listed_in
 
 UPLOAD_SECONDS = 300
-"""A younger piece may belong to an upload whose run does not exist yet."""
+"""A younger piece may belong to an upload by an older client, which makes no reservation."""
+RESERVATION_SECONDS = 24 * 3600
+"""An older reservation was left by a client that died."""
 
+RESERVATION_FOR = "tpusystem.dev/reservation-for"
+_MARK = "tpusystem.dev/unused"
+_DIGESTS_KEY = "digests"
 
-def owned_by(owner: Resource) -> list[Resource]:
-    """`metadata.ownerReferences` for what should go when `owner` does."""
-    identity = {key: owner["metadata"][key] for key in ("name", "uid")}
-    return [{"apiVersion": owner["apiVersion"], "kind": owner["kind"], **identity}]
+_Result = TypeVar("_Result")
 
 
 class Pieces:
@@ -28,69 +45,151 @@ class Pieces:
         self._server = server
         self._namespace = namespace
         self._system = system
+        self._holder = PieceHolder(server, namespace, system)
+
+    @contextmanager
+    def reserved(self, archive: Archive, system: Resource) -> Iterator[int]:
+        """Uploads, and yields how many bytes that took. No sweep takes the pieces during the block."""
+        holder = self._holder.hold_for([system])
+        metadata = {
+            "generateName": self._name("upload-"),
+            "labels": {RESERVATION_FOR: labels.shorten(self._system)},
+            "ownerReferences": owned_by(holder),
+        }
+        content = {"metadata": metadata, "data": {_DIGESTS_KEY: "\n".join(archive.pieces)}}
+        reservation = self._server.create(self._path(), content)
+        try:
+            yield self._complete(archive, holder)
+        finally:
+            with suppress(ClusterError):  # It expires.
+                self._server.delete(self._path(reservation["metadata"]["name"]))
 
     def upload(self, archive: Archive, owner: Resource) -> int:
-        """Sends the pieces that are missing, and returns how many bytes that took."""
-        owners = owned_by(owner)
-        # The pieces of an earlier system of this name are about to be collected as garbage.
-        present = {name for name, piece in self._stored().items() if piece.get("ownerReferences") == owners}
-        missing = {self._name(digest): piece for digest, piece in archive.pieces.items()}
-        missing = {name: piece for name, piece in missing.items() if name not in present}
-        _in_parallel(lambda name: self._store(name, missing[name], owners), missing)
-        return sum(map(len, missing.values()))
+        """Sends the pieces that are missing, and returns how many bytes that took.
+
+        They outlast the system for as long as `owner` exists. Only an unfinished run keeps them from a sweep.
+        """
+        return self._complete(archive, self._holder.hold_for([owner]))
+
+    def update_owners(self, system: Resource) -> None:
+        """Leaves the pieces to the system and to its unfinished runs with code.
+
+        A run that owns the system is none of them: its code goes with the system, and its record stays.
+        """
+        owners, released = [system], owner_uids(system)
+        for run in runs_on(self._server, self._namespace, self._system):
+            if "archive" in run["spec"] and run["metadata"]["uid"] not in released:
+                if is_finished(run):
+                    released.add(run["metadata"]["uid"])
+                else:
+                    owners.append(run)
+        self._holder.hold_for(owners, released)
 
     def sweep(self, now: float, keep: Archive | None = None) -> None:
-        """Deletes what neither `keep` nor an unfinished run needs. `now` is by the API server's clock."""
-        spare = {
-            name
-            for name, piece in self._stored().items()
-            if now - unix_time(piece["creationTimestamp"]) > UPLOAD_SECONDS
-        }
-        spare -= set(map(self._name, keep.pieces if keep else ()))
-        if spare:
-            self._delete(spare - self._needed())
+        """Deletes what no run or upload needs, nor `keep`. `now` is by the API server's clock."""
+        old = {name for name, piece in self._stored().items() if _age(piece, now) > UPLOAD_SECONDS}
+        self._delete_unneeded(old - set(map(self._name, keep.pieces if keep else ())), now)
 
     def clear(self) -> None:
-        self._delete(self._stored())
+        """Deletes what no run or upload needs, however young it is."""
+        self._delete_unneeded(set(self._stored()), now=-math.inf)
 
     def _name(self, digest: str) -> str:
         return labels.piece_name(self._system, digest)
 
+    def _path(self, name: str | None = None) -> str:
+        return CONFIG_MAPS.path(self._namespace, name)
+
+    def _selector(self, label: str) -> str:
+        return f"{label}={labels.shorten(self._system)}"
+
     def _stored(self) -> dict[str, Resource]:
-        selector = f"{labels.PIECE_OF}={labels.shorten(self._system)}"
-        found = self._server.items(
-            CONFIG_MAPS.path(self._namespace), metadata_only=True, labelSelector=selector
-        )
-        return {piece["metadata"]["name"]: piece["metadata"] for piece in found}
+        selector = self._selector(labels.PIECE_OF)
+        found = self._server.items(self._path(), metadata_only=True, labelSelector=selector)
+        return {piece["metadata"]["name"]: piece for piece in found}
 
-    def _needed(self) -> set[str]:
-        runs = runs_on(self._server, self._namespace, self._system)
-        archives = {run["spec"].get("archive") for run in runs if not is_finished(run)}
-        digests = []
-        for archive in filter(None, archives):
-            if index := self._server.find(CONFIG_MAPS.path(self._namespace, self._name(archive))):
-                digests += [archive, *listed_in(base64.b64decode(index["binaryData"][PIECE_KEY]))]
-        return set(map(self._name, digests))
+    def _complete(self, archive: Archive, holder: Resource) -> int:
+        wanted = {self._name(digest): content for digest, content in archive.pieces.items()}
+        stored = self._stored()
+        marked = {name for name, piece in stored.items() if _MARK in piece["metadata"].get("annotations", ())}
+        # Older clients give pieces to the system, and those of an earlier holder are about to be collected.
+        foreign = {name for name, piece in stored.items() if owner_uids(piece) != {holder["metadata"]["uid"]}}
 
-    def _store(self, name: str, piece: bytes, owners: list[Resource]) -> None:
-        metadata = {"labels": {labels.PIECE_OF: labels.shorten(self._system)}, "ownerReferences": owners}
+        def secure(name: str) -> int:
+            if name in stored and self._adopt(name, holder):
+                return 0
+            return self._send(name, wanted[name], holder) if name in wanted else 0
+
+        missing = wanted.keys() - stored.keys()
+        return sum(_in_parallel(secure, missing | foreign | (marked & wanted.keys())).values())
+
+    def _metadata(self, holder: Resource) -> Resource:
+        return {
+            "labels": {labels.PIECE_OF: labels.shorten(self._system)},
+            "ownerReferences": owned_by(holder),
+        }
+
+    def _adopt(self, name: str, holder: Resource) -> bool:
+        """Gives the piece to the holder and unmarks it. False if it is gone."""
+        return self._patch(name, {**self._metadata(holder), "annotations": {_MARK: None}}) is not None
+
+    def _send(self, name: str, content: bytes, holder: Resource) -> int:
         resource = {
-            "metadata": {"name": name, **metadata},
+            "metadata": {"name": name, **self._metadata(holder)},
             "immutable": True,
-            "binaryData": {PIECE_KEY: base64.b64encode(piece).decode()},
+            "binaryData": {PIECE_KEY: base64.b64encode(content).decode()},
         }
         while True:
             with suppress(Conflict):
-                self._server.create(CONFIG_MAPS.path(self._namespace), resource)
-                return
-            with suppress(NotFound):
-                self._server.patch(CONFIG_MAPS.path(self._namespace, name), {"metadata": metadata})
-                return
+                self._server.create(self._path(), resource)
+                return len(content)
+            if self._adopt(name, holder):
+                return len(content)
 
-    def _delete(self, names: Iterable[str]) -> None:
-        _in_parallel(lambda name: self._server.delete(CONFIG_MAPS.path(self._namespace, name)), names)
+    def _patch(self, name: str, metadata: Resource) -> str | None:
+        """The piece's new version, or None if it is gone."""
+        with suppress(NotFound):
+            piece = self._server.patch(self._path(name), {"metadata": metadata}, metadata_only=True)
+            return str(piece["metadata"]["resourceVersion"])
+        return None
+
+    def _delete_unneeded(self, candidates: set[str], now: float) -> None:
+        # This first look only saves marking the pieces of every queued run at every sweep.
+        if not candidates or not (spare := candidates - self._needed(now)):
+            return
+        versions = _in_parallel(lambda name: self._patch(name, {"annotations": {_MARK: "true"}}), spare)
+
+        def delete(name: str) -> None:
+            if version := versions[name]:
+                with suppress(Conflict):
+                    self._server.delete(self._path(name), version)
+
+        _in_parallel(delete, spare - self._needed(now))
+
+    def _needed(self, now: float) -> set[str]:
+        digests = []
+        for reservation in self._server.items(self._path(), labelSelector=self._selector(RESERVATION_FOR)):
+            if _age(reservation, now) > RESERVATION_SECONDS:
+                self._server.delete(self._path(reservation["metadata"]["name"]))
+            else:
+                digests += reservation.get("data", {}).get(_DIGESTS_KEY, "").split()
+        runs = runs_on(self._server, self._namespace, self._system)
+        for archive in {run["spec"].get("archive") for run in runs if not is_finished(run)} - {None}:
+            digests += [archive, *self._listed_in(archive)]
+        return set(map(self._name, digests))
+
+    def _listed_in(self, archive: str) -> list[str]:
+        """Empty if the run names something that is no index."""
+        index = self._server.find(self._path(self._name(archive))) or {}
+        with suppress(KeyError, UnicodeDecodeError):
+            return listed_in(base64.b64decode(index["binaryData"][PIECE_KEY]))
+        return []
 
 
-def _in_parallel(action: Callable[[str], None], names: Iterable[str]) -> None:
+def _age(resource: Resource, now: float) -> float:
+    return float(now - unix_time(resource["metadata"]["creationTimestamp"]))
+
+
+def _in_parallel(action: Callable[[str], _Result], names: set[str]) -> dict[str, _Result]:
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
-        list(threads.map(action, names))
+        return dict(zip(names, threads.map(action, names), strict=True))

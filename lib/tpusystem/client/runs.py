@@ -2,15 +2,17 @@
 
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from tpusystem.api.common import unix_time
-from tpusystem.client.errors import ClusterError, Conflict, Forbidden, NotFound
+from tpusystem.client.errors import ClusterError, Conflict, NotFound
 from tpusystem.client.kinds import RUNS, check_name
+from tpusystem.client.ownership import owner_uids
 from tpusystem.client.pieces import Pieces
 from tpusystem.client.run import Run
-from tpusystem.client.run_listing import is_running, runs_on
+from tpusystem.client.run_listing import is_finished, is_running, runs_on
 from tpusystem.client.server import Resource, Server
 from tpusystem.client.specs import run_spec, system_spec
 from tpusystem.client.systems import Systems
@@ -34,14 +36,18 @@ class Runs:
         system_name = system["metadata"]["name"]
         spec = run_spec({**fields, "system": system_name})
         if not code:
-            return Run(self._server, self._create(spec, name))
+            with self._created(spec, name) as resource:
+                return Run(self._server, resource)
         archive, pieces = pack(code), Pieces(self._server, self._namespace, system_name)
-        uploaded = pieces.upload(archive, system)
-        resource = self._create({**spec, "archive": archive.name}, name)
-        with self._withdrawn_on_error(resource):
-            # Until the run existed, nothing kept another client from sweeping the pieces that it reuses.
-            uploaded += pieces.upload(archive, system)
-            with suppress(Forbidden):  # They still go with the system.
+        with ExitStack() as until_returned:
+            with pieces.reserved(archive, system) as uploaded:
+                resource = until_returned.enter_context(
+                    self._created({**spec, "archive": archive.name}, name)
+                )
+                # This also replaces what went meanwhile with a deleted system, or by an older client's sweep.
+                uploaded += pieces.upload(archive, resource)
+            with suppress(ClusterError):  # The run does not depend on these, and the next one tries again.
+                pieces.update_owners(system)
                 pieces.sweep(unix_time(resource["metadata"]["creationTimestamp"]), keep=archive)
         return Run(self._server, resource, uploaded)
 
@@ -54,7 +60,7 @@ class Runs:
         system_name: str | None = None,
         system_labels: Mapping[str, str] | None = None,
     ) -> Run:
-        """The run owns the system, which frees its nodes as the run ends: no client has to stay for that."""
+        """The run owns the system, so the operator deletes that as the run ends: no client has to stay."""
         system_name = system_name or f"once-{secrets.token_hex(3)}"
         system = system_spec({**system_fields, "idle_shutdown_seconds": 0})
         archive = pack(code) if code else None
@@ -63,14 +69,23 @@ class Runs:
             raise Conflict(
                 f"TPUSystem {system_name} exists. Leave out --rm to use it, or choose another name."
             )
-        resource = self._create(spec, name)
-        with self._withdrawn_on_error(resource):
-            pieces = Pieces(self._server, self._namespace, system_name)
+        pieces = Pieces(self._server, self._namespace, system_name)
+        with self._created(spec, name) as resource:
             uploaded = pieces.upload(archive, resource) if archive else 0
-            self._systems.create(system_name, system, system_labels, owner=resource)
+            created = self._systems.create(system_name, system, system_labels, owner=resource)
+            if archive:
+                pieces.update_owners(created)
         return Run(self._server, resource, uploaded)
 
     def remove_own_system(self, run: Run) -> None:
+        """Does at once what the operator would do, and as there, somebody else's run keeps the system."""
+        system, uid = self._systems.find(run.system), run.resource["metadata"]["uid"]
+        if system is None or uid not in owner_uids(system):
+            return
+        if any(
+            not is_finished(other) and other["metadata"]["uid"] != uid for other in self.of_system(run.system)
+        ):
+            return
         self._systems.delete(run.system)
         if "archive" in run.resource["spec"]:
             Pieces(self._server, self._namespace, run.system).clear()
@@ -107,14 +122,24 @@ class Runs:
         stem = labels.shorten(spec["system"], _LONGEST_STEM)
         metadata = {"generateName": f"{stem}-"} if name is None else {"name": check_name(name)}
         resource = {"apiVersion": RUNS.api_version, "kind": RUNS.name, "metadata": metadata, "spec": spec}
-        return self._server.create(RUNS.path(self._namespace), resource)
+        try:
+            return self._server.create(RUNS.path(self._namespace), resource)
+        except Conflict:
+            if name is None:
+                raise
+            raise Conflict(f"TPURun {name} exists. Choose another name, or delete that run.") from None
 
     @contextmanager
-    def _withdrawn_on_error(self, resource: Resource) -> Iterator[None]:
-        """The caller gets no handle after an error, so no run may be left to start later."""
+    def _created(self, spec: Resource, name: str | None) -> Iterator[Resource]:
+        """The caller gets no handle after an error or Ctrl-C, so no run may be left to start later."""
+        created: list[Resource] = []
         try:
-            yield
+            # On a thread, the request is out of Ctrl-C's reach, so its answer always tells what to delete.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(lambda: created.append(self._create(spec, name))).result()
+            yield created[0]
         except BaseException:
-            with suppress(ClusterError):
-                self._server.delete(RUNS.path(self._namespace, resource["metadata"]["name"]))
+            for resource in created:
+                with suppress(ClusterError):
+                    self._server.delete(RUNS.path(self._namespace, resource["metadata"]["name"]))
             raise

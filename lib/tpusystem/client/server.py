@@ -24,7 +24,8 @@ PARALLEL_REQUESTS = 8
 _CONNECT_SECONDS = 10
 _ANSWER_SECONDS = 60
 _PAGE = 500
-_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+_METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 # Only a throttled request is known to have had no effect, so only that is sent again.
 _RETRIES = urllib3.Retry(
     total=5,
@@ -56,7 +57,7 @@ class Server:
         return None
 
     def items(self, path: str, metadata_only: bool = False, **query: object) -> Iterator[Resource]:
-        headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
+        headers = {"Accept": _METADATA_LIST} if metadata_only else {}
         query["limit"] = _PAGE
         while True:
             page = self._json("GET", path, query, headers=headers)
@@ -68,14 +69,25 @@ class Server:
     def create(self, path: str, resource: Resource) -> Resource:
         return self._json("POST", path, {}, resource, {"Content-Type": "application/json"})
 
-    def patch(self, path: str, change: Resource | list[Resource]) -> Resource:
-        """A mapping is merged into the resource. A list is a JSON Patch."""
-        flavour = "json" if isinstance(change, list) else "merge"
-        return self._json("PATCH", path, {}, change, {"Content-Type": f"application/{flavour}-patch+json"})
+    def patch(
+        self,
+        path: str,
+        change: Resource | list[Resource],
+        strategic: bool = False,
+        metadata_only: bool = False,
+    ) -> Resource:
+        """A mapping is merged into the resource, with `strategic` its lists too. A list is a JSON Patch."""
+        flavour = "json" if isinstance(change, list) else "strategic-merge" if strategic else "merge"
+        headers = {"Content-Type": f"application/{flavour}-patch+json"}
+        return self._json(
+            "PATCH", path, {}, change, headers | ({"Accept": _METADATA} if metadata_only else {})
+        )
 
-    def delete(self, path: str) -> None:
+    def delete(self, path: str, version: str | None = None) -> None:
+        """With `version`, raises `Conflict` if the resource has changed since then."""
+        options = {"preconditions": {"resourceVersion": version}} if version else None
         with suppress(NotFound):
-            self._json("DELETE", path, {})
+            self._json("DELETE", path, {}, options, {"Content-Type": "application/json"})
 
     def lines(
         self,

@@ -11,8 +11,8 @@ from tpusystem.api.system_spec import State
 from tpusystem.api.system_status import Phase
 from tpusystem.client.errors import ClusterWarning, Conflict, NotFound, SystemFailed, WaitTimeout
 from tpusystem.client.kinds import RUNS, SYSTEMS
+from tpusystem.client.ownership import owned_by
 from tpusystem.client.parsing import parse
-from tpusystem.client.pieces import owned_by
 from tpusystem.client.run_listing import is_finished
 from tpusystem.client.server import Resource, Server
 from tpusystem.client.specs import system_changes, system_spec

@@ -1,0 +1,300 @@
+"""Code in ConfigMaps, with a second client stepping in between the requests of the first."""
+
+import base64
+import itertools
+import json
+import random
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+
+import tpusystem
+from tests.cluster.stepping import stepped_client
+from tests.cluster.tenant import PATIENCE, until
+from tpusystem.client.kinds import CONFIG_MAPS, RUNS
+from tpusystem.client.ownership import owned_by, owner_uids
+from tpusystem.client.pieces import RESERVATION_SECONDS, UPLOAD_SECONDS, Pieces
+from tpusystem.model import labels
+from tpusystem.model.archive import PIECE_KEY, File, pack
+
+DOWN = {"accelerator": "v5e", "topology": "2x2", "state": "Shutdown"}
+COMMAND = {"command": ["cat", "note"]}
+CODE = [File("note", b"sent along\n")]
+TO_THE_END = 1000
+
+
+@pytest.fixture
+def connect(tenant):
+    return partial(stepped_client, tenant)
+
+
+@pytest.fixture
+def client(connect):
+    return connect()
+
+
+def pieces_of(client, system):
+    return Pieces(client.server, client.namespace, system)
+
+
+def stored(client, system):
+    selector = f"{labels.PIECE_OF}={system}"
+    found = client.server.items(CONFIG_MAPS.path(client.namespace), labelSelector=selector)
+    return {piece["metadata"]["name"]: piece for piece in found}
+
+
+def names(system, code):
+    return {labels.piece_name(system, digest) for digest in pack(code).pieces}
+
+
+def our_config_maps(tenant):
+    return [found for found in tenant.list("cm") if "tpusystem.dev/" in str(found["metadata"].get("labels"))]
+
+
+def when_old():
+    return time.time() + UPLOAD_SECONDS + 1
+
+
+def collect_garbage(client, owner):
+    """Deletes the system `owner`, and returns once the collector has dealt with all that it owned."""
+    client.systems.delete(owner["metadata"]["name"])
+    path = CONFIG_MAPS.path(client.namespace)
+    until(lambda: not any(owner["metadata"]["uid"] in owner_uids(one) for one in client.server.items(path)))
+
+
+class Pause:
+    """Holds a client before its request of a given number."""
+
+    def __init__(self, number):
+        self.requests = itertools.count()
+        self.number = number
+        self.reached, self.go_on = threading.Event(), threading.Event()
+        self.held = False
+
+    def __call__(self, method, url):
+        if next(self.requests) >= self.number:
+            self.held = True
+            self.reached.set()
+            assert self.go_on.wait(PATIENCE)
+
+    def start(self, threads, action, *args):
+        """Returns when the action is held, or has ended without as many requests."""
+        future = threads.submit(action, *args)
+        future.add_done_callback(lambda _: self.reached.set())
+        assert self.reached.wait(PATIENCE)
+        return future
+
+
+def test_no_order_of_a_sweep_and_a_submit_takes_a_piece_from_the_run(connect, client):
+    steps = {}
+    sweeper, submitter = (connect(lambda *request, who=who: steps[who](*request)) for who in (0, 1))
+
+    def interleave(sweep_steps, submit_steps):
+        """The sweep starts, the submit starts, the sweep ends, the submit ends."""
+        name = f"s{sweep_steps}-{submit_steps}"
+        system = client.systems.create(name, DOWN)
+        pieces_of(client, name).upload(pack(CODE), system)
+        sweep, submit = steps[0], steps[1] = Pause(sweep_steps), Pause(submit_steps)
+        with ThreadPoolExecutor() as threads:
+            try:
+                sweeping = sweep.start(threads, pieces_of(sweeper, name).sweep, when_old())
+                submitting = submit.start(threads, submitter.runs.start, system, COMMAND, CODE)
+                sweep.go_on.set()
+                sweeping.result()
+                # An agent may ask for the pieces as soon as the run exists.
+                started = bool(client.runs.of_system(name))
+                assert not started or stored(client, name).keys() == names(name, CODE), name
+            finally:
+                sweep.go_on.set()
+                steps[1] = checking_at_creation(name)
+                submit.go_on.set()
+            run = submitting.result()
+        assert stored(client, name).keys() == names(name, CODE), name
+        client.server.delete(RUNS.path(client.namespace, run.name))
+        client.systems.delete(name)
+        return sweep.held, started
+
+    def checking_at_creation(name):
+        def check(method, url):
+            assert not client.runs.of_system(name) or stored(client, name).keys() == names(name, CODE), name
+
+        return check
+
+    for sweep_steps in itertools.count():
+        for submit_steps in itertools.count():
+            held, started = interleave(sweep_steps, submit_steps)
+            if started:
+                break
+        interleave(sweep_steps, TO_THE_END)
+        if not held:
+            break
+
+
+def test_pieces_stay_while_young_or_needed(client):
+    system = client.systems.create("demo", DOWN)
+    other = [File("note", b"cancelled")]
+    cancelled = client.runs.start(system, COMMAND, other)
+    client.runs.start(system, COMMAND, CODE)
+    cancelled.cancel()
+    cancelled.wait(PATIENCE, check=False)
+
+    pieces_of(client, "demo").sweep(time.time())
+    assert stored(client, "demo").keys() == names("demo", CODE) | names("demo", other)
+    pieces_of(client, "demo").sweep(when_old())
+    assert stored(client, "demo").keys() == names("demo", CODE)
+
+
+def test_the_reservation_of_a_client_that_died_expires(tenant, client):
+    system, pieces = client.systems.create("demo", DOWN), pieces_of(client, "demo")
+
+    with pieces.reserved(pack(CODE), system):
+        pieces.sweep(when_old())
+        assert stored(client, "demo").keys() == names("demo", CODE)
+        pieces.sweep(time.time() + RESERVATION_SECONDS + 1)
+        assert [found.get("data") for found in our_config_maps(tenant)] == [None]
+
+
+def test_queued_runs_keep_their_code_when_their_system_is_made_again(tenant, client):
+    run = client.runs.start(system := client.systems.create("demo", DOWN), COMMAND, CODE)
+
+    collect_garbage(client, system)
+    tenant.system("demo", topology="2x2", nodePools=[tenant.add_pool("v5e:2x2")])
+
+    assert [line.text for line in run.output()] == ["sent along"]
+    client.systems.delete("demo")
+    tenant.kubectl("delete", "tpur", run.name)
+    until(lambda: not our_config_maps(tenant))
+
+
+def test_code_that_goes_with_its_system_during_a_submit_is_sent_again(connect, client):
+    system = client.systems.create("demo", DOWN)
+
+    def before_request(method, url):
+        if method == "POST" and RUNS.plural in url:
+            client.systems.delete("demo")
+            until(lambda: not stored(client, "demo"))
+
+    connect(before_request).runs.start(system, COMMAND, CODE)
+
+    collect_garbage(client, system)
+    assert stored(client, "demo").keys() == names("demo", CODE)
+
+
+def test_a_finished_run_stops_holding_the_code(tenant, client):
+    system = client.systems.create("demo", DOWN)
+    first = client.runs.start(system, {**COMMAND, "cancel": True}, CODE)
+    first.wait(PATIENCE, check=False)
+    second = client.runs.start(system, COMMAND, CODE)
+
+    tenant.kubectl("delete", "tpus/demo", f"tpur/{second.name}")
+
+    until(lambda: not our_config_maps(tenant))
+
+
+def test_the_pieces_and_runs_of_an_older_client_are_taken_over(tenant, client):
+    system, older = client.systems.create("demo", DOWN), [File("note", b"older")]
+    for digest, content in (pack(older).pieces | pack(CODE).pieces).items():
+        metadata = {
+            "name": labels.piece_name("demo", digest),
+            "labels": {labels.PIECE_OF: "demo"},
+            "ownerReferences": owned_by(system),
+        }
+        data = {PIECE_KEY: base64.b64encode(content).decode()}
+        piece = {"metadata": metadata, "immutable": True, "binaryData": data}
+        client.server.create(CONFIG_MAPS.path(client.namespace), piece)
+    tenant.run("demo", archive=pack(older).name, **COMMAND)
+
+    run = client.runs.start(system, COMMAND, CODE)
+    tenant.kubectl("delete", "tpur", run.name)
+    collect_garbage(client, system)
+
+    assert run.uploaded_bytes == 0
+    assert stored(client, "demo").keys() == names("demo", CODE) | names("demo", older)
+
+
+def test_an_unchanged_tree_costs_as_many_requests_whatever_its_size(connect, client):
+    large = [File(f"data{number}", random.Random(number).randbytes(200_000)) for number in range(12)]
+    assert len(pack(large).pieces) > 8
+    counts = []
+    for name, code in (("small", CODE), ("large", large)):
+        system, requests = client.systems.create(name, DOWN), []
+        client.runs.start(system, COMMAND, code)
+
+        again = connect(lambda *request, seen=requests: seen.append(request)).runs.start(
+            system, COMMAND, code
+        )
+
+        assert again.uploaded_bytes == 0
+        counts.append(len(requests))
+    assert counts[0] == counts[1]
+
+
+def test_the_charts_role_is_enough_to_submit_and_sweep(tenant, client, tmp_path):
+    system = client.systems.create("demo", DOWN)
+    pieces_of(client, "demo").upload(pack([File("note", b"spare")]), system)
+    role = ("--clusterrole=tpusystem-edit", f"--serviceaccount={tenant.namespace}:default")
+    tenant.kubectl("create", "rolebinding", "user", *role)
+    config = json.loads(tenant.kubectl("config", "view", "--raw", "--flatten", "-o", "json").stdout)
+    config["users"][0]["user"] = {"token": tenant.kubectl("create", "token", "default").stdout.strip()}
+    (tmp_path / "user").write_text(json.dumps(config))
+
+    with tpusystem.connect(tenant.namespace, kubeconfig=tmp_path / "user") as user:
+        user.runs.start(system, COMMAND, CODE)
+        pieces_of(user, "demo").sweep(when_old())
+
+    assert stored(client, "demo").keys() == names("demo", CODE)
+    assert len(our_config_maps(tenant)) == len(names("demo", CODE)) + 1
+
+
+def on_own_system(client):
+    fields = {"accelerator": "v5e", "topology": "2x2", "node_pools": ["no-such-pool"]}
+    return client.runs.start_on_own_system(fields, COMMAND, CODE, system_name="once")
+
+
+def test_the_code_of_a_run_with_its_own_system_goes_with_that_system(tenant, client):
+    run = on_own_system(client)
+    assert stored(client, "once").keys() == names("once", CODE)
+
+    client.systems.delete("once")
+
+    until(lambda: not our_config_maps(tenant))
+    client.runs.remove_own_system(run)
+    assert [found["metadata"]["name"] for found in tenant.list("tpur")] == [run.name]
+
+
+def test_a_run_removes_no_system_that_somebody_else_uses_or_made(tenant, client):
+    run = on_own_system(client)
+    guest = tenant.run("once", **COMMAND)
+    client.runs.remove_own_system(run)
+    assert client.systems.find("once")
+
+    tenant.kubectl("delete", "tpus/once", f"tpur/{guest}")
+    client.systems.create("once", DOWN)
+    client.runs.remove_own_system(run)
+    assert client.systems.find("once")
+
+
+def test_ctrl_c_while_the_run_is_being_created_leaves_no_run(tenant, connect, client):
+    system, interrupted = client.systems.create("demo", DOWN), threading.Event()
+
+    def interrupt(*_):
+        interrupted.set()
+        raise KeyboardInterrupt
+
+    def after_the_run_is_sent(method, url):
+        if method == "POST" and RUNS.plural in url:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+            assert interrupted.wait(PATIENCE)
+
+    before = signal.signal(signal.SIGUSR1, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            connect(after_request=after_the_run_is_sent).runs.start(system, COMMAND, CODE)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+    assert not tenant.list("tpur")
