@@ -5,6 +5,7 @@ import random
 import pytest
 
 import tpusystem
+from tests.cluster.stepping import stepped_client
 from tests.cluster.tenant import PATIENCE
 from tpusystem.client.errors import (
     ClusterWarning,
@@ -58,16 +59,52 @@ def test_a_system_lives_for_its_with_block(tenant, client, tmp_path):
         assert client.get_system("one").status.verified_epoch > epoch
 
         left_running = client.run("one", "sleep 600")
-        tenant.wait("one", lambda status: "activeRun" in status)
+        left_queued = client.run("one", "true")
+        tenant.wait("one", lambda status: status.get("activeRun", {}).get("name") == left_running.name)
         with pytest.raises(Conflict, match=left_running.name):
             client.shutdown_system("one")
 
-    assert left_running.status().phase == "Cancelled"
+    assert left_running.status().phase == left_queued.status().phase == "Cancelled"
     assert (client.initialized_systems(), tenant.pods("one")) == ({}, [])
     with pytest.warns(ClusterWarning, match="is gone"):
         assert not list(first.output())
     with pytest.raises(Conflict, match="has no workers"):
         client.check_system("one")
+
+
+def test_a_with_block_leaves_the_runs_of_others_and_their_system_alone(tenant, client):
+    pool = tenant.add_pool("v5e:2x2")
+    endless = {"command": ["sleep", "600"], "gracePeriodSeconds": 0}
+
+    def start_theirs_at_the_last_moment(method, url):
+        if method == "PATCH" and SYSTEMS.plural in url and not tenant.list("tpur"):
+            tenant.run("one", name="theirs", **endless)
+            tenant.wait("one", lambda status: "activeRun" in status)
+
+    late = stepped_client(tenant, start_theirs_at_the_last_moment)
+    with (
+        pytest.warns(ClusterWarning, match="not shut down.*theirs"),
+        late.system("one", "v5e", "2x2", node_pools=[pool], timeout=PATIENCE),
+    ):
+        pass
+    with pytest.warns(ClusterWarning), pytest.raises(WaitTimeout), client.system("one", timeout=0.2):
+        pass
+
+    theirs = tenant.get("tpur", "theirs")
+    assert (theirs["spec"]["cancel"], theirs["status"]["phase"], theirs["status"]["attempt"]) == (
+        False,
+        "Running",
+        1,
+    )
+    assert client.get_system("one").spec.state == "Initialized"
+
+    tenant.edit("theirs", "tpur", cancel=True)
+    with pytest.warns(ClusterWarning), client.system("one", timeout=PATIENCE):
+        own = client.run("one", "sleep 600", grace_period_seconds=0)
+        behind = tenant.run("one", command=["true"])
+
+    assert own.wait(PATIENCE, check=False).phase == "Cancelled"
+    assert tenant.finished(behind)["phase"] == "Succeeded"
 
 
 def test_output_comes_once_and_whole_through_a_restart_of_the_api_server(tenant, client):

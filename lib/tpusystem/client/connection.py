@@ -86,15 +86,19 @@ class Client:
         progress: Progress | None = None,
         **spec: Any,
     ) -> Iterator[Topology]:
-        """Initializes on entry, and shuts down by force on exit."""
+        """Initializes on entry. On exit, cancels the block's runs and shuts down, unless others have runs."""
         fields = {"accelerator": accelerator, "topology": topology, **spec}
         start = self.systems.request_initialize(name, fields, labels)
-        # One that was not ready in time is shut down too, or it would take nodes with nobody waiting.
-        try:
-            yield observed_topology(parse(TPUSystem, self.systems.wait_until_ready(start, timeout, progress)))
-        finally:
-            with suppress(NotFound):
-                self.shutdown_system(name, force=True, progress=progress)
+        with self.runs.recording() as own_runs:
+            # One that was not ready in time is shut down too, or it would take nodes with nobody waiting.
+            try:
+                yield observed_topology(
+                    parse(TPUSystem, self.systems.wait_until_ready(start, timeout, progress))
+                )
+            finally:
+                with suppress(NotFound):
+                    if stopping := self.systems.request_shutdown_if_unused(name, own_runs):
+                        self.systems.wait_until_shut_down(stopping, _TIMEOUT_SECONDS, progress)
 
     def initialized_systems(self) -> dict[str, Topology]:
         """The systems whose workers are up and have passed the checks, by name."""

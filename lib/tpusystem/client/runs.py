@@ -29,6 +29,7 @@ class Runs:
         self._server = server
         self._namespace = namespace
         self._systems = systems
+        self._recordings: dict[object, set[str]] = {}
 
     def start(
         self, system: Resource, fields: Mapping[str, Any], code: Sequence[File], name: str | None = None
@@ -90,6 +91,15 @@ class Runs:
         if "archive" in run.resource["spec"]:
             Pieces(self._server, self._namespace, run.system).clear()
 
+    @contextmanager
+    def recording(self) -> Iterator[set[str]]:
+        """Collects the UIDs of the runs that this client creates during the block, on any thread."""
+        key = object()
+        try:
+            yield self._recordings.setdefault(key, set())
+        finally:
+            del self._recordings[key]
+
     def find(self, name: str) -> Run | None:
         resource = self._server.find(RUNS.path(self._namespace, name))
         return Run(self._server, resource) if resource else None
@@ -123,11 +133,14 @@ class Runs:
         metadata = {"generateName": f"{stem}-"} if name is None else {"name": check_name(name)}
         resource = {"apiVersion": RUNS.api_version, "kind": RUNS.name, "metadata": metadata, "spec": spec}
         try:
-            return self._server.create(RUNS.path(self._namespace), resource)
+            created = self._server.create(RUNS.path(self._namespace), resource)
         except Conflict:
             if name is None:
                 raise
             raise Conflict(f"TPURun {name} exists. Choose another name, or delete that run.") from None
+        for recording in list(self._recordings.values()):
+            recording.add(created["metadata"]["uid"])
+        return created
 
     @contextmanager
     def _created(self, spec: Resource, name: str | None) -> Iterator[Resource]:

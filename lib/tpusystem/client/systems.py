@@ -2,7 +2,9 @@
 
 import secrets
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
+from contextlib import suppress
+from itertools import filterfalse
 from typing import Any
 
 from tpusystem.api.common import StackGroup
@@ -13,7 +15,7 @@ from tpusystem.client.errors import ClusterWarning, Conflict, NotFound, SystemFa
 from tpusystem.client.kinds import RUNS, SYSTEMS
 from tpusystem.client.ownership import owned_by
 from tpusystem.client.parsing import parse
-from tpusystem.client.run_listing import is_finished
+from tpusystem.client.run_listing import is_finished, is_running, runs_on
 from tpusystem.client.server import Resource, Server
 from tpusystem.client.specs import system_changes, system_spec
 from tpusystem.client.watch import watch
@@ -129,18 +131,40 @@ class Systems:
         return self._server.patch(SYSTEMS.path(self._namespace, name), changes)
 
     def request_shutdown(self, name: str, force: bool) -> Resource:
-        status = parse(TPUSystem, self.get(name)).status
-        if (run := status.active_run) and self._is_unfinished(run.name):
-            if not force:
-                raise Conflict(
-                    f"TPUSystem {name} is running {run.name}. "
-                    "Wait for that to end, or shut down with --force, which cancels it."
+        while True:
+            system = parse(TPUSystem, self.get(name))
+            if (run := system.status.active_run) and self._is_unfinished(run.name):
+                if not force:
+                    raise Conflict(
+                        f"TPUSystem {name} is running {run.name}. "
+                        "Wait for that to end, or shut down with --force, which cancels it."
+                    )
+                # A shutdown alone would only put the run back in the queue.
+                self._cancel(run.name)
+            if stopping := self._shut_down_if_unchanged(system):
+                return stopping
+
+    def request_shutdown_if_unused(self, name: str, own_runs: Container[str]) -> Resource | None:
+        """Cancels the runs with these UIDs. If any other is running or queued, warns and returns None."""
+        while True:
+            system = parse(TPUSystem, self.get(name))
+            others = []
+            for run in filterfalse(is_finished, runs_on(self._server, self._namespace, name)):
+                cancelled = run["spec"].get("cancel")
+                if run["metadata"]["uid"] in own_runs:
+                    if not cancelled:
+                        self._cancel(run["metadata"]["name"])
+                elif is_running(run) or not cancelled:
+                    others.append(run["metadata"]["name"])
+            if others:
+                message = (
+                    f"TPUSystem {name} was not shut down, because it has runs that this block did not start: "
+                    f"{listed(others)}. When they have ended: kubectl tpu shutdown {name}"
                 )
-            # A shutdown alone would only put the run back in the queue.
-            self._server.patch(RUNS.path(self._namespace, run.name), {"spec": {"cancel": True}})
-        if not status.verified_epoch:
-            warnings.warn(f"TPUSystem {name} was never initialized.", ClusterWarning, stacklevel=3)
-        return self._server.patch(SYSTEMS.path(self._namespace, name), {"spec": {"state": State.SHUTDOWN}})
+                warnings.warn(message, ClusterWarning, stacklevel=4)
+                return None
+            if stopping := self._shut_down_if_unchanged(system):
+                return stopping
 
     def wait_until_ready(self, start: Resource, timeout: float | None, progress: Progress | None) -> Resource:
         def ready(system: TPUSystem) -> bool:
@@ -200,6 +224,22 @@ class Systems:
         start = self._ask(name, labels.STACKS_REQUEST)
         end = self._wait(start, "to send its stacks", answered, situation, timeout, None)
         return tuple(map(StackGroup.model_validate, end["status"]["stacks"].get("groups", ())))
+
+    def _shut_down_if_unchanged(self, system: TPUSystem) -> Resource | None:
+        """The start of a run changes the system, so none that started since it was read is interrupted."""
+        name, version = system.metadata.name, system.metadata.resource_version
+        change = {"metadata": {"resourceVersion": version}, "spec": {"state": State.SHUTDOWN}}
+        try:
+            stopping = self._server.patch(SYSTEMS.path(self._namespace, name), change)
+        except Conflict:
+            return None
+        if not system.status.verified_epoch:
+            warnings.warn(f"TPUSystem {name} was never initialized.", ClusterWarning, stacklevel=4)
+        return stopping
+
+    def _cancel(self, run: str) -> None:
+        with suppress(NotFound):
+            self._server.patch(RUNS.path(self._namespace, run), {"spec": {"cancel": True}})
 
     def _is_unfinished(self, run: str) -> bool:
         """A system still names its run for a moment after a script has seen that run end."""
