@@ -1,18 +1,16 @@
 """Stays with a run: prints its output and what becomes of it, and turns its end into an exit code."""
 
 import itertools
-import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import closing
 from typing import Any
 
 from tpusystem.api.run import RunPhase, RunStatus, TPURun
 from tpusystem.api.system_spec import SystemSpec
 from tpusystem.api.validation import check_system
-from tpusystem.client.errors import ClusterError
 from tpusystem.client.following import Gap
 from tpusystem.client.pod_log import OutputLine
 from tpusystem.client.run import Run, situation
@@ -21,7 +19,6 @@ from tpusystem_cli import terminal
 from tpusystem_cli.views.run import show_evidence
 
 INTERRUPTED = 128 + signal.SIGINT
-_PIPE_CLOSED = 141
 # Nearly every run is queued for an instant, which is not worth a line.
 _NOTICEABLE_WAIT_SECONDS = 1
 
@@ -122,36 +119,3 @@ class Attachment:
                 streamed = (failure.attempt, failure.pod) in self._streamed
                 show_evidence(failure, terminal.note, with_output=not streamed)
             terminal.error(f"TPURun {self._run.name} failed. {status.message or status.reason}")
-
-
-@contextmanager
-def cancelling_on_interrupt(run: Run) -> Iterator[None]:
-    """The first Ctrl-C cancels the run and keeps listening. A second one, or a closed pipe, detaches."""
-
-    def cancel() -> None:
-        try:
-            run.cancel()
-            terminal.note(f"Cancelling {run.name}. Press Ctrl-C again to stop waiting for that.")
-        except ClusterError as error:
-            terminal.error(f"TPURun {run.name} could not be cancelled. {error}")
-
-    # The handler may interrupt a write or a request, so it leaves both to a thread.
-    canceller = threading.Thread(target=cancel)
-
-    def on_interrupt(*_: object) -> None:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        canceller.start()
-
-    before = signal.signal(signal.SIGINT, on_interrupt)
-    try:
-        yield
-    except (KeyboardInterrupt, BrokenPipeError) as cause:
-        with suppress(BrokenPipeError):
-            terminal.note(f"Detached from {run.name}. To go back: kubectl tpu logs -f {run.name}")
-        if isinstance(cause, BrokenPipeError):
-            # Python flushes once more as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(_PIPE_CLOSED)
-        raise
-    finally:
-        signal.signal(signal.SIGINT, before)

@@ -201,3 +201,44 @@ def test_rm_leaves_only_the_run(tpu, tenant):
     assert [system["metadata"]["name"] for system in tenant.list("tpus")] == ["demo"]
     until(lambda: "once-" not in tenant.kubectl("get", "cm", "-o", "name").stdout)
     assert tenant.status("kept", "tpur")["phase"] == "Succeeded"
+
+
+def left_by(tenant, system):
+    found = tenant.kubectl("get", "tpus,tpur,cm", "-o", "name").stdout.split()
+    return [name for name in found if f"/{system}" in name]
+
+
+def test_sigterm_cancels_a_queued_run_and_leaves_only_its_record(tpu, tenant):
+    (tpu.folder / "note.txt").write_text("sent along\n")
+
+    with tpu.attached("run queued --rm --accelerator v4-8 --node-pool no-such-pool -- true") as process:
+        read_until(process, "Queued: ")
+        process.terminate()
+        read_until(process, "was cancelled")
+        assert process.wait() == 130
+
+    until(lambda: [name.partition(".")[0] for name in left_by(tenant, "queued")] == ["tpurun"])
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
+def test_a_signal_during_the_upload_leaves_nothing(tpu, tenant, number):
+    (tpu.folder / "note.txt").write_text("sent along\n")
+    # The real program, which gets the signal just before it sends its first piece.
+    program = f"""
+import os, signal, threading, urllib3
+from tpusystem_cli.main import main
+send, once = urllib3.PoolManager.request, threading.Lock()
+def request(pool, method, url, **options):
+    if "binaryData" in (options["body"] or "") and once.acquire(blocking=False):
+        os.kill(os.getpid(), {number:d})
+    return send(pool, method, url, **options)
+urllib3.PoolManager.request = request
+signal.signal({number:d}, signal.SIG_DFL)
+main()
+"""
+    _, *words = tpu.command("run cut-short --rm --accelerator v4-8 -o json -- true")
+
+    ended = subprocess.run([sys.executable, "-c", program, *words], capture_output=True, **tpu.options)
+
+    assert (ended.returncode, json.loads(ended.stdout)["error"]["reason"]) == (130, "Interrupted")
+    until(lambda: not left_by(tenant, "cut-short"))

@@ -20,9 +20,10 @@ from tpusystem.client.systems import situation
 from tpusystem.client.tree import collect
 from tpusystem.model.errors import listed
 from tpusystem_cli import system_options, terminal
-from tpusystem_cli.attachment import Attachment, cancelling_on_interrupt, exit_code, select_workers
+from tpusystem_cli.attachment import Attachment, exit_code, select_workers
 from tpusystem_cli.cluster_names import system_names
 from tpusystem_cli.formats import emit
+from tpusystem_cli.interrupts import cancelling_on_interrupt, interrupting_on_termination
 from tpusystem_cli.options import (
     Context,
     Format,
@@ -140,7 +141,7 @@ def run(
 ) -> None:
     """Send this folder's code, run a command on every worker, and exit with its code.
 
-    Ctrl-C cancels the run, and a second one detaches.
+    Ctrl-C or SIGTERM cancels the run, and a second one detaches.
     """
     name, command = _name_and_command(words or [], ctx.meta.get(_COMMAND), rm)
     own_system = system_options.system_fields(ctx.params)
@@ -163,14 +164,15 @@ def run(
     }
     code = collect(".", include or (), only_included=no_files)
     client = connect(namespace, context=context, kubeconfig=kubeconfig)
-    if name is None or rm:
-        selection = select_workers(workers, own_system)
-        labels = system_options.system_labels(queue)
-        started = client.runs.start_on_own_system(own_system, fields, code, run_name, name, labels)
-    else:
-        system = _system(client, name)
-        selection = select_workers(workers, system["spec"])
-        started = client.runs.start(system, fields, code, run_name)
+    with interrupting_on_termination():
+        if name is None or rm:
+            selection = select_workers(workers, own_system)
+            labels = system_options.system_labels(queue)
+            started = client.runs.start_on_own_system(own_system, fields, code, run_name, name, labels)
+        else:
+            system = _system(client, name)
+            selection = select_workers(workers, system["spec"])
+            started = client.runs.start(system, fields, code, run_name)
     if detach:
         _print_created(started, output)
         return
@@ -180,7 +182,8 @@ def run(
             threading.Thread(target=_cancel_if_stalled, args=(client, started, stalled), daemon=True).start()
         status = Attachment(started, selection, output_to_stderr=output is not None).show()
     if rm:
-        client.runs.remove_own_system(started)
+        with suppress(ClusterError):  # The operator removes it too, and the run's result matters more.
+            client.runs.remove_own_system(started)
     if output:
         emit(started.resource | {"status": status.to_resource()}, output)
     raise typer.Exit(1 if stalled.is_set() else exit_code(status))

@@ -1,0 +1,72 @@
+"""What Ctrl-C and SIGTERM do while `run` submits a run, and while it follows one."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from tpusystem.client.errors import ClusterError
+from tpusystem.client.run import Run
+from tpusystem_cli import terminal
+
+_PIPE_CLOSED = 141
+
+
+@contextmanager
+def interrupting_on_termination() -> Iterator[None]:
+    """SIGTERM and SIGHUP raise `KeyboardInterrupt`, so that a run that is half submitted is withdrawn."""
+    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) is not signal.SIG_IGN]
+
+    def interrupt(*_: object) -> None:
+        # Both often come twice, to the process and to its group. The second must not end the clean-up.
+        for number in numbers:
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    with _handling(numbers, interrupt):
+        yield
+
+
+@contextmanager
+def cancelling_on_interrupt(run: Run) -> Iterator[None]:
+    """The first Ctrl-C or SIGTERM cancels the run and listens on. A second, or a closed pipe, detaches."""
+    numbers = (signal.SIGINT, signal.SIGTERM)
+
+    def cancel() -> None:
+        try:
+            run.cancel()
+            terminal.note(f"Cancelling {run.name}. Press Ctrl-C again to stop waiting for that.")
+        except ClusterError as error:
+            terminal.error(f"TPURun {run.name} could not be cancelled. {error}")
+
+    # The handler may interrupt a write or a request, so it leaves both to a thread.
+    canceller = threading.Thread(target=cancel)
+
+    def on_interrupt(*_: object) -> None:
+        for number in numbers:
+            signal.signal(number, signal.default_int_handler)
+        canceller.start()
+
+    try:
+        with _handling(numbers, on_interrupt):
+            yield
+    except (KeyboardInterrupt, BrokenPipeError) as cause:
+        with suppress(BrokenPipeError):
+            terminal.note(f"Detached from {run.name}. To go back: kubectl tpu logs -f {run.name}")
+        if isinstance(cause, BrokenPipeError):
+            # Python flushes once more as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(_PIPE_CLOSED)
+        raise
+
+
+@contextmanager
+def _handling(numbers: Iterable[signal.Signals], handler: Callable[..., None]) -> Iterator[None]:
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
