@@ -13,7 +13,8 @@ from tpusystem.api.system_spec import SystemSpec
 from tpusystem.api.validation import check_system
 from tpusystem.client.following import Gap
 from tpusystem.client.pod_log import OutputLine
-from tpusystem.client.run import Run, situation
+from tpusystem.client.run import Run
+from tpusystem.client.systems import UNSEEN_SECONDS
 from tpusystem.client.workers import Selection
 from tpusystem_cli import terminal
 from tpusystem_cli.views.run import show_evidence
@@ -48,7 +49,8 @@ class Attachment:
         self._stdout = sys.stderr if output_to_stderr else sys.stdout
         self._streamed: set[tuple[int, str]] = set()
         self._waiting: threading.Timer | None = None
-        self._why_waiting = self._said = ""
+        self._queued = RunStatus()
+        self._said = ""
         self._attempt = 0
 
     def show(self, follow: bool = True) -> RunStatus:
@@ -67,7 +69,7 @@ class Attachment:
         finally:
             self._stop_waiting()
         if not status.finished and status.phase is not RunPhase.RUNNING:
-            terminal.note(situation(status))
+            terminal.note(self._run.explain(status))
         return status
 
     def _print(self, lines: list[OutputLine]) -> None:
@@ -81,8 +83,7 @@ class Attachment:
 
     def _note_status(self, status: RunStatus) -> None:
         if status.phase in (None, RunPhase.QUEUED):
-            self._why_waiting = situation(status)
-            self._announce_wait()
+            self._announce_wait(status)
             return
         self._stop_waiting()
         if status.finished:
@@ -92,17 +93,26 @@ class Attachment:
             terminal.note(f"Attempt {status.attempt} of {self._run.name} has started.{cause}")
         self._attempt = status.attempt
 
-    def _announce_wait(self) -> None:
+    def _announce_wait(self, status: RunStatus) -> None:
         """Says the latest reason, at most once a second."""
+        if status.phase and not self._queued.phase:
+            self._stop_waiting()
+        self._queued = status
         if self._waiting is None or not self._waiting.is_alive():
-            self._waiting = threading.Timer(_NOTICEABLE_WAIT_SECONDS, self._say_why_waiting)
+            delay = _NOTICEABLE_WAIT_SECONDS if status.phase else UNSEEN_SECONDS
+            self._waiting = threading.Timer(delay, self._say_why_waiting)
             self._waiting.daemon = True
             self._waiting.start()
 
     def _say_why_waiting(self) -> None:
-        if self._why_waiting != self._said:
-            self._said = self._why_waiting
-            terminal.note(self._said)
+        explained = None
+        # Explaining takes a request, during which the status may change or the wait may end.
+        while explained is not self._queued:
+            explained = self._queued
+            reason = self._run.explain(explained)
+        if self._waiting is threading.current_thread() and reason != self._said:
+            self._said = reason
+            terminal.note(reason)
 
     def _stop_waiting(self) -> None:
         if self._waiting:

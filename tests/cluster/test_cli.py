@@ -192,6 +192,32 @@ def test_mistakes_and_missing_permissions_give_one_line(tpu, tenant):
     assert "you may not get, list, watch" in tpu("doctor --kubeconfig nobody", code=1).stdout
 
 
+def test_a_missing_system_and_a_taken_name_are_json_too(tpu, tenant):
+    tenant.run("absent", name="taken", command=["true"], cancel=True)
+
+    for words, reason, message in [
+        ("status dmeo -o json", "NotFound", "no TPUSystem or TPURun dmeo"),
+        ("run demo --name taken --no-files -o json -- true", "Conflict", "TPURun taken exists."),
+        ("run demo --rm --accelerator v4-8 -o json -- true", "Conflict", "TPUSystem demo exists."),
+    ]:
+        error = json.loads(tpu(words, code=1).stdout)["error"]
+        assert error["reason"] == reason
+        assert message in error["message"]
+
+
+def test_a_run_on_a_system_that_is_shut_down_is_told_of_init_once(tpu, tenant):
+    tenant.system("down", state="Shutdown")
+    advice = "kubectl tpu init down"
+
+    first = tpu("run down --no-files --detach -- true")
+    with tpu.attached("run down --name behind --no-files -- true") as behind:
+        said = read_until(behind, "Queued: ")
+    shown = [tpu("status behind").stdout, tpu("logs behind").stderr]
+
+    assert [text.count(advice) for text in (first.stderr, said, *shown)] == [1, 1, 1, 1]
+    tenant.kubectl("delete", "tpus/down", "tpur/behind", f"tpur/{first.stdout.strip()}")
+
+
 def test_rm_leaves_only_the_run(tpu, tenant):
     tenant.add_pool("v6e:2x2")
     (tpu.folder / "note.txt").write_text("sent along\n")

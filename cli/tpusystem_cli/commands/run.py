@@ -16,7 +16,7 @@ from tpusystem.client.parsing import parse
 from tpusystem.client.run import Run
 from tpusystem.client.runs import DEFAULT_TTL_SECONDS
 from tpusystem.client.server import Resource
-from tpusystem.client.systems import situation
+from tpusystem.client.systems import advice_if_shut_down, situation
 from tpusystem.client.tree import collect
 from tpusystem.model.errors import listed
 from tpusystem_cli import system_options, terminal
@@ -173,6 +173,8 @@ def run(
             system = _system(client, name)
             selection = select_workers(workers, system["spec"])
             started = client.runs.start(system, fields, code, run_name)
+            if detach and (advice := advice_if_shut_down(system)):
+                terminal.warn(advice)
     if detach:
         _print_created(started, output)
         return

@@ -60,7 +60,8 @@ def status(
     if output:
         emit(resource, output)
     elif run:
-        show_run(parse(TPURun, resource))
+        parsed = parse(TPURun, resource)
+        show_run(parsed, run.explain(parsed.status).partition(": ")[2])
     else:
         show_system(parse(TPUSystem, resource), all_workers)
         with suppress(Forbidden):

@@ -27,11 +27,12 @@ def show_runs(runs: Sequence[TPURun]) -> None:
     table(rows, ["RUN", "PHASE", "EXIT", "AGE", "COMMAND"])
 
 
-def show_run(run: TPURun) -> None:
+def show_run(run: TPURun, state: str | None = None) -> None:
+    """`state` says more than the status does of what the run is doing."""
     status = run.status
     say(Styled(f"TPURun {run.metadata.name}", bold=True), "  ", phase_cell(status.phase))
     facts = {
-        "State": status.message or status.reason or UNSEEN,
+        "State": state or status.message or status.reason or UNSEEN,
         "System": run.spec.system,
         "Command": shlex.join(run.spec.command),
         "Attempt": status.attempt or None,

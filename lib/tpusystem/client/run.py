@@ -2,16 +2,16 @@
 
 import warnings
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
 from tpusystem.api.run import RunPhase, RunStatus, TPURun
-from tpusystem.client.errors import ClusterWarning, RunFailed, WaitTimeout
+from tpusystem.client.errors import ClusterError, ClusterWarning, RunFailed, WaitTimeout
 from tpusystem.client.following import Event, Following, Gap
-from tpusystem.client.kinds import RUNS
+from tpusystem.client.kinds import RUNS, SYSTEMS
 from tpusystem.client.parsing import parse
 from tpusystem.client.pod_log import OutputLine
 from tpusystem.client.server import Resource, Server
-from tpusystem.client.systems import UNSEEN
+from tpusystem.client.systems import UNSEEN, advice_if_shut_down
 from tpusystem.client.watch import watch
 from tpusystem.client.workers import Selection
 
@@ -44,7 +44,17 @@ class Run:
                 if check and status.phase is not RunPhase.SUCCEEDED:
                     raise RunFailed(f"TPURun {self.name} did not succeed. {situation(status)}")
                 return status
-        raise WaitTimeout(f"Waited {timeout:g} s for TPURun {self.name} to end. {situation(status)}")
+        raise WaitTimeout(f"Waited {timeout:g} s for TPURun {self.name} to end. {self.explain(status)}")
+
+    def explain(self, status: RunStatus) -> str:
+        """`situation`, with the way out if the run waits for a system that is shut down."""
+        sentence = situation(status)
+        if status.phase is not RunPhase.QUEUED or "kubectl tpu init" in sentence:
+            return sentence
+        with suppress(ClusterError):
+            system = self._server.get(SYSTEMS.path(self.resource["metadata"]["namespace"], self.system))
+            return f"{sentence} {advice_if_shut_down(system) or ''}".rstrip()
+        return sentence
 
     def output(self, workers: str | None = None, follow: bool = True) -> Iterator[OutputLine]:
         """The lines of JAX process 0, or of `workers`: `all`, or ids such as `0,2-3`."""

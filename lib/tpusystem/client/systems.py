@@ -1,5 +1,6 @@
 """Asks things of TPUSystems, and waits for the operator's answer."""
 
+import math
 import secrets
 import warnings
 from collections.abc import Callable, Container, Mapping
@@ -27,6 +28,8 @@ Progress = Callable[[str], None]
 """Is told what is being waited for, each time that changes."""
 
 UNSEEN = "The operator has not seen it yet. If that lasts, run `kubectl tpu doctor`."
+UNSEEN_SECONDS = 5
+"""How long a wait keeps quiet about that. A healthy operator answers sooner."""
 
 _WITHOUT_WORKERS = (Phase.RELEASED, Phase.SHUTTING_DOWN, Phase.SHUTDOWN, Phase.FAILED)
 
@@ -54,6 +57,14 @@ def situation(system: TPUSystem) -> str:
     if not (is_current(system) and status.phase and condition):
         return UNSEEN
     return f"{status.phase.value}: {condition.message or condition.reason}"
+
+
+def advice_if_shut_down(system: Resource) -> str | None:
+    """For a run that waits. A system that only idles needs none, because a run wakes it."""
+    name = system["metadata"]["name"]
+    if system["spec"].get("state") != State.SHUTDOWN:
+        return None
+    return f"No run starts on {name} until `kubectl tpu init {name}` brings it back from its shutdown."
 
 
 class Systems:
@@ -260,14 +271,18 @@ class Systems:
         timeout: float | None,
         progress: Progress | None,
     ) -> Resource:
-        said = UNSEEN
-        for resource in watch(self._server, SYSTEMS, start, timeout):
-            system = parse(TPUSystem, resource)
-            if is_current(system) and reached(system):
-                return resource
-            said, before = explain(system), said
-            if progress and (said != before or resource is start):
-                progress(said)
+        latest, said, told = start, UNSEEN, None
+        limit = math.inf if timeout is None else max(timeout, 0)
+        # A watch yields only changes, so the quiet seconds are a watch of their own.
+        for quiet, seconds in ((True, min(limit, UNSEEN_SECONDS)), (False, limit - UNSEEN_SECONDS)):
+            for resource in watch(self._server, SYSTEMS, latest, seconds) if seconds >= 0 else ():
+                latest, system = resource, parse(TPUSystem, resource)
+                if is_current(system) and reached(system):
+                    return resource
+                said = explain(system)
+                # After the operator's first answer, an edit is unseen only for an instant.
+                if progress and said != told and (said != UNSEEN or not (quiet or told)):
+                    progress(told := said)
         raise WaitTimeout(f"Waited {timeout:g} s for TPUSystem {start['metadata']['name']} {goal}. {said}")
 
 
