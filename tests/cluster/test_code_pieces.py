@@ -17,6 +17,7 @@ from tests.cluster.stepping import stepped_client
 from tests.cluster.tenant import PATIENCE, until
 from tpusystem.client.kinds import CONFIG_MAPS, RUNS
 from tpusystem.client.ownership import owned_by, owner_uids
+from tpusystem.client.piece_holder import HOLDER_OF
 from tpusystem.client.pieces import RESERVATION_SECONDS, UPLOAD_SECONDS, Pieces
 from tpusystem.model import labels
 from tpusystem.model.archive import PIECE_KEY, File, pack
@@ -206,12 +207,15 @@ def test_the_pieces_and_runs_of_an_older_client_are_taken_over(tenant, client):
         data = {PIECE_KEY: base64.b64encode(content).decode()}
         piece = {"metadata": metadata, "immutable": True, "binaryData": data}
         client.server.create(CONFIG_MAPS.path(client.namespace), piece)
-    tenant.run("demo", archive=pack(older).name, **COMMAND)
+    queued = tenant.get("tpur", tenant.run("demo", archive=pack(older).name, **COMMAND))
 
     run = client.runs.start(system, COMMAND, CODE)
     tenant.kubectl("delete", "tpur", run.name)
     collect_garbage(client, system)
 
+    [holder] = tenant.list("cm", "-l", HOLDER_OF)
+    assert queued["metadata"]["uid"] in owner_uids(holder)
+    assert all(owner_uids(piece) == {holder["metadata"]["uid"]} for piece in stored(client, "demo").values())
     assert run.uploaded_bytes == 0
     assert stored(client, "demo").keys() == names("demo", CODE) | names("demo", older)
 
