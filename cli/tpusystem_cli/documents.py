@@ -69,7 +69,10 @@ def _located(error: yaml.MarkedYAMLError) -> str:
     line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
     sentence = f"{line}: {' '.join(filter(None, [error.problem, error.context]))}."
     if isinstance(error, yaml.scanner.ScannerError | yaml.parser.ParserError):
-        return f"{sentence} Check the indentation and quotes there, and look for tabs and no-break spaces."
+        return (
+            f"{sentence} Check the indentation and quotes there, "
+            "and look for tabs, no-break spaces and Markdown's ``` lines."
+        )
     return sentence
 
 

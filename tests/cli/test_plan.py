@@ -105,6 +105,7 @@ REFUSED = {
     "document 1: It has no `kind`": "hello",
     "There is no TPUSystem or TPURun in standard input": "",
     "line 2: found character that cannot start any token": "spec:\n\taccelerator: v5e",
+    "Markdown's ``` lines": f"```yaml\n{EXAMPLE}```\n",
     "Save it as UTF-8": EXAMPLE.replace("4x4", "4×4").encode("cp1252"),
     "could not determine a constructor": "a: !!python/object/apply:os.getcwd []",
     "Kubernetes cannot take": "a: " + "9" * 5000,
