@@ -6,13 +6,13 @@ import os
 from pathlib import Path
 
 _DEVICES = Path("/dev/vfio")
-_LOOKS = 300
+_POLLS = 300
 _PAUSE_SECONDS = 0.05
 
 
 async def wait_until_free(devices: Path = _DEVICES) -> None:
     """Gives up quietly after a while. JAX then fails to open them, and that is reported."""
-    for _ in range(_LOOKS):
+    for _ in range(_POLLS):
         if not any(map(_is_busy, devices.glob("[0-9]*"))):
             return
         await asyncio.sleep(_PAUSE_SECONDS)

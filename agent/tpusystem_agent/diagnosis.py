@@ -1,4 +1,4 @@
-"""Reads an error or an exit, and says whether it was this worker's own or an echo of a peer's."""
+"""Reads an error or an exit, and says whether it was this worker's own or a consequence of a peer's."""
 
 import re
 import signal
@@ -14,7 +14,7 @@ _NO_TPU = re.compile(
     re.IGNORECASE,
 )
 # A program's own ConnectionResetError, from a database say, matches none of these.
-_ECHO = re.compile(
+_CAUSED_BY_A_PEER = re.compile(
     r"coordination[ _]?service|\bgloo\b(?!\]|/transport/tcp/device)|Gloo \w+ failed"
     r"|Shutdown barrier|Barrier (timed out|failed)|GetKeyValue\(\) timed out|topolog(y|ies) failed"
     r"|Failed to discover ICI network topology",
@@ -33,7 +33,7 @@ def of_runtime_error(error: str) -> Fault:
         return Fault(Reason.DEVICE_BUSY, Evidence.OWN, "could not open its chips: another process holds them")
     if _NO_TPU.search(error):
         return Fault(Reason.NO_DEVICES, Evidence.OWN, f"found no TPU: {detail}")
-    if _ECHO.search(error):
+    if _CAUSED_BY_A_PEER.search(error):
         return Fault(Reason.PEER_LOST, Evidence.VICTIM, f"lost touch with its peers: {detail}")
     return Fault(Reason.INITIALIZATION_FAILED, Evidence.OWN, f"failed to initialize: {detail}")
 
@@ -43,7 +43,7 @@ def of_exit(status: int, output: str, is_program: bool, out_of_memory: bool) -> 
     name = _signal_name(-status) if status < 0 else None
     how = f"was ended by {name}" if name else f"exited with code {status}"
     subject = "program" if is_program else "runtime"
-    last_words = output.rpartition(_TRACEBACK)[2]
+    last_output = output.rpartition(_TRACEBACK)[2]
     # Before a deliberate exit, the same words are only somebody's log line.
     died_of_an_error = status in (-signal.SIGABRT, 128 + signal.SIGABRT) or (
         status == 1 and _TRACEBACK in output
@@ -57,18 +57,22 @@ def of_exit(status: int, output: str, is_program: bool, out_of_memory: bool) -> 
     elif status == -signal.SIGKILL:
         reason, evidence = Reason.RUNTIME_CRASHED, Evidence.OUTSIDE
         message = f"had its {subject} killed from outside, by SIGKILL"
-    elif is_program and "Unable to initialize backend 'tpu'" in last_words and not _ECHO.search(last_words):
+    elif (
+        is_program
+        and "Unable to initialize backend 'tpu'" in last_output
+        and not _CAUSED_BY_A_PEER.search(last_output)
+    ):
         # The chips failed it before the program had done anything.
-        cause = of_runtime_error(last_words.rpartition("Unable to initialize backend 'tpu'")[2])
+        cause = of_runtime_error(last_output.rpartition("Unable to initialize backend 'tpu'")[2])
         infrastructure = cause.reason is not Reason.INITIALIZATION_FAILED
         reason = cause.reason if infrastructure else Reason.PROGRAM_FAILED
         evidence, message = Evidence.OWN, cause.message
-    elif _ABORTED_BY_JAX in last_words or (died_of_an_error and _ECHO.search(last_words)):
+    elif _ABORTED_BY_JAX in last_output or (died_of_an_error and _CAUSED_BY_A_PEER.search(last_output)):
         reason, evidence, message = Reason.PEER_LOST, Evidence.VICTIM, f"lost touch with its peers and {how}"
     else:
         reason = Reason.PROGRAM_FAILED if is_program else Reason.RUNTIME_CRASHED
         evidence, message = Evidence.OWN, how if is_program else f"lost its runtime, which {how}"
-        if status == 1 and _TRACEBACK in output and (raised := _RAISED.search(last_words)):
+        if status == 1 and _TRACEBACK in output and (raised := _RAISED.search(last_output)):
             message += f": {raised[0][:_QUOTED]}"
     return Fault(reason, evidence, message, output, exit_code=128 - status if name else status, signal=name)
 

@@ -19,7 +19,7 @@ from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import MESSAGE_LIMIT, Attempt, Evidence, Fault, Reason, Report, Stage
 from tpusystem_agent import chips, diagnosis, stacks, variables
 from tpusystem_agent.forker import Forker
-from tpusystem_agent.jax_hooks import DEAF
+from tpusystem_agent.jax_hooks import IGNORES_SIGTERM
 from tpusystem_agent.output import Output
 from tpusystem_agent.processes import Children, Process, memory_kills
 from tpusystem_agent.worker import Tell
@@ -28,7 +28,7 @@ from tpusystem_agent.workspace import Workspace
 log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 1
-_LOOKS_UNTIL_FROZEN = 3
+_POLLS_UNTIL_FROZEN = 3
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 _CANNOT_START = (OSError, LookupError, ValueError, tarfile.TarError, zlib.error)
 
@@ -62,17 +62,17 @@ class ProcessEpoch:
 
         workspace.begin_epoch()
         if fresh:
-            self._adopt(fresh)
-        self._attend(self._start_fresh(fresh) if fresh else self._start_runtime())
-        self._attend(self._watch())
-        self._life = asyncio.ensure_future(self._live())
+            self._begin_attempt(fresh)
+        self._start_task(self._start_fresh(fresh) if fresh else self._start_runtime())
+        self._start_task(self._watch())
+        self._ending = asyncio.ensure_future(self._end_when_over())
 
     def check(self, check_round: int) -> None:
-        self._command(check=check_round)
+        self._send(check=check_round)
 
     def run_warm(self, program: Program) -> None:
-        self._adopt(program)
-        self._attend(self._start_warm(program))
+        self._begin_attempt(program)
+        self._start_task(self._start_warm(program))
 
     def stop(self, grace_seconds: float | None) -> None:
         if grace_seconds is None:
@@ -85,15 +85,15 @@ class ProcessEpoch:
         return await stacks.capture(self._children.living(), self._workspace.stacks)
 
     async def ended(self) -> None:
-        await asyncio.shield(self._life)
+        await asyncio.shield(self._ending)
 
-    async def _live(self) -> None:
+    async def _end_when_over(self) -> None:
         await self._over.wait()
         for task in self._tasks:
             task.cancel()
         status = self._exit.result() if self._exit and self._exit.done() else None
         if status is None:
-            await self._ask_to_leave()
+            await self._stop_gracefully()
         elif status == 0 and self._running:
             self._update_attempt(succeeded=True)
         else:
@@ -106,12 +106,12 @@ class ProcessEpoch:
         self._tell(ended=True)
         self._forker.refresh()
 
-    async def _ask_to_leave(self) -> None:
+    async def _stop_gracefully(self) -> None:
         """Waits for the whole tree: a shell dies at SIGTERM while the trainer under it is still saving."""
         if self._deadline is None or not (self._running or (self._exit and not self._faulted)):
             return
         if not self._running and time.monotonic() < self._deadline:
-            self._command(shutdown=True)
+            self._send(shutdown=True)
         told: set[int] = set()
         while (living := self._children.living()) and time.monotonic() < self._deadline:
             # A Python program's own children, such as data loaders, are for it to stop.
@@ -124,7 +124,7 @@ class ProcessEpoch:
 
     def _would_not_notice(self, process: Process) -> bool:
         """Had JAX not swallowed it, SIGTERM would end such a process at once, too."""
-        marked = (self._workspace.stacks / f"{process.pid}{DEAF}").exists()
+        marked = (self._workspace.stacks / f"{process.pid}{IGNORES_SIGTERM}").exists()
         return marked and self._program is not None and not self._program.grace_was_chosen
 
     async def _start_runtime(self) -> None:
@@ -133,7 +133,7 @@ class ProcessEpoch:
         reader, self._runtime = await asyncio.open_connection(sock=ours)
         descriptors = [theirs.detach(), self._output.pipe(marks.Kind.OUT), self._output.pipe(marks.Kind.ERR)]
         try:
-            self._follow(await self._forker.fork(descriptors))
+            self._end_with(await self._forker.fork(descriptors))
         except ChildProcessError as error:
             self._fail(Fault(Reason.RUNTIME_CRASHED, Evidence.OWN, f"could not start a runtime: {error}"))
             self._over.set()
@@ -141,27 +141,27 @@ class ProcessEpoch:
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
-        self._command(
+        self._send(
             launch=asdict(self._launch),
             variables=variables.for_launch(self._launch, self._workspace),
             saved_code=self._workspace.saved_code(variables.shared_cache(self._launch.compilation_cache)),
         )
         try:
             async for line in reader:
-                self._hear(json.loads(line))
+                self._on_message(json.loads(line))
         except ConnectionError:
             # The runtime has died, and its exit will say how.
             return
 
-    def _hear(self, changes: dict[str, Any]) -> None:
+    def _on_message(self, changes: dict[str, Any]) -> None:
         if "warning" in changes:
             self._update_attempt(warning=changes["warning"][:MESSAGE_LIMIT])
             return
-        heard = wire.decode(Report, {"boot": "", **changes})
-        if heard.fault:
-            self._fail(replace(heard.fault, output=self._output.tail()))
+        report = wire.decode(Report, {"boot": "", **changes})
+        if report.fault:
+            self._fail(replace(report.fault, output=self._output.tail()))
         else:
-            self._tell(**{name: getattr(heard, name) for name in changes})
+            self._tell(**{name: getattr(report, name) for name in changes})
 
     async def _start_fresh(self, program: Program) -> None:
         stdout, stderr = self._output.pipe(marks.Kind.OUT), self._output.pipe(marks.Kind.ERR)
@@ -171,7 +171,7 @@ class ProcessEpoch:
             environment = variables.for_every_child(self._workspace)
             environment |= variables.for_launch(self._launch, self._workspace) | own
             options = {"cwd": directory, "env": environment, "stdout": stdout, "stderr": stderr}
-            self._follow(self._children.spawn(program.command, **options))
+            self._end_with(self._children.spawn(program.command, **options))
             self._started()
         except _CANNOT_START as error:
             self._fail_to_start(error)
@@ -185,7 +185,7 @@ class ProcessEpoch:
         except _CANNOT_START as error:
             self._fail_to_start(error)
             return
-        self._command(run=program.command, variables=own, directory=str(directory), code=list(map(str, code)))
+        self._send(run=program.command, variables=own, directory=str(directory), code=list(map(str, code)))
         self._started()
 
     async def _prepare(self, program: Program) -> tuple[dict[str, str], Path, list[Path]]:
@@ -196,11 +196,11 @@ class ProcessEpoch:
         return variables.for_program(program, self._workspace, code), directory, code
 
     async def _watch(self) -> None:
-        frozen_looks = 0
-        while frozen_looks < _LOOKS_UNTIL_FROZEN:
+        frozen_polls = 0
+        while frozen_polls < _POLLS_UNTIL_FROZEN:
             await asyncio.sleep(_WATCH_SECONDS)
             frozen = [process for process in self._children.living() if process.frozen and process.is_python]
-            frozen_looks = frozen_looks + 1 if frozen else 0
+            frozen_polls = frozen_polls + 1 if frozen else 0
             if self._program and self._program.stall_seconds:
                 quiet = time.monotonic() - self._output.last_written > self._program.stall_seconds
                 if quiet != self._attempt.quiet:
@@ -210,7 +210,7 @@ class ProcessEpoch:
         self._fail(Fault(Reason.WORKER_UNRESPONSIVE, Evidence.SILENT, message, self._output.tail()))
         self.stop(0)
 
-    def _adopt(self, program: Program) -> None:
+    def _begin_attempt(self, program: Program) -> None:
         self._program, self._attempt = program, Attempt(program.uid, program.attempt)
         self._output.begin(program)
 
@@ -218,14 +218,14 @@ class ProcessEpoch:
         self._running = True
         self._tell(stage=Stage.RUNNING)
 
-    def _follow(self, pid: int) -> None:
+    def _end_with(self, pid: int) -> None:
         self._exit = self._children.exit_of(pid)
         self._exit.add_done_callback(lambda _: self._over.set())
 
-    def _attend(self, work: Coroutine[Any, Any, None]) -> None:
+    def _start_task(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(asyncio.ensure_future(work))
 
-    def _command(self, **command: Any) -> None:
+    def _send(self, **command: Any) -> None:
         if self._runtime:
             self._runtime.write(json.dumps(command).encode() + b"\n")
 

@@ -28,7 +28,7 @@ class _Helper:
         self.pid, self.channel = started
         self.channel.setblocking(False)
         self.exit = children.exit_of(self.pid)
-        self.greeting = asyncio.ensure_future(self.receive())
+        self.imported = asyncio.ensure_future(self.receive())
 
     async def receive(self) -> dict[str, Any]:
         """Empty when the helper has died."""
@@ -41,13 +41,13 @@ class _Helper:
     def is_stale(self) -> bool:
         if self.exit.done():
             return True
-        folders = self.greeting.result().get("folders", {}) if self.greeting.done() else {}
+        folders = self.imported.result().get("folders", {}) if self.imported.done() else {}
         return any(modified_at(folder) != time for folder, time in folders.items())
 
     def discard(self) -> None:
         if not self.exit.done():
             os.kill(self.pid, signal.SIGKILL)
-        self.greeting.add_done_callback(lambda _: self.channel.close())
+        self.imported.add_done_callback(lambda _: self.channel.close())
 
 
 class Forker:
@@ -69,7 +69,7 @@ class Forker:
         """The runtime's pid. It is the agent's own child, and waits for its first command."""
         self.refresh()
         helper = self._helper
-        if "folders" not in await asyncio.shield(helper.greeting):
+        if "folders" not in await asyncio.shield(helper.imported):
             raise ChildProcessError("its interpreter could not import JAX")
         try:
             socket.send_fds(helper.channel, [b"fork"], descriptors)
@@ -87,11 +87,11 @@ class Forker:
 
     def _adopt(self, started: Started) -> _Helper:
         helper = _Helper(self._children, started)
-        self._children.spared = helper.pid
-        helper.greeting.add_done_callback(self._judge)
+        self._children.helper_pid = helper.pid
+        helper.imported.add_done_callback(self._report_import_error)
         return helper
 
-    def _judge(self, greeting: "asyncio.Future[dict[str, Any]]") -> None:
-        if not greeting.cancelled() and (error := greeting.result().get("error")):
+    def _report_import_error(self, imported: "asyncio.Future[dict[str, Any]]") -> None:
+        if not imported.cancelled() and (error := imported.result().get("error")):
             message = f"cannot import JAX with {sys.executable}: {error}"[:MESSAGE_LIMIT]
             self._unfit(Fault(Reason.JAX_MISSING, Evidence.OWN, message))

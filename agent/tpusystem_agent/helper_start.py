@@ -1,5 +1,6 @@
 """The two ways to start the helper. A Warm program must not be able to tell which it was."""
 
+import gc
 import io
 import os
 import socket
@@ -43,6 +44,8 @@ def fork_helper(environment: dict[str, str]) -> Started:
     sys.stdout = sys.__stdout__ = _unbuffered(sys.stdout)  # type: ignore[misc]
     sys.stderr = sys.__stderr__ = _unbuffered(sys.stderr)  # type: ignore[misc]
     hooks.install()
+    # The hook that pauses the collector for JAX would take the bootstrap's freeze for a program's.
+    gc.unfreeze()
     helper.main(theirs)
     raise SystemExit
 

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from typing import Any
 
 STACKS = "TPUSYSTEM_STACKS"
-DEAF = ".deaf"
+IGNORES_SIGTERM = ".ignores-sigterm"
 """Marks a process in which JAX swallows SIGTERM and nothing asks whether one came."""
 
 _LISTENER_SECONDS = 30
@@ -35,7 +35,7 @@ def install() -> None:
 
 
 def _marker() -> str:
-    return f"{os.environ.get(STACKS)}/{os.getpid()}{DEAF}"
+    return f"{os.environ.get(STACKS)}/{os.getpid()}{IGNORES_SIGTERM}"
 
 
 def _note_that_it_can_save() -> None:

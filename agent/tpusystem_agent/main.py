@@ -22,7 +22,7 @@ from tpusystem_agent.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-_FAREWELL_SECONDS = 1
+_LAST_REPORT_SECONDS = 1
 
 
 def build_worker(system_uid: str, workspace: Workspace, helper: Started) -> Worker:
@@ -54,7 +54,7 @@ async def _serve(link: Link, workspace: Workspace, helper: Started) -> None:
     workspace.clear_caches()
     log.info("Stopped, and cleared the caches.")
     with contextlib.suppress(asyncio.TimeoutError):
-        await asyncio.wait_for(link.flush(worker), _FAREWELL_SECONDS)
+        await asyncio.wait_for(link.flush(worker), _LAST_REPORT_SECONDS)
 
 
 def main() -> None:

@@ -15,8 +15,8 @@ _READ_BYTES = 1 << 16
 _LONGEST_LINE = 1 << 16
 # A program that prints each step would wake the agent each step, so a trickle is collected at intervals.
 _TRICKLE_BYTES = 1 << 12
-_REST_SECONDS = 0.1
-# What a program can write during a rest without being held up.
+_PAUSE_SECONDS = 0.1
+# What a program can write during a pause without being held up.
 _PIPE_BYTES = 1 << 20
 
 
@@ -29,7 +29,7 @@ class Output:
         self._tail = b""
         self._kinds: dict[int, marks.Kind] = {}
         self._unfinished: dict[int, bytes] = {}
-        self._resting: tuple[int, asyncio.TimerHandle] | None = None
+        self._paused: tuple[int, asyncio.TimerHandle] | None = None
 
     def pipe(self, kind: marks.Kind) -> int:
         """The child's end of a new pipe. The caller closes it."""
@@ -59,17 +59,17 @@ class Output:
 
     def _collect(self, pipe: int) -> None:
         loop = asyncio.get_running_loop()
-        if self._resting:
-            resting, timer = self._resting
-            self._resting = None
+        if self._paused:
+            paused, timer = self._paused
+            self._paused = None
             timer.cancel()
-            loop.add_reader(resting, self._collect, resting)
-            # Only one stream rests, and what it holds is older than the other's news.
-            if resting != pipe:
-                self._read(resting)
+            loop.add_reader(paused, self._collect, paused)
+            # Only one stream is paused, and what it holds is older than the other's news.
+            if paused != pipe:
+                self._read(paused)
         if 0 < self._read(pipe) < _TRICKLE_BYTES and not self._unfinished[pipe]:
             loop.remove_reader(pipe)
-            self._resting = pipe, loop.call_later(_REST_SECONDS, self._collect, pipe)
+            self._paused = pipe, loop.call_later(_PAUSE_SECONDS, self._collect, pipe)
 
     def _drain(self) -> None:
         # Bounded, because a process that is still alive may never stop writing.
@@ -98,9 +98,9 @@ class Output:
     def _close(self, pipe: int) -> None:
         self._copy(pipe, self._unfinished.pop(pipe).splitlines())
         del self._kinds[pipe]
-        if self._resting and self._resting[0] == pipe:
-            self._resting[1].cancel()
-            self._resting = None
+        if self._paused and self._paused[0] == pipe:
+            self._paused[1].cancel()
+            self._paused = None
         asyncio.get_running_loop().remove_reader(pipe)
         os.close(pipe)
 

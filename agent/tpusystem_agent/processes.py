@@ -36,7 +36,7 @@ class Process:
 class Children:
     def __init__(self) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        self.spared: int | None = None
+        self.helper_pid: int | None = None
         """The fork helper, which outlives epochs."""
         self._exits: dict[int, asyncio.Future[int]] = {}
         self._reaped = asyncio.Event()
@@ -62,7 +62,7 @@ class Children:
             with contextlib.suppress(OSError, ValueError):
                 state, parent, *_ = Path(f"/proc/{name}/stat").read_bytes().rpartition(b")")[2].split()
                 by_parent[int(parent)].append(Process(int(name), int(parent), state == b"T"))
-        found = [process for process in by_parent[os.getpid()] if process.pid != self.spared]
+        found = [process for process in by_parent[os.getpid()] if process.pid != self.helper_pid]
         for process in found:
             found.extend(by_parent[process.pid])
         return found

@@ -10,12 +10,12 @@ from tpusystem_agent.hooks import STACK_SIGNAL
 from tpusystem_agent.processes import Process
 
 _MOST_PROCESSES = 4
-_LOOKS = 50
+_POLLS = 50
 _THREAD = re.compile(r"^(?:Current thread|Thread) 0x[0-9a-f]+.*:\n", re.MULTILINE)
 
 
 async def capture(processes: list[Process], directory: Path) -> str:
-    """Thaws a frozen process: it cannot write otherwise."""
+    """Resumes a stopped process: it cannot write otherwise."""
     asked = [process for process in processes if (directory / str(process.pid)).exists()][:_MOST_PROCESSES]
     files = [directory / str(process.pid) for process in asked]
     for process, file in zip(asked, files, strict=True):
@@ -24,7 +24,7 @@ async def capture(processes: list[Process], directory: Path) -> str:
         if process.frozen:
             process.send(signal.SIGCONT)
     dumps: list[str] = []
-    for _ in range(_LOOKS):
+    for _ in range(_POLLS):
         await asyncio.sleep(0.02)
         earlier, dumps = dumps, [file.read_text(errors="replace") for file in files]
         if all(dumps) and dumps == earlier:

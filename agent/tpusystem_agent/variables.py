@@ -9,8 +9,6 @@ from tpusystem.model.orders import Launch, Program
 from tpusystem_agent.jax_hooks import STACKS
 from tpusystem_agent.workspace import Workspace
 
-COMPILATION_CACHE = "JAX_COMPILATION_CACHE_DIR"
-
 _LIBRARY = Path(__file__).parent.parent
 _STARTUP = Path(__file__).parent / "startup"
 _MEGASCALE_PORT = "8081"
@@ -83,12 +81,13 @@ def for_launch(launch: Launch, workspace: Workspace) -> dict[str, str]:
 
 
 def shared_cache(from_the_spec: str | None) -> str | None:
-    return from_the_spec or os.environ.get(COMPILATION_CACHE)
+    return from_the_spec or os.environ.get(environment.COMPILATION_CACHE)
 
 
 def for_program(program: Program, workspace: Workspace, code: list[Path]) -> dict[str, str]:
+    cache = shared_cache(program.compilation_cache) or str(workspace.compilation_cache)
     variables = {
-        COMPILATION_CACHE: shared_cache(program.compilation_cache) or str(workspace.compilation_cache),
+        environment.COMPILATION_CACHE: cache,
         **program.env,
         environment.CONTEXT: str(workspace.write_json("context", program.context)),
         environment.RUN_NAME: program.name,

@@ -12,8 +12,8 @@ from typing import Any, Protocol
 from tpusystem.model.orders import Launch, Order, Program
 from tpusystem.model.reports import Attempt, Fault, Report
 
-# These matter only once something has gone wrong, so they ride along with the next report.
-_UNHURRIED = {"stage", "host"}
+# These matter only once something has gone wrong, so they wait for the next report.
+_NOT_URGENT = {"stage", "host"}
 
 
 class Tell(Protocol):
@@ -55,7 +55,7 @@ class Worker:
         if changes.get("ended"):
             changes["ended_at"] = self._clock()
         self.report = replace(self.report, sequence=self.report.sequence + 1, **changes)
-        if changes.keys() - _UNHURRIED:
+        if changes.keys() - _NOT_URGENT:
             self.has_news.set()
 
     def declare_unfit(self, fault: Fault) -> None:

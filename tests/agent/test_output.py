@@ -28,8 +28,8 @@ def log(capsys):
 
 
 @pytest.fixture
-def endless_rest(monkeypatch):
-    monkeypatch.setattr(output, "_REST_SECONDS", 3600)
+def endless_pause(monkeypatch):
+    monkeypatch.setattr(output, "_PAUSE_SECONDS", 3600)
 
 
 def test_every_line_of_a_trickle_arrives_while_the_program_lives(log):
@@ -44,7 +44,7 @@ def test_every_line_of_a_trickle_arrives_while_the_program_lives(log):
     assert log.read() == ["0", "1", "2"]
 
 
-def test_the_streams_keep_their_order_and_nothing_is_lost_at_the_end(log, endless_rest):
+def test_the_streams_keep_their_order_and_nothing_is_lost_at_the_end(log, endless_pause):
     async def scene():
         copier = Output()
         out, err = copier.pipe(Kind.OUT), copier.pipe(Kind.ERR)
@@ -61,7 +61,7 @@ def test_the_streams_keep_their_order_and_nothing_is_lost_at_the_end(log, endles
     assert log.read() == ["first", "second", "third", "last"]
 
 
-def test_a_burst_during_a_rest_does_not_hold_the_program_up(log, endless_rest):
+def test_a_burst_during_a_pause_does_not_hold_the_program_up(log, endless_pause):
     burst = b"a line of a long dump\n" * 40_000
 
     async def scene():

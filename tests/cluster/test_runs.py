@@ -168,8 +168,8 @@ while not reached_preemption_sync_point(step := step + 1):
 say("went on")
 """
     # This one would print before a grace period of 30 s was over.
-    deaf = "say('under way')\ntime.sleep(25)\nsay('went on')\ntime.sleep(600)"
-    for program, printed in ((asks, 2), (deaf, 0)):
+    ignores = "say('under way')\ntime.sleep(25)\nsay('went on')\ntime.sleep(600)"
+    for program, printed in ((asks, 2), (ignores, 0)):
         run = held.run("held", JOIN + program, start=start)
         held.wait_for_output("held", f"[{run}/1 err] under way", 2)
 

@@ -3,8 +3,8 @@
 import json
 import os
 import pickle
-import signal
 
+import psutil
 import pytest
 
 from tests.cluster.tenant import sharing, until, workers
@@ -100,7 +100,10 @@ def test_a_warm_program_cannot_tell_the_first_helper_from_a_later_one(tenant, tm
 
     first = seen_by_a_run("first")
     status = tenant.ready("alike", after_epoch=1)
-    os.kill(tenant.pids(workers(status)[0]["pod"])[1], signal.SIGKILL)
+    helper = psutil.Process(tenant.pids(workers(status)[0]["pod"])[1])
+    helper.kill()
+    # It is gone only once the agent has reaped it, and so knows.
+    until(lambda: not helper.is_running())
     tenant.edit("alike", initializeToken="again")
     tenant.ready("alike", after_epoch=status["epoch"])
 

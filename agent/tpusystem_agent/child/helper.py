@@ -11,8 +11,6 @@ from tpusystem_agent import packages
 
 def main(agent: socket.socket) -> None:
     before_import = packages.folders()
-    # An import makes hardly any garbage.
-    gc.disable()
     try:
         from tpusystem_agent.child import runtime
     except Exception as error:
@@ -21,7 +19,6 @@ def main(agent: socket.socket) -> None:
         return
     # The collector would otherwise touch, and so copy, every page in each runtime.
     gc.freeze()
-    gc.enable()
     agent.send(json.dumps({"folders": before_import}).encode())
 
     while descriptors := socket.recv_fds(agent, 16, 3)[1]:

@@ -32,6 +32,7 @@ class SavedCode:
                 self._shared = Path(shared, f"{self._on_pod.name}-{hardware:x}")
         self._code = _read(self._on_pod)
         self._is_on_pod = bool(self._code)
+        self._has_tried = False
         if not self._code and self._shared and read_shared:
             self._code = _read(self._shared)
 
@@ -45,11 +46,13 @@ class SavedCode:
     def keep(self, proven: Mapping[str, jax.stages.Compiled]) -> None:
         """Call it only with code that has given the right answers."""
         new = proven.keys() - self._code.keys()
-        if self._is_on_pod and not new:
+        # Every round has the same checks, and what JAX could not serialize once it never can.
+        if self._has_tried or (self._is_on_pod and not new):
             return
+        self._has_tried = True
         with contextlib.suppress(Exception):
             self._code |= {check: serialize_executable.serialize(proven[check]) for check in new}
-            data, self._is_on_pod = pickle.dumps(self._code), True
+            data = pickle.dumps(self._code)
             _write(self._on_pod, data)
             if new and self._shared:
                 # A bucket that is mounted as a folder can take seconds.

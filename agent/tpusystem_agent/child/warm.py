@@ -15,8 +15,8 @@ from jax._src import distributed
 from jax.experimental.compilation_cache import compilation_cache
 
 from tpusystem.model.commands import READ_AT_START, python_command
+from tpusystem.model.environment import COMPILATION_CACHE
 from tpusystem_agent import hooks
-from tpusystem_agent.variables import COMPILATION_CACHE
 
 _OUR_FILES = (__file__, runpy.__file__, "<frozen runpy>")
 

@@ -14,7 +14,7 @@ from tpusystem_sandbox.light.hosts import Host
 from tpusystem_sandbox.light.script import ScriptedEpoch
 
 _CONDITIONS = ("PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready")
-_FAREWELL_SECONDS = 1
+_LAST_REPORT_SECONDS = 1
 _RENEW_AFTER = 0.8
 
 
@@ -91,7 +91,7 @@ class LightPod:
             worker, link = self._agent
             await worker.terminate()
             with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(link.flush(worker), _FAREWELL_SECONDS)
+                await asyncio.wait_for(link.flush(worker), _LAST_REPORT_SECONDS)
         await self._api.delete(self._path, self._metadata["uid"])
 
     def _running(self) -> Object:
