@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import signal
 import socket
 import sys
 from typing import NamedTuple, TextIO
@@ -34,6 +35,7 @@ def fork_helper(environment: dict[str, str]) -> Started:
     if pid := os.fork():
         theirs.close()
         return Started(pid, ours)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     ours.close()
     os.setsid()
     with open(os.devnull, "rb") as nothing:  # noqa: PTH123

@@ -23,6 +23,8 @@ from tpusystem_agent.workspace import Workspace
 log = logging.getLogger(__name__)
 
 _LAST_REPORT_SECONDS = 1
+# Not 0: Kueue counts a Succeeded pod as active, and would refuse its replacement.
+_TERMINATED = 128 + signal.SIGTERM
 
 
 def build_worker(system_uid: str, workspace: Workspace, helper: Started) -> Worker:
@@ -58,11 +60,12 @@ async def _serve(link: Link, workspace: Workspace, helper: Started) -> None:
 
 
 def main() -> None:
+    # A container's first process gets no signal for which it has no handler. Nothing needs stopping yet.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(_TERMINATED))
     link = Link(os.environ[wire.POD_UID], MountedCredentials(Path(wire.CREDENTIALS)))
     workspace = Workspace(Path(wire.WORK), link.fetch)
     # It imports JAX at once, while this pod's peers are being placed.
     helper = fork_helper(variables.for_every_child(workspace))
     logging.basicConfig(level=logging.INFO, format="tpusystem: %(message)s", stream=sys.stdout)
     asyncio.run(_serve(link, workspace, helper))
-    # Kueue counts a Succeeded pod as active, and would refuse its replacement.
-    sys.exit(128 + signal.SIGTERM)
+    sys.exit(_TERMINATED)
