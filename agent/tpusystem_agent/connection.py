@@ -6,6 +6,7 @@
 import asyncio
 import ssl
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import urlsplit
@@ -30,6 +31,10 @@ class Credentials(Protocol):
     def token(self) -> str: ...
 
 
+class UnreadableCredentials(OSError):
+    pass
+
+
 @dataclass(frozen=True)
 class MountedCredentials:
     """Reads the files on every use: the kubelet renews them in place."""
@@ -37,13 +42,22 @@ class MountedCredentials:
     directory: Path
 
     def endpoint(self) -> str:
-        return (self.directory / "endpoint").read_text()
+        return self._read("endpoint")
 
     def tls(self) -> ssl.SSLContext:
-        return trusting((self.directory / "ca.crt").read_text())
+        try:
+            return trusting(self._read("ca.crt"))
+        except (ssl.SSLError, ValueError) as error:
+            raise UnreadableCredentials(f"{self.directory}/ca.crt holds no certificate: {error}") from error
 
     def token(self) -> str:
-        return (self.directory / "token").read_text().strip()
+        return self._read("token").strip()
+
+    def _read(self, name: str) -> str:
+        try:
+            return (self.directory / name).read_text()
+        except OSError as error:
+            raise UnreadableCredentials(str(error)) from error
 
 
 @dataclass(frozen=True)
@@ -52,16 +66,30 @@ class Response:
     headers: dict[str, str]
     body: bytes
 
+    @property
+    def redirect(self) -> str | None:
+        """The leader's address, if a standby has answered."""
+        if self.status != HTTPStatus.TEMPORARY_REDIRECT or "location" not in self.headers:
+            return None
+        return urlsplit(self.headers["location"])._replace(path="", query="").geturl()
+
 
 class Refused(ConnectionError):
     def __init__(self, response: Response) -> None:
         super().__init__(f"HTTP {response.status}: {response.body[:200].decode(errors='replace')}")
+        self.status = response.status
 
 
 class Connection:
     def __init__(
-        self, credentials: Credentials, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self,
+        credentials: Credentials,
+        url: str | None,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
     ) -> None:
+        self.url = url
+        """None for the Service, which leads to any replica."""
         self._credentials = credentials
         self._reader = reader
         self._writer = writer
@@ -72,7 +100,7 @@ class Connection:
         opening = asyncio.open_connection(
             target.hostname, target.port, ssl=credentials.tls(), server_hostname=SERVER_NAME
         )
-        return cls(credentials, *await asyncio.wait_for(opening, _CONNECT_SECONDS))
+        return cls(credentials, url, *await asyncio.wait_for(opening, _CONNECT_SECONDS))
 
     def get(self, path: str) -> None:
         self._writer.write(self._head("GET", path) + b"\r\n")

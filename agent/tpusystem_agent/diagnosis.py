@@ -1,5 +1,6 @@
 """Reads an error or an exit, and says whether it was this worker's own or a consequence of a peer's."""
 
+import errno
 import re
 import signal
 
@@ -36,6 +37,28 @@ def of_runtime_error(error: str) -> Fault:
     if _CAUSED_BY_A_PEER.search(error):
         return Fault(Reason.PEER_LOST, Evidence.VICTIM, f"lost touch with its peers: {detail}")
     return Fault(Reason.INITIALIZATION_FAILED, Evidence.OWN, f"failed to initialize: {detail}")
+
+
+def of_agent_error(error: BaseException, is_program: bool) -> Fault:
+    """For an exception in the agent itself."""
+    reason = Reason.RUNTIME_CRASHED if is_program else Reason.INITIALIZATION_FAILED
+    doing = "watch its program" if is_program else "start its processes"
+    return Fault(reason, Evidence.OWN, f"could not {doing}: {_with_advice(error)}"[:MESSAGE_LIMIT])
+
+
+def of_start_error(error: Exception) -> Fault:
+    """For a run whose files could not be written, or whose command could not be executed."""
+    # These are the codes that a shell would give.
+    code = 127 if isinstance(error, FileNotFoundError) else 126 if isinstance(error, OSError) else 1
+    message = f"could not start the command: {_with_advice(error)}"[:MESSAGE_LIMIT]
+    return Fault(Reason.START_FAILED, Evidence.OWN, message, exit_code=code)
+
+
+def _with_advice(error: BaseException) -> str:
+    text = str(error) or type(error).__name__
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{text}. Free some of the node's disk, or have runs write to a volume"
+    return text
 
 
 def of_exit(status: int, output: str, is_program: bool, out_of_memory: bool) -> Fault:

@@ -1,6 +1,7 @@
 """One epoch's real processes on this worker: a runtime, or a Fresh run's command."""
 
 import asyncio
+import contextlib
 import json
 import logging
 import os
@@ -9,7 +10,7 @@ import socket
 import tarfile
 import time
 import zlib
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from typing import Any
 from tpusystem.model import marks, wire
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import MESSAGE_LIMIT, Attempt, Evidence, Fault, Reason, Report, Stage
-from tpusystem_agent import chips, diagnosis, stacks, variables
+from tpusystem_agent import chips, diagnosis, stacks, tasks, variables
 from tpusystem_agent.forker import Forker
 from tpusystem_agent.jax_hooks import IGNORES_SIGTERM
 from tpusystem_agent.output import Output
@@ -27,10 +28,20 @@ from tpusystem_agent.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
+_SLOW_START_SECONDS = 1.5
 _WATCH_SECONDS = 1
 _POLLS_UNTIL_FROZEN = 3
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 _CANNOT_START = (OSError, LookupError, ValueError, tarfile.TarError, zlib.error)
+
+
+@contextlib.contextmanager
+def _logging_errors(step: str) -> Iterator[None]:
+    """Whatever goes wrong as an epoch ends, the operator must hear that it has ended."""
+    try:
+        yield
+    except Exception:
+        log.exception("The agent could not %s.", step)
 
 
 class ProcessEpoch:
@@ -52,6 +63,8 @@ class ProcessEpoch:
         self._memory_kills = memory_kills()
         self._program: Program | None = None
         self._attempt = Attempt("", 0)
+        self._waiting_for: str | None = None
+        self._start_is_slow = False
         self._running = False
         self._faulted = False
         self._runtime: asyncio.StreamWriter | None = None
@@ -61,17 +74,14 @@ class ProcessEpoch:
         self._tasks: set[asyncio.Task[None]] = set()
 
         workspace.begin_epoch()
-        if fresh:
-            self._begin_attempt(fresh)
         self._start_task(self._start_fresh(fresh) if fresh else self._start_runtime())
         self._start_task(self._watch())
-        self._ending = asyncio.ensure_future(self._end_when_over())
+        self._ending = tasks.start(self._end_when_over())
 
     def check(self, check_round: int) -> None:
         self._send(check=check_round)
 
     def run_warm(self, program: Program) -> None:
-        self._begin_attempt(program)
         self._start_task(self._start_warm(program))
 
     def stop(self, grace_seconds: float | None) -> None:
@@ -91,6 +101,20 @@ class ProcessEpoch:
         await self._over.wait()
         for task in self._tasks:
             task.cancel()
+        with _logging_errors("stop the processes in order"):
+            await self._conclude()
+        with _logging_errors("kill the processes"):
+            await self._children.kill_all()
+        with _logging_errors("copy the last output"):
+            self._output.close()
+        if self._runtime:
+            self._runtime.close()
+        self._set_waiting_for(None)
+        self._tell(ended=True)
+        with _logging_errors("replace the helper"):
+            self._forker.refresh()
+
+    async def _conclude(self) -> None:
         status = self._exit.result() if self._exit and self._exit.done() else None
         if status is None:
             await self._stop_gracefully()
@@ -99,12 +123,6 @@ class ProcessEpoch:
         else:
             out_of_memory = memory_kills() > self._memory_kills and status in _KILLED
             self._fail(diagnosis.of_exit(status, self._output.tail(), self._running, out_of_memory))
-        await self._children.kill_all()
-        self._output.close()
-        if self._runtime:
-            self._runtime.close()
-        self._tell(ended=True)
-        self._forker.refresh()
 
     async def _stop_gracefully(self) -> None:
         """Waits for the whole tree: a shell dies at SIGTERM while the trainer under it is still saving."""
@@ -135,8 +153,7 @@ class ProcessEpoch:
         try:
             self._end_with(await self._forker.fork(descriptors))
         except ChildProcessError as error:
-            self._fail(Fault(Reason.RUNTIME_CRASHED, Evidence.OWN, f"could not start a runtime: {error}"))
-            self._over.set()
+            self._abort(Fault(Reason.RUNTIME_CRASHED, Evidence.OWN, f"could not start a runtime: {error}"))
             return
         finally:
             for descriptor in descriptors:
@@ -164,9 +181,11 @@ class ProcessEpoch:
             self._tell(**{name: getattr(report, name) for name in changes})
 
     async def _start_fresh(self, program: Program) -> None:
+        self._begin_attempt(program)
         stdout, stderr = self._output.pipe(marks.Kind.OUT), self._output.pipe(marks.Kind.ERR)
         try:
             own, directory, _ = await self._prepare(program)
+            self._set_waiting_for("its chips to be free")
             await chips.wait_until_free()
             environment = variables.for_every_child(self._workspace)
             environment |= variables.for_launch(self._launch, self._workspace) | own
@@ -174,22 +193,23 @@ class ProcessEpoch:
             self._end_with(self._children.spawn(program.command, **options))
             self._started()
         except _CANNOT_START as error:
-            self._fail_to_start(error)
+            self._abort(diagnosis.of_start_error(error))
         finally:
             os.close(stdout)
             os.close(stderr)
 
     async def _start_warm(self, program: Program) -> None:
+        self._begin_attempt(program)
         try:
             own, directory, code = await self._prepare(program)
         except _CANNOT_START as error:
-            self._fail_to_start(error)
+            self._abort(diagnosis.of_start_error(error))
             return
         self._send(run=program.command, variables=own, directory=str(directory), code=list(map(str, code)))
         self._started()
 
     async def _prepare(self, program: Program) -> tuple[dict[str, str], Path, list[Path]]:
-        code = await self._workspace.lay_out(program)
+        code = await self._workspace.lay_out(program, self._set_waiting_for)
         directory = (code[0] if code else Path.cwd()) / (program.working_dir or "")
         if not directory.is_dir():
             raise LookupError(f"its workingDir {directory} is no folder")
@@ -213,9 +233,21 @@ class ProcessEpoch:
     def _begin_attempt(self, program: Program) -> None:
         self._program, self._attempt = program, Attempt(program.uid, program.attempt)
         self._output.begin(program)
+        self._start_task(self._report_a_slow_start())
+
+    async def _report_a_slow_start(self) -> None:
+        await asyncio.sleep(_SLOW_START_SECONDS)
+        self._start_is_slow = True
+        self._set_waiting_for(self._waiting_for)
+
+    def _set_waiting_for(self, what: str | None) -> None:
+        self._waiting_for = what
+        if self._start_is_slow and what != self._attempt.waiting_for:
+            self._update_attempt(waiting_for=what)
 
     def _started(self) -> None:
         self._running = True
+        self._set_waiting_for(None)
         self._tell(stage=Stage.RUNNING)
 
     def _end_with(self, pid: int) -> None:
@@ -223,7 +255,15 @@ class ProcessEpoch:
         self._exit.add_done_callback(lambda _: self._over.set())
 
     def _start_task(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(asyncio.ensure_future(work))
+        if self._over.is_set():
+            # Nothing would cancel it, and it could write to the next epoch's report.
+            work.close()
+        else:
+            self._tasks.add(tasks.start(work, self._on_task_failure))
+
+    def _on_task_failure(self, error: BaseException) -> None:
+        self._fail(diagnosis.of_agent_error(error, self._running))
+        self.stop(None)
 
     def _send(self, **command: Any) -> None:
         if self._runtime:
@@ -233,11 +273,9 @@ class ProcessEpoch:
         self._attempt = replace(self._attempt, **changes)
         self._tell(attempt=self._attempt)
 
-    def _fail_to_start(self, error: Exception) -> None:
-        # These are the codes that a shell would give.
-        code = 127 if isinstance(error, FileNotFoundError) else 126 if isinstance(error, OSError) else 1
-        message = f"could not start the command: {error}"[:MESSAGE_LIMIT]
-        self._fail(Fault(Reason.START_FAILED, Evidence.OWN, message, exit_code=code))
+    def _abort(self, fault: Fault) -> None:
+        """Ends the epoch with no grace period: no program has started."""
+        self._fail(fault)
         self._over.set()
 
     def _fail(self, fault: Fault) -> None:

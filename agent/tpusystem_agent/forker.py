@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason
+from tpusystem_agent import tasks
 from tpusystem_agent.helper_start import Started, spawn_helper
 from tpusystem_agent.packages import modified_at
 from tpusystem_agent.processes import Children
@@ -28,13 +29,13 @@ class _Helper:
         self.pid, self.channel = started
         self.channel.setblocking(False)
         self.exit = children.exit_of(self.pid)
-        self.imported = asyncio.ensure_future(self.receive())
+        self.imported = tasks.start(self.receive())
 
     async def receive(self) -> dict[str, Any]:
         """Empty when the helper has died."""
         try:
             message = await asyncio.get_running_loop().sock_recv(self.channel, _MESSAGE_BYTES)
-        except ConnectionError:
+        except OSError:
             return {}
         return dict(json.loads(message or b"{}"))
 
@@ -73,7 +74,10 @@ class Forker:
             raise ChildProcessError("its interpreter could not import JAX")
         try:
             socket.send_fds(helper.channel, [b"fork"], descriptors)
-            return int((await helper.receive())["pid"])
+            answer = await helper.receive()
+            if "error" in answer:
+                raise ChildProcessError(answer["error"])
+            return int(answer["pid"])
         except (asyncio.CancelledError, ConnectionError, KeyError) as error:
             # An answer that came late would be taken for the next fork's.
             self._replace()

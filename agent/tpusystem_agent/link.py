@@ -7,20 +7,15 @@ report costs no new TLS handshake.
 
 import asyncio
 import json
-import logging
-import random
 from http import HTTPStatus
 
-from tpusystem.model import archive, wire
+from tpusystem.model import wire
 from tpusystem.model.orders import Order
 from tpusystem_agent.connection import Connection, Credentials, Refused, Response
+from tpusystem_agent.retries import REQUEST_ERRORS, Retries
 from tpusystem_agent.worker import Worker
 
-log = logging.getLogger(__name__)
-
-_UNREACHABLE = (OSError, EOFError, ValueError, asyncio.TimeoutError, asyncio.LimitOverrunError)
 _ANSWER_SECONDS = 10
-_FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 1.5
 
 
@@ -29,23 +24,26 @@ class Link:
         self._pod_uid = pod_uid
         self._credentials = credentials
         self._leader: str | None = None
-        self._pause = _FIRST_PAUSE
+        self._connection: Connection | None = None
+        self._retries = Retries("a report", _LONGEST_PAUSE)
         self._delivered = -1
         self._answered = asyncio.Event()
 
     async def serve(self, worker: Worker) -> None:
         """Never returns. While the operator is away, the worker carries on with its last order."""
-        complaint = ""
-        while True:
-            try:
-                await self._converse(worker)
-            except _UNREACHABLE as error:
-                if complaint != repr(error):
-                    complaint = repr(error)
-                    log.warning("Cannot reach the operator, and will keep trying: %s", complaint)
-                self._leader = None
-                await asyncio.sleep(self._pause * random.uniform(0.5, 1))
-                self._pause = min(self._pause * 2, _LONGEST_PAUSE)
+        try:
+            while True:
+                try:
+                    order = await self._exchange(worker)
+                except REQUEST_ERRORS as error:
+                    self._disconnect()
+                    self._leader = None
+                    await self._retries.pause_after(error)
+                    continue
+                if order:
+                    await worker.obey(order)
+        finally:
+            self._disconnect()
 
     async def flush(self, worker: Worker) -> None:
         """Returns once the operator has the worker's latest report."""
@@ -55,45 +53,26 @@ class Link:
             worker.has_news.set()
             await self._answered.wait()
 
-    async def fetch(self, digest: str) -> bytes:
-        """One piece of a run's code. It waits out an absent operator, but not a missing piece."""
-        while True:
-            try:
-                response = await self._get(wire.PIECE_PATH.format(pod=self._pod_uid, digest=digest))
-            except _UNREACHABLE as error:
-                log.warning("Cannot fetch the run's code, and will keep trying: %r", error)
-            else:
-                if response.status == HTTPStatus.OK and archive.digest_of(response.body) == digest:
-                    return response.body
-                if response.status in (HTTPStatus.OK, HTTPStatus.NOT_FOUND):
-                    raise LookupError(f"piece {digest[:12]} of the archive is missing; upload the code again")
-            await asyncio.sleep(1)
+    async def _exchange(self, worker: Worker) -> Order | None:
+        self._connection = self._connection or await Connection.open(self._credentials, self._leader)
+        sequence = worker.report.sequence
+        response = await self._poll(self._connection, worker)
+        if response.redirect and not self._leader:
+            self._leader = response.redirect
+            self._disconnect()
+            return None
+        if response.status not in (HTTPStatus.OK, HTTPStatus.NO_CONTENT):
+            raise Refused(response)
+        self._delivered = sequence
+        self._answered.set()
+        order = wire.decode(Order, json.loads(response.body)) if response.body else None
+        self._retries.reset()
+        return order
 
-    async def _get(self, path: str) -> Response:
-        connection = await Connection.open(self._credentials, self._leader)
-        try:
-            connection.get(path)
-            return await asyncio.wait_for(connection.response(), 6 * _ANSWER_SECONDS)
-        finally:
-            connection.close()
-
-    async def _converse(self, worker: Worker) -> None:
-        connection = await Connection.open(self._credentials, self._leader)
-        try:
-            while True:
-                sequence = worker.report.sequence
-                response = await self._poll(connection, worker)
-                if response.status == HTTPStatus.TEMPORARY_REDIRECT and not self._leader:
-                    self._leader = response.headers["location"]
-                    return
-                if response.status not in (HTTPStatus.OK, HTTPStatus.NO_CONTENT):
-                    raise Refused(response)
-                self._pause, self._delivered = _FIRST_PAUSE, sequence
-                self._answered.set()
-                if response.body:
-                    await worker.obey(wire.decode(Order, json.loads(response.body)))
-        finally:
-            connection.close()
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
 
     async def _poll(self, connection: Connection, worker: Worker) -> Response:
         worker.has_news.clear()

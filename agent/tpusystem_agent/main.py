@@ -10,8 +10,9 @@ from pathlib import Path
 
 from tpusystem.model import wire
 from tpusystem.model.orders import Launch, Program
-from tpusystem_agent import variables
+from tpusystem_agent import tasks, variables
 from tpusystem_agent.connection import MountedCredentials
+from tpusystem_agent.download import Downloader
 from tpusystem_agent.epoch import ProcessEpoch
 from tpusystem_agent.forker import Forker
 from tpusystem_agent.helper_start import Started, fork_helper
@@ -46,11 +47,11 @@ async def _serve(link: Link, workspace: Workspace, helper: Started) -> None:
     terminated = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, terminated.set)
-    serving = asyncio.ensure_future(link.serve(worker))
+    serving = tasks.start(link.serve(worker))
     waiting = asyncio.ensure_future(terminated.wait())
     await asyncio.wait([serving, waiting], return_when=asyncio.FIRST_COMPLETED)
     if serving.done():
-        serving.result()
+        sys.exit("The agent cannot go on, so its container restarts.")
 
     await worker.terminate()
     workspace.clear_caches()
@@ -62,10 +63,10 @@ async def _serve(link: Link, workspace: Workspace, helper: Started) -> None:
 def main() -> None:
     # A container's first process gets no signal for which it has no handler. Nothing needs stopping yet.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(_TERMINATED))
-    link = Link(os.environ[wire.POD_UID], MountedCredentials(Path(wire.CREDENTIALS)))
-    workspace = Workspace(Path(wire.WORK), link.fetch)
+    pod_uid, credentials = os.environ[wire.POD_UID], MountedCredentials(Path(wire.CREDENTIALS))
+    workspace = Workspace(Path(wire.WORK), Downloader(pod_uid, credentials).fetch)
     # It imports JAX at once, while this pod's peers are being placed.
     helper = fork_helper(variables.for_every_child(workspace))
     logging.basicConfig(level=logging.INFO, format="tpusystem: %(message)s", stream=sys.stdout)
-    asyncio.run(_serve(link, workspace, helper))
+    asyncio.run(_serve(Link(pod_uid, credentials), workspace, helper))
     sys.exit(_TERMINATED)

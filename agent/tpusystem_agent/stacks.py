@@ -1,6 +1,7 @@
 """Asks the epoch's Python processes where they are. `hooks` has prepared them to answer."""
 
 import asyncio
+import logging
 import re
 import signal
 from pathlib import Path
@@ -9,6 +10,8 @@ from tpusystem.model.reports import STACK_LIMIT
 from tpusystem_agent.hooks import STACK_SIGNAL
 from tpusystem_agent.processes import Process
 
+log = logging.getLogger(__name__)
+
 _MOST_PROCESSES = 4
 _POLLS = 50
 _THREAD = re.compile(r"^(?:Current thread|Thread) 0x[0-9a-f]+.*:\n", re.MULTILINE)
@@ -16,6 +19,14 @@ _THREAD = re.compile(r"^(?:Current thread|Thread) 0x[0-9a-f]+.*:\n", re.MULTILIN
 
 async def capture(processes: list[Process], directory: Path) -> str:
     """Resumes a stopped process: it cannot write otherwise."""
+    try:
+        return await _capture(processes, directory)
+    except OSError as error:
+        log.warning("Could not read the processes' stacks: %s", error)
+        return ""
+
+
+async def _capture(processes: list[Process], directory: Path) -> str:
     asked = [process for process in processes if (directory / str(process.pid)).exists()][:_MOST_PROCESSES]
     files = [directory / str(process.pid) for process in asked]
     for process, file in zip(asked, files, strict=True):

@@ -4,6 +4,7 @@ Processes are behind `Machine`, so that this same code can drive scripted worker
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,6 +12,9 @@ from typing import Any, Protocol
 
 from tpusystem.model.orders import Launch, Order, Program
 from tpusystem.model.reports import Attempt, Fault, Report
+from tpusystem_agent import diagnosis
+
+log = logging.getLogger(__name__)
 
 # These matter only once something has gone wrong, so they wait for the next report.
 _NOT_URGENT = {"stage", "host"}
@@ -102,7 +106,11 @@ class Worker:
             return
         fresh = order.program if order.program and not order.program.warm else None
         self.tell(attempt=Attempt(fresh.uid, fresh.attempt) if fresh else None)
-        self._epoch = self._machine(order.launch, fresh, self.tell)
+        try:
+            self._epoch = self._machine(order.launch, fresh, self.tell)
+        except Exception as error:
+            log.exception("The agent could not begin epoch %d.", order.epoch)
+            self.tell(fault=diagnosis.of_agent_error(error, is_program=False), ended=True)
 
     async def _stack(self) -> str:
         return await self._epoch.stack() if self._epoch and not self.report.ended else ""

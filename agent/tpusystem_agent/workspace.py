@@ -2,14 +2,16 @@
 
 import asyncio
 import json
-import shutil
-from collections.abc import Awaitable, Callable
+import os
+from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from tpusystem.model import archive
 from tpusystem.model.commands import relative_path
 from tpusystem.model.orders import Program
+from tpusystem_agent.removal import remove
 
 _PARALLEL_FETCHES = 4
 _SHARED_CHECKS = "tpusystem-checks"
@@ -25,6 +27,8 @@ class Workspace:
         self.stacks = root / "stacks"
         self.files = root / "files"
         self._had_a_runtime = False
+        # Only one: a thread cannot be cancelled, and a stopped run's files must not land among the next's.
+        self._thread = ThreadPoolExecutor(max_workers=1)
 
     def write_json(self, name: str, document: dict[str, Any]) -> Path:
         path = self._root / f"{name}.json"
@@ -32,7 +36,8 @@ class Workspace:
         return path
 
     def begin_epoch(self) -> None:
-        _empty(self.stacks)
+        self._discard(self.stacks)
+        self.stacks.mkdir(parents=True)
 
     def saved_code(self, shared_cache: str | None) -> dict[str, Any]:
         """Where a new runtime finds the checks' code and leaves it: the arguments of `SavedCode`."""
@@ -47,43 +52,59 @@ class Workspace:
         }
 
     def clear_caches(self) -> None:
-        shutil.rmtree(self._caches, ignore_errors=True)
+        remove(self._caches)
 
-    async def lay_out(self, program: Program) -> list[Path]:
-        """Writes the run's files, and returns the folders to import its code from."""
+    async def lay_out(self, program: Program, waiting_for: Callable[[str], None]) -> list[Path]:
+        """Replaces the last run's files with this one's, and returns the folders to import its code from."""
+        waiting_for("the last run's files to be removed")
+        await self._in_thread(self._discard, self.files)
         if not program.archive and not program.files:
             return []
-        _empty(self.files)
-        if program.archive:
-            pieces = await self._gather(program.archive)
-            await asyncio.to_thread(archive.unpack, (piece.read_bytes() for piece in pieces), self.files)
-        for name, text in program.files.items():
+        waiting_for("its code")
+        pieces = await self._gather(program.archive, waiting_for) if program.archive else []
+        await self._in_thread(self._write_files, pieces, program.files)
+        return [folder for folder in (self.files, self.files / "src") if folder.is_dir()]
+
+    async def _in_thread(self, work: Callable[..., None], *arguments: Any) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
+
+    def _discard(self, folder: Path) -> None:
+        remove(folder)
+        if os.path.lexists(folder):
+            # What cannot be removed, such as another user's files, can still be moved out of the way.
+            folder.rename(self._root / f"discarded-{os.urandom(8).hex()}")
+
+    def _write_files(self, pieces: list[Path], inline: dict[str, str]) -> None:
+        self.files.mkdir()
+        if pieces:
+            archive.unpack((piece.read_bytes() for piece in pieces), self.files)
+        for name, text in inline.items():
             path = self.files / relative_path(name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
             if text.startswith("#!"):
                 path.chmod(0o755)
-        return [folder for folder in (self.files, self.files / "src") if folder.is_dir()]
 
-    async def _gather(self, name: str) -> list[Path]:
+    async def _gather(self, name: str, waiting_for: Callable[[str], None]) -> list[Path]:
         """Fetches only the pieces that the last archive did not have, and forgets the rest of that one."""
         self._pieces.mkdir(parents=True, exist_ok=True)
-        slots = asyncio.Semaphore(_PARALLEL_FETCHES)
-
-        async def obtain(digest: str) -> Path:
-            path = self._pieces / relative_path(digest)
-            async with slots:
-                if not path.exists() or archive.digest_of(path.read_bytes()) != digest:
-                    path.write_bytes(await self._fetch(digest))
-            return path
-
-        index = await obtain(name)
-        pieces = await asyncio.gather(*map(obtain, archive.listed_in(index.read_bytes())))
+        index = self._pieces / relative_path(name)
+        await self._obtain([index])
+        pieces = [self._pieces / relative_path(digest) for digest in archive.listed_in(index.read_bytes())]
+        waiting_for(f"its code ({len(pieces)} piece{'' if len(pieces) == 1 else 's'})")
         for stale in set(self._pieces.iterdir()) - {index, *pieces}:
-            stale.unlink()
+            remove(stale)
+        # In one order on all hosts, so that the operator reads each piece once.
+        remaining = iter(dict.fromkeys(pieces))
+        fetchers = [asyncio.ensure_future(self._obtain(remaining)) for _ in range(_PARALLEL_FETCHES)]
+        try:
+            await asyncio.gather(*fetchers)
+        finally:
+            for fetcher in fetchers:
+                fetcher.cancel()
         return pieces
 
-
-def _empty(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True, exist_ok=True)
+    async def _obtain(self, pieces: Iterable[Path]) -> None:
+        for path in pieces:
+            if not path.exists() or archive.digest_of(path.read_bytes()) != path.name:
+                path.write_bytes(await self._fetch(path.name))

@@ -112,8 +112,8 @@ class Pod:
         else:
             self.begin_epoch(program)
 
-    def stop(self, grace_seconds):
-        self._order(replace(self.operator.order, stop=Stop(grace_seconds)))
+    def stop(self, grace_seconds, with_stack=False):
+        self._order(replace(self.operator.order, stop=Stop(grace_seconds, with_stack)))
 
     def result(self):
         report = self.wait(lambda report: report.ended)

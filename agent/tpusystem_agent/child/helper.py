@@ -37,10 +37,18 @@ def main(agent: socket.socket) -> None:
 
 def _fork_for(agent: socket.socket) -> bool:
     """True in the runtime. Forking twice orphans it, and so makes the agent its parent."""
-    if middle := os.fork():
-        os.waitpid(middle, 0)
+    helper = os.getpid()
+    try:
+        if middle := os.fork():
+            os.waitpid(middle, 0)
+            return False
+        pid = os.fork()
+    except OSError as error:
+        agent.send(json.dumps({"error": f"fork failed: {error}"}).encode())
+        if os.getpid() != helper:
+            os._exit(1)
         return False
-    if pid := os.fork():
+    if pid:
         agent.send(json.dumps({"pid": pid}).encode())
         os._exit(0)
     agent.close()
