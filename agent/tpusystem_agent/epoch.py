@@ -23,6 +23,7 @@ from tpusystem_agent.forker import Forker
 from tpusystem_agent.jax_hooks import IGNORES_SIGTERM
 from tpusystem_agent.output import Output
 from tpusystem_agent.processes import Children, Process, memory_kills
+from tpusystem_agent.termination import Termination
 from tpusystem_agent.worker import Tell
 from tpusystem_agent.workspace import Workspace
 
@@ -130,14 +131,9 @@ class ProcessEpoch:
             return
         if not self._running and time.monotonic() < self._deadline:
             self._send(shutdown=True)
-        told: set[int] = set()
+        termination = Termination(self._children.living() if self._running else [], self._would_not_notice)
         while (living := self._children.living()) and time.monotonic() < self._deadline:
-            # A Python program's own children, such as data loaders, are for it to stop.
-            pythons = {process.pid for process in living if process.is_python}
-            for process in living:
-                if self._running and process.pid not in told and process.parent not in pythons:
-                    told.add(process.pid)
-                    process.send(signal.SIGKILL if self._would_not_notice(process) else signal.SIGTERM)
+            termination.signal(living)
             await self._children.next_exit(0.1)
 
     def _would_not_notice(self, process: Process) -> bool:
