@@ -106,6 +106,8 @@ class ProcessEpoch:
             await self._conclude()
         with _logging_errors("kill the processes"):
             await self._children.kill_all()
+        with _logging_errors("remove what the run left"):
+            await self._workspace.remove_leftovers()
         with _logging_errors("copy the last output"):
             self._output.close()
         if self._runtime:

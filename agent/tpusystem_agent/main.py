@@ -47,6 +47,11 @@ async def _serve(link: Link, workspace: Workspace, helper: Started) -> None:
     terminated = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, terminated.set)
+    try:
+        # The container may have died in the middle of a run.
+        await workspace.remove_leftovers()
+    except OSError as error:
+        log.warning("Could not remove what an earlier run left: %s", error)
     serving = tasks.start(link.serve(worker))
     waiting = asyncio.ensure_future(terminated.wait())
     await asyncio.wait([serving, waiting], return_when=asyncio.FIRST_COMPLETED)

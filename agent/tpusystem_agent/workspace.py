@@ -11,6 +11,7 @@ from typing import Any
 from tpusystem.model import archive
 from tpusystem.model.commands import relative_path
 from tpusystem.model.orders import Program
+from tpusystem_agent.leftovers import Leftovers
 from tpusystem_agent.removal import remove
 
 _PARALLEL_FETCHES = 4
@@ -26,6 +27,7 @@ class Workspace:
         self.compilation_cache = self._caches / "jax"
         self.stacks = root / "stacks"
         self.files = root / "files"
+        self._leftovers = Leftovers(root)
         self._had_a_runtime = False
         # Only one: a thread cannot be cancelled, and a stopped run's files must not land among the next's.
         self._thread = ThreadPoolExecutor(max_workers=1)
@@ -38,6 +40,9 @@ class Workspace:
     def begin_epoch(self) -> None:
         self._discard(self.stacks)
         self.stacks.mkdir(parents=True)
+
+    async def remove_leftovers(self) -> None:
+        await self._in_thread(self._leftovers.remove)
 
     def saved_code(self, shared_cache: str | None) -> dict[str, Any]:
         """Where a new runtime finds the checks' code and leaves it: the arguments of `SavedCode`."""
@@ -56,6 +61,7 @@ class Workspace:
 
     async def lay_out(self, program: Program, waiting_for: Callable[[str], None]) -> list[Path]:
         """Replaces the last run's files with this one's, and returns the folders to import its code from."""
+        self._leftovers.begin_run()
         waiting_for("the last run's files to be removed")
         await self._in_thread(self._discard, self.files)
         if not program.archive and not program.files:

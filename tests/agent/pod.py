@@ -18,9 +18,11 @@ START = """
 import sys
 from pathlib import Path
 from tpusystem.model import wire
+from tpusystem_agent import leftovers
 from tpusystem_agent.main import main
 folder = Path(sys.argv[1])
 wire.WORK, wire.CREDENTIALS = folder / "work", folder / "credentials"
+leftovers.SHARED_MEMORY, leftovers.LIBTPU_LOCK = folder / "shm", folder / "libtpu_lockfile"
 sys.path[:] = filter(None, sys.path)
 {before_main}
 main()
@@ -44,7 +46,7 @@ class Result:
 class Pod:
     def __init__(self, folder, **variables):
         self.folder, self.work, self.credentials = folder, folder / "work", folder / "credentials"
-        for name in ("work", "home"):
+        for name in ("work", "home", "shm"):
             (folder / name).mkdir()
         write_credentials(self.credentials)
         self.operator = StubOperator(self.credentials)

@@ -11,6 +11,7 @@ from tpusystem.model.orders import Launch, Order
 from tpusystem.model.reports import Stage
 from tpusystem.model.shape import resolve_shape
 from tpusystem.model.wire import pack_hosts
+from tpusystem_agent import leftovers
 from tpusystem_agent.helper_start import fork_helper
 from tpusystem_agent.main import build_worker
 from tpusystem_agent.variables import for_every_child
@@ -48,5 +49,6 @@ async def main(workspace, helper):
     print(json.dumps(asdict(report)))
 
 
+leftovers.LIBTPU_LOCK = Path(sys.argv[1], "libtpu_lockfile")
 workspace = Workspace(Path(sys.argv[1]), fetch=None)
 asyncio.run(main(workspace, fork_helper(for_every_child(workspace))))

@@ -16,6 +16,8 @@ RUN_ATTEMPT = "TPUSYSTEM_RUN_ATTEMPT"
 COMPILATION_CACHE = "JAX_COMPILATION_CACHE_DIR"
 COORDINATOR_ADDRESS = "JAX_COORDINATOR_ADDRESS"
 COORDINATOR_BIND_ADDRESS = "JAX_COORDINATOR_BIND_ADDRESS"
+OWN_SHM = "TPUSYSTEM_OWN_SHM"
+"""Set to 1 on the worker container when /dev/shm is our own volume, and not a mount from the template."""
 
 
 def read_document(variable: str) -> dict[str, Any]:
