@@ -12,7 +12,9 @@ from tpusystem.model.orders import Program
 from tpusystem.model.reports import OUTPUT_LIMIT
 
 _READ_BYTES = 1 << 16
-_LONGEST_LINE = 1 << 16
+# A longer line is logged in parts, each at most one read longer than this. Clients join them again.
+_HELD_BYTES = 1 << 16
+_UTF8_CONTINUATION = bytes(range(0x80, 0xC0))
 # A program that prints each step would wake the agent each step, so a trickle is collected at intervals.
 _TRICKLE_BYTES = 1 << 12
 _PAUSE_SECONDS = 0.1
@@ -48,7 +50,7 @@ class Output:
 
     def tail(self) -> str:
         self._drain()
-        return self._tail.decode(errors="replace")
+        return self._tail.lstrip(_UTF8_CONTINUATION).decode(errors="replace")
 
     def close(self) -> None:
         self._drain()
@@ -90,10 +92,21 @@ class Output:
         self._tail = (self._tail + data)[-OUTPUT_LIMIT:]
         # A progress bar ends its lines with a carriage return, which splitlines honours.
         lines = (self._unfinished[pipe] + data).splitlines(keepends=True)
-        unfinished = not lines[-1].endswith(b"\n") and len(lines[-1]) < _LONGEST_LINE
-        self._unfinished[pipe] = lines.pop() if unfinished else b""
+        self._unfinished[pipe] = b"" if lines[-1].endswith(b"\n") else lines.pop()
         self._copy(pipe, lines)
+        if len(self._unfinished[pipe]) > _HELD_BYTES:
+            self._cut(pipe)
         return len(data)
+
+    def _cut(self, pipe: int) -> None:
+        """Holds the last character back: it may be incomplete, and a last part must follow."""
+        line = self._unfinished[pipe]
+        end = len(line.rstrip(b"\r")) - 1
+        start = next((at for at in range(end, end - 4, -1) if line[at] not in _UTF8_CONTINUATION), end)
+        self._unfinished[pipe] = line[start:]
+        if self._program:
+            _write(marks.cut(self._program.name, self._program.attempt).encode() + b"\n")
+        self._copy(pipe, [line[:start]])
 
     def _close(self, pipe: int) -> None:
         self._copy(pipe, self._unfinished.pop(pipe).splitlines())

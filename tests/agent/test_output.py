@@ -3,7 +3,9 @@ import os
 
 import pytest
 
+from tests.client.test_pod_log import sieve, stamped, texts
 from tpusystem.model.marks import Kind
+from tpusystem.model.orders import Program
 from tpusystem_agent import output
 from tpusystem_agent.output import Output
 
@@ -76,3 +78,22 @@ def test_a_burst_during_a_pause_does_not_hold_the_program_up(log, endless_pause)
     asyncio.run(scene())
 
     assert len(log.read()) == 40_001
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", ""])
+@pytest.mark.parametrize(
+    "line", ["x" * 65_536, "x" * 131_072, "a€😀é" * 100_001], ids=["one read", "two reads", "multi-byte"]
+)
+def test_a_long_line_is_logged_in_bounded_parts_and_reaches_the_client_whole(log, line, ending):
+    async def scene():
+        copier = Output()
+        copier.begin(Program("train", "new", 1, ("true",)))
+        with os.fdopen(copier.pipe(Kind.OUT), "wb") as out:
+            await asyncio.to_thread(out.write, (line + ending).encode())
+        assert "\N{REPLACEMENT CHARACTER}" not in copier.tail()
+        copier.close()
+
+    asyncio.run(scene())
+
+    assert max(len(part.encode()) for part in log.read()) < 132_000
+    assert texts(sieve().sift(stamped(*log.read()))) == [line]

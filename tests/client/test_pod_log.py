@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from tpusystem.api.common import rfc3339, unix_time
 from tpusystem.api.run import TPURun
-from tpusystem.client.pod_log import Sieve
+from tpusystem.client.pod_log import LONGEST_LINE, Sieve
 
 START = 1_800_000_000
 RUN = TPURun.model_validate(
@@ -82,3 +82,34 @@ def test_each_line_comes_once_wherever_the_connection_drops(pauses, drops):
         seen += reader.sift([stamped(line, at=at)[0] for at, line in log if at >= since][:drop])
 
     assert texts(seen) == [str(number) for number in range(len(pauses))]
+
+
+def test_a_cut_line_is_joined_around_the_other_stream_wherever_the_connection_drops():
+    first, second = ["[train/1 cut]", "[train/1] a"], ["[train/1 cut]", "[train/1] b"]
+    log = stamped(
+        "[train/1 begin new]", *first, "[train/1 err] between", *second, "[train/1] c", "[train/1] d"
+    )
+
+    for drop in range(len(log)):
+        reader = sieve()
+        before = reader.sift(log[:drop])
+        reader.rewind()
+
+        assert texts(before + reader.sift(log)) == ["between", "abc", "d"]
+
+
+def test_a_cut_line_whose_agent_died_is_delivered_as_far_as_it_came():
+    reader = sieve(1, 2)
+    log = ["[train/1 begin new]", "[train/1 cut]", "[train/1] a", "[train/2 begin new]"]
+
+    lines = reader.sift(stamped(*log, "[train/2 cut]", "[train/2] b")) + reader.rest()
+
+    assert [(line.attempt, line.text) for line in lines] == [(1, "a"), (2, "b")]
+
+
+def test_a_line_over_the_limit_comes_as_several():
+    part = ["[train/1 cut]", "[train/1] " + "x" * (LONGEST_LINE // 4)]
+
+    lines = sieve().sift(stamped(*part * 4, "[train/1] rest"))
+
+    assert [len(line.text) for line in lines] == [LONGEST_LINE, len("rest")]

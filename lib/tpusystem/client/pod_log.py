@@ -1,8 +1,9 @@
 """One run's lines in one worker's log, each delivered once however often the connection drops."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tpusystem.api.common import rfc3339, unix_time
 from tpusystem.api.run import TPURun
@@ -18,6 +19,9 @@ _SILENCE_SECONDS = 300
 _PAUSE_SECONDS = 1
 _DRAIN_SECONDS = 1
 
+LONGEST_LINE = 16 << 20
+"""In characters. A longer line is delivered as several, so that one without an end cannot fill memory."""
+
 
 @dataclass(frozen=True)
 class OutputLine:
@@ -29,6 +33,38 @@ class OutputLine:
     pod: str
     worker: str | None
     """Such as `2`, or `1/2` with several slices. None when only JAX process 0 is read."""
+
+
+class _Joiner:
+    """Joins the parts into which the agent cut a long line. The other stream's lines may lie between them."""
+
+    def __init__(self) -> None:
+        self._next_is_cut = False
+        self._parts: dict[marks.Kind, list[marks.Line]] = {}
+        self._lengths: Counter[marks.Kind] = Counter()
+
+    def add(self, line: marks.Line) -> list[marks.Line]:
+        """The lines of output that are now complete."""
+        is_cut, self._next_is_cut = self._next_is_cut, line.kind is marks.Kind.CUT
+        if line.kind is marks.Kind.CUT:
+            return []
+        if line.kind in (marks.Kind.BEGIN, marks.Kind.END):
+            return self.flush()
+        if not is_cut and line.kind not in self._parts:
+            return [line]
+        is_full = line.kind in self._parts and self._lengths[line.kind] + len(line.text) > LONGEST_LINE
+        complete = [self._take(line.kind)] if is_full else []
+        self._parts.setdefault(line.kind, []).append(line)
+        self._lengths[line.kind] += len(line.text)
+        return complete if is_cut else [*complete, self._take(line.kind)]
+
+    def flush(self) -> list[marks.Line]:
+        return [self._take(kind) for kind in list(self._parts)]
+
+    def _take(self, kind: marks.Kind) -> marks.Line:
+        parts = self._parts.pop(kind)
+        del self._lengths[kind]
+        return replace(parts[0], text="".join(part.text for part in parts))
 
 
 class Sieve:
@@ -43,6 +79,7 @@ class Sieve:
         self._to_skip: int | None = None
         self._ours: bool | None = None
         self._in_last_attempt = False
+        self._joiner = _Joiner()
         self.found = False
         self.ended = False
 
@@ -56,11 +93,19 @@ class Sieve:
         for raw in batch:
             stamp, _, text = raw.decode(errors="replace").partition(" ")
             line = marks.parse(text)
-            if line and self._is_new(unix_time(stamp)) and not self.ended and self._is_output(line):
-                kept.append(
-                    OutputLine(line.text, line.kind is marks.Kind.ERR, line.attempt, self.pod, self._worker)
-                )
-        return kept
+            if line and self._is_new(unix_time(stamp)) and not self.ended and self._is_wanted(line):
+                kept += self._joiner.add(line)
+        return self._as_output(kept)
+
+    def rest(self) -> list[OutputLine]:
+        """What there is of lines whose end never came, because the agent died or the log was lost."""
+        return self._as_output(self._joiner.flush())
+
+    def _as_output(self, lines: list[marks.Line]) -> list[OutputLine]:
+        return [
+            OutputLine(line.text, line.kind is marks.Kind.ERR, line.attempt, self.pod, self._worker)
+            for line in lines
+        ]
 
     def _is_new(self, stamp: float) -> bool:
         if self._to_skip is not None:
@@ -74,7 +119,7 @@ class Sieve:
         self._stamp = stamp
         return True
 
-    def _is_output(self, line: marks.Line) -> bool:
+    def _is_wanted(self, line: marks.Line) -> bool:
         if line.run == self._run.name and line.kind is marks.Kind.BEGIN:
             self._ours = line.text == self._run.uid
         # When the log has been rotated the opening line is gone, and only the time tells whose a line is.
@@ -85,7 +130,7 @@ class Sieve:
         self.found = True
         self._in_last_attempt = line.attempt == self._attempts[-1]
         self.ended = self._in_last_attempt and line.kind is marks.Kind.END
-        return line.kind in (marks.Kind.OUT, marks.Kind.ERR)
+        return True
 
 
 class PodLog:
@@ -99,6 +144,14 @@ class PodLog:
 
     def read(self) -> Iterator[list[OutputLine]]:
         """Follows the log to the attempt's closing line or, once it is over, to the log's present end."""
+        try:
+            yield from self._follow()
+        except ClusterError:
+            yield from filter(None, [self.sieve.rest()])
+            raise
+        yield from filter(None, [self.sieve.rest()])
+
+    def _follow(self) -> Iterator[list[OutputLine]]:
         while not self._over.is_set():
             try:
                 yield from self._stream(follow=True)

@@ -3,9 +3,13 @@
     [train/1 begin 6f1c0b1e-...]
     [train/1] a line on standard output
     [train/1 err] a line on standard error
+    [train/1 cut]
+    [train/1] the first part of a very long line, which goes on in the same stream's ne
+    [train/1] xt line
     [train/1 end]
 
-The opening line carries the run's UID, because a name can be used again.
+The opening line carries the run's UID, because a name can be used again. A cut is marked on a line of
+its own, so that a reader that does not know the mark still sees every part as the run's output.
 """
 
 import re
@@ -18,6 +22,7 @@ class Kind(Enum):
     ERR = " err"
     BEGIN = " begin"
     END = " end"
+    CUT = " cut"
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Line:
 
 
 _MARKED = re.compile(
-    r"\[([a-z0-9.-]+)/([0-9]{1,9})(?:( begin) ([^\]]*)\]|( end)\]|( err)?\] (.*))", re.DOTALL
+    r"\[([a-z0-9.-]+)/([0-9]{1,9})(?:( begin) ([^\]]*)\]|( end| cut)\]|( err)?\] (.*))", re.DOTALL
 )
 
 
@@ -46,10 +51,14 @@ def closing(run: str, attempt: int) -> str:
     return f"[{run}/{attempt}{Kind.END.value}]"
 
 
+def cut(run: str, attempt: int) -> str:
+    return f"[{run}/{attempt}{Kind.CUT.value}]"
+
+
 def parse(line: str) -> Line | None:
     """Reads one log line without its line ending. Lines that belong to no run give None."""
     match = _MARKED.fullmatch(line)
     if not match:
         return None
-    run, attempt, begin, uid, end, err, text = match.groups()
-    return Line(run, int(attempt), Kind(begin or end or err or ""), uid or text or "")
+    run, attempt, begin, uid, bare, err, text = match.groups()
+    return Line(run, int(attempt), Kind(begin or bare or err or ""), uid or text or "")
