@@ -173,7 +173,9 @@ class ProcessEpoch:
             self._update_attempt(warning=changes["warning"][:MESSAGE_LIMIT])
             return
         report = wire.decode(Report, {"boot": "", **changes})
-        if report.fault:
+        if report.fault and report.fault.reason is Reason.START_FAILED:
+            self._abort(report.fault)
+        elif report.fault:
             self._fail(replace(report.fault, output=self._output.tail()))
         else:
             self._tell(**{name: getattr(report, name) for name in changes})

@@ -23,35 +23,63 @@ from tpusystem_agent.jax_hooks import STACKS
 STACK_SIGNAL = signal.SIGURG
 
 _CLEAN_UP_SECONDS = 5
+_OUTERMOST = ("__main__", "runpy")
 
 _failed_with: list[int] = []
-
-
-class _Exit(SystemExit):
-    """Notices when the interpreter, and not an `except` clause, asks for its code."""
-
-    def __getattribute__(self, name: str) -> Any:
-        value = super().__getattribute__(name)
-        if name == "code" and sys._getframe().f_back is None:
-            note_exit(value)
-        return value
+"""The exit code, or minus the signal, once the process is known to be failing."""
 
 
 def install() -> None:
     allow_stack_requests()
     jax_hooks.install()
+    _watch_system_exit()
+    _watch_uncaught_exceptions()
+    # Registered first, so it runs after the program's own exit handlers.
+    atexit.register(_leave_if_failed)
+
+
+def _watch_system_exit() -> None:
+    """Python has no hook for it, and tells exit handlers nothing. But it does read the exception's `code`.
+
+    A subclass would miss `raise SystemExit(3)`, so the attribute is replaced in the built-in class itself.
+    """
+    code = vars(SystemExit)["code"]
+
+    def read(leaving: SystemExit) -> Any:
+        value = code.__get__(leaving)
+        # The interpreter asks with no frame left, unlike an `except` clause.
+        if sys._getframe().f_back is None:
+            _note_exit(value & 0xFF if isinstance(value, int) else int(value is not None))
+        return value
+
+    def leave(status: object = None, /) -> NoReturn:
+        # Before Python 3.12 the real one may make no exception object, and so none is asked for its code.
+        raise SystemExit(*(status if isinstance(status, tuple) else [] if status is None else [status]))
+
+    for attributes in gc.get_referents(vars(SystemExit)):
+        attributes["code"] = property(read, code.__set__, code.__delete__)
+    # The interpreter caches what it has looked up in classes.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+    sys.exit = leave
+
+
+def _watch_uncaught_exceptions() -> None:
     shown = sys.excepthook
 
     def excepthook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         shown(kind, error, trace)
-        note_exit(1)
+        _note_uncaught()
 
-    def leave(status: object = None, /) -> NoReturn:
-        raise _Exit(*([] if status is None else [status]))
+    sys.excepthook = excepthook
+    # For a program that sets a hook of its own. Unlike atexit, this comes before the wait for threads.
+    threading._register_atexit(_note_uncaught)  # type: ignore[attr-defined]
 
-    sys.excepthook, sys.exit = excepthook, leave
-    # Registered first, so it runs after the program's own exit handlers.
-    atexit.register(_leave_if_failed)
+
+def _note_uncaught() -> None:
+    # pytest and consoles set these too, but for exceptions that did not pass through the outermost frame.
+    trace = getattr(sys, "last_traceback", None)
+    if trace and trace.tb_frame.f_back is None and trace.tb_frame.f_globals.get("__name__") in _OUTERMOST:
+        _note_exit(-signal.SIGINT if sys.last_type is KeyboardInterrupt else 1)
 
 
 def allow_stack_requests() -> None:
@@ -60,17 +88,19 @@ def allow_stack_requests() -> None:
         faulthandler.register(STACK_SIGNAL, os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600))
 
 
-def note_exit(code: object) -> None:
+def _note_exit(status: int) -> None:
     """The process is on its way out. If that is a failure, it skips JAX's barrier."""
     distributed: Any = sys.modules.get("jax._src.distributed")
-    if code in (None, 0) or _failed_with or not distributed or distributed.global_state.client is None:
+    if not status or _failed_with or not distributed or distributed.global_state.client is None:
         return
-    _failed_with.append(code if isinstance(code, int) else 1)
+    _failed_with.append(status)
     atexit.unregister(getattr(sys.modules.get("jax._src.api"), "clean_up", print))
     # A thread that never ends, such as a data loader's, must not hold the news back either.
     deadline = threading.Timer(_CLEAN_UP_SECONDS, _leave_if_failed)
     deadline.daemon = True
-    deadline.start()
+    # Python 3.12 starts no thread once it has begun to exit.
+    with contextlib.suppress(RuntimeError):
+        deadline.start()
 
 
 def _leave_if_failed() -> None:
@@ -80,4 +110,7 @@ def _leave_if_failed() -> None:
     for file in [sys.stdout, sys.stderr, *(o for o in gc.get_objects() if issubclass(type(o), io.IOBase))]:
         with contextlib.suppress(Exception):
             file.flush()
-    os._exit(_failed_with[0] & 0xFF)
+    if (status := _failed_with[0]) < 0:
+        signal.signal(-status, signal.SIG_DFL)
+        signal.raise_signal(-status)
+    os._exit(status if status > 0 else 128 - status)

@@ -14,7 +14,6 @@ class Termination:
 
     def signal(self, living: list[Process]) -> None:
         """A Python program's children, such as data loaders, are for it to stop for as long as it lives."""
-        self._unsignalled &= {process.pid for process in living}
         pythons = {process.pid for process in living if process.is_python}
         for process in living:
             if process.pid in self._unsignalled and process.parent not in pythons:

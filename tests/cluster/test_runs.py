@@ -100,6 +100,7 @@ def test_runs_go_one_at_a_time_oldest_first_and_fresh_ones_skip_the_checks_betwe
     [
         ("Fresh", 1, "raise ValueError('my own mistake')", 1, None, "ValueError: my own mistake"),
         ("Fresh", 0, "sys.exit(7)", 7, None, ""),
+        ("Fresh", 1, "raise SystemExit(3)", 3, None, ""),
         ("Warm", 0, "jax.jit(lambda x: x @ x)(jax.numpy.ones((2, 3)))", 1, None, "dot_general"),
         ("Warm", 1, "raise SystemExit(3)", 3, None, ""),
         ("Warm", 1, "os.kill(os.getpid(), signal.SIGSEGV)", 139, "SIGSEGV", ""),

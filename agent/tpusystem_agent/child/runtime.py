@@ -62,7 +62,14 @@ def main(channel: socket.socket) -> None:
 
     if "run" in command:
         del checker
-        warm.run(command, lambda warning: tell(warning=warning))
+        try:
+            program = warm.prepare(command, lambda warning: tell(warning=warning))
+        except (warm.CannotRunWarm, OSError, ValueError) as error:
+            tell(fault=diagnosis.of_start_error(error))
+            # The agent kills this process. An exit might reach it before the fault does.
+            next(commands, None)
+            os._exit(1)
+        program()
         return
     jax.distributed.shutdown()
     print("jax.distributed was shut down in order.", flush=True)

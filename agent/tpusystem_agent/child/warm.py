@@ -1,12 +1,11 @@
-"""Runs a Python file or module inside the verified runtime, as `python` itself would."""
+"""Turns the verified runtime into the process that `python` would have started for a run."""
 
 import importlib
 import os
-import runpy
 import sys
-import traceback
+import tempfile
+import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,63 +15,74 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from tpusystem.model.commands import READ_AT_START, python_command
 from tpusystem.model.environment import COMPILATION_CACHE
-from tpusystem_agent import hooks
+from tpusystem.model.errors import listed
+from tpusystem_agent.child import main_module, shadowing
 
-_OUR_FILES = (__file__, runpy.__file__, "<frozen runpy>")
+# The C library, NumPy's BLAS, XLA's logging and gRPC have read these too. A run that sets one is not
+# refused, because a program may only mean it for its own children.
+_READ_BY_LIBRARIES = ("OMP_", "OPENBLAS_", "MKL_", "NPY_", "MALLOC_", "TF_CPP_", "GRPC_", "LC_")
 
 
-def run(order: dict[str, Any], warn: Callable[[str], None]) -> None:
+class CannotRunWarm(Exception):
+    pass
+
+
+def prepare(order: dict[str, Any], warn: Callable[[str], None]) -> Callable[[], None]:
+    """Returns what runs the program."""
     command = python_command(order["run"])
+    late = _LateVariables(warn)
+    late.warn_of([name for name, value in order["variables"].items() if _is_too_late(name, value)])
     os.environ.update(order["variables"])
     os.chdir(order["directory"])
-    first = Path.cwd() if command.is_module else Path(command.target).resolve().parent
-    sys.path[:0] = [str(first), *order["code"]]
-    sys.argv = [command.target, *command.arguments]
+    folders = [*main_module.first_on_path(command), *order["code"]]
+    sys.path[:0] = folders
     importlib.invalidate_caches()
+    if ignored := shadowing.ignored_files(folders):
+        raise CannotRunWarm(
+            f"a Warm run would ignore {listed(ignored, 'and')}, because the runtime has already imported "
+            "what goes by that name. Rename it or leave it out, or use start: Fresh"
+        )
+    sys.orig_argv = list(order["run"])
     # Every runtime of this pod is forked with the same generator.
     numpy.random.seed()
+    # These remember TZ and TMPDIR.
+    time.tzset()
+    tempfile.tempdir = None
 
     jax.config.update("jax_compilation_cache_dir", os.environ[COMPILATION_CACHE])
     compilation_cache.reset_cache()
     jax.distributed.initialize = distributed.initialize = lambda *_, **__: None
-    _warn_of_late_variables(warn)
-
-    try:
-        if command.is_module:
-            runpy.run_module(command.target, run_name="__main__", alter_sys=True)
-        else:
-            runpy.run_path(os.fspath(Path(command.target).absolute()), run_name="__main__")
-    except SystemExit as leaving:
-        hooks.note_exit(leaving.code)
-        raise
-    except BaseException as error:
-        sys.excepthook(type(error), error, _without_our_frames(error).__traceback__)
-        hooks.note_exit(1)
-        sys.exit(1)
+    late.watch_the_program()
+    return lambda: main_module.run(command)
 
 
-def _without_our_frames(error: BaseException) -> BaseException:
-    ours = sum(frame.f_code.co_filename in _OUR_FILES for frame, _ in traceback.walk_tb(error.__traceback__))
-    for _ in range(ours):
-        if error.__traceback__:
-            error.__traceback__ = error.__traceback__.tb_next
-    return error
+def _is_too_late(name: str, value: str) -> bool:
+    return (name.startswith(_READ_BY_LIBRARIES) or name == "LANG") and os.getenv(name) != value
 
 
-def _warn_of_late_variables(warn: Callable[[str], None]) -> None:
-    putenv = os.putenv
-    warned: set[str] = set()
+class _LateVariables:
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._warn = warn
+        self._names: set[str] = set()
 
-    def watched(key: Any, value: Any, /) -> None:
-        name = os.fsdecode(key)
-        if name.startswith(READ_AT_START) and name not in warned and os.getenv(name) != os.fsdecode(value):
-            warned.add(name)
-            warning = (
-                f"The program set {', '.join(sorted(warned))}, which a Warm run has already read. "
-                "Set it in the system's spec.template, or use start: Fresh."
-            )
-            print(f"tpusystem: {warning}", file=sys.stderr)
-            warn(warning)
-        putenv(key, value)
+    def watch_the_program(self) -> None:
+        putenv = os.putenv
 
-    os.putenv = watched
+        def watched(key: Any, value: Any, /) -> None:
+            name, text = os.fsdecode(key), os.fsdecode(value)
+            if (name.startswith(READ_AT_START) and os.getenv(name) != text) or _is_too_late(name, text):
+                self.warn_of([name])
+            putenv(key, value)
+
+        os.putenv = watched
+
+    def warn_of(self, names: list[str]) -> None:
+        if self._names.issuperset(names):
+            return
+        self._names.update(names)
+        warning = (
+            f"The run set {', '.join(sorted(self._names))}, which a Warm run has already read. "
+            "Set it in the system's spec.template, or use start: Fresh."
+        )
+        print(f"tpusystem: {warning}", file=sys.stderr)
+        self._warn(warning)

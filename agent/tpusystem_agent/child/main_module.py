@@ -1,0 +1,89 @@
+"""Makes a file or a module this interpreter's `__main__`, in the steps that `python` itself takes.
+
+`runpy.run_path` and `run_module` put the old `__main__` and `sys.argv[0]` back when the code returns,
+while threads and exit handlers still need the new ones.
+"""
+
+import builtins
+import marshal
+import os
+import pkgutil
+import runpy
+import sys
+from importlib.machinery import BuiltinImporter, SourceFileLoader, SourcelessFileLoader
+from pathlib import Path
+from types import TracebackType
+
+from tpusystem.model.commands import PythonCommand
+
+_PYC_HEADER_BYTES = 16
+_CANNOT_OPEN = 2
+
+
+def first_on_path(command: PythonCommand) -> list[str]:
+    """What `python` would put at the front of `sys.path`."""
+    if _is_folder_or_zip(command):
+        return [_absolute(command.target)]
+    if getattr(sys.flags, "safe_path", False):
+        return []
+    return [str(Path.cwd() if command.is_module else Path(os.path.realpath(command.target)).parent)]
+
+
+def run(command: PythonCommand) -> None:
+    """An exception is left to the interpreter, which alone knows all that it means for the exit."""
+    # The same module object, because multiprocessing may already know it by a second name.
+    main = vars(sys.modules["__main__"])
+    main.clear()
+    main.update(__name__="__main__", __doc__=None, __package__=None, __loader__=BuiltinImporter)
+    main.update(__spec__=None, __annotations__={}, __builtins__=builtins)
+    sys.argv = ["-m" if command.is_module else command.target, *command.arguments]
+    try:
+        # The interpreter calls this private function by its name too.
+        if command.is_module:
+            runpy._run_module_as_main(command.target)  # type: ignore[attr-defined]
+        elif _is_folder_or_zip(command):
+            runpy._run_module_as_main("__main__", alter_argv=False)  # type: ignore[attr-defined]
+        else:
+            _run_file(_absolute(command.target), main)
+    except SystemExit:
+        raise
+    except BaseException as error:
+        _hide_our_frames(error.__traceback__)
+        raise
+
+
+def _run_file(path: str, main: dict[str, object]) -> None:
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        reason = f"[Errno {error.errno}] {error.strerror}"
+        print(f"{sys.orig_argv[0]}: can't open file {path!r}: {reason}", file=sys.stderr)
+        sys.exit(_CANNOT_OPEN)
+    is_compiled = path.endswith(".pyc")
+    loader = SourcelessFileLoader if is_compiled else SourceFileLoader
+    main.update(__file__=path, __cached__=None, __loader__=loader("__main__", path))
+    if is_compiled:
+        exec(marshal.loads(content[_PYC_HEADER_BYTES:]), main)
+    else:
+        exec(compile(content, path, "exec", dont_inherit=True), main)
+
+
+def _hide_our_frames(trace: TracebackType | None) -> None:
+    while trace and trace.tb_frame.f_globals is globals():
+        trace = trace.tb_next
+    show = sys.excepthook
+
+    def excepthook(kind: type[BaseException], error: BaseException, _: TracebackType | None) -> None:
+        sys.excepthook = show
+        show(kind, error.with_traceback(trace), trace)
+
+    sys.excepthook = excepthook
+
+
+def _is_folder_or_zip(command: PythonCommand) -> bool:
+    return not command.is_module and pkgutil.get_importer(_absolute(command.target)) is not None
+
+
+def _absolute(target: str) -> str:
+    """As `python` has it in `__file__`: not normalized."""
+    return os.path.join(Path.cwd(), target)  # noqa: PTH118

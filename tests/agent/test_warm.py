@@ -1,0 +1,123 @@
+"""A program behaves under Warm as under `python`, or is told why not."""
+
+import io
+import zipfile
+
+import pytest
+
+from tpusystem.model import archive
+from tpusystem.model.reports import Reason
+
+pytestmark = pytest.mark.slow
+
+DESCRIBE = """
+import atexit, pickle, sys, threading
+
+class State:
+    pass
+
+def describe(when):
+    is_main = vars(sys.modules["__main__"]) is globals()
+    print(when, sys.argv, type(pickle.loads(pickle.dumps(State()))), is_main)
+
+print([name for name in globals() if name.startswith("__")], type(__builtins__), type(__loader__))
+print(__name__, __file__, __package__, __cached__, __spec__ and __spec__.name, sys.orig_argv, sys.path[:3])
+describe("running")
+atexit.register(describe, "at exit")
+threading.Thread(target=lambda: (threading.main_thread().join(), describe("in a thread"))).start()
+"""
+
+
+def zipped(**modules):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as file:
+        for name, text in modules.items():
+            file.writestr(f"{name}.py", text)
+    return buffer.getvalue()
+
+
+def upload(pod, path, content):
+    packed = archive.pack([archive.File(path, content)])
+    pod.operator.pieces = packed.pieces
+    return packed.name
+
+
+def run_both_ways(pod, *arguments, **fields):
+    """Returns the outcome, which must be the same."""
+    results = (pod.run("python", *arguments, warm=warm, **fields) for warm in (False, True))
+    fresh, warm = ((r.out, r.err, r.exit_code, r.report.fault and r.report.fault.signal) for r in results)
+    assert warm == fresh
+    return warm
+
+
+@pytest.mark.parametrize("target", ["./app/__main__.py", "app", "app.zip", "-m app", "-m app.tool"])
+def test_the_main_module_is_as_python_makes_it_until_the_process_ends(pod, target):
+    files = {"app/__init__.py": "import sys; print(sys.argv)", "src/README": ""}
+    files |= {"app/__main__.py": DESCRIBE, "app/tool.py": DESCRIBE}
+    name = upload(pod, "app.zip", zipped(__main__=DESCRIBE))
+
+    out, err, code, _ = run_both_ways(pod, *target.split(), "a b", files=files, archive=name)
+
+    assert (err, code) == ([], 0)
+    assert out[-1].startswith("at exit") and out[-1].endswith("<class '__main__.State'> True")
+
+
+@pytest.mark.parametrize(
+    ("target", "program", "code"),
+    [
+        ("main.py", "def fail():\n    raise ValueError('mine')\nfail()", 1),
+        ("-m main", "raise ValueError('mine')", 1),
+        ("main.py", "raise KeyboardInterrupt", 130),
+        ("main.py", "import sys\nsys.excepthook = lambda *error: print(error[2].tb_lineno)\n1 / 0", 1),
+        ("main.py", "import sys\nsys.exit('in words')", 1),
+        ("main.py", "def broken(:", 1),
+        ("missing.py", "", 2),
+        ("-m missing", "", 1),
+    ],
+)
+def test_a_failure_reads_and_ends_the_same(pod, target, program, code):
+    assert run_both_ways(pod, *target.split(), files={"main.py": program})[2] == code
+
+
+def test_the_runs_time_zone_and_temporary_folder_apply(pod, tmp_path):
+    program = "import tempfile, time; print(time.tzname[0], tempfile.gettempdir())"
+    variables = {"TZ": "XYZ-3", "TMPDIR": str(tmp_path)}
+
+    assert run_both_ways(pod, "main.py", files={"main.py": program}, env=variables)[0] == [f"XYZ {tmp_path}"]
+
+
+def test_a_variable_that_a_library_has_already_read_gets_a_warning(pod):
+    files = {"main.py": "import os; os.environ['TF_CPP_MIN_LOG_LEVEL'] = '7'"}
+
+    attempt = pod.run(
+        "python", "main.py", files=files, env={"OMP_NUM_THREADS": "7"}, warm=True
+    ).report.attempt
+
+    assert attempt.succeeded
+    assert "OMP_NUM_THREADS, TF_CPP_MIN_LOG_LEVEL, which a Warm run has already read" in attempt.warning
+
+
+@pytest.mark.parametrize(
+    "path", ["opt_einsum.py", "src/numpy/__init__.py", "tools/logging.py", "sitecustomize.py"]
+)
+def test_a_file_whose_module_is_already_imported_is_refused_by_name(pod, path):
+    files = {"tools/main.py": "print('ran')", path: ""}
+
+    result = pod.run("python", "tools/main.py", files=files, warm=True)
+
+    assert (result.report.fault.reason, result.out) == (Reason.START_FAILED, [])
+    assert f"would ignore {pod.work}/files/{path}," in result.report.fault.message
+
+
+def test_so_is_one_in_a_zip(pod):
+    name = upload(pod, "app.zip", zipped(__main__="", opt_einsum=""))
+
+    fault = pod.run("python", "app.zip", archive=name, warm=True).report.fault
+
+    assert "app.zip/opt_einsum.py" in fault.message
+
+
+def test_files_that_python_would_not_import_either_are_not_refused(pod):
+    paths = ["logging/config.yaml", "json.txt", "sys.py", "pkg/random.py", "__main__.py", "main.py"]
+
+    assert pod.run("python", "main.py", files=dict.fromkeys(paths, ""), warm=True).report.attempt.succeeded
