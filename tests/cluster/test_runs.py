@@ -222,6 +222,23 @@ folder.mkdir(parents=True, exist_ok=True)
     assert held.finished(warm(held, "import installed_later"))["phase"] == "Succeeded"
 
 
+def test_a_long_line_reaches_the_command_line_whole(held):
+    run = held.run("held", "print('a€😀' * 400_000)")
+    held.finished(run)
+
+    assert "a€😀" * 400_000 in held.tpu("logs", run).stdout.splitlines()
+
+
+def test_a_run_finds_nothing_that_the_last_one_left(held):
+    left = "/dev/shm/batch /tmp/libtpu_lockfile"
+    assert held.finished(shell(held, f"touch {left} && chmod a-w .", files={"stale": ""}))["exitCode"] == 0
+
+    run = shell(held, f"echo found $(ls -d * {left} 2>/dev/null)", files={"own": ""})
+
+    held.wait_for_output("held", f"[{run}/1 end]", 2)
+    assert held.output("held").count(f"[{run}/1] found own\n") == 2
+
+
 def test_an_operator_restart_neither_repeats_a_command_nor_loses_its_result(held):
     run = shell(held, "echo began; trap 'exit 5' USR1; sleep 600 & wait")
     held.wait_for_output("held", f"[{run}/1] began", 2)
