@@ -19,15 +19,16 @@ class Downloader:
         self._pod_uid = pod_uid
         self._credentials = credentials
         self._leader: str | None = None
+        self._retries = Retries("a request for the run's code", _LONGEST_PAUSE)
         self._idle: dict[Connection, asyncio.TimerHandle] = {}
 
     async def fetch(self, digest: str) -> bytes:
         """It waits out an absent or busy operator, but not a missing piece."""
-        retries = Retries("a request for the run's code", _LONGEST_PAUSE)
         while True:
             try:
                 response = await self._get(wire.PIECE_PATH.format(pod=self._pod_uid, digest=digest))
                 if response.status == HTTPStatus.OK and archive.digest_of(response.body) == digest:
+                    self._retries.reset()
                     return response.body
                 if response.status in (HTTPStatus.OK, HTTPStatus.NOT_FOUND):
                     raise LookupError(f"piece {digest[:12]} of the archive is missing; upload the code again")
@@ -36,7 +37,7 @@ class Downloader:
                 # Only the leader counts requests. After any other error, another replica may lead.
                 if not (isinstance(error, Refused) and error.status == HTTPStatus.TOO_MANY_REQUESTS):
                     self._leader = None
-                await retries.pause_after(error)
+                await self._retries.pause_after(error)
 
     async def _get(self, path: str) -> Response:
         response = await self._ask(self._leader, path)

@@ -140,7 +140,8 @@ class ProcessEpoch:
 
     def _would_not_notice(self, process: Process) -> bool:
         """Had JAX not swallowed it, SIGTERM would end such a process at once, too."""
-        marked = (self._workspace.stacks / f"{process.pid}{IGNORES_SIGTERM}").exists()
+        marker = self._workspace.stacks / f"{process.pid}{IGNORES_SIGTERM}"
+        marked = os.path.exists(marker)  # noqa: PTH110 - Path.exists raises if the folder is unreadable
         return marked and self._program is not None and not self._program.grace_was_chosen
 
     async def _start_runtime(self) -> None:

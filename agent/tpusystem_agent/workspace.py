@@ -42,7 +42,8 @@ class Workspace:
         self.stacks.mkdir(parents=True)
 
     async def remove_leftovers(self) -> None:
-        await self._in_thread(self._leftovers.remove)
+        # Not in the files' thread: an epoch's end must not wait for a stopped start's work there.
+        await asyncio.to_thread(self._leftovers.remove)
 
     def saved_code(self, shared_cache: str | None) -> dict[str, Any]:
         """Where a new runtime finds the checks' code and leaves it: the arguments of `SavedCode`."""

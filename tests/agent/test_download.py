@@ -68,6 +68,7 @@ def test_a_piece_is_asked_for_again(pod, answer):
 
     assert pod.result().out == ["4000000"]
     assert asked == dict.fromkeys([name, *digests], 2)
+    assert pod.log().count(f"HTTP {answer}") <= 1
 
 
 def test_a_missing_piece_fails_the_start(pod):

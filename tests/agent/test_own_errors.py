@@ -50,12 +50,14 @@ def test_an_epoch_that_cannot_begin_ends_with_a_fault(new_pod):
 
 
 def test_the_stop_is_confirmed_when_the_program_has_made_the_agents_files_unreadable(pod):
-    pod.submit("sh", "-c", "chmod 0 $TPUSYSTEM_STACKS; echo done; exec sleep 600")
-    pod.wait_for_output("done")
+    script = "chmod 0 $TPUSYSTEM_STACKS; trap 'echo saved' TERM; (echo working; exec sleep 600) & wait"
+    pod.submit("sh", "-c", script)
+    pod.wait_for_output("working")
 
     pod.stop(30, with_stack=True)
 
-    assert pod.result().report.fault is None
+    result = pod.result()
+    assert (result.report.fault, result.out) == (None, ["working", "saved"])
     assert UNREACHABLE not in pod.log()
     assert pod.run("echo", "next").out == ["next"]
 

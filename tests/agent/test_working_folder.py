@@ -52,4 +52,4 @@ def test_a_run_that_was_stopped_while_unpacking_leaves_nothing_to_the_next(pod):
     pod.submit("true", archive=packed.name)
     pod.wait(lambda _: (pod.work / "files/many").exists())
 
-    assert pod.run("sh", "-c", "sleep 0.1; ls", files={"own": ""}).out == ["own"]
+    assert pod.run("ls", files={"own": ""}).out == ["own"]
