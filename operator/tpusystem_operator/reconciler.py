@@ -140,7 +140,7 @@ class Reconciler:
         return decision
 
     async def _dry_run(self, system: TPUSystem, refusals: Refusals) -> None:
-        """Asks the API server about the pods of a spec that has none yet, before anything is given up for it."""
+        """Tries the pods of a spec that has none yet, before anything is given up for them."""
         spec, pods = self.cache.specs[key_of(system)], system.status.pods
         if (
             not spec.size
@@ -162,7 +162,7 @@ class Reconciler:
         refusals.dry_run_retry_at = self.clock() + pause if pause else None
 
     async def _write_runs(self, decision: Decision, refusals: Refusals) -> Decision:
-        """Returns the decision without what could not be written. Only an essential write can end the pass."""
+        """Returns the decision less what was not written. Only an essential write can end the pass."""
         unwritten = set()
         for write in decision.run_writes:
             uid = write.run.metadata.uid

@@ -1,4 +1,4 @@
-"""What the API server has refused of one system, so that it is neither asked on every pass nor given up on."""
+"""What the API server has refused of one system, and when to ask it again."""
 
 from dataclasses import dataclass, field
 

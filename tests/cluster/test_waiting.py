@@ -16,7 +16,7 @@ def test_a_system_waits_for_its_pool_and_a_rival_waits_for_the_system(tenant):
     phase, message = waiting_for(tenant, "first", "Unschedulable")
     assert phase == "Pending"
     assert "0 of 2 hosts are placed" in message
-    assert "didn't match Pod's node affinity/selector" in message
+    assert "The cluster has no pool of this shape." in message
     [scout] = [pod for pod in tenant.pods("first") if "schedulingGates" not in pod["spec"]]
     assert "cloud.google.com/gke-nodepool" not in scout["spec"]["nodeSelector"]
     tenant.system("second")
@@ -24,7 +24,11 @@ def test_a_system_waits_for_its_pool_and_a_rival_waits_for_the_system(tenant):
 
     pool = tenant.add_pool("v5e:2x4")
     assert tenant.ready("first")["slices"][0]["nodePools"] == [pool]
-    assert tenant.status("second")["phase"] == "Pending"
+    held = f"The pool {pool} is held by the system first."
+    assert (
+        tenant.wait("second", lambda status: held in condition(status, "Ready")["message"])["phase"]
+        == "Pending"
+    )
 
     tenant.kubectl("delete", "tpus", "first")
     assert tenant.ready("second")["slices"][0]["nodePools"] == [pool]

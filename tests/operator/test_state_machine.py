@@ -1,4 +1,4 @@
-"""Explores the real controller under edits, faults, stale caches, crashes, absences, restores and refusals."""
+"""Explores the real controller under edits, faults, lag, crashes, absences, restores and refusals."""
 
 from collections import Counter
 

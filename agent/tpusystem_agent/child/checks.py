@@ -13,6 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from tpusystem.model.checks import ALL_REDUCE, ARITHMETIC, MATMUL, RING_PERMUTE
+
 if hasattr(jax, "shard_map"):
     shard_map: Any = jax.shard_map
 else:
@@ -60,13 +62,13 @@ def local_checks(on_tpu: bool) -> list[Check]:
     square = cache(lambda: matrix() * row.dot(column))
     return [
         Check(
-            "Arithmetic",
+            ARITHMETIC,
             given=lambda _: np.ones((2, 3, 3), np.float32),
             compute=lambda xy: 3 * xy[0] + xy[1],
             expected=lambda _: np.full((3, 3), 4, np.float32),
         ),
         Check(
-            "Matmul",
+            MATMUL,
             given=lambda _: matrix(),
             compute=lambda a: jnp.matmul(a, a, precision="default"),
             expected=lambda _: square(),
@@ -81,7 +83,7 @@ def collective_checks(on_tpu: bool, count: int) -> list[Check]:
     ring = [(place, (place + 1) % count) for place in range(count)]
     return [
         Check(
-            "AllReduce",
+            ALL_REDUCE,
             given=lambda place: np.full(length, place + 1, np.int32),
             compute=lambda values: jax.lax.psum(values, _AXIS),
             expected=lambda _: np.full(length, count * (count + 1) // 2, np.int32),
@@ -89,7 +91,7 @@ def collective_checks(on_tpu: bool, count: int) -> list[Check]:
             timings=1,
         ),
         Check(
-            "RingPermute",
+            RING_PERMUTE,
             given=lambda place: np.full(128, place + 1, np.int32),
             compute=lambda values: jax.lax.ppermute(values, _AXIS, ring),
             expected=lambda place: np.full(128, (place - 1) % count + 1, np.int32),

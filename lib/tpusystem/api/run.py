@@ -149,9 +149,9 @@ class TPURun(Model):
     spec: RunSpec
     status: RunStatus = RunStatus()
 
-    @property
-    def queue_order(self) -> tuple[float, float, int, str]:
-        """Sorts runs oldest first. Creation times are in whole seconds, so ties need more."""
-        # Until its status is first written, a run still has the version that it was created with.
-        version = self.metadata.resource_version
-        return self.metadata.creation_timestamp, self.status.queued_time or math.inf, len(version), version
+
+def queue_order(metadata: Metadata, queued_time: float | None) -> tuple[float, float, int, str]:
+    """Sorts runs oldest first. Creation times are in whole seconds, so ties need more."""
+    # Until its status is first written, a run still has the version that it was created with.
+    version = metadata.resource_version
+    return metadata.creation_timestamp, queued_time or math.inf, len(version), version

@@ -12,7 +12,7 @@ from tpusystem.client.kinds import RUNS, check_name
 from tpusystem.client.ownership import owner_uids
 from tpusystem.client.pieces import Pieces
 from tpusystem.client.run import Run
-from tpusystem.client.run_listing import is_finished, is_running, runs_on
+from tpusystem.client.run_listing import is_finished, is_running, place_in_queue, runs_on
 from tpusystem.client.server import Resource, Server
 from tpusystem.client.specs import run_spec, system_spec
 from tpusystem.client.systems import Systems
@@ -105,14 +105,8 @@ class Runs:
         return Run(self._server, resource) if resource else None
 
     def of_system(self, system: str) -> list[Resource]:
-        """Oldest first. Creation times are in whole seconds, so ties go by the order of queueing."""
-        return sorted(
-            runs_on(self._server, self._namespace, system),
-            key=lambda run: (
-                run["metadata"]["creationTimestamp"],
-                run.get("status", {}).get("queuedTime", "~"),
-            ),
-        )
+        """Oldest first."""
+        return sorted(runs_on(self._server, self._namespace, system), key=place_in_queue)
 
     def meant_by(self, name: str) -> Run:
         """The run of this name, or else the active or latest run of the system of this name."""

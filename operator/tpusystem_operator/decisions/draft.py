@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Unpack
 
 from tpusystem.api.common import Metadata
-from tpusystem.api.run import RunStatus, TPURun
+from tpusystem.api.run import RunStatus, TPURun, queue_order
 from tpusystem.api.system_status import LaunchStatus, PodSet, ShapeStatus, Slice, StopCause, Worker
 from tpusystem.model.shape import Shape
 from tpusystem_operator.decisions.changes import MemoryChanges, PodSetChanges, RecoveryChanges, StatusChanges
@@ -46,9 +46,8 @@ class RunsDraft:
     @cached_property
     def runs_in_order(self) -> list[TPURun]:
         """Those that were unfinished when the pass began."""
-        return sorted(
-            (run for run in self.runs.values() if not run.status.finished), key=lambda r: r.queue_order
-        )
+        unfinished = (run for run in self.runs.values() if not run.status.finished)
+        return sorted(unfinished, key=lambda run: queue_order(run.metadata, run.status.queued_time))
 
     def status_of(self, run: TPURun) -> RunStatus:
         write = self.run_writes.get(run.metadata.uid)

@@ -10,7 +10,7 @@ from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform
 from tpusystem.api.system_status import PodSet
 from tpusystem.api.template import RESERVED_VOLUME_PREFIX
-from tpusystem.model import labels, wire
+from tpusystem.model import environment, labels, wire
 from tpusystem.model.orders import GRACE_SECONDS
 from tpusystem_operator import kueue
 from tpusystem_operator.facts import Pod
@@ -150,7 +150,7 @@ class Pods:
         ]
         if all(mount["mountPath"].rstrip("/") != _SHARED_MEMORY for mount in their_mounts):
             mounts.append({"name": _volume("shm"), "mountPath": _SHARED_MEMORY})
-            variables.append({"name": "TPUSYSTEM_OWN_SHM", "value": "1"})
+            variables.append({"name": environment.OWN_SHM, "value": "1"})
         security = theirs.get("securityContext", {})
         if not security.get("privileged") and "capabilities" not in security:
             security = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}} | security

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from tpusystem.model.checks import ALL_REDUCE, MATMUL
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import Attempt, Stage
 from tpusystem.model.shape import Shape
@@ -9,7 +10,7 @@ from tpusystem.model.topology import HostDevices
 from tpusystem_agent.worker import Tell
 
 # Nothing is computed, so these are placeholders, alike on all hosts.
-_RATES = {"Matmul": 1e9, "AllReduce": 1e9}
+_RATES = {MATMUL: 1e9, ALL_REDUCE: 1e9}
 
 
 class ScriptedEpoch:

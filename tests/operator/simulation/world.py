@@ -149,7 +149,7 @@ class World(Nodes):
         self.operator.sync(plurals)
 
     def operate(self, name=None, crash_after=None, place=True):
-        """One pass of one system, or of all. With `crash_after`, it gets that many writes done and restarts."""
+        """One pass of one system, or of all. With `crash_after`, it restarts after that many writes."""
         keys = [Key(*key) for key in self.api.objects["tpusystems"] if name in (None, key[1])]
         keys += [key for key in self.operator.queue.by_system if name is None and key not in keys]
         self.api.writes_left = crash_after

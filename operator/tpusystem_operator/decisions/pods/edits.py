@@ -39,7 +39,7 @@ def apply_token(draft: Draft) -> None:
 
 
 def drop_unfinishable_pods(draft: Draft) -> None:
-    """A spec with a mistake in it cannot supply the pods that are missing, and the rest would block a pool."""
+    """A spec with a mistake in it cannot supply the missing pods, and the rest would block a pool."""
     if (
         draft.status.pods
         and draft.unplaced

@@ -32,7 +32,7 @@ def pod_changes(draft: Draft, workers: Sequence[WorkerState]) -> PodChanges:
 
 
 def _has_missed_sigterm(draft: Draft, pod: Pod) -> bool:
-    """A container's first process gets no SIGTERM until it has set a handler, and the kubelet sends just one."""
+    """A container's first process gets no SIGTERM before it has a handler, and the kubelet sends one."""
     last = draft.snapshot.reports.get(pod.uid)
     # An agent that has been in no epoch has nothing to save.
     if last is None or last.report.epoch or last.report.terminating or pod.gone:

@@ -50,7 +50,7 @@ def _is_lost(draft: Draft, slot: PodSlot, former: set[str]) -> bool:
 
 
 def _heed_refusal(draft: Draft) -> None:
-    """A system that cannot have all of its pods holds no pool and no node, until all exist behind our gate."""
+    """A system that cannot have all of its pods holds no pool or node until all exist behind our gate."""
     is_complete = all(slot.pod for slot in draft.slots)
     if is_complete:
         draft.set_pods(refused=None)
