@@ -12,6 +12,7 @@ from benchmarks import offline
 from benchmarks.cpu import measurements as cpu
 from benchmarks.cpu.bench import CpuBench
 from benchmarks.cpu.training import step
+from benchmarks.placement import placement
 from benchmarks.rows import Row
 from benchmarks.scale import large_system as large
 from benchmarks.scale.bench import ScaleBench
@@ -75,7 +76,12 @@ class Suite(Generic[Bench]):
 
 
 SUITES: Sequence[Suite[Any]] = (
-    Suite("offline", "CPU figures: no cluster", contextlib.nullcontext, [offline.plan, offline.imports]),
+    Suite(
+        "offline",
+        "CPU figures: no cluster",
+        contextlib.nullcontext,
+        [offline.plan, offline.imports, placement],
+    ),
     Suite(
         "cpu",
         _ON_CPU,

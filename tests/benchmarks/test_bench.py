@@ -7,7 +7,17 @@ from pathlib import Path
 
 import pytest
 
-GROUPS = ["plan", "step", "scale-ready", "in-place", "linear", "at-rest", "operator-restart", "many-systems"]
+GROUPS = [
+    "plan",
+    "placement",
+    "step",
+    "scale-ready",
+    "in-place",
+    "linear",
+    "at-rest",
+    "operator-restart",
+    "many-systems",
+]
 SMALLEST = "--hosts 16 32 --repeats 2 --scale-repeats 1 --turns 1 --systems 3 --rest-seconds 1"
 
 

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.cluster.tenant import condition, holds, manifest
@@ -7,7 +9,8 @@ RUN = {"system": "none", "command": ["python", "main.py"]}
 
 
 def attempt(tenant, kind, spec):
-    return tenant.apply(manifest(kind, "trial", spec), "--dry-run=server", check=False)
+    document = json.dumps(manifest(kind, "trial", spec))
+    return tenant.kubectl("create", "--dry-run=server", "-f", "-", input=document, check=False)
 
 
 @pytest.mark.parametrize(
@@ -47,6 +50,9 @@ def test_other_spellings_and_the_limit_itself_are_accepted(module_tenant, spec):
         ({"start": "Warm", "env": [{"name": "XLA_FLAGS", "value": "x"}]}, "in the system's spec.template"),
         ({"env": [{"name": "TPU_WORKER_ID", "value": "1"}]}, "its place in the slice"),
         ({"command": []}, "at least 1 items"),
+        ({"files": {"a": "x" * 700_000, "b": "x" * 700_000}}, "over 512 KiB"),
+        ({"command": ["x" * 100_000] * 14}, "over 512 KiB"),
+        ({"env": [{"name": f"V{n}", "value": "x" * 100_000} for n in range(14)]}, "over 512 KiB"),
     ],
 )
 def test_a_bad_run_is_refused_at_apply(module_tenant, spec, advice):
@@ -65,7 +71,14 @@ def test_only_cancel_can_be_changed_in_a_run(module_tenant):
     assert module_tenant.finished(run)["phase"] == "Cancelled"
 
 
-@pytest.mark.parametrize("spec", [{"files": {"../outside.py": ""}}, {"start": "Warm", "command": ["bash"]}])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"files": {"../outside.py": ""}},
+        {"files": {"f": "x", "f/g": "y"}},
+        {"start": "Warm", "command": ["bash"]},
+    ],
+)
 def test_a_run_that_could_never_start_fails_at_once(module_tenant, spec):
     status = module_tenant.finished(module_tenant.run(**RUN | spec))
 

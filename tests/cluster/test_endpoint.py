@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import contextlib
 import http.client
 import json
@@ -9,7 +10,7 @@ import pytest
 
 from tests.cluster import replicas
 from tests.cluster.tenant import until, workers
-from tpusystem.model import wire
+from tpusystem.model import archive, labels, wire
 from tpusystem_agent.connection import Connection, MountedCredentials
 
 # Older than any real report, so it is heard and changes nothing.
@@ -25,11 +26,13 @@ class Caller:
         self.tls = ssl.create_default_context(cadata=self.authority)
         self.tls.check_hostname = False
 
-    def token(self, pod, audience=wire.AUDIENCE):
+    def token(self, pod, audience=wire.AUDIENCE, tenant=None):
         binding = ["--bound-object-kind=Pod", f"--bound-object-name={pod['name']}"] if pod else []
-        return self.tenant.kubectl(
-            "create", "token", "default", f"--audience={audience}", *binding
-        ).stdout.strip()
+        return (
+            (tenant or self.tenant)
+            .kubectl("create", "token", "default", f"--audience={audience}", *binding)
+            .stdout.strip()
+        )
 
     def connect(self, replica=None):
         sandbox = self.tenant.sandbox
@@ -61,6 +64,40 @@ def test_only_the_pods_own_token_is_accepted(caller):
     assert caller.post(caller.token(other)).status == 403
     assert caller.post(caller.token(None)).status == 401
     assert caller.post(caller.token(own, audience="someone-else")).status == 401
+
+
+@pytest.mark.parametrize("name", ["guarded", "../../{victim}/configmaps/guarded", "../../../pods?x="])
+def test_a_pod_with_a_forged_owner_is_given_nothing(caller, tenant, name):
+    victim, piece = caller.tenant, b"private code"
+    digest = archive.digest_of(piece)
+    data = {"binaryData": {archive.PIECE_KEY: base64.b64encode(piece).decode()}}
+    victim.apply(
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": labels.piece_name("guarded", digest)}}
+        | data
+    )
+    owner = {"apiVersion": "tpusystem.dev/v1alpha1", "kind": "TPUSystem", "controller": True}
+    owner |= {
+        "name": name.format(victim=victim.namespace),
+        "uid": victim.get("tpus", "guarded")["metadata"]["uid"],
+    }
+    metadata = {"name": "forged", "labels": {labels.SYSTEM: "guarded"}, "ownerReferences": [owner]}
+    spec = {"containers": [{"name": "worker", "image": "any"}], "schedulingGates": [{"name": "a.b/never"}]}
+    # This keeps the garbage collector from taking the pod away first.
+    metadata["finalizers"] = ["a.b/kept"]
+    tenant.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+    forged = tenant.get("pod", "forged")["metadata"]
+
+    def fetch(pod, token):
+        connection = caller.connect()
+        path = wire.PIECE_PATH.format(pod=pod["uid"], digest=digest)
+        connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
+        return connection.getresponse().status
+
+    try:
+        assert fetch(caller.pods[0], caller.token(caller.pods[0])) == 200
+        assert fetch(forged, caller.token(forged, tenant=tenant)) == 403
+    finally:
+        tenant.kubectl("patch", "pod", "forged", "--type=merge", "-p", '{"metadata": {"finalizers": null}}')
 
 
 def test_a_silent_connection_is_closed_but_not_one_that_is_between_requests(caller):

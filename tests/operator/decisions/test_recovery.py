@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 from tests.operator.simulation.world import World, ready
 from tpusystem.model import labels
 from tpusystem.model.reports import Evidence, Fault, Reason, Stage
@@ -150,3 +152,16 @@ def test_a_bad_edit_shows_even_while_the_system_sleeps():
     status = world.apply(topology="3x3").settle().status()
 
     assert (status.phase, status.holds("Stalled"), status.holds("Ready")) == ("Shutdown", True, False)
+
+
+@pytest.mark.parametrize(("hours_apart", "pool"), [(2, "b"), (13, "a")])
+def test_a_node_that_fails_under_every_run_but_passes_the_checks_is_left(hours_apart, pool):
+    world = ready(pools="ab").submit("train").settle()
+    for _ in range(3):
+        world.away(hours_apart * 3600).settle()
+        [agent] = [agent for agent in world.agents.values() if agent.node == "a-2"]
+        agent.running.end(fault=Fault(Reason.RUNTIME_CRASHED, Evidence.OUTSIDE, "was killed"))
+        world.after(1)
+
+    status = world.runs["train"].status
+    assert (world.pools(), status.phase, status.interruptions) == ([pool], "Running", 3)

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.operator.simulation.neighbours import nested
 from tests.operator.simulation.world import World
 from tpusystem.api.template import check_template
 from tpusystem.model.errors import InvalidSpec
@@ -58,6 +59,11 @@ def worker(**fields):
         (worker(env=[{"name": "TPUSYSTEM_SIMULATED_CHIPS"}]), "env[TPUSYSTEM_SIMULATED_CHIPS]"),
         (worker(resources={"limits": {"google.com/tpu": 4}}), "resources[google.com/tpu]"),
         (worker(volumeMounts=[{"name": "x", "mountPath": "/var/run/tpusystem/agent"}]), "Mount it elsewhere"),
+        ({"spec": {"containers": [{"name": "main"}]}}, "'main' in spec.template has no image"),
+        ({"spec": {"initContainers": [{"name": "worker"}]}}, "'worker' in spec.template has no image"),
+        ({"spec": {"tolerations": [{"key": "a"}] * 257}}, "may have 256"),
+        ({"spec": {"tolerations": [{"key": ["a"]}]}}, "spec.template.spec.tolerations[0].key"),
+        ({"spec": nested(5000)}, "nested over 32 levels"),
         ({"hostNetwork": True}, "go under spec.template.spec"),
         ({"spec": {"nodeSelector": {"cloud.google.com/gke-spot": True}}}, "Put True in quotes"),
         ({"spec": {"containers": {"name": "worker"}}}, "spec.template.spec.containers"),

@@ -1,4 +1,8 @@
+import pytest
+
+from tests.operator.simulation.neighbours import nested
 from tests.operator.simulation.world import World, ready
+from tpusystem.model import labels
 
 
 def phases(world):
@@ -111,3 +115,81 @@ def test_a_large_system_fills_the_schedulers_queue_only_a_window_at_a_time_but_n
     assert [pods_after(seconds) for seconds in (0, 1, 10)] == [200, 200, 400]
     world.run_pods()
     assert pods_after(0) == 512
+
+
+def waiting_message(world, name):
+    return world.after(1).status(name).condition("Ready").message
+
+
+def test_a_waiting_system_is_told_what_stands_in_the_way_of_each_pool():
+    world = (
+        World().add_pool("a").add_pool("b").add_pool("c", taints=[{"key": "team", "effect": "NoSchedule"}])
+    )
+    world.apply("ours").apply("secret-project", "theirs").settle().apply()
+
+    assert waiting_message(world, "demo") == (
+        "0 of 4 hosts are placed. Waiting for a whole, free node pool of v5e 4x4. "
+        "The pool a is held by the system ours. The pool b is held by a system in the namespace theirs. "
+        "The pool c has the taint team, which spec.template does not tolerate."
+    )
+
+
+def test_a_single_host_system_is_told_who_holds_the_node():
+    world = World().add_pool("a", topology="2x2").apply("first", topology="2x2").settle()
+
+    message = waiting_message(world.apply(topology="2x2"), "demo")
+
+    assert message == "0 of 1 hosts are placed. The node a-0 is held by the system first."
+
+
+def test_the_schedulers_words_are_quoted_only_when_we_know_no_better_and_without_its_boilerplate():
+    message = waiting_message(World().apply(topology="2x2"), "demo")
+
+    assert message.endswith("The scheduler says: 0 nodes are available: no node.")
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [
+        {"labels": {labels.SYSTEM: "demo"}},
+        {"ownerReferences": [{"kind": "TPUSystem", "controller": True, "name": "demo", "uid": "none"}]},
+    ],
+)
+def test_a_pod_that_passes_itself_off_as_ours_counts_as_another_workload(marks):
+    world = World().add_pool("a").add_pool("b")
+    world.add_pod("impostor", "a-1", "other", **marks)
+
+    assert world.apply().settle().pools() == ["b"]
+
+
+def test_a_neighbours_deep_template_stalls_that_system_alone():
+    world = World().apply("deep", "other", template={"spec": nested(600)}).apply().settle().add_pool("a")
+
+    assert phases(world.settle()) == {"deep": "Failed", "demo": "Ready"}
+    assert "nested over 32 levels" in world.status("deep").condition("Stalled").message
+
+
+def test_a_claim_whose_write_got_no_answer_is_offered_to_nobody_else_and_is_not_lost():
+    world = World().apply("older", state="Shutdown").apply().settle().add_pool("a")
+    end = world.refuse("STATUS", "tpusystems", lambda system: system["metadata"]["name"] == "demo", status=0)
+    world.sync()
+    world.operate("demo")
+
+    assert world.apply("older", state="Initialized").step().step().pools("older") == []
+    end()
+    assert world.settle().pools() == ["a"]
+
+
+def test_one_round_gives_each_pool_to_one_system_the_oldest_first():
+    world = World()
+    for number in range(20):
+        world.add_pool(f"pool-{number}", topology="2x4")
+    for number in range(30):
+        world.apply(f"system-{number}", topology="2x4")
+    world.sync()
+    world.operator.controller.place()
+
+    world.operate(place=False)
+
+    claims = [world.pools(f"system-{number}") for number in range(30)]
+    assert (len({pool for [pool] in claims[:20]}), claims[20:]) == (20, [[]] * 10)

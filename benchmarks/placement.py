@@ -1,0 +1,90 @@
+"""How long one round of placement takes, with many systems waiting for fewer pools."""
+
+import time
+
+from benchmarks.rows import Row, Samples
+from benchmarks.settings import Settings
+from tpusystem.model import labels
+from tpusystem.model.shape import resolve_shape
+from tpusystem_operator.decisions.pods.replacement import new_pod_set
+from tpusystem_operator.decisions.snapshot import Defaults
+from tpusystem_operator.facts import Key
+from tpusystem_operator.kube.cache import Cache
+from tpusystem_operator.kube.resources import NODES, PODS, SYSTEMS, Json
+from tpusystem_operator.manifests import names
+from tpusystem_operator.manifests.pods import NewPod, Pods
+from tpusystem_operator.placer import Placer
+
+_SYSTEMS, _POOLS = 1000, 500
+_SHAPE = resolve_shape("v5e", "4x4")
+
+
+async def placement(settings: Settings) -> list[Row]:
+    cases = {"alike": lambda number: {}, "each with an affinity of its own": _own_affinity}
+    sides = {
+        name: Samples(
+            [_one_round(_cluster(list(map(template, range(_SYSTEMS))))) for _ in range(settings.repeats)]
+        )
+        for name, template in cases.items()
+    }
+    title = f"placing {_SYSTEMS:,} waiting systems over {_POOLS} free pools, in the slower case"
+    return [Row(title, max(side.median for side in sides.values()), "s", ("<", 1), sides)]
+
+
+def _own_affinity(number: int) -> Json:
+    """No two systems can share an answer, and each passes over the first half of the pools."""
+    rule = {"key": "zone", "operator": "NotIn", "values": ["first-half", str(number)]}
+    required = {"nodeSelectorTerms": [{"matchExpressions": [rule]}]}
+    return {
+        "spec": {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}}
+    }
+
+
+def _one_round(cache: Cache) -> float:
+    """From the cache to every system's offer."""
+    placer, started = Placer(cache), time.perf_counter()
+    placer.refresh(time.time())
+    offers = [placer.offer_for(system) for system in cache.systems.values()]
+    seconds = time.perf_counter() - started
+    granted = [pool for offer in offers if offer for pool in offer.granted]
+    if len(granted) != len(set(granted)) or len(granted) not in (_POOLS, _POOLS // 2):
+        raise RuntimeError(f"{len(granted)} pools were granted, {len(set(granted))} of them different.")
+    return seconds
+
+
+def _cluster(templates: list[Json]) -> Cache:
+    cache = Cache(wake=lambda key: None, placement_changed=lambda: None)
+    shape = {labels.ACCELERATOR: _SHAPE.generation.label, labels.TOPOLOGY: _SHAPE.topology}
+    ready = {"allocatable": {labels.TPU_RESOURCE: "4"}, "conditions": [{"type": "Ready", "status": "True"}]}
+    for pool in range(_POOLS):
+        own = {
+            labels.NODE_POOL: f"pool-{pool:03}",
+            "zone": "first-half" if pool < _POOLS / 2 else "second-half",
+        }
+        for host in range(_SHAPE.hosts):
+            cache.put(
+                NODES,
+                {"metadata": _metadata(f"node-{pool}-{host}") | {"labels": shape | own}, "status": ready},
+            )
+    for number, template in enumerate(templates):
+        _add_waiting_system(cache, f"system-{number}", template)
+    return cache
+
+
+def _add_waiting_system(cache: Cache, name: str, template: Json) -> None:
+    raw = {
+        "metadata": _metadata(name),
+        "spec": {"accelerator": "v5e", "topology": "4x4", "template": template},
+    }
+    cache.put(SYSTEMS, raw)
+    system, spec = cache.systems[Key("default", name)], cache.specs[Key("default", name)]
+    pods = new_pod_set(system, spec, Defaults("image", "agent"), serial=1)
+    status = {"observedGeneration": 1, "pods": pods, "shape": spec.size, "slices": [{}]}
+    cache.put(SYSTEMS, raw | {"metadata": _metadata(name) | {"resourceVersion": "2"}, "status": status})
+    for place in names.pod_names(system.metadata, pods, 1, _SHAPE.hosts):
+        pod = Pods(system, spec, pods).pod(NewPod(place[2], *place[:2], gated=place[1] > 0))
+        cache.put(PODS, pod | {"metadata": pod["metadata"] | _metadata(place[2])})
+
+
+def _metadata(name: str) -> Json:
+    return {"name": name, "namespace": "default", "uid": name, "resourceVersion": "1"}
