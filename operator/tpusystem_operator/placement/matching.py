@@ -1,6 +1,7 @@
 """Whether the scheduler would let a pod onto a node, as far as selectors, affinity and taints go."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -67,6 +68,35 @@ class Constraints:
         )
 
 
+class NodeIndex:
+    """Finds the nodes that some constraints select, at a cost for each value of a label and not each node."""
+
+    def __init__(self, nodes: Collection[Node]) -> None:
+        self._all = frozenset(node.name for node in nodes)
+        self._by_label: dict[str | None, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+        for node in nodes:
+            for key, value in [(None, node.name), *node.labels.items()]:
+                self._by_label[key][value].add(node.name)
+
+    def selected_by(self, constraints: Constraints) -> frozenset[str]:
+        by_selector = self._meeting(
+            _Rule(key, "In", frozenset([value])) for key, value in constraints.selector
+        )
+        if not constraints.terms:
+            return by_selector
+        return by_selector & frozenset().union(*(self._meeting(term) for term in constraints.terms if term))
+
+    def _meeting(self, rules: Iterable[_Rule]) -> frozenset[str]:
+        names = self._all
+        for rule in rules:
+            by_value, takes_absence = self._by_label.get(rule.key, {}), _accepts(rule, None)
+            # These two treat every value that they do not list as they treat its absence.
+            values = by_value.keys() & rule.values if rule.operator in ("In", "NotIn") else by_value
+            unlike = set().union(*(by_value[one] for one in values if _accepts(rule, one) != takes_absence))
+            names = names - unlike if takes_absence else names & unlike
+        return names
+
+
 def _rules_of(term: Mapping[str, Any]) -> tuple[_Rule, ...]:
     keyed = [(rule["key"], rule) for rule in term.get("matchExpressions", [])]
     keyed += [(None, rule) for rule in term.get("matchFields", [])]
@@ -74,7 +104,10 @@ def _rules_of(term: Mapping[str, Any]) -> tuple[_Rule, ...]:
 
 
 def _meets(rule: _Rule, node: Node) -> bool:
-    value = node.name if rule.key is None else node.labels.get(rule.key)
+    return _accepts(rule, node.name if rule.key is None else node.labels.get(rule.key))
+
+
+def _accepts(rule: _Rule, value: str | None) -> bool:
     if rule.operator in ("In", "NotIn"):
         return (value in rule.values) == (rule.operator == "In")
     if rule.operator in ("Exists", "DoesNotExist"):

@@ -1,12 +1,12 @@
 """The node pools of one shape: whether one can carry a system's slice and, if not, why."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from tpusystem.model.shape import Shape
 from tpusystem_operator.facts import Node
 from tpusystem_operator.placement.demand import Demand
-from tpusystem_operator.placement.matching import Constraints
+from tpusystem_operator.placement.matching import Constraints, NodeIndex
 
 
 class Pools:
@@ -22,25 +22,23 @@ class Pools:
         self.names = sorted(self._nodes)
         self.barred = {pool: why for pool in self.names if (why := self._why_barred(pool, occupied))}
         """What keeps every system off a pool."""
-        self._by_label: dict[tuple[str, str], list[str]] = defaultdict(list)
-        for pool in self.names:
-            for label in self._nodes[pool][0].labels.items():
-                self._by_label[label].append(pool)
+        # A pool fits only if all of its nodes are selected, so its first one can rule it out.
+        self._index = NodeIndex([self._nodes[pool][0] for pool in self.names])
+        self._selected: dict[Constraints, list[str]] = {}
         self._admitting: dict[tuple[Constraints, str], bool] = {}
 
     def under(self, demand: Demand) -> list[str]:
         """The pools that its pods are on."""
         return sorted({self._pool_of[node] for node in demand.nodes if node in self._pool_of})
 
-    def candidates(self, demand: Demand) -> Sequence[str]:
-        """A short list that has every pool which could fit."""
-        if demand.allowed:
-            return sorted(demand.allowed & self._nodes.keys())
-        selected = (self._by_label.get(label, []) for label in demand.constraints.selector)
-        return min(selected, key=len, default=self.names)
-
-    def selected(self, demand: Demand) -> Iterator[str]:
-        return (pool for pool in self.candidates(demand) if demand.constraints.selects(self._nodes[pool][0]))
+    def selected(self, demand: Demand) -> Sequence[str]:
+        """Those that its selectors and its `nodePools` point to, by name."""
+        constraints = demand.constraints
+        if constraints not in self._selected:
+            nodes = self._index.selected_by(constraints)
+            self._selected[constraints] = sorted(map(self._pool_of.__getitem__, nodes))
+        pools = self._selected[constraints]
+        return sorted(demand.allowed.intersection(pools)) if demand.allowed else pools
 
     def suits(self, pool: str, demand: Demand) -> bool:
         """Whether it exists and is of the right kind, whole or not."""

@@ -94,7 +94,7 @@ class _Grants:
     def _unclaimed(self, demand: Demand) -> Iterator[str]:
         pools = self._pools
         return (
-            pool for pool in pools.candidates(demand) if pool not in self.taken and pools.fits(pool, demand)
+            pool for pool in pools.selected(demand) if pool not in self.taken and pools.fits(pool, demand)
         )
 
     def _obstacles(self, demand: Demand) -> tuple[str, ...]:
