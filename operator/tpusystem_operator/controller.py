@@ -11,6 +11,7 @@ import time
 from tpusystem_operator.facts import Key
 from tpusystem_operator.kube.cache import orphans_key
 from tpusystem_operator.kube.client import ApiError
+from tpusystem_operator.orphans import tidy_orphans
 from tpusystem_operator.reconciler import Notes, Reconciler
 from tpusystem_operator.workqueue import WorkQueue, rest
 
@@ -47,7 +48,7 @@ class Controller:
         """One pass. Returns when to look again, if anything waits for a time."""
         reconciler = self._reconciler
         if key == orphans_key(key.namespace):
-            await reconciler.tidy_orphans(key.namespace)
+            await tidy_orphans(key.namespace, reconciler.cache, reconciler.sessions, reconciler.writer)
             return None
         system = reconciler.cache.systems.get(key)
         uid = system.metadata.uid if system else ""

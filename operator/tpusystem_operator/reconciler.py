@@ -14,24 +14,23 @@ from tpusystem_operator.decisions.pods.replacement import new_pod_set
 from tpusystem_operator.decisions.snapshot import (
     Decision,
     Defaults,
-    DryRun,
     Event,
     Memory,
     PodChanges,
     Snapshot,
 )
-from tpusystem_operator.facts import Key, Owner, key_of, owner_of
+from tpusystem_operator.dry_runs import DryRuns, is_needed
+from tpusystem_operator.facts import Key, key_of, owner_of
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.kube.events import Events
 from tpusystem_operator.kube.lease import Lease
 from tpusystem_operator.kube.resources import RUNS, SYSTEMS
 from tpusystem_operator.kube.writer import Writer
-from tpusystem_operator.manifests import names
 from tpusystem_operator.metrics import Metrics
 from tpusystem_operator.placer import Placer
 from tpusystem_operator.reasons import EventReason
-from tpusystem_operator.refusals import POD_RETRY_SECONDS, RETRY_SECONDS, Refusals
+from tpusystem_operator.refusals import POD_RETRY_SECONDS, Refusals
 from tpusystem_operator.resolved_spec import ResolvedSpec
 
 
@@ -42,6 +41,7 @@ class Notes:
     uid: str = ""
     memory: Memory = field(default_factory=Memory)
     refusals: Refusals = field(default_factory=Refusals)
+    dry_runs: DryRuns = field(default_factory=DryRuns)
     endpoint_published: bool = False
 
 
@@ -62,7 +62,7 @@ class Reconciler:
         self.lease.require()
         started = self.clock()
         if system := self._live_system(key):
-            await self._dry_run(system, notes.refusals)
+            await self._dry_run(system, notes)
         refusals, runs = notes.refusals, self.cache.runs.get(key, {})
         for uid in refusals.run_retry_at.keys() - runs.keys():
             refusals.forget_run(uid)
@@ -74,28 +74,10 @@ class Reconciler:
             )
             self._announce(await self._write_runs(decision, refusals))
         await self.writer.delete(RUNS, decision.expired_runs)
-        return min(filter(None, [decision.wake_at, *refusals.retry_times(after=started)]), default=None)
-
-    async def tidy_orphans(self, namespace: str) -> None:
-        """For pods whose system is gone. The garbage collector deletes those that still name it."""
-        systems = [system for key, system in self.cache.systems.items() if key.namespace == namespace]
-        live = [system for system in systems if not system.metadata.deletion_timestamp]
-        orphans = self.cache.orphans(namespace)
-        pods = [pod for owned in orphans.values() for pod in owned.values()]
-        # Restored from a backup, a system has a new UID, and its former pods would stand in its way for ever.
-        stems, known = {names.stem(system.metadata.name) for system in live}, self.cache.ledgers[SYSTEMS].seen
-        superseded = [
-            pod
-            for owner, owned in orphans.items()
-            for pod in owned.values()
-            if owner.uid not in known and not pod.leaving
-            if (name := names.read_pod_name(pod.name)) and name.stem in stems
-        ]
-        for owner, owned in orphans.items():
-            self._forget(owner, {pod.uid for pod in owned.values() if pod.gone})
-        groups = {kueue.group_name(system.metadata, system.status.pods) for system in live}
-        await self.writer.dissolve_groups(namespace, kueue.disbanded(pods, groups))
-        await self.writer.delete_pods(namespace, superseded)
+        retries = (
+            time for time in (notes.dry_runs.retry_at, *refusals.retry_times()) if time and time > started
+        )
+        return min(filter(None, [decision.wake_at, *retries]), default=None)
 
     def _live_system(self, key: Key) -> TPUSystem | None:
         system = self.cache.systems.get(key)
@@ -114,7 +96,7 @@ class Reconciler:
             reports=self.sessions.reports.get(owner_of(system), {}),
             runs=list(self.cache.runs.get(key, {}).values()),
             offer=self.placer.offer_for(system),
-            dry_run=refusals.dry_run,
+            dry_run=notes.dry_runs.result,
             pod_refusal=refusals.pod if refusals.pod_spec_hash == spec.spec_hash else None,
             unwritable_runs=set(refusals.run_retry_at),
             memory=notes.memory,
@@ -134,32 +116,23 @@ class Reconciler:
         # A deleted pod is evidence until its epoch has ended.
         workers = (w for entry in decided.status.slices or () for w in entry.workers or ())
         evidence = {worker.pod for worker in workers} if deleted and decided.status.launch else set()
-        self._forget(owner_of(system), {uid for uid, name in deleted.items() if name not in evidence})
+        if forgotten := {uid for uid, name in deleted.items() if name not in evidence}:
+            self.cache.forget_pods(owner_of(system), forgotten)
+            self.sessions.forget(owner_of(system), forgotten)
         await self._change_pods(decided, spec, decision.pods, notes)
         await self.writer.delete(SYSTEMS, [system.metadata] if decision.delete_system else [])
         return decision
 
-    async def _dry_run(self, system: TPUSystem, refusals: Refusals) -> None:
-        """Tries the pods of a spec that has none yet, before anything is given up for them."""
-        spec, pods = self.cache.specs[key_of(system)], system.status.pods
-        if (
-            not spec.size
-            or system.spec.state is State.SHUTDOWN
-            or (pods and pods.spec_hash == spec.spec_hash)
-        ):
-            refusals.dry_run = refusals.dry_run_key = refusals.dry_run_retry_at = None
-            return
-        depends_on, retry_at = (spec.spec_hash, pods is None), refusals.dry_run_retry_at
-        if depends_on == refusals.dry_run_key and (retry_at is None or self.clock() < retry_at):
-            return
-        result: DryRun | None = DryRun(spec.spec_hash)
-        pause = None
-        try:
-            await self.writer.try_pod(system, spec, new_pod_set(system, spec, self.defaults, 0))
-        except (ApiError, TimeoutError) as error:
-            result, pause = _judge_dry_run(spec, error, has_pods=pods is not None)
-        refusals.dry_run, refusals.dry_run_key = result, depends_on
-        refusals.dry_run_retry_at = self.clock() + pause if pause else None
+    async def _dry_run(self, system: TPUSystem, notes: Notes) -> None:
+        spec = self.cache.specs[key_of(system)]
+        if not is_needed(system, spec, pods_are_refused=bool(notes.refusals.pod)):
+            notes.dry_runs = DryRuns()
+        elif notes.dry_runs.is_due(system, spec, self.clock()):
+            try:
+                await self.writer.try_pod(system, spec, new_pod_set(system, spec, self.defaults, serial=0))
+                notes.dry_runs.record(system, spec, None, self.clock())
+            except (ApiError, TimeoutError) as error:
+                notes.dry_runs.record(system, spec, error, self.clock())
 
     async def _write_runs(self, decision: Decision, refusals: Refusals) -> Decision:
         """Returns the decision less what was not written. Only an essential write can end the pass."""
@@ -255,24 +228,7 @@ class Reconciler:
         for event in decision.events:
             self.events.add(event)
 
-    def _forget(self, owner: Owner, pod_uids: set[str]) -> None:
-        if pod_uids:
-            self.cache.forget_pods(owner, pod_uids)
-            self.sessions.forget(owner, pod_uids)
-
-
-def _judge_dry_run(
-    spec: ResolvedSpec, error: Exception, has_pods: bool
-) -> tuple[DryRun | None, float | None]:
-    """The result, if there is one, and the seconds after which to ask again."""
-    if not isinstance(error, ApiError) or not (error.is_invalid or error.is_forbidden):
-        return None, POD_RETRY_SECONDS
-    # The old pods still count against quota. And with no pods there is nothing to lose by waiting for policy.
-    if error.is_forbidden and ("exceeded quota" in str(error) or not has_pods):
-        return DryRun(spec.spec_hash), None
-    return DryRun(spec.spec_hash, str(error)), RETRY_SECONDS
-
 
 def _status_refused(resource: TPUSystem | TPURun, error: ApiError) -> Event:
-    message = f"The API server refuses its status, so it will not be started and its status is stale: {error}"
+    message = f"The API server refuses its status, so that is stale, and nothing new starts for it: {error}"
     return Event(resource, EventReason.STATUS_REFUSED, message, warning=True)

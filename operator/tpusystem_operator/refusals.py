@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from tpusystem_operator.decisions.snapshot import DryRun
-
 POD_RETRY_SECONDS = 5
 RETRY_SECONDS = 30
 
@@ -16,11 +14,6 @@ class Refusals:
     pod: str | None = None
     pod_spec_hash: str = ""
     pod_retry_at: float = 0
-
-    dry_run: DryRun | None = None
-    dry_run_key: object = None
-    """What the last dry run depended on."""
-    dry_run_retry_at: float | None = None
 
     system_status: int = 0
     """How often in a row."""
@@ -41,10 +34,5 @@ class Refusals:
         self._run_status.pop(uid, None)
         self.run_retry_at.pop(uid, None)
 
-    def retry_times(self, after: float) -> list[float]:
-        pod = self.pod_retry_at if self.pod else None
-        return [
-            time
-            for time in (pod, self.dry_run_retry_at, *self.run_retry_at.values())
-            if time and time > after
-        ]
+    def retry_times(self) -> list[float]:
+        return [*self.run_retry_at.values(), *([self.pod_retry_at] if self.pod else [])]

@@ -1,8 +1,8 @@
 from dataclasses import replace
 
 import pytest
-
 from tests.operator.scripted import Agent
+
 from tpusystem.model.orders import Launch, Order, Program, Stop
 
 LAUNCH = Launch(0, 1, 0, 1, 0, "10.0.0.1", "10.0.0.1:8482", 4, 300, 60)

@@ -108,7 +108,7 @@ class ReplicationPlan:
 
 
 def plan_replication(replication: Replication, topology: Topology) -> ReplicationPlan:
-    """Raises `InvalidSpec` if the wish does not fit the topology."""
+    """Raises `InvalidSpec` if what was asked for does not fit the topology."""
     assignment = _assign(replication, topology)
     inputs = {
         mode: plan_mode(replication, assignment, mode)

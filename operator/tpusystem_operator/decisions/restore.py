@@ -5,7 +5,7 @@ They know better than status does. So what they are doing is adopted, and nobody
 
 from functools import lru_cache
 
-from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.api.run import RunPhase, Start, TPURun
 from tpusystem.api.system_status import StopCause
 from tpusystem.model.reports import Report
 from tpusystem_operator.decisions.draft import Draft
@@ -42,11 +42,11 @@ def adopt_epoch(draft: Draft) -> None:
     reports = [report for slot in draft.slots if (report := arrival.report_of(draft, slot.pod))]
     inside = [report for report in reports if report.epoch == draft.status.epoch]
     draft.set_pods(verified=False)
-    beginning.record_launch(draft, fresh=False)
-    for report in reports:
-        if report.attempt and (run := _unrecorded_run(draft, report)):
-            attempts.adopt(draft, run, report.attempt.number)
-            break
+    found = ((_unrecorded_run(draft, report), report.attempt) for report in reports)
+    run, attempt = next(((run, attempt) for run, attempt in found if run), (None, None))
+    beginning.record_launch(draft, fresh=run is not None and run.spec.start is Start.FRESH)
+    if run and attempt:
+        attempts.adopt(draft, run, attempt.number)
     has_program = any(report.attempt for report in inside)
     is_whole = len(inside) == len(reports) and not any(report.stopping for report in reports)
     if not is_whole or (has_program and not draft.status.active_run):

@@ -110,9 +110,12 @@ class Cache:
         return self.pods.get(owner_of(system), {})
 
     def orphans(self, namespace: str) -> dict[Owner, dict[str, Pod]]:
-        return {
-            o: pods for o, pods in self.pods.items() if o.namespace == namespace and not self.live_system(o)
-        }
+        """The pods of systems that are gone or going. One that exists but cannot be read keeps its own."""
+        owners = (
+            owner for owner in self.pods if owner.namespace == namespace and not self.live_system(owner)
+        )
+        stored = self.ledgers[SYSTEMS].uids_in(namespace)
+        return {owner: self.pods[owner] for owner in owners if owner in self._keys or owner.uid not in stored}
 
     def occupied(self) -> set[str]:
         """The nodes whose chips are held by pods that no system answers for."""
@@ -156,7 +159,7 @@ class Cache:
                 del self.systems[key], self.specs[key]
                 self.placement_changed()
                 self._wake(key)
-                self._wake(orphans_key(key.namespace))
+            self._wake(orphans_key(key.namespace))
 
         return remove
 

@@ -18,7 +18,7 @@ _CONTENTS = {"tpusystem": ["__init__.py", "model/**/*.py", "program/**/*.py"], "
 # Its arguments are the zip, its SHA-256 and where to unpack it: Python cannot cache bytecode in a zip.
 # Every Python must be able to parse this, so that an old one can say that it is too old.
 # A replacement pod runs it on an earlier operator's zip, so all that it may ask of one is `main`.
-# The agent is imported once a pod, which makes collecting garbage and saving bytecode meanwhile wasted work.
+# The agent is imported once per pod, so collecting garbage and saving bytecode meanwhile is wasted work.
 # A container's first process gets no signal for which it has no handler; `main` sets its own.
 BOOTSTRAP = f"""\
 import gc

@@ -13,8 +13,8 @@ from aiohttp import web
 from tpusystem_sandbox import pki
 from tpusystem_sandbox.folder import Folder
 from tpusystem_sandbox.kubelet.api import Api
-from tpusystem_sandbox.kubelet.fleet import Fleet
 from tpusystem_sandbox.kubelet.image import Images
+from tpusystem_sandbox.kubelet.node_pools import NodePools
 from tpusystem_sandbox.kubelet.servers import control_app, logs_app
 from tpusystem_sandbox.kubelet.services import Services
 from tpusystem_sandbox.kubelet.surroundings import Cluster
@@ -32,12 +32,14 @@ async def serve(folder: Folder, kubelet_socket: socket.socket) -> None:
     ) as session:
         api = Api(session)
         services = Services(api)
-        fleet = Fleet(Cluster(api, folder, Images(folder.cache / "image"), services, Addresses(network.pods)))
+        node_pools = NodePools(
+            Cluster(api, folder, Images(folder.cache / "image"), services, Addresses(network.pods))
+        )
         control_socket = socket.create_server((network.host, CONTROL_PORT))
         for runner, listener in (
             # A follower that hangs up must not wait for the container's next line to be let go.
-            (web.AppRunner(logs_app(fleet), access_log=None, handler_cancellation=True), kubelet_socket),
-            (web.AppRunner(control_app(fleet), access_log=None), control_socket),
+            (web.AppRunner(logs_app(node_pools), access_log=None, handler_cancellation=True), kubelet_socket),
+            (web.AppRunner(control_app(node_pools), access_log=None), control_socket),
         ):
             await runner.setup()
             await web.SockSite(runner, listener, ssl_context=pki.server_context(folder.pki)).start()

@@ -1,4 +1,4 @@
-"""The daemon's two ports: logs for the API server, and the fleet's controls for the sandbox's owner."""
+"""The daemon's two ports: logs for the API server, and the pools' controls for the sandbox's owner."""
 
 import asyncio
 import sys
@@ -12,16 +12,16 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from tpusystem_sandbox.errors import SandboxError
-from tpusystem_sandbox.kubelet.fleet import Fleet
+from tpusystem_sandbox.kubelet.node_pools import NodePools
 from tpusystem_sandbox.pki import ADMIN, API_SERVER
 
 Action = Callable[..., Awaitable[object]]
 
 
-def logs_app(fleet: Fleet) -> web.Application:
+def logs_app(node_pools: NodePools) -> web.Application:
     async def logs(request: web.Request) -> web.StreamResponse:
         namespace, pod, name = (request.match_info[key] for key in ("namespace", "pod", "container"))
-        query, container = request.query, fleet.container(namespace, pod, name)
+        query, container = request.query, node_pools.container(namespace, pod, name)
         if container is None:
             raise web.HTTPNotFound(text=f'pod "{pod}" does not run on this node')
         previous = query.get("previous") == "true"
@@ -60,15 +60,15 @@ def logs_app(fleet: Fleet) -> web.Application:
     return app
 
 
-def control_app(fleet: Fleet) -> web.Application:
+def control_app(node_pools: NodePools) -> web.Application:
     changes: list[Action] = [
-        fleet.add_pool,
-        fleet.remove_pool,
-        fleet.add_image,
-        fleet.fault,
-        fleet.clear_fault,
+        node_pools.add_pool,
+        node_pools.remove_pool,
+        node_pools.add_image,
+        node_pools.fault,
+        node_pools.clear_fault,
     ]
-    questions: list[Action] = [fleet.pools, fleet.container_pids]
+    questions: list[Action] = [node_pools.pools, node_pools.container_pids]
     one_change_at_a_time = asyncio.Lock()
 
     async def perform(action: Action, request: web.Request) -> web.StreamResponse:

@@ -61,6 +61,18 @@ def test_a_new_system_whose_pods_are_invalid_is_stalled_and_claims_nothing():
     )
 
 
+def test_pods_that_turn_out_invalid_only_when_they_are_created_stall_the_system_too():
+    world = World().add_pool("a")
+    end = refusing_the_typo(world, 503)
+    world.apply(template=TYPO).settle()
+    end()
+    refusing_the_typo(world)
+
+    status = world.after(20).status()
+
+    assert (status.holds("Stalled"), world.pools()) == (True, [])
+
+
 @pytest.mark.parametrize("allowed", [0, 2])
 @pytest.mark.parametrize("code", [403, 500])
 def test_systems_whose_pods_are_refused_hold_no_pool_until_they_can_have_them_all(allowed, code):

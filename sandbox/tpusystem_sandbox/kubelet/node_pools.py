@@ -20,7 +20,7 @@ from tpusystem_sandbox.network import Addresses
 from tpusystem_sandbox.pools import Pool, PoolSummary, parse_pool
 
 
-class Fleet:
+class NodePools:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._addresses = Addresses(cluster.folder.network.nodes)

@@ -1,0 +1,26 @@
+"""Sees to the pods whose system is gone. The garbage collector deletes those that still name it."""
+
+from tpusystem_operator import kueue
+from tpusystem_operator.agents.sessions import Sessions
+from tpusystem_operator.kube.cache import Cache
+from tpusystem_operator.kube.writer import Writer
+from tpusystem_operator.manifests import names
+
+
+async def tidy_orphans(namespace: str, cache: Cache, sessions: Sessions, writer: Writer) -> None:
+    pods = []
+    for owner, owned in cache.orphans(namespace).items():
+        pods += [pod for pod in owned.values() if not pod.gone]
+        deleted = {pod.uid for pod in owned.values() if pod.gone}
+        cache.forget_pods(owner, deleted)
+        sessions.forget(owner, deleted)
+    if not pods:
+        return
+    systems = (system for key, system in cache.systems.items() if key.namespace == namespace)
+    live = [system for system in systems if not system.metadata.deletion_timestamp]
+    groups = {kueue.group_name(system.metadata, system.status.pods) for system in live}
+    await writer.dissolve_groups(namespace, kueue.disbanded(pods, groups))
+    # Restored from a backup, a system has a new UID, and its former pods would stand in its way for ever.
+    stems = {names.stem(system.metadata.name) for system in live}
+    named = ((pod, names.read_pod_name(pod.name)) for pod in pods if not pod.leaving)
+    await writer.delete_pods(namespace, [pod for pod, name in named if name and name.stem in stems])
