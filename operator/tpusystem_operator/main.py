@@ -83,9 +83,10 @@ async def _operate(flags: argparse.Namespace) -> None:
             control(),
         )
 
-    # kopf takes SIGTERM over once it runs, and then its watch returns.
+    # kopf takes these over once it runs, and then its watch returns.
     terminated = asyncio.Event()
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, terminated.set)
     await probes.serve(flags.address, flags.metrics_port, metrics.registry, lambda: watches.is_deaf)
     endpoint = Endpoint(api, cache, sessions, lease, watches.caught_up)
     exit_code = 1
@@ -130,7 +131,9 @@ async def _first_to_end(*work: Coroutine[Any, Any, Any]) -> None:
         [asyncio.create_task(one) for one in work], return_when=asyncio.FIRST_COMPLETED
     )
     for task in done:
-        task.result()
+        # As kopf stops, it cancels every task that is younger than itself.
+        if not task.cancelled():
+            task.result()
 
 
 def main() -> None:

@@ -20,6 +20,7 @@ from tpusystem_operator.placement import whole_pools
 
 POOLS = ("a", "b", "c")
 SYSTEMS = ("one", "two")
+TIMEOUT_SECONDS = 100
 systems = st.sampled_from(SYSTEMS)
 choices = st.integers(0, 11)
 edits = st.sampled_from(
@@ -193,7 +194,7 @@ class Cluster(RuleBasedStateMachine):
     def a_run_ends_around_an_absence(self, name, code, steps, seconds, api_server, reconnect):
         """Nothing else happens to this system meanwhile, so there is one right outcome."""
         world, run = self.world, f"run-{len(self.world.runs)}"
-        world.submit(run, name, timeoutSeconds=100)
+        world.submit(run, name, timeoutSeconds=TIMEOUT_SECONDS)
         self.things_calm_down()
         if not (self.is_untroubled(name) and world.status(name).active_run.name == run):
             return
@@ -281,7 +282,8 @@ class Cluster(RuleBasedStateMachine):
             if rested == 2:
                 break
         assert self.is_at_rest(), [system.status.condition("Ready") for system in world.systems.values()]
-        writes = world.after(3).writes
+        # A run that waits in vain may still have its timeout ahead of it.
+        writes = world.after(TIMEOUT_SECONDS).writes
         assert world.after(40).writes == writes, "the writes stop"
         self.restored, self.epochs, world.starts[:] = set(), {}, []
         self.safety()
