@@ -6,16 +6,14 @@ import json
 from dataclasses import replace
 
 import pytest
-from aiohttp.test_utils import TestClient, TestServer
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from tests.operator.simulation.endpoint import calling
 from tests.operator.simulation.neighbours import nested
 from tests.operator.simulation.world import ready
 from tpusystem.model import wire
 from tpusystem.model.reports import Evidence, Fault, Reason
-from tpusystem_operator.agents.endpoint import Endpoint
-from tpusystem_operator.agents.tokens import Tokens
 from tpusystem_operator.facts import Key
 
 pytestmark = pytest.mark.slow
@@ -120,13 +118,8 @@ def test_any_template_is_either_used_or_named_as_the_mistake(changes):
 
 
 async def post(world, pod, body):
-    operator, caught_up = world.operator, asyncio.Event()
-    operator.lease.has_led = True
-    caught_up.set()
-    endpoint = Endpoint(world.api, operator.cache, operator.sessions, operator.lease, caught_up)
-    async with TestClient(TestServer(endpoint.application(), host="127.0.0.1")) as client:
-        headers = {"Authorization": "Bearer a.b.c"}
-        return (await client.post(wire.REPORT_PATH.format(pod=pod), data=body, headers=headers)).status
+    async with calling(world) as client:
+        return (await client.post(wire.REPORT_PATH.format(pod=pod), data=body)).status
 
 
 @settings(max_examples=100)
@@ -146,10 +139,7 @@ def test_the_endpoint_takes_or_refuses_any_report_and_no_pass_fails_on_it(body, 
         report = replace(agent.worker.report, sequence=10**6, host=host, fault=fault if failed else None)
         body = json.dumps(mutated(json.loads(wire.encode(report)), changes))
 
-    with pytest.MonkeyPatch.context() as patch:
-        # Who may speak is the API server's business, and is tested against the real one.
-        patch.setattr(Tokens, "is_known", lambda *_: True)
-        assert asyncio.run(post(world, agent.pod_uid, body)) in (200, 204, 400, 413)
+    assert asyncio.run(post(world, agent.pod_uid, body)) in (200, 204, 400, 413)
 
     world.step(3).step(3).step(3)
     assert_demo_carries_on(world)

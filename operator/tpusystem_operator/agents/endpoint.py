@@ -79,10 +79,11 @@ class Endpoint:
         async with self._admitted(request, self._reports) as (owner, pod):
             report = await _read_report(request)
             if not self._cache.live_system(owner):
-                if report.terminating:
-                    # It has outlived its system by a moment, and waits for an answer before it exits.
-                    return web.Response(status=204)
-                raise _unowned()
+                if not report.terminating:
+                    raise _unowned()
+                # It has outlived its system while it stops. Answered at once, it would ask again at once.
+                await _wait(request, asyncio.get_running_loop().create_future())
+                return web.Response(status=204)
             self._sessions.hear(owner, pod, report)
             poll = self._sessions.poll(pod)
             hung_up = False
