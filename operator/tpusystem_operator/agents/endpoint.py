@@ -79,9 +79,7 @@ class Endpoint:
         async with self._admitted(request, self._reports) as (owner, pod):
             report = await _read_report(request)
             if not self._cache.live_system(owner):
-                if not report.terminating:
-                    raise _unowned()
-                # It has outlived its system while it stops. Answered at once, it would ask again at once.
+                # Its pod will go soon. Refused, each of a large system's agents would dial again and again.
                 await _wait(request, asyncio.get_running_loop().create_future())
                 return web.Response(status=204)
             self._sessions.hear(owner, pod, report)

@@ -15,16 +15,19 @@ def without_its_system():
     return world, pod
 
 
-async def post(world, pod, report):
+async def ask(world, method, path, body=None):
     async with calling(world) as client:
-        return (await client.post(wire.REPORT_PATH.format(pod=pod), data=wire.encode(report))).status
+        return (await client.request(method, path, data=body)).status
 
 
-def test_an_agent_whose_system_is_gone_is_refused():
-    assert asyncio.run(post(*without_its_system(), Report("1"))) == 403
+def test_an_agent_whose_system_is_gone_gets_no_code():
+    world, pod = without_its_system()
+
+    assert asyncio.run(ask(world, "GET", wire.PIECE_PATH.format(pod=pod, digest="0" * 64))) == 403
 
 
-def test_one_that_is_stopping_waits_for_its_answer_like_any_other_and_so_does_not_spin(monkeypatch):
+def test_its_reports_are_held_like_any_other_so_that_it_does_not_dial_again_and_again(monkeypatch):
+    world, pod = without_its_system()
     waits = []
 
     async def wait(request, poll):
@@ -32,5 +35,5 @@ def test_one_that_is_stopping_waits_for_its_answer_like_any_other_and_so_does_no
 
     monkeypatch.setattr(endpoint, "_wait", wait)
 
-    assert asyncio.run(post(*without_its_system(), Report("1", terminating=True))) == 204
+    assert asyncio.run(ask(world, "POST", wire.REPORT_PATH.format(pod=pod), wire.encode(Report("1")))) == 204
     assert waits == [False]
