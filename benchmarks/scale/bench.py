@@ -24,8 +24,8 @@ class BringUp:
 
     seconds: float
     status_writes: int
-    cpu_seconds_a_host: float
-    bytes_a_host: float
+    cpu_seconds_per_host: float
+    bytes_per_host: float
     """Without the host list, which every order has to carry."""
 
 

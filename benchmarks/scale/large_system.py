@@ -54,19 +54,19 @@ async def status(bench: ScaleBench) -> list[Row]:
 
 async def linear(bench: ScaleBench) -> list[Row]:
     def cpu(bring_ups: list[BringUp]) -> Samples:
-        return Samples([1000 * each.cpu_seconds_a_host for each in bring_ups], "ms")
+        return Samples([1000 * each.cpu_seconds_per_host for each in bring_ups], "ms")
 
     def sent(bring_ups: list[BringUp]) -> Samples:
-        return Samples([each.bytes_a_host for each in bring_ups], "bytes")
+        return Samples([each.bytes_per_host for each in bring_ups], "bytes")
 
     sizes = {
         f"{bench.large.hosts:,} hosts": await bench.bring_ups(),
         f"{bench.small.hosts:,} hosts": bench.small_bring_ups,
     }
     return [
-        within("the operator's CPU time a host, to Ready", {k: cpu(v) for k, v in sizes.items()}, 1.5),
+        within("the operator's CPU time per host, to Ready", {k: cpu(v) for k, v in sizes.items()}, 1.5),
         within(
-            "the bytes that it sends a host, but the host list", {k: sent(v) for k, v in sizes.items()}, 1.5
+            "the bytes that it sends per host, but the host list", {k: sent(v) for k, v in sizes.items()}, 1.5
         ),
     ]
 

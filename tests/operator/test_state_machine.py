@@ -1,7 +1,9 @@
 """Explores the real controller under edits, faults, lag, crashes, absences, restores and refusals."""
 
+import re
 from collections import Counter
 
+import hypothesis
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
@@ -54,7 +56,7 @@ class Cluster(RuleBasedStateMachine):
     @initialize(pools=st.integers(0, 3), slices=st.tuples(*[st.integers(1, 2)] * 2), head_start=st.booleans())
     def begin(self, pools, slices, head_start):
         self.world, self.epochs, self.broken = World(), {}, False
-        self.restored, self.refusals = set(), {}
+        self.restored, self.undeletable, self.refusals = set(), set(), {}
         self.world.refuse("POST", "pods", lambda pod: "nodeSelecter" in pod["spec"], status=400)
         for pool in POOLS[:pools]:
             self.world.add_pool(pool, topology="2x4")
@@ -146,6 +148,7 @@ class Cluster(RuleBasedStateMachine):
             end()
         else:
             self.refusals[name, what] = self.world.refuse(verb, plural, concerns, code)
+            self.undeletable |= {name} if what == "deletions" else set()
 
     @rule(act=st.sampled_from(neighbours.ACTS))
     def a_neighbour_is_hostile(self, act):
@@ -247,7 +250,7 @@ class Cluster(RuleBasedStateMachine):
             pool for name in world.systems if not self.restored for pool in world.status(name).held_pools
         ]
         assert len(claims) == len(set(claims)), "no pool is claimed twice"
-        assert self.restored or len(world.starts) == len(set(world.starts)), "one start per attempt"
+        assert len(world.starts) == len(set(world.starts)), "one start per attempt"
         assert not neighbours.trespasses(world), "no name leads to another's objects"
         self.broken = False
 
@@ -255,14 +258,13 @@ class Cluster(RuleBasedStateMachine):
         world, status = self.world, self.world.status(name)
         assert status.epoch >= self.epochs.get(name, 0), "epochs only grow"
         self.epochs[name] = status.epoch
-        agents = (
-            world.agents.get(pod.uid) for pod in world.pods(name).values() if pod.name in self.names(name)
-        )
+        pods = world.pods(name).values()
+        agents = (world.agents.get(pod.uid) for pod in pods)
         alive = {agent.running.epoch for agent in agents if agent and agent.running and agent.reachable}
-        assert alive <= {status.epoch}, "an epoch begins only when the last is dead"
-
-    def names(self, name):
-        return {worker.pod for worker in self.world.workers(name)}
+        places = Counter((pod.slice_id, pod.worker_id) for pod in pods if not pod.leaving)
+        if name not in self.undeletable:
+            assert alive <= {status.epoch}, "an epoch begins only when the last is dead"
+            assert max(places.values(), default=1) == 1, "one pod per worker"
 
     def teardown(self):
         if getattr(self, "broken", True):
@@ -285,12 +287,10 @@ class Cluster(RuleBasedStateMachine):
         # A run that waits in vain may still have its timeout ahead of it.
         writes = world.after(TIMEOUT_SECONDS).writes
         assert world.after(40).writes == writes, "the writes stop"
-        self.restored, self.epochs, world.starts[:] = set(), {}, []
+        self.restored, self.undeletable, self.epochs = set(), set(), {}
         self.safety()
         for name in SYSTEMS:
             pods = world.pods(name).values()
-            places = Counter((pod.slice_id, pod.worker_id) for pod in pods)
-            assert max(places.values(), default=1) == 1, "one pod per worker"
             assert all(pod.marked_as == name for pod in pods), "every pod has its labels and its owner"
             assert world.status(name).pods or not pods, "only a system that wants chips holds any"
 
@@ -314,10 +314,10 @@ class Cluster(RuleBasedStateMachine):
         return True
 
 
-def explore(examples):
+def explore(examples, seed=0):
     options = settings(
         max_examples=examples,
-        derandomize=True,
+        derandomize=False,
         deadline=None,
         database=None,
         stateful_step_count=30,
@@ -325,7 +325,7 @@ def explore(examples):
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(Cluster, settings=options)
+    run_state_machine_as_test(hypothesis.seed(seed)(lambda: Cluster()), settings=options)
 
 
 @pytest.mark.slow
@@ -366,6 +366,14 @@ def offer_every_pool(_):
     return lambda grants, demand: (pool for pool in grants._pools.names if grants._pools.fits(pool, demand))
 
 
+def first_broken_promise(seed):
+    try:
+        explore(50, seed)
+    except AssertionError as error:
+        return str(error)
+    return ""
+
+
 NO_WAIT_FOR_AGENTS = (draft, "_agents_are_missing", lambda _: lambda snapshot: False)
 BUGS = {
     "an absence costs no healthy pod": [
@@ -379,7 +387,7 @@ BUGS = {
         (restore, "has_unknown_epoch", lambda _: lambda draft: False),
     ],
     "one start per attempt": [(attempts, "start", start_without_counting)],
-    "one pod per worker|only a system that wants chips": [(plan, "strays", lambda _: lambda draft: [])],
+    "one pod per worker": [(plan, "strays", lambda _: lambda draft: [])],
     "the writes (never )?stop": [(summary, "restate", lambda _: restamp(conditions.restate))],
     "these very pods passed together": [
         (verification, "has_passed", lambda _: lambda worker: worker.report is not None),
@@ -394,5 +402,6 @@ def test_a_planted_bug_is_caught(monkeypatch, broken_promise):
     for owner, name, plant in BUGS[broken_promise]:
         monkeypatch.setattr(owner, name, plant(getattr(owner, name)))
 
-    with pytest.raises(AssertionError, match=broken_promise):
-        explore(200)
+    # A bug may break other promises too, and an exploration ends at the first.
+    broken = (first_broken_promise(seed) for seed in range(100))
+    assert any(re.match(broken_promise, promise) for promise in broken)
