@@ -58,6 +58,17 @@ def test_a_run_that_ended_before_it_heard_of_a_shutdown_is_not_queued_again(api_
     assert world.status().phase == "Shutdown"
 
 
+def test_a_program_that_fails_because_its_peer_was_stopped_first_is_queued_again(api_server):
+    world = running().apply(state="Shutdown").step()
+    world.exchange(lambda agent: agent is world.agent(0))
+    world.run_processes()
+    world.agent(1).running.exit(1)
+
+    world.away(300, api_server)
+
+    assert outcome(world) == ("Queued", "SystemNotReady", 1)
+
+
 def test_an_order_to_stop_that_was_never_given_gets_its_whole_grace_period(api_server):
     world = running(gracePeriodSeconds=120).cancel("train").step()
     saving = world.agent(1).running

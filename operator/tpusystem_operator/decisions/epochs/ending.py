@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tpusystem.api.system_status import StopCause, Stopping
-from tpusystem.model.reports import Evidence, Reason
+from tpusystem.model.reports import Evidence, Fault, Reason
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs import verification
@@ -18,6 +18,7 @@ from tpusystem_operator.facts import Pod
 from tpusystem_operator.reasons import Remark, SystemReason
 
 _ON_PURPOSE = (StopCause.STAND_DOWN, StopCause.UPDATE)
+_CLOCK_SKEW_SECONDS = 1
 
 
 def advance(
@@ -75,10 +76,7 @@ def _best_verdict(
     draft: Draft, workers: Sequence[WorkerState], stopping: Stopping, verdict: Verdict | None, ended: bool
 ) -> Verdict | None:
     if stopping.cause in _ON_PURPOSE:
-        # A program that had failed before it was asked to stop has failed all the same.
-        failed_first = [w for w in workers if w.report and w.report.ended and not w.report.stopping]
-        own = blame.verdict_on(workers, lambda w: own_finding(w) if w in failed_first else None)
-        return own if own and own.culprits and attempts.is_programs_own(draft, own) else None
+        return _failure_before_the_stop(draft, workers, stopping)
     if verdict and verdict.reason is Reason.POD_DELETED:
         verdict = _before_our_remedy(draft, workers, stopping, verdict)
     if verdict and verdict.evidence is not Evidence.VICTIM:
@@ -100,6 +98,22 @@ def _best_verdict(
         message = f"The epoch was stopped for a fault that has since gone away. {blame.NOBODY}"
         return Verdict(Reason.NODE_LOST, Evidence.VICTIM, message)
     return verdict
+
+
+def _failure_before_the_stop(
+    draft: Draft, workers: Sequence[WorkerState], stopping: Stopping
+) -> Verdict | None:
+    """A program that failed by itself has failed all the same, unlike one that lost a stopped peer."""
+    stopped_at = (w.report.ended_at for w in workers if w.report and w.report.stopping)
+    limit = min([max(stopping.time, draft.snapshot.listening_since), *filter(None, stopped_at)])
+
+    def early_finding(worker: WorkerState) -> Fault | None:
+        report = worker.report
+        ended_at = report.ended_at if report and not report.stopping else None
+        return own_finding(worker) if ended_at and ended_at < limit - _CLOCK_SKEW_SECONDS else None
+
+    own = blame.verdict_on(workers, early_finding)
+    return own if own and own.culprits and attempts.is_programs_own(draft, own) else None
 
 
 def _before_our_remedy(

@@ -21,13 +21,15 @@ def pod_changes(draft: Draft, workers: Sequence[WorkerState]) -> PodChanges:
     is_placing = draft.status.pods is not None and draft.status.launch is None
     pods, label = draft.snapshot.pods.values(), labels.shorten(draft.system.metadata.name)
     deletions = [*strays(draft), *unresponsive_pods(draft, workers)]
-    unmarked = [pod for pod in pods if pod.marked_as != label and not pod.leaving]
+    deleted = {pod.name for pod in deletions}
     return PodChanges(
         deletions=deletions,
         hurried=[pod for pod in pods if pod.deletion_deadline and _has_missed_sigterm(draft, pod)],
         creations=_creations(draft) if is_placing else (),
         ungates=_ungates(draft) if is_placing else (),
-        reclaims=[pod for pod in unmarked if pod not in deletions],
+        reclaims=[
+            pod for pod in pods if pod.marked_as != label and not pod.leaving and pod.name not in deleted
+        ],
     )
 
 
