@@ -1,8 +1,8 @@
 from dataclasses import replace
 
 import pytest
-from tests.operator.scripted import Agent
 
+from tests.operator.simulation.agents import Agent
 from tpusystem.model.orders import Launch, Order, Program, Stop
 
 LAUNCH = Launch(0, 1, 0, 1, 0, "10.0.0.1", "10.0.0.1:8482", 4, 300, 60)
@@ -11,7 +11,7 @@ PROGRAM = Program("train", "run-uid", 1, ("true",))
 
 @pytest.fixture
 def agent():
-    return Agent("system-uid", pod=None, starts=[])
+    return Agent("system-uid", starts=[])
 
 
 def order(agent, epoch, **fields):

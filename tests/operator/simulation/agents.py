@@ -2,11 +2,11 @@
 
 import contextlib
 import itertools
+import time
 from dataclasses import replace
 
 from tpusystem.model.reports import Attempt, Evidence, Fault, Reason, Stage
 from tpusystem_agent.worker import Worker
-from tpusystem_operator.kube import parse
 
 _boots = itertools.count(1)
 
@@ -60,12 +60,11 @@ class Processes:
 
 
 class Agent:
-    def __init__(self, pod, starts, clock):
-        self.pod_uid, self.pod_name = pod["metadata"]["uid"], pod["metadata"]["name"]
-        self.node, self.starts = pod["spec"]["nodeName"], starts
+    def __init__(self, system_uid, starts, pod_uid=None, pod_name=None, node=None, clock=time.time):
+        self.starts, self.pod_uid, self.pod_name, self.node = starts, pod_uid, pod_name, node
         self.processes = None
         self.reachable = True
-        self.worker = Worker(parse.owner(pod).uid, self._launch, simulated=True, clock=clock)
+        self.worker = Worker(system_uid, self._launch, simulated=True, clock=clock)
         self.worker.report = replace(self.worker.report, boot=f"{next(_boots):08x}")
         self.sent = [self.worker.report]
 

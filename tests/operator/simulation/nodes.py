@@ -111,7 +111,8 @@ class Nodes:
             "pods", pod, status={"containerStatuses": [{"name": container["name"], "state": state}]}
         )
         if pulls:
-            self.agents[pod["metadata"]["uid"]] = Agent(pod, self.starts, self.api.clock)
+            uid, name, node = pod["metadata"]["uid"], pod["metadata"]["name"], pod["spec"]["nodeName"]
+            self.agents[uid] = Agent(parse.owner(pod).uid, self.starts, uid, name, node, self.api.clock)
 
     def _terminate(self, pod):
         metadata = pod["metadata"]
