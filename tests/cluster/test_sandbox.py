@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.cluster.tenant import condition, holds, until
-from tests.sandbox.signal_state import NO_SIGNALS, SHOW_SIGNALS
+from tests.sandbox.signal_state import NO_SIGNALS, SHOW_SIGNALS, signals_in
 from tpusystem_sandbox import pki
 from tpusystem_sandbox.errors import SandboxError
 from tpusystem_sandbox.network import KUBELET_PORT
@@ -77,7 +77,7 @@ def test_a_container_starts_with_no_signal_blocked_or_ignored(tenant):
     start(tenant, "signals", {"name": "main", "image": "any", "command": SHOW_SIGNALS})
 
     ended(tenant, "signals")
-    assert logs(tenant, "signals") == NO_SIGNALS
+    assert signals_in(logs(tenant, "signals")) == NO_SIGNALS
 
 
 def test_an_added_image_puts_its_packages_and_programs_first(tenant, tmp_path):

@@ -1,4 +1,13 @@
-"""A command that prints which signals it began with blocked and ignored, and what it prints for none."""
+"""Shows which signals a new process finds blocked or ignored."""
+
+import signal
 
 SHOW_SIGNALS = ["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"]
-NO_SIGNALS = f"SigBlk:\t{0:016x}\nSigIgn:\t{0:016x}\n"
+NO_SIGNALS = {"SigBlk:": [], "SigIgn:": []}
+
+
+def signals_in(shown):
+    """Leaves out the two that glibc reserves: under make they are ignored, and no program can use them."""
+    masks = dict(map(str.split, shown.splitlines()))
+    numbers = sorted(signal.valid_signals())
+    return {name: [n for n in numbers if int(mask, 16) >> (n - 1) & 1] for name, mask in masks.items()}

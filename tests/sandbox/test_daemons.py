@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from tests.cluster.tenant import until
-from tests.sandbox.signal_state import NO_SIGNALS, SHOW_SIGNALS
+from tests.sandbox.signal_state import NO_SIGNALS, SHOW_SIGNALS, signals_in
 from tpusystem_sandbox.daemons import Daemons
 from tpusystem_sandbox.folder import Folder
 from tpusystem_sandbox.network import Network
@@ -30,7 +30,7 @@ def test_a_daemon_inherits_no_ignored_or_blocked_signal(daemons, tmp_path):
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     until(lambda: daemons.pid("etcd") is None)
-    assert (tmp_path / "logs" / "etcd.log").read_text() == NO_SIGNALS
+    assert signals_in((tmp_path / "logs" / "etcd.log").read_text()) == NO_SIGNALS
 
 
 @pytest.mark.parametrize("restart", [False, True])
