@@ -47,7 +47,8 @@ def test_a_leftover_fails_the_run_and_is_ended(tmp_path, statement, words):
     done = pytest_on(tmp_path, statement)
 
     assert done.returncode == pytest.ExitCode.TESTS_FAILED
-    [pid] = re.findall(rf"^(\d+) .*{words}", done.stdout, re.MULTILINE)
+    # In CI, pytest repeats the whole message in its summary.
+    [pid] = set(re.findall(rf"^(\d+) .*{words}", done.stdout, re.MULTILINE))
     until(lambda: has_ended(int(pid)), patience=30)
 
 
