@@ -151,6 +151,12 @@ spec:
                 maximum: 2147483647
                 minimum: 1
                 description: An attempt fails, with its stacks saved, when no worker prints anything for this long.
+              hangTimeoutSeconds:
+                type: integer
+                maximum: 2147483647
+                minimum: 1
+                description: An attempt ends when no worker has launched or compiled anything with JAX for this
+                  long.
               gracePeriodSeconds:
                 type: integer
                 maximum: 2147483647
@@ -202,6 +208,9 @@ spec:
             - rule: has(self.stallTimeoutSeconds) == has(oldSelf.stallTimeoutSeconds) && (!has(self.stallTimeoutSeconds)
                 || self.stallTimeoutSeconds == oldSelf.stallTimeoutSeconds)
               message: A run's stallTimeoutSeconds cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.hangTimeoutSeconds) == has(oldSelf.hangTimeoutSeconds) && (!has(self.hangTimeoutSeconds)
+                || self.hangTimeoutSeconds == oldSelf.hangTimeoutSeconds)
+              message: A run's hangTimeoutSeconds cannot be changed; only cancel can. Create a new run instead.
             - rule: has(self.gracePeriodSeconds) == has(oldSelf.gracePeriodSeconds) && (!has(self.gracePeriodSeconds)
                 || self.gracePeriodSeconds == oldSelf.gracePeriodSeconds)
               message: A run's gracePeriodSeconds cannot be changed; only cancel can. Create a new run instead.
@@ -357,7 +366,13 @@ spec:
                       - workers
                       - count
                       - stack
-                    description: Where the workers were when the run stalled.
+                    description: Where the workers were when the run hung or stalled, or where all of them failed.
+                  launch:
+                    type: integer
+                    description: The launch at which it hung or diverged, counted from 1 in each attempt.
+                  place:
+                    type: string
+                    description: The line of the program at which it hung.
                 required:
                 - reason
                 - message
@@ -365,6 +380,144 @@ spec:
                 description: Why the latest attempt to fail did so.
               warning:
                 type: string
-                description: Something that the program did to no effect.
+                description: What its user should know although it stopped nothing, such as a thread that died.
+                  One a line.
+              progress:
+                type: object
+                properties:
+                  launches:
+                    type: integer
+                    description: How many computations that span all hosts every worker has launched.
+                  program:
+                    type: string
+                    description: The name of the computation that makes a step.
+                  stepSeconds:
+                    type: number
+                    description: The mean time between its latest launches.
+                required:
+                - launches
+                description: How far the latest attempt has come. Written at most twice a minute, and when the attempt
+                  ends.
+              diagnosis:
+                type: object
+                properties:
+                  reason:
+                    type: string
+                    description: '`HostStuck`, `ProgramsDiverged`, `SlowHost`, `AllWaiting` or `HostLeft`.'
+                  message:
+                    type: string
+                    description: The same for people.
+                  culprits:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        slice:
+                          type: integer
+                          description: The worker's slice.
+                        worker:
+                          type: integer
+                          description: The worker's id within its slice.
+                        node:
+                          type: string
+                          description: Its node.
+                        pod:
+                          type: string
+                          description: Its pod.
+                      required:
+                      - slice
+                      - worker
+                    description: The workers at fault. Empty when the evidence singles out none.
+                  since:
+                    type: string
+                    format: date-time
+                    description: When the run stopped moving. Absent for `SlowHost`.
+                  launch:
+                    type: integer
+                    description: The launch that holds it up, counted from 1 in each attempt.
+                  place:
+                    type: string
+                    description: The line of the program where the first culprit is, or else where most workers
+                      are.
+                  stacks:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        workers:
+                          type: string
+                          description: The workers with this stack, such as `0-2,5`. With several slices, `1/0-3`
+                            means slice 1.
+                        count:
+                          type: integer
+                          description: How many they are.
+                        stack:
+                          type: string
+                          description: Their Python threads, the main one first and the innermost call on top.
+                      required:
+                      - workers
+                      - count
+                      - stack
+                    description: Where the workers are.
+                required:
+                - reason
+                - message
+                description: Present while something holds the run up. It stops nothing.
+              time:
+                type: object
+                properties:
+                  queued:
+                    type: integer
+                    description: Waiting for the first attempt.
+                  starting:
+                    type: integer
+                    description: From each attempt's start to its first launch, less compiling.
+                  compiling:
+                    type: integer
+                    description: Tracing and compiling.
+                  running:
+                    type: integer
+                    description: The rest of each attempt. All of it, for a program that launches nothing.
+                  lost:
+                    type: integer
+                    description: Hangs, stopping after a failure, and the wait for the next attempt.
+                description: Where the run's time has gone, in seconds, over all attempts.
+              accounting:
+                type: object
+                properties:
+                  since:
+                    type: string
+                    format: date-time
+                    description: When the present attempt, or the wait for the next, began.
+                  before:
+                    type: object
+                    properties:
+                      queued:
+                        type: integer
+                        description: Waiting for the first attempt.
+                      starting:
+                        type: integer
+                        description: From each attempt's start to its first launch, less compiling.
+                      compiling:
+                        type: integer
+                        description: Tracing and compiling.
+                      running:
+                        type: integer
+                        description: The rest of each attempt. All of it, for a program that launches nothing.
+                      lost:
+                        type: integer
+                        description: Hangs, stopping after a failure, and the wait for the next attempt.
+                    description: '`time` as it was then.'
+                  hungSeconds:
+                    type: integer
+                    description: Spent in this attempt's hangs that are over.
+                  written:
+                    type: string
+                    format: date-time
+                    description: When `progress` was last written.
+                required:
+                - since
+                - before
+                description: What the operator works `time` out from.
             description: What has become of the run.
             default: {}

@@ -793,6 +793,178 @@ spec:
                 required:
                 - request
                 description: The answer to the latest request for stacks.
+              survey:
+                type: object
+                properties:
+                  request:
+                    type: string
+                    description: The value of the `tpusystem.dev/survey` annotation that this answers.
+                  run:
+                    type: string
+                    description: The run that held the system.
+                  message:
+                    type: string
+                    description: How things stood, for people.
+                  diagnosis:
+                    type: object
+                    properties:
+                      reason:
+                        type: string
+                        description: '`HostStuck`, `ProgramsDiverged`, `SlowHost`, `AllWaiting` or `HostLeft`.'
+                      message:
+                        type: string
+                        description: The same for people.
+                      culprits:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            slice:
+                              type: integer
+                              description: The worker's slice.
+                            worker:
+                              type: integer
+                              description: The worker's id within its slice.
+                            node:
+                              type: string
+                              description: Its node.
+                            pod:
+                              type: string
+                              description: Its pod.
+                          required:
+                          - slice
+                          - worker
+                        description: The workers at fault. Empty when the evidence singles out none.
+                      since:
+                        type: string
+                        format: date-time
+                        description: When the run stopped moving. Absent for `SlowHost`.
+                      launch:
+                        type: integer
+                        description: The launch that holds it up, counted from 1 in each attempt.
+                      place:
+                        type: string
+                        description: The line of the program where the first culprit is, or else where most workers
+                          are.
+                      stacks:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            workers:
+                              type: string
+                              description: The workers with this stack, such as `0-2,5`. With several slices, `1/0-3`
+                                means slice 1.
+                            count:
+                              type: integer
+                              description: How many they are.
+                            stack:
+                              type: string
+                              description: Their Python threads, the main one first and the innermost call on top.
+                          required:
+                          - workers
+                          - count
+                          - stack
+                        description: Where the workers are.
+                    required:
+                    - reason
+                    - message
+                    description: What held the run up, if anything did.
+                  warning:
+                    type: string
+                    description: Why the answer is incomplete, if it is.
+                  hosts:
+                    type: integer
+                    description: How many workers were asked.
+                  median:
+                    type: object
+                    properties:
+                      launches:
+                        type: integer
+                        description: Of computations that span all hosts.
+                      stepSeconds:
+                        type: number
+                        description: The mean time between its latest steps.
+                      lateSeconds:
+                        type: number
+                        description: For how much of a step its devices wait for it.
+                      cpuCores:
+                        type: number
+                        description: The CPU that its processes use.
+                      memoryBytes:
+                        type: integer
+                        description: The memory that they hold.
+                      hbmBytes:
+                        type: integer
+                        description: In use on its fullest device.
+                      hbmLimitBytes:
+                        type: integer
+                        description: What that device has.
+                      dutyCyclePercent:
+                        type: number
+                        description: How much of the time its chips compute.
+                    description: Over all that answered.
+                  workers:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        slice:
+                          type: integer
+                          description: The worker's slice.
+                        worker:
+                          type: integer
+                          description: The worker's id within its slice.
+                        node:
+                          type: string
+                          description: Its node.
+                        pod:
+                          type: string
+                          description: Its pod.
+                        answered:
+                          type: boolean
+                          description: False when its agent did not answer in time, or is too old to.
+                        readings:
+                          type: object
+                          properties:
+                            launches:
+                              type: integer
+                              description: Of computations that span all hosts.
+                            stepSeconds:
+                              type: number
+                              description: The mean time between its latest steps.
+                            lateSeconds:
+                              type: number
+                              description: For how much of a step its devices wait for it.
+                            cpuCores:
+                              type: number
+                              description: The CPU that its processes use.
+                            memoryBytes:
+                              type: integer
+                              description: The memory that they hold.
+                            hbmBytes:
+                              type: integer
+                              description: In use on its fullest device.
+                            hbmLimitBytes:
+                              type: integer
+                              description: What that device has.
+                            dutyCyclePercent:
+                              type: number
+                              description: How much of the time its chips compute.
+                          description: What could not be read is absent.
+                        unusual:
+                          type: array
+                          items:
+                            type: string
+                          description: The names of the readings in which it stands out from the rest.
+                      required:
+                      - slice
+                      - worker
+                    description: The most unusual first, and at most 256.
+                required:
+                - request
+                - message
+                description: The answer to the latest `kubectl tpu why` or `top`.
               pods:
                 type: object
                 properties:
@@ -871,6 +1043,7 @@ spec:
                         - Cancelled
                         - RunTimedOut
                         - Stalled
+                        - Hung
                         - MakeWay
                         - Reinitialize
                         - Update
@@ -884,6 +1057,75 @@ spec:
                       graceSeconds:
                         type: integer
                         description: How long its processes get before they are killed.
+                      diagnosis:
+                        type: object
+                        properties:
+                          reason:
+                            type: string
+                            description: '`HostStuck`, `ProgramsDiverged`, `SlowHost`, `AllWaiting` or `HostLeft`.'
+                          message:
+                            type: string
+                            description: The same for people.
+                          culprits:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                slice:
+                                  type: integer
+                                  description: The worker's slice.
+                                worker:
+                                  type: integer
+                                  description: The worker's id within its slice.
+                                node:
+                                  type: string
+                                  description: Its node.
+                                pod:
+                                  type: string
+                                  description: Its pod.
+                              required:
+                              - slice
+                              - worker
+                            description: The workers at fault. Empty when the evidence singles out none.
+                          since:
+                            type: string
+                            format: date-time
+                            description: When the run stopped moving. Absent for `SlowHost`.
+                          launch:
+                            type: integer
+                            description: The launch that holds it up, counted from 1 in each attempt.
+                          place:
+                            type: string
+                            description: The line of the program where the first culprit is, or else where most
+                              workers are.
+                          stacks:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                workers:
+                                  type: string
+                                  description: The workers with this stack, such as `0-2,5`. With several slices,
+                                    `1/0-3` means slice 1.
+                                count:
+                                  type: integer
+                                  description: How many they are.
+                                stack:
+                                  type: string
+                                  description: Their Python threads, the main one first and the innermost call on
+                                    top.
+                              required:
+                              - workers
+                              - count
+                              - stack
+                            description: Where the workers are.
+                        required:
+                        - reason
+                        - message
+                        description: The hang for which it is ending.
+                      repeated:
+                        type: boolean
+                        description: True when the run's last attempt hung at the same launch and line.
                     required:
                     - cause
                     - time

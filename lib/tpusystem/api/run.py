@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field
 
 from tpusystem.api import admission
 from tpusystem.api.common import Conditioned, Count, Metadata, Model, Positive, StackGroup, Timestamp
+from tpusystem.api.watching import Accounting, Diagnosis, Progress, RunTime
 from tpusystem.model.archive import DIGEST_PATTERN
 
 KIND = "TPURun"
@@ -71,6 +72,8 @@ class RunSpec(Model):
     """The run fails this long after its first start."""
     stall_timeout_seconds: Positive | None = None
     """An attempt fails, with its stacks saved, when no worker prints anything for this long."""
+    hang_timeout_seconds: Positive | None = None
+    """An attempt ends when no worker has launched or compiled anything with JAX for this long."""
     grace_period_seconds: Count | None = None
     """The time between SIGTERM and SIGKILL. Unset, it is 30; 5 once the program itself has failed; and 0
     for a JAX program that has no way to notice SIGTERM."""
@@ -102,7 +105,11 @@ class RunFailure(Model):
     output: str | None = None
     """The end of its output."""
     stacks: tuple[StackGroup, ...] | None = None
-    """Where the workers were when the run stalled."""
+    """Where the workers were when the run hung or stalled, or where all of them failed."""
+    launch: int | None = None
+    """The launch at which it hung or diverged, counted from 1 in each attempt."""
+    place: str | None = None
+    """The line of the program at which it hung."""
 
 
 class RunStatus(Conditioned):
@@ -135,7 +142,15 @@ class RunStatus(Conditioned):
     failure: RunFailure | None = None
     """Why the latest attempt to fail did so."""
     warning: str | None = None
-    """Something that the program did to no effect."""
+    """What its user should know although it stopped nothing, such as a thread that died. One a line."""
+    progress: Progress | None = None
+    """How far the latest attempt has come. Written at most twice a minute, and when the attempt ends."""
+    diagnosis: Diagnosis | None = None
+    """Present while something holds the run up. It stops nothing."""
+    time: RunTime | None = None
+    """Where the run's time has gone, in seconds, over all attempts."""
+    accounting: Accounting | None = None
+    """What the operator works `time` out from."""
 
     @property
     def finished(self) -> bool:

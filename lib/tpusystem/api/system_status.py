@@ -12,6 +12,7 @@ from pydantic import Field
 from tpusystem.api.common import Conditioned, Culprit, Model, StackGroup, Timestamp
 from tpusystem.api.run import RunPhase
 from tpusystem.api.system_spec import Platform
+from tpusystem.api.watching import Diagnosis, Survey
 from tpusystem.model.shape import Shape, resolve_shape
 
 _resolve_shape = lru_cache(maxsize=256)(resolve_shape)
@@ -186,6 +187,7 @@ class StopCause(str, Enum):
     CANCELLED = "Cancelled"
     RUN_TIMED_OUT = "RunTimedOut"
     STALLED = "Stalled"
+    HUNG = "Hung"
     MAKE_WAY = "MakeWay"
     REINITIALIZE = "Reinitialize"
     UPDATE = "Update"
@@ -199,6 +201,10 @@ class Stopping(Model):
     """When that was decided."""
     grace_seconds: int
     """How long its processes get before they are killed."""
+    diagnosis: Diagnosis | None = None
+    """The hang for which it is ending."""
+    repeated: bool | None = None
+    """True when the run's last attempt hung at the same launch and line."""
 
 
 class LaunchStatus(Model):
@@ -328,6 +334,8 @@ class SystemStatus(Conditioned):
     """The value of the `tpusystem.dev/check` annotation that `checks` answers."""
     stacks: Stacks | None = None
     """The answer to the latest request for stacks."""
+    survey: Survey | None = None
+    """The answer to the latest `kubectl tpu why` or `top`."""
     pods: PodSet | None = None
     """The current pods. Absent when the system wants none."""
     pod_serial: int = 0

@@ -9,6 +9,7 @@ PIECE_OF = "tpusystem.dev/piece-of"
 
 CHECK_REQUEST = "tpusystem.dev/check"
 STACKS_REQUEST = "tpusystem.dev/stacks"
+SURVEY_REQUEST = "tpusystem.dev/survey"
 LEADER_ENDPOINT = "tpusystem.dev/endpoint"
 """On the operator's Lease."""
 

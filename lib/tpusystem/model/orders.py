@@ -53,6 +53,7 @@ class Program:
     grace_was_chosen: bool = False
     """Then even a program that cannot notice SIGTERM gets all of it."""
     stall_seconds: int | None = None
+    hang_seconds: int | None = None
 
 
 @dataclass(frozen=True)
@@ -72,11 +73,20 @@ class Order:
     stop: Stop | None = None
     check_round: int = 0
     stack_request: str = ""
+    survey: str = ""
+    """Names a request for the whole record, as it is now."""
+    with_usage: bool = False
+    """The survey also asks what the worker is using."""
+
+    def has_new_survey(self, report: Report) -> bool:
+        return report.survey is not None and self.survey not in ("", report.survey)
 
     def is_news_to(self, report: Report) -> bool:
         if report.boot != self.boot or report.epoch > self.epoch:
             return False
         if report.epoch < self.epoch or self.stack_request not in ("", report.stack_request):
+            return True
+        if self.has_new_survey(report):
             return True
         if report.stopping or report.ended:
             return False

@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 
 from tpusystem.model.hosts import HostDevices
+from tpusystem.model.records import Record, Usage
 
 OUTPUT_LIMIT = 4096
 STACK_LIMIT = 4096
 MESSAGE_LIMIT = 1024
+MOST_NOTICES = 4
 
 
 class Stage(IntEnum):
@@ -53,6 +55,18 @@ class Reason(str, Enum):
     JAX_MISSING = "JaxMissing"
     PROGRAM_FAILED = "ProgramFailed"
     START_FAILED = "StartFailed"
+    JOINED_TWICE = "JoinedTwice"
+    TPU_FAULT = "TPUFault"
+    # The operator finds these by comparing the workers' records.
+    HOST_STUCK = "HostStuck"
+    HOST_LEFT = "HostLeft"
+    PROGRAMS_DIVERGED = "ProgramsDiverged"
+    ALL_WAITING = "AllWaiting"
+
+
+class NoticeReason(str, Enum):
+    THREAD_DIED = "ThreadDied"
+    RECORDER_OFF = "RecorderOff"
 
 
 @dataclass(frozen=True)
@@ -65,6 +79,17 @@ class Fault:
     exit_code: int | None = None
     signal: str | None = None
     check: str | None = None
+    address: str | None = None
+    """Of the host that libtpu blames, without a port."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the run's user should know, and that stops nothing."""
+
+    reason: NoticeReason
+    message: str
+    """Completes a sentence that begins with the worker's name."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +104,7 @@ class Attempt:
     warning: str | None = None
     waiting_for: str | None = None
     """What holds its start up, once that has taken a while. Completes "It is waiting for ..."."""
+    notices: tuple[Notice, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -103,3 +129,9 @@ class Report:
     stack: str = ""
     ended_at: float | None = None
     """When this epoch's processes were gone, by the host's clock. The operator may hear of it much later."""
+    record: Record | None = None
+    """Of this epoch's program, as it was until the order to stop. Before any epoch, the one that the
+    container's last start left behind."""
+    survey: str | None = None
+    """The survey that it answered last. None from an agent that has no recorder."""
+    usage: Usage | None = None

@@ -5,6 +5,7 @@ from typing import TypedDict
 from tpusystem.api import system_status as api
 from tpusystem.api.common import Condition
 from tpusystem.api.run import RunFailure
+from tpusystem.api.watching import Accounting, Diagnosis, Progress, RunTime, Survey
 
 
 class StatusChanges(TypedDict, total=False):
@@ -28,6 +29,7 @@ class StatusChanges(TypedDict, total=False):
     initialize_token: str
     check_request: str | None
     stacks: api.Stacks | None
+    survey: Survey | None
     pods: api.PodSet | None
     pod_serial: int
     launch: api.LaunchStatus | None
@@ -67,6 +69,10 @@ class RunChanges(TypedDict, total=False):
     exit_code: int | None
     failure: RunFailure | None
     warning: str | None
+    progress: Progress | None
+    diagnosis: Diagnosis | None
+    time: RunTime
+    accounting: Accounting | None
 
 
 class MemoryChanges(TypedDict, total=False):

@@ -1,0 +1,121 @@
+"""What the flight recorder has seen of one worker's program. It travels in reports, so fields are only added.
+
+Every time is a duration on the worker's own clock, so hosts' clocks need not agree.
+"""
+
+from dataclasses import dataclass
+from enum import Enum
+
+MOST_COMPUTATIONS = 32
+MOST_RECENT_LAUNCHES = 128
+"""More than a host can launch ahead of its devices."""
+TEXT_LIMIT = 253
+
+
+class ProcessState(str, Enum):
+    ABSENT = "Absent"
+    """No process of the program has used JAX yet."""
+    UNRECORDED = "Unrecorded"
+    """One has, and the recorder is off."""
+    ALIVE = "Alive"
+    LEAVING = "Leaving"
+    """It has begun to exit, and will launch nothing more."""
+    GONE = "Gone"
+
+
+class Outcome(str, Enum):
+    UNKNOWN = "Unknown"
+    PENDING = "Pending"
+    FINISHED = "Finished"
+    FAILED = "Failed"
+
+
+@dataclass(frozen=True)
+class Computation:
+    name: str
+    shapes: str
+    """Of its last few inputs, for people."""
+    signature: str
+    """A hash of its name and all of its inputs' shapes."""
+    fingerprint: str = ""
+    """The compiler's. Constants are part of it, so it can differ between hosts that work well together."""
+    first_launch: int = 0
+
+
+@dataclass(frozen=True)
+class Wait:
+    """A call to JAX's coordination service that returns only when peers have done their part."""
+
+    what: str
+    """Completes "It waits at ..."."""
+    is_barrier: bool = False
+    """Every process must arrive at it."""
+    blocks_launches: bool = False
+    """It holds the thread that launches, and not one in the background."""
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Record:
+    state: ProcessState = ProcessState.ABSENT
+    process: int = 0
+    """Counts the attempt's processes that have used JAX one after another. The rest is about the latest."""
+    launches: int = 0
+    """Of computations that span all hosts."""
+    last_launch: Outcome = Outcome.UNKNOWN
+    finished_launches: int = 0
+    """At least so many have run to their end."""
+    barriers: int = 0
+    """How many it has arrived at."""
+    wait: Wait | None = None
+    compiling: bool = False
+
+    seconds_since_launch: float = 0
+    quiet_seconds: float = 0
+    """Since it last launched, compiled or passed a barrier, alone or with others."""
+    suspicious: bool = False
+    """It has been quiet for longer than its own pace explains."""
+    overdue: bool = False
+    """It has been quiet for the run's `hangTimeoutSeconds`."""
+
+    program: str | None = None
+    """The name of the computation that makes a step."""
+    step_seconds: float | None = None
+    late_share: float | None = None
+    """The part of a usual step for which its devices have nothing to do but wait for its next launch."""
+
+    seconds: float = 0
+    """Since the program started. The next two are parts of it."""
+    starting_seconds: float = 0
+    compiling_seconds: float = 0
+
+    # The rest is sent only when the program is quiet, has ended or is asked about.
+    computations: tuple[Computation, ...] = ()
+    recent: tuple[int, ...] = ()
+    """The latest launches as indices into `computations`, ending with launch number `launches`."""
+    stack: str = ""
+    place: str | None = None
+    """The innermost line of the user's own code, as `next_batch, train.py:17`."""
+    holds_gil: bool = False
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """A change in this is news. Anything else waits for the next report."""
+        return self.state, self.process, self.launches > 0, self.suspicious, self.overdue
+
+    def launch(self, number: int) -> Computation | None:
+        back = self.launches - number
+        return self.computations[self.recent[-1 - back]] if 0 <= back < len(self.recent) else None
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a worker's processes and chips are using. None is what could not be read."""
+
+    cpu_cores: float | None = None
+    memory_bytes: int | None = None
+    hbm_bytes: int | None = None
+    """On its fullest device."""
+    hbm_limit_bytes: int | None = None
+    duty_cycle_percent: float | None = None
+    """The mean over its chips."""
