@@ -1,0 +1,1 @@
+"""What the workers' flight records say of a running program."""
