@@ -8,10 +8,11 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from tpusystem.api.run import RunPhase
+from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform
 from tpusystem.api.system_status import Phase
+from tpusystem.api.watching import RunTime
 from tpusystem.model.reports import Reason
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.decisions.snapshot import Decision
@@ -21,7 +22,15 @@ from tpusystem_operator.kube.lease import Lease
 
 _SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600)
 _SYSTEM = ["namespace", "system"]
-_REASONS = set(Reason) - {Reason.PROGRAM_FAILED, Reason.START_FAILED}
+_RUN = [*_SYSTEM, "run"]
+_PROGRAMS_OWN = {
+    Reason.PROGRAM_FAILED,
+    Reason.START_FAILED,
+    Reason.JOINED_TWICE,
+    Reason.HOST_LEFT,
+    Reason.PROGRAMS_DIVERGED,
+}
+_REASONS = set(Reason) - _PROGRAMS_OWN
 
 
 class Metrics(Collector):
@@ -43,7 +52,15 @@ class Metrics(Collector):
         )
         self._failures = Counter("tpusystem_failures", "Failures of systems.", ["reason"], registry=registry)
         self._runs = Counter("tpusystem_runs_finished", "Runs that have ended.", ["phase"], registry=registry)
+        self._run_seconds = Counter(
+            "tpusystem_finished_run_seconds",
+            "Where the time of ended runs went.",
+            ["kind"],
+            registry=registry,
+        )
         # A series that begins at 1 shows no increase.
+        for kind in RunTime.model_fields:
+            self._run_seconds.labels(kind)
         for reason in sorted(_REASONS):
             self._failures.labels(reason.value)
         for phase in (RunPhase.SUCCEEDED, RunPhase.FAILED, RunPhase.CANCELLED):
@@ -61,6 +78,8 @@ class Metrics(Collector):
         for write in decision.run_writes:
             if write.status.phase and write.status.finished and not write.run.status.finished:
                 self._runs.labels(write.status.phase.value).inc()
+                for kind, seconds in write.status.time or ():
+                    self._run_seconds.labels(kind).inc(max(seconds, 0))
         if decision.status.verified_epoch > old.verified_epoch and old.phase is not Phase.READY:
             changes = [old.condition("Scheduled"), old.condition("Initialized")]
             if old.recovery.since:
@@ -88,6 +107,8 @@ class Metrics(Collector):
         agents = ((_name(system), self._sessions.in_contact(owner_of(system))) for system in systems)
         yield _gauge("agents_connected", "Agents that are in touch with the operator.", _SYSTEM, agents)
         yield from _checks(systems)
+        runs = (run for of_system in self._cache.runs.values() for run in of_system.values())
+        yield from _runs([run for run in runs if run.status.start_time and not run.status.finished])
 
     def _chips_held(self, system: TPUSystem) -> int:
         pods, size = system.status.pods, system.status.shape
@@ -112,6 +133,19 @@ def _checks(systems: list[TPUSystem]) -> Iterator[Metric]:
         if rate is not None
     )
     yield _gauge("check_rate", "The rate that a check measured.", [*names, "unit", "statistic"], rates)
+
+
+def _runs(runs: list[TPURun]) -> Iterator[Metric]:
+    named = [([run.metadata.namespace, run.spec.system, run.metadata.name], run.status) for run in runs]
+    progress = [(name, status.progress) for name, status in named if status.progress]
+    launches = ((name, one.launches) for name, one in progress)
+    yield _gauge("run_launches", "Launches on all hosts in the latest attempt.", _RUN, launches)
+    steps = ((name, one.step_seconds) for name, one in progress if one.step_seconds is not None)
+    yield _gauge("run_step_seconds", "The mean time of the latest steps.", _RUN, steps)
+    times = (([*name, kind], seconds) for name, status in named for kind, seconds in status.time or ())
+    yield _gauge("run_seconds", "Where the run's time has gone.", [*_RUN, "kind"], times)
+    diagnoses = (([*name, status.diagnosis.reason], 1) for name, status in named if status.diagnosis)
+    yield _gauge("run_diagnosis", "1 while something holds the run up.", [*_RUN, "reason"], diagnoses)
 
 
 def _gauge(name: str, text: str, labels: list[str], samples: Iterable[tuple[list[str], float]]) -> Metric:

@@ -92,3 +92,22 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, namespace: ml, system: a, check: Matmul}
             exp_annotations: {summary: ml/a has hosts that are slow in the Matmul check.}
+
+  - name: a run counts as hung under any reason but a slow host, and only if it stays so
+    interval: 1m
+    input_series:
+      - series: tpusystem_run_diagnosis{pod="a", namespace="ml", system="a", run="hung", reason="AllWaiting"}
+        values: 1x7 stale
+      - series: tpusystem_run_diagnosis{pod="b", namespace="ml", system="a", run="hung", reason="HostStuck"}
+        values: _x8 1x20
+      - series: tpusystem_run_diagnosis{namespace="ml", system="b", run="paused", reason="HostStuck"}
+        values: 1x9 stale _ 1x10
+      - series: tpusystem_run_diagnosis{namespace="ml", system="c", run="slow", reason="SlowHost"}
+        values: 1x30
+    alert_rule_test:
+      - {alertname: TPUSystemRunHung, eval_time: 14m}
+      - alertname: TPUSystemRunHung
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: ml, system: a, run: hung}
+            exp_annotations: {summary: "The run ml/hung has hung for 15 minutes, and holds a."}

@@ -44,6 +44,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.system }} has hosts that are slow in the {{ $labels.check }} check."
+      - alert: TPUSystemRunHung
+        # Without the reason, which may change while the run stays hung.
+        expr: max by (namespace, system, run) (tpusystem_run_diagnosis{reason=~"HostStuck|AllWaiting|ProgramsDiverged|HostLeft"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The run {{ $labels.namespace }}/{{ $labels.run }} has hung for 15 minutes, and holds {{ $labels.system }}."
       - alert: TPUSystemFailuresRepeat
         expr: sum by (reason) (increase(tpusystem_failures_total{reason!~"Preempted|Maintenance"}[1h])) > 5
         labels: {severity: warning}

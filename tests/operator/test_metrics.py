@@ -1,0 +1,84 @@
+from types import SimpleNamespace
+
+import pytest
+
+from tpusystem.api.run import RunStatus, TPURun
+from tpusystem.api.system import TPUSystem
+from tpusystem.api.system_status import Phase, SystemStatus
+from tpusystem.model.reports import Reason
+from tpusystem_operator.decisions.snapshot import Decision, Event, RunWrite
+from tpusystem_operator.metrics import Metrics
+
+SYSTEM = TPUSystem.model_validate({"metadata": {"name": "demo"}, "spec": {"accelerator": "v5e"}})
+TIME = {"starting": 3, "compiling": 95, "running": 7010, "lost": 640}
+
+
+def run(name, phase, **status):
+    spec = {"system": "demo", "command": ["python"]}
+    return TPURun.model_validate(
+        {"metadata": {"name": name}, "spec": spec, "status": {"phase": phase, **status}}
+    )
+
+
+def metrics_of(*runs):
+    cache = SimpleNamespace(systems={}, runs={"demo": {one.metadata.name: one for one in runs}})
+    return Metrics(cache, None, SimpleNamespace(is_held=True, has_led=True))
+
+
+def test_only_runs_that_have_started_and_not_ended_have_series():
+    watched = {
+        "startTime": 1,
+        "progress": {"launches": 5120, "stepSeconds": 0.41},
+        "diagnosis": {"reason": "HostStuck", "message": ""},
+        "time": TIME,
+    }
+    registry = metrics_of(
+        run("train", "Running", **watched),
+        run("young", "Running", startTime=1, progress={"launches": 1}),
+        run("waiting", "Queued", time={"queued": 5}),
+        run("ended", "Failed", **watched),
+    ).registry
+
+    def value(name, run="train", **labels):
+        return registry.get_sample_value(
+            f"tpusystem_run_{name}", {"namespace": "default", "system": "demo", "run": run, **labels}
+        )
+
+    assert (value("launches"), value("step_seconds"), value("seconds", kind="lost")) == (5120, 0.41, 640)
+    assert value("diagnosis", reason="HostStuck") == 1
+    assert value("step_seconds", "young") is None
+    named = {sample.labels.get("run") for metric in registry.collect() for sample in metric.samples}
+    assert named == {None, "train", "young"}
+
+
+def test_a_runs_time_is_counted_once_when_it_ends():
+    metrics = metrics_of()
+    running, ended = run("train", "Running"), run("train", "Succeeded", time=TIME)
+
+    for before, after in [
+        (running, RunStatus(phase="Running", time=TIME)),
+        (running, ended.status),
+        (ended, ended.status),
+    ]:
+        metrics.note(SYSTEM, Decision(run_writes=[RunWrite(before, after)]))
+
+    for kind, seconds in {"queued": 0, **TIME}.items():
+        assert (
+            metrics.registry.get_sample_value("tpusystem_finished_run_seconds_total", {"kind": kind})
+            == seconds
+        )
+
+
+@pytest.mark.parametrize(
+    ("reason", "count"),
+    [
+        *((reason, 1) for reason in ("HostStuck", "AllWaiting", "TPUFault")),
+        *((reason, None) for reason in ("JoinedTwice", "HostLeft", "ProgramsDiverged")),
+    ],
+)
+def test_a_programs_own_failure_is_never_a_systems(reason, count):
+    metrics, status = metrics_of(), SystemStatus(phase=Phase.RECOVERING)
+
+    metrics.note(SYSTEM, Decision(status=status, events=[Event(SYSTEM, Reason(reason), "")]))
+
+    assert metrics.registry.get_sample_value("tpusystem_failures_total", {"reason": reason}) == count
