@@ -11,10 +11,12 @@ from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import CheckResult
 from tpusystem.client.command_string import split_command
 from tpusystem.client.errors import ClusterWarning, NotFound
+from tpusystem.client.explanation import Explanation
 from tpusystem.client.parsing import parse, parse_each
 from tpusystem.client.run import Run
 from tpusystem.client.runs import DEFAULT_TTL_SECONDS, Runs
 from tpusystem.client.server import Server
+from tpusystem.client.surveys import SURVEY_SECONDS, Surveys, SystemSurvey
 from tpusystem.client.systems import Progress, Systems, is_live, observed_topology
 from tpusystem.client.tree import collect
 from tpusystem.model.topology import Topology
@@ -43,6 +45,7 @@ class Client:
         self.namespace = namespace
         self.systems = Systems(server, namespace)
         self.runs = Runs(server, namespace, self.systems)
+        self.surveys = Surveys(server, namespace, self.systems, self.runs)
 
     def initialize_system(
         self,
@@ -124,6 +127,14 @@ class Client:
     def stacks(self, name: str, *, timeout: float | None = 60) -> tuple[StackGroup, ...]:
         """The Python stacks of a system's workers, equal ones together."""
         return self.systems.stacks(name, timeout)
+
+    def why(self, name: str, *, timeout: float | None = SURVEY_SECONDS) -> Explanation:
+        """Why a run, or a system's active run, hangs, is slow, waits or has failed."""
+        return self.surveys.why(name, timeout)
+
+    def top(self, name: str, *, timeout: float | None = SURVEY_SECONDS) -> SystemSurvey:
+        """The readings of a running run's or a system's workers, outliers first."""
+        return self.surveys.top(name, timeout)
 
     def run(
         self,

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import filterfalse
 from typing import Any
 
-from tpusystem.api.common import StackGroup
+from tpusystem.api.common import Condition, StackGroup
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import State
 from tpusystem.api.system_status import Phase
@@ -50,11 +50,16 @@ def observed_topology(system: TPUSystem) -> Topology:
     return Topology.from_status(system.status.to_resource())
 
 
+def telling_condition(system: TPUSystem) -> Condition | None:
+    """The one that says most of what the system is doing. None until the operator has seen its spec."""
+    kind = next((kind for kind in ("Stalled", "UpdatePending") if system.status.holds(kind)), "Ready")
+    return system.status.condition(kind) if is_current(system) else None
+
+
 def situation(system: TPUSystem) -> str:
     """What the system is doing or waiting for, as a sentence."""
-    status = system.status
-    condition = status.condition(next((k for k in ("Stalled", "UpdatePending") if status.holds(k)), "Ready"))
-    if not (is_current(system) and status.phase and condition):
+    status, condition = system.status, telling_condition(system)
+    if not (status.phase and condition):
         return UNSEEN
     return f"{status.phase.value}: {condition.message or condition.reason}"
 
@@ -258,7 +263,7 @@ class Systems:
         return resource is not None and not is_finished(resource)
 
     def _ask(self, name: str, annotation: str) -> Resource:
-        _require_workers(parse(TPUSystem, self.get(name)))
+        require_workers(parse(TPUSystem, self.get(name)))
         request = {"metadata": {"annotations": {annotation: secrets.token_hex(8)}}}
         return self._server.patch(SYSTEMS.path(self._namespace, name), request)
 
@@ -289,11 +294,11 @@ class Systems:
 def _answers(system: TPUSystem, annotation: str, answered: str | None) -> bool:
     if answered is not None and answered == system.metadata.annotations.get(annotation):
         return True
-    _require_workers(system)
+    require_workers(system)
     return False
 
 
-def _require_workers(system: TPUSystem) -> None:
+def require_workers(system: TPUSystem) -> None:
     name, status = system.metadata.name, system.status
     if status.phase in _WITHOUT_WORKERS and is_current(system):
         raise Conflict(
