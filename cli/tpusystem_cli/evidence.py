@@ -24,6 +24,13 @@ def gather(client: Client, system: str | None, program_output: bool) -> dict[str
     return _Evidence(client, program_output).gather(system)
 
 
+def _blamed_pods(system: Resource, runs: list[Resource]) -> set[str]:
+    culprits = list(system.get("status", {}).get("lastFailure", {}).get("culprits", ()))
+    for status in (run.get("status", {}) for run in runs):
+        culprits += [status.get("failure", {}), *status.get("diagnosis", {}).get("culprits", ())]
+    return {culprit["pod"] for culprit in culprits if "pod" in culprit}
+
+
 class _Evidence:
     def __init__(self, client: Client, program_output: bool) -> None:
         self._client = client
@@ -38,7 +45,7 @@ class _Evidence:
         self._data["client"] = {"tpusystem": version("tpusystem"), "python": platform.python_version()}
         systems = [client.systems.get(name)] if name else self._list(kinds.SYSTEMS, namespace)
         runs = [run for run in self._list(kinds.RUNS, namespace) if name in (None, run["spec"]["system"])]
-        pods = [pod for system in systems for pod in self._pods_to_report(system)]
+        pods = [pod for system in systems for pod in self._pods_to_report(system, _blamed_pods(system, runs))]
         operators = self._list(kinds.PODS, None, f"{OPERATOR_SELECTOR},!{labels.SYSTEM}")
         subjects = {resource["metadata"]["uid"] for resource in [*systems, *runs, *pods]}
         events = [
@@ -72,11 +79,8 @@ class _Evidence:
             return list(self._client.server.items(kind.path(namespace), labelSelector=selector))
         return []
 
-    def _pods_to_report(self, system: Resource) -> list[Resource]:
+    def _pods_to_report(self, system: Resource, culprits: set[str]) -> list[Resource]:
         """Culprits first, then pods that do not run."""
-        culprits = {
-            one.get("pod") for one in system.get("status", {}).get("lastFailure", {}).get("culprits", ())
-        }
         selector = f"{labels.SYSTEM}={labels.shorten(system['metadata']['name'])}"
         pods = self._list(kinds.PODS, self._client.namespace, selector)
         pods.sort(

@@ -36,3 +36,17 @@ def test_credentials_in_logs_are_known_by_their_form():
     log = "Bearer ya29.abcdefgh sent eyJhbGciOiJSUzI1.eyJzdWIiOiJ4In0.c2ln to https://me:pw@host/x"
 
     assert Redactor().text(log) == "Bearer (hidden) sent (hidden) to https://(hidden)@host/x"
+
+
+def test_a_diagnosis_and_libtpus_log_stay_without_their_secrets():
+    stacks = [{"stack": "next_batch SECRET-variable"}]
+    status = {
+        "diagnosis": {"reason": "HostStuck", "message": "at SECRET-variable", "stacks": stacks},
+        "failure": {"reason": "TPUFault", "output": "SLICE_FAILURE SECRET-variable Bearer SECRET-token"},
+    }
+    redactor = Redactor()
+
+    text = json.dumps(redactor.strings(redactor.resource(RUN | {"status": status}, remember=True)))
+
+    assert "SECRET" not in text
+    assert all(kept in text for kept in ("HostStuck", "next_batch", "SLICE_FAILURE"))
