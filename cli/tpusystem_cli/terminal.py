@@ -61,6 +61,11 @@ def error(message: str) -> None:
     note(Styled("Error: ", "red"), message)
 
 
+def one_line(text: str) -> str:
+    """Someone else's text within a line of ours, where it cannot begin another."""
+    return " ".join(printable(text).split())
+
+
 def quote(text: str) -> str:
     """Sets someone else's lines apart, so that none can pass for ours."""
     return textwrap.indent(printable(text).rstrip("\n"), "  | ", lambda _: True)
@@ -69,7 +74,7 @@ def quote(text: str) -> str:
 def table(rows: Iterable[Sequence[Cell]], headings: Sequence[str] = (), indent: str = "") -> None:
     """Aligned columns as kubectl prints them: one line per row and nothing cut, for grep and awk."""
     lines = [[Styled(heading, bold=True) for heading in headings]] if headings else []
-    lines += ([_one_line(cell) for cell in row] for row in rows)
+    lines += ([_as_cell(cell) for cell in row] for row in rows)
     widths = [max(len(cell.text) for cell in column) for column in zip(*lines, strict=True)]
     for line in lines:
         while line and not line[-1].text:
@@ -90,9 +95,9 @@ def age(moment: float) -> str:
     return f"{elapsed:.0f}s"
 
 
-def _one_line(cell: Cell) -> Styled:
+def _as_cell(cell: Cell) -> Styled:
     styled = Styled(cell) if isinstance(cell, str) else cell
-    return Styled(" ".join(printable(styled.text).split()), styled.colour, styled.bold)
+    return Styled(one_line(styled.text), styled.colour, styled.bold)
 
 
 def _has_colour(stream: TextIO) -> bool:

@@ -1,9 +1,10 @@
 """`tpusystem stacks`."""
 
-from tpusystem.api.common import StackGroup
+from tpusystem.api.common import Culprit, StackGroup
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.client.connection import Client, connect
 from tpusystem.client.errors import Conflict
+from tpusystem.client.explanation import culprits_of
 from tpusystem.client.parsing import parse
 from tpusystem.client.run import situation
 from tpusystem_cli import terminal
@@ -28,23 +29,26 @@ def stacks(
     kubeconfig: Kubeconfig = None,
 ) -> None:
     """Print every worker's Python stack, equal ones together."""
-    groups = _collect(connect(namespace, context=context, kubeconfig=kubeconfig), name, timeout)
+    groups, culprits = _collect(connect(namespace, context=context, kubeconfig=kubeconfig), name, timeout)
     if output:
         emit([group.to_resource() for group in groups], output)
     elif groups:
-        show_stacks(groups)
+        show_stacks(groups, culprits=culprits)
     else:
         terminal.note("No worker has a Python process at the moment.")
 
 
-def _collect(client: Client, name: str, timeout: int | None) -> tuple[StackGroup, ...]:
+def _collect(
+    client: Client, name: str, timeout: int | None
+) -> tuple[tuple[StackGroup, ...], tuple[Culprit, ...]]:
     run = client.runs.find(name)
     if run is None:
-        return client.stacks(name, timeout=timeout)
+        return client.stacks(name, timeout=timeout), ()
     status = parse(TPURun, run.resource).status
     if status.phase is RunPhase.RUNNING:
-        return client.stacks(run.system, timeout=timeout)
-    if status.failure and status.failure.stacks:
-        terminal.note(f"These were saved when attempt {status.failure.attempt} stalled.")
-        return status.failure.stacks
+        culprits = status.diagnosis.culprits if status.diagnosis else ()
+        return client.stacks(run.system, timeout=timeout), culprits
+    if (failure := status.failure) and failure.stacks:
+        terminal.note(f"These were saved when attempt {failure.attempt} ended with {failure.reason}.")
+        return failure.stacks, culprits_of(failure)
     raise Conflict(f"TPURun {name} is not running, so it has no stacks. {situation(status)}")

@@ -21,7 +21,7 @@ from tpusystem_cli.options import (
     Namespace,
     Output,
 )
-from tpusystem_cli.views.run import show_run, show_runs
+from tpusystem_cli.views.run import show_active_run, show_run, show_runs
 from tpusystem_cli.views.system import SHOWN_WORKERS, show_system, show_systems
 
 _RECENT_RUNS = 5
@@ -63,9 +63,7 @@ def status(
         parsed = parse(TPURun, resource)
         show_run(parsed, run.explain(parsed.status).partition(": ")[2])
     else:
-        show_system(parse(TPUSystem, resource), all_workers)
-        with suppress(Forbidden):
-            _show_recent_runs(client, name)
+        _show_with_runs(client, parse(TPUSystem, resource), all_workers)
 
 
 def _list(client: Client, everywhere: bool, output: Format | None) -> None:
@@ -79,8 +77,14 @@ def _list(client: Client, everywhere: bool, output: Format | None) -> None:
         terminal.note(f"There are no systems in {where}. Create one with `kubectl tpu init`.")
 
 
-def _show_recent_runs(client: Client, system: str) -> None:
-    runs = parse_each(TPURun, client.runs.of_system(system))
+def _show_with_runs(client: Client, system: TPUSystem, all_workers: bool) -> None:
+    show_system(system, all_workers)
+    runs, active = [], system.status.active_run
+    with suppress(Forbidden):
+        runs = parse_each(TPURun, client.runs.of_system(system.metadata.name))
+    for run in runs:
+        if active and run.metadata.uid == active.uid:
+            show_active_run(run)
     if runs:
         terminal.say()
         show_runs(runs[-_RECENT_RUNS:])

@@ -16,5 +16,6 @@ _COLOURS = {
 }
 
 
-def phase_cell(phase: Phase | RunPhase | None) -> Styled:
-    return Styled(phase.value, _COLOURS.get(phase.value)) if phase else Styled("-")
+def phase_cell(phase: Phase | RunPhase | str | None) -> Styled:
+    name = phase.value if isinstance(phase, Phase | RunPhase) else phase
+    return Styled(name, _COLOURS.get(name)) if name else Styled("-")

@@ -2,13 +2,20 @@
 
 import shlex
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 
-from tpusystem.api.common import StackGroup
-from tpusystem.api.run import RunFailure, TPURun
+from tpusystem.api.common import Culprit, StackGroup
+from tpusystem.api.run import RunFailure, RunStatus, TPURun
+from tpusystem.api.watching import Progress, RunTime
+from tpusystem.client.explanation import culprits_of, warning_lines
 from tpusystem.client.systems import UNSEEN
-from tpusystem_cli.terminal import Cell, Styled, age, count, quote, say, table
+from tpusystem.client.workers import Selection, worker_name
+from tpusystem.model.errors import InvalidSpec, listed
+from tpusystem.model.reports import Reason
+from tpusystem_cli.terminal import Cell, Styled, age, count, one_line, quote, say, table
 from tpusystem_cli.views.phases import phase_cell
+from tpusystem_cli.views.quantities import long_time, share, short_time
 
 _COMMAND_WIDTH = 60
 
@@ -39,23 +46,96 @@ def show_run(run: TPURun, state: str | None = None) -> None:
         "Started": status.start_time and f"{age(status.start_time)} ago",
         "Ended": status.completion_time and f"{age(status.completion_time)} ago",
         "Exit code": status.exit_code,
-        "Warning": status.warning,
         "Last failure": status.failure and f"{status.failure.reason} in attempt {status.failure.attempt}",
     }
-    table(((name, str(value)) for name, value in facts.items() if value is not None), indent="  ")
-    if status.failure:
+    rows = ((name, str(value)) for name, value in facts.items() if value is not None)
+    table([*rows, *_program_facts(status)], indent="  ")
+    if status.diagnosis and status.diagnosis.stacks:
+        show_stacks(status.diagnosis.stacks, say, status.diagnosis.culprits)
+    elif status.failure:
         show_evidence(status.failure, say, with_output=True)
 
 
+def show_active_run(run: TPURun) -> None:
+    """Under its system, and so without stacks."""
+    if facts := list(_program_facts(run.status)):
+        say()
+        say(Styled(f"TPURun {run.metadata.name}", bold=True), "  ", phase_cell(run.status.phase))
+        table(facts, indent="  ")
+
+
 def show_evidence(failure: RunFailure, write: Callable[..., None], with_output: bool) -> None:
+    culprits = culprits_of(failure)
     if failure.output and with_output:
-        where = f" (pod {failure.pod})" if failure.pod else ""
-        whose = "The culprit" if failure.worker is None else f"Worker {failure.worker}"
-        write(f"{whose}{where} ended with:\n", quote(failure.output))
-    show_stacks(failure.stacks or (), write)
+        show_output(failure.output, failure.reason, culprits, write)
+    show_stacks(failure.stacks or (), write, culprits)
 
 
-def show_stacks(groups: Iterable[StackGroup], write: Callable[..., None] = say) -> None:
-    """The smallest group comes last, next to the prompt: the odd one out is usually the one to look at."""
-    for group in sorted(groups, key=lambda group: -group.count):
-        write(Styled(f"{count(group.count, 'worker')}: {group.workers}", bold=True), "\n", quote(group.stack))
+def show_output(
+    output: str, reason: str | None, culprits: Sequence[Culprit], write: Callable[..., None]
+) -> None:
+    if reason == Reason.TPU_FAULT:
+        # The host that libtpu blames need not be the one on which it said so.
+        title = "libtpu reported"
+    elif culprits:
+        first = culprits[0]
+        where = f" (pod {first.pod})" if first.pod else ""
+        title = f"Worker {worker_name(first.slice, first.worker, first.slice + 1)}{where} ended with"
+    else:
+        title = "One of the workers ended with"
+    write(f"{title}:\n", quote(output))
+
+
+def show_stacks(
+    groups: Iterable[StackGroup], write: Callable[..., None] = say, culprits: Sequence[Culprit] = ()
+) -> None:
+    """The culprit's comes last, next to the prompt. Without one the rarest does, as the one to look at."""
+    for group in sorted(groups, key=lambda group: (_holds_any(group, culprits), -group.count)):
+        title = one_line(f"{count(group.count, 'worker')}: {group.workers}")
+        write(Styled(title, bold=True), "\n", quote(group.stack))
+
+
+def name_culprits(culprits: Sequence[Culprit]) -> str:
+    slices = 1 + max((culprit.slice for culprit in culprits), default=0)
+    return listed(
+        f"worker {worker_name(one.slice, one.worker, slices)}" + (f" (node {one.node})" if one.node else "")
+        for one in culprits
+    )
+
+
+def _holds_any(group: StackGroup, culprits: Sequence[Culprit]) -> bool:
+    with suppress(InvalidSpec):
+        workers = Selection.parse(group.workers)
+        return any(workers.covers(culprit.slice, culprit.worker) for culprit in culprits)
+    return False
+
+
+def _program_facts(status: RunStatus) -> Iterator[tuple[Cell, Cell]]:
+    if status.progress:
+        yield "Progress", _progress(status.progress)
+    if status.time and (spent := _time(status.time)):
+        yield "Time", spent
+    if status.diagnosis:
+        yield "Diagnosis", Styled(f"{status.diagnosis.reason}: {status.diagnosis.message}", "yellow")
+    yield from (("Warning", line) for line in warning_lines(status.warning))
+
+
+def _progress(progress: Progress) -> str:
+    launches = f"{progress.launches:,} {'launch' if progress.launches == 1 else 'launches'}"
+    step = None if progress.step_seconds is None else f"{short_time(progress.step_seconds)} per step"
+    return ", ".join(filter(None, [launches, progress.program, step]))
+
+
+def _time(time: RunTime) -> str:
+    """The wait in the queue holds no chips, so it is not among the shares."""
+    parts = {
+        "running": time.running,
+        "starting": time.starting,
+        "compiling": time.compiling,
+        "lost to hangs and recovery": time.lost,
+    }
+    queued = f"{long_time(time.queued)} in the queue" if time.queued else ""
+    if (total := sum(parts.values())) <= 0:
+        return queued
+    shares = ", ".join(f"{share(seconds, total)} {name}" for name, seconds in parts.items())
+    return long_time(total) + (f", after {queued}" if queued else "") + f": {shares}"

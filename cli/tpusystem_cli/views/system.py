@@ -8,6 +8,7 @@ from tpusystem.api.system_status import CheckResult, Failure, SystemStatus, Work
 from tpusystem.client.systems import UNSEEN, is_current, situation
 from tpusystem.client.workers import worker_name
 from tpusystem.model.errors import listed
+from tpusystem.model.reports import Reason
 from tpusystem_cli import terminal
 from tpusystem_cli.terminal import Cell, Styled, age, say, table
 from tpusystem_cli.views.phases import phase_cell
@@ -167,6 +168,8 @@ def _show_failure(failure: Failure, status: SystemStatus) -> None:
     say(Styled("Last failure: ", bold=True), Styled(failure.reason, "yellow" if recovered else "red"), when)
     culprits = listed(_named(culprit, status) for culprit in failure.culprits)
     table([("Cause", failure.message), ("At fault", culprits or "no single worker stands out")], indent="  ")
-    for title, text in (("Its last output", failure.output), ("Its stack", failure.stack)):
+    is_the_culprits = failure.culprits and failure.reason != Reason.TPU_FAULT
+    output = "Its last output" if is_the_culprits else "Output"
+    for title, text in ((output, failure.output), ("Its stack", failure.stack)):
         if text:
             say(f"  {title}:\n", terminal.quote(text))
