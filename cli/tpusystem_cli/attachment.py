@@ -4,11 +4,12 @@ import itertools
 import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
-from tpusystem.api.run import RunPhase, RunStatus, TPURun
+from tpusystem.api.run import RunFailure, RunPhase, RunStatus, TPURun
 from tpusystem.api.system_spec import SystemSpec
 from tpusystem.api.validation import check_system
 from tpusystem.client.following import Gap
@@ -16,12 +17,15 @@ from tpusystem.client.pod_log import OutputLine
 from tpusystem.client.run import Run
 from tpusystem.client.systems import UNSEEN_SECONDS
 from tpusystem.client.workers import Selection
+from tpusystem.model.reports import Reason
 from tpusystem_cli import terminal
+from tpusystem_cli.run_news import RunNews
 from tpusystem_cli.views.run import show_evidence
 
 INTERRUPTED = 128 + signal.SIGINT
 # Nearly every run is queued for an instant, which is not worth a line.
 _NOTICEABLE_WAIT_SECONDS = 1
+_REMEMBERED_LINES = 256
 
 
 def exit_code(status: RunStatus) -> int:
@@ -48,6 +52,9 @@ class Attachment:
         self._workers = workers
         self._stdout = sys.stderr if output_to_stderr else sys.stdout
         self._streamed: set[tuple[int, str]] = set()
+        self._last_lines: deque[int] = deque(maxlen=_REMEMBERED_LINES)
+        """Their hashes, because a line can be megabytes long."""
+        self._news = RunNews()
         self._waiting: threading.Timer | None = None
         self._queued = RunStatus()
         self._said = ""
@@ -62,18 +69,22 @@ class Attachment:
                     if isinstance(event, TPURun):
                         status = event.status
                         self._note_status(status)
+                        self._news.tell(event)
                     elif isinstance(event, Gap):
                         terminal.warn(event.message)
                     else:
                         self._print(event)
         finally:
             self._stop_waiting()
-        if not status.finished and status.phase is not RunPhase.RUNNING:
+        if status.finished:
+            self._note_end(status)
+        elif status.phase is not RunPhase.RUNNING:
             terminal.note(self._run.explain(status))
         return status
 
     def _print(self, lines: list[OutputLine]) -> None:
         self._streamed.add((lines[-1].attempt, lines[-1].pod))
+        self._last_lines.extend(hash((line.attempt, line.text)) for line in lines[-_REMEMBERED_LINES:])
         for is_error, group in itertools.groupby(lines, lambda line: line.is_error):
             stream = sys.stderr if is_error else self._stdout
             for line in group:
@@ -86,9 +97,7 @@ class Attachment:
             self._announce_wait(status)
             return
         self._stop_waiting()
-        if status.finished:
-            self._note_end(status)
-        elif status.attempt > max(self._attempt, 1):
+        if not status.finished and status.attempt > max(self._attempt, 1):
             cause = f" {status.failure.message}" if status.failure else ""
             terminal.note(f"Attempt {status.attempt} of {self._run.name} has started.{cause}")
         self._attempt = status.attempt
@@ -120,12 +129,18 @@ class Attachment:
         self._waiting, self._said = None, ""
 
     def _note_end(self, status: RunStatus) -> None:
-        if status.warning:
-            terminal.warn(status.warning)
         if status.phase is RunPhase.CANCELLED:
             terminal.note(f"TPURun {self._run.name} was cancelled.")
         elif status.phase is RunPhase.FAILED:
             if failure := status.failure:
-                streamed = (failure.attempt, failure.pod) in self._streamed
-                show_evidence(failure, terminal.note, with_output=not streamed)
+                show_evidence(failure, terminal.note, with_output=not self._was_streamed(failure))
             terminal.error(f"TPURun {self._run.name} failed. {status.message or status.reason}")
+
+    def _was_streamed(self, failure: RunFailure) -> bool:
+        if failure.reason == Reason.TPU_FAULT:
+            return False  # It quotes libtpu's log, which no worker need have printed.
+        if failure.pod:
+            return (failure.attempt, failure.pod) in self._streamed
+        # Workers that fail alike print the same, but for times and ids.
+        lines = (failure.output or "").splitlines()
+        return 2 * sum(hash((failure.attempt, line)) in self._last_lines for line in lines) > len(lines)

@@ -138,6 +138,12 @@ def run(
     namespace: Namespace = None,
     context: Context = None,
     kubeconfig: Kubeconfig = None,
+    hang_timeout: Annotated[
+        int | None,
+        duration(
+            "--hang-timeout", "End an attempt when no worker launches or compiles for this long.", _ENDING
+        ),
+    ] = None,
 ) -> None:
     """Send this folder's code, run a command on every worker, and exit with its code.
 
@@ -159,6 +165,7 @@ def run(
         "max_interruptions": max_interruptions,
         "timeout_seconds": timeout,
         "stall_timeout_seconds": stall_timeout,
+        "hang_timeout_seconds": hang_timeout,
         "grace_period_seconds": grace_period,
         "ttl_seconds_after_finished": DEFAULT_TTL_SECONDS if ttl is None else ttl,
     }

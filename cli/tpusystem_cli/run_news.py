@@ -1,0 +1,38 @@
+"""Tells an attached user of a run's warnings and its diagnosis, as they come and go."""
+
+from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.api.watching import Diagnosis
+from tpusystem.client.explanation import is_stopping, warning_lines
+from tpusystem_cli import terminal
+
+
+class RunNews:
+    def __init__(self) -> None:
+        self._warnings: set[str] = set()
+        self._diagnosis: Diagnosis | None = None
+        self._attempt = 0
+
+    def tell(self, run: TPURun) -> None:
+        for line in warning_lines(run.status.warning):
+            if line not in self._warnings:
+                self._warnings.add(line)
+                terminal.warn(terminal.one_line(line))
+        self._tell_diagnosis(run)
+
+    def _tell_diagnosis(self, run: TPURun) -> None:
+        status, name = run.status, run.metadata.name
+        # A diagnosis that goes because its attempt ends has not been taken back.
+        if status.phase is not RunPhase.RUNNING or is_stopping(status) or run.spec.cancel:
+            return
+        told = self._diagnosis if status.attempt == self._attempt else None
+        self._diagnosis, self._attempt = status.diagnosis, status.attempt
+        if (new := status.diagnosis) and (told is None or _gist(told) != _gist(new)):
+            advice = f"`kubectl tpu {'why' if new.stacks else 'top'} {name}` shows more."
+            terminal.warn(terminal.one_line(f"{new.reason}: {new.message} {advice}"))
+        elif told and not new:
+            terminal.note(terminal.one_line(f"{told.reason} no longer holds: {name} has moved on."))
+
+
+def _gist(diagnosis: Diagnosis) -> tuple[str, set[tuple[int, int]]]:
+    """Its message counts seconds, and so changes when nothing has."""
+    return diagnosis.reason, {(culprit.slice, culprit.worker) for culprit in diagnosis.culprits}
