@@ -19,7 +19,7 @@ from tpusystem_cli.options import Context, Kubeconfig, Namespace, Output
 
 COMMANDS = {
     "Systems": ("init", "status", "topology", "check", "shutdown"),
-    "Runs": ("run", "logs", "cancel", "stacks"),
+    "Runs": ("run", "logs", "cancel", "why", "top", "stacks"),
     "The cluster": ("doctor", "report"),
     "Without a cluster": ("plan", "demo", "sandbox"),
 }
