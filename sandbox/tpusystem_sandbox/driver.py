@@ -4,12 +4,15 @@ It makes JAX's CPU devices behave as a node's chips do: one process at a time, a
 did not ask for. JAX offers no public place to do that from, hence the patches to its insides.
 """
 
+import contextlib
 import fcntl
 import json
 import os
+import socket
 import threading
 import time
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +25,12 @@ NO_TPU = "UNKNOWN: TPU initialization failed: No jellyfish device found."
 IN_USE = (
     "ABORTED: The TPU is already in use by process with pid {}. "
     "Not attempting to load libtpu.so in this process."
+)
+SESSION_FAILED = (
+    "session_master.cc:505] Session is failing with the following status: Session master detected TPU "
+    "session error from worker {}:8471. The reporting TPU chip locations are:tpu0:pe0:0",
+    "tpunetd_client.cc:311] Detected failure SLICE_FAILURE_CHIP_DRIVER_ERROR in session 5a4db0c5a4db0c00; "
+    "Start failure handling",
 )
 
 
@@ -42,13 +51,22 @@ def initialize() -> None:
 
     registration.factory = open_chips
     _corrupt_transfers(chips)
-    _delay_executions(chips)
+    update_delay = _delay_executions(chips)
+
+    def watch_faults() -> None:
+        while True:
+            update_delay()
+            chips.end_if_failed()
+            time.sleep(NOTICE_SECONDS)
+
+    threading.Thread(target=watch_faults, name="simulated-chips", daemon=True).start()
 
 
 class Chips:
     def __init__(self, description: Path) -> None:
         self._description = description
         self._faults = description.with_name("faults")
+        self._holder: int | None = None
 
     def has_fault(self, kind: str) -> bool:
         return os.access(f"{self._faults}/{kind}", os.F_OK)
@@ -71,7 +89,38 @@ class Chips:
         # The kubelet is about to send the signal. We cannot: process 1 ignores its own.
         while self.has_fault("crash") or self.has_fault("hang"):
             time.sleep(0.01)
+        self._holder = os.getpid()
+        self.end_if_failed()
         return len(description["coordinates"])
+
+    def end_if_failed(self) -> None:
+        """Under `tpu-fault` the holder ends as libtpu ends it: with no output and no exit handlers."""
+        if self._holder != os.getpid():
+            return
+        try:
+            (self._faults / "tpu-fault").unlink()
+        except FileNotFoundError:
+            return
+        # libtpu also carries on when it cannot write its log.
+        with contextlib.suppress(OSError):
+            _log_errors([line.format(socket.gethostbyname(socket.gethostname())) for line in SESSION_FAILED])
+        os._exit(1)
+
+
+def _log_errors(messages: list[str]) -> None:
+    """As glog does: in a file for each severity up to theirs, with a link to the latest."""
+    folder = os.environ.get("TPU_LOG_DIR") or "/tmp/tpu_logs"
+    if folder == "disabled":
+        return
+    now, thread = datetime.now(), threading.get_native_id()
+    text = "".join(f"E{now:%m%d %H:%M:%S.%f} {thread:7} {message}\n" for message in messages)
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for severity in ("INFO", "WARNING", "ERROR"):
+        name = f"tpu_driver.{socket.gethostname()}.sandbox.log.{severity}.{now:%Y%m%d-%H%M%S}.{os.getpid()}"
+        Path(folder, name).write_text(text)
+        link = Path(folder, f"tpu_driver.{severity}")
+        link.unlink(missing_ok=True)
+        link.symlink_to(name)
 
 
 def _cannot_open(cause: str) -> RuntimeError:
@@ -99,9 +148,9 @@ def _corrupt_transfers(chips: Chips) -> None:
     xla_client.batched_device_put = corrupting_put
 
 
-def _delay_executions(chips: Chips) -> None:
+def _delay_executions(chips: Chips) -> Callable[[], None]:
     """A function's first call goes through Python. Later ones stay in C++, which calls a hook if one is set;
-    a thread sets it only while the fault lasts, so that a healthy step pays nothing."""
+    the function returned sets it only while the fault lasts, so that a healthy step pays nothing."""
     from jax._src import api, stages
     from jax._src.interpreters import pxla
 
@@ -117,14 +166,9 @@ def _delay_executions(chips: Chips) -> None:
         elif hook.get_global() is delay:
             hook.set_global(None)
 
-    def watch() -> None:
-        while True:
-            update_hook()
-            time.sleep(NOTICE_SECONDS)
-
     _run_before_calls(pxla.ExecuteReplicated, delay)
     _run_before_calls(stages.Compiled, update_hook)
-    threading.Thread(target=watch, name="simulated-chips", daemon=True).start()
+    return update_hook
 
 
 def _run_before_calls(callable_type: Any, action: Callable[[], None]) -> None:

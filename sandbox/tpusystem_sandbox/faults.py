@@ -8,6 +8,7 @@ from tpusystem_sandbox.errors import SandboxError
 class Fault(Enum):
     CRASH = "crash"
     HANG = "hang"
+    TPU_FAULT = "tpu-fault"
     BUSY = "busy"
     MISSING_CHIP = "missing-chip"
     NO_TPU = "no-tpu"

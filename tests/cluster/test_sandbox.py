@@ -6,12 +6,14 @@ import json
 import os
 import signal
 import ssl
+from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.cluster.tenant import condition, holds, until
 from tests.sandbox.signal_state import NO_SIGNALS, SHOW_SIGNALS, signals_in
+from tpusystem_agent.libtpu import words as libtpu_words
 from tpusystem_sandbox import pki
 from tpusystem_sandbox.errors import SandboxError
 from tpusystem_sandbox.network import KUBELET_PORT
@@ -300,7 +302,7 @@ open("/dev/termination-log", "w").write(json.dumps([total, jax.device_count(), c
 
 # Two forked processes, replaced when they die, each evaluate what is written to the pipe with their name.
 CHIP_USER = """
-import os, pathlib, threading, time, jax, numpy
+import atexit, os, pathlib, threading, time, jax, numpy
 step = jax.jit(lambda x: x + 1)
 compiled = None
 
@@ -320,7 +322,11 @@ def pauses():
     time.sleep = real
     return len(seen)
 
+def logged():
+    return pathlib.Path("/tmp/tpu_logs/tpu_driver.ERROR").read_text()
+
 def serve(name):
+    atexit.register(print, "exit handler")
     while True:
         question = pathlib.Path("/talk", name).read_text()
         try:
@@ -375,6 +381,19 @@ def test_chips_admit_one_process_and_suffer_each_fault(tenant, tmp_path):
 
     sandbox.fault("crash", node)
     wait_for_log(tenant, "chips", "first ended -9")
+
+    # It waits for a process to open the chips, and then strikes one that holds them.
+    sandbox.fault("tpu-fault", node)
+    (tmp_path / "second").write_text("values()")
+    wait_for_log(tenant, "chips", "second ended 1")
+    assert ask("first", "values()") == "[1.0, 1.0, 1.0, 1.0]"
+    sandbox.fault("tpu-fault", node)
+    wait_for_log(tenant, "chips", "first ended 1")
+    failure = libtpu_words.find(ask("first", "logged()"))
+    assert failure.cause is libtpu_words.Cause.CHIPS
+    assert failure.address == tenant.status("chips", "pod")["podIP"]
+    assert not {"exit", "SLICE_FAILURE_CHIP_DRIVER_ERROR"} & set(logs(tenant, "chips").split())
+    assert not list(Path("/tmp/tpu_logs").glob("tpu_driver.chips.*"))
 
     sandbox.fault("missing-chip", node)
     sandbox.fault("hang", node)

@@ -27,19 +27,26 @@ FLOCK = struct.Struct("hhqqi4x")
 
 class Chips:
     def __init__(self, folder: Path, shape: Shape, position: int) -> None:
-        self.faults: set[Fault] = set()
+        self._faults: set[Fault] = set()
         self._folder = folder
+        # The driver removes this as it strikes, so only the file knows whether the fault is still to come.
+        self._tpu_fault = folder / "faults" / Fault.TPU_FAULT.value
         self._shape = shape
         self._coordinates = list(shape.host_coordinates(shape.host_origin(position)))
         self._ambushes = Tasks()
         self._frozen: list[psutil.Process] = []
         (folder / "faults").mkdir(parents=True, exist_ok=True)
         (folder / "lock").touch()
+        self._tpu_fault.unlink(missing_ok=True)
         self._publish()
         self.mounts = [
             Mount(folder, DEVICE_PATH, read_only=False),
             Mount(DRIVER, DRIVER_PATH / "jax_plugins" / "simulated_chips.py"),
         ]
+
+    @property
+    def faults(self) -> set[Fault]:
+        return self._faults | ({Fault.TPU_FAULT} if self._tpu_fault.exists() else set())
 
     @property
     def variables(self) -> dict[str, str]:
@@ -60,32 +67,36 @@ class Chips:
         }
 
     def inject(self, fault: Fault) -> None:
-        if fault in self.faults or (fault in SIGNALS and self._signal_holder(fault)):
+        if fault is Fault.TPU_FAULT:
+            self._tpu_fault.touch()
             return
-        self.faults.add(fault)
+        if fault in self._faults or (fault in SIGNALS and self._signal_holder(fault)):
+            return
+        self._faults.add(fault)
         self._publish()
         if fault in SIGNALS:
             self._ambushes.start(self._signal_next_holder(fault))
 
     def repair(self) -> None:
         self._ambushes.cancel()
-        self.faults.clear()
+        self._faults.clear()
+        self._tpu_fault.unlink(missing_ok=True)
         self._publish()
         while self._frozen:
             with suppress(psutil.NoSuchProcess):
                 self._frozen.pop().resume()
 
     def _publish(self) -> None:
-        coordinates = self._coordinates[:-1] if Fault.MISSING_CHIP in self.faults else self._coordinates
+        coordinates = self._coordinates[:-1] if Fault.MISSING_CHIP in self._faults else self._coordinates
         description = {
             "deviceKind": self._shape.generation.device_kind,
-            "coordinates": [] if Fault.NO_TPU in self.faults else coordinates,
-            "heldBy": os.getpid() if Fault.BUSY in self.faults else None,
+            "coordinates": [] if Fault.NO_TPU in self._faults else coordinates,
+            "heldBy": os.getpid() if Fault.BUSY in self._faults else None,
         }
         write_atomically(self._folder / "chips.json", json.dumps(description).encode())
-        for fault in Fault:
+        for fault in set(Fault) - {Fault.TPU_FAULT}:
             flag = self._folder / "faults" / fault.value
-            if fault in self.faults:
+            if fault in self._faults:
                 flag.touch()
             else:
                 flag.unlink(missing_ok=True)
@@ -93,7 +104,7 @@ class Chips:
     async def _signal_next_holder(self, fault: Fault) -> None:
         while not self._signal_holder(fault):
             await asyncio.sleep(0.02)
-        self.faults.remove(fault)
+        self._faults.remove(fault)
         self._publish()
 
     def _signal_holder(self, fault: Fault) -> bool:
