@@ -3,6 +3,7 @@
 import errno
 import re
 import signal
+from dataclasses import dataclass
 
 from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason
 
@@ -25,6 +26,20 @@ _ABORTED_BY_JAX = "JAX distributed service detected fatal errors"
 _TRACEBACK = "Traceback (most recent call last):"
 _RAISED = re.compile(r"^[A-Za-z_][\w.]*(: .*)?$", re.MULTILINE)
 _QUOTED = 200
+_ABORTED = (-signal.SIGABRT, 128 + signal.SIGABRT)
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How the recorded process left Python."""
+
+    status: int
+    error: str
+    """The exception that ended it, if one did."""
+    runtime_error: str
+    """JAX's own words, whatever the program made of them."""
+    wait_failed: bool
+    last_launch_is_known: bool
 
 
 def of_runtime_error(error: str) -> Fault:
@@ -61,16 +76,17 @@ def _with_advice(error: BaseException) -> str:
     return text
 
 
-def of_exit(status: int, output: str, is_program: bool, out_of_memory: bool) -> Fault:
+def of_exit(
+    status: int, output: str, is_program: bool, out_of_memory: bool, ending: Ending | None = None
+) -> Fault:
     """For an exit that nobody asked for. `status` is the exit code, or minus the signal."""
+    if ending and ending.status and status in _ABORTED:
+        # It was failing already when the coordinator's exit made JAX abort it.
+        status = ending.status
     name = _signal_name(-status) if status < 0 else None
     how = f"was ended by {name}" if name else f"exited with code {status}"
     subject = "program" if is_program else "runtime"
     last_output = output.rpartition(_TRACEBACK)[2]
-    # Before a deliberate exit, the same words are only somebody's log line.
-    died_of_an_error = status in (-signal.SIGABRT, 128 + signal.SIGABRT) or (
-        status == 1 and _TRACEBACK in output
-    )
     if out_of_memory:
         reason, evidence, message = (
             Reason.OUT_OF_MEMORY,
@@ -90,14 +106,31 @@ def of_exit(status: int, output: str, is_program: bool, out_of_memory: bool) -> 
         infrastructure = cause.reason is not Reason.INITIALIZATION_FAILED
         reason = cause.reason if infrastructure else Reason.PROGRAM_FAILED
         evidence, message = Evidence.OWN, cause.message
-    elif _ABORTED_BY_JAX in last_output or (died_of_an_error and _CAUSED_BY_A_PEER.search(last_output)):
+    elif _is_victim(status, output, ending):
         reason, evidence, message = Reason.PEER_LOST, Evidence.VICTIM, f"lost touch with its peers and {how}"
     else:
         reason = Reason.PROGRAM_FAILED if is_program else Reason.RUNTIME_CRASHED
         evidence, message = Evidence.OWN, how if is_program else f"lost its runtime, which {how}"
         if status == 1 and _TRACEBACK in output and (raised := _RAISED.search(last_output)):
             message += f": {raised[0][:_QUOTED]}"
+        elif ending and ending.error and status == ending.status:
+            message += f": {ending.error[:_QUOTED]}"
     return Fault(reason, evidence, message, output, exit_code=128 - status if name else status, signal=name)
+
+
+def _is_victim(status: int, output: str, ending: Ending | None) -> bool:
+    """What the recorder saw counts for more than output, in which a program can wrap or imitate words."""
+    if ending and ending.status:
+        if ending.wait_failed or _CAUSED_BY_A_PEER.search(ending.runtime_error):
+            return True
+        if ending.last_launch_is_known:
+            return False
+    last_output = output.rpartition(_TRACEBACK)[2]
+    # Before a deliberate exit, the same words are only somebody's log line.
+    died_of_an_error = status in _ABORTED or (status == 1 and _TRACEBACK in output)
+    return _ABORTED_BY_JAX in last_output or (
+        died_of_an_error and bool(_CAUSED_BY_A_PEER.search(last_output))
+    )
 
 
 def _signal_name(number: int) -> str:

@@ -17,12 +17,16 @@ from typing import Any
 
 from tpusystem.model import marks, wire
 from tpusystem.model.orders import Launch, Program
+from tpusystem.model.records import ProcessState, Record
 from tpusystem.model.reports import MESSAGE_LIMIT, Attempt, Evidence, Fault, Reason, Report, Stage
-from tpusystem_agent import chips, diagnosis, stacks, tasks, variables
+from tpusystem_agent import chips, diagnosis, stacks, tasks, usage, variables
 from tpusystem_agent.forker import Forker
 from tpusystem_agent.jax_hooks import IGNORES_SIGTERM
+from tpusystem_agent.libtpu.faults import explain
+from tpusystem_agent.libtpu.logs import LibtpuLogs
 from tpusystem_agent.output import Output
 from tpusystem_agent.processes import Children, Process, memory_kills
+from tpusystem_agent.recorder.watch import Watch
 from tpusystem_agent.termination import Termination
 from tpusystem_agent.worker import Tell
 from tpusystem_agent.workspace import Workspace
@@ -31,8 +35,11 @@ log = logging.getLogger(__name__)
 
 _SLOW_START_SECONDS = 1.5
 _WATCH_SECONDS = 1
+_PRUNE_SECONDS = 60
 _POLLS_UNTIL_FROZEN = 3
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
+_CRASHED = (-signal.SIGABRT, 128 + signal.SIGABRT, -signal.SIGSEGV, 128 + signal.SIGSEGV)
+_NOT_RECORDED = (ProcessState.ABSENT, ProcessState.UNRECORDED)
 _CANNOT_START = (OSError, LookupError, ValueError, tarfile.TarError, zlib.error)
 
 
@@ -64,6 +71,8 @@ class ProcessEpoch:
         self._memory_kills = memory_kills()
         self._program: Program | None = None
         self._attempt = Attempt("", 0)
+        self._recorder: Watch | None = None
+        self._libtpu_logs = LibtpuLogs(os.environ)
         self._waiting_for: str | None = None
         self._start_is_slow = False
         self._running = False
@@ -77,6 +86,7 @@ class ProcessEpoch:
         workspace.begin_epoch()
         self._start_task(self._start_fresh(fresh) if fresh else self._start_runtime())
         self._start_task(self._watch())
+        self._start_task(self._prune_logs())
         self._ending = tasks.start(self._end_when_over())
 
     def check(self, check_round: int) -> None:
@@ -93,7 +103,12 @@ class ProcessEpoch:
         self._over.set()
 
     async def stack(self) -> str:
-        return await stacks.capture(self._children.living(), self._workspace.stacks)
+        return await self._stacks_of(self._children.living())
+
+    async def survey(self, with_usage: bool) -> None:
+        if with_usage:
+            self._tell(usage=await usage.measure(self._children.living))
+        await self._follow_the_record(self._children.living(), asked=True)
 
     async def ended(self) -> None:
         await asyncio.shield(self._ending)
@@ -119,13 +134,28 @@ class ProcessEpoch:
 
     async def _conclude(self) -> None:
         status = self._exit.result() if self._exit and self._exit.done() else None
+        # What the processes do once they are told to stop is no evidence, so this reading is the last.
+        living = self._children.living() if self._recorder else []
+        ending, is_recorded = None, False
+        if recorder := self._recorder:
+            record = recorder.last_record(living)
+            ending, is_recorded = recorder.ending(), record.state not in _NOT_RECORDED
+            self._tell_of(recorder, record)
         if status is None:
             await self._stop_gracefully()
+            # It was failing already, and had only not finished doing so.
+            if recorder and ending and ending.status and any(one.pid in recorder.threads for one in living):
+                await self._fail_with(ending.status, ending, is_recorded)
         elif status == 0 and self._running:
             self._update_attempt(succeeded=True)
         else:
-            out_of_memory = memory_kills() > self._memory_kills and status in _KILLED
-            self._fail(diagnosis.of_exit(status, self._output.tail(), self._running, out_of_memory))
+            await self._fail_with(status, ending, is_recorded)
+
+    async def _fail_with(self, status: int, ending: diagnosis.Ending | None, is_recorded: bool) -> None:
+        out_of_memory = memory_kills() > self._memory_kills and status in _KILLED
+        fault = diagnosis.of_exit(status, self._output.tail(), self._running, out_of_memory, ending)
+        in_native_code = not ending and (is_recorded or not self._running or status in _CRASHED)
+        self._fail(explain(fault, await asyncio.to_thread(self._libtpu_logs.news), in_native_code))
 
     async def _stop_gracefully(self) -> None:
         """Waits for the whole tree: a shell dies at SIGTERM while the trainer under it is still saving."""
@@ -177,7 +207,8 @@ class ProcessEpoch:
         if report.fault and report.fault.reason is Reason.START_FAILED:
             self._abort(report.fault)
         elif report.fault:
-            self._fail(replace(report.fault, output=self._output.tail()))
+            fault = replace(report.fault, output=self._output.tail())
+            self._fail(explain(fault, self._libtpu_logs.news(), ended_in_native_code=False))
         else:
             self._tell(**{name: getattr(report, name) for name in changes})
 
@@ -220,18 +251,45 @@ class ProcessEpoch:
         frozen_polls = 0
         while frozen_polls < _POLLS_UNTIL_FROZEN:
             await asyncio.sleep(_WATCH_SECONDS)
-            frozen = [process for process in self._children.living() if process.frozen and process.is_python]
+            living = self._children.living()
+            await self._follow_the_record(living)
+            frozen = [process for process in living if process.frozen and process.is_python]
             frozen_polls = frozen_polls + 1 if frozen else 0
             if self._program and self._program.stall_seconds:
                 quiet = time.monotonic() - self._output.last_written > self._program.stall_seconds
                 if quiet != self._attempt.quiet:
                     self._update_attempt(quiet=quiet)
-        self._tell(stack=await stacks.capture(frozen, self._workspace.stacks))
+        self._tell(stack=await self._stacks_of(frozen))
         message = f"stopped responding: its {'program' if self._running else 'runtime'} was frozen"
         self._fail(Fault(Reason.WORKER_UNRESPONSIVE, Evidence.SILENT, message, self._output.tail()))
         self.stop(0)
 
+    async def _follow_the_record(self, living: list[Process], asked: bool = False) -> None:
+        if self._recorder:
+            record = await self._recorder.record(living, asked)
+            if not self._over.is_set():
+                self._tell_of(self._recorder, record)
+
+    def _tell_of(self, recorder: Watch, record: Record) -> None:
+        self._tell(record=record)
+        if (notices := recorder.notices()) != self._attempt.notices:
+            self._update_attempt(notices=notices)
+        if fault := recorder.fault():
+            self._fail(replace(fault, output=self._output.tail()))
+
+    async def _stacks_of(self, processes: list[Process]) -> str:
+        threads = self._recorder.threads if self._recorder else {}
+        return await stacks.capture(processes, self._workspace.stacks, threads)
+
+    async def _prune_logs(self) -> None:
+        await asyncio.sleep(_WATCH_SECONDS)
+        while True:
+            await asyncio.to_thread(self._libtpu_logs.prune)
+            await asyncio.sleep(_PRUNE_SECONDS)
+
     def _begin_attempt(self, program: Program) -> None:
+        self._recorder = Watch(self._workspace.stacks, program.hang_seconds)
+        self._libtpu_logs = LibtpuLogs(os.environ if program.warm else os.environ | program.env)
         self._program, self._attempt = program, Attempt(program.uid, program.attempt)
         self._output.begin(program)
         self._start_task(self._report_a_slow_start())

@@ -13,16 +13,18 @@ import os
 import signal
 import sys
 import threading
+import time
+from collections.abc import Callable
 from types import TracebackType
 from typing import Any, NoReturn
 
-from tpusystem_agent import jax_hooks
-from tpusystem_agent.jax_hooks import STACKS
+from tpusystem_agent import jax_hooks, notices
 
 # Its default action is to be ignored, so a process that was not prepared takes no harm.
 STACK_SIGNAL = signal.SIGURG
 
 _CLEAN_UP_SECONDS = 5
+_LINGER_SECONDS = 0.5
 _OUTERMOST = ("__main__", "runpy")
 
 _failed_with: list[int] = []
@@ -34,6 +36,7 @@ def install() -> None:
     jax_hooks.install()
     _watch_system_exit()
     _watch_uncaught_exceptions()
+    _watch_threads()
     # Registered first, so it runs after the program's own exit handlers.
     atexit.register(_leave_if_failed)
 
@@ -49,7 +52,7 @@ def _watch_system_exit() -> None:
         value = code.__get__(leaving)
         # The interpreter asks with no frame left, unlike an `except` clause.
         if sys._getframe().f_back is None:
-            _note_exit(value & 0xFF if isinstance(value, int) else int(value is not None))
+            _note_exit(value & 0xFF if isinstance(value, int) else int(value is not None), leaving)
         return value
 
     def leave(status: object = None, /) -> NoReturn:
@@ -67,29 +70,53 @@ def _watch_uncaught_exceptions() -> None:
     shown = sys.excepthook
 
     def excepthook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        # Printing a traceback takes long enough for a peer's exit to abort this process meanwhile.
+        _note_uncaught(_record_exit)
         shown(kind, error, trace)
-        _note_uncaught()
+        _note_uncaught(_note_exit)
 
     sys.excepthook = excepthook
     # For a program that sets a hook of its own. Unlike atexit, this comes before the wait for threads.
-    threading._register_atexit(_note_uncaught)  # type: ignore[attr-defined]
+    threading._register_atexit(_note_uncaught, _note_exit)  # type: ignore[attr-defined]
 
 
-def _note_uncaught() -> None:
+def _note_uncaught(note: Callable[[int, BaseException | None], None]) -> None:
     # pytest and consoles set these too, but for exceptions that did not pass through the outermost frame.
     trace = getattr(sys, "last_traceback", None)
     if trace and trace.tb_frame.f_back is None and trace.tb_frame.f_globals.get("__name__") in _OUTERMOST:
-        _note_exit(-signal.SIGINT if sys.last_type is KeyboardInterrupt else 1)
+        note(-signal.SIGINT if sys.last_type is KeyboardInterrupt else 1, sys.last_value)
+
+
+def _watch_threads() -> None:
+    shown = threading.excepthook
+
+    def excepthook(died: Any) -> None:
+        if died.exc_type is not SystemExit:
+            # An exception's own `__str__` can fail.
+            with contextlib.suppress(Exception):
+                name = getattr(died.thread, "name", "?")
+                error = f"{died.exc_type.__name__}: {died.exc_value}"
+                notices.send(notices.THREAD_DIED, f"had an uncaught exception in the thread {name}: {error}")
+        shown(died)
+
+    threading.excepthook = excepthook
 
 
 def allow_stack_requests() -> None:
     with contextlib.suppress(KeyError, OSError):
-        path = f"{os.environ[STACKS]}/{os.getpid()}"
+        path = f"{os.environ[notices.FOLDER]}/{os.getpid()}"
         faulthandler.register(STACK_SIGNAL, os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600))
 
 
-def _note_exit(status: int) -> None:
+def _record_exit(status: int, error: BaseException | None) -> None:
+    if patches := sys.modules.get("tpusystem_agent.recorder.jax_patches"):
+        with contextlib.suppress(Exception):
+            patches.note_exit(status, error)
+
+
+def _note_exit(status: int, error: BaseException | None) -> None:
     """The process is on its way out. If that is a failure, it skips JAX's barrier."""
+    _record_exit(status, error)
     distributed: Any = sys.modules.get("jax._src.distributed")
     if not status or _failed_with or not distributed or distributed.global_state.client is None:
         return
@@ -110,6 +137,10 @@ def _leave_if_failed() -> None:
     for file in [sys.stdout, sys.stderr, *(o for o in gc.get_objects() if issubclass(type(o), io.IOBase))]:
         with contextlib.suppress(Exception):
             file.flush()
+    state = sys.modules["jax._src.distributed"].global_state
+    if state.service and state.num_processes > 1:
+        # The coordinator's exit aborts every peer, also one that is about to fail for the same reason.
+        time.sleep(_LINGER_SECONDS)
     if (status := _failed_with[0]) < 0:
         signal.signal(-status, signal.SIG_DFL)
         signal.raise_signal(-status)

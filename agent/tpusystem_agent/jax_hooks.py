@@ -1,4 +1,4 @@
-"""Adjusts JAX as a process of the epoch imports it. The adjustments only save time."""
+"""Adjusts JAX as a process of the epoch imports it, to save time and to connect the flight recorder."""
 
 import contextlib
 import functools
@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from typing import Any
 
-STACKS = "TPUSYSTEM_STACKS"
+from tpusystem_agent.notices import FOLDER
+
 IGNORES_SIGTERM = ".ignores-sigterm"
 """Marks a process in which JAX swallows SIGTERM and nothing asks whether one came."""
 
@@ -35,7 +36,7 @@ def install() -> None:
 
 
 def _marker() -> str:
-    return f"{os.environ.get(STACKS)}/{os.getpid()}{IGNORES_SIGTERM}"
+    return f"{os.environ.get(FOLDER)}/{os.getpid()}{IGNORES_SIGTERM}"
 
 
 def _note_that_it_can_save() -> None:
@@ -47,7 +48,17 @@ def _note_that_it_can_save() -> None:
 
 
 @contextlib.contextmanager
-def _pause_the_collector(_jax: Any) -> Iterator[None]:
+def _connect_the_recorder(jax: Any) -> Iterator[None]:
+    with _pause_the_collector():
+        yield
+        # Not at the top: every Python process of a run imports this module, and few of them use JAX.
+        from tpusystem_agent.recorder import jax_patches
+
+        jax_patches.install(jax)
+
+
+@contextlib.contextmanager
+def _pause_the_collector() -> Iterator[None]:
     """The import makes some 90,000 objects that all stay, and each would be traced twice or more."""
     if not gc.isenabled() or gc.get_freeze_count() > _FROZEN_BY_PYTHON:
         yield
@@ -110,7 +121,7 @@ def _await_listener(address: str) -> None:
 
 
 _AROUND_IMPORT: dict[str, Callable[[Any], contextlib.AbstractContextManager[None]]] = {
-    "jax": _pause_the_collector,
+    "jax": _connect_the_recorder,
     "jax._src.distributed": _watch_the_join,
     "jax.experimental.multihost_utils": _watch_for_preemption,
 }

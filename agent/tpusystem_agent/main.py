@@ -18,6 +18,7 @@ from tpusystem_agent.forker import Forker
 from tpusystem_agent.helper_start import Started, fork_helper
 from tpusystem_agent.link import Link
 from tpusystem_agent.processes import Children
+from tpusystem_agent.recorder import monitor
 from tpusystem_agent.worker import Epoch, Tell, Worker
 from tpusystem_agent.workspace import Workspace
 
@@ -52,6 +53,7 @@ async def _serve(link: Link, workspace: Workspace, helper: Started) -> None:
         await workspace.remove_leftovers()
     except OSError as error:
         log.warning("Could not remove what an earlier run left: %s", error)
+    worker.tell(record=monitor.left_behind(workspace.stacks))
     serving = tasks.start(link.serve(worker))
     waiting = asyncio.ensure_future(terminated.wait())
     await asyncio.wait([serving, waiting], return_when=asyncio.FIRST_COMPLETED)

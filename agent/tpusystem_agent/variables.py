@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tpusystem.model import environment, wire
 from tpusystem.model.orders import Launch, Program
-from tpusystem_agent.jax_hooks import STACKS
+from tpusystem_agent import notices
 from tpusystem_agent.workspace import Workspace
 
 _LIBRARY = Path(__file__).parent.parent
@@ -22,7 +22,7 @@ def is_simulated() -> bool:
 def for_every_child(workspace: Workspace) -> dict[str, str]:
     """The whole environment, with all that JAX reads as it is imported."""
     variables = dict(os.environ, PYTHONUNBUFFERED="1", PYTHONPATH=python_path([]))
-    variables[STACKS] = str(workspace.stacks)
+    variables[notices.FOLDER] = str(workspace.stacks)
     # It would win over TPU_WORKER_HOSTNAMES, and cannot be right for addresses that arrive in orders.
     variables.pop("TPU_PROCESS_ADDRESSES", None)
     if is_simulated():

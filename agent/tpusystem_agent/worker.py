@@ -11,13 +11,14 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from tpusystem.model.orders import Launch, Order, Program
+from tpusystem.model.records import kind_of
 from tpusystem.model.reports import Attempt, Fault, Report
 from tpusystem_agent import diagnosis
 
 log = logging.getLogger(__name__)
 
 # These matter only once something has gone wrong, so they wait for the next report.
-_NOT_URGENT = {"stage", "host"}
+_NOT_URGENT = {"stage", "host", "record", "usage"}
 
 
 class Tell(Protocol):
@@ -37,6 +38,9 @@ class Epoch(Protocol):
 
     async def stack(self) -> str: ...
 
+    async def survey(self, with_usage: bool) -> None:
+        """Tells the whole record as it is now."""
+
     async def ended(self) -> None: ...
 
 
@@ -52,14 +56,15 @@ class Worker:
         self._machine = machine
         self._epoch: Epoch | None = None
         self._unfit: Fault | None = None
-        self.report = Report(boot=f"{time.time_ns() // 1_000_000:011x}", simulated=simulated, ended=True)
+        boot = f"{time.time_ns() // 1_000_000:011x}"
+        self.report = Report(boot, simulated=simulated, ended=True, survey="")
         self.has_news = asyncio.Event()
 
     def tell(self, **changes: Any) -> None:
         if changes.get("ended"):
             changes["ended_at"] = self._clock()
-        self.report = replace(self.report, sequence=self.report.sequence + 1, **changes)
-        if changes.keys() - _NOT_URGENT:
+        old, self.report = self.report, replace(self.report, sequence=self.report.sequence + 1, **changes)
+        if changes.keys() - _NOT_URGENT or kind_of(self.report.record) != kind_of(old.record):
             self.has_news.set()
 
     def declare_unfit(self, fault: Fault) -> None:
@@ -74,6 +79,10 @@ class Worker:
             await self._begin(order)
         if order.stack_request not in ("", self.report.stack_request):
             self.tell(stack_request=order.stack_request, stack=await self._stack())
+        if order.has_new_survey(self.report):
+            if self._epoch and not self.report.ended:
+                await self._epoch.survey(order.with_usage)
+            self.tell(survey=order.survey)
         if self._epoch is None or self.report.stopping or self.report.ended:
             return
         if order.stop:
@@ -100,7 +109,7 @@ class Worker:
             self._epoch.stop(0)
             await self._epoch.ended()
         old, self._epoch = self.report, None
-        self.report = Report(old.boot, old.sequence, old.simulated, old.terminating, epoch=order.epoch)
+        self.report = Report(old.boot, old.sequence, old.simulated, old.terminating, order.epoch, survey="")
         if order.launch is None or order.stop or old.terminating or self._unfit:
             self.tell(stopping=order.stop is not None, ended=True, fault=self._unfit)
             return

@@ -12,6 +12,7 @@ from tpusystem.model import archive
 from tpusystem.model.commands import relative_path
 from tpusystem.model.orders import Program
 from tpusystem_agent.leftovers import Leftovers
+from tpusystem_agent.recorder import monitor
 from tpusystem_agent.removal import remove
 
 _PARALLEL_FETCHES = 4
@@ -40,6 +41,7 @@ class Workspace:
     def begin_epoch(self) -> None:
         self._discard(self.stacks)
         self.stacks.mkdir(parents=True)
+        monitor.prepare(self.stacks)
 
     async def remove_leftovers(self) -> None:
         # Not in the files' thread: an epoch's end must not wait for a stopped start's work there.

@@ -53,6 +53,7 @@ class Pod:
         (self.credentials / "endpoint").write_text(self.operator.url)
         self._variables = {wire.POD_UID: "pod", wire.SYSTEM_UID: "system", wire.CPU_DEVICES: "1", **variables}
         self._variables["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        self._variables.setdefault("TPU_LOG_DIR", str(folder / "tpu_logs"))
         self._runs = 0
         self.process = None
 

@@ -4,7 +4,7 @@ import pytest
 
 from tpusystem.model.reports import Evidence, Reason
 from tpusystem_agent.diagnosis import of_exit, of_runtime_error
-from tpusystem_agent.stacks import tidy
+from tpusystem_agent.stack_text import tidy
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "train.py", line 1, in <module>\n'
 OPENING = "RuntimeError: Unable to initialize backend 'tpu': "

@@ -10,6 +10,8 @@ MOST_COMPUTATIONS = 32
 MOST_RECENT_LAUNCHES = 128
 """More than a host can launch ahead of its devices."""
 TEXT_LIMIT = 253
+FEWEST_LATENESS_SAMPLES = 80
+"""Behind a `late_share`."""
 
 
 class ProcessState(str, Enum):
@@ -19,8 +21,9 @@ class ProcessState(str, Enum):
     """One has, and the recorder is off."""
     ALIVE = "Alive"
     LEAVING = "Leaving"
-    """It has begun to exit, and will launch nothing more."""
+    """It is exiting in order, or has, and will launch nothing more."""
     GONE = "Gone"
+    """It has ended in any other way."""
 
 
 class Outcome(str, Enum):
@@ -98,14 +101,16 @@ class Record:
     """The innermost line of the user's own code, as `next_batch, train.py:17`."""
     holds_gil: bool = False
 
-    @property
-    def kind(self) -> tuple[object, ...]:
-        """A change in this is news. Anything else waits for the next report."""
-        return self.state, self.process, self.launches > 0, self.suspicious, self.overdue
-
     def launch(self, number: int) -> Computation | None:
         back = self.launches - number
         return self.computations[self.recent[-1 - back]] if 0 <= back < len(self.recent) else None
+
+
+def kind_of(record: Record | None) -> tuple[object, ...]:
+    """A change in this is news. Anything else waits for the next report."""
+    record = record or Record()
+    has_pace = record.late_share is not None
+    return record.state, record.process, record.launches > 0, has_pace, record.suspicious, record.overdue
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,32 @@
+"""How any Python process of a run tells the agent something: a small file in the epoch's folder."""
+
+import contextlib
+import os
+
+FOLDER = "TPUSYSTEM_STACKS"
+"""The variable that names the folder."""
+
+THREAD_DIED = "ThreadDied"
+RECORDER_OFF = "RecorderOff"
+JOINED_TWICE = "JoinedTwice"
+
+_MESSAGE_BYTES = 1000
+
+
+def send(kind: str, message: str) -> None:
+    """Only the first of each kind counts, so a pool whose workers die for ever fills no disk."""
+    with contextlib.suppress(KeyError, OSError):
+        file = os.open(f"{os.environ[FOLDER]}/{kind}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            os.write(file, " ".join(message.split()).encode(errors="replace")[:_MESSAGE_BYTES])
+        finally:
+            os.close(file)
+
+
+def read(folder: os.PathLike[str], kind: str) -> str:
+    """Empty if there is none."""
+    try:
+        with open(f"{folder}/{kind}", "rb") as file:  # noqa: PTH123 - pathlib would slow every start
+            return file.read(_MESSAGE_BYTES).decode(errors="replace")
+    except OSError:
+        return ""
