@@ -127,6 +127,14 @@ class EventReason(Enum):
     """The infrastructure ended an attempt, and the run will start again."""
     VARIABLE_IGNORED = "VariableIgnored"
     """A Warm program set a variable that had been read already."""
+    THREAD_DIED = "ThreadDied"
+    """A thread of a run's program had an uncaught exception."""
+    RECORDER_OFF = "RecorderOff"
+    """A run goes without the flight recorder."""
+    SLOW_HOST = "SlowHost"
+    """The others wait for one host at every step."""
+    DIAGNOSIS_WITHDRAWN = "DiagnosisWithdrawn"
+    """What held a run up no longer does."""
 
 
 AnyReason = Reason | SystemReason | RunReason | EventReason
@@ -145,4 +153,4 @@ def stored_reason(word: str | None) -> AnyReason:
     return _STORED.get(word or "", EventReason.FAILED)
 
 
-_STORED: dict[str, AnyReason] = {one.value: one for one in Reason} | {one.value: one for one in RunReason}
+_STORED: dict[str, AnyReason] = {one.value: one for one in (*Reason, *RunReason, EventReason.SLOW_HOST)}

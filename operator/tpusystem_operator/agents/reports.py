@@ -1,16 +1,20 @@
 """Reads an agent's report. A system's own programs could have written it, so all of it is bounded."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from pydantic import TypeAdapter
 
-from tpusystem.model.reports import MESSAGE_LIMIT, OUTPUT_LIMIT, STACK_LIMIT, Report
+from tpusystem.model.records import MOST_COMPUTATIONS, MOST_RECENT_LAUNCHES, TEXT_LIMIT, Record
+from tpusystem.model.reports import MESSAGE_LIMIT, MOST_NOTICES, OUTPUT_LIMIT, STACK_LIMIT, Report
 
 _REPORT = TypeAdapter(Report)
 _BOOT = re.compile("[0-9a-z]{1,16}")
 _MOST_ITEMS = 64
 _LARGEST_NUMBER = 2**31
+_LARGEST_READING = 2**53
+_LONGEST_SECONDS = 10**8
 
 
 def parse_report(line: bytes) -> Report:
@@ -23,12 +27,13 @@ def parse_report(line: bytes) -> Report:
     words = [
         *report.rates,
         report.stack_request,
+        report.survey or "",
         host.device_kind if host else "",
         attempt.uid if attempt else "",
         attempt.waiting_for or "" if attempt else "",
     ]
     if fault:
-        words += [fault.signal or "", fault.check or ""]
+        words += [fault.signal or "", fault.check or "", fault.address or ""]
         fault = replace(fault, message=fault.message[:MESSAGE_LIMIT], output=fault.output[-OUTPUT_LIMIT:])
     if not _BOOT.fullmatch(report.boot) or any(len(word) > 253 for word in words):
         raise ValueError("a name in the report is malformed or too long")
@@ -36,4 +41,38 @@ def parse_report(line: bytes) -> Report:
         raise ValueError("the report has too many items, or a number that is too large")
     if attempt and attempt.warning:
         attempt = replace(attempt, warning=attempt.warning[:MESSAGE_LIMIT])
-    return replace(report, fault=fault, attempt=attempt, stack=report.stack[:STACK_LIMIT])
+    if attempt and attempt.notices:
+        notices = (
+            replace(one, message=one.message[:MESSAGE_LIMIT]) for one in attempt.notices[:MOST_NOTICES]
+        )
+        attempt = replace(attempt, notices=tuple(notices))
+    return replace(
+        report,
+        fault=fault,
+        attempt=attempt,
+        stack=report.stack[:STACK_LIMIT],
+        record=_bounded(report.record) if report.record else None,
+        usage=report.usage if report.usage and _are_plausible(vars(report.usage).values()) else None,
+    )
+
+
+def _bounded(record: Record) -> Record | None:
+    """A program that has scribbled on its record loses that, and not its agent's contact."""
+    computations = record.computations
+    words = [record.program, record.place, record.wait and record.wait.what]
+    words += [word for one in computations for word in (one.name, one.shapes, one.signature, one.fingerprint)]
+    is_sound = (
+        _are_plausible([*vars(record).values(), *(one.first_launch for one in computations)])
+        and (record.late_share or 0) <= 1
+        and len(computations) <= MOST_COMPUTATIONS
+        and len(record.recent) <= MOST_RECENT_LAUNCHES
+        and all(0 <= index < len(computations) for index in record.recent)
+        and all(len(word) <= TEXT_LIMIT for word in words if word)
+        and record.quiet_seconds <= _LONGEST_SECONDS
+    )
+    return replace(record, stack=record.stack[:STACK_LIMIT]) if is_sound else None
+
+
+def _are_plausible(values: Iterable[object]) -> bool:
+    """NaN is not."""
+    return all(0 <= value <= _LARGEST_READING for value in values if isinstance(value, int | float))

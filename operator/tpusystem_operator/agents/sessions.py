@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from tpusystem.model.orders import Order
+from tpusystem.model.records import kind_of
 from tpusystem.model.reports import Report
 from tpusystem_operator.facts import CONTACT_SECONDS, LastReport, Owner
 
@@ -25,7 +26,7 @@ class Sessions:
         self.reports[owner][pod] = LastReport(
             latest(old, report, now), now, old.since if old and unbroken else now
         )
-        if old is None or not old.in_contact(now) or old.report != report:
+        if old is None or not old.in_contact(now) or _is_news(old.report, report):
             self._wake(owner)
 
     def poll(self, pod: str) -> "asyncio.Future[None]":
@@ -74,6 +75,14 @@ class Sessions:
         poll = self._polls.get(pod)
         if poll and not poll.done():
             poll.set_result(None)
+
+
+def _is_news(old: Report, new: Report) -> bool:
+    """A running program's record differs in every report, which would keep a large system's passes going."""
+    if old.record == new.record:
+        return old != new
+    rest = replace(new, sequence=old.sequence, record=old.record)
+    return rest != old or kind_of(old.record) != kind_of(new.record)
 
 
 def latest(old: LastReport | None, report: Report, now: float) -> Report:

@@ -88,3 +88,6 @@ class MemoryChanges(TypedDict, total=False):
     suspected_round: int
     stack_request: str
     stack_request_since: float
+    survey: str
+    surveyed_at: float
+    left_since: float | None

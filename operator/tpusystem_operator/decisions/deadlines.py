@@ -48,7 +48,10 @@ IDLENESS = Deadline(AfterAbsence.WAITS)
 INITIALIZATION = Deadline(AfterAbsence.STARTS_OVER)
 CHECK_INTERVAL = Deadline(AfterAbsence.FIRES)
 STACKS = Deadline(AfterAbsence.FIRES, 10)
+SURVEY = Deadline(AfterAbsence.FIRES, 10)
 EVIDENCE = Deadline(AfterAbsence.WAITS, 0.5)
+EVIDENCE_AGAINST_A_PROGRAM = Deadline(AfterAbsence.WAITS, 1)
+"""The others may be failing alike, and the coordinator's process lingers before it exits."""
 EVIDENCE_WITHOUT_A_CULPRIT = Deadline(AfterAbsence.WAITS, 2)
 STOP = Deadline(AfterAbsence.STARTS_OVER, SILENCE.seconds)
 """Beyond the grace period. The order to stop may not have been given before the operator went away."""
@@ -59,6 +62,8 @@ AVOIDANCE = Deadline(AfterAbsence.FIRES)
 RUN_TIMEOUT = Deadline(AfterAbsence.WAITS)
 RUN_EXPIRY = Deadline(AfterAbsence.FIRES)
 PROGRESS = Deadline(AfterAbsence.FIRES)
+RUN_PROGRESS = Deadline(AfterAbsence.FIRES, 30)
+COMPARISON = Deadline(AfterAbsence.FIRES, 15)
 
 
 class Deadlines:

@@ -9,12 +9,13 @@ from tpusystem_operator.decisions.draft import Draft, RunsDraft
 from tpusystem_operator.decisions.epochs import beginning, checks, ending, running, stacks
 from tpusystem_operator.decisions.epochs.orders import orders_for
 from tpusystem_operator.decisions.epochs.workers import WorkerState, observe_workers
-from tpusystem_operator.decisions.failures import blame, recovery
+from tpusystem_operator.decisions.failures import postmortem, recovery
 from tpusystem_operator.decisions.pods import arrival, edits, pacing, shutdown, upkeep
 from tpusystem_operator.decisions.pods.plan import pod_changes
 from tpusystem_operator.decisions.runs import queue, unwritten, waiting
 from tpusystem_operator.decisions.snapshot import Decision, Snapshot
 from tpusystem_operator.decisions.status import summary, writes
+from tpusystem_operator.decisions.watching import surveys
 from tpusystem_operator.reasons import EventReason, Remark, SystemReason
 
 
@@ -32,6 +33,7 @@ def decide(snapshot: Snapshot) -> Decision:
         _prepare_next_epoch(draft)
         workers = observe_workers(draft)
     stacks.answer_request(draft, workers)
+    surveys.update(draft, workers)
     shutdown.note_idleness(draft)
     summary.write_summary(draft, workers)
     waiting.explain_queue(draft, workers)
@@ -81,7 +83,7 @@ def _supervise_epoch(draft: Draft, workers: Sequence[WorkerState]) -> None:
         # Until all have told what happened meanwhile, any verdict or outcome would be a guess.
         draft.waiting = Remark(SystemReason.WAITING_FOR_AGENTS, "Waiting for the agents to reconnect.")
         return
-    verdict = blame.verdict_on(workers)
+    verdict = postmortem.verdict_on(workers, is_run=draft.status.active_run is not None)
     if not draft.launch.stopping:
         running.advance(draft, workers, verdict)
     if draft.launch.stopping:

@@ -51,6 +51,11 @@ class Memory:
     suspected_round: int | None = None
     stack_request: str = ""
     stack_request_since: float = 0
+    survey: str = ""
+    """The one whose answers are awaited."""
+    surveyed_at: float = 0
+    left_since: float | None = None
+    """Since when some of the run's programs have left, and others have not."""
 
     def for_epoch(self, epoch: int) -> "Memory":
         return self if epoch == self.epoch else Memory(last_checked_at=self.last_checked_at, epoch=epoch)

@@ -42,6 +42,9 @@ class ScriptedEpoch:
     async def stack(self) -> str:
         return "This is a light worker: it has no process."
 
+    async def survey(self, with_usage: bool) -> None:
+        """There is nothing to measure."""
+
     async def ended(self) -> None:
         await self._over.wait()
 

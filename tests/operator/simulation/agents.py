@@ -5,6 +5,7 @@ import itertools
 import time
 from dataclasses import replace
 
+from tpusystem.model.records import Usage
 from tpusystem.model.reports import Attempt, Evidence, Fault, Reason, Stage
 from tpusystem_agent.worker import Worker
 
@@ -41,6 +42,10 @@ class Processes:
 
     async def stack(self):
         return f"stack of rank {self.launch.rank}"
+
+    async def survey(self, with_usage):
+        if with_usage:
+            self.tell(usage=Usage(cpu_cores=1.0, memory_bytes=2**30))
 
     async def ended(self):
         self.end()

@@ -14,6 +14,7 @@ from tpusystem_operator.decisions.failures.blame import Verdict
 from tpusystem_operator.decisions.failures.findings import own_finding
 from tpusystem_operator.decisions.pods import edits
 from tpusystem_operator.decisions.runs import attempts, outcomes
+from tpusystem_operator.decisions.watching import hangs
 from tpusystem_operator.facts import Pod
 from tpusystem_operator.reasons import Remark, SystemReason
 
@@ -77,6 +78,9 @@ def _best_verdict(
 ) -> Verdict | None:
     if stopping.cause in _ON_PURPOSE:
         return _failure_before_the_stop(draft, workers, stopping)
+    if stopping.diagnosis:
+        hang = hangs.verdict_of(stopping.diagnosis, workers, bool(stopping.repeated))
+        return verdict if verdict and _explains_the_hang(verdict, hang) else hang
     if verdict and verdict.reason is Reason.POD_DELETED:
         verdict = _before_our_remedy(draft, workers, stopping, verdict)
     if verdict and verdict.evidence is not Evidence.VICTIM:
@@ -98,6 +102,13 @@ def _best_verdict(
         message = f"The epoch was stopped for a fault that has since gone away. {blame.NOBODY}"
         return Verdict(Reason.NODE_LOST, Evidence.VICTIM, message)
     return verdict
+
+
+def _explains_the_hang(verdict: Verdict, hang: Verdict) -> bool:
+    """Most of what happens after the stop is our own doing, such as deleting a pod that will not stop."""
+    if verdict.evidence is Evidence.VICTIM or verdict.reason is Reason.POD_DELETED or not verdict.culprits:
+        return False
+    return verdict.evidence is Evidence.OUTSIDE or verdict.culprits[0] in hang.culprits
 
 
 def _failure_before_the_stop(

@@ -12,16 +12,20 @@ from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs import stacks
 from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.runs import attempts
+from tpusystem_operator.decisions.watching import surveys
+
+_STANDSTILLS = (StopCause.TIMEOUT, StopCause.STALLED, StopCause.HUNG)
 
 
 def orders_for(draft: Draft, workers: Sequence[WorkerState]) -> dict[str, Order]:
     stopping = draft.launch.stopping
-    with_stack = stopping is not None and stopping.cause in (StopCause.TIMEOUT, StopCause.STALLED)
+    with_stack = stopping is not None and stopping.cause in _STANDSTILLS
     stop = Stop(stopping.grace_seconds, with_stack) if stopping else None
     run = None if stop else attempts.active_run(draft)
     program = _program(draft, run) if run else None
     addresses = [pack_hosts(worker.address for worker in entry.workers or ()) for entry in draft.slices]
     stack_request = stacks.unanswered_request(draft)
+    is_for_a_user = bool(surveys.unanswered_request(draft))
 
     orders = {}
     for rank, worker in enumerate(workers):
@@ -38,6 +42,8 @@ def orders_for(draft: Draft, workers: Sequence[WorkerState]) -> dict[str, Order]
             stop=stop,
             check_round=draft.memory.check_round,
             stack_request=stack_request,
+            survey=draft.memory.survey,
+            with_usage=is_for_a_user,
         )
         if order.is_news_to(worker.last.report):
             orders[worker.pod.uid] = order
@@ -83,6 +89,7 @@ def _program(draft: Draft, run: TPURun) -> Program:
         grace_seconds=attempts.grace_seconds(draft, None),
         grace_was_chosen=spec.grace_period_seconds is not None,
         stall_seconds=spec.stall_timeout_seconds,
+        hang_seconds=spec.hang_timeout_seconds,
     )
 
 

@@ -4,14 +4,17 @@ from collections.abc import Sequence
 
 from tpusystem.api.run import Start
 from tpusystem.api.system_status import StopCause, Stopping
+from tpusystem.api.watching import Diagnosis
 from tpusystem.model.reports import Evidence, Reason
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs import checks, verification
 from tpusystem_operator.decisions.epochs.workers import WorkerState
+from tpusystem_operator.decisions.failures import recovery
 from tpusystem_operator.decisions.failures.blame import Verdict
 from tpusystem_operator.decisions.pods import edits, shutdown
 from tpusystem_operator.decisions.runs import attempts, queue
+from tpusystem_operator.decisions.watching import hangs, run_watch
 
 
 def advance(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict | None) -> None:
@@ -22,15 +25,38 @@ def advance(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict | Non
         return
     elif draft.status.active_run:
         attempts.note_progress(draft, workers, None)
+        run_watch.update(draft, workers)
+        _stop_if_hung(draft, workers)
     else:
         _verify(draft, workers)
         if draft.status.verified_epoch == draft.status.epoch:
             _check_or_serve(draft, workers)
 
 
-def stop(draft: Draft, cause: StopCause, verdict: Verdict | None = None) -> None:
-    stopping = Stopping(cause=cause, time=draft.now, grace_seconds=_grace_seconds(draft, cause, verdict))
+def stop(
+    draft: Draft,
+    cause: StopCause,
+    verdict: Verdict | None = None,
+    diagnosis: Diagnosis | None = None,
+    repeated: bool = False,
+) -> None:
+    stopping = Stopping(
+        cause=cause,
+        time=draft.now,
+        grace_seconds=_grace_seconds(draft, cause, verdict),
+        diagnosis=diagnosis,
+        repeated=repeated or None,
+    )
     draft.set(launch=draft.launch.model_copy(update={"stopping": stopping}))
+
+
+def _stop_if_hung(draft: Draft, workers: Sequence[WorkerState]) -> None:
+    run = attempts.active_run(draft)
+    if run and (diagnosis := hangs.to_stop_for(workers)):
+        repeated = hangs.is_repeated(diagnosis, draft.status_of(run))
+        stop(draft, StopCause.HUNG, hangs.verdict_of(diagnosis, workers, repeated), diagnosis, repeated)
+        if repeated:
+            recovery.acquit(draft, diagnosis.reason)
 
 
 def _cause_to_stop(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict | None) -> StopCause | None:
@@ -56,6 +82,8 @@ def _has_all_evidence(draft: Draft, workers: Sequence[WorkerState], verdict: Ver
         return verdict.reason is Reason.RUNTIME_CRASHED or draft.deadlines.passed(deadlines.EVIDENCE, since)
     if all(worker.report and (worker.report.fault or worker.report.ended) for worker in workers):
         return True
+    if verdict.reason is Reason.PROGRAM_FAILED:
+        return draft.deadlines.passed(deadlines.EVIDENCE_AGAINST_A_PROGRAM, since)
     deadline = deadlines.EVIDENCE if verdict.culprits else deadlines.EVIDENCE_WITHOUT_A_CULPRIT
     return draft.deadlines.passed(deadline, since)
 

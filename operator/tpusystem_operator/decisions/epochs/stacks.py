@@ -49,12 +49,12 @@ def grouped(workers: Sequence[WorkerState], stacks: Sequence[str | None]) -> tup
         ordered[1 : 2 - _MOST_GROUPS] = [("(various other stacks)", middle)]
     several_slices = bool(workers) and workers[-1].slice_id > 0
     return tuple(
-        StackGroup(workers=_ranges(group, several_slices), count=len(group), stack=text)
+        StackGroup(workers=ranges(group, several_slices), count=len(group), stack=text)
         for text, group in ordered
     )
 
 
-def _ranges(group: Sequence[WorkerState], several_slices: bool) -> str:
+def ranges(group: Sequence[WorkerState], several_slices: bool) -> str:
     places = sorted((worker.slice_id, worker.status.id) for worker in group)
     parts = []
     for (slice_id, _), run in groupby(enumerate(places), lambda item: (item[1][0], item[1][1] - item[0])):

@@ -7,6 +7,7 @@ notice within milliseconds, often before its own agent has spoken.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from tpusystem.api.common import StackGroup
 from tpusystem.model import checks
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason, Stage
@@ -14,6 +15,7 @@ from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.failures.findings import finding_against
 
 NOBODY = "The evidence does not single out a host."
+MOST_CULPRITS = 32
 
 # Within one kind of evidence, a cause comes before what it may have led to.
 _PRECEDENCE = [
@@ -31,6 +33,8 @@ _PRECEDENCE = [
     Reason.TOPOLOGY_MISMATCH,
     Reason.CHECK_FAILED,
     Reason.START_FAILED,
+    Reason.JOINED_TWICE,
+    Reason.TPU_FAULT,
     Reason.RUNTIME_CRASHED,
 ]
 _UNDER_WAY = {
@@ -50,6 +54,11 @@ class Verdict:
     culprits: Sequence[WorkerState] = ()
     fault: Fault | None = None
     """The first culprit's, or a typical one when there is no culprit."""
+    stacks: tuple[StackGroup, ...] | None = None
+    launch: int | None = None
+    place: str | None = None
+    is_programs_own: bool = False
+    """For a reason that could also be the infrastructure's."""
 
 
 def verdict_on(

@@ -9,14 +9,13 @@ from tpusystem_operator import kueue
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.checks import publish_failed_check
-from tpusystem_operator.decisions.failures.blame import Verdict
+from tpusystem_operator.decisions.failures.blame import MOST_CULPRITS, Verdict
 from tpusystem_operator.decisions.pods import replacement, shutdown
 from tpusystem_operator.decisions.status.text import as_text
 from tpusystem_operator.reasons import EventReason
 
 AVOID_SECONDS = 600
 ATTEMPTS_IN_PLACE = 2
-MOST_CULPRITS = 32
 FAILURES_OF_A_NODE = 3
 FAILURE_WINDOW_SECONDS = 24 * 3600
 
@@ -25,7 +24,7 @@ _LONGEST_PAUSE = 300
 _TAKEN_AWAY = (Reason.PREEMPTED, Reason.MAINTENANCE)
 _HOPELESS = (Reason.PYTHON_MISSING, Reason.JAX_MISSING)
 _NOT_THE_NODES = (Reason.POD_DELETED, Reason.JAX_MISSING)
-_HANGS = (Reason.WORKER_UNRESPONSIVE, Reason.INITIALIZATION_TIMED_OUT)
+_HANGS = (Reason.WORKER_UNRESPONSIVE, Reason.INITIALIZATION_TIMED_OUT, Reason.HOST_STUCK)
 
 
 def record_verdict(draft: Draft, verdict: Verdict) -> None:
@@ -92,6 +91,16 @@ def escalate(draft: Draft, culprits: Sequence[Culprit]) -> None:
         # A chip can stay busy for some seconds after its owner has gone.
         pause = min(_FIRST_PAUSE * 2 ** min(attempts - 2, 10), _LONGEST_PAUSE)
         draft.set_recovery(not_before=round(draft.now + pause, 3))
+
+
+def acquit(draft: Draft, reason: str) -> None:
+    """The last failure has turned out to be the program's own."""
+    failure = draft.status.last_failure
+    if failure and failure.reason == reason:
+        nodes = {culprit.node for culprit in failure.culprits}
+        entries = draft.status.recovery.node_failures or ()
+        kept = tuple(entry for entry in entries if entry.node not in nodes or entry.time < failure.time)
+        draft.set_recovery(node_failures=kept or None)
 
 
 def forget_expired(draft: Draft) -> None:

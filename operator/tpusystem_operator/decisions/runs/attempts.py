@@ -15,7 +15,7 @@ from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.failures.blame import Verdict
-from tpusystem_operator.decisions.runs import queue
+from tpusystem_operator.decisions.runs import queue, warnings
 from tpusystem_operator.decisions.runs.run_status import write, write_before_the_system
 from tpusystem_operator.decisions.snapshot import Event
 from tpusystem_operator.decisions.status.text import as_text
@@ -23,7 +23,13 @@ from tpusystem_operator.reasons import EventReason, Remark, RunReason, stored_re
 
 GRACE_AFTER_OWN_FAILURE = 5
 
-_PROGRAMS_OWN = (Reason.PROGRAM_FAILED, Reason.START_FAILED, Reason.OUT_OF_MEMORY, Reason.PEER_LOST)
+_PROGRAMS_OWN = (
+    Reason.PROGRAM_FAILED,
+    Reason.START_FAILED,
+    Reason.OUT_OF_MEMORY,
+    Reason.PEER_LOST,
+    Reason.JOINED_TWICE,
+)
 
 
 def active_run(draft: Draft) -> TPURun | None:
@@ -37,7 +43,9 @@ def active_run(draft: Draft) -> TPURun | None:
 
 
 def is_programs_own(draft: Draft, verdict: Verdict) -> bool:
-    return draft.status.active_run is not None and verdict.reason in _PROGRAMS_OWN
+    return draft.status.active_run is not None and (
+        verdict.reason in _PROGRAMS_OWN or verdict.is_programs_own
+    )
 
 
 def grace_seconds(draft: Draft, verdict: Verdict | None) -> int:
@@ -97,11 +105,8 @@ def note_progress(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict
         remark = Remark(RunReason.STOPPING, f"{failure.message} Stopping the rest.")
     elif not draft.launch.stopping:
         remark = _holdup(workers, status.attempt) or _running(draft, status.attempt)
-    attempts = (worker.report.attempt for worker in workers if worker.report)
-    warning = next((as_text(a.warning, MESSAGE_LIMIT) for a in attempts if a and a.warning), status.warning)
-    if warning and not status.warning:
-        draft.events.append(Event(run, EventReason.VARIABLE_IGNORED, warning, warning=True))
-    write(draft, run, RunPhase.RUNNING, remark, failure=failure, warning=warning)
+    write(draft, run, RunPhase.RUNNING, remark, failure=failure)
+    warnings.update(draft, run, workers)
 
 
 def failure_of(verdict: Verdict, attempt: int) -> RunFailure:
@@ -114,6 +119,9 @@ def failure_of(verdict: Verdict, attempt: int) -> RunFailure:
         exit_code=fault.exit_code % 256 if fault and fault.exit_code is not None else None,
         signal=as_text(fault.signal, 16) if fault and fault.signal else None,
         output=as_text(fault.output, OUTPUT_LIMIT) or None if fault else None,
+        stacks=verdict.stacks,
+        launch=verdict.launch,
+        place=verdict.place,
         **culprit,
     )
 

@@ -11,18 +11,21 @@ from tpusystem_operator.decisions.failures.blame import Verdict
 from tpusystem_operator.decisions.runs import attempts, queue
 from tpusystem_operator.decisions.runs.run_status import write, write_before_the_system
 from tpusystem_operator.decisions.snapshot import Event
+from tpusystem_operator.decisions.watching import hangs, run_watch
 from tpusystem_operator.reasons import EventReason, Remark, RunReason, stored_reason
 
 
 def finish(draft: Draft, workers: Sequence[WorkerState], cause: StopCause, verdict: Verdict | None) -> None:
     attempts.note_progress(draft, workers, None)
     if run := attempts.active_run(draft):
+        ended_at = _ended_unseen_at(draft, run, workers)
+        run_watch.write_progress(draft, run, workers, ended_at or draft.now)
         # Whatever we stopped it for, it may have ended by itself before it heard of that.
         _record(
             draft, run, workers, StopCause.FINISHED if attempts.has_succeeded(workers) else cause, verdict
         )
         status = draft.status_of(run)
-        if status.phase and status.finished and (ended_at := _ended_unseen_at(draft, run, workers)):
+        if status.phase and status.finished and ended_at:
             remark = Remark(stored_reason(status.reason), status.message or "")
             write(draft, run, status.phase, remark, completion_time=ended_at)
         write_before_the_system(draft, run)
@@ -56,6 +59,7 @@ def _record(
         where = stacks.grouped(
             workers, [worker.report.stack if worker.report else None for worker in workers]
         )
+        stalled = hangs.with_culprit(stalled, workers, run.spec.stall_timeout_seconds or 0)
         _fail(draft, run, stalled.model_copy(update={"stacks": where}))
     elif verdict:
         _fail(draft, run, attempts.failure_of(verdict, attempt))

@@ -2,7 +2,8 @@
 
 from typing import Unpack
 
-from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.api.run import RunPhase, RunStatus, TPURun
+from tpusystem.api.watching import Accounting, RunTime
 from tpusystem_operator.decisions.changes import RunChanges
 from tpusystem_operator.decisions.draft import RunsDraft
 from tpusystem_operator.decisions.snapshot import Event, RunWrite
@@ -19,7 +20,7 @@ _ENDINGS: dict[RunPhase, AnyReason] = {
 def write(
     draft: RunsDraft, run: TPURun, phase: RunPhase, remark: Remark, **changes: Unpack[RunChanges]
 ) -> None:
-    old, uid, generation = draft.status_of(run), run.metadata.uid, run.metadata.generation
+    old, generation = draft.status_of(run), run.metadata.generation
     finished = phase in _ENDINGS
     unsuccessful = finished and phase is not RunPhase.SUCCEEDED
     holding = {
@@ -41,16 +42,42 @@ def write(
             "message": remark.message,
             "queued_time": old.queued_time or round(draft.now + len(draft.run_writes) / 1000, 3),
             "completion_time": ended_at if finished else None,
+            **_on_entering(phase, run, old, draft.now),
             **changes,
         }
     )
-    earlier = draft.run_writes.get(uid)
-    if status != run.status or earlier:
-        draft.run_writes[uid] = RunWrite(run, status, essential=earlier is not None and earlier.essential)
+    _store(draft, run, status)
     if finished and not old.finished:
         draft.events.append(Event(run, _ENDINGS[phase], remark.message, warning=phase is RunPhase.FAILED))
+
+
+def amend(draft: RunsDraft, run: TPURun, **changes: Unpack[RunChanges]) -> None:
+    """For what leaves the phase and the conditions as they are."""
+    _store(draft, run, draft.status_of(run).model_copy(update=changes))
 
 
 def write_before_the_system(draft: RunsDraft, run: TPURun) -> None:
     """Even if nothing has changed: the precondition proves that the run was not read from a stale cache."""
     draft.run_writes[run.metadata.uid] = RunWrite(run, draft.status_of(run), essential=True)
+
+
+def _store(draft: RunsDraft, run: TPURun, status: RunStatus) -> None:
+    earlier = draft.run_writes.get(run.metadata.uid)
+    if status != run.status or earlier:
+        essential = earlier is not None and earlier.essential
+        draft.run_writes[run.metadata.uid] = RunWrite(run, status, essential)
+
+
+def _on_entering(phase: RunPhase, run: TPURun, old: RunStatus, now: float) -> RunChanges:
+    """Closes the account of a wait or an attempt, and opens the next."""
+    was_waiting = old.phase in (None, RunPhase.QUEUED)
+    if phase is old.phase or old.finished or (was_waiting and phase is RunPhase.QUEUED):
+        return {}
+    time = old.time or RunTime()
+    if was_waiting and old.accounting:
+        time = time.model_copy(update={"lost": time.lost + max(round(now - old.accounting.since), 0)})
+    elif was_waiting and not old.attempt:
+        time = RunTime(queued=max(int(now - (run.metadata.creation_timestamp or now)), 0))
+    accounting = None if phase in _ENDINGS else Accounting(since=now, before=time)
+    progress = None if phase is RunPhase.RUNNING else old.progress
+    return {"time": time, "accounting": accounting, "progress": progress, "diagnosis": None}

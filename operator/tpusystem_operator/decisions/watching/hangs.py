@@ -1,0 +1,94 @@
+"""When a standstill is a hang: for status, and for ending the attempt."""
+
+from collections.abc import Callable, Sequence
+
+from tpusystem.api.run import RunFailure, RunStatus
+from tpusystem.api.watching import Diagnosis
+from tpusystem.model.records import ProcessState, Record
+from tpusystem.model.reports import Evidence, Reason
+from tpusystem_operator.decisions.epochs.workers import WorkerState
+from tpusystem_operator.decisions.failures.blame import Verdict
+from tpusystem_operator.decisions.watching import comparison, diagnoses
+from tpusystem_operator.decisions.watching import records as recorded
+
+_MAY_BE_THE_HOSTS = (Reason.HOST_STUCK, Reason.ALL_WAITING)
+_REPEATED = (
+    "The last attempt hung at the same launch and line, so this is the program's own failure, and counts "
+    "against no node."
+)
+
+
+def live_records(workers: Sequence[WorkerState]) -> list[Record] | None:
+    """None also when some are out of date: that worker's program may have gone on."""
+    is_current = all(worker.in_contact or worker.surely_stopped for worker in workers)
+    return recorded.comparable(workers) if is_current else None
+
+
+def find(
+    workers: Sequence[WorkerState],
+    records: Sequence[Record],
+    is_still: Callable[[Record], bool],
+    is_over: bool = False,
+) -> Diagnosis | None:
+    """Only when every program that has not left `is_still`: while one works, the rest may rightly wait."""
+    if not all(is_still(record) or comparison.has_left(record) for record in records):
+        return None
+    if all(record.state in (ProcessState.ABSENT, ProcessState.LEAVING) for record in records):
+        return None
+    holdup = comparison.compare(records, is_over)
+    return diagnoses.describe(holdup, workers, records) if holdup else None
+
+
+def to_stop_for(workers: Sequence[WorkerState]) -> Diagnosis | None:
+    """A hang that has lasted for `hangTimeoutSeconds`, or a wait for a host that will never come."""
+    records = live_records(workers)
+    if records is None:
+        return None
+    if overdue := find(workers, records, lambda record: record.overdue, is_over=True):
+        return overdue
+    holdup = comparison.find_left(records)
+    waiting = filter(comparison.is_waiting, records)
+    return (
+        diagnoses.describe(holdup, workers, records)
+        if holdup and all(map(recorded.stands_still, waiting))
+        else None
+    )
+
+
+def is_repeated(diagnosis: Diagnosis, status: RunStatus) -> bool:
+    last = status.failure
+    return (
+        last is not None
+        and last.attempt == status.attempt - 1
+        and Reason(diagnosis.reason) in _MAY_BE_THE_HOSTS
+        and (last.reason, last.launch, last.place) == (diagnosis.reason, diagnosis.launch, diagnosis.place)
+    )
+
+
+def verdict_of(diagnosis: Diagnosis, workers: Sequence[WorkerState], repeated: bool = False) -> Verdict:
+    at_fault = {(culprit.slice, culprit.worker) for culprit in diagnosis.culprits}
+    reason = Reason(diagnosis.reason)
+    return Verdict(
+        reason,
+        Evidence.SILENT,
+        f"{diagnosis.message} {_REPEATED}" if repeated else diagnosis.message,
+        [worker for worker in workers if (worker.slice_id, worker.status.id) in at_fault],
+        stacks=diagnosis.stacks,
+        launch=diagnosis.launch,
+        place=diagnosis.place,
+        is_programs_own=repeated or reason not in _MAY_BE_THE_HOSTS,
+    )
+
+
+def with_culprit(stalled: RunFailure, workers: Sequence[WorkerState], stall_seconds: int) -> RunFailure:
+    """A program that prints nothing may be working all the same."""
+    seconds = min(recorded.SHORTEST_STANDSTILL_SECONDS, stall_seconds / 2)
+    records = recorded.comparable(workers)
+    found = find(workers, records, lambda record: recorded.stands_still(record, seconds)) if records else None
+    if found is None:
+        return stalled
+    culprit = found.culprits[0].model_dump() if found.culprits else {}
+    message = f"{stalled.message} {found.message}"
+    return stalled.model_copy(
+        update={"message": message, "launch": found.launch, "place": found.place, **culprit}
+    )
