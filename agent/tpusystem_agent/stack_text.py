@@ -43,8 +43,9 @@ def tidy(dump: str) -> str:
 def place(dump: str) -> str | None:
     """The innermost line of the user's own code, in the thread that launches or else in the main one."""
     threads = [(is_current, frames) for is_current, frames in _threads(dump) if not _is_ours(frames)]
+    own = {None, *(_entry_packages(_programs(threads[-1][1])) if threads else ())}
     for _, frames in [*(thread for thread in threads if thread[0]), *threads[-1:]]:
-        if frame := _innermost_own(_without_ours(frames)):
+        if frame := next((frame for frame in _programs(frames) if frame.package in own), None):
             return f"{frame.function}, {frame.file.rpartition('/')[2]}:{frame.line}"[-TEXT_LIMIT:]
     return None
 
@@ -74,12 +75,16 @@ def _without_ours(frames: list[_Frame]) -> list[_Frame]:
     return [frame for frame in frames[:start] if not _OURS.search(frame.file)]
 
 
-def _innermost_own(frames: list[_Frame]) -> _Frame | None:
-    frames = [frame for frame in frames if not _STANDARD.search(frame.file)]
-    # A trainer may be installed like any library. Then it is what `python -m` or its console script runs.
-    entry = frames[-2:] if frames and frames[-1].file.rpartition("/")[0].endswith("/bin") else frames[-1:]
-    own = {None, *(frame.package for frame in entry)}
-    return next((frame for frame in frames if frame.package in own), None)
+def _programs(frames: list[_Frame]) -> list[_Frame]:
+    return [frame for frame in _without_ours(frames) if not _STANDARD.search(frame.file)]
+
+
+def _entry_packages(main: list[_Frame]) -> list[str | None]:
+    """A trainer may be installed like any library. Then it is what `python -m` or its console script runs."""
+    if not main or main[-1].function != "<module>":
+        return []
+    is_script = main[-1].file.rpartition("/")[0].endswith("/bin")
+    return [frame.package for frame in main[-2 if is_script else -1 :]]
 
 
 def _text(frames: list[_Frame]) -> str:

@@ -5,6 +5,7 @@ outputs into their tree. Giving that tree one more node, which vanishes when it 
 together with its executable. JAX's own post hook would not tell which one ran, and `jax_debug_nans` takes it.
 """
 
+import contextlib
 import functools
 import hashlib
 import itertools
@@ -210,9 +211,9 @@ def _spans_all_hosts(execution: Any) -> bool:
     # One host can do a little arithmetic on a replicated value by itself, as process 0 does to log a loss.
     is_small = _hosts() > 1 and 0 < len(inputs) <= _FEW_INPUTS
     if is_small and all(one.is_fully_replicated for one in [*outputs, *inputs]):
-        return any(
-            _COLLECTIVE.search(module.to_string()) for module in execution.xla_executable.hlo_modules()
-        )
+        # Not every executable can show its code.
+        with contextlib.suppress(RuntimeError):
+            return any(_COLLECTIVE.search(one.to_string()) for one in execution.xla_executable.hlo_modules())
     return True
 
 
@@ -320,13 +321,18 @@ def _opening(open_backend: Callable[..., Any]) -> Callable[..., Any]:
         if not (recorder := _current()):
             return open_backend(platform, *rest)
         backend = recorder.wait("the opening of the chips", True, lambda: open_backend(platform, *rest))
-        # A program on one host need not join, and on TPUs neither need one on several.
-        is_main = platform == os.environ.get("JAX_PLATFORMS", "").partition(",")[0]
-        if is_main and backend.process_count() == _hosts():
-            recorder.claim()
+        _after_opening(recorder, platform, backend)
         return backend
 
     return open_
+
+
+@_guarded
+def _after_opening(recorder: Recorder, platform: str, backend: Any) -> None:
+    """A program on one host need not join, and on TPUs neither need one on several."""
+    is_main = platform == os.environ.get("JAX_PLATFORMS", "").partition(",")[0]
+    if is_main and len({device.process_index for device in backend.devices()}) == _hosts():
+        recorder.claim()
 
 
 def _runtime_error_behind(error: BaseException | None) -> str | None:

@@ -42,7 +42,7 @@ class Watch:
                 await self._ask([process for process in awake if process.pid in self.threads])
         elif record.state is not ProcessState.ABSENT:
             return record
-        elif asked:
+        elif asked or (record.overdue and not self._dumped_at):
             await self._ask(awake)
         return with_stack(record, self._dump)
 

@@ -112,13 +112,14 @@ def _stuck(holdup: Holdup, workers: Sequence[WorkerState], records: Sequence[Rec
 
 def _left(holdup: Holdup, workers: Sequence[WorkerState], records: Sequence[Record]) -> str:
     rest = len(records) - len(holdup.left)
-    after = f"after launch {holdup.launch - 1}" if holdup.launch > 1 else "before the first launch"
-    went_on = holdup.barrier or f"launch {holdup.launch}"
-    return (
+    has_launched = holdup.launch > 1
+    after = f"after launch {holdup.launch - 1}" if has_launched else "before the first launch"
+    message = (
         f"{named(workers, holdup.left)} left {after} without an error, while {_the_other(rest)} went on to "
-        f"{went_on}, which needs every host. A data shard that is shorter than the rest does this: have all "
-        "hosts take the same number of steps."
+        f"{holdup.barrier or f'launch {holdup.launch}'}, which needs every host."
     )
+    advice = " Data shards of unequal length do this: have all hosts take the same number of steps."
+    return message + advice if has_launched and not holdup.barrier else message
 
 
 def _diverged(holdup: Holdup, workers: Sequence[WorkerState], records: Sequence[Record]) -> str:

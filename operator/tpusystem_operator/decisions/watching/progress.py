@@ -8,6 +8,7 @@ from tpusystem.api.system_status import StopCause, Stopping
 from tpusystem.api.watching import Accounting, Progress, RunTime
 from tpusystem.model.records import TEXT_LIMIT, Record
 from tpusystem_operator.decisions.status.text import as_line
+from tpusystem_operator.decisions.watching.diagnoses import quiet_seconds
 
 _FAILURES = (StopCause.FAULT, StopCause.TIMEOUT, StopCause.STALLED, StopCause.HUNG)
 
@@ -31,6 +32,8 @@ def time_of(status: RunStatus, records: Sequence[Record], stopping: Stopping | N
     accounting = accounting_of(status, now)
     diagnosis = (stopping and stopping.diagnosis) or status.diagnosis
     failed_at = stopping.time if stopping and stopping.cause in _FAILURES else now
+    if stopping and stopping.cause is StopCause.STALLED:
+        failed_at -= quiet_seconds(records)
     lost_since = min(failed_at, (diagnosis and diagnosis.since) or now, now)
     parts = {
         "lost": accounting.hung_seconds + now - lost_since,
