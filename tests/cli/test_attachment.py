@@ -114,7 +114,7 @@ def test_libtpus_log_is_shown_although_the_pod_was_streamed(attach):
 
     told = attach(state(), printed("step 1"), state("Failed", failure=fault)).err
 
-    assert "libtpu reported:\n  | step 1\n  | SLICE_FAILURE\n" in told
+    assert "libtpu's log ended with:\n  | step 1\n  | SLICE_FAILURE\n" in told
 
 
 @pytest.mark.parametrize("code", [0, None])

@@ -21,8 +21,7 @@ from tpusystem_agent import notices
 from tpusystem_agent.recorder import record_file
 from tpusystem_agent.recorder.recording import Launchable, Recorder
 
-SWITCH = "TPUSYSTEM_RECORDER"
-
+_SWITCH = "NO_FLIGHT_RECORDER"
 _SMALL_BYTES = 1 << 16
 _SHAPES_SHOWN = 8
 _NAME_LIMIT = 100
@@ -79,18 +78,17 @@ def _current() -> Recorder | None:
         _recorder = Recorder(f"{os.environ[notices.FOLDER]}/{record_file.NAME}")
     except (KeyError, OSError, ValueError):
         return None
-    if _problem or os.environ.get(SWITCH) == "off":
-        _turn_off(_problem)
+    if problem := f"{_SWITCH} is set" if os.environ.get(_SWITCH) else _problem:
+        _turn_off(problem)
     return _recorder
 
 
-def _turn_off(problem: str | None) -> None:
+def _turn_off(problem: str) -> None:
     global _recorder
     if _recorder:
         _recorder.turn_off()
         _recorder = None
-        if problem:
-            notices.send(notices.RECORDER_OFF, f"turned its flight recorder off, because {problem}")
+        notices.send(notices.RECORDER_OFF, f"turned its flight recorder off, because {problem}")
 
 
 def _guarded(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -76,7 +76,7 @@ def show_output(
 ) -> None:
     if reason == Reason.TPU_FAULT:
         # The host that libtpu blames need not be the one on which it said so.
-        title = "libtpu reported"
+        title = "The output and libtpu's log ended with"
     elif culprits:
         first = culprits[0]
         where = f" (pod {first.pod})" if first.pod else ""

@@ -39,6 +39,8 @@ def update(draft: Draft, workers: Sequence[WorkerState]) -> None:
     _set_diagnosis(draft, run, found or _slow_hosts(draft, workers, records, status.diagnosis), is_due)
     if is_due:
         write_progress(draft, run, workers, draft.now)
+    elif (changed := draft.status_of(run)).diagnosis != status.diagnosis:
+        amend(draft, run, time=progress.time_of(changed, records, None, draft.now))
 
 
 def write_progress(draft: Draft, run: TPURun, workers: Sequence[WorkerState], now: float) -> None:
