@@ -12,10 +12,12 @@ from benchmarks import offline
 from benchmarks.cpu import measurements as cpu
 from benchmarks.cpu.bench import CpuBench
 from benchmarks.cpu.training import step
+from benchmarks.launches import launch
 from benchmarks.placement import placement
 from benchmarks.rows import Row
 from benchmarks.scale import large_system as large
 from benchmarks.scale.bench import ScaleBench
+from benchmarks.scale.diagnosis import diagnosis
 from benchmarks.scale.etcd_limit import etcd_limit
 from benchmarks.scale.many_systems import many_systems
 from benchmarks.scale.other_pods import other_pods
@@ -80,7 +82,7 @@ SUITES: Sequence[Suite[Any]] = (
         "offline",
         "CPU figures: no cluster",
         contextlib.nullcontext,
-        [offline.plan, offline.imports, placement],
+        [offline.plan, offline.imports, placement, launch],
     ),
     Suite(
         "cpu",
@@ -99,6 +101,7 @@ SUITES: Sequence[Suite[Any]] = (
             large.status,
             large.linear,
             large.at_rest,
+            diagnosis,
             large.operator_memory,
             operator_restart,
             many_systems,

@@ -76,6 +76,15 @@ class System:
             "the check's answer", lambda: self.status.get("checkRequest") == request, seconds
         )
 
+    async def survey(self, seconds: float = PATIENCE) -> Object:
+        """As `why` and `top` do."""
+        request = new_name("survey")
+        await self._cluster.merge(self.path, {"metadata": {"annotations": {labels.SURVEY_REQUEST: request}}})
+        await self._cluster.systems.until(
+            "the survey's answer", lambda: self.status.get("survey", {}).get("request") == request, seconds
+        )
+        return dict(self.status["survey"])
+
     async def start_run(self, name: str, command: list[str], **spec: object) -> None:
         manifest = _manifest("TPURun", name, {"system": self.name, "command": command, **spec})
         await self._cluster.api.create(RUNS, manifest)

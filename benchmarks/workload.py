@@ -24,6 +24,7 @@ LONGEST_SECONDS = 600
 class Host:
     def __init__(self, name: str) -> None:
         self.name = name
+        self.pause = PAUSE_SECONDS
         self.rank = int(os.environ.get("TPUSYSTEM_RANK") or os.environ["JOB_COMPLETION_INDEX"])
         self.size = int(os.environ.get("TPUSYSTEM_WORLD_SIZE") or os.environ["HOSTS"])
 
@@ -110,13 +111,18 @@ def steps_until_told(host: Host) -> None:
     step(False)
     host.stamp("stepped")
     deadline = time.monotonic() + LONGEST_SECONDS
-    while not step(host.is_told("finish") or time.monotonic() > deadline):
-        order = FOLDER / f"{host.name}.allocate-{host.rank}"
-        if order.exists():
-            size = int(order.read_text())
-            order.unlink()
-            _hold_memory(size)
-        time.sleep(PAUSE_SECONDS)
+    try:
+        while not step(host.is_told("finish") or time.monotonic() > deadline):
+            order = FOLDER / f"{host.name}.order-{host.rank}"
+            if order.exists():
+                what, number = order.read_text().split()
+                order.unlink()
+                ORDERS[what](host, int(number))
+                host.stamp("obeyed")
+            time.sleep(host.pause)
+    except Exception as error:
+        # As trainers do, so that a victim's last words are not JAX's.
+        raise RuntimeError("The training step failed.") from error
     host.stamp("finished")
 
 
@@ -126,10 +132,59 @@ def steps_with_a_child(host: Host) -> None:
     steps_until_told(host)
 
 
-def _hold_memory(size: int) -> None:
+def allocate(host: Host, size: int) -> None:
     ballast = b"x" * size
     time.sleep(LONGEST_SECONDS)
     del ballast
+
+
+def sleep(host: Host, seconds: int) -> None:
+    time.sleep(seconds)
+
+
+def hold_the_gil(host: Host, seconds: int) -> None:
+    import ctypes
+
+    ctypes.PyDLL(None).sleep(seconds)
+
+
+def leave(host: Host, code: int) -> None:
+    sys.exit(code)
+
+
+def diverge(host: Host, width: int) -> None:
+    import jax
+    import numpy as np
+    from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+    spread = NamedSharding(Mesh(np.array(jax.devices()), ("devices",)), PartitionSpec("devices"))
+    rows = jax.make_array_from_callback((jax.device_count(), width), spread, lambda _: np.ones((1, width)))
+    jax.jit(lambda rows: rows.sum(axis=0))(rows).block_until_ready()
+
+
+def slow_down(host: Host, milliseconds: int) -> None:
+    host.pause = milliseconds / 1000
+
+
+def evaluate(host: Host, seconds: int) -> None:
+    import jax
+
+    local, deadline = jax.jit(lambda x: x + 1), time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        local(1.0).block_until_ready()
+        time.sleep(PAUSE_SECONDS)
+
+
+def compile_slowly(host: Host, seconds: int) -> None:
+    import jax
+
+    jax.jit(lambda: time.sleep(seconds))()
+
+
+ORDERS = {
+    order.__name__: order
+    for order in (allocate, sleep, hold_the_gil, leave, diverge, slow_down, evaluate, compile_slowly)
+}
 
 
 def train(host: Host) -> None:

@@ -1,10 +1,14 @@
 """One large pool of light workers. Filling it is slow, so the rows share each time that it is filled."""
 
+import asyncio
 import contextlib
 import json
+import subprocess
+import sys
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from benchmarks.cluster import Cluster
 from benchmarks.scale import meters, plain_pods
@@ -14,6 +18,8 @@ from benchmarks.system import System, until_operator_acts
 from tpusystem.model.shape import Shape
 from tpusystem.model.wire import pack_hosts
 from tpusystem_sandbox.kubelet.api import Object
+
+SCREEN_LINES = 50
 
 _LARGE_POOL = "large"
 
@@ -85,6 +91,17 @@ class ScaleBench:
         if self._system:
             await self._system.remove()
             self._system = None
+
+    async def cli(self, *arguments: str) -> str:
+        """What `tpusystem` prints. It may exit 1 to say that something is wrong."""
+        command = [str(Path(sys.executable).with_name("tpusystem")), *arguments]
+        environment = self.cluster.sandbox.environment() | {"COLUMNS": "100"}
+        done = await asyncio.to_thread(
+            subprocess.run, command, env=environment, capture_output=True, text=True
+        )
+        if not done.stdout:
+            raise RuntimeError(done.stderr)
+        return done.stdout
 
     def new_system(self, shape: Shape) -> System:
         return System(self.cluster, {"accelerator": shape.generation.name, "topology": shape.topology})

@@ -1,16 +1,12 @@
 """The rows about one large system."""
 
 import asyncio
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 from benchmarks.rows import MIB, Row, Samples, faster, within
 from benchmarks.scale import meters
-from benchmarks.scale.bench import BringUp, ScaleBench, json_size
+from benchmarks.scale.bench import SCREEN_LINES, BringUp, ScaleBench, json_size
 
-_SCREEN_LINES = 50
 _CHECK_SECONDS = 10
 
 
@@ -36,9 +32,7 @@ async def in_place(bench: ScaleBench) -> list[Row]:
 async def status(bench: ScaleBench) -> list[Row]:
     writes = Samples([each.status_writes for each in await bench.bring_ups()], "writes")
     system = await bench.system()
-    command = [str(Path(sys.executable).with_name("tpusystem")), "status", system.name]
-    environment = bench.cluster.sandbox.environment() | {"COLUMNS": "100"}
-    shown = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
+    shown = await bench.cli("status", system.name)
     return [
         Row(f"the status, {bench.size}", json_size(system.status) / MIB, "MiB", ("<", 1)),
         Row(
@@ -48,7 +42,7 @@ async def status(bench: ScaleBench) -> list[Row]:
             ("<=", 20),
             {"all": writes},
         ),
-        Row("`tpusystem status NAME`", len(shown.splitlines()), "lines", ("<=", _SCREEN_LINES)),
+        Row("`tpusystem status NAME`", len(shown.splitlines()), "lines", ("<=", SCREEN_LINES)),
     ]
 
 

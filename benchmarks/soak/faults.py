@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 import psutil
@@ -14,6 +14,9 @@ from tpusystem.model.reports import Reason
 from tpusystem_sandbox.kubelet.api import Object
 
 STRAGGLER = "Straggler"
+SLOW_HOST = "SlowHost"
+HANG_SECONDS = 6
+"""Every run's `hangTimeoutSeconds`, so that any fault has its chance of a false alarm."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,12 @@ class Kind:
     whole_pool: bool = False
     weight: int = 1
     """Faults that are over quickly come more often, which keeps the soak short."""
+    is_programs_own: bool = False
+    """It spends a restart, and only the run tells of it."""
+    needs_a_majority: bool = False
+    """Of two hosts, neither can be told to be the odd one."""
+    is_harmless: bool = False
+    """It only looks like a hang."""
 
 
 def _in_sandbox(
@@ -88,9 +97,23 @@ async def _kill_agent(target: Target) -> None:
     psutil.Process(target.rig.sandbox.container_pids(NAMESPACE, target.worker["pod"])[0]).kill()
 
 
-async def _exhaust_memory(target: Target) -> None:
-    assert target.run
-    target.rig.folder.tell(target.run, f"allocate-{target.worker['id']}", str(MEMORY_LIMIT))
+def _in_program(name: str, reason: str | None, order: str, on_all: bool = False) -> Kind:
+    """`order` is one of the workload's, with its number."""
+
+    async def inject(target: Target) -> None:
+        assert target.run
+        for rank in range(target.rig.folder.hosts) if on_all else [target.worker["id"]]:
+            target.rig.folder.tell(target.run, f"order-{rank}", order)
+
+    return Kind(
+        name,
+        reason,
+        inject,
+        when=When.RUNNING,
+        is_programs_own=reason not in (None, Reason.HOST_STUCK, SLOW_HOST),
+        needs_a_majority=reason == Reason.PROGRAMS_DIVERGED,
+        is_harmless=reason is None,
+    )
 
 
 async def _remove_pool(target: Target) -> None:
@@ -132,7 +155,17 @@ KINDS = (
     Kind("pod-deleted", Reason.POD_DELETED, _delete_pod),
     Kind("pod-evicted", Reason.POD_EVICTED, _evict_pod),
     Kind("agent-killed", Reason.AGENT_RESTARTED, _kill_agent),
-    Kind("out-of-memory", Reason.OUT_OF_MEMORY, _exhaust_memory, when=When.RUNNING),
+    replace(_in_sandbox("tpu-fault", Reason.TPU_FAULT, 2), when=When.RUNNING),
+    _in_program("out-of-memory", Reason.OUT_OF_MEMORY, f"allocate {MEMORY_LIMIT}"),
+    _in_program("stuck", Reason.HOST_STUCK, "sleep 600"),
+    _in_program("stuck-with-the-gil", Reason.HOST_STUCK, "hold_the_gil 600"),
+    _in_program("left-early", Reason.HOST_LEFT, "leave 0"),
+    _in_program("failed", Reason.PROGRAM_FAILED, "leave 42"),
+    _in_program("diverged", Reason.PROGRAMS_DIVERGED, "diverge 512"),
+    _in_program("always-late", SLOW_HOST, "slow_down 300"),
+    _in_program("pause-on-all", None, f"sleep {HANG_SECONDS - 1}", on_all=True),
+    _in_program("evaluating-alone", None, f"evaluate {HANG_SECONDS + 2}"),
+    _in_program("long-compile", None, f"compile_slowly {HANG_SECONDS + 2}"),
     Kind("pool-recreated", Reason.PREEMPTED, _remove_pool, _restore_pool, whole_pool=True),
     Kind("pool-renamed", Reason.PREEMPTED, _remove_pool, _add_other_pool, whole_pool=True),
     Kind("operator-killed", None, _kill_operator),

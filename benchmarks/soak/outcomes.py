@@ -37,8 +37,10 @@ class Outcome:
     result_lost: bool = False
     started_twice: int = 0
     disturbed: bool = False
-    """The workers were restarted although only the operator or the API server was away."""
+    """The workers were restarted although none of them was at fault."""
     stuck: str | None = None
+    false_alarms: list[str] = field(default_factory=list)
+    """The run's diagnoses, and the answers to `why`, that told of a fault which it did not have."""
 
     @property
     def complaints(self) -> list[str]:
@@ -48,6 +50,7 @@ class Outcome:
             "lost the run's result": self.result_lost,
             "started an attempt twice": self.started_twice,
             "restarted the workers": self.disturbed,
+            f"raised the false alarms {self.false_alarms}": self.false_alarms,
             str(self.stuck): self.stuck,
         }
         return [complaint for complaint, holds in found.items() if holds]
@@ -68,10 +71,11 @@ def totals(outcomes: Sequence[Outcome], leaked: int) -> dict[str, int]:
         "culprits named rightly": blames[Blame.RIGHT],
         "culprits named wrongly": blames[Blame.WRONG],
         "culprits not named": blames[Blame.NOBODY],
-        "outages with rightly no culprit": blames[Blame.NONE_DUE],
+        "rightly no culprit": blames[Blame.NONE_DUE],
+        "false alarms": sum(len(outcome.false_alarms) for outcome in outcomes),
         "wrong reasons": sum(not outcome.reason_is_right for outcome in outcomes),
         "not recovered": sum(outcome.stuck is not None for outcome in outcomes),
-        "outages that restarted workers": sum(outcome.disturbed for outcome in outcomes),
+        "needless restarts": sum(outcome.disturbed for outcome in outcomes),
         "processes leaked": leaked,
         "results lost": sum(outcome.result_lost for outcome in outcomes),
         "attempts started twice": sum(outcome.started_twice for outcome in outcomes),

@@ -1,20 +1,22 @@
 """One fault, from its injection until the system is well again."""
 
+import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from benchmarks.cluster import poll
 from benchmarks.shared_folder import command
-from benchmarks.soak.faults import STRAGGLER, Kind, Target
+from benchmarks.soak.faults import HANG_SECONDS, SLOW_HOST, STRAGGLER, Kind, Target
 from benchmarks.soak.outcomes import Outcome, judge
 from benchmarks.soak.rig import PATIENCE, Rig
 from benchmarks.system import new_name
-from tpusystem.model.reports import Reason
 from tpusystem_sandbox.kubelet.api import Object
 
-_DETECTION_SECONDS = 30
+_DETECTION_SECONDS = 45
+_SECONDS_UNTIL_ASKING = 4
 
 
 @dataclass
@@ -55,10 +57,10 @@ class Trial:
         self._rig.census.note(worker["pod"] for worker in self._system.workers)
         injected = time.time()
         await self._kind.inject(self._target)
-        recovered = await (self._see_fault_through() if self._kind.reason else self._see_outage_through())
+        recovered = await self._see_it_through()
         if self._accusation:
             self._outcome.seconds_to_detect = self._accusation.first_seen - injected
-        self._outcome.seconds_to_recover = recovered - injected
+        self._outcome.seconds_to_recover = recovered and recovered - injected
         if self._run:
             self._rig.folder.tell(self._run, "finish")
             await self._system.finished(self._run, PATIENCE)
@@ -69,10 +71,30 @@ class Trial:
 
     async def _start_run(self, run: str) -> None:
         # Any other fault that spent a restart would fail the run, and so count as a lost result.
-        restarts = int(self._kind.reason == Reason.OUT_OF_MEMORY)
-        options = {"start": "Warm", "maxRestarts": restarts}
+        restarts = int(self._kind.is_programs_own)
+        options = {"start": "Warm", "maxRestarts": restarts, "hangTimeoutSeconds": HANG_SECONDS}
         await self._system.start_run(run, command("steps_with_a_child", run), **options)
         await self._rig.folder.reached(run, "stepped", seconds=PATIENCE)
+
+    async def _see_it_through(self) -> float | None:
+        """Returns when the system was well again, or None if it never stopped working."""
+        if self._kind.reason == SLOW_HOST:
+            with suppress(TimeoutError):
+                await self._rig.cluster.runs.until("a diagnosis", lambda: bool(self._accusation), PATIENCE)
+        elif self._kind.is_harmless:
+            await self._ask_why_meanwhile()
+        else:
+            return await (self._see_fault_through() if self._kind.reason else self._see_outage_through())
+        return None
+
+    async def _ask_why_meanwhile(self) -> None:
+        run = self._run
+        assert run
+        await asyncio.sleep(_SECONDS_UNTIL_ASKING)
+        if diagnosis := (await self._system.survey(PATIENCE)).get("diagnosis"):
+            self._outcome.false_alarms.append(diagnosis["reason"])
+        await poll("the program to go on", lambda: bool(self._rig.folder.stamps(run, "obeyed")), PATIENCE)
+        self._outcome.disturbed = self._system.status["epoch"] > self._before["epoch"]
 
     async def _see_fault_through(self) -> float:
         """The fault stays until the epoch has ended, because until then the verdict may be revised."""
@@ -129,10 +151,15 @@ class Trial:
             self._accuse(STRAGGLER, slow, status["epoch"])
 
     def _hear_run(self, run: Object) -> None:
-        """Running out of memory is the program's own failure, so only the run tells of it."""
-        failure = run["status"].get("failure", {})
-        if run["metadata"]["name"] == self._run and failure.get("reason") == Reason.OUT_OF_MEMORY:
+        if run["metadata"]["name"] != self._run:
+            return
+        failure, diagnosis = run["status"].get("failure"), run["status"].get("diagnosis")
+        if failure and self._kind.is_programs_own:
             self._accuse(failure["reason"], [failure] if "node" in failure else [], self._before["epoch"])
+        elif diagnosis and diagnosis["reason"] == self._kind.reason:
+            self._accuse(diagnosis["reason"], diagnosis.get("culprits", []), self._before["epoch"])
+        elif diagnosis and diagnosis["reason"] not in self._outcome.false_alarms:
+            self._outcome.false_alarms.append(diagnosis["reason"])
 
     def _accuse(self, reason: str, culprits: list[Object], epoch: int) -> None:
         nodes, earlier = sorted(culprit["node"] for culprit in culprits), self._accusation
@@ -144,7 +171,8 @@ class Trial:
     def _judge(self) -> None:
         outcome, kind, run = self._outcome, self._kind, self._run
         guilty = self._before["slices"][0]["workers"] if kind.whole_pool else [self._target.worker]
-        outcome.expected_nodes = sorted(worker["node"] for worker in guilty) if kind.reason else []
+        has_culprit = kind.reason and not (kind.needs_a_majority and self._rig.folder.hosts == 2)
+        outcome.expected_nodes = sorted(worker["node"] for worker in guilty) if has_culprit else []
         if self._accusation:
             outcome.reason, outcome.named_nodes = self._accusation.reason, self._accusation.nodes
         outcome.blame = judge(outcome.expected_nodes, outcome.named_nodes)

@@ -19,6 +19,10 @@ def test_light_workers_take_a_system_through_its_whole_life(tenant):
 
         assert tenant.finished(tenant.run("light", "pass", start="Warm"))["phase"] == "Succeeded"
 
+        run = tenant.run("light", command=["hang", "11"])
+        tenant.wait(run, lambda status: "progress" in status, kind="tpur")
+        assert "Worker 11 " in tenant.tpu("why", run, check=False).stdout
+
         tenant.edit("light", state="Shutdown")
         until(lambda: not tenant.pods("light"))
         assert "lastFailure" not in tenant.status("light")

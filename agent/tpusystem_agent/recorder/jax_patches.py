@@ -1,8 +1,6 @@
 """Connects JAX to the recorder. It has no public hook for that, so all we know of its insides is here.
 
-A computation's first call goes through Python. Later ones stay in C++, and their last step is to put the
-outputs into their tree. Giving that tree one more node, which vanishes when it is built, reports each launch
-together with its executable. JAX's own post hook would not tell which one ran, and `jax_debug_nans` takes it.
+A computation's first call goes through Python. Later ones stay in C++, where `output_tree` sees them.
 """
 
 import contextlib
@@ -18,7 +16,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tpusystem_agent import notices
-from tpusystem_agent.recorder import record_file
+from tpusystem_agent.recorder import output_tree, record_file
 from tpusystem_agent.recorder.recording import Launchable, Recorder
 
 _SWITCH = "NO_FLIGHT_RECORDER"
@@ -112,7 +110,7 @@ def _patch_launches(jax: Any) -> None:
     # Were the fast path to go another way, a healthy run would look hung.
     if "MeshExecutableFastpathData" not in jax._src.pjit._get_fastpath_data.__code__.co_names:
         raise AttributeError("its fast path has changed")
-    jax.tree_util.register_pytree_node(_Outputs, lambda node: (node.leaves, node.about), _on_fast_launch)
+    output_tree.register(jax)
     _patch_fast_path(pxla.MeshExecutableFastpathData)
     # Since JAX 0.8, pmap is built on jit.
     if pmap_data := getattr(jax._src.api, "_PmapFastpathData", None):
@@ -138,20 +136,6 @@ def _patch_launches(jax: Any) -> None:
     pxla.ExecuteReplicated.__call__ = call
 
 
-class _Outputs:
-    def __init__(self, leaves: list[int], about: tuple[Recorder, Launchable | None, Any]) -> None:
-        self.leaves, self.about = leaves, about
-
-
-def _on_fast_launch(about: tuple[Recorder, Launchable | None, Any], leaves: Sequence[Any]) -> Any:
-    recorder, launchable, tree = about
-    if launchable:
-        recorder.note_launch(launchable, leaves)
-    else:
-        recorder.note_activity()
-    return tree.unflatten(leaves)
-
-
 def _patch_fast_path(data_class: Any) -> None:
     if not {"xla_executable", "out_pytree_def", "out_avals"} <= set(data_class._fields):
         raise AttributeError(f"{data_class.__name__} has changed")
@@ -169,8 +153,7 @@ def _reporting(recorder: Recorder, data: Any) -> Any:
     launchable, tree = _launchables.get(id(data.xla_executable)), data.out_pytree_def
     if launchable and (launchable.probe or 0) >= tree.num_leaves:
         launchable.probe = None
-    node = _Outputs([0] * tree.num_leaves, (recorder, launchable, tree))
-    return data._replace(out_pytree_def=sys.modules["jax"].tree_util.tree_structure(node))
+    return data._replace(out_pytree_def=output_tree.reporting(tree, recorder, launchable))
 
 
 @_guarded

@@ -8,19 +8,22 @@ from tpusystem.model.reports import Attempt, Stage
 from tpusystem.model.shape import Shape
 from tpusystem.model.topology import HostDevices
 from tpusystem_agent.worker import Tell
+from tpusystem_sandbox.light import hang
 
 # Nothing is computed, so these are placeholders, alike on all hosts.
 _RATES = {MATMUL: 1e9, ALL_REDUCE: 1e9}
 
 
 class ScriptedEpoch:
-    """Every check passes, and every command exits 0 at once without being run."""
+    """Every check passes, and every command but `hang` exits 0 at once without being run."""
 
     def __init__(
         self, shape: Shape, position: int, launch: Launch, fresh: Program | None, tell: Tell
     ) -> None:
         self._tell = tell
         self._over = asyncio.Event()
+        self._rank = launch.rank
+        self._is_stuck: bool | None = None
         if fresh:
             self.run_warm(fresh)
             return
@@ -33,8 +36,12 @@ class ScriptedEpoch:
         asyncio.get_running_loop().call_soon(self._pass, check_round)
 
     def run_warm(self, program: Program) -> None:
-        self._tell(stage=Stage.RUNNING, attempt=Attempt(program.uid, program.attempt, succeeded=True))
-        self.stop(0)
+        if program.command[0] == hang.HANG:
+            self._is_stuck = str(self._rank) in program.command[1:]
+            self._tell(stage=Stage.RUNNING, record=hang.summary(self._is_stuck))
+        else:
+            self._tell(stage=Stage.RUNNING, attempt=Attempt(program.uid, program.attempt, succeeded=True))
+            self.stop(0)
 
     def stop(self, grace_seconds: float | None) -> None:
         asyncio.get_running_loop().call_soon(self._end)
@@ -43,7 +50,8 @@ class ScriptedEpoch:
         return "This is a light worker: it has no process."
 
     async def survey(self, with_usage: bool) -> None:
-        """There is nothing to measure."""
+        if self._is_stuck is not None:
+            self._tell(record=hang.in_detail(self._is_stuck))
 
     async def ended(self) -> None:
         await self._over.wait()

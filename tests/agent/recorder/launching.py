@@ -1,5 +1,6 @@
 """Launches in every way that JAX offers, under the recorder, and prints what each way added to the record."""
 
+import collections
 import gc
 import json
 import os
@@ -38,6 +39,18 @@ def nested(x):
     return {"sum": x.sum(), "rest": (None, [x])}
 
 
+@jax.tree_util.register_pytree_node_class
+class State(collections.namedtuple("State", "loss name")):
+    """A named tuple that is flattened in a way of its own."""
+
+    def tree_flatten(self):
+        return [self.loss], self.name
+
+    @classmethod
+    def tree_unflatten(cls, name, children):
+        return cls(*children, name)
+
+
 def slow_to_trace(x):
     found["compiling"] = record().compiling
     time.sleep(0.3)
@@ -56,6 +69,10 @@ step = jax.jit(nested)
 found["tree"] = str(jax.tree.structure(count("jit", lambda: step(x))))
 last = record().launch(record().launches)
 found["last"] = f"{last.name}({last.shapes})"
+
+with_state = jax.jit(lambda x: [x, {"state": State(x.sum(), "kept")}])
+custom = count("custom", lambda: with_state(x))[1]["state"]
+found["custom node"] = [float(custom.loss), custom.name]
 
 compiled = jax.jit(lambda x: x * 3).lower(x).compile()
 found["value"] = float(np.asarray(count("ahead of time", lambda: compiled(x))).sum())

@@ -12,7 +12,7 @@ from tpusystem_agent import notices
 
 pytestmark = pytest.mark.slow
 
-WAYS = ("jit", "ahead of time", "eager", "donating", "effects", "pmap", "large", "debug_nans")
+WAYS = ("jit", "custom", "ahead of time", "eager", "donating", "effects", "pmap", "large", "debug_nans")
 
 
 @pytest.fixture(params=["pinned", "0.6.2"])
@@ -38,6 +38,7 @@ def test_every_launch_is_counted_once_and_the_program_notices_nothing(python, tm
         "state": "Alive",
         "tree": "PyTreeDef({'rest': (None, [*]), 'sum': *})",
         "last": "nested(float32[2,4])",
+        "custom node": [8, "kept"],
         "value": 24,
         "compiling": True,
         "compiled for long": True,

@@ -25,6 +25,8 @@ def update(draft: Draft, workers: Sequence[WorkerState]) -> None:
     # Records change all the time, and only a change in kind wakes the operator.
     draft.deadlines.look_again_at(draft.now + deadlines.COMPARISON.seconds)
     _watch_for_leavers(draft, records)
+    if not records_are_settled(draft, workers):
+        return
     status = draft.status_of(run)
     accounting = progress.accounting_of(status, draft.now)
     is_first = accounting.written is None and all(record.launches for record in records)
@@ -41,6 +43,13 @@ def update(draft: Draft, workers: Sequence[WorkerState]) -> None:
         write_progress(draft, run, workers, draft.now)
     elif (changed := draft.status_of(run)).diagnosis != status.diagnosis:
         amend(draft, run, time=progress.time_of(changed, records, None, draft.now))
+
+
+def records_are_settled(draft: Draft, workers: Sequence[WorkerState]) -> bool:
+    """News of a worker's leaving can overtake the news that those who waited for it have gone on too."""
+    since = draft.memory.left_since
+    heard_at = (worker.last.at for worker in workers if worker.last and not worker.surely_stopped)
+    return since is None or all(at >= since + _SHORTEST_SURVEY_PAUSE for at in heard_at)
 
 
 def write_progress(draft: Draft, run: TPURun, workers: Sequence[WorkerState], now: float) -> None:

@@ -151,6 +151,16 @@ def test_a_host_that_is_merely_done_first_is_not_blamed():
     assert run(world.after(30).exit_programs().settle()).phase == "Succeeded"
 
 
+def test_a_host_that_worked_alone_to_the_end_may_be_the_first_to_say_that_it_is_done():
+    world = tell(training(hangTimeoutSeconds=60), one_odd(stepping(4), waiting(5, overdue=True)))
+
+    world.agent(2).running.tell(record=stepping(5, state=ProcessState.LEAVING))
+    world.after(1).exit_programs().settle()
+
+    assert (run(world).phase, run(world).attempt) == ("Succeeded", 1)
+    assert not [event for event in world.events if event.warning]
+
+
 def test_a_stall_gains_its_culprit():
     world = tell(training(stallTimeoutSeconds=20), STUCK, quiet_seconds=20, suspicious=False)
 
