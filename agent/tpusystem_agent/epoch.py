@@ -5,7 +5,6 @@ import contextlib
 import json
 import logging
 import os
-import signal
 import socket
 import tarfile
 import time
@@ -20,12 +19,11 @@ from tpusystem.model.orders import Launch, Program
 from tpusystem.model.records import ProcessState, Record
 from tpusystem.model.reports import MESSAGE_LIMIT, Attempt, Evidence, Fault, Reason, Report, Stage
 from tpusystem_agent import chips, diagnosis, stacks, tasks, usage, variables
+from tpusystem_agent.exit_evidence import ExitEvidence
 from tpusystem_agent.forker import Forker
 from tpusystem_agent.jax_hooks import IGNORES_SIGTERM
-from tpusystem_agent.libtpu.faults import explain
-from tpusystem_agent.libtpu.logs import LibtpuLogs
 from tpusystem_agent.output import Output
-from tpusystem_agent.processes import Children, Process, memory_kills
+from tpusystem_agent.processes import Children, Process
 from tpusystem_agent.recorder.watch import Watch
 from tpusystem_agent.termination import Termination
 from tpusystem_agent.worker import Tell
@@ -37,8 +35,6 @@ _SLOW_START_SECONDS = 1.5
 _WATCH_SECONDS = 1
 _PRUNE_SECONDS = 60
 _POLLS_UNTIL_FROZEN = 3
-_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
-_CRASHED = (-signal.SIGABRT, 128 + signal.SIGABRT, -signal.SIGSEGV, 128 + signal.SIGSEGV)
 _NOT_RECORDED = (ProcessState.ABSENT, ProcessState.UNRECORDED)
 _CANNOT_START = (OSError, LookupError, ValueError, tarfile.TarError, zlib.error)
 
@@ -68,11 +64,10 @@ class ProcessEpoch:
         self._forker = forker
         self._workspace = workspace
         self._output = Output()
-        self._memory_kills = memory_kills()
         self._program: Program | None = None
         self._attempt = Attempt("", 0)
         self._recorder: Watch | None = None
-        self._libtpu_logs = LibtpuLogs(os.environ)
+        self._evidence = ExitEvidence(os.environ)
         self._waiting_for: str | None = None
         self._start_is_slow = False
         self._running = False
@@ -152,10 +147,9 @@ class ProcessEpoch:
             await self._fail_with(status, ending, is_recorded)
 
     async def _fail_with(self, status: int, ending: diagnosis.Ending | None, is_recorded: bool) -> None:
-        out_of_memory = memory_kills() > self._memory_kills and status in _KILLED
-        fault = diagnosis.of_exit(status, self._output.tail(), self._running, out_of_memory, ending)
-        in_native_code = not ending and (is_recorded or not self._running or status in _CRASHED)
-        self._fail(explain(fault, await asyncio.to_thread(self._libtpu_logs.news), in_native_code))
+        self._fail(
+            await self._evidence.fault_of(status, self._output.tail(), self._running, ending, is_recorded)
+        )
 
     async def _stop_gracefully(self) -> None:
         """Waits for the whole tree: a shell dies at SIGTERM while the trainer under it is still saving."""
@@ -207,8 +201,7 @@ class ProcessEpoch:
         if report.fault and report.fault.reason is Reason.START_FAILED:
             self._abort(report.fault)
         elif report.fault:
-            fault = replace(report.fault, output=self._output.tail())
-            self._fail(explain(fault, self._libtpu_logs.news(), ended_in_native_code=False))
+            self._fail(self._evidence.explained(replace(report.fault, output=self._output.tail())))
         else:
             self._tell(**{name: getattr(report, name) for name in changes})
 
@@ -284,12 +277,12 @@ class ProcessEpoch:
     async def _prune_logs(self) -> None:
         await asyncio.sleep(_WATCH_SECONDS)
         while True:
-            await asyncio.to_thread(self._libtpu_logs.prune)
+            await asyncio.to_thread(self._evidence.libtpu_logs.prune)
             await asyncio.sleep(_PRUNE_SECONDS)
 
     def _begin_attempt(self, program: Program) -> None:
         self._recorder = Watch(self._workspace.stacks, program.hang_seconds)
-        self._libtpu_logs = LibtpuLogs(os.environ if program.warm else os.environ | program.env)
+        self._evidence = ExitEvidence(os.environ if program.warm else os.environ | program.env)
         self._program, self._attempt = program, Attempt(program.uid, program.attempt)
         self._output.begin(program)
         self._start_task(self._report_a_slow_start())

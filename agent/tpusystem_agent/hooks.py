@@ -109,9 +109,9 @@ def allow_stack_requests() -> None:
 
 
 def _record_exit(status: int, error: BaseException | None) -> None:
-    if patches := sys.modules.get("tpusystem_agent.recorder.jax_patches"):
+    if exits := sys.modules.get("tpusystem_agent.recorder.exits"):
         with contextlib.suppress(Exception):
-            patches.note_exit(status, error)
+            exits.note_exit(status, error)
 
 
 def _note_exit(status: int, error: BaseException | None) -> None:

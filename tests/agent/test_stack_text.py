@@ -54,7 +54,7 @@ def test_our_threads_and_frames_and_the_sandboxs_are_hidden():
         + thread(("/run/sandbox/python/jax_plugins/simulated_chips.py", "_watch"), BOOTSTRAP)
         + thread(("/code/data.py", "prefetch"), BOOTSTRAP) * 8
         + thread(
-            (f"{AGENT}/recorder/jax_patches.py", "call"),
+            (f"{AGENT}/recorder/launch_patches.py", "call"),
             MAIN,
             (f"{AGENT}/child/main_module.py", "run"),
             (f"{AGENT}/child/runtime.py", "main"),

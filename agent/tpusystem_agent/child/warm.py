@@ -17,7 +17,7 @@ from tpusystem.model.commands import READ_AT_START, python_command
 from tpusystem.model.environment import COMPILATION_CACHE, COORDINATOR_ADDRESS
 from tpusystem.model.errors import listed
 from tpusystem_agent.child import main_module, shadowing
-from tpusystem_agent.recorder import jax_patches
+from tpusystem_agent.recorder import coordination_patches
 
 # The C library, NumPy's BLAS, XLA's logging and gRPC have read these too. A run that sets one is not
 # refused, because a program may only mean it for its own children.
@@ -54,7 +54,7 @@ def prepare(order: dict[str, Any], warn: Callable[[str], None]) -> Callable[[], 
     compilation_cache.reset_cache()
     jax.distributed.initialize = distributed.initialize = lambda *_, **__: None
     late.watch_the_program()
-    jax_patches.begin_warm_run(os.environ[COORDINATOR_ADDRESS])
+    coordination_patches.begin_warm_run(os.environ[COORDINATOR_ADDRESS])
     return lambda: main_module.run(command)
 
 

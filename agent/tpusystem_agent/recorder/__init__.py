@@ -1,1 +1,1 @@
-"""The flight recorder. `jax_patches` and `recording` run in the program, and `monitor` in the agent."""
+"""The flight recorder. `watch`, `monitor` and `pace` read in the agent what the rest write in the program."""

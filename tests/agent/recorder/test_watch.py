@@ -71,7 +71,7 @@ def test_a_run_can_turn_the_recorder_off(pod):
 
 
 def test_a_jax_that_has_changed_costs_the_record_and_not_the_run(pod):
-    change = "from tpusystem_agent.recorder import jax_patches as p; p._describe = lambda *_: [].moved"
+    change = "from tpusystem_agent.recorder import launch_patches as p; p._describe = lambda *_: [].moved"
 
     result = pod.run("python", "main.py", files={"main.py": f"{change}; {ADDS}"}, warm=True)
 

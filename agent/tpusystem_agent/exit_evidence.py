@@ -1,0 +1,34 @@
+"""What a process's end leaves outside the process: the kernel's count of kills, and libtpu's log."""
+
+import asyncio
+import signal
+from collections.abc import Mapping
+
+from tpusystem.model.reports import Fault
+from tpusystem_agent import diagnosis
+from tpusystem_agent.libtpu.faults import explain
+from tpusystem_agent.libtpu.logs import LibtpuLogs
+from tpusystem_agent.processes import memory_kills
+
+_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
+_CRASHED = (-signal.SIGABRT, 128 + signal.SIGABRT, -signal.SIGSEGV, 128 + signal.SIGSEGV)
+
+
+class ExitEvidence:
+    """Counts only what happens after it is made."""
+
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self._memory_kills = memory_kills()
+        self.libtpu_logs = LibtpuLogs(variables)
+
+    async def fault_of(
+        self, status: int, output: str, is_program: bool, ending: diagnosis.Ending | None, is_recorded: bool
+    ) -> Fault:
+        out_of_memory = memory_kills() > self._memory_kills and status in _KILLED
+        fault = diagnosis.of_exit(status, output, is_program, out_of_memory, ending)
+        in_native_code = not ending and (is_recorded or not is_program or status in _CRASHED)
+        return explain(fault, await asyncio.to_thread(self.libtpu_logs.news), in_native_code)
+
+    def explained(self, fault: Fault) -> Fault:
+        """For one that the runtime has reported itself."""
+        return explain(fault, self.libtpu_logs.news(), ended_in_native_code=False)
