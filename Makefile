@@ -2,13 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-fast bench soak lint format generate constraints
+.PHONY: demo test test-cluster test-local test-fast bench soak lint format generate constraints
 
 demo: $(INSTALLED)
 	$(BIN)/tpusystem demo
 
+# The cluster's tests spend much of their time waiting, so the rest run beside them.
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(MAKE) --no-print-directory --jobs=2 --keep-going test-cluster test-local
+
+test-cluster: $(INSTALLED)
+	$(BIN)/pytest --quiet -m cluster
+
+test-local: $(INSTALLED)
+	$(BIN)/pytest --quiet -m "not cluster"
 
 test-fast: $(INSTALLED)
 	$(BIN)/pytest -m "not cluster and not slow"
