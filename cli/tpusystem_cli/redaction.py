@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tpusystem.api.common import GROUP
-from tpusystem.model.reports import Reason
+from tpusystem.model.reports import LIBTPU_LOG_HEADING
 
 HIDDEN = "(hidden)"
 
@@ -28,13 +28,9 @@ class Redactor:
             return [self.resource(item, remember) for item in data]
         if not isinstance(data, dict):
             return data
-        fields = {
+        return {
             key: self._field(key, value, remember) for key, value in data.items() if key != "managedFields"
         }
-        # A TPU fault's output quotes libtpu's log, which is the only evidence of it and goes with the pod.
-        if "output" in fields and not self.keep_program_output and data.get("reason") != Reason.TPU_FAULT:
-            fields["output"] = HIDDEN
-        return fields
 
     def text(self, text: str) -> str:
         for value in sorted(self._values, key=len, reverse=True):
@@ -60,6 +56,10 @@ class Redactor:
         if key in ("command", "args") and isinstance(value, list):
             program = value[:1] if key == "command" and " " not in str(value[:1]) else []
             return program + [HIDDEN] * (len(value) - len(program))
+        if key == "output" and not self.keep_program_output:
+            # libtpu's log may be the only evidence of a fault, and it goes with the pod.
+            _, heading, quoted = str(value).rpartition(f"{LIBTPU_LOG_HEADING}\n")
+            return f"{HIDDEN}\n{heading}{quoted}" if heading else HIDDEN
         return self.resource(value, remember)
 
     def _variable(self, entry: Any, remember: bool) -> Any:

@@ -40,9 +40,10 @@ def test_credentials_in_logs_are_known_by_their_form():
 
 def test_a_diagnosis_and_libtpus_log_stay_without_their_secrets():
     stacks = [{"stack": "next_batch SECRET-variable"}]
+    output = "SECRET-data\nFrom libtpu's log:\nSLICE_FAILURE SECRET-variable Bearer SECRET-token"
     status = {
         "diagnosis": {"reason": "HostStuck", "message": "at SECRET-variable", "stacks": stacks},
-        "failure": {"reason": "TPUFault", "output": "SLICE_FAILURE SECRET-variable Bearer SECRET-token"},
+        "failure": {"reason": "TPUFault", "output": output},
     }
     redactor = Redactor()
 

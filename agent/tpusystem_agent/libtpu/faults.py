@@ -5,7 +5,7 @@ import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tpusystem.model.reports import MESSAGE_LIMIT, OUTPUT_LIMIT, Evidence, Fault, Reason
+from tpusystem.model.reports import LIBTPU_LOG_HEADING, MESSAGE_LIMIT, OUTPUT_LIMIT, Evidence, Fault, Reason
 from tpusystem_agent.libtpu import words
 from tpusystem_agent.libtpu.words import Cause, SessionFailure
 
@@ -35,7 +35,6 @@ _ERROR = re.compile(r"[EF]\d{4,8} ")
 # libtpu's signal handler writes RAW lines whoever crashed, and a healthy process lives through the others.
 _NO_CLUE = re.compile(r"\] RAW: |metric server port|RESOURCE_EXHAUSTED|INVALID_ARGUMENT")
 
-_HEADING = "From libtpu's log:"
 _MOST_QUOTED_LINES = 4
 _QUOTED = 400
 
@@ -137,5 +136,5 @@ def _quoting(fault: Fault, errors: Sequence[str], decisive: Sequence[str] = ()) 
     lines = [line[:_QUOTED] for line in sorted(chosen, key=lambda line: line[1:]) if line not in shown]
     if not lines:
         return fault
-    output = "\n".join(filter(None, [fault.output.rstrip("\n"), _HEADING, *lines]))
+    output = "\n".join(filter(None, [fault.output.rstrip("\n"), LIBTPU_LOG_HEADING, *lines]))
     return replace(fault, output=f"{output}\n"[-OUTPUT_LIMIT:])

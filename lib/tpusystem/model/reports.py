@@ -10,6 +10,8 @@ OUTPUT_LIMIT = 4096
 STACK_LIMIT = 4096
 MESSAGE_LIMIT = 1024
 MOST_NOTICES = 4
+LIBTPU_LOG_HEADING = "From libtpu's log:"
+"""In a fault's output, the line that ends the process's own."""
 
 
 class Stage(IntEnum):
