@@ -8,11 +8,20 @@ import yaml
 from tpusystem_cli.options import Format
 
 
+class _Dumper(yaml.CSafeDumper):
+    def represent_text(self, text: str) -> yaml.Node:
+        """A script stays readable. The emitter falls back on quotes for control characters."""
+        return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
 def dump(data: object, output: Format) -> str:
     if output is Format.JSON:
         return json.dumps(data, indent=2) + "\n"
     # Going through JSON turns tuples into lists, and leaves nothing shared that would become an alias.
-    return yaml.dump(json.loads(json.dumps(data)), Dumper=yaml.CSafeDumper, sort_keys=False)
+    return yaml.dump(json.loads(json.dumps(data)), Dumper=_Dumper, sort_keys=False)
 
 
 def emit(data: object, output: Format) -> None:

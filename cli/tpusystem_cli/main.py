@@ -21,7 +21,7 @@ COMMANDS = {
     "Systems": ("init", "status", "topology", "check", "shutdown"),
     "Runs": ("run", "logs", "cancel", "why", "top", "stacks"),
     "The cluster": ("doctor", "report"),
-    "Without a cluster": ("plan", "demo", "sandbox"),
+    "Without a cluster": ("plan", "convert", "demo", "sandbox"),
 }
 _PANELS = {name: panel for panel, names in COMMANDS.items() for name in names}
 _ARGUMENTS = "tpusystem.arguments"

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from tpusystem.api import advice
 from tpusystem.api.common import API_VERSION, GROUP, Model
 from tpusystem.api.observed import shape_status, topology_proto, topology_status
 from tpusystem.api.problems import describe
@@ -50,7 +51,10 @@ class SystemPlan:
         }
         if plan := self.replication:
             status["replication"] = {**plan.to_status(), "assignment": plan.assignment.to_lists()}
-        return {**status, "warnings": list(plan.warnings) if plan else []}
+        return {
+            **status,
+            "warnings": [*advice.on_gke(self.spec, self.shape), *(plan.warnings if plan else ())],
+        }
 
 
 @dataclass
@@ -67,25 +71,25 @@ def plan_files(paths: Iterable[Path]) -> Plans:
     for path in paths:
         sources.append(source_name(path))
         try:
-            manifests = list(_opened(read_documents(path)))
+            manifests = list(opened(read_documents(path)))
         except InvalidSpec as error:
             plans.errors.append(str(error))
             continue
         for number, manifest in enumerate(manifests, 1):
             try:
-                _judge(manifest, plans)
+                judge(manifest, plans)
             except InvalidSpec as error:
-                plans.errors.append(f"{sources[-1]}, {_title(manifest) or f'document {number}'}: {error}")
+                plans.errors.append(f"{sources[-1]}, {title_of(manifest) or f'document {number}'}: {error}")
     if not (plans.systems or plans.runs or plans.errors):
         plans.errors.append(f"There is no {SYSTEMS.name} or {RUNS.name} in {listed(sources, 'or')}.")
     return plans
 
 
-def _opened(documents: list[Any]) -> Iterator[Any]:
+def opened(documents: list[Any]) -> Iterator[Any]:
     for document in documents:
         kind = str(document.get("kind")) if isinstance(document, dict) else ""
         if kind.endswith("List") and isinstance(document.get("items", []), list):
-            yield from _opened(document.get("items", []))
+            yield from opened(document.get("items", []))
         else:
             yield document
 
@@ -95,12 +99,13 @@ def _name(manifest: Any) -> object:
     return metadata.get("name") if isinstance(metadata, dict) else None
 
 
-def _title(manifest: Any) -> str | None:
+def title_of(manifest: Any) -> str | None:
     name = _name(manifest)
     return f"{manifest['kind']!s:.64} {name!s:.253}" if name and "kind" in manifest else None
 
 
-def _judge(manifest: Any, plans: Plans) -> None:
+def judge(manifest: Any, plans: Plans) -> None:
+    """Adds it to the plans, or raises `InvalidSpec`."""
     if not isinstance(manifest, dict) or "kind" not in manifest:
         raise InvalidSpec("It has no `kind`, so it is not a Kubernetes resource.")
     kind, version = str(manifest["kind"]), str(manifest.get("apiVersion", ""))

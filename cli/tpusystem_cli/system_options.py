@@ -1,14 +1,17 @@
 """The options that describe a system, for `init` and `run --rm`. Each is named after its field."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from tpusystem.api import advice
 from tpusystem.api.system_spec import Platform, SystemSpec
+from tpusystem.api.validation import check_system
 from tpusystem.model.catalog import GENERATIONS
 from tpusystem.model.errors import InvalidSpec
+from tpusystem_cli import terminal
 from tpusystem_cli.documents import read_documents
 
 PANEL = "The system"
@@ -24,7 +27,7 @@ Accelerator = Annotated[
     str | None,
     _option(
         "--accelerator",
-        "v4, v5e, v5p, v6e or tpu7x, or a size such as v5litepod-16.",
+        "v4, v5e, v5p, v6e or tpu7x; a size such as v5litepod-16 or v6e-4x4; or a machine type.",
         autocompletion=lambda: [generation.name for generation in GENERATIONS],
     ),
 ]
@@ -44,10 +47,15 @@ CompilationCache = Annotated[
 Template = Annotated[
     Path | None, _option("--template", "A YAML file with a pod template, for volumes, Secrets and selectors.")
 ]
+ServiceAccount = Annotated[
+    str | None, _option("--service-account", "The workers' Kubernetes service account, for buckets.")
+]
 Queue = Annotated[str | None, _option("--queue", "A Kueue queue to wait in.")]
 
 
-def system_fields(arguments: Mapping[str, Any]) -> dict[str, Any]:
+def system_fields(
+    arguments: Mapping[str, Any], stored_template: Callable[[], object] = dict
+) -> dict[str, Any]:
     """The spec's fields among a command's arguments, as far as they were given."""
     fields = {
         name: value
@@ -59,7 +67,20 @@ def system_fields(arguments: Mapping[str, Any]) -> dict[str, Any]:
         if len(documents) != 1:
             raise InvalidSpec(f"{fields['template']} has {len(documents)} documents. Give one pod template.")
         fields["template"] = documents[0]
+    if account := arguments.get("service_account"):
+        template = fields.get("template") or stored_template() or {}
+        if isinstance(template, dict) and isinstance(pod := template.get("spec", {}), dict):
+            fields["template"] = template | {"spec": pod | {"serviceAccountName": account}}
     return fields
+
+
+def advise(name: str, spec: SystemSpec) -> None:
+    """On standard error, about a spec that is valid."""
+    shape = check_system(spec)
+    if form := advice.on_the_form(spec, shape):
+        terminal.note(f"TPUSystem {name}: {form}")
+    for warning in advice.on_gke(spec, shape):
+        terminal.warn(f"TPUSystem {name}: {warning}")
 
 
 def system_labels(queue: str | None) -> dict[str, str] | None:

@@ -151,3 +151,20 @@ def test_the_maxtext_example_saves_on_sigterm():
     *_, run = yaml.safe_load_all((EXAMPLES / "maxtext.yaml").read_text())
 
     assert "enable_autocheckpoint=true" in run["spec"]["command"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ("accelerator: v5e, topology: 2x4", "two hosts of 4 chips"),
+        ("accelerator: v5e, topology: 2x2, slices: 2", "only when each has more than one host"),
+        ("accelerator: v4, topology: 16x16x16", "GKE's largest v4 slice is 12x16x16"),
+        ("accelerator: v5e, topology: 2x4, chipsPerHost: 4", ""),
+        ("accelerator: ct5lp-hightpu-8t", ""),
+    ],
+)
+def test_a_valid_spec_gets_advice_only_where_it_may_surprise(tpu, spec, words):
+    result = tpu("plan", "-f", "-", input=manifest(spec))
+
+    assert (result.code, bool(result.err)) == (0, bool(words))
+    assert words in result.err

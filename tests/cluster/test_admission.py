@@ -34,6 +34,9 @@ def test_a_bad_system_is_refused_at_apply(module_tenant, spec, advice):
     "spec",
     [
         {"accelerator": " v5litepod ", "topology": "4X4"},
+        {"accelerator": "tpu7x-4x4x4", "topology": None},
+        {"accelerator": "tpu-v6e-16", "topology": None},
+        {"accelerator": "ct5lp-hightpu-8t", "topology": None},
         {"accelerator": "tpu-v5-lite-podslice", "topology": "4×4"},
         {"topology": "16x16", "slices": 64},
         {"accelerator": "v5p-8192", "topology": None, "slices": 4},

@@ -90,3 +90,41 @@ def test_what_the_crd_lets_through_is_understood(accelerator, topology):
         resolve_shape(accelerator, topology)
     except InvalidSpec as refusal:
         assert not re.search("unknown|malformed", str(refusal))
+
+
+@pytest.mark.parametrize(
+    ("spec", "meaning"),
+    [
+        (("tpu7x-4x4x4",), ("tpu7x", "4x4x4", 4)),
+        (("v6e-4x4", "4x4"), ("v6e", "4x4", 4)),
+        (("tpu-v6e-16",), ("v6e", "4x4", 4)),
+        (("TPU-v4-32",), ("v4", "2x2x4", 4)),
+        (("tpu-v5litepod-2x4", None, 8), ("v5e", "2x4", 8)),
+        (("ct6e-standard-4t",), ("v6e", "2x2", 4)),
+        (("ct6e-standard-4t", "2x4"), ("v6e", "2x4", 4)),
+        (("ct5lp-hightpu-8t",), ("v5e", "2x4", 8)),
+        (("ct5lp-hightpu-1t",), ("v5e", "1x1", 1)),
+        (("ct5p-hightpu-4t",), ("v5p", "2x2x1", 4)),
+        (("tpu7x-standard-4t", "4x4x8"), ("tpu7x", "4x4x8", 4)),
+    ],
+)
+def test_other_tools_spellings(spec, meaning):
+    shape = resolve_shape(*spec)
+
+    assert (shape.generation.name, shape.topology, shape.chips_per_host) == meaning
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        (("v6e-4x4", "4x8"), "names another topology"),
+        (("ct5lp-hightpu-8t", "4x4"), "Use ct5lp-hightpu-4t"),
+        (("ct5lp-hightpu-8t", "2x4", 4), "has 8 chips, not 4"),
+        (("ct6e-standart-4t",), "The nearest is ct6e-standard-4t."),
+        (("v5lite-16",), "The nearest is v5litepod-16."),
+        (("tpu_v6e_4x4",), "The nearest is tpu-v6e-4x4."),
+    ],
+)
+def test_a_spelling_that_is_unknown_or_contradicted(spec, words):
+    with pytest.raises(InvalidSpec, match=re.escape(words)):
+        resolve_shape(*spec)

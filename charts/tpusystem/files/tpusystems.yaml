@@ -68,16 +68,18 @@ spec:
               accelerator:
                 type: string
                 maxLength: 64
-                description: v4, v5e, v5p, v6e or tpu7x; GKE's label value; or a size such as `v5litepod-16`.
+                description: v4, v5e, v5p, v6e or tpu7x; GKE's label value or machine type; or a size such as `v5litepod-16`,
+                  `tpu-v6e-16` or `tpu7x-4x4x4`.
                 x-kubernetes-validations:
-                - rule: self.matches('(?i)^ *((v4|v5e|v5litepod|v5p|v6e|tpu7x)(-[1-9][0-9]{0,5})?|tpu-v4-podslice|tpu-v5-lite-podslice|tpu-v5p-slice|tpu-v6e-slice|tpu7x)
+                - rule: self.matches('(?i)^ *((tpu-)?(v4|v5e|v5litepod|v5p|v6e|tpu7x)(-[1-9][0-9]{0,5}(x[1-9][0-9]{0,5}){0,2})?|tpu-v4-podslice|tpu-v5-lite-podslice|tpu-v5p-slice|tpu-v6e-slice|tpu7x|ct4p-hightpu-4t|ct5lp-hightpu-1t|ct5lp-hightpu-4t|ct5lp-hightpu-8t|ct5p-hightpu-4t|ct6e-standard-1t|ct6e-standard-4t|ct6e-standard-8t|tpu7x-standard-1t|tpu7x-standard-4t)
                     *$')
                   messageExpression: '"The accelerator ''" + self + "'' is unknown. Use v4, v5e, v5p, v6e or tpu7x,
-                    GKE''s label value, or a size such as v5litepod-16."'
+                    GKE''s label value or machine type, or a size such as v5litepod-16."'
               topology:
                 type: string
                 maxLength: 32
-                description: One slice's chips, such as `4x4` or `2x2x4`. It may be left out after a size.
+                description: One slice's chips, such as `4x4` or `2x2x4`. It may be left out after a size, or for
+                  one host of a machine type.
                 x-kubernetes-validations:
                 - rule: self.matches('^ *[1-9][0-9]{0,5}( *[xX×] *[1-9][0-9]{0,5}){1,2} *$')
                   messageExpression: '"The topology ''" + self + "'' is malformed. Write the chips along each axis,

@@ -1,5 +1,6 @@
 """`tpusystem init`."""
 
+from functools import cache
 from typing import Annotated
 
 import typer
@@ -56,13 +57,19 @@ def init(
     namespace: Namespace = None,
     context: Context = None,
     kubeconfig: Kubeconfig = None,
+    service_account: system_options.ServiceAccount = None,
 ) -> None:
     """Create a system or initialize it again, and wait until it has passed its checks."""
-    fields = system_options.system_fields(ctx.params)
+    connected = cache(lambda: connect(namespace, context=context, kubeconfig=kubeconfig))
+    fields = system_options.system_fields(
+        ctx.params, lambda: (connected().systems.find(name) or {}).get("spec", {}).get("template")
+    )
     if release is not None:
         fields["after_checks"] = AfterChecks.RELEASE if release else AfterChecks.HOLD
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    client = connected()
     resource = client.systems.request_initialize(name, fields, system_options.system_labels(queue))
+    if fields.keys() & {"accelerator", "topology", "slices"}:
+        system_options.advise(name, parse(TPUSystem, resource).spec)
     if wait:
         with progress(f"TPUSystem {name} carries on. To stop it: kubectl tpu shutdown {name}") as show:
             resource = client.systems.wait_until_ready(resource, timeout, show)

@@ -14,6 +14,7 @@ from tpusystem_cli.options import (
     Output,
 )
 from tpusystem_cli.planning import SystemPlan, plan_files
+from tpusystem_cli.system_options import advise
 from tpusystem_cli.views.topology import replication_rows, shape_name, topology_rows
 
 
@@ -49,5 +50,6 @@ def _show(system: SystemPlan) -> None:
         rows += replication_rows(ReplicationStatus.model_validate(system.replication.to_status()))
     terminal.say(terminal.Styled(f"TPUSystem {system.name}", bold=True), " is valid.")
     terminal.table(rows, indent="  ")
+    advise(system.name, system.spec)
     for warning in system.replication.warnings if system.replication else ():
         terminal.warn(f"TPUSystem {system.name}: {warning}")

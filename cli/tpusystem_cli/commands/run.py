@@ -144,6 +144,7 @@ def run(
             "--hang-timeout", "End an attempt when no worker launches or compiles for this long.", _ENDING
         ),
     ] = None,
+    service_account: system_options.ServiceAccount = None,
 ) -> None:
     """Send this folder's code, run a command on every worker, and exit with its code.
 

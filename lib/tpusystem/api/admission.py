@@ -49,7 +49,7 @@ ACCELERATOR = _spelling(
     ACCELERATOR_PATTERN,
     "accelerator",
     f"is unknown. Use {listed((generation.name for generation in GENERATIONS), 'or')}, "
-    "GKE's label value, or a size such as v5litepod-16.",
+    "GKE's label value or machine type, or a size such as v5litepod-16.",
 )
 TOPOLOGY = _spelling(
     TOPOLOGY_PATTERN, "topology", "is malformed. Write the chips along each axis, as in 4x4 or 2x2x4."

@@ -76,9 +76,11 @@ class SystemSpec(Model):
     model_config = ConfigDict(json_schema_extra=admission.SYSTEM)
 
     accelerator: str = Field(max_length=64, json_schema_extra=admission.ACCELERATOR)
-    """v4, v5e, v5p, v6e or tpu7x; GKE's label value; or a size such as `v5litepod-16`."""
+    """v4, v5e, v5p, v6e or tpu7x; GKE's label value or machine type; or a size such as `v5litepod-16`,
+    `tpu-v6e-16` or `tpu7x-4x4x4`."""
     topology: str | None = Field(default=None, max_length=32, json_schema_extra=admission.TOPOLOGY)
-    """One slice's chips, such as `4x4` or `2x2x4`. It may be left out after a size."""
+    """One slice's chips, such as `4x4` or `2x2x4`. It may be left out after a size, or for one host
+    of a machine type."""
     chips_per_host: Annotated[int, Field(ge=1, le=8)] | None = None
     """Needed only where a shape has two forms: 2x4 is two hosts of 4 (the default) or one host of 8."""
     slices: int = Field(default=1, ge=1, le=MAX_HOSTS)

@@ -11,7 +11,7 @@ from tpusystem.api.run import RunSpec
 from tpusystem.api.system_spec import SystemSpec
 from tpusystem.api.validation import check_run, check_system, expected_replication
 from tpusystem.client.server import Resource
-from tpusystem.model.catalog import parse_accelerator
+from tpusystem.model.catalog import read_accelerator
 from tpusystem.model.errors import InvalidSpec
 
 _Spec = TypeVar("_Spec", bound=Model)
@@ -33,7 +33,8 @@ def system_changes(current: SystemSpec, fields: Mapping[str, Any]) -> list[Resou
     dropped = set()
     if changes.get("accelerator", current.accelerator) != current.accelerator:
         dropped.add("chipsPerHost")
-        if parse_accelerator(str(changes["accelerator"]))[1]:
+        named = read_accelerator(str(changes["accelerator"]))
+        if named.cores or named.topology or named.chips_per_host not in (None, 4):
             dropped.add("topology")
     if changes.get("topology", current.topology) != current.topology:
         dropped.add("chipsPerHost")

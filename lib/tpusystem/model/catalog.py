@@ -37,6 +37,8 @@ class Generation:
     compact_up_to: int = field(default=0, repr=False)
     compact_sizes: tuple[int, ...] = field(default=(), repr=False)
     """With `compact_up_to`, the chip counts whose size name means the shape closest to a cube."""
+    machine_family: str = ""
+    """GKE's machine types add the chips per host, as in `-4t`."""
 
     def topologies(self) -> tuple[Dimensions, ...]:
         """Every slice of this generation, fewest chips first."""
@@ -52,6 +54,11 @@ class Generation:
             return min(candidates, key=lambda found: (sorted(found, reverse=True), found), default=None)
         return min(candidates, default=None)
 
+    @property
+    def host_sizes(self) -> tuple[int, ...]:
+        """The chips that a host can have."""
+        return (*((1,) if self.single_chip else ()), 4, *((8,) if self.rank == 2 else ()))
+
     def size_name(self, chips: int) -> str:
         return f"{self.size_prefix}-{chips * self.cores_per_chip}"
 
@@ -60,6 +67,7 @@ GENERATIONS: tuple[Generation, ...] = (
     Generation(
         name="v4",
         label="tpu-v4-podslice",
+        machine_family="ct4p-hightpu",
         cores_per_chip=2,
         devices_per_chip=1,
         device_kind="TPU v4",
@@ -72,6 +80,7 @@ GENERATIONS: tuple[Generation, ...] = (
     Generation(
         name="v5e",
         label="tpu-v5-lite-podslice",
+        machine_family="ct5lp-hightpu",
         cores_per_chip=1,
         devices_per_chip=1,
         device_kind="TPU v5 lite",
@@ -83,6 +92,7 @@ GENERATIONS: tuple[Generation, ...] = (
     Generation(
         name="v5p",
         label="tpu-v5p-slice",
+        machine_family="ct5p-hightpu",
         cores_per_chip=2,
         devices_per_chip=1,
         device_kind="TPU v5",
@@ -95,6 +105,7 @@ GENERATIONS: tuple[Generation, ...] = (
     Generation(
         name="v6e",
         label="tpu-v6e-slice",
+        machine_family="ct6e-standard",
         cores_per_chip=1,
         devices_per_chip=1,
         device_kind="TPU v6 lite",
@@ -106,6 +117,7 @@ GENERATIONS: tuple[Generation, ...] = (
     Generation(
         name="tpu7x",
         label="tpu7x",
+        machine_family="tpu7x-standard",
         cores_per_chip=2,
         devices_per_chip=2,
         device_kind="TPU7x",
@@ -120,26 +132,60 @@ GENERATIONS: tuple[Generation, ...] = (
 
 _BY_NAME = {name: found for found in GENERATIONS for name in (found.name, found.size_prefix)}
 _BY_LABEL = {found.label: found for found in GENERATIONS}
+_BY_MACHINE = {
+    f"{found.machine_family}-{chips}t": (found, chips) for found in GENERATIONS for chips in found.host_sizes
+}
 
 # The patterns go into CEL strings, so they hold no backslash. Six digits keep a product within CEL's int64.
 _NUMBER = "[1-9][0-9]{0,5}"
-ACCELERATOR_PATTERN = f"(?i)^ *(({'|'.join(_BY_NAME)})(-{_NUMBER})?|{'|'.join(_BY_LABEL)}) *$"
+_NAMED = f"(tpu-)?({'|'.join(_BY_NAME)})(-{_NUMBER}(x{_NUMBER}){{0,2}})?"
+ACCELERATOR_PATTERN = f"(?i)^ *({'|'.join([_NAMED, *_BY_LABEL, *_BY_MACHINE])}) *$"
 TOPOLOGY_PATTERN = f"^ *{_NUMBER}( *[xX×] *{_NUMBER}){{1,2}} *$"
+
+
+@dataclass(frozen=True)
+class Accelerator:
+    """A generation, and whatever else its spelling says."""
+
+    generation: Generation
+    cores: int | None = None
+    topology: str | None = None
+    chips_per_host: int | None = None
+
+
+def read_accelerator(text: str) -> Accelerator:
+    """Ours, GKE's label values and machine types, xpk's `v6e-4x4` and SkyPilot's `tpu-v6e-16`."""
+    spelling = text.strip().lower()
+    if not re.fullmatch(ACCELERATOR_PATTERN, text, re.ASCII):
+        names = listed((found.name for found in GENERATIONS), "or")
+        raise InvalidSpec(
+            f"The accelerator {quoted(text)} is unknown. Use {names}, GKE's label value or machine type, or "
+            f"a size such as v5litepod-16.{_suggestion(spelling[:64])}"
+        )
+    if spelling in _BY_LABEL:
+        return Accelerator(_BY_LABEL[spelling])
+    if spelling in _BY_MACHINE:
+        return Accelerator(_BY_MACHINE[spelling][0], chips_per_host=_BY_MACHINE[spelling][1])
+    name, _, size = spelling.removeprefix("tpu-").partition("-")
+    if "x" in size:
+        return Accelerator(_BY_NAME[name], topology=size)
+    return Accelerator(_BY_NAME[name], cores=int(size) if size else None)
 
 
 def parse_accelerator(text: str) -> tuple[Generation, int | None]:
     """The generation, and the number of cores if the text is a size name such as v4-32."""
-    if not re.fullmatch(ACCELERATOR_PATTERN, text, re.ASCII):
-        names = listed((found.name for found in GENERATIONS), "or")
-        raise InvalidSpec(
-            f"The accelerator {quoted(text)} is unknown. "
-            f"Use {names}, GKE's label value, or a size such as v5litepod-16."
-        )
-    spelling = text.strip().lower()
-    if spelling in _BY_LABEL:
-        return _BY_LABEL[spelling], None
-    name, _, cores = spelling.partition("-")
-    return _BY_NAME[name], int(cores) if cores else None
+    found = read_accelerator(text)
+    return found.generation, found.cores
+
+
+def _suggestion(spelling: str) -> str:
+    # The agent imports this module, and has no use for that one.
+    import difflib
+
+    size = re.search(f"[-_ ]({_NUMBER}(x{_NUMBER}){{0,2}})$", spelling)
+    named = (f"{prefix}{name}{f'-{size[1]}' if size else ''}" for name in _BY_NAME for prefix in ("", "tpu-"))
+    nearest = difflib.get_close_matches(spelling, [*named, *_BY_LABEL, *_BY_MACHINE], n=1, cutoff=0.5)
+    return f" The nearest is {nearest[0]}." if nearest else ""
 
 
 def parse_topology(text: str) -> Dimensions:

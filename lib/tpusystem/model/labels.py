@@ -18,6 +18,7 @@ WORKER_CONTAINER = "worker"
 ACCELERATOR = "cloud.google.com/gke-tpu-accelerator"
 TOPOLOGY = "cloud.google.com/gke-tpu-topology"
 NODE_POOL = "cloud.google.com/gke-nodepool"
+PLACEMENT_POLICY = "cloud.google.com/placement-policy-name"
 TPU_RESOURCE = "google.com/tpu"
 
 _LABEL_LENGTH = 63

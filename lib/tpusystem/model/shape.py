@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tpusystem.model.catalog import Dimensions, Generation, format_topology, parse_accelerator, parse_topology
+from tpusystem.model.catalog import Dimensions, Generation, format_topology, parse_topology, read_accelerator
 from tpusystem.model.errors import InvalidSpec, listed
 
 Position = tuple[int, int, int]
@@ -88,9 +88,29 @@ def raster(extent: Extent) -> list[Coordinates]:
 
 def resolve_shape(accelerator: str, topology: str | None = None, chips_per_host: int | None = None) -> Shape:
     """The slice that a spec's fields name. Raises `InvalidSpec` if there is none."""
-    generation, cores = parse_accelerator(accelerator)
-    sized = None if cores is None else _topology_of_size(generation, cores)
+    named = read_accelerator(accelerator)
+    generation = named.generation
+    if named.chips_per_host and chips_per_host not in (None, named.chips_per_host):
+        raise InvalidSpec(
+            f"A {accelerator.strip()} host has {named.chips_per_host} chips, not {chips_per_host}. "
+            "Leave chipsPerHost out."
+        )
+    sized = None if named.cores is None else _topology_of_size(generation, named.cores)
     dimensions = _existing_topology(generation, topology) if topology else sized
+    if named.topology:
+        spelt = _existing_topology(generation, named.topology)
+        if dimensions not in (None, spelt):
+            raise InvalidSpec(f"The accelerator {accelerator.strip()} names another topology. Leave one out.")
+        dimensions = spelt
+    if named.chips_per_host:
+        # As on GKE, a machine type with no topology is one host.
+        dimensions = dimensions or generation.default_topology(named.chips_per_host)
+        if dimensions and named.chips_per_host not in _host_forms(dimensions):
+            raise InvalidSpec(
+                f"A {format_topology(dimensions)} slice has no {accelerator.strip()} hosts. "
+                f"Use {generation.machine_family}-{_host_forms(dimensions)[0]}t, or just {generation.name}."
+            )
+        chips_per_host = named.chips_per_host
     if dimensions is None:
         example = generation.topologies()[3]
         raise InvalidSpec(
@@ -145,8 +165,12 @@ def _nearest(noun: str, names: Sequence[str]) -> str:
     return f"The nearest {noun}{' is' if len(names) == 1 else 's are'} {listed(names)}."
 
 
+def _host_forms(dimensions: Dimensions) -> tuple[int, ...]:
+    return (4, 8) if dimensions == (2, 4) else (min(4, math.prod(dimensions)),)
+
+
 def _host_size(generation: Generation, dimensions: Dimensions, wanted: int | None) -> int:
-    forms = (4, 8) if dimensions == (2, 4) else (min(4, math.prod(dimensions)),)
+    forms = _host_forms(dimensions)
     if wanted is None:
         return forms[0]
     if wanted not in forms:

@@ -1,0 +1,1 @@
+"""Turns a JobSet or a Job into a TPUSystem and a TPURun."""

@@ -1,0 +1,132 @@
+"""The parts of a JobSet and a Job that a conversion reads. The rest stays in `model_extra`, to be named."""
+
+from typing import Any
+
+from pydantic import ConfigDict
+
+from tpusystem.api.common import Count, Model
+from tpusystem.model import labels
+from tpusystem.model.errors import InvalidSpec, quoted
+
+Json = dict[str, Any]
+
+
+class Part(Model):
+    model_config = ConfigDict(extra="allow")
+
+    def given(self, *without: str) -> Json:
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=set(without))
+
+
+class Metadata(Part):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class FieldReference(Part):
+    field_path: str
+
+
+class Source(Part):
+    field_ref: FieldReference | None = None
+    resource_field_ref: Json | None = None
+
+
+class Variable(Part):
+    name: str
+    value: str = ""
+    value_from: Source | None = None
+
+
+class Resources(Part):
+    limits: Json = {}
+    requests: Json = {}
+
+
+class Container(Part):
+    name: str
+    image: str = ""
+    command: list[str] = []
+    args: list[str] = []
+    working_dir: str | None = None
+    env: list[Variable] = []
+    env_from: list[Json] = []
+    resources: Resources = Resources()
+    security_context: Json = {}
+
+    @property
+    def chips(self) -> int:
+        count = str((self.resources.requests | self.resources.limits).get(labels.TPU_RESOURCE, 0))
+        if not count.isdecimal() or len(count) > 4:
+            raise InvalidSpec(f"The container {self.name} asks for {quoted(count)} chips. Write a number.")
+        return int(count)
+
+
+class PodSpec(Part):
+    containers: list[Container]
+    init_containers: list[Container] = []
+    node_selector: dict[str, str] = {}
+    tolerations: list[Json] = []
+    active_deadline_seconds: Count | None = None
+    termination_grace_period_seconds: Count | None = None
+
+
+class Pod(Part):
+    metadata: Metadata = Metadata()
+    spec: PodSpec
+
+
+class ExitCodes(Part):
+    operator: str
+    values: list[int]
+    container_name: str | None = None
+
+
+class FailureRule(Part):
+    action: str
+    on_exit_codes: ExitCodes | None = None
+    on_pod_conditions: list[Json] = []
+    on_job_failure_reasons: list[str] = []
+
+
+class FailurePolicy(Part):
+    max_restarts: Count = 0
+    rules: list[FailureRule] = []
+
+
+class JobSpec(Part):
+    template: Pod
+    parallelism: Count = 1
+    completions: Count | None = None
+    completion_mode: str | None = None
+    backoff_limit: Count = 6
+    pod_failure_policy: FailurePolicy = FailurePolicy()
+    active_deadline_seconds: Count | None = None
+    ttl_seconds_after_finished: Count | None = None
+    suspend: bool = False
+
+
+class Job(Part):
+    metadata: Metadata = Metadata()
+    spec: JobSpec
+
+
+class ReplicatedJob(Part):
+    name: str
+    replicas: Count = 1
+    template: Job
+
+
+class JobSetSpec(Part):
+    replicated_jobs: list[ReplicatedJob]
+    failure_policy: FailurePolicy = FailurePolicy()
+    ttl_seconds_after_finished: Count | None = None
+    suspend: bool = False
+
+
+class JobSet(Part):
+    metadata: Metadata = Metadata()
+    spec: JobSetSpec
