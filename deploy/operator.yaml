@@ -253,13 +253,20 @@ spec:
               containerPort: 8443
             - name: metrics
               containerPort: 8080
+          # On a starved node the imports alone take minutes, and a restart would only begin them again.
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 10
+            failureThreshold: 450
           readinessProbe:
             httpGet: {path: /healthz, port: metrics}
-            periodSeconds: 3
-            timeoutSeconds: 3
+            periodSeconds: 5
+            timeoutSeconds: 15
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
-            timeoutSeconds: 10
+            periodSeconds: 20
+            timeoutSeconds: 20
             failureThreshold: 6
           resources:
             limits:

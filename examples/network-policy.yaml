@@ -15,8 +15,25 @@ spec:
       # With `platform: cpu`, collectives use ports chosen at random: leave out both lists of these.
       ports: &between-workers
         - {port: 8471} # libtpu
-        - {port: 8482, endPort: 8497} # JAX's coordinator, which moves after a node is lost
-        - {port: 8080, endPort: 8081} # between slices
+        - {port: 8080} # between slices
+        - {port: 8081}
+        # JAX's coordinator, which moves after a node is lost. Some providers ignore endPort.
+        - {port: 8482}
+        - {port: 8483}
+        - {port: 8484}
+        - {port: 8485}
+        - {port: 8486}
+        - {port: 8487}
+        - {port: 8488}
+        - {port: 8489}
+        - {port: 8490}
+        - {port: 8491}
+        - {port: 8492}
+        - {port: 8493}
+        - {port: 8494}
+        - {port: 8495}
+        - {port: 8496}
+        - {port: 8497}
   egress:
     - to:
         - podSelector: *workers
@@ -41,4 +58,8 @@ spec:
     - to:
         - ipBlock: {cidr: 169.254.169.252/32}
       ports:
-        - {port: 987, endPort: 988}
+        - {port: 987}
+        - {port: 988}
+    # GKE's device plugin may point libtpu at this port of the pod's own node.
+    - ports:
+        - {port: 8353}

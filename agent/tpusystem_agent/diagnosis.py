@@ -6,9 +6,15 @@ import signal
 from dataclasses import dataclass
 
 from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason
+from tpusystem_agent import chips
 
 _BUSY = re.compile(
-    r"already in use|/dev/(vfio|accel)\S*.*(resource busy|in use)|Couldn't mmap", re.IGNORECASE
+    r"already in use|(/dev/(vfio|accel)\S*|Couldn't mmap).*(resource busy|in use)", re.IGNORECASE
+)
+_INACCESSIBLE = re.compile(
+    r"Couldn't mmap"
+    r"|(/dev/(vfio|accel)|VFIO_|iommu).*(Permission denied|not permitted|Cannot allocate memory)",
+    re.IGNORECASE,
 )
 _NO_TPU = re.compile(
     r"No jellyfish device|No TPU|Failed to open libtpu|libtpu\.so.*cannot open"
@@ -46,7 +52,11 @@ def of_runtime_error(error: str) -> Fault:
     """For an exception while joining, opening the chips or checking them."""
     detail = " ".join(error.split())[:MESSAGE_LIMIT]
     if _BUSY.search(error):
-        return Fault(Reason.DEVICE_BUSY, Evidence.OWN, "could not open its chips: another process holds them")
+        message = f"could not open its chips: another process holds them. libtpu said: {detail}"
+        return Fault(Reason.DEVICE_BUSY, Evidence.OWN, message[:MESSAGE_LIMIT])
+    if _INACCESSIBLE.search(error):
+        message = f"could not open or map its chips. {chips.describe_access()} libtpu said: {detail}"
+        return Fault(Reason.DEVICE_INACCESSIBLE, Evidence.OWN, message[:MESSAGE_LIMIT])
     if _NO_TPU.search(error):
         return Fault(Reason.NO_DEVICES, Evidence.OWN, f"found no TPU: {detail}")
     if _CAUSED_BY_A_PEER.search(error):

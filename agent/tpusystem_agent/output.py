@@ -20,6 +20,7 @@ _TRICKLE_BYTES = 1 << 12
 _PAUSE_SECONDS = 0.1
 # What a program can write during a pause without being held up.
 _PIPE_BYTES = 1 << 20
+_BYTES_BETWEEN_COUNTS = 1 << 17
 
 
 class Output:
@@ -29,6 +30,7 @@ class Output:
         self.last_written = time.monotonic()
         self._program: Program | None = None
         self._tail = b""
+        self._lines = self._uncounted_bytes = 0
         self._kinds: dict[int, marks.Kind] = {}
         self._unfinished: dict[int, bytes] = {}
         self._paused: tuple[int, asyncio.TimerHandle] | None = None
@@ -46,6 +48,7 @@ class Output:
     def begin(self, program: Program) -> None:
         self._drain()
         self._program, self._tail, self.last_written = program, b"", time.monotonic()
+        self._lines = self._uncounted_bytes = 0
         _write(marks.opening(program.name, program.attempt, program.uid).encode() + b"\n")
 
     def tail(self) -> str:
@@ -56,6 +59,7 @@ class Output:
         self._drain()
         for pipe in list(self._kinds):
             self._close(pipe)
+        self._write_count()
         if self._program:
             _write(marks.closing(self._program.name, self._program.attempt).encode() + b"\n")
 
@@ -120,7 +124,17 @@ class Output:
     def _copy(self, pipe: int, lines: list[bytes]) -> None:
         run = self._program
         prefix = (marks.prefix(run.name, run.attempt, self._kinds[pipe]) if run else "runtime: ").encode()
-        _write(b"".join(prefix + line.rstrip(b"\r\n") + b"\n" for line in lines))
+        data = b"".join(prefix + line.rstrip(b"\r\n") + b"\n" for line in lines)
+        _write(data)
+        self._lines += len(lines)
+        self._uncounted_bytes += len(data)
+        if self._uncounted_bytes > _BYTES_BETWEEN_COUNTS:
+            self._write_count()
+
+    def _write_count(self) -> None:
+        if self._program and self._uncounted_bytes:
+            _write(marks.count(self._program.name, self._program.attempt, self._lines).encode() + b"\n")
+        self._uncounted_bytes = 0
 
 
 def _write(data: bytes) -> None:

@@ -11,6 +11,7 @@ from tpusystem_agent.workspace import Workspace
 
 _LIBRARY = Path(__file__).parent.parent
 _STARTUP = Path(__file__).parent / "startup"
+_LIBTPU_PORT = "8471"
 _MEGASCALE_PORT = "8081"
 
 
@@ -23,8 +24,9 @@ def for_every_child(workspace: Workspace) -> dict[str, str]:
     """The whole environment, with all that JAX reads as it is imported."""
     variables = dict(os.environ, PYTHONUNBUFFERED="1", PYTHONPATH=python_path([]))
     variables[notices.FOLDER] = str(workspace.stacks)
-    # It would win over TPU_WORKER_HOSTNAMES, and cannot be right for addresses that arrive in orders.
-    variables.pop("TPU_PROCESS_ADDRESSES", None)
+    # These would win over TPU_WORKER_HOSTNAMES, and cannot be right for addresses that arrive in orders.
+    for name in ("TPU_PROCESS_ADDRESSES", "TPU_PROCESS_ADDRESSES_PATH"):
+        variables.pop(name, None)
     if is_simulated():
         variables.update(JAX_PLATFORMS="cpu", JAX_CPU_COLLECTIVES_IMPLEMENTATION="gloo")
         variables.update(TPU_SKIP_MDS_QUERY="1")
@@ -54,6 +56,12 @@ def for_launch(launch: Launch, workspace: Workspace) -> dict[str, str]:
         environment.COORDINATOR_ADDRESS: launch.coordinator,
         environment.COORDINATOR_BIND_ADDRESS: launch.coordinator,
     }
+    if launch.generation == "tpu7x" and "," in hosts:
+        addresses = (f"[{host}]" if ":" in host else host for host in hosts.split(","))
+        variables.update(
+            TPU_PROCESS_ADDRESSES=",".join(f"{address}:{_LIBTPU_PORT}" for address in addresses),
+            TPU_PROCESS_PORT=_LIBTPU_PORT,
+        )
     if launch.slices > 1:
         variables.update(
             MEGASCALE_NUM_SLICES=str(launch.slices),

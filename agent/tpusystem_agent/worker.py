@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from tpusystem.model.orders import Launch, Order, Program
 from tpusystem.model.records import kind_of
-from tpusystem.model.reports import Attempt, Fault, Report
+from tpusystem.model.reports import Attempt, Fault, Report, new_boot
 from tpusystem_agent import diagnosis
 
 log = logging.getLogger(__name__)
@@ -56,8 +56,7 @@ class Worker:
         self._machine = machine
         self._epoch: Epoch | None = None
         self._unfit: Fault | None = None
-        boot = f"{time.time_ns() // 1_000_000:011x}"
-        self.report = Report(boot, simulated=simulated, ended=True, survey="")
+        self.report = Report(new_boot(time.time()), simulated=simulated, ended=True, survey="")
         self.has_news = asyncio.Event()
 
     def tell(self, **changes: Any) -> None:

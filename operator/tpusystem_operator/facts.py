@@ -1,6 +1,6 @@
 """The little that decisions need to know of nodes, pods and agents."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -98,6 +98,11 @@ class Pod:
     """The agent's container has run, and is not running now."""
     out_of_memory: bool = False
     """That is what last ended the agent's container."""
+    exited_at: float | None = None
+    """When that was, by the node's clock."""
+    restarts: int = 0
+    backing_off: bool = False
+    """The kubelet has said that it waits before it starts the agent's container again."""
     disruption: Disruption | None = None
     deletion_deadline: float | None = None
     grace_seconds: int = 0
@@ -113,6 +118,8 @@ class Pod:
     """The first release's pods do not say."""
     group: str | None = None
     has_finalizers: bool = False
+    tolerations: Sequence[Mapping[str, Any]] = ()
+    """Of a slice's first pod. Admission adds some, as GKE does for a compute class."""
     admitted_with: Mapping[str, Any] = field(default_factory=dict)
     """In a Kueue group: its nodeSelector and tolerations, to which Kueue adds the flavor's."""
 
@@ -120,6 +127,11 @@ class Pod:
     def is_queued(self) -> bool:
         """The scheduler has yet to look at it."""
         return not (self.node or self.gated or self.other_gates or self.unschedulable or self.leaving)
+
+    @property
+    def awaits_a_late_restart(self) -> bool:
+        """The kubelet restarts a container at once the first time, and then after 10 s to 5 minutes."""
+        return self.backing_off or (self.exited and self.restarts > 0)
 
     @property
     def leaving(self) -> bool:

@@ -102,7 +102,7 @@ class EventReason(Enum):
     MOVING = "Moving"
     """A slice leaves a pool or a node that keeps failing."""
     REPLACING_PODS = "ReplacingPods"
-    """A run broke the pods' JAX, so they are made anew."""
+    """Pods are made anew: a run broke their JAX, or the kubelet would be slow to restart their containers."""
     POD_RECLAIMED = "PodReclaimed"
     """A pod got back the labels or the owner that had been taken off it."""
     STATUS_RESTORED = "StatusRestored"

@@ -103,7 +103,8 @@ def test_the_policy_for_workers_opens_the_operators_port_and_all_of_the_coordina
 
     def opened(direction):
         ports = [port for rule in policy["spec"][direction] for port in rule["ports"]]
-        return {n for port in ports for n in range(port["port"], port.get("endPort", port["port"]) + 1)}
+        # Some providers ignore endPort.
+        return {port["port"] for port in ports}
 
     assert opened("ingress") >= set(needed)
     assert opened("egress") >= {*needed, only(render(), "Service")["spec"]["ports"][0]["port"]}

@@ -113,3 +113,18 @@ def test_a_line_over_the_limit_comes_as_several():
     lines = sieve().sift(stamped(*part * 4, "[train/1] rest"))
 
     assert [len(line.text) for line in lines] == [LONGEST_LINE, len("rest")]
+
+
+@given(st.integers(0, 12), st.integers(0, 12))
+def test_lines_that_were_rotated_away_never_go_unnoticed(start, length):
+    log = ["[train/1 begin new]"]
+    for count in (3, 6, 9):
+        log += [*["[train/1] a", "[train/1 err] b", "[train/1] c"], f"[train/1 lines {count}]"]
+    reader = sieve()
+
+    lines = reader.sift(stamped(*log[:start], *log[start + length :], "[train/1 end]"))
+
+    if start == 0 and length:
+        assert reader.gaps == ["The start of the output is missing"]
+    elif start + length < len(log):
+        assert reader.gaps == [f"{9 - len(lines)} lines of the output are missing"] * (len(lines) < 9)

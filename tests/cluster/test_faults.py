@@ -59,7 +59,7 @@ def pods_of(status):
         ("crash", None, "RuntimeCrashed", "SIGKILL"),
         ("hang", None, "WorkerUnresponsive", "frozen"),
         ("hang", check, "WorkerUnresponsive", "frozen"),
-        ("busy", reinitialize, "DeviceBusy", "another process holds them. The other 3 were waiting for it"),
+        ("busy", reinitialize, "DeviceBusy", "another process holds them. libtpu said"),
         ("missing-chip", reinitialize, "DeviceCountMismatch", "has 3 devices instead of 4"),
         ("no-tpu", reinitialize, "NoDevices", "found no TPU"),
         ("wrong-answer", check, "CheckFailed", "the Arithmetic check on its device 3"),

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental.multihost_utils import process_allgather
 
 from tpusystem_agent.child import checks
 from tpusystem_agent.child.checks import Check
@@ -20,7 +21,11 @@ class WrongAnswer(Exception):
 
 class Checker:
     def __init__(
-        self, local_devices: Sequence[Any], all_devices: Sequence[Any], saved: SavedCode | None
+        self,
+        local_devices: Sequence[Any],
+        all_devices: Sequence[Any],
+        saved: SavedCode | None,
+        slices: int = 1,
     ) -> None:
         self._local = list(local_devices)
         self._all = list(all_devices)
@@ -28,25 +33,38 @@ class Checker:
         self._saved = saved
         self._compiled: dict[str, jax.stages.Compiled] = {}
         self._reloadable: set[str] = set()
+        self._has_other_slices = slices > 1
+        self._compiles_alone = True
 
     def check_alone(self) -> dict[str, float]:
         """Each timed check's work a second and a device. Raises `WrongAnswer`."""
-        return self._run(checks.local_checks(self._on_tpu), self._local)
+        try:
+            return self._run(checks.local_checks(self._on_tpu), self._local) if self._compiles_alone else {}
+        except jax.errors.JaxRuntimeError as error:
+            # The TPU compiler can refuse a program that has no device in slice 0.
+            if not (self._has_other_slices and "Slice is empty" in str(error)):
+                raise
+            self._compiles_alone = False
+            return {}
 
     def check_together(self) -> dict[str, float]:
-        return self._run(checks.collective_checks(self._on_tpu, len(self._all)), self._all)
+        rates = self._run(checks.collective_checks(self._on_tpu, len(self._all)), self._all)
+        if self._has_other_slices and not process_allgather(np.array(self._compiles_alone)).all():
+            # Over all devices they still exchange nothing, so a wrong answer is still this host's own.
+            rates |= self._run(checks.local_checks(self._on_tpu), self._all, variant=" on all")
+        return rates
 
     def save_code(self) -> None:
         """Once all checks have passed."""
         if self._saved:
             self._saved.keep({name: self._compiled[name] for name in self._reloadable})
 
-    def _run(self, selection: list[Check], devices: list[Any]) -> dict[str, float]:
+    def _run(self, selection: list[Check], devices: list[Any], variant: str = "") -> dict[str, float]:
         rates = {}
         places = {device: place for place, device in enumerate(devices)}
         for check in selection:
-            compiled = self._compiled.get(check.name) or self._load(check, devices)
-            self._compiled[check.name] = compiled
+            key = check.name + variant
+            self._compiled[key] = compiled = self._compiled.get(key) or self._load(key, check, devices)
             blocks = [jax.device_put(check.given(places[device])[None], device) for device in self._local]
             shape = (len(devices), *blocks[0].shape[1:])
             given = jax.make_array_from_single_device_arrays(shape, checks.sharding_over(devices), blocks)
@@ -68,11 +86,11 @@ class Checker:
             f"it gave {answer[first]:g} instead of {expected[first]:g}",
         )
 
-    def _load(self, check: Check, devices: list[Any]) -> jax.stages.Compiled:
+    def _load(self, key: str, check: Check, devices: list[Any]) -> jax.stages.Compiled:
         # Reloading code for only some of a slice's devices has been reported to crash libtpu.
         if self._saved and not (self._on_tpu and len(devices) < len(self._all)):
-            self._reloadable.add(check.name)
-            if loaded := self._saved.load(check.name, devices):
+            self._reloadable.add(key)
+            if loaded := self._saved.load(key, devices):
                 return loaded
         return checks.compile_check(check, devices)
 

@@ -8,10 +8,16 @@ import traceback
 
 from tpusystem_agent import packages
 
+_OLDEST_JAX = (0, 6, 1)
+
 
 def main(agent: socket.socket) -> None:
     before_import = packages.folders()
     try:
+        if version := _too_old():
+            oldest = ".".join(map(str, _OLDEST_JAX))
+            agent.send(json.dumps({"error": f"it is {version}, and {oldest} or later is needed"}).encode())
+            return
         from tpusystem_agent.child import runtime
     except Exception as error:
         traceback.print_exc()
@@ -33,6 +39,13 @@ def main(agent: socket.socket) -> None:
             return
         for descriptor in descriptors:
             os.close(descriptor)
+
+
+def _too_old() -> str | None:
+    """Asked of JAX itself, because an image may have it without its package's metadata."""
+    import jax
+
+    return jax.__version__ if getattr(jax, "__version_info__", _OLDEST_JAX) < _OLDEST_JAX else None
 
 
 def _fork_for(agent: socket.socket) -> bool:

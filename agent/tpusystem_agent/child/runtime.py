@@ -41,8 +41,8 @@ def main(channel: socket.socket) -> None:
     # Code that came out of JAX's cache cannot be saved again, and a bucket would be slow to ask.
     jax.config.update("jax_compilation_cache_dir", None)
     try:
-        _open(wire.decode(Launch, first["launch"]), tell)
-        checker = Checker(jax.local_devices(), jax.devices(), SavedCode(**first["saved_code"]))
+        _open(launch := wire.decode(Launch, first["launch"]), tell)
+        checker = Checker(jax.local_devices(), jax.devices(), SavedCode(**first["saved_code"]), launch.slices)
         command = {"check": 0}
         while "check" in command:
             tell(stage=Stage.CHECKING_ALONE)

@@ -9,7 +9,13 @@ from tpusystem.model.reports import LIBTPU_LOG_HEADING, MESSAGE_LIMIT, OUTPUT_LI
 from tpusystem_agent.libtpu import words
 from tpusystem_agent.libtpu.words import Cause, SessionFailure
 
-_SETTLED = (Reason.OUT_OF_MEMORY, Reason.START_FAILED, Reason.DEVICE_BUSY, Reason.NO_DEVICES)
+_SETTLED = (
+    Reason.OUT_OF_MEMORY,
+    Reason.START_FAILED,
+    Reason.DEVICE_BUSY,
+    Reason.DEVICE_INACCESSIBLE,
+    Reason.NO_DEVICES,
+)
 # As exit codes, because a shell wrapper passes on no signal.
 _ENDED_BY_ANOTHER = [
     128 + number for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGKILL)

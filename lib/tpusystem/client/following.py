@@ -6,6 +6,7 @@ queue: a slow reader slows them down, and memory stays bounded.
 
 import queue
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from tpusystem.client.watch import watch
 from tpusystem.client.workers import Selection
 
 _BACKLOG = 64
+_ELSEWHERE = "The cluster's logging may have the output."
+_SECONDS_TO_BEGIN = 10
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,11 @@ _Message = Event | PodLog | Exception
 """A `PodLog` says that it has been read to its end."""
 
 
+def _has_begun_its_log(run: TPURun) -> bool:
+    started = run.status.start_time
+    return run.status.finished or (started is not None and time.time() > started + _SECONDS_TO_BEGIN)
+
+
 class Following:
     def __init__(self, server: Server, resource: Resource, workers: Selection | None) -> None:
         self._server = server
@@ -47,6 +55,7 @@ class Following:
         self._closed = Hangup()
         self._logs: set[PodLog] = set()
         self._attempt = 0
+        self._ended_attempts = 0
 
     def events(self, follow: bool) -> Generator[Event, None, None]:
         """Without `follow`, only the present status and the output so far."""
@@ -88,6 +97,7 @@ class Following:
 
     def _track(self, run: TPURun, live: bool) -> Iterable[Gap]:
         attempts = range(self._attempt + 1, run.status.attempt + 1)
+        self._ended_attempts = run.status.attempt - (run.status.phase is RunPhase.RUNNING)
         if attempts or not live:
             self._end_attempt()
         if not attempts or not run.status.output_pod:
@@ -101,7 +111,7 @@ class Following:
             if not live:
                 log.attempt_is_over()
             self._logs.add(log)
-            self._spawn(partial(self._output, log, run.status.finished))
+            self._spawn(partial(self._output, log, not live and _has_begun_its_log(run)))
 
     def _pods(self, run: TPURun, workers: Selection) -> dict[str, str]:
         system = self._server.find(SYSTEMS.path(run.metadata.namespace, run.spec.system))
@@ -113,13 +123,21 @@ class Following:
 
     def _output(self, log: PodLog, afterwards: bool) -> Iterable[_Message]:
         try:
-            yield from log.read()
+            for lines in log.read():
+                yield from filter(None, [lines])
+                while log.sieve.gaps:
+                    yield Gap(
+                        f"{log.sieve.gaps.pop(0)}: the node rotated the log of pod {log.pod}. {_ELSEWHERE}"
+                    )
             if afterwards and not log.sieve.found:
                 yield Gap(f"The log of pod {log.pod} no longer holds this run. The cluster's logging may.")
+            elif log.sieve.found and not log.sieve.ended and log.sieve.last_attempt <= self._ended_attempts:
+                yield Gap(
+                    f"The end of the output may be missing: the container of pod {log.pod} was ended, or the "
+                    f"node rotated its log. {_ELSEWHERE}"
+                )
         except NotFound:
-            yield Gap(
-                f"Pod {log.pod} is gone, and its log with it. The cluster's logging may have the output."
-            )
+            yield Gap(f"Pod {log.pod} is gone, and its log with it. {_ELSEWHERE}")
         except ClusterError as error:
             yield Gap(f"The log of pod {log.pod} cannot be read. {error}")
         except Exception as error:

@@ -67,11 +67,33 @@ class _Joiner:
         return replace(parts[0], text="".join(part.text for part in parts))
 
 
+class _Tally:
+    """Notices lines that the kubelet has rotated away before they were read."""
+
+    def __init__(self) -> None:
+        self._attempt: int | None = None
+        self._lines: int | None = None
+
+    def gap_before(self, line: marks.Line) -> str | None:
+        is_first, self._attempt = line.attempt != self._attempt, line.attempt
+        if line.kind is marks.Kind.BEGIN:
+            self._lines = 0
+            return None
+        read = None if is_first else self._lines
+        if line.kind is marks.Kind.COUNT and line.text.isdecimal() and len(line.text) < 20:
+            self._lines = int(line.text)
+            if read is not None and self._lines > read:
+                return f"{self._lines - read:,} lines of the output are missing"
+        else:
+            self._lines = None if read is None else read + (line.kind in (marks.Kind.OUT, marks.Kind.ERR))
+        return "The start of the output is missing" if is_first else None
+
+
 class Sieve:
     """Picks some attempts of one run out of a stamped log that may be read again from an earlier point."""
 
     def __init__(self, run: TPURun, attempts: range, pod: str, worker: str | None = None) -> None:
-        self.pod = pod
+        self.pod, self.last_attempt = pod, attempts[-1]
         self._run, self._attempts, self._worker = run.metadata, attempts, worker
         self._started = run.status.start_time or run.metadata.creation_timestamp
         self._stamp = self._started - _CLOCK_SKEW_SECONDS
@@ -80,6 +102,9 @@ class Sieve:
         self._ours: bool | None = None
         self._in_last_attempt = False
         self._joiner = _Joiner()
+        self._tally = _Tally()
+        self.gaps: list[str] = []
+        """What is missing, for the caller to take."""
         self.found = False
         self.ended = False
 
@@ -94,7 +119,9 @@ class Sieve:
             stamp, _, text = raw.decode(errors="replace").partition(" ")
             line = marks.parse(text)
             if line and self._is_new(unix_time(stamp)) and not self.ended and self._is_wanted(line):
-                kept += self._joiner.add(line)
+                if gap := self._tally.gap_before(line):
+                    self.gaps.append(gap)
+                kept += [] if line.kind is marks.Kind.COUNT else self._joiner.add(line)
         return self._as_output(kept)
 
     def rest(self) -> list[OutputLine]:
@@ -128,7 +155,7 @@ class Sieve:
             self.ended = self._in_last_attempt and line.kind is marks.Kind.BEGIN
             return False
         self.found = True
-        self._in_last_attempt = line.attempt == self._attempts[-1]
+        self._in_last_attempt = line.attempt == self.last_attempt
         self.ended = self._in_last_attempt and line.kind is marks.Kind.END
         return True
 
@@ -186,7 +213,7 @@ class PodLog:
             else self._server.lines(self._path, query)
         )
         for batch in batches:
-            if lines := self.sieve.sift(batch):
+            if (lines := self.sieve.sift(batch)) or self.sieve.gaps:
                 yield lines
             if self.sieve.ended:
                 return

@@ -6,9 +6,11 @@
     [train/1 cut]
     [train/1] the first part of a very long line, which goes on in the same stream's ne
     [train/1] xt line
+    [train/1 lines 4]
     [train/1 end]
 
-The opening line carries the run's UID, because a name can be used again. A cut is marked on a line of
+The count of the lines so far comes now and then, so that a reader can tell when the kubelet has rotated some
+away. The opening line carries the run's UID, because a name can be used again. A cut is marked on a line of
 its own, so that a reader that does not know the mark still sees every part as the run's output.
 """
 
@@ -23,6 +25,7 @@ class Kind(Enum):
     BEGIN = " begin"
     END = " end"
     CUT = " cut"
+    COUNT = " lines"
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,11 @@ class Line:
     attempt: int
     kind: Kind
     text: str
-    """What the program wrote, or the run's UID on the opening line."""
+    """What the program wrote, the run's UID on the opening line, or a count."""
 
 
 _MARKED = re.compile(
-    r"\[([a-z0-9.-]+)/([0-9]{1,9})(?:( begin) ([^\]]*)\]|( end| cut)\]|( err)?\] (.*))", re.DOTALL
+    r"\[([a-z0-9.-]+)/([0-9]{1,9})(?:( begin| lines) ([^\]]*)\]|( end| cut)\]|( err)?\] (.*))", re.DOTALL
 )
 
 
@@ -53,6 +56,10 @@ def closing(run: str, attempt: int) -> str:
 
 def cut(run: str, attempt: int) -> str:
     return f"[{run}/{attempt}{Kind.CUT.value}]"
+
+
+def count(run: str, attempt: int, lines: int) -> str:
+    return f"[{run}/{attempt}{Kind.COUNT.value} {lines}]"
 
 
 def parse(line: str) -> Line | None:

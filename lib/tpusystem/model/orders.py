@@ -31,6 +31,7 @@ class Launch:
     stand_in_chips: dict[str, Any] | None = None
     """With `platform: cpu`, the identity that this worker's CPU devices take."""
     compilation_cache: str | None = None
+    generation: str = ""
 
 
 @dataclass(frozen=True)

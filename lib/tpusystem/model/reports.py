@@ -1,5 +1,6 @@
 """What one worker is doing now. As with orders, fields are only ever added, each with a default."""
 
+import re
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 
@@ -12,6 +13,8 @@ MESSAGE_LIMIT = 1024
 MOST_NOTICES = 4
 LIBTPU_LOG_HEADING = "From libtpu's log:"
 """In a fault's output, the line that ends the process's own."""
+
+_BOOT = re.compile("[0-9a-f]{1,16}")
 
 
 class Stage(IntEnum):
@@ -39,6 +42,7 @@ class Reason(str, Enum):
     RUNTIME_CRASHED = "RuntimeCrashed"
     WORKER_UNRESPONSIVE = "WorkerUnresponsive"
     DEVICE_BUSY = "DeviceBusy"
+    DEVICE_INACCESSIBLE = "DeviceInaccessible"
     DEVICE_COUNT_MISMATCH = "DeviceCountMismatch"
     NO_DEVICES = "NoDevices"
     TOPOLOGY_MISMATCH = "TopologyMismatch"
@@ -53,6 +57,7 @@ class Reason(str, Enum):
     POD_EVICTED = "PodEvicted"
     AGENT_RESTARTED = "AgentRestarted"
     OUT_OF_MEMORY = "OutOfMemory"
+    OUT_OF_DISK = "OutOfDisk"
     PYTHON_MISSING = "PythonMissing"
     JAX_MISSING = "JaxMissing"
     PROGRAM_FAILED = "ProgramFailed"
@@ -107,6 +112,15 @@ class Attempt:
     waiting_for: str | None = None
     """What holds its start up, once that has taken a while. Completes "It is waiting for ..."."""
     notices: tuple[Notice, ...] = ()
+
+
+def new_boot(now: float) -> str:
+    return f"{int(now * 1000):011x}"
+
+
+def boot_time(boot: str | None) -> float:
+    """By the host's clock."""
+    return int(boot, 16) / 1000 if boot and _BOOT.fullmatch(boot) else 0
 
 
 @dataclass(frozen=True)

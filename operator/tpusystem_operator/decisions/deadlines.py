@@ -53,6 +53,8 @@ EVIDENCE = Deadline(AfterAbsence.WAITS, 0.5)
 EVIDENCE_AGAINST_A_PROGRAM = Deadline(AfterAbsence.WAITS, 1)
 """The others may be failing alike, and the coordinator's process lingers before it exits."""
 EVIDENCE_WITHOUT_A_CULPRIT = Deadline(AfterAbsence.WAITS, 2)
+KUBELETS_WORD = Deadline(AfterAbsence.WAITS, 30)
+"""For a pod's status to say why its container has ended."""
 STOP = Deadline(AfterAbsence.STARTS_OVER, SILENCE.seconds)
 """Beyond the grace period. The order to stop may not have been given before the operator went away."""
 BACK_OFF = Deadline(AfterAbsence.FIRES)

@@ -130,6 +130,9 @@ def pod(raw: Json, its_owner: Owner) -> Pod:
         running=running,
         exited=last_exit is not None and not running,
         out_of_memory=last_exit is not None and last_exit.get("reason") == "OOMKilled",
+        exited_at=unix_time(last_exit.get("finishedAt")) if last_exit else None,
+        restarts=worker.get("restartCount", 0),
+        backing_off=worker.get("state", {}).get("waiting", {}).get("reason") == "CrashLoopBackOff",
         disruption=kueue.read_eviction(conditions) or _disruption(status, conditions),
         deletion_deadline=unix_time(metadata.get("deletionTimestamp")),
         grace_seconds=metadata.get("deletionGracePeriodSeconds", 0),
@@ -140,6 +143,7 @@ def pod(raw: Json, its_owner: Owner) -> Pod:
         spec_hash=annotations.get(SPEC_HASH),
         group=group,
         has_finalizers=bool(metadata.get("finalizers")),
+        tolerations=spec.get("tolerations", ()) if worker_id == 0 else (),
         admitted_with=kueue.read_admission(spec, GATE in gates) if group else {},
     )
 

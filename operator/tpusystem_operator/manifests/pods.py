@@ -69,9 +69,26 @@ class Pods:
             spec["nodeSelector"] = spec["nodeSelector"] | {labels.NODE_POOL: new.pool}
         if new.gated:
             spec["schedulingGates"] = [*spec.get("schedulingGates", []), {"name": GATE}]
+        # Kueue wants a group's pods alike, and has its own way of asking for several pools.
+        is_scout = (
+            new.gated and new.worker_id == 0 and self._set.platform is Platform.TPU and self._shape.hosts > 1
+        )
+        if is_scout and self._size.slices > 1 and not self._set.queue:
+            spec |= self._apart_from_other_scouts(new.slice_id)
         if non_root:
             spec["securityContext"] = {"runAsNonRoot": True} | spec["securityContext"]
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+    def _apart_from_other_scouts(self, slice_id: int) -> Json:
+        """An autoscaler would pack them all into one new pool, and the slices would get theirs in turn."""
+        scouts = {
+            "matchLabels": {labels.SYSTEM: self._metadata["labels"][labels.SYSTEM], labels.WORKER: "0"},
+            "matchExpressions": [{"key": labels.SLICE, "operator": "NotIn", "values": [str(slice_id)]}],
+        }
+        affinity = self._spec.get("affinity", {})
+        theirs = affinity.get("podAntiAffinity", {})
+        terms = [*theirs.get(REQUIRED, []), {"labelSelector": scouts, "topologyKey": labels.NODE_POOL}]
+        return {"affinity": affinity | {"podAntiAffinity": theirs | {REQUIRED: terms}}}
 
     def _shared_metadata(self, theirs: Json) -> Json:
         owner = self._owner.metadata

@@ -35,7 +35,8 @@ def allocate(
         labelled = by_labels[shape.generation.label, shape.topology]
         if shape.hosts == 1:
             fitting = [node for node in labelled if node.chips == shape.chips_per_host]
-            offers |= shared_nodes.survey(rivals, fitting, occupied)
+            unlike = [node for node in labelled if node.chips not in (0, shape.chips_per_host)]
+            offers |= shared_nodes.survey(rivals, fitting, occupied, unlike)
         else:
             offers |= whole_pools.share_out(rivals, Pools(shape, labelled, occupied), reserved)
     return offers

@@ -1,9 +1,9 @@
 """What one system holds of the cluster's pools, and what it wants."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tpusystem.api.common import Metadata
 from tpusystem.api.system import TPUSystem
@@ -92,13 +92,17 @@ def demand_of(
         on_tpu=on_tpu,
         constraints=Constraints.of({**spec.template.get("spec", {}), **admitted.admitted_with})
         if admitted
-        else _constraints_of(spec),
+        else _constraints_of(spec).tolerating(_tolerations(pods, spec)),
         allowed=frozenset(system.spec.node_pools or ()),
         avoided=frozenset(entry.node_pool or entry.node or "" for entry in avoided),
         in_epoch=status.launch is not None,
         nodes=frozenset(pod.node for pod in placed if pod.node),
         settled=any(pod.worker_id > 0 for pod in placed),
     )
+
+
+def _tolerations(pods: Iterable[Pod], spec: ResolvedSpec) -> Sequence[Mapping[str, Any]]:
+    return next((pod.tolerations for pod in pods if pod.tolerations and pod.spec_hash == spec.spec_hash), ())
 
 
 @lru_cache(maxsize=4096)

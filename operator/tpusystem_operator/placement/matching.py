@@ -1,8 +1,8 @@
 """Whether the scheduler would let a pod onto a node, as far as selectors, affinity and taints go."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from tpusystem.model import labels
@@ -48,6 +48,12 @@ class Constraints:
             frozenset(map(_rules_of, required_terms(pod_spec))),
             frozenset(tolerations),
         )
+
+    def tolerating(self, more: Sequence[Mapping[str, Any]]) -> "Constraints":
+        # Every pod tolerates a lost node for a while, which makes no such node fit to start on.
+        lasting = [one for one in more if "tolerationSeconds" not in one]
+        added = Constraints.of({"tolerations": lasting}).tolerations - self.tolerations
+        return replace(self, tolerations=self.tolerations | added) if added else self
 
     def selects(self, node: Node) -> bool:
         return node.labels.items() >= self.selector and (

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tpusystem.model.shape import Shape
 from tpusystem_operator.placement.demand import Demand, Standing
 
 MOST_OBSTACLES = 3
@@ -24,6 +25,15 @@ class Offer:
     """An older system can start only if this one lets go of its part of what it needs."""
     obstacles: tuple[str, ...] = ()
     """Why it must wait, as sentences."""
+
+
+def other_form(shape: Shape, chips: int) -> str:
+    """Completes a sentence about a pool or node with the shape's labels and so many chips per host."""
+    if shape.topology == "2x4" and chips in (4, 8) and chips != shape.chips_per_host:
+        return (
+            f"is the other form of 2x4, with {chips} chips per host: to use it, set chipsPerHost to {chips}"
+        )
+    return f"does not have {shape.chips_per_host} chips on each host"
 
 
 def held_by(holder: Demand, asker: Demand) -> str:

@@ -7,6 +7,7 @@ from tpusystem.model.shape import Shape
 from tpusystem_operator.facts import Node
 from tpusystem_operator.placement.demand import Demand
 from tpusystem_operator.placement.matching import Constraints, NodeIndex
+from tpusystem_operator.placement.offer import other_form
 
 
 class Pools:
@@ -77,7 +78,7 @@ class Pools:
     def _why_barred(self, pool: str, occupied: Collection[str]) -> str | None:
         nodes = self._nodes[pool]
         if self._has_other_hosts(nodes):
-            return f"does not have {self._shape.chips_per_host} chips on each host"
+            return other_form(self._shape, max(node.chips for node in nodes))
         if any(node.in_maintenance or node.shutting_down for node in nodes):
             return "is being taken down"
         return "is in use by another workload" if any(node.name in occupied for node in nodes) else None

@@ -5,11 +5,13 @@ from itertools import islice
 
 from tpusystem_operator.facts import Node
 from tpusystem_operator.placement.demand import Demand
-from tpusystem_operator.placement.offer import MOST_OBSTACLES, Offer, held_by
+from tpusystem_operator.placement.offer import MOST_OBSTACLES, Offer, held_by, other_form
 
 
-def survey(demands: Sequence[Demand], nodes: Sequence[Node], occupied: Collection[str]) -> dict[str, Offer]:
-    """All of `demands` are for this kind of `nodes`."""
+def survey(
+    demands: Sequence[Demand], nodes: Sequence[Node], occupied: Collection[str], unlike: Sequence[Node] = ()
+) -> dict[str, Offer]:
+    """All of `demands` are for this kind of `nodes`. The `unlike` have their labels and other chips."""
     # CPUs can be shared, and chips cannot.
     holders = {node: demand for demand in demands if demand.on_tpu for node in demand.nodes}
     vacant = [n for n in nodes if n.name not in holders and n.name not in occupied and not n.in_maintenance]
@@ -20,6 +22,8 @@ def survey(demands: Sequence[Demand], nodes: Sequence[Node], occupied: Collectio
             holder = holders.get(node.name)
             state = held_by(holder, demand) if holder else "is in use by another workload"
             yield f"The node {node.name} {state}."
+        for node in islice(_selected(unlike, demand), 1):
+            yield f"The pool {node.pool} {other_form(demand.shape, node.chips)}."
 
     offers = {}
     for demand in demands:

@@ -193,3 +193,30 @@ def test_one_round_gives_each_pool_to_one_system_the_oldest_first():
 
     claims = [world.pools(f"system-{number}") for number in range(30)]
     assert (len({pool for [pool] in claims[:20]}), claims[20:]) == (20, [[]] * 10)
+
+
+@pytest.mark.parametrize(("wanted", "there"), [(4, 8), (8, 4)])
+def test_a_system_that_waits_beside_the_other_form_of_2x4_says_so(wanted, there):
+    world = World().add_pool("a", topology="2x4", chips=there)
+    world.run_pods = lambda schedule=world.run_pods: (world.nodes.clear(), schedule())
+
+    message = world.apply(topology="2x4", chipsPerHost=wanted).after(5).status().condition("Ready").message
+
+    assert f"The pool a is the other form of 2x4, with {there} chips per host" in message
+
+
+def test_a_toleration_that_admission_adds_opens_a_tainted_pool():
+    taint = {"key": "cloud.google.com/compute-class", "value": "tpus", "effect": "NoSchedule"}
+    world = World().add_pool("a", taints=[taint]).add_pool("b", taints=[taint])
+
+    def add_the_toleration(verb, plural, raw):
+        if (verb, plural) == ("POST", "pods"):
+            raw["spec"]["tolerations"] = [*raw["spec"]["tolerations"], taint]
+
+    world.api.admission.append(add_the_toleration)
+    world.apply().sync()
+    for _ in range(4):
+        world.operate()
+
+    # No scheduler has run, so no pod has shown the way.
+    assert world.pools() == ["a"]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from tests.operator.simulation.agents import Agent, finish
+from tpusystem.api.common import rfc3339
 from tpusystem.model import labels
 from tpusystem.model.reports import Stage
 from tpusystem.model.shape import resolve_shape
@@ -107,9 +108,13 @@ class Nodes:
             return
         pulls = container["image"] not in self.unpullable
         state = {"running": {}} if pulls else {"waiting": {"reason": "ImagePullBackOff"}}
-        self.api.change(
-            "pods", pod, status={"containerStatuses": [{"name": container["name"], "state": state}]}
-        )
+        status = {"name": container["name"], "state": state}
+        if pulls and "running" in (old := [*pod["status"].get("containerStatuses", ()), {}][0]).get(
+            "state", ()
+        ):
+            ending = {"reason": "Error", "finishedAt": rfc3339(self.api.clock())}
+            status |= {"lastState": {"terminated": ending}, "restartCount": old.get("restartCount", 0) + 1}
+        self.api.change("pods", pod, status={"containerStatuses": [status]})
         if pulls:
             uid, name, node = pod["metadata"]["uid"], pod["metadata"]["name"], pod["spec"]["nodeName"]
             self.agents[uid] = Agent(parse.owner(pod).uid, self.starts, uid, name, node, self.api.clock)

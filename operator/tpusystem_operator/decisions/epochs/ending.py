@@ -25,8 +25,11 @@ _CLOCK_SKEW_SECONDS = 1
 def advance(
     draft: Draft, workers: Sequence[WorkerState], stopping: Stopping, verdict: Verdict | None
 ) -> None:
-    ended = all(worker.stopped for worker in workers)
-    verdict = _best_verdict(draft, workers, stopping, verdict, ended)
+    is_explained = not _awaits_the_kubelet(draft, workers)
+    ended = is_explained and all(worker.stopped for worker in workers)
+    # What the kubelet says may make it the program's own failure, which the system does not record.
+    is_open = draft.status.active_run and not is_explained
+    verdict = None if is_open else _best_verdict(draft, workers, stopping, verdict, ended)
     failed = verdict is not None and not attempts.is_programs_own(draft, verdict)
     if verdict and failed and (ended or verdict.evidence is not Evidence.VICTIM):
         recovery.record_verdict(draft, verdict)
@@ -71,6 +74,17 @@ def unresponsive_pods(draft: Draft, workers: Sequence[WorkerState]) -> list[Pod]
         and not worker.stopped
         and (worker.silent or is_overdue(worker))
     ]
+
+
+def _awaits_the_kubelet(draft: Draft, workers: Sequence[WorkerState]) -> bool:
+    unexplained = [worker for worker in workers if worker.has_unexplained_exit]
+    stopping = draft.launch.stopping
+    assert stopping
+    if not unexplained or stopping.cause in _ON_PURPOSE:
+        return False
+    # An agent may take its grace period to go, and the kubelet says nothing until it has.
+    grace = 0 if all(worker.restarted for worker in unexplained) else stopping.grace_seconds
+    return not draft.deadlines.passed(deadlines.KUBELETS_WORD, stopping.time, grace)
 
 
 def _best_verdict(

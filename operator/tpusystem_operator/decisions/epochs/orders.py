@@ -69,6 +69,7 @@ def _launch(draft: Draft, worker: WorkerState, rank: int, addresses: str) -> Lau
         shutdown_seconds=draft.spec.timeouts.shutdown_seconds,
         stand_in_chips=chips,
         compilation_cache=draft.spec.compilation_cache,
+        generation=shape.generation.name,
     )
 
 

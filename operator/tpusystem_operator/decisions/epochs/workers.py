@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tpusystem.api.common import Culprit
 from tpusystem.api.system_status import Worker
-from tpusystem.model.reports import Report
+from tpusystem.model.reports import Report, boot_time
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.pods.slots import is_node_lost
@@ -35,6 +35,23 @@ class WorkerState:
     @property
     def stopped(self) -> bool:
         return self.surely_stopped or self.written_off
+
+    @property
+    def pod_tells_of_its_exit(self) -> bool:
+        """The pod's status lags, and may still be about the container before this agent's."""
+        exited_at = self.pod.exited_at if self.pod else None
+        return exited_at is not None and exited_at >= boot_time(self.status.boot)
+
+    @property
+    def has_unexplained_exit(self) -> bool:
+        """The kubelet evicts a pod by ending its containers, and only then says so."""
+        pod = self.pod
+        if pod is None or pod.leaving or pod.disruption or self.node_lost:
+            return False
+        if self.node and (self.node.shutting_down or self.node.in_maintenance):
+            return False
+        is_explained = self.pod_tells_of_its_exit and (pod.out_of_memory or pod.running or pod.backing_off)
+        return not is_explained and (self.restarted or bool(self.last and self.last.report.terminating))
 
     @property
     def culprit(self) -> Culprit:

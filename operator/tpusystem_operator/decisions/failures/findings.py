@@ -1,5 +1,7 @@
 """What there is against one worker, from its node, its pod and its own report."""
 
+import re
+
 from tpusystem.model.reports import Evidence, Fault, Reason
 from tpusystem_operator import kueue
 from tpusystem_operator.decisions import deadlines
@@ -13,6 +15,14 @@ _DISRUPTIONS = {
 }
 _BY_KUEUE = (Reason.PREEMPTED, "was preempted by Kueue")
 _EVICTED = (Reason.POD_EVICTED, "was evicted")
+# The kubelet's words, for a limit of the pod's and for a node that the pod has filled.
+_EXHAUSTED = {
+    re.compile(r"local (ephemeral )?storage|Usage of EmptyDir|low on resource: (ephemeral-storage|inodes)"): (
+        Reason.OUT_OF_DISK,
+        "ran out of disk space and was evicted",
+    ),
+    re.compile(r"low on resource: memory"): (Reason.OUT_OF_MEMORY, "ran out of memory and was evicted"),
+}
 
 
 def finding_against(worker: WorkerState) -> Fault | None:
@@ -48,15 +58,18 @@ def _of_disruption(pod: Pod | None) -> tuple[Reason, str] | None:
     disruption = pod.disruption if pod else None
     if disruption is None:
         return None
-    reason, message = _BY_KUEUE if kueue.has_evicted(pod) else _DISRUPTIONS.get(disruption.reason, _EVICTED)
-    return reason, f"{message} ({disruption.message.rstrip('.') or disruption.reason})"
+    evicted = next(
+        (cause for words, cause in _EXHAUSTED.items() if words.search(disruption.message)), _EVICTED
+    )
+    reason, message = _BY_KUEUE if kueue.has_evicted(pod) else _DISRUPTIONS.get(disruption.reason, evicted)
+    return reason, f"{message} ({disruption.message.rstrip('. ') or disruption.reason})"
 
 
 def _of_pod(worker: WorkerState) -> tuple[Reason, str] | None:
     pod = worker.pod
     if pod is None or pod.leaving:
         return Reason.POD_DELETED, "had its pod deleted"
-    if worker.restarted and pod.out_of_memory:
+    if worker.restarted and pod.out_of_memory and worker.pod_tells_of_its_exit:
         return Reason.OUT_OF_MEMORY, "had its container killed for using too much memory"
     if worker.restarted or (worker.last and worker.last.report.terminating):
         return Reason.AGENT_RESTARTED, "had its container restarted"

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from tpusystem.api import advice
 from tpusystem.api.common import Culprit
 from tpusystem.model.errors import listed
-from tpusystem.model.reports import MESSAGE_LIMIT, Reason, Report
+from tpusystem.model.reports import MESSAGE_LIMIT, Reason, Report, boot_time
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.failures import recovery
@@ -52,6 +53,10 @@ def await_workers(draft: Draft) -> None:
 
     troubled = next((pod for pod in absent if pod.trouble), None)
     message = f"{len(pods) - len(absent)} of {len(pods)} agents have reported."
+    if down := next((pod for pod in absent if _has_lost_its_agent(draft, pod)), None):
+        draft.set_pods(verified=False)
+        how = "ran out of memory" if down.out_of_memory else "ended"
+        message += f" The container of {down.name} {how}, and is starting again."
     draft.waiting = _trouble_of(troubled) if troubled else Remark(SystemReason.WAITING_FOR_AGENTS, message)
     since = draft.pods.waiting_since or draft.now
     draft.set_pods(waiting_since=since)
@@ -61,6 +66,11 @@ def await_workers(draft: Draft) -> None:
         message = f"Worker{'s' if len(absent) > 1 else ''} {who} did not arrive within {seconds} s."
         draft.set_pods(waiting_since=draft.now)
         _fail(draft, Reason.INITIALIZATION_TIMED_OUT, f"{message} {draft.waiting.message}", absent)
+
+
+def _has_lost_its_agent(draft: Draft, pod: Pod) -> bool:
+    last = draft.snapshot.reports.get(pod.uid)
+    return pod.exited or bool(last and pod.exited_at and pod.exited_at >= boot_time(last.report.boot))
 
 
 def _present_pods(draft: Draft) -> list[Pod]:
@@ -89,6 +99,10 @@ def _why_unplaced(draft: Draft, pods: Sequence[Pod]) -> Remark | None:
         sentences += offer.obstacles
     elif said:
         sentences.append(f"The scheduler says: {_BOILERPLATE.sub('', said)}")
+    if said:
+        sentences += advice.on_gke(draft.spec, draft.shape)
+    if said and without_pool:
+        sentences += filter(None, [advice.on_new_pools(draft.spec, draft.shape)])
     return Remark(SystemReason.UNSCHEDULABLE if said else SystemReason.SCHEDULING, " ".join(sentences))
 
 

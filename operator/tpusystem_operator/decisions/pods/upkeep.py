@@ -7,12 +7,15 @@ pod is what makes GKE scale a pool up, and the rest follow it there.
 from collections.abc import Iterable
 from functools import partial
 
+from tpusystem.model.errors import listed
 from tpusystem_operator import kueue
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft, PodSlot
 from tpusystem_operator.decisions.pods import claims, replacement
+from tpusystem_operator.decisions.pods.arrival import report_of
 from tpusystem_operator.decisions.pods.slots import is_stranded, pool_under, scouts
 from tpusystem_operator.placement.offer import Offer
+from tpusystem_operator.reasons import EventReason
 
 
 def update_pods(draft: Draft) -> None:
@@ -22,6 +25,7 @@ def update_pods(draft: Draft) -> None:
         return
     former = {worker.pod for worker in draft.workers}
     _replace(draft, (slot for slot in draft.slots if _is_lost(draft, slot, former)))
+    _replace_rather_than_wait(draft, former)
     _heed_refusal(draft)
     if draft.status.takes_whole_pools and (offer := draft.offer):
         claims.update_claims(draft, offer)
@@ -47,6 +51,23 @@ def _is_lost(draft: Draft, slot: PodSlot, former: set[str]) -> bool:
         return slot.name in former
     # A status that was restored can give a pod's name to a pod of another spec.
     return pod.leaving or is_stranded(draft, pod) or pod.spec_hash not in (None, draft.pods.spec_hash)
+
+
+def _replace_rather_than_wait(draft: Draft, former: set[str]) -> None:
+    """A pod that has never been in an epoch keeps the kubelet's back-off: its successor would crash too."""
+    slots = [
+        slot
+        for slot in draft.slots
+        if slot.pod
+        and slot.name in former
+        and slot.pod.awaits_a_late_restart
+        and not report_of(draft, slot.pod)
+    ]
+    if slots:
+        names = listed(slot.name for slot in slots)
+        message = f"Replacing {names}: the kubelet would wait up to five minutes to restart its container."
+        draft.add_event(EventReason.REPLACING_PODS, message)
+        _replace(draft, slots)
 
 
 def _heed_refusal(draft: Draft) -> None:

@@ -27,6 +27,7 @@ _PROGRAMS_OWN = (
     Reason.PROGRAM_FAILED,
     Reason.START_FAILED,
     Reason.OUT_OF_MEMORY,
+    Reason.OUT_OF_DISK,
     Reason.PEER_LOST,
     Reason.JOINED_TWICE,
 )
