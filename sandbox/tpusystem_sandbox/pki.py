@@ -17,7 +17,7 @@ API_SERVER = "api-server"
 SERVER = "server"
 
 
-def write_certificates(pki: Path, host: str) -> None:
+def write_certificates(pki: Path, *hosts: str) -> None:
     authority = _new_key(pki / "ca.key")
     issuer = x509.Name.from_rfc4514_string("CN=tpusystem-sandbox")
     now = datetime.now(timezone.utc)
@@ -51,7 +51,7 @@ def write_certificates(pki: Path, host: str) -> None:
         decipher_only=False,
     )
     sign("ca", issuer, authority, signs_certificates)
-    address = x509.SubjectAlternativeName([x509.IPAddress(ip_address(host))])
+    address = x509.SubjectAlternativeName([x509.IPAddress(ip_address(host)) for host in hosts])
     for name, group in ((ADMIN, ",O=system:masters"), (API_SERVER, ""), (SERVER, "")):
         sign(name, x509.Name.from_rfc4514_string(f"CN={name}{group}"), _new_key(pki / f"{name}.key"), address)
     _new_key(pki / "service-accounts.key")

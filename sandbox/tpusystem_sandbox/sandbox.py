@@ -144,6 +144,20 @@ class Sandbox:
         )
         return names
 
+    def add_autoscaled_pool(
+        self,
+        spec: str,
+        name: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        taints: Sequence[str | Mapping[str, str]] | None = None,
+        nodes: int | None = None,
+        boot_seconds: float | None = 3,
+        idle_seconds: float = 30,
+    ) -> None:
+        """It has no nodes until a pod waits for one. With `boot_seconds=None` they never come."""
+        pool = {"spec": spec, "name": name, "labels": labels, "taints": taints, "nodes": nodes}
+        self._ask("add_autoscaled_pool", boot_seconds=boot_seconds, idle_seconds=idle_seconds, **pool)
+
     def remove_pool(self, name: str) -> None:
         self._ask("remove_pool", name=name)
 

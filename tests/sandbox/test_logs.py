@@ -26,17 +26,20 @@ def test_a_line_is_served_when_it_ends_or_the_container_does():
     assert re.fullmatch(rb"\d{4}-\d\d-\d\dT[\d:]{8}\.\d{9}Z three", read(log, tail=1, timestamps=True))
 
 
-def test_a_follower_misses_nothing_while_old_lines_are_dropped(monkeypatch):
-    monkeypatch.setattr(logs, "KEPT_BYTES", 1000)
+def test_a_follower_finishes_its_file_and_skips_to_the_newest(monkeypatch):
+    monkeypatch.setattr(logs, "FILE_BYTES", 1)
     log = Log()
 
     async def follow():
         follower = log.read(follow=True)
-        for number in range(100):
-            log.write(b"%d\n" % number)
-            assert await anext(follower) == b"%d\n" % number
+        log.write(b"first\n")
+        assert await anext(follower) == b"first\n"
+        for line in (b"same file\n", b"skipped\n"):
+            log.write(line)
+            log.rotate_if_full()
+        log.write(b"newest\n")
         log.close()
-        assert [data async for data in follower] == []
+        assert [data async for data in follower] == [b"same file\n", b"newest\n"]
 
     asyncio.run(follow())
-    assert len(read(log).split()) < 10
+    assert read(log) == b"newest\n"

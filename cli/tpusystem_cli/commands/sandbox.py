@@ -112,6 +112,9 @@ def add_pool(
     taint: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE:EFFECT", help="Repeatable.")] = None,
     nodes: Annotated[int | None, typer.Option(help="How many, in a single-host or cpu pool.")] = None,
     directory: Directory = DEFAULT_DIRECTORY,
+    autoscale: Annotated[
+        bool, typer.Option("--autoscale", help="It has nodes only while pods need them.")
+    ] = False,
 ) -> None:
     """Add a node pool, and print its nodes' names."""
     labels = {}
@@ -121,7 +124,11 @@ def add_pool(
             _fail(f"{text!r} is not a label. Write KEY=VALUE.")
         labels[key] = value
     with sandbox_class() as sandbox:
-        typer.echo("\n".join(sandbox(directory).add_pool(spec, name, labels, taint, nodes)))
+        if autoscale:
+            sandbox(directory).add_autoscaled_pool(spec, name, labels, taint, nodes)
+            typer.echo("The pool has no nodes until a pod waits for one.")
+        else:
+            typer.echo("\n".join(sandbox(directory).add_pool(spec, name, labels, taint, nodes)))
 
 
 @pool_app.command("remove")

@@ -16,9 +16,10 @@ from tpusystem_sandbox.kubelet.probes import verdicts
 from tpusystem_sandbox.kubelet.process import Launch, Process, StartError
 from tpusystem_sandbox.kubelet.tasks import Tasks, until_any
 
-# A real kubelet waits from 10 s to 5 minutes. The first restart is at once there too.
-BACK_OFF_SECONDS = (0, 1, 2, 4, 8)
-HEALTHY_AFTER_SECONDS = 20
+BACK_OFF_SECONDS = (0, 10, 20, 40, 80, 160, 300)
+HEALTHY_AFTER_SECONDS = 600
+# People and tests kill the operator again and again, to see what becomes of their systems.
+OPERATORS_NAMESPACE, OPERATORS_LONGEST_BACK_OFF = "tpusystem", 1
 RETRY_SECONDS = 1
 MEMORY_SAMPLE_SECONDS = 0.5
 START_FAILED = (
@@ -76,6 +77,8 @@ class Container:
                 return
             crashes = 0 if time.monotonic() - began > HEALTHY_AFTER_SECONDS else crashes
             pause = BACK_OFF_SECONDS[min(crashes, len(BACK_OFF_SECONDS) - 1)]
+            if self._launcher.pod["metadata"]["namespace"] == OPERATORS_NAMESPACE:
+                pause = min(pause, OPERATORS_LONGEST_BACK_OFF)
             crashes += 1
             self._last_state, self.previous_log = {"terminated": ending}, self.log
             if pause:
@@ -137,6 +140,7 @@ class Container:
                 process.signal(signal.SIGKILL)
             self._enter({"running": {"startedAt": began}})
             watchers.start(self._probe(process, watchers))
+            watchers.start(log.keep_rotating())
             if limit := self._spec.get("resources", {}).get("limits", {}).get("memory"):
                 watchers.start(self._enforce_memory(process, int(parse_quantity(limit))))
             code = await process.wait()

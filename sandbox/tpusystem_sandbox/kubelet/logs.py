@@ -6,9 +6,11 @@ from collections.abc import AsyncIterator
 from datetime import datetime, timezone
 from typing import NamedTuple
 
-KEPT_BYTES = 20 << 20
+FILE_BYTES = 10 << 20
+ROTATION_SECONDS = 10
 LONGEST_LINE = 1 << 20
-LINE_OVERHEAD = 128
+# A container runtime writes the time, the stream and a flag before each line.
+LINE_OVERHEAD = 40
 
 
 class Line(NamedTuple):
@@ -22,10 +24,11 @@ class Line(NamedTuple):
 
 
 class Log:
+    """Rotates as a kubelet's does. Only the newest file can be opened, so a slow follower skips some."""
+
     def __init__(self) -> None:
         self._lines: list[Line] = []
         self._size = 0
-        self._dropped = 0
         self._unfinished = b""
         self._closed = False
         self._grew = asyncio.Event()
@@ -43,22 +46,37 @@ class Log:
         self._closed = True
         self._wake_followers()
 
+    def rotate_if_full(self) -> None:
+        if self._size >= FILE_BYTES:
+            self._lines, self._size = [], 0
+            self._wake_followers()
+
+    async def keep_rotating(self) -> None:
+        while True:
+            await asyncio.sleep(ROTATION_SECONDS)
+            self.rotate_if_full()
+
     def tail(self, lines: int) -> bytes:
         return b"".join(line.text for line in self._lines[-lines:])
 
     async def read(
         self, follow: bool = False, tail: int | None = None, since: float = 0, timestamps: bool = False
     ) -> AsyncIterator[bytes]:
-        position = self._dropped + (0 if tail is None else max(0, len(self._lines) - tail))
+        file = self._lines
+        position = 0 if tail is None else max(0, len(file) - tail)
         while True:
             grew, closed = self._grew, self._closed
-            lines = self._lines[max(0, position - self._dropped) :]
-            position = self._dropped + len(self._lines)
+            lines, position = file[position:], len(file)
             if wanted := [line for line in lines if line.nanoseconds >= since * 10**9]:
                 yield b"".join(line.with_timestamp() if timestamps else line.text for line in wanted)
-            if closed or not follow:
+            if follow and position < len(file):
+                continue
+            if follow and file is not self._lines:
+                file, position = self._lines, 0
+            elif closed or not follow:
                 return
-            await grew.wait()
+            else:
+                await grew.wait()
 
     def _flush(self) -> None:
         if self._unfinished:
@@ -68,11 +86,6 @@ class Log:
     def _append(self, text: bytes) -> None:
         self._lines.append(Line(time.time_ns(), text))
         self._size += len(text) + LINE_OVERHEAD
-        if self._size > KEPT_BYTES:
-            half = len(self._lines) // 2
-            self._size -= sum(len(line.text) + LINE_OVERHEAD for line in self._lines[:half])
-            self._dropped += half
-            del self._lines[:half]
 
     def _wake_followers(self) -> None:
         self._grew.set()

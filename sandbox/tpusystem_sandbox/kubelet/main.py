@@ -13,6 +13,7 @@ from aiohttp import web
 from tpusystem_sandbox import pki
 from tpusystem_sandbox.folder import Folder
 from tpusystem_sandbox.kubelet.api import Api
+from tpusystem_sandbox.kubelet.autoscaler import Autoscaler
 from tpusystem_sandbox.kubelet.image import Images
 from tpusystem_sandbox.kubelet.node_pools import NodePools
 from tpusystem_sandbox.kubelet.servers import control_app, logs_app
@@ -39,7 +40,10 @@ async def serve(folder: Folder, kubelet_socket: socket.socket) -> None:
         for runner, listener in (
             # A follower that hangs up must not wait for the container's next line to be let go.
             (web.AppRunner(logs_app(node_pools), access_log=None, handler_cancellation=True), kubelet_socket),
-            (web.AppRunner(control_app(node_pools), access_log=None), control_socket),
+            (
+                web.AppRunner(control_app(node_pools, Autoscaler(api, node_pools)), access_log=None),
+                control_socket,
+            ),
         ):
             await runner.setup()
             await web.SockSite(runner, listener, ssl_context=pki.server_context(folder.pki)).start()

@@ -4,6 +4,7 @@ import asyncio
 import logging
 
 from tpusystem_sandbox.folder import remove_tree
+from tpusystem_sandbox.kubelet import storage
 from tpusystem_sandbox.kubelet.api import ApiError, Object, now, path_of
 from tpusystem_sandbox.kubelet.container import Container
 from tpusystem_sandbox.kubelet.environment import ConfigError
@@ -16,6 +17,7 @@ from tpusystem_sandbox.kubelet.volumes import keep_fresh
 MINIMUM_GRACE_SECONDS = 2
 SHUTDOWN_GRACE_SECONDS = 15
 MOUNT_RETRY_SECONDS = 0.25
+EVICTION_LAG_SECONDS = 2
 SHUTDOWN_MESSAGE = "Pod was terminated in response to imminent node shutdown."
 LOST = {
     "exitCode": 137,
@@ -40,6 +42,7 @@ class Pod:
         self._start_time = now()
         self._transitions: dict[str, tuple[bool, str]] = {}
         self._disrupted = False
+        self._eviction: str | None = None
         self._tasks, self._runs = Tasks(), Tasks()
         self._dirty, self._stopping, self._deleted = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._ended = asyncio.Event()
@@ -113,8 +116,12 @@ class Pod:
             self._site.cluster.services.add(self._endpoint)
             if await self._set_up_volumes():
                 refresher = self._tasks.start(keep_fresh(list(self._launcher.volumes.values()), self._pod))
+                evictor = self._tasks.start(self._evict_when_full())
                 await self._run_containers()
                 refresher.cancel()
+                evictor.cancel()
+                # A kubelet shows the containers' end first, and the eviction a moment later.
+                await asyncio.sleep(EVICTION_LAG_SECONDS if self._eviction else 0)
             self._site.cluster.services.remove(self._endpoint)
         for container in self.containers.values():
             if "terminated" not in container.state and (self._stopping.is_set() or self._outlived_its_node):
@@ -125,6 +132,13 @@ class Pod:
         await asyncio.wait([self._publisher])
         if not self._publisher.cancelled():
             await self._api.delete(path_of("pods", self.metadata), self.metadata["uid"])
+
+    async def _evict_when_full(self) -> None:
+        folders = {name: volume.path for name, volume in self._launcher.volumes.items()}
+        self._eviction = await storage.first_excess(self._spec, self.containers, folders)
+        if self._eviction:
+            await self._api.warn("Pod", self.metadata, "Evicted", self._eviction)
+            self._terminate(MINIMUM_GRACE_SECONDS)
 
     async def _set_up_volumes(self) -> bool:
         complaint = ""
@@ -189,7 +203,8 @@ class Pod:
 
     def _phase(self) -> str:
         if self._ended.is_set():
-            succeeded = all(container.succeeded for container in self._mains) and not self._disrupted
+            is_forced = self._disrupted or self._eviction
+            succeeded = all(container.succeeded for container in self._mains) and not is_forced
             return "Succeeded" if succeeded else "Failed"
         return "Running" if all(container.log for container in self._mains) else "Pending"
 
@@ -214,6 +229,8 @@ class Pod:
             address, host = self._endpoint.address, self._site.address
             status |= {"podIP": address, "podIPs": [{"ip": address}], "startTime": self._start_time}
             status |= {"hostIP": host, "hostIPs": [{"ip": host}]}
+        if self._eviction and phase == "Failed":
+            status |= {"reason": "Evicted", "message": self._eviction}
         if self._disrupted:
             disruption = self._condition("DisruptionTarget", True, "TerminationByKubelet")
             conditions.append({**disruption, "message": SHUTDOWN_MESSAGE})

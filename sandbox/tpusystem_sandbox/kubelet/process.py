@@ -125,6 +125,14 @@ class Process:
                 return [self._main, *self._main.children(recursive=True)]
         return []
 
+    def written_bytes(self) -> int:
+        """In its own root, which stands for a container's writable layer."""
+        with suppress(OSError):
+            if self._main:
+                root = os.statvfs(f"/proc/{self._main.pid}/root")
+                return (root.f_blocks - root.f_bfree) * root.f_frsize
+        return 0
+
     def exceeds(self, limit: int) -> bool:
         """Whether its memory is over the limit. Mapped files do not count: the kernel could drop them."""
         family = self.family()

@@ -12,6 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from tpusystem_sandbox.errors import SandboxError
+from tpusystem_sandbox.kubelet.autoscaler import Autoscaler
 from tpusystem_sandbox.kubelet.node_pools import NodePools
 from tpusystem_sandbox.pki import ADMIN, API_SERVER
 
@@ -60,10 +61,11 @@ def logs_app(node_pools: NodePools) -> web.Application:
     return app
 
 
-def control_app(node_pools: NodePools) -> web.Application:
+def control_app(node_pools: NodePools, autoscaler: Autoscaler) -> web.Application:
     changes: list[Action] = [
         node_pools.add_pool,
-        node_pools.remove_pool,
+        autoscaler.add_autoscaled_pool,
+        autoscaler.remove_pool,
         node_pools.add_image,
         node_pools.fault,
         node_pools.clear_fault,

@@ -1,0 +1,58 @@
+"""Holds a pod to its `ephemeral-storage` limits and its volumes' `sizeLimit`, in a kubelet's words."""
+
+import asyncio
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from kubernetes.utils.quantity import parse_quantity
+
+from tpusystem_sandbox.kubelet.api import Object
+from tpusystem_sandbox.kubelet.container import Container
+
+SAMPLE_SECONDS = 1
+
+
+async def first_excess(
+    spec: Object, containers: Mapping[str, Container], folders: Mapping[str, Path]
+) -> str | None:
+    """Waits until the pod is over a limit. None for a pod that has no limit."""
+    volumes = {one["name"]: one["emptyDir"] for one in spec.get("volumes", []) if "emptyDir" in one}
+    limits = {
+        one["name"]: limit
+        for one in spec["containers"]
+        if (limit := one.get("resources", {}).get("limits", {}).get("ephemeral-storage"))
+    }
+
+    def excesses() -> Iterator[str]:
+        used = {name: _bytes_in(folders[name]) for name in volumes}
+        for name, volume in volumes.items():
+            if "sizeLimit" in volume and used[name] > parse_quantity(volume["sizeLimit"]):
+                yield f'Usage of EmptyDir volume "{name}" exceeds the limit "{volume["sizeLimit"]}". '
+        written = {
+            name: one.process.written_bytes() if one.process else 0 for name, one in containers.items()
+        }
+        on_disk = sum(used[name] for name, volume in volumes.items() if not volume.get("medium"))
+        total = sum(map(parse_quantity, limits.values()))
+        if limits and on_disk + sum(written.values()) > total:
+            shown = next(iter(limits.values())) if len(limits) == 1 else total
+            yield f"Pod ephemeral local storage usage exceeds the total limit of containers {shown}. "
+        for name, limit in limits.items():
+            if written[name] > parse_quantity(limit):
+                yield f'Container {name} exceeded its local ephemeral storage limit "{limit}". '
+
+    while limits or any("sizeLimit" in volume for volume in volumes.values()):
+        await asyncio.sleep(SAMPLE_SECONDS)
+        if excess := await asyncio.to_thread(next, excesses(), None):
+            return excess
+    return None
+
+
+def _bytes_in(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                total += Path(parent, name).lstat().st_blocks * 512
+    return total
