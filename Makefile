@@ -1,8 +1,10 @@
 PYTHON ?= python3
+DOCKER ?= docker
+TAG ?= $(shell sed -n 's/^appVersion: "*\([^"]*\)"*/\1/p' charts/tpusystem/Chart.yaml)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-cluster test-local test-fast bench soak lint format generate constraints
+.PHONY: demo test test-cluster test-local test-fast test-node conformance images bench soak lint format generate constraints
 
 demo: $(INSTALLED)
 	$(BIN)/tpusystem demo
@@ -19,6 +21,20 @@ test-local: $(INSTALLED)
 
 test-fast: $(INSTALLED)
 	$(BIN)/pytest -m "not cluster and not slow"
+
+# On the cluster of KUBECONFIG. For example: make conformance ARGS="--shape v5e:4x4"
+conformance: $(INSTALLED)
+	$(BIN)/pytest tests/conformance --kubeconfig="$(or $(KUBECONFIG),$(HOME)/.kube/config)" $(ARGS)
+
+test-node: $(INSTALLED)
+	$(BIN)/python -m tests.node $(ARGS)
+
+images:
+	$(if $(REGISTRY),,$(error Say where to push them: make images REGISTRY=...))
+	set -e; for target in operator worker; do \
+	  $(DOCKER) build --platform linux/amd64 --target $$target $(ARGS) --tag $(REGISTRY)/tpusystem-$$target:$(TAG) .; \
+	  $(DOCKER) push $(REGISTRY)/tpusystem-$$target:$(TAG); \
+	done
 
 # For example: make bench ARGS="--only warm -o json"
 bench: $(INSTALLED)

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tpusystem_sandbox.sandbox import Sandbox
+
 # No JAX or libtpu that a test starts may look for a cloud metadata server.
 os.environ.update(JAX_PLATFORMS="cpu", TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true")
 
@@ -12,6 +14,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 TESTS = Path(__file__).parent
+
+
+def pytest_addoption(parser):
+    add = parser.getgroup("conformance").addoption
+    add("--kubeconfig", help="run tests/conformance on this cluster, and not on a sandbox")
+    add(
+        "--shape", metavar="v5e:4x4", help="the slice to ask for, or cpu. By default, the smallest with nodes"
+    )
 
 
 def pytest_configure():
@@ -26,5 +36,13 @@ def pytest_configure():
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.is_relative_to(TESTS / "cluster"):
+        if any(item.path.is_relative_to(TESTS / folder) for folder in ("cluster", "conformance")):
             item.add_marker(pytest.mark.cluster)
+
+
+@pytest.fixture(scope="session")
+def sandbox(tmp_path_factory):
+    """One cluster for all tests, with the operator installed by the chart and no TPU pools."""
+    started = Sandbox.up(tmp_path_factory.mktemp("cluster") / "sandbox")
+    yield started
+    started.down()

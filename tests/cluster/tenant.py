@@ -49,8 +49,8 @@ def sharing(folder, **variables):
 
 
 class Tenant:
-    def __init__(self, sandbox):
-        self.sandbox = sandbox
+    def __init__(self, sandbox, patience=PATIENCE):
+        self.sandbox, self.patience = sandbox, patience
         self.namespace = f"test-{uuid.uuid4().hex[:8]}"
         self.pools = {}
 
@@ -122,7 +122,7 @@ class Tenant:
                 and status
             )
 
-        return until(probe, lambda: json.dumps(self.status(name, kind), indent=1))
+        return until(probe, lambda: json.dumps(self.status(name, kind), indent=1), self.patience)
 
     def system(self, name, accelerator="v5e", topology="2x4", **spec):
         self.apply(manifest("TPUSystem", name, {"accelerator": accelerator, "topology": topology, **spec}))
@@ -162,7 +162,7 @@ class Tenant:
         return self.kubectl("logs", "-l", selector, "-c", "worker", "--tail=-1", check=False).stdout
 
     def wait_for_output(self, system, text, count=1):
-        until(lambda: self.output(system).count(text) >= count, lambda: self.output(system))
+        until(lambda: self.output(system).count(text) >= count, lambda: self.output(system), self.patience)
 
     def events(self, name):
         return self.list("events", "--field-selector", f"involvedObject.name={name}")
@@ -171,6 +171,7 @@ class Tenant:
         return until(
             lambda: next((event for event in self.events(name) if event["reason"] == reason), None),
             lambda: [event["reason"] for event in self.events(name)],
+            self.patience,
         )
 
     def pids(self, pod):
