@@ -85,7 +85,10 @@ def test_admission_flavor_preemption_and_deletion(queued):
     }
     for worker in workers(status):
         patch = json.dumps({"status": {"conditions": [target]}})
-        queued.kubectl("patch", "pod", worker["pod"], "--subresource=status", "-p", patch)
+        # The operator may have answered the first pod's eviction by deleting the rest.
+        queued.kubectl(
+            "patch", "pod", worker["pod"], "--subresource=status", "-p", patch, check=not worker["id"]
+        )
         queued.kubectl("delete", "pod", worker["pod"], "--wait=false", "--ignore-not-found")
     status = queued.wait("fair", lambda status: status["phase"] == "Pending")
     assert (status["lastFailure"]["reason"], status["recovery"]["attempts"]) == ("Preempted", 0)

@@ -34,7 +34,7 @@ def slice_to_ask_for(cluster, wanted):
     if wanted:
         accelerator, _, topology = wanted.partition(":")
         return ON_CPU if wanted == "cpu" else {"accelerator": accelerator, "topology": topology or None}
-    names = {generation.label: generation.name for generation in GENERATIONS.values()}
+    names = {generation.label: generation.name for generation in GENERATIONS}
     found = []
     for node in json.loads(cluster.kubectl("get", "nodes", "-o", "json").stdout)["items"]:
         own, chips = (

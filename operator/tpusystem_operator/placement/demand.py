@@ -42,6 +42,8 @@ class Demand:
     """Those that its pods are on. Left empty while it runs on whole pools, whose claims say as much."""
     settled: bool
     """More than its scouts are placed, as when its status has been lost."""
+    former_nodes: frozenset[str] = frozenset()
+    """Those of its latest epoch, if it holds no pools. One that its pod has just left is no other place."""
 
     @property
     def missing(self) -> int:
@@ -83,6 +85,7 @@ def demand_of(
     group = kueue.group_name(metadata, status.pods)
     admitted = kueue.admitted_pod(group, pods) if group else None
     avoided = (entry for entry in status.recovery.avoided if entry.until > now)
+    shared = () if status.takes_whole_pools else status.slices or ()
     return Demand(
         uid=metadata.uid,
         key=key_of(system),
@@ -98,6 +101,7 @@ def demand_of(
         in_epoch=status.launch is not None,
         nodes=frozenset(pod.node for pod in placed if pod.node),
         settled=any(pod.worker_id > 0 for pod in placed),
+        former_nodes=frozenset(worker.node for entry in shared for worker in entry.workers or ()),
     )
 
 

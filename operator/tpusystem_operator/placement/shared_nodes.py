@@ -27,7 +27,8 @@ def survey(
 
     offers = {}
     for demand in demands:
-        spare = any(map(demand.constraints.admits, _selected(vacant, demand)))
+        others = (node for node in _selected(vacant, demand) if node.name not in demand.former_nodes)
+        spare = any(map(demand.constraints.admits, others))
         waits = not spare and len(demand.nodes) < demand.standing.size.slices
         offers[demand.uid] = Offer(
             demand.standing,

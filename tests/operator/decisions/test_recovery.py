@@ -165,3 +165,15 @@ def test_a_node_that_fails_under_every_run_but_passes_the_checks_is_left(hours_a
 
     status = world.runs["train"].status
     assert (world.pools(), status.phase, status.interruptions) == ([pool], "Running", 3)
+
+
+def test_a_single_host_does_not_take_its_own_vacated_node_for_a_place_to_move_to():
+    world = World().add_pool("a", topology="2x2")
+    world.stuck["a-0"] = Stage.JOINING
+    world.apply(topology="2x2").settle()
+    for _ in range(2):
+        world.ignoring_sigterm.add(pod := world.workers()[0].pod)
+        world.delete_pod(pod).after(100)
+    del world.stuck["a-0"]
+
+    assert (world.after(30).status().phase, world.status().recovery.avoided) == ("Ready", ())
