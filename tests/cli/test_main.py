@@ -11,6 +11,7 @@ import yaml
 
 from tpusystem.bundled import EXAMPLES
 from tpusystem_cli.main import COMMANDS
+from tpusystem_cli.system_options import system_fields
 
 PROGRAM = str(Path(sys.executable).with_name("tpusystem"))
 MANIFEST = str(EXAMPLES / "system.yaml")
@@ -160,3 +161,11 @@ def test_kubectl_gets_completions(words, candidates):
     answer = subprocess.check_output([sys.executable, "-c", program, *words], text=True)
 
     assert answer.split() == [*candidates, ":0"]
+
+
+def test_a_service_account_is_added_to_the_stored_template_and_takes_nothing_from_it():
+    stored = {"spec": {"hostNetwork": True, "serviceAccountName": "old"}}
+
+    fields = system_fields({"service_account": "trainer"}, lambda: stored)
+
+    assert fields == {"template": {"spec": {"hostNetwork": True, "serviceAccountName": "trainer"}}}

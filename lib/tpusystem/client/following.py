@@ -56,6 +56,7 @@ class Following:
         self._logs: set[PodLog] = set()
         self._attempt = 0
         self._ended_attempts = 0
+        self._has_exited = False
 
     def events(self, follow: bool) -> Generator[Event, None, None]:
         """Without `follow`, only the present status and the output so far."""
@@ -98,6 +99,7 @@ class Following:
     def _track(self, run: TPURun, live: bool) -> Iterable[Gap]:
         attempts = range(self._attempt + 1, run.status.attempt + 1)
         self._ended_attempts = run.status.attempt - (run.status.phase is RunPhase.RUNNING)
+        self._has_exited = run.status.finished and run.status.exit_code is not None
         if attempts or not live:
             self._end_attempt()
         if not attempts or not run.status.output_pod:
@@ -129,7 +131,7 @@ class Following:
                     yield Gap(
                         f"{log.sieve.gaps.pop(0)}: the node rotated the log of pod {log.pod}. {_ELSEWHERE}"
                     )
-            if afterwards and not log.sieve.found:
+            if (afterwards or self._has_exited) and not log.sieve.found:
                 yield Gap(f"The log of pod {log.pod} no longer holds this run. The cluster's logging may.")
             elif log.sieve.found and not log.sieve.ended and log.sieve.last_attempt <= self._ended_attempts:
                 yield Gap(
