@@ -6,7 +6,7 @@ import signal
 from dataclasses import dataclass
 
 from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason
-from tpusystem_agent import chips
+from tpusystem_agent import chips, tracebacks
 
 _BUSY = re.compile(
     r"already in use|(/dev/(vfio|accel)\S*|Couldn't mmap).*(resource busy|in use)", re.IGNORECASE
@@ -29,7 +29,8 @@ _CAUSED_BY_A_PEER = re.compile(
     re.IGNORECASE,
 )
 _ABORTED_BY_JAX = "JAX distributed service detected fatal errors"
-_TRACEBACK = "Traceback (most recent call last):"
+_TRACEBACK = tracebacks.HEADING
+_FROM_JAX = re.compile(r"[\w.]*(Jax|Xla)RuntimeError: ")
 _RAISED = re.compile(r"^[A-Za-z_][\w.]*(: .*)?$", re.MULTILINE)
 _QUOTED = 200
 _ABORTED = (-signal.SIGABRT, 128 + signal.SIGABRT)
@@ -135,6 +136,10 @@ def _is_victim(status: int, output: str, ending: Ending | None) -> bool:
             return True
         if ending.last_launch_is_known:
             return False
+    # A program that prints its exception and calls os._exit has told the recorder nothing.
+    from_jax = filter(_FROM_JAX.match, tracebacks.last_chain(output))
+    if not ending and _TRACEBACK in output and any(map(_CAUSED_BY_A_PEER.search, from_jax)):
+        return True
     last_output = output.rpartition(_TRACEBACK)[2]
     # Before a deliberate exit, the same words are only somebody's log line.
     died_of_an_error = status in _ABORTED or (status == 1 and _TRACEBACK in output)

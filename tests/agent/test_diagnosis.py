@@ -77,3 +77,20 @@ def test_stacks_from_one_place_read_the_same():
 
     assert tidy(dump("7f01", "7f02")) == tidy(dump("7fa0", "7fb0"))
     assert tidy(dump("7f01", "7f02")).startswith('Main thread:\n  File "train.py"')
+
+
+@pytest.mark.parametrize("status", [1, 2])
+@pytest.mark.parametrize(
+    ("cause", "reason"),
+    [
+        ("jax.errors.JaxRuntimeError: UNKNOWN: Gloo all-reduce failed", Reason.PEER_LOST),
+        ("jax.errors.JaxRuntimeError: RESOURCE_EXHAUSTED: Out of memory", Reason.PROGRAM_FAILED),
+        ("TimeoutError: our own Barrier timed out", Reason.PROGRAM_FAILED),
+    ],
+)
+def test_a_wrapped_error_before_os_exit_is_judged_by_its_cause(status, cause, reason):
+    traceback = 'Traceback (most recent call last):\n  File "train.py", line 3, in step\n'
+    chained = "\n\nThe above exception was the direct cause of the following exception:\n\n"
+    output = f"{traceback}{cause}{chained}{traceback}RuntimeError: The step failed.\n"
+
+    assert of_exit(status, output, is_program=True, out_of_memory=False).reason is reason

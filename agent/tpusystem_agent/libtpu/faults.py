@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tpusystem.model.reports import LIBTPU_LOG_HEADING, MESSAGE_LIMIT, OUTPUT_LIMIT, Evidence, Fault, Reason
+from tpusystem_agent import tracebacks
 from tpusystem_agent.libtpu import words
 from tpusystem_agent.libtpu.words import Cause, SessionFailure
 
@@ -21,10 +22,6 @@ _ENDED_BY_ANOTHER = [
     128 + number for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGKILL)
 ]
 
-_TRACEBACK = "Traceback (most recent call last):"
-_CHAINED = ("direct cause of the following exception:", "another exception occurred:")
-_FRAME = re.compile(r'^ +File ".*", line \d+, in .*', re.MULTILINE)
-_UNINDENTED = re.compile(r"^\S", re.MULTILINE)
 # Running out of HBM and passing a bad argument are the program's doing, whoever raises them.
 _RUNTIME_ERROR = re.compile(
     r"[\w.]*(?:Jax|Xla)RuntimeError: (?!RESOURCE_EXHAUSTED|INVALID_ARGUMENT)"
@@ -69,7 +66,7 @@ def _session_failure(fault: Fault, log: str, in_native_code: bool, abruptly: boo
     said = list(_runtime_errors(fault))
     ended_by_libtpu = bool(said) or abruptly or fault.evidence is Evidence.VICTIM
     if in_native_code:
-        said.append(fault.output.rpartition(_TRACEBACK)[2])
+        said.append(fault.output.rpartition(tracebacks.HEADING)[2])
     logged = words.find(log)
     # A program's own crash ends the session too, so its log may speak of lost peers. It breaks no chip.
     if ended_by_libtpu or (logged and logged.cause is Cause.CHIPS):
@@ -82,19 +79,12 @@ def _runtime_errors(fault: Fault) -> Iterator[str]:
     # A fault with no exit code was reported by our own runtime, which put the exception in the message.
     if fault.exit_code is None and (reported := _RUNTIME_ERROR.search(fault.message)):
         yield fault.message[reported.start() :]
-    for age, traceback in enumerate(reversed(fault.output.split(_TRACEBACK))):
-        if age and not traceback.rstrip().endswith(_CHAINED):
-            return
-        after_frames = _FRAME.split(traceback)[-1]
-        if (raised := _UNINDENTED.search(after_frames)) and _RUNTIME_ERROR.match(
-            after_frames, raised.start()
-        ):
-            yield after_frames[raised.start() :]
+    yield from filter(_RUNTIME_ERROR.match, tracebacks.last_chain(fault.output))
 
 
 def _ends_with_a_traceback(output: str) -> bool:
     """As when a program prints its exception and calls os._exit."""
-    return any(map(_FRAME.match, output.splitlines()[-_LAST_LINES:]))
+    return any(map(tracebacks.FRAME.match, output.splitlines()[-_LAST_LINES:]))
 
 
 def _explains_itself(fault: Fault) -> bool:
