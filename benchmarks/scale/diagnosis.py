@@ -13,7 +13,7 @@ from tpusystem_sandbox.light.hang import HANG
 async def diagnosis(bench: ScaleBench) -> list[Row]:
     system, run, runs = await bench.system(), new_name("run"), bench.cluster.runs
     epoch, stuck = system.status["epoch"], system.workers[len(system.workers) // 3]
-    await system.start_run(run, [HANG, str(stuck["id"])], start="Warm")
+    await system.start_run(run, [HANG, str(stuck["id"])])
     await runs.until("the run to start", lambda: "progress" in runs.status(run))
 
     seconds = []
