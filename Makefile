@@ -4,20 +4,20 @@ TAG ?= $(shell sed -n 's/^appVersion: "*\([^"]*\)"*/\1/p' charts/tpusystem/Chart
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-cluster test-local test-fast test-node conformance images bench soak lint format generate constraints
+.PHONY: demo test test-cluster test-rest test-fast test-node conformance images bench soak lint format generate constraints
 
 demo: $(INSTALLED)
 	$(BIN)/tpusystem demo
 
-# The cluster's tests spend much of their time waiting, so the rest run beside them.
+# The tests that share one cluster spend much of their time waiting, so the rest run beside them.
 test: $(INSTALLED)
-	$(MAKE) --no-print-directory --jobs=2 --keep-going test-cluster test-local
+	$(MAKE) --no-print-directory --jobs=2 --keep-going test-cluster test-rest
 
 test-cluster: $(INSTALLED)
-	$(BIN)/pytest --quiet -m cluster
+	$(BIN)/pytest --quiet tests/cluster tests/conformance
 
-test-local: $(INSTALLED)
-	$(BIN)/pytest --quiet -m "not cluster"
+test-rest: $(INSTALLED)
+	$(BIN)/pytest --quiet --ignore=tests/cluster --ignore=tests/conformance
 
 test-fast: $(INSTALLED)
 	$(BIN)/pytest -m "not cluster and not slow"
