@@ -21,6 +21,7 @@ _COUNTS = {
     "turns": "turns of a few training steps, in each sample",
     "series": "runs back to back",
     "rest_seconds": "how long to watch a system at rest",
+    "copy_mebibytes": "the size of the file that `cp` fetches",
 }
 
 

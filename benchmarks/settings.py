@@ -14,3 +14,4 @@ class Settings:
     turns: int = 40
     series: int = 10
     rest_seconds: int = 30
+    copy_mebibytes: int = 1024

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 from benchmarks import offline
 from benchmarks.cpu import measurements as cpu
 from benchmarks.cpu.bench import CpuBench
+from benchmarks.cpu.copying import cp
 from benchmarks.cpu.training import step
 from benchmarks.launches import launch
 from benchmarks.placement import placement
@@ -88,7 +89,7 @@ SUITES: Sequence[Suite[Any]] = (
         "cpu",
         _ON_CPU,
         CpuBench.open,
-        [cpu.ready, cpu.warm, cpu.fresh, step, cpu.agent_memory, cpu.series, cpu.recovery],
+        [cpu.ready, cpu.warm, cpu.fresh, step, cpu.agent_memory, cpu.series, cpu.recovery, cp],
     ),
     Suite(
         "scale",

@@ -88,7 +88,7 @@ spec:
                   required:
                   - name
                 maxItems: 256
-                description: Plain values. Secrets come through the system's template.
+                description: Plain values. For a token, use `secrets`.
                 x-kubernetes-validations:
                 - rule: self.map(x, size(x.value)).sum() <= 524288
                   message: The run's command, variables and files are over 512 KiB together. Send large code with
@@ -114,6 +114,38 @@ spec:
                 maxLength: 4096
                 description: Defaults to the files' folder, or to the image's own when there are none. May be relative
                   to that.
+              requirements:
+                type: string
+                minLength: 1
+                maxLength: 4096
+                description: One of the run's files, for pip to install, once per pod and content. Other runs do
+                  not see them.
+              setup:
+                type: array
+                items:
+                  type: string
+                  maxLength: 4096
+                minItems: 1
+                maxItems: 64
+                description: A command to run after that, also once per pod and content.
+              secrets:
+                type: array
+                items:
+                  type: string
+                  maxLength: 253
+                  pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                maxItems: 64
+                description: Keys of the system's own Secret, which become variables of the same names.
+              stdin:
+                enum:
+                - Pipe
+                - Terminal
+                type: string
+                description: Gives JAX process 0 standard input, for which it waits for a client. With `Pipe` it
+                  never restarts.
+              postMortem:
+                type: boolean
+                description: 'True: at an uncaught exception, a Python process waits for `kubectl tpu debug`.'
               start:
                 enum:
                 - Fresh
@@ -146,6 +178,11 @@ spec:
                 maximum: 2147483647
                 minimum: 1
                 description: The run fails this long after its first start.
+              queueTimeoutSeconds:
+                type: integer
+                maximum: 2147483647
+                minimum: 1
+                description: The run fails if it has not started this long after it was queued.
               stallTimeoutSeconds:
                 type: integer
                 maximum: 2147483647
@@ -191,6 +228,18 @@ spec:
             - rule: has(self.workingDir) == has(oldSelf.workingDir) && (!has(self.workingDir) || self.workingDir
                 == oldSelf.workingDir)
               message: A run's workingDir cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.requirements) == has(oldSelf.requirements) && (!has(self.requirements) || self.requirements
+                == oldSelf.requirements)
+              message: A run's requirements cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.setup) == has(oldSelf.setup) && (!has(self.setup) || self.setup == oldSelf.setup)
+              message: A run's setup cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.secrets) == has(oldSelf.secrets) && (!has(self.secrets) || self.secrets == oldSelf.secrets)
+              message: A run's secrets cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.stdin) == has(oldSelf.stdin) && (!has(self.stdin) || self.stdin == oldSelf.stdin)
+              message: A run's stdin cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.postMortem) == has(oldSelf.postMortem) && (!has(self.postMortem) || self.postMortem
+                == oldSelf.postMortem)
+              message: A run's postMortem cannot be changed; only cancel can. Create a new run instead.
             - rule: has(self.start) == has(oldSelf.start) && (!has(self.start) || self.start == oldSelf.start)
               message: A run's start cannot be changed; only cancel can. Create a new run instead.
             - rule: has(self.maxRestarts) == has(oldSelf.maxRestarts) && (!has(self.maxRestarts) || self.maxRestarts
@@ -205,6 +254,9 @@ spec:
             - rule: has(self.timeoutSeconds) == has(oldSelf.timeoutSeconds) && (!has(self.timeoutSeconds) || self.timeoutSeconds
                 == oldSelf.timeoutSeconds)
               message: A run's timeoutSeconds cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.queueTimeoutSeconds) == has(oldSelf.queueTimeoutSeconds) && (!has(self.queueTimeoutSeconds)
+                || self.queueTimeoutSeconds == oldSelf.queueTimeoutSeconds)
+              message: A run's queueTimeoutSeconds cannot be changed; only cancel can. Create a new run instead.
             - rule: has(self.stallTimeoutSeconds) == has(oldSelf.stallTimeoutSeconds) && (!has(self.stallTimeoutSeconds)
                 || self.stallTimeoutSeconds == oldSelf.stallTimeoutSeconds)
               message: A run's stallTimeoutSeconds cannot be changed; only cancel can. Create a new run instead.
@@ -298,6 +350,9 @@ spec:
               outputPod:
                 type: string
                 description: The pod of JAX process 0 in the latest attempt.
+              outputWorker:
+                type: string
+                description: Its worker, such as `2`, or `1/2` with several slices.
               queuedTime:
                 type: string
                 format: date-time
@@ -519,5 +574,80 @@ spec:
                 - since
                 - before
                 description: What the operator works `time` out from.
+              paused:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    slice:
+                      type: integer
+                      description: The worker's slice.
+                    worker:
+                      type: integer
+                      description: The worker's id within its slice.
+                    node:
+                      type: string
+                      description: Its node.
+                    pod:
+                      type: string
+                      description: Its pod.
+                  required:
+                  - slice
+                  - worker
+                description: The workers that wait in a debugger, up to 32.
+              storage:
+                type: object
+                properties:
+                  runsFolder:
+                    type: string
+                    description: The system's `runsFolder`, as it was for the latest attempt.
+                  slices:
+                    type: integer
+                    description: How many slices wrote there.
+                  hosts:
+                    type: integer
+                    description: How many workers each had.
+                  python:
+                    type: string
+                    description: The interpreter in the reader's image.
+                  reader:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: The template of a pod that mounts the folder and takes no TPU, for `logs` and `cp`.
+                required:
+                - runsFolder
+                - slices
+                - hosts
+                - python
+                - reader
+                description: Where its logs and results outlive the pods. Absent when they do not.
+              ranksWithFiles:
+                type: string
+                description: A hexadecimal mask of the workers that would lose files with their pods, so that a
+                  restart can warn.
+              excerpts:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    attempt:
+                      type: integer
+                      description: The attempt that printed it.
+                    worker:
+                      type: string
+                      description: Such as `2`, or `1/2` with several slices.
+                    pod:
+                      type: string
+                      description: That worker's pod.
+                    data:
+                      type: string
+                      description: The start and the end of its output, compressed with zlib, in base64. `kubectl
+                        tpu logs` reads it.
+                  required:
+                  - attempt
+                  - worker
+                  - pod
+                  - data
+                description: Of process 0 in the first and the latest attempt, and of the latest culprit.
             description: What has become of the run.
             default: {}

@@ -106,6 +106,28 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
+---
+# Source: tpusystem/templates/user-roles.yaml
+# These reach beyond TPUSystems, so they are not in the role above. Kubernetes's own `edit` has them all.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tpusystem-develop
+  labels:
+    app.kubernetes.io/name: tpusystem
+    app.kubernetes.io/instance: "tpusystem"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [get, create]
+  # The CLI starts a small pod to read a runsFolder.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, create, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create, patch]
 
 ---
 # Source: tpusystem/templates/rbac.yaml

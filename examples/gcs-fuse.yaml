@@ -13,6 +13,7 @@ spec:
   accelerator: v5e
   topology: 4x4
   compilationCache: /data/compilation-cache
+  runsFolder: /data/runs
   template:
     metadata:
       annotations:

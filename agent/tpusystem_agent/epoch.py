@@ -11,14 +11,16 @@ import time
 import zlib
 from collections.abc import Coroutine, Iterator
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 from tpusystem.model import marks, wire
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.records import ProcessState, Record
 from tpusystem.model.reports import MESSAGE_LIMIT, Attempt, Evidence, Fault, Reason, Report, Stage
-from tpusystem_agent import chips, diagnosis, stacks, tasks, usage, variables
+from tpusystem.remote.commands import take_the_terminal
+from tpusystem_agent import chips, diagnosis, pauses, stacks, tasks, usage, variables
+from tpusystem_agent.attempt import LocalAttempt, Prepared
+from tpusystem_agent.dependencies.installation import SetupFailed
 from tpusystem_agent.exit_evidence import ExitEvidence
 from tpusystem_agent.forker import Forker
 from tpusystem_agent.jax_hooks import IGNORES_SIGTERM
@@ -36,7 +38,7 @@ _WATCH_SECONDS = 1
 _PRUNE_SECONDS = 60
 _POLLS_UNTIL_FROZEN = 3
 _NOT_RECORDED = (ProcessState.ABSENT, ProcessState.UNRECORDED)
-_CANNOT_START = (OSError, LookupError, ValueError, tarfile.TarError, zlib.error)
+_CANNOT_START = (OSError, LookupError, ValueError, tarfile.TarError, zlib.error, SetupFailed)
 
 
 @contextlib.contextmanager
@@ -66,12 +68,14 @@ class ProcessEpoch:
         self._output = Output()
         self._program: Program | None = None
         self._attempt = Attempt("", 0)
+        self._local: LocalAttempt | None = None
+        self._released = asyncio.Event()
         self._recorder: Watch | None = None
         self._evidence = ExitEvidence(os.environ)
         self._waiting_for: str | None = None
         self._start_is_slow = False
         self._running = False
-        self._faulted = False
+        self._fault: Fault | None = None
         self._runtime: asyncio.StreamWriter | None = None
         self._exit: asyncio.Future[int] | None = None
         self._deadline: float | None = None
@@ -89,6 +93,10 @@ class ProcessEpoch:
 
     def run_warm(self, program: Program) -> None:
         self._start_task(self._start_warm(program))
+
+    def release(self) -> None:
+        self._update_attempt(awaits_peers=False)
+        self._released.set()
 
     def stop(self, grace_seconds: float | None) -> None:
         if grace_seconds is None:
@@ -119,13 +127,25 @@ class ProcessEpoch:
         with _logging_errors("remove what the run left"):
             await self._workspace.remove_leftovers()
         with _logging_errors("copy the last output"):
+            if self._local:
+                self._local.close_console()
             self._output.close()
+        with _logging_errors("keep what the run wrote"):
+            await self._finish_attempt()
         if self._runtime:
             self._runtime.close()
         self._set_waiting_for(None)
         self._tell(ended=True)
         with _logging_errors("replace the helper"):
             self._forker.refresh()
+
+    async def _finish_attempt(self) -> None:
+        if local := self._local:
+            has_files = self._attempt.has_files or (not self._attempt.succeeded and await local.has_files())
+            local.finish()
+            self._update_attempt(has_files=has_files, paused_at=None, awaits_peers=False)
+            is_at_fault = self._fault is not None and self._fault.evidence is not Evidence.VICTIM
+            self._tell(excerpt=local.excerpt(is_at_fault))
 
     async def _conclude(self) -> None:
         status = self._exit.result() if self._exit and self._exit.done() else None
@@ -134,7 +154,7 @@ class ProcessEpoch:
         ending, is_recorded = None, False
         if recorder := self._recorder:
             record = recorder.last_record(living)
-            ending, is_recorded = recorder.ending(), record.state not in _NOT_RECORDED
+            ending, is_recorded = self._output.mask.of(recorder.ending()), record.state not in _NOT_RECORDED
             self._tell_of(recorder, record)
         if status is None:
             await self._stop_gracefully()
@@ -153,7 +173,7 @@ class ProcessEpoch:
 
     async def _stop_gracefully(self) -> None:
         """Waits for the whole tree: a shell dies at SIGTERM while the trainer under it is still saving."""
-        if self._deadline is None or not (self._running or (self._exit and not self._faulted)):
+        if self._deadline is None or not (self._running or (self._exit and not self._fault)):
             return
         if not self._running and time.monotonic() < self._deadline:
             self._send(shutdown=True)
@@ -206,45 +226,65 @@ class ProcessEpoch:
             self._tell(**{name: getattr(report, name) for name in changes})
 
     async def _start_fresh(self, program: Program) -> None:
-        self._begin_attempt(program)
+        local = self._begin_attempt(program)
         stdout, stderr = self._output.pipe(marks.Kind.OUT), self._output.pipe(marks.Kind.ERR)
         try:
-            own, directory, _ = await self._prepare(program)
+            prepared = await self._prepare(program, local)
             self._set_waiting_for("its chips to be free")
             await chips.wait_until_free()
             environment = variables.for_every_child(self._workspace)
-            environment |= variables.for_launch(self._launch, self._workspace) | own
-            options = {"cwd": directory, "env": environment, "stdout": stdout, "stderr": stderr}
+            environment |= variables.for_launch(self._launch, self._workspace) | prepared.variables
+            options = {"cwd": prepared.directory, "env": environment, "stdout": stdout, "stderr": stderr}
+            if console := local.console:
+                options["stdin"] = console.theirs
+                if console.is_terminal:
+                    options.update(stdout=console.theirs, stderr=console.theirs, preexec_fn=take_the_terminal)
             self._end_with(self._children.spawn(program.command, **options))
             self._started()
         except _CANNOT_START as error:
-            self._abort(diagnosis.of_start_error(error))
+            self._abort_start(error)
         finally:
             os.close(stdout)
             os.close(stderr)
 
     async def _start_warm(self, program: Program) -> None:
-        self._begin_attempt(program)
+        local = self._begin_attempt(program)
         try:
-            own, directory, code = await self._prepare(program)
+            prepared = await self._prepare(program, local)
         except _CANNOT_START as error:
-            self._abort(diagnosis.of_start_error(error))
+            self._abort_start(error)
             return
-        self._send(run=program.command, variables=own, directory=str(directory), code=list(map(str, code)))
+        self._send(
+            run=program.command,
+            variables=prepared.variables,
+            directory=str(prepared.directory),
+            code=list(map(str, prepared.code)),
+            packages=prepared.packages and str(prepared.packages),
+            stdin=local.console and local.console.path,
+        )
         self._started()
 
-    async def _prepare(self, program: Program) -> tuple[dict[str, str], Path, list[Path]]:
-        code = await self._workspace.lay_out(program, self._set_waiting_for)
-        directory = (code[0] if code else Path.cwd()) / (program.working_dir or "")
-        if not directory.is_dir():
-            raise LookupError(f"its workingDir {directory} is no folder")
-        return variables.for_program(program, self._workspace, code), directory, code
+    async def _prepare(self, program: Program, local: LocalAttempt) -> Prepared:
+        prepared = await local.prepare(self._children, self._set_waiting_for)
+        if program.starts_together:
+            self._set_waiting_for(None)
+            self._update_attempt(prepared=True, awaits_peers=True)
+            await self._released.wait()
+        return prepared
+
+    def _abort_start(self, error: Exception) -> None:
+        if isinstance(error, SetupFailed):
+            output = self._output.tail()
+            self._abort(Fault(Reason.START_FAILED, Evidence.OWN, str(error), output, error.exit_code))
+        else:
+            self._abort(diagnosis.of_start_error(error))
 
     async def _watch(self) -> None:
         frozen_polls = 0
         while frozen_polls < _POLLS_UNTIL_FROZEN:
             await asyncio.sleep(_WATCH_SECONDS)
             living = self._children.living()
+            self._follow_the_debugger(living)
             await self._follow_the_record(living)
             frozen = [process for process in living if process.frozen and process.is_python]
             frozen_polls = frozen_polls + 1 if frozen else 0
@@ -257,6 +297,19 @@ class ProcessEpoch:
         self._fail(Fault(Reason.WORKER_UNRESPONSIVE, Evidence.SILENT, message, self._output.tail()))
         self.stop(0)
 
+    def _follow_the_debugger(self, living: list[Process]) -> None:
+        """One worker that is not quiet is enough for the operator to see neither a hang nor a stall."""
+        if not (self._program and self._local and self._recorder):
+            return
+        place = pauses.place(self._workspace.stacks, [process.pid for process in living])
+        is_preparing = self._program.starts_together and not self._running
+        console = self._local.console
+        if place or self._attempt.paused_at or is_preparing or (console and console.is_in_use):
+            self._recorder.excuse()
+            self._output.last_written = time.monotonic()
+        if place != self._attempt.paused_at:
+            self._update_attempt(paused_at=place)
+
     async def _follow_the_record(self, living: list[Process], asked: bool = False) -> None:
         if self._recorder:
             record = await self._recorder.record(living, asked)
@@ -265,7 +318,8 @@ class ProcessEpoch:
 
     def _tell_of(self, recorder: Watch, record: Record) -> None:
         self._tell(record=record)
-        if (notices := recorder.notices()) != self._attempt.notices:
+        notices = (*self._output.mask.of(recorder.notices()), *(self._local.notices if self._local else ()))
+        if notices != self._attempt.notices:
             self._update_attempt(notices=notices)
         if fault := recorder.fault():
             self._fail(replace(fault, output=self._output.tail()))
@@ -280,12 +334,18 @@ class ProcessEpoch:
             await asyncio.to_thread(self._evidence.libtpu_logs.prune)
             await asyncio.sleep(_PRUNE_SECONDS)
 
-    def _begin_attempt(self, program: Program) -> None:
+    def _begin_attempt(self, program: Program) -> LocalAttempt:
         self._recorder = Watch(self._workspace.stacks, program.hang_seconds)
         self._evidence = ExitEvidence(os.environ if program.warm else os.environ | program.env)
         self._program, self._attempt = program, Attempt(program.uid, program.attempt)
-        self._output.begin(program)
+        self._local = local = LocalAttempt(program, self._launch, self._workspace, self._output)
         self._start_task(self._report_a_slow_start())
+        self._start_task(
+            local.keep_up(
+                lambda excerpt: self._tell(excerpt=excerpt), lambda: self._update_attempt(has_files=True)
+            )
+        )
+        return local
 
     async def _report_a_slow_start(self) -> None:
         await asyncio.sleep(_SLOW_START_SECONDS)
@@ -332,7 +392,7 @@ class ProcessEpoch:
 
     def _fail(self, fault: Fault) -> None:
         """Only the first fault counts: any later one is its consequence."""
-        if not self._faulted:
-            self._faulted = True
+        if not self._fault:
+            self._fault = fault = self._output.mask.of(fault)
             log.warning("This worker %s.", fault.message)
             self._tell(fault=fault)

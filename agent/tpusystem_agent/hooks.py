@@ -23,6 +23,8 @@ from tpusystem_agent import jax_hooks, notices
 # Its default action is to be ignored, so a process that was not prepared takes no harm.
 STACK_SIGNAL = signal.SIGURG
 
+POST_MORTEM = "TPUSYSTEM_POST_MORTEM"
+
 _CLEAN_UP_SECONDS = 5
 _LINGER_SECONDS = 0.5
 _OUTERMOST = ("__main__", "runpy")
@@ -37,6 +39,7 @@ def install() -> None:
     _watch_system_exit()
     _watch_uncaught_exceptions()
     _watch_threads()
+    sys.breakpointhook = _breakpoint
     # Registered first, so it runs after the program's own exit handlers.
     atexit.register(_leave_if_failed)
 
@@ -70,14 +73,33 @@ def _watch_uncaught_exceptions() -> None:
     shown = sys.excepthook
 
     def excepthook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        # Printing a traceback takes long enough for a peer's exit to abort this process meanwhile.
-        _note_uncaught(_record_exit)
-        shown(kind, error, trace)
+        if trace and _wants_post_mortem(error):
+            from tpusystem_agent import debugger
+
+            shown(kind, error, trace)
+            debugger.post_mortem(error, trace)
+        else:
+            # Printing a traceback takes long enough for a peer's exit to abort this process meanwhile.
+            _note_uncaught(_record_exit)
+            shown(kind, error, trace)
         _note_uncaught(_note_exit)
 
     sys.excepthook = excepthook
     # For a program that sets a hook of its own. Unlike atexit, this comes before the wait for threads.
     threading._register_atexit(_note_uncaught, _note_exit)  # type: ignore[attr-defined]
+
+
+def _wants_post_mortem(error: BaseException) -> bool:
+    has_quit = type(error).__name__ == "BdbQuit" or not isinstance(error, Exception)
+    return POST_MORTEM in os.environ and not has_quit and not hasattr(sys, "ps1")
+
+
+def _breakpoint(*arguments: Any, **options: Any) -> Any:
+    if os.environ.get("PYTHONBREAKPOINT") or notices.FOLDER not in os.environ:
+        return sys.__breakpointhook__(*arguments, **options)
+    from tpusystem_agent import debugger
+
+    return debugger.pause_in(sys._getframe(1), options.get("header"))
 
 
 def _note_uncaught(note: Callable[[int, BaseException | None], None]) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tpusystem.model import wire
 from tpusystem.model.orders import Launch, Program
+from tpusystem.model.reports import EXCERPT_LIMIT
 from tpusystem_agent import tasks, variables
 from tpusystem_agent.connection import MountedCredentials
 from tpusystem_agent.download import Downloader
@@ -19,6 +20,8 @@ from tpusystem_agent.helper_start import Started, fork_helper
 from tpusystem_agent.link import Link
 from tpusystem_agent.processes import Children
 from tpusystem_agent.recorder import monitor
+from tpusystem_agent.storage.stored_attempt import StoredAttempt
+from tpusystem_agent.visits import Visits
 from tpusystem_agent.worker import Epoch, Tell, Worker
 from tpusystem_agent.workspace import Workspace
 
@@ -54,6 +57,13 @@ async def _serve(link: Link, workspace: Workspace, helper: Started) -> None:
     except OSError as error:
         log.warning("Could not remove what an earlier run left: %s", error)
     worker.tell(record=monitor.left_behind(workspace.stacks))
+    if unfinished := StoredAttempt.left_behind(Path(wire.WORK)):
+        worker.tell(excerpt=unfinished.excerpt(EXCERPT_LIMIT))
+        workspace.keep_files(unfinished)
+    try:
+        await Visits(workspace, lambda visited: worker.tell(visited=visited)).listen()
+    except OSError as error:
+        log.warning("Could not listen for `exec` and `cp`: %s", error)
     serving = tasks.start(link.serve(worker))
     waiting = asyncio.ensure_future(terminated.wait())
     await asyncio.wait([serving, waiting], return_when=asyncio.FIRST_COMPLETED)
@@ -65,6 +75,7 @@ async def _serve(link: Link, workspace: Workspace, helper: Started) -> None:
     log.info("Stopped, and cleared the caches.")
     with contextlib.suppress(asyncio.TimeoutError):
         await asyncio.wait_for(link.flush(worker), _LAST_REPORT_SECONDS)
+    await workspace.files_are_kept()
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Copies a child's output to the container's log, marked, and remembers how it ended."""
+"""Copies a child's output to the container's log and the stored one, marked, and remembers how it ended."""
 
 import asyncio
 import contextlib
@@ -10,6 +10,8 @@ import time
 from tpusystem.model import marks
 from tpusystem.model.orders import Program
 from tpusystem.model.reports import OUTPUT_LIMIT
+from tpusystem_agent.run_secrets import Mask
+from tpusystem_agent.storage.log_writer import LogWriter
 
 _READ_BYTES = 1 << 16
 # A longer line is logged in parts, each at most one read longer than this. Clients join them again.
@@ -21,6 +23,8 @@ _PAUSE_SECONDS = 0.1
 # What a program can write during a pause without being held up.
 _PIPE_BYTES = 1 << 20
 _BYTES_BETWEEN_COUNTS = 1 << 17
+# Stands for a pipe.
+_TERMINAL = -1
 
 
 class Output:
@@ -28,7 +32,9 @@ class Output:
 
     def __init__(self) -> None:
         self.last_written = time.monotonic()
+        self.mask = Mask()
         self._program: Program | None = None
+        self._stored: LogWriter | None = None
         self._tail = b""
         self._lines = self._uncounted_bytes = 0
         self._kinds: dict[int, marks.Kind] = {}
@@ -45,23 +51,35 @@ class Output:
         asyncio.get_running_loop().add_reader(ours, self._collect, ours)
         return theirs
 
-    def begin(self, program: Program) -> None:
+    def begin(self, program: Program, stored: LogWriter | None = None) -> None:
         self._drain()
+        self._stored = stored
         self._program, self._tail, self.last_written = program, b"", time.monotonic()
         self._lines = self._uncounted_bytes = 0
-        _write(marks.opening(program.name, program.attempt, program.uid).encode() + b"\n")
+        self._write(marks.opening(program.name, program.attempt, program.uid).encode() + b"\n")
 
     def tail(self) -> str:
         self._drain()
-        return self._tail.lstrip(_UTF8_CONTINUATION).decode(errors="replace")
+        tail = self.mask.of_bytes(self._tail)
+        if len(self._tail) == OUTPUT_LIMIT + self.mask.longest:
+            # It may begin in the middle of a secret.
+            tail = tail[self.mask.longest :]
+        return tail[-OUTPUT_LIMIT:].lstrip(_UTF8_CONTINUATION).decode(errors="replace")
+
+    def from_terminal(self, data: bytes) -> None:
+        self._unfinished.setdefault(_TERMINAL, b"")
+        self._take(_TERMINAL, data)
 
     def close(self) -> None:
         self._drain()
         for pipe in list(self._kinds):
             self._close(pipe)
+        self._copy(_TERMINAL, self._unfinished.pop(_TERMINAL, b"").splitlines())
         self._write_count()
         if self._program:
-            _write(marks.closing(self._program.name, self._program.attempt).encode() + b"\n")
+            self._write(marks.closing(self._program.name, self._program.attempt).encode() + b"\n")
+        if self._stored:
+            self._stored.close()
 
     def _collect(self, pipe: int) -> None:
         loop = asyncio.get_running_loop()
@@ -72,10 +90,17 @@ class Output:
             loop.add_reader(paused, self._collect, paused)
             # Only one stream is paused, and what it holds is older than the other's news.
             if paused != pipe:
-                self._read(paused)
-        if 0 < self._read(pipe) < _TRICKLE_BYTES and not self._unfinished[pipe]:
+                self._read_backlog(paused)
+        if 0 < self._read_backlog(pipe) < _TRICKLE_BYTES and not self._unfinished[pipe]:
             loop.remove_reader(pipe)
             self._paused = pipe, loop.call_later(_PAUSE_SECONDS, self._collect, pipe)
+
+    def _read_backlog(self, pipe: int) -> int:
+        """Otherwise a traceback would land in the middle of the output that came before it."""
+        total = size = self._read(pipe)
+        while size == _READ_BYTES and total < _PIPE_BYTES:
+            total += (size := self._read(pipe))
+        return total
 
     def _drain(self) -> None:
         # Bounded, because a process that is still alive may never stop writing.
@@ -92,24 +117,29 @@ class Output:
         if not data:
             self._close(pipe)
             return 0
+        self._take(pipe, data)
+        return len(data)
+
+    def _take(self, pipe: int, data: bytes) -> None:
         self.last_written = time.monotonic()
-        self._tail = (self._tail + data)[-OUTPUT_LIMIT:]
+        self._tail = (self._tail + data)[-OUTPUT_LIMIT - self.mask.longest :]
         # A progress bar ends its lines with a carriage return, which splitlines honours.
         lines = (self._unfinished[pipe] + data).splitlines(keepends=True)
         self._unfinished[pipe] = b"" if lines[-1].endswith(b"\n") else lines.pop()
         self._copy(pipe, lines)
         if len(self._unfinished[pipe]) > _HELD_BYTES:
             self._cut(pipe)
-        return len(data)
 
     def _cut(self, pipe: int) -> None:
-        """Holds the last character back: it may be incomplete, and a last part must follow."""
-        line = self._unfinished[pipe]
-        end = len(line.rstrip(b"\r")) - 1
+        """Holds the end back: a character or a secret may be incomplete, and a last part must follow."""
+        line = self.mask.of_bytes(self._unfinished[pipe])
+        self._unfinished[pipe] = line
+        if (end := len(line.rstrip(b"\r")) - 1 - self.mask.longest) < 4:
+            return
         start = next((at for at in range(end, end - 4, -1) if line[at] not in _UTF8_CONTINUATION), end)
         self._unfinished[pipe] = line[start:]
         if self._program:
-            _write(marks.cut(self._program.name, self._program.attempt).encode() + b"\n")
+            self._write(marks.cut(self._program.name, self._program.attempt).encode() + b"\n")
         self._copy(pipe, [line[:start]])
 
     def _close(self, pipe: int) -> None:
@@ -123,9 +153,11 @@ class Output:
 
     def _copy(self, pipe: int, lines: list[bytes]) -> None:
         run = self._program
-        prefix = (marks.prefix(run.name, run.attempt, self._kinds[pipe]) if run else "runtime: ").encode()
-        data = b"".join(prefix + line.rstrip(b"\r\n") + b"\n" for line in lines)
-        _write(data)
+        kind = self._kinds.get(pipe, marks.Kind.OUT)
+        prefix = (marks.prefix(run.name, run.attempt, kind) if run else "runtime: ").encode()
+        shown = map(self.mask.of_bytes, lines) if self.mask.longest else lines
+        data = b"".join(prefix + line.rstrip(b"\r\n") + b"\n" for line in shown)
+        self._write(data)
         self._lines += len(lines)
         self._uncounted_bytes += len(data)
         if self._uncounted_bytes > _BYTES_BETWEEN_COUNTS:
@@ -133,10 +165,11 @@ class Output:
 
     def _write_count(self) -> None:
         if self._program and self._uncounted_bytes:
-            _write(marks.count(self._program.name, self._program.attempt, self._lines).encode() + b"\n")
+            self._write(marks.count(self._program.name, self._program.attempt, self._lines).encode() + b"\n")
         self._uncounted_bytes = 0
 
-
-def _write(data: bytes) -> None:
-    sys.stdout.buffer.write(data)
-    sys.stdout.buffer.flush()
+    def _write(self, data: bytes) -> None:
+        if self._stored and data:
+            self._stored.write(data)
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tpusystem.remote.commands import PROCESS_NAME as BESIDE_A_RUN
+
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -45,7 +47,9 @@ class Children:
         asyncio.get_running_loop().call_soon(self._reap)
 
     def spawn(self, command: Sequence[str], **options: Any) -> int:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **options)
+        process = subprocess.Popen(
+            command, start_new_session=True, **{"stdin": subprocess.DEVNULL, **options}
+        )
         # Otherwise Popen would try to collect the exit status too.
         process.returncode = 0
         return process.pid
@@ -55,13 +59,15 @@ class Children:
         return self._exits.setdefault(pid, asyncio.get_running_loop().create_future())
 
     def living(self) -> list[Process]:
-        """Parents before their children."""
+        """Parents before their children. What people have started beside the run is not among them."""
         by_parent = defaultdict(list)
         # This runs every second beside a training loop, and a glob would take several times as long.
         for name in filter(str.isdecimal, os.listdir("/proc")):  # noqa: PTH208
             with contextlib.suppress(OSError, ValueError):
-                state, parent, *_ = Path(f"/proc/{name}/stat").read_bytes().rpartition(b")")[2].split()
-                by_parent[int(parent)].append(Process(int(name), int(parent), state == b"T"))
+                title, _, rest = Path(f"/proc/{name}/stat").read_bytes().rpartition(b")")
+                state, parent, *_ = rest.split()
+                if not title.endswith(b"(" + BESIDE_A_RUN):
+                    by_parent[int(parent)].append(Process(int(name), int(parent), state == b"T"))
         found = [process for process in by_parent[os.getpid()] if process.pid != self.helper_pid]
         for process in found:
             found.extend(by_parent[process.pid])

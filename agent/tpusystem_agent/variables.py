@@ -6,13 +6,14 @@ from pathlib import Path
 
 from tpusystem.model import environment, wire
 from tpusystem.model.orders import Launch, Program
-from tpusystem_agent import notices
+from tpusystem_agent import hooks, notices
 from tpusystem_agent.workspace import Workspace
 
 _LIBRARY = Path(__file__).parent.parent
 _STARTUP = Path(__file__).parent / "startup"
 _LIBTPU_PORT = "8471"
 _MEGASCALE_PORT = "8081"
+_ONLY_FOR_THE_PROGRAM = ("JAX_PLATFORMS", environment.CONTEXT, hooks.POST_MORTEM)
 
 
 def is_simulated() -> bool:
@@ -36,6 +37,21 @@ def for_every_child(workspace: Workspace) -> dict[str, str]:
     if wire.CPU_DEVICES in variables:
         variables["JAX_NUM_CPU_DEVICES"] = variables[wire.CPU_DEVICES]
     return variables
+
+
+def beside_a_run() -> dict[str, str]:
+    """For a process that is no part of the program. Its JAX must not take the chips or join the world."""
+    variables = dict(os.environ, PYTHONUNBUFFERED="1", JAX_PLATFORMS="cpu")
+    variables.pop(environment.SIMULATED_CHIPS, None)
+    return variables
+
+
+def of_a_run_for_others(own: dict[str, str], launch: Launch) -> dict[str, str]:
+    """What `beside_a_run` gains from one."""
+    place = {"TPU_WORKER_ID": launch.worker_id, environment.RANK: launch.rank}
+    variables = own | {name: str(value) for name, value in place.items()}
+    variables["PYTHONPATH"] = own["PYTHONPATH"].removeprefix(f"{_STARTUP}{os.pathsep}")
+    return {name: value for name, value in variables.items() if name not in _ONLY_FOR_THE_PROGRAM}
 
 
 def python_path(code: Iterable[Path]) -> str:
@@ -101,6 +117,8 @@ def for_program(program: Program, workspace: Workspace, code: list[Path]) -> dic
         environment.RUN_NAME: program.name,
         environment.RUN_ATTEMPT: str(program.attempt),
     }
+    if program.post_mortem:
+        variables[hooks.POST_MORTEM] = "1"
     variables["PYTHONPATH"] = os.pathsep.join(
         filter(None, [python_path(code), program.env.get("PYTHONPATH")])
     )

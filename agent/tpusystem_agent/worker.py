@@ -12,13 +12,13 @@ from typing import Any, Protocol
 
 from tpusystem.model.orders import Launch, Order, Program
 from tpusystem.model.records import kind_of
-from tpusystem.model.reports import Attempt, Fault, Report, new_boot
+from tpusystem.model.reports import PROTOCOL, Attempt, Fault, Report, new_boot
 from tpusystem_agent import diagnosis
 
 log = logging.getLogger(__name__)
 
 # These matter only once something has gone wrong, so they wait for the next report.
-_NOT_URGENT = {"stage", "host", "record", "usage"}
+_NOT_URGENT = {"stage", "host", "record", "usage", "excerpt"}
 
 
 class Tell(Protocol):
@@ -32,6 +32,9 @@ class Epoch(Protocol):
     def check(self, check_round: int) -> None: ...
 
     def run_warm(self, program: Program) -> None: ...
+
+    def release(self) -> None:
+        """Lets a program start that has waited for its peers to be prepared."""
 
     def stop(self, grace_seconds: float | None) -> None:
         """A second call can only bring the deadline closer. None means the processes' own grace."""
@@ -56,7 +59,9 @@ class Worker:
         self._machine = machine
         self._epoch: Epoch | None = None
         self._unfit: Fault | None = None
-        self.report = Report(new_boot(time.time()), simulated=simulated, ended=True, survey="")
+        self.report = Report(
+            new_boot(time.time()), simulated=simulated, ended=True, survey="", protocol=PROTOCOL
+        )
         self.has_news = asyncio.Event()
 
     def tell(self, **changes: Any) -> None:
@@ -95,6 +100,8 @@ class Worker:
         elif order.program and self.report.attempt is None:
             self.tell(attempt=Attempt(order.program.uid, order.program.attempt))
             self._epoch.run_warm(order.program)
+        elif order.releases(self.report):
+            self._epoch.release()
 
     async def terminate(self) -> None:
         """Stops in order because the pod is going."""
@@ -108,7 +115,8 @@ class Worker:
             self._epoch.stop(0)
             await self._epoch.ended()
         old, self._epoch = self.report, None
-        self.report = Report(old.boot, old.sequence, old.simulated, old.terminating, order.epoch, survey="")
+        lasting: dict[str, Any] = {"survey": "", "protocol": old.protocol, "visited": old.visited}
+        self.report = Report(old.boot, old.sequence, old.simulated, old.terminating, order.epoch, **lasting)
         if order.launch is None or order.stop or old.terminating or self._unfit:
             self.tell(stopping=order.stop is not None, ended=True, fault=self._unfit)
             return

@@ -5,18 +5,33 @@ import json
 import os
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from tpusystem.model import archive
+from tpusystem.model import archive, run_folders
 from tpusystem.model.commands import relative_path
 from tpusystem.model.orders import Program
+from tpusystem_agent.console import Console
 from tpusystem_agent.leftovers import Leftovers
 from tpusystem_agent.recorder import monitor
 from tpusystem_agent.removal import remove
+from tpusystem_agent.storage.stored_attempt import StoredAttempt
 
 _PARALLEL_FETCHES = 4
 _SHARED_CHECKS = "tpusystem-checks"
+
+T = TypeVar("T")
+
+
+@dataclass
+class LatestAttempt:
+    """What a visitor to the pod is told."""
+
+    stored: StoredAttempt
+    console: Console | None = None
+    is_running: bool = True
+    variables: dict[str, str] = field(default_factory=dict)
 
 
 class Workspace:
@@ -26,8 +41,12 @@ class Workspace:
         self._caches = root / "cache"
         self._pieces = self._caches / "pieces"
         self.compilation_cache = self._caches / "jax"
-        self.stacks = root / "stacks"
-        self.files = root / "files"
+        self.environments = self._caches / "environments"
+        self.stacks = root / run_folders.EPOCH
+        self.files = root / run_folders.FILES
+        self.socket = root / run_folders.SOCKET
+        self.latest: LatestAttempt | None = None
+        self._keeping: asyncio.Future[None] | None = None
         self._leftovers = Leftovers(root)
         self._had_a_runtime = False
         # Only one: a thread cannot be cancelled, and a stopped run's files must not land among the next's.
@@ -62,20 +81,36 @@ class Workspace:
     def clear_caches(self) -> None:
         remove(self._caches)
 
+    def begin_attempt(self, program: Program, worker: str) -> LatestAttempt:
+        where = worker, program.runs_folder
+        stored = StoredAttempt(str(self._root), program.name, program.uid, program.attempt, *where)
+        self.latest = LatestAttempt(stored)
+        return self.latest
+
+    def keep_files(self, attempt: StoredAttempt) -> None:
+        """In the background, ahead of the next run's start."""
+        self._keeping = self.in_thread(attempt.finish)
+
+    async def files_are_kept(self) -> None:
+        if self._keeping:
+            await asyncio.wait([self._keeping])
+
     async def lay_out(self, program: Program, waiting_for: Callable[[str], None]) -> list[Path]:
         """Replaces the last run's files with this one's, and returns the folders to import its code from."""
         self._leftovers.begin_run()
-        waiting_for("the last run's files to be removed")
-        await self._in_thread(self._discard, self.files)
+        waiting_for("the last run's files to be put away")
+        await self.in_thread(self._discard, self.files)
+        if self.latest:
+            await self.in_thread(self.latest.stored.make_room)
         if not program.archive and not program.files:
             return []
         waiting_for("its code")
         pieces = await self._gather(program.archive, waiting_for) if program.archive else []
-        await self._in_thread(self._write_files, pieces, program.files)
+        await self.in_thread(self._write_files, pieces, program.files)
         return [folder for folder in (self.files, self.files / "src") if folder.is_dir()]
 
-    async def _in_thread(self, work: Callable[..., None], *arguments: Any) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
+    def in_thread(self, work: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
+        return asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 
     def _discard(self, folder: Path) -> None:
         remove(folder)

@@ -47,7 +47,12 @@ def select_workers(text: str | None, system: Mapping[str, Any] | None) -> Select
 
 
 class Attachment:
-    def __init__(self, run: Run, workers: Selection | None, output_to_stderr: bool = False) -> None:
+    def __init__(
+        self, run: Run, workers: Selection | None, output_to_stderr: bool = False, has_terminal: bool = False
+    ) -> None:
+        """`has_terminal`: process 0 writes straight to this one."""
+        self._has_terminal = has_terminal
+        self._output_pod: str | None = None
         self._run = run
         self._workers = workers
         self._stdout = sys.stderr if output_to_stderr else sys.stdout
@@ -68,6 +73,7 @@ class Attachment:
                 for event in events:
                     if isinstance(event, TPURun):
                         status = event.status
+                        self._output_pod = status.output_pod
                         self._note_status(status)
                         self._news.tell(event)
                     elif isinstance(event, Gap):
@@ -88,6 +94,12 @@ class Attachment:
         for is_error, group in itertools.groupby(lines, lambda line: line.is_error):
             stream = sys.stderr if is_error else self._stdout
             for line in group:
+                if (
+                    self._has_terminal
+                    and not is_error
+                    and (line.worker is None or line.pod == self._output_pod)
+                ):
+                    continue
                 prefix = "" if line.worker is None else f"[{line.worker}] "
                 stream.write(f"{prefix}{terminal.program_output(line.text, stream)}\n")
             stream.flush()

@@ -14,6 +14,7 @@ from tpusystem.api.common import API_VERSION, unix_time
 from tpusystem.client import kinds
 from tpusystem.client.connection import Client
 from tpusystem.client.errors import Forbidden, NotInstalled
+from tpusystem.client.rights import EXEC_VERBS, is_allowed
 from tpusystem.client.server import PARALLEL_REQUESTS, Resource
 from tpusystem.model import labels
 from tpusystem.model.errors import listed
@@ -27,12 +28,19 @@ NOT_SUPPORTED = (
     "Pathways",
 )
 
-_NEEDED = (
+_Rights = tuple[tuple[kinds.Kind, str, tuple[str, ...]], ...]
+
+_NEEDED: _Rights = (
     (kinds.SYSTEMS, "", ("get", "list", "watch", "create", "patch", "delete")),
     (kinds.RUNS, "", ("get", "list", "watch", "create", "patch", "delete")),
     (kinds.CONFIG_MAPS, "", ("get", "list", "create", "patch", "delete")),
     (kinds.PODS, "log", ("get",)),
 )
+_OPTIONAL: dict[str, _Rights] = {
+    "exec, shell, cp, debug, port-forward, run -i and whole logs": ((kinds.PODS, "exec", EXEC_VERBS),),
+    "reading a runsFolder while its system has no pods": ((kinds.PODS, "", ("get", "create", "delete")),),
+    "storing secrets": ((kinds.SECRETS, "", ("get", "create", "patch")),),
+}
 _CLOCK_SKEW_SECONDS = 60
 
 
@@ -127,28 +135,29 @@ def _deployment(client: Client, deployment: Resource) -> _Answer:
 
 
 def _permissions(client: Client) -> Iterator[_Answer]:
-    def refused(kind: kinds.Kind, subresource: str, verb: str) -> bool:
-        request = {"group": kind.group, "resource": kind.plural, "subresource": subresource, "verb": verb}
-        review = {"spec": {"resourceAttributes": {"namespace": client.namespace, **request}}}
-        return not client.server.create(kinds.ACCESS_REVIEWS.path(), review)["status"]["allowed"]
+    if gaps := _lacking(client, _NEEDED):
+        yield Verdict.PROBLEM, f"In {client.namespace} you may not {gaps}. Ask for a Role that allows it."
+    else:
+        yield Verdict.OK, f"You may manage systems, run code and read its output in {client.namespace}."
+    for purpose, rights in _OPTIONAL.items():
+        if gaps := _lacking(client, rights):
+            yield Verdict.WARNING, f"You may not {gaps}, which is needed for {purpose}."
 
+
+def _lacking(client: Client, rights: _Rights) -> str:
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
         answers = {
             f"{kind.plural}/{part}".rstrip("/"): {
-                verb: threads.submit(refused, kind, part, verb) for verb in verbs
+                verb: threads.submit(is_allowed, client.server, client.namespace, kind, part, verb)
+                for verb in verbs
             }
-            for kind, part, verbs in _NEEDED
+            for kind, part, verbs in rights
         }
     lacking = {
-        name: [verb for verb, answer in verbs.items() if answer.result()] for name, verbs in answers.items()
+        name: [verb for verb, answer in verbs.items() if not answer.result()]
+        for name, verbs in answers.items()
     }
-    if gaps := [f"{listed(verbs, 'or')} {name}" for name, verbs in lacking.items() if verbs]:
-        yield (
-            Verdict.PROBLEM,
-            f"In {client.namespace} you may not {'; '.join(gaps)}. Ask for a Role that allows it.",
-        )
-    else:
-        yield Verdict.OK, f"You may manage systems, run code and read its output in {client.namespace}."
+    return "; ".join(f"{listed(verbs, 'or')} {name}" for name, verbs in lacking.items() if verbs)
 
 
 def _pools(client: Client, found: list[Pool]) -> Iterator[_Answer]:

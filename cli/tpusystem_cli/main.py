@@ -20,6 +20,7 @@ from tpusystem_cli.options import Context, Kubeconfig, Namespace, Output
 COMMANDS = {
     "Systems": ("init", "status", "topology", "check", "shutdown"),
     "Runs": ("run", "logs", "cancel", "why", "top", "stacks"),
+    "On the workers": ("exec", "shell", "cp", "debug", "port-forward", "secret"),
     "The cluster": ("doctor", "report"),
     "Without a cluster": ("plan", "convert", "demo", "sandbox"),
 }
@@ -52,6 +53,7 @@ class _LazyCommands(TyperGroup):
 
 
 def _commands_of(name: str) -> typer.Typer:
+    name = name.replace("-", "_")
     module = importlib.import_module(f"tpusystem_cli.commands.{name}")
     holder = typer.Typer(add_completion=False)
     if hasattr(module, "app"):
@@ -91,7 +93,10 @@ def _before_any_command(
 ) -> None:
     """Bring up TPU slices on Kubernetes, prove that they work, and run programs on them."""
     given = {"namespace": namespace, "context": context, "kubeconfig": kubeconfig, "output": output}
-    ctx.default_map = {str(ctx.invoked_subcommand): {key: value for key, value in given.items() if value}}
+    defaults = {key: value for key, value in given.items() if value}
+    name, group = str(ctx.invoked_subcommand), ctx.command
+    inner = getattr(group.get_command(ctx, name), "commands", ()) if isinstance(group, TyperGroup) else ()
+    ctx.default_map = {name: defaults | dict.fromkeys(inner, defaults)}
 
 
 def main() -> None:

@@ -54,6 +54,12 @@ Workers = Annotated[
         help="Whose output to show: all, or ids such as 0,2-3. By default, that of JAX process 0.",
     ),
 ]
+Worker = Annotated[
+    str | None,
+    typer.Option(
+        "--worker", metavar="ID", help="Such as 2, or 1/2 for slice 1. By default, that of JAX process 0."
+    ),
+]
 
 SystemName = Annotated[str, typer.Argument(metavar="NAME", help="The system.", autocompletion=system_names)]
 RunOrSystemName = Annotated[

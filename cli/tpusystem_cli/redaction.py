@@ -53,9 +53,12 @@ class Redactor:
         if key == "annotations" and isinstance(value, dict):
             # kubectl and others keep whole copies of the spec here.
             return {name: text if name.startswith(f"{GROUP}/") else HIDDEN for name, text in value.items()}
-        if key in ("command", "args") and isinstance(value, list):
+        if key in ("command", "args", "setup") and isinstance(value, list):
             program = value[:1] if key == "command" and " " not in str(value[:1]) else []
             return program + [HIDDEN] * (len(value) - len(program))
+        if key == "excerpts" and isinstance(value, list):
+            # Tokens cannot be searched for in what is compressed.
+            return HIDDEN
         if key == "output" and not self.keep_program_output:
             # libtpu's log may be the only evidence of a fault, and it goes with the pod.
             _, heading, quoted = str(value).rpartition(f"{LIBTPU_LOG_HEADING}\n")

@@ -1,6 +1,6 @@
 """Tells an attached user of a run's warnings and its diagnosis, as they come and go."""
 
-from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.api.run import RunPhase, Stdin, TPURun
 from tpusystem.api.watching import Diagnosis
 from tpusystem.client.explanation import is_stopping, warning_lines
 from tpusystem_cli import terminal
@@ -11,6 +11,7 @@ class RunNews:
         self._warnings: set[str] = set()
         self._diagnosis: Diagnosis | None = None
         self._attempt = 0
+        self._pause: str | None = None
 
     def tell(self, run: TPURun) -> None:
         for line in warning_lines(run.status.warning):
@@ -18,6 +19,14 @@ class RunNews:
                 self._warnings.add(line)
                 terminal.warn(terminal.one_line(line))
         self._tell_diagnosis(run)
+        pause = run.status.message if run.status.reason == "Paused" else None
+        # On its own terminal, the user is at the debugger already.
+        is_at_hand = run.spec.stdin is Stdin.TERMINAL and all(
+            one.pod == run.status.output_pod for one in run.status.paused or ()
+        )
+        if pause and pause != self._pause and not is_at_hand:
+            terminal.note(terminal.one_line(pause))
+        self._pause = pause
 
     def _tell_diagnosis(self, run: TPURun) -> None:
         status, name = run.status, run.metadata.name

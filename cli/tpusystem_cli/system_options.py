@@ -44,6 +44,10 @@ Python = Annotated[str | None, _option("--python", "The interpreter in that imag
 CompilationCache = Annotated[
     str | None, _option("--compilation-cache", "A folder or gs:// URL that all hosts share.")
 ]
+RunsFolder = Annotated[
+    str | None,
+    _option("--runs-folder", "A folder on one of the template's volumes, for runs' logs and results."),
+]
 Template = Annotated[
     Path | None, _option("--template", "A YAML file with a pod template, for volumes, Secrets and selectors.")
 ]

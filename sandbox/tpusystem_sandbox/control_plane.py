@@ -60,6 +60,8 @@ def api_server(folder: Folder) -> list[str]:
         f"--service-account-key-file={pki}/service-accounts.key",
         f"--service-account-signing-key-file={pki}/service-accounts.key",
         f"--service-cluster-ip-range={network.services}",
+        # Otherwise exec would reach the kubelet as SPDY.
+        "--feature-gates=TranslateStreamCloseWebsocketRequests=false",
         # Endpoints may not hold loopback addresses.
         "--endpoint-reconciler-type=none",
         # Nodes are born Ready. This plugin would taint each, for a controller to untaint one by one.

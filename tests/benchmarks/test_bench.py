@@ -11,6 +11,7 @@ GROUPS = [
     "plan",
     "placement",
     "step",
+    "cp",
     "scale-ready",
     "in-place",
     "linear",
@@ -19,6 +20,7 @@ GROUPS = [
     "many-systems",
 ]
 SMALLEST = "--hosts 16 32 --repeats 2 --scale-repeats 1 --turns 1 --systems 3 --rest-seconds 1"
+SMALLEST += " --copy-mebibytes 1"
 
 
 @pytest.mark.cluster

@@ -1,4 +1,6 @@
 import os
+import re
+import shlex
 import shutil
 import subprocess
 
@@ -141,3 +143,69 @@ def test_the_home_folder_is_not_sent_as_a_whole(tmp_path, monkeypatch):
     with pytest.raises(InvalidSpec, match="home folder"):
         collect(tmp_path)
     assert sent(tmp_path, "train.py", only_included=True) == {"train.py"}
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="it needs Git")
+@pytest.mark.parametrize("folder", [".", "src"])
+def test_what_git_tracks_is_sent_whatever_it_ignores(tmp_path, folder):
+    tracked = ["src/other.log", "src/data/vocab.txt", "src/gone.py"]
+    write(
+        tmp_path,
+        {".gitignore": "*.log\ndata/\n", "src/a.log": "", "src/data/big": ""} | dict.fromkeys(tracked, ""),
+    )
+    subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
+    subprocess.run(["git", "add", "--force", *tracked], cwd=tmp_path, check=True)
+    (tmp_path / "src/gone.py").unlink()
+
+    names = {name.removeprefix("src/") for name in sent(tmp_path / folder)} - {".gitignore"}
+
+    assert names == {"other.log", "data/vocab.txt"}
+    assert not any("vocab" in name for name in sent(tmp_path / folder, exclude=["data"]))
+
+
+def test_tpuignore_yields_to_include_and_exclude_to_nothing(tmp_path):
+    write(
+        tmp_path,
+        {
+            ".tpuignore": "\ufeffdocs/\r\n*.npz\r\n",
+            "docs/a.md": "",
+            "docs/b.tmp": "",
+            "x/y.npz": "",
+            "x/z.py": "",
+        },
+    )
+
+    assert sent(tmp_path) == {".tpuignore", "x/z.py"}
+    assert sent(tmp_path, "docs", exclude=["*.tmp", "./x", ".tpuignore"]) == {"docs/a.md"}
+
+
+@pytest.mark.parametrize(
+    "large",
+    [
+        {"testdata/golden [1].npz": 65},
+        {f"tests/{n}/weights.bin": 10 for n in range(20)} | {f"tests/{n}/test.py": 0 for n in range(20)},
+        {"docs/a.png": 40, "docs/b.gif": 40, "src/assets/it's.model": 64},
+        {"vendored/huge.py": 70},
+    ],
+)
+def test_the_flags_that_a_refusal_gives_make_it_fit_and_spare_the_code(tmp_path, large):
+    write(tmp_path, {"src/train.py": "pass"} | dict.fromkeys(large, ""))
+    for name, mebibytes in large.items():
+        os.truncate(tmp_path / name, mebibytes << 20)
+
+    with pytest.raises(InvalidSpec) as refusal:
+        collect(tmp_path)
+
+    flags = shlex.split(re.search("fit with `(.*)`", str(refusal.value))[1])
+    assert set(flags[::2]) == {"--exclude"} and len(flags) <= 4
+    assert sent(tmp_path, exclude=flags[1::2]) >= {
+        "src/train.py",
+        *(name for name in large if not large[name]),
+    }
+
+
+def test_a_dotenv_file_is_warned_of_and_its_example_is_not(tmp_path):
+    write(tmp_path, {".env.example": "", "conf/.env.local": "", "environment.py": ""})
+
+    with pytest.warns(ClusterWarning, match=r"Sending conf/\.env\.local, which.*--secret"):
+        collect(tmp_path)

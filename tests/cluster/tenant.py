@@ -83,6 +83,21 @@ class Tenant:
         assert not check or result.returncode == 0, result.stdout + result.stderr
         return result
 
+    def kubeconfig_for(self, folder, *roles):
+        """Of a user who has only these of the chart's roles, such as `view`."""
+        name = "-".join(roles)
+        self.kubectl("create", "serviceaccount", name)
+        for role in roles:
+            account = f"--serviceaccount={self.namespace}:{name}"
+            self.kubectl(
+                "create", "rolebinding", f"{name}-{role}", f"--clusterrole=tpusystem-{role}", account
+            )
+        config = json.loads(self.kubectl("config", "view", "--minify", "--flatten", "-o", "json").stdout)
+        config["contexts"][0]["context"]["namespace"] = self.namespace
+        config["users"][0]["user"] = {"token": self.kubectl("create", "token", name).stdout.strip()}
+        (path := folder / f"{name}.kubeconfig").write_text(json.dumps(config))
+        return path
+
     def add_pool(self, spec, name=None, **options):
         """Returns the pool's name. Its nodes are in `pools`."""
         name = name or f"pool-{uuid.uuid4().hex[:6]}"

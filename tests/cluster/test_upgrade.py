@@ -223,6 +223,17 @@ def test_the_old_agents_take_a_new_run(upgrade, flags):
     assert tenant.pod_uids("demo") == pods
 
 
+def test_what_the_old_agents_cannot_do_is_refused_with_the_way_out(upgrade):
+    tenant, is_too_old = upgrade.tenant, not (upgrade.agent / "visits.py").exists()
+
+    reached = tenant.tpu("exec", "demo", "--", "true", check=False)
+    set_up = tenant.tpu("run", "demo", "--no-files", "--setup=true", "--", "true", check=False)
+
+    for result in (reached, set_up):
+        assert ("shut the system down and start it again" in result.stderr) == is_too_old, result
+    assert tenant.tpu("logs", "succeeded").stdout.count("succeeded began") == 1
+
+
 def test_the_old_agents_answer_a_check(upgrade):
     checks = json.loads(upgrade.tenant.tpu("check", "demo", "--output=json").stdout)
 

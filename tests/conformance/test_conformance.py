@@ -84,13 +84,13 @@ def test_a_cancelled_run_has_its_grace_period(tenant):
     tenant.wait_for_output(SYSTEM, f"saved {run}", hosts(tenant))
 
 
-def test_a_gap_in_the_log_is_never_silent(tenant, tmp_path):
+def test_the_log_is_whole_whatever_the_kubelet_rotates(tenant, tmp_path):
     lines = 300_000
     (tmp_path / "main.py").write_text(
         "import os, sys\n"
         f"count = {lines} if os.environ['TPUSYSTEM_RANK'] == '0' else 0\n"
         "for first in range(0, count, 1000):\n"
-        "    sys.stdout.write(''.join(f'{n:0100}\\n' for n in range(first, first + 1000)))\n"
+        "    sys.stdout.write(''.join(f'{n:060}\\n' for n in range(first, first + 1000)))\n"
     )
     command = tenant.tpu_command("run", SYSTEM, "--name=loud", "--workers=0", "--", "python", "main.py")
     options = {"cwd": tmp_path, "env": tenant.sandbox.environment(), "text": True}
@@ -107,10 +107,18 @@ def test_a_gap_in_the_log_is_never_silent(tenant, tmp_path):
         followed, warnings = follower.communicate()
     again = tenant.tpu("logs", "loud", "--workers=0")
 
-    numbers = [int(number) for number in re.findall(r"\d{100}", followed)]
-    assert numbers == sorted(set(numbers))
-    assert len(numbers) == lines or re.search("missing|no longer holds", warnings)
-    assert re.search("missing|no longer holds", again.stderr)
+    without_exec = tenant.tpu(
+        "logs", "loud", "--workers=0", "--kubeconfig", tenant.kubeconfig_for(tmp_path, "view")
+    )
+
+    def numbers(text):
+        return [int(number) for number in re.findall(r"\d{60}", text)]
+
+    assert numbers(followed) == numbers(again.stdout) == list(range(lines))
+    assert "Warning" not in warnings + again.stderr
+    part = numbers(without_exec.stdout)
+    assert (part[0], part[-1], part) == (0, lines - 1, sorted(set(part)))
+    assert re.search("missing|left out", without_exec.stderr)
 
 
 @pytest.mark.parametrize("reason", ["PodDeleted", "PodEvicted"])

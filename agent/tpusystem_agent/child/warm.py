@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import site
 import sys
 import tempfile
 import time
@@ -36,6 +37,8 @@ def prepare(order: dict[str, Any], warn: Callable[[str], None]) -> Callable[[], 
     os.environ.update(order["variables"])
     os.chdir(order["directory"])
     folders = [*main_module.first_on_path(command), *order["code"]]
+    if order["packages"]:
+        folders += _with_its_path_files(order["packages"])
     sys.path[:0] = folders
     importlib.invalidate_caches()
     if ignored := shadowing.ignored_files(folders):
@@ -43,6 +46,8 @@ def prepare(order: dict[str, Any], warn: Callable[[str], None]) -> Callable[[], 
             f"a Warm run would ignore {listed(ignored, 'and')}, because the runtime has already imported "
             "what goes by that name. Rename it or leave it out, or use start: Fresh"
         )
+    if order["stdin"]:
+        _take_input(order["stdin"])
     sys.orig_argv = list(order["run"])
     # Every runtime of this pod is forked with the same generator.
     numpy.random.seed()
@@ -56,6 +61,25 @@ def prepare(order: dict[str, Any], warn: Callable[[str], None]) -> Callable[[], 
     late.watch_the_program()
     coordination_patches.begin_warm_run(os.environ[COORDINATOR_ADDRESS])
     return lambda: main_module.run(command)
+
+
+def _with_its_path_files(packages: str) -> list[str]:
+    """An editable install is only a `.pth` file."""
+    known = len(sys.path)
+    site.addsitedir(packages)
+    added, sys.path[known:] = sys.path[known:], []
+    return [folder for folder in added if folder == packages or not folder.endswith("-packages")]
+
+
+def _take_input(path: str) -> None:
+    """The runtime leads a session, so a terminal that it opens becomes its own."""
+    is_terminal = path.startswith("/dev/")
+    descriptor = os.open(path, os.O_RDWR if is_terminal else os.O_RDONLY)
+    for standard in (0, 1, 2) if is_terminal else (0,):
+        os.dup2(descriptor, standard)
+    os.close(descriptor)
+    # The old one has found that it can seek.
+    sys.stdin = sys.__stdin__ = open(0, closefd=False)  # type: ignore[misc]  # noqa: SIM115
 
 
 def _is_too_late(name: str, value: str) -> bool:

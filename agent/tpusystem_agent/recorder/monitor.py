@@ -43,6 +43,11 @@ class Monitor:
         self._contents = file.Contents(b"")
         self._record = Record()
         self._longest_pause = 0.0
+        self._excused_at = self._started_at
+
+    def excuse(self) -> None:
+        """It has a reason to be quiet so far, such as a person at its debugger."""
+        self._excused_at = self._clock()
 
     @property
     def thread(self) -> tuple[int, int]:
@@ -80,7 +85,7 @@ class Monitor:
         state = _state(contents, situation, living)
         is_alive = state is ProcessState.ALIVE
         compiling = now - cells[file.COMPILING_SINCE] if cells[file.COMPILING_SINCE] and is_alive else 0
-        quiet = 0 if compiling else max(now - (cells[file.ACTIVE_AT] or self._started_at), 0)
+        quiet = 0 if compiling else max(now - max(cells[file.ACTIVE_AT], self._excused_at), 0)
         if quiet < self._record.quiet_seconds and self._record.launches:
             self._longest_pause = max(self._longest_pause, self._record.quiet_seconds)
         computations = {int(key): value for key, value in contents.document(file.COMPUTATIONS).items()}

@@ -52,6 +52,9 @@ class Watch:
         is_current = self._dumped_at > time.monotonic() - record.quiet_seconds
         return with_stack(record, self._dump) if is_current and not record.stack else record
 
+    def excuse(self) -> None:
+        self._monitor.excuse()
+
     def ending(self) -> Ending | None:
         return self._monitor.ending()
 

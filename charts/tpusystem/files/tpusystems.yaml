@@ -222,6 +222,12 @@ spec:
                 maxLength: 1024
                 description: A folder or `gs://` URL that all hosts share, for JAX's compilation cache. It is never
                   cleared.
+              runsFolder:
+                type: string
+                minLength: 1
+                maxLength: 1024
+                description: A folder on one of the template's volumes, where runs' logs and results outlive the
+                  pods.
               timeouts:
                 type: object
                 properties:

@@ -38,3 +38,22 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
+---
+# These reach beyond TPUSystems, so they are not in the role above. Kubernetes's own `edit` has them all.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-develop
+  labels:
+    {{- include "tpusystem.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [get, create]
+  # The CLI starts a small pod to read a runsFolder.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, create, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create, patch]

@@ -58,6 +58,7 @@ def init(
     context: Context = None,
     kubeconfig: Kubeconfig = None,
     service_account: system_options.ServiceAccount = None,
+    runs_folder: system_options.RunsFolder = None,
 ) -> None:
     """Create a system or initialize it again, and wait until it has passed its checks."""
     connected = cache(lambda: connect(namespace, context=context, kubeconfig=kubeconfig))

@@ -2,24 +2,26 @@
 
 import os
 import threading
-from contextlib import suppress
-from typing import Annotated, Any
+from contextlib import nullcontext, suppress
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
 
-from tpusystem.api.run import Start
+from tpusystem.api.run import Start, Stdin
 from tpusystem.api.system import TPUSystem
+from tpusystem.client.command_string import split_command
 from tpusystem.client.connection import Client, connect
 from tpusystem.client.errors import ClusterError
 from tpusystem.client.parsing import parse
+from tpusystem.client.rights import require_exec
 from tpusystem.client.run import Run
-from tpusystem.client.runs import DEFAULT_TTL_SECONDS
+from tpusystem.client.runs import DEFAULT_TTL_SECONDS, LINGER_SECONDS
+from tpusystem.client.secrets import Secrets
 from tpusystem.client.server import Resource
 from tpusystem.client.systems import advice_if_shut_down, situation
 from tpusystem.client.tree import collect
 from tpusystem.model.errors import listed
-from tpusystem_cli import system_options, terminal
+from tpusystem_cli import run_extras, system_options, terminal
 from tpusystem_cli.attachment import Attachment, exit_code, select_workers
 from tpusystem_cli.cluster_names import system_names
 from tpusystem_cli.formats import emit
@@ -33,20 +35,13 @@ from tpusystem_cli.options import (
     Workers,
     duration,
 )
+from tpusystem_cli.streams import warn_of_unread_input
+from tpusystem_cli.trailing_command import COMMAND
+from tpusystem_cli.trailing_command import Parser as Parser
 
 _CODE = "The code"
 _ENDING = "Restarts and limits"
-_COMMAND = "tpusystem.command"
-
-
-class Parser(TyperCommand):
-    """Keeps what follows `--` apart. With --rm, only that tells a system's name from the command."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if "--" in args:
-            cut = args.index("--")
-            args, ctx.meta[_COMMAND] = args[:cut], args[cut + 1 :]
-        return super().parse_args(ctx, args)
+_DEBUGGING = "Debugging and results"
 
 
 def run(
@@ -113,7 +108,7 @@ def run(
         int | None, duration("--grace-period", "The time between SIGTERM and SIGKILL.", _ENDING)
     ] = None,
     ttl: Annotated[
-        int | None, duration("--ttl", "Delete the run this long after it ends. By default, 1d.", _ENDING)
+        int | None, duration("--ttl", "Delete the run this long after it ends. By default, 7d.", _ENDING)
     ] = None,
     rm: Annotated[
         bool,
@@ -145,17 +140,72 @@ def run(
         ),
     ] = None,
     service_account: system_options.ServiceAccount = None,
+    runs_folder: system_options.RunsFolder = None,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Leave out what matches, as in .gitignore. Repeatable.",
+            metavar="GLOB",
+            rich_help_panel=_CODE,
+        ),
+    ] = None,
+    requirements: Annotated[
+        str | None,
+        typer.Option(
+            "--requirements",
+            "-r",
+            help="Have pip install these first, once per pod and content.",
+            metavar="FILE",
+            rich_help_panel=_CODE,
+        ),
+    ] = None,
+    setup: Annotated[
+        str | None,
+        typer.Option(
+            help="Run this first, once per pod and content.", metavar="COMMAND", rich_help_panel=_CODE
+        ),
+    ] = None,
+    secret: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A variable from the system's Secret. Yours is stored there if it is set. Repeatable.",
+            metavar="KEY",
+            rich_help_panel=_CODE,
+        ),
+    ] = None,
+    stdin: Annotated[
+        bool,
+        typer.Option(
+            "--stdin",
+            "-i",
+            help="Give JAX process 0 your standard input, or your terminal.",
+            rich_help_panel=_DEBUGGING,
+        ),
+    ] = False,
+    pdb: Annotated[
+        bool,
+        typer.Option("--pdb", help="At an uncaught exception, wait for `debug`.", rich_help_panel=_DEBUGGING),
+    ] = False,
+    download: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Fetch this into the current folder when the run ends. Repeatable.",
+            metavar="PATH",
+            rich_help_panel=_DEBUGGING,
+        ),
+    ] = None,
+    queue_timeout: Annotated[
+        int | None, duration("--queue-timeout", "Fail if it has not started after this long.", _ENDING)
+    ] = None,
 ) -> None:
     """Send this folder's code, run a command on every worker, and exit with its code.
 
     Ctrl-C or SIGTERM cancels the run, and a second one detaches.
     """
-    name, command = _name_and_command(words or [], ctx.meta.get(_COMMAND), rm)
+    name, command = _name_and_command(words or [], ctx.meta.get(COMMAND), rm)
     own_system = system_options.system_fields(ctx.params)
-    if rm and accelerator is None:
-        raise typer.BadParameter("--rm makes a system, so it needs --accelerator.")
-    if not rm and (own_system or queue):
-        raise typer.BadParameter("Options that describe a system need --rm. To change one, use init.")
+    _check_options(rm, bool(own_system or queue), accelerator, detach and bool(stdin or download))
+    secret_values = run_extras.local_secrets(secret or (), must_have_all=rm)
     fields = {
         "command": command,
         "env": [_variable(text) for text in env] if env else None,
@@ -169,34 +219,70 @@ def run(
         "hang_timeout_seconds": hang_timeout,
         "grace_period_seconds": grace_period,
         "ttl_seconds_after_finished": DEFAULT_TTL_SECONDS if ttl is None else ttl,
+        "queue_timeout_seconds": queue_timeout,
+        "requirements": requirements and os.path.relpath(requirements),
+        "setup": None if setup is None else split_command(setup),
+        "secrets": secret or None,
+        "stdin": run_extras.kind_of_input() if stdin else None,
+        "post_mortem": pdb or None,
     }
-    code = collect(".", include or (), only_included=no_files)
+    code = collect(".", include or (), only_included=no_files, exclude=exclude or ())
     client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    if stdin or download:
+        require_exec(client.server, client.namespace, "-i" if stdin else "--download")
     with interrupting_on_termination():
         if name is None or rm:
             selection = select_workers(workers, own_system)
             labels = system_options.system_labels(queue)
-            started = client.runs.start_on_own_system(own_system, fields, code, run_name, name, labels)
+            started = client.runs.start_on_own_system(
+                own_system, fields, code, run_name, name, labels, secret_values, lingers=not detach
+            )
         else:
             system = _system(client, name)
             selection = select_workers(workers, system["spec"])
+            Secrets(client.server, system).update(secret_values)
             started = client.runs.start(system, fields, code, run_name)
             if detach and (advice := advice_if_shut_down(system)):
                 terminal.warn(advice)
+    if not stdin:
+        warn_of_unread_input()
     if detach:
         _print_created(started, output)
         return
-    stalled = threading.Event()
-    with cancelling_on_interrupt(started):
+    failed = threading.Event()
+    with cancelling_on_interrupt(started), run_extras.attached(started, failed) if stdin else nullcontext():
         if rm:
-            threading.Thread(target=_cancel_if_stalled, args=(client, started, stalled), daemon=True).start()
-        status = Attachment(started, selection, output_to_stderr=output is not None).show()
+            threading.Thread(target=_cancel_if_stalled, args=(client, started, failed), daemon=True).start()
+        has_terminal = fields["stdin"] is Stdin.TERMINAL
+        status = Attachment(started, selection, output is not None, has_terminal).show()
+    has_results = not status.attempt or run_extras.download(started, download or (), workers)
     if rm:
-        with suppress(ClusterError):  # The operator removes it too, and the run's result matters more.
-            client.runs.remove_own_system(started)
+        _remove_own_system(client, started, has_results)
     if output:
         emit(started.resource | {"status": status.to_resource()}, output)
-    raise typer.Exit(1 if stalled.is_set() else exit_code(status))
+    raise typer.Exit(1 if failed.is_set() else exit_code(status) or int(not has_results))
+
+
+def _check_options(
+    rm: bool, describes_a_system: bool, accelerator: str | None, leaves_too_early: bool
+) -> None:
+    if rm and accelerator is None:
+        raise typer.BadParameter("--rm makes a system, so it needs --accelerator.")
+    if not rm and describes_a_system:
+        raise typer.BadParameter("Options that describe a system need --rm. To change one, use init.")
+    if leaves_too_early:
+        raise typer.BadParameter("-i and --download stay with the run, so they cannot go with --detach.")
+
+
+def _remove_own_system(client: Client, started: Run, has_results: bool) -> None:
+    if has_results:
+        with suppress(ClusterError):  # The operator removes it too, and the run's result matters more.
+            client.runs.remove_own_system(started)
+    else:
+        terminal.note(
+            f"The workers stay for {LINGER_SECONDS} s after the run, and while a shell or a copy is open: "
+            f"kubectl tpu shell {started.name}"
+        )
 
 
 def _print_created(started: Run, output: Format | None) -> None:

@@ -4,12 +4,13 @@ import math
 from enum import Enum
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, WithJsonSchema
 
 from tpusystem.api import admission
-from tpusystem.api.common import Conditioned, Count, Metadata, Model, Positive, StackGroup, Timestamp
+from tpusystem.api.common import Conditioned, Count, Culprit, Metadata, Model, Positive, StackGroup, Timestamp
 from tpusystem.api.watching import Accounting, Diagnosis, Progress, RunTime
 from tpusystem.model.archive import DIGEST_PATTERN
+from tpusystem.model.commands import SECRET_PATTERN
 
 KIND = "TPURun"
 PLURAL = "tpuruns"
@@ -26,6 +27,11 @@ class RunPhase(str, Enum):
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
     CANCELLED = "Cancelled"
+
+
+class Stdin(str, Enum):
+    PIPE = "Pipe"
+    TERMINAL = "Terminal"
 
 
 class Variable(Model):
@@ -51,13 +57,27 @@ class RunSpec(Model):
     )
     """The program and its arguments. No shell reads them."""
     env: tuple[Variable, ...] | None = Field(default=None, max_length=256, json_schema_extra=admission.ENV)
-    """Plain values. Secrets come through the system's template."""
+    """Plain values. For a token, use `secrets`."""
     files: dict[str, str] | None = Field(default=None, max_length=1024, json_schema_extra=admission.FILES)
     """Text files by relative path. They win over the archive's."""
     archive: str | None = Field(default=None, max_length=64, pattern=DIGEST_PATTERN)
     """Names a tree of files that the CLI uploaded."""
     working_dir: str | None = Field(default=None, min_length=1, max_length=4096)
     """Defaults to the files' folder, or to the image's own when there are none. May be relative to that."""
+    requirements: str | None = Field(default=None, min_length=1, max_length=4096)
+    """One of the run's files, for pip to install, once per pod and content. Other runs do not see them."""
+    setup: tuple[Annotated[str, Field(max_length=4096)], ...] | None = Field(
+        default=None, min_length=1, max_length=64
+    )
+    """A command to run after that, also once per pod and content."""
+    secrets: tuple[Annotated[str, Field(max_length=253, pattern=SECRET_PATTERN)], ...] | None = Field(
+        default=None, max_length=64
+    )
+    """Keys of the system's own Secret, which become variables of the same names."""
+    stdin: Stdin | None = None
+    """Gives JAX process 0 standard input, for which it waits for a client. With `Pipe` it never restarts."""
+    post_mortem: bool | None = None
+    """True: at an uncaught exception, a Python process waits for `kubectl tpu debug`."""
     start: Start = Start.FRESH
     """`Warm` runs a Python file or module inside the runtime that has just been verified."""
     max_restarts: Count = 0
@@ -70,6 +90,8 @@ class RunSpec(Model):
     """How often the run starts again after the infrastructure interrupted it."""
     timeout_seconds: Positive | None = None
     """The run fails this long after its first start."""
+    queue_timeout_seconds: Positive | None = None
+    """The run fails if it has not started this long after it was queued."""
     stall_timeout_seconds: Positive | None = None
     """An attempt fails, with its stacks saved, when no worker prints anything for this long."""
     hang_timeout_seconds: Positive | None = None
@@ -112,6 +134,32 @@ class RunFailure(Model):
     """The line of the program at which it hung."""
 
 
+class LogExcerpt(Model):
+    attempt: int
+    """The attempt that printed it."""
+    worker: str
+    """Such as `2`, or `1/2` with several slices."""
+    pod: str
+    """That worker's pod."""
+    data: str
+    """The start and the end of its output, compressed with zlib, in base64. `kubectl tpu logs` reads it."""
+
+
+class RunStorage(Model):
+    runs_folder: str
+    """The system's `runsFolder`, as it was for the latest attempt."""
+    slices: int
+    """How many slices wrote there."""
+    hosts: int
+    """How many workers each had."""
+    python: str
+    """The interpreter in the reader's image."""
+    reader: Annotated[
+        dict[str, Any], WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})
+    ]
+    """The template of a pod that mounts the folder and takes no TPU, for `logs` and `cp`."""
+
+
 class RunStatus(Conditioned):
     """What has become of the run."""
 
@@ -131,6 +179,8 @@ class RunStatus(Conditioned):
     """The UID of the system that the latest attempt ran on."""
     output_pod: str | None = None
     """The pod of JAX process 0 in the latest attempt."""
+    output_worker: str | None = None
+    """Its worker, such as `2`, or `1/2` with several slices."""
     queued_time: Timestamp | None = None
     """When the operator first saw the run. It orders runs that were created within one second."""
     start_time: Timestamp | None = None
@@ -151,6 +201,14 @@ class RunStatus(Conditioned):
     """Where the run's time has gone, in seconds, over all attempts."""
     accounting: Accounting | None = None
     """What the operator works `time` out from."""
+    paused: tuple[Culprit, ...] | None = None
+    """The workers that wait in a debugger, up to 32."""
+    storage: RunStorage | None = None
+    """Where its logs and results outlive the pods. Absent when they do not."""
+    ranks_with_files: str | None = None
+    """A hexadecimal mask of the workers that would lose files with their pods, so that a restart can warn."""
+    excerpts: tuple[LogExcerpt, ...] | None = None
+    """Of process 0 in the first and the latest attempt, and of the latest culprit."""
 
     @property
     def finished(self) -> bool:

@@ -105,6 +105,8 @@ class SystemSpec(Model):
     """A pod template, merged with ours by name. Our container is called `worker`."""
     compilation_cache: str | None = Field(default=None, min_length=1, max_length=1024)
     """A folder or `gs://` URL that all hosts share, for JAX's compilation cache. It is never cleared."""
+    runs_folder: str | None = Field(default=None, min_length=1, max_length=1024)
+    """A folder on one of the template's volumes, where runs' logs and results outlive the pods."""
     timeouts: Timeouts = Timeouts()
     """Deadlines. None of them runs while the system waits for nodes."""
     checks: Checks = Checks()

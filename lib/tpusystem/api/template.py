@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import Any
 
 from pydantic import Field, ValidationError
@@ -196,6 +197,27 @@ def check_template(template: dict[str, Any]) -> None:
     problems = [*_misplaced(template), *_owned(template.get("spec", {}), parsed), *_unworkable(parsed.spec)]
     if problems:
         raise InvalidSpec(" ".join(problems[:10]))
+
+
+def mount_of_runs_folder(folder: str, template: dict[str, Any]) -> dict[str, Any]:
+    """The innermost of the worker's mounts that holds it. The template has been checked."""
+    pod, path = template.get("spec", {}), PurePosixPath(folder)
+    workers = (one for one in pod.get("containers", ()) if one["name"] == labels.WORKER_CONTAINER)
+    mounts = [mount for worker in workers for mount in worker.get("volumeMounts", ())]
+    holding = [mount for mount in mounts if path.is_relative_to(mount["mountPath"])]
+    if not holding or ".." in path.parts or not path.is_absolute() or "\0" in folder:
+        raise InvalidSpec(
+            f"spec.runsFolder, {quoted(folder)}, is on no volume, so it would go with the pods. "
+            f"In spec.template, mount a volume at or above it in the container {labels.WORKER_CONTAINER}."
+        )
+    mount: dict[str, Any] = max(holding, key=lambda one: len(one["mountPath"]))
+    volume: dict[str, Any] = next((one for one in pod.get("volumes", ()) if one["name"] == mount["name"]), {})
+    if mount.get("readOnly") or "emptyDir" in volume or "ephemeral" in volume:
+        flaw = "is mounted read-only" if mount.get("readOnly") else "goes with its pod"
+        raise InvalidSpec(
+            f"spec.runsFolder is on the volume {quoted(mount['name'])}, which {flaw}. Use another."
+        )
+    return mount
 
 
 def _unworkable(pod: _PodSpec) -> Iterator[str]:

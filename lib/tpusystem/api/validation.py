@@ -7,10 +7,10 @@ from itertools import pairwise
 from tpusystem.api import admission
 from tpusystem.api.run import RunSpec, Start
 from tpusystem.api.system_spec import ReplicationSpec, SystemSpec
-from tpusystem.api.template import check_template
+from tpusystem.api.template import check_template, mount_of_runs_folder, without_nulls
 from tpusystem.model import commands
 from tpusystem.model.catalog import MAX_HOSTS
-from tpusystem.model.errors import InvalidSpec, quoted
+from tpusystem.model.errors import InvalidSpec, listed, quoted
 from tpusystem.model.replication import Replication, ReplicationPlan, plan_replication
 from tpusystem.model.shape import Shape, resolve_shape
 from tpusystem.model.topology import Topology
@@ -30,6 +30,8 @@ def check_system(spec: SystemSpec) -> Shape:
         )
     if spec.template:
         check_template(spec.template)
+    if spec.runs_folder:
+        mount_of_runs_folder(spec.runs_folder, without_nulls(spec.template or {}))
     return shape
 
 
@@ -43,15 +45,21 @@ def expected_replication(replication: ReplicationSpec, shape: Shape, slices: int
 def check_run(spec: RunSpec) -> None:
     """Raises `InvalidSpec`."""
     variables = spec.env or ()
-    if any(re.match(commands.AGENT_VARIABLE_PATTERN, variable.name) for variable in variables):
+    names = [*(variable.name for variable in variables), *(spec.secrets or ())]
+    if any(re.match(commands.AGENT_VARIABLE_PATTERN, name) for name in names):
         raise InvalidSpec(admission.SET_BY_THE_AGENT)
     if spec.start is Start.WARM:
         commands.python_command(spec.command)
-        if any(variable.name.startswith(commands.READ_AT_START) for variable in variables):
+        if any(name.startswith(commands.READ_AT_START) for name in names):
             raise InvalidSpec(admission.TOO_LATE_FOR_WARM)
     words = [*spec.command, *(variable.value for variable in variables), spec.working_dir or ""]
+    words += spec.setup or ()
+    if twice := {variable.name for variable in variables} & set(spec.secrets or ()):
+        raise InvalidSpec(f"{listed(sorted(twice))} cannot be both a variable and a secret. Remove one.")
+    if spec.requirements:
+        commands.relative_path(spec.requirements)
     if any("\0" in word for word in words):
-        raise InvalidSpec("A run's command, variables and workingDir cannot hold a NUL character.")
+        raise InvalidSpec("A run's command, setup, variables and workingDir cannot hold a NUL character.")
     files = spec.files or {}
     _check_paths(files)
     if sum(len(text.encode()) for text in [*words, *files, *files.values()]) > MAX_INLINE_BYTES:

@@ -3,7 +3,8 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from tpusystem.api.common import StackGroup
@@ -13,13 +14,17 @@ from tpusystem.client.command_string import split_command
 from tpusystem.client.errors import ClusterWarning, NotFound
 from tpusystem.client.explanation import Explanation
 from tpusystem.client.parsing import parse, parse_each
+from tpusystem.client.reach import commands, copying, forwarding
 from tpusystem.client.run import Run
 from tpusystem.client.runs import DEFAULT_TTL_SECONDS, Runs
+from tpusystem.client.secrets import Secrets
 from tpusystem.client.server import Server
 from tpusystem.client.surveys import SURVEY_SECONDS, Surveys, SystemSurvey
 from tpusystem.client.systems import Progress, Systems, is_live, observed_topology
 from tpusystem.client.tree import collect
+from tpusystem.client.workers import Selection
 from tpusystem.model.topology import Topology
+from tpusystem.remote.transfer import Progress as CopyProgress
 
 _TIMEOUT_SECONDS = 900
 
@@ -145,6 +150,7 @@ class Client:
         include: Iterable[str] = (),
         env: Mapping[str, str] | None = None,
         name: str | None = None,
+        exclude: Iterable[str] = (),
         **spec: Any,
     ) -> Run:
         """Queues a command for every worker, with the code in `directory`, and returns at once.
@@ -157,12 +163,66 @@ class Client:
             "ttl_seconds_after_finished": DEFAULT_TTL_SECONDS,
             **spec,
         }
-        code = collect(directory or ".", include, only_included=directory is None)
+        if isinstance(setup := fields.get("setup"), str):
+            fields["setup"] = split_command(setup)
+        code = collect(directory or ".", include, only_included=directory is None, exclude=exclude)
         return self.runs.start(self.systems.get(system), fields, code, name)
 
     def get_run(self, name: str) -> Run:
         """By its own name, or by its system's for the active or latest run."""
         return self.runs.meant_by(name)
+
+    def exec(
+        self, name: str, command: str | Sequence[str], *, workers: str | None = None, input: bytes = b""
+    ) -> list[commands.Outcome]:
+        """Runs a command beside a run, or on a system, and waits. Workers with equal results share one."""
+        words = split_command(command) if isinstance(command, str) else command
+        target = self.runs.target(name)
+        chosen = target.live_workers(None if workers is None else Selection.parse(workers))
+        return commands.gather(target, chosen, words, input)
+
+    def shell(self, name: str, *, worker: str | int | None = None, command: Sequence[str] = ()) -> int:
+        """A shell on this process's terminal. Returns its exit code."""
+        target = self.runs.target(name)
+        return commands.shell(target, target.live_worker(worker), command)
+
+    def download(
+        self,
+        name: str,
+        path: str = "",
+        local: str | os.PathLike[str] = ".",
+        *,
+        workers: str | None = None,
+        progress: CopyProgress | None = None,
+    ) -> list[Path]:
+        """Fetches a file or a folder from a run, or from a system's latest one. Returns what it wrote."""
+        with self.runs.target(name, latest_run=True) as target:
+            return copying.download(
+                target, path, local, None if workers is None else Selection.parse(workers), progress
+            )
+
+    def upload(
+        self,
+        local: str | os.PathLike[str],
+        name: str,
+        path: str = "",
+        *,
+        workers: str = "all",
+        progress: CopyProgress | None = None,
+    ) -> str:
+        """Sends a file or a folder to the workers, and returns its path there."""
+        with self.runs.target(name, latest_run=True) as target:
+            return copying.upload(target, local, path, Selection.parse(workers), progress)
+
+    def port_forward(
+        self, name: str, port: int, *, local_port: int = 0, worker: str | int | None = None
+    ) -> AbstractContextManager[int]:
+        """During the block, a port on 127.0.0.1 leads to a worker's. It yields that port."""
+        target = self.runs.target(name)
+        return forwarding.forward(target, target.live_worker(worker), port, local_port)
+
+    def secrets(self, system: str) -> Secrets:
+        return Secrets(self.server, self.systems.get(system))
 
     def close(self) -> None:
         self.server.close()

@@ -21,8 +21,16 @@ class NotFound(ClusterError):
     """There is no such resource, or it was deleted while it was waited for."""
 
 
+class PodIsGone(NotFound):
+    """A worker's pod no longer exists."""
+
+
 class Conflict(ClusterError):
     """The name is taken, or the resource is in a state that does not allow the request."""
+
+
+class AgentTooOld(Conflict):
+    """The system's pods were made by an earlier release, whose agent lacks what was asked for."""
 
 
 class Malformed(ClusterError):

@@ -8,37 +8,29 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from tpusystem.api.run import RunPhase, TPURun
-from tpusystem.api.system import TPUSystem
-from tpusystem.client.errors import ClusterError, NotFound
 from tpusystem.client.hangup import Hangup
-from tpusystem.client.kinds import RUNS, SYSTEMS
-from tpusystem.client.pod_log import OutputLine, PodLog, Sieve
+from tpusystem.client.kinds import RUNS
+from tpusystem.client.log_lines import Gap as Gap
+from tpusystem.client.log_lines import OutputLine
+from tpusystem.client.reach.target import Target
 from tpusystem.client.server import Resource, Server
 from tpusystem.client.watch import watch
+from tpusystem.client.worker_log import WorkerLog
 from tpusystem.client.workers import Selection
 
 _BACKLOG = 64
-_ELSEWHERE = "The cluster's logging may have the output."
 _SECONDS_TO_BEGIN = 10
-
-
-@dataclass(frozen=True)
-class Gap:
-    """Output that could not be read."""
-
-    message: str
 
 
 Event = TPURun | list[OutputLine] | Gap
 """A finished `TPURun` comes after all output."""
 
-_Message = Event | PodLog | Exception
-"""A `PodLog` says that it has been read to its end."""
+_Message = Event | WorkerLog | Exception
+"""A `WorkerLog` says that it has been read to its end."""
 
 
 def _has_begun_its_log(run: TPURun) -> bool:
@@ -53,10 +45,11 @@ class Following:
         self._workers = workers
         self._inbox: queue.Queue[_Message] = queue.Queue(_BACKLOG)
         self._closed = Hangup()
-        self._logs: set[PodLog] = set()
+        self._logs: set[WorkerLog] = set()
+        self._last_logs: dict[str | None, WorkerLog] = {}
+        self._targets = ExitStack()
         self._attempt = 0
-        self._ended_attempts = 0
-        self._has_exited = False
+        self._latest = TPURun.model_validate(resource)
 
     def events(self, follow: bool) -> Generator[Event, None, None]:
         """Without `follow`, only the present status and the output so far."""
@@ -66,13 +59,14 @@ class Following:
         finally:
             self._closed.now()
             for log in self._logs:
-                log.abandon()
+                log.end.abandon()
+            self._targets.close()
 
     def _merge(self, follow: bool) -> Generator[Event, None, None]:
         last: TPURun | Exception | None = None
         while last is None or self._logs:
             message = self._inbox.get()
-            if isinstance(message, PodLog):
+            if isinstance(message, WorkerLog):
                 self._logs.remove(message)
             elif isinstance(message, Exception):
                 last = message
@@ -98,52 +92,44 @@ class Following:
 
     def _track(self, run: TPURun, live: bool) -> Iterable[Gap]:
         attempts = range(self._attempt + 1, run.status.attempt + 1)
-        self._ended_attempts = run.status.attempt - (run.status.phase is RunPhase.RUNNING)
-        self._has_exited = run.status.finished and run.status.exit_code is not None
+        self._latest = run
         if attempts or not live:
             self._end_attempt()
         if not attempts or not run.status.output_pod:
             return
         self._attempt = run.status.attempt
-        pods = {run.status.output_pod: None} if self._workers is None else self._pods(run, self._workers)
-        if not pods:
-            yield Gap(f"The workers of {run.spec.system} are gone, and their logs with them.")
-        for pod, worker in pods.items():
-            log = PodLog(self._server, run.metadata.namespace, Sieve(run, attempts, pod, worker))
+        target = self._targets.enter_context(
+            Target(self._server, run.metadata.namespace, run.spec.system, run)
+        )
+        workers = target.workers_of_the_run(self._workers)
+        if self._workers and not (target.pods or run.status.storage):
+            rest = (
+                ", but for the start and the end of process 0's and the culprit's"
+                if run.status.excerpts
+                else ""
+            )
+            yield Gap(f"The workers of {run.spec.system} are gone, and their logs with them{rest}.")
+        for worker in workers:
+            label = worker.name if self._workers else None
+            log = WorkerLog(target, worker, label, attempts, lambda: self._latest)
             if not live:
-                log.attempt_is_over()
+                log.end.attempt_is_over()
             self._logs.add(log)
-            self._spawn(partial(self._output, log, not live and _has_begun_its_log(run)))
-
-    def _pods(self, run: TPURun, workers: Selection) -> dict[str, str]:
-        system = self._server.find(SYSTEMS.path(run.metadata.namespace, run.spec.system))
-        return workers.pods(TPUSystem.model_validate(system).status) if system else {}
+            earlier, self._last_logs[label] = self._last_logs.get(label), log
+            self._spawn(partial(self._output, log, earlier, not live and _has_begun_its_log(run)))
 
     def _end_attempt(self) -> None:
         for log in self._logs:
-            log.attempt_is_over()
+            log.end.attempt_is_over()
 
-    def _output(self, log: PodLog, afterwards: bool) -> Iterable[_Message]:
+    def _output(self, log: WorkerLog, earlier: WorkerLog | None, was_begun: bool) -> Iterable[_Message]:
+        if earlier:
+            earlier.done.wait()
         try:
-            for lines in log.read():
-                yield from filter(None, [lines])
-                while log.sieve.gaps:
-                    yield Gap(
-                        f"{log.sieve.gaps.pop(0)}: the node rotated the log of pod {log.pod}. {_ELSEWHERE}"
-                    )
-            if (afterwards or self._has_exited) and not log.sieve.found:
-                yield Gap(f"The log of pod {log.pod} no longer holds this run. The cluster's logging may.")
-            elif log.sieve.found and not log.sieve.ended and log.sieve.last_attempt <= self._ended_attempts:
-                yield Gap(
-                    f"The end of the output may be missing: the container of pod {log.pod} was ended, or the "
-                    f"node rotated its log. {_ELSEWHERE}"
-                )
-        except NotFound:
-            yield Gap(f"Pod {log.pod} is gone, and its log with it. {_ELSEWHERE}")
-        except ClusterError as error:
-            yield Gap(f"The log of pod {log.pod} cannot be read. {error}")
+            yield from log.read(was_begun)
         except Exception as error:
             yield error
+        log.done.set()
         yield log
 
     def _spawn(self, source: Callable[[], Iterable[_Message]]) -> None:

@@ -41,6 +41,7 @@ class Kind:
 SYSTEMS = Kind(API_VERSION, system.KIND, system.PLURAL)
 RUNS = Kind(API_VERSION, run.KIND, run.PLURAL)
 CONFIG_MAPS = Kind("v1", "ConfigMap", "configmaps")
+SECRETS = Kind("v1", "Secret", "secrets")
 EVENTS = Kind("v1", "Event", "events")
 NODES = Kind("v1", "Node", "nodes")
 PODS = Kind("v1", "Pod", "pods")

@@ -4,6 +4,7 @@ Importing `kubernetes` takes longer than all else that a command does, so only `
 """
 
 import os
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -16,6 +17,7 @@ from kubernetes.config.incluster_config import (
     load_incluster_config,
 )
 from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from kubernetes.stream.ws_client import create_websocket
 
 from tpusystem.client.errors import ClusterError
 from tpusystem.client.server import PARALLEL_REQUESTS, Server
@@ -55,7 +57,10 @@ def find_server(kubeconfig: str | os.PathLike[str] | None, context: str | None) 
     configuration.keep_alive = True
     pool = RESTClientObject(configuration).pool_manager
     return Server(
-        configuration.host, pool, lambda: configuration.get_api_key_with_prefix("BearerToken")
+        configuration.host,
+        pool,
+        lambda: configuration.get_api_key_with_prefix("BearerToken"),
+        partial(create_websocket, configuration),
     ), namespace
 
 

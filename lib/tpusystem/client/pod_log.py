@@ -1,15 +1,16 @@
-"""One run's lines in one worker's log, each delivered once however often the connection drops."""
+"""One run's lines in one worker's container log, each delivered once however often the connection drops."""
 
 import threading
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 
 from tpusystem.api.common import rfc3339, unix_time
 from tpusystem.api.run import TPURun
 from tpusystem.client.errors import ClusterError, Forbidden, NotFound
 from tpusystem.client.hangup import Hangup
 from tpusystem.client.kinds import PODS
+from tpusystem.client.log_lines import LONGEST_LINE as LONGEST_LINE
+from tpusystem.client.log_lines import Joiner
+from tpusystem.client.log_lines import OutputLine as OutputLine
 from tpusystem.client.server import Server
 from tpusystem.model import labels, marks
 
@@ -18,53 +19,7 @@ _CLOCK_SKEW_SECONDS = 60
 _SILENCE_SECONDS = 300
 _PAUSE_SECONDS = 1
 _DRAIN_SECONDS = 1
-
-LONGEST_LINE = 16 << 20
-"""In characters. A longer line is delivered as several, so that one without an end cannot fill memory."""
-
-
-@dataclass(frozen=True)
-class OutputLine:
-    text: str
-    """Without its line ending."""
-    is_error: bool
-    """Whether it went to standard error."""
-    attempt: int
-    pod: str
-    worker: str | None
-    """Such as `2`, or `1/2` with several slices. None when only JAX process 0 is read."""
-
-
-class _Joiner:
-    """Joins the parts into which the agent cut a long line. The other stream's lines may lie between them."""
-
-    def __init__(self) -> None:
-        self._next_is_cut = False
-        self._parts: dict[marks.Kind, list[marks.Line]] = {}
-        self._lengths: Counter[marks.Kind] = Counter()
-
-    def add(self, line: marks.Line) -> list[marks.Line]:
-        """The lines of output that are now complete."""
-        is_cut, self._next_is_cut = self._next_is_cut, line.kind is marks.Kind.CUT
-        if line.kind is marks.Kind.CUT:
-            return []
-        if line.kind in (marks.Kind.BEGIN, marks.Kind.END):
-            return self.flush()
-        if not is_cut and line.kind not in self._parts:
-            return [line]
-        is_full = line.kind in self._parts and self._lengths[line.kind] + len(line.text) > LONGEST_LINE
-        complete = [self._take(line.kind)] if is_full else []
-        self._parts.setdefault(line.kind, []).append(line)
-        self._lengths[line.kind] += len(line.text)
-        return complete if is_cut else [*complete, self._take(line.kind)]
-
-    def flush(self) -> list[marks.Line]:
-        return [self._take(kind) for kind in list(self._parts)]
-
-    def _take(self, kind: marks.Kind) -> marks.Line:
-        parts = self._parts.pop(kind)
-        del self._lengths[kind]
-        return replace(parts[0], text="".join(part.text for part in parts))
+_NO_START = "The start of the output is missing"
 
 
 class _Tally:
@@ -86,7 +41,7 @@ class _Tally:
                 return f"{self._lines - read:,} lines of the output are missing"
         else:
             self._lines = None if read is None else read + (line.kind in (marks.Kind.OUT, marks.Kind.ERR))
-        return "The start of the output is missing" if is_first else None
+        return _NO_START if is_first else None
 
 
 class Sieve:
@@ -101,10 +56,11 @@ class Sieve:
         self._to_skip: int | None = None
         self._ours: bool | None = None
         self._in_last_attempt = False
-        self._joiner = _Joiner()
+        self._joiner = Joiner()
         self._tally = _Tally()
         self.gaps: list[str] = []
         """What is missing, for the caller to take."""
+        self.lacks_the_start = False
         self.found = False
         self.ended = False
 
@@ -121,6 +77,7 @@ class Sieve:
             if line and self._is_new(unix_time(stamp)) and not self.ended and self._is_wanted(line):
                 if gap := self._tally.gap_before(line):
                     self.gaps.append(gap)
+                    self.lacks_the_start |= gap == _NO_START
                 kept += [] if line.kind is marks.Kind.COUNT else self._joiner.add(line)
         return self._as_output(kept)
 
@@ -160,14 +117,35 @@ class Sieve:
         return True
 
 
+class AttemptEnd:
+    """Tells whatever follows an attempt's log that no more will come."""
+
+    def __init__(self) -> None:
+        self.over = threading.Event()
+        self.hangup = Hangup()
+        self.is_abandoned = False
+
+    def attempt_is_over(self) -> None:
+        """An attempt that died with its agent has no closing line, so that is awaited only briefly."""
+        if not self.over.is_set():
+            self.over.set()
+            timer = threading.Timer(_DRAIN_SECONDS, self.hangup.now)
+            timer.daemon = True
+            timer.start()
+
+    def abandon(self) -> None:
+        self.is_abandoned = True
+        self.over.set()
+        self.hangup.now()
+
+
 class PodLog:
-    def __init__(self, server: Server, namespace: str, sieve: Sieve) -> None:
+    def __init__(self, server: Server, namespace: str, sieve: Sieve, end: AttemptEnd | None = None) -> None:
         self.pod = sieve.pod
         self.sieve = sieve
         self._server = server
         self._path = f"{PODS.path(namespace, self.pod)}/log"
-        self._over = threading.Event()
-        self._hangup = Hangup()
+        self._end = end or AttemptEnd()
 
     def read(self) -> Iterator[list[OutputLine]]:
         """Follows the log to the attempt's closing line or, once it is over, to the log's present end."""
@@ -179,7 +157,7 @@ class PodLog:
         yield from filter(None, [self.sieve.rest()])
 
     def _follow(self) -> Iterator[list[OutputLine]]:
-        while not self._over.is_set():
+        while not self._end.over.is_set():
             try:
                 yield from self._stream(follow=True)
             except (Forbidden, NotFound):
@@ -188,32 +166,25 @@ class PodLog:
                 pass  # The container is restarting, or the node or the API server is away.
             if self.sieve.ended:
                 return
-            self._over.wait(_PAUSE_SECONDS)
-        if not self.sieve.ended:
+            self._end.over.wait(_PAUSE_SECONDS)
+        if not (self.sieve.ended or self._end.is_abandoned):
             yield from self._stream(follow=False)
 
     def attempt_is_over(self) -> None:
-        """An attempt that died with its agent has no closing line, so that is awaited only briefly."""
-        if not self._over.is_set():
-            self._over.set()
-            timer = threading.Timer(_DRAIN_SECONDS, self._hangup.now)
-            timer.daemon = True
-            timer.start()
+        self._end.attempt_is_over()
 
     def abandon(self) -> None:
-        self.sieve.ended = True
-        self._over.set()
-        self._hangup.now()
+        self._end.abandon()
 
     def _stream(self, follow: bool) -> Iterator[list[OutputLine]]:
         query = {"container": labels.WORKER_CONTAINER, "timestamps": "true", "sinceTime": self.sieve.rewind()}
         batches = (
-            self._server.lines(self._path, {**query, "follow": "true"}, _SILENCE_SECONDS, self._hangup)
+            self._server.lines(self._path, {**query, "follow": "true"}, _SILENCE_SECONDS, self._end.hangup)
             if follow
             else self._server.lines(self._path, query)
         )
         for batch in batches:
             if (lines := self.sieve.sift(batch)) or self.sieve.gaps:
                 yield lines
-            if self.sieve.ended:
+            if self.sieve.ended or self._end.is_abandoned:
                 return

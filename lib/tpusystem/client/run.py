@@ -1,19 +1,26 @@
 """A handle on one TPURun."""
 
+import os
 import warnings
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
+from pathlib import Path
 
-from tpusystem.api.run import RunPhase, RunStatus, TPURun
-from tpusystem.client.errors import ClusterError, ClusterWarning, RunFailed, WaitTimeout
+from tpusystem.api.run import RunPhase, RunStatus, Stdin, TPURun
+from tpusystem.client.errors import ClusterError, ClusterWarning, Conflict, RunFailed, WaitTimeout
 from tpusystem.client.following import Event, Following, Gap
 from tpusystem.client.kinds import RUNS, SYSTEMS
 from tpusystem.client.parsing import parse
 from tpusystem.client.pod_log import OutputLine
+from tpusystem.client.reach import copying, debugging
+from tpusystem.client.reach.relay import to_own_output
+from tpusystem.client.reach.target import Target
 from tpusystem.client.server import Resource, Server
 from tpusystem.client.systems import UNSEEN, advice_if_shut_down
 from tpusystem.client.watch import watch
 from tpusystem.client.workers import Selection
+from tpusystem.model.errors import InvalidSpec
+from tpusystem.remote.transfer import Progress
 
 
 class Run:
@@ -71,6 +78,51 @@ class Run:
             self.status()
         parse(TPURun, self.resource)  # Raises `Malformed` here, and not an error of pydantic's from a thread.
         return Following(self._server, self.resource, workers).events(follow)
+
+    def download(
+        self,
+        path: str = "",
+        local: str | os.PathLike[str] = ".",
+        workers: str | None = None,
+        progress: Progress | None = None,
+    ) -> list[Path]:
+        """Fetches a file or a folder that the run wrote, by default all of its output folder."""
+        if not self.status().attempt:
+            raise Conflict(f"TPURun {self.name} has not started, so it has no files.")
+        with self.target() as target:
+            return copying.download(
+                target, path, local, None if workers is None else Selection.parse(workers), progress
+            )
+
+    def attach(self, input: bytes | None = None) -> None:
+        """Gives `input`, or else this process's own, to a run that has `stdin`, and waits for its end."""
+        stdin = parse(TPURun, self.resource).spec.stdin
+        if stdin is None:
+            raise InvalidSpec(f"TPURun {self.name} takes no input. Start it with `stdin`, or with -i.")
+        is_own_terminal = stdin is Stdin.TERMINAL and input is None and os.isatty(0)
+        write = to_own_output if input is None else lambda *_: None
+        debugging.attach(self.latest_target, 0 if input is None else input, write, is_own_terminal)
+
+    def debug(self, commands: str, worker: str | int | None = None) -> str:
+        """Waits until a worker is paused, gives its debugger `commands`, and returns what that printed."""
+        printed = bytearray()
+        lines = f"{commands.rstrip()}\n".encode()
+        debugging.debug(
+            self.latest_target, worker, lines, lambda data, _: printed.extend(data), lambda _: None
+        )
+        return printed.decode(errors="replace")
+
+    def resume(self) -> list[str]:
+        """Lets all paused workers go on, and returns their names."""
+        return debugging.resume(self.latest_target())
+
+    def target(self) -> Target:
+        run = parse(TPURun, self.resource)
+        return Target(self._server, run.metadata.namespace, self.system, run)
+
+    def latest_target(self) -> Target:
+        self.status()
+        return self.target()
 
     def __repr__(self) -> str:
         return f"Run({self.name!r}, system={self.system!r})"

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import PurePosixPath
 from typing import Any
 
 from tpusystem.api.common import unix_time
@@ -11,17 +12,30 @@ from tpusystem.client.errors import ClusterError, Conflict, NotFound
 from tpusystem.client.kinds import RUNS, check_name
 from tpusystem.client.ownership import owner_uids
 from tpusystem.client.pieces import Pieces
+from tpusystem.client.reach.target import Target
 from tpusystem.client.run import Run
 from tpusystem.client.run_listing import is_finished, is_running, place_in_queue, runs_on
+from tpusystem.client.secrets import Secrets
 from tpusystem.client.server import Resource, Server
 from tpusystem.client.specs import run_spec, system_spec
 from tpusystem.client.systems import Systems
 from tpusystem.model import labels
 from tpusystem.model.archive import File, pack
+from tpusystem.model.errors import InvalidSpec
 
-DEFAULT_TTL_SECONDS = 24 * 3600
+DEFAULT_TTL_SECONDS = 7 * 24 * 3600
+LINGER_SECONDS = 120
 
 _LONGEST_STEM = 57
+
+
+def _check_requirements(spec: Resource, code: Sequence[File]) -> None:
+    names = [*(file.path for file in code), *spec.get("files", ())]
+    if "requirements" in spec and PurePosixPath(spec["requirements"]) not in map(PurePosixPath, names):
+        raise InvalidSpec(
+            f"The requirements, {spec['requirements']}, are not among the files that are sent. "
+            "Give their path from the run's folder, and --include them if they are ignored."
+        )
 
 
 class Runs:
@@ -36,6 +50,8 @@ class Runs:
     ) -> Run:
         system_name = system["metadata"]["name"]
         spec = run_spec({**fields, "system": system_name})
+        _check_requirements(spec, code)
+        Secrets(self._server, system).require(spec.get("secrets", ()))
         if not code:
             with self._created(spec, name) as resource:
                 return Run(self._server, resource)
@@ -60,12 +76,18 @@ class Runs:
         name: str | None = None,
         system_name: str | None = None,
         system_labels: Mapping[str, str] | None = None,
+        secret_values: Mapping[str, str] | None = None,
+        lingers: bool = False,
     ) -> Run:
-        """The run owns the system, so the operator deletes that as the run ends: no client has to stay."""
+        """The run owns the system, so the operator deletes that as the run ends: no client has to stay.
+
+        With `lingers` it waits a while, for a client that fetches results and then calls `remove_own_system`.
+        """
         system_name = system_name or f"once-{secrets.token_hex(3)}"
         system = system_spec({**system_fields, "idle_shutdown_seconds": 0})
         archive = pack(code) if code else None
         spec = run_spec({**fields, "system": system_name, "archive": archive and archive.name})
+        _check_requirements(spec, code)
         if self._systems.find(system_name):
             raise Conflict(
                 f"TPUSystem {system_name} exists. Leave out --rm to use it, or choose another name."
@@ -73,7 +95,9 @@ class Runs:
         pieces = Pieces(self._server, self._namespace, system_name)
         with self._created(spec, name) as resource:
             uploaded = pieces.upload(archive, resource) if archive else 0
-            created = self._systems.create(system_name, system, system_labels, owner=resource)
+            annotations = {labels.LINGER_SECONDS: str(LINGER_SECONDS)} if lingers else None
+            created = self._systems.create(system_name, system, system_labels, resource, annotations)
+            Secrets(self._server, created).update(secret_values or {})
             if archive:
                 pieces.update_owners(created)
         return Run(self._server, resource, uploaded)
@@ -121,6 +145,21 @@ class Runs:
                 f"TPUSystem {name} has no runs. Start one with `kubectl tpu run {name} -- COMMAND`."
             )
         raise self._systems.missing(name, "TPURun or TPUSystem")
+
+    def target(self, name: str, latest_run: bool = False) -> Target:
+        """A run or a system. With `latest_run`, a system stands for the last run that began on it."""
+        if run := self.find(name):
+            if not run.resource.get("status", {}).get("attempt"):
+                raise Conflict(f"TPURun {name} has not started. To reach its system, name {run.system}.")
+            return run.target()
+        if not self._systems.find(name):
+            raise self._systems.missing(name, "TPURun or TPUSystem")
+        begun = (
+            [run for run in self.of_system(name) if run.get("status", {}).get("attempt")]
+            if latest_run
+            else []
+        )
+        return Run(self._server, begun[-1]).target() if begun else Target(self._server, self._namespace, name)
 
     def _create(self, spec: Resource, name: str | None) -> Resource:
         stem = labels.shorten(spec["system"], _LONGEST_STEM)

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 import urllib3
+from websocket import WebSocket, WebSocketBadStatusException, WebSocketException
 
 from tpusystem.api.common import GROUP
 from tpusystem.client.decoding import decode
@@ -42,11 +43,16 @@ _RETRIES = urllib3.Retry(
 
 class Server:
     def __init__(
-        self, address: str, pool: urllib3.PoolManager, authorization: Callable[[], str | None]
+        self,
+        address: str,
+        pool: urllib3.PoolManager,
+        authorization: Callable[[], str | None],
+        open_websocket: Callable[[str, dict[str, str]], WebSocket] | None = None,
     ) -> None:
         self.address = address.rstrip("/")
         self._pool = pool
         self._authorization = authorization
+        self._open_websocket = open_websocket
 
     def get(self, path: str, **query: object) -> Resource:
         return self._json("GET", path, query)
@@ -106,6 +112,23 @@ class Server:
                 while (chunk := response.read1(1 << 16)) and not hangup.happened.is_set():
                     *whole, rest = (rest + chunk).split(b"\n")
                     yield whole
+
+    def websocket(self, path: str, query: Mapping[str, object], protocol: str) -> WebSocket:
+        if self._open_websocket is None:
+            raise ClusterError(
+                "This client was made with no way to open a WebSocket. Use `tpusystem.connect()`."
+            )
+        headers = {"sec-websocket-protocol": protocol}
+        if authorization := self._authorization():
+            headers["authorization"] = authorization
+        url = f"ws{self.address.removeprefix('http')}{path}?{urlencode(query, doseq=True)}"
+        with self._connected():
+            try:
+                return self._open_websocket(url, headers)
+            except WebSocketBadStatusException as error:
+                raise self._refusal(path, error.status_code, error.resp_body or b"") from None
+            except WebSocketException as error:
+                raise ConnectionError(str(error)) from None
 
     def close(self) -> None:
         self._pool.clear()

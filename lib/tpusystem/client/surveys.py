@@ -111,4 +111,4 @@ def _says_more(status: RunStatus, survey: Survey) -> bool:
     """The attempt may have ended since the workers answered, or may be waiting to start its program."""
     if status.phase is not RunPhase.RUNNING or is_stopping(status):
         return True
-    return status.reason == "Starting" and not survey.diagnosis
+    return status.reason in ("Starting", "Paused") and not survey.diagnosis

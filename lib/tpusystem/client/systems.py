@@ -19,6 +19,7 @@ from tpusystem.client.parsing import parse
 from tpusystem.client.run_listing import is_finished, is_running, runs_on
 from tpusystem.client.server import Resource, Server
 from tpusystem.client.specs import system_changes, system_spec
+from tpusystem.client.template_changes import dropped
 from tpusystem.client.watch import watch
 from tpusystem.model import labels
 from tpusystem.model.errors import listed
@@ -105,10 +106,12 @@ class Systems:
         spec: Resource,
         labels: Mapping[str, str] | None = None,
         owner: Resource | None = None,
+        annotations: Mapping[str, str] | None = None,
     ) -> Resource:
         metadata = {
             "name": name,
             "labels": labels and dict(labels),
+            "annotations": annotations and dict(annotations),
             "ownerReferences": owner and owned_by(owner),
         }
         resource = {
@@ -139,6 +142,9 @@ class Systems:
         if labels:
             merged = {**system.metadata.labels, **labels}
             changes.append({"op": "add", "path": "/metadata/labels", "value": merged})
+        if fields.get("template") is not None and (lost := dropped(system.spec.template, fields["template"])):
+            message = f"The new template replaces the old one whole, and so drops {listed(lost, limit=20)}."
+            warnings.warn(message, ClusterWarning, stacklevel=3)
         if is_live(system):
             message = (
                 f"TPUSystem {name} is already initialized. Initializing it again clears its device memory."

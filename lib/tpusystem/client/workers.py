@@ -1,10 +1,12 @@
 """Chooses workers by the notation that status uses: `0-2,5`, or `1/0-3` for slice 1."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tpusystem.api.system_status import SystemStatus
 from tpusystem.model.errors import InvalidSpec, quoted
+from tpusystem.model.run_folders import worker_name as worker_name
 
 MAX_STREAMS = 256
 
@@ -31,7 +33,7 @@ class Selection:
             ranges.append((slice_index, range(int(match[2]), int(match[3] or match[2]) + 1)))
         return cls(tuple(ranges))
 
-    def check(self, slices: int, hosts: int) -> None:
+    def check(self, slices: int, hosts: int, most: int | None = MAX_STREAMS) -> None:
         """Raises `InvalidSpec` unless these can be streamed from a system with `hosts` in each slice."""
         for index, ids in self.ranges or ():
             if index >= slices or ids[-1] >= hosts:
@@ -40,9 +42,9 @@ class Selection:
                     f"There is no worker {index}/{ids[-1]}: the system has {where}workers 0 to {hosts - 1}."
                 )
         count = sum(self.covers(index, worker) for index in range(slices) for worker in range(hosts))
-        if count > MAX_STREAMS:
+        if most and count > most:
             raise InvalidSpec(
-                f"Each worker's output takes a connection, and {count:,} is over the limit of {MAX_STREAMS}. "
+                f"Each worker's output takes a connection, and {count:,} is over the limit of {most}. "
                 "Name fewer, such as 0-7, or read the rest in the cluster's logging."
             )
 
@@ -50,6 +52,10 @@ class Selection:
         return self.ranges is None or any(
             index == slice_index and worker in ids for index, ids in self.ranges
         )
+
+    def covers_name(self, name: str) -> bool:
+        match = _PART.fullmatch(name)
+        return match is not None and self.covers(int(match[1] or 0), int(match[2]))
 
     def pods(self, status: SystemStatus) -> dict[str, str]:
         """The chosen workers' pods, each with the worker's name."""
@@ -62,5 +68,16 @@ class Selection:
         }
 
 
-def worker_name(slice_index: int, worker: int, slices: int) -> str:
-    return f"{slice_index}/{worker}" if slices > 1 else str(worker)
+def as_ranges(names: Iterable[str]) -> str:
+    """What `Selection.parse` reads as these workers, which are in order."""
+    spans: list[tuple[str, int, int]] = []
+    for name in names:
+        slice_index, slash, worker = name.rpartition("/")
+        prefix, number = slice_index + slash, int(worker)
+        if spans and (spans[-1][0], spans[-1][2]) == (prefix, number - 1):
+            spans[-1] = prefix, spans[-1][1], number
+        else:
+            spans.append((prefix, number, number))
+    return ",".join(
+        f"{prefix}{first}" + (f"-{last}" if last > first else "") for prefix, first, last in spans
+    )

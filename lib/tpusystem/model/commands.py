@@ -19,6 +19,8 @@ SET_BY_THE_AGENT = (
 )
 AGENT_VARIABLE_PATTERN = f"^({'|'.join(SET_BY_THE_AGENT)})$"
 
+SECRET_PATTERN = "^[A-Za-z_][A-Za-z0-9_]*$"
+
 _INTERPRETER = re.compile(r"python[0-9.]*")
 
 

@@ -17,6 +17,10 @@ def listed(items: Iterable[object], conjunction: str = "and", limit: int = 8) ->
     return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"
 
 
+def byte_count(count: int) -> str:
+    return f"{count / 2**20:,.1f} MiB" if count >= 2**20 else f"{count:,} bytes"
+
+
 def quoted(value: object, limit: int = 64) -> str:
     """Show what the user wrote, cut to a length that suits a message."""
     text = repr(value)

@@ -10,6 +10,10 @@ PIECE_OF = "tpusystem.dev/piece-of"
 CHECK_REQUEST = "tpusystem.dev/check"
 STACKS_REQUEST = "tpusystem.dev/stacks"
 SURVEY_REQUEST = "tpusystem.dev/survey"
+SECRETS_VERSION = "tpusystem.dev/secrets-version"
+"""On a system: the version of its Secret that a run must find mounted before it starts."""
+LINGER_SECONDS = "tpusystem.dev/linger-seconds"
+"""On the system of `run --rm`: how long it stays after its run, for a client that then deletes it."""
 LEADER_ENDPOINT = "tpusystem.dev/endpoint"
 """On the operator's Lease."""
 
@@ -34,6 +38,10 @@ def shorten(name: str, limit: int = _LABEL_LENGTH) -> str:
     if len(name) <= limit:
         return name
     return f"{name[: limit - _HASH_LENGTH - 1].rstrip('.-')}-{digest(name)}"
+
+
+def secret_name(system: str) -> str:
+    return f"tpusystem-{shorten(system)}-secrets"
 
 
 def piece_name(system: str, piece_digest: str) -> str:

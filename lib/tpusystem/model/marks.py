@@ -26,6 +26,8 @@ class Kind(Enum):
     END = " end"
     CUT = " cut"
     COUNT = " lines"
+    SKIP = " skip"
+    """Stands for a number of bytes of a stored log. It is never in a container's log."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class Line:
 
 
 _MARKED = re.compile(
-    r"\[([a-z0-9.-]+)/([0-9]{1,9})(?:( begin| lines) ([^\]]*)\]|( end| cut)\]|( err)?\] (.*))", re.DOTALL
+    r"\[([a-z0-9.-]+)/([0-9]{1,9})(?:( begin| lines| skip) ([^\]]*)\]|( end| cut)\]|( err)?\] (.*))",
+    re.DOTALL,
 )
 
 
@@ -60,6 +63,10 @@ def cut(run: str, attempt: int) -> str:
 
 def count(run: str, attempt: int, lines: int) -> str:
     return f"[{run}/{attempt}{Kind.COUNT.value} {lines}]"
+
+
+def skip(run: str, attempt: int, size: int) -> str:
+    return f"[{run}/{attempt}{Kind.SKIP.value} {size}]"
 
 
 def parse(line: str) -> Line | None:

@@ -55,6 +55,23 @@ class Program:
     """Then even a program that cannot notice SIGTERM gets all of it."""
     stall_seconds: int | None = None
     hang_seconds: int | None = None
+    runs_folder: str | None = None
+    output_rank: int = 0
+    """The rank of JAX process 0."""
+    ranks_with_files: str = "0"
+    """A hexadecimal mask of the workers on whose own disks earlier attempts left files."""
+    requirements: str | None = None
+    setup: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()
+    secrets_version: int = 0
+    stdin: bool = False
+    terminal: bool = False
+    post_mortem: bool = False
+
+    @property
+    def starts_together(self) -> bool:
+        """Preparing it can take one host minutes longer than its peers would wait in JAX."""
+        return bool(self.requirements or self.setup or self.secrets or self.stdin)
 
 
 @dataclass(frozen=True)
@@ -78,6 +95,11 @@ class Order:
     """Names a request for the whole record, as it is now."""
     with_usage: bool = False
     """The survey also asks what the worker is using."""
+    all_prepared: bool = False
+    """For a program that starts together."""
+
+    def releases(self, report: Report) -> bool:
+        return self.all_prepared and report.attempt is not None and report.attempt.awaits_peers
 
     def has_new_survey(self, report: Report) -> bool:
         return report.survey is not None and self.survey not in ("", report.survey)
@@ -95,4 +117,5 @@ class Order:
             self.stop is not None
             or self.check_round > report.check_round
             or (self.program is not None and report.attempt is None)
+            or self.releases(report)
         )

@@ -11,6 +11,11 @@ OUTPUT_LIMIT = 4096
 STACK_LIMIT = 4096
 MESSAGE_LIMIT = 1024
 MOST_NOTICES = 4
+EXCERPT_LIMIT = 12 * 1024
+PROTOCOL = 1
+"""From 1 on, an agent stores logs and results, and obeys all of a run's fields up to `postMortem`."""
+NEW_PODS = "New pods get this release's: shut the system down and start it again."
+"""Follows a sentence about an agent that is too old."""
 LIBTPU_LOG_HEADING = "From libtpu's log:"
 """In a fault's output, the line that ends the process's own."""
 
@@ -74,6 +79,7 @@ class Reason(str, Enum):
 class NoticeReason(str, Enum):
     THREAD_DIED = "ThreadDied"
     RECORDER_OFF = "RecorderOff"
+    FILES_LOST = "FilesLost"
 
 
 @dataclass(frozen=True)
@@ -112,6 +118,23 @@ class Attempt:
     waiting_for: str | None = None
     """What holds its start up, once that has taken a while. Completes "It is waiting for ..."."""
     notices: tuple[Notice, ...] = ()
+    prepared: bool = False
+    awaits_peers: bool = False
+    """It is prepared, and starts once all are."""
+    has_files: bool = False
+    """The run has written files that are only on this pod's disk."""
+    paused_at: str | None = None
+    """The line of the program at which it waits for a debugger."""
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The start and the end of an attempt's stored log."""
+
+    uid: str
+    attempt: int
+    data: str
+    """As `excerpts.pack` gives it."""
 
 
 def new_boot(now: float) -> str:
@@ -151,3 +174,8 @@ class Report:
     survey: str | None = None
     """The survey that it answered last. None from an agent that has no recorder."""
     usage: Usage | None = None
+    protocol: int = 0
+    visited: bool = False
+    """Somebody has a shell, a command or a copy going in the pod."""
+    excerpt: Excerpt | None = None
+    """Before any epoch, of the attempt that the container's last start left behind."""

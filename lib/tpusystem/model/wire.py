@@ -27,12 +27,20 @@ REPORT_BYTES = 128 * 1024
 HOME = "/var/run/tpusystem"
 AGENT_ZIP = f"{HOME}/agent/agent.zip"
 CREDENTIALS = f"{HOME}/credentials"
+SECRETS = f"{HOME}/secrets"
 WORK = f"{HOME}/work"
+LIBRARY = f"{WORK}/lib"
+"""Where the agent's zip is unpacked."""
 
 POD_UID = "TPUSYSTEM_POD_UID"
 SYSTEM_UID = "TPUSYSTEM_SYSTEM_UID"
 CPU_DEVICES = "TPUSYSTEM_CPU_DEVICES"
 """Set with `platform: cpu`: how many CPU devices stand in for this host's."""
+DISK_BYTES = "TPUSYSTEM_DISK_BYTES"
+"""The worker's limit of ephemeral storage, or else all that its node has."""
+
+SECRETS_VERSION = "tpusystem.version"
+"""The key that counts the changes to a system's Secret. No variable can have this name."""
 
 COORDINATOR_PORT = 8482
 COORDINATOR_PORTS = 16

@@ -7,10 +7,18 @@ from dataclasses import replace
 from pydantic import TypeAdapter
 
 from tpusystem.model.records import MOST_COMPUTATIONS, MOST_RECENT_LAUNCHES, TEXT_LIMIT, Record
-from tpusystem.model.reports import MESSAGE_LIMIT, MOST_NOTICES, OUTPUT_LIMIT, STACK_LIMIT, Report
+from tpusystem.model.reports import (
+    EXCERPT_LIMIT,
+    MESSAGE_LIMIT,
+    MOST_NOTICES,
+    OUTPUT_LIMIT,
+    STACK_LIMIT,
+    Report,
+)
 
 _REPORT = TypeAdapter(Report)
 _BOOT = re.compile("[0-9a-z]{1,16}")
+_EXCERPT = re.compile(f"[A-Za-z0-9+/=]{{1,{EXCERPT_LIMIT}}}")
 _MOST_ITEMS = 64
 _LARGEST_NUMBER = 2**31
 _LARGEST_READING = 2**53
@@ -20,7 +28,7 @@ _LONGEST_SECONDS = 10**8
 def parse_report(line: bytes) -> Report:
     """Raises `ValueError`."""
     report = _REPORT.validate_json(line)
-    host, fault, attempt = report.host, report.fault, report.attempt
+    host, fault, attempt, excerpt = report.host, report.fault, report.attempt, report.excerpt
     numbers = [report.epoch, report.check_round, report.checked_round, attempt.number if attempt else 0]
     if host:
         numbers += [host.process_index, *(number for place in host.coordinates for number in place)]
@@ -31,6 +39,7 @@ def parse_report(line: bytes) -> Report:
         host.device_kind if host else "",
         attempt.uid if attempt else "",
         attempt.waiting_for or "" if attempt else "",
+        attempt.paused_at or "" if attempt else "",
     ]
     if fault:
         words += [fault.signal or "", fault.check or "", fault.address or ""]
@@ -51,6 +60,7 @@ def parse_report(line: bytes) -> Report:
         fault=fault,
         attempt=attempt,
         stack=report.stack[:STACK_LIMIT],
+        excerpt=excerpt if excerpt and _EXCERPT.fullmatch(excerpt.data) and len(excerpt.uid) <= 253 else None,
         record=_bounded(report.record) if report.record else None,
         usage=report.usage if report.usage and _are_plausible(vars(report.usage).values()) else None,
     )

@@ -79,9 +79,9 @@ class Sessions:
 
 def _is_news(old: Report, new: Report) -> bool:
     """A running program's record differs in every report, which would keep a large system's passes going."""
-    if old.record == new.record:
+    if (old.record, old.excerpt) == (new.record, new.excerpt):
         return old != new
-    rest = replace(new, sequence=old.sequence, record=old.record)
+    rest = replace(new, sequence=old.sequence, record=old.record, excerpt=old.excerpt)
     return rest != old or kind_of(old.record) != kind_of(new.record)
 
 

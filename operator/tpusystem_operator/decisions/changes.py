@@ -3,8 +3,8 @@
 from typing import TypedDict
 
 from tpusystem.api import system_status as api
-from tpusystem.api.common import Condition
-from tpusystem.api.run import RunFailure
+from tpusystem.api.common import Condition, Culprit
+from tpusystem.api.run import LogExcerpt, RunFailure, RunStorage
 from tpusystem.api.watching import Accounting, Diagnosis, Progress, RunTime, Survey
 
 
@@ -73,6 +73,11 @@ class RunChanges(TypedDict, total=False):
     diagnosis: Diagnosis | None
     time: RunTime
     accounting: Accounting | None
+    output_worker: str
+    paused: tuple[Culprit, ...] | None
+    storage: RunStorage | None
+    ranks_with_files: str | None
+    excerpts: tuple[LogExcerpt, ...] | None
 
 
 class MemoryChanges(TypedDict, total=False):

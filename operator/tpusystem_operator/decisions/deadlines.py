@@ -62,6 +62,7 @@ AVOIDANCE = Deadline(AfterAbsence.FIRES)
 
 # Runs and status.
 RUN_TIMEOUT = Deadline(AfterAbsence.WAITS)
+QUEUE_TIMEOUT = Deadline(AfterAbsence.WAITS)
 RUN_EXPIRY = Deadline(AfterAbsence.FIRES)
 PROGRESS = Deadline(AfterAbsence.FIRES)
 RUN_PROGRESS = Deadline(AfterAbsence.FIRES, 30)

@@ -24,6 +24,7 @@ def decide(snapshot: Snapshot) -> Decision:
     unwritten.apply_results(draft)
     restore.catch_up(draft)
     queue.expire_runs(draft, draft.status.active_run)
+    queue.refuse_what_agents_would_ignore(draft)
     shutdown.update(draft)
 
     workers = observe_workers(draft)

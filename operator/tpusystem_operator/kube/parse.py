@@ -50,9 +50,12 @@ def run(raw: Json) -> TPURun:
         return whole
     # A finished run may be kept for long, and these can be large. kubectl's annotation repeats them.
     spec = whole.spec.model_copy(update={"files": None, "env": None})
-    return whole.model_copy(
-        update={"spec": spec, "metadata": whole.metadata.model_copy(update={"annotations": {}})}
-    )
+    status = whole.status
+    # Its status is written again only after an edit, and must then be whole.
+    if status.observed_generation == whole.metadata.generation:
+        status = status.model_copy(update={"excerpts": None, "storage": None})
+    metadata = whole.metadata.model_copy(update={"annotations": {}})
+    return whole.model_copy(update={"spec": spec, "metadata": metadata, "status": status})
 
 
 def node(raw: Json) -> Node:

@@ -13,7 +13,10 @@ from tpusystem.model import wire
 
 PYTHON_TOO_OLD = 78
 
-_CONTENTS = {"tpusystem": ["__init__.py", "model/**/*.py", "program/**/*.py"], "tpusystem_agent": ["**/*.py"]}
+_CONTENTS = {
+    "tpusystem": ["__init__.py", "model/**/*.py", "program/**/*.py", "remote/**/*.py"],
+    "tpusystem_agent": ["**/*.py"],
+}
 
 # Its arguments are the zip, its SHA-256 and where to unpack it: Python cannot cache bytecode in a zip.
 # Every Python must be able to parse this, so that an old one can say that it is too old.
@@ -54,7 +57,7 @@ class Bundle:
 
 def command(python: str, sha256: str) -> list[str]:
     # Kubernetes would expand $(NAME) in the user's text.
-    return [python.replace("$", "$$"), "-c", BOOTSTRAP, wire.AGENT_ZIP, sha256, f"{wire.WORK}/lib"]
+    return [python.replace("$", "$$"), "-c", BOOTSTRAP, wire.AGENT_ZIP, sha256, wire.LIBRARY]
 
 
 def digest_in(pod_command: Sequence[str]) -> str:

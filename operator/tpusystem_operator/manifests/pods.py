@@ -29,6 +29,14 @@ _SHARED_MEMORY = "/dev/shm"
 _TOKEN_SECONDS = 3600
 _AGENT_EXIT_SECONDS = 5
 _DEFAULT_IMAGE_USER = 65532
+_KEPT_FOR_A_READER = (
+    "serviceAccountName",
+    "automountServiceAccountToken",
+    "imagePullSecrets",
+    "securityContext",
+)
+_READER_REQUESTS = {"cpu": "100m", "memory": "64Mi"}
+_READER_LIMITS = {"cpu": "2", "memory": "256Mi"}
 
 
 @dataclass(frozen=True)
@@ -78,6 +86,31 @@ class Pods:
         if non_root:
             spec["securityContext"] = {"runAsNonRoot": True} | spec["securityContext"]
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+    def reader(self, mount: Json) -> Json:
+        """A template for a pod that has only this of the workers' mounts, with their identity and no TPU."""
+        spec, worker = self._spec, self._spec["containers"][0]
+        container = {
+            key: worker[key]
+            for key in ("name", "image", "imagePullPolicy", "securityContext")
+            if key in worker
+        }
+        container["volumeMounts"] = [mount, {"name": _volume("work"), "mountPath": wire.WORK}]
+        # A quota may demand them.
+        container["resources"] = {"requests": _READER_REQUESTS, "limits": _READER_LIMITS}
+        mounted = {one["name"] for one in container["volumeMounts"]}
+        # GKE adds the sidecar that mounts a bucket to pods that have these.
+        annotations = {
+            key: text for key, text in self._metadata["annotations"].items() if key.startswith("gke-")
+        }
+        return {
+            "metadata": {"annotations": annotations},
+            "spec": {
+                **{key: spec[key] for key in _KEPT_FOR_A_READER if key in spec},
+                "containers": [container],
+                "volumes": [volume for volume in spec["volumes"] if volume["name"] in mounted],
+            },
+        }
 
     def _apart_from_other_scouts(self, slice_id: int) -> Json:
         """An autoscaler would pack them all into one new pool, and the slices would get theirs in turn."""
@@ -147,6 +180,10 @@ class Pods:
         variables: list[Json] = [
             {"name": wire.POD_UID, "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}},
             {"name": wire.SYSTEM_UID, "value": self._owner.metadata.uid},
+            {
+                "name": wire.DISK_BYTES,
+                "valueFrom": {"resourceFieldRef": {"resource": "limits.ephemeral-storage"}},
+            },
         ]
         resources = dict(theirs.get("resources", {}))
         if self._set.platform is Platform.TPU:
@@ -163,6 +200,7 @@ class Pods:
                 "readOnly": True,
             },
             {"name": _volume("credentials"), "mountPath": wire.CREDENTIALS, "readOnly": True},
+            {"name": _volume("secrets"), "mountPath": wire.SECRETS, "readOnly": True},
             {"name": _volume("work"), "mountPath": wire.WORK},
         ]
         if all(mount["mountPath"].rstrip("/") != _SHARED_MEMORY for mount in their_mounts):
@@ -201,6 +239,10 @@ class Pods:
         return [
             {"name": _volume("agent"), "configMap": {"name": names.agent_config_map(owner, self._set.agent)}},
             {"name": _volume("credentials"), "projected": {"sources": sources}},
+            {
+                "name": _volume("secrets"),
+                "secret": {"secretName": labels.secret_name(owner.name), "optional": True},
+            },
             {"name": _volume("work"), "emptyDir": {}},
             {"name": _volume("shm"), "emptyDir": {"medium": "Memory"}},
         ]

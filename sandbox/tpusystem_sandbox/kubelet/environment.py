@@ -2,10 +2,13 @@
 
 import base64
 import json
+import math
 import re
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import NamedTuple
+
+from kubernetes.utils.quantity import parse_quantity
 
 from tpusystem_sandbox.kubelet.api import Api, ApiError, Object
 
@@ -70,15 +73,19 @@ async def resolve_variables(
     for entry in container.get("env", []):
         if "valueFrom" not in entry:
             variables[entry["name"]] = expand(entry.get("value", ""), variables)
-        elif (value := await _value_from(api, pod, entry["valueFrom"])) is not None:
+        elif (value := await _value_from(api, pod, container, entry["valueFrom"])) is not None:
             variables[entry["name"]] = value
     return variables
 
 
-async def _value_from(api: Api, pod: Object, source: Object) -> str | None:
+async def _value_from(api: Api, pod: Object, container: Object, source: Object) -> str | None:
     [(field, reference)] = source.items()
     if field == "fieldRef":
         return field_value(pod, reference["fieldPath"])
+    if field == "resourceFieldRef":
+        kind, _, resource = reference["resource"].partition(".")
+        amount = container.get("resources", {}).get(kind, {}).get(resource, 0)
+        return str(math.ceil(parse_quantity(amount) / (parse_quantity(reference.get("divisor", 1)) or 1)))
     if field not in ("configMapKeyRef", "secretKeyRef"):
         raise ConfigError(f"the sandbox does not support {field}")
     kind = "Secret" if field == "secretKeyRef" else "ConfigMap"

@@ -16,7 +16,7 @@ from tpusystem_sandbox.kubelet.api import Api
 from tpusystem_sandbox.kubelet.autoscaler import Autoscaler
 from tpusystem_sandbox.kubelet.image import Images
 from tpusystem_sandbox.kubelet.node_pools import NodePools
-from tpusystem_sandbox.kubelet.servers import control_app, logs_app
+from tpusystem_sandbox.kubelet.servers import control_app, kubelet_app
 from tpusystem_sandbox.kubelet.services import Services
 from tpusystem_sandbox.kubelet.surroundings import Cluster
 from tpusystem_sandbox.network import CONTROL_PORT, Addresses
@@ -39,7 +39,10 @@ async def serve(folder: Folder, kubelet_socket: socket.socket) -> None:
         control_socket = socket.create_server((network.host, CONTROL_PORT))
         for runner, listener in (
             # A follower that hangs up must not wait for the container's next line to be let go.
-            (web.AppRunner(logs_app(node_pools), access_log=None, handler_cancellation=True), kubelet_socket),
+            (
+                web.AppRunner(kubelet_app(node_pools), access_log=None, handler_cancellation=True),
+                kubelet_socket,
+            ),
             (
                 web.AppRunner(control_app(node_pools, Autoscaler(api, node_pools)), access_log=None),
                 control_socket,

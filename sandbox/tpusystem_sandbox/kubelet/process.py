@@ -74,11 +74,13 @@ class Launch:
 
 class Process:
     def __init__(self, log: Log) -> None:
+        self.launch: Launch | None = None
         self._log = log
         self._main: psutil.Process | None = None
 
     async def start(self, bubblewrap: Path, launch: Launch) -> None:
         launch.check_executable()
+        self.launch = launch
         self._status, status_end = await _pipe()
         self._output, output_end = await _pipe()
         command = [str(bubblewrap), "--json-status-fd", str(status_end), *launch.bubblewrap_options()]

@@ -1,4 +1,4 @@
-"""The daemon's two ports: logs for the API server, and the pools' controls for the sandbox's owner."""
+"""The daemon's two ports: logs and exec for the API server, and the pools' controls for the owner."""
 
 import asyncio
 import sys
@@ -12,6 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from tpusystem_sandbox.errors import SandboxError
+from tpusystem_sandbox.kubelet import exec_sessions
 from tpusystem_sandbox.kubelet.autoscaler import Autoscaler
 from tpusystem_sandbox.kubelet.node_pools import NodePools
 from tpusystem_sandbox.pki import ADMIN, API_SERVER
@@ -19,7 +20,7 @@ from tpusystem_sandbox.pki import ADMIN, API_SERVER
 Action = Callable[..., Awaitable[object]]
 
 
-def logs_app(node_pools: NodePools) -> web.Application:
+def kubelet_app(node_pools: NodePools) -> web.Application:
     async def logs(request: web.Request) -> web.StreamResponse:
         namespace, pod, name = (request.match_info[key] for key in ("namespace", "pod", "container"))
         query, container = request.query, node_pools.container(namespace, pod, name)
@@ -50,13 +51,25 @@ def logs_app(node_pools: NodePools) -> web.Application:
                     break
         return response
 
+    async def execute(request: web.Request) -> web.StreamResponse:
+        container = node_pools.container(
+            *(request.match_info[key] for key in ("namespace", "pod", "container"))
+        )
+        process = container.process if container else None
+        if not (process and process.launch and (family := process.family())):
+            raise web.HTTPInternalServerError(
+                text=f'container not found ("{request.match_info["container"]}")'
+            )
+        return await exec_sessions.serve(request, family[0].pid, process.launch)
+
     async def unsupported(_: web.Request) -> web.StreamResponse:
         raise web.HTTPBadRequest(
-            text="the sandbox's kubelet serves logs, but not exec, attach or port-forward"
+            text="the sandbox's kubelet serves logs and exec, but not attach or port-forward"
         )
 
     app = _app_for(API_SERVER)
     app.router.add_get("/containerLogs/{namespace}/{pod}/{container}", logs)
+    app.router.add_route("*", "/exec/{namespace}/{pod}/{container}", execute)
     app.router.add_route("*", "/{rest:.*}", unsupported)
     return app
 

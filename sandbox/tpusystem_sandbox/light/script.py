@@ -43,6 +43,9 @@ class ScriptedEpoch:
             self._tell(stage=Stage.RUNNING, attempt=Attempt(program.uid, program.attempt, succeeded=True))
             self.stop(0)
 
+    def release(self) -> None:
+        """Nothing is prepared, so nothing is held."""
+
     def stop(self, grace_seconds: float | None) -> None:
         asyncio.get_running_loop().call_soon(self._end)
 

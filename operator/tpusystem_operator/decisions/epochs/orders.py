@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tpusystem.api.run import Start, TPURun
+from tpusystem.api.run import Start, Stdin, TPURun
 from tpusystem.api.system_spec import Platform
 from tpusystem.api.system_status import StopCause
+from tpusystem.model import labels
 from tpusystem.model.orders import Launch, Order, Program, Stop
 from tpusystem.model.wire import pack_hosts
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs import stacks
 from tpusystem_operator.decisions.epochs.workers import WorkerState
-from tpusystem_operator.decisions.runs import attempts
+from tpusystem_operator.decisions.runs import attempts, results
 from tpusystem_operator.decisions.watching import surveys
 
 _STANDSTILLS = (StopCause.TIMEOUT, StopCause.STALLED, StopCause.HUNG)
@@ -26,6 +27,7 @@ def orders_for(draft: Draft, workers: Sequence[WorkerState]) -> dict[str, Order]
     addresses = [pack_hosts(worker.address for worker in entry.workers or ()) for entry in draft.slices]
     stack_request = stacks.unanswered_request(draft)
     is_for_a_user = bool(surveys.unanswered_request(draft))
+    all_prepared = all(w.report and w.report.attempt and w.report.attempt.prepared for w in workers)
 
     orders = {}
     for rank, worker in enumerate(workers):
@@ -44,6 +46,7 @@ def orders_for(draft: Draft, workers: Sequence[WorkerState]) -> dict[str, Order]
             stack_request=stack_request,
             survey=draft.memory.survey,
             with_usage=is_for_a_user,
+            all_prepared=all_prepared,
         )
         if order.is_news_to(worker.last.report):
             orders[worker.pod.uid] = order
@@ -74,7 +77,8 @@ def _launch(draft: Draft, worker: WorkerState, rank: int, addresses: str) -> Lau
 
 
 def _program(draft: Draft, run: TPURun) -> Program:
-    spec = run.spec
+    spec, storage = run.spec, draft.status_of(run).storage
+    version = draft.system.metadata.annotations.get(labels.SECRETS_VERSION, "")
     return Program(
         name=run.metadata.name,
         uid=run.metadata.uid,
@@ -91,6 +95,16 @@ def _program(draft: Draft, run: TPURun) -> Program:
         grace_was_chosen=spec.grace_period_seconds is not None,
         stall_seconds=spec.stall_timeout_seconds,
         hang_seconds=spec.hang_timeout_seconds,
+        runs_folder=storage.runs_folder if storage else None,
+        output_rank=attempts.output_rank(draft, run),
+        ranks_with_files=f"{results.ranks_with_files(draft, run):x}",
+        requirements=spec.requirements,
+        setup=spec.setup or (),
+        secrets=spec.secrets or (),
+        secrets_version=int(version[:18]) if version.isdecimal() else 0,
+        stdin=spec.stdin is not None,
+        terminal=spec.stdin is Stdin.TERMINAL,
+        post_mortem=bool(spec.post_mortem),
     )
 
 

@@ -52,7 +52,9 @@ def stop(
 
 def _stop_if_hung(draft: Draft, workers: Sequence[WorkerState]) -> None:
     run = attempts.active_run(draft)
-    if run and run_watch.records_are_settled(draft, workers) and (diagnosis := hangs.to_stop_for(workers)):
+    if run is None or draft.status_of(run).paused:
+        return
+    if run_watch.records_are_settled(draft, workers) and (diagnosis := hangs.to_stop_for(workers)):
         repeated = hangs.is_repeated(diagnosis, draft.status_of(run))
         stop(draft, StopCause.HUNG, hangs.verdict_of(diagnosis, workers, repeated), diagnosis, repeated)
         if repeated:

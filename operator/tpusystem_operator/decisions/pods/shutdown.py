@@ -4,6 +4,7 @@ from tpusystem.api import run as run_api
 from tpusystem.api.run import TPURun
 from tpusystem.api.system_spec import AfterChecks, State
 from tpusystem.api.system_status import StandDown, StandDownCause
+from tpusystem.model import labels
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.pods.edits import has_new_token, is_edited
@@ -61,6 +62,7 @@ def release_pods(draft: Draft) -> None:
 def note_idleness(draft: Draft) -> None:
     status = draft.status
     idle = status.pods and status.pods.verified and not status.active_run and not next_run(draft)
+    idle = idle and not _is_visited(draft)
     draft.set(idle_since=(status.idle_since or draft.now) if idle else None)
 
 
@@ -81,9 +83,19 @@ def _has_served_its_owner(draft: Draft) -> bool:
     """In whatever state it is: it may never have come up."""
     owner = _owner_run(draft)
     ended = draft.status_of(owner).completion_time if owner else None
-    if ended is None or draft.status.active_run or next_run(draft):
+    if ended is None or draft.status.active_run or next_run(draft) or _is_visited(draft):
         return False
-    return draft.deadlines.passed(deadlines.IDLENESS, ended, _LINGER_SECONDS)
+    return draft.deadlines.passed(deadlines.IDLENESS, ended, _linger_seconds(draft))
+
+
+def _linger_seconds(draft: Draft) -> int:
+    asked = draft.system.metadata.annotations.get(labels.LINGER_SECONDS, "")
+    return int(asked[:4]) if asked.isdecimal() and draft.status.pods else _LINGER_SECONDS
+
+
+def _is_visited(draft: Draft) -> bool:
+    visited = [last for last in draft.snapshot.reports.values() if last.report.visited and not last.hung_up]
+    return any(not draft.deadlines.passed(deadlines.LOST_CONTACT, last.at) for last in visited)
 
 
 def _idle_seconds(draft: Draft) -> int | None:
@@ -95,7 +107,8 @@ def _has_idled_long_enough(draft: Draft) -> bool:
     limit, since = _idle_seconds(draft), draft.status.idle_since
     if limit is None or since is None or next_run(draft) or has_new_token(draft):
         return False
-    return draft.deadlines.passed(deadlines.IDLENESS, since, max(limit, _LINGER_SECONDS))
+    seconds = max(limit, _linger_seconds(draft))
+    return draft.deadlines.passed(deadlines.IDLENESS, since, seconds) and not _is_visited(draft)
 
 
 def _is_over(draft: Draft, stand_down: StandDown) -> bool:

@@ -11,14 +11,15 @@ from tpusystem.api.system_status import ActiveRun, StopCause
 from tpusystem.model.errors import listed
 from tpusystem.model.orders import GRACE_SECONDS
 from tpusystem.model.reports import MESSAGE_LIMIT, OUTPUT_LIMIT, Evidence, Reason
+from tpusystem.model.run_folders import worker_name
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
-from tpusystem_operator.decisions.failures.blame import Verdict
-from tpusystem_operator.decisions.runs import queue, warnings
-from tpusystem_operator.decisions.runs.run_status import write, write_before_the_system
+from tpusystem_operator.decisions.failures.blame import MOST_CULPRITS, Verdict, title
+from tpusystem_operator.decisions.runs import queue, results, warnings
+from tpusystem_operator.decisions.runs.run_status import amend, write, write_before_the_system
 from tpusystem_operator.decisions.snapshot import Event
-from tpusystem_operator.decisions.status.text import as_text
+from tpusystem_operator.decisions.status.text import as_line, as_text
 from tpusystem_operator.reasons import EventReason, Remark, RunReason, stored_reason
 
 GRACE_AFTER_OWN_FAILURE = 5
@@ -105,9 +106,34 @@ def note_progress(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict
         failure = failure_of(verdict, status.attempt)
         remark = Remark(RunReason.STOPPING, f"{failure.message} Stopping the rest.")
     elif not draft.launch.stopping:
-        remark = _holdup(workers, status.attempt) or _running(draft, status.attempt)
-    write(draft, run, RunPhase.RUNNING, remark, failure=failure)
+        remark = pause(run, workers) or _holdup(workers, status.attempt) or _running(draft, status.attempt)
+    if remark.reason is RunReason.PAUSED and status.reason != remark.reason.value:
+        draft.events.append(Event(run, remark.reason, remark.message))
+    paused = tuple(worker.culprit for worker, _ in _paused(workers)[:MOST_CULPRITS])
+    write(draft, run, RunPhase.RUNNING, remark, failure=failure, paused=paused or None)
+    results.note_files(draft, run, workers)
     warnings.update(draft, run, workers)
+
+
+def pause(run: TPURun, workers: Sequence[WorkerState]) -> Remark | None:
+    if not (paused := _paused(workers)):
+        return None
+    first, place = paused[0]
+    others = (
+        f" So {'is 1 other' if len(paused) == 2 else f'are {len(paused) - 1} others'}." if paused[1:] else ""
+    )
+    where = f"{title(first, workers[-1].slice_id > 0)} is paused in {as_line(place, MESSAGE_LIMIT)}.{others}"
+    return Remark(RunReason.PAUSED, f"{where} To attach: kubectl tpu debug {run.metadata.name}")
+
+
+def output_rank(draft: Draft, run: TPURun) -> int:
+    pod = draft.status_of(run).output_pod
+    return next((rank for rank, worker in enumerate(draft.workers) if worker.pod == pod), 0)
+
+
+def _paused(workers: Sequence[WorkerState]) -> list[tuple[WorkerState, str]]:
+    attempts = ((worker, worker.report.attempt) for worker in workers if worker.report)
+    return [(worker, attempt.paused_at) for worker, attempt in attempts if attempt and attempt.paused_at]
 
 
 def failure_of(verdict: Verdict, attempt: int) -> RunFailure:
@@ -137,6 +163,12 @@ def _activate(draft: Draft, run: TPURun, attempt: int, output_pod: str | None) -
         start_time=draft.status_of(run).start_time or draft.now,
         system_uid=draft.system.metadata.uid,
         output_pod=output_pod,
+        storage=results.storage(draft, run),
+    )
+    amend(
+        draft,
+        run,
+        output_worker=worker_name(*divmod(output_rank(draft, run), draft.shape.hosts), draft.size.slices),
     )
     write_before_the_system(draft, run)
     active = ActiveRun(

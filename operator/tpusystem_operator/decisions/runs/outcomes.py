@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from tpusystem.api.run import RunFailure, RunPhase, TPURun
+from tpusystem.api.run import RunFailure, RunPhase, Stdin, TPURun
 from tpusystem.api.system_status import StopCause
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs import stacks
 from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.failures.blame import Verdict
-from tpusystem_operator.decisions.runs import attempts, queue
+from tpusystem_operator.decisions.runs import attempts, queue, results
 from tpusystem_operator.decisions.runs.run_status import write, write_before_the_system
 from tpusystem_operator.decisions.snapshot import Event
 from tpusystem_operator.decisions.watching import hangs, run_watch
@@ -24,6 +24,7 @@ def finish(draft: Draft, workers: Sequence[WorkerState], cause: StopCause, verdi
         _record(
             draft, run, workers, StopCause.FINISHED if attempts.has_succeeded(workers) else cause, verdict
         )
+        results.keep_excerpts(draft, run, workers)
         status = draft.status_of(run)
         if status.phase and status.finished and ended_at:
             remark = Remark(stored_reason(status.reason), status.message or "")
@@ -78,7 +79,7 @@ def _ended_unseen_at(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) 
 
 def _fail(draft: Draft, run: TPURun, failure: RunFailure) -> None:
     restarts, codes = draft.status_of(run).restarts, run.spec.restart_on_exit_codes
-    if restarts < run.spec.max_restarts and (not codes or failure.exit_code in codes):
+    if _can_repeat(run) and restarts < run.spec.max_restarts and (not codes or failure.exit_code in codes):
         write(draft, run, RunPhase.QUEUED, _remark(failure), failure=failure, restarts=restarts + 1)
         _announce_restart(draft, run, EventReason.RESTARTING, failure)
     else:
@@ -88,11 +89,16 @@ def _fail(draft: Draft, run: TPURun, failure: RunFailure) -> None:
 def _interrupt(draft: Draft, run: TPURun, failure: RunFailure) -> None:
     """Whatever the exit code: real trainers save on SIGTERM and exit 0."""
     count = draft.status_of(run).interruptions
-    if count < run.spec.max_interruptions:
+    if _can_repeat(run) and count < run.spec.max_interruptions:
         write(draft, run, RunPhase.QUEUED, _remark(failure), failure=failure, interruptions=count + 1)
         _announce_restart(draft, run, EventReason.INTERRUPTED, failure)
     else:
         _give_up(draft, run, failure)
+
+
+def _can_repeat(run: TPURun) -> bool:
+    """What was piped in has been read, and a program that found no input might well succeed."""
+    return run.spec.stdin is not Stdin.PIPE
 
 
 def _give_up(draft: Draft, run: TPURun, failure: RunFailure) -> None:

@@ -1,13 +1,18 @@
 """The runs that are not running: which is next, and which will never start."""
 
+from pydantic.alias_generators import to_camel
+
 from tpusystem.api.run import RunFailure, RunPhase, TPURun
 from tpusystem.api.system_status import ActiveRun
 from tpusystem.api.validation import check_run
-from tpusystem.model.errors import InvalidSpec
+from tpusystem.model.errors import InvalidSpec, listed
+from tpusystem.model.reports import NEW_PODS
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft, RunsDraft
 from tpusystem_operator.decisions.runs.run_status import write
 from tpusystem_operator.reasons import Remark, RunReason, stored_reason
+
+_FIELDS_OF_PROTOCOL_1 = ("requirements", "setup", "secrets", "stdin", "post_mortem")
 
 
 def waiting_runs(draft: RunsDraft, active: ActiveRun | None) -> list[TPURun]:
@@ -66,8 +71,47 @@ def expire_runs(draft: RunsDraft, active: ActiveRun | None) -> None:
             )
         elif is_overdue(draft, run):
             time_out(draft, run)
+        elif _has_queued_too_long(draft, run):
+            message = f"The run had not started after {run.spec.queue_timeout_seconds} s."
+            _fail(
+                draft,
+                run,
+                Remark(RunReason.QUEUE_TIMED_OUT, f"{message} {run.status.message or ''}".rstrip()),
+            )
         elif run.status.phase is None:
             _refuse_if_invalid(draft, run)
+
+
+def refuse_what_agents_would_ignore(draft: Draft) -> None:
+    runs = [
+        (run, fields)
+        for run in waiting_runs(draft, draft.status.active_run)
+        if (fields := _newer_fields(run))
+    ]
+    if not runs or draft.status.stand_down:
+        return
+    reports = (draft.snapshot.reports.get(slot.pod.uid) for slot in draft.slots if slot.pod)
+    if any(last and last.report.protocol < 1 for last in reports):
+        for run, fields in runs:
+            message = (
+                f"The pods of {run.spec.system} have the agent of an earlier release, which knows no "
+                f"{listed(fields, 'or')}. {NEW_PODS}"
+            )
+            _fail(draft, run, Remark(RunReason.AGENT_TOO_OLD, message))
+
+
+def _newer_fields(run: TPURun) -> list[str]:
+    return [to_camel(name) for name in _FIELDS_OF_PROTOCOL_1 if getattr(run.spec, name)]
+
+
+def _has_queued_too_long(draft: RunsDraft, run: TPURun) -> bool:
+    seconds, since = run.spec.queue_timeout_seconds, run.status.queued_time
+    if seconds is None or draft.status_of(run).attempt:
+        return False
+    if since is None:
+        draft.deadlines.look_again_at(draft.now + seconds)
+        return False
+    return draft.deadlines.passed(deadlines.QUEUE_TIMEOUT, since, seconds)
 
 
 def _refuse_if_invalid(draft: RunsDraft, run: TPURun) -> None:

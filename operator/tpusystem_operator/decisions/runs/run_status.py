@@ -80,4 +80,4 @@ def _on_entering(phase: RunPhase, run: TPURun, old: RunStatus, now: float) -> Ru
         time = RunTime(queued=max(int(now - (run.metadata.creation_timestamp or now)), 0))
     accounting = None if phase in _ENDINGS else Accounting(since=now, before=time)
     progress = None if phase is RunPhase.RUNNING else old.progress
-    return {"time": time, "accounting": accounting, "progress": progress, "diagnosis": None}
+    return {"time": time, "accounting": accounting, "progress": progress, "diagnosis": None, "paused": None}

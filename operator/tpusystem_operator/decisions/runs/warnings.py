@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tpusystem.api.run import TPURun
-from tpusystem.model.reports import MESSAGE_LIMIT, NoticeReason
+from tpusystem.model.reports import MESSAGE_LIMIT, NEW_PODS, NoticeReason
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.failures.blame import title
@@ -12,10 +12,7 @@ from tpusystem_operator.decisions.snapshot import Event
 from tpusystem_operator.decisions.status.text import as_line
 from tpusystem_operator.reasons import EventReason, Remark
 
-OLD_AGENTS = (
-    "These pods have the agent of an earlier release, which has no flight recorder. New pods get this "
-    "release's: shut the system down and start it again."
-)
+OLD_AGENTS = f"These pods have the agent of an earlier release, which has no flight recorder. {NEW_PODS}"
 
 _MOST_WARNINGS = 8
 # The agent repeats this one with a longer list each time that it finds another variable.
@@ -28,7 +25,7 @@ def has_old_agent(worker: WorkerState) -> bool:
 
 def update(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:
     lines = (draft.status_of(run).warning or "").splitlines()
-    for remark in _remarks(run, workers, lines):
+    for remark in [*_remarks(run, workers, lines), *_on_storage(draft, run, workers)]:
         line = as_line(remark.message, MESSAGE_LIMIT)
         of_variables = (at for at, old in enumerate(lines) if old.startswith(_OF_VARIABLES))
         if line.startswith(_OF_VARIABLES) and (at := next(of_variables, None)) is not None:
@@ -37,6 +34,17 @@ def update(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:
             lines.append(line)
             draft.events.append(Event(run, remark.reason, line, warning=True))
     amend(draft, run, warning="\n".join(lines) or None)
+
+
+def _on_storage(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> Iterator[Remark]:
+    if not draft.spec.runs_folder:
+        return
+    if any(worker.report and worker.report.protocol < 1 for worker in workers):
+        message = f"runsFolder has no effect: these pods have the agent of an earlier release. {NEW_PODS}"
+        yield Remark(EventReason.NOT_STORED, message)
+    elif not draft.status_of(run).storage:
+        message = "This attempt does not use runsFolder: the system's pods were made for a spec without it."
+        yield Remark(EventReason.NOT_STORED, message)
 
 
 def _remarks(run: TPURun, workers: Sequence[WorkerState], shown: Sequence[str]) -> Iterator[Remark]:

@@ -19,6 +19,8 @@ def of(
     """`status` is the active run's, and `is_whole` says that every worker has answered."""
     if status is None:
         return "No run is on the workers.", None
+    if status.paused and status.message:
+        return status.message, None
     if not is_whole:
         return "Not every worker has answered, so their records cannot be compared.", status.diagnosis
     records = recorded.comparable(workers)

@@ -1,0 +1,127 @@
+"""One attempt of a run on this worker, apart from its processes: what it needs first, and what it leaves."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tpusystem.model import environment, run_folders
+from tpusystem.model.orders import Launch, Program
+from tpusystem.model.reports import EXCERPT_LIMIT, Excerpt, Notice, NoticeReason
+from tpusystem_agent import run_secrets, variables
+from tpusystem_agent.console import Console
+from tpusystem_agent.dependencies.installation import Installation
+from tpusystem_agent.output import Output
+from tpusystem_agent.processes import Children
+from tpusystem_agent.storage import excerpts
+from tpusystem_agent.storage.log_writer import LogWriter
+from tpusystem_agent.storage.stored_attempt import disk_allowance
+from tpusystem_agent.workspace import Workspace
+
+_LONGEST_PAUSE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Prepared:
+    variables: dict[str, str]
+    directory: Path
+    code: list[Path]
+    packages: Path | None
+    """Of its requirements."""
+
+
+class LocalAttempt:
+    def __init__(self, program: Program, launch: Launch, workspace: Workspace, output: Output) -> None:
+        self._program = program
+        self._launch = launch
+        self._workspace = workspace
+        self._output = output
+        self._is_first_process = launch.rank == program.output_rank
+        worker = run_folders.worker_name(launch.slice_id, launch.worker_id, launch.slices)
+        self._latest = workspace.begin_attempt(program, worker)
+        self._stored = stored = self._latest.stored
+        self._is_new_pod = not stored.folders[0].own.exists()
+        self._log = LogWriter(
+            stored.log_folder, disk_allowance(), lambda: workspace.in_thread(stored.copy_log)
+        )
+        output.begin(program, self._log)
+        if program.stdin and self._is_first_process:
+            self._latest.console = Console(program.terminal, output.from_terminal)
+        self.notices: tuple[Notice, ...] = ()
+
+    @property
+    def console(self) -> Console | None:
+        return self._latest.console
+
+    async def prepare(self, children: Children, waiting_for: Callable[[str], None]) -> Prepared:
+        program, workspace = self._program, self._workspace
+        if program.attempt > 1 and (loss := await workspace.in_thread(self._loss)):
+            self.notices = (Notice(NoticeReason.FILES_LOST, loss),)
+        code = await workspace.lay_out(program, waiting_for)
+        directory = (code[0] if code else Path.cwd()) / (program.working_dir or "")
+        if not directory.is_dir():
+            raise LookupError(f"its workingDir {directory} is no folder")
+        secrets = await run_secrets.read(program, waiting_for)
+        self._output.mask = run_secrets.Mask(secrets.values())
+        added, packages = secrets | {environment.OUTPUT_DIR: str(self._stored.output)}, None
+        if program.requirements or program.setup:
+            installation = Installation(workspace, children, self._output, waiting_for)
+            installed = await installation.ensure(program, directory, program.env | added)
+            added |= installed.variables((os.environ | program.env).get("PATH", os.defpath))
+            packages = installed.packages
+        # On the path too, for the image's scripts, which name the image's own interpreter.
+        own = variables.for_program(program, workspace, [*code, *filter(None, [packages])]) | added
+        self._latest.variables = variables.of_a_run_for_others(own, self._launch)
+        await workspace.in_thread(self._stored.note_start, directory)
+        if self.console:
+            waiting_for("somebody to attach to its input")
+            await self.console.first_client()
+        return Prepared(own, directory, code, packages)
+
+    async def keep_up(
+        self, tell_excerpt: Callable[[Excerpt | None], None], tell_of_files: Callable[[], None]
+    ) -> None:
+        """For the case that this worker dies without a last word."""
+        pause, logged, has_files = 1, 0, False
+        while True:
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            if logged < self._log.size:
+                logged = self._log.size
+                tell_excerpt(self.excerpt(is_at_fault=False))
+                await self._workspace.in_thread(self._stored.copy_log)
+            if not has_files and (has_files := await self.has_files()):
+                tell_of_files()
+
+    async def has_files(self) -> bool:
+        return await asyncio.to_thread(self._stored.has_files)
+
+    def excerpt(self, is_at_fault: bool) -> Excerpt | None:
+        is_wanted = is_at_fault or self._is_first_process
+        return self._stored.excerpt(
+            EXCERPT_LIMIT if is_wanted else excerpts.limit_among(self._launch.world_size)
+        )
+
+    def close_console(self) -> None:
+        if console := self._latest.console:
+            self._latest.console = None
+            console.close()
+
+    def finish(self) -> None:
+        """Once its processes are gone and its log is closed."""
+        self._latest.is_running = False
+        self._workspace.keep_files(self._stored)
+
+    def _loss(self) -> str | None:
+        """Completes a sentence that begins with the worker's name."""
+        if self._is_new_pod and int(self._program.ranks_with_files, 16) >> self._launch.rank & 1:
+            advice = f"write them to ${environment.OUTPUT_DIR}"
+            advice += "" if self._program.runs_folder else ", and give the system a runsFolder"
+            return f"is a new pod, without the files that the run wrote on the old one. Next time, {advice}"
+        if names := self._stored.files_of_earlier_attempts():
+            return (
+                f"starts again without what the run wrote in its working folder: {names}. `kubectl tpu cp` "
+                f"still fetches that. Files in ${environment.OUTPUT_DIR} stay in place"
+            )
+        return None

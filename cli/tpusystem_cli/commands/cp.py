@@ -1,0 +1,49 @@
+"""`tpusystem cp`."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from tpusystem.client.connection import connect
+from tpusystem_cli import terminal
+from tpusystem_cli.options import Context, Kubeconfig, Namespace
+from tpusystem_cli.progress import copy_progress
+
+_REMOTE = re.compile(r"([a-z0-9][a-z0-9.-]*):(.*)", re.DOTALL)
+
+
+def cp(
+    source: Annotated[str, typer.Argument(help="NAME:PATH, or a file or folder here.")],
+    destination: Annotated[str, typer.Argument(help="The other of the two.")],
+    workers: Annotated[
+        str | None,
+        typer.Option(
+            metavar="all|IDS",
+            help="all, or ids such as 0,2-3. By default, it fetches from JAX process 0 and sends to all.",
+        ),
+    ] = None,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Copy a file or a folder from or to the workers.
+
+    NAME is a run, or a system for its latest run. A relative PATH is in the run's working folder or its
+    output folder, and no PATH is the whole output folder.
+    """
+    fetched, sent = _REMOTE.fullmatch(source), _REMOTE.fullmatch(destination)
+    if bool(fetched) == bool(sent):
+        raise typer.BadParameter(
+            "Exactly one side is NAME:PATH, as in `cp demo:results.json .`; "
+            "begin a local path that has a colon with ./"
+        )
+    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    with copy_progress() as progress:
+        if fetched:
+            written = client.download(fetched[1], fetched[2], destination, workers=workers, progress=progress)
+            paths = list(map(str, written))
+        elif sent:
+            paths = [client.upload(source, sent[1], sent[2], workers=workers or "all", progress=progress)]
+    for path in paths:
+        terminal.say(path)

@@ -1,0 +1,67 @@
+"""What `run` does around a run for `--secret`, `-i` and `--download`."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from tpusystem.api.run import Stdin
+from tpusystem.client import secrets
+from tpusystem.client.errors import ClusterError
+from tpusystem.client.reach.relay import restoring_the_terminal
+from tpusystem.client.run import Run
+from tpusystem.model.errors import InvalidSpec, listed
+from tpusystem_cli import terminal
+from tpusystem_cli.progress import copy_progress
+
+_LAST_OUTPUT_SECONDS = 5
+
+
+def local_secrets(keys: Sequence[str], must_have_all: bool) -> dict[str, str]:
+    """The values of those that are set here."""
+    values = {key: os.environ.get(key) or None for key in keys}
+    secrets.check(values)
+    if must_have_all and (unset := next((key for key, value in values.items() if not value), None)):
+        raise InvalidSpec(
+            f"{unset} is not set here, and a system that --rm makes has no secrets yet. Export it."
+        )
+    return {key: value for key, value in values.items() if value}
+
+
+def kind_of_input() -> Stdin:
+    return Stdin.TERMINAL if os.isatty(0) and sys.stdout.isatty() else Stdin.PIPE
+
+
+@contextmanager
+def attached(run: Run, failed: threading.Event) -> Iterator[None]:
+    """A run that has had only a part of its input must not pass for one that had all of it."""
+
+    def attach() -> None:
+        try:
+            run.attach()
+        except ClusterError as error:
+            terminal.error(str(error))
+            failed.set()
+            with suppress(ClusterError):
+                run.cancel()
+
+    thread = threading.Thread(target=attach, daemon=True)
+    with restoring_the_terminal():
+        thread.start()
+        yield
+        thread.join(_LAST_OUTPUT_SECONDS)
+
+
+def download(run: Run, paths: Sequence[str], workers: str | None) -> bool:
+    """Whether all of them came."""
+    is_complete = True
+    for path in paths:
+        try:
+            with copy_progress() as progress:
+                written = run.download(path, ".", workers, progress)
+            terminal.note(f"Downloaded {listed(written)}.")
+        except (ClusterError, InvalidSpec) as error:
+            terminal.error(f"{path or 'The output folder'} was not downloaded. {error}")
+            is_complete = False
+    return is_complete

@@ -1,0 +1,18 @@
+"""For commands that end in a command of the user's."""
+
+from typing import Any
+
+from typer.core import TyperCommand
+
+COMMAND = "tpusystem.command"
+"""Its key in the context's `meta`."""
+
+
+class Parser(TyperCommand):
+    """Keeps what follows `--` apart. With --rm, only that tells a system's name from the command."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if "--" in args:
+            cut = args.index("--")
+            args, ctx.meta[COMMAND] = args[:cut], args[cut + 1 :]
+        return super().parse_args(ctx, args)

@@ -1,0 +1,60 @@
+"""A run's lines of output, from the marked lines of a log."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from tpusystem.model import marks
+
+LONGEST_LINE = 16 << 20
+"""In characters. A longer line is delivered as several, so that one without an end cannot fill memory."""
+
+
+@dataclass(frozen=True)
+class OutputLine:
+    text: str
+    """Without its line ending."""
+    is_error: bool
+    """Whether it went to standard error."""
+    attempt: int
+    pod: str
+    worker: str | None
+    """Such as `2`, or `1/2` with several slices. None when only JAX process 0 is read."""
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Output that could not be read."""
+
+    message: str
+
+
+class Joiner:
+    """Joins the parts into which the agent cut a long line. The other stream's lines may lie between them."""
+
+    def __init__(self) -> None:
+        self._next_is_cut = False
+        self._parts: dict[marks.Kind, list[marks.Line]] = {}
+        self._lengths: Counter[marks.Kind] = Counter()
+
+    def add(self, line: marks.Line) -> list[marks.Line]:
+        """The lines of output that are now complete."""
+        is_cut, self._next_is_cut = self._next_is_cut, line.kind is marks.Kind.CUT
+        if line.kind is marks.Kind.CUT:
+            return []
+        if line.kind in (marks.Kind.BEGIN, marks.Kind.END):
+            return self.flush()
+        if not is_cut and line.kind not in self._parts:
+            return [line]
+        is_full = line.kind in self._parts and self._lengths[line.kind] + len(line.text) > LONGEST_LINE
+        complete = [self._take(line.kind)] if is_full else []
+        self._parts.setdefault(line.kind, []).append(line)
+        self._lengths[line.kind] += len(line.text)
+        return complete if is_cut else [*complete, self._take(line.kind)]
+
+    def flush(self) -> list[marks.Line]:
+        return [self._take(kind) for kind in list(self._parts)]
+
+    def _take(self, kind: marks.Kind) -> marks.Line:
+        parts = self._parts.pop(kind)
+        del self._lengths[kind]
+        return replace(parts[0], text="".join(part.text for part in parts))

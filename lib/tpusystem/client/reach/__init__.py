@@ -1,0 +1,1 @@
+"""Reaches workers through the user's own right to `pods/exec`."""

@@ -1,0 +1,71 @@
+"""Refuses an upload that is too large, and works out the `--exclude` flags with which it would fit."""
+
+import heapq
+import re
+import shlex
+from collections import Counter, defaultdict
+from pathlib import Path, PurePosixPath
+
+from tpusystem.model.archive import MAX_BYTES, MAX_FILES
+from tpusystem.model.errors import InvalidSpec, byte_count, listed
+
+MOST_COUNTED = 10 * MAX_FILES
+_NAMED = 5
+_MOST_FLAGS = 8
+_CODE = (".py", ".sh", ".toml", ".cfg", ".so")
+
+
+def check_limits(root: Path, sizes: dict[str, int]) -> None:
+    if (total := sum(sizes.values())) > MAX_BYTES:
+        largest = (
+            f"{name} ({byte_count(sizes[name])})"
+            for name in heapq.nlargest(_NAMED, sizes, key=sizes.__getitem__)
+        )
+        raise InvalidSpec(
+            f"The files in {root} are {byte_count(total)}, over the limit of {MAX_BYTES >> 20} MiB. "
+            f"The largest: {listed(largest)}. {_advice(sizes)}"
+        )
+    if len(sizes) > MAX_FILES:
+        counts = Counter(name.partition("/")[0] if "/" in name else "." for name in sizes)
+        fullest = listed(f"{name}/ ({count:,} or more)" for name, count in counts.most_common(_NAMED))
+        raise InvalidSpec(
+            f"{root} has more than {MAX_FILES:,} files to send. Most are in {fullest}. {_advice(sizes)}"
+        )
+
+
+def _advice(sizes: dict[str, int]) -> str:
+    elsewhere = "data belongs on a volume or in a bucket"
+    patterns = len(sizes) <= MOST_COUNTED and (
+        _to_exclude(sizes, spare_code=True) or _to_exclude(sizes, spare_code=False)
+    )
+    if not patterns:
+        return f"Leave out what the run does not need, with --exclude or in .tpuignore; {elsewhere}."
+    flags = " ".join(f"--exclude {shlex.quote(pattern)}" for pattern in patterns)
+    return f"It would fit with `{flags}`, or with those patterns in .tpuignore; {elsewhere}."
+
+
+def _to_exclude(sizes: dict[str, int], spare_code: bool) -> list[str]:
+    """Empty if no few are enough. Of patterns that leave out as much, the narrowest is taken."""
+    candidates: dict[str, list[str]] = defaultdict(list)
+    for name in sizes:
+        path = PurePosixPath(name)
+        for pattern in (f"/{name}", *(f"/{folder}/" for folder in path.parents[:-1])):
+            candidates[re.sub(r"[][*?\\]| $", r"\\\g<0>", pattern)].append(name)
+        if path.suffix[1:].isalnum() and path.suffix not in _CODE:
+            candidates[f"*{path.suffix}"].append(name)
+    if spare_code:
+        candidates = {
+            key: names for key, names in candidates.items() if not any(n.endswith(_CODE) for n in names)
+        }
+    left, chosen = dict(sizes), list[str]()
+    while (too_large := sum(left.values()) > MAX_BYTES) or len(left) > MAX_FILES:
+        gains = {
+            pattern: sum(left[name] if too_large else 1 for name in names if name in left)
+            for pattern, names in candidates.items()
+        }
+        if len(chosen) == _MOST_FLAGS or not any(gains.values()):
+            return []
+        chosen.append(max(gains, key=lambda pattern: (gains[pattern], pattern[0] == "/", len(pattern))))
+        for name in candidates[chosen[-1]]:
+            left.pop(name, None)
+    return chosen

@@ -1,0 +1,73 @@
+"""What is stored of a run. A pod's own disk and a system's `runsFolder` have the same layout.
+
+train-6f1c0b1e/
+    output/                             TPUSYSTEM_OUTPUT_DIR
+    worker-0/
+        attempt-1/000000000000000.log   the marked log, in segments named after their offsets
+        files/                          what the run wrote in its own folder
+        left-out.txt                    the paths of files that were too large to keep
+        working-dir.txt
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tpusystem.model import labels
+
+RUNS = "runs"
+"""The runs folder on a pod's own disk. This and the next three are in the agent's work folder."""
+FILES = "files"
+EPOCH = "stacks"
+SOCKET = "agent.sock"
+
+DEBUGGER_SOCKET = ".debugger"
+"""The suffix of the socket, in the epoch's folder, at which a paused process waits."""
+
+
+def run_key(name: str, uid: str) -> str:
+    """A name can be used again."""
+    return f"{labels.shorten(name)}-{uid[:8]}"
+
+
+def worker_name(slice_index: int, worker: int, slices: int) -> str:
+    return f"{slice_index}/{worker}" if slices > 1 else str(worker)
+
+
+def worker_folder(worker: str) -> str:
+    return f"worker-{worker.replace('/', '-')}"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """One worker's view of it."""
+
+    path: Path
+    worker: str
+
+    @property
+    def output(self) -> Path:
+        return self.path / "output"
+
+    @property
+    def own(self) -> Path:
+        return self.path / worker_folder(self.worker)
+
+    @property
+    def kept(self) -> Path:
+        return self.own / FILES
+
+    @property
+    def left_out(self) -> Path:
+        return self.own / "left-out.txt"
+
+    @property
+    def working_dir(self) -> Path:
+        return self.own / "working-dir.txt"
+
+    def log(self, attempt: int) -> Path:
+        return self.own / f"attempt-{attempt}"
+
+
+def run_folders(work: Path, runs_folder: str | None, key: str, worker: str) -> list[RunFolder]:
+    """The one on the pod's disk, and then the one on a volume if there is one."""
+    return [RunFolder(Path(root, key), worker) for root in (work / RUNS, runs_folder) if root]

@@ -1,0 +1,188 @@
+"""Carries out one request. Its first message accepts or refuses it."""
+
+import json
+import os
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from tpusystem.model import run_folders, wire
+from tpusystem.model.errors import listed
+from tpusystem.remote import commands, transfer
+from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, StandardStream, Stream, frame
+from tpusystem.remote.logs import StoredLog
+from tpusystem.remote.places import ASK_FOR_CONSOLE, Place, ask_agent, folders_of
+from tpusystem.remote.requests import Action, Request
+
+_FOLLOW_SECONDS = 0.05
+_READER_IDLE_SECONDS = 300
+
+
+def main() -> None:
+    request, stream = wire.decode(Request, json.loads(sys.argv[1])), StandardStream()
+    with suppress(EOFError):
+        try:
+            _ACTIONS[request.action](stream, request, Path(wire.WORK))
+            return
+        except Refusal as refusal:
+            stream.tell(refusal=str(refusal), is_missing=refusal.is_missing)
+        except OSError as error:
+            subject = f"cannot use {error.filename}" if error.filename else "failed"
+            stream.tell(refusal=f"{subject}: {error.strerror or error}")
+        _await_hangup(stream)
+
+
+def stay_while_used() -> None:
+    """The main process of a pod that only reads a volume. Its client deletes it, unless that client dies."""
+    used_at = time.monotonic()
+    while time.monotonic() < used_at + _READER_IDLE_SECONDS:
+        time.sleep(1)
+        if sum(path.name.isdecimal() for path in Path("/proc").iterdir()) > 1:
+            used_at = time.monotonic()
+
+
+def _await_hangup(stream: Stream) -> None:
+    """It takes the process with it, because another thread may be stuck in a write."""
+    with suppress(EOFError):
+        while True:
+            stream.receive()
+    os._exit(0)
+
+
+def _while_listening(stream: Stream, send: Callable[[], None]) -> None:
+    listener = threading.Thread(target=_await_hangup, args=(stream,), daemon=True)
+    listener.start()
+    try:
+        send()
+    except OSError as error:
+        stream.tell(refusal=f"cannot read {error.filename or 'it'}: {error.strerror}")
+    listener.join()
+
+
+def _exec(stream: Stream, request: Request, work: Path) -> None:
+    end_the_exec = commands.set_apart()
+    place = Place(work, request)
+    try:
+        command = commands.Command(stream, request, place)
+    except OSError as error:
+        stream.tell(accepted=True)
+        stream.send(Kind.ERROR_OUTPUT, os.fsencode(f"{error.filename}: {error.strerror}\n"))
+        # These are the codes that a shell would give.
+        stream.tell(exit_code=127 if isinstance(error, FileNotFoundError) else 126)
+        _await_hangup(stream)
+        return
+
+    def on_hangup() -> None:
+        place.leave()
+        end_the_exec()
+
+    with suppress(EOFError):
+        stream.tell(accepted=True)
+    command.serve(on_hangup)
+
+
+def _download(stream: Stream, request: Request, work: Path) -> None:
+    place = Place(work, request)
+    source = place.source(request.path)
+    stream.tell(accepted=True)
+    if left_out := place.left_out(source):
+        stream.tell(warning=f"Too large to keep, and so missing from the copy: {listed(left_out)}.")
+    _while_listening(
+        stream, lambda: transfer.send(stream, source, lambda *_: None, lambda text: stream.tell(warning=text))
+    )
+
+
+def _upload(stream: Stream, request: Request, work: Path) -> None:
+    place = Place(work, request)
+    destination = place.destination(request.path)
+    stream.tell(accepted=True)
+    warnings: list[str] = []
+    receiver = transfer.Receiver(stream, lambda *_: None, warnings.append)
+    written = receiver.receive(destination, PurePosixPath(request.name).name, request.path.endswith("/"))
+    stream.tell(written=os.fspath(written), warnings=warnings[:100])
+    _await_hangup(stream)
+
+
+def _log(stream: Stream, request: Request, work: Path) -> None:
+    assert request.run
+    folders = [folder.log(request.attempt) for folder in folders_of(work, request)]
+    log = StoredLog(folders, request.run, request.attempt, request.offset)
+    if not (request.follow or log.exists()):
+        raise Refusal("has no log of that attempt", is_missing=True)
+    stream.tell(accepted=True)
+
+    def send() -> None:
+        while True:
+            for lines in log.read():
+                stream.send(Kind.DATA, lines)
+            if not request.follow:
+                stream.send(Kind.END)
+                return
+            time.sleep(_FOLLOW_SECONDS)
+
+    _while_listening(stream, send)
+
+
+def _console(stream: Stream, request: Request, work: Path) -> None:
+    agent, answer = ask_agent(work, ASK_FOR_CONSOLE)
+    if (answer.get("uid"), answer.get("attempt")) != (request.uid, request.attempt):
+        raise Refusal("has no run that takes input", is_missing=True)
+    if not answer["is_free"]:
+        raise Refusal("has somebody else attached, or its input has ended")
+    _relay(stream, agent, lambda kind, data: agent.sendall(frame(kind, data)))
+
+
+def _debug(stream: Stream, _: Request, work: Path) -> None:
+    for path in sorted((work / run_folders.EPOCH).glob(f"*{run_folders.DEBUGGER_SOCKET}")):
+        debugger = socket.socket(socket.AF_UNIX)
+        if debugger.connect_ex(os.fspath(path)) == 0:
+            return _relay(stream, debugger)
+    raise Refusal("is not paused", is_missing=True)
+
+
+def _tunnel(stream: Stream, request: Request, _: Path) -> None:
+    for host in (socket.gethostname(), "localhost"):
+        with suppress(OSError):
+            server = socket.create_connection((host, request.port), timeout=10)
+            break
+    else:
+        raise Refusal(f"has nothing that listens on port {request.port}", is_missing=True)
+    server.settimeout(None)
+    _relay(stream, server)
+
+
+def _relay(stream: Stream, peer: socket.socket, forward: Callable[[Kind, bytes], None] | None = None) -> None:
+    def as_plain_bytes(kind: Kind, data: bytes) -> None:
+        if kind is Kind.DATA:
+            peer.sendall(data)
+        elif kind is Kind.END:
+            peer.shutdown(socket.SHUT_WR)
+
+    def send_output() -> None:
+        with suppress(EOFError):
+            with suppress(ConnectionError):
+                while data := peer.recv(CHUNK_BYTES):
+                    stream.send(Kind.DATA, data)
+            stream.send(Kind.END)
+
+    stream.tell(accepted=True)
+    threading.Thread(target=send_output, daemon=True).start()
+    while True:
+        received = stream.receive()
+        with suppress(OSError):
+            (forward or as_plain_bytes)(*received)
+
+
+_ACTIONS: dict[Action, Callable[[Stream, Request, Path], None]] = {
+    Action.EXEC: _exec,
+    Action.DOWNLOAD: _download,
+    Action.UPLOAD: _upload,
+    Action.LOG: _log,
+    Action.CONSOLE: _console,
+    Action.DEBUG: _debug,
+    Action.TUNNEL: _tunnel,
+}

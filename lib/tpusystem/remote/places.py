@@ -1,0 +1,124 @@
+"""Where a run's files are on this pod, and the environment in which a command joins them."""
+
+import json
+import os
+import socket
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from tpusystem.model import environment, run_folders
+from tpusystem.model.errors import listed
+from tpusystem.remote.frames import Refusal
+from tpusystem.remote.requests import Request
+
+ASK_FOR_PLACE = b"place\n"
+ASK_FOR_CONSOLE = b"console\n"
+
+
+def ask_agent(work: Path, question: bytes) -> tuple[socket.socket, dict[str, Any]]:
+    """The system does not idle out for as long as the socket is open."""
+    agent = socket.socket(socket.AF_UNIX)
+    agent.connect(os.fspath(work / run_folders.SOCKET))
+    agent.sendall(question)
+    # Unbuffered, because a console's output follows the answer.
+    with agent.makefile("rb", buffering=0) as answer:
+        return agent, json.loads(answer.readline() or b"{}")
+
+
+def folders_of(work: Path, request: Request) -> list[run_folders.RunFolder]:
+    assert request.run
+    key = run_folders.run_key(request.run, request.uid)
+    return run_folders.run_folders(work, request.runs_folder, key, request.worker)
+
+
+class Place:
+    def __init__(self, work: Path, request: Request) -> None:
+        self._files = work / run_folders.FILES
+        self._agent: socket.socket | None = None
+        latest: dict[str, Any] = {}
+        # A pod that only reads a volume has no agent.
+        with suppress(FileNotFoundError, ConnectionError):
+            self._agent, latest = ask_agent(work, ASK_FOR_PLACE)
+        self._is_latest = "uid" in latest and (request.run is None or request.uid == latest["uid"])
+        self._is_running = self._is_latest and latest["is_running"]
+        self._run = latest["run"] if self._is_latest else request.run
+        self._folders: list[run_folders.RunFolder] = []
+        if self._is_latest:
+            key = run_folders.run_key(latest["run"], latest["uid"])
+            self._folders = run_folders.run_folders(work, latest["runs_folder"], key, latest["worker"])
+        elif request.run:
+            self._folders = folders_of(work, request)
+
+        self.environment: dict[str, str] = latest.get("environment", dict(os.environ))
+        if self._is_latest:
+            self.environment |= latest["variables"]
+        elif self._run:
+            self.environment[environment.RUN_NAME] = self._run
+            self.environment[environment.OUTPUT_DIR] = os.fspath(self._folders[-1].output)
+
+    def leave(self) -> None:
+        if self._agent:
+            self._agent.close()
+
+    def directory(self) -> Path:
+        """Where a command starts, and where an upload goes."""
+        if not self._run:
+            return Path.cwd()
+        candidates = self._working_dirs(live_first=True)
+        if found := next(filter(Path.is_dir, candidates), None):
+            return found
+        if self._folders[-1].output.is_dir():
+            return self._folders[-1].output
+        raise Refusal(f"has no files of the run {self._run}", is_missing=True)
+
+    def destination(self, path: str) -> Path:
+        if PurePosixPath(path).is_absolute():
+            return Path(path)
+        if not path and self._folders:
+            return self._folders[-1].output
+        return self.directory() / path
+
+    def source(self, path: str) -> Path:
+        """A relative path is looked for in the working folder, and then in the output folder."""
+        if PurePosixPath(path).is_absolute() or not self._run:
+            bases = [Path.cwd()]
+        else:
+            # The next run removes the live folder, perhaps in the middle of a copy.
+            working = self._working_dirs(live_first=self._is_running) if path else []
+            bases = [*working, self._folders[-1].output]
+        if found := next((base / path for base in bases if (base / path).exists()), None):
+            return found
+        raise Refusal(f"has no {path or 'output folder'}{self._hint(path, bases)}", is_missing=True)
+
+    def left_out(self, source: Path) -> list[str]:
+        """The files at or under `source` that were too large to keep."""
+        found = []
+        for folder in self._folders:
+            with suppress(FileNotFoundError):
+                lines = folder.left_out.read_text(errors="surrogateescape").splitlines()
+                paths = (folder.path / line for line in lines)
+                found += [path.name for path in paths if path.is_relative_to(source) and not path.exists()]
+        return found
+
+    def _working_dirs(self, live_first: bool) -> list[Path]:
+        for folder in self._folders:
+            with suppress(FileNotFoundError):
+                live = Path(os.fsdecode(folder.working_dir.read_bytes()))
+                if not live.is_relative_to(self._files):
+                    return [live]
+                kept = [one.kept / live.relative_to(self._files) for one in self._folders]
+                if not self._is_latest:
+                    return kept
+                return [live, *kept] if live_first else [*kept, live]
+        return []
+
+    def _hint(self, path: str, bases: list[Path]) -> str:
+        if any(self.left_out(base / path) for base in bases):
+            return ": it was too large to keep"
+        if PurePosixPath(path).is_absolute() or not self._run:
+            return ""
+        if not any(folder.own.exists() for folder in self._folders):
+            return f": it has no files of the run {self._run} at all"
+        names = sorted({entry.name for base in bases if base.is_dir() for entry in base.iterdir()})
+        return f" from the run {self._run}, which has {listed(names) or 'no files'}"

@@ -1,0 +1,37 @@
+"""What a client may ask of a pod. Pods outlive upgrades of clients, so fields are only ever added."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Action(str, Enum):
+    EXEC = "exec"
+    DOWNLOAD = "download"
+    UPLOAD = "upload"
+    LOG = "log"
+    CONSOLE = "console"
+    DEBUG = "debug"
+    TUNNEL = "tunnel"
+
+
+@dataclass(frozen=True)
+class Request:
+    action: Action
+    run: str | None = None
+    """Without it, the latest run on the pod is meant."""
+    uid: str = ""
+    worker: str = "0"
+    runs_folder: str | None = None
+
+    command: tuple[str, ...] = ()
+    """Empty for a shell."""
+    terminal: str | None = None
+    """The value of TERM, if the command is to have a terminal."""
+    window: tuple[int, ...] = (24, 80)
+    path: str = ""
+    name: str = ""
+    """Of what is uploaded."""
+    attempt: int = 0
+    offset: int = 0
+    follow: bool = False
+    port: int = 0

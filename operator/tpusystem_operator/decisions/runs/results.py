@@ -1,0 +1,64 @@
+"""What a run's status says of its logs and files: where they are, and excerpts of the logs."""
+
+from collections.abc import Sequence
+
+from tpusystem.api.run import LogExcerpt, RunStorage, TPURun
+from tpusystem.api.template import mount_of_runs_folder
+from tpusystem.model.run_folders import worker_name
+from tpusystem_operator.decisions.draft import Draft
+from tpusystem_operator.decisions.epochs.workers import WorkerState
+from tpusystem_operator.decisions.runs.run_status import amend
+from tpusystem_operator.manifests.pods import Pods
+
+
+def storage(draft: Draft, run: TPURun) -> RunStorage | None:
+    folder, resolved = draft.spec.runs_folder, draft.resolved
+    if not folder:
+        return None
+    if resolved.spec_hash != draft.pods.spec_hash:
+        # An edit has a mistake in it, so nothing says which volumes the pods have.
+        return draft.status_of(run).storage
+    reader = Pods(draft.system, resolved, draft.pods).reader(mount_of_runs_folder(folder, resolved.template))
+    size = {"slices": draft.size.slices, "hosts": draft.shape.hosts}
+    return RunStorage(runs_folder=folder, python=draft.spec.python, reader=reader, **size)
+
+
+def note_files(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:
+    mask = ranks_with_files(draft, run)
+    for rank, worker in enumerate(workers):
+        if worker.report and worker.report.attempt and worker.report.attempt.has_files:
+            mask |= 1 << rank
+    amend(draft, run, ranks_with_files=f"{mask:x}" if mask else None)
+
+
+def ranks_with_files(draft: Draft, run: TPURun) -> int:
+    try:
+        return int(draft.status_of(run).ranks_with_files or "0", 16)
+    except ValueError:
+        return 0
+
+
+def keep_excerpts(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:
+    """Once the attempt's outcome is in the draft."""
+    status = draft.status_of(run)
+    failure = status.failure
+    culprit = failure.pod if failure and failure.attempt == status.attempt else None
+    new = []
+    for worker in workers:
+        # After its container's restart, it is the new agent that has it.
+        sent = worker.last.report.excerpt if worker.last else None
+        pod = worker.status.pod
+        if (
+            pod in (status.output_pod, culprit)
+            and sent
+            and (sent.uid, sent.attempt) == (run.metadata.uid, status.attempt)
+        ):
+            name = worker_name(worker.slice_id, worker.status.id, draft.size.slices)
+            new.append(LogExcerpt(attempt=status.attempt, worker=name, pod=pod, data=sent.data))
+
+    def stays(old: LogExcerpt) -> bool:
+        is_the_start = old.attempt == 1 and old.worker == status.output_worker
+        is_the_culprits = failure is not None and (old.attempt, old.pod) == (failure.attempt, failure.pod)
+        return old.attempt < status.attempt and (is_the_start or is_the_culprits)
+
+    amend(draft, run, excerpts=(*filter(stays, status.excerpts or ()), *new) or None)

@@ -1,0 +1,66 @@
+import asyncio
+import os
+
+import pytest
+
+from tpusystem.model import wire
+from tpusystem.model.marks import Kind
+from tpusystem.model.orders import Program
+from tpusystem.model.reports import OUTPUT_LIMIT, Evidence, Fault, Reason
+from tpusystem_agent import run_secrets
+from tpusystem_agent.output import Output
+
+TOKEN = "hf_4kXq9TzLm2Vw8RbN"
+PROGRAM = Program("run", "uid", 1, ("true",), secrets=("KEY",), secrets_version=2)
+
+
+@pytest.fixture
+def mounted(tmp_path, monkeypatch):
+    monkeypatch.setattr(wire, "SECRETS", str(tmp_path))
+    return tmp_path
+
+
+def test_a_run_waits_for_the_value_that_was_stored_last(mounted):
+    def mount(value, version):
+        (mounted / "KEY").write_text(value)
+        (mounted / wire.SECRETS_VERSION).write_text(version)
+
+    mount("stale", "1")
+
+    assert asyncio.run(run_secrets.read(PROGRAM, lambda _: mount("fresh", "2"))) == {"KEY": "fresh"}
+
+
+def test_a_key_that_never_comes_is_named(mounted, monkeypatch):
+    monkeypatch.setattr(run_secrets, "PATIENCE_SECONDS", -1)
+
+    with pytest.raises(LookupError, match="no secret KEY"):
+        asyncio.run(run_secrets.read(PROGRAM, print))
+
+
+def test_a_report_hides_each_line_of_a_secret_even_where_it_was_cut_short():
+    mask = run_secrets.Mask([f"-----BEGIN\n{TOKEN}\n", "1"])
+    fault = Fault(Reason.PROGRAM_FAILED, Evidence.OWN, f"exited with 1: {TOKEN[:10]}", f"a {TOKEN} b")
+
+    assert mask.of(fault) == Fault(Reason.PROGRAM_FAILED, Evidence.OWN, "exited with 1: ***", "a *** b")
+
+
+@pytest.mark.parametrize("shift", range(0, len(TOKEN) + 1, 3))
+@pytest.mark.parametrize(
+    "around", [(2 << 16, 0), (0, OUTPUT_LIMIT)], ids=["a long line's cut", "the tail's start"]
+)
+def test_no_part_of_a_secret_is_left_at_an_edge(capsys, shift, around):
+    before, after = (max(size - shift, 0) for size in around)
+
+    async def copy():
+        (output := Output()).begin(PROGRAM)
+        output.mask = run_secrets.Mask([TOKEN])
+        os.write(pipe := output.pipe(Kind.OUT), f"{'.' * before}{TOKEN}{'.' * after}".encode())
+        os.close(pipe)
+        tail = output.tail()
+        output.close()
+        return tail
+
+    tail, log = asyncio.run(copy()), capsys.readouterr().out
+
+    assert set(tail) <= set(".*")
+    assert log.count("***") == 1 and TOKEN[:3] not in log and TOKEN[-3:] not in log
