@@ -62,6 +62,7 @@ class LocalAttempt:
         directory = (code[0] if code else Path.cwd()) / (program.working_dir or "")
         if not directory.is_dir():
             raise LookupError(f"its workingDir {directory} is no folder")
+        await workspace.in_thread(self._stored.note_directory, directory)
         secrets = await run_secrets.read(program, waiting_for)
         self._output.mask = run_secrets.Mask(secrets.values())
         added, packages = secrets | {environment.OUTPUT_DIR: str(self._stored.output)}, None
@@ -73,7 +74,7 @@ class LocalAttempt:
         # On the path too, for the image's scripts, which name the image's own interpreter.
         own = variables.for_program(program, workspace, [*code, *filter(None, [packages])]) | added
         self._latest.variables = variables.of_a_run_for_others(own, self._launch)
-        await workspace.in_thread(self._stored.note_start, directory)
+        await workspace.in_thread(self._stored.note_start)
         if self.console:
             waiting_for("somebody to attach to its input")
             await self.console.first_client()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from tpusystem.remote.places import ASK_FOR_CONSOLE
+from tpusystem.remote.places import ASK_FOR_CONSOLE, ASK_FOR_KEPT_FILES
 from tpusystem_agent import variables
 from tpusystem_agent.workspace import Workspace
 
@@ -24,10 +24,12 @@ class Visits:
         self._count(1)
         try:
             with suppress(ConnectionError, asyncio.CancelledError):
-                if await reader.readline() == ASK_FOR_CONSOLE:
+                if (question := await reader.readline()) == ASK_FOR_KEPT_FILES:
+                    await self._workspace.files_are_kept()
+                if question == ASK_FOR_CONSOLE:
                     await self._attach(reader, writer)
                 else:
-                    _answer(writer, await self._place())
+                    _answer(writer, self._place())
                     await reader.read()
         finally:
             writer.close()
@@ -37,8 +39,7 @@ class Visits:
         self._visitors += change
         self._tell_visited(self._visitors > 0)
 
-    async def _place(self) -> dict[str, Any]:
-        await self._workspace.files_are_kept()
+    def _place(self) -> dict[str, Any]:
         place: dict[str, Any] = {"environment": variables.beside_a_run()}
         if latest := self._workspace.latest:
             place |= vars(latest.stored) | {"is_running": latest.is_running, "variables": latest.variables}

@@ -46,6 +46,21 @@ def test_every_line_of_a_trickle_arrives_while_the_program_lives(log):
     assert log.read() == ["0", "1", "2"]
 
 
+def test_a_traceback_comes_after_all_that_was_printed_during_a_pause(log, endless_pause):
+    async def scene():
+        copier = Output()
+        out, err = copier.pipe(Kind.OUT), copier.pipe(Kind.ERR)
+        os.write(out, b"first\n")
+        await log.has(1)
+        os.write(out, b"step\n" * 50_000)
+        os.write(err, b"Traceback\n")
+        await log.has(50_002)
+
+    asyncio.run(scene())
+
+    assert log.read()[-1] == "Traceback"
+
+
 def test_the_streams_keep_their_order_and_nothing_is_lost_at_the_end(log, endless_pause):
     async def scene():
         copier = Output()

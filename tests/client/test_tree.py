@@ -204,6 +204,19 @@ def test_the_flags_that_a_refusal_gives_make_it_fit_and_spare_the_code(tmp_path,
     }
 
 
+def test_test_data_is_offered_before_larger_files_that_a_run_may_need(tmp_path):
+    for name, mebibytes in {
+        "src/tokenizer.model": 50,
+        "tests/golden/a.jsonl": 10,
+        "tests/golden/b.npz": 10,
+    }.items():
+        write(tmp_path, {name: ""})
+        os.truncate(tmp_path / name, mebibytes << 20)
+
+    with pytest.raises(InvalidSpec, match="fit with `--exclude /tests/golden/`"):
+        collect(tmp_path)
+
+
 def test_a_dotenv_file_is_warned_of_and_its_example_is_not(tmp_path):
     write(tmp_path, {".env.example": "", "conf/.env.local": "", "environment.py": ""})
 

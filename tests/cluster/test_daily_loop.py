@@ -194,6 +194,16 @@ def test_an_open_shell_keeps_a_system_up_and_a_killed_client_does_not(tenant):
     tenant.wait("demo", lambda status: status["phase"] == "Shutdown")
 
 
+def test_init_says_what_a_new_template_drops(owner, tmp_path):
+    (tmp_path / "template.yaml").write_text("spec: {nodeSelector: {pool: none}}")
+    owner.system("templated", template=sharing(tmp_path), state="Shutdown")
+
+    said = owner.tpu("init", "templated", "--no-wait", f"--template={tmp_path}/template.yaml").stderr
+    owner.kubectl("delete", "tpus", "templated")
+
+    assert "drops spec.containers[worker].volumeMounts[/shared] and spec.volumes[shared]." in said
+
+
 def test_with_rm_results_come_first_and_the_start_and_the_end_of_the_logs_stay(owner, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", TOKEN)
     (tmp_path / "main.py").write_text("open('results.json', 'w').write('{}')\n" + FAILS_ON_THE_LAST_WORKER)

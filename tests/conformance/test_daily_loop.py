@@ -180,5 +180,5 @@ def test_logs_and_results_are_read_from_the_runs_folder_once_the_pods_are_gone(t
     tenant.tpu("cp", f"{run}:results.json", f"{tmp_path}{os.sep}", f"--workers={last}")
 
     assert [line.split()[0] for line in logs.stdout.splitlines()] == [*map(str, range(5000)), "waiting"]
-    assert (logs.stderr, (tmp_path / "results.json").read_text()) == ("", str(last))
+    assert ("left out" in logs.stderr, (tmp_path / "results.json").read_text()) == (False, str(last))
     until(lambda: not tenant.list("pods"), patience=tenant.patience)

@@ -46,7 +46,7 @@ class Allowance:
 
 def prune(current: RunFolder, attempt: int, most_bytes: int) -> None:
     """The current run's output folder and this attempt's log are never touched."""
-    others = (path for path in current.path.parent.iterdir() if path != current.path)
+    others = (path for path in current.path.parent.glob("*") if path != current.path)
     earlier = sorted(others, key=lambda path: path.stat().st_mtime_ns, reverse=True)
     for path in earlier[MOST_RUNS:]:
         remove(path)

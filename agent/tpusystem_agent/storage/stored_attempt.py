@@ -57,16 +57,19 @@ class StoredAttempt:
         return self.folders[-1].output
 
     def make_room(self) -> None:
+        # First, because the disk may be full.
+        pruning.prune(self.folders[0], self.attempt, disk_allowance())
         self.folders[0].own.mkdir(parents=True, exist_ok=True)
         os.utime(self.folders[0].path)
-        pruning.prune(self.folders[0], self.attempt, disk_allowance())
         self.output.mkdir(parents=True, exist_ok=True)
         self._note()
 
-    def note_start(self, directory: Path) -> None:
+    def note_directory(self, directory: Path) -> None:
         for folder in self.folders:
             folder.own.mkdir(parents=True, exist_ok=True)
             folder.working_dir.write_bytes(os.fsencode(os.path.normpath(directory)))
+
+    def note_start(self) -> None:
         self.started_at = written.next_tick(Path(self.work, _NOTE))
         self._note()
 

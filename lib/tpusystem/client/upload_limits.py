@@ -13,6 +13,7 @@ MOST_COUNTED = 10 * MAX_FILES
 _NAMED = 5
 _MOST_FLAGS = 8
 _CODE = (".py", ".sh", ".toml", ".cfg", ".so")
+_ASIDE = re.compile(r"(^|/)(tests?|test_?data|docs?|examples?|notebooks?|benchmarks?)/")
 
 
 def check_limits(root: Path, sizes: dict[str, int]) -> None:
@@ -35,17 +36,21 @@ def check_limits(root: Path, sizes: dict[str, int]) -> None:
 
 def _advice(sizes: dict[str, int]) -> str:
     elsewhere = "data belongs on a volume or in a bucket"
-    patterns = len(sizes) <= MOST_COUNTED and (
-        _to_exclude(sizes, spare_code=True) or _to_exclude(sizes, spare_code=False)
-    )
+    candidates = _candidates(sizes) if len(sizes) <= MOST_COUNTED else {}
+    without_code = {
+        key: names for key, names in candidates.items() if not any(n.endswith(_CODE) for n in names)
+    }
+    least_needed = {key: names for key, names in without_code.items() if all(map(_ASIDE.search, names))}
+    choices = (_to_exclude(sizes, these) for these in (least_needed, without_code, candidates))
+    patterns = next(filter(None, choices), None)
     if not patterns:
         return f"Leave out what the run does not need, with --exclude or in .tpuignore; {elsewhere}."
     flags = " ".join(f"--exclude {shlex.quote(pattern)}" for pattern in patterns)
     return f"It would fit with `{flags}`, or with those patterns in .tpuignore; {elsewhere}."
 
 
-def _to_exclude(sizes: dict[str, int], spare_code: bool) -> list[str]:
-    """Empty if no few are enough. Of patterns that leave out as much, the narrowest is taken."""
+def _candidates(sizes: dict[str, int]) -> dict[str, list[str]]:
+    """Patterns, with the files that each leaves out."""
     candidates: dict[str, list[str]] = defaultdict(list)
     for name in sizes:
         path = PurePosixPath(name)
@@ -53,10 +58,11 @@ def _to_exclude(sizes: dict[str, int], spare_code: bool) -> list[str]:
             candidates[re.sub(r"[][*?\\]| $", r"\\\g<0>", pattern)].append(name)
         if path.suffix[1:].isalnum() and path.suffix not in _CODE:
             candidates[f"*{path.suffix}"].append(name)
-    if spare_code:
-        candidates = {
-            key: names for key, names in candidates.items() if not any(n.endswith(_CODE) for n in names)
-        }
+    return candidates
+
+
+def _to_exclude(sizes: dict[str, int], candidates: dict[str, list[str]]) -> list[str]:
+    """Empty if no few are enough. Of patterns that leave out as much, the narrowest is taken."""
     left, chosen = dict(sizes), list[str]()
     while (too_large := sum(left.values()) > MAX_BYTES) or len(left) > MAX_FILES:
         gains = {

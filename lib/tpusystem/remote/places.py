@@ -10,9 +10,11 @@ from typing import Any
 from tpusystem.model import environment, run_folders
 from tpusystem.model.errors import listed
 from tpusystem.remote.frames import Refusal
-from tpusystem.remote.requests import Request
+from tpusystem.remote.requests import Action, Request
 
 ASK_FOR_PLACE = b"place\n"
+ASK_FOR_KEPT_FILES = b"files\n"
+"""The same answer, once the last attempt's files have been put away."""
 ASK_FOR_CONSOLE = b"console\n"
 
 
@@ -39,7 +41,9 @@ class Place:
         latest: dict[str, Any] = {}
         # A pod that only reads a volume has no agent.
         with suppress(FileNotFoundError, ConnectionError):
-            self._agent, latest = ask_agent(work, ASK_FOR_PLACE)
+            question = ASK_FOR_KEPT_FILES if request.action is Action.DOWNLOAD else ASK_FOR_PLACE
+            self._agent, latest = ask_agent(work, question)
+        self._needs_the_run = request.run is not None
         self._is_latest = "uid" in latest and (request.run is None or request.uid == latest["uid"])
         self._is_running = self._is_latest and latest["is_running"]
         self._run = latest["run"] if self._is_latest else request.run
@@ -63,11 +67,11 @@ class Place:
 
     def directory(self) -> Path:
         """Where a command starts, and where an upload goes."""
-        if not self._run:
-            return Path.cwd()
         candidates = self._working_dirs(live_first=True)
         if found := next(filter(Path.is_dir, candidates), None):
             return found
+        if not self._needs_the_run:
+            return Path.cwd()
         if self._folders[-1].output.is_dir():
             return self._folders[-1].output
         raise Refusal(f"has no files of the run {self._run}", is_missing=True)

@@ -112,8 +112,11 @@ class Receiver:
             with suppress(PermissionError):
                 os.utime(partial, ns=(modified, modified))
             partial.replace(path)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         finally:
-            partial.unlink(missing_ok=True)
+            with suppress(OSError):
+                partial.unlink()
 
     def _make_links(self, root: Path, links: list[tuple[str, str]]) -> None:
         """Last, so that nothing is written through one."""

@@ -50,9 +50,11 @@ async def first_excess(
 
 
 def _bytes_in(folder: Path) -> int:
-    total = 0
+    """A file with several links counts once."""
+    sizes = {}
     for parent, _, names in os.walk(folder):
         for name in names:
             with suppress(OSError):
-                total += Path(parent, name).lstat().st_blocks * 512
-    return total
+                status = Path(parent, name).lstat()
+                sizes[status.st_ino] = status.st_blocks * 512
+    return sum(sizes.values())

@@ -20,7 +20,8 @@ def attempt(work, name, written=(), output=(), number=1, runs_folder=None, finis
     stored.make_room()
     files.mkdir()
     (files / "given.py").touch()
-    stored.note_start(files)
+    stored.note_directory(files)
+    stored.note_start()
     for folder, sizes in ((files, written), (stored.output, output)):
         for path, size in dict(sizes).items():
             (folder / path).parent.mkdir(exist_ok=True)

@@ -4,6 +4,7 @@ import json
 import selectors
 import socket
 import ssl
+import struct
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,8 @@ _PROTOCOL = "v4.channel.k8s.io"
 _STDIN, _STDOUT, _STDERR, _STATUS = b"\0", 1, 2, 3
 _START = f"import sys; sys.path.insert(0, {wire.LIBRARY!r}); from tpusystem.remote.main import main; main()"
 _REMEMBERED_BYTES = 2048
+_LONG_FRAME_BYTES = 1 << 16
+_LONG_FRAME_WITH_MASK_0 = struct.Struct("!BBQ4x")
 
 T = TypeVar("T")
 
@@ -39,7 +42,7 @@ class _SharedSocket:
     def recv(self, size: int) -> bytes:
         return self._when_ready(lambda: self._socket.recv(size), selectors.EVENT_READ)
 
-    def send(self, data: bytes) -> int:
+    def send(self, data: bytes | memoryview) -> int:
         return self._when_ready(lambda: self._socket.send(data), selectors.EVENT_WRITE)
 
     def gettimeout(self) -> float:
@@ -68,6 +71,7 @@ class Channel(Stream):
         assert websocket.sock
         self._title = title
         self._websocket = websocket
+        self._has_tls = isinstance(websocket.sock, ssl.SSLSocket)
         self._socket = _SharedSocket(websocket.sock)
         websocket.sock = self._socket  # type: ignore[assignment]
         self._last_words = b""
@@ -134,7 +138,14 @@ class Channel(Stream):
 
     def _write(self, data: bytes) -> None:
         try:
-            self._websocket.send_binary(_STDIN + data)
+            if len(data) < _LONG_FRAME_BYTES or not self._has_tls:
+                self._websocket.send_binary(_STDIN + data)
+                return
+            # Masking in Python would take most of an upload's time. It protects proxies, which TLS does too.
+            rest = memoryview(_LONG_FRAME_WITH_MASK_0.pack(0x82, 0xFF, len(data) + 1) + _STDIN + data)
+            with self._websocket.lock:
+                while rest:
+                    rest = rest[self._socket.send(rest) :]
         except (OSError, ValueError, WebSocketException):
             raise EOFError from None
 

@@ -132,7 +132,7 @@ def _local_errors(verb: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        path = error.filename2 or error.filename or "A file"
+        path = error.filename or "A file"
         raise InvalidSpec(f"{path} cannot be {verb}: {error.strerror or error}.") from None
 
 

@@ -64,11 +64,10 @@ def debug(
                 with channel:
                     relay.run()
                 return not relay.input_has_ended
-        elif not is_told:
+        if not is_told:
             is_told = True
-            tell(
-                f"Waiting for {run.metadata.name} to pause, as it does at breakpoint(). Ctrl-C stops waiting."
-            )
+            whom = run.metadata.name if worker is None else f"worker {worker}"
+            tell(f"Waiting for {whom} to pause, as it does at breakpoint(). Ctrl-C stops waiting.")
         time.sleep(_PAUSE_SECONDS)
     raise Conflict(f"TPURun {run.metadata.name} has ended. {run.status.message or ''}".rstrip())
 

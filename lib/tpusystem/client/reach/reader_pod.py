@@ -3,12 +3,13 @@
 import base64
 import io
 import time
+import warnings
 import zipfile
 from contextlib import suppress
 from pathlib import Path
 
 from tpusystem.api.run import RunStorage
-from tpusystem.client.errors import ClusterError, WaitTimeout
+from tpusystem.client.errors import ClusterError, ClusterWarning, Forbidden, WaitTimeout
 from tpusystem.client.kinds import PODS
 from tpusystem.client.server import Resource, Server
 from tpusystem.model import labels, wire
@@ -17,6 +18,7 @@ READER_FOR = "tpusystem.dev/reader-for"
 
 # An autoscaler may have to add a node, which then pulls the image.
 _PATIENCE_SECONDS = 600
+_QUIET_SECONDS = 10
 _CODE = (
     "__init__.py",
     "remote/*.py",
@@ -55,10 +57,19 @@ class ReaderPod:
             "restartPolicy": "Never",
         }
         pod = {"metadata": template.get("metadata", {}) | metadata, "spec": template["spec"] | spec}
-        self.name: str = server.create(PODS.path(namespace), pod)["metadata"]["name"]
+        try:
+            created = server.create(PODS.path(namespace), pod)
+        except Forbidden as error:
+            # The operator makes the same promise for workers, where Pod Security demands it.
+            if "runAsNonRoot" not in str(error):
+                raise
+            pod["spec"]["securityContext"] = {"runAsNonRoot": True} | pod["spec"].get("securityContext", {})
+            created = server.create(PODS.path(namespace), pod)
+        self.name: str = created["metadata"]["name"]
 
     def wait(self) -> None:
         path, deadline = PODS.path(self._namespace, self.name), time.monotonic() + _PATIENCE_SECONDS
+        tell_at = time.monotonic() + _QUIET_SECONDS
         while time.monotonic() < deadline:
             status = self._server.get(path)["status"]
             if status["phase"] in ("Failed", "Succeeded"):
@@ -66,6 +77,9 @@ class ReaderPod:
             log = {"container": labels.WORKER_CONTAINER}
             if status["phase"] == "Running" and any(self._server.lines(f"{path}/log", log)):
                 return
+            if time.monotonic() > tell_at:
+                tell_at, message = deadline, f"Waiting for pod {self.name} to mount the runs folder."
+                warnings.warn(f"{message} {_trouble(status)}".rstrip(), ClusterWarning, stacklevel=2)
             time.sleep(0.2)
         raise WaitTimeout(
             f"Waited {_PATIENCE_SECONDS} s for a pod to read the runs folder. {_trouble(status)}"

@@ -95,11 +95,12 @@ class Relay:
         while not self._over.is_set():
             if self._sends_window and size != (size := window()):
                 self._stream.send(Kind.WINDOW, WINDOW.pack(*window()))
-            if select.select([source], [], [], _POLL_SECONDS)[0] and not self._over.is_set():
-                try:
-                    chunk = os.read(source, CHUNK_BYTES)
-                except OSError:
-                    return
-                if not chunk:
-                    return
-                yield chunk
+            try:
+                if not select.select([source], [], [], _POLL_SECONDS)[0] or self._over.is_set():
+                    continue
+                chunk = os.read(source, CHUNK_BYTES)
+            except OSError:
+                return
+            if not chunk:
+                return
+            yield chunk
