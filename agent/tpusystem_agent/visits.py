@@ -25,7 +25,7 @@ class Visits:
         try:
             with suppress(ConnectionError, asyncio.CancelledError):
                 if (question := await reader.readline()) == ASK_FOR_KEPT_FILES:
-                    await self._workspace.files_are_kept()
+                    await self._workspace.keep_later_files()
                 if question == ASK_FOR_CONSOLE:
                     await self._attach(reader, writer)
                 else:

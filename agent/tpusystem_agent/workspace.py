@@ -95,6 +95,12 @@ class Workspace:
         if self._keeping:
             await asyncio.wait([self._keeping])
 
+    async def keep_later_files(self) -> None:
+        """What people have written in the last run's folder since it ended."""
+        if self.latest and not self.latest.is_running:
+            self._keeping = self.in_thread(self.latest.stored.keep_files)
+        await self.files_are_kept()
+
     async def lay_out(self, program: Program, waiting_for: Callable[[str], None]) -> list[Path]:
         """Replaces the last run's files with this one's, and returns the folders to import its code from."""
         self._leftovers.begin_run()

@@ -68,8 +68,7 @@ def test_a_system_lives_for_its_with_block(tenant, client, tmp_path):
 
     assert left_running.status().phase == left_queued.status().phase == "Cancelled"
     assert (client.initialized_systems(), tenant.pods("one")) == ({}, [])
-    with pytest.warns(ClusterWarning, match="is gone"):
-        assert not list(first.output())
+    assert [line.text for line in first.output()] == ["10401200"]
     with pytest.raises(Conflict, match="has no workers"):
         client.check_system("one")
 

@@ -130,6 +130,35 @@ def test_the_client_reaches_workers_without_their_chips(tenant, client, tmp_path
         run.download("typo", tmp_path)
 
 
+def test_what_a_command_adds_to_a_finished_runs_folder_is_fetched_with_it(client, tmp_path):
+    program = "import os; os.mkdir('out'); open('out/losses', 'w')"
+    (run := client.run("demo", "python main.py", files={"main.py": program}, start="Warm")).wait()
+
+    client.exec("demo", "touch out/plot")
+
+    assert sorted(path.name for path in run.download("out", tmp_path)[0].iterdir()) == ["losses", "plot"]
+
+
+def test_a_warm_run_has_a_real_terminal_which_debug_takes_up_again(tenant, tmp_path):
+    (tmp_path / "main.py").write_text(
+        "import os, time\nif os.isatty(0):\n    breakpoint()\n    print('asleep')\n    time.sleep(3600)"
+    )
+    with Terminal(
+        tenant, "run", "demo", "--name=typed", "--warm", "-i", "--", "python", "main.py", cwd=tmp_path
+    ) as first:
+        first.expect("(Pdb) ")
+    tenant.wait("typed", lambda status: status["reason"] == "Paused", "tpur")
+
+    with Terminal(tenant, "debug", "typed") as second:
+        second.type("c\n")
+        second.expect("asleep")
+        second.type("\x03")
+        second.expect("KeyboardInterrupt")
+        assert second.exit_code() == 0
+
+    assert tenant.finished("typed")["exitCode"] == 130
+
+
 def test_a_follower_that_loses_its_connection_misses_nothing(client, monkeypatch):
     receive, frames = Channel.receive, itertools.count()
 

@@ -95,14 +95,17 @@ class StoredAttempt:
             except OSError as error:
                 log.warning("Could not copy the log to %s: %s", self.runs_folder, error)
 
+    def keep_files(self) -> None:
+        if self.started_at:
+            written.keep(Path(self.work, run_folders.FILES), self.started_at, self.folders[0].kept)
+
     def finish(self) -> None:
         """Once its processes are gone."""
         self.copy_log()
         try:
-            if self.started_at:
-                written.keep(Path(self.work, run_folders.FILES), self.started_at, self.folders[0].kept)
-                for folder in self.folders[1:]:
-                    mirror.copy_files(self.folders[0], folder)
+            self.keep_files()
+            for folder in self.folders[1:]:
+                mirror.copy_files(self.folders[0], folder)
             Path(self.work, _NOTE).unlink(missing_ok=True)
         except OSError as error:
             log.warning("Could not keep all that %s wrote: %s", self.run, error)

@@ -31,9 +31,11 @@ def files_in(folder: Path, since: int = 0) -> Iterator[tuple[Path, os.stat_resul
 
 def keep(folder: Path, since: int, kept: Path) -> None:
     """By hard links, so that it takes neither time nor room."""
-    for path, _ in files_in(folder, since):
+    for path, status in files_in(folder, since):
         link = kept / path.relative_to(folder)
         with suppress(OSError):
+            if os.path.lexists(link) and os.path.samestat(link.lstat(), status):
+                continue
             link.parent.mkdir(parents=True, exist_ok=True)
             link.unlink(missing_ok=True)
             os.link(path, link, follow_symlinks=False)

@@ -53,7 +53,7 @@ class WorkerLog:
         is_at_the_end = yield from self._from_its_pod(cursor)
         if cursor.ended or self.end.is_abandoned or (is_at_the_end and not self._has_ended(cursor.attempt)):
             return None
-        problem = None
+        problem, is_told = None, False
         if not cursor.offset and self._worker.pod:
             try:
                 if (yield from self._from_its_container(cursor)):
@@ -61,7 +61,8 @@ class WorkerLog:
             except NotFound:
                 problem = f"Pod {self._worker.pod} is gone, and its log with it. {_ELSEWHERE}"
             except ClusterError as error:
-                problem = f"The log of pod {self._worker.pod} cannot be read. {error}"
+                is_told = True
+                yield Gap(f"The log of pod {self._worker.pod} cannot be read. {error}")
         if cursor.attempt == self._attempts[-1]:
             self.end.over.wait()
         excerpt, run = self._excerpt(cursor.attempt), self._latest()
@@ -73,7 +74,7 @@ class WorkerLog:
             except ClusterError as error:
                 yield Gap(f"The runs folder cannot be read. {error}")
         yield from cursor.read(excerpt, _ONLY_AN_EXCERPT, start=0)
-        return None if cursor.ended else self._what_is_missing(cursor, problem, was_begun)
+        return None if cursor.ended or is_told else self._what_is_missing(cursor, problem, was_begun)
 
     def _what_is_missing(self, cursor: Cursor, problem: str | None, was_begun: bool) -> Gap | None:
         whose = f"attempt {cursor.attempt} on worker {self._worker.name}"
