@@ -97,9 +97,8 @@ class WorkerLog:
         """True if it came to the present end of what is stored."""
         try:
             while self._may_exec and cursor.attempt == self._attempts[-1] and not self.end.over.is_set():
-                with suppress(
-                    Unreachable
-                ):  # The container is restarting, or the node or the API server is away.
+                # The container may be restarting, or the node or the API server be away.
+                with suppress(Unreachable):
                     yield from self._stream(cursor, self._target.open, follow=True)
                 if cursor.ended:
                     return True
