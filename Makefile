@@ -3,6 +3,8 @@ DOCKER ?= docker
 TAG ?= $(shell sed -n 's/^appVersion: "*\([^"]*\)"*/\1/p' charts/tpusystem/Chart.yaml)
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# Less two files, so that both halves of `make test` take about as long.
+SHARING_A_CLUSTER := $(filter-out %/test_upgrade.py %/test_daily_loop.py,$(sort $(wildcard tests/cluster/test_*.py)))
 
 .PHONY: demo test test-cluster test-rest test-fast test-node conformance images bench soak lint format generate constraints
 
@@ -14,10 +16,10 @@ test: $(INSTALLED)
 	$(MAKE) --no-print-directory --jobs=2 --keep-going test-cluster test-rest
 
 test-cluster: $(INSTALLED)
-	$(BIN)/pytest --quiet tests/cluster tests/conformance
+	$(BIN)/pytest --quiet $(SHARING_A_CLUSTER)
 
 test-rest: $(INSTALLED)
-	$(BIN)/pytest --quiet --ignore=tests/cluster --ignore=tests/conformance
+	$(BIN)/pytest --quiet $(addprefix --ignore=,$(SHARING_A_CLUSTER))
 
 test-fast: $(INSTALLED)
 	$(BIN)/pytest -m "not cluster and not slow"

@@ -16,10 +16,11 @@ streams = [
     for s in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
 ]
 files = [os.readlink(entry.path).split(":")[0] for entry in os.scandir("/proc/self/fd")]
+of_this_run = ("TPUSYSTEM_RUN_NAME", "TPUSYSTEM_OUTPUT_DIR")
 json.dump({
     "path": sys.path,
     "flags": list(sys.flags),
-    "variables": {name: value for name, value in os.environ.items() if name != "TPUSYSTEM_RUN_NAME"},
+    "variables": {name: value for name, value in os.environ.items() if name not in of_this_run},
     "streams": streams,
     "input": sys.stdin.read(),
     "signals": [str(signal.getsignal(number)) for number in sorted(signal.valid_signals())],
