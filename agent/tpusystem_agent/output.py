@@ -22,6 +22,8 @@ _TRICKLE_BYTES = 1 << 12
 _PAUSE_SECONDS = 0.1
 # What a program can write during a pause without being held up.
 _PIPE_BYTES = 1 << 20
+# A starved node takes the container's log slowly, and meanwhile the agent cannot answer the operator.
+_BACKLOG_SECONDS = 0.2
 _BYTES_BETWEEN_COUNTS = 1 << 17
 # Stands for a pipe.
 _TERMINAL = -1
@@ -97,8 +99,9 @@ class Output:
 
     def _read_backlog(self, pipe: int) -> int:
         """Otherwise a traceback would land in the middle of the output that came before it."""
+        deadline = time.monotonic() + _BACKLOG_SECONDS
         total = size = self._read(pipe)
-        while size == _READ_BYTES and total < _PIPE_BYTES:
+        while size == _READ_BYTES and total < _PIPE_BYTES and time.monotonic() < deadline:
             total += (size := self._read(pipe))
         return total
 

@@ -46,7 +46,23 @@ def test_every_line_of_a_trickle_arrives_while_the_program_lives(log):
     assert log.read() == ["0", "1", "2"]
 
 
-def test_a_traceback_comes_after_all_that_was_printed_during_a_pause(log, endless_pause):
+def test_a_backlog_that_is_slow_to_log_leaves_the_agent_its_turns(log, monkeypatch):
+    monkeypatch.setattr(output, "_BACKLOG_SECONDS", 0)
+
+    async def lines_at_each_turn():
+        os.write(Output().pipe(Kind.OUT), (b"x" * 1023 + b"\n") * 256)
+        counts = set()
+        while len(log.read()) < 256:
+            counts.add(len(log.lines))
+            await asyncio.sleep(0)
+        return counts
+
+    assert asyncio.run(lines_at_each_turn()) == {0, 64, 128, 192}
+
+
+def test_a_traceback_comes_after_all_that_was_printed_during_a_pause(log, endless_pause, monkeypatch):
+    monkeypatch.setattr(output, "_BACKLOG_SECONDS", 3600)
+
     async def scene():
         copier = Output()
         out, err = copier.pipe(Kind.OUT), copier.pipe(Kind.ERR)

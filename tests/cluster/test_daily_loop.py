@@ -33,11 +33,13 @@ if (attempt, rank) == ("1", "0"):
 time.sleep(3600 if attempt != "3" else 0)
 """
 FAILS_ON_THE_LAST_WORKER = """
-import hashlib, os, time
+import fcntl, hashlib, os, termios, time
 
 for number in range(5000):
     print(number, hashlib.sha256(bytes(number)).hexdigest())
 if os.environ["TPUSYSTEM_RANK"] == "1":
+    while int.from_bytes(fcntl.ioctl(1, termios.FIONREAD, bytes(4))):
+        time.sleep(0.01)
     raise ValueError(os.environ["HF_TOKEN"])
 time.sleep(3600)
 """

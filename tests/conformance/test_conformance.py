@@ -85,7 +85,7 @@ def test_a_cancelled_run_has_its_grace_period(tenant):
 
 
 def test_the_log_is_whole_whatever_the_kubelet_rotates(tenant, tmp_path):
-    lines = 300_000
+    lines, pods = 300_000, tenant.pod_uids(SYSTEM)
     (tmp_path / "main.py").write_text(
         "import os, sys\n"
         f"count = {lines} if os.environ['TPUSYSTEM_RANK'] == '0' else 0\n"
@@ -114,6 +114,7 @@ def test_the_log_is_whole_whatever_the_kubelet_rotates(tenant, tmp_path):
     def numbers(text):
         return [int(number) for number in re.findall(r"\d{60}", text)]
 
+    assert tenant.pod_uids(SYSTEM) == pods
     assert numbers(followed) == numbers(again.stdout) == list(range(lines))
     assert "Warning" not in warnings + again.stderr
     part = numbers(without_exec.stdout)
