@@ -102,27 +102,30 @@ def note_progress(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict
         return
     status = draft.status_of(run)
     remark, failure = Remark(stored_reason(status.reason), status.message or ""), status.failure
+    paused = _paused(workers)
     if verdict and verdict.evidence is not Evidence.VICTIM:
         failure = failure_of(verdict, status.attempt)
         remark = Remark(RunReason.STOPPING, f"{failure.message} Stopping the rest.")
     elif not draft.launch.stopping:
-        remark = pause(run, workers) or _holdup(workers, status.attempt) or _running(draft, status.attempt)
+        remark = (
+            _pause_remark(run, paused, several_slices=workers[-1].slice_id > 0)
+            if paused
+            else _holdup(workers, status.attempt) or _running(draft, status.attempt)
+        )
     if remark.reason is RunReason.PAUSED and status.reason != remark.reason.value:
         draft.events.append(Event(run, remark.reason, remark.message))
-    paused = tuple(worker.culprit for worker, _ in _paused(workers)[:MOST_CULPRITS])
-    write(draft, run, RunPhase.RUNNING, remark, failure=failure, paused=paused or None)
+    named = tuple(worker.culprit for worker, _ in paused[:MOST_CULPRITS])
+    write(draft, run, RunPhase.RUNNING, remark, failure=failure, paused=named or None)
     results.note_files(draft, run, workers)
     warnings.update(draft, run, workers)
 
 
-def pause(run: TPURun, workers: Sequence[WorkerState]) -> Remark | None:
-    if not (paused := _paused(workers)):
-        return None
+def _pause_remark(run: TPURun, paused: Sequence[tuple[WorkerState, str]], *, several_slices: bool) -> Remark:
     first, place = paused[0]
     others = (
         f" So {'is 1 other' if len(paused) == 2 else f'are {len(paused) - 1} others'}." if paused[1:] else ""
     )
-    where = f"{title(first, workers[-1].slice_id > 0)} is paused in {as_line(place, MESSAGE_LIMIT)}.{others}"
+    where = f"{title(first, several_slices)} is paused in {as_line(place, MESSAGE_LIMIT)}.{others}"
     return Remark(RunReason.PAUSED, f"{where} To attach: kubectl tpu debug {run.metadata.name}")
 
 
