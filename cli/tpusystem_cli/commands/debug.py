@@ -10,7 +10,7 @@ from tpusystem.api.run import Stdin
 from tpusystem.client.connection import connect
 from tpusystem.client.errors import Conflict
 from tpusystem.client.reach import debugging
-from tpusystem.client.workers import as_ranges
+from tpusystem.model.worker_ranges import as_ranges
 from tpusystem_cli import terminal
 from tpusystem_cli.options import Context, Kubeconfig, Namespace, RunOrSystemName
 from tpusystem_cli.streams import Passthrough

@@ -8,8 +8,9 @@ import typer
 
 from tpusystem.client.connection import connect
 from tpusystem.client.reach import commands
-from tpusystem.client.workers import Selection, as_ranges
+from tpusystem.client.workers import Selection
 from tpusystem.model.errors import InvalidSpec
+from tpusystem.model.worker_ranges import as_ranges
 from tpusystem_cli import terminal
 from tpusystem_cli.cluster_names import run_and_system_names
 from tpusystem_cli.formats import emit

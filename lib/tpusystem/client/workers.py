@@ -1,7 +1,6 @@
 """Chooses workers by the notation that status uses: `0-2,5`, or `1/0-3` for slice 1."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tpusystem.api.system_status import SystemStatus
@@ -66,18 +65,3 @@ class Selection:
             for worker in entry.workers or ()
             if self.covers(index, worker.id)
         }
-
-
-def as_ranges(names: Iterable[str]) -> str:
-    """What `Selection.parse` reads as these workers, which are in order."""
-    spans: list[tuple[str, int, int]] = []
-    for name in names:
-        slice_index, slash, worker = name.rpartition("/")
-        prefix, number = slice_index + slash, int(worker)
-        if spans and (spans[-1][0], spans[-1][2]) == (prefix, number - 1):
-            spans[-1] = prefix, spans[-1][1], number
-        else:
-            spans.append((prefix, number, number))
-    return ",".join(
-        f"{prefix}{first}" + (f"-{last}" if last > first else "") for prefix, first, last in spans
-    )

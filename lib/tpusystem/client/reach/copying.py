@@ -13,9 +13,10 @@ from tpusystem.client.errors import ClusterWarning, NotFound, PodIsGone, Unreach
 from tpusystem.client.reach.channel import Channel
 from tpusystem.client.reach.fan_out import Track, on_each
 from tpusystem.client.reach.target import Target, Worker
-from tpusystem.client.workers import Selection, as_ranges
+from tpusystem.client.workers import Selection
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.model.run_folders import worker_folder
+from tpusystem.model.worker_ranges import as_ranges
 from tpusystem.remote import transfer
 from tpusystem.remote.requests import Action
 

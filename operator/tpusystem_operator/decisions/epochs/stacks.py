@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import groupby
 
 from tpusystem.api.common import StackGroup
 from tpusystem.api.system_status import Stacks
 from tpusystem.model import labels
 from tpusystem.model.reports import STACK_LIMIT
+from tpusystem.model.worker_ranges import as_ranges
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
@@ -56,9 +56,4 @@ def grouped(workers: Sequence[WorkerState], stacks: Sequence[str | None]) -> tup
 
 def ranges(group: Sequence[WorkerState], several_slices: bool) -> str:
     places = sorted((worker.slice_id, worker.status.id) for worker in group)
-    parts = []
-    for (slice_id, _), run in groupby(enumerate(places), lambda item: (item[1][0], item[1][1] - item[0])):
-        ids = [worker_id for _, (_, worker_id) in run]
-        span = f"{ids[0]}-{ids[-1]}" if len(ids) > 1 else str(ids[0])
-        parts.append(f"{slice_id}/{span}" if several_slices else span)
-    return ",".join(parts)
+    return as_ranges(f"{slice_id}/{worker}" if several_slices else str(worker) for slice_id, worker in places)
