@@ -45,8 +45,7 @@ class StoredAttempt:
 
     @property
     def folders(self) -> list[run_folders.RunFolder]:
-        key = run_folders.run_key(self.run, self.uid)
-        return run_folders.run_folders(Path(self.work), self.runs_folder, key, self.worker)
+        return run_folders.run_folders(Path(self.work), self.runs_folder, self.run, self.uid, self.worker)
 
     @property
     def log_folder(self) -> Path:

@@ -24,7 +24,7 @@ DEBUGGER_SOCKET = ".debugger"
 """The suffix of the socket, in the epoch's folder, at which a paused process waits."""
 
 
-def run_key(name: str, uid: str) -> str:
+def _run_key(name: str, uid: str) -> str:
     """A name can be used again."""
     return f"{labels.shorten(name)}-{uid[:8]}"
 
@@ -68,6 +68,7 @@ class RunFolder:
         return self.own / f"attempt-{attempt}"
 
 
-def run_folders(work: Path, runs_folder: str | None, key: str, worker: str) -> list[RunFolder]:
+def run_folders(work: Path, runs_folder: str | None, name: str, uid: str, worker: str) -> list[RunFolder]:
     """The one on the pod's disk, and then the one on a volume if there is one."""
+    key = _run_key(name, uid)
     return [RunFolder(Path(root, key), worker) for root in (work / RUNS, runs_folder) if root]

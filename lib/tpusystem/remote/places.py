@@ -30,8 +30,7 @@ def ask_agent(work: Path, question: bytes) -> tuple[socket.socket, dict[str, Any
 
 def folders_of(work: Path, request: Request) -> list[run_folders.RunFolder]:
     assert request.run
-    key = run_folders.run_key(request.run, request.uid)
-    return run_folders.run_folders(work, request.runs_folder, key, request.worker)
+    return run_folders.run_folders(work, request.runs_folder, request.run, request.uid, request.worker)
 
 
 class Place:
@@ -49,8 +48,9 @@ class Place:
         self._run = latest["run"] if self._is_latest else request.run
         self._folders: list[run_folders.RunFolder] = []
         if self._is_latest:
-            key = run_folders.run_key(latest["run"], latest["uid"])
-            self._folders = run_folders.run_folders(work, latest["runs_folder"], key, latest["worker"])
+            self._folders = run_folders.run_folders(
+                work, latest["runs_folder"], latest["run"], latest["uid"], latest["worker"]
+            )
         elif request.run:
             self._folders = folders_of(work, request)
 
