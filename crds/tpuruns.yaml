@@ -206,6 +206,35 @@ spec:
                 minimum: 0
                 description: Deletes the run this long after it ends. Leave it out of runs kept in Git, which would
                   run again.
+              owner:
+                type: string
+                minLength: 1
+                maxLength: 1024
+                description: Whose run it is, as its client says. A session has the name by which the cluster knows
+                  its user.
+              session:
+                type: object
+                properties:
+                  keyDigest:
+                    type: string
+                    maxLength: 64
+                    pattern: ^[0-9a-f]{64}$
+                    description: The SHA-256 of a key that only the client has. No other client can send cells.
+                  idleSeconds:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 1
+                    default: 1800
+                    description: The session ends when no cell has run for this long.
+                  reconnectSeconds:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 1
+                    default: 300
+                    description: It also ends, even during a cell, when its client has been away for this long.
+                required:
+                - keyDigest
+                description: Makes the run a session, which takes cells from one client. The client sets it.
               cancel:
                 type: boolean
                 default: false
@@ -269,6 +298,10 @@ spec:
             - rule: has(self.ttlSecondsAfterFinished) == has(oldSelf.ttlSecondsAfterFinished) && (!has(self.ttlSecondsAfterFinished)
                 || self.ttlSecondsAfterFinished == oldSelf.ttlSecondsAfterFinished)
               message: A run's ttlSecondsAfterFinished cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.owner) == has(oldSelf.owner) && (!has(self.owner) || self.owner == oldSelf.owner)
+              message: A run's owner cannot be changed; only cancel can. Create a new run instead.
+            - rule: has(self.session) == has(oldSelf.session) && (!has(self.session) || self.session == oldSelf.session)
+              message: A run's session cannot be changed; only cancel can. Create a new run instead.
             - rule: self.start != 'Warm' || !has(self.env) || !self.env.exists(v, v.name.matches('^(JAX_|XLA_|TPU_|LIBTPU_|PYTHON|LD_)'))
               message: 'A Warm run cannot set JAX_*, XLA_*, TPU_*, LIBTPU_*, PYTHON* or LD_* variables: the runtime
                 has already read them. Set them in the system''s spec.template, or use start: Fresh.'

@@ -14,6 +14,7 @@ from tpusystem_agent.console import Console
 from tpusystem_agent.dependencies.installation import Installation
 from tpusystem_agent.output import Output
 from tpusystem_agent.processes import Children
+from tpusystem_agent.session_watch import SessionWatch
 from tpusystem_agent.storage import excerpts
 from tpusystem_agent.storage.log_writer import LogWriter
 from tpusystem_agent.storage.stored_attempt import disk_allowance
@@ -48,11 +49,18 @@ class LocalAttempt:
         output.begin(program, self._log)
         if program.stdin and self._is_first_process:
             self._latest.console = Console(program.terminal, output.from_terminal)
+        if program.session:
+            self._latest.session = SessionWatch(program.session, workspace.stacks, self._is_first_process)
+            self._latest.output = output
         self.notices: tuple[Notice, ...] = ()
 
     @property
     def console(self) -> Console | None:
         return self._latest.console
+
+    @property
+    def session(self) -> SessionWatch | None:
+        return self._latest.session
 
     async def prepare(self, children: Children, waiting_for: Callable[[str], None]) -> Prepared:
         program, workspace = self._program, self._workspace

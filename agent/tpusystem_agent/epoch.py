@@ -156,12 +156,16 @@ class ProcessEpoch:
             record = recorder.last_record(living)
             ending, is_recorded = self._output.mask.of(recorder.ending()), record.state not in _NOT_RECORDED
             self._tell_of(recorder, record)
+        session = self._local.session if self._local else None
+        if session and (cause := session.end()):
+            self._update_attempt(session_end=cause)
         if status is None:
             await self._stop_gracefully()
             # It was failing already, and had only not finished doing so.
             if recorder and ending and ending.status and any(one.pid in recorder.threads for one in living):
                 await self._fail_with(ending.status, ending, is_recorded)
-        elif status == 0 and self._running:
+        # One host that leaves a session, however it does, has broken it.
+        elif self._attempt.session_end or (status == 0 and self._running and not session):
             self._update_attempt(succeeded=True)
         else:
             await self._fail_with(status, ending, is_recorded)
@@ -285,6 +289,7 @@ class ProcessEpoch:
             await asyncio.sleep(_WATCH_SECONDS)
             living = self._children.living()
             self._follow_the_debugger(living)
+            self._follow_the_session()
             await self._follow_the_record(living)
             frozen = [process for process in living if process.frozen and process.is_python]
             frozen_polls = frozen_polls + 1 if frozen else 0
@@ -309,6 +314,12 @@ class ProcessEpoch:
             self._output.last_written = time.monotonic()
         if place != self._attempt.paused_at:
             self._update_attempt(paused_at=place)
+
+    def _follow_the_session(self) -> None:
+        session = self._local.session if self._local else None
+        if session and (cause := session.overdue_end(self._running)):
+            self._update_attempt(session_end=cause)
+            self.stop(0)
 
     async def _follow_the_record(self, living: list[Process], asked: bool = False) -> None:
         if self._recorder:

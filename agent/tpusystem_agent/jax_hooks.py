@@ -127,6 +127,11 @@ _AROUND_IMPORT: dict[str, Callable[[Any], contextlib.AbstractContextManager[None
 }
 
 
+def around_import(name: str, adjust: Callable[[Any], contextlib.AbstractContextManager[None]]) -> None:
+    """For a module that has not been imported yet."""
+    _AROUND_IMPORT[name] = adjust
+
+
 class _Finder:
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if name == "orbax.checkpoint":

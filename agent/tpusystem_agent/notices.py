@@ -9,6 +9,7 @@ FOLDER = "TPUSYSTEM_STACKS"
 THREAD_DIED = "ThreadDied"
 RECORDER_OFF = "RecorderOff"
 JOINED_TWICE = "JoinedTwice"
+SESSION_ENDED = "SessionEnded"
 
 _MESSAGE_BYTES = 1000
 

@@ -6,6 +6,7 @@ import fcntl
 import os
 import sys
 import time
+from collections.abc import Callable
 
 from tpusystem.model import marks
 from tpusystem.model.orders import Program
@@ -35,6 +36,8 @@ class Output:
     def __init__(self) -> None:
         self.last_written = time.monotonic()
         self.mask = Mask()
+        self.tap: Callable[[marks.Kind, bytes], None] | None = None
+        """Is also given all that is read, as it comes."""
         self._program: Program | None = None
         self._stored: LogWriter | None = None
         self._tail = b""
@@ -54,14 +57,14 @@ class Output:
         return theirs
 
     def begin(self, program: Program, stored: LogWriter | None = None) -> None:
-        self._drain()
+        self.drain()
         self._stored = stored
         self._program, self._tail, self.last_written = program, b"", time.monotonic()
         self._lines = self._uncounted_bytes = 0
         self._write(marks.opening(program.name, program.attempt, program.uid).encode() + b"\n")
 
     def tail(self) -> str:
-        self._drain()
+        self.drain()
         tail = self.mask.of_bytes(self._tail)
         if len(self._tail) == OUTPUT_LIMIT + self.mask.longest:
             # It may begin in the middle of a secret.
@@ -73,7 +76,7 @@ class Output:
         self._take(_TERMINAL, data)
 
     def close(self) -> None:
-        self._drain()
+        self.drain()
         for pipe in list(self._kinds):
             self._close(pipe)
         self._copy(_TERMINAL, self._unfinished.pop(_TERMINAL, b"").splitlines())
@@ -82,6 +85,13 @@ class Output:
             self._write(marks.closing(self._program.name, self._program.attempt).encode() + b"\n")
         if self._stored:
             self._stored.close()
+
+    def drain(self) -> None:
+        # Bounded, because a process that is still alive may never stop writing.
+        for pipe in list(self._kinds):
+            for _ in range(32):
+                if not self._read(pipe):
+                    break
 
     def _collect(self, pipe: int) -> None:
         loop = asyncio.get_running_loop()
@@ -105,13 +115,6 @@ class Output:
             total += (size := self._read(pipe))
         return total
 
-    def _drain(self) -> None:
-        # Bounded, because a process that is still alive may never stop writing.
-        for pipe in list(self._kinds):
-            for _ in range(32):
-                if not self._read(pipe):
-                    break
-
     def _read(self, pipe: int) -> int:
         try:
             data = os.read(pipe, _READ_BYTES)
@@ -120,6 +123,8 @@ class Output:
         if not data:
             self._close(pipe)
             return 0
+        if self.tap:
+            self.tap(self._kinds[pipe], self.mask.of_bytes(data))
         self._take(pipe, data)
         return len(data)
 

@@ -9,6 +9,8 @@ from tpusystem.model.orders import Launch, Program
 from tpusystem_agent import hooks, notices
 from tpusystem_agent.workspace import Workspace
 
+SESSION_TERMS = "TPUSYSTEM_SESSION"
+
 _LIBRARY = Path(__file__).parent.parent
 _STARTUP = Path(__file__).parent / "startup"
 _LIBTPU_PORT = "8471"
@@ -117,6 +119,9 @@ def for_program(program: Program, workspace: Workspace, code: list[Path]) -> dic
         environment.RUN_NAME: program.name,
         environment.RUN_ATTEMPT: str(program.attempt),
     }
+    if program.session:
+        terms = {"terms": vars(program.session), "environments": str(workspace.environments)}
+        variables[SESSION_TERMS] = str(workspace.write_json("session", terms))
     if program.post_mortem:
         variables[hooks.POST_MORTEM] = "1"
     variables["PYTHONPATH"] = os.pathsep.join(

@@ -6,9 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from tpusystem.remote.places import ASK_FOR_CONSOLE, ASK_FOR_KEPT_FILES
+from tpusystem.model import marks
+from tpusystem.remote.frames import Kind, frame
+from tpusystem.remote.places import ASK_FOR_CONSOLE, ASK_FOR_KEPT_FILES, ASK_FOR_OUTPUT, ASK_FOR_SESSION
 from tpusystem_agent import variables
 from tpusystem_agent.workspace import Workspace
+
+_UNREAD_BYTES = 8 << 20
 
 
 class Visits:
@@ -28,6 +32,10 @@ class Visits:
                     await self._workspace.keep_later_files()
                 if question == ASK_FOR_CONSOLE:
                     await self._attach(reader, writer)
+                elif question == ASK_FOR_SESSION:
+                    await self._attend_the_session(reader, writer)
+                elif question == ASK_FOR_OUTPUT:
+                    await self._return_output(reader, writer)
                 else:
                     _answer(writer, self._place())
                     await reader.read()
@@ -53,6 +61,44 @@ class Visits:
         _answer(writer, vars(latest.stored) | {"is_free": latest.console.is_free})
         if latest.console.is_free:
             await latest.console.serve(reader, writer)
+
+    async def _attend_the_session(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        latest = self._workspace.latest
+        if not (latest and latest.session and latest.is_running):
+            _answer(writer, {})
+            return
+        _answer(writer, vars(latest.stored))
+        latest.session.clients += 1
+        try:
+            await reader.read()
+        finally:
+            latest.session.clients -= 1
+
+    async def _return_output(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Were the process to read its own pipes, a crash would take its last words with it."""
+        output = self._workspace.latest.output if self._workspace.latest else None
+        _answer(writer, {})
+        if output is None or output.tap:
+            return
+        is_skipping = False
+
+        def send(kind: marks.Kind, data: bytes) -> None:
+            nonlocal is_skipping
+            if writer.is_closing():
+                return
+            was_skipping, is_skipping = is_skipping, writer.transport.get_write_buffer_size() > _UNREAD_BYTES
+            if not is_skipping:
+                writer.write(frame(Kind.DATA if kind is marks.Kind.OUT else Kind.ERROR_OUTPUT, data))
+            elif not was_skipping:
+                writer.write(frame(Kind.MESSAGE))
+
+        output.tap = send
+        try:
+            while await reader.read(1):
+                output.drain()
+                writer.write(frame(Kind.END))
+        finally:
+            output.tap = None
 
 
 def _answer(writer: asyncio.StreamWriter, answer: dict[str, Any]) -> None:

@@ -14,8 +14,10 @@ from tpusystem.model.commands import relative_path
 from tpusystem.model.orders import Program
 from tpusystem_agent.console import Console
 from tpusystem_agent.leftovers import Leftovers
+from tpusystem_agent.output import Output
 from tpusystem_agent.recorder import monitor
 from tpusystem_agent.removal import remove
+from tpusystem_agent.session_watch import SessionWatch
 from tpusystem_agent.storage.stored_attempt import StoredAttempt
 
 _PARALLEL_FETCHES = 4
@@ -30,6 +32,8 @@ class LatestAttempt:
 
     stored: StoredAttempt
     console: Console | None = None
+    session: SessionWatch | None = None
+    output: Output | None = None
     is_running: bool = True
     variables: dict[str, str] = field(default_factory=dict)
 
@@ -108,7 +112,8 @@ class Workspace:
         await self.in_thread(self._discard, self.files)
         if self.latest:
             await self.in_thread(self.latest.stored.make_room)
-        if not program.archive and not program.files:
+        # A session may be sent files later.
+        if not (program.archive or program.files or program.session):
             return []
         waiting_for("its code")
         pieces = await self._gather(program.archive, waiting_for) if program.archive else []

@@ -80,6 +80,8 @@ class RunReason(Enum):
     """A worker has failed, and the others are being stopped."""
     SUCCEEDED = "Succeeded"
     """Every worker exited 0."""
+    SESSION_ENDED = "SessionEnded"
+    """A session was closed, was idle for too long, or lost its client."""
     CANCELLED = "Cancelled"
     """Somebody cancelled it."""
     TIMED_OUT = "TimedOut"

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+from tpusystem.model.errors import listed
+
 # Python imports it as it starts, if there is one, and so never in a Warm run.
 _AT_START = "sitecustomize"
 
@@ -15,6 +17,16 @@ _AT_START = "sitecustomize"
 def ignored_files(folders: list[str]) -> list[str]:
     """`folders` are the run's entries in `sys.path`."""
     return sorted(set(_ignored(folders, "")))
+
+
+def warn_of_ignored(folders: list[str]) -> None:
+    """For a session, which gains files as it goes."""
+    if ignored := ignored_files(folders):
+        print(
+            f"tpusystem: The session goes on without {listed(ignored, 'and')}, because it has already "
+            "imported what goes by that name. Restart it. JAX and what JAX imports come only from the image.",
+            file=sys.stderr,
+        )
 
 
 def _ignored(folders: list[str], prefix: str) -> Iterator[str]:

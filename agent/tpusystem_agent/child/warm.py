@@ -38,7 +38,7 @@ def prepare(order: dict[str, Any], warn: Callable[[str], None]) -> Callable[[], 
     os.chdir(order["directory"])
     folders = [*main_module.first_on_path(command), *order["code"]]
     if order["packages"]:
-        folders += _with_its_path_files(order["packages"])
+        folders += with_its_path_files(order["packages"])
     sys.path[:0] = folders
     importlib.invalidate_caches()
     if ignored := shadowing.ignored_files(folders):
@@ -63,7 +63,7 @@ def prepare(order: dict[str, Any], warn: Callable[[str], None]) -> Callable[[], 
     return lambda: main_module.run(command)
 
 
-def _with_its_path_files(packages: str) -> list[str]:
+def with_its_path_files(packages: str) -> list[str]:
     """An editable install is only a `.pth` file."""
     known = len(sys.path)
     site.addsitedir(packages)

@@ -1,5 +1,6 @@
 """Shows the recorder how the program joins its peers, waits for them, and leaves them."""
 
+import functools
 import os
 import sys
 from collections.abc import Callable
@@ -51,6 +52,7 @@ def _joining(make: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _waiting(call: Callable[..., Any], describe: Callable[..., tuple[str, bool]]) -> Callable[..., Any]:
+    @functools.wraps(call)
     def wait(*arguments: Any, **options: Any) -> Any:
         if not current.active:
             return call(*arguments, **options)

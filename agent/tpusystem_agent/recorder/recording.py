@@ -29,6 +29,7 @@ from tpusystem_agent.recorder.record_file import (
 _COMPUTATIONS_KEPT = 32
 _STACK_SECONDS = 0.5
 _ERROR_LIMIT = 1000
+_MOMENT_SECONDS = 1
 # Multiples of it spread evenly, so that samples do not fall in step with the program.
 _GOLDEN_RATIO = 0.618034
 
@@ -43,6 +44,20 @@ class Launchable:
     """The output that is asked whether the launch has finished."""
     probe_is_small: bool = False
     """A large one must be freed when the program lets go of it."""
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far a process has come. Without a recorder, all are at the start."""
+
+    launches: int = 0
+    is_pending: bool = False
+    """The latest launch is not known to have finished."""
+    is_at_barrier: bool = False
+    """The main thread waits for the coordinator."""
+    is_compiling: bool = False
+    is_launching: bool = False
+    """The latest launch was a moment ago."""
 
 
 @dataclass(frozen=True)
@@ -143,6 +158,30 @@ class Recorder:
         cells[at], cells[at + 1] = now - cells[COMPILING_SECONDS], launchable.number
         cells[LAUNCHED_AT], cells[LAUNCHES] = now, number
         self.note_outputs(launchable, outputs)
+
+    def after_each_launch(self, callback: Callable[[int], None] | None) -> None:
+        """It gets the launch's number. `note_launch` is replaced, so that no step pays for a test."""
+
+        def note_launch(launchable: Launchable, outputs: Sequence[Any] = ()) -> None:
+            Recorder.note_launch(self, launchable, outputs)
+            if callback:
+                callback(self._launches)
+
+        if callback:
+            vars(self)["note_launch"] = note_launch
+        else:
+            vars(self).pop("note_launch", None)
+
+    def position(self) -> Position:
+        with contextlib.suppress(Exception):
+            self._poll_the_probe()
+        return Position(
+            self._launches,
+            is_pending=self._cells[file.FINISHED_LAUNCH] != self._launches,
+            is_at_barrier=threading.main_thread().ident in self._waits,
+            is_compiling=self._compilers > 0,
+            is_launching=monotonic() < self._cells[LAUNCHED_AT] + _MOMENT_SECONDS,
+        )
 
     def note_call(self, error: str | None = None) -> None:
         """A launch that has no outputs yet: it is still inside JAX, or has raised."""

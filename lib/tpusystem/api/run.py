@@ -11,6 +11,7 @@ from tpusystem.api.common import Conditioned, Count, Culprit, Metadata, Model, P
 from tpusystem.api.watching import Accounting, Diagnosis, Progress, RunTime
 from tpusystem.model.archive import DIGEST_PATTERN
 from tpusystem.model.commands import SECRET_PATTERN
+from tpusystem.model.orders import IDLE_SECONDS, RECONNECT_SECONDS
 
 KIND = "TPURun"
 PLURAL = "tpuruns"
@@ -39,6 +40,15 @@ class Variable(Model):
     """The variable's name."""
     value: str = Field(default="", max_length=100_000)
     """Its value, taken literally."""
+
+
+class SessionSpec(Model):
+    key_digest: str = Field(max_length=64, pattern=DIGEST_PATTERN)
+    """The SHA-256 of a key that only the client has. No other client can send cells."""
+    idle_seconds: Positive = IDLE_SECONDS
+    """The session ends when no cell has run for this long."""
+    reconnect_seconds: Positive = RECONNECT_SECONDS
+    """It also ends, even during a cell, when its client has been away for this long."""
 
 
 def _add_rules(schema: dict[str, Any]) -> None:
@@ -101,6 +111,10 @@ class RunSpec(Model):
     for a JAX program that has no way to notice SIGTERM."""
     ttl_seconds_after_finished: Count | None = None
     """Deletes the run this long after it ends. Leave it out of runs kept in Git, which would run again."""
+    owner: str | None = Field(default=None, min_length=1, max_length=1024)
+    """Whose run it is, as its client says. A session has the name by which the cluster knows its user."""
+    session: SessionSpec | None = None
+    """Makes the run a session, which takes cells from one client. The client sets it."""
     cancel: bool = False
     """Set it to stop the run."""
 

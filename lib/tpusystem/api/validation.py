@@ -52,6 +52,10 @@ def check_run(spec: RunSpec) -> None:
         commands.python_command(spec.command)
         if any(name.startswith(commands.READ_AT_START) for name in names):
             raise InvalidSpec(admission.TOO_LATE_FOR_WARM)
+    if spec.session and (spec.start, spec.command, spec.stdin) != (Start.WARM, commands.SESSION, None):
+        raise InvalidSpec(
+            "A session is a Warm run with a command of its own. Open one with `client.session`."
+        )
     words = [*spec.command, *(variable.value for variable in variables), spec.working_dir or ""]
     words += spec.setup or ()
     if twice := {variable.name for variable in variables} & set(spec.secrets or ()):

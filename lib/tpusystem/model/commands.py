@@ -21,6 +21,9 @@ AGENT_VARIABLE_PATTERN = f"^({'|'.join(SET_BY_THE_AGENT)})$"
 
 SECRET_PATTERN = "^[A-Za-z_][A-Za-z0-9_]*$"
 
+SESSION = ("python", "-m", "tpusystem_agent.session")
+"""The command of a run that is a session."""
+
 _INTERPRETER = re.compile(r"python[0-9.]*")
 
 

@@ -14,6 +14,8 @@ SECRETS_VERSION = "tpusystem.dev/secrets-version"
 """On a system: the version of its Secret that a run must find mounted before it starts."""
 LINGER_SECONDS = "tpusystem.dev/linger-seconds"
 """On the system of `run --rm`: how long it stays after its run, for a client that then deletes it."""
+RESTART_REQUEST = "tpusystem.dev/restart"
+"""On a session's run: the attempt that is to give way to a new one."""
 LEADER_ENDPOINT = "tpusystem.dev/endpoint"
 """On the operator's Lease."""
 

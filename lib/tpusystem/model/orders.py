@@ -11,6 +11,8 @@ from tpusystem.model.reports import Report
 
 GRACE_SECONDS = 30
 """Between SIGTERM and SIGKILL, for a run that chooses none."""
+IDLE_SECONDS = 1800
+RECONNECT_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,14 @@ class Launch:
     """With `platform: cpu`, the identity that this worker's CPU devices take."""
     compilation_cache: str | None = None
     generation: str = ""
+
+
+@dataclass(frozen=True)
+class SessionTerms:
+    key_digest: str
+    idle_seconds: int = IDLE_SECONDS
+    reconnect_seconds: int = RECONNECT_SECONDS
+    owner: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,7 @@ class Program:
     stdin: bool = False
     terminal: bool = False
     post_mortem: bool = False
+    session: SessionTerms | None = None
 
     @property
     def starts_together(self) -> bool:

@@ -12,8 +12,8 @@ STACK_LIMIT = 4096
 MESSAGE_LIMIT = 1024
 MOST_NOTICES = 4
 EXCERPT_LIMIT = 12 * 1024
-PROTOCOL = 1
-"""From 1 on, an agent stores logs and results, and obeys all of a run's fields up to `postMortem`."""
+PROTOCOL = 2
+"""1 stores logs and results, and obeys a run's fields up to `postMortem`. 2 has sessions and profiles."""
 NEW_PODS = "New pods get this release's: shut the system down and start it again."
 """Follows a sentence about an agent that is too old."""
 LIBTPU_LOG_HEADING = "From libtpu's log:"
@@ -125,6 +125,8 @@ class Attempt:
     """The run has written files that are only on this pod's disk."""
     paused_at: str | None = None
     """The line of the program at which it waits for a debugger."""
+    session_end: str | None = None
+    """Why a session is over, whatever its processes go on to do. Completes "The session ended, because"."""
 
 
 @dataclass(frozen=True)

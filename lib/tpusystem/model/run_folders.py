@@ -22,6 +22,8 @@ SOCKET = "agent.sock"
 
 DEBUGGER_SOCKET = ".debugger"
 """The suffix of the socket, in the epoch's folder, at which a paused process waits."""
+SESSION_SOCKET = "session.sock"
+"""In the epoch's folder of JAX process 0."""
 
 
 def _run_key(name: str, uid: str) -> str:

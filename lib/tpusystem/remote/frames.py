@@ -7,9 +7,11 @@ So a client sends pings, and it is the client that hangs up.
 import json
 import os
 import select
+import socket
 import struct
 import threading
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from enum import IntEnum
 from typing import Any
 
@@ -114,5 +116,30 @@ class StandardStream(Stream):
     def _write(self, data: bytes) -> None:
         try:
             write_all(1, data)
+        except OSError:
+            raise EOFError from None
+
+
+class SocketStream(Stream):
+    """Between two processes of a pod."""
+
+    def __init__(self, connected: socket.socket) -> None:
+        super().__init__()
+        self._socket = connected
+
+    def hang_up(self) -> None:
+        """From any thread. Closing would not do: a forked child may hold the socket too."""
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _read(self) -> bytes:
+        with suppress(OSError):
+            if data := self._socket.recv(CHUNK_BYTES):
+                return data
+        raise EOFError
+
+    def _write(self, data: bytes) -> None:
+        try:
+            self._socket.sendall(data)
         except OSError:
             raise EOFError from None

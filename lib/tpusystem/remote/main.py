@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from tpusystem.model import run_folders, wire
 from tpusystem.model.errors import listed
-from tpusystem.remote import commands, transfer
+from tpusystem.remote import commands, sessions, transfer
 from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, StandardStream, Stream, frame
 from tpusystem.remote.logs import StoredLog
 from tpusystem.remote.places import ASK_FOR_CONSOLE, Place, ask_agent, folders_of
@@ -185,4 +185,5 @@ _ACTIONS: dict[Action, Callable[[Stream, Request, Path], None]] = {
     Action.CONSOLE: _console,
     Action.DEBUG: _debug,
     Action.TUNNEL: _tunnel,
+    Action.SESSION: sessions.bridge,
 }

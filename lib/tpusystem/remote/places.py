@@ -16,6 +16,10 @@ ASK_FOR_PLACE = b"place\n"
 ASK_FOR_KEPT_FILES = b"files\n"
 """The same answer, once the last attempt's files have been put away."""
 ASK_FOR_CONSOLE = b"console\n"
+ASK_FOR_SESSION = b"session\n"
+"""For as long as the socket is open, the session has a client."""
+ASK_FOR_OUTPUT = b"output\n"
+"""A session's own process gets its output back in frames, and an END after each byte that it sends."""
 
 
 def ask_agent(work: Path, question: bytes) -> tuple[socket.socket, dict[str, Any]]:

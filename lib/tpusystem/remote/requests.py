@@ -12,6 +12,7 @@ class Action(str, Enum):
     CONSOLE = "console"
     DEBUG = "debug"
     TUNNEL = "tunnel"
+    SESSION = "session"
 
 
 @dataclass(frozen=True)

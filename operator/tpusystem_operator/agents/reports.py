@@ -50,6 +50,8 @@ def parse_report(line: bytes) -> Report:
         raise ValueError("the report has too many items, or a number that is too large")
     if attempt and attempt.warning:
         attempt = replace(attempt, warning=attempt.warning[:MESSAGE_LIMIT])
+    if attempt and attempt.session_end:
+        attempt = replace(attempt, session_end=attempt.session_end[:MESSAGE_LIMIT])
     if attempt and attempt.notices:
         notices = (
             replace(one, message=one.message[:MESSAGE_LIMIT]) for one in attempt.notices[:MOST_NOTICES]

@@ -12,7 +12,7 @@ from tpusystem.model.wire import pack_hosts
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs import stacks
 from tpusystem_operator.decisions.epochs.workers import WorkerState
-from tpusystem_operator.decisions.runs import attempts, results
+from tpusystem_operator.decisions.runs import attempts, results, sessions
 from tpusystem_operator.decisions.watching import surveys
 
 _STANDSTILLS = (StopCause.TIMEOUT, StopCause.STALLED, StopCause.HUNG)
@@ -105,6 +105,7 @@ def _program(draft: Draft, run: TPURun) -> Program:
         stdin=spec.stdin is not None,
         terminal=spec.stdin is Stdin.TERMINAL,
         post_mortem=bool(spec.post_mortem),
+        session=sessions.terms(run),
     )
 
 

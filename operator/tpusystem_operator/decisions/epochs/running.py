@@ -13,7 +13,7 @@ from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.failures import recovery
 from tpusystem_operator.decisions.failures.blame import Verdict
 from tpusystem_operator.decisions.pods import edits, shutdown
-from tpusystem_operator.decisions.runs import attempts, queue
+from tpusystem_operator.decisions.runs import attempts, queue, sessions
 from tpusystem_operator.decisions.watching import hangs, run_watch
 
 
@@ -131,6 +131,8 @@ def _stop_if_late(draft: Draft, workers: Sequence[WorkerState], since: float) ->
 
 
 def _grace_seconds(draft: Draft, cause: StopCause, verdict: Verdict | None) -> int:
+    if (run := attempts.active_run(draft)) and sessions.wants_restart(draft, run):
+        return 0
     if draft.status.active_run:
         return attempts.grace_seconds(draft, verdict)
     # jax.distributed.shutdown is a barrier, which a broken or unfinished world never passes.

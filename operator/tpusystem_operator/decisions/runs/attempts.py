@@ -16,7 +16,7 @@ from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.failures.blame import MOST_CULPRITS, Verdict, title
-from tpusystem_operator.decisions.runs import queue, results, warnings
+from tpusystem_operator.decisions.runs import queue, results, sessions, warnings
 from tpusystem_operator.decisions.runs.run_status import amend, write, write_before_the_system
 from tpusystem_operator.decisions.snapshot import Event
 from tpusystem_operator.decisions.status.text import as_line, as_text
@@ -58,7 +58,8 @@ def grace_seconds(draft: Draft, verdict: Verdict | None) -> int:
 
 
 def has_succeeded(workers: Sequence[WorkerState]) -> bool:
-    return all(w.report and w.report.attempt and w.report.attempt.succeeded for w in workers)
+    all_exited_0 = all(w.report and w.report.attempt and w.report.attempt.succeeded for w in workers)
+    return all_exited_0 or sessions.ending(workers) is not None
 
 
 def start(draft: Draft, run: TPURun) -> None:
@@ -80,7 +81,7 @@ def adopt(draft: Draft, run: TPURun, attempt: int) -> None:
 
 def cause_to_stop(draft: Draft, workers: Sequence[WorkerState]) -> StopCause | None:
     run = active_run(draft)
-    if run is None or queue.is_cancelled(run):
+    if run is None or queue.is_cancelled(run) or sessions.wants_restart(draft, run):
         return StopCause.CANCELLED
     if queue.is_overdue(draft, run):
         return StopCause.RUN_TIMED_OUT

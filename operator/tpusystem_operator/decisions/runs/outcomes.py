@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from tpusystem.api.run import RunFailure, RunPhase, Stdin, TPURun
 from tpusystem.api.system_status import StopCause
+from tpusystem.model.reports import Reason
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs import stacks
 from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.failures.blame import Verdict
-from tpusystem_operator.decisions.runs import attempts, queue, results
+from tpusystem_operator.decisions.runs import attempts, queue, results, sessions
 from tpusystem_operator.decisions.runs.run_status import write, write_before_the_system
 from tpusystem_operator.decisions.snapshot import Event
 from tpusystem_operator.decisions.watching import hangs, run_watch
@@ -42,11 +43,12 @@ def _record(
         return RunFailure(reason=reason.value, message=message, attempt=attempt)
 
     if cause is StopCause.FINISHED:
-        write(
-            draft, run, RunPhase.SUCCEEDED, Remark(RunReason.SUCCEEDED, "Every worker exited 0."), exit_code=0
-        )
+        remark = sessions.ending(workers) or Remark(RunReason.SUCCEEDED, "Every worker exited 0.")
+        write(draft, run, RunPhase.SUCCEEDED, remark, exit_code=0)
     elif queue.is_cancelled(run):
         write(draft, run, RunPhase.CANCELLED, Remark(RunReason.CANCELLED, "The run was cancelled."))
+    elif cause is StopCause.CANCELLED and sessions.wants_restart(draft, run):
+        write(draft, run, RunPhase.QUEUED, sessions.RESTARTING)
     elif cause is StopCause.CANCELLED:
         _interrupt(draft, run, failure(RunReason.CANCELLED, "A cancel was withdrawn."))
     elif cause is StopCause.RUN_TIMED_OUT:
@@ -79,7 +81,10 @@ def _ended_unseen_at(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) 
 
 def _fail(draft: Draft, run: TPURun, failure: RunFailure) -> None:
     restarts, codes = draft.status_of(run).restarts, run.spec.restart_on_exit_codes
-    if _can_repeat(run) and restarts < run.spec.max_restarts and (not codes or failure.exit_code in codes):
+    is_wanted = not codes or failure.exit_code in codes
+    # A session restarts by default, which is no help to one whose requirements cannot be installed.
+    is_hopeless = run.spec.session is not None and failure.reason == Reason.START_FAILED
+    if _can_repeat(run) and restarts < run.spec.max_restarts and is_wanted and not is_hopeless:
         write(draft, run, RunPhase.QUEUED, _remark(failure), failure=failure, restarts=restarts + 1)
         _announce_restart(draft, run, EventReason.RESTARTING, failure)
     else:

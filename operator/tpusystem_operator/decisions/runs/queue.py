@@ -6,13 +6,13 @@ from tpusystem.api.run import RunFailure, RunPhase, TPURun
 from tpusystem.api.system_status import ActiveRun
 from tpusystem.api.validation import check_run
 from tpusystem.model.errors import InvalidSpec, listed
-from tpusystem.model.reports import NEW_PODS
+from tpusystem.model.reports import NEW_PODS, PROTOCOL
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft, RunsDraft
 from tpusystem_operator.decisions.runs.run_status import write
 from tpusystem_operator.reasons import Remark, RunReason, stored_reason
 
-_FIELDS_OF_PROTOCOL_1 = ("requirements", "setup", "secrets", "stdin", "post_mortem")
+_PROTOCOL_NEEDED = {"requirements": 1, "setup": 1, "secrets": 1, "stdin": 1, "post_mortem": 1, "session": 2}
 
 
 def waiting_runs(draft: RunsDraft, active: ActiveRun | None) -> list[TPURun]:
@@ -83,16 +83,13 @@ def expire_runs(draft: RunsDraft, active: ActiveRun | None) -> None:
 
 
 def refuse_what_agents_would_ignore(draft: Draft) -> None:
-    runs = [
-        (run, fields)
-        for run in waiting_runs(draft, draft.status.active_run)
-        if (fields := _newer_fields(run))
-    ]
+    runs = [run for run in waiting_runs(draft, draft.status.active_run) if _unknown_fields(run, protocol=0)]
     if not runs or draft.status.stand_down:
         return
     reports = (draft.snapshot.reports.get(slot.pod.uid) for slot in draft.slots if slot.pod)
-    if any(last and last.report.protocol < 1 for last in reports):
-        for run, fields in runs:
+    oldest = min((last.report.protocol for last in reports if last), default=PROTOCOL)
+    for run in runs:
+        if fields := _unknown_fields(run, oldest):
             message = (
                 f"The pods of {run.spec.system} have the agent of an earlier release, which knows no "
                 f"{listed(fields, 'or')}. {NEW_PODS}"
@@ -100,8 +97,9 @@ def refuse_what_agents_would_ignore(draft: Draft) -> None:
             _fail(draft, run, Remark(RunReason.AGENT_TOO_OLD, message))
 
 
-def _newer_fields(run: TPURun) -> list[str]:
-    return [to_camel(name) for name in _FIELDS_OF_PROTOCOL_1 if getattr(run.spec, name)]
+def _unknown_fields(run: TPURun, protocol: int) -> list[str]:
+    newer = (name for name, needed in _PROTOCOL_NEEDED.items() if needed > protocol)
+    return [to_camel(name) for name in newer if getattr(run.spec, name)]
 
 
 def _has_queued_too_long(draft: RunsDraft, run: TPURun) -> bool:

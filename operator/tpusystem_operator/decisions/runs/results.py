@@ -39,7 +39,9 @@ def ranks_with_files(draft: Draft, run: TPURun) -> int:
 
 
 def keep_excerpts(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:
-    """Once the attempt's outcome is in the draft."""
+    """Once the attempt's outcome is in the draft. What a session has printed is for its owner."""
+    if run.spec.session:
+        return
     status = draft.status_of(run)
     failure = status.failure
     culprit = failure.pod if failure and failure.attempt == status.attempt else None

@@ -1,0 +1,60 @@
+"""Admits the client that has the session's key. Its newest connection replaces any other."""
+
+import hashlib
+import hmac
+import os
+import socket
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tpusystem.model.orders import SessionTerms
+from tpusystem.remote.exchange import Exchange
+from tpusystem.remote.frames import Refusal, SocketStream
+from tpusystem_agent.session import threads
+
+
+class ClientSocket:
+    def __init__(self, terms: SessionTerms, exchange: Exchange, greeting: dict[str, Any]) -> None:
+        self._terms = terms
+        self._exchange = exchange
+        self._greeting = greeting
+        self._client: SocketStream | None = None
+        self._left_at = time.monotonic()
+
+    @property
+    def seconds_away(self) -> float:
+        return 0 if self._client else time.monotonic() - self._left_at
+
+    def listen(self, path: Path) -> None:
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(os.fspath(path))
+        listener.listen()
+        while True:
+            try:
+                # A cell may have set a default timeout for sockets.
+                (connection := listener.accept()[0]).settimeout(None)
+            except OSError:
+                time.sleep(1)  # It may also have used up the descriptors.
+            else:
+                threads.start(partial(self._serve, connection))
+
+    def _serve(self, connection: socket.socket) -> None:
+        stream = SocketStream(connection)
+        with connection, suppress(EOFError, Refusal):
+            digest = hashlib.sha256(str(stream.message().get("key")).encode(errors="replace")).hexdigest()
+            if not hmac.compare_digest(digest, self._terms.key_digest):
+                stream.tell(refusal="takes cells only from the client that opened the session")
+                return
+            earlier, self._client = self._client, stream
+            if earlier:
+                earlier.hang_up()
+            try:
+                stream.tell(**self._greeting)
+                self._exchange.serve(stream)
+            finally:
+                stream.hang_up()
+                if self._client is stream:
+                    self._left_at, self._client = time.monotonic(), None

@@ -1,0 +1,1 @@
+"""What a request does on one host, with nothing but the standard library and JAX."""
