@@ -1,4 +1,4 @@
-"""What Ctrl-C and SIGTERM do while `run` submits a run, and while it follows one."""
+"""What Ctrl-C and SIGTERM do while a command submits a run, and while it stays with one."""
 
 import os
 import signal
@@ -26,6 +26,20 @@ def interrupting_on_termination() -> Iterator[None]:
         raise KeyboardInterrupt
 
     with _handling(numbers, interrupt):
+        yield
+
+
+@contextmanager
+def exiting_on_termination() -> Iterator[None]:
+    """For a command in which Ctrl-C means something else. Closing its terminal must still clean up."""
+    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) is not signal.SIG_IGN]
+
+    def leave(number: int, _: object) -> None:
+        for other in numbers:
+            signal.signal(other, signal.SIG_IGN)
+        sys.exit(128 + number)
+
+    with _handling(numbers, leave):
         yield
 
 

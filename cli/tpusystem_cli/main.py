@@ -21,6 +21,7 @@ COMMANDS = {
     "Systems": ("init", "status", "topology", "check", "shutdown"),
     "Runs": ("run", "logs", "cancel", "why", "top", "stacks"),
     "On the workers": ("exec", "shell", "cp", "debug", "port-forward", "secret"),
+    "Sessions": ("python", "kernel"),
     "The cluster": ("doctor", "report"),
     "Without a cluster": ("plan", "convert", "demo", "sandbox"),
 }

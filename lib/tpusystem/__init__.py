@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from tpusystem.model.topology import Core as Core
     from tpusystem.model.topology import Topology as Topology
     from tpusystem.model.topology import TopologyError as TopologyError
+    from tpusystem.notebook.extension import load_ipython_extension as load_ipython_extension
     from tpusystem.program.accelerators import accelerator_devices as accelerator_devices
     from tpusystem.program.accelerators import first_host as first_host
     from tpusystem.program.accelerators import run_on_device as run_on_device
@@ -50,6 +51,7 @@ _MODULES = {
     "first_host": "program.accelerators",
     "initialize": "program.world",
     "jit": "program.loops",
+    "load_ipython_extension": "notebook.extension",
     "number_of_shards": "model.shards",
     "on_device_training_loop": "program.loops",
     "repeat": "program.loops",

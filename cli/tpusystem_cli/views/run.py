@@ -27,7 +27,7 @@ def show_runs(runs: Sequence[TPURun]) -> None:
             phase_cell(run.status.phase),
             "-" if run.status.exit_code is None else str(run.status.exit_code),
             age(run.metadata.creation_timestamp),
-            textwrap.shorten(shlex.join(run.spec.command), _COMMAND_WIDTH, placeholder=" ..."),
+            textwrap.shorten(_command(run), _COMMAND_WIDTH, placeholder=" ..."),
         ]
         for run in runs
     ]
@@ -41,7 +41,7 @@ def show_run(run: TPURun, state: str | None = None) -> None:
     facts = {
         "State": state or status.message or status.reason or UNSEEN,
         "System": run.spec.system,
-        "Command": shlex.join(run.spec.command),
+        "Command": None if run.spec.session else shlex.join(run.spec.command),
         "Attempt": status.attempt or None,
         "Started": status.start_time and f"{age(status.start_time)} ago",
         "Ended": status.completion_time and f"{age(status.completion_time)} ago",
@@ -49,7 +49,7 @@ def show_run(run: TPURun, state: str | None = None) -> None:
         "Last failure": status.failure and f"{status.failure.reason} in attempt {status.failure.attempt}",
     }
     rows = ((name, str(value)) for name, value in facts.items() if value is not None)
-    table([*rows, *_program_facts(status)], indent="  ")
+    table([*rows, *_owner_facts(run), *_program_facts(status)], indent="  ")
     if status.diagnosis and status.diagnosis.stacks:
         show_stacks(status.diagnosis.stacks, say, status.diagnosis.culprits)
     elif status.failure:
@@ -58,7 +58,7 @@ def show_run(run: TPURun, state: str | None = None) -> None:
 
 def show_active_run(run: TPURun) -> None:
     """Under its system, and so without stacks."""
-    if facts := list(_program_facts(run.status)):
+    if facts := [*_owner_facts(run), *_program_facts(run.status)]:
         say()
         say(Styled(f"TPURun {run.metadata.name}", bold=True), "  ", phase_cell(run.status.phase))
         table(facts, indent="  ")
@@ -108,6 +108,19 @@ def _holds_any(group: StackGroup, culprits: Sequence[Culprit]) -> bool:
         workers = Selection.parse(group.workers)
         return any(workers.covers(culprit.slice, culprit.worker) for culprit in culprits)
     return False
+
+
+def _command(run: TPURun) -> str:
+    if run.spec.session:
+        return f"(a session of {run.spec.owner})" if run.spec.owner else "(a session)"
+    return shlex.join(run.spec.command)
+
+
+def _owner_facts(run: TPURun) -> Iterator[tuple[Cell, Cell]]:
+    if run.spec.owner:
+        yield "Owner", run.spec.owner
+    if run.spec.session:
+        yield "Session", f"ends after {long_time(run.spec.session.idle_seconds)} without a cell"
 
 
 def _program_facts(status: RunStatus) -> Iterator[tuple[Cell, Cell]]:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tpusystem.api.common import StackGroup
 from tpusystem.api.system import TPUSystem
@@ -23,8 +23,12 @@ from tpusystem.client.surveys import SURVEY_SECONDS, Surveys, SystemSurvey
 from tpusystem.client.systems import Progress, Systems, is_live, observed_topology
 from tpusystem.client.tree import collect
 from tpusystem.client.workers import Selection
+from tpusystem.model.orders import IDLE_SECONDS, RECONNECT_SECONDS
 from tpusystem.model.topology import Topology
 from tpusystem.remote.transfer import Progress as CopyProgress
+
+if TYPE_CHECKING:
+    from tpusystem.client.session.session import Session
 
 _TIMEOUT_SECONDS = 900
 
@@ -40,6 +44,19 @@ def connect(
 
     server, default_namespace = find_server(kubeconfig, context)
     return Client(server, namespace or default_namespace)
+
+
+def _run_fields(env: Mapping[str, str] | None, spec: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "env": [{"name": key, "value": value} for key, value in env.items()] if env else None,
+        "ttl_seconds_after_finished": DEFAULT_TTL_SECONDS,
+        **spec,
+        **{
+            name: split_command(spec[name])
+            for name in ("command", "setup")
+            if isinstance(spec.get(name), str)
+        },
+    }
 
 
 class Client:
@@ -157,16 +174,43 @@ class Client:
 
         No shell reads `command`. `spec` takes any other field of a TPURun's spec, in snake_case.
         """
-        fields = {
-            "command": split_command(command) if isinstance(command, str) else command,
-            "env": [{"name": key, "value": value} for key, value in env.items()] if env else None,
-            "ttl_seconds_after_finished": DEFAULT_TTL_SECONDS,
-            **spec,
-        }
-        if isinstance(setup := fields.get("setup"), str):
-            fields["setup"] = split_command(setup)
+        fields = _run_fields(env, {"command": command, **spec})
         code = collect(directory or ".", include, only_included=directory is None, exclude=exclude)
         return self.runs.start(self.systems.get(system), fields, code, name)
+
+    def session(
+        self,
+        name: str,
+        *,
+        directory: str | os.PathLike[str] | None = None,
+        include: Iterable[str] = (),
+        exclude: Iterable[str] = (),
+        env: Mapping[str, str] | None = None,
+        idle_seconds: int = IDLE_SECONDS,
+        reconnect_seconds: int = RECONNECT_SECONDS,
+        timeout: float | None = None,
+        progress: Progress | None = None,
+        wait: bool = True,
+        **spec: Any,
+    ) -> "Session":
+        """One interpreter on every host of a system, with the code in `directory`. Close it.
+
+        It takes its turn as any run does: now, or without `wait` at its first use. `spec` is as for `run`.
+        """
+        # Few commands need these, and each command's start would pay for them.
+        from tpusystem.client.session.files import Files
+        from tpusystem.client.session.listener import Listener
+        from tpusystem.client.session.session import Session
+
+        terms = {"idle_seconds": idle_seconds, "reconnect_seconds": reconnect_seconds}
+        fields = _run_fields(env, {**spec, "session": terms})
+        files = Files(None if directory is None else Path(directory), include, exclude)
+        session = Session(
+            self.server, self.systems, self.runs, name, fields, files, timeout, Listener(progress)
+        )
+        if wait:
+            session.open()
+        return session
 
     def get_run(self, name: str) -> Run:
         """By its own name, or by its system's for the active or latest run."""

@@ -23,11 +23,13 @@ from tpusystem.client.errors import ClusterError
 from tpusystem.client.server import PARALLEL_REQUESTS, Server
 from tpusystem.model.errors import listed
 
+_DEFAULT = "~/.kube/config"
+
 
 def find_server(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> tuple[Server, str]:
     """The API server, and the namespace that is meant when none is named."""
     chosen = os.fspath(kubeconfig or os.environ.get("KUBECONFIG", ""))
-    paths = chosen or "~/.kube/config"
+    paths = chosen or _DEFAULT
     configuration = Configuration()
     try:
         files = KubeConfigMerger(paths)
@@ -64,10 +66,20 @@ def find_server(kubeconfig: str | os.PathLike[str] | None, context: str | None) 
     ), namespace
 
 
+def current_context(paths: str | None) -> str | None:
+    """Of files that `find_server` has accepted. None in a pod that has none."""
+    return _current_context(KubeConfigMerger(paths or _DEFAULT))
+
+
+def _current_context(files: KubeConfigMerger) -> str | None:
+    """With several files, kubectl takes the first, and the library would take the last."""
+    return next(
+        filter(None, (content.get("current-context") for content in files.config_files.values())), None
+    )
+
+
 def _load_context(files: KubeConfigMerger, context: str | None, configuration: Configuration) -> str:
-    # With several files, kubectl takes the first current-context and the library would take the last.
-    current = (content.get("current-context") for content in files.config_files.values())
-    context = context or next(filter(None, current), None)
+    context = context or _current_context(files)
     known = [entry["name"] for entry in files.config.value["contexts"]]
     if context not in known:
         problem = f"has no context {context!r}" if context else "has no current context"

@@ -1,11 +1,16 @@
-"""Asks the API server what the user may do."""
+"""Asks the API server who the user is, and what they may do."""
 
 from tpusystem.client.errors import Forbidden
-from tpusystem.client.kinds import ACCESS_REVIEWS, PODS, Kind
+from tpusystem.client.kinds import ACCESS_REVIEWS, PODS, SELF_REVIEWS, Kind
 from tpusystem.client.server import Server
 
 EXEC_VERBS = ("get", "create")
 """A WebSocket is opened by a GET, and newer API servers ask for both."""
+
+
+def user_name(server: Server) -> str:
+    review = {"apiVersion": SELF_REVIEWS.api_version, "kind": SELF_REVIEWS.name}
+    return str(server.create(SELF_REVIEWS.path(), review)["status"]["userInfo"]["username"])
 
 
 def is_allowed(server: Server, namespace: str, kind: Kind, subresource: str, verb: str) -> bool:

@@ -6,6 +6,7 @@ import socket
 import ssl
 import struct
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from types import TracebackType
@@ -76,6 +77,7 @@ class Channel(Stream):
         websocket.sock = self._socket  # type: ignore[assignment]
         self._last_words = b""
         self._closed = threading.Event()
+        self._heard_at = time.time()
         threading.Thread(target=self._ping, daemon=True).start()
 
     @classmethod
@@ -100,6 +102,17 @@ class Channel(Stream):
         self._closed.set()
         self._socket.close()
 
+    def close_when_silent(self, seconds: float) -> None:
+        """For a command that sends pings. The time that a laptop sleeps counts."""
+        self._heard_at = time.time()
+
+        def watch() -> None:
+            while not self._closed.wait(1):
+                if time.time() > self._heard_at + seconds:
+                    self.close()
+
+        threading.Thread(target=watch, daemon=True).start()
+
     def __enter__(self) -> "Channel":
         return self
 
@@ -112,7 +125,7 @@ class Channel(Stream):
 
     def _why_it_ended(self) -> ClusterError:
         words = self._last_words.decode(errors="replace").strip()
-        if "No module named 'tpusystem.remote'" in words:
+        if "No module named 'tpusystem.remote'" in words or "is not a valid Action" in words:
             return AgentTooOld(
                 f"{self._title} has the agent of an earlier release, which cannot do this. {NEW_PODS}"
             )
@@ -125,6 +138,7 @@ class Channel(Stream):
                 opcode, data = self._websocket.recv_data()
             except (OSError, ValueError, WebSocketException):
                 raise EOFError from None
+            self._heard_at = time.time()
             if opcode == ABNF.OPCODE_CLOSE:
                 raise EOFError
             if data and data[0] == _STDOUT:

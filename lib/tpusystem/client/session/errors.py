@@ -1,0 +1,34 @@
+"""What a session raises. Unlike the client's other errors, these carry tracebacks, and so many lines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tpusystem.client.errors import ClusterError
+
+
+@dataclass(frozen=True)
+class Raised:
+    """One exception, from all the hosts that raised it alike."""
+
+    processes: tuple[int, ...]
+    name: str
+    message: str
+    traceback: str
+
+
+class SessionError(ClusterError):
+    def __init__(self, message: str, raised: Sequence[Raised] = ()) -> None:
+        super().__init__(message)
+        self.raised = tuple(raised)
+
+
+class RemoteError(SessionError):
+    """The code raised on some hosts, or on all. The session goes on."""
+
+
+class StateLost(SessionError):
+    """The runtime is gone, and all variables with it. The next cell runs in a new one."""
+
+
+class StateLostWarning(UserWarning):
+    """The same happened between cells."""

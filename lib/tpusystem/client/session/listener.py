@@ -1,0 +1,47 @@
+"""Where a session's output and news go. This one prints, and a notebook has its own."""
+
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tpusystem.client.session.errors import StateLostWarning
+
+
+@dataclass(frozen=True)
+class Display:
+    data: dict[str, Any]
+    """By MIME type."""
+    metadata: dict[str, Any]
+    is_result: bool = False
+    display_id: str | None = None
+    is_update: bool = False
+
+
+class Listener:
+    def __init__(self, progress: Callable[[str], None] | None = None) -> None:
+        self._progress = progress
+
+    def output(self, text: str, is_error: bool) -> None:
+        print(text, end="", file=sys.stderr if is_error else sys.stdout, flush=True)
+
+    def display(self, display: Display) -> None:
+        self.output(f"{display.data.get('text/plain', '')}\n", is_error=False)
+
+    def clear(self, wait: bool) -> None:
+        """What has been printed stays."""
+
+    def waiting(self, message: str) -> None:
+        if self._progress:
+            self._progress(message)
+
+    def connected(self, message: str) -> None:
+        self.waiting(message)
+
+    def notice(self, message: str) -> None:
+        self.output(f"{message}\n", is_error=True)
+
+    def state_lost(self, message: str) -> None:
+        # With no registry, it is shown again when it happens again.
+        warnings.warn_explicit(message, StateLostWarning, "<session>", 0)

@@ -1,0 +1,163 @@
+"""Reads a result from the hosts piece by piece, straight into the arrays that it becomes."""
+
+import io
+import json
+import math
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tpusystem.client.session.errors import SessionError
+from tpusystem.model.errors import byte_count
+from tpusystem.remote.packets import CLOUDPICKLE, LARGEST_RESULT
+
+_WINDOW_BYTES = 4 << 20
+_WINDOW_RANGES = 2048
+
+Range = tuple[int, int, int, int]
+Read = Callable[[Sequence[Range]], dict[int, bytes]]
+
+
+@dataclass(frozen=True)
+class _Part:
+    process: int
+    number: int
+    room: Any
+    """A writable buffer of its size."""
+    when_read: Callable[[], None] | None = None
+
+
+def fetch(read: Read, sizes: Sequence[list[int] | None], wanted: Sequence[int]) -> list[Any]:
+    """The values of the `wanted` processes. An array that spans hosts is fetched once, and shared."""
+    pickled_bytes = sum(pair[1] for pair in sizes if pair)
+    _require_room(pickled_bytes)
+    first = {process: [bytearray(size) for size in pair] for process, pair in enumerate(sizes) if pair}
+    _fill(read, (_Part(process, *one) for process, rooms in first.items() for one in enumerate(rooms)))
+    listings = {process: json.loads(rooms[0]) for process, rooms in first.items()}
+
+    arrays = _Arrays(listings)
+    own = {process: [arrays.add(process, one) for one in listings[process]["arrays"]] for process in wanted}
+    buffered = [(process, *buffer) for process in wanted for buffer in listings[process]["buffers"]]
+    _require_room(pickled_bytes + arrays.bytes + sum(size for *_, size in buffered))
+    buffers = [_Part(process, number, bytearray(size)) for process, number, size in buffered]
+    _fill(read, buffers)
+    _fill(read, arrays.parts())
+    return [
+        _load(
+            first[process][1],
+            [part.room for part in buffers if part.process == process],
+            [arrays.values[key] for key in own[process]],
+        )
+        for process in wanted
+    ]
+
+
+def _require_room(size: int) -> None:
+    if size > LARGEST_RESULT:
+        raise SessionError(
+            f"The result takes {byte_count(size)}, and the limit is {byte_count(LARGEST_RESULT)}. "
+            "Ask for a part of it, or write it to a bucket."
+        )
+
+
+class _Arrays:
+    def __init__(self, listings: dict[int, Any]) -> None:
+        self.values: dict[object, Any] = {}
+        self.bytes = 0
+        self._wanted: dict[object, tuple[dict[str, Any], dict[tuple[int, ...], Any]]] = {}
+        self._offers: dict[object, list[tuple[int, dict[str, Any]]]] = {}
+        for process, listing in listings.items():
+            for array in listing["arrays"]:
+                self._offers.setdefault(_key(process, array), []).append((process, array))
+
+    def add(self, process: int, array: dict[str, Any]) -> object:
+        if (key := _key(process, array)) in self._wanted:
+            return key
+        shards: dict[tuple[int, ...], Any] = {}
+        for holder, offer in self._offers[key]:
+            for start, shape, part in offer["shards"]:
+                shards.setdefault(tuple(start), (shape, holder, part))
+        if sum(math.prod(shape) for shape, *_ in shards.values()) != math.prod(array["shape"]):
+            raise SessionError(
+                f"The result has a {array['dtype']}{array['shape']} that is sharded over hosts, and not all "
+                "of them returned it. Let every process return it."
+            )
+        self._wanted[key] = array, shards
+        self.bytes += math.prod(array["shape"]) * _numpy().dtype(array["dtype"]).itemsize
+        return key
+
+    def parts(self) -> Iterator[_Part]:
+        for key, (array, shards) in self._wanted.items():
+            whole = self.values[key] = _numpy().empty(array["shape"], array["dtype"])
+            for start, (shape, process, number) in shards.items():
+                place = whole[(*(slice(at, at + size) for at, size in zip(start, shape, strict=True)), ...)]
+                yield _part_for(place, process, number)
+
+
+def _key(process: int, array: dict[str, Any]) -> object:
+    return (
+        (array["key"], tuple(array["shape"]), array["dtype"])
+        if array["key"] is not None
+        else (process, id(array))
+    )
+
+
+def _part_for(place: Any, process: int, number: int) -> _Part:
+    if place.flags.c_contiguous:
+        return _Part(process, number, place.reshape(-1).view("uint8"))
+    shard = _numpy().empty_like(place, order="C")
+    return _Part(process, number, shard.reshape(-1).view("uint8"), lambda: _numpy().copyto(place, shard))
+
+
+def _numpy() -> Any:
+    try:
+        import ml_dtypes  # noqa: F401 - it teaches NumPy bfloat16
+        import numpy
+    except ImportError as error:
+        raise SessionError(
+            f"The result has an array, which needs {error.name} here: pip install 'tpusystem[jupyter]'"
+        ) from None
+    return numpy
+
+
+def _fill(read: Read, parts: Iterable[_Part]) -> None:
+    window: list[tuple[_Part, int, int]] = []
+    free = _WINDOW_BYTES
+    for part in parts:
+        offset = 0
+        while size := min(len(part.room) - offset, free):
+            window.append((part, offset, size))
+            offset, free = offset + size, free - size
+            if not free or len(window) == _WINDOW_RANGES:
+                _read_window(read, window)
+                window, free = [], _WINDOW_BYTES
+    if window:
+        _read_window(read, window)
+
+
+def _read_window(read: Read, window: list[tuple[_Part, int, int]]) -> None:
+    answers = read([(part.process, part.number, offset, size) for part, offset, size in window])
+    streams = {process: io.BytesIO(data) for process, data in answers.items()}
+    for part, offset, size in window:
+        streams[part.process].readinto(memoryview(part.room)[offset : offset + size])
+        if part.when_read and offset + size == len(part.room):
+            part.when_read()
+
+
+def _load(pickled: bytearray, buffers: list[bytearray], arrays: list[Any]) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, number: int) -> Any:
+            return arrays[number]
+
+        def find_class(self, module: str, name: str) -> Any:
+            return super().find_class("cloudpickle.cloudpickle" if module == CLOUDPICKLE else module, name)
+
+    file = io.BytesIO(pickled)
+    pickled.clear()
+    try:
+        return Unpickler(file, buffers=buffers).load()
+    except (ImportError, AttributeError) as error:
+        raise SessionError(
+            f"The result needs something that is missing here: {error}. Return plain values and arrays."
+        ) from None

@@ -1,0 +1,124 @@
+"""The TPURun that a session is, as its status last told."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.api.system import TPUSystem
+from tpusystem.client.errors import ClusterError
+from tpusystem.client.explanation import is_stopping, warning_lines
+from tpusystem.client.hangup import Hangup
+from tpusystem.client.kinds import RUNS, SYSTEMS
+from tpusystem.client.parsing import parse
+from tpusystem.client.reach.target import Target
+from tpusystem.client.run import Run
+from tpusystem.client.server import Server
+from tpusystem.client.watch import watch
+from tpusystem.model import labels
+
+
+class SessionRun:
+    def __init__(self, server: Server, handle: Run, wake: Callable[[], None]) -> None:
+        self.handle = handle
+        self._server = server
+        self._latest = parse(TPURun, handle.resource)
+        self._namespace = self._latest.metadata.namespace
+        self._gone: str | None = None
+        self._told: set[object] = set()
+        self._hangup = Hangup()
+        threading.Thread(target=self._follow, args=(wake,), daemon=True).start()
+
+    @property
+    def attempt(self) -> int:
+        return self._latest.status.attempt
+
+    @property
+    def end(self) -> str | None:
+        status = self._latest.status
+        return self._gone or (
+            f"TPURun {self.handle.name} is over. {self._message}" if status.finished else None
+        )
+
+    def last_output(self, attempt: int) -> str:
+        """Of the worker that made it fail."""
+        failure = self._latest.status.failure
+        return failure.output or "" if failure and failure.attempt == attempt else ""
+
+    def running_target(self) -> Target | None:
+        run = self._latest
+        if run.status.phase is not RunPhase.RUNNING or is_stopping(run.status):
+            return None
+        return Target(self._server, self._namespace, run.spec.system, run)
+
+    def is_stopping(self) -> bool:
+        return is_stopping(self._latest.status)
+
+    def loss(self, attempt: int) -> str | None:
+        """Why an attempt is over, once that is known."""
+        status = self._latest.status
+        if not self.end and status.attempt == attempt and status.phase is RunPhase.RUNNING:
+            return None
+        if not self.end and status.failure and status.failure.attempt >= attempt:
+            return status.failure.message
+        return self.end or "The session's runtime was restarted."
+
+    def restart(self, attempt: int) -> None:
+        change = {"metadata": {"annotations": {labels.RESTART_REQUEST: str(attempt)}}}
+        self._server.patch(RUNS.path(self._namespace, self.handle.name), change)
+
+    def close(self, cancel: bool) -> None:
+        self._gone = "The session was closed."
+        self._hangup.now()
+        if cancel and not self._latest.status.finished:
+            with suppress(ClusterError):  # It ends by itself, once it has missed its client.
+                self.handle.cancel()
+
+    def news(self) -> Iterator[str]:
+        """What has not been told yet."""
+        status, name = self._latest.status, self.handle.name
+        found: dict[object, str] = {line: f"Warning: {line}" for line in warning_lines(status.warning)}
+        if diagnosis := status.diagnosis:
+            gist = status.attempt, diagnosis.reason, diagnosis.culprits, diagnosis.launch
+            found[gist] = f"{diagnosis.reason}: {diagnosis.message} `kubectl tpu why {name}` shows more."
+        if status.reason == "Paused":
+            found[status.attempt, status.message] = self._message
+        told, self._told = self._told, set(found)
+        return (text for key, text in found.items() if key not in told)
+
+    def what_it_waits_for(self) -> str:
+        status = self._latest.status
+        if status.phase is RunPhase.RUNNING:
+            return self._message
+        sentence = self.handle.explain(status).removeprefix("Queued: ")
+        with suppress(ClusterError):
+            active = self._system().status.active_run
+            if active and active.name != self.handle.name:
+                holder = parse(TPURun, self._server.get(RUNS.path(self._namespace, active.name))).spec
+                whose = f", a session of {holder.owner}," if holder.session and holder.owner else ""
+                return f"{sentence} TPURun {active.name}{whose} holds it now."
+        return sentence
+
+    def node_of(self, process: int) -> str | None:
+        with suppress(ClusterError):
+            workers = (worker for one in self._system().status.slices or () for worker in one.workers or ())
+            return next((worker.node for worker in workers if worker.process_index == process), None)
+        return None
+
+    @property
+    def _message(self) -> str:
+        return self._latest.status.message or self._latest.status.reason or ""
+
+    def _system(self) -> TPUSystem:
+        return parse(TPUSystem, self._server.get(SYSTEMS.path(self._namespace, self.handle.system)))
+
+    def _follow(self, wake: Callable[[], None]) -> None:
+        try:
+            for resource in watch(self._server, RUNS, self.handle.resource, hangup=self._hangup):
+                self._latest = parse(TPURun, resource)
+                wake()
+                if self._latest.status.finished:
+                    return
+        except ClusterError as error:
+            self._gone = str(error)
+            wake()

@@ -1,0 +1,42 @@
+"""Which system a notebook uses, and with which of its folder's files."""
+
+import warnings
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tpusystem.client.connection import connect
+from tpusystem.client.session.listener import Listener
+from tpusystem.client.session.session import Session
+from tpusystem.client.tree import collect
+from tpusystem.model.errors import InvalidSpec
+
+_NOTEBOOKS = ("*.ipynb", ".ipynb_checkpoints")
+
+
+@dataclass(frozen=True)
+class Settings:
+    system: str
+    namespace: str | None = None
+    context: str | None = None
+    kubeconfig: str | None = None
+    sends_files: bool = True
+    options: dict[str, Any] = field(default_factory=dict)
+    """For `Client.session`."""
+
+    def session(self, listener: Listener) -> Session:
+        """It takes no chips before its first cell."""
+        options = dict(self.options)
+        options["exclude"] = [*_NOTEBOOKS, *options.get("exclude", ())]
+        if self.sends_files:
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    collect(".", options.get("include", ()), exclude=options["exclude"])
+                options["directory"] = Path.cwd()
+            except InvalidSpec as error:
+                # People keep notebooks in their home folder, or beside their data.
+                listener.notice(f"The session starts without this folder's files. {error}")
+        client = connect(self.namespace, context=self.context, kubeconfig=self.kubeconfig)
+        session = client.session(self.system, wait=False, **options)
+        session.listener = listener
+        return session
