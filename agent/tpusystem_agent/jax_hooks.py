@@ -1,4 +1,4 @@
-"""Adjusts JAX as a process of the epoch imports it, to save time and to connect the flight recorder."""
+"""Adjusts JAX as a process of the epoch imports it, to save time, and for the recorder and the profiler."""
 
 import contextlib
 import functools
@@ -52,9 +52,12 @@ def _connect_the_recorder(jax: Any) -> Iterator[None]:
     with _pause_the_collector():
         yield
         # Not at the top: every Python process of a run imports this module, and few of them use JAX.
+        from tpusystem_agent import profiling
         from tpusystem_agent.recorder import jax_patches
 
         jax_patches.install(jax)
+        with contextlib.suppress(AttributeError):
+            profiling.install(jax)
 
 
 @contextlib.contextmanager

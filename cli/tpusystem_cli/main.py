@@ -19,7 +19,7 @@ from tpusystem_cli.options import Context, Kubeconfig, Namespace, Output
 
 COMMANDS = {
     "Systems": ("init", "status", "topology", "check", "shutdown"),
-    "Runs": ("run", "logs", "cancel", "why", "top", "stacks"),
+    "Runs": ("run", "logs", "cancel", "why", "top", "stacks", "profile"),
     "On the workers": ("exec", "shell", "cp", "debug", "port-forward", "secret"),
     "Sessions": ("python", "kernel"),
     "The cluster": ("doctor", "report"),

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from tpusystem.model import gloo
 from tpusystem.remote.frames import Kind, SocketStream
 from tpusystem.remote.packets import Packet, Topic
 from tpusystem.remote.places import ASK_FOR_OUTPUT, ask_agent
@@ -52,8 +53,8 @@ class OwnOutput:
             with self._changed:
                 if kind is Kind.END:
                     self._answered += 1
-                else:
-                    self._add(kind is not Kind.DATA, decoders[kind].decode(data) if data else SKIPPED)
+                elif text := gloo.without_greetings(decoders[kind].decode(data)) if data else SKIPPED:
+                    self._add(kind is not Kind.DATA, text)
                 self._changed.notify_all()
 
     def _add(self, is_error: bool, text: str) -> None:

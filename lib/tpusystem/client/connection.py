@@ -14,7 +14,7 @@ from tpusystem.client.command_string import split_command
 from tpusystem.client.errors import ClusterWarning, NotFound
 from tpusystem.client.explanation import Explanation
 from tpusystem.client.parsing import parse, parse_each
-from tpusystem.client.reach import commands, copying, forwarding
+from tpusystem.client.reach import commands, copying, forwarding, profiles
 from tpusystem.client.run import Run
 from tpusystem.client.runs import DEFAULT_TTL_SECONDS, Runs
 from tpusystem.client.secrets import Secrets
@@ -264,6 +264,20 @@ class Client:
         """During the block, a port on 127.0.0.1 leads to a worker's. It yields that port."""
         target = self.runs.target(name)
         return forwarding.forward(target, target.live_worker(worker), port, local_port)
+
+    def profile(
+        self,
+        name: str,
+        seconds: float = 5,
+        local: str | os.PathLike[str] = "profiles",
+        *,
+        workers: str | None = None,
+        progress: Progress | None = None,
+    ) -> list[Path]:
+        """Traces a running run into `local`, which XProf and TensorBoard open. Returns the files."""
+        chosen = None if workers is None else Selection.parse(workers)
+        target = self.get_run(name).target()
+        return profiles.capture(target, seconds, Path(local), chosen, progress or (lambda _: None))
 
     def secrets(self, system: str) -> Secrets:
         return Secrets(self.server, self.systems.get(system))

@@ -22,6 +22,8 @@ SOCKET = "agent.sock"
 
 DEBUGGER_SOCKET = ".debugger"
 """The suffix of the socket, in the epoch's folder, at which a paused process waits."""
+PROFILER_SOCKET = ".profiler"
+"""The same, for a process that can be traced."""
 SESSION_SOCKET = "session.sock"
 """In the epoch's folder of JAX process 0."""
 

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from tpusystem.model import run_folders, wire
 from tpusystem.model.errors import listed
-from tpusystem.remote import commands, sessions, transfer
+from tpusystem.remote import commands, profiles, sessions, transfer
 from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, StandardStream, Stream, frame
 from tpusystem.remote.logs import StoredLog
 from tpusystem.remote.places import ASK_FOR_CONSOLE, Place, ask_agent, folders_of
@@ -58,6 +58,8 @@ def _while_listening(stream: Stream, send: Callable[[], None]) -> None:
     listener.start()
     try:
         send()
+    except Refusal as refusal:
+        stream.tell(refusal=str(refusal), is_missing=refusal.is_missing)
     except OSError as error:
         stream.tell(refusal=f"cannot read {error.filename or 'it'}: {error.strerror}")
     listener.join()
@@ -144,6 +146,14 @@ def _debug(stream: Stream, _: Request, work: Path) -> None:
     raise Refusal("is not paused", is_missing=True)
 
 
+def _profile(stream: Stream, request: Request, work: Path) -> None:
+    process = profiles.main_process(request, work)
+    stream.tell(accepted=True)
+    # The client says this to all workers at once.
+    seconds = stream.message()["seconds"]
+    _while_listening(stream, lambda: process.send_trace(stream, seconds))
+
+
 def _tunnel(stream: Stream, request: Request, _: Path) -> None:
     for host in (socket.gethostname(), "localhost"):
         with suppress(OSError):
@@ -186,4 +196,5 @@ _ACTIONS: dict[Action, Callable[[Stream, Request, Path], None]] = {
     Action.DEBUG: _debug,
     Action.TUNNEL: _tunnel,
     Action.SESSION: sessions.bridge,
+    Action.PROFILE: _profile,
 }

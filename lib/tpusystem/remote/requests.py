@@ -13,6 +13,7 @@ class Action(str, Enum):
     DEBUG = "debug"
     TUNNEL = "tunnel"
     SESSION = "session"
+    PROFILE = "profile"
 
 
 @dataclass(frozen=True)

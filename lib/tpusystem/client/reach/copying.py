@@ -41,7 +41,7 @@ def download(
         worker = workers[index]
         destination = Path(local, worker_folder(worker.name)) if is_several else Path(local)
         try:
-            with _local_errors("written"), _open(target, worker, Action.DOWNLOAD, path=path) as channel:
+            with local_errors("written"), _open(target, worker, Action.DOWNLOAD, path=path) as channel:
                 track(channel)
                 return transfer.Receiver(channel, tally.of(index), _warn).receive(
                     destination, name, is_folder
@@ -70,7 +70,7 @@ def upload(
 ) -> str:
     """Where it now is on the workers."""
     source, tally = Path(local), _Tally(progress)
-    with _local_errors("read"):
+    with local_errors("read"):
         source.stat()
     if not (source.is_file() or source.is_dir()):
         raise InvalidSpec(f"{source} cannot be copied: it is neither a file nor a folder.")
@@ -88,7 +88,7 @@ def upload(
             # A refusal, as for a full disk, must not wait for the rest to be sent.
             answer = thread.submit(channel.message)
             answer.add_done_callback(lambda _: channel.close())
-            with _local_errors("read"), suppress(EOFError):
+            with local_errors("read"), suppress(EOFError):
                 transfer.send(channel, source, tally.of(index), _warn)
             for warning in answer.result().get("warnings", ()):
                 _warn(str(warning))
@@ -129,7 +129,7 @@ def _gone(target: Target) -> NotFound:
 
 
 @contextmanager
-def _local_errors(verb: str) -> Iterator[None]:
+def local_errors(verb: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -15,7 +15,7 @@ from tpusystem.client.reach.target import Target
 from tpusystem.client.run import Run
 from tpusystem.client.server import Server
 from tpusystem.client.watch import watch
-from tpusystem.model import labels
+from tpusystem.model import gloo, labels
 
 
 class SessionRun:
@@ -43,7 +43,7 @@ class SessionRun:
     def last_output(self, attempt: int) -> str:
         """Of the worker that made it fail."""
         failure = self._latest.status.failure
-        return failure.output or "" if failure and failure.attempt == attempt else ""
+        return gloo.without_greetings(failure.output or "") if failure and failure.attempt == attempt else ""
 
     def running_target(self) -> Target | None:
         run = self._latest

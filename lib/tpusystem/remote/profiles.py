@@ -1,0 +1,74 @@
+"""Asks the program's JAX process for a trace. The agent's `profiling` is the other end."""
+
+import json
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from tpusystem.model import run_folders
+from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, Stream, read_message
+from tpusystem.remote.places import ASK_FOR_PLACE, ask_agent
+from tpusystem.remote.requests import Request
+
+_ANSWER_SECONDS = 15
+_ENDED = "ended before its trace was complete"
+
+
+@dataclass(frozen=True)
+class Process:
+    socket: socket.socket
+    answers: BinaryIO
+    greeting: dict[str, Any]
+
+    def send_trace(self, stream: Stream, seconds: float) -> None:
+        self.socket.settimeout(None)
+        try:
+            self.socket.sendall(json.dumps({"seconds": seconds}).encode() + b"\n")
+            line = self.answers.readline()
+        except ConnectionError:
+            line = b""
+        if not line:
+            raise Refusal(_ENDED)
+        stream.tell(**(outcome := read_message(line)))
+        left = outcome["size"]
+        while left and (chunk := self.answers.read(min(left, CHUNK_BYTES))):
+            stream.send(Kind.DATA, chunk)
+            left -= len(chunk)
+        if left:
+            raise Refusal(_ENDED)
+        stream.send(Kind.END)
+
+
+def main_process(request: Request, work: Path) -> Process:
+    """The one that has joined the other hosts, or else the oldest. A data loader may use JAX too."""
+    agent, latest = ask_agent(work, ASK_FOR_PLACE)
+    agent.close()
+    if latest.get("uid") != request.uid or not latest["is_running"]:
+        raise Refusal(f"is not running {request.run} now", is_missing=True)
+    processes = _processes(work / run_folders.EPOCH)
+    found = min(
+        processes, key=lambda one: (not one.greeting["has_joined"], one.greeting["started_at"]), default=None
+    )
+    if not found:
+        raise Refusal("has no process that has started JAX's backend yet", is_missing=True)
+    return found
+
+
+def _processes(folder: Path) -> Iterator[Process]:
+    for path in folder.glob(f"*{run_folders.PROFILER_SOCKET}"):
+        process = socket.socket(socket.AF_UNIX)
+        process.settimeout(_ANSWER_SECONDS)
+        try:
+            process.connect(str(path))
+            answers = process.makefile("rb")
+            if line := answers.readline():
+                yield Process(process, answers, json.loads(line))
+        except TimeoutError:
+            raise Refusal(
+                f"has a process that has not answered for {_ANSWER_SECONDS} s: it is stopped, or holds "
+                "Python's lock in native code. `kubectl tpu stacks` shows where"
+            ) from None
+        except OSError:
+            process.close()  # It has exited.
