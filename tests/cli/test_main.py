@@ -17,7 +17,18 @@ PROGRAM = str(Path(sys.executable).with_name("tpusystem"))
 MANIFEST = str(EXAMPLES / "system.yaml")
 NEED_A_CLUSTER = ["status", "doctor", "report", "run a -- ls"] + [
     f"{command} a"
-    for command in ("init", "shutdown", "check", "topology", "logs", "cancel", "stacks", "why", "top")
+    for command in (
+        "init",
+        "shutdown",
+        "check",
+        "topology",
+        "logs",
+        "cancel",
+        "stacks",
+        "why",
+        "top",
+        "profile",
+    )
 ]
 
 

@@ -18,6 +18,7 @@ class ExistingCluster:
     """As much of a `Sandbox` as a `Tenant` needs. Nothing here reaches past the API server."""
 
     def __init__(self, kubeconfig):
+        self.kubeconfig = kubeconfig
         self._variables = {"KUBECONFIG": kubeconfig}
         if not shutil.which("kubectl"):
             self._variables["PATH"] = f"{os.environ['PATH']}:{install_tools()}"
