@@ -92,6 +92,8 @@ class Visits:
             elif not was_skipping:
                 writer.write(frame(Kind.MESSAGE))
 
+        # What was printed before belongs to no cell.
+        output.drain()
         output.tap = send
         try:
             while await reader.read(1):

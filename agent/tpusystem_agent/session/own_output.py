@@ -48,12 +48,13 @@ class OwnOutput:
     def _read(self) -> None:
         stream, decoder = SocketStream(self._agent), codecs.getincrementaldecoder("utf-8")
         decoders = {Kind.DATA: decoder("replace"), Kind.ERROR_OUTPUT: decoder("replace")}
+        filters = {kind: gloo.GreetingFilter() for kind in decoders}
         while True:
             kind, data = stream.receive()
             with self._changed:
                 if kind is Kind.END:
                     self._answered += 1
-                elif text := gloo.without_greetings(decoders[kind].decode(data)) if data else SKIPPED:
+                elif text := filters[kind].feed(decoders[kind].decode(data)) if data else SKIPPED:
                     self._add(kind is not Kind.DATA, text)
                 self._changed.notify_all()
 
