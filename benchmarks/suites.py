@@ -12,6 +12,7 @@ from benchmarks import offline
 from benchmarks.cpu import measurements as cpu
 from benchmarks.cpu.bench import CpuBench
 from benchmarks.cpu.copying import cp
+from benchmarks.cpu.sessions import session
 from benchmarks.cpu.training import step
 from benchmarks.launches import launch
 from benchmarks.placement import placement
@@ -89,7 +90,7 @@ SUITES: Sequence[Suite[Any]] = (
         "cpu",
         _ON_CPU,
         CpuBench.open,
-        [cpu.ready, cpu.warm, cpu.fresh, step, cpu.agent_memory, cpu.series, cpu.recovery, cp],
+        [cpu.ready, cpu.warm, cpu.fresh, step, cpu.agent_memory, cpu.series, cpu.recovery, cp, session],
     ),
     Suite(
         "scale",

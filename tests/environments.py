@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import rattler
@@ -25,7 +26,7 @@ def run(*command, check=True, **options):
 
 
 def program(name):
-    """The path of Lua, promtool or one of the sandbox's programs."""
+    """The path of Lua, promtool, the oldest Python or one of the sandbox's programs."""
     tools = install_tools()
     if name not in _INSTALLERS:
         return tools / name
@@ -40,11 +41,10 @@ def program(name):
     return prefix / "bin" / name
 
 
-def _install_lua(prefix):
+def _install_from_conda_forge(package, prefix):
     async def install():
         machine = rattler.VirtualPackage.detect()
-        # The version that Argo CD embeds.
-        records = await rattler.solve(["conda-forge"], ["lua 5.1.*"], virtual_packages=machine)
+        records = await rattler.solve(["conda-forge"], [package], virtual_packages=machine)
         await rattler.install(records, prefix, show_progress=False)
 
     asyncio.run(install())
@@ -67,7 +67,12 @@ def _install_promtool(prefix):
         shutil.copy(f"{scratch}/root/usr/bin/promtool", prefix / "bin")
 
 
-_INSTALLERS = {"lua": _install_lua, "promtool": _install_promtool}
+_INSTALLERS = {
+    # The version that Argo CD embeds.
+    "lua": partial(_install_from_conda_forge, "lua 5.1.*"),
+    "python3.10": partial(_install_from_conda_forge, "python 3.10.*"),
+    "promtool": _install_promtool,
+}
 
 
 class Environment:

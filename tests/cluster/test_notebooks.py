@@ -156,7 +156,8 @@ def test_a_local_notebook_has_tpu_cells(tenant, tmp_path, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(tenant.sandbox.kubeconfig))
     cells = [
         "%load_ext tpusystem\nsize = 3",
-        f"%%tpu demo -n {tenant.namespace} --push size --pull total\nimport jax\ntotal = size * jax.device_count()",
+        f"%%tpu demo -n {tenant.namespace} --push size --pull total\n"
+        "import jax\ntotal = size * jax.device_count()",
         "%%tpu\ntotal + 1",
         "%%tpu\n1 / 0",
         "%tpu close\ntotal, 'jax' in globals()",

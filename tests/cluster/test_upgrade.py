@@ -228,8 +228,9 @@ def test_what_the_old_agents_cannot_do_is_refused_with_the_way_out(upgrade):
 
     reached = tenant.tpu("exec", "demo", "--", "true", check=False)
     set_up = tenant.tpu("run", "demo", "--no-files", "--setup=true", "--", "true", check=False)
+    session = tenant.tpu("python", "demo", "--no-files", input="1", check=False)
 
-    for result in (reached, set_up):
+    for result in (reached, set_up, session):
         assert ("shut the system down and start it again" in result.stderr) == is_too_old, result
     assert tenant.tpu("logs", "succeeded").stdout.count("succeeded began") == 1
 

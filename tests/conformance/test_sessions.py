@@ -14,7 +14,8 @@ def test_a_session_keeps_its_arrays_through_an_error_and_can_be_traced(tenant, t
     with client, client.session(SYSTEM, timeout=tenant.patience) as session:
         session.execute("""
             import jax
-            sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "x"), jax.sharding.PartitionSpec("x"))
+            mesh = jax.sharding.Mesh(jax.devices(), "x")
+            sharding = jax.NamedSharding(mesh, jax.sharding.PartitionSpec("x"))
             x = jax.jit(lambda: jax.numpy.arange(8 * jax.device_count()), out_shardings=sharding)()
             print("placed")
         """)
