@@ -16,11 +16,6 @@ from tpusystem_cli.options import Context, Kubeconfig, Namespace, SystemName
 app = typer.Typer(help="Use a system from JupyterLab or VS Code.")
 
 
-@app.callback()
-def _group() -> None:
-    pass
-
-
 @app.command()
 def install(
     ctx: typer.Context,
