@@ -82,6 +82,8 @@ class RunReason(Enum):
     """Every worker exited 0."""
     SESSION_ENDED = "SessionEnded"
     """A session was closed, was idle for too long, or lost its client."""
+    SESSION_RESTARTED = "SessionRestarted"
+    """A session's client asked for a new runtime."""
     CANCELLED = "Cancelled"
     """Somebody cancelled it."""
     TIMED_OUT = "TimedOut"

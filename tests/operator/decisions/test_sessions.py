@@ -38,7 +38,7 @@ def test_a_restart_spends_nothing_keeps_its_turn_and_happens_once():
 
     status = ask_for_a_restart(world, "notebook", 1)
 
-    assert (status.phase, status.attempt, status.restarts or 0) == ("Running", 2, 0)
+    assert (status.phase, status.attempt, status.restarts, status.interruptions) == ("Running", 2, 0, 0)
     assert world.restart_operator().after(100).runs["notebook"].status.attempt == 2
     assert world.runs["next"].status.phase == "Queued"
 

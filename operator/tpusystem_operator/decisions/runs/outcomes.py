@@ -48,7 +48,7 @@ def _record(
     elif queue.is_cancelled(run):
         write(draft, run, RunPhase.CANCELLED, Remark(RunReason.CANCELLED, "The run was cancelled."))
     elif cause is StopCause.CANCELLED and sessions.wants_restart(draft, run):
-        write(draft, run, RunPhase.QUEUED, sessions.RESTARTING)
+        _requeue(draft, run, failure(RunReason.SESSION_RESTARTED, "The session's runtime was restarted."))
     elif cause is StopCause.CANCELLED:
         _interrupt(draft, run, failure(RunReason.CANCELLED, "A cancel was withdrawn."))
     elif cause is StopCause.RUN_TIMED_OUT:
@@ -99,6 +99,11 @@ def _interrupt(draft: Draft, run: TPURun, failure: RunFailure) -> None:
         _announce_restart(draft, run, EventReason.INTERRUPTED, failure)
     else:
         _give_up(draft, run, failure)
+
+
+def _requeue(draft: Draft, run: TPURun, failure: RunFailure) -> None:
+    """It spends nothing. The failure is what tells a later pass that this attempt has its outcome."""
+    write(draft, run, RunPhase.QUEUED, _remark(failure), failure=failure)
 
 
 def _can_repeat(run: TPURun) -> bool:

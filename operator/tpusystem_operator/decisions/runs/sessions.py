@@ -11,8 +11,6 @@ from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.status.text import as_line
 from tpusystem_operator.reasons import Remark, RunReason
 
-RESTARTING = Remark(RunReason.STARTING, "The session's runtime is restarting, as its client asked.")
-
 
 def terms(run: TPURun) -> SessionTerms | None:
     session = run.spec.session
