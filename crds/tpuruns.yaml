@@ -21,7 +21,7 @@ spec:
     additionalPrinterColumns:
     - name: System
       type: string
-      jsonPath: .spec.system
+      jsonPath: .['status.system','spec.system']
       priority: 0
     - name: Phase
       type: string
@@ -43,6 +43,14 @@ spec:
       type: string
       jsonPath: .status.message
       priority: 1
+    - name: Owner
+      type: string
+      jsonPath: .spec.owner
+      priority: 1
+    - name: Priority
+      type: integer
+      jsonPath: .spec.priority
+      priority: 1
     schema:
       openAPIV3Schema:
         type: object
@@ -55,9 +63,62 @@ spec:
             properties:
               system:
                 type: string
-                minLength: 1
                 maxLength: 253
+                default: ''
                 description: The TPUSystem to run on, in the same namespace.
+              systemSelector:
+                type: object
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                      maxLength: 63
+                    maxProperties: 32
+                    description: Labels that must have these values.
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          type: string
+                          maxLength: 317
+                          description: The label.
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                          description: How it is compared.
+                        values:
+                          type: array
+                          items:
+                            type: string
+                            maxLength: 63
+                          maxItems: 256
+                          description: For `In` and `NotIn`.
+                      required:
+                      - key
+                      - operator
+                    maxItems: 32
+                    description: Further conditions, all of which must hold.
+                description: 'Instead of `system`: the first system of the namespace that has these labels and can
+                  start the run.'
+              priority:
+                type: integer
+                maximum: 2147483647
+                minimum: -2147483647
+                default: 0
+                description: Higher goes first. Among equals owners take turns, and each owner's oldest run goes
+                  first.
+              preemptible:
+                type: boolean
+                default: false
+                description: 'True: a run with a higher priority may interrupt it. It gets its grace period, and
+                  spends nothing.'
               command:
                 type: array
                 items:
@@ -210,8 +271,47 @@ spec:
                 type: string
                 minLength: 1
                 maxLength: 1024
-                description: Whose run it is, as its client says. A session has the name by which the cluster knows
-                  its user.
+                description: Who submitted it. The chart's admission policy allows only the name by which the cluster
+                  knows them.
+              source:
+                type: object
+                properties:
+                  commit:
+                    type: string
+                    maxLength: 64
+                    pattern: ^[0-9a-f]{40,64}$
+                    description: The Git commit that was checked out.
+                  dirty:
+                    type: boolean
+                    default: false
+                    description: True when the tree had changes, or files that Git neither tracked nor ignored.
+                required:
+                - commit
+                description: The state of the Git checkout that its code came from, as its client says.
+              sweep:
+                type: object
+                properties:
+                  index:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 0
+                    description: The run's number in its sweep, from 0.
+                  values:
+                    type: object
+                    additionalProperties:
+                      type: string
+                      maxLength: 4096
+                    maxProperties: 16
+                    description: What was put into its command and variables, by name.
+                  maxParallel:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 1
+                    description: It waits while this many runs with its `tpusystem.dev/sweep` label have a system.
+                required:
+                - index
+                - values
+                description: Its place in a sweep. The client sets it.
               session:
                 type: object
                 properties:
@@ -240,68 +340,88 @@ spec:
                 default: false
                 description: Set it to stop the run.
             required:
-            - system
             - command
-            description: The command, and how to run it. Only `cancel` can be changed later.
+            description: The command, and how to run it. Only `cancel` and `priority` can be changed later.
             x-kubernetes-validations:
             - rule: has(self.system) == has(oldSelf.system) && (!has(self.system) || self.system == oldSelf.system)
-              message: A run's system cannot be changed; only cancel can. Create a new run instead.
+              message: A run's system cannot be changed; only cancel and priority can. Create a new run instead.
+            - rule: has(self.systemSelector) == has(oldSelf.systemSelector) && (!has(self.systemSelector) || self.systemSelector
+                == oldSelf.systemSelector)
+              message: A run's systemSelector cannot be changed; only cancel and priority can. Create a new run
+                instead.
+            - rule: has(self.preemptible) == has(oldSelf.preemptible) && (!has(self.preemptible) || self.preemptible
+                == oldSelf.preemptible)
+              message: A run's preemptible cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.command) == has(oldSelf.command) && (!has(self.command) || self.command == oldSelf.command)
-              message: A run's command cannot be changed; only cancel can. Create a new run instead.
+              message: A run's command cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.env) == has(oldSelf.env) && (!has(self.env) || self.env == oldSelf.env)
-              message: A run's env cannot be changed; only cancel can. Create a new run instead.
+              message: A run's env cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.files) == has(oldSelf.files) && (!has(self.files) || self.files == oldSelf.files)
-              message: A run's files cannot be changed; only cancel can. Create a new run instead.
+              message: A run's files cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.archive) == has(oldSelf.archive) && (!has(self.archive) || self.archive == oldSelf.archive)
-              message: A run's archive cannot be changed; only cancel can. Create a new run instead.
+              message: A run's archive cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.workingDir) == has(oldSelf.workingDir) && (!has(self.workingDir) || self.workingDir
                 == oldSelf.workingDir)
-              message: A run's workingDir cannot be changed; only cancel can. Create a new run instead.
+              message: A run's workingDir cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.requirements) == has(oldSelf.requirements) && (!has(self.requirements) || self.requirements
                 == oldSelf.requirements)
-              message: A run's requirements cannot be changed; only cancel can. Create a new run instead.
+              message: A run's requirements cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.setup) == has(oldSelf.setup) && (!has(self.setup) || self.setup == oldSelf.setup)
-              message: A run's setup cannot be changed; only cancel can. Create a new run instead.
+              message: A run's setup cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.secrets) == has(oldSelf.secrets) && (!has(self.secrets) || self.secrets == oldSelf.secrets)
-              message: A run's secrets cannot be changed; only cancel can. Create a new run instead.
+              message: A run's secrets cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.stdin) == has(oldSelf.stdin) && (!has(self.stdin) || self.stdin == oldSelf.stdin)
-              message: A run's stdin cannot be changed; only cancel can. Create a new run instead.
+              message: A run's stdin cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.postMortem) == has(oldSelf.postMortem) && (!has(self.postMortem) || self.postMortem
                 == oldSelf.postMortem)
-              message: A run's postMortem cannot be changed; only cancel can. Create a new run instead.
+              message: A run's postMortem cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.start) == has(oldSelf.start) && (!has(self.start) || self.start == oldSelf.start)
-              message: A run's start cannot be changed; only cancel can. Create a new run instead.
+              message: A run's start cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.maxRestarts) == has(oldSelf.maxRestarts) && (!has(self.maxRestarts) || self.maxRestarts
                 == oldSelf.maxRestarts)
-              message: A run's maxRestarts cannot be changed; only cancel can. Create a new run instead.
+              message: A run's maxRestarts cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.restartOnExitCodes) == has(oldSelf.restartOnExitCodes) && (!has(self.restartOnExitCodes)
                 || self.restartOnExitCodes == oldSelf.restartOnExitCodes)
-              message: A run's restartOnExitCodes cannot be changed; only cancel can. Create a new run instead.
+              message: A run's restartOnExitCodes cannot be changed; only cancel and priority can. Create a new
+                run instead.
             - rule: has(self.maxInterruptions) == has(oldSelf.maxInterruptions) && (!has(self.maxInterruptions)
                 || self.maxInterruptions == oldSelf.maxInterruptions)
-              message: A run's maxInterruptions cannot be changed; only cancel can. Create a new run instead.
+              message: A run's maxInterruptions cannot be changed; only cancel and priority can. Create a new run
+                instead.
             - rule: has(self.timeoutSeconds) == has(oldSelf.timeoutSeconds) && (!has(self.timeoutSeconds) || self.timeoutSeconds
                 == oldSelf.timeoutSeconds)
-              message: A run's timeoutSeconds cannot be changed; only cancel can. Create a new run instead.
+              message: A run's timeoutSeconds cannot be changed; only cancel and priority can. Create a new run
+                instead.
             - rule: has(self.queueTimeoutSeconds) == has(oldSelf.queueTimeoutSeconds) && (!has(self.queueTimeoutSeconds)
                 || self.queueTimeoutSeconds == oldSelf.queueTimeoutSeconds)
-              message: A run's queueTimeoutSeconds cannot be changed; only cancel can. Create a new run instead.
+              message: A run's queueTimeoutSeconds cannot be changed; only cancel and priority can. Create a new
+                run instead.
             - rule: has(self.stallTimeoutSeconds) == has(oldSelf.stallTimeoutSeconds) && (!has(self.stallTimeoutSeconds)
                 || self.stallTimeoutSeconds == oldSelf.stallTimeoutSeconds)
-              message: A run's stallTimeoutSeconds cannot be changed; only cancel can. Create a new run instead.
+              message: A run's stallTimeoutSeconds cannot be changed; only cancel and priority can. Create a new
+                run instead.
             - rule: has(self.hangTimeoutSeconds) == has(oldSelf.hangTimeoutSeconds) && (!has(self.hangTimeoutSeconds)
                 || self.hangTimeoutSeconds == oldSelf.hangTimeoutSeconds)
-              message: A run's hangTimeoutSeconds cannot be changed; only cancel can. Create a new run instead.
+              message: A run's hangTimeoutSeconds cannot be changed; only cancel and priority can. Create a new
+                run instead.
             - rule: has(self.gracePeriodSeconds) == has(oldSelf.gracePeriodSeconds) && (!has(self.gracePeriodSeconds)
                 || self.gracePeriodSeconds == oldSelf.gracePeriodSeconds)
-              message: A run's gracePeriodSeconds cannot be changed; only cancel can. Create a new run instead.
+              message: A run's gracePeriodSeconds cannot be changed; only cancel and priority can. Create a new
+                run instead.
             - rule: has(self.ttlSecondsAfterFinished) == has(oldSelf.ttlSecondsAfterFinished) && (!has(self.ttlSecondsAfterFinished)
                 || self.ttlSecondsAfterFinished == oldSelf.ttlSecondsAfterFinished)
-              message: A run's ttlSecondsAfterFinished cannot be changed; only cancel can. Create a new run instead.
+              message: A run's ttlSecondsAfterFinished cannot be changed; only cancel and priority can. Create a
+                new run instead.
             - rule: has(self.owner) == has(oldSelf.owner) && (!has(self.owner) || self.owner == oldSelf.owner)
-              message: A run's owner cannot be changed; only cancel can. Create a new run instead.
+              message: A run's owner cannot be changed; only cancel and priority can. Create a new run instead.
+            - rule: has(self.source) == has(oldSelf.source) && (!has(self.source) || self.source == oldSelf.source)
+              message: A run's source cannot be changed; only cancel and priority can. Create a new run instead.
+            - rule: has(self.sweep) == has(oldSelf.sweep) && (!has(self.sweep) || self.sweep == oldSelf.sweep)
+              message: A run's sweep cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.session) == has(oldSelf.session) && (!has(self.session) || self.session == oldSelf.session)
-              message: A run's session cannot be changed; only cancel can. Create a new run instead.
+              message: A run's session cannot be changed; only cancel and priority can. Create a new run instead.
+            - rule: (size(self.system) > 0) != has(self.systemSelector)
+              message: A run needs either a system or a systemSelector, and cannot have both.
             - rule: self.start != 'Warm' || !has(self.env) || !self.env.exists(v, v.name.matches('^(JAX_|XLA_|TPU_|LIBTPU_|PYTHON|LD_)'))
               message: 'A Warm run cannot set JAX_*, XLA_*, TPU_*, LIBTPU_*, PYTHON* or LD_* variables: the runtime
                 has already read them. Set them in the system''s spec.template, or use start: Fresh.'
@@ -377,6 +497,9 @@ spec:
               interruptions:
                 type: integer
                 description: How much of `maxInterruptions` is spent.
+              system:
+                type: string
+                description: The system that it got. Absent while a run with a selector waits for any.
               systemUID:
                 type: string
                 description: The UID of the system that the latest attempt ran on.
@@ -556,7 +679,7 @@ spec:
                 properties:
                   queued:
                     type: integer
-                    description: Waiting for the first attempt.
+                    description: Waiting for the first attempt, and for the next after giving way to a higher priority.
                   starting:
                     type: integer
                     description: From each attempt's start to its first launch, less compiling.
@@ -582,7 +705,8 @@ spec:
                     properties:
                       queued:
                         type: integer
-                        description: Waiting for the first attempt.
+                        description: Waiting for the first attempt, and for the next after giving way to a higher
+                          priority.
                       starting:
                         type: integer
                         description: From each attempt's start to its first launch, less compiling.
@@ -682,5 +806,55 @@ spec:
                   - pod
                   - data
                 description: Of process 0 in the first and the latest attempt, and of the latest culprit.
+              history:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    attempt:
+                      type: integer
+                      description: Its number.
+                    system:
+                      type: string
+                      description: The system that it ran on.
+                    accelerator:
+                      type: string
+                      description: That system's generation.
+                    chips:
+                      type: integer
+                      description: 'How many it held. 0 with `platform: cpu`.'
+                    simulated:
+                      type: boolean
+                      description: True when CPU devices stood in for them.
+                    start:
+                      type: string
+                      format: date-time
+                      description: When it began.
+                    end:
+                      type: string
+                      format: date-time
+                      description: When it ended.
+                    lostSeconds:
+                      type: integer
+                      description: The part of it that went to hangs, and to stopping after a failure.
+                    outputPod:
+                      type: string
+                      description: The pod of JAX process 0.
+                    outputWorker:
+                      type: string
+                      description: Its worker.
+                  required:
+                  - attempt
+                  - system
+                  - accelerator
+                  - chips
+                  - start
+                description: Where and when each of the latest 50 attempts ran.
+              reported:
+                type: object
+                additionalProperties:
+                  type: string
+                description: The latest numbers that the program gave to `tpusystem.report`. They are text, as one
+                  may be `nan`.
             description: What has become of the run.
             default: {}

@@ -13,7 +13,7 @@ from collections.abc import Coroutine, Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
-from tpusystem.model import marks, wire
+from tpusystem.model import marks, reported, wire
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.records import ProcessState, Record
 from tpusystem.model.reports import MESSAGE_LIMIT, Attempt, Evidence, Fault, Reason, Report, Stage
@@ -75,6 +75,7 @@ class ProcessEpoch:
         self._waiting_for: str | None = None
         self._start_is_slow = False
         self._running = False
+        self._numbers: dict[str, str] = {}
         self._fault: Fault | None = None
         self._runtime: asyncio.StreamWriter | None = None
         self._exit: asyncio.Future[int] | None = None
@@ -143,6 +144,7 @@ class ProcessEpoch:
         if local := self._local:
             has_files = self._attempt.has_files or (not self._attempt.succeeded and await local.has_files())
             local.finish()
+            self._follow_the_numbers()
             self._update_attempt(has_files=has_files, paused_at=None, awaits_peers=False)
             is_at_fault = self._fault is not None and self._fault.evidence is not Evidence.VICTIM
             self._tell(excerpt=local.excerpt(is_at_fault))
@@ -290,6 +292,7 @@ class ProcessEpoch:
             living = self._children.living()
             self._follow_the_debugger(living)
             self._follow_the_session()
+            self._follow_the_numbers()
             await self._follow_the_record(living)
             frozen = [process for process in living if process.frozen and process.is_python]
             frozen_polls = frozen_polls + 1 if frozen else 0
@@ -320,6 +323,12 @@ class ProcessEpoch:
         if session and (cause := session.overdue_end(self._running)):
             self._update_attempt(session_end=cause)
             self.stop(0)
+
+    def _follow_the_numbers(self) -> None:
+        numbers = self._numbers | reported.read(self._workspace.reported) if self._program else {}
+        if numbers != self._numbers:
+            self._numbers = reported.valid(numbers)
+            self._tell(numbers=self._numbers)
 
     async def _follow_the_record(self, living: list[Process], asked: bool = False) -> None:
         if self._recorder:

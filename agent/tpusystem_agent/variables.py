@@ -116,6 +116,7 @@ def for_program(program: Program, workspace: Workspace, code: list[Path]) -> dic
         environment.COMPILATION_CACHE: cache,
         **program.env,
         environment.CONTEXT: str(workspace.write_json("context", program.context)),
+        environment.REPORTED: str(workspace.reported),
         environment.RUN_NAME: program.name,
         environment.RUN_ATTEMPT: str(program.attempt),
     }

@@ -18,7 +18,7 @@ from tpusystem_agent import diagnosis
 log = logging.getLogger(__name__)
 
 # These matter only once something has gone wrong, so they wait for the next report.
-_NOT_URGENT = {"stage", "host", "record", "usage", "excerpt"}
+_NOT_URGENT = {"stage", "host", "record", "usage", "excerpt", "numbers"}
 
 
 class Tell(Protocol):
@@ -68,7 +68,12 @@ class Worker:
         if changes.get("ended"):
             changes["ended_at"] = self._clock()
         old, self.report = self.report, replace(self.report, sequence=self.report.sequence + 1, **changes)
-        if changes.keys() - _NOT_URGENT or kind_of(self.report.record) != kind_of(old.record):
+        has_new_names = self.report.numbers.keys() != old.numbers.keys()
+        if (
+            changes.keys() - _NOT_URGENT
+            or has_new_names
+            or kind_of(self.report.record) != kind_of(old.record)
+        ):
             self.has_news.set()
 
     def declare_unfit(self, fault: Fault) -> None:

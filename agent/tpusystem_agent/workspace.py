@@ -47,6 +47,7 @@ class Workspace:
         self.compilation_cache = self._caches / "jax"
         self.environments = self._caches / "environments"
         self.stacks = root / run_folders.EPOCH
+        self.reported = self.stacks / "reported"
         self.files = root / run_folders.FILES
         self.socket = root / run_folders.SOCKET
         self.latest: LatestAttempt | None = None

@@ -8,9 +8,8 @@ from dataclasses import asdict, dataclass, field
 from enum import Enum
 from typing import Any
 
-from pydantic.alias_generators import to_camel
-
 from tpusystem.api.common import API_VERSION, unix_time
+from tpusystem.api.pools import Pool
 from tpusystem.client import kinds
 from tpusystem.client.connection import Client
 from tpusystem.client.errors import Forbidden, NotInstalled
@@ -18,8 +17,9 @@ from tpusystem.client.rights import EXEC_VERBS, is_allowed
 from tpusystem.client.server import PARALLEL_REQUESTS, Resource
 from tpusystem.model import labels
 from tpusystem.model.errors import listed
-from tpusystem_cli.pools import Pool, find_pools
+from tpusystem_cli.pools import find_pools
 from tpusystem_cli.terminal import age, count
+from tpusystem_cli.views.pools import pool_as_data
 
 OPERATOR_SELECTOR = "app.kubernetes.io/name=tpusystem"
 NOT_SUPPORTED = (
@@ -68,10 +68,7 @@ class Diagnosis:
     def to_data(self) -> dict[str, Any]:
         return {
             "findings": [asdict(finding) for finding in self.findings],
-            "pools": [
-                {to_camel(key): value for key, value in asdict(pool).items()} | {"whole": pool.whole}
-                for pool in self.pools
-            ],
+            "pools": list(map(pool_as_data, self.pools)),
             "notSupported": NOT_SUPPORTED,
         }
 
@@ -161,7 +158,14 @@ def _lacking(client: Client, rights: _Rights) -> str:
 
 
 def _pools(client: Client, found: list[Pool]) -> Iterator[_Answer]:
-    nodes = list(client.server.items(kinds.NODES.path(), labelSelector=labels.ACCELERATOR))
+    try:
+        nodes = list(client.server.items(kinds.NODES.path(), labelSelector=labels.ACCELERATOR))
+    except Forbidden:
+        yield (
+            Verdict.WARNING,
+            "Cannot tell: you may not list nodes. `kubectl tpu pools` shows which are free.",
+        )
+        return
     if not nodes:
         yield Verdict.WARNING, "There are no TPU nodes. A system waits until a pool is created or scaled up."
         return
@@ -184,7 +188,7 @@ def _pools(client: Client, found: list[Pool]) -> Iterator[_Answer]:
     for pool in found:
         if pool.unsupported:
             yield Verdict.WARNING, f"No system can use {pool.name}. {pool.unsupported}"
-    whole, free = sum(pool.whole for pool in found), sum(pool.whole and not pool.held_by for pool in found)
+    whole, free = sum(pool.whole for pool in found), sum(pool.free_slices > 0 for pool in found)
     yield (
         Verdict.OK if whole == len(found) else Verdict.WARNING,
         f"{count(len(found), 'pool')}: {whole} whole, {free} free.",

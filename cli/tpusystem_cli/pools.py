@@ -1,32 +1,11 @@
-"""The cluster's TPU node pools: their shapes, whether they are whole, and who holds them."""
+"""The cluster's TPU node pools, for a user who may list its nodes."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 
+from tpusystem.api.pools import NO_POOL, Pool, PoolNode, summarize
 from tpusystem.client.server import Resource
 from tpusystem.model import labels
-from tpusystem.model.errors import InvalidSpec
-from tpusystem.model.shape import resolve_shape
-
-
-@dataclass(frozen=True)
-class Pool:
-    name: str
-    accelerator: str
-    topology: str
-    nodes: int
-    usable_nodes: int
-    """Ready, not cordoned, and offering all of their chips."""
-    needed_nodes: int | None
-    """The hosts of a multi-host slice. None where each node is a slice of its own."""
-    held_by: tuple[str, ...]
-    unsupported: str | None = None
-    """Why no system can use it."""
-
-    @property
-    def whole(self) -> bool:
-        return not self.unsupported and self.usable_nodes == self.nodes == (self.needed_nodes or self.nodes)
 
 
 def find_pools(
@@ -35,18 +14,24 @@ def find_pools(
     members = defaultdict(list)
     pool_of = {}
     for node in nodes:
-        pool = pool_of[node["metadata"]["name"]] = node["metadata"]["labels"].get(labels.NODE_POOL, "(none)")
+        pool = pool_of[node["metadata"]["name"]] = node["metadata"]["labels"].get(labels.NODE_POOL, NO_POOL)
         members[pool].append(node)
     holders: dict[str | None, set[str]] = defaultdict(set)
+    taken = set()
     for system in systems:
         status = system.get("status", {})
         for entry in status.get("slices", ()) if "pods" in status else ():
+            taken |= {worker.get("node") for worker in entry.get("workers", ())}
             for pool in entry.get("nodePools", ()):
                 holders[pool].add(_title("TPUSystem", system["metadata"]["name"], system))
     for pod in filter(_uses_chips, other_pods):
         owner = next(iter(pod["metadata"].get("ownerReferences", ())), {"kind": "Pod", **pod["metadata"]})
         holders[pool_of.get(pod["spec"].get("nodeName"))].add(_title(owner["kind"], owner["name"], pod))
-    return [_pool(name, members[name], tuple(sorted(holders[name]))) for name in sorted(members)]
+        taken.add(pod["spec"].get("nodeName"))
+    return [
+        summarize(name, [_node(node, node["metadata"]["name"] in taken) for node in own], holders[name])
+        for name, own in sorted(members.items())
+    ]
 
 
 def _title(kind: str, name: str, resource: Resource) -> str:
@@ -59,24 +44,11 @@ def _uses_chips(pod: Resource) -> bool:
     )
 
 
-def _chips(node: Resource, amount: str) -> int:
-    return int(node.get("status", {}).get(amount, {}).get(labels.TPU_RESOURCE, 0))
-
-
-def _pool(name: str, nodes: list[Resource], held_by: tuple[str, ...]) -> Pool:
-    marks = nodes[0]["metadata"]["labels"]
-    accelerator, topology = marks[labels.ACCELERATOR], marks.get(labels.TOPOLOGY, "")
-    chips = max(_chips(node, "capacity") for node in nodes)
-    usable = sum(_is_ready(node) and 0 < _chips(node, "allocatable") == chips for node in nodes)
-    try:
-        shape = resolve_shape(accelerator, topology, chips or None)
-    except InvalidSpec as error:
-        return Pool(name, accelerator, topology, len(nodes), usable, None, held_by, unsupported=str(error))
-    needed = shape.hosts if shape.hosts > 1 else None
-    return Pool(name, shape.generation.name, shape.topology, len(nodes), usable, needed, held_by)
-
-
-def _is_ready(node: Resource) -> bool:
-    conditions = node.get("status", {}).get("conditions", ())
-    ready = any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
-    return ready and not node.get("spec", {}).get("unschedulable")
+def _node(node: Resource, is_taken: bool) -> PoolNode:
+    status = node.get("status", {})
+    chips, offered = (
+        int(status.get(key, {}).get(labels.TPU_RESOURCE, 0)) for key in ("capacity", "allocatable")
+    )
+    is_ready = any(one["type"] == "Ready" and one["status"] == "True" for one in status.get("conditions", ()))
+    is_usable = is_ready and not node.get("spec", {}).get("unschedulable") and 0 < offered == chips
+    return PoolNode(node["metadata"]["labels"], chips, is_usable, is_taken)

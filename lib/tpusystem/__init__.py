@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tpusystem.model.inputs import InputMode as InputMode
     from tpusystem.model.inputs import Mode as Mode
     from tpusystem.model.replication import Replication as Replication
+    from tpusystem.model.reported import report as report
     from tpusystem.model.shape import Shape as Shape
     from tpusystem.model.shape import resolve_shape as resolve_shape
     from tpusystem.model.shards import number_of_shards as number_of_shards
@@ -55,6 +56,7 @@ _MODULES = {
     "number_of_shards": "model.shards",
     "on_device_training_loop": "program.loops",
     "repeat": "program.loops",
+    "report": "model.reported",
     "resolve_shape": "model.shape",
     "run_on_device": "program.accelerators",
     "shard_context": "model.shards",

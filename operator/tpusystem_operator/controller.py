@@ -9,7 +9,7 @@ import logging
 import time
 
 from tpusystem_operator.facts import Key
-from tpusystem_operator.kube.cache import orphans_key
+from tpusystem_operator.kube.cache import orphans_key, unbound_key
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.orphans import tidy_orphans
 from tpusystem_operator.reconciler import Notes, Reconciler
@@ -50,6 +50,15 @@ class Controller:
         if key == orphans_key(key.namespace):
             await tidy_orphans(key.namespace, reconciler.cache, reconciler.sessions, reconciler.writer)
             return None
+        try:
+            if key == unbound_key(key.namespace):
+                return await reconciler.reconcile_unbound(key.namespace)
+            return await self._reconcile_system(key)
+        finally:
+            reconciler.dispatcher.refresh(key.namespace)
+
+    async def _reconcile_system(self, key: Key) -> float | None:
+        reconciler = self._reconciler
         system = reconciler.cache.systems.get(key)
         uid = system.metadata.uid if system else ""
         if key not in self._notes or self._notes[key].uid != uid:
@@ -58,7 +67,8 @@ class Controller:
         try:
             return await reconciler.reconcile(key, notes, max(self._started_at, reconciler.lease.held_since))
         except Exception as error:
-            is_broken = not isinstance(error, ApiError)
+            if is_broken := not isinstance(error, ApiError):
+                reconciler.dispatcher.note(key, None)
             raise
         finally:
             reconciler.placer.set_stuck(key, is_broken or notes.refusals.system_is_unwritable)
@@ -96,7 +106,7 @@ class Controller:
 
 
 def _log_failure(key: Key, error: Exception) -> None:
-    fields = {"namespace": key.namespace, "resource": key.name}
+    fields = {"namespace": key.namespace, "resource": key.name.strip()}
     if not isinstance(error, ApiError):
         log.exception("A pass failed.", extra=fields)
     elif not (error.is_conflict or error.is_missing):

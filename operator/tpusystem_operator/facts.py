@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tpusystem.api.run import RunSpec
 from tpusystem.api.system import TPUSystem
 from tpusystem.model import labels
 from tpusystem.model.reports import Report
@@ -16,6 +17,9 @@ ACTIVE_MAINTENANCE = "cloud.google.com/active-node-maintenance"
 NODE_SHUTDOWN = "NodeShutdown"
 
 CONTACT_SECONDS = POLL_SECONDS + 10
+
+PROTOCOL_NEEDED = {"requirements": 1, "setup": 1, "secrets": 1, "stdin": 1, "post_mortem": 1, "session": 2}
+"""By the name of a run's field. An older agent would ignore it."""
 
 
 class Key(NamedTuple):
@@ -38,6 +42,10 @@ def key_of(system: TPUSystem) -> Key:
 
 def owner_of(system: TPUSystem) -> Owner:
     return Owner(system.metadata.namespace, system.metadata.uid)
+
+
+def protocol_needed_by(spec: RunSpec) -> int:
+    return max((needed for name, needed in PROTOCOL_NEEDED.items() if getattr(spec, name)), default=0)
 
 
 @dataclass(frozen=True, slots=True)

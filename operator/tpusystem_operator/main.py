@@ -25,6 +25,7 @@ from tpusystem_operator.agents.endpoint import Endpoint
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.controller import Controller
 from tpusystem_operator.decisions.snapshot import Defaults
+from tpusystem_operator.dispatcher import Dispatcher
 from tpusystem_operator.kube import parse
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError, Kube
@@ -36,6 +37,7 @@ from tpusystem_operator.kube.writer import Writer
 from tpusystem_operator.manifests import bundle
 from tpusystem_operator.metrics import Metrics
 from tpusystem_operator.placer import Placer
+from tpusystem_operator.pool_publisher import PoolPublisher
 from tpusystem_operator.reconciler import Reconciler
 from tpusystem_operator.workqueue import WorkQueue
 
@@ -64,14 +66,17 @@ async def _operate(flags: argparse.Namespace) -> None:
     authority.issue_into(tls, life)
     writer = Writer(api, cache, lease, service, authority.pem)
     defaults = Defaults(flags.worker_image, bundle.agent().sha256, flags.idle_shutdown_seconds)
+    dispatcher = Dispatcher(cache, queue.wake, time.time)
     reconciler = Reconciler(
-        cache, sessions, Placer(cache), writer, Events(api), metrics, lease, defaults, time.time
+        cache, sessions, Placer(cache), writer, Events(api), metrics, lease, defaults, time.time, dispatcher
     )
 
     async def control() -> None:
         await watches.caught_up.wait()
         log.info("Caught up with %d systems.", len(cache.systems))
-        await Controller(queue, reconciler).run()
+        await _first_to_end(
+            Controller(queue, reconciler).run(), PoolPublisher(cache, writer).publish_for_ever()
+        )
 
     async def lead() -> None:
         await lease.acquire()

@@ -2,10 +2,10 @@
 
 import time
 from collections import Counter as Tally
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from tpusystem.api.run import RunPhase, TPURun
@@ -15,8 +15,9 @@ from tpusystem.api.system_status import Phase
 from tpusystem.api.watching import RunTime
 from tpusystem.model.reports import Reason
 from tpusystem_operator.agents.sessions import Sessions
+from tpusystem_operator.chip_meter import ChipMeter
 from tpusystem_operator.decisions.snapshot import Decision
-from tpusystem_operator.facts import owner_of
+from tpusystem_operator.facts import key_of, owner_of
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.lease import Lease
 
@@ -34,7 +35,11 @@ _REASONS = set(Reason) - _PROGRAMS_OWN
 
 
 class Metrics(Collector):
-    def __init__(self, cache: Cache, sessions: Sessions, lease: Lease) -> None:
+    def __init__(
+        self, cache: Cache, sessions: Sessions, lease: Lease, clock: Callable[[], float] = time.time
+    ) -> None:
+        self._clock = clock
+        self._chips = ChipMeter()
         self._cache = cache
         self._sessions = sessions
         self._lease = lease
@@ -66,8 +71,17 @@ class Metrics(Collector):
         for phase in (RunPhase.SUCCEEDED, RunPhase.FAILED, RunPhase.CANCELLED):
             self._runs.labels(phase.value)
 
+    def note_runs(self, decision: Decision) -> None:
+        for write in decision.run_writes:
+            if write.status.phase and write.status.finished and not write.run.status.finished:
+                self._runs.labels(write.status.phase.value).inc()
+                for kind, seconds in write.status.time or ():
+                    self._run_seconds.labels(kind).inc(max(seconds, 0))
+
     def note(self, before: TPUSystem, decision: Decision) -> None:
-        old = before.status
+        old, key, active = before.status, key_of(before), decision.status.active_run
+        run = self._cache.runs.get(key, {}).get(active.uid) if active else None
+        self._chips.note(key, decision.status, run, self._clock())
         for event in decision.events:
             if (
                 event.about is before
@@ -75,11 +89,6 @@ class Metrics(Collector):
                 and decision.status.phase is not Phase.READY
             ):
                 self._failures.labels(event.reason.value).inc()
-        for write in decision.run_writes:
-            if write.status.phase and write.status.finished and not write.run.status.finished:
-                self._runs.labels(write.status.phase.value).inc()
-                for kind, seconds in write.status.time or ():
-                    self._run_seconds.labels(kind).inc(max(seconds, 0))
         if decision.status.verified_epoch > old.verified_epoch and old.phase is not Phase.READY:
             changes = [old.condition("Scheduled"), old.condition("Initialized")]
             if old.recovery.since:
@@ -107,8 +116,18 @@ class Metrics(Collector):
         agents = ((_name(system), self._sessions.in_contact(owner_of(system))) for system in systems)
         yield _gauge("agents_connected", "Agents that are in touch with the operator.", _SYSTEM, agents)
         yield from _checks(systems)
-        runs = (run for of_system in self._cache.runs.values() for run in of_system.values())
-        yield from _runs([run for run in runs if run.status.start_time and not run.status.finished])
+        runs = [run for some in self._cache.runs.values() for run in some.values() if not run.status.finished]
+        yield from _runs([run for run in runs if run.status.start_time])
+        waiting = (run for run in runs if run.status.phase is not RunPhase.RUNNING)
+        queued = Tally((run.metadata.namespace, run.spec.owner or "") for run in waiting)
+        counts = ((list(name), count) for name, count in queued.items())
+        yield _gauge("runs_queued", "Runs that wait.", ["namespace", "owner"], counts)
+        seconds = CounterMetricFamily(
+            "tpusystem_chip_seconds", "Where the chips' time went.", labels=[*_SYSTEM, "owner", "kind"]
+        )
+        for sample in self._chips.samples(self._clock()):
+            seconds.add_metric(*sample)
+        yield seconds
 
     def _chips_held(self, system: TPUSystem) -> int:
         pods, size = system.status.pods, system.status.shape
@@ -136,7 +155,7 @@ def _checks(systems: list[TPUSystem]) -> Iterator[Metric]:
 
 
 def _runs(runs: list[TPURun]) -> Iterator[Metric]:
-    named = [([run.metadata.namespace, run.spec.system, run.metadata.name], run.status) for run in runs]
+    named = [([run.metadata.namespace, run.system, run.metadata.name], run.status) for run in runs]
     progress = [(name, status.progress) for name, status in named if status.progress]
     launches = ((name, one.launches) for name, one in progress)
     yield _gauge("run_launches", "Launches on all hosts in the latest attempt.", _RUN, launches)

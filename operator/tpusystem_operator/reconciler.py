@@ -1,26 +1,26 @@
 """One pass over one system: take a snapshot, decide, and carry the decision out."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import State
 from tpusystem_operator import kueue
 from tpusystem_operator.agents.sessions import Sessions
-from tpusystem_operator.decisions.decide import decide, decide_without_system
+from tpusystem_operator.decisions.decide import decide, decide_for_unbound, decide_without_system
 from tpusystem_operator.decisions.pods.plan import HURRIED_GRACE_SECONDS
 from tpusystem_operator.decisions.pods.replacement import new_pod_set
 from tpusystem_operator.decisions.snapshot import (
     Decision,
     Defaults,
-    Event,
     Memory,
     PodChanges,
     Snapshot,
 )
+from tpusystem_operator.dispatcher import Dispatcher
 from tpusystem_operator.dry_runs import DryRuns, is_needed
-from tpusystem_operator.facts import Key, key_of, owner_of
+from tpusystem_operator.facts import Key, Owner, key_of, owner_of
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.kube.events import Events
@@ -29,9 +29,13 @@ from tpusystem_operator.kube.resources import RUNS, SYSTEMS
 from tpusystem_operator.kube.writer import Writer
 from tpusystem_operator.metrics import Metrics
 from tpusystem_operator.placer import Placer
-from tpusystem_operator.reasons import EventReason
 from tpusystem_operator.refusals import POD_RETRY_SECONDS, Refusals
 from tpusystem_operator.resolved_spec import ResolvedSpec
+from tpusystem_operator.run_writer import RunWriter, status_refused
+
+# A burst of new runs must not keep the event loop from the systems.
+_EXAMINED_PER_PASS = 100
+_EXAMINE_AGAIN_SECONDS = 1
 
 
 @dataclass
@@ -56,6 +60,7 @@ class Reconciler:
     lease: Lease
     defaults: Defaults
     clock: Callable[[], float]
+    dispatcher: Dispatcher
 
     async def reconcile(self, key: Key, notes: Notes, listening_since: float) -> float | None:
         """Returns when to look again, if anything waits for a time. Raises `ApiError`."""
@@ -64,20 +69,55 @@ class Reconciler:
         if system := self._live_system(key):
             await self._dry_run(system, notes)
         refusals, runs = notes.refusals, self.cache.runs.get(key, {})
-        for uid in refusals.run_retry_at.keys() - runs.keys():
-            refusals.forget_run(uid)
+        refusals.keep_only(runs)
         if system := self._live_system(key):
             decision = await self._reconcile_system(system, notes, listening_since)
         else:
-            decision = decide_without_system(
-                key.name, list(runs.values()), self.clock(), set(refusals.run_retry_at)
-            )
+            self.dispatcher.note(key, None)
+            unwritable, former = set(refusals.run_retry_at), self._former_systems(key)
+            decision = decide_without_system(key.name, list(runs.values()), self.clock(), unwritable, former)
             self._announce(await self._write_runs(decision, refusals))
         await self.writer.delete(RUNS, decision.expired_runs)
         retries = (
             time for time in (notes.dry_runs.retry_at, *refusals.retry_times()) if time and time > started
         )
         return min(filter(None, [decision.wake_at, *retries]), default=None)
+
+    async def reconcile_unbound(self, namespace: str) -> float | None:
+        """The same for the runs that have a selector and no system: those that have changed, or are due."""
+        self.lease.require()
+        queue = self.cache.shared.get(namespace)
+        if queue is None or not self.dispatcher.knows_all_systems(namespace):
+            return None
+        team = self.dispatcher.team(namespace)
+        team.refusals.keep_only(queue.runs)
+        for run in filter(None, map(queue.runs.get, queue.to_examine(self.clock())[:_EXAMINED_PER_PASS])):
+            decision = decide_for_unbound(run, team.systems, self.clock())
+            written = await self._write_runs(decision, team.refusals)
+            self._announce(written)
+            await self.writer.delete(RUNS, decision.expired_runs)
+            is_done = len(written.run_writes) == len(decision.run_writes)
+            retry_at = team.refusals.run_retry_at.get(run.metadata.uid, self.clock() + _EXAMINE_AGAIN_SECONDS)
+            queue.note_examined(run, decision.wake_at if is_done else retry_at)
+            self.dispatcher.refresh(namespace)
+        retries = (time for time in team.refusals.retry_times() if time > self.clock())
+        return min(filter(None, [queue.next_examination(self.clock()), *retries]), default=None)
+
+    async def _write_runs(self, decision: Decision, own: Refusals) -> Decision:
+        def refusals_of(run: TPURun) -> Refusals:
+            is_offered = run is decision.bound_run
+            return self.dispatcher.team(run.metadata.namespace).refusals if is_offered else own
+
+        written = await RunWriter(self.writer, self.events, self.clock).write(decision, refusals_of)
+        self.metrics.note_runs(written)
+        return written
+
+    def _former_systems(self, key: Key) -> set[str]:
+        system = self._live_system(key)
+        runs = self.cache.runs.get(key, {}).values() if key.namespace in self.cache.shared else ()
+        uids = {run.status.system_uid or "" for run in runs} - {system.metadata.uid if system else ""}
+        pods = {uid: self.cache.pods.get(Owner(key.namespace, uid), {}).values() for uid in uids}
+        return {uid for uid in uids if any(pod.node and not (pod.gone or pod.finished) for pod in pods[uid])}
 
     def _live_system(self, key: Key) -> TPUSystem | None:
         system = self.cache.systems.get(key)
@@ -101,10 +141,14 @@ class Reconciler:
             unwritable_runs=set(refusals.run_retry_at),
             memory=notes.memory,
             listening_since=listening_since,
+            run_offer=self.dispatcher.offer_for(system),
+            was_unwritable=self.clock() < refusals.system_retry_at,
+            former_systems=self._former_systems(key),
         )
         decision, deleted = decide(snapshot), {pod.uid: pod.name for pod in pods.values() if pod.gone}
         decided = system.model_copy(update={"status": decision.status})
-        with self.placer.reserving(system, decided):
+        self.dispatcher.note(key, decision.availability)
+        with self.placer.reserving(system, decided), self.dispatcher.binding(key, decision.bound_run):
             decision = await self._write_runs(decision, refusals)
             if decision.status is not system.status:
                 await self._write_system(system, decision, refusals)
@@ -134,40 +178,15 @@ class Reconciler:
             except (ApiError, TimeoutError) as error:
                 notes.dry_runs.record(system, spec, error, self.clock())
 
-    async def _write_runs(self, decision: Decision, refusals: Refusals) -> Decision:
-        """Returns the decision less what was not written. Only an essential write can end the pass."""
-        unwritten = set()
-        for write in decision.run_writes:
-            uid = write.run.metadata.uid
-            if self.clock() < refusals.run_retry_at.get(uid, 0):
-                unwritten.add(uid)
-                continue
-            try:
-                await self.writer.write_status(RUNS, write.run.metadata, write.status)
-                refusals.forget_run(uid)
-            except ApiError as error:
-                if error.is_refusal:
-                    was_writable = uid not in refusals.run_retry_at
-                    refusals.note_run_refused(uid, self.clock())
-                    if was_writable and uid in refusals.run_retry_at:
-                        self.events.add(_status_refused(write.run, error))
-                if write.essential or not (error.is_refusal or error.is_conflict or error.is_missing):
-                    raise
-                unwritten.add(uid)
-        return replace(
-            decision,
-            run_writes=[write for write in decision.run_writes if write.run.metadata.uid not in unwritten],
-            events=[event for event in decision.events if event.about.metadata.uid not in unwritten],
-        )
-
     async def _write_system(self, system: TPUSystem, decision: Decision, refusals: Refusals) -> None:
         try:
             await self.writer.write_status(SYSTEMS, system.metadata, decision.status)
         except ApiError as error:
             was_writable = not refusals.system_is_unwritable
-            refusals.system_status += error.is_refusal
+            if error.is_refusal:
+                refusals.note_system_refused(self.clock())
             if was_writable and refusals.system_is_unwritable:
-                self.events.add(_status_refused(system, error))
+                self.events.add(status_refused(system, error))
             if refusals.system_is_unwritable and system.spec.state is State.SHUTDOWN:
                 # The chips must come free all the same. The agents stop in order when their pods go.
                 pods = [pod for pod in self.cache.pods_of(system).values() if not pod.leaving]
@@ -227,8 +246,3 @@ class Reconciler:
     def _announce(self, decision: Decision) -> None:
         for event in decision.events:
             self.events.add(event)
-
-
-def _status_refused(resource: TPUSystem | TPURun, error: ApiError) -> Event:
-    message = f"The API server refuses its status, so that is stale, and nothing new starts for it: {error}"
-    return Event(resource, EventReason.STATUS_REFUSED, message, warning=True)

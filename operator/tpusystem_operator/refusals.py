@@ -1,5 +1,6 @@
 """What the API server has refused of one system, and when to ask it again."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 POD_RETRY_SECONDS = 5
@@ -17,6 +18,8 @@ class Refusals:
 
     system_status: int = 0
     """How often in a row."""
+    system_retry_at: float = 0
+    """Until then the system takes no run that could go elsewhere."""
     _run_status: dict[str, int] = field(default_factory=dict)
     run_retry_at: dict[str, float] = field(default_factory=dict)
     """By the UID of each run that counts as unwritable."""
@@ -24,6 +27,11 @@ class Refusals:
     @property
     def system_is_unwritable(self) -> bool:
         return self.system_status >= _UNTIL_UNWRITABLE
+
+    def note_system_refused(self, now: float) -> None:
+        self.system_status += 1
+        if self.system_is_unwritable:
+            self.system_retry_at = now + RETRY_SECONDS
 
     def note_run_refused(self, uid: str, now: float) -> None:
         self._run_status[uid] = self._run_status.get(uid, 0) + 1
@@ -34,5 +42,9 @@ class Refusals:
         self._run_status.pop(uid, None)
         self.run_retry_at.pop(uid, None)
 
+    def keep_only(self, uids: Container[str]) -> None:
+        for uid in [uid for uid in self._run_status if uid not in uids]:
+            self.forget_run(uid)
+
     def retry_times(self) -> list[float]:
-        return [*self.run_retry_at.values(), *([self.pod_retry_at] if self.pod else [])]
+        return [*self.run_retry_at.values(), self.system_retry_at, self.pod_retry_at if self.pod else 0]

@@ -147,7 +147,7 @@ def test_a_busy_system_explains_its_queue_shows_stacks_and_resists_shutdown(tpu,
     tenant.wait_for_output("demo", "asleep", count=2)
 
     with tpu.attached("run demo --no-files -- true") as queued:
-        read_until(queued, "Queued: Earlier runs on demo come first.")
+        read_until(queued, "Queued: Other runs on demo come first.")
         queued.send_signal(signal.SIGINT)
         read_until(queued, "was cancelled")
         assert queued.wait() == 130

@@ -60,7 +60,7 @@ def test_a_runs_time_is_counted_once_when_it_ends():
         (running, ended.status),
         (ended, ended.status),
     ]:
-        metrics.note(SYSTEM, Decision(run_writes=[RunWrite(before, after)]))
+        metrics.note_runs(Decision(run_writes=[RunWrite(before, after)]))
 
     for kind, seconds in {"queued": 0, **TIME}.items():
         assert (

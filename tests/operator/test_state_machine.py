@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 
 import hypothesis
 import pytest
@@ -11,18 +12,21 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from tests.operator.simulation import neighbours
 from tests.operator.simulation.operator import WATCHED
-from tests.operator.simulation.world import World
+from tests.operator.simulation.world import TEAM, UNBOUND, World
 from tpusystem.model.reports import Evidence, Fault, Reason
+from tpusystem_operator import dispatcher
 from tpusystem_operator.decisions import deadlines, draft, restore
 from tpusystem_operator.decisions.epochs import verification, workers
 from tpusystem_operator.decisions.pods import plan
-from tpusystem_operator.decisions.runs import attempts, outcomes
+from tpusystem_operator.decisions.runs import attempts, outcomes, release
 from tpusystem_operator.decisions.status import conditions, summary
+from tpusystem_operator.dispatch.availability import Readiness
 from tpusystem_operator.placement import whole_pools
 
 POOLS = ("a", "b", "c")
 SYSTEMS = ("one", "two")
 TIMEOUT_SECONDS = 100
+NO_IDLING = "no system idles while a run that it could take waits"
 systems = st.sampled_from(SYSTEMS)
 choices = st.integers(0, 11)
 edits = st.sampled_from(
@@ -53,30 +57,51 @@ def pick(items, choice):
 
 
 class Cluster(RuleBasedStateMachine):
-    @initialize(pools=st.integers(0, 3), slices=st.tuples(*[st.integers(1, 2)] * 2), head_start=st.booleans())
+    @initialize(
+        pools=st.integers(0, 3),
+        slices=st.tuples(*[st.integers(1, 2)] * 2),
+        head_start=st.sampled_from([None, "one", TEAM]),
+    )
     def begin(self, pools, slices, head_start):
         self.world, self.epochs, self.broken = World(), {}, False
         self.restored, self.undeletable, self.refusals = set(), set(), {}
+        self.has_refused = False
         self.world.refuse("POST", "pods", lambda pod: "nodeSelecter" in pod["spec"], status=400)
         for pool in POOLS[:pools]:
             self.world.add_pool(pool, topology="2x4")
         for name, count in zip(SYSTEMS, slices, strict=True):
-            self.world.apply(name, topology="2x4", slices=count)
+            self.world.apply(name, metadata={"labels": TEAM}, topology="2x4", slices=count)
         if head_start:
-            self.world.submit("first", "one", maxRestarts=2).settle()
+            self.world.submit("first", head_start, maxRestarts=2, preemptible=True).settle()
 
     @rule(name=systems, edit=edits)
     def edit(self, name, edit):
         self.world.apply(name, **edit)
 
-    @rule(name=systems, start=st.sampled_from(["Fresh", "Warm"]))
-    def submit(self, name, start):
-        self.world.submit(f"run-{len(self.world.runs)}", name, start=start, maxRestarts=1)
+    @rule(
+        where=st.sampled_from([*SYSTEMS, TEAM, TEAM]),
+        count=st.integers(1, 3),
+        spec=st.fixed_dictionaries(
+            {
+                "start": st.sampled_from(["Fresh", "Warm"]),
+                "priority": st.integers(0, 1),
+                "preemptible": st.booleans(),
+                "owner": st.sampled_from("xy"),
+            }
+        ),
+    )
+    def submit(self, where, count, spec):
+        for _ in range(count if where is TEAM else 1):
+            self.world.submit(f"run-{len(self.world.runs)}", where, maxRestarts=1, **spec)
 
-    @rule(choice=choices)
-    def cancel(self, choice):
+    @rule(choice=choices, edit=st.sampled_from([{"cancel": True}, {"cancel": True}, {"priority": 2}]))
+    def edit_a_run(self, choice, edit):
         for name in pick(self.world.runs, choice):
-            self.world.cancel(name)
+            self.world.edit_run(name, **edit)
+
+    @rule(name=systems, labels=st.sampled_from([TEAM, {}]))
+    def relabel(self, name, labels):
+        self.world.label(name, **labels)
 
     @rule(choice=choices, code=st.sampled_from([0, 1]))
     def programs_exit(self, choice, code):
@@ -139,7 +164,11 @@ class Cluster(RuleBasedStateMachine):
     )
     def writes_are_refused_or_taken_again(self, name, what, code):
         verb, plural, concerns = {
-            "runs": ("STATUS", "tpuruns", lambda run: run["spec"]["system"] == name),
+            "runs": (
+                "STATUS",
+                "tpuruns",
+                lambda run: name in (run["spec"]["system"], run["status"].get("system")),
+            ),
             "system": ("STATUS", "tpusystems", lambda system: system["metadata"]["name"] == name),
             "pods": ("POST", "pods", lambda pod: pod["metadata"]["name"].startswith(f"{name}-0-1")),
             "deletions": ("DELETE", "pods", lambda pod: pod["metadata"]["name"].startswith(name)),
@@ -148,6 +177,7 @@ class Cluster(RuleBasedStateMachine):
             end()
         else:
             self.refusals[name, what] = self.world.refuse(verb, plural, concerns, code)
+            self.has_refused = True
             self.undeletable |= {name} if what == "deletions" else set()
 
     @rule(act=st.sampled_from(neighbours.ACTS))
@@ -160,7 +190,8 @@ class Cluster(RuleBasedStateMachine):
         fresh=st.sets(st.sampled_from(list(WATCHED)), min_size=2),
         lost=st.sets(st.sampled_from(["-0-0-", "-0-1-"]), max_size=1),
         place=st.booleans(),
-        crash=st.none() | st.tuples(systems, st.integers(0, 3), st.booleans()),
+        crash=st.none()
+        | st.tuples(st.sampled_from([*SYSTEMS, *SYSTEMS, UNBOUND]), st.integers(0, 3), st.booleans()),
     )
     def time_passes(self, steps, seconds, fresh, lost, place, crash):
         world = self.world
@@ -170,7 +201,7 @@ class Cluster(RuleBasedStateMachine):
             world.run_processes()
             world.exchange(lambda agent: not any(part in agent.pod_name for part in lost))
             world.sync(sorted(fresh))
-            for name in reversed(world.systems):
+            for name in [UNBOUND, *reversed(world.systems)]:
                 crashes = crash and crash[0] == name and step == steps - 1
                 world.api.loses_last_answer = crashes and crash[2]
                 world.operate(name, crash[1] if crashes else None, place=place or step % 2 == 0)
@@ -178,9 +209,28 @@ class Cluster(RuleBasedStateMachine):
 
     @rule()
     def things_calm_down(self):
+        idling = []
         for _ in range(12):
             self.world.step(1)
             self.safety()
+            idling.append({(name, run) for name in SYSTEMS for run in self.runs_that_could_start_on(name)})
+        # A refused write is tried again only after a pause.
+        self.broken = True
+        assert self.has_refused or not set.intersection(*idling), NO_IDLING
+        self.broken = False
+
+    def runs_that_could_start_on(self, name):
+        world, status = self.world, self.world.status(name)
+        agents = [world.agents.get(pod.uid) for pod in world.pods(name).values()]
+        is_free = status.phase == "Ready" and status.holds("Ready") and not status.active_run
+        if not (is_free and all(agent and agent.reachable and agent.running for agent in agents)):
+            return []
+        return [run.metadata.name for run in self.runs_for(name) if run.status.system in (None, name)]
+
+    def runs_for(self, name):
+        labels = self.world.systems[name].metadata.labels
+        runs = (run for run in self.world.runs.values() if not run.status.finished)
+        return [run for run in runs if run.spec.system == name or (not run.spec.system and labels == TEAM)]
 
     @rule(seconds=st.integers(0, 10**6), api_server=st.booleans(), reconnect=st.integers(0, 40))
     def the_control_plane_is_away(self, seconds, api_server, reconnect):
@@ -251,6 +301,12 @@ class Cluster(RuleBasedStateMachine):
         ]
         assert len(claims) == len(set(claims)), "no pool is claimed twice"
         assert len(world.starts) == len(set(world.starts)), "one start per attempt"
+        places = {
+            (agent.running.program.uid, agent.pod_name.partition("-")[0])
+            for agent in world.agents.values()
+            if agent.reachable and agent.running and agent.running.program
+        }
+        assert len(places) == len(dict(places)), "a run is on one system at a time"
         assert not neighbours.trespasses(world), "no name leads to another's objects"
         self.broken = False
 
@@ -268,7 +324,7 @@ class Cluster(RuleBasedStateMachine):
 
     def teardown(self):
         if getattr(self, "broken", True):
-            return
+            return None
         world = self.world
         for node in world.nodes:
             self.mend(node)
@@ -284,6 +340,14 @@ class Cluster(RuleBasedStateMachine):
             if rested == 2:
                 break
         assert self.is_at_rest(), [system.status.condition("Ready") for system in world.systems.values()]
+        asleep = (name for name in SYSTEMS if world.status(name).condition("Ready").reason == "Idle")
+        if any(map(self.runs_for, asleep)):
+            # It is woken once the other has failed to come up for long enough.
+            world.after(deadlines.WAKING.seconds)
+            asleep = (name for name in SYSTEMS if world.status(name).condition("Ready").reason == "Idle")
+            waiting = (run for name in asleep for run in self.runs_for(name) if run.status.phase == "Queued")
+            assert not any(waiting), "no system sleeps while a run that it could take waits"
+            return self.teardown()
         # A run that waits in vain may still have its timeout ahead of it.
         writes = world.after(TIMEOUT_SECONDS).writes
         assert world.after(40).writes == writes, "the writes stop"
@@ -306,7 +370,7 @@ class Cluster(RuleBasedStateMachine):
             system = world.systems[name]
             status = system.status
             starved = status.phase == "Pending" and status.shape.slices - len(status.held_pools) > free
-            at_work = any(run.spec.system == name and not run.status.finished for run in world.runs.values())
+            at_work = self.runs_for(name)
             if not (status.holds("Ready") or status.holds("Stalled") or starved):
                 return False
             if status.phase == "Ready" and (at_work or system.spec.idle_shutdown_seconds == 0):
@@ -366,6 +430,16 @@ def offer_every_pool(_):
     return lambda grants, demand: (pool for pool in grants._pools.names if grants._pools.fits(pool, demand))
 
 
+def reserve_for_any_system(assign):
+    """Also for one that is busy, which then keeps its run from the free ones."""
+
+    def planted(systems, choice, worst):
+        ready = {name: replace(one, readiness=Readiness.READY, above=None) for name, one in systems.items()}
+        return assign(ready, choice, worst)
+
+    return planted
+
+
 def first_broken_promise(seed):
     try:
         explore(50, seed)
@@ -387,6 +461,11 @@ BUGS = {
         (restore, "has_unknown_epoch", lambda _: lambda draft: False),
     ],
     "one start per attempt": [(attempts, "start", start_without_counting)],
+    "a run is on one system at a time": [
+        (release, "_attempt_is_over", lambda _: lambda draft, run: True),
+        (release, "_is_about_to_start", lambda _: lambda draft, run: False),
+    ],
+    NO_IDLING: [(dispatcher, "assign", reserve_for_any_system), (Readiness, "reserves", lambda _: True)],
     "one pod per worker": [(plan, "strays", lambda _: lambda draft: [])],
     "the writes (never )?stop": [(summary, "restate", lambda _: restamp(conditions.restate))],
     "these very pods passed together": [

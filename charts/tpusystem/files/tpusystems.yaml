@@ -766,6 +766,60 @@ spec:
                 type: string
                 format: date-time
                 description: Since when the system has been ready with no run.
+              recentOwners:
+                type: array
+                items:
+                  type: string
+                description: Hashes of the owners whose runs started here, the latest last. It decides whose turn
+                  it is.
+              chipTime:
+                type: object
+                properties:
+                  chips:
+                    type: integer
+                    description: How many are under the system's pods now.
+                  activity:
+                    enum:
+                    - Running
+                    - Recovering
+                    - Idle
+                    type: string
+                    description: What they are doing.
+                  since:
+                    type: string
+                    format: date-time
+                    description: When either of these last changed.
+                  periods:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        start:
+                          type: string
+                          format: date-time
+                          description: When it began.
+                        end:
+                          type: string
+                          format: date-time
+                          description: When it ended.
+                        running:
+                          type: number
+                          description: Chip-seconds under runs.
+                        recovering:
+                          type: number
+                          description: Chip-seconds from a failure until the system was Ready again.
+                        idle:
+                          type: number
+                          description: All other chip-seconds, such as those of starting and checking.
+                      required:
+                      - start
+                      - end
+                    description: All time before that, in at most 32 periods. Older ones are longer.
+                required:
+                - chips
+                - activity
+                - since
+                description: Where the time of its chips has gone, for `kubectl tpu usage`.
               initializeToken:
                 type: string
                 description: The `spec.initializeToken` that has been acted on.

@@ -13,8 +13,8 @@ from tpusystem_cli.options import (
     Namespace,
     Output,
 )
-from tpusystem_cli.pools import Pool
-from tpusystem_cli.terminal import Cell, Styled
+from tpusystem_cli.terminal import Styled
+from tpusystem_cli.views.pools import show_pools
 
 _COLOURS = {Verdict.OK: "green", Verdict.WARNING: "yellow", Verdict.PROBLEM: "red"}
 
@@ -36,19 +36,7 @@ def doctor(
         )
         if diagnosis.pools:
             terminal.say()
-            headings = ["POOL", "ACCELERATOR", "TOPOLOGY", "NODES", "WHOLE", "HELD BY"]
-            terminal.table(map(_row, diagnosis.pools), headings)
+            show_pools(diagnosis.pools)
         terminal.say(f"\nNot supported yet: {listed(NOT_SUPPORTED)}.")
     if any(finding.verdict is Verdict.PROBLEM for finding in diagnosis.findings):
         raise typer.Exit(1)
-
-
-def _row(pool: Pool) -> list[Cell]:
-    return [
-        pool.name,
-        pool.accelerator,
-        pool.topology,
-        f"{pool.usable_nodes}/{pool.needed_nodes or pool.nodes}",
-        "yes" if pool.whole else Styled("no", "yellow"),
-        listed(pool.held_by, limit=3) or "-",
-    ]

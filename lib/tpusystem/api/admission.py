@@ -19,6 +19,8 @@ SET_BY_THE_AGENT = (
     "A run cannot set TPUSYSTEM_* variables or those that give a worker its place in the slice. Remove them."
 )
 
+ONE_DESTINATION = "A run needs either a system or a systemSelector, and cannot have both."
+
 MAX_INLINE_BYTES = 512 * 1024
 TOO_MUCH_INLINE = (
     f"The run's command, variables and files are over {MAX_INLINE_BYTES >> 10} KiB together. "
@@ -82,10 +84,12 @@ def run_rules(fixed_fields: Iterable[str]) -> dict[str, Any]:
             {
                 "rule": f"has(self.{name}) == has(oldSelf.{name}) "
                 f"&& (!has(self.{name}) || self.{name} == oldSelf.{name})",
-                "message": f"A run's {name} cannot be changed; only cancel can. Create a new run instead.",
+                "message": f"A run's {name} cannot be changed; only cancel and priority can. "
+                "Create a new run instead.",
             }
             for name in fixed_fields
         ),
+        {"rule": "(size(self.system) > 0) != has(self.systemSelector)", "message": ONE_DESTINATION},
         {
             "rule": "self.start != 'Warm' || !has(self.env) "
             f"|| !self.env.exists(v, v.name.matches('^({'|'.join(READ_AT_START)})'))",

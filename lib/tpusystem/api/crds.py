@@ -70,13 +70,18 @@ def definitions() -> list[Schema]:
         ("Message", "string", '.status.conditions[?(@.type=="Ready")].message'),
     ]
     run_columns = [
-        ("System", "string", ".spec.system"),
+        # A column shows the first of these that exists.
+        ("System", "string", ".['status.system','spec.system']"),
         ("Phase", "string", ".status.phase"),
         ("Reason", "string", ".status.reason"),
         ("Attempt", "integer", ".status.attempt"),
         _AGE,
     ]
-    run_details = [("Message", "string", ".status.message")]
+    run_details = [
+        ("Message", "string", ".status.message"),
+        ("Owner", "string", ".spec.owner"),
+        ("Priority", "integer", ".spec.priority"),
+    ]
     return [
         _definition(system.TPUSystem, system.PLURAL, "tpus", system_columns, system_details),
         _definition(run.TPURun, run.PLURAL, "tpur", run_columns, run_details),

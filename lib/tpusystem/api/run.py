@@ -7,7 +7,19 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field, WithJsonSchema
 
 from tpusystem.api import admission
-from tpusystem.api.common import Conditioned, Count, Culprit, Metadata, Model, Positive, StackGroup, Timestamp
+from tpusystem.api.common import (
+    INT32_MAX,
+    Conditioned,
+    Count,
+    Culprit,
+    Metadata,
+    Model,
+    Positive,
+    StackGroup,
+    Timestamp,
+)
+from tpusystem.api.selectors import Selector
+from tpusystem.api.usage import AttemptRecord
 from tpusystem.api.watching import Accounting, Diagnosis, Progress, RunTime
 from tpusystem.model.archive import DIGEST_PATTERN
 from tpusystem.model.commands import SECRET_PATTERN
@@ -15,6 +27,8 @@ from tpusystem.model.orders import IDLE_SECONDS, RECONNECT_SECONDS
 
 KIND = "TPURun"
 PLURAL = "tpuruns"
+
+MOST_SWEPT_NAMES = 16
 
 
 class Start(str, Enum):
@@ -51,17 +65,41 @@ class SessionSpec(Model):
     """It also ends, even during a cell, when its client has been away for this long."""
 
 
+class Source(Model):
+    commit: str = Field(max_length=64, pattern="^[0-9a-f]{40,64}$")
+    """The Git commit that was checked out."""
+    dirty: bool = False
+    """True when the tree had changes, or files that Git neither tracked nor ignored."""
+
+
+class SweepSpec(Model):
+    index: Count
+    """The run's number in its sweep, from 0."""
+    values: dict[str, Annotated[str, Field(max_length=4096)]] = Field(max_length=MOST_SWEPT_NAMES)
+    """What was put into its command and variables, by name."""
+    max_parallel: Positive | None = None
+    """It waits while this many runs with its `tpusystem.dev/sweep` label have a system."""
+
+
 def _add_rules(schema: dict[str, Any]) -> None:
-    schema.update(admission.run_rules(name for name in schema["properties"] if name != "cancel"))
+    fixed = (name for name in schema["properties"] if name not in ("cancel", "priority"))
+    schema.update(admission.run_rules(fixed))
 
 
 class RunSpec(Model):
-    """The command, and how to run it. Only `cancel` can be changed later."""
+    """The command, and how to run it. Only `cancel` and `priority` can be changed later."""
 
     model_config = ConfigDict(json_schema_extra=_add_rules)
 
-    system: str = Field(min_length=1, max_length=253)
+    # Never absent, because earlier clients read it from every run of the namespace.
+    system: str = Field(default="", max_length=253)
     """The TPUSystem to run on, in the same namespace."""
+    system_selector: Selector | None = None
+    """Instead of `system`: the first system of the namespace that has these labels and can start the run."""
+    priority: Annotated[int, Field(ge=-INT32_MAX, le=INT32_MAX)] = 0
+    """Higher goes first. Among equals owners take turns, and each owner's oldest run goes first."""
+    preemptible: bool = False
+    """True: a run with a higher priority may interrupt it. It gets its grace period, and spends nothing."""
     command: tuple[Annotated[str, Field(max_length=100_000)], ...] = Field(
         min_length=1, max_length=1024, json_schema_extra=admission.COMMAND
     )
@@ -112,7 +150,11 @@ class RunSpec(Model):
     ttl_seconds_after_finished: Count | None = None
     """Deletes the run this long after it ends. Leave it out of runs kept in Git, which would run again."""
     owner: str | None = Field(default=None, min_length=1, max_length=1024)
-    """Whose run it is, as its client says. A session has the name by which the cluster knows its user."""
+    """Who submitted it. The chart's admission policy allows only the name by which the cluster knows them."""
+    source: Source | None = None
+    """The state of the Git checkout that its code came from, as its client says."""
+    sweep: SweepSpec | None = None
+    """Its place in a sweep. The client sets it."""
     session: SessionSpec | None = None
     """Makes the run a session, which takes cells from one client. The client sets it."""
     cancel: bool = False
@@ -189,6 +231,8 @@ class RunStatus(Conditioned):
     """How much of `maxRestarts` is spent."""
     interruptions: int = 0
     """How much of `maxInterruptions` is spent."""
+    system: str | None = None
+    """The system that it got. Absent while a run with a selector waits for any."""
     system_uid: str | None = Field(default=None, alias="systemUID")
     """The UID of the system that the latest attempt ran on."""
     output_pod: str | None = None
@@ -223,6 +267,10 @@ class RunStatus(Conditioned):
     """A hexadecimal mask of the workers that would lose files with their pods, so that a restart can warn."""
     excerpts: tuple[LogExcerpt, ...] | None = None
     """Of process 0 in the first and the latest attempt, and of the latest culprit."""
+    history: tuple[AttemptRecord, ...] | None = None
+    """Where and when each of the latest 50 attempts ran."""
+    reported: dict[str, str] | None = None
+    """The latest numbers that the program gave to `tpusystem.report`. They are text, as one may be `nan`."""
 
     @property
     def finished(self) -> bool:
@@ -235,6 +283,12 @@ class TPURun(Model):
     metadata: Metadata
     spec: RunSpec
     status: RunStatus = RunStatus()
+
+    @property
+    def system(self) -> str:
+        """The one that it names, has, or last ran on. Empty if there is none yet."""
+        history = self.status.history
+        return self.spec.system or self.status.system or (history[-1].system if history else "")
 
 
 def queue_order(metadata: Metadata, queued_time: float | None) -> tuple[float, float, int, str]:

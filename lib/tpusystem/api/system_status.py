@@ -12,6 +12,7 @@ from pydantic import Field
 from tpusystem.api.common import Conditioned, Culprit, Model, StackGroup, Timestamp
 from tpusystem.api.run import RunPhase
 from tpusystem.api.system_spec import Platform
+from tpusystem.api.usage import ChipTime
 from tpusystem.api.watching import Diagnosis, Survey
 from tpusystem.model.shape import Shape, resolve_shape
 
@@ -328,6 +329,10 @@ class SystemStatus(Conditioned):
     """The results of runs whose own status the API server refuses, until it takes them."""
     idle_since: Timestamp | None = None
     """Since when the system has been ready with no run."""
+    recent_owners: tuple[str, ...] | None = None
+    """Hashes of the owners whose runs started here, the latest last. It decides whose turn it is."""
+    chip_time: ChipTime | None = None
+    """Where the time of its chips has gone, for `kubectl tpu usage`."""
     initialize_token: str = ""
     """The `spec.initializeToken` that has been acted on."""
     check_request: str | None = None

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from tpusystem.api import admission
-from tpusystem.api.run import RunSpec, Start
+from tpusystem.api.run import RunSpec, Start, Stdin
 from tpusystem.api.system_spec import ReplicationSpec, SystemSpec
 from tpusystem.api.template import check_template, mount_of_runs_folder, without_nulls
 from tpusystem.model import commands
@@ -44,6 +44,7 @@ def expected_replication(replication: ReplicationSpec, shape: Shape, slices: int
 
 def check_run(spec: RunSpec) -> None:
     """Raises `InvalidSpec`."""
+    _check_queueing(spec)
     variables = spec.env or ()
     names = [*(variable.name for variable in variables), *(spec.secrets or ())]
     if any(re.match(commands.AGENT_VARIABLE_PATTERN, name) for name in names):
@@ -68,6 +69,17 @@ def check_run(spec: RunSpec) -> None:
     _check_paths(files)
     if sum(len(text.encode()) for text in [*words, *files, *files.values()]) > MAX_INLINE_BYTES:
         raise InvalidSpec(admission.TOO_MUCH_INLINE)
+
+
+def _check_queueing(spec: RunSpec) -> None:
+    if bool(spec.system) == (spec.system_selector is not None):
+        raise InvalidSpec(admission.ONE_DESTINATION)
+    if spec.system_selector is not None:
+        spec.system_selector.check()
+        if spec.session:
+            raise InvalidSpec("A session needs its system's name, and takes no selector.")
+    if spec.preemptible and spec.stdin is Stdin.PIPE:
+        raise InvalidSpec("A run with piped input cannot start again, so it cannot be preemptible.")
 
 
 def _check_paths(files: Iterable[str]) -> None:

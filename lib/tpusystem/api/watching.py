@@ -33,7 +33,7 @@ class Diagnosis(Model):
 
 class RunTime(Model):
     queued: int = 0
-    """Waiting for the first attempt."""
+    """Waiting for the first attempt, and for the next after giving way to a higher priority."""
     starting: int = 0
     """From each attempt's start to its first launch, less compiling."""
     compiling: int = 0

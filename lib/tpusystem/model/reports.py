@@ -181,3 +181,5 @@ class Report:
     """Somebody has a shell, a command or a copy going in the pod."""
     excerpt: Excerpt | None = None
     """Before any epoch, of the attempt that the container's last start left behind."""
+    numbers: dict[str, str] = field(default_factory=dict)
+    """The latest that this epoch's program gave to `tpusystem.report`."""

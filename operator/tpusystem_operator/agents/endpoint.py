@@ -8,14 +8,15 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
 
-from tpusystem.model import wire
+from tpusystem.api.system import TPUSystem
+from tpusystem.model import labels, wire
 from tpusystem.model.reports import Report
 from tpusystem_operator.agents.pieces import Pieces
 from tpusystem_operator.agents.rate_limit import RateLimit
 from tpusystem_operator.agents.reports import parse_report
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.agents.tokens import Tokens
-from tpusystem_operator.facts import Owner, key_of
+from tpusystem_operator.facts import Key, Owner, key_of
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError, Kube
 from tpusystem_operator.kube.lease import Lease
@@ -102,10 +103,16 @@ class Endpoint:
         async with self._admitted(request, self._piece_requests) as (owner, _):
             if not (system := self._cache.live_system(owner)):
                 raise _unowned()
-            piece = await self._pieces.read(key_of(system), request.match_info["digest"])
+            piece = await self._pieces.read(self._store_of(system), request.match_info["digest"])
             if piece is None:
                 raise web.HTTPNotFound(text="This system has no such piece.")
             return web.Response(body=piece)
+
+    def _store_of(self, system: TPUSystem) -> Key:
+        """The code of a run with a selector is kept once, for all systems of its namespace."""
+        key, active = key_of(system), system.status.active_run
+        run = self._cache.runs.get(key, {}).get(active.uid) if active else None
+        return Key(key.namespace, labels.ANY_SYSTEM) if run and not run.spec.system else key
 
     @contextlib.asynccontextmanager
     async def _admitted(self, request: web.Request, limit: RateLimit) -> AsyncIterator[tuple[Owner, str]]:

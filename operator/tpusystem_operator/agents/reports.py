@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter
 
+from tpusystem.model import reported
 from tpusystem.model.records import MOST_COMPUTATIONS, MOST_RECENT_LAUNCHES, TEXT_LIMIT, Record
 from tpusystem.model.reports import (
     EXCERPT_LIMIT,
@@ -62,6 +63,7 @@ def parse_report(line: bytes) -> Report:
         fault=fault,
         attempt=attempt,
         stack=report.stack[:STACK_LIMIT],
+        numbers=reported.valid(report.numbers),
         excerpt=excerpt if excerpt and _EXCERPT.fullmatch(excerpt.data) and len(excerpt.uid) <= 253 else None,
         record=_bounded(report.record) if report.record else None,
         usage=report.usage if report.usage and _are_plausible(vars(report.usage).values()) else None,

@@ -79,10 +79,11 @@ class Sessions:
 
 def _is_news(old: Report, new: Report) -> bool:
     """A running program's record differs in every report, which would keep a large system's passes going."""
-    if (old.record, old.excerpt) == (new.record, new.excerpt):
+    if (old.record, old.excerpt, old.numbers) == (new.record, new.excerpt, new.numbers):
         return old != new
-    rest = replace(new, sequence=old.sequence, record=old.record, excerpt=old.excerpt)
-    return rest != old or kind_of(old.record) != kind_of(new.record)
+    rest = replace(new, sequence=old.sequence, record=old.record, excerpt=old.excerpt, numbers=old.numbers)
+    has_new_names = old.numbers.keys() != new.numbers.keys()
+    return rest != old or has_new_names or kind_of(old.record) != kind_of(new.record)
 
 
 def latest(old: LastReport | None, report: Report, now: float) -> Report:

@@ -5,6 +5,7 @@ from typing import TypedDict
 from tpusystem.api import system_status as api
 from tpusystem.api.common import Condition, Culprit
 from tpusystem.api.run import LogExcerpt, RunFailure, RunStorage
+from tpusystem.api.usage import AttemptRecord, ChipTime
 from tpusystem.api.watching import Accounting, Diagnosis, Progress, RunTime, Survey
 
 
@@ -26,6 +27,8 @@ class StatusChanges(TypedDict, total=False):
     active_run: api.ActiveRun | None
     unwritten_results: tuple[api.UnwrittenResult, ...] | None
     idle_since: float | None
+    recent_owners: tuple[str, ...]
+    chip_time: ChipTime
     initialize_token: str
     check_request: str | None
     stacks: api.Stacks | None
@@ -62,6 +65,7 @@ class RunChanges(TypedDict, total=False):
     attempt: int
     restarts: int
     interruptions: int
+    system: str | None
     system_uid: str
     output_pod: str | None
     start_time: float
@@ -78,6 +82,8 @@ class RunChanges(TypedDict, total=False):
     storage: RunStorage | None
     ranks_with_files: str | None
     excerpts: tuple[LogExcerpt, ...] | None
+    history: tuple[AttemptRecord, ...]
+    reported: dict[str, str]
 
 
 class MemoryChanges(TypedDict, total=False):
@@ -85,6 +91,8 @@ class MemoryChanges(TypedDict, total=False):
     pods_refused_since: float | None
     pods_released_at: float
     progress_since: float | None
+    unready_since: float | None
+    reported_at: float
     trouble_since: float | None
     check_round: int
     round_since: float | None

@@ -60,12 +60,25 @@ STOP = Deadline(AfterAbsence.STARTS_OVER, SILENCE.seconds)
 BACK_OFF = Deadline(AfterAbsence.FIRES)
 AVOIDANCE = Deadline(AfterAbsence.FIRES)
 
+# Runs with a selector.
+MAKING_WAY = Deadline(AfterAbsence.FIRES, 10)
+"""For this long, a system that has stopped its runtimes for a Fresh run has that run to itself."""
+READY_SOON = Deadline(AfterAbsence.FIRES, 60)
+"""For this long, a free system that is being checked saves another from preempting."""
+WAKING = Deadline(AfterAbsence.FIRES, 300)
+"""For this long, a free system that is coming up saves another from waking."""
+RESTART_IN_PLACE = Deadline(AfterAbsence.STARTS_OVER, 60)
+"""For this long, a run waits for its own sound system, where its files and its compiled code are."""
+RECOVERY_IN_PLACE = Deadline(AfterAbsence.STARTS_OVER, 15)
+"""The same, after the system has failed."""
+
 # Runs and status.
 RUN_TIMEOUT = Deadline(AfterAbsence.WAITS)
 QUEUE_TIMEOUT = Deadline(AfterAbsence.WAITS)
 RUN_EXPIRY = Deadline(AfterAbsence.FIRES)
 PROGRESS = Deadline(AfterAbsence.FIRES)
 RUN_PROGRESS = Deadline(AfterAbsence.FIRES, 30)
+REPORTED_NUMBERS = Deadline(AfterAbsence.FIRES, 10)
 COMPARISON = Deadline(AfterAbsence.FIRES, 15)
 
 

@@ -1,6 +1,6 @@
 """The one function that takes a snapshot of a system and says what to do next."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from tpusystem.api.run import Start, TPURun
 from tpusystem.api.system_status import StopCause
@@ -12,10 +12,11 @@ from tpusystem_operator.decisions.epochs.workers import WorkerState, observe_wor
 from tpusystem_operator.decisions.failures import postmortem, recovery
 from tpusystem_operator.decisions.pods import arrival, edits, pacing, shutdown, upkeep
 from tpusystem_operator.decisions.pods.plan import pod_changes
-from tpusystem_operator.decisions.runs import queue, unwritten, waiting
+from tpusystem_operator.decisions.runs import availability, queue, release, unbound, unwritten, waiting
 from tpusystem_operator.decisions.snapshot import Decision, Snapshot
-from tpusystem_operator.decisions.status import summary, writes
+from tpusystem_operator.decisions.status import chip_time, summary, writes
 from tpusystem_operator.decisions.watching import surveys
+from tpusystem_operator.dispatch.availability import Availability
 from tpusystem_operator.reasons import EventReason, Remark, SystemReason
 
 
@@ -35,7 +36,10 @@ def decide(snapshot: Snapshot) -> Decision:
         workers = observe_workers(draft)
     stacks.answer_request(draft, workers)
     surveys.update(draft, workers)
+    release.release_runs(draft)
     shutdown.note_idleness(draft)
+    availability.note_readiness(draft)
+    chip_time.update(draft)
     summary.write_summary(draft, workers)
     waiting.explain_queue(draft, workers)
     unwritten.keep_results(draft)
@@ -49,6 +53,7 @@ def decide(snapshot: Snapshot) -> Decision:
         )
     orders = orders_for(draft, workers) if draft.status.launch else {}
     delete_system = shutdown.is_disposable(draft)
+    available, offered = availability.of_system(draft), snapshot.run_offer and snapshot.run_offer.run
     writes.hold_back_mere_progress(draft)
     return Decision(
         run_writes=list(draft.run_writes.values()),
@@ -60,16 +65,36 @@ def decide(snapshot: Snapshot) -> Decision:
         events=draft.events,
         memory=draft.memory,
         wake_at=draft.deadlines.next_at,
+        availability=available,
+        bound_run=offered if offered and offered.metadata.uid in draft.runs else None,
     )
 
 
 def decide_without_system(
-    name: str, runs: Sequence[TPURun], now: float, unwritable_runs: Collection[str] = ()
+    name: str,
+    runs: Sequence[TPURun],
+    now: float,
+    unwritable_runs: Collection[str] = (),
+    former_systems: Collection[str] = (),
 ) -> Decision:
-    """For runs that name a system which does not exist, or is being deleted."""
+    """For runs whose system does not exist, or is being deleted."""
     draft = RunsDraft(now, runs, unwritable_runs)
     queue.expire_runs(draft, None)
+    release.release_all(draft, former_systems)
     waiting.explain_missing_system(draft, name)
+    return _about_runs(draft)
+
+
+def decide_for_unbound(run: TPURun, systems: Mapping[str, Availability], now: float) -> Decision:
+    """For a run that has a selector and no system. Only a system's own decision starts it."""
+    draft = RunsDraft(now, [run], ())
+    queue.expire_runs(draft, None)
+    if not draft.status_of(run).finished:
+        waiting.explain(draft, run, unbound.why_it_waits(run, systems))
+    return _about_runs(draft)
+
+
+def _about_runs(draft: RunsDraft) -> Decision:
     return Decision(
         run_writes=list(draft.run_writes.values()),
         expired_runs=draft.expired_runs,

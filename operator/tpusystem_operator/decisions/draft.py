@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Unpack
 
 from tpusystem.api.common import Metadata
-from tpusystem.api.run import RunStatus, TPURun, queue_order
+from tpusystem.api.queue import rank
+from tpusystem.api.run import RunStatus, TPURun
 from tpusystem.api.system_status import LaunchStatus, PodSet, ShapeStatus, Slice, StopCause, Worker
 from tpusystem.model.shape import Shape
 from tpusystem_operator.decisions.changes import MemoryChanges, PodSetChanges, RecoveryChanges, StatusChanges
@@ -42,12 +43,13 @@ class RunsDraft:
         self.run_writes: dict[str, RunWrite] = {}
         self.expired_runs: list[Metadata] = []
         self.events: list[Event] = []
+        self.recent_owners: Sequence[str] = ()
 
     @cached_property
     def runs_in_order(self) -> list[TPURun]:
         """Those that were unfinished when the pass began."""
         unfinished = (run for run in self.runs.values() if not run.status.finished)
-        return sorted(unfinished, key=lambda run: queue_order(run.metadata, run.status.queued_time))
+        return sorted(unfinished, key=lambda run: rank(run, self.recent_owners))
 
     def status_of(self, run: TPURun) -> RunStatus:
         write = self.run_writes.get(run.metadata.uid)
@@ -67,6 +69,8 @@ class Draft(RunsDraft):
         """The mistake in the spec, if there is one."""
         self.status = snapshot.system.status
         self.memory = snapshot.memory
+        self.recent_owners = self.status.recent_owners or ()
+        self.could_start_a_run = False
         self.ended_by: StopCause | None = None
         """Why an epoch ended in this pass."""
         self.unplaced: Remark | None = None

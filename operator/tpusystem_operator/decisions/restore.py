@@ -5,7 +5,7 @@ They know better than status does. So what they are doing is adopted, and nobody
 
 from functools import lru_cache
 
-from tpusystem.api.run import RunPhase, Start, TPURun
+from tpusystem.api.run import Start, TPURun
 from tpusystem.api.system_status import StopCause
 from tpusystem.model.reports import Report
 from tpusystem_operator.decisions.draft import Draft
@@ -67,7 +67,7 @@ def _unrecorded_run(draft: Draft, report: Report) -> TPURun | None:
     if attempt is None or run is None:
         return None
     status = draft.status_of(run)
-    requeued = status.phase is RunPhase.QUEUED and status.failure and status.failure.attempt == attempt.number
+    requeued = status.attempt == attempt.number and attempts.has_its_outcome(status)
     return None if status.finished or status.attempt > attempt.number or requeued else run
 
 

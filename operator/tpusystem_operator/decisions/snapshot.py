@@ -8,6 +8,7 @@ from tpusystem.api.run import RunStatus, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import SystemStatus
 from tpusystem.model.orders import Order
+from tpusystem_operator.dispatch.availability import Availability, RunOffer
 from tpusystem_operator.facts import LastReport, Node, Pod
 from tpusystem_operator.manifests.pods import NewPod, Ungate
 from tpusystem_operator.placement.offer import Offer
@@ -39,6 +40,8 @@ class Memory:
     pods_refused_since: float | None = None
     pods_released_at: float = 0
     progress_since: float | None = None
+    unready_since: float | None = None
+    """Since when the system has been awake and free, and not ready to start a run."""
 
     epoch: int = 0
     """The fields below are about this epoch alone."""
@@ -56,9 +59,12 @@ class Memory:
     surveyed_at: float = 0
     left_since: float | None = None
     """Since when some of the run's programs have left, and others have not."""
+    reported_at: float = 0
 
     def for_epoch(self, epoch: int) -> "Memory":
-        return self if epoch == self.epoch else Memory(last_checked_at=self.last_checked_at, epoch=epoch)
+        if epoch == self.epoch:
+            return self
+        return Memory(last_checked_at=self.last_checked_at, unready_since=self.unready_since, epoch=epoch)
 
 
 @dataclass(frozen=True)
@@ -82,6 +88,11 @@ class Snapshot:
     memory: Memory = Memory()
     listening_since: float = 0
     """Since when agents have been able to reach this operator."""
+    run_offer: RunOffer | None = None
+    was_unwritable: bool = False
+    """The API server has lately refused the system's status."""
+    former_systems: Collection[str] = ()
+    """The UIDs of deleted systems that had one of its runs, and whose pods are still there."""
 
 
 @dataclass(frozen=True)
@@ -125,3 +136,7 @@ class Decision:
     events: Sequence[Event] = ()
     memory: Memory = Memory()
     wake_at: float | None = None
+    availability: Availability | None = None
+    """None for a system that no selector gets."""
+    bound_run: TPURun | None = None
+    """The offered run, if one of the writes binds it."""

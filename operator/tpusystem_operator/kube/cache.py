@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
+from tpusystem_operator.dispatch.shared_queue import SharedQueue
 from tpusystem_operator.facts import Key, Node, Owner, Pod, key_of, owner_of
 from tpusystem_operator.kube import parse
 from tpusystem_operator.kube.resources import NODES, PODS, RUNS, SYSTEMS, Json, Resource
@@ -46,6 +47,14 @@ def orphans_key(namespace: str) -> Key:
     return Key(namespace, "")
 
 
+def unbound_key(namespace: str) -> Key:
+    """Stands for the runs in a namespace that have a selector and no system.
+
+    The name is longer than a run's `system` can be.
+    """
+    return Key(namespace, "(any system)".ljust(254))
+
+
 class Cache:
     def __init__(self, wake: Callable[[Key], None], placement_changed: Callable[[], None]) -> None:
         self._wake = wake
@@ -54,12 +63,16 @@ class Cache:
         self.systems: dict[Key, TPUSystem] = {}
         self.specs: dict[Key, ResolvedSpec] = {}
         self.runs: dict[Key, dict[str, TPURun]] = {}
+        """Under the system that each names or is bound to."""
+        self.shared: dict[str, SharedQueue] = {}
+        """By namespace."""
         self.pods: dict[Owner, dict[str, Pod]] = {}
         """Each by its name."""
         self.owners: dict[str, Owner] = {}
         """By the pod's UID."""
         self.nodes: dict[str, Node] = {}
         self._keys: dict[Owner, Key] = {}
+        self._run_keys: dict[str, Key] = {}
         self._pods_on: dict[str, set[str]] = defaultdict(set)
         self._chip_users: dict[str, str] = {}
         """The node of each pod that has chips and no owner of ours, by the pod's UID."""
@@ -165,17 +178,33 @@ class Cache:
 
     def _put_run(self, raw: Json) -> Remover:
         run = parse.run(raw)
-        key, uid = Key(run.metadata.namespace, run.spec.system), run.metadata.uid
-        self.runs.setdefault(key, {})[uid] = run
+        namespace, uid = run.metadata.namespace, run.metadata.uid
+        system = run.spec.system or run.status.system
+        key = Key(namespace, system) if system else unbound_key(namespace)
+        if self._run_keys.get(uid, key) != key:
+            self._unfile_run(uid)
+        self.runs.setdefault(key, {})[uid], self._run_keys[uid] = run, key
+        if not run.spec.system:
+            if namespace not in self.shared:
+                self.shared[namespace] = SharedQueue()
+            self.shared[namespace].put(run)
         self._wake(key)
 
         def remove() -> None:
-            del self.runs[key][uid]
-            if not self.runs[key]:
-                del self.runs[key]
-            self._wake(key)
+            self._unfile_run(uid)
+            if queue := self.shared.get(namespace):
+                queue.remove(uid)
+                if queue.is_empty:
+                    del self.shared[namespace]
 
         return remove
+
+    def _unfile_run(self, uid: str) -> None:
+        key = self._run_keys.pop(uid)
+        del self.runs[key][uid]
+        if not self.runs[key]:
+            del self.runs[key]
+        self._wake(key)
 
     def _put_pod(self, raw: Json) -> Remover:
         uid = raw["metadata"]["uid"]

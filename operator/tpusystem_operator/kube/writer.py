@@ -48,8 +48,12 @@ class Writer:
                 self._cache.put(resource, await self._api.call("GET", path))
             raise
 
+    async def apply_config_map(self, config_map: Json) -> None:
+        metadata = config_map["metadata"]
+        await self._api.apply(CONFIG_MAPS.path(metadata["namespace"], metadata["name"]), config_map)
+
     async def publish_endpoint(self, owner: TPUSystem) -> None:
-        await self._apply(config_maps.for_operator(owner.metadata, self._endpoint, self._authority))
+        await self.apply_config_map(config_maps.for_operator(owner.metadata, self._endpoint, self._authority))
 
     async def try_pod(self, owner: TPUSystem, spec: ResolvedSpec, pod_set: PodSet) -> None:
         """A dry run of the set's first pod. It raises what creating the pod would."""
@@ -64,7 +68,7 @@ class Writer:
         # Pods of an earlier operator keep its agent, whose ConfigMap is still there.
         if owner.status.pods.agent == bundle.agent().sha256:
             mounted.append(config_maps.for_agent(owner.metadata, bundle.agent()))
-        await _each(self._apply, mounted)
+        await _each(self.apply_config_map, mounted)
         # One goes first, so that a refusal costs one request and not thousands.
         non_root = await self._create_first(owner, pods, creations[0])
         await _each(lambda new: self._create(owner, pods.pod(new, non_root)), creations[1:])
@@ -127,10 +131,6 @@ class Writer:
         with _unless(HTTPStatus.NOT_FOUND):
             path = PODS.path(namespace, pod.name)
             self._cache.put(PODS, await self._api.call("PATCH", path, patch, content_type=MERGE))
-
-    async def _apply(self, config_map: Json) -> None:
-        metadata = config_map["metadata"]
-        await self._api.apply(CONFIG_MAPS.path(metadata["namespace"], metadata["name"]), config_map)
 
 
 @contextlib.contextmanager

@@ -1,14 +1,16 @@
-"""The two ConfigMaps that a system's pods mount: the agent, and where to find the operator."""
+"""The two ConfigMaps that a system's pods mount, with the agent and the operator's address, and the pools."""
 
 import base64
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from tpusystem.api import pools
 from tpusystem.api.common import Metadata
 from tpusystem.model import wire
 from tpusystem_operator.manifests import names
 from tpusystem_operator.manifests.bundle import Bundle
-from tpusystem_operator.manifests.ownership import owned_by
+from tpusystem_operator.manifests.ownership import owned_by, reference_to
 
 
 def for_agent(owner: Metadata, agent: Bundle) -> dict[str, Any]:
@@ -19,6 +21,13 @@ def for_agent(owner: Metadata, agent: Bundle) -> dict[str, Any]:
 def for_operator(owner: Metadata, endpoint: str, authority: str) -> dict[str, Any]:
     data = {"endpoint": endpoint, "ca.crt": authority}
     return _config_map(owner, names.operator_config_map(owner), data=data)
+
+
+def for_pools(owners: Sequence[Metadata], listed: pools.PoolList) -> dict[str, Any]:
+    references = list(map(reference_to, owners))
+    metadata = {"name": pools.CONFIG_MAP, "namespace": owners[0].namespace, "ownerReferences": references}
+    data = {pools.KEY: listed.model_dump_json(by_alias=True)}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
 
 
 def _config_map(owner: Metadata, name: str, **content: Any) -> dict[str, Any]:

@@ -8,12 +8,15 @@ from tpusystem.model import labels
 
 
 def owned_by(owner: Metadata) -> dict[str, Any]:
-    reference = {"apiVersion": common.API_VERSION, "kind": system.KIND, "controller": True}
     return {
         "namespace": owner.namespace,
         "labels": {labels.SYSTEM: labels.shorten(owner.name)},
-        "ownerReferences": [reference | {"name": owner.name, "uid": owner.uid}],
+        "ownerReferences": [reference_to(owner) | {"controller": True}],
     }
+
+
+def reference_to(owner: Metadata) -> dict[str, Any]:
+    return {"apiVersion": common.API_VERSION, "kind": system.KIND, "name": owner.name, "uid": owner.uid}
 
 
 def place_labels(slice_id: int, worker_id: int) -> dict[str, str]:

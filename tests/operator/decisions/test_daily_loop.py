@@ -23,7 +23,7 @@ def test_a_run_that_has_not_started_in_time_fails_with_what_it_waited_for():
     first, second = (world.after(20).runs[name].status for name in ("first", "second"))
 
     assert (first.phase, second.phase, second.reason) == ("Running", "Failed", "QueueTimedOut")
-    assert second.message == "The run had not started after 60 s. Earlier runs on demo come first."
+    assert second.message == "The run had not started after 60 s. Other runs on demo come first."
 
 
 def test_the_wait_between_attempts_is_no_queue_time():

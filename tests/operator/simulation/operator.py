@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.controller import Controller
+from tpusystem_operator.dispatcher import Dispatcher
 from tpusystem_operator.kube import resources
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError
@@ -44,10 +45,11 @@ class Operator:
             Placer(cache),
             Writer(api, cache, self.lease, "https://operator", "authority"),
             SimpleNamespace(add=events.append),
-            Metrics(cache, self.sessions, self.lease),
+            Metrics(cache, self.sessions, self.lease, api.clock),
             self.lease,
             defaults,
             api.clock,
+            Dispatcher(cache, self.queue.wake, api.clock),
         )
         self.controller = Controller(self.queue, self.reconciler)
         self._seen = {plural: len(api.events[plural]) for plural in WATCHED}

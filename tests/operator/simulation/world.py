@@ -15,7 +15,11 @@ from tpusystem.model import labels
 from tpusystem_operator.decisions.snapshot import Defaults
 from tpusystem_operator.facts import Key, owner_of
 from tpusystem_operator.kube import parse
+from tpusystem_operator.kube.cache import unbound_key
 from tpusystem_operator.kube.client import ApiError
+
+UNBOUND = unbound_key("default").name
+TEAM = {"team": "a"}
 
 
 class World(Nodes):
@@ -43,16 +47,25 @@ class World(Nodes):
         self.api.change("tpusystems", self.raw("tpusystems", name), metadata={"annotations": {key: value}})
         return self
 
-    def submit(self, name, system="demo", namespace="default", **spec):
-        spec = {"system": system, "command": ["python", "main.py"], **spec}
-        self.api.store("tpuruns", {"metadata": self._metadata(name, namespace), "spec": spec})
+    def label(self, name, **labels):
+        self.api.change("tpusystems", self.raw("tpusystems", name), metadata={"labels": labels})
+        return self
+
+    def submit(self, name, system="demo", namespace="default", metadata=None, **spec):
+        """`system` is a name, or the labels to select by."""
+        is_name = isinstance(system, str)
+        where = {"system": system} if is_name else {"system": "", "systemSelector": {"matchLabels": system}}
+        spec = {**where, "command": ["python", "main.py"], **spec}
+        self.api.store("tpuruns", {"metadata": self._metadata(name, namespace, metadata), "spec": spec})
+        return self
+
+    def edit_run(self, name, **spec):
+        run = self.raw("tpuruns", name)
+        self.api.change("tpuruns", run, spec=spec, metadata={"generation": run["metadata"]["generation"] + 1})
         return self
 
     def cancel(self, name):
-        run = self.raw("tpuruns", name)
-        generation = run["metadata"]["generation"] + 1
-        self.api.change("tpuruns", run, spec={"cancel": True}, metadata={"generation": generation})
-        return self
+        return self.edit_run(name, cancel=True)
 
     def delete_pod(self, name):
         if pod := self.raw("pods", name):
@@ -125,10 +138,16 @@ class World(Nodes):
         running = (agent.running for agent in self.agents.values())
         return [processes for processes in running if processes and processes.program]
 
-    def exit_programs(self, code=0):
+    def exit_programs(self, code=0, of=None):
         for processes in self.programs():
-            processes.exit(code)
+            if of in (None, processes.program.name):
+                processes.exit(code)
         return self
+
+    def running(self):
+        """The system of each run that has a process."""
+        names = {processes.program.name for processes in self.programs()}
+        return {name: self.runs[name].system for name in sorted(names)}
 
     def _view(self, plural, read):
         view = {}
@@ -149,9 +168,9 @@ class World(Nodes):
         self.operator.sync(plurals)
 
     def operate(self, name=None, crash_after=None, place=True):
-        """One pass of one system, or of all. With `crash_after`, it restarts after that many writes."""
+        """One pass of a system, of `UNBOUND`, or of all. It restarts after `crash_after` writes."""
         keys = [Key(*key) for key in self.api.objects["tpusystems"] if name in (None, key[1])]
-        keys += [key for key in self.operator.queue.by_system if name is None and key not in keys]
+        keys += [key for key in self.operator.queue.by_system if name in (None, key.name) and key not in keys]
         self.api.writes_left = crash_after
         self.operator.reconcile(keys, place)
         self.api.writes_left = None
@@ -230,4 +249,14 @@ def ready(topology="4x4", pools=("a",), **spec):
     for pool in pools:
         world.add_pool(pool, topology=topology)
     assert world.apply(topology=topology, **spec).settle().status().phase == "Ready"
+    return world
+
+
+def team(*names, topology="2x4", **spec):
+    """Ready systems with the labels `TEAM`, each on a pool of its own."""
+    world = World()
+    for name in names:
+        world.add_pool(f"pool-{name}", topology=topology)
+        world.apply(name, metadata={"labels": TEAM}, topology=topology, nodePools=[f"pool-{name}"], **spec)
+    assert {world.settle().status(name).phase for name in names} == {"Ready"}
     return world

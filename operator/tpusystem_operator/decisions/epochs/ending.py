@@ -44,10 +44,12 @@ def advance(
             SystemReason.STOPPING, f"Stopping the processes of epoch {draft.status.epoch}."
         )
         return
+    # A program that was stopped may have left the chips in any state, so they are checked.
+    was_preempted = draft.status.active_run and stopping.cause is StopCause.MAKE_WAY
+    draft.ended_by = StopCause.CANCELLED if was_preempted else stopping.cause
     if draft.status.active_run:
         outcomes.finish(draft, workers, stopping.cause, verdict)
     draft.set(launch=None)
-    draft.ended_by = stopping.cause
     if not all(worker.surely_stopped for worker in workers):
         # A process on a node that comes back would dial the coordinator with a rank that is still valid.
         draft.set_recovery(coordinator_moves=draft.status.recovery.coordinator_moves + 1)

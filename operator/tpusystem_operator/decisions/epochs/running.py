@@ -14,13 +14,17 @@ from tpusystem_operator.decisions.failures import recovery
 from tpusystem_operator.decisions.failures.blame import Verdict
 from tpusystem_operator.decisions.pods import edits, shutdown
 from tpusystem_operator.decisions.runs import attempts, queue, sessions
+from tpusystem_operator.decisions.snapshot import Event
 from tpusystem_operator.decisions.watching import hangs, run_watch
+from tpusystem_operator.reasons import RunReason
 
 
 def advance(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict | None) -> None:
     draft.remember(trouble_since=(draft.memory.trouble_since or draft.now) if verdict else None)
     if cause := _cause_to_stop(draft, workers, verdict):
         stop(draft, cause, verdict)
+        if cause is StopCause.MAKE_WAY:
+            _announce_preemption(draft)
     elif verdict:
         return
     elif draft.status.active_run:
@@ -48,6 +52,13 @@ def stop(
         repeated=repeated or None,
     )
     draft.set(launch=draft.launch.model_copy(update={"stopping": stopping}))
+
+
+def _announce_preemption(draft: Draft) -> None:
+    run = attempts.active_run(draft)
+    if run and (other := attempts.more_urgent_run(draft, run)):
+        message = f"Giving way to {other.metadata.name}, whose priority is {other.spec.priority}."
+        draft.events.append(Event(run, RunReason.YIELDED, message))
 
 
 def _stop_if_hung(draft: Draft, workers: Sequence[WorkerState]) -> None:
@@ -112,11 +123,12 @@ def _check_or_serve(draft: Draft, workers: Sequence[WorkerState]) -> None:
         return
     shutdown.update(draft)
     run = queue.next_run(draft)
+    draft.could_start_a_run = all(worker.in_contact for worker in workers)
     if draft.status.stand_down:
         stop(draft, StopCause.STAND_DOWN)
     elif run and run.spec.start is Start.FRESH:
         stop(draft, StopCause.MAKE_WAY)
-    elif run and all(worker.in_contact for worker in workers):
+    elif run and draft.could_start_a_run:
         attempts.start(draft, run)
 
 

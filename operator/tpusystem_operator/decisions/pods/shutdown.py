@@ -1,6 +1,7 @@
 """When a system should be without pods, and when that ends. Status calls this `standDown`."""
 
 from tpusystem.api import run as run_api
+from tpusystem.api.queue import is_for_one_run
 from tpusystem.api.run import TPURun
 from tpusystem.api.system_spec import AfterChecks, State
 from tpusystem.api.system_status import StandDown, StandDownCause
@@ -74,8 +75,7 @@ def is_disposable(draft: Draft) -> bool:
 
 
 def _owner_run(draft: Draft) -> TPURun | None:
-    """`run --rm` makes a system that its run owns, and that is not to idle at all."""
-    references = draft.system.metadata.owner_references or () if draft.spec.idle_shutdown_seconds == 0 else ()
+    references = draft.system.metadata.owner_references or () if is_for_one_run(draft.system) else ()
     return next((draft.runs.get(one.uid) for one in references if one.kind == run_api.KIND), None)
 
 
@@ -118,6 +118,6 @@ def _is_over(draft: Draft, stand_down: StandDown) -> bool:
     return {
         StandDownCause.REQUESTED: True,
         StandDownCause.RELEASED: draft.spec.after_checks is AfterChecks.HOLD,
-        StandDownCause.IDLE: next_run(draft) is not None or _idle_seconds(draft) is None,
+        StandDownCause.IDLE: bool(next_run(draft, only_if_assigned=True)) or _idle_seconds(draft) is None,
         StandDownCause.FAILED: draft.system.metadata.generation != draft.status.observed_generation,
     }[stand_down.cause]

@@ -6,7 +6,8 @@ the run counts that attempt, and lets go of it only after the run has the result
 
 from collections.abc import Sequence
 
-from tpusystem.api.run import RunFailure, RunPhase, TPURun
+from tpusystem.api.queue import after_a_turn
+from tpusystem.api.run import RunFailure, RunPhase, RunStatus, TPURun
 from tpusystem.api.system_status import ActiveRun, StopCause
 from tpusystem.model.errors import listed
 from tpusystem.model.orders import GRACE_SECONDS
@@ -16,10 +17,11 @@ from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.failures.blame import MOST_CULPRITS, Verdict, title
-from tpusystem_operator.decisions.runs import queue, results, sessions, warnings
+from tpusystem_operator.decisions.runs import history, queue, reported, results, sessions, warnings
 from tpusystem_operator.decisions.runs.run_status import amend, write, write_before_the_system
 from tpusystem_operator.decisions.snapshot import Event
 from tpusystem_operator.decisions.status.text import as_line, as_text
+from tpusystem_operator.facts import LastReport
 from tpusystem_operator.reasons import EventReason, Remark, RunReason, stored_reason
 
 GRACE_AFTER_OWN_FAILURE = 5
@@ -44,6 +46,19 @@ def active_run(draft: Draft) -> TPURun | None:
     return run if status.phase is RunPhase.RUNNING and status.attempt == active.attempt else None
 
 
+def has_its_outcome(status: RunStatus) -> bool:
+    """Whether a run that waits again has recorded how its latest attempt ended."""
+    is_recorded = status.failure is not None and status.failure.attempt == status.attempt
+    return status.phase is RunPhase.QUEUED and is_recorded
+
+
+def reports_about(draft: Draft, run: TPURun) -> list[LastReport]:
+    """Of the agents that have taken up its latest attempt."""
+    latest = run.metadata.uid, run.status.attempt
+    reports = draft.snapshot.reports.values()
+    return [last for last in reports if (one := last.report.attempt) and (one.uid, one.number) == latest]
+
+
 def is_programs_own(draft: Draft, verdict: Verdict) -> bool:
     return draft.status.active_run is not None and (
         verdict.reason in _PROGRAMS_OWN or verdict.is_programs_own
@@ -66,9 +81,11 @@ def start(draft: Draft, run: TPURun) -> None:
     status = draft.status_of(run)
     # A crash between the two writes leaves the run counting an attempt that never began.
     counted = status.phase is RunPhase.RUNNING and status.system_uid == draft.system.metadata.uid
-    attempt = status.attempt if counted and not _has_begun(draft, run) else status.attempt + 1
+    attempt = status.attempt if counted and not reports_about(draft, run) else status.attempt + 1
     first = next((worker for worker in draft.workers if worker.process_index == 0), draft.workers[0])
     _activate(draft, run, attempt, first.pod)
+    if run.system not in ("", draft.system.metadata.name):
+        _note_move(draft, run, status)
     draft.events.append(Event(run, EventReason.STARTED, _running(draft, attempt).message))
 
 
@@ -89,11 +106,19 @@ def cause_to_stop(draft: Draft, workers: Sequence[WorkerState]) -> StopCause | N
     attempts = [worker.report.attempt if worker.report else None for worker in workers]
     if all(attempt and (attempt.quiet or attempt.succeeded) for attempt in attempts):
         return StopCause.STALLED
+    if more_urgent_run(draft, run):
+        return StopCause.MAKE_WAY
     seconds = draft.spec.timeouts.initialize_seconds
     for worker in _yet_to_start(workers):
         if worker.last and draft.deadlines.passed(deadlines.INITIALIZATION, worker.last.at, seconds):
             return StopCause.TIMEOUT
     return None
+
+
+def more_urgent_run(draft: Draft, run: TPURun) -> TPURun | None:
+    """The one that the active run must give way to."""
+    other = queue.next_run(draft, only_if_assigned=True) if run.spec.preemptible else None
+    return other if other and other.spec.priority > run.spec.priority else None
 
 
 def note_progress(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict | None) -> None:
@@ -107,6 +132,8 @@ def note_progress(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict
     if verdict and verdict.evidence is not Evidence.VICTIM:
         failure = failure_of(verdict, status.attempt)
         remark = Remark(RunReason.STOPPING, f"{failure.message} Stopping the rest.")
+    elif draft.launch.stopping and draft.launch.stopping.cause is StopCause.MAKE_WAY:
+        remark = Remark(RunReason.STOPPING, "It is giving way to a run with a higher priority.")
     elif not draft.launch.stopping:
         remark = (
             _pause_remark(run, paused, several_slices=workers[-1].slice_id > 0)
@@ -119,6 +146,7 @@ def note_progress(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict
     write(draft, run, RunPhase.RUNNING, remark, failure=failure, paused=named or None)
     results.note_files(draft, run, workers)
     warnings.update(draft, run, workers)
+    reported.update(draft, run, workers)
 
 
 def _pause_remark(run: TPURun, paused: Sequence[tuple[WorkerState, str]], *, several_slices: bool) -> Remark:
@@ -158,6 +186,7 @@ def failure_of(verdict: Verdict, attempt: int) -> RunFailure:
 
 
 def _activate(draft: Draft, run: TPURun, attempt: int, output_pod: str | None) -> None:
+    draft.runs[run.metadata.uid] = run
     write(
         draft,
         run,
@@ -165,6 +194,7 @@ def _activate(draft: Draft, run: TPURun, attempt: int, output_pod: str | None) -
         _running(draft, attempt),
         attempt=attempt,
         start_time=draft.status_of(run).start_time or draft.now,
+        system=draft.system.metadata.name,
         system_uid=draft.system.metadata.uid,
         output_pod=output_pod,
         storage=results.storage(draft, run),
@@ -174,6 +204,7 @@ def _activate(draft: Draft, run: TPURun, attempt: int, output_pod: str | None) -
         run,
         output_worker=worker_name(*divmod(output_rank(draft, run), draft.shape.hosts), draft.size.slices),
     )
+    history.note_start(draft, run)
     write_before_the_system(draft, run)
     active = ActiveRun(
         name=run.metadata.name,
@@ -181,13 +212,17 @@ def _activate(draft: Draft, run: TPURun, attempt: int, output_pod: str | None) -
         attempt=attempt,
         grace_period_seconds=run.spec.grace_period_seconds,
     )
-    draft.set(active_run=active, idle_since=None)
+    owners = after_a_turn(draft.status.recent_owners or (), run.spec.owner)
+    draft.set(active_run=active, idle_since=None, recent_owners=owners)
     draft.set_pods(used=True)
 
 
-def _has_begun(draft: Draft, run: TPURun) -> bool:
-    attempts = (last.report.attempt for last in draft.snapshot.reports.values())
-    return any(one and (one.uid, one.number) == (run.metadata.uid, run.status.attempt) for one in attempts)
+def _note_move(draft: Draft, run: TPURun, before: RunStatus) -> None:
+    message = f"The run has moved from {run.system} to {draft.system.metadata.name}."
+    draft.events.append(Event(run, EventReason.MOVED, message))
+    if loss := results.lost_in_a_move(draft, run, before):
+        warnings.add(draft, run, [Remark(EventReason.FILES_LOST, loss)])
+    amend(draft, run, ranks_with_files=None)
 
 
 def _yet_to_start(workers: Sequence[WorkerState]) -> list[WorkerState]:

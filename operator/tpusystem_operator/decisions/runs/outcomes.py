@@ -9,7 +9,7 @@ from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs import stacks
 from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.failures.blame import Verdict
-from tpusystem_operator.decisions.runs import attempts, queue, results, sessions
+from tpusystem_operator.decisions.runs import attempts, queue, reported, results, sessions
 from tpusystem_operator.decisions.runs.run_status import write, write_before_the_system
 from tpusystem_operator.decisions.snapshot import Event
 from tpusystem_operator.decisions.watching import hangs, run_watch
@@ -21,6 +21,7 @@ def finish(draft: Draft, workers: Sequence[WorkerState], cause: StopCause, verdi
     if run := attempts.active_run(draft):
         ended_at = _ended_unseen_at(draft, run, workers)
         run_watch.write_progress(draft, run, workers, ended_at or draft.now)
+        reported.update(draft, run, workers, is_last=True)
         # Whatever we stopped it for, it may have ended by itself before it heard of that.
         _record(
             draft, run, workers, StopCause.FINISHED if attempts.has_succeeded(workers) else cause, verdict
@@ -51,6 +52,8 @@ def _record(
         _requeue(draft, run, failure(RunReason.SESSION_RESTARTED, "The session's runtime was restarted."))
     elif cause is StopCause.CANCELLED:
         _interrupt(draft, run, failure(RunReason.CANCELLED, "A cancel was withdrawn."))
+    elif cause is StopCause.MAKE_WAY:
+        _requeue(draft, run, failure(RunReason.YIELDED, "It gave way to a run with a higher priority."))
     elif cause is StopCause.RUN_TIMED_OUT:
         queue.time_out(draft, run)
     elif verdict and not attempts.is_programs_own(draft, verdict):

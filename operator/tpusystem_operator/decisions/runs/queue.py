@@ -2,6 +2,7 @@
 
 from pydantic.alias_generators import to_camel
 
+from tpusystem.api.queue import rank
 from tpusystem.api.run import RunFailure, RunPhase, TPURun
 from tpusystem.api.system_status import ActiveRun
 from tpusystem.api.validation import check_run
@@ -10,22 +11,33 @@ from tpusystem.model.reports import NEW_PODS, PROTOCOL
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft, RunsDraft
 from tpusystem_operator.decisions.runs.run_status import write
+from tpusystem_operator.facts import PROTOCOL_NEEDED, protocol_needed_by
 from tpusystem_operator.reasons import Remark, RunReason, stored_reason
-
-_PROTOCOL_NEEDED = {"requirements": 1, "setup": 1, "secrets": 1, "stdin": 1, "post_mortem": 1, "session": 2}
 
 
 def waiting_runs(draft: RunsDraft, active: ActiveRun | None) -> list[TPURun]:
     uid = active.uid if active else None
-    return [
-        run for run in draft.runs_in_order if run.metadata.uid != uid and not draft.status_of(run).finished
-    ]
+    return [run for run in draft.runs_in_order if run.metadata.uid != uid and _is_still_here(draft, run)]
 
 
-def next_run(draft: Draft) -> TPURun | None:
+def next_run(draft: Draft, only_if_assigned: bool = False) -> TPURun | None:
+    """The first of the system's own, or the run that it is offered if that ranks higher."""
+    candidates = filter(None, [next_own_run(draft), _offered_run(draft, only_if_assigned)])
+    return min(candidates, key=lambda run: rank(run, draft.recent_owners), default=None)
+
+
+def next_own_run(draft: Draft) -> TPURun | None:
     """A run whose status cannot be written could not count its attempt, and is passed over."""
     waiting = waiting_runs(draft, draft.status.active_run)
-    return next((run for run in waiting if run.metadata.uid not in draft.unwritable_runs), None)
+    writable = (run for run in waiting if run.metadata.uid not in draft.unwritable_runs)
+    return next((run for run in writable if run.spec.system or _is_selected_by(draft, run)), None)
+
+
+def oldest_protocol(draft: Draft) -> int:
+    """Pods that are yet to report, or to be made, are taken to have this release's agent."""
+    slots = () if draft.status.stand_down else draft.slots
+    reports = (draft.snapshot.reports.get(slot.pod.uid) for slot in slots if slot.pod)
+    return min((last.report.protocol for last in reports if last), default=PROTOCOL)
 
 
 def is_cancelled(run: TPURun) -> bool:
@@ -83,22 +95,40 @@ def expire_runs(draft: RunsDraft, active: ActiveRun | None) -> None:
 
 
 def refuse_what_agents_would_ignore(draft: Draft) -> None:
-    runs = [run for run in waiting_runs(draft, draft.status.active_run) if _unknown_fields(run, protocol=0)]
-    if not runs or draft.status.stand_down:
-        return
-    reports = (draft.snapshot.reports.get(slot.pod.uid) for slot in draft.slots if slot.pod)
-    oldest = min((last.report.protocol for last in reports if last), default=PROTOCOL)
+    runs = [run for run in waiting_runs(draft, draft.status.active_run) if protocol_needed_by(run.spec)]
+    oldest = oldest_protocol(draft) if runs else PROTOCOL
     for run in runs:
         if fields := _unknown_fields(run, oldest):
             message = (
-                f"The pods of {run.spec.system} have the agent of an earlier release, which knows no "
+                f"The pods of {run.system} have the agent of an earlier release, which knows no "
                 f"{listed(fields, 'or')}. {NEW_PODS}"
             )
             _fail(draft, run, Remark(RunReason.AGENT_TOO_OLD, message))
 
 
+def _is_still_here(draft: RunsDraft, run: TPURun) -> bool:
+    status = draft.status_of(run)
+    return not status.finished and (status.system is not None or run.status.system is None)
+
+
+def _offered_run(draft: Draft, only_if_assigned: bool) -> TPURun | None:
+    offer = draft.snapshot.run_offer
+    if offer is None or (only_if_assigned and not offer.is_assigned) or offer.run.metadata.uid in draft.runs:
+        return None
+    needed = protocol_needed_by(offer.run.spec)
+    is_understood = not needed or needed <= oldest_protocol(draft)
+    return offer.run if is_understood and _is_selected_by(draft, offer.run) else None
+
+
+def _is_selected_by(draft: Draft, run: TPURun) -> bool:
+    """A system that cannot record an attempt would keep the run from those that can."""
+    selector = run.spec.system_selector
+    matches = selector is not None and selector.matches(draft.system.metadata.labels)
+    return matches and not draft.snapshot.was_unwritable
+
+
 def _unknown_fields(run: TPURun, protocol: int) -> list[str]:
-    newer = (name for name, needed in _PROTOCOL_NEEDED.items() if needed > protocol)
+    newer = (name for name, needed in PROTOCOL_NEEDED.items() if needed > protocol)
     return [to_camel(name) for name in newer if getattr(run.spec, name)]
 
 

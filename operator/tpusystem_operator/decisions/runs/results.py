@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from tpusystem.api.run import LogExcerpt, RunStorage, TPURun
+from tpusystem.api.run import LogExcerpt, RunStatus, RunStorage, TPURun
 from tpusystem.api.template import mount_of_runs_folder
+from tpusystem.model.environment import OUTPUT_DIR
 from tpusystem.model.run_folders import worker_name
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
@@ -17,10 +18,37 @@ def storage(draft: Draft, run: TPURun) -> RunStorage | None:
         return None
     if resolved.spec_hash != draft.pods.spec_hash:
         # An edit has a mistake in it, so nothing says which volumes the pods have.
-        return draft.status_of(run).storage
+        return draft.status_of(run).storage if run.system == draft.system.metadata.name else None
     reader = Pods(draft.system, resolved, draft.pods).reader(mount_of_runs_folder(folder, resolved.template))
     size = {"slices": draft.size.slices, "hosts": draft.shape.hosts}
     return RunStorage(runs_folder=folder, python=draft.spec.python, reader=reader, **size)
+
+
+def lost_in_a_move(draft: Draft, run: TPURun, before: RunStatus) -> str | None:
+    """What a run that has just started on another system has left behind."""
+    start = f"Attempt {draft.status_of(run).attempt} is on {draft.system.metadata.name}, without"
+    if before.storage and _place_of(before.storage) != _place_of(draft.status_of(run).storage):
+        return (
+            f"{start} what the run wrote to {before.storage.runs_folder} on {run.system}. "
+            "Give both systems the same runsFolder, on the same volume."
+        )
+    if before.ranks_with_files:
+        advice = "" if before.storage else ", and give both systems the same runsFolder"
+        return (
+            f"{start} the files that the run wrote on the pods of {run.system}. "
+            f"Next time, write them to ${OUTPUT_DIR}{advice}."
+        )
+    return None
+
+
+def _place_of(storage: RunStorage | None) -> object:
+    """Where the folder really is, whatever the template calls its volume."""
+    if storage is None:
+        return None
+    spec = storage.reader.get("spec", {})
+    mount = spec["containers"][0]["volumeMounts"][0]
+    sources = (volume | {"name": ""} for volume in spec["volumes"] if volume["name"] == mount["name"])
+    return storage.runs_folder.removeprefix(mount["mountPath"]), mount.get("subPath"), list(sources)
 
 
 def note_files(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:

@@ -43,6 +43,7 @@ def write(
             "queued_time": old.queued_time or round(draft.now + len(draft.run_writes) / 1000, 3),
             "completion_time": ended_at if finished else None,
             **_on_entering(phase, run, old, draft.now),
+            **_closed_history(phase, old, draft.now),
             **changes,
         }
     )
@@ -68,6 +69,12 @@ def _store(draft: RunsDraft, run: TPURun, status: RunStatus) -> None:
         draft.run_writes[run.metadata.uid] = RunWrite(run, status, essential)
 
 
+def _closed_history(phase: RunPhase, old: RunStatus, now: float) -> RunChanges:
+    if phase is RunPhase.RUNNING or not old.history or old.history[-1].end is not None:
+        return {}
+    return {"history": (*old.history[:-1], old.history[-1].model_copy(update={"end": now}))}
+
+
 def _on_entering(phase: RunPhase, run: TPURun, old: RunStatus, now: float) -> RunChanges:
     """Closes the account of a wait or an attempt, and opens the next."""
     was_waiting = old.phase in (None, RunPhase.QUEUED)
@@ -75,7 +82,10 @@ def _on_entering(phase: RunPhase, run: TPURun, old: RunStatus, now: float) -> Ru
         return {}
     time = old.time or RunTime()
     if was_waiting and old.accounting:
-        time = time.model_copy(update={"lost": time.lost + max(round(now - old.accounting.since), 0)})
+        has_yielded = old.failure is not None and old.failure.reason == RunReason.YIELDED.value
+        kind = "queued" if has_yielded else "lost"
+        waited = max(round(now - old.accounting.since), 0)
+        time = time.model_copy(update={kind: getattr(time, kind) + waited})
     elif was_waiting and not old.attempt:
         time = RunTime(queued=max(int(now - (run.metadata.creation_timestamp or now)), 0))
     accounting = None if phase in _ENDINGS else Accounting(since=now, before=time)

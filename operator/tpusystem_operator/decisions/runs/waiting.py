@@ -7,7 +7,7 @@ from tpusystem.api.system_status import Phase, StandDownCause
 from tpusystem.model.errors import listed
 from tpusystem_operator.decisions.draft import Draft, RunsDraft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
-from tpusystem_operator.decisions.runs.queue import waiting_runs
+from tpusystem_operator.decisions.runs.queue import next_run, waiting_runs
 from tpusystem_operator.decisions.runs.run_status import write
 from tpusystem_operator.reasons import Remark, RunReason
 
@@ -26,15 +26,28 @@ def explain_queue(draft: Draft, workers: Sequence[WorkerState]) -> None:
     runs = waiting_runs(draft, status.active_run)
     if not runs:
         return
-    behind = Remark(RunReason.BEHIND, f"Earlier runs on {draft.system.metadata.name} come first.")
+    behind = Remark(RunReason.BEHIND, f"Other runs on {draft.system.metadata.name} come first.")
     if needs_a_person := _needs_a_person(draft):
         _explain(draft, runs, needs_a_person, needs_a_person)
-    elif status.active_run:
+    elif status.active_run or _another_is_offered(draft):
         _explain(draft, runs, behind, behind)
     else:
         # The details change often, and each change would be a write for every run in the queue.
         also = f"{behind.message} The system is waiting for nodes." if status.phase is Phase.PENDING else None
         _explain(draft, runs, _why_not_yet(draft, workers), Remark(behind.reason, also or behind.message))
+
+
+def explain(draft: RunsDraft, run: TPURun, why: Remark) -> None:
+    status = draft.status_of(run)
+    said = status.phase, status.reason, status.message, status.observed_generation
+    # Most passes find every run as it should be, and building its status to see that is slow.
+    if said != (RunPhase.QUEUED, why.reason.value, why.message, run.metadata.generation):
+        write(draft, run, RunPhase.QUEUED, why)
+
+
+def _another_is_offered(draft: Draft) -> bool:
+    run = next_run(draft) if draft.snapshot.run_offer else None
+    return run is not None and run.metadata.uid not in draft.runs
 
 
 def _needs_a_person(draft: Draft) -> Remark | None:
@@ -75,5 +88,5 @@ def _explain(draft: RunsDraft, runs: Sequence[TPURun], first: Remark, later: Rem
         if len(draft.run_writes) >= budget:
             draft.deadlines.look_again_at(draft.now + 0.001)
             return
-        write(draft, run, RunPhase.QUEUED, why)
+        explain(draft, run, why)
         why = why if run.metadata.uid in draft.unwritable_runs else later

@@ -1,6 +1,6 @@
 """What a run's user should know although it stops nothing: `status.warning`, one on each line."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tpusystem.api.run import TPURun
 from tpusystem.model.reports import MESSAGE_LIMIT, NEW_PODS, NoticeReason
@@ -24,8 +24,13 @@ def has_old_agent(worker: WorkerState) -> bool:
 
 
 def update(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:
+    shown = (draft.status_of(run).warning or "").splitlines()
+    add(draft, run, [*_remarks(run, workers, shown), *_on_storage(draft, run, workers)])
+
+
+def add(draft: Draft, run: TPURun, remarks: Iterable[Remark]) -> None:
     lines = (draft.status_of(run).warning or "").splitlines()
-    for remark in [*_remarks(run, workers, lines), *_on_storage(draft, run, workers)]:
+    for remark in remarks:
         line = as_line(remark.message, MESSAGE_LIMIT)
         of_variables = (at for at, old in enumerate(lines) if old.startswith(_OF_VARIABLES))
         if line.startswith(_OF_VARIABLES) and (at := next(of_variables, None)) is not None:

@@ -10,7 +10,7 @@ from tpusystem.model.records import TEXT_LIMIT, Record
 from tpusystem_operator.decisions.status.text import as_line
 from tpusystem_operator.decisions.watching.diagnoses import quiet_seconds
 
-_FAILURES = (StopCause.FAULT, StopCause.TIMEOUT, StopCause.STALLED, StopCause.HUNG)
+FAILURES = (StopCause.FAULT, StopCause.TIMEOUT, StopCause.STALLED, StopCause.HUNG)
 
 
 def of(records: Sequence[Record]) -> Progress:
@@ -31,7 +31,7 @@ def accounting_of(status: RunStatus, now: float) -> Accounting:
 def time_of(status: RunStatus, records: Sequence[Record], stopping: Stopping | None, now: float) -> RunTime:
     accounting = accounting_of(status, now)
     diagnosis = (stopping and stopping.diagnosis) or status.diagnosis
-    failed_at = stopping.time if stopping and stopping.cause in _FAILURES else now
+    failed_at = stopping.time if stopping and stopping.cause in FAILURES else now
     if stopping and stopping.cause is StopCause.STALLED:
         failed_at -= quiet_seconds(records)
     lost_since = min(failed_at, (diagnosis and diagnosis.since) or now, now)

@@ -8,7 +8,7 @@ from tpusystem.model.records import Record
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
-from tpusystem_operator.decisions.runs import attempts
+from tpusystem_operator.decisions.runs import attempts, history
 from tpusystem_operator.decisions.runs.run_status import amend
 from tpusystem_operator.decisions.snapshot import Event
 from tpusystem_operator.decisions.watching import comparison, hangs, progress, slow_hosts, surveys
@@ -61,6 +61,7 @@ def write_progress(draft: Draft, run: TPURun, workers: Sequence[WorkerState], no
         time=progress.time_of(status, records, draft.launch.stopping, now),
         accounting=progress.accounting_of(status, now).model_copy(update={"written": now}),
     )
+    history.note_loss(draft, run, draft.now - now)
 
 
 def _watch_for_leavers(draft: Draft, records: Sequence[Record]) -> None:

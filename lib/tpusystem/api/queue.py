@@ -1,0 +1,68 @@
+"""The order in which waiting runs start. The operator follows it, and the client shows it."""
+
+import heapq
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
+from typing import NamedTuple
+
+from tpusystem.api import run as run_api
+from tpusystem.api.run import TPURun, queue_order
+from tpusystem.api.system import TPUSystem
+from tpusystem.model import labels
+
+MOST_RECENT_OWNERS = 32
+
+Age = tuple[float, float, int, str]
+
+
+class Rank(NamedTuple):
+    """The lowest goes first."""
+
+    negated_priority: int
+    is_new: bool
+    """One that has had an attempt has had its turn, and keeps it."""
+    turn: int
+    age: Age
+
+
+@lru_cache(maxsize=1024)
+def owner_key(owner: str | None) -> str:
+    """Short, for a system's status. Runs without an owner share one."""
+    return labels.digest(owner or "")
+
+
+def rank(run: TPURun, recent_owners: Sequence[str]) -> Rank:
+    key, status = owner_key(run.spec.owner), run.status
+    turn = recent_owners.index(key) if key in recent_owners else -1
+    return Rank(-run.spec.priority, not status.attempt, turn, queue_order(run.metadata, status.queued_time))
+
+
+def after_a_turn(recent_owners: Sequence[str], owner: str | None) -> tuple[str, ...]:
+    key = owner_key(owner)
+    return (*(other for other in recent_owners if other != key), key)[-MOST_RECENT_OWNERS:]
+
+
+def in_order(runs: Iterable[TPURun], recent_owners: Sequence[str]) -> Iterator[TPURun]:
+    """As one system would start them, if no others came."""
+    turns = {key: turn for turn, key in enumerate(recent_owners)}
+    next_turn = len(turns)
+    ranked = sorted(((rank(run, ()), run) for run in runs), key=lambda pair: pair[0])
+    for _, peers in groupby(ranked, key=lambda pair: pair[0][:2]):
+        lines: dict[str, deque[tuple[Age, TPURun]]] = defaultdict(deque)
+        for its_rank, run in peers:
+            lines[owner_key(run.spec.owner)].append((its_rank.age, run))
+        heads = sorted((turns.get(key, -1), line[0][0], key) for key, line in lines.items())
+        while heads:
+            *_, key = heapq.heappop(heads)
+            yield lines[key].popleft()[1]
+            turns[key], next_turn = next_turn, next_turn + 1
+            if lines[key]:
+                heapq.heappush(heads, (turns[key], lines[key][0][0], key))
+
+
+def is_for_one_run(system: TPUSystem) -> bool:
+    """`run --rm` makes such a system. No selector gets it."""
+    references = system.metadata.owner_references or ()
+    return system.spec.idle_shutdown_seconds == 0 and any(one.kind == run_api.KIND for one in references)

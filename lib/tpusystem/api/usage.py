@@ -1,0 +1,64 @@
+"""What status records of the chips' time: each run its attempts, and each system all that it held."""
+
+from enum import Enum
+
+from tpusystem.api.common import Model, Timestamp
+
+
+class AttemptRecord(Model):
+    attempt: int
+    """Its number."""
+    system: str
+    """The system that it ran on."""
+    accelerator: str
+    """That system's generation."""
+    chips: int
+    """How many it held. 0 with `platform: cpu`."""
+    simulated: bool | None = None
+    """True when CPU devices stood in for them."""
+    start: Timestamp
+    """When it began."""
+    end: Timestamp | None = None
+    """When it ended."""
+    lost_seconds: int | None = None
+    """The part of it that went to hangs, and to stopping after a failure."""
+    output_pod: str | None = None
+    """The pod of JAX process 0."""
+    output_worker: str | None = None
+    """Its worker."""
+
+
+class Activity(str, Enum):
+    RUNNING = "Running"
+    RECOVERING = "Recovering"
+    IDLE = "Idle"
+
+
+class ChipPeriod(Model):
+    start: Timestamp
+    """When it began."""
+    end: Timestamp
+    """When it ended."""
+    running: float = 0
+    """Chip-seconds under runs."""
+    recovering: float = 0
+    """Chip-seconds from a failure until the system was Ready again."""
+    idle: float = 0
+    """All other chip-seconds, such as those of starting and checking."""
+
+
+class ChipTime(Model):
+    chips: int
+    """How many are under the system's pods now."""
+    activity: Activity
+    """What they are doing."""
+    since: Timestamp
+    """When either of these last changed."""
+    periods: tuple[ChipPeriod, ...] = ()
+    """All time before that, in at most 32 periods. Older ones are longer."""
+
+    def latest_period(self, now: float) -> ChipPeriod:
+        """The one that is still going on."""
+        end = max(now, self.since)
+        seconds = {self.activity.value.lower(): round(self.chips * (end - self.since), 3)}
+        return ChipPeriod(start=self.since, end=end, **seconds)

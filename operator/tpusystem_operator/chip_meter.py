@@ -1,0 +1,53 @@
+"""Counts chip-seconds for Prometheus, from what each pass over a system finds."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from tpusystem.api.run import TPURun
+from tpusystem.api.system_status import SystemStatus
+from tpusystem.api.usage import Activity
+from tpusystem_operator.decisions.watching.progress import FAILURES
+from tpusystem_operator.facts import Key
+
+# Long enough for the last seconds of a deleted system to be scraped.
+_KEPT_SECONDS = 600
+
+_Use = tuple[str, str]
+"""The owner and the kind."""
+
+
+@dataclass
+class _Meter:
+    read_at: float
+    chips: int = 0
+    use: _Use = "", "idle"
+    seconds: dict[_Use, float] = field(default_factory=lambda: defaultdict(float))
+
+
+class ChipMeter:
+    def __init__(self) -> None:
+        self._meters: dict[Key, _Meter] = {}
+
+    def note(self, key: Key, status: SystemStatus, run: TPURun | None, now: float) -> None:
+        """`run` is the active one. A system that exists has a pass at least every 15 s."""
+        meter = self._meters.setdefault(key, _Meter(now))
+        if meter.chips:
+            meter.seconds[meter.use] += meter.chips * max(now - meter.read_at, 0)
+        meter.read_at, meter.use = now, _use_of(status, run)
+        meter.chips = status.chip_time.chips if status.chip_time else 0
+
+    def samples(self, now: float) -> Iterator[tuple[list[str], float]]:
+        self._meters = {key: one for key, one in self._meters.items() if now < one.read_at + _KEPT_SECONDS}
+        for key, meter in self._meters.items():
+            yield from (([*key, *use], seconds) for use, seconds in meter.seconds.items())
+
+
+def _use_of(status: SystemStatus, run: TPURun | None) -> _Use:
+    activity = status.chip_time.activity if status.chip_time else Activity.IDLE
+    if activity is not Activity.RUNNING:
+        return "", "lost" if activity is Activity.RECOVERING else "idle"
+    stopping = status.launch.stopping if status.launch else None
+    diagnosis = run.status.diagnosis if run else None
+    is_lost = (stopping and stopping.cause in FAILURES) or (diagnosis and diagnosis.since)
+    return (run and run.spec.owner) or "", "lost" if is_lost else "running"

@@ -1,0 +1,36 @@
+"""A run's record of its attempts, which `usage` adds up and `logs` finds earlier systems by."""
+
+from tpusystem.api.run import TPURun
+from tpusystem.api.system_spec import Platform
+from tpusystem.api.usage import AttemptRecord
+from tpusystem_operator.decisions.draft import Draft
+from tpusystem_operator.decisions.runs.run_status import amend
+
+_MOST_ATTEMPTS = 50
+
+
+def note_start(draft: Draft, run: TPURun) -> None:
+    status = draft.status_of(run)
+    earlier = [record for record in status.history or () if record.attempt != status.attempt]
+    # An attempt that is adopted, or that a crash kept from starting, has a record already.
+    start = next((one.start for one in status.history or () if one.attempt == status.attempt), draft.now)
+    record = AttemptRecord(
+        attempt=status.attempt,
+        system=draft.system.metadata.name,
+        accelerator=draft.size.accelerator,
+        chips=draft.hosts * draft.size.chips_per_host if draft.pods.platform is Platform.TPU else 0,
+        simulated=draft.status.simulated or None,
+        start=start,
+        output_pod=status.output_pod,
+        output_worker=status.output_worker,
+    )
+    amend(draft, run, history=(*earlier, record)[-_MOST_ATTEMPTS:])
+
+
+def note_loss(draft: Draft, run: TPURun, unseen_seconds: float) -> None:
+    """`unseen_seconds`: for how long the attempt had been over, with its chips held, before we knew."""
+    status = draft.status_of(run)
+    if status.history and status.history[-1].attempt == status.attempt and status.time and status.accounting:
+        lost = status.time.lost - status.accounting.before.lost + round(unseen_seconds)
+        latest = status.history[-1].model_copy(update={"lost_seconds": lost or None})
+        amend(draft, run, history=(*status.history[:-1], latest))

@@ -1,0 +1,1 @@
+"""Which system gets which of the runs that have a selector."""

@@ -1,0 +1,44 @@
+"""What a system and the dispatcher tell each other."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+
+from tpusystem.api.run import TPURun
+
+
+class Readiness(IntEnum):
+    """How soon a system could start a run. The lowest is served first."""
+
+    MAKING_WAY = 0
+    READY = 1
+    SOON = 2
+    PREEMPTIBLE = 3
+    WAKING = 4
+    ASLEEP = 5
+    BUSY = 6
+
+    @property
+    def reserves(self) -> bool:
+        """Otherwise any system that comes free first may take the run that this one was assigned."""
+        return self <= Readiness.READY
+
+
+@dataclass(frozen=True)
+class Availability:
+    labels: Mapping[str, str]
+    protocol: int
+    """That of its oldest agent."""
+    readiness: Readiness = Readiness.BUSY
+    above: int | None = None
+    """It is available only to a higher priority than this."""
+    recent_owners: tuple[str, ...] = ()
+    obstacle: str | None = None
+    """Why it will take no run until somebody acts. Completes a sentence that begins with its name."""
+
+
+@dataclass(frozen=True)
+class RunOffer:
+    run: TPURun
+    is_assigned: bool
+    """Only then may the system wake or preempt for it. Otherwise it is for a system that comes free."""

@@ -1,0 +1,136 @@
+"""One namespace's runs that have a selector and no system, kept so that no event costs a look at all."""
+
+import bisect
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tpusystem.api.queue import Age
+from tpusystem.api.run import RunPhase, TPURun, queue_order
+from tpusystem.model import labels
+from tpusystem_operator.facts import protocol_needed_by
+
+
+class Terms(NamedTuple):
+    """Runs that agree in these go oldest first on every system, and so stand in one line."""
+
+    selector: str
+    priority: int
+    is_new: bool
+    owner: str | None
+    protocol: int
+    sweep: str | None
+    max_parallel: int | None
+
+
+Entry = tuple[Age, str]
+"""With the run's UID."""
+
+
+def limited_sweep(run: TPURun) -> str | None:
+    """The run's sweep, if that may have only so many systems at once."""
+    sweep = run.spec.sweep
+    return run.metadata.labels.get(labels.SWEEP) if sweep and sweep.max_parallel else None
+
+
+class SharedQueue:
+    def __init__(self) -> None:
+        self.runs: dict[str, TPURun] = {}
+        """By UID, also those that ended before they got a system."""
+        self.lines: dict[Terms, list[Entry]] = {}
+        self.started: Counter[str] = Counter()
+        """How many runs of each limited sweep have a system."""
+        self.changes = 0
+        """Grows whenever either of those two changes."""
+        self._undo: dict[str, Callable[[], None]] = {}
+        self._unexamined: dict[str, tuple[int, Age]] = {}
+        self._due: dict[str, float] = {}
+        self._next_due = math.inf
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.runs or self._undo)
+
+    def put(self, run: TPURun) -> None:
+        uid, status = run.metadata.uid, run.status
+        self.remove(uid)
+        if not status.system:
+            self.runs[uid] = run
+            self._mark(run)
+            # It is Queued only once the operator has found its spec valid.
+            if status.phase is RunPhase.QUEUED and not (run.spec.cancel or run.metadata.deletion_timestamp):
+                self._join_a_line(run)
+        elif not status.finished and (sweep := limited_sweep(run)):
+            self._count(uid, sweep)
+
+    def remove(self, uid: str) -> None:
+        for by_uid in (self.runs, self._unexamined, self._due):
+            by_uid.pop(uid, None)
+        if undo := self._undo.pop(uid, None):
+            undo()
+            self.changes += 1
+
+    def examine_all_again(self) -> None:
+        for run in self.runs.values():
+            if not run.status.finished:
+                self._mark(run)
+
+    def to_examine(self, now: float) -> list[str]:
+        """The UIDs of those that have changed or have reached a deadline, the most urgent first."""
+        if now >= self._next_due:
+            for uid in [uid for uid, time in self._due.items() if time <= now]:
+                del self._due[uid]
+                self._mark(self.runs[uid])
+            self._next_due = min(self._due.values(), default=math.inf)
+        return sorted(self._unexamined, key=self._unexamined.__getitem__)
+
+    def note_examined(self, run: TPURun, again_at: float | None) -> None:
+        uid = run.metadata.uid
+        if self.runs.get(uid) is run:
+            self._unexamined.pop(uid, None)
+            if again_at is not None:
+                self._due[uid], self._next_due = again_at, min(self._next_due, again_at)
+
+    def next_examination(self, now: float) -> float | None:
+        return now if self._unexamined else self._next_due if self._due else None
+
+    def _mark(self, run: TPURun) -> None:
+        age = queue_order(run.metadata, run.status.queued_time)
+        self._unexamined[run.metadata.uid] = -run.spec.priority, age
+
+    def _join_a_line(self, run: TPURun) -> None:
+        terms, entry = _terms_of(run), (queue_order(run.metadata, run.status.queued_time), run.metadata.uid)
+        line = self.lines.setdefault(terms, [])
+        bisect.insort(line, entry)
+
+        def leave() -> None:
+            del line[bisect.bisect_left(line, entry)]
+            if not line:
+                del self.lines[terms]
+
+        self._undo[run.metadata.uid] = leave
+        self.changes += 1
+
+    def _count(self, uid: str, sweep: str) -> None:
+        def uncount() -> None:
+            self.started[sweep] -= 1
+            if not self.started[sweep]:
+                del self.started[sweep]
+
+        self.started[sweep] += 1
+        self._undo[uid] = uncount
+        self.changes += 1
+
+
+def _terms_of(run: TPURun) -> Terms:
+    spec, sweep = run.spec, limited_sweep(run)
+    return Terms(
+        selector=str(spec.system_selector),
+        priority=spec.priority,
+        is_new=not run.status.attempt,
+        owner=spec.owner,
+        protocol=protocol_needed_by(spec),
+        sweep=sweep,
+        max_parallel=spec.sweep.max_parallel if sweep and spec.sweep else None,
+    )

@@ -1,0 +1,112 @@
+"""Tells every namespace that has a system which pools are free. Its users may not be able to list nodes."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from tpusystem.api import pools
+from tpusystem.api.common import Metadata
+from tpusystem.api.pools import Pool, PoolList, PoolNode
+from tpusystem.model import labels
+from tpusystem_operator.facts import Key
+from tpusystem_operator.kube.cache import Cache
+from tpusystem_operator.kube.client import ApiError
+from tpusystem_operator.kube.writer import Writer
+from tpusystem_operator.manifests import config_maps
+
+log = logging.getLogger(__name__)
+
+_PAUSE_SECONDS = 2
+# It gets at most a fiftieth of the time, however many namespaces and nodes there are.
+_REST = 49
+_LONGEST_REST_SECONDS = 60
+_RETRY_SECONDS = 60
+_MOST_HOLDERS = 16
+_ANOTHER_WORKLOAD = Key("", "")
+
+
+class PoolPublisher:
+    def __init__(self, cache: Cache, writer: Writer) -> None:
+        self._cache = cache
+        self._writer = writer
+        self._published: dict[str, object] = {}
+        self._retry_at: dict[str, float] = {}
+
+    async def publish_for_ever(self) -> None:
+        rest = 0.0
+        while True:
+            await asyncio.sleep(min(max(rest, _PAUSE_SECONDS), _LONGEST_REST_SECONDS))
+            started = time.perf_counter()
+            try:
+                changed = list(self._changes())
+            except Exception:
+                log.exception("Cannot list the pools.")
+                changed = []
+            rest = (time.perf_counter() - started) * _REST
+            await self._write(changed)
+
+    async def publish(self) -> None:
+        await self._write(list(self._changes()))
+
+    def _changes(self) -> Iterator[tuple[str, dict[str, object]]]:
+        owners: dict[str, list[Metadata]] = defaultdict(list)
+        for key, system in self._cache.systems.items():
+            if not system.metadata.deletion_timestamp:
+                owners[key.namespace].append(system.metadata)
+        self._published = {name: one for name, one in self._published.items() if name in owners}
+        self._retry_at = {name: at for name, at in self._retry_at.items() if at > time.monotonic()}
+        found = self._pools() if owners else []
+        for namespace in owners.keys() - self._retry_at.keys():
+            listed = PoolList(pools=tuple(_as_seen_from(namespace, *one) for one in found))
+            # The oldest keeps it from the garbage collector, and a new one has it written again.
+            by_age = sorted(owners[namespace], key=lambda one: (one.creation_timestamp, one.name))
+            config_map = config_maps.for_pools([by_age[0], *by_age[1:][-1:]], listed)
+            if self._published.get(namespace) != config_map:
+                yield namespace, config_map
+
+    async def _write(self, changed: Sequence[tuple[str, dict[str, object]]]) -> None:
+        for namespace, config_map in changed:
+            try:
+                await self._writer.apply_config_map(config_map)
+                self._published[namespace] = config_map
+            except ApiError as error:
+                log.warning("Cannot publish the pools: %s", error, extra={"namespace": namespace})
+                if error.is_refusal:
+                    self._retry_at[namespace] = time.monotonic() + _RETRY_SECONDS
+
+    def _pools(self) -> list[tuple[Pool, set[Key]]]:
+        cache = self._cache
+        holders: dict[str, set[Key]] = defaultdict(set)
+        users = dict.fromkeys(cache.occupied(), _ANOTHER_WORKLOAD)
+        for key, system in cache.systems.items():
+            for pool in system.status.held_pools:
+                holders[pool].add(key)
+            users |= {pod.node: key for pod in cache.pods_of(system).values() if pod.node and not pod.gone}
+        members: dict[str, list[PoolNode]] = defaultdict(list)
+        for node in cache.nodes.values():
+            if labels.ACCELERATOR in node.labels:
+                pool, user = node.pool or pools.NO_POOL, users.get(node.name)
+                is_going = node.cordoned or node.in_maintenance or node.shutting_down
+                is_usable = node.ready and node.chips > 0 and not is_going
+                members[pool].append(PoolNode(node.labels, node.chips, is_usable, user is not None))
+                if user:
+                    holders[pool].add(user)
+        return [
+            (pools.summarize(name, members[name], ["somebody"] if holders[name] else []), holders[name])
+            for name in sorted(members)
+        ]
+
+
+def _as_seen_from(namespace: str, pool: Pool, holders: set[Key]) -> Pool:
+    """Names in another namespace are that team's own affair."""
+    own = sorted(f"TPUSystem {key.name}" for key in holders if key.namespace == namespace)
+    others = sorted(
+        {
+            f"a system in {key.namespace}" if key.namespace else "another workload"
+            for key in holders
+            if key.namespace != namespace
+        }
+    )
+    return pool.model_copy(update={"held_by": (*own, *others)[:_MOST_HOLDERS]})
