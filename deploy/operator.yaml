@@ -80,6 +80,10 @@ rules:
     resources: [tpusystems, tpuruns]
     verbs: [get, list, watch]
   - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [tpusystem-pools]
+    verbs: [get]
+  - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
 ---
@@ -301,3 +305,44 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+
+---
+# Source: tpusystem/templates/owner-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tpusystem-owner
+  labels:
+    app.kubernetes.io/name: tpusystem
+    app.kubernetes.io/instance: "tpusystem"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  # The CRD keeps an owner from being changed later.
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [tpusystem.dev]
+        apiVersions: ["*"]
+        operations: [CREATE]
+        resources: [tpuruns]
+  variables:
+    - name: isExempt
+      expression: "request.userInfo.username in [] || (has(request.userInfo.groups) && request.userInfo.groups.exists(group, group in []))"
+  validations:
+    - expression: "!has(object.spec.owner) || object.spec.owner == request.userInfo.username || variables.isExempt"
+      messageExpression: >-
+        'spec.owner must be your own name, ' + request.userInfo.username + ', or be left out'
+      reason: Invalid
+---
+# Source: tpusystem/templates/owner-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tpusystem-owner
+  labels:
+    app.kubernetes.io/name: tpusystem
+    app.kubernetes.io/instance: "tpusystem"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: tpusystem-owner
+  validationActions: [Deny]

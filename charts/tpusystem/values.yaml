@@ -53,6 +53,17 @@ metrics:
   alerts:
     enabled: false
     labels: {}
+  # A ConfigMap for Grafana's sidecar. Without labels, it gets grafana_dashboard: "1".
+  dashboard:
+    enabled: false
+    labels: {}
+
+# Refuses a run whose spec.owner is not the name of whoever creates it.
+ownerPolicy:
+  enabled: true
+  # Those who may name any owner, such as a backup tool or a portal that submits for others.
+  exemptUsers: []
+  exemptGroups: []
 
 rbac:
   # Adds the roles NAME-view and NAME-edit to Kubernetes' own view, edit and admin.

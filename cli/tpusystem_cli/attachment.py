@@ -25,6 +25,8 @@ from tpusystem_cli.views.run import show_evidence
 INTERRUPTED = 128 + signal.SIGINT
 # Nearly every run is queued for an instant, which is not worth a line.
 _NOTICEABLE_WAIT_SECONDS = 1
+# Its place in the queue changes with no change to the run.
+_QUEUE_POLL_SECONDS = 20
 _REMEMBERED_LINES = 256
 
 
@@ -61,8 +63,10 @@ class Attachment:
         """Their hashes, because a line can be megabytes long."""
         self._news = RunNews()
         self._waiting: threading.Timer | None = None
+        self._timing = threading.Lock()
         self._queued = RunStatus()
         self._said = ""
+        self._is_polling = False
         self._attempt = 0
 
     def show(self, follow: bool = True) -> RunStatus:
@@ -119,11 +123,16 @@ class Attachment:
         if status.phase and not self._queued.phase:
             self._stop_waiting()
         self._queued = status
-        if self._waiting is None or not self._waiting.is_alive():
-            delay = _NOTICEABLE_WAIT_SECONDS if status.phase else UNSEEN_SECONDS
-            self._waiting = threading.Timer(delay, self._say_why_waiting)
-            self._waiting.daemon = True
-            self._waiting.start()
+        with self._timing:
+            if self._waiting is None or self._is_polling or not self._waiting.is_alive():
+                self._say_why_after(_NOTICEABLE_WAIT_SECONDS if status.phase else UNSEEN_SECONDS)
+
+    def _say_why_after(self, seconds: float, is_polling: bool = False) -> None:
+        if self._waiting:
+            self._waiting.cancel()
+        self._waiting, self._is_polling = threading.Timer(seconds, self._say_why_waiting), is_polling
+        self._waiting.daemon = True
+        self._waiting.start()
 
     def _say_why_waiting(self) -> None:
         explained = None
@@ -131,14 +140,20 @@ class Attachment:
         while explained is not self._queued:
             explained = self._queued
             reason = self._run.explain(explained)
-        if self._waiting is threading.current_thread() and reason != self._said:
-            self._said = reason
-            terminal.note(reason)
+        with self._timing:
+            if self._waiting is not threading.current_thread():
+                return
+            if reason != self._said:
+                self._said = reason
+                terminal.note(reason)
+            if self._queued.reason == "Behind":
+                self._say_why_after(_QUEUE_POLL_SECONDS, is_polling=True)
 
     def _stop_waiting(self) -> None:
-        if self._waiting:
-            self._waiting.cancel()
-        self._waiting, self._said = None, ""
+        with self._timing:
+            if self._waiting:
+                self._waiting.cancel()
+            self._waiting, self._said = None, ""
 
     def _note_end(self, status: RunStatus) -> None:
         if status.phase is RunPhase.CANCELLED:

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from tpusystem.client import kinds
 from tpusystem.client.connection import Client
 from tpusystem.client.errors import ClusterError
+from tpusystem.client.run_listing import system_of
 from tpusystem.client.server import Resource
 from tpusystem.model import labels, marks
 from tpusystem_cli.diagnosis import OPERATOR_SELECTOR, diagnose
@@ -44,7 +45,7 @@ class _Evidence:
         self._data["doctor"] = diagnose(client).to_data()
         self._data["client"] = {"tpusystem": version("tpusystem"), "python": platform.python_version()}
         systems = [client.systems.get(name)] if name else self._list(kinds.SYSTEMS, namespace)
-        runs = [run for run in self._list(kinds.RUNS, namespace) if name in (None, run["spec"]["system"])]
+        runs = [run for run in self._list(kinds.RUNS, namespace) if name in (None, system_of(run))]
         pods = [pod for system in systems for pod in self._pods_to_report(system, _blamed_pods(system, runs))]
         operators = self._list(kinds.PODS, None, f"{OPERATOR_SELECTOR},!{labels.SYSTEM}")
         subjects = {resource["metadata"]["uid"] for resource in [*systems, *runs, *pods]}

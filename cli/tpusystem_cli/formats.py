@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterable
 
 import yaml
 
@@ -27,6 +28,10 @@ def dump(data: object, output: Format) -> str:
 def emit(data: object, output: Format) -> None:
     sys.stdout.write(dump(_without_managed_fields(data), output))
     sys.stdout.flush()
+
+
+def emit_list(resources: Iterable[object], output: Format) -> None:
+    emit({"apiVersion": "v1", "kind": "List", "items": list(resources)}, output)
 
 
 def _without_managed_fields(data: object) -> object:

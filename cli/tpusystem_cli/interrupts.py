@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from tpusystem.client.errors import ClusterError
+from tpusystem.client.queue.run_set import RunSet
 from tpusystem.client.run import Run
 from tpusystem_cli import terminal
 
@@ -44,7 +45,7 @@ def exiting_on_termination() -> Iterator[None]:
 
 
 @contextmanager
-def cancelling_on_interrupt(run: Run) -> Iterator[None]:
+def cancelling_on_interrupt(run: Run | RunSet, way_back: str | None = None) -> Iterator[None]:
     """The first Ctrl-C or SIGTERM cancels the run and listens on. A second, or a closed pipe, detaches."""
     numbers = (signal.SIGINT, signal.SIGTERM)
 
@@ -53,7 +54,7 @@ def cancelling_on_interrupt(run: Run) -> Iterator[None]:
             run.cancel()
             terminal.note(f"Cancelling {run.name}. Press Ctrl-C again to stop waiting for that.")
         except ClusterError as error:
-            terminal.error(f"TPURun {run.name} could not be cancelled. {error}")
+            terminal.error(f"{run.name} could not be cancelled. {error}")
 
     # The handler may interrupt a write or a request, so it leaves both to a thread.
     canceller = threading.Thread(target=cancel)
@@ -68,7 +69,8 @@ def cancelling_on_interrupt(run: Run) -> Iterator[None]:
             yield
     except (KeyboardInterrupt, BrokenPipeError) as cause:
         with suppress(BrokenPipeError):
-            terminal.note(f"Detached from {run.name}. To go back: kubectl tpu logs -f {run.name}")
+            way_back = way_back or f"kubectl tpu logs -f {run.name}"
+            terminal.note(f"Detached from {run.name}. To go back: {way_back}")
         if isinstance(cause, BrokenPipeError):
             # Python flushes once more as it exits.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -20,9 +20,10 @@ from tpusystem_cli.options import Context, Kubeconfig, Namespace, Output
 COMMANDS = {
     "Systems": ("init", "status", "topology", "check", "shutdown"),
     "Runs": ("run", "logs", "cancel", "why", "top", "stacks", "profile"),
+    "The queue": ("runs", "priority", "rerun", "usage"),
     "On the workers": ("exec", "shell", "cp", "debug", "port-forward", "secret"),
     "Sessions": ("python", "kernel"),
-    "The cluster": ("doctor", "report"),
+    "The cluster": ("pools", "doctor", "report"),
     "Without a cluster": ("plan", "convert", "demo", "sandbox"),
 }
 _PANELS = {name: panel for panel, names in COMMANDS.items() for name in names}

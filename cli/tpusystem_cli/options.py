@@ -1,12 +1,14 @@
 """Options and arguments that several commands share."""
 
 import re
+from collections.abc import Iterable
 from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from tpusystem.api.selectors import check_labels
 from tpusystem_cli.cluster_names import run_and_system_names, system_names
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -24,6 +26,22 @@ def seconds(text: str | int) -> int:
     if not re.fullmatch(r"([0-9]{1,9}[dhms])+", spelled):
         raise typer.BadParameter(f"{text!r} is not a duration. Write seconds, or 30s, 10m, 1h30m or 2d.")
     return sum(int(number) * _UNITS[unit] for number, unit in re.findall("([0-9]+)(.)", spelled))
+
+
+def label_pairs(texts: Iterable[str] | None) -> dict[str, str]:
+    pairs = {}
+    for text in (part for whole in texts or () for part in whole.split(",")):
+        key, has_value, value = text.strip().partition("=")
+        if not has_value:
+            raise typer.BadParameter(f"{text!r} is not a label. Write KEY=VALUE.")
+        pairs[key] = value
+    check_labels(pairs)
+    return pairs
+
+
+def require_name_or_selector(name: str | None, selector: str | None) -> None:
+    if (name is None) == (selector is None):
+        raise typer.BadParameter("Give either a name, or -l with the runs' labels.")
 
 
 def duration(name: str, help: str, panel: str | None = None) -> object:
@@ -60,10 +78,30 @@ Worker = Annotated[
         "--worker", metavar="ID", help="Such as 2, or 1/2 for slice 1. By default, that of JAX process 0."
     ),
 ]
+RunSelector = Annotated[
+    str | None,
+    typer.Option(
+        "--selector", "-l", metavar="LABELS", help="All runs with these labels, such as those of a sweep."
+    ),
+]
+Sort = Annotated[
+    str | None,
+    typer.Option(
+        "--sort", metavar="[-]NAME", help="By a number that the runs report; with -, highest first."
+    ),
+]
 
 SystemName = Annotated[str, typer.Argument(metavar="NAME", help="The system.", autocompletion=system_names)]
 RunOrSystemName = Annotated[
     str,
+    typer.Argument(
+        metavar="NAME",
+        help="A run, or a system for its active or latest run.",
+        autocompletion=run_and_system_names,
+    ),
+]
+RunNameUnlessSelected = Annotated[
+    str | None,
     typer.Argument(
         metavar="NAME",
         help="A run, or a system for its active or latest run.",

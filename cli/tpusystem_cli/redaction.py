@@ -14,7 +14,7 @@ _TOKEN = re.compile(
 )
 # Shorter values, such as `1` or `true`, are too common in other text to be searched for.
 _SHORTEST_SECRET = 8
-_MAPS_OF_VALUES = ("files", "volumeAttributes", "options")
+_MAPS_OF_VALUES = ("files", "volumeAttributes", "options", "values")
 
 
 @dataclass

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from tpusystem.api.run import Stdin
 from tpusystem.client import secrets
 from tpusystem.client.errors import ClusterError
+from tpusystem.client.queue.run_set import RunSet
 from tpusystem.client.reach.relay import restoring_the_terminal
 from tpusystem.client.run import Run
 from tpusystem.model.errors import InvalidSpec, listed
@@ -53,13 +54,14 @@ def attached(run: Run, failed: threading.Event) -> Iterator[None]:
         thread.join(_LAST_OUTPUT_SECONDS)
 
 
-def download(run: Run, paths: Sequence[str], workers: str | None) -> bool:
+def download(run: Run | RunSet, paths: Sequence[str], workers: str | None) -> bool:
     """Whether all of them came."""
     is_complete = True
     for path in paths:
         try:
             with copy_progress() as progress:
-                written = run.download(path, ".", workers, progress)
+                bar = {"progress": progress} if isinstance(run, Run) else {}
+                written = run.download(path, ".", workers, **bar)
             terminal.note(f"Downloaded {listed(written)}.")
         except (ClusterError, InvalidSpec) as error:
             terminal.error(f"{path or 'The output folder'} was not downloaded. {error}")

@@ -8,7 +8,7 @@ import re
 import sys
 import textwrap
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TextIO
 
@@ -73,6 +73,12 @@ def quote(text: str) -> str:
 
 def table(rows: Iterable[Sequence[Cell]], headings: Sequence[str] = (), indent: str = "") -> None:
     """Aligned columns as kubectl prints them: one line per row and nothing cut, for grep and awk."""
+    for parts in aligned(rows, headings):
+        say(indent, *parts)
+
+
+def aligned(rows: Iterable[Sequence[Cell]], headings: Sequence[str] = ()) -> Iterator[list[Styled]]:
+    """The parts of each line of a table."""
     lines = [[Styled(heading, bold=True) for heading in headings]] if headings else []
     lines += ([_as_cell(cell) for cell in row] for row in rows)
     widths = [max(len(cell.text) for cell in column) for column in zip(*lines, strict=True)]
@@ -80,7 +86,7 @@ def table(rows: Iterable[Sequence[Cell]], headings: Sequence[str] = (), indent: 
         while line and not line[-1].text:
             line.pop()
         gaps = [" " * (width - len(cell.text) + 2) for cell, width in zip(line[:-1], widths, strict=False)]
-        say(indent, *(part for pair in zip(line, [*gaps, ""], strict=False) for part in pair))
+        yield [part for cell, gap in zip(line, [*gaps, ""], strict=False) for part in (cell, Styled(gap))]
 
 
 def count(number: int, noun: str) -> str:

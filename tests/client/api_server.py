@@ -40,7 +40,9 @@ class ApiServer:
         objects, code = self.objects.get(plural, {}), 200
         if "watch=true" in address.query:
             return self._watch(address.query.partition("metadata.name%3D")[2].partition("&")[0])
-        if method == "POST":
+        if address.path.endswith("/selfsubjectreviews"):
+            answer = {"status": {"userInfo": {"username": "user-a"}}}
+        elif method == "POST":
             answer = json.loads(body)
             answer["metadata"] = {"name": "new", "namespace": "default", "uid": "new"}
         elif not name:

@@ -157,6 +157,15 @@ class Cluster(RuleBasedStateMachine):
         self.world.restore_status({} if age is None else pick(versions, ~age)[0].get("status", {}), name)
         self.restored.add(name)
 
+    @rule(name=systems)
+    def status_is_lost_while_an_agent_is_out_of_touch(self, name):
+        """No pass can then adopt what the system is running."""
+        self.status_is_restored(name, None)
+        self.world.restart_operator()
+        for _ in range(8):
+            self.world.step(5, heard=lambda agent: not agent.pod_name.startswith(f"{name}-0-1"))
+            self.safety()
+
     @rule(
         name=systems,
         what=st.sampled_from(["runs", "system", "pods", "deletions"]),

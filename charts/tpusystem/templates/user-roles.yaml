@@ -13,6 +13,10 @@ rules:
     resources: [tpusystems, tpuruns]
     verbs: [get, list, watch]
   - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [tpusystem-pools]
+    verbs: [get]
+  - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
 ---

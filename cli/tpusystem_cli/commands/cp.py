@@ -7,7 +7,7 @@ import typer
 
 from tpusystem.client.connection import connect
 from tpusystem_cli import terminal
-from tpusystem_cli.options import Context, Kubeconfig, Namespace
+from tpusystem_cli.options import Context, Kubeconfig, Namespace, RunSelector
 from tpusystem_cli.progress import copy_progress
 
 _REMOTE = re.compile(r"([a-z0-9][a-z0-9.-]*):(.*)", re.DOTALL)
@@ -26,12 +26,23 @@ def cp(
     namespace: Namespace = None,
     context: Context = None,
     kubeconfig: Kubeconfig = None,
+    selector: RunSelector = None,
 ) -> None:
     """Copy a file or a folder from or to the workers.
 
     NAME is a run, or a system for its latest run. A relative PATH is in the run's working folder or its
     output folder, and no PATH is the whole output folder.
+
+    With -l, the source is :PATH, and each run's copy goes into a folder named after the run.
     """
+    if selector is not None:
+        if _REMOTE.fullmatch(source) or _REMOTE.fullmatch(destination) or destination.startswith(":"):
+            raise typer.BadParameter(
+                "With -l it fetches, and takes no name: cp -l LABELS :results.json FOLDER"
+            )
+        runs = connect(namespace, context=context, kubeconfig=kubeconfig).select(selector)
+        terminal.say("\n".join(map(str, runs.download(source.removeprefix(":"), destination, workers))))
+        return
     fetched, sent = _REMOTE.fullmatch(source), _REMOTE.fullmatch(destination)
     if bool(fetched) == bool(sent):
         raise typer.BadParameter(

@@ -20,6 +20,7 @@ from tpusystem_cli.options import (
     Timeout,
     Wait,
     duration,
+    label_pairs,
 )
 from tpusystem_cli.progress import progress
 from tpusystem_cli.views.system import summary
@@ -59,6 +60,14 @@ def init(
     kubeconfig: Kubeconfig = None,
     service_account: system_options.ServiceAccount = None,
     runs_folder: system_options.RunsFolder = None,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=VALUE",
+            help="A label, for `run --on`. Repeatable.",
+            rich_help_panel=system_options.PANEL,
+        ),
+    ] = None,
 ) -> None:
     """Create a system or initialize it again, and wait until it has passed its checks."""
     connected = cache(lambda: connect(namespace, context=context, kubeconfig=kubeconfig))
@@ -67,8 +76,9 @@ def init(
     )
     if release is not None:
         fields["after_checks"] = AfterChecks.RELEASE if release else AfterChecks.HOLD
+    labels = label_pairs(label) | (system_options.system_labels(queue) or {})
     client = connected()
-    resource = client.systems.request_initialize(name, fields, system_options.system_labels(queue))
+    resource = client.systems.request_initialize(name, fields, labels or None)
     if fields.keys() & {"accelerator", "topology", "slices"}:
         system_options.advise(name, parse(TPUSystem, resource).spec)
     if wait:

@@ -6,17 +6,20 @@ import typer
 
 from tpusystem.client.connection import connect
 from tpusystem_cli.attachment import Attachment, exit_code, select_workers
+from tpusystem_cli.many_logs import ManyLogs
 from tpusystem_cli.options import (
     Context,
     Kubeconfig,
     Namespace,
-    RunOrSystemName,
+    RunNameUnlessSelected,
+    RunSelector,
     Workers,
+    require_name_or_selector,
 )
 
 
 def logs(
-    name: RunOrSystemName,
+    name: RunNameUnlessSelected = None,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Stay until the run ends, and exit with its code.")
     ] = False,
@@ -24,10 +27,20 @@ def logs(
     namespace: Namespace = None,
     context: Context = None,
     kubeconfig: Kubeconfig = None,
+    selector: RunSelector = None,
 ) -> None:
     """Print a run's output. Ctrl-C leaves the run alone."""
+    require_name_or_selector(name, selector)
     client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    if name is None:
+        if not (runs := client.select(selector or "")).runs():
+            raise runs.missing()
+        many = ManyLogs(runs, select_workers(workers, None))
+        if follow:
+            raise typer.Exit(0 if many.follow() else 1)
+        many.show()
+        return
     run = client.get_run(name)
-    system = client.systems.find(run.system) if workers else None
+    system = client.systems.find(run.system) if workers and run.system else None
     status = Attachment(run, select_workers(workers, system and system["spec"])).show(follow)
     raise typer.Exit(exit_code(status) if follow else 0)

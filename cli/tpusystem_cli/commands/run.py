@@ -2,29 +2,34 @@
 
 import os
 import threading
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tpusystem.api.run import Start, Stdin
+from tpusystem.api.selectors import Selector
 from tpusystem.api.system import TPUSystem
 from tpusystem.client.command_string import split_command
 from tpusystem.client.connection import Client, connect
 from tpusystem.client.errors import ClusterError
 from tpusystem.client.parsing import parse
+from tpusystem.client.queue.destination import Destination, find_destination
+from tpusystem.client.queue.run_set import RunSet
+from tpusystem.client.queue.source import source_of
+from tpusystem.client.queue.sweep_values import cross, parse_sweeps
 from tpusystem.client.rights import require_exec
 from tpusystem.client.run import Run
 from tpusystem.client.runs import DEFAULT_TTL_SECONDS, LINGER_SECONDS
 from tpusystem.client.secrets import Secrets
-from tpusystem.client.server import Resource
 from tpusystem.client.systems import advice_if_shut_down, situation
 from tpusystem.client.tree import collect
 from tpusystem.model.errors import listed
-from tpusystem_cli import run_extras, system_options, terminal
+from tpusystem_cli import queue_options, run_extras, sweep_watch, system_options, terminal
 from tpusystem_cli.attachment import Attachment, exit_code, select_workers
 from tpusystem_cli.cluster_names import system_names
-from tpusystem_cli.formats import emit
+from tpusystem_cli.formats import emit, emit_list
 from tpusystem_cli.interrupts import cancelling_on_interrupt, interrupting_on_termination
 from tpusystem_cli.options import (
     Context,
@@ -34,7 +39,9 @@ from tpusystem_cli.options import (
     Output,
     Workers,
     duration,
+    label_pairs,
 )
+from tpusystem_cli.progress import progress
 from tpusystem_cli.streams import warn_of_unread_input
 from tpusystem_cli.trailing_command import COMMAND
 from tpusystem_cli.trailing_command import Parser as Parser
@@ -50,7 +57,7 @@ def run(
         list[str] | None,
         typer.Argument(
             metavar="NAME -- COMMAND",
-            help="The system (optional with --rm), and what to run on each of its workers.",
+            help="The system (optional with --rm, absent with --on), and what to run on each of its workers.",
             autocompletion=system_names,
         ),
     ] = None,
@@ -66,7 +73,7 @@ def run(
         ),
     ] = None,
     run_name: Annotated[
-        str | None, typer.Option("--name", help="The run's name. By default, the system's with a suffix.")
+        str | None, typer.Option("--name", help="The run's or the sweep's name. By default, one is made up.")
     ] = None,
     include: Annotated[
         list[str] | None,
@@ -197,12 +204,23 @@ def run(
     queue_timeout: Annotated[
         int | None, duration("--queue-timeout", "Fail if it has not started after this long.", _ENDING)
     ] = None,
+    on: queue_options.On = None,
+    priority: queue_options.Priority = None,
+    preemptible: queue_options.Preemptible = False,
+    label: queue_options.Labels = None,
+    sweep: queue_options.Sweeps = None,
+    max_parallel: queue_options.MaxParallel = None,
+    sort: queue_options.Sort = None,
 ) -> None:
     """Send this folder's code, run a command on every worker, and exit with its code.
 
     Ctrl-C or SIGTERM cancels the run, and a second one detaches.
     """
-    name, command = _name_and_command(words or [], ctx.meta.get(COMMAND), rm)
+    name, command = _name_and_command(words or [], ctx.meta.get(COMMAND), rm or on is not None)
+    _check_queue_options(name, ctx.params)
+    selector, run_labels = None if on is None else Selector.parse(on), label_pairs(label)
+    values = parse_sweeps(sweep or ())
+    size = len(cross(values)) if values else 1
     own_system = system_options.system_fields(ctx.params)
     _check_options(rm, bool(own_system or queue), accelerator, detach and bool(stdin or download))
     secret_values = run_extras.local_secrets(secret or (), must_have_all=rm)
@@ -225,42 +243,82 @@ def run(
         "secrets": secret or None,
         "stdin": run_extras.kind_of_input() if stdin else None,
         "post_mortem": pdb or None,
+        "priority": priority,
+        "preemptible": preemptible or None,
+        "source": None if no_files else source_of("."),
     }
     code = collect(".", include or (), only_included=no_files, exclude=exclude or ())
     client = connect(namespace, context=context, kubeconfig=kubeconfig)
     if stdin or download:
         require_exec(client.server, client.namespace, "-i" if stdin else "--download")
+    started: Run | RunSet
     with interrupting_on_termination():
-        if name is None or rm:
-            selection = select_workers(workers, own_system)
+        if rm:
+            select_workers(workers, own_system)
             labels = system_options.system_labels(queue)
             started = client.runs.start_on_own_system(
-                own_system, fields, code, run_name, name, labels, secret_values, lingers=not detach
+                own_system, fields, code, run_name, name, labels, secret_values, not detach, run_labels
             )
         else:
-            system = _system(client, name)
-            selection = select_workers(workers, system["spec"])
-            Secrets(client.server, system).update(secret_values)
-            started = client.runs.start(system, fields, code, run_name)
-            if detach and (advice := advice_if_shut_down(system)):
-                terminal.warn(advice)
+            destination = _prepared_destination(client, name, selector, workers, secret_values, detach)
+            if values:
+                with progress() as show:
+                    show(f"Submitting {terminal.count(size, 'run')}.")
+                    started = client.sweeps.start(
+                        destination, fields, code, values, run_name, run_labels, max_parallel, show
+                    )
+            else:
+                started = client.runs.start(destination, fields, code, run_name, run_labels)
     if not stdin:
         warn_of_unread_input()
     if detach:
         _print_created(started, output)
-        return
-    failed = threading.Event()
+    elif isinstance(started, RunSet):
+        raise typer.Exit(_stay_with_sweep(started, sort, download or (), workers, output))
+    else:
+        raise typer.Exit(_stay_with_run(client, started, rm, download or (), workers, output))
+
+
+def _stay_with_run(
+    client: Client,
+    started: Run,
+    rm: bool,
+    download: Sequence[str],
+    workers: str | None,
+    output: Format | None,
+) -> int:
+    failed, stdin = threading.Event(), started.resource["spec"].get("stdin")
     with cancelling_on_interrupt(started), run_extras.attached(started, failed) if stdin else nullcontext():
         if rm:
             threading.Thread(target=_cancel_if_stalled, args=(client, started, failed), daemon=True).start()
-        has_terminal = fields["stdin"] is Stdin.TERMINAL
-        status = Attachment(started, selection, output is not None, has_terminal).show()
-    has_results = not status.attempt or run_extras.download(started, download or (), workers)
+        has_terminal = stdin == Stdin.TERMINAL
+        status = Attachment(started, select_workers(workers, None), output is not None, has_terminal).show()
+    has_results = not status.attempt or run_extras.download(started, download, workers)
     if rm:
         _remove_own_system(client, started, has_results)
     if output:
         emit(started.resource | {"status": status.to_resource()}, output)
-    raise typer.Exit(1 if failed.is_set() else exit_code(status) or int(not has_results))
+    return 1 if failed.is_set() else exit_code(status) or int(not has_results)
+
+
+def _stay_with_sweep(
+    started: RunSet, sort: str | None, download: Sequence[str], workers: str | None, output: Format | None
+) -> int:
+    terminal.note(f"The sweep is {started.name}. Its output: {sweep_watch.command_for(started, 'logs -f')}")
+    with cancelling_on_interrupt(started, sweep_watch.command_for(started, "runs --watch")):
+        sweep_watch.watch_until_ended(started, sort)
+    code = sweep_watch.show_results(started, sort, output)
+    has_results = run_extras.download(started, download, workers)
+    return code or int(not has_results)
+
+
+def _check_queue_options(name: str | None, given: Mapping[str, Any]) -> None:
+    if given["on"] is not None and (name or given["rm"]):
+        raise typer.BadParameter("--on chooses the system, so it goes with neither a system's name nor --rm.")
+    if given["sweep"] and (given["rm"] or given["stdin"]):
+        raise typer.BadParameter("--sweep makes many runs, and --rm and -i are for one.")
+    if not given["sweep"] and (given["max_parallel"] or given["sort"]):
+        raise typer.BadParameter("--max-parallel and --sort need --sweep.")
 
 
 def _check_options(
@@ -285,19 +343,25 @@ def _remove_own_system(client: Client, started: Run, has_results: bool) -> None:
         )
 
 
-def _print_created(started: Run, output: Format | None) -> None:
-    if output:
+def _print_created(started: Run | RunSet, output: Format | None) -> None:
+    if not output:
+        terminal.say(started.name)
+    elif isinstance(started, Run):
         emit(started.resource, output)
     else:
-        terminal.say(started.name)
+        emit_list((run.resource for run in started.created), output)
+    if isinstance(started, RunSet):
+        terminal.note(f"To see its runs: {sweep_watch.command_for(started, 'runs')}")
 
 
-def _name_and_command(words: list[str], command: list[str] | None, rm: bool) -> tuple[str | None, list[str]]:
+def _name_and_command(
+    words: list[str], command: list[str] | None, needs_no_name: bool
+) -> tuple[str | None, list[str]]:
     if command is None:
-        words, command = ([], words) if rm else (words[:1], words[1:])
+        words, command = ([], words) if needs_no_name else (words[:1], words[1:])
     if len(words) > 1:
         raise typer.BadParameter(f"Only the system's name goes before --, not {listed(words)}.")
-    if not command or not (words or rm):
+    if not command or not (words or needs_no_name):
         raise typer.BadParameter("Name a system and a command, as in: run demo -- python train.py")
     return (words[0] if words else None), command
 
@@ -309,12 +373,31 @@ def _variable(text: str) -> dict[str, str]:
     return {"name": name, "value": value if has_value else os.environ[name]}
 
 
-def _system(client: Client, name: str) -> Resource:
+def _prepared_destination(
+    client: Client,
+    name: str | None,
+    selector: Selector | None,
+    workers: str | None,
+    secret_values: Mapping[str, str],
+    detach: bool,
+) -> Destination:
+    """Its systems have the secrets, and the workers that are asked for."""
+    destination = _named(client, name) if name else find_destination(client.systems, selector or {})
+    for system in destination.systems:
+        select_workers(workers, system["spec"])
+        Secrets(client.server, system).update(secret_values)
+    advice = list(map(advice_if_shut_down, destination.systems))
+    if detach and all(advice):
+        terminal.warn(str(advice[0]))
+    return destination
+
+
+def _named(client: Client, name: str) -> Destination:
     """A run's name stands for its system."""
     if system := client.systems.find(name):
-        return system
+        return Destination([system])
     earlier = client.runs.find(name)
-    return client.systems.get(earlier.system if earlier else name)
+    return Destination([client.systems.get((earlier and earlier.system) or name)])
 
 
 def _cancel_if_stalled(client: Client, started: Run, stalled: threading.Event) -> None:

@@ -13,7 +13,7 @@ from tpusystem.client.kinds import SYSTEMS
 from tpusystem.client.parsing import parse, parse_each
 from tpusystem_cli import terminal
 from tpusystem_cli.cluster_names import run_and_system_names
-from tpusystem_cli.formats import emit
+from tpusystem_cli.formats import emit, emit_list
 from tpusystem_cli.options import (
     Context,
     Format,
@@ -69,7 +69,7 @@ def status(
 def _list(client: Client, everywhere: bool, output: Format | None) -> None:
     resources = list(client.server.items(SYSTEMS.path(None if everywhere else client.namespace)))
     if output:
-        emit({"apiVersion": "v1", "kind": "List", "items": resources}, output)
+        emit_list(resources, output)
     elif resources:
         show_systems(parse_each(TPUSystem, resources), with_namespace=everywhere)
     else:
@@ -89,4 +89,4 @@ def _show_with_runs(client: Client, system: TPUSystem, all_workers: bool) -> Non
         terminal.say()
         show_runs(runs[-_RECENT_RUNS:])
     if len(runs) > _RECENT_RUNS:
-        terminal.say(f"... and {len(runs) - _RECENT_RUNS:,} earlier. `kubectl get tpuruns` lists them.")
+        terminal.say(f"... and {len(runs) - _RECENT_RUNS:,} earlier. `kubectl tpu runs` lists them.")

@@ -1,7 +1,6 @@
 """Runs, their failures and their workers' stacks."""
 
 import shlex
-import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
@@ -9,15 +8,16 @@ from tpusystem.api.common import Culprit, StackGroup
 from tpusystem.api.run import RunFailure, RunStatus, TPURun
 from tpusystem.api.watching import Progress, RunTime
 from tpusystem.client.explanation import culprits_of, warning_lines
+from tpusystem.client.queue.results import reported_numbers
 from tpusystem.client.systems import UNSEEN
 from tpusystem.client.workers import Selection, worker_name
+from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem.model.reports import Reason
 from tpusystem_cli.terminal import Cell, Styled, age, count, one_line, quote, say, table
 from tpusystem_cli.views.phases import phase_cell
 from tpusystem_cli.views.quantities import long_time, share, short_time
-
-_COMMAND_WIDTH = 60
+from tpusystem_cli.views.runs import command_of, number_text
 
 
 def show_runs(runs: Sequence[TPURun]) -> None:
@@ -27,7 +27,7 @@ def show_runs(runs: Sequence[TPURun]) -> None:
             phase_cell(run.status.phase),
             "-" if run.status.exit_code is None else str(run.status.exit_code),
             age(run.metadata.creation_timestamp),
-            textwrap.shorten(_command(run), _COMMAND_WIDTH, placeholder=" ..."),
+            command_of(run),
         ]
         for run in runs
     ]
@@ -40,7 +40,8 @@ def show_run(run: TPURun, state: str | None = None) -> None:
     say(Styled(f"TPURun {run.metadata.name}", bold=True), "  ", phase_cell(status.phase))
     facts = {
         "State": state or status.message or status.reason or UNSEEN,
-        "System": run.spec.system,
+        "System": run.system or None,
+        "Selector": None if run.spec.system else str(run.spec.system_selector) or "any system",
         "Command": None if run.spec.session else shlex.join(run.spec.command),
         "Attempt": status.attempt or None,
         "Started": status.start_time and f"{age(status.start_time)} ago",
@@ -110,15 +111,16 @@ def _holds_any(group: StackGroup, culprits: Sequence[Culprit]) -> bool:
     return False
 
 
-def _command(run: TPURun) -> str:
-    if run.spec.session:
-        return f"(a session of {run.spec.owner})" if run.spec.owner else "(a session)"
-    return shlex.join(run.spec.command)
-
-
 def _owner_facts(run: TPURun) -> Iterator[tuple[Cell, Cell]]:
     if run.spec.owner:
         yield "Owner", run.spec.owner
+    if source := run.spec.source:
+        yield "Commit", source.commit + (", with changes" if source.dirty else "")
+    if run.spec.priority or run.spec.preemptible:
+        yield "Priority", f"{run.spec.priority}" + (", preemptible" if run.spec.preemptible else "")
+    if sweep := run.spec.sweep:
+        values = " ".join(f"{name}={shlex.quote(value)}" for name, value in sweep.values.items())
+        yield "Sweep", f"{run.metadata.labels.get(labels.SWEEP, '')}  {values}"
     if run.spec.session:
         yield "Session", f"ends after {long_time(run.spec.session.idle_seconds)} without a cell"
 
@@ -126,6 +128,8 @@ def _owner_facts(run: TPURun) -> Iterator[tuple[Cell, Cell]]:
 def _program_facts(status: RunStatus) -> Iterator[tuple[Cell, Cell]]:
     if status.progress:
         yield "Progress", _progress(status.progress)
+    if numbers := reported_numbers(status):
+        yield "Reported", ", ".join(f"{name} {number_text(number)}" for name, number in numbers.items())
     if status.time and (spent := _time(status.time)):
         yield "Time", spent
     if status.diagnosis:

@@ -1,6 +1,7 @@
 """The client as Python programs use it: `tpusystem.connect()`."""
 
 import os
+import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -8,12 +9,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tpusystem.api.common import StackGroup
+from tpusystem.api.pools import Pool
+from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import CheckResult
 from tpusystem.client.command_string import split_command
 from tpusystem.client.errors import ClusterWarning, NotFound
 from tpusystem.client.explanation import Explanation
+from tpusystem.client.kinds import RUNS
 from tpusystem.client.parsing import parse, parse_each
+from tpusystem.client.queue.destination import Labels, as_selector, find_destination
+from tpusystem.client.queue.pools import read_pools
+from tpusystem.client.queue.run_set import RunSet
+from tpusystem.client.queue.source import source_of
+from tpusystem.client.queue.sweeps import Sweeps
+from tpusystem.client.queue.usage import Prices, Usage, add_up
 from tpusystem.client.reach import commands, copying, forwarding, profiles
 from tpusystem.client.run import Run
 from tpusystem.client.runs import DEFAULT_TTL_SECONDS, Runs
@@ -46,8 +56,11 @@ def connect(
     return Client(server, namespace or default_namespace)
 
 
-def _run_fields(env: Mapping[str, str] | None, spec: Mapping[str, Any]) -> dict[str, Any]:
+def _run_fields(
+    env: Mapping[str, str] | None, directory: str | os.PathLike[str] | None, spec: Mapping[str, Any]
+) -> dict[str, Any]:
     return {
+        "source": None if directory is None else source_of(directory),
         "env": [{"name": key, "value": value} for key, value in env.items()] if env else None,
         "ttl_seconds_after_finished": DEFAULT_TTL_SECONDS,
         **spec,
@@ -68,6 +81,7 @@ class Client:
         self.systems = Systems(server, namespace)
         self.runs = Runs(server, namespace, self.systems)
         self.surveys = Surveys(server, namespace, self.systems, self.runs)
+        self.sweeps = Sweeps(server, namespace, self.systems, self.runs)
 
     def initialize_system(
         self,
@@ -160,7 +174,7 @@ class Client:
 
     def run(
         self,
-        system: str,
+        system: Labels,
         command: str | Sequence[str],
         *,
         directory: str | os.PathLike[str] | None = None,
@@ -168,15 +182,72 @@ class Client:
         env: Mapping[str, str] | None = None,
         name: str | None = None,
         exclude: Iterable[str] = (),
+        labels: Mapping[str, str] | None = None,
         **spec: Any,
     ) -> Run:
         """Queues a command for every worker, with the code in `directory`, and returns at once.
 
-        No shell reads `command`. `spec` takes any other field of a TPURun's spec, in snake_case.
+        `system` is a name, or labels such as `team=a` for any system that has them. No shell reads
+        `command`. `spec` takes any other field of a TPURun's spec, in snake_case.
         """
-        fields = _run_fields(env, {"command": command, **spec})
+        fields = _run_fields(env, directory, {"command": command, **spec})
         code = collect(directory or ".", include, only_included=directory is None, exclude=exclude)
-        return self.runs.start(self.systems.get(system), fields, code, name)
+        return self.runs.start(find_destination(self.systems, system), fields, code, name, labels)
+
+    def sweep(
+        self,
+        system: Labels,
+        command: str | Sequence[str],
+        values: Mapping[str, Iterable[object]],
+        *,
+        max_parallel: int | None = None,
+        directory: str | os.PathLike[str] | None = None,
+        include: Iterable[str] = (),
+        env: Mapping[str, str] | None = None,
+        name: str | None = None,
+        exclude: Iterable[str] = (),
+        labels: Mapping[str, str] | None = None,
+        **spec: Any,
+    ) -> RunSet:
+        """As `run`, for each combination of `values`, which take the place of `{NAME}` in `command` and `env`."""
+        fields = _run_fields(env, directory, {"command": command, **spec})
+        code = collect(directory or ".", include, only_included=directory is None, exclude=exclude)
+        destination = find_destination(self.systems, system)
+        return self.sweeps.start(destination, fields, code, values, name, labels, max_parallel)
+
+    def select(self, selector: Labels) -> RunSet:
+        """The runs that have some labels, such as `tpusystem.dev/sweep=NAME`."""
+        return RunSet(self.server, self.namespace, as_selector(selector))
+
+    def rerun(
+        self,
+        runs: Run | RunSet,
+        *,
+        cancelled_too: bool = False,
+        directory: str | os.PathLike[str] | None = None,
+        include: Iterable[str] = (),
+        exclude: Iterable[str] = (),
+    ) -> list[Run]:
+        """Submits a run that has ended again, or those of a set that failed. `directory` gives new code."""
+        if isinstance(runs, Run):
+            runs.status()
+            chosen = [runs]
+        else:
+            phases = (RunPhase.FAILED, RunPhase.CANCELLED) if cancelled_too else (RunPhase.FAILED,)
+            chosen = [run for run in runs.runs() if run.resource["status"].get("phase") in phases]
+        if directory is None:
+            return self.sweeps.rerun(chosen)
+        return self.sweeps.rerun(chosen, collect(directory, include, exclude=exclude), source_of(directory))
+
+    def usage(self, by: str = "owner", *, since: float | None = None, price: Prices | None = None) -> Usage:
+        """Chip-hours by `owner`, `system` or a label, over the last `since` seconds or all that is recorded."""
+        runs = parse_each(TPURun, self.server.items(RUNS.path(self.namespace)))
+        systems, now = parse_each(TPUSystem, self.systems.all()), time.time()
+        return add_up(runs, systems, by, None if since is None else max(now - since, 0), now, price)
+
+    def pools(self, *, timeout: float = 30) -> tuple[Pool, ...]:
+        """The cluster's TPU node pools, with who holds each. It needs rights in this namespace only."""
+        return read_pools(self.server, self.namespace, self.systems, timeout)
 
     def session(
         self,
@@ -203,7 +274,7 @@ class Client:
         from tpusystem.client.session.session import Session
 
         terms = {"idle_seconds": idle_seconds, "reconnect_seconds": reconnect_seconds}
-        fields = _run_fields(env, {**spec, "session": terms})
+        fields = _run_fields(env, directory, {**spec, "session": terms})
         files = Files(None if directory is None else Path(directory), include, exclude)
         session = Session(
             self.server, self.systems, self.runs, name, fields, files, timeout, Listener(progress)

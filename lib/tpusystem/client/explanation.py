@@ -61,7 +61,7 @@ def from_run(run: TPURun) -> Explanation:
         )
     return Explanation.model_validate(
         {
-            "system": run.spec.system,
+            "system": run.system,
             "run": run.metadata.name,
             "phase": status.phase and status.phase.value,
             "reason": status.reason,

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import groupby
 
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.client.hangup import Hangup
@@ -38,8 +39,28 @@ def _has_begun_its_log(run: TPURun) -> bool:
     return run.status.finished or (started is not None and time.time() > started + _SECONDS_TO_BEGIN)
 
 
+def _by_system(run: TPURun, attempts: range) -> Iterable[tuple[TPURun, range]]:
+    """The attempts on each system in turn, with the run as it was at the last of them."""
+    records = {record.attempt: record for record in run.status.history or ()}
+    for _, group in groupby(attempts, lambda one: records[one].system if one in records else run.system):
+        numbers = list(group)
+        then, record = run, records.get(numbers[-1])
+        if record and record.attempt != run.status.attempt:
+            place = record.model_dump(include={"system", "output_pod", "output_worker"})
+            then = run.model_copy(update={"status": run.status.model_copy(update=place)})
+        yield then, range(numbers[0], numbers[-1] + 1)
+
+
 class Following:
-    def __init__(self, server: Server, resource: Resource, workers: Selection | None) -> None:
+    def __init__(
+        self,
+        server: Server,
+        resource: Resource,
+        workers: Selection | None,
+        note: Callable[[Resource], None] = lambda _: None,
+    ) -> None:
+        """`note` is given each state of the run, on another thread."""
+        self._note = note
         self._server = server
         self._resource = resource
         self._workers = workers
@@ -86,6 +107,7 @@ class Following:
     def _statuses(self, follow: bool) -> Iterable[_Message]:
         for resource in watch(self._server, RUNS, self._resource, hangup=self._closed):
             run = TPURun.model_validate(resource)
+            self._note(resource)
             yield run
             if run.status.finished or not follow:
                 return
@@ -98,9 +120,11 @@ class Following:
         if not attempts or not run.status.output_pod:
             return
         self._attempt = run.status.attempt
-        target = self._targets.enter_context(
-            Target(self._server, run.metadata.namespace, run.spec.system, run)
-        )
+        for then, on_one_system in _by_system(run, attempts):
+            yield from self._read(then, on_one_system, live and then is run)
+
+    def _read(self, run: TPURun, attempts: range, live: bool) -> Iterable[Gap]:
+        target = self._targets.enter_context(Target(self._server, run.metadata.namespace, run.system, run))
         workers = target.workers_of_the_run(self._workers)
         if self._workers and not (target.pods or run.status.storage):
             rest = (
@@ -108,7 +132,7 @@ class Following:
                 if run.status.excerpts
                 else ""
             )
-            yield Gap(f"The workers of {run.spec.system} are gone, and their logs with them{rest}.")
+            yield Gap(f"The workers of {run.system} are gone, and their logs with them{rest}.")
         for worker in workers:
             label = worker.name if self._workers else None
             log = WorkerLog(target, worker, label, attempts, lambda: self._latest)

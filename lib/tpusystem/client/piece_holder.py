@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from tpusystem.client.errors import Conflict, NotFound
 from tpusystem.client.kinds import CONFIG_MAPS
-from tpusystem.client.ownership import owned_by
+from tpusystem.client.ownership import owned_by, owner_uids
 from tpusystem.client.server import Resource, Server
 from tpusystem.model import labels
 
@@ -21,6 +21,8 @@ class PieceHolder:
         self._server = server
         self._namespace = namespace
         self._system = system
+        self.owners: set[str] | None = None
+        """Their UIDs, as they were after the latest change from here."""
         # The hash keeps it from taking the name of a ConfigMap of the user's.
         self._name = labels.piece_name(system, f"holder-{labels.digest(system)}")
 
@@ -42,7 +44,9 @@ class PieceHolder:
                 )
                 break
             with suppress(Conflict):
-                return self._server.create(CONFIG_MAPS.path(self._namespace), {"metadata": metadata})
+                holder = self._server.create(CONFIG_MAPS.path(self._namespace), {"metadata": metadata})
+                break
+        self.owners = owner_uids(holder)
         if "deletionTimestamp" in holder["metadata"]:
             raise Conflict(
                 f"ConfigMap {self._name}, which owns the code of {self._system}, is being deleted. "

@@ -1,4 +1,4 @@
-"""The pieces of code that the cluster holds for one system, each an immutable ConfigMap.
+"""The pieces of code that the cluster holds for one system, or for all runs with a selector, in ConfigMaps.
 
 Clients submit and sweep at the same time, with no lock:
 
@@ -23,10 +23,10 @@ from tpusystem.client.errors import ClusterError, Conflict, NotFound
 from tpusystem.client.kinds import CONFIG_MAPS
 from tpusystem.client.ownership import owned_by, owner_uids
 from tpusystem.client.piece_holder import PieceHolder
-from tpusystem.client.run_listing import is_finished, runs_on
+from tpusystem.client.run_listing import is_finished, place_in_queue, runs_with_code_in
 from tpusystem.client.server import PARALLEL_REQUESTS, Resource, Server
 from tpusystem.model import labels
-from tpusystem.model.archive import PIECE_KEY, Archive, listed_in
+from tpusystem.model.archive import PIECE_KEY, Archive, digest_of, listed_in
 
 UPLOAD_SECONDS = 300
 """A younger piece may belong to an upload by an older client, which makes no reservation."""
@@ -36,6 +36,8 @@ RESERVATION_SECONDS = 24 * 3600
 RESERVATION_FOR = "tpusystem.dev/reservation-for"
 _MARK = "tpusystem.dev/unused"
 _DIGESTS_KEY = "digests"
+# Of each kind. With thousands, the holder would pass the size that etcd takes.
+_MOST_OWNERS = 200
 
 _Result = TypeVar("_Result")
 
@@ -48,9 +50,9 @@ class Pieces:
         self._holder = PieceHolder(server, namespace, system)
 
     @contextmanager
-    def reserved(self, archive: Archive, system: Resource) -> Iterator[int]:
+    def reserved(self, archive: Archive, *systems: Resource) -> Iterator[int]:
         """Uploads, and yields how many bytes that took. No sweep takes the pieces during the block."""
-        holder = self._holder.hold_for([system])
+        holder = self._holder.hold_for(systems[:_MOST_OWNERS])
         metadata = {
             "generateName": self._name("upload-"),
             "labels": {RESERVATION_FOR: labels.shorten(self._system)},
@@ -71,19 +73,25 @@ class Pieces:
         """
         return self._complete(archive, self._holder.hold_for([owner]))
 
-    def update_owners(self, system: Resource) -> None:
-        """Leaves the pieces to the system and to its unfinished runs with code.
+    def read(self, archive: str) -> Archive | None:
+        """None if any of its pieces is gone."""
+        pieces = _in_parallel(self._content, {archive, *self._listed_in(archive)})
+        found = {digest: piece for digest, piece in pieces.items() if digest_of(piece) == digest}
+        return Archive(archive, found) if len(found) == len(pieces) else None
+
+    def update_owners(self, *systems: Resource) -> None:
+        """Leaves the pieces to the systems and to the newest unfinished runs with code.
 
         A run that owns the system is none of them: its code goes with the system, and its record stays.
         """
-        owners, released = [system], owner_uids(system)
-        for run in runs_on(self._server, self._namespace, self._system):
-            if "archive" in run["spec"] and run["metadata"]["uid"] not in released:
-                if is_finished(run):
-                    released.add(run["metadata"]["uid"])
-                else:
-                    owners.append(run)
-        self._holder.hold_for(owners, released)
+        released = {uid for system in systems for uid in owner_uids(system)}
+        runs = sorted(runs_with_code_in(self._server, self._namespace, self._system), key=place_in_queue)
+        owners = [run for run in runs if not is_finished(run) and run["metadata"]["uid"] not in released]
+        owners = owners[-_MOST_OWNERS:]
+        released |= {run["metadata"]["uid"] for run in runs} - {run["metadata"]["uid"] for run in owners}
+        if self._holder.owners is not None:
+            released &= self._holder.owners
+        self._holder.hold_for([*systems[:_MOST_OWNERS], *owners], released)
 
     def sweep(self, now: float, keep: Archive | None = None) -> None:
         """Deletes what no run or upload needs, nor `keep`. `now` is by the API server's clock."""
@@ -173,17 +181,20 @@ class Pieces:
                 self._server.delete(self._path(reservation["metadata"]["name"]))
             else:
                 digests += reservation.get("data", {}).get(_DIGESTS_KEY, "").split()
-        runs = runs_on(self._server, self._namespace, self._system)
-        for archive in {run["spec"].get("archive") for run in runs if not is_finished(run)} - {None}:
+        runs = runs_with_code_in(self._server, self._namespace, self._system)
+        for archive in {run["spec"]["archive"] for run in runs if not is_finished(run)}:
             digests += [archive, *self._listed_in(archive)]
         return set(map(self._name, digests))
 
     def _listed_in(self, archive: str) -> list[str]:
         """Empty if the run names something that is no index."""
-        index = self._server.find(self._path(self._name(archive))) or {}
-        with suppress(KeyError, UnicodeDecodeError):
-            return listed_in(base64.b64decode(index["binaryData"][PIECE_KEY]))
+        with suppress(UnicodeDecodeError):
+            return listed_in(self._content(archive))
         return []
+
+    def _content(self, digest: str) -> bytes:
+        piece = self._server.find(self._path(self._name(digest))) or {}
+        return base64.b64decode(piece.get("binaryData", {}).get(PIECE_KEY, ""))
 
 
 def _age(resource: Resource, now: float) -> float:

@@ -4,17 +4,29 @@ import os
 import warnings
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
+from itertools import filterfalse
 from pathlib import Path
 
 from tpusystem.api.run import RunPhase, RunStatus, Stdin, TPURun
-from tpusystem.client.errors import ClusterError, ClusterWarning, Conflict, RunFailed, WaitTimeout
+from tpusystem.api.system import TPUSystem
+from tpusystem.client.errors import (
+    ClusterError,
+    ClusterWarning,
+    Conflict,
+    NotInstalled,
+    RunFailed,
+    WaitTimeout,
+)
 from tpusystem.client.following import Event, Following, Gap
 from tpusystem.client.kinds import RUNS, SYSTEMS
-from tpusystem.client.parsing import parse
+from tpusystem.client.parsing import parse, parse_each
 from tpusystem.client.pod_log import OutputLine
+from tpusystem.client.queue.positions import Position, positions
+from tpusystem.client.queue.results import reported_numbers
 from tpusystem.client.reach import copying, debugging
 from tpusystem.client.reach.relay import to_own_output
 from tpusystem.client.reach.target import Target
+from tpusystem.client.run_listing import is_finished, is_running, system_of
 from tpusystem.client.server import Resource, Server
 from tpusystem.client.systems import UNSEEN, advice_if_shut_down
 from tpusystem.client.watch import watch
@@ -28,11 +40,33 @@ class Run:
         self.resource = resource
         """As it was last read."""
         self.name: str = resource["metadata"]["name"]
-        self.system: str = resource["spec"]["system"]
         self.uploaded_bytes = uploaded_bytes
         """How much code had to be sent, after compression."""
         self._server = server
         self._path = RUNS.path(resource["metadata"]["namespace"], self.name)
+
+    @property
+    def system(self) -> str:
+        """The one that it names, has or last ran on, or else empty. All properties are as last read."""
+        return system_of(self.resource)
+
+    @property
+    def is_running(self) -> bool:
+        return is_running(self.resource)
+
+    @property
+    def is_finished(self) -> bool:
+        return is_finished(self.resource)
+
+    @property
+    def values(self) -> dict[str, str]:
+        """Those that its sweep gave it."""
+        return dict(self.resource["spec"].get("sweep", {}).get("values", {}))
+
+    @property
+    def reported(self) -> dict[str, float]:
+        """The numbers that its program gave to `tpusystem.report`."""
+        return reported_numbers(parse(TPURun, self.resource).status)
 
     def status(self) -> RunStatus:
         self.resource = self._server.get(self._path)
@@ -41,6 +75,24 @@ class Run:
     def cancel(self) -> None:
         """Asks the workers to stop, and returns at once."""
         self._server.patch(self._path, {"spec": {"cancel": True}})
+
+    def set_priority(self, priority: int) -> None:
+        self.resource = self._server.patch(self._path, {"spec": {"priority": priority}})
+        if "priority" not in self.resource["spec"]:
+            raise NotInstalled(
+                "The cluster has a release of tpusystem without priorities. Upgrade its chart."
+            )
+
+    def position(self) -> Position | None:
+        """Its place in the queue, and what is ahead of it. None unless it waits."""
+        namespace = self.resource["metadata"]["namespace"]
+        unfinished = filterfalse(is_finished, self._server.items(RUNS.path(namespace)))
+        with warnings.catch_warnings():
+            # Other people's broken resources are no news about this run.
+            warnings.simplefilter("ignore", ClusterWarning)
+            runs = parse_each(TPURun, unfinished)
+            systems = parse_each(TPUSystem, self._server.items(SYSTEMS.path(namespace)))
+        return positions([parse(TPURun, self.resource)], runs, systems).get(self.name)
 
     def wait(self, timeout: float | None = None, check: bool = True) -> RunStatus:
         """The final status. With `check`, raises `RunFailed` unless the run succeeded."""
@@ -54,14 +106,17 @@ class Run:
         raise WaitTimeout(f"Waited {timeout:g} s for TPURun {self.name} to end. {self.explain(status)}")
 
     def explain(self, status: RunStatus) -> str:
-        """`situation`, with the way out if the run waits for a system that is shut down."""
-        sentence = situation(status)
+        """`situation`, with its place in the queue, or the way out if its system is shut down."""
+        sentence, more = situation(status), None
         if status.phase is not RunPhase.QUEUED or "kubectl tpu init" in sentence:
             return sentence
         with suppress(ClusterError):
-            system = self._server.get(SYSTEMS.path(self.resource["metadata"]["namespace"], self.system))
-            return f"{sentence} {advice_if_shut_down(system) or ''}".rstrip()
-        return sentence
+            if name := self.resource["spec"].get("system"):
+                system = self._server.get(SYSTEMS.path(self.resource["metadata"]["namespace"], name))
+                more = advice_if_shut_down(system)
+            if not more and status.reason == "Behind":
+                more = str(self.position() or "")
+        return f"{sentence} {more or ''}".rstrip()
 
     def output(self, workers: str | None = None, follow: bool = True) -> Iterator[OutputLine]:
         """The lines of JAX process 0, or of `workers`: `all`, or ids such as `0,2-3`."""
@@ -77,7 +132,7 @@ class Run:
         if not follow:
             self.status()
         parse(TPURun, self.resource)  # Raises `Malformed` here, and not an error of pydantic's from a thread.
-        return Following(self._server, self.resource, workers).events(follow)
+        return Following(self._server, self.resource, workers, self._note).events(follow)
 
     def download(
         self,
@@ -123,6 +178,9 @@ class Run:
     def latest_target(self) -> Target:
         self.status()
         return self.target()
+
+    def _note(self, resource: Resource) -> None:
+        self.resource = resource
 
     def __repr__(self) -> str:
         return f"Run({self.name!r}, system={self.system!r})"

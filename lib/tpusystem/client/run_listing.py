@@ -6,10 +6,25 @@ from tpusystem.api.common import Metadata, unix_time
 from tpusystem.api.run import RunPhase, queue_order
 from tpusystem.client.kinds import RUNS
 from tpusystem.client.server import Resource, Server
+from tpusystem.model import labels
 
 
 def runs_on(server: Server, namespace: str, system: str) -> list[Resource]:
-    return [run for run in server.items(RUNS.path(namespace)) if run["spec"]["system"] == system]
+    """Those that name it, and those with a selector that have it or last ran on it."""
+    return [run for run in server.items(RUNS.path(namespace)) if system_of(run) == system]
+
+
+def runs_with_code_in(server: Server, namespace: str, store: str) -> list[Resource]:
+    """`store` is a system's name, or the one that all runs with a selector share."""
+    runs = (run for run in server.items(RUNS.path(namespace)) if "archive" in run["spec"])
+    return [run for run in runs if (run["spec"].get("system") or labels.ANY_SYSTEM) == store]
+
+
+def system_of(run: Resource) -> str:
+    """As `TPURun.system`."""
+    status = run.get("status", {})
+    latest = (status.get("history") or [{}])[-1]
+    return str(run["spec"].get("system") or status.get("system") or latest.get("system", ""))
 
 
 def place_in_queue(run: Resource) -> tuple[float, float, int, str]:

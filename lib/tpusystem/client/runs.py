@@ -3,33 +3,51 @@
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
 from tpusystem.api.common import unix_time
-from tpusystem.client.errors import ClusterError, Conflict, NotFound
+from tpusystem.api.selectors import check_labels
+from tpusystem.client.errors import ClusterError, Conflict, Forbidden, NotFound, NotInstalled
 from tpusystem.client.kinds import RUNS, check_name
 from tpusystem.client.ownership import owner_uids
 from tpusystem.client.pieces import Pieces
+from tpusystem.client.queue.destination import Destination
 from tpusystem.client.reach.target import Target
+from tpusystem.client.rights import user_name
 from tpusystem.client.run import Run
 from tpusystem.client.run_listing import is_finished, is_running, place_in_queue, runs_on
 from tpusystem.client.secrets import Secrets
 from tpusystem.client.server import Resource, Server
 from tpusystem.client.specs import run_spec, system_spec
-from tpusystem.client.systems import Systems
+from tpusystem.client.systems import Progress, Systems
 from tpusystem.model import labels
-from tpusystem.model.archive import File, pack
-from tpusystem.model.errors import InvalidSpec
+from tpusystem.model.archive import Archive, File, pack
+from tpusystem.model.errors import InvalidSpec, listed
 
 DEFAULT_TTL_SECONDS = 7 * 24 * 3600
 LINGER_SECONDS = 120
 
 _LONGEST_STEM = 57
+# An older CRD drops what it does not know, and a run without these would not do what was asked.
+_MUST_BE_STORED = ("priority", "preemptible", "sweep")
+_RUNS_BETWEEN_NOTES = 50
 
 
-def _check_requirements(spec: Resource, code: Sequence[File]) -> None:
+@dataclass(frozen=True)
+class NewRun:
+    spec: Resource
+    name: str | None = None
+    stem: str | None = None
+    """Without a name, it gets this with a suffix."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+
+
+def check_requirements(spec: Resource, code: Sequence[File]) -> None:
     names = [*(file.path for file in code), *spec.get("files", ())]
     if "requirements" in spec and PurePosixPath(spec["requirements"]) not in map(PurePosixPath, names):
         raise InvalidSpec(
@@ -45,28 +63,56 @@ class Runs:
         self._systems = systems
         self._recordings: dict[object, set[str]] = {}
 
+    @cached_property
+    def owner(self) -> str | None:
+        """The name by which the cluster knows this client's user, if it will say."""
+        with suppress(Forbidden, NotFound):
+            return user_name(self._server) or None
+        return None
+
     def start(
-        self, system: Resource, fields: Mapping[str, Any], code: Sequence[File], name: str | None = None
+        self,
+        system: Resource | Destination,
+        fields: Mapping[str, Any],
+        code: Sequence[File],
+        name: str | None = None,
+        run_labels: Mapping[str, str] | None = None,
     ) -> Run:
-        system_name = system["metadata"]["name"]
-        spec = run_spec({**fields, "system": system_name})
-        _check_requirements(spec, code)
-        Secrets(self._server, system).require(spec.get("secrets", ()))
-        if not code:
-            with self._created(spec, name) as resource:
-                return Run(self._server, resource)
-        archive, pieces = pack(code), Pieces(self._server, self._namespace, system_name)
+        destination = system if isinstance(system, Destination) else Destination([system])
+        spec = run_spec({"owner": self.owner, **fields, **destination.fields})
+        check_requirements(spec, code)
+        new = NewRun(spec, name, labels=run_labels or {})
+        with self.submitting(destination, [new], pack(code) if code else None) as created:
+            return created[0]
+
+    @contextmanager
+    def submitting(
+        self,
+        destination: Destination,
+        runs: Sequence[NewRun],
+        archive: Archive | None,
+        progress: Progress | None = None,
+    ) -> Iterator[list[Run]]:
+        """Uploads once, and creates the runs in order. An error here or in the block withdraws them all."""
+        for system in destination.systems:
+            keys = {key for run in runs for key in run.spec.get("secrets", ())}
+            Secrets(self._server, system).require(sorted(keys))
+        pieces, created = Pieces(self._server, self._namespace, destination.store), []
         with ExitStack() as until_returned:
-            with pieces.reserved(archive, system) as uploaded:
-                resource = until_returned.enter_context(
-                    self._created({**spec, "archive": archive.name}, name)
-                )
+            with pieces.reserved(archive, *destination.systems) if archive else nullcontext(0) as uploaded:
+                for number, run in enumerate(runs, 1):
+                    spec = run.spec | ({"archive": archive.name} if archive else {})
+                    new = replace(run, spec=spec, stem=run.stem or destination.stem)
+                    created.append(until_returned.enter_context(self._created(new)))
+                    if progress and not number % _RUNS_BETWEEN_NOTES:
+                        progress(f"Submitted {number:,} of {len(runs):,} runs.")
                 # This also replaces what went meanwhile with a deleted system, or by an older client's sweep.
-                uploaded += pieces.upload(archive, resource)
-            with suppress(ClusterError):  # The run does not depend on these, and the next one tries again.
-                pieces.update_owners(system)
-                pieces.sweep(unix_time(resource["metadata"]["creationTimestamp"]), keep=archive)
-        return Run(self._server, resource, uploaded)
+                uploaded += pieces.upload(archive, created[-1]) if archive else 0
+            if archive:
+                with suppress(ClusterError):  # No run depends on these, and the next one tries again.
+                    pieces.update_owners(*destination.systems)
+                    pieces.sweep(unix_time(created[-1]["metadata"]["creationTimestamp"]), keep=archive)
+            yield [Run(self._server, resource, uploaded) for resource in created]
 
     def start_on_own_system(
         self,
@@ -78,6 +124,7 @@ class Runs:
         system_labels: Mapping[str, str] | None = None,
         secret_values: Mapping[str, str] | None = None,
         lingers: bool = False,
+        run_labels: Mapping[str, str] | None = None,
     ) -> Run:
         """The run owns the system, so the operator deletes that as the run ends: no client has to stay.
 
@@ -86,14 +133,15 @@ class Runs:
         system_name = system_name or f"once-{secrets.token_hex(3)}"
         system = system_spec({**system_fields, "idle_shutdown_seconds": 0})
         archive = pack(code) if code else None
-        spec = run_spec({**fields, "system": system_name, "archive": archive and archive.name})
-        _check_requirements(spec, code)
+        own = {"system": system_name, "archive": archive and archive.name}
+        spec = run_spec({"owner": self.owner, **fields, **own})
+        check_requirements(spec, code)
         if self._systems.find(system_name):
             raise Conflict(
                 f"TPUSystem {system_name} exists. Leave out --rm to use it, or choose another name."
             )
         pieces = Pieces(self._server, self._namespace, system_name)
-        with self._created(spec, name) as resource:
+        with self._created(NewRun(spec, name, system_name, run_labels or {})) as resource:
             uploaded = pieces.upload(archive, resource) if archive else 0
             annotations = {labels.LINGER_SECONDS: str(LINGER_SECONDS)} if lingers else None
             created = self._systems.create(system_name, system, system_labels, resource, annotations)
@@ -128,6 +176,13 @@ class Runs:
         resource = self._server.find(RUNS.path(self._namespace, name))
         return Run(self._server, resource) if resource else None
 
+    def get(self, name: str) -> Run:
+        if run := self.find(name):
+            return run
+        raise NotFound(
+            f"There is no TPURun {name} in the namespace {self._namespace}. `kubectl tpu runs` lists them."
+        )
+
     def of_system(self, system: str) -> list[Resource]:
         """Oldest first."""
         return sorted(runs_on(self._server, self._namespace, system), key=place_in_queue)
@@ -150,7 +205,8 @@ class Runs:
         """A run or a system. With `latest_run`, a system stands for the last run that began on it."""
         if run := self.find(name):
             if not run.resource.get("status", {}).get("attempt"):
-                raise Conflict(f"TPURun {name} has not started. To reach its system, name {run.system}.")
+                advice = f" To reach its system, name {run.system}." if run.system else ""
+                raise Conflict(f"TPURun {name} has not started.{advice}")
             return run.target()
         if not self._systems.find(name):
             raise self._systems.missing(name, "TPURun or TPUSystem")
@@ -161,31 +217,47 @@ class Runs:
         )
         return Run(self._server, begun[-1]).target() if begun else Target(self._server, self._namespace, name)
 
-    def _create(self, spec: Resource, name: str | None) -> Resource:
-        stem = labels.shorten(spec["system"], _LONGEST_STEM)
-        metadata = {"generateName": f"{stem}-"} if name is None else {"name": check_name(name)}
-        resource = {"apiVersion": RUNS.api_version, "kind": RUNS.name, "metadata": metadata, "spec": spec}
+    def _create(self, run: NewRun) -> Resource:
+        check_labels(run.labels)
+        name, stem = run.name, labels.shorten(run.stem or "", _LONGEST_STEM)
+        metadata: Resource = {"generateName": f"{stem}-"} if name is None else {"name": check_name(name)}
+        metadata |= {"labels": dict(run.labels), "annotations": dict(run.annotations)}
+        resource = {"apiVersion": RUNS.api_version, "kind": RUNS.name, "metadata": metadata, "spec": run.spec}
         try:
             created = self._server.create(RUNS.path(self._namespace), resource)
         except Conflict:
             if name is None:
                 raise
             raise Conflict(f"TPURun {name} exists. Choose another name, or delete that run.") from None
+        except ClusterError as error:
+            if "systemSelector" in run.spec and "spec.system: Required" in str(error):
+                raise _too_old(["systemSelector"]) from None
+            raise
         for recording in list(self._recordings.values()):
             recording.add(created["metadata"]["uid"])
         return created
 
     @contextmanager
-    def _created(self, spec: Resource, name: str | None) -> Iterator[Resource]:
+    def _created(self, run: NewRun) -> Iterator[Resource]:
         """The caller gets no handle after an error or Ctrl-C, so no run may be left to start later."""
         created: list[Resource] = []
         try:
             # On a thread, the request is out of Ctrl-C's reach, so its answer always tells what to delete.
             with ThreadPoolExecutor(1) as thread:
-                thread.submit(lambda: created.append(self._create(spec, name))).result()
+                thread.submit(lambda: created.append(self._create(run))).result()
+            if lost := [
+                key for key in _MUST_BE_STORED if run.spec.get(key) and key not in created[0]["spec"]
+            ]:
+                raise _too_old(lost)
             yield created[0]
         except BaseException:
             for resource in created:
                 with suppress(ClusterError):
                     self._server.delete(RUNS.path(self._namespace, resource["metadata"]["name"]))
             raise
+
+
+def _too_old(fields: Sequence[str]) -> NotInstalled:
+    return NotInstalled(
+        f"The cluster has a release of tpusystem whose runs have no {listed(fields, 'or')}. Upgrade its chart."
+    )

@@ -57,10 +57,8 @@ class Surveys:
             if survey.run == name:
                 return survey
             status = run.status()
-        raise Conflict(
-            f"TPURun {name} is not on the workers; `kubectl tpu top {run.system}` shows what is. "
-            f"{situation(status)}"
-        )
+        command = f"kubectl tpu top {run.system}".rstrip()
+        raise Conflict(f"TPURun {name} is not on the workers; `{command}` shows what is. {situation(status)}")
 
     def of_system(self, system: TPUSystem, timeout: float | None) -> SystemSurvey:
         require_workers(system)

@@ -176,7 +176,7 @@ class Systems:
                 if run["metadata"]["uid"] in own_runs:
                     if not cancelled:
                         self._cancel(run["metadata"]["name"])
-                elif is_running(run) or not cancelled:
+                elif is_running(run) or not (cancelled or "systemSelector" in run["spec"]):
                     others.append(run["metadata"]["name"])
             if others:
                 message = (

@@ -1,6 +1,7 @@
 """An epoch without processes. It reports what a healthy runtime would, and takes no time over it."""
 
 import asyncio
+import re
 
 from tpusystem.model.checks import ALL_REDUCE, MATMUL
 from tpusystem.model.orders import Launch, Program
@@ -14,8 +15,14 @@ from tpusystem_sandbox.light import hang
 _RATES = {MATMUL: 1e9, ALL_REDUCE: 1e9}
 
 
+def _sleep_seconds(program: Program) -> float:
+    """Also of `python -m sleep N`, as a Warm run's command has to be Python's."""
+    found = re.fullmatch(r"(python -m )?sleep ([0-9]+(\.[0-9]+)?)", " ".join(program.command))
+    return float(found[2]) if found else 0
+
+
 class ScriptedEpoch:
-    """Every check passes, and every command but `hang` exits 0 at once without being run."""
+    """Every check passes. No command is run: `hang` hangs, `sleep N` waits, and the rest exit 0 at once."""
 
     def __init__(
         self, shape: Shape, position: int, launch: Launch, fresh: Program | None, tell: Tell
@@ -39,9 +46,11 @@ class ScriptedEpoch:
         if program.command[0] == hang.HANG:
             self._is_stuck = str(self._rank) in program.command[1:]
             self._tell(stage=Stage.RUNNING, record=hang.summary(self._is_stuck))
+        elif seconds := _sleep_seconds(program):
+            self._tell(stage=Stage.RUNNING)
+            asyncio.get_running_loop().call_later(seconds, self._succeed, program)
         else:
-            self._tell(stage=Stage.RUNNING, attempt=Attempt(program.uid, program.attempt, succeeded=True))
-            self.stop(0)
+            self._succeed(program)
 
     def release(self) -> None:
         """Nothing is prepared, so nothing is held."""
@@ -58,6 +67,11 @@ class ScriptedEpoch:
 
     async def ended(self) -> None:
         await self._over.wait()
+
+    def _succeed(self, program: Program) -> None:
+        if not self._over.is_set():
+            self._tell(stage=Stage.RUNNING, attempt=Attempt(program.uid, program.attempt, succeeded=True))
+            self.stop(0)
 
     def _pass(self, check_round: int) -> None:
         if not self._over.is_set():

@@ -212,11 +212,11 @@ class World(Nodes):
 
     # Time.
 
-    def step(self, seconds=0.0):
+    def step(self, seconds=0.0, heard=lambda agent: True):
         self.now += seconds
         self.run_pods()
         self.run_processes()
-        self.exchange()
+        self.exchange(heard)
         self.sync()
         return self.operate()
 

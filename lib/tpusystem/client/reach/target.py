@@ -41,6 +41,8 @@ class Target:
 
     @cached_property
     def system(self) -> TPUSystem | None:
+        if self.run and not self.system_name:
+            raise Conflict(f"TPURun {self.run.metadata.name} has not started, so it has no workers yet.")
         resource = self.server.find(SYSTEMS.path(self.namespace, self.system_name))
         return parse(TPUSystem, resource) if resource else None
 

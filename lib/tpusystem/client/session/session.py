@@ -9,7 +9,7 @@ from typing import Any
 
 from tpusystem.api.run import Start
 from tpusystem.client.errors import Conflict, NotInstalled
-from tpusystem.client.rights import require_exec, user_name
+from tpusystem.client.rights import require_exec
 from tpusystem.client.run import Run
 from tpusystem.client.runs import Runs
 from tpusystem.client.server import Server
@@ -158,12 +158,7 @@ class Session:
         system = self._systems.get(self.system)
         require_exec(self._server, system["metadata"]["namespace"], "A session")
         terms = {**self._fields["session"], "key_digest": hashlib.sha256(key.encode()).hexdigest()}
-        own = {
-            "command": commands.SESSION,
-            "start": Start.WARM,
-            "session": terms,
-            "owner": user_name(self._server),
-        }
+        own = {"command": commands.SESSION, "start": Start.WARM, "session": terms}
         run = self._runs.start(
             system, {"max_restarts": _RESTARTS, **self._fields, **own}, self._files.for_a_new_run()
         )

@@ -90,14 +90,7 @@ class SessionRun:
         status = self._latest.status
         if status.phase is RunPhase.RUNNING:
             return self._message
-        sentence = self.handle.explain(status).removeprefix("Queued: ")
-        with suppress(ClusterError):
-            active = self._system().status.active_run
-            if active and active.name != self.handle.name:
-                holder = parse(TPURun, self._server.get(RUNS.path(self._namespace, active.name))).spec
-                whose = f", a session of {holder.owner}," if holder.session and holder.owner else ""
-                return f"{sentence} TPURun {active.name}{whose} holds it now."
-        return sentence
+        return self.handle.explain(status).removeprefix("Queued: ")
 
     def node_of(self, process: int) -> str | None:
         with suppress(ClusterError):

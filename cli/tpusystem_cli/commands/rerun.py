@@ -1,0 +1,89 @@
+"""`tpusystem rerun`."""
+
+from typing import Annotated
+
+import typer
+
+from tpusystem.client.connection import connect
+from tpusystem.client.queue.run_set import RunSet
+from tpusystem.client.run import Run
+from tpusystem_cli import sweep_watch, terminal
+from tpusystem_cli.attachment import Attachment, exit_code
+from tpusystem_cli.cluster_names import run_and_system_names
+from tpusystem_cli.formats import emit, emit_list
+from tpusystem_cli.interrupts import cancelling_on_interrupt, interrupting_on_termination
+from tpusystem_cli.options import (
+    Context,
+    Format,
+    Kubeconfig,
+    Namespace,
+    Output,
+    RunSelector,
+    Sort,
+    require_name_or_selector,
+)
+
+
+def rerun(
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="RUN", help="A run that has ended.", autocompletion=run_and_system_names),
+    ] = None,
+    selector: RunSelector = None,
+    cancelled: Annotated[
+        bool, typer.Option("--cancelled", help="With -l: also those that were cancelled.")
+    ] = False,
+    new_code: Annotated[
+        bool, typer.Option("--new-code", help="Send the current folder, in place of the code that it had.")
+    ] = False,
+    include: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="With --new-code: as for `run`.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="With --new-code: as for `run`.")
+    ] = None,
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Print the new names and return.")] = False,
+    sort: Sort = None,
+    output: Output = None,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Submit a run again, or with -l those that failed."""
+    require_name_or_selector(name, selector)
+    if (include or exclude) and not new_code:
+        raise typer.BadParameter("--include and --exclude choose from the current folder: add --new-code.")
+    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    old = client.select(selector or "") if name is None else client.runs.get(name)
+    if isinstance(old, RunSet) and not old.runs():
+        raise old.missing()
+    with interrupting_on_termination():
+        new = client.rerun(
+            old,
+            cancelled_too=cancelled,
+            directory="." if new_code else None,
+            include=include or (),
+            exclude=exclude or (),
+        )
+    if detach or not new:
+        _print_created(new, output)
+    elif isinstance(old, RunSet):
+        terminal.note(f"Submitted {terminal.count(len(new), 'run')} again.")
+        # Ctrl-C leaves the runs alone here: the labels may also select others, and other people's.
+        sweep_watch.watch_until_ended(old, sort)
+        raise typer.Exit(sweep_watch.show_results(old, sort, output))
+    else:
+        with cancelling_on_interrupt(new[0]):
+            status = Attachment(new[0], None, output is not None).show()
+        if output:
+            emit(new[0].resource, output)
+        raise typer.Exit(exit_code(status))
+
+
+def _print_created(new: list[Run], output: Format | None) -> None:
+    if output:
+        emit_list((run.resource for run in new), output)
+    elif new:
+        terminal.say("\n".join(run.name for run in new))
+    else:
+        terminal.note("None of these runs has failed. --cancelled takes the cancelled ones too.")

@@ -1,0 +1,69 @@
+"""Chip-hours as a table, and as CSV."""
+
+import csv
+import sys
+from datetime import datetime
+
+from tpusystem.client.queue.usage import Usage, UsageRow
+from tpusystem_cli import terminal
+from tpusystem_cli.terminal import Cell, Styled
+
+_KINDS = ("running", "lost", "idle", "total")
+_SIGNS_OF_A_FORMULA = ("=", "+", "-", "@")
+
+
+def show_usage(usage: Usage) -> None:
+    columns = _columns(usage)
+    sums = UsageRow(name="total", **{kind: sum(getattr(row, kind) for row in usage.rows) for kind in columns})
+    rows: list[list[Cell]] = [
+        [Styled(row.name, bold=row is sums), *(_figure(getattr(row, kind)) for kind in columns)]
+        for row in (*usage.rows, sums)
+    ]
+    heading = terminal.one_line(usage.by).upper()
+    terminal.table(rows, [heading, *(kind.upper() for kind in columns)])
+
+
+def write_csv(usage: Usage) -> None:
+    columns = _columns(usage)
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(
+        [_as_text(usage.by), *(kind if kind == "cost" else f"{kind}_chip_hours" for kind in columns)]
+    )
+    writer.writerows(
+        [_as_text(row.name), *(f"{getattr(row, kind):.6f}" for kind in columns)] for row in usage.rows
+    )
+
+
+def reach_of(usage: Usage) -> str:
+    if usage.records_since is None:
+        return "No run or system here has a record of using chips."
+    oldest = _moment(usage.records_since)
+    if usage.since is None or usage.since < usage.records_since:
+        span = f"Chip-hours since {oldest}, which is as far back as the records reach."
+    else:
+        span = f"Chip-hours since {_moment(usage.since)}. The records reach back to {oldest}."
+    simulated = " CPU devices stood in for chips." if usage.simulated else ""
+    return f"{span} They go with deleted runs and systems; Prometheus keeps more.{simulated}"
+
+
+def _columns(usage: Usage) -> tuple[str, ...]:
+    return (*_KINDS, "cost") if any(row.cost is not None for row in usage.rows) else _KINDS
+
+
+def _figure(number: float) -> str:
+    return "0" if not number else "<0.01" if number < 0.005 else f"{number:,.2f}"
+
+
+def _moment(time: float) -> str:
+    return f"{datetime.fromtimestamp(time).astimezone():%Y-%m-%d %H:%M %Z}"
+
+
+def _as_text(text: str) -> str:
+    """A spreadsheet would compute a cell that begins like a formula, unless an apostrophe comes first.
+
+    In many countries it splits cells at semicolons, so what follows one is a beginning too.
+    """
+    cells = terminal.one_line(text).split(";")
+    return ";".join(
+        f"'{cell}" if cell.lstrip(' "').startswith(_SIGNS_OF_A_FORMULA) else cell for cell in cells
+    )

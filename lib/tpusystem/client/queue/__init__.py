@@ -1,0 +1,1 @@
+"""A team's queue: selectors, sweeps, positions, usage and free pools."""

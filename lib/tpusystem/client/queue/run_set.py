@@ -1,0 +1,150 @@
+"""A handle on the runs that have some labels, as those of a sweep do."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.api.selectors import Selector
+from tpusystem.client.errors import ClusterWarning, Conflict, NotFound, RunFailed, WaitTimeout
+from tpusystem.client.kinds import RUNS
+from tpusystem.client.parsing import parse_each
+from tpusystem.client.queue.results import not_rerun, sorted_by
+from tpusystem.client.run import Run
+from tpusystem.client.server import PARALLEL_REQUESTS, Resource, Server
+from tpusystem.client.watch import watch_all
+from tpusystem.model import labels
+from tpusystem.model.errors import listed
+
+_DELETED = {"phase": "Cancelled", "reason": "Deleted", "message": "It was deleted before its end was seen."}
+
+
+class RunSet:
+    """A run that has been rerun no longer counts: its repetition stands in its place."""
+
+    def __init__(
+        self, server: Server, namespace: str, selector: Selector, created: Sequence[Run] = ()
+    ) -> None:
+        self.selector = selector
+        self.name = (selector.match_labels or {}).get(labels.SWEEP) or str(selector)
+        """The sweep's, if it is one."""
+        self.created = list(created)
+        """The runs that this client has just made."""
+        self._server = server
+        self._namespace = namespace
+        self._seen = {run.name: run.resource for run in created}
+
+    def runs(self, sort: str | None = None) -> list[Run]:
+        """In the sweep's order, or by a reported number: `loss` for the lowest first, `-loss` for the highest."""
+        found = self._server.items(RUNS.path(self._namespace), labelSelector=str(self.selector))
+        return self._handles({resource["metadata"]["name"]: resource for resource in found}, sort)
+
+    def changes(self, timeout: float | None = None) -> Iterator[list[TPURun]]:
+        """All of them, and then those that change, until all have ended. One that is deleted has ended."""
+        unfinished: set[str] = set()
+        # Going on from the first run's creation misses none that ends and expires at once.
+        start = [run.resource for run in self.created]
+        for batch in watch_all(self._server, RUNS, self._namespace, str(self.selector), start, timeout):
+            for name, resource in batch.items():
+                self._seen[name] = resource or _as_deleted(self._seen[name])
+            changed = parse_each(TPURun, (self._seen[name] for name in batch))
+            unfinished -= batch.keys()
+            unfinished |= {run.metadata.name for run in changed if not run.status.finished}
+            yield changed
+            if not unfinished:
+                return
+        raise WaitTimeout(
+            f"Waited {timeout:g} s for the runs of {self.name}. Not ended: {listed(sorted(unfinished))}."
+        )
+
+    def wait(self, timeout: float | None = None, check: bool = True, sort: str | None = None) -> list[Run]:
+        """The runs, once all have ended. With `check`, raises `RunFailed` unless all succeeded."""
+        for _ in self.changes(timeout):
+            pass
+        runs = self.as_last_seen(sort)
+        failed = [run.name for run in runs if run.resource["status"]["phase"] != RunPhase.SUCCEEDED]
+        if check and failed:
+            raise RunFailed(f"{len(failed):,} of {len(runs):,} runs did not succeed: {listed(failed)}.")
+        return runs
+
+    def as_last_seen(self, sort: str | None = None) -> list[Run]:
+        """By `changes` or `wait`, with those that have been deleted since."""
+        return self._handles(self._seen, sort)
+
+    def cancel(self) -> list[Run]:
+        """Asks all that have not ended to stop, and returns them at once."""
+        unfinished = self.unfinished()
+        # Were a running one to end first, its system would start one of those that wait.
+        for is_running in (False, True):
+            _for_each(Run.cancel, (run for run in reversed(unfinished) if run.is_running == is_running))
+        return unfinished
+
+    def set_priority(self, priority: int) -> list[Run]:
+        """Of all that have not ended, which it returns."""
+        unfinished = self.unfinished()
+        _for_each(lambda run: run.set_priority(priority), unfinished)
+        return unfinished
+
+    def unfinished(self) -> list[Run]:
+        return [run for run in self.runs() if not run.is_finished]
+
+    def download(
+        self, path: str = "", local: str | os.PathLike[str] = ".", workers: str | None = None
+    ) -> list[Path]:
+        """Fetches from each run into a folder named after it. A run that has no such file gives a warning."""
+        runs = self.runs()
+        if not runs:
+            raise self.missing()
+
+        def fetch(run: Run) -> list[Path] | NotFound | Conflict:
+            try:
+                return run.download(path, f"{Path(local, run.name)}{os.sep}", workers)
+            except (NotFound, Conflict) as error:
+                return error
+
+        with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
+            results = list(threads.map(fetch, runs))
+        lacking = {
+            run.name: one for run, one in zip(runs, results, strict=True) if isinstance(one, Exception)
+        }
+        if len(lacking) == len(runs):
+            raise next(iter(lacking.values()))
+        if lacking:
+            message = f"Nothing came from {listed(lacking)}. {next(iter(lacking.values()))}"
+            warnings.warn(message, ClusterWarning, stacklevel=2)
+        return [written for one in results if isinstance(one, list) for written in one]
+
+    def missing(self) -> NotFound:
+        found = self._server.items(RUNS.path(self._namespace), metadata_only=True, labelSelector=labels.SWEEP)
+        sweeps = sorted({one["metadata"]["labels"][labels.SWEEP] for one in found})
+        advice = (
+            f" A sweep's runs have {labels.SWEEP}=NAME, where NAME is {listed(sweeps, 'or')}."
+            if sweeps
+            else ""
+        )
+        return NotFound(f"No run in the namespace {self._namespace} has the labels {self.selector}.{advice}")
+
+    def __repr__(self) -> str:
+        return f"RunSet({str(self.selector)!r})"
+
+    def _handles(self, resources: dict[str, Resource], sort: str | None) -> list[Run]:
+        latest = not_rerun(parse_each(TPURun, resources.values()))
+        ordered = sorted_by(latest, sort) if sort else latest
+        return [Run(self._server, resources[run.metadata.name]) for run in ordered]
+
+
+def _as_deleted(resource: Resource) -> Resource:
+    status = resource.get("status", {})
+    return resource if "completionTime" in status else resource | {"status": status | _DELETED}
+
+
+def _for_each(act: Callable[[Run], None], runs: Iterable[Run]) -> None:
+    def unless_deleted(run: Run) -> None:
+        with suppress(NotFound):
+            act(run)
+
+    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
+        list(threads.map(unless_deleted, runs))

@@ -1,0 +1,28 @@
+"""The state of the Git checkout that a run's code comes from."""
+
+import os
+import subprocess
+from contextlib import suppress
+
+from tpusystem.api.run import Source
+
+# It must not start a monitor that the checkout's own settings name, nor lock the index against the user.
+_STATUS = "git -c core.fsmonitor=false --no-optional-locks status --porcelain=v2 --branch --no-ahead-behind"
+_COMMIT = b"# branch.oid "
+_PATIENCE_SECONDS = 10
+
+
+def source_of(directory: str | os.PathLike[str]) -> Source | None:
+    """None without Git, outside a checkout, and before the first commit."""
+    with suppress(OSError, subprocess.SubprocessError, ValueError):
+        lines = subprocess.run(
+            [*_STATUS.split(), "--untracked-files=normal"],
+            cwd=directory,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+            timeout=_PATIENCE_SECONDS,
+        ).stdout.splitlines()
+        commit = b"".join(line.removeprefix(_COMMIT) for line in lines if line.startswith(_COMMIT))
+        return Source(commit=commit.decode(), dirty=any(not line.startswith(b"#") for line in lines))
+    return None
