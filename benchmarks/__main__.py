@@ -15,13 +15,16 @@ from benchmarks.suites import SUITES, Result
 
 _COUNTS = {
     "repeats": "samples of each side",
-    "scale_repeats": "samples of each side that has to place all of a large system's pods",
+    "scale_repeats": "samples of each side that places all of a large system's pods, or is a whole sweep",
     "systems": "single-host systems",
     "other_pods": "pods that use no TPU",
     "turns": "turns of a few training steps, in each sample",
     "series": "runs back to back",
     "rest_seconds": "how long to watch a system at rest",
     "copy_mebibytes": "the size of the file that `cp` fetches",
+    "swept_runs": "runs in a sweep",
+    "queued_runs": "runs in the long queue",
+    "queue_systems": "systems that serve it",
 }
 
 

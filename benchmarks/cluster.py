@@ -85,10 +85,10 @@ class Cluster:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def up(cls) -> AsyncIterator["Cluster"]:
+    async def up(cls, values: Object | None = None) -> AsyncIterator["Cluster"]:
         """The operator has one replica: it is the one to measure, and it retakes its own Lease at once."""
         with tempfile.TemporaryDirectory(prefix="tpusystem-bench-") as scratch:
-            sandbox = Sandbox.up(Path(scratch, "sandbox"), values={"replicas": 1})
+            sandbox = Sandbox.up(Path(scratch, "sandbox"), values={"replicas": 1, **(values or {})})
             try:
                 folder = Folder(sandbox.directory)
                 async with aiohttp.ClientSession(

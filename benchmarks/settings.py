@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Settings:
     repeats: int = 5
     scale_repeats: int = 5
-    """For what places every pod of the large system, which takes the scheduler most of a minute."""
+    """For what takes a minute or more: placing every pod of the large system, or a whole sweep."""
     hosts: tuple[int, int] = (230, 2304)
     systems: int = 500
     other_pods: int = 10_000
@@ -15,3 +15,6 @@ class Settings:
     series: int = 10
     rest_seconds: int = 30
     copy_mebibytes: int = 1024
+    swept_runs: int = 200
+    queued_runs: int = 5000
+    queue_systems: int = 100

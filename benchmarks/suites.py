@@ -16,6 +16,8 @@ from benchmarks.cpu.sessions import session
 from benchmarks.cpu.training import step
 from benchmarks.launches import launch
 from benchmarks.placement import placement
+from benchmarks.queue.dispatch import dispatch
+from benchmarks.queue.sweeps import spread, sweep
 from benchmarks.rows import Row
 from benchmarks.scale import large_system as large
 from benchmarks.scale.bench import ScaleBench
@@ -110,4 +112,6 @@ SUITES: Sequence[Suite[Any]] = (
         ],
     ),
     Suite("scale", _CONTROL_PLANE, contextlib.nullcontext, [other_pods]),
+    Suite("queue", _ON_CPU, contextlib.nullcontext, [sweep]),
+    Suite("queue", _CONTROL_PLANE, contextlib.nullcontext, [spread, dispatch]),
 )

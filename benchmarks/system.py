@@ -4,7 +4,7 @@ import itertools
 
 from benchmarks.cluster import PATIENCE, PODS, RUNS, SYSTEMS, Cluster
 from tpusystem.api.common import API_VERSION
-from tpusystem.model import labels
+from tpusystem.model.labels import CHECK_REQUEST, SURVEY_REQUEST, SYSTEM
 from tpusystem_sandbox.kubelet.api import Object
 
 _serials = itertools.count(1)
@@ -19,12 +19,15 @@ def condition(status: Object, kind: str) -> Object:
 
 
 class System:
-    def __init__(self, cluster: Cluster, spec: Object, stem: str = "bench") -> None:
+    def __init__(
+        self, cluster: Cluster, spec: Object, stem: str = "bench", labels: Object | None = None
+    ) -> None:
         self.name = new_name(stem)
-        self.selector = f"{labels.SYSTEM}={self.name}"
+        self.selector = f"{SYSTEM}={self.name}"
         self.path = f"{SYSTEMS}/{self.name}"
         self._cluster = cluster
         self._spec = spec
+        self._labels = labels
 
     @property
     def status(self) -> Object:
@@ -47,7 +50,7 @@ class System:
         return self.is_verified(after_epoch) and launched and "activeRun" not in status
 
     async def create(self) -> None:
-        await self._cluster.api.create(SYSTEMS, _manifest("TPUSystem", self.name, self._spec))
+        await self._cluster.api.create(SYSTEMS, manifest("TPUSystem", self.name, self._spec, self._labels))
 
     async def idle(self, after_epoch: int = 0, seconds: float = PATIENCE) -> float:
         """Waits until it is verified and free."""
@@ -66,7 +69,7 @@ class System:
 
     async def request_check(self) -> str:
         request = new_name("check")
-        await self._cluster.merge(self.path, {"metadata": {"annotations": {labels.CHECK_REQUEST: request}}})
+        await self._cluster.merge(self.path, {"metadata": {"annotations": {CHECK_REQUEST: request}}})
         return request
 
     async def check(self, seconds: float = PATIENCE) -> float:
@@ -79,14 +82,14 @@ class System:
     async def survey(self, seconds: float = PATIENCE) -> Object:
         """As `why` and `top` do."""
         request = new_name("survey")
-        await self._cluster.merge(self.path, {"metadata": {"annotations": {labels.SURVEY_REQUEST: request}}})
+        await self._cluster.merge(self.path, {"metadata": {"annotations": {SURVEY_REQUEST: request}}})
         await self._cluster.systems.until(
             "the survey's answer", lambda: self.status.get("survey", {}).get("request") == request, seconds
         )
         return dict(self.status["survey"])
 
     async def start_run(self, name: str, command: list[str], **spec: object) -> None:
-        manifest = _manifest("TPURun", name, {"system": self.name, "command": command, **spec})
+        manifest = manifest("TPURun", name, {"system": self.name, "command": command, **spec})
         await self._cluster.api.create(RUNS, manifest)
 
     async def finished(self, run: str, seconds: float = PATIENCE) -> Object:
@@ -111,5 +114,10 @@ async def until_operator_acts(cluster: Cluster) -> None:
     await probe.remove()
 
 
-def _manifest(kind: str, name: str, spec: Object) -> Object:
-    return {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
+def manifest(kind: str, name: str, spec: Object, labels: Object | None = None) -> Object:
+    return {
+        "apiVersion": API_VERSION,
+        "kind": kind,
+        "metadata": {"name": name, "labels": labels},
+        "spec": spec,
+    }

@@ -21,7 +21,7 @@ spec:
     additionalPrinterColumns:
     - name: System
       type: string
-      jsonPath: .['status.system','spec.system']
+      jsonPath: ..['status.system','spec.system']
       priority: 0
     - name: Phase
       type: string

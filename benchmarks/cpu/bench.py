@@ -43,7 +43,7 @@ class CpuBench:
     @classmethod
     @contextlib.asynccontextmanager
     async def open(cls, settings: Settings) -> AsyncIterator["CpuBench"]:
-        _compile_bytecode()
+        compile_bytecode()
         async with Cluster.up() as cluster, cluster.watch(PODS, labelSelector=JOB_LABEL) as job_pods:
             yield cls(cluster, job_pods, settings)
 
@@ -126,7 +126,7 @@ class CpuBench:
         return self._first_steps
 
 
-def _compile_bytecode() -> None:
+def compile_bytecode() -> None:
     """Pods see the packages read-only, so without this a Job might compile JAX's source on every start."""
     for name in _IMPORTED:
         spec = find_spec(name)

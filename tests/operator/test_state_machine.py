@@ -58,9 +58,9 @@ def pick(items, choice):
 
 class Cluster(RuleBasedStateMachine):
     @initialize(
-        pools=st.integers(0, 3),
+        pools=st.sampled_from([3, 2, 1, 0]),
         slices=st.tuples(*[st.integers(1, 2)] * 2),
-        head_start=st.sampled_from([None, "one", TEAM]),
+        head_start=st.sampled_from([TEAM, "one", None]),
     )
     def begin(self, pools, slices, head_start):
         self.world, self.epochs, self.broken = World(), {}, False

@@ -120,7 +120,7 @@ def _owner_facts(run: TPURun) -> Iterator[tuple[Cell, Cell]]:
         yield "Priority", f"{run.spec.priority}" + (", preemptible" if run.spec.preemptible else "")
     if sweep := run.spec.sweep:
         values = " ".join(f"{name}={shlex.quote(value)}" for name, value in sweep.values.items())
-        yield "Sweep", f"{run.metadata.labels.get(labels.SWEEP, '')}  {values}"
+        yield "Sweep", f"{run.metadata.labels.get(labels.SWEEP, '')}: {values}"
     if run.spec.session:
         yield "Session", f"ends after {long_time(run.spec.session.idle_seconds)} without a cell"
 

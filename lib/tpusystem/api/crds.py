@@ -70,8 +70,8 @@ def definitions() -> list[Schema]:
         ("Message", "string", '.status.conditions[?(@.type=="Ready")].message'),
     ]
     run_columns = [
-        # A column shows the first of these that exists.
-        ("System", "string", ".['status.system','spec.system']"),
+        # The first of these that exists. A path must begin with a dot, and only `..` can precede a choice.
+        ("System", "string", "..['status.system','spec.system']"),
         ("Phase", "string", ".status.phase"),
         ("Reason", "string", ".status.reason"),
         ("Attempt", "integer", ".status.attempt"),

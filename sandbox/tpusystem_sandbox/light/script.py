@@ -16,9 +16,9 @@ _RATES = {MATMUL: 1e9, ALL_REDUCE: 1e9}
 
 
 def _sleep_seconds(program: Program) -> float:
-    """Also of `python -m sleep N`, as a Warm run's command has to be Python's."""
-    found = re.fullmatch(r"(python -m )?sleep ([0-9]+(\.[0-9]+)?)", " ".join(program.command))
-    return float(found[2]) if found else 0
+    """It is written as a module because a Warm run's command has to be Python's."""
+    found = re.fullmatch(r"python -m sleep ([0-9]+(\.[0-9]+)?)", " ".join(program.command))
+    return float(found[1]) if found else 0
 
 
 class ScriptedEpoch:

@@ -51,8 +51,8 @@ def cross(values: Mapping[str, Iterable[object]]) -> list[Point]:
             raise InvalidSpec(f"The values of {name} must be a list or a range, and are {quoted(given)}.")
         columns[name] = _at_most_a_sweep(name, map(str, given))
     if (count := math.prod(map(len, columns.values()))) > MOST_RUNS:
-        sizes = " x ".join(f"{len(column)} {name}" for name, column in columns.items())
-        raise InvalidSpec(f"A sweep may have {MOST_RUNS:,} runs, and {sizes} is {count:,}. Split it.")
+        sizes = listed(f"{len(column)} of {name}" for name, column in columns.items())
+        raise InvalidSpec(f"A sweep may have {MOST_RUNS:,} runs, and {sizes} make {count:,}. Split it.")
     return [dict(zip(columns, point, strict=True)) for point in itertools.product(*columns.values())]
 
 

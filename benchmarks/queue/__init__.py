@@ -1,0 +1,1 @@
+"""Many runs over many single-host systems."""
