@@ -138,6 +138,18 @@ def test_the_python_client_sweeps_no_more_than_max_parallel_at_once(people, proj
     times = [time for run in sweep.runs() for one in run.status().history for time in (one.start, one.end)]
     assert times == sorted(times)
 
+    [again] = client.rerun(sweep)
+    assert sweep.wait(150, check=False)[-1].name == again.name
+
+
+def test_runs_that_expire_as_they_end_still_count(people):
+    command = ["sh", "-c", "exit {code}"]
+
+    sweep = people[0].client.sweep("team=x", command, {"code": [0, 3]}, ttl_seconds_after_finished=0)
+    until(lambda: not sweep.runs())
+
+    assert [run.resource["status"]["exitCode"] for run in sweep.wait(150, check=False)] == [0, 3]
+
 
 def test_a_preempted_run_saves_and_resumes_elsewhere_with_its_code_secret_results_and_logs(
     team, people, project

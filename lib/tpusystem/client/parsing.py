@@ -25,12 +25,13 @@ def parse(model: type[_Model], resource: Resource) -> _Model:
         ) from None
 
 
-def parse_each(model: type[_Model], resources: Iterable[Resource]) -> list[_Model]:
+def parse_each(model: type[_Model], resources: Iterable[Resource], quietly: bool = False) -> list[_Model]:
     """Leaves out the malformed ones, each with a warning."""
     parsed = []
     for resource in resources:
         try:
             parsed.append(parse(model, resource))
         except Malformed as error:
-            warnings.warn(str(error), ClusterWarning, stacklevel=3)
+            if not quietly:
+                warnings.warn(str(error), ClusterWarning, stacklevel=3)
     return parsed

@@ -87,11 +87,9 @@ class Run:
         """Its place in the queue, and what is ahead of it. None unless it waits."""
         namespace = self.resource["metadata"]["namespace"]
         unfinished = filterfalse(is_finished, self._server.items(RUNS.path(namespace)))
-        with warnings.catch_warnings():
-            # Other people's broken resources are no news about this run.
-            warnings.simplefilter("ignore", ClusterWarning)
-            runs = parse_each(TPURun, unfinished)
-            systems = parse_each(TPUSystem, self._server.items(SYSTEMS.path(namespace)))
+        # Other people's broken resources are no news about this run.
+        runs = parse_each(TPURun, unfinished, quietly=True)
+        systems = parse_each(TPUSystem, self._server.items(SYSTEMS.path(namespace)), quietly=True)
         return positions([parse(TPURun, self.resource)], runs, systems).get(self.name)
 
     def wait(self, timeout: float | None = None, check: bool = True) -> RunStatus:

@@ -34,6 +34,12 @@ def place_in_queue(run: Resource) -> tuple[float, float, int, str]:
     return queue_order(Metadata.model_validate(run["metadata"]), queued_time)
 
 
+def latest_start(run: Resource) -> str:
+    """Of its latest attempt, as text that sorts by time. Empty if it has had none."""
+    status = run.get("status", {})
+    return str((status.get("history") or [{}])[-1].get("start") or status.get("startTime", ""))
+
+
 def is_running(run: Resource) -> bool:
     return bool(run.get("status", {}).get("phase") == RunPhase.RUNNING)
 

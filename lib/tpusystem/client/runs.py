@@ -19,7 +19,7 @@ from tpusystem.client.queue.destination import Destination
 from tpusystem.client.reach.target import Target
 from tpusystem.client.rights import user_name
 from tpusystem.client.run import Run
-from tpusystem.client.run_listing import is_finished, is_running, place_in_queue, runs_on
+from tpusystem.client.run_listing import is_finished, is_running, latest_start, place_in_queue, runs_on
 from tpusystem.client.secrets import Secrets
 from tpusystem.client.server import Resource, Server
 from tpusystem.client.specs import run_spec, system_spec
@@ -210,11 +210,7 @@ class Runs:
             return run.target()
         if not self._systems.find(name):
             raise self._systems.missing(name, "TPURun or TPUSystem")
-        begun = (
-            [run for run in self.of_system(name) if run.get("status", {}).get("attempt")]
-            if latest_run
-            else []
-        )
+        begun = sorted(filter(latest_start, self.of_system(name)), key=latest_start) if latest_run else []
         return Run(self._server, begun[-1]).target() if begun else Target(self._server, self._namespace, name)
 
     def _create(self, run: NewRun) -> Resource:

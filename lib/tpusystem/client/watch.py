@@ -52,14 +52,14 @@ def watch_all(
     namespace: str,
     selector: str,
     start: Sequence[Resource] = (),
-    timeout: float | None = None,
+    timeout: float = math.inf,
 ) -> Iterator[dict[str, Resource | None]]:
     """Yields all that have some labels, and then those that change: by name, with None for a deletion.
 
     `start` is all of them in the order of their creation, if the caller has just made them.
     """
     path, hangup, last_contact = kind.path(namespace), Hangup(), time.monotonic()
-    deadline = last_contact + (math.inf if timeout is None else timeout)
+    deadline = last_contact + timeout
     present = {resource["metadata"]["name"] for resource in start}
     version = start[0]["metadata"]["resourceVersion"] if start else None
     if start:
@@ -83,6 +83,8 @@ def watch_all(
                     yield {name: None}
         except Unreachable as error:
             if time.monotonic() >= deadline:
+                if version is None:
+                    raise
                 return
             _pause_after(error, last_contact, deadline, hangup)
         version = None

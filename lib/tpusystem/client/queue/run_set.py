@@ -1,8 +1,10 @@
 """A handle on the runs that have some labels, as those of a sweep do."""
 
+import math
 import os
+import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -35,7 +37,8 @@ class RunSet:
         """The runs that this client has just made."""
         self._server = server
         self._namespace = namespace
-        self._seen = {run.name: run.resource for run in created}
+        self._unwatched = [run.resource for run in created]
+        self._seen: dict[str, Resource] = {}
 
     def runs(self, sort: str | None = None) -> list[Run]:
         """In the sweep's order, or by a reported number: `loss` for the lowest first, `-loss` for the highest."""
@@ -44,21 +47,13 @@ class RunSet:
 
     def changes(self, timeout: float | None = None) -> Iterator[list[TPURun]]:
         """All of them, and then those that change, until all have ended. One that is deleted has ended."""
-        unfinished: set[str] = set()
-        # Going on from the first run's creation misses none that ends and expires at once.
-        start = [run.resource for run in self.created]
-        for batch in watch_all(self._server, RUNS, self._namespace, str(self.selector), start, timeout):
-            for name, resource in batch.items():
-                self._seen[name] = resource or _as_deleted(self._seen[name])
-            changed = parse_each(TPURun, (self._seen[name] for name in batch))
-            unfinished -= batch.keys()
-            unfinished |= {run.metadata.name for run in changed if not run.status.finished}
-            yield changed
-            if not unfinished:
-                return
-        raise WaitTimeout(
-            f"Waited {timeout:g} s for the runs of {self.name}. Not ended: {listed(sorted(unfinished))}."
-        )
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        # Going on from their creation misses none that ends and expires at once, but may lag behind a rerun.
+        new, self._unwatched = self._unwatched, []
+        for start in (new, []) if new else ([],):
+            if unfinished := (yield from self._until_ended(start, deadline - time.monotonic())):
+                names = listed(sorted(unfinished))
+                raise WaitTimeout(f"Waited {timeout:g} s for the runs of {self.name}. Not ended: {names}.")
 
     def wait(self, timeout: float | None = None, check: bool = True, sort: str | None = None) -> list[Run]:
         """The runs, once all have ended. With `check`, raises `RunFailed` unless all succeeded."""
@@ -129,6 +124,22 @@ class RunSet:
 
     def __repr__(self) -> str:
         return f"RunSet({str(self.selector)!r})"
+
+    def _until_ended(self, start: list[Resource], seconds: float) -> Generator[list[TPURun], None, set[str]]:
+        """Returns the names of those that had not ended in time."""
+        unfinished: set[str] = set()
+        unconfirmed: dict[str, Resource | None] = dict.fromkeys(self._seen)
+        for news in watch_all(self._server, RUNS, self._namespace, str(self.selector), start, seconds):
+            batch, unconfirmed = unconfirmed | news, {}
+            for name, resource in batch.items():
+                self._seen[name] = resource or _as_deleted(self._seen[name])
+            changed = parse_each(TPURun, (self._seen[name] for name in batch))
+            unfinished -= batch.keys()
+            unfinished |= {run.metadata.name for run in changed if not run.status.finished}
+            yield changed
+            if not unfinished:
+                break
+        return unfinished
 
     def _handles(self, resources: dict[str, Resource], sort: str | None) -> list[Run]:
         latest = not_rerun(parse_each(TPURun, resources.values()))
