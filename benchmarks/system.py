@@ -89,8 +89,8 @@ class System:
         return dict(self.status["survey"])
 
     async def start_run(self, name: str, command: list[str], **spec: object) -> None:
-        manifest = manifest("TPURun", name, {"system": self.name, "command": command, **spec})
-        await self._cluster.api.create(RUNS, manifest)
+        fields = {"system": self.name, "command": command, **spec}
+        await self._cluster.api.create(RUNS, manifest("TPURun", name, fields))
 
     async def finished(self, run: str, seconds: float = PATIENCE) -> Object:
         runs = self._cluster.runs
