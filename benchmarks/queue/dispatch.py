@@ -73,7 +73,7 @@ class _Queue:
         await asyncio.sleep(_QUIET_SECONDS)
 
     async def dispatch_one(self) -> tuple[float, int]:
-        """The seconds from asking a run to stop until the next has started, and how many others were written."""
+        """The seconds from cancelling a run to the next one's start, and how many others were written."""
         runs, system, written = self._cluster.runs, next(self._turns), set()
         ending = system.status["activeRun"]["name"]
 

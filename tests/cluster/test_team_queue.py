@@ -23,7 +23,8 @@ pathlib.Path(os.environ["TPUSYSTEM_OUTPUT_DIR"], "rate.txt").write_text(sys.argv
 """
 SAVES = """
 import os, pathlib, signal, sys, time
-attempt, saved = os.environ["TPUSYSTEM_RUN_ATTEMPT"], pathlib.Path(os.environ["TPUSYSTEM_OUTPUT_DIR"], "saved")
+attempt = os.environ["TPUSYSTEM_RUN_ATTEMPT"]
+saved = pathlib.Path(os.environ["TPUSYSTEM_OUTPUT_DIR"], "saved")
 if saved.exists():
     sys.exit(print("resumed from", saved.read_text(), "with", len(os.environ.get("TOKEN", ""))))
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(saved.write_text(f"attempt {attempt}") and 0))

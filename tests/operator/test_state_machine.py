@@ -333,7 +333,7 @@ class Cluster(RuleBasedStateMachine):
 
     def teardown(self):
         if getattr(self, "broken", True):
-            return None
+            return
         world = self.world
         for node in world.nodes:
             self.mend(node)
@@ -356,7 +356,8 @@ class Cluster(RuleBasedStateMachine):
             asleep = (name for name in SYSTEMS if world.status(name).condition("Ready").reason == "Idle")
             waiting = (run for name in asleep for run in self.runs_for(name) if run.status.phase == "Queued")
             assert not any(waiting), "no system sleeps while a run that it could take waits"
-            return self.teardown()
+            self.teardown()
+            return
         # A run that waits in vain may still have its timeout ahead of it.
         writes = world.after(TIMEOUT_SECONDS).writes
         assert world.after(40).writes == writes, "the writes stop"

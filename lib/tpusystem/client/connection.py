@@ -209,7 +209,7 @@ class Client:
         labels: Mapping[str, str] | None = None,
         **spec: Any,
     ) -> RunSet:
-        """As `run`, for each combination of `values`, which take the place of `{NAME}` in `command` and `env`."""
+        """As `run`, for each combination of `values`, which replace `{NAME}` in `command` and `env`."""
         fields = _run_fields(env, directory, {"command": command, **spec})
         code = collect(directory or ".", include, only_included=directory is None, exclude=exclude)
         destination = find_destination(self.systems, system)
@@ -240,7 +240,7 @@ class Client:
         return self.sweeps.rerun(chosen, collect(directory, include, exclude=exclude), source_of(directory))
 
     def usage(self, by: str = "owner", *, since: float | None = None, price: Prices | None = None) -> Usage:
-        """Chip-hours by `owner`, `system` or a label, over the last `since` seconds or all that is recorded."""
+        """Chip-hours by `owner`, `system` or a label, over the last `since` seconds or all on record."""
         runs = parse_each(TPURun, self.server.items(RUNS.path(self.namespace)))
         systems, now = parse_each(TPUSystem, self.systems.all()), time.time()
         return add_up(runs, systems, by, None if since is None else max(now - since, 0), now, price)

@@ -255,5 +255,5 @@ class Runs:
 
 def _too_old(fields: Sequence[str]) -> NotInstalled:
     return NotInstalled(
-        f"The cluster has a release of tpusystem whose runs have no {listed(fields, 'or')}. Upgrade its chart."
+        f"The cluster's release of tpusystem knows no {listed(fields, 'or')}. Upgrade its chart."
     )

@@ -41,7 +41,7 @@ class RunSet:
         self._seen: dict[str, Resource] = {}
 
     def runs(self, sort: str | None = None) -> list[Run]:
-        """In the sweep's order, or by a reported number: `loss` for the lowest first, `-loss` for the highest."""
+        """In the sweep's order, or by a reported number: lowest first, or highest with `-NAME`."""
         found = self._server.items(RUNS.path(self._namespace), labelSelector=str(self.selector))
         return self._handles({resource["metadata"]["name"]: resource for resource in found}, sort)
 

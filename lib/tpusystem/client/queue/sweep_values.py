@@ -117,7 +117,8 @@ def _unquoted(name: str, item: str) -> Iterator[str]:
     is_cut = any(item.count(opening) != item.count(closing) for opening, closing in ("()", "[]", "{}"))
     if not item or is_cut or item[0] in "\"'":
         raise InvalidSpec(
-            f"{name} has {f'the value {quoted(item)}' if item else 'an empty value'}. Commas separate values: "
+            f"{name} has {f'the value {quoted(item)}' if item else 'an empty value'}. "
+            "Commas separate values: "
             f"""put one that is empty or has a comma in quotes, as in '{name}="[1,2]","[3,4]"'."""
         )
     return iter([item])
