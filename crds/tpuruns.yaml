@@ -119,6 +119,12 @@ spec:
                 default: false
                 description: 'True: a run with a higher priority may interrupt it. It gets its grace period, and
                   spends nothing.'
+              minSlices:
+                type: integer
+                maximum: 2147483647
+                minimum: 1
+                description: The program can resume on as few slices as this. It starts when that many are whole,
+                  and starts again on more when they return.
               command:
                 type: array
                 items:
@@ -352,6 +358,9 @@ spec:
             - rule: has(self.preemptible) == has(oldSelf.preemptible) && (!has(self.preemptible) || self.preemptible
                 == oldSelf.preemptible)
               message: A run's preemptible cannot be changed; only cancel and priority can. Create a new run instead.
+            - rule: has(self.minSlices) == has(oldSelf.minSlices) && (!has(self.minSlices) || self.minSlices ==
+                oldSelf.minSlices)
+              message: A run's minSlices cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.command) == has(oldSelf.command) && (!has(self.command) || self.command == oldSelf.command)
               message: A run's command cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.env) == has(oldSelf.env) && (!has(self.env) || self.env == oldSelf.env)
@@ -503,6 +512,9 @@ spec:
               systemUID:
                 type: string
                 description: The UID of the system that the latest attempt ran on.
+              slices:
+                type: integer
+                description: How many slices the latest attempt had.
               outputPod:
                 type: string
                 description: The pod of JAX process 0 in the latest attempt.
@@ -820,9 +832,12 @@ spec:
                     accelerator:
                       type: string
                       description: That system's generation.
+                    slices:
+                      type: integer
+                      description: How many slices it had.
                     chips:
                       type: integer
-                      description: 'How many it held. 0 with `platform: cpu`.'
+                      description: 'How many chips it held. 0 with `platform: cpu`.'
                     simulated:
                       type: boolean
                       description: True when CPU devices stood in for them.

@@ -71,6 +71,8 @@ def for_launch(launch: Launch, workspace: Workspace) -> dict[str, str]:
         "TPU_WORKER_HOSTNAMES": hosts,
         environment.RANK: str(launch.rank),
         environment.WORLD_SIZE: str(launch.world_size),
+        environment.SLICES: str(launch.slices),
+        environment.MAX_SLICES: str(launch.max_slices or launch.slices),
         environment.COORDINATOR_ADDRESS: launch.coordinator,
         environment.COORDINATOR_BIND_ADDRESS: launch.coordinator,
     }

@@ -115,7 +115,9 @@ class Attachment:
         self._stop_waiting()
         if not status.finished and status.attempt > max(self._attempt, 1):
             cause = f" {status.failure.message}" if status.failure else ""
-            terminal.note(f"Attempt {status.attempt} of {self._run.name} has started.{cause}")
+            sizes = {record.slices for record in (status.history or ())[-2:]}
+            size = f", on {terminal.count(status.slices or 0, 'slice')}" if len(sizes) > 1 else ""
+            terminal.note(f"Attempt {status.attempt} of {self._run.name} has started{size}.{cause}")
         self._attempt = status.attempt
 
     def _announce_wait(self, status: RunStatus) -> None:

@@ -14,7 +14,7 @@ from tpusystem.api.observed import shape_status, topology_proto, topology_status
 from tpusystem.api.problems import describe
 from tpusystem.api.run import RunSpec
 from tpusystem.api.system_spec import Platform, SystemSpec
-from tpusystem.api.validation import check_run, check_system, expected_replication
+from tpusystem.api.validation import check_admission, check_run, check_system, expected_replication
 from tpusystem.client.kinds import RUNS, SYSTEMS, check_name
 from tpusystem.model.errors import InvalidSpec, listed, quoted
 from tpusystem.model.replication import ReplicationPlan
@@ -38,6 +38,10 @@ class SystemPlan:
             return self.replication.assignment.topology
         return Topology.expected(self.shape, self.spec.slices)
 
+    def usable_sizes(self) -> list[int]:
+        """The numbers of slices that a run with `minSlices` can be given."""
+        return self.replication.usable_sizes() if self.replication else list(range(1, self.spec.slices + 1))
+
     def to_status(self) -> dict[str, Any]:
         topology = self.topology()
         status: dict[str, Any] = {
@@ -49,6 +53,8 @@ class SystemPlan:
                 {"topologyProto": topology_proto(topology, index)} for index in range(self.spec.slices)
             ],
         }
+        if self.spec.slices > 1:
+            status["usableSlices"] = self.usable_sizes()
         if plan := self.replication:
             status["replication"] = {**plan.to_status(), "assignment": plan.assignment.to_lists()}
         return {
@@ -124,7 +130,8 @@ def judge(manifest: Any, plans: Plans) -> None:
         plans.runs.append(name)
     else:
         spec = _spec(SystemSpec, manifest)
-        shape = check_system(spec)
+        shape, labels = check_system(spec), manifest["metadata"].get("labels")
+        check_admission(spec, labels if isinstance(labels, dict) else {})
         replication = expected_replication(spec.replication, shape, spec.slices) if spec.replication else None
         plans.systems.append(SystemPlan(name, spec, shape, replication))
 

@@ -20,7 +20,7 @@ def find_pools(
     taken = set()
     for system in systems:
         status = system.get("status", {})
-        for entry in status.get("slices", ()) if "pods" in status else ():
+        for entry in [*status.get("slices", ()), *status.get("spares", ())] if "pods" in status else ():
             taken |= {worker.get("node") for worker in entry.get("workers", ())}
             for pool in entry.get("nodePools", ()):
                 holders[pool].add(_title("TPUSystem", system["metadata"]["name"], system))

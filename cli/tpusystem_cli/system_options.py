@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from tpusystem.api import advice
+from tpusystem.api.admission import KUEUE_LABEL
 from tpusystem.api.system_spec import Platform, SystemSpec
 from tpusystem.api.validation import check_system
 from tpusystem.model.catalog import GENERATIONS
@@ -15,8 +16,6 @@ from tpusystem_cli import terminal
 from tpusystem_cli.documents import read_documents
 
 PANEL = "The system"
-
-_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
 
 def _option(name: str, help: str, **more: Any) -> object:
@@ -34,6 +33,9 @@ Accelerator = Annotated[
 Topology = Annotated[str | None, _option("--topology", "One slice's chips, such as 4x4 or 2x2x4.")]
 ChipsPerHost = Annotated[int | None, _option("--chips-per-host", "For 2x4 only: 4 or 8.")]
 Slices = Annotated[int | None, _option("--slices", "How many slices form the one JAX world.")]
+SpareSlices = Annotated[
+    int | None, _option("--spare-slices", "How many more stand by, to take the place of one that is lost.")
+]
 NodePools = Annotated[list[str] | None, _option("--node-pool", "Use only this pool. Repeatable.")]
 PlatformChoice = Annotated[
     Platform | None,
@@ -88,4 +90,4 @@ def advise(name: str, spec: SystemSpec) -> None:
 
 
 def system_labels(queue: str | None) -> dict[str, str] | None:
-    return {_QUEUE_LABEL: queue} if queue else None
+    return {KUEUE_LABEL: queue} if queue else None

@@ -1,8 +1,9 @@
 """Trains a small classifier on all hosts of a system, each replica on its own part of the batch.
 
 With a checkpoint folder that all hosts share, it resumes where the run last saved. On SIGTERM the
-hosts agree on a step, save it, and exit with 0. A batch depends only on its step, so a run that was
-interrupted ends with the same weights as one that was not.
+hosts agree on a step, save it, and exit with 0. The global batch depends only on its step, so a run that
+was interrupted ends with the same weights as one that was not, and within rounding also if it resumed on
+another number of slices.
 """
 
 import argparse
@@ -20,7 +21,6 @@ import tpusystem
 
 FEATURES, HIDDEN, CLASSES = 16, 64, 4
 DEFAULT_REPLICA_BATCH = 32
-LOG_EVERY = 10
 
 # The rule to be learnt: the class is the largest of a few fixed projections of the features.
 TEACHER = np.random.default_rng(0).normal(size=(FEATURES, CLASSES))
@@ -31,10 +31,11 @@ def parse_flags():
     parser.add_argument("--steps", type=int, default=100, help="the step to train up to")
     parser.add_argument("--checkpoint-dir", help="an absolute path or a bucket that all hosts share")
     parser.add_argument("--checkpoint-every", type=int, default=20, help="steps between checkpoints")
+    parser.add_argument("--log-every", type=int, default=10, help="steps between lines of output")
     parser.add_argument("--step-seconds", type=float, default=0, help="a pause after each step")
     flags = parser.parse_args()
-    if flags.checkpoint_every < 1:
-        parser.error("--checkpoint-every must be at least 1")
+    if min(flags.checkpoint_every, flags.log_every) < 1:
+        parser.error("--checkpoint-every and --log-every must be at least 1")
     return flags
 
 
@@ -60,11 +61,14 @@ def examples(context, first_step):
     """The input function of a run that starts at `first_step`."""
 
     def input_fn(call):
-        # PerHostIterator draws one batch for each replica in a step. The other modes draw one in all.
-        draws = len(call.replicas) if context.input_mode is tpusystem.InputMode.PER_HOST_ITERATOR else 1
-        for draw in itertools.count(first_step * draws):
-            features = np.random.default_rng((call.index, draw)).normal(size=(call.batch_size, FEATURES))
-            yield {"features": features.astype(np.float32), "label": (features @ TEACHER).argmax(axis=1)}
+        for step in itertools.count(first_step):
+            features = np.random.default_rng(step).normal(size=(context.global_batch_size, FEATURES))
+            if context.input_mode is not tpusystem.InputMode.BROADCAST:
+                by_replica = features.reshape(context.num_replicas, -1, FEATURES)
+                features = by_replica[list(call.replicas)].reshape(-1, FEATURES)
+            # PerHostIterator takes one batch for each replica in a step. The other modes take one in all.
+            for rows in features.reshape(-1, call.batch_size, FEATURES):
+                yield {"features": rows.astype(np.float32), "label": (rows @ TEACHER).argmax(axis=1)}
 
     return input_fn
 
@@ -95,7 +99,8 @@ class Checkpoints:
 def main():
     flags = parse_flags()
     context = tpusystem.initialize()
-    batch_size = context.replication.train_batch_size or DEFAULT_REPLICA_BATCH * context.num_replicas
+    replicas_of_all_slices = context.num_replicas * context.max_slices // context.num_slices
+    batch_size = context.replication.train_batch_size or DEFAULT_REPLICA_BATCH * replicas_of_all_slices
     context = context.with_mode("train", batch_size)
 
     def log(message):
@@ -130,8 +135,9 @@ def main():
         state, loss = train_step(state, batch)
         # Waiting keeps the hosts within a step of each other, and so of the step at which they stop.
         jax.block_until_ready(loss)
-        if context.current_host == 0 and (step in (start + 1, flags.steps) or step % LOG_EVERY == 0):
+        if context.current_host == 0 and (step in (start + 1, flags.steps) or step % flags.log_every == 0):
             log(f"step {step} loss {float(loss):.4f}")
+            tpusystem.report(step=step, loss=loss)
 
         # JAX catches SIGTERM on any host, and makes this true on all of them at the same step.
         preempted = multihost_utils.reached_preemption_sync_point(step)

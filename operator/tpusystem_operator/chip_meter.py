@@ -21,6 +21,7 @@ _Use = tuple[str, str]
 class _Meter:
     read_at: float
     chips: int = 0
+    spare_chips: int = 0
     use: _Use = "", "idle"
     seconds: dict[_Use, float] = field(default_factory=lambda: defaultdict(float))
 
@@ -32,10 +33,12 @@ class ChipMeter:
     def note(self, key: Key, status: SystemStatus, run: TPURun | None, now: float) -> None:
         """`run` is the active one. A system that exists has a pass at least every 15 s."""
         meter = self._meters.setdefault(key, _Meter(now))
-        if meter.chips:
-            meter.seconds[meter.use] += meter.chips * max(now - meter.read_at, 0)
+        for use, chips in ((meter.use, meter.chips), (("", "spare"), meter.spare_chips)):
+            if chips:
+                meter.seconds[use] += chips * max(now - meter.read_at, 0)
         meter.read_at, meter.use = now, _use_of(status, run)
         meter.chips = status.chip_time.chips if status.chip_time else 0
+        meter.spare_chips = status.chip_time.spare_chips if status.chip_time else 0
 
     def samples(self, now: float) -> Iterator[tuple[list[str], float]]:
         self._meters = {key: one for key, one in self._meters.items() if now < one.read_at + _KEPT_SECONDS}

@@ -132,4 +132,4 @@ class Dispatcher:
 
 def _outline(system: Availability | None) -> object:
     """What the messages of waiting runs depend on."""
-    return system and (system.labels, system.protocol, system.obstacle)
+    return system and (system.labels, system.protocol, system.obstacle, system.slices, system.can_shrink)

@@ -18,7 +18,11 @@ NODE_SHUTDOWN = "NodeShutdown"
 
 CONTACT_SECONDS = POLL_SECONDS + 10
 
-PROTOCOL_NEEDED = {"requirements": 1, "setup": 1, "secrets": 1, "stdin": 1, "post_mortem": 1, "session": 2}
+PROTOCOL_NEEDED = {
+    **dict.fromkeys(("requirements", "setup", "secrets", "stdin", "post_mortem"), 1),
+    "session": 2,
+    "min_slices": 3,
+}
 """By the name of a run's field. An older agent would ignore it."""
 
 
@@ -89,6 +93,7 @@ class Pod:
     name: str
     uid: str
     slice_id: int
+    """Its slice's identity, which need not be that slice's number in an epoch."""
     worker_id: int
     node: str | None = None
     address: str | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
+from tpusystem.api.admission import KUEUE_LABEL
 from tpusystem.api.common import Metadata
 from tpusystem.api.system_status import PodSet
 from tpusystem.model import labels
@@ -11,7 +12,6 @@ from tpusystem_operator.manifests import names
 
 WORKLOAD_VERSIONS = ("kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1")
 
-_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _GROUP_LABEL = "kueue.x-k8s.io/pod-group-name"
 _PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
 _FINALIZER = "kueue.x-k8s.io/managed"
@@ -19,7 +19,7 @@ _EVICTION = "TerminationTarget"
 
 
 def queue_of(system: Metadata) -> str | None:
-    return system.labels.get(_QUEUE_LABEL)
+    return system.labels.get(KUEUE_LABEL)
 
 
 def group_name(system: Metadata, pods: PodSet | None) -> str | None:
@@ -32,7 +32,7 @@ def pod_labels(system: Metadata, pods: PodSet) -> dict[str, str]:
     if not group or not pods.queue:
         return {}
     priority = {key: value for key, value in system.labels.items() if key == _PRIORITY_LABEL}
-    return {_QUEUE_LABEL: pods.queue, _GROUP_LABEL: group} | priority
+    return {KUEUE_LABEL: pods.queue, _GROUP_LABEL: group} | priority
 
 
 def pod_annotations(pods: PodSet, count: int) -> dict[str, str]:

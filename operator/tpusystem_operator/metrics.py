@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform
-from tpusystem.api.system_status import Phase
+from tpusystem.api.system_status import Phase, SparePhase
 from tpusystem.api.watching import RunTime
 from tpusystem.model.reports import Reason
 from tpusystem_operator.agents.sessions import Sessions
@@ -20,6 +20,7 @@ from tpusystem_operator.decisions.snapshot import Decision
 from tpusystem_operator.facts import key_of, owner_of
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.lease import Lease
+from tpusystem_operator.reasons import EventReason
 
 _SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600)
 _SYSTEM = ["namespace", "system"]
@@ -31,6 +32,7 @@ _PROGRAMS_OWN = {
     Reason.HOST_LEFT,
     Reason.PROGRAMS_DIVERGED,
 }
+_SLICE_CHANGES = (EventReason.SLICE_REPLACED, EventReason.SHRUNK, EventReason.GROWN, EventReason.SPARE_FAILED)
 _REASONS = set(Reason) - _PROGRAMS_OWN
 
 
@@ -63,7 +65,15 @@ class Metrics(Collector):
             ["kind"],
             registry=registry,
         )
+        self._slice_changes = Counter(
+            "tpusystem_slice_changes",
+            "Changes of members, and spares' failures.",
+            ["reason"],
+            registry=registry,
+        )
         # A series that begins at 1 shows no increase.
+        for change in _SLICE_CHANGES:
+            self._slice_changes.labels(change.value)
         for kind in RunTime.model_fields:
             self._run_seconds.labels(kind)
         for reason in sorted(_REASONS):
@@ -83,6 +93,8 @@ class Metrics(Collector):
         run = self._cache.runs.get(key, {}).get(active.uid) if active else None
         self._chips.note(key, decision.status, run, self._clock())
         for event in decision.events:
+            if event.reason in _SLICE_CHANGES:
+                self._slice_changes.labels(event.reason.value).inc()
             if (
                 event.about is before
                 and event.reason in _REASONS
@@ -115,6 +127,10 @@ class Metrics(Collector):
         yield _gauge("chips_idle", "Chips that are held with no run on them.", _SYSTEM, idle)
         agents = ((_name(system), self._sessions.in_contact(owner_of(system))) for system in systems)
         yield _gauge("agents_connected", "Agents that are in touch with the operator.", _SYSTEM, agents)
+        slices = (([*_name(one), role], count) for one in systems for role, count in _slices(one).items())
+        yield _gauge(
+            "slices", "A system's slices: wanted, members, and spares by phase.", [*_SYSTEM, "role"], slices
+        )
         yield from _checks(systems)
         runs = [run for some in self._cache.runs.values() for run in some.values() if not run.status.finished]
         yield from _runs([run for run in runs if run.status.start_time])
@@ -135,6 +151,17 @@ class Metrics(Collector):
             return 0
         placed = sum(bool(pod.node) and not pod.leaving for pod in self._cache.pods_of(system).values())
         return placed * size.chips_per_host
+
+
+def _slices(system: TPUSystem) -> dict[str, int]:
+    status = system.status
+    if not (status.pods and status.shape):
+        return {}
+    ready = sum(spare.phase is SparePhase.READY for spare in status.spares or ())
+    counts = {"wanted": status.shape.slices, "member": len(status.slices or ())}
+    return counts | (
+        {"spare_ready": ready, "spare_missing": len(status.spares) - ready} if status.spares else {}
+    )
 
 
 def _checks(systems: list[TPUSystem]) -> Iterator[Metric]:

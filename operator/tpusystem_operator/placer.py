@@ -6,6 +6,7 @@ No pool is in two offers of one round, so systems act on theirs at the same time
 import contextlib
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tpusystem.api.system import TPUSystem
 from tpusystem_operator.facts import Key, key_of
@@ -14,6 +15,7 @@ from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.placement.allocate import allocate
 from tpusystem_operator.placement.demand import Demand, demand_of
 from tpusystem_operator.placement.offer import Offer
+from tpusystem_operator.spare_view import as_a_system, demand_uid, pods_by_spare
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +30,17 @@ class Placer:
     def offer_for(self, system: TPUSystem) -> Offer | None:
         return self._offers.get(system.metadata.uid)
 
+    def offers_for_spares(self, system: TPUSystem) -> dict[int, Offer]:
+        found = (
+            (spare.id, self._offers.get(demand_uid(system, spare))) for spare in system.status.spares or ()
+        )
+        return {spare: offer for spare, offer in found if offer}
+
     def refresh(self, now: float) -> list[Key]:
         """Returns the systems whose offer has changed."""
         cache = self._cache
         self._unconfirmed = {key: one for key, one in self._unconfirmed.items() if self._may_yet_land(one)}
-        reserved = {p: one.metadata.uid for one in self._unconfirmed.values() for p in one.status.held_pools}
+        reserved = {pool: uid for one in self._unconfirmed.values() for pool, uid in _claims_of(one)}
         demands = list(self._demands(now))
         old, self._offers = self._offers, allocate(demands, cache.nodes.values(), cache.occupied(), reserved)
         return [demand.key for demand in demands if self._offers[demand.uid] != old.get(demand.uid)]
@@ -62,15 +70,30 @@ class Placer:
         return stored is not None and stored.metadata.resource_version == decided.metadata.resource_version
 
     def _demands(self, now: float) -> Iterator[Demand]:
-        cache = self._cache
-        for key, system in cache.systems.items():
+        for key, system in self._cache.systems.items():
             try:
-                pods = cache.pods_of(system).values()
-                demand = demand_of(system, cache.specs[key], pods, now, may_claim=key not in self._stuck)
+                demands = list(self._demands_of(system, now))
             except Exception:
                 log.exception(
                     "Cannot place a system.", extra={"namespace": key.namespace, "resource": key.name}
                 )
                 continue
-            if demand:
-                yield demand
+            yield from demands
+
+    def _demands_of(self, system: TPUSystem, now: float) -> Iterator[Demand]:
+        key, status = key_of(system), system.status
+        pods = pods_by_spare(status, self._cache.pods_of(system))
+        spec, may_claim = self._cache.specs[key], key not in self._stuck
+        if demand := demand_of(system, spec, pods[None].values(), now, may_claim):
+            yield demand
+        for spare in status.spares or () if status.pods and status.shape else ():
+            view = as_a_system(system, status, spare)
+            if demand := demand_of(view, spec, pods[spare.id].values(), now, may_claim):
+                yield replace(demand, uid=demand_uid(system, spare), is_spare=True)
+
+
+def _claims_of(system: TPUSystem) -> Iterator[tuple[str, str]]:
+    status = system.status
+    yield from ((pool, demand_uid(system, None)) for pool in status.member_pools)
+    for spare in status.spares or () if status.takes_whole_pools else ():
+        yield from ((pool, demand_uid(system, spare)) for pool in spare.node_pools or ())

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import State
+from tpusystem.api.system_status import SystemStatus
 from tpusystem_operator import kueue
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.decisions.decide import decide, decide_for_unbound, decide_without_system
@@ -136,8 +137,10 @@ class Reconciler:
             reports=self.sessions.reports.get(owner_of(system), {}),
             runs=list(self.cache.runs.get(key, {}).values()),
             offer=self.placer.offer_for(system),
+            spare_offers=self.placer.offers_for_spares(system),
             dry_run=notes.dry_runs.result,
-            pod_refusal=refusals.pod if refusals.pod_spec_hash == spec.spec_hash else None,
+            pod_refusal=refusals.of_pods(spec.spec_hash, of_spares=False),
+            spare_pod_refusal=refusals.of_pods(spec.spec_hash, of_spares=True),
             unwritable_runs=set(refusals.run_retry_at),
             memory=notes.memory,
             listening_since=listening_since,
@@ -158,8 +161,7 @@ class Reconciler:
         self._announce(decision)
 
         # A deleted pod is evidence until its epoch has ended.
-        workers = (w for entry in decided.status.slices or () for w in entry.workers or ())
-        evidence = {worker.pod for worker in workers} if deleted and decided.status.launch else set()
+        evidence = _pods_in_an_epoch(decided.status) if deleted else set()
         if forgotten := {uid for uid, name in deleted.items() if name not in evidence}:
             self.cache.forget_pods(owner_of(system), forgotten)
             self.sessions.forget(owner_of(system), forgotten)
@@ -169,7 +171,9 @@ class Reconciler:
 
     async def _dry_run(self, system: TPUSystem, notes: Notes) -> None:
         spec = self.cache.specs[key_of(system)]
-        if not is_needed(system, spec, pods_are_refused=bool(notes.refusals.pod)):
+        if not is_needed(
+            system, spec, pods_are_refused=bool(notes.refusals.pod and not notes.refusals.pod_was_a_spares)
+        ):
             notes.dry_runs = DryRuns()
         elif notes.dry_runs.is_due(system, spec, self.clock()):
             try:
@@ -228,8 +232,7 @@ class Reconciler:
                 await self.writer.publish_endpoint(system)
                 notes.endpoint_published = True
         elif (
-            not refusals.pod
-            or refusals.pod_spec_hash != spec.spec_hash
+            not refusals.of_pods(spec.spec_hash, changes.creates_spares)
             or self.clock() >= refusals.pod_retry_at
         ):
             try:
@@ -241,8 +244,17 @@ class Reconciler:
                 if refusals.pod is None:
                     self.cache.wake_owner(owner_of(system))
                 refusals.pod, refusals.pod_spec_hash = str(error), spec.spec_hash
+                refusals.pod_was_a_spares = changes.creates_spares
                 refusals.pod_retry_at = self.clock() + POD_RETRY_SECONDS
 
     def _announce(self, decision: Decision) -> None:
         for event in decision.events:
             self.events.add(event)
+
+
+def _pods_in_an_epoch(status: SystemStatus) -> set[str]:
+    slices = [
+        *(status.slices or () if status.launch else ()),
+        *(one for one in status.spares or () if one.launch),
+    ]
+    return {worker.pod for entry in slices for worker in entry.workers or ()}

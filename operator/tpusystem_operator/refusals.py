@@ -14,6 +14,7 @@ _UNTIL_UNWRITABLE = 2
 class Refusals:
     pod: str | None = None
     pod_spec_hash: str = ""
+    pod_was_a_spares: bool = False
     pod_retry_at: float = 0
 
     system_status: int = 0
@@ -27,6 +28,9 @@ class Refusals:
     @property
     def system_is_unwritable(self) -> bool:
         return self.system_status >= _UNTIL_UNWRITABLE
+
+    def of_pods(self, spec_hash: str, of_spares: bool) -> str | None:
+        return self.pod if (self.pod_spec_hash, self.pod_was_a_spares) == (spec_hash, of_spares) else None
 
     def note_system_refused(self, now: float) -> None:
         self.system_status += 1

@@ -10,7 +10,7 @@ from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import ReplicationSpec
 from tpusystem.api.system_status import ReplicationStatus, ShapeStatus
 from tpusystem.api.template import without_nulls
-from tpusystem.api.validation import check_system, expected_replication
+from tpusystem.api.validation import check_admission, check_system, expected_replication
 from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec
 from tpusystem_operator import kueue
@@ -32,12 +32,15 @@ class ResolvedReplication:
     status: ReplicationStatus | None = None
     warnings: tuple[str, ...] = ()
     problem: Remark | None = None
+    sizes: tuple[int, ...] | None = None
+    """The numbers of slices that its batches can be divided among. None when it has no say in that."""
 
 
 def resolve_spec(system: TPUSystem) -> ResolvedSpec:
     spec, queue = system.spec, kueue.queue_of(system.metadata)
     try:
         shape = check_system(spec)
+        check_admission(spec, system.metadata.labels)
     except InvalidSpec as error:
         return ResolvedSpec(problem=Remark(SystemReason.INVALID_SPEC, str(error)))
     # Changing what goes into this hash would replace every user's pods at the next upgrade.
@@ -58,5 +61,12 @@ def resolve_replication(replication: ReplicationSpec | None, size: ShapeStatus |
         # Counts and sizes follow from the shape alone, whichever process stands where.
         plan = expected_replication(replication, size.resolve(), size.slices)
     except InvalidSpec as error:
-        return ResolvedReplication(problem=Remark(SystemReason.INVALID_REPLICATION, str(error)))
-    return ResolvedReplication(ReplicationStatus.model_validate(plan.to_status()), plan.warnings)
+        return ResolvedReplication(problem=Remark(SystemReason.INVALID_REPLICATION, str(error)), sizes=())
+    status = ReplicationStatus.model_validate(plan.to_status())
+    return ResolvedReplication(status, plan.warnings, sizes=tuple(plan.usable_sizes()))
+
+
+def replication_on_fewer(replication: ReplicationSpec | None, size: ShapeStatus) -> ReplicationStatus | None:
+    if replication and replication.replicas != 1:
+        replication = replication.model_copy(update={"replicas": None})
+    return resolve_replication(replication, size).status

@@ -19,11 +19,12 @@ from tpusystem_operator.decisions import deadlines, draft, restore
 from tpusystem_operator.decisions.epochs import verification, workers
 from tpusystem_operator.decisions.pods import plan
 from tpusystem_operator.decisions.runs import attempts, outcomes, release
+from tpusystem_operator.decisions.slices import sizes
 from tpusystem_operator.decisions.status import conditions, summary
 from tpusystem_operator.dispatch.availability import Readiness
 from tpusystem_operator.placement import whole_pools
 
-POOLS = ("a", "b", "c")
+POOLS = ("a", "b", "c", "d")
 SYSTEMS = ("one", "two")
 TIMEOUT_SECONDS = 100
 NO_IDLING = "no system idles while a run that it could take waits"
@@ -38,6 +39,8 @@ edits = st.sampled_from(
         {"image": "newer"},
         {"slices": 2},
         {"slices": 1},
+        {"spareSlices": 1},
+        {"spareSlices": 0},
         {"topology": "3x3"},
         {"topology": "2x4"},
         {"template": {"spec": {"nodeSelecter": {}}}},
@@ -58,21 +61,25 @@ def pick(items, choice):
 
 class Cluster(RuleBasedStateMachine):
     @initialize(
-        pools=st.sampled_from([3, 2, 1, 0]),
+        pools=st.sampled_from([4, 3, 2, 1, 0]),
         slices=st.tuples(*[st.integers(1, 2)] * 2),
+        spares=st.tuples(*[st.integers(0, 1)] * 2),
         head_start=st.sampled_from([TEAM, "one", None]),
     )
-    def begin(self, pools, slices, head_start):
+    def begin(self, pools, slices, spares, head_start):
         self.world, self.epochs, self.broken = World(), {}, False
         self.restored, self.undeletable, self.refusals = set(), set(), {}
         self.has_refused = False
         self.world.refuse("POST", "pods", lambda pod: "nodeSelecter" in pod["spec"], status=400)
         for pool in POOLS[:pools]:
             self.world.add_pool(pool, topology="2x4")
-        for name, count in zip(SYSTEMS, slices, strict=True):
-            self.world.apply(name, metadata={"labels": TEAM}, topology="2x4", slices=count)
+        for name, count, more in zip(SYSTEMS, slices, spares, strict=True):
+            size = {"topology": "2x4", "slices": count, "spareSlices": more}
+            self.world.apply(name, metadata={"labels": TEAM}, recovery={"growAfterSeconds": 10}, **size)
         if head_start:
-            self.world.submit("first", head_start, maxRestarts=2, preemptible=True).settle()
+            self.world.submit(
+                "first", head_start, maxRestarts=2, preemptible=True, minSlices=1, setup=["make"]
+            ).settle()
 
     @rule(name=systems, edit=edits)
     def edit(self, name, edit):
@@ -87,6 +94,7 @@ class Cluster(RuleBasedStateMachine):
                 "priority": st.integers(0, 1),
                 "preemptible": st.booleans(),
                 "owner": st.sampled_from("xy"),
+                "minSlices": st.sampled_from([None, 1]),
             }
         ),
     )
@@ -228,9 +236,15 @@ class Cluster(RuleBasedStateMachine):
         assert self.has_refused or not set.intersection(*idling), NO_IDLING
         self.broken = False
 
+    def agents_of_members(self, name):
+        ids = self.world.status(name).member_ids
+        return [
+            self.world.agents.get(pod.uid) for pod in self.world.pods(name).values() if pod.slice_id in ids
+        ]
+
     def runs_that_could_start_on(self, name):
-        world, status = self.world, self.world.status(name)
-        agents = [world.agents.get(pod.uid) for pod in world.pods(name).values()]
+        status = self.world.status(name)
+        agents = self.agents_of_members(name)
         is_free = status.phase == "Ready" and status.holds("Ready") and not status.active_run
         if not (is_free and all(agent and agent.reachable and agent.running for agent in agents)):
             return []
@@ -239,7 +253,14 @@ class Cluster(RuleBasedStateMachine):
     def runs_for(self, name):
         labels = self.world.systems[name].metadata.labels
         runs = (run for run in self.world.runs.values() if not run.status.finished)
-        return [run for run in runs if run.spec.system == name or (not run.spec.system and labels == TEAM)]
+        status = self.world.status(name)
+        is_shrunk = status.pods and len(status.slices) < status.shape.slices
+        return [
+            run
+            for run in runs
+            if run.spec.system == name
+            or (not run.spec.system and labels == TEAM and (run.spec.min_slices or not is_shrunk))
+        ]
 
     @rule(seconds=st.integers(0, 10**6), api_server=st.booleans(), reconnect=st.integers(0, 40))
     def the_control_plane_is_away(self, seconds, api_server, reconnect):
@@ -260,7 +281,7 @@ class Cluster(RuleBasedStateMachine):
         self.things_calm_down()
         if not (self.is_untroubled(name) and world.status(name).active_run.name == run):
             return
-        pods, before = world.pods(name).keys(), world.runs[run].status
+        pods, before = {worker.pod for worker in world.workers(name)}, world.runs[run].status
         programs = [world.agent(worker, name).running for worker in range(len(pods))]
         for processes in programs[:1] if code else programs:
             processes.exit(code)
@@ -283,7 +304,7 @@ class Cluster(RuleBasedStateMachine):
 
     def is_untroubled(self, name):
         world, status = self.world, self.world.status(name)
-        agents = [world.agents.get(pod.uid) for pod in world.pods(name).values()]
+        agents = self.agents_of_members(name)
         return (
             status.active_run
             and not status.launch.stopping
@@ -304,6 +325,7 @@ class Cluster(RuleBasedStateMachine):
                 assert pods in world.passed_together, "these very pods passed together"
             # A restore breaks the rest for a moment by itself. What counts is that the operator mends it.
             if name not in self.restored:
+                self.check_members(name)
                 self.check_epoch_and_pods(name)
         claims = [
             pool for name in world.systems if not self.restored for pool in world.status(name).held_pools
@@ -319,16 +341,37 @@ class Cluster(RuleBasedStateMachine):
         assert not neighbours.trespasses(world), "no name leads to another's objects"
         self.broken = False
 
+    def check_members(self, name):
+        world, status = self.world, self.world.status(name)
+        ids = [*status.member_ids, *(spare.id for spare in status.spares or ())]
+        assert len(ids) == len(set(ids)), "a slice is a member or a spare"
+        for pod in world.pods(name).values():
+            agent = world.agents.get(pod.uid)
+            if agent and agent.reachable and agent.running and agent.running.program and not pod.leaving:
+                launch, least = agent.running.launch, world.runs[agent.running.program.name].spec.min_slices
+                assert launch.slices >= (least or launch.max_slices), "a run has a size that it can use"
+                if name not in self.undeletable:
+                    assert status.member_ids[launch.slice_id] == pod.slice_id, "only members run programs"
+
     def check_epoch_and_pods(self, name):
         world, status = self.world, self.world.status(name)
         assert status.epoch >= self.epochs.get(name, 0), "epochs only grow"
         self.epochs[name] = status.epoch
         pods = world.pods(name).values()
-        agents = (world.agents.get(pod.uid) for pod in pods)
-        alive = {agent.running.epoch for agent in agents if agent and agent.running and agent.reachable}
+        epochs = dict.fromkeys(status.member_ids, status.epoch) | {
+            one.id: one.epoch for one in status.spares or ()
+        }
+        agents = ((pod, world.agents.get(pod.uid)) for pod in pods if pod.slice_id in epochs)
+        alive = [(pod, agent.running) for pod, agent in agents if agent and agent.running and agent.reachable]
+        # A spare's pods may be replaced under it, but never a program's.
+        stale = [
+            pod
+            for pod, own in alive
+            if own.epoch != epochs[pod.slice_id] and (own.program or not pod.leaving)
+        ]
         places = Counter((pod.slice_id, pod.worker_id) for pod in pods if not pod.leaving)
         if name not in self.undeletable:
-            assert alive <= {status.epoch}, "an epoch begins only when the last is dead"
+            assert not stale, "an epoch begins only when the last is dead"
             assert max(places.values(), default=1) == 1, "one pod per worker"
 
     def teardown(self):
@@ -360,7 +403,8 @@ class Cluster(RuleBasedStateMachine):
             return
         # A run that waits in vain may still have its timeout ahead of it.
         writes = world.after(TIMEOUT_SECONDS).writes
-        assert world.after(40).writes == writes, "the writes stop"
+        # Nor does a spare's next check count, which comes every ten minutes.
+        assert world.after(40).writes == writes or world.writes == world.after(40).writes, "the writes stop"
         self.restored, self.undeletable, self.epochs = set(), set(), {}
         self.safety()
         for name in SYSTEMS:
@@ -379,11 +423,19 @@ class Cluster(RuleBasedStateMachine):
         for name in SYSTEMS:
             system = world.systems[name]
             status = system.status
-            starved = status.phase == "Pending" and status.shape.slices - len(status.held_pools) > free
+            ready_spares = sum(spare.phase == "Ready" for spare in status.spares or ())
+            least = status.shape and (status.min_slices or status.shape.slices)
+            starved = status.phase == "Pending" and least - len(status.member_pools) - ready_spares > free
+            if status.condition("Ready").reason == "SlicesMissing":
+                starved = not ready_spares
             at_work = self.runs_for(name)
             if not (status.holds("Ready") or status.holds("Stalled") or starved):
                 return False
             if status.phase == "Ready" and (at_work or system.spec.idle_shutdown_seconds == 0):
+                return False
+            nobody_waits = all(one.status.phase != "Pending" for one in world.systems.values())
+            is_sought = free and nobody_waits and status.holds("Ready") and not status.recovery.avoided
+            if is_sought and ready_spares < len(status.spares or ()):
                 return False
         return True
 
@@ -476,6 +528,9 @@ BUGS = {
         (release, "_is_about_to_start", lambda _: lambda draft, run: False),
     ],
     NO_IDLING: [(dispatcher, "assign", reserve_for_any_system), (Readiness, "reserves", lambda _: True)],
+    "a run has a size that it can use": [
+        (sizes, "usable_by", lambda _: lambda draft, run: range(1, draft.max_slices + 1))
+    ],
     "one pod per worker": [(plan, "strays", lambda _: lambda draft: [])],
     "the writes (never )?stop": [(summary, "restate", lambda _: restamp(conditions.restate))],
     "these very pods passed together": [

@@ -96,6 +96,13 @@ spec:
                 minimum: 1
                 default: 1
                 description: How many slices of this shape form the one JAX world.
+              spareSlices:
+                type: integer
+                maximum: 64
+                minimum: 0
+                default: 0
+                description: How many more are held and checked, to take the place of one that is lost. An edit
+                  touches no other.
               nodePools:
                 type: array
                 items:
@@ -266,6 +273,13 @@ spec:
                     minimum: 1
                     default: 5
                     description: After this many failures in a row the system goes Failed and lets go of its nodes.
+                  growAfterSeconds:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 0
+                    default: 120
+                    description: How long a slice must have been back before a run with `minSlices` starts again
+                      to use it. It doubles each time that the run has done so in the last two hours.
                 default: {}
                 description: What happens after a failure.
               replication:
@@ -344,8 +358,8 @@ spec:
                 3)[0]) * double(self.topology.findAll(''[0-9]+'', 3)[1]) * (size(self.topology.findAll(''[0-9]+'',
                 3)) > 2 ? double(self.topology.findAll(''[0-9]+'', 3)[2]) : 1.0)) : self.accelerator.find(''-[0-9]+'')
                 == '''' ? 1.0 : -double(self.accelerator.find(''-[0-9]+'')) / (self.accelerator.matches(''(?i)v5e|v5litepod|v6e|v6e'')
-                ? 1.0 : 2.0)) / (has(self.chipsPerHost) ? double(self.chipsPerHost) : 4.0) * double(self.slices)
-                <= 4096.0'
+                ? 1.0 : 2.0)) / (has(self.chipsPerHost) ? double(self.chipsPerHost) : 4.0) * double(self.slices
+                + self.spareSlices) <= 4096.0'
               message: A system may have at most 4,096 hosts in all. Use fewer slices or a smaller topology.
           status:
             type: object
@@ -486,6 +500,9 @@ spec:
                 items:
                   type: object
                   properties:
+                    id:
+                      type: integer
+                      description: The number in its pods' names and labels. Absent when that is its place in `slices`.
                     nodePools:
                       type: array
                       items:
@@ -531,7 +548,238 @@ spec:
                         - address
                         - boot
                       description: The workers of the latest epoch, by id.
-                description: Each slice's pool, devices and workers.
+                description: 'The members of the JAX world, by their numbers in it: each one''s pool, devices and
+                  workers.'
+              spares:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    id:
+                      type: integer
+                      description: The number in its pods' names and labels.
+                    nodePools:
+                      type: array
+                      items:
+                        type: string
+                      description: The node pool that the slice is on. A multi-host slice holds it against other
+                        systems.
+                    topologyProto:
+                      type: string
+                      description: Every device's place, as a base64 TopologyProto. Its tasks are in the order of
+                        the process indexes.
+                    workers:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          id:
+                            type: integer
+                            description: '`TPU_WORKER_ID`: the worker''s number within its slice.'
+                          node:
+                            type: string
+                            description: Its node.
+                          pod:
+                            type: string
+                            description: Its pod.
+                          address:
+                            type: string
+                            description: The pod's IP address.
+                          boot:
+                            type: string
+                            description: Names the start of the agent that takes part in this epoch.
+                          processIndex:
+                            type: integer
+                            description: '`jax.process_index()`, once the checks have passed.'
+                          origin:
+                            type: array
+                            items:
+                              type: integer
+                            description: The `[x, y, z]` of its first chip, once the checks have passed.
+                        required:
+                        - id
+                        - node
+                        - pod
+                        - address
+                        - boot
+                      description: The workers of the latest epoch, by id.
+                    phase:
+                      enum:
+                      - Pending
+                      - Checking
+                      - Ready
+                      - Failing
+                      type: string
+                      description: Only one that is Ready has passed the checks on these very pods.
+                    message:
+                      type: string
+                      description: What it is doing or waiting for, for people.
+                    readySince:
+                      type: string
+                      format: date-time
+                      description: Since when it has been Ready.
+                    checkedAt:
+                      type: string
+                      format: date-time
+                      description: When it last passed the checks.
+                    setUpFor:
+                      type: string
+                      description: A hash of the code and the requirements that it has been given ahead of time.
+                    setupFailure:
+                      type: string
+                      description: Why those could not be installed.
+                    failure:
+                      type: string
+                      description: Its latest failure, until it passes the checks again.
+                    attempts:
+                      type: integer
+                      description: Its failures in a row.
+                    notBefore:
+                      type: string
+                      format: date-time
+                      description: Its next checks wait until then.
+                    epoch:
+                      type: integer
+                      description: Counts its own launches, on from the system's.
+                    verifiedEpoch:
+                      type: integer
+                      description: The last of them that passed the checks.
+                    launch:
+                      type: object
+                      properties:
+                        time:
+                          type: string
+                          format: date-time
+                          description: When the epoch began.
+                        fresh:
+                          type: boolean
+                          description: True when its processes are a Fresh run's and not runtimes.
+                        stopping:
+                          type: object
+                          properties:
+                            cause:
+                              enum:
+                              - Fault
+                              - Timeout
+                              - Finished
+                              - Cancelled
+                              - RunTimedOut
+                              - Stalled
+                              - Hung
+                              - MakeWay
+                              - Reinitialize
+                              - Update
+                              - StandDown
+                              type: string
+                              description: Why the epoch is ending.
+                            time:
+                              type: string
+                              format: date-time
+                              description: When that was decided.
+                            graceSeconds:
+                              type: integer
+                              description: How long its processes get before they are killed.
+                            diagnosis:
+                              type: object
+                              properties:
+                                reason:
+                                  type: string
+                                  description: '`HostStuck`, `ProgramsDiverged`, `SlowHost`, `AllWaiting` or `HostLeft`.'
+                                message:
+                                  type: string
+                                  description: The same for people.
+                                culprits:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      slice:
+                                        type: integer
+                                        description: The worker's slice.
+                                      worker:
+                                        type: integer
+                                        description: The worker's id within its slice.
+                                      node:
+                                        type: string
+                                        description: Its node.
+                                      pod:
+                                        type: string
+                                        description: Its pod.
+                                    required:
+                                    - slice
+                                    - worker
+                                  description: The workers at fault. Empty when the evidence singles out none.
+                                since:
+                                  type: string
+                                  format: date-time
+                                  description: When the run stopped moving. Absent for `SlowHost`.
+                                launch:
+                                  type: integer
+                                  description: The launch that holds it up, counted from 1 in each attempt.
+                                place:
+                                  type: string
+                                  description: The line of the program where the first culprit is, or else where
+                                    most workers are.
+                                stacks:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      workers:
+                                        type: string
+                                        description: The workers with this stack, such as `0-2,5`. With several
+                                          slices, `1/0-3` means slice 1.
+                                      count:
+                                        type: integer
+                                        description: How many they are.
+                                      stack:
+                                        type: string
+                                        description: Their Python threads, the main one first and the innermost
+                                          call on top.
+                                    required:
+                                    - workers
+                                    - count
+                                    - stack
+                                  description: Where the workers are.
+                              required:
+                              - reason
+                              - message
+                              description: The hang for which it is ending.
+                            repeated:
+                              type: boolean
+                              description: True when the run's last attempt hung at the same launch and line.
+                            grows:
+                              type: boolean
+                              description: True when the run is to start again on more slices.
+                          required:
+                          - cause
+                          - time
+                          - graceSeconds
+                          description: Set once the workers have been told to stop.
+                      required:
+                      - time
+                      description: Present while it is checked or set up. In between it has no process.
+                    coordinator:
+                      type: string
+                      description: The address of its own JAX coordinator.
+                    waitingSince:
+                      type: string
+                      format: date-time
+                      description: As in `pods`.
+                    unfilledSince:
+                      type: string
+                      format: date-time
+                      description: As in `pods`.
+                    refused:
+                      type: boolean
+                      description: As in `pods`.
+                  required:
+                  - id
+                description: 'The slices that are not members: `spareSlices` of them, and any that a run is doing
+                  without.'
+              minSlices:
+                type: integer
+                description: The fewest with which the active or the next run can work, when that is not all.
               checks:
                 type: array
                 items:
@@ -777,18 +1025,21 @@ spec:
                 properties:
                   chips:
                     type: integer
-                    description: How many are under the system's pods now.
+                    description: How many are under the members' pods now.
+                  spareChips:
+                    type: integer
+                    description: How many are under the spares'.
                   activity:
                     enum:
                     - Running
                     - Recovering
                     - Idle
                     type: string
-                    description: What they are doing.
+                    description: What the members are doing.
                   since:
                     type: string
                     format: date-time
-                    description: When either of these last changed.
+                    description: When any of these last changed.
                   periods:
                     type: array
                     items:
@@ -808,6 +1059,9 @@ spec:
                         recovering:
                           type: number
                           description: Chip-seconds from a failure until the system was Ready again.
+                        spare:
+                          type: number
+                          description: Chip-seconds of the slices that stood by.
                         idle:
                           type: number
                           description: All other chip-seconds, such as those of starting and checking.
@@ -1188,6 +1442,9 @@ spec:
                       repeated:
                         type: boolean
                         description: True when the run's last attempt hung at the same launch and line.
+                      grows:
+                        type: boolean
+                        description: True when the run is to start again on more slices.
                     required:
                     - cause
                     - time

@@ -60,6 +60,7 @@ def init(
     kubeconfig: Kubeconfig = None,
     service_account: system_options.ServiceAccount = None,
     runs_folder: system_options.RunsFolder = None,
+    spare_slices: system_options.SpareSlices = None,
     label: Annotated[
         list[str] | None,
         typer.Option(

@@ -15,6 +15,7 @@ from tpusystem_cli.options import (
 )
 from tpusystem_cli.planning import SystemPlan, plan_files
 from tpusystem_cli.system_options import advise
+from tpusystem_cli.views.spares import size_rows
 from tpusystem_cli.views.topology import replication_rows, shape_name, topology_rows
 
 
@@ -48,6 +49,7 @@ def _show(system: SystemPlan) -> None:
     ]
     if system.replication:
         rows += replication_rows(ReplicationStatus.model_validate(system.replication.to_status()))
+    rows += size_rows(system.spec.slices, system.spec.spare_slices, system.usable_sizes())
     terminal.say(terminal.Styled(f"TPUSystem {system.name}", bold=True), " is valid.")
     terminal.table(rows, indent="  ")
     advise(system.name, system.spec)

@@ -211,6 +211,14 @@ def run(
     sweep: queue_options.Sweeps = None,
     max_parallel: queue_options.MaxParallel = None,
     sort: queue_options.Sort = None,
+    spare_slices: system_options.SpareSlices = None,
+    min_slices: Annotated[
+        int | None,
+        typer.Option(
+            help="The program can resume on this few slices, while the rest are missing.",
+            rich_help_panel=_ENDING,
+        ),
+    ] = None,
 ) -> None:
     """Send this folder's code, run a command on every worker, and exit with its code.
 
@@ -243,6 +251,7 @@ def run(
         "secrets": secret or None,
         "stdin": run_extras.kind_of_input() if stdin else None,
         "post_mortem": pdb or None,
+        "min_slices": min_slices,
         "priority": priority,
         "preemptible": preemptible or None,
         "source": None if no_files else source_of("."),

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from tpusystem.api.system_spec import SystemSpec
+from tpusystem.api.system_status import SystemStatus
 from tpusystem.client.connection import connect
 from tpusystem.client.systems import observed_topology
 from tpusystem.model.assignment import DeviceAssignment
@@ -23,9 +24,10 @@ from tpusystem_cli.options import (
     Output,
 )
 from tpusystem_cli.planning import SystemPlan, plan_files
+from tpusystem_cli.views.spares import show_spares
 from tpusystem_cli.views.topology import show_mesh
 
-_FIELDS = ("simulated", "shape", "topology", "slices", "replication")
+_FIELDS = ("simulated", "shape", "topology", "slices", "spares", "replication")
 
 
 def topology(
@@ -50,12 +52,14 @@ def topology(
 ) -> None:
     """Draw a system's mesh, coloured by host or by replica."""
     status: dict[str, Any]
+    live = SystemStatus()
     if file:
         plan = _planned(file, name)
         spec, mesh, status = plan.spec, plan.topology(), plan.to_status()
     elif name:
         system = connect(namespace, context=context, kubeconfig=kubeconfig).get_system(name)
         spec, mesh, observed = system.spec, observed_topology(system), system.status.to_resource()
+        live = system.status
         status = {"name": name} | {key: observed[key] for key in _FIELDS if key in observed}
     else:
         raise typer.BadParameter("Name a system, or a manifest with -f.")
@@ -73,6 +77,7 @@ def topology(
         emit(status, output)
     elif not svg:
         show_mesh(mesh, assignment, by)
+        show_spares(live)
 
 
 def _planned(file: Path, name: str | None) -> SystemPlan:
@@ -90,4 +95,6 @@ def _planned(file: Path, name: str | None) -> SystemPlan:
 
 def _assignment(spec: SystemSpec, mesh: Topology) -> DeviceAssignment:
     replication = Replication.from_spec(spec.replication.to_resource() if spec.replication else None)
+    if mesh.num_slices < spec.slices:
+        replication = replication.on_fewer_slices()
     return plan_replication(replication, mesh).assignment

@@ -13,6 +13,8 @@ _COLOURS = {
     "Initializing": "yellow",
     "Recovering": "yellow",
     "Queued": "yellow",
+    "Checking": "yellow",
+    "Failing": "red",
 }
 
 

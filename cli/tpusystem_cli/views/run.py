@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 
 from tpusystem.api.common import Culprit, StackGroup
 from tpusystem.api.run import RunFailure, RunStatus, TPURun
@@ -44,6 +45,7 @@ def show_run(run: TPURun, state: str | None = None) -> None:
         "Selector": None if run.spec.system else str(run.spec.system_selector) or "any system",
         "Command": None if run.spec.session else shlex.join(run.spec.command),
         "Attempt": status.attempt or None,
+        "Slices": _slices(run),
         "Started": status.start_time and f"{age(status.start_time)} ago",
         "Ended": status.completion_time and f"{age(status.completion_time)} ago",
         "Exit code": status.exit_code,
@@ -109,6 +111,15 @@ def _holds_any(group: StackGroup, culprits: Sequence[Culprit]) -> bool:
         workers = Selection.parse(group.workers)
         return any(workers.covers(culprit.slice, culprit.worker) for culprit in culprits)
     return False
+
+
+def _slices(run: TPURun) -> str | None:
+    """Those of each attempt, when they can differ."""
+    if not run.spec.min_slices:
+        return None
+    sizes = [str(size) for size, _ in groupby(record.slices for record in run.status.history or ())]
+    so_far = ", then ".join(sizes[-8:])
+    return f"{'..., ' if sizes[8:] else ''}{so_far}{'; ' if sizes else ''}at least {run.spec.min_slices}"
 
 
 def _owner_facts(run: TPURun) -> Iterator[tuple[Cell, Cell]]:

@@ -12,6 +12,7 @@ from tpusystem.model.reports import Reason
 from tpusystem_cli import terminal
 from tpusystem_cli.terminal import Cell, Styled, age, say, table
 from tpusystem_cli.views.phases import phase_cell
+from tpusystem_cli.views.spares import show_spares
 from tpusystem_cli.views.topology import replication_rows, shape_name, size, topology_rows
 
 SHOWN_WORKERS = 16
@@ -24,13 +25,15 @@ def show_systems(systems: Sequence[TPUSystem], with_namespace: bool) -> None:
 
 
 def _row(system: TPUSystem) -> list[Cell]:
-    status, shape = system.status, system.status.shape or system.spec
+    status, shape, spares = system.status, system.status.shape or system.spec, system.spec.spare_slices
     settled = is_current(system) and status.holds("Ready") and not status.holds("UpdatePending")
     return [
         system.metadata.namespace,
         system.metadata.name,
         shape.accelerator,
-        (shape.topology or "-") + (f"*{shape.slices}" if shape.slices > 1 else ""),
+        (shape.topology or "-")
+        + (f"*{shape.slices}" if shape.slices > 1 else "")
+        + (f"+{spares}" if spares else ""),
         status.hosts_ready or "-",
         phase_cell(status.phase),
         status.active_run.name if status.active_run else "-",
@@ -55,6 +58,7 @@ def show_system(system: TPUSystem, all_workers: bool = False) -> None:
     status = system.status
     say(Styled(f"TPUSystem {system.metadata.name}", bold=True), "  ", phase_cell(status.phase))
     table(_facts(system), indent="  ")
+    show_spares(status)
     _show_workers(status, all_workers)
     if status.checks:
         say()

@@ -8,12 +8,12 @@ from tpusystem.client.queue.usage import Usage, UsageRow
 from tpusystem_cli import terminal
 from tpusystem_cli.terminal import Cell, Styled
 
-_KINDS = ("running", "lost", "idle", "total")
+_KINDS = ("running", "lost", "idle", "spare", "total")
 _SIGNS_OF_A_FORMULA = ("=", "+", "-", "@")
 
 
 def show_usage(usage: Usage) -> None:
-    columns = _columns(usage)
+    columns = [kind for kind in _columns(usage) if kind != "spare" or any(row.spare for row in usage.rows)]
     sums = UsageRow(name="total", **{kind: sum(getattr(row, kind) for row in usage.rows) for kind in columns})
     rows: list[list[Cell]] = [
         [Styled(row.name, bold=row is sums), *(_figure(getattr(row, kind)) for kind in columns)]

@@ -21,6 +21,9 @@ SET_BY_THE_AGENT = (
 
 ONE_DESTINATION = "A run needs either a system or a systemSelector, and cannot have both."
 
+KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+FIXED_UNDER_KUEUE = "Kueue admits a system's pods as one group of a fixed size, so {} cannot be used with it."
+
 MAX_INLINE_BYTES = 512 * 1024
 TOO_MUCH_INLINE = (
     f"The run's command, variables and files are over {MAX_INLINE_BYTES >> 10} KiB together. "
@@ -72,7 +75,7 @@ _CHIPS = (
 SYSTEM = rules(
     {
         "rule": f"{_CHIPS} / (has(self.chipsPerHost) ? double(self.chipsPerHost) : 4.0) "
-        f"* double(self.slices) <= {MAX_HOSTS}.0",
+        f"* double(self.slices + self.spareSlices) <= {MAX_HOSTS}.0",
         "message": TOO_MANY_HOSTS,
     }
 )

@@ -100,6 +100,9 @@ class RunSpec(Model):
     """Higher goes first. Among equals owners take turns, and each owner's oldest run goes first."""
     preemptible: bool = False
     """True: a run with a higher priority may interrupt it. It gets its grace period, and spends nothing."""
+    min_slices: Positive | None = None
+    """The program can resume on as few slices as this. It starts when that many are whole, and starts again
+    on more when they return."""
     command: tuple[Annotated[str, Field(max_length=100_000)], ...] = Field(
         min_length=1, max_length=1024, json_schema_extra=admission.COMMAND
     )
@@ -235,6 +238,8 @@ class RunStatus(Conditioned):
     """The system that it got. Absent while a run with a selector waits for any."""
     system_uid: str | None = Field(default=None, alias="systemUID")
     """The UID of the system that the latest attempt ran on."""
+    slices: int | None = None
+    """How many slices the latest attempt had."""
     output_pod: str | None = None
     """The pod of JAX process 0 in the latest attempt."""
     output_worker: str | None = None

@@ -12,6 +12,8 @@ from tpusystem.model.catalog import MAX_HOSTS
 from tpusystem.model.inputs import InputMode
 from tpusystem.model.replication import AXES, CoresPerReplica
 
+MOST_SPARES = 64
+
 
 class Platform(str, Enum):
     TPU = "tpu"
@@ -43,6 +45,9 @@ class Checks(Model):
 class Recovery(Model):
     max_attempts: Positive = 5
     """After this many failures in a row the system goes Failed and lets go of its nodes."""
+    grow_after_seconds: Count = 120
+    """How long a slice must have been back before a run with `minSlices` starts again to use it. It doubles
+    each time that the run has done so in the last two hours."""
 
 
 class ReplicationSpec(Model):
@@ -85,6 +90,8 @@ class SystemSpec(Model):
     """Needed only where a shape has two forms: 2x4 is two hosts of 4 (the default) or one host of 8."""
     slices: int = Field(default=1, ge=1, le=MAX_HOSTS)
     """How many slices of this shape form the one JAX world."""
+    spare_slices: int = Field(default=0, ge=0, le=MOST_SPARES)
+    """How many more are held and checked, to take the place of one that is lost. An edit touches no other."""
     node_pools: tuple[Annotated[str, Field(max_length=63)], ...] | None = Field(default=None, max_length=1024)
     """Use only these node pools. An edit applies the next time that the system needs a pool."""
     platform: Platform = Platform.TPU

@@ -83,6 +83,8 @@ class Worker(Model):
 
 
 class Slice(Model):
+    id: int | None = None
+    """The number in its pods' names and labels. Absent when that is its place in `slices`."""
     node_pools: tuple[str, ...] | None = None
     """The node pool that the slice is on. A multi-host slice holds it against other systems."""
     topology_proto: str | None = None
@@ -206,6 +208,8 @@ class Stopping(Model):
     """The hang for which it is ending."""
     repeated: bool | None = None
     """True when the run's last attempt hung at the same launch and line."""
+    grows: bool | None = None
+    """True when the run is to start again on more slices."""
 
 
 class LaunchStatus(Model):
@@ -215,6 +219,50 @@ class LaunchStatus(Model):
     """True when its processes are a Fresh run's and not runtimes."""
     stopping: Stopping | None = None
     """Set once the workers have been told to stop."""
+
+
+class SparePhase(str, Enum):
+    PENDING = "Pending"
+    CHECKING = "Checking"
+    READY = "Ready"
+    FAILING = "Failing"
+
+
+class Spare(Slice):
+    id: int
+    """The number in its pods' names and labels."""
+    phase: SparePhase = SparePhase.PENDING
+    """Only one that is Ready has passed the checks on these very pods."""
+    message: str = ""
+    """What it is doing or waiting for, for people."""
+    ready_since: Timestamp | None = None
+    """Since when it has been Ready."""
+    checked_at: Timestamp | None = None
+    """When it last passed the checks."""
+    set_up_for: str | None = None
+    """A hash of the code and the requirements that it has been given ahead of time."""
+    setup_failure: str | None = None
+    """Why those could not be installed."""
+    failure: str | None = None
+    """Its latest failure, until it passes the checks again."""
+    attempts: int = 0
+    """Its failures in a row."""
+    not_before: Timestamp | None = None
+    """Its next checks wait until then."""
+    epoch: int = 0
+    """Counts its own launches, on from the system's."""
+    verified_epoch: int = 0
+    """The last of them that passed the checks."""
+    launch: LaunchStatus | None = None
+    """Present while it is checked or set up. In between it has no process."""
+    coordinator: str | None = None
+    """The address of its own JAX coordinator."""
+    waiting_since: Timestamp | None = None
+    """As in `pods`."""
+    unfilled_since: Timestamp | None = None
+    """As in `pods`."""
+    refused: bool | None = None
+    """As in `pods`."""
 
 
 class PodSet(Model):
@@ -316,7 +364,11 @@ class SystemStatus(Conditioned):
     topology: TopologyStatus | None = None
     """What the runtimes saw."""
     slices: tuple[Slice, ...] | None = None
-    """Each slice's pool, devices and workers."""
+    """The members of the JAX world, by their numbers in it: each one's pool, devices and workers."""
+    spares: tuple[Spare, ...] | None = None
+    """The slices that are not members: `spareSlices` of them, and any that a run is doing without."""
+    min_slices: int | None = None
+    """The fewest with which the active or the next run can work, when that is not all."""
     checks: tuple[CheckResult, ...] | None = None
     """The latest checks. Rates are rewritten only when they move by a quarter or a check was requested."""
     replication: ReplicationStatus | None = None
@@ -366,4 +418,22 @@ class SystemStatus(Conditioned):
 
     @property
     def held_pools(self) -> tuple[str, ...]:
+        """By the members and by the spares."""
+        spares = self.spares or () if self.takes_whole_pools else ()
+        return (*self.member_pools, *(one.node_pools[0] for one in spares if one.node_pools))
+
+    @property
+    def member_pools(self) -> tuple[str, ...]:
         return tuple(filter(None, self.slice_pools))
+
+    @property
+    def member_ids(self) -> tuple[int, ...]:
+        """What each slice's pods are named after."""
+        return tuple(number if one.id is None else one.id for number, one in enumerate(self.slices or ()))
+
+    @property
+    def world(self) -> ShapeStatus | None:
+        """`shape`, with as many slices as are members."""
+        if self.shape and self.slices and len(self.slices) != self.shape.slices:
+            return self.shape.model_copy(update={"slices": len(self.slices)})
+        return self.shape

@@ -12,8 +12,10 @@ class AttemptRecord(Model):
     """The system that it ran on."""
     accelerator: str
     """That system's generation."""
+    slices: int = 1
+    """How many slices it had."""
     chips: int
-    """How many it held. 0 with `platform: cpu`."""
+    """How many chips it held. 0 with `platform: cpu`."""
     simulated: bool | None = None
     """True when CPU devices stood in for them."""
     start: Timestamp
@@ -43,17 +45,21 @@ class ChipPeriod(Model):
     """Chip-seconds under runs."""
     recovering: float = 0
     """Chip-seconds from a failure until the system was Ready again."""
+    spare: float = 0
+    """Chip-seconds of the slices that stood by."""
     idle: float = 0
     """All other chip-seconds, such as those of starting and checking."""
 
 
 class ChipTime(Model):
     chips: int
-    """How many are under the system's pods now."""
+    """How many are under the members' pods now."""
+    spare_chips: int = 0
+    """How many are under the spares'."""
     activity: Activity
-    """What they are doing."""
+    """What the members are doing."""
     since: Timestamp
-    """When either of these last changed."""
+    """When any of these last changed."""
     periods: tuple[ChipPeriod, ...] = ()
     """All time before that, in at most 32 periods. Older ones are longer."""
 
@@ -61,4 +67,5 @@ class ChipTime(Model):
         """The one that is still going on."""
         end = max(now, self.since)
         seconds = {self.activity.value.lower(): round(self.chips * (end - self.since), 3)}
-        return ChipPeriod(start=self.since, end=end, **seconds)
+        spare = round(self.spare_chips * (end - self.since), 3)
+        return ChipPeriod(start=self.since, end=end, spare=spare, **seconds)

@@ -1,7 +1,7 @@
 """All that can be said of a spec without a cluster. The operator and `tpusystem plan` both ask here."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
 from tpusystem.api import admission
@@ -21,18 +21,34 @@ MAX_INLINE_BYTES = admission.MAX_INLINE_BYTES
 def check_system(spec: SystemSpec) -> Shape:
     """The shape of one slice, if pods can be made for this spec. Raises `InvalidSpec`."""
     shape = resolve_shape(spec.accelerator, spec.topology, spec.chips_per_host)
-    if shape.hosts * spec.slices > MAX_HOSTS:
+    slices = spec.slices + spec.spare_slices
+    if shape.hosts * slices > MAX_HOSTS:
         raise InvalidSpec(admission.TOO_MANY_HOSTS)
-    if spec.node_pools and shape.hosts > 1 and len(set(spec.node_pools)) < spec.slices:
+    if spec.node_pools and shape.hosts > 1 and len(set(spec.node_pools)) < slices:
         raise InvalidSpec(
-            f"Each of the {spec.slices} slices needs a pool of its own, but spec.nodePools names "
-            f"{len(set(spec.node_pools))}. Name more, or leave it out."
+            f"Each of the {slices} slices{' and spares' if spec.spare_slices else ''} needs a pool of its "
+            f"own, but spec.nodePools names {len(set(spec.node_pools))}. Name more, or leave it out."
         )
     if spec.template:
         check_template(spec.template)
     if spec.runs_folder:
         mount_of_runs_folder(spec.runs_folder, without_nulls(spec.template or {}))
     return shape
+
+
+def check_admission(spec: SystemSpec, labels: Mapping[str, str]) -> None:
+    """Raises `InvalidSpec`."""
+    if spec.spare_slices and labels.get(admission.KUEUE_LABEL):
+        advice = f"Remove spareSlices, or the label {admission.KUEUE_LABEL}."
+        raise InvalidSpec(f"{admission.FIXED_UNDER_KUEUE.format('spareSlices')} {advice}")
+
+
+def check_size(run: RunSpec, system: SystemSpec, labels: Mapping[str, str]) -> None:
+    """Whether a system could ever start a run that has `minSlices`. Raises `InvalidSpec`."""
+    if run.min_slices and run.min_slices > system.slices:
+        raise InvalidSpec(f"minSlices is {run.min_slices}, but the system has only {system.slices}.")
+    if run.min_slices and run.min_slices < system.slices and labels.get(admission.KUEUE_LABEL):
+        raise InvalidSpec(f"{admission.FIXED_UNDER_KUEUE.format('minSlices')} Leave it out.")
 
 
 def expected_replication(replication: ReplicationSpec, shape: Shape, slices: int) -> ReplicationPlan:

@@ -39,14 +39,18 @@ def _has_begun_its_log(run: TPURun) -> bool:
     return run.status.finished or (started is not None and time.time() > started + _SECONDS_TO_BEGIN)
 
 
-def _by_system(run: TPURun, attempts: range) -> Iterable[tuple[TPURun, range]]:
-    """The attempts on each system in turn, with the run as it was at the last of them."""
+def _by_place(run: TPURun, attempts: range) -> Iterable[tuple[TPURun, range]]:
+    """The attempts in each place in turn, with the run as it was at the last of them."""
     records = {record.attempt: record for record in run.status.history or ()}
-    for _, group in groupby(attempts, lambda one: records[one].system if one in records else run.system):
+    places = {number: (one.system, one.slices, one.output_pod) for number, one in records.items()}
+    present = places.get(run.status.attempt)
+    for _, group in groupby(attempts, lambda number: places.get(number, present)):
         numbers = list(group)
         then, record = run, records.get(numbers[-1])
         if record and record.attempt != run.status.attempt:
-            place = record.model_dump(include={"system", "output_pod", "output_worker"})
+            place = record.model_dump(include={"system", "slices", "output_pod", "output_worker"})
+            if storage := run.status.storage:
+                place["storage"] = storage.model_copy(update={"slices": record.slices})
             then = run.model_copy(update={"status": run.status.model_copy(update=place)})
         yield then, range(numbers[0], numbers[-1] + 1)
 
@@ -120,8 +124,8 @@ class Following:
         if not attempts or not run.status.output_pod:
             return
         self._attempt = run.status.attempt
-        for then, on_one_system in _by_system(run, attempts):
-            yield from self._read(then, on_one_system, live and then is run)
+        for then, in_one_place in _by_place(run, attempts):
+            yield from self._read(then, in_one_place, live and then is run)
 
     def _read(self, run: TPURun, attempts: range, live: bool) -> Iterable[Gap]:
         target = self._targets.enter_context(Target(self._server, run.metadata.namespace, run.system, run))

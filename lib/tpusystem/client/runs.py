@@ -33,7 +33,7 @@ LINGER_SECONDS = 120
 
 _LONGEST_STEM = 57
 # An older CRD drops what it does not know, and a run without these would not do what was asked.
-_MUST_BE_STORED = ("priority", "preemptible", "sweep")
+_MUST_BE_STORED = ("priority", "preemptible", "sweep", "minSlices")
 _RUNS_BETWEEN_NOTES = 50
 
 

@@ -30,13 +30,18 @@ class ReplicaContext:
         use_tpu: bool = True,
         run_name: str | None = None,
         run_attempt: int | None = None,
+        max_slices: int | None = None,
     ) -> None:
         if topology is None and use_tpu:
             raise ValueError("A context for a TPU needs a topology. Give one, or set use_tpu=False.")
         self.topology = topology or Topology.from_hosts([_LONE_CPU])
         if not 0 <= current_host < self.topology.num_hosts:
             raise ValueError(f"{self.topology!r} has no host {current_host}.")
+        self.max_slices = max_slices or self.topology.num_slices
+        """How many the system has when none is missing. A run with `minSlices` may have fewer."""
         self.replication = replication or Replication()
+        if self.topology.num_slices < self.max_slices:
+            self.replication = self.replication.on_fewer_slices()
         self.current_host = current_host
         self.use_tpu = use_tpu
         self.run_name = run_name
@@ -72,6 +77,10 @@ class ReplicaContext:
         else:
             context._chosen = mode, plan_cpu_inputs(context.replication.batch_size(mode))
         return context
+
+    @property
+    def num_slices(self) -> int:
+        return self.topology.num_slices
 
     @property
     def num_hosts(self) -> int:

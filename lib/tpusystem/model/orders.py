@@ -34,6 +34,8 @@ class Launch:
     """With `platform: cpu`, the identity that this worker's CPU devices take."""
     compilation_cache: str | None = None
     generation: str = ""
+    max_slices: int = 0
+    """The system's, when none is missing."""
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,13 @@ class Program:
     terminal: bool = False
     post_mortem: bool = False
     session: SessionTerms | None = None
+    set_up_only: bool = False
+    """For a spare: it is prepared, and never started."""
 
     @property
     def starts_together(self) -> bool:
         """Preparing it can take one host minutes longer than its peers would wait in JAX."""
-        return bool(self.requirements or self.setup or self.secrets or self.stdin)
+        return bool(self.requirements or self.setup or self.secrets or self.stdin or self.set_up_only)
 
 
 @dataclass(frozen=True)

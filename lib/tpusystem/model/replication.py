@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 from tpusystem.model.assignment import DeviceAssignment, block_for
@@ -78,6 +78,10 @@ class Replication:
             return self.train_batch_size
         return self.eval_batch_size if mode is Mode.EVAL else self.predict_batch_size
 
+    def on_fewer_slices(self) -> Replication:
+        """The global batches stay. The number of replicas that was expected of all slices does not."""
+        return self if self.replicas == 1 else replace(self, replicas=None)
+
     def runs_on_cpu(self, mode: Mode) -> bool:
         return mode is Mode.EXPORT or (mode is Mode.EVAL and not self.eval_on_tpu)
 
@@ -89,6 +93,15 @@ class ReplicationPlan:
     inputs: Mapping[Mode, InputPlan]
     """For each mode that has a batch size."""
     warnings: tuple[str, ...]
+
+    def usable_sizes(self) -> list[int]:
+        """The numbers of slices, up to this plan's, among whose replicas every global batch divides."""
+        slices, replicas = self.assignment.topology.num_slices, self.assignment.num_replicas
+        is_divided = self.replication.input_mode is not InputMode.BROADCAST and replicas > 1
+        modes = [mode for mode in self.inputs if is_divided and not self.replication.runs_on_cpu(mode)]
+        batches = [self.replication.batch_size(mode) or 0 for mode in modes]
+        sizes = range(1, slices + 1)
+        return [size for size in sizes if all(batch % (replicas // slices * size) == 0 for batch in batches)]
 
     def to_status(self) -> dict[str, Any]:
         """`status.replication`."""

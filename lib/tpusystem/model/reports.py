@@ -12,8 +12,9 @@ STACK_LIMIT = 4096
 MESSAGE_LIMIT = 1024
 MOST_NOTICES = 4
 EXCERPT_LIMIT = 12 * 1024
-PROTOCOL = 2
-"""1 stores logs and results, and obeys a run's fields up to `postMortem`. 2 has sessions and profiles."""
+PROTOCOL = 3
+"""1 stores logs and results, and obeys a run's fields up to `postMortem`. 2 has sessions and profiles.
+3 sets a spare up, and tells a program how many slices it has."""
 NEW_PODS = "New pods get this release's: shut the system down and start it again."
 """Follows a sentence about an agent that is too old."""
 LIBTPU_LOG_HEADING = "From libtpu's log:"

@@ -26,6 +26,7 @@ def initialize() -> TPUContext:
         json.dumps(environment.read_document(environment.CONTEXT)),
         os.environ.get(environment.RUN_NAME),
         os.environ.get(environment.RUN_ATTEMPT),
+        os.environ.get(environment.MAX_SLICES),
     )
 
 
@@ -48,11 +49,14 @@ def _join() -> None:
 
 # Cached, so that every call of `initialize` returns the same context.
 @functools.lru_cache(maxsize=1)
-def _context(document: str, run_name: str | None, run_attempt: str | None) -> TPUContext:
+def _context(
+    document: str, run_name: str | None, run_attempt: str | None, max_slices: str | None
+) -> TPUContext:
     return TPUContext(
         Topology.from_devices(jax.devices()),
         Replication.from_spec(json.loads(document).get("replication")),
         current_host=jax.process_index(),
         run_name=run_name,
         run_attempt=int(run_attempt) if run_attempt else None,
+        max_slices=int(max_slices) if max_slices else None,
     )

@@ -7,6 +7,7 @@ from tpusystem.api.common import Condition, Culprit
 from tpusystem.api.run import LogExcerpt, RunFailure, RunStorage
 from tpusystem.api.usage import AttemptRecord, ChipTime
 from tpusystem.api.watching import Accounting, Diagnosis, Progress, RunTime, Survey
+from tpusystem_operator.decisions.snapshot import Memory
 
 
 class StatusChanges(TypedDict, total=False):
@@ -21,6 +22,8 @@ class StatusChanges(TypedDict, total=False):
     shape: api.ShapeStatus | None
     topology: api.TopologyStatus | None
     slices: tuple[api.Slice, ...] | None
+    spares: tuple[api.Spare, ...] | None
+    min_slices: int | None
     checks: tuple[api.CheckResult, ...] | None
     replication: api.ReplicationStatus | None
     last_failure: api.Failure
@@ -67,6 +70,7 @@ class RunChanges(TypedDict, total=False):
     interruptions: int
     system: str | None
     system_uid: str
+    slices: int
     output_pod: str | None
     start_time: float
     completion_time: float | None
@@ -93,6 +97,8 @@ class MemoryChanges(TypedDict, total=False):
     progress_since: float | None
     unready_since: float | None
     reported_at: float
+    enough_since: float | None
+    spares: dict[int, Memory]
     trouble_since: float | None
     check_round: int
     round_since: float | None
@@ -104,3 +110,24 @@ class MemoryChanges(TypedDict, total=False):
     survey: str
     surveyed_at: float
     left_since: float | None
+
+
+class SpareChanges(TypedDict, total=False):
+    phase: api.SparePhase
+    message: str
+    node_pools: tuple[str, ...] | None
+    workers: tuple[api.Worker, ...] | None
+    ready_since: float | None
+    checked_at: float | None
+    set_up_for: str | None
+    setup_failure: str | None
+    failure: str | None
+    attempts: int
+    not_before: float | None
+    epoch: int
+    verified_epoch: int
+    launch: api.LaunchStatus | None
+    coordinator: str | None
+    waiting_since: float | None
+    unfilled_since: float | None
+    refused: bool | None

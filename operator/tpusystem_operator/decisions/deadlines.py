@@ -44,6 +44,11 @@ LOST_SIGTERM = Deadline(AfterAbsence.FIRES, 2)
 STUCK_DELETION = Deadline(AfterAbsence.WAITS, 60)
 IDLENESS = Deadline(AfterAbsence.WAITS)
 
+# Members and spares.
+LATE_SLICES = Deadline(AfterAbsence.STARTS_OVER, 10)
+"""How long a run that could start on fewer slices waits for those that are about to arrive."""
+GROWTH = Deadline(AfterAbsence.WAITS)
+
 # Epochs.
 INITIALIZATION = Deadline(AfterAbsence.STARTS_OVER)
 CHECK_INTERVAL = Deadline(AfterAbsence.FIRES)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from tpusystem.api.run import Start, TPURun
 from tpusystem.api.system_status import StopCause
+from tpusystem.model.orders import Order
 from tpusystem_operator.decisions import deadlines, restore
 from tpusystem_operator.decisions.draft import Draft, RunsDraft
 from tpusystem_operator.decisions.epochs import beginning, checks, ending, running, stacks
@@ -11,9 +12,11 @@ from tpusystem_operator.decisions.epochs.orders import orders_for
 from tpusystem_operator.decisions.epochs.workers import WorkerState, observe_workers
 from tpusystem_operator.decisions.failures import postmortem, recovery
 from tpusystem_operator.decisions.pods import arrival, edits, pacing, shutdown, upkeep
-from tpusystem_operator.decisions.pods.plan import pod_changes
+from tpusystem_operator.decisions.pods.plan import pod_changes, with_those_of_spares
 from tpusystem_operator.decisions.runs import availability, queue, release, unbound, unwritten, waiting
-from tpusystem_operator.decisions.snapshot import Decision, Snapshot
+from tpusystem_operator.decisions.slices import members, set_up, sizes, spares
+from tpusystem_operator.decisions.slices.spare_draft import SpareDraft
+from tpusystem_operator.decisions.snapshot import Decision, PodChanges, Snapshot
 from tpusystem_operator.decisions.status import chip_time, summary, writes
 from tpusystem_operator.decisions.watching import surveys
 from tpusystem_operator.dispatch.availability import Availability
@@ -26,6 +29,7 @@ def decide(snapshot: Snapshot) -> Decision:
     restore.catch_up(draft)
     queue.expire_runs(draft, draft.status.active_run)
     queue.refuse_what_agents_would_ignore(draft)
+    queue.refuse_impossible_sizes(draft)
     shutdown.update(draft)
 
     workers = observe_workers(draft)
@@ -34,9 +38,11 @@ def decide(snapshot: Snapshot) -> Decision:
     if not draft.status.launch:
         _prepare_next_epoch(draft)
         workers = observe_workers(draft)
+    spare_drafts = _supervise_spares(draft)
     stacks.answer_request(draft, workers)
     surveys.update(draft, workers)
     release.release_runs(draft)
+    sizes.publish_least(draft)
     shutdown.note_idleness(draft)
     availability.note_readiness(draft)
     chip_time.update(draft)
@@ -45,13 +51,12 @@ def decide(snapshot: Snapshot) -> Decision:
     unwritten.keep_results(draft)
 
     # From here on status is final, and pods and orders follow from it.
-    pods = pacing.paced(draft, pod_changes(draft, workers))
+    pods, orders = _pods_and_orders(draft, workers, spare_drafts)
     pacing.note_release(draft, pods)
     for pod in pods.reclaims[:1]:
         draft.add_event(
             EventReason.POD_RECLAIMED, f"Giving the pod {pod.name} its labels and its owner back."
         )
-    orders = orders_for(draft, workers) if draft.status.launch else {}
     delete_system = shutdown.is_disposable(draft)
     available, offered = availability.of_system(draft), snapshot.run_offer and snapshot.run_offer.run
     writes.hold_back_mere_progress(draft)
@@ -103,6 +108,30 @@ def _about_runs(draft: RunsDraft) -> Decision:
     )
 
 
+def _supervise_spares(draft: Draft) -> list[SpareDraft]:
+    spares.match_count(draft)
+    if not (draft.status.spares and draft.status.pods) or draft.status.stand_down:
+        return []
+    program, drafts = set_up.program_for(draft), []
+    for spare in draft.status.spares:
+        drafts.append(own := SpareDraft(draft, spare, program))
+        spares.supervise(own)
+        own.hand_back(draft)
+    return drafts
+
+
+def _pods_and_orders(
+    draft: Draft, workers: Sequence[WorkerState], spare_drafts: Sequence[SpareDraft]
+) -> tuple[PodChanges, dict[str, Order]]:
+    pods, of_spares = pod_changes(draft, workers), []
+    orders = orders_for(draft, workers) if draft.status.launch else {}
+    for own in spare_drafts:
+        its_workers = observe_workers(own)
+        of_spares.append(pod_changes(own, its_workers))
+        orders |= spares.orders_of(own, its_workers)
+    return pacing.paced(draft, with_those_of_spares(draft, pods, of_spares) if of_spares else pods), orders
+
+
 def _supervise_epoch(draft: Draft, workers: Sequence[WorkerState]) -> None:
     draft.memory = draft.memory.for_epoch(draft.status.epoch)
     if not draft.deadlines.agents_are_back:
@@ -126,6 +155,8 @@ def _prepare_next_epoch(draft: Draft) -> None:
     if draft.status.pods and not draft.status.stand_down:
         upkeep.update_pods(draft)
     if draft.status.pods and not draft.status.stand_down:
+        members.update(draft)
+    if draft.status.pods and not draft.status.stand_down:
         arrival.await_workers(draft)
         if draft.unplaced or draft.waiting:
             edits.drop_unfinishable_pods(draft)
@@ -139,6 +170,8 @@ def _begin_epoch(draft: Draft) -> None:
     not_before = draft.status.recovery.not_before
     if restore.has_unknown_epoch(draft):
         restore.adopt_epoch(draft)
+    elif draft.size.slices not in sizes.wanted(draft):
+        draft.waiting = Remark(SystemReason.STARTING, "Waiting for the other slices to end their own checks.")
     elif not_before and not draft.deadlines.passed(deadlines.BACK_OFF, not_before):
         message = f"Pausing before attempt {draft.status.recovery.attempts + 1}."
         draft.waiting = Remark(SystemReason.BACKING_OFF, message)

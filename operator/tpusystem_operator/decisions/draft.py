@@ -1,6 +1,6 @@
 """A decision in the making. A function either changes it and returns nothing, or only reads it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Unpack
@@ -19,6 +19,7 @@ from tpusystem_operator.placement.demand import standing_of
 from tpusystem_operator.placement.offer import Offer
 from tpusystem_operator.reasons import AnyReason, Remark, SystemReason
 from tpusystem_operator.resolved_spec import resolve_replication
+from tpusystem_operator.spare_view import pods_by_spare
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,7 @@ class PodSlot:
     """The place that status gives a worker, with the pod that fills it."""
 
     slice_id: int
+    """The slice's number among the members."""
     worker_id: int
     name: str
     pod: Pod | None
@@ -57,17 +59,23 @@ class RunsDraft:
 
 
 class Draft(RunsDraft):
+    """Of the members. Each spare gets a draft of its own."""
+
+    is_spare = False
+
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot.now, snapshot.runs, snapshot.unwritable_runs)
-        self.deadlines = Deadlines(self.now, snapshot.listening_since, _agents_are_missing(snapshot))
-        self.snapshot = snapshot
+        self.status = snapshot.system.status
+        self.whole = snapshot
+        """With the spares' pods too."""
+        self._share_out_pods()
+        self.deadlines = Deadlines(self.now, snapshot.listening_since, _agents_are_missing(self.snapshot))
         self.system = snapshot.system
         self.spec = snapshot.system.spec
         self.resolved = snapshot.spec
         self.replication = resolve_replication(self.spec.replication, self.resolved.size)
         self.problem = self.resolved.problem or self.replication.problem or _dry_run_problem(snapshot)
         """The mistake in the spec, if there is one."""
-        self.status = snapshot.system.status
         self.memory = snapshot.memory
         self.recent_owners = self.status.recent_owners or ()
         self.could_start_a_run = False
@@ -78,21 +86,33 @@ class Draft(RunsDraft):
         self.waiting: Remark | None = None
         """What it is waiting for otherwise."""
         self.hosts_ready = 0
+
+    def _share_out_pods(self) -> None:
+        self.pods_by_spare = pods_by_spare(self.status, self.whole.pods)
+        self.snapshot = (
+            replace(self.whole, pods=self.pods_by_spare[None]) if self.status.spares else self.whole
+        )
         self._slots: tuple[object, list[PodSlot]] = None, []
 
     @property
     def slots(self) -> list[PodSlot]:
         """By rank. There may be thousands, so they are made again only when their names change."""
         pods = self.status.pods
-        naming = (pods.serial, pods.replaced, self.size) if pods else None
+        ids = self.status.member_ids if pods else ()
+        naming = (pods.serial, pods.replaced, self.status.shape, ids) if pods else None
         if naming != self._slots[0]:
-            places = (
-                names.pod_names(self.system.metadata, pods, self.size.slices, self.shape.hosts)
-                if pods
-                else ()
-            )
-            self._slots = naming, [PodSlot(*place, self.snapshot.pods.get(place[2])) for place in places]
+            slots = [
+                PodSlot(number, worker_id, name, self.snapshot.pods.get(name))
+                for number, slice_id in enumerate(ids)
+                for worker_id, name in enumerate(self.pod_names(slice_id))
+            ]
+            self._slots = naming, slots
         return self._slots[1]
+
+    def pod_names(self, slice_id: int) -> Iterator[str]:
+        """Of a member or a spare, by its identity."""
+        metadata, pods = self.system.metadata, self.pods
+        return (names.pod_name(metadata, pods, slice_id, worker) for worker in range(self.shape.hosts))
 
     @property
     def offer(self) -> Offer | None:
@@ -113,8 +133,15 @@ class Draft(RunsDraft):
 
     @property
     def size(self) -> ShapeStatus:
+        """With as many slices as are members."""
+        size = self.status.world
+        assert size
+        return size
+
+    @property
+    def max_slices(self) -> int:
         assert self.status.shape
-        return self.status.shape
+        return self.status.shape.slices
 
     @property
     def shape(self) -> Shape:
@@ -136,6 +163,11 @@ class Draft(RunsDraft):
 
     def set(self, **changes: Unpack[StatusChanges]) -> None:
         self.status = self.status.model_copy(update=changes)
+        if (
+            "spares" in changes
+            and {None, *(one.id for one in self.status.spares or ())} != self.pods_by_spare.keys()
+        ):
+            self._share_out_pods()
 
     def set_pods(self, **changes: Unpack[PodSetChanges]) -> None:
         self.set(pods=self.pods.model_copy(update=changes))
@@ -144,6 +176,7 @@ class Draft(RunsDraft):
         self.set(recovery=self.status.recovery.model_copy(update=changes))
 
     def set_slice(self, slice_id: int, entry: Slice) -> None:
+        entry = entry.model_copy(update={"id": self.slices[slice_id].id})
         self.set(slices=(*self.slices[:slice_id], entry, *self.slices[slice_id + 1 :]))
 
     def remember(self, **changes: Unpack[MemoryChanges]) -> None:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from tpusystem.api.run import Start, TPURun
 from tpusystem.api.system_status import StopCause
 from tpusystem.model.reports import Report
-from tpusystem_operator.decisions.draft import Draft
+from tpusystem_operator.decisions.draft import Draft, PodSlot
 from tpusystem_operator.decisions.epochs import beginning, running
 from tpusystem_operator.decisions.pods import arrival, replacement
 from tpusystem_operator.decisions.pods.slots import strays
@@ -22,7 +22,9 @@ _SERIALS_AHEAD = 256
 
 def catch_up(draft: Draft) -> None:
     _catch_up_with_pods(draft)
-    pods, reports = draft.snapshot.pods.values(), draft.snapshot.reports
+    # The pods of a spare that is no longer wanted have had epochs of their own.
+    ids, reports = draft.status.member_ids, draft.snapshot.reports
+    pods = (pod for pod in draft.snapshot.pods.values() if not ids or pod.slice_id in ids)
     heard = [reports[pod.uid].report for pod in pods if pod.uid in reports and not pod.gone]
     if any(_is_ahead(draft, report) for report in heard):
         draft.set(epoch=max(report.epoch for report in heard))
@@ -48,10 +50,17 @@ def adopt_epoch(draft: Draft) -> None:
     if run and attempt:
         attempts.adopt(draft, run, attempt.number)
     has_program = any(report.attempt for report in inside)
-    is_whole = len(inside) == len(reports) and not any(report.stopping for report in reports)
+    is_whole = len(inside) == len(reports) and all(map(_is_in_its_place, reports, draft.slots))
     if not is_whole or (has_program and not draft.status.active_run):
         failed = draft.status.active_run and any(report.fault for report in inside)
         running.stop(draft, StopCause.FAULT if failed else StopCause.UPDATE, None)
+
+
+def _is_in_its_place(report: Report, slot: PodSlot) -> bool:
+    """Spares may have changed the members since this status was written."""
+    has_another_number = report.host is not None and report.host.slice_index != slot.slice_id
+    has_had_no_part = report.ended and not (report.fault or (report.attempt and report.attempt.succeeded))
+    return not (report.stopping or has_another_number or has_had_no_part)
 
 
 def _is_ahead(draft: Draft, report: Report) -> bool:

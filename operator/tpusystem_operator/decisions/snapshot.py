@@ -42,6 +42,7 @@ class Memory:
     progress_since: float | None = None
     unready_since: float | None = None
     """Since when the system has been awake and free, and not ready to start a run."""
+    spares: Mapping[int, "Memory"] = field(default_factory=dict)
 
     epoch: int = 0
     """The fields below are about this epoch alone."""
@@ -60,11 +61,13 @@ class Memory:
     left_since: float | None = None
     """Since when some of the run's programs have left, and others have not."""
     reported_at: float = 0
+    enough_since: float | None = None
+    """Since when, after its end, enough slices have been whole for the next run, and not all."""
 
     def for_epoch(self, epoch: int) -> "Memory":
         if epoch == self.epoch:
             return self
-        return Memory(last_checked_at=self.last_checked_at, unready_since=self.unready_since, epoch=epoch)
+        return Memory(self.last_checked_at, unready_since=self.unready_since, spares=self.spares, epoch=epoch)
 
 
 @dataclass(frozen=True)
@@ -80,9 +83,11 @@ class Snapshot:
     """By the pod's UID."""
     runs: Sequence[TPURun] = ()
     offer: Offer | None = None
+    spare_offers: Mapping[int, Offer] = field(default_factory=dict)
     dry_run: DryRun | None = None
     pod_refusal: str | None = None
     """Why the API server refused the last pod."""
+    spare_pod_refusal: str | None = None
     unwritable_runs: Collection[str] = ()
     """The UIDs of the runs whose status the API server refuses."""
     memory: Memory = Memory()
@@ -120,6 +125,8 @@ class PodChanges:
     ungates: Sequence[Ungate] = ()
     reclaims: Sequence[Pod] = ()
     """To get their labels and their owner back."""
+    creates_spares: bool = False
+    """One pass creates either members' pods or spares', so that a refusal is known to be whose."""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ class Choice:
     def _allows(self, terms: Terms, system: Availability, above: int | None) -> bool:
         if terms.sweep and terms.max_parallel and self.started[terms.sweep] >= terms.max_parallel:
             return False
+        if not system.could_have(terms.min_slices) or (system.is_shrunk and not terms.min_slices):
+            return False
         return terms.protocol <= system.protocol and (above is None or terms.priority > above)
 
     def _head_of(self, terms: Terms) -> TPURun | None:

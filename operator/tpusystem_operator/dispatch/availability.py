@@ -35,6 +35,12 @@ class Availability:
     recent_owners: tuple[str, ...] = ()
     obstacle: str | None = None
     """Why it will take no run until somebody acts. Completes a sentence that begins with its name."""
+    slices: int = 1
+    can_shrink: bool = True
+    is_shrunk: bool = False
+
+    def could_have(self, min_slices: int | None) -> bool:
+        return min_slices in (None, self.slices) or (self.can_shrink and (min_slices or 0) < self.slices)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ class Terms(NamedTuple):
     is_new: bool
     owner: str | None
     protocol: int
+    min_slices: int | None
     sweep: str | None
     max_parallel: int | None
 
@@ -131,6 +132,7 @@ def _terms_of(run: TPURun) -> Terms:
         is_new=not run.status.attempt,
         owner=spec.owner,
         protocol=protocol_needed_by(spec),
+        min_slices=spec.min_slices,
         sweep=sweep,
         max_parallel=spec.sweep.max_parallel if sweep and spec.sweep else None,
     )

@@ -249,7 +249,8 @@ class Cache:
         ):
             system = self.live_system(owner)
             # Within the pools that a system holds, thousands of pods may move and change no offer.
-            if not system or len(system.status.held_pools) < len(system.status.slices or (None,)):
+            slices = (*(system.status.slices or (None,)), *(system.status.spares or ())) if system else ()
+            if not system or len(system.status.held_pools) < len(slices):
                 self.placement_changed()
         self.wake_owner(owner)
 
@@ -285,4 +286,6 @@ def _placement(system: TPUSystem) -> tuple[object, ...]:
     status, pods = system.status, system.status.pods
     pod_set = pods and (pods.spec_hash, pods.serial, pods.refused)
     is_new = status.observed_generation < 0
-    return pod_set, status.held_pools, status.launch is None, is_new, status.recovery.avoided
+    spares = [(one.id, one.node_pools, one.refused, one.launch is None) for one in status.spares or ()]
+    members = status.slice_pools, status.min_slices, status.launch is None
+    return pod_set, members, spares, is_new, status.recovery.avoided

@@ -81,7 +81,7 @@ class Pods:
         is_scout = (
             new.gated and new.worker_id == 0 and self._set.platform is Platform.TPU and self._shape.hosts > 1
         )
-        if is_scout and self._size.slices > 1 and not self._set.queue:
+        if is_scout and self._size.slices + self._owner.spec.spare_slices > 1 and not self._set.queue:
             spec |= self._apart_from_other_scouts(new.slice_id)
         if non_root:
             spec["securityContext"] = {"runAsNonRoot": True} | spec["securityContext"]

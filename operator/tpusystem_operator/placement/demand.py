@@ -23,6 +23,8 @@ class Standing(NamedTuple):
     spec_hash: str
     held: tuple[str, ...]
     in_line: bool
+    least: int
+    """With this many slices it can work."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,13 @@ class Demand:
     """More than its scouts are placed, as when its status has been lost."""
     former_nodes: frozenset[str] = frozenset()
     """Those of its latest epoch, if it holds no pools. One that its pod has just left is no other place."""
+    is_spare: bool = False
+    is_held_up: bool = False
+    """By admission or by quota, so that a free node would be of no use to it."""
+
+    @property
+    def has_too_few(self) -> bool:
+        return not self.is_spare and len(self.standing.held) < self.standing.least
 
     @property
     def missing(self) -> int:
@@ -51,16 +60,17 @@ class Demand:
 
 
 def standing_of(system: Metadata, status: SystemStatus, pods: Iterable[Pod]) -> Standing | None:
-    if not (status.pods and status.shape):
+    if not (status.pods and (size := status.world)):
         return None
-    held, group = status.held_pools, kueue.group_name(system, status.pods)
+    held, group = status.member_pools, kueue.group_name(system, status.pods)
     in_line = (
         status.takes_whole_pools
-        and len(held) < status.shape.slices
+        and len(held) < size.slices
         and not status.pods.refused
         and (group is None or kueue.admitted_pod(group, pods) is not None)
     )
-    return Standing(status.shape, status.pods.spec_hash, held, in_line)
+    least = min(status.min_slices or size.slices, size.slices)
+    return Standing(size, status.pods.spec_hash, held, in_line, least)
 
 
 def demand_of(
@@ -76,7 +86,7 @@ def demand_of(
             return None
         # One that has not been looked at yet keeps its turn too.
         in_line = on_tpu and spec.size.resolve().hosts > 1 and not spec.queue
-        standing = Standing(spec.size, spec.spec_hash, (), in_line)
+        standing = Standing(spec.size, spec.spec_hash, (), in_line, spec.size.slices)
     elif not may_claim or standing.spec_hash != spec.spec_hash:
         standing = standing._replace(in_line=False)
 
@@ -102,6 +112,7 @@ def demand_of(
         nodes=frozenset(pod.node for pod in placed if pod.node),
         settled=any(pod.worker_id > 0 for pod in placed),
         former_nodes=frozenset(worker.node for entry in shared for worker in entry.workers or ()),
+        is_held_up=not may_claim or bool(status.pods and status.pods.refused) or bool(group and not admitted),
     )
 
 

@@ -12,7 +12,7 @@ MOST_OBSTACLES = 3
 class Offer:
     standing: Standing
     granted: tuple[str, ...] = ()
-    """A pool for each slice that has none, or nothing. No other system is offered these."""
+    """Pools for the slices that have none: enough to work with, or nothing. No other is offered these."""
     alternatives: int = 0
     """How many of its slices, or of its hosts if it holds no whole pools, would find another place now."""
     excluded: frozenset[str] = frozenset()
@@ -23,6 +23,8 @@ class Offer:
     """Pools that it holds, but which no longer exist or suit it, or are another's."""
     give_way: bool = False
     """An older system can start only if this one lets go of its part of what it needs."""
+    hold_back: bool = False
+    """For a spare of single hosts: a system that has too few is waiting for such a node."""
     obstacles: tuple[str, ...] = ()
     """Why it must wait, as sentences."""
 
@@ -39,5 +41,5 @@ def other_form(shape: Shape, chips: int) -> str:
 def held_by(holder: Demand, asker: Demand) -> str:
     """Completes a sentence. Names in another namespace are that team's own affair."""
     if holder.key.namespace == asker.key.namespace:
-        return f"is held by the system {holder.key.name}"
+        return f"is held by {'a spare of ' if holder.is_spare else ''}the system {holder.key.name}"
     return f"is held by a system in the namespace {holder.key.namespace}"

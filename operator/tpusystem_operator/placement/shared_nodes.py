@@ -25,14 +25,26 @@ def survey(
         for node in islice(_selected(unlike, demand), 1):
             yield f"The pool {node.pool} {other_form(demand.shape, node.chips)}."
 
+    # The scheduler would give a node to whichever pod it tries first.
+    waiting = [
+        demand
+        for demand in demands
+        if demand.on_tpu
+        and not (demand.is_spare or demand.is_held_up)
+        and len(demand.nodes) < demand.standing.least
+    ]
+    has_spares = any(demand.is_spare for demand in demands)
+    wanted = {node.name for demand in waiting for node in _selected(nodes, demand)} if has_spares else set()
+
     offers = {}
     for demand in demands:
         others = (node for node in _selected(vacant, demand) if node.name not in demand.former_nodes)
-        spare = any(map(demand.constraints.admits, others))
-        waits = not spare and len(demand.nodes) < demand.standing.size.slices
+        has_another = any(map(demand.constraints.admits, others))
+        waits = not has_another and len(demand.nodes) < demand.standing.size.slices
         offers[demand.uid] = Offer(
             demand.standing,
-            alternatives=int(spare),
+            alternatives=int(has_another),
+            hold_back=demand.is_spare and any(node.name in wanted for node in _selected(nodes, demand)),
             obstacles=tuple(islice(obstacles(demand), MOST_OBSTACLES)) if waits else (),
         )
     return offers

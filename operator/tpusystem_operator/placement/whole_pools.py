@@ -1,9 +1,11 @@
 """Grants the pools of one multi-host shape: the oldest system first, all of its slices or none.
 
 A system that cannot have all that it needs reserves nothing, so a younger one that fits may go first.
+One whose run has `minSlices` needs only that many. Spares come last, and get no pool that a waiting system
+could use.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from tpusystem_operator.placement.demand import Demand
@@ -14,9 +16,14 @@ from tpusystem_operator.placement.pools import Pools
 def share_out(demands: Sequence[Demand], pools: Pools, reserved: Mapping[str, str]) -> dict[str, Offer]:
     """`demands` are oldest first. `reserved` has the UID of the system that may have just claimed a pool."""
     grants = _Grants(demands, pools, reserved)
-    for demand in demands:
-        if demand.standing.in_line:
+    in_line = [demand for demand in demands if demand.standing.in_line]
+    for demand in in_line:
+        if demand.has_too_few:
             grants.serve(demand)
+    if rest := [demand for demand in in_line if not demand.has_too_few]:
+        grants.set_aside_for(demand for demand in demands if not demand.is_spare)
+    for demand in sorted(rest, key=lambda one: one.is_spare):
+        grants.top_up(demand)
     excluded = frozenset([*grants.taken, *pools.barred])
     return {demand.uid: grants.offer(demand, excluded) for demand in demands}
 
@@ -44,7 +51,10 @@ class _Grants:
             if pool not in self.taken:
                 self.taken[pool] = demand
                 self._kept.setdefault(demand, []).append(pool)
-        self._partial = [demand for demand in demands if demand.standing.in_line and demand.standing.held]
+        self._partial = [
+            one for one in demands if one.standing.in_line and one.standing.held and one.has_too_few
+        ]
+        self._set_aside: dict[str, Demand] = {}
         self._granted: dict[Demand, tuple[str, ...]] = {}
         self._giving_way: set[Demand] = set()
 
@@ -60,21 +70,49 @@ class _Grants:
             for pool in younger.standing.held
             if self.taken[pool] is younger and self._pools.fits(pool, demand)
         )
-        yielded = list(islice(within_reach, demand.missing - len(free)))
-        if len(free) + len(yielded) == demand.missing:
+        needed = demand.standing.least - len(demand.standing.held)
+        yielded = list(islice(within_reach, max(needed - len(free), 0)))
+        if len(free) + len(yielded) >= needed:
             self._giving_way.update(self.taken[pool] for pool in yielded)
             self.taken.update(dict.fromkeys([*free, *yielded], demand))
             self._granted[demand] = () if yielded else tuple(free)
+
+    def set_aside_for(self, demands: Iterable[Demand]) -> None:
+        """The pools that systems are still short of, or would move to because their own are broken."""
+        pools = self._pools
+        for demand in demands:
+            standing = demand.standing
+            if standing.in_line and demand.has_too_few and demand not in self._granted:
+                wanted: Iterable[str] = (
+                    pool for pool in pools.selected(demand) if pool not in demand.avoided
+                )
+            else:
+                sound = sum(demand.in_epoch or pools.fits(pool, demand) for pool in standing.held)
+                broken = min(standing.least, len(standing.held)) - sound
+                others = (pool for pool in self._unclaimed(demand) if pool not in self._set_aside)
+                wanted = list(islice(others, max(broken, 0)))
+            self._set_aside.update(dict.fromkeys(wanted, demand))
+
+    def top_up(self, demand: Demand) -> None:
+        free = (pool for pool in self._free_for(demand) if pool not in self._set_aside)
+        if granted := tuple(islice(free, demand.missing)):
+            self.taken.update(dict.fromkeys(granted, demand))
+            self._granted[demand] = granted
 
     def offer(self, demand: Demand, excluded: frozenset[str]) -> Offer:
         pools, held = self._pools, () if demand.in_epoch else demand.standing.held
         granted = self._granted.get(demand, ())
         waits = demand.standing.in_line and not granted
+        others = (
+            pool for pool in self._unclaimed(demand) if not (demand.is_spare and pool in self._set_aside)
+        )
         return Offer(
             standing=demand.standing,
             granted=granted,
-            alternatives=len(list(islice(self._unclaimed(demand), len(demand.standing.held)))),
-            excluded=excluded if waits else frozenset(),
+            alternatives=len(list(islice(others, len(demand.standing.held)))),
+            excluded=(excluded if demand.has_too_few else excluded.union(self._set_aside))
+            if waits
+            else frozenset(),
             unfit=frozenset(pool for pool in held if not pools.fits(pool, demand)),
             gone=frozenset(p for p in held if self._holders[p] is not demand or not pools.suits(p, demand)),
             give_way=demand in self._giving_way,
@@ -105,6 +143,8 @@ class _Grants:
         for pool in islice(others, MOST_OBSTACLES):
             holder = self.taken.get(pool)
             state = held_by(holder, demand) if holder else self._pools.describe(pool, demand)
+            if not (holder or demand.has_too_few) and pool in self._set_aside:
+                state = "is kept for a system that has too few to work"
             sentences.append(f"The pool {pool} {state}.")
         return tuple(sentences) or (
             "No further pool of this shape matches spec.nodePools and spec.template.",

@@ -43,7 +43,9 @@ class ScriptedEpoch:
         asyncio.get_running_loop().call_soon(self._pass, check_round)
 
     def run_warm(self, program: Program) -> None:
-        if program.command[0] == hang.HANG:
+        if program.set_up_only:
+            self._tell(attempt=Attempt(program.uid, program.attempt, prepared=True, awaits_peers=True))
+        elif program.command[0] == hang.HANG:
             self._is_stuck = str(self._rank) in program.command[1:]
             self._tell(stage=Stage.RUNNING, record=hang.summary(self._is_stuck))
         elif seconds := _sleep_seconds(program):
@@ -53,7 +55,7 @@ class ScriptedEpoch:
             self._succeed(program)
 
     def release(self) -> None:
-        """Nothing is prepared, so nothing is held."""
+        """No run is held."""
 
     def stop(self, grace_seconds: float | None) -> None:
         asyncio.get_running_loop().call_soon(self._end)

@@ -6,6 +6,7 @@ import pytest
 
 from tests.operator.simulation.records import one_odd, still, tell, training, waiting
 from tests.operator.simulation.world import TEAM, team
+from tests.operator.slices.shapes import lose, system
 from tpusystem.client.queue.usage import add_up
 from tpusystem.model.errors import InvalidSpec
 from tpusystem_cli.views.usage import reach_of, write_csv
@@ -74,9 +75,17 @@ def test_in_csv_a_name_stays_text(world, owner, capsys):
     write_csv(usage.model_copy(update={"rows": [usage.rows[0].model_copy(update={"name": owner})]}))
 
     text = capsys.readouterr().out
-    assert [len(row) for row in csv.reader(text.splitlines())] == [5, 5]
+    assert [len(row) for row in csv.reader(text.splitlines())] == [6, 6]
     for delimiter in ",;":
         cells = (cell for row in csv.reader(text.splitlines(), delimiter=delimiter) for cell in row)
         assert not [
             cell for cell in cells if cell.lstrip().startswith(tuple("=+-@")) or not cell.isprintable()
         ]
+
+
+def test_spares_have_a_column_of_their_own_and_an_attempt_counts_the_slices_that_it_had():
+    world = system("abc", slices=2, spareSlices=1).submit("train", owner="x", minSlices=1).after(HOUR)
+    lose(world, "a", "b").after(HOUR)
+
+    rows = {row.name: (round(row.running, 1), round(row.spare, 1)) for row in usage_of(world).rows}
+    assert rows == {"x": (3, 0), "(no run)": (0, 1)}

@@ -278,3 +278,16 @@ def test_a_run_that_status_has_forgotten_does_not_start_a_second_time_elsewhere(
     world.restore_status({}, "a").restart_operator().after(120)
 
     assert (world.running(), world.runs["train"].status.attempt) == ({"train": "a"}, 1)
+
+
+def test_an_absence_does_not_pass_for_the_end_of_an_attempt_that_could_not_be_stopped():
+    world = team("a").submit("train", TEAM, maxRestarts=1).settle()
+    for verb, plural in [("STATUS", "tpusystems"), ("DELETE", "pods")]:
+        world.refuse(verb, plural, lambda raw: raw["metadata"]["name"].startswith("a"))
+    world.programs()[0].exit(1)
+    world.after(30).restore_status({}, "a")
+    world.restart_operator()
+    world.after(60)
+    assert (world.runs["train"].status.phase, len(world.programs())) == ("Queued", 1)
+
+    assert world.away(3600, api_server=True, reconnect_seconds=30).runs["train"].status.system == "a"

@@ -24,6 +24,7 @@ class Processes:
         self.agent, self.launch, self.tell = agent, launch, tell
         self.epoch = agent.worker.report.epoch
         self.alive, self.stopping, self.program = True, False, None
+        self.set_up = None
         self.wanted_round, self.finished_round = 0, -1
         tell(stage=Stage.JOINING)
         if program:
@@ -33,6 +34,9 @@ class Processes:
         self.wanted_round = check_round
 
     def run_warm(self, program):
+        if program.set_up_only:
+            self.set_up = program
+            return
         self.program = program
         self.agent.starts.append((program.uid, program.attempt, self.launch.rank))
         self.tell(stage=Stage.RUNNING)

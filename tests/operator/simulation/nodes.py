@@ -5,7 +5,7 @@ from collections import defaultdict
 from tests.operator.simulation.agents import Agent, finish
 from tpusystem.api.common import rfc3339
 from tpusystem.model import labels
-from tpusystem.model.reports import Stage
+from tpusystem.model.reports import Attempt, Evidence, Fault, Reason, Stage
 from tpusystem.model.shape import resolve_shape
 from tpusystem.model.topology import HostDevices
 from tpusystem_operator.kube import parse
@@ -19,6 +19,7 @@ class Nodes:
         self.faults, self.stuck, self.rates = {}, {}, {}
         """By node: what its runtime fails with, the stage that it hangs in, and its matmul rate."""
         self.starts, self.passed_together = [], set()
+        self.set_ups, self.cannot_set_up = [], set()
         self.unpullable, self.ignoring_sigterm = set(), set()
         """Images, and the names of pods."""
 
@@ -136,6 +137,8 @@ class Nodes:
         for agent in self.agents.values():
             if (processes := agent.running) and processes.stopping:
                 processes.end()
+            elif processes and processes.set_up:
+                self._set_up(processes)
             elif processes and not processes.program:
                 worlds[processes.launch.coordinator, processes.epoch, processes.wanted_round].append(
                     processes
@@ -144,6 +147,14 @@ class Nodes:
             healthy = [processes for processes in peers if self._gets_on(processes)]
             if len(healthy) == peers[0].launch.world_size:
                 self._pass_the_checks(healthy)
+
+    def _set_up(self, processes):
+        program, agent = processes.set_up, processes.agent
+        if agent.node in self.cannot_set_up:
+            processes.end(fault=Fault(Reason.START_FAILED, Evidence.OWN, "could not install it"))
+        elif not agent.worker.report.attempt.prepared:
+            self.set_ups.append((agent.pod_name, program.setup))
+            processes.tell(attempt=Attempt(program.uid, program.attempt, prepared=True, awaits_peers=True))
 
     def _gets_on(self, processes):
         node, report = processes.agent.node, processes.agent.worker.report
@@ -167,7 +178,10 @@ class Nodes:
                 stage=Stage.VERIFIED,
                 checked_round=processes.finished_round,
                 host=HostDevices(
-                    launch.world_size - 1 - launch.rank, 0, shape.generation.device_kind, devices
+                    launch.world_size - 1 - launch.rank,
+                    launch.slice_id,
+                    shape.generation.device_kind,
+                    devices,
                 ),
                 rates={"Matmul": self.rates.get(node, 1e12), "AllReduce": 1e10},
             )

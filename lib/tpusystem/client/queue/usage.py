@@ -29,6 +29,7 @@ class UsageRow(Model):
     running: float = 0
     lost: float = 0
     idle: float = 0
+    spare: float = 0
     total: float = 0
     cost: float | None = None
 
@@ -55,6 +56,11 @@ class _Share(NamedTuple):
     running: float = 0
     lost: float = 0
     idle: float = 0
+    spare: float = 0
+
+    @property
+    def total(self) -> float:
+        return self.running + self.lost + self.idle + self.spare
 
 
 def add_up(
@@ -78,7 +84,7 @@ def add_up(
     _check_grouping(by, [*labels_of.values(), *(run.metadata.labels for run in runs)])
     groups = defaultdict(list)
     for share in shares:
-        if share.running or share.lost or share.idle:
+        if share.total:
             groups[_name_of(share, by, labels_of.get(share.system, {}))].append(share)
     by_accelerator = None if prices is None else _by_accelerator(prices, shares)
     rows = (_row(name, members, by_accelerator) for name, members in groups.items())
@@ -111,7 +117,8 @@ def _of_system(
     for period in _periods(system, now):
         if part := _overlap(period.start, period.end, start, math.inf):
             part /= period.end - period.start
-            yield _Share(name, accelerator, None, lost=period.recovering * part, idle=period.idle * part)
+            lost, idle, spare = (seconds * part for seconds in (period.recovering, period.idle, period.spare))
+            yield _Share(name, accelerator, None, lost=lost, idle=idle, spare=spare)
             known = (
                 one.chips * _overlap(one.start, one.end or now, period.start, period.end) for one in records
             )
@@ -123,7 +130,11 @@ def _of_system(
 
 def _periods(system: TPUSystem, now: float) -> list[ChipPeriod]:
     time = system.status.chip_time
-    return [*time.periods, *([time.latest_period(now)] if time.chips else [])] if time else []
+    return (
+        [*time.periods, *([time.latest_period(now)] if time.chips or time.spare_chips else [])]
+        if time
+        else []
+    )
 
 
 def _overlap(start: float, end: float, other_start: float, other_end: float) -> float:
@@ -149,7 +160,7 @@ def _name_of(share: _Share, by: str, system_labels: Mapping[str, str]) -> str:
 
 
 def _by_accelerator(prices: Prices, shares: Sequence[_Share]) -> dict[str, float]:
-    used = {share.accelerator for share in shares if share.running or share.lost or share.idle}
+    used = {share.accelerator for share in shares if share.total}
     if isinstance(prices, Mapping):
         known = {read_accelerator(name).generation.name: price for name, price in prices.items()}
     else:
@@ -163,9 +174,10 @@ def _by_accelerator(prices: Prices, shares: Sequence[_Share]) -> dict[str, float
 
 def _row(name: str, shares: Sequence[_Share], prices: Mapping[str, float] | None) -> UsageRow:
     hours = {
-        kind: sum(getattr(share, kind) for share in shares) / 3600 for kind in ("running", "lost", "idle")
+        kind: sum(getattr(share, kind) for share in shares) / 3600
+        for kind in ("running", "lost", "idle", "spare")
     }
     cost = None
     if prices is not None:
-        cost = sum((one.running + one.lost + one.idle) / 3600 * prices[one.accelerator] for one in shares)
+        cost = sum(one.total / 3600 * prices[one.accelerator] for one in shares)
     return UsageRow(name=name, total=sum(hours.values()), cost=cost, **hours)

@@ -83,7 +83,8 @@ class Target:
         status = self.run.status
         if chosen is None:
             return [Worker(status.output_worker or "0", status.output_pod)]
-        if self.pods and self.system:
+        # On another number of slices, the workers have other names.
+        if self.pods and self.system and status.slices in (None, len(self.system.status.slices or ())):
             return [Worker(name, pod) for pod, name in chosen.pods(self.system.status).items()]
         if storage := status.storage:
             places = ((index, worker) for index in range(storage.slices) for worker in range(storage.hosts))

@@ -43,7 +43,8 @@ def record_launch(draft: Draft, fresh: bool) -> None:
     ):
         pool = held or pool_under(draft, scout.pod)
         proto = entry.topology_proto if known else None
-        slices.append(Slice(node_pools=(pool,) if pool else None, topology_proto=proto, workers=tuple(own)))
+        pools = (pool,) if pool else None
+        slices.append(Slice(id=entry.id, node_pools=pools, topology_proto=proto, workers=tuple(own)))
     address = workers[0][0].address
     port = COORDINATOR_PORT + draft.status.recovery.coordinator_moves % COORDINATOR_PORTS
     draft.set(

@@ -14,6 +14,7 @@ from tpusystem_operator.decisions.failures.blame import Verdict
 from tpusystem_operator.decisions.failures.findings import own_finding
 from tpusystem_operator.decisions.pods import edits
 from tpusystem_operator.decisions.runs import attempts, outcomes
+from tpusystem_operator.decisions.slices import members
 from tpusystem_operator.decisions.watching import hangs
 from tpusystem_operator.facts import Pod
 from tpusystem_operator.reasons import Remark, SystemReason
@@ -54,7 +55,7 @@ def advance(
         # A process on a node that comes back would dial the coordinator with a rank that is still valid.
         draft.set_recovery(coordinator_moves=draft.status.recovery.coordinator_moves + 1)
     if verdict and failed and not draft.status.stand_down:
-        recovery.escalate(draft, [worker.culprit for worker in verdict.culprits])
+        recovery.escalate(draft, [worker.culprit for worker in verdict.culprits], members.replaceable(draft))
 
 
 def unresponsive_pods(draft: Draft, workers: Sequence[WorkerState]) -> list[Pod]:

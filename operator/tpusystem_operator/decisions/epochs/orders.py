@@ -18,16 +18,19 @@ from tpusystem_operator.decisions.watching import surveys
 _STANDSTILLS = (StopCause.TIMEOUT, StopCause.STALLED, StopCause.HUNG)
 
 
-def orders_for(draft: Draft, workers: Sequence[WorkerState]) -> dict[str, Order]:
+def orders_for(
+    draft: Draft, workers: Sequence[WorkerState], set_up: Program | None = None
+) -> dict[str, Order]:
+    """`set_up` is for a spare, in place of a run."""
     stopping = draft.launch.stopping
     with_stack = stopping is not None and stopping.cause in _STANDSTILLS
     stop = Stop(stopping.grace_seconds, with_stack) if stopping else None
     run = None if stop else attempts.active_run(draft)
-    program = _program(draft, run) if run else None
+    program = program_of(draft, run) if run else set_up
     addresses = [pack_hosts(worker.address for worker in entry.workers or ()) for entry in draft.slices]
     stack_request = stacks.unanswered_request(draft)
     is_for_a_user = bool(surveys.unanswered_request(draft))
-    all_prepared = all(w.report and w.report.attempt and w.report.attempt.prepared for w in workers)
+    all_prepared = not set_up and all(map(is_prepared, workers))
 
     orders = {}
     for rank, worker in enumerate(workers):
@@ -53,6 +56,10 @@ def orders_for(draft: Draft, workers: Sequence[WorkerState]) -> dict[str, Order]
     return orders
 
 
+def is_prepared(worker: WorkerState) -> bool:
+    return bool(worker.report and worker.report.attempt and worker.report.attempt.prepared)
+
+
 def _launch(draft: Draft, worker: WorkerState, rank: int, addresses: str) -> Launch:
     shape = draft.shape
     chips = None
@@ -73,10 +80,11 @@ def _launch(draft: Draft, worker: WorkerState, rank: int, addresses: str) -> Lau
         stand_in_chips=chips,
         compilation_cache=draft.spec.compilation_cache,
         generation=shape.generation.name,
+        max_slices=draft.max_slices,
     )
 
 
-def _program(draft: Draft, run: TPURun) -> Program:
+def program_of(draft: Draft, run: TPURun) -> Program:
     spec, storage = run.spec, draft.status_of(run).storage
     version = draft.system.metadata.annotations.get(labels.SECRETS_VERSION, "")
     return Program(

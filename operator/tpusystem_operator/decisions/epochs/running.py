@@ -14,6 +14,7 @@ from tpusystem_operator.decisions.failures import recovery
 from tpusystem_operator.decisions.failures.blame import Verdict
 from tpusystem_operator.decisions.pods import edits, shutdown
 from tpusystem_operator.decisions.runs import attempts, queue, sessions
+from tpusystem_operator.decisions.slices import growth, members
 from tpusystem_operator.decisions.snapshot import Event
 from tpusystem_operator.decisions.watching import hangs, run_watch
 from tpusystem_operator.reasons import RunReason
@@ -24,7 +25,7 @@ def advance(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict | Non
     if cause := _cause_to_stop(draft, workers, verdict):
         stop(draft, cause, verdict)
         if cause is StopCause.MAKE_WAY:
-            _announce_preemption(draft)
+            _say_what_for(draft)
     elif verdict:
         return
     elif draft.status.active_run:
@@ -32,7 +33,7 @@ def advance(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict | Non
         run_watch.update(draft, workers)
         _stop_if_hung(draft, workers)
     else:
-        _verify(draft, workers)
+        verify(draft, workers)
         if draft.status.verified_epoch == draft.status.epoch:
             _check_or_serve(draft, workers)
 
@@ -54,11 +55,18 @@ def stop(
     draft.set(launch=draft.launch.model_copy(update={"stopping": stopping}))
 
 
-def _announce_preemption(draft: Draft) -> None:
-    run = attempts.active_run(draft)
+def _say_what_for(draft: Draft) -> None:
+    """A run makes way for another run, or for more slices."""
+    run, stopping = attempts.active_run(draft), draft.launch.stopping
     if run and (other := attempts.more_urgent_run(draft, run)):
         message = f"Giving way to {other.metadata.name}, whose priority is {other.spec.priority}."
         draft.events.append(Event(run, RunReason.YIELDED, message))
+    elif run and stopping:
+        marked = stopping.model_copy(update={"grows": True})
+        draft.set(launch=draft.launch.model_copy(update={"stopping": marked}))
+        draft.events.append(
+            Event(run, RunReason.GROWING, "Slices have returned. Stopping, to start again on more.")
+        )
 
 
 def _stop_if_hung(draft: Draft, workers: Sequence[WorkerState]) -> None:
@@ -79,15 +87,19 @@ def _cause_to_stop(draft: Draft, workers: Sequence[WorkerState], verdict: Verdic
     if draft.status.stand_down and not (running and verdict):
         return StopCause.STAND_DOWN
     if verdict:
-        return StopCause.FAULT if _has_all_evidence(draft, workers, verdict) else None
+        return StopCause.FAULT if has_all_evidence(draft, workers, verdict) else None
     if running:
-        return attempts.cause_to_stop(draft, workers)
+        return attempts.cause_to_stop(draft, workers) or (
+            StopCause.MAKE_WAY if growth.is_due(draft) else None
+        )
     if edits.is_outdated(draft):
         return StopCause.UPDATE
-    return StopCause.REINITIALIZE if edits.has_new_token(draft) else None
+    if edits.has_new_token(draft):
+        return StopCause.REINITIALIZE
+    return StopCause.MAKE_WAY if members.is_wrong_size(draft) else None
 
 
-def _has_all_evidence(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict) -> bool:
+def has_all_evidence(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict) -> bool:
     """Stopping the others ends their part of the story, so first they get a moment to tell it."""
     since = draft.memory.trouble_since or draft.now
     if verdict.evidence is Evidence.OUTSIDE:
@@ -101,7 +113,7 @@ def _has_all_evidence(draft: Draft, workers: Sequence[WorkerState], verdict: Ver
     return draft.deadlines.passed(deadline, since)
 
 
-def _verify(draft: Draft, workers: Sequence[WorkerState]) -> None:
+def verify(draft: Draft, workers: Sequence[WorkerState]) -> None:
     if draft.status.verified_epoch == draft.status.epoch:
         return
     draft.hosts_ready = sum(map(verification.has_passed, workers))

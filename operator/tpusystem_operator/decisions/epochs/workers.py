@@ -65,9 +65,9 @@ def observe_workers(draft: Draft) -> list[WorkerState]:
         return []
     places = [(index, worker) for index, entry in enumerate(draft.slices) for worker in entry.workers or ()]
     # One agent's silence means something only if the others have been getting through all along.
+    heard = filter(None, (draft.snapshot.reports.get(pod.uid) for pod in draft.snapshot.pods.values()))
     steady = sum(
-        last.in_contact(draft.now) and draft.now - last.since > deadlines.SILENCE.seconds
-        for last in draft.snapshot.reports.values()
+        last.in_contact(draft.now) and draft.now - last.since > deadlines.SILENCE.seconds for last in heard
     )
     return [
         _observe(draft, index, worker, others_heard=2 * steady >= len(places)) for index, worker in places

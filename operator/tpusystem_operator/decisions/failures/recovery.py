@@ -65,8 +65,11 @@ def begin(draft: Draft) -> None:
     draft.set_recovery(since=draft.status.recovery.since or draft.now)
 
 
-def escalate(draft: Draft, culprits: Sequence[Culprit]) -> None:
-    """Acts on `lastFailure`, once nothing is left of the epoch that it ended."""
+def escalate(draft: Draft, culprits: Sequence[Culprit], replaceable: int = 0) -> None:
+    """Acts on `lastFailure`, once nothing is left of the epoch that it ended.
+
+    `replaceable`: how many slices can go at once, as there are spares, or as the run can do without them.
+    """
     failure = draft.status.last_failure
     assert failure
     reason = Reason(failure.reason)
@@ -84,8 +87,10 @@ def escalate(draft: Draft, culprits: Sequence[Culprit]) -> None:
         draft.add_event(EventReason.REPLACING_PODS, "A run has broken JAX on these pods. Making them anew.")
         replacement.replace_all(draft, keep_pools=True)
     elif reason in _HOPELESS or attempts >= draft.spec.recovery.max_attempts:
-        shutdown.begin(draft, StandDownCause.FAILED)
-    elif (attempts >= ATTEMPTS_IN_PLACE or repeaters) and _can_move(draft, repeaters or culprits):
+        _give_up(draft)
+    elif (attempts >= ATTEMPTS_IN_PLACE or repeaters) and _can_move(
+        draft, repeaters or culprits, replaceable
+    ):
         _move(draft, repeaters or culprits)
     elif attempts > 1 or reason is Reason.DEVICE_BUSY:
         # A chip can stay busy for some seconds after its owner has gone.
@@ -116,6 +121,17 @@ def avoid(draft: Draft, node_pool: str | None = None, node: str | None = None) -
     draft.set_recovery(avoided=(*draft.status.recovery.avoided, entry)[-MOST_CULPRITS:])
 
 
+def _give_up(draft: Draft) -> None:
+    """A spare gives up only its place, and looks for another."""
+    if not draft.is_spare:
+        shutdown.begin(draft, StandDownCause.FAILED)
+        return
+    _move(
+        draft, [Culprit(slice=0, worker=s.worker_id, node=s.pod.node if s.pod else None) for s in draft.slots]
+    )
+    draft.set_recovery(attempts=0)
+
+
 def _vacate(draft: Draft, culprits: Sequence[Culprit]) -> None:
     pods = (draft.snapshot.pods.get(culprit.pod or "") for culprit in culprits)
     if any(map(kueue.has_evicted, pods)):
@@ -143,9 +159,9 @@ def _slices_of(draft: Draft, culprits: Sequence[Culprit]) -> list[int]:
     return sorted({culprit.slice for culprit in culprits} or range(draft.size.slices))
 
 
-def _can_move(draft: Draft, culprits: Sequence[Culprit]) -> bool:
+def _can_move(draft: Draft, culprits: Sequence[Culprit], replaceable: int) -> bool:
     """Only if there is somewhere to go: a pool that might heal is better than none."""
-    alternatives = offer.alternatives if (offer := draft.offer) else 0
+    alternatives = replaceable + (offer.alternatives if (offer := draft.offer) else 0)
     if draft.status.takes_whole_pools:
         return alternatives >= len(_slices_of(draft, culprits))
     return bool(alternatives and culprits)

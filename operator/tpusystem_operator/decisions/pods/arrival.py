@@ -109,6 +109,7 @@ def _why_unplaced(draft: Draft, pods: Sequence[Pod]) -> Remark | None:
 def _pools_wanted(draft: Draft) -> str:
     size = draft.size
     wanted = "a whole, free node pool" if size.slices == 1 else f"{size.slices} whole, free node pools"
+    wanted += f" (or at least {least})" if (least := draft.status.min_slices) and least < size.slices else ""
     among = f" among {listed(draft.spec.node_pools)}" if draft.spec.node_pools else ""
     return f"Waiting for {wanted} of {size.accelerator} {size.topology}{among}."
 
@@ -120,8 +121,10 @@ def _trouble_of(pod: Pod) -> Remark:
 
 
 def _fail(draft: Draft, reason: Reason, message: str, pods: Sequence[Pod]) -> None:
+    number_of = draft.status.member_ids.index
     culprits = [
-        Culprit(slice=pod.slice_id, worker=pod.worker_id, node=pod.node, pod=pod.name) for pod in pods
+        Culprit(slice=number_of(pod.slice_id), worker=pod.worker_id, node=pod.node, pod=pod.name)
+        for pod in pods
     ]
     recovery.record(draft, reason, message, culprits)
     recovery.escalate(draft, culprits)

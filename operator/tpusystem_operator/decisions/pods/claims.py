@@ -19,13 +19,13 @@ def update_claims(draft: Draft, offer: Offer) -> None:
     since = (draft.pods.unfilled_since or draft.now) if unfilled else None
     draft.set_pods(unfilled_since=since)
 
-    spare = offer.alternatives
+    alternatives = offer.alternatives
     for slice_id, pool in enumerate(pools):
         is_unfilled = slice_id in unfilled
         if pool and (offer.give_way or (is_unfilled and pool in offer.gone)):
             replacement.leave_pool(draft, slice_id)
-        elif is_unfilled and pool in offer.unfit and spare > 0:
-            spare -= 1
+        elif is_unfilled and pool in offer.unfit and alternatives > 0:
+            alternatives -= 1
             replacement.leave_pool(draft, slice_id)
         elif is_unfilled and since and draft.deadlines.passed(deadlines.CLAIM, since):
             message = (
@@ -46,7 +46,7 @@ def _claim(draft: Draft, pools: list[str]) -> None:
     held = draft.status.slice_pools
     landed = {s.slice_id: pool_under(draft, s.pod) for s in scouts(draft) if not held[s.slice_id]}
     # A slice whose first pod has already landed on one of the pools keeps that pod.
-    for slice_id in sorted(landed, key=lambda index: landed[index] not in pools):
+    for slice_id in sorted(landed, key=lambda index: landed[index] not in pools)[: len(pools)]:
         pool = own if (own := landed[slice_id]) and own in pools else pools[-1]
         pools.remove(pool)
         draft.set_slice(slice_id, Slice(node_pools=(pool,)))

@@ -16,7 +16,7 @@ WINDOW = 200
 def paced(draft: Draft, changes: PodChanges) -> PodChanges:
     if not _feeds_the_scheduler(draft, changes):
         return changes
-    room = WINDOW - sum(pod.is_queued for pod in draft.snapshot.pods.values())
+    room = WINDOW - sum(pod.is_queued for pod in draft.whole.pods.values())
     if room <= 0:
         room = (
             WINDOW

@@ -45,10 +45,36 @@ def _has_missed_sigterm(draft: Draft, pod: Pod) -> bool:
     )
 
 
+def with_those_of_spares(draft: Draft, own: PodChanges, spares: Sequence[PodChanges]) -> PodChanges:
+    """Spares get no pod while a member lacks one, as quota may be short, or while the members are checked."""
+    is_checking = draft.status.launch is not None and not draft.pods.verified
+    may_create = not is_checking and all(slot.pod for slot in draft.slots)
+    created = [new for changes in spares for new in changes.creations] if may_create else []
+    everything = [own, *spares]
+    return PodChanges(
+        deletions=[pod for changes in everything for pod in changes.deletions],
+        hurried=[pod for changes in everything for pod in changes.hurried],
+        creations=own.creations or created,
+        ungates=[one for changes in everything for one in changes.ungates],
+        reclaims=[pod for changes in everything for pod in changes.reclaims],
+        creates_spares=bool(created),
+    )
+
+
+def _stays_gated(draft: Draft) -> bool:
+    if (
+        draft.is_spare
+        and not draft.status.takes_whole_pools
+        and (draft.offer is None or draft.offer.hold_back)
+    ):
+        return True
+    return bool(draft.pods.refused)
+
+
 def _ungates(draft: Draft) -> list[Ungate]:
     pools, offer, needs_pools = draft.status.slice_pools, draft.offer, draft.status.takes_whole_pools
     ungates = []
-    for slot in draft.slots if not draft.pods.refused else ():
+    for slot in draft.slots if not _stays_gated(draft) else ():
         pod, pool = slot.pod, pools[slot.slice_id]
         if pod is None or not pod.gated or pod.leaving or not kueue.may_be_pinned(draft.pods, pod):
             continue
@@ -69,10 +95,10 @@ def _creations(draft: Draft) -> list[NewPod]:
     in_use = kueue.places_in_use(
         kueue.group_name(draft.system.metadata, pod_set), draft.snapshot.pods.values()
     )
-    creations = []
+    creations, ids, stays_gated = [], draft.status.member_ids, _stays_gated(draft)
     for slot in draft.slots:
         pool = pools[slot.slice_id] if may_pin else None
         if slot.pod is None and (slot.slice_id, slot.worker_id) not in in_use and (pool or not awaits_offer):
-            gated = bool(pod_set.refused) or (needs_pools and not pool)
-            creations.append(NewPod(slot.name, slot.slice_id, slot.worker_id, pool, gated))
+            gated = stays_gated or (needs_pools and not pool)
+            creations.append(NewPod(slot.name, ids[slot.slice_id], slot.worker_id, pool, gated))
     return creations

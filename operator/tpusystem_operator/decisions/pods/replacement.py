@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform
-from tpusystem.api.system_status import PodSet, Slice
+from tpusystem.api.system_status import PodSet, Slice, Spare
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.snapshot import Defaults
 from tpusystem_operator.resolved_spec import ResolvedSpec
@@ -23,6 +23,9 @@ def new_pod_set(system: TPUSystem, resolved: ResolvedSpec, defaults: Defaults, s
 
 def replace_all(draft: Draft, keep_pools: bool) -> None:
     """Makes the pods anew from the present spec and this operator's agent, if the spec allows any."""
+    if draft.is_spare:
+        leave_pool(draft, 0)
+        return
     size, old = draft.resolved.size, draft.status.pods
     if size is None:
         drop_all(draft)
@@ -32,27 +35,45 @@ def replace_all(draft: Draft, keep_pools: bool) -> None:
     pods = new_pod_set(draft.system, draft.resolved, draft.snapshot.defaults, draft.status.pod_serial)
     suits = old is not None and old.platform is pods.platform and draft.status.shape == size
     # Kueue may admit the new pods to another flavor.
-    pools = [entry.node_pools for entry in draft.slices] if keep_pools and suits and not pods.queue else []
-    slices = tuple(Slice(node_pools=held) for held in pools or [None] * size.slices)
-    draft.set(pods=pods, shape=size, slices=slices, simulated=pods.platform is Platform.CPU)
+    entries = (*draft.slices, *(draft.status.spares or ())) if keep_pools and suits and not pods.queue else ()
+    pools = sorted((entry.node_pools for entry in entries), key=lambda held: held is None)
+    slices = tuple(Slice(node_pools=held) for held in (pools + [None] * size.slices)[: size.slices])
+    drop_spares(draft)
+    kept = enumerate(pools[size.slices :], size.slices)
+    spares = tuple(Spare(id=slice_id, node_pools=held, epoch=draft.status.epoch) for slice_id, held in kept)
+    draft.set(
+        pods=pods, shape=size, slices=slices, spares=spares or None, simulated=pods.platform is Platform.CPU
+    )
 
 
 def drop_all(draft: Draft) -> None:
     _forget_devices(draft)
+    drop_spares(draft)
     draft.set(pods=None, slices=None)
 
 
-def leave_pool(draft: Draft, slice_id: int) -> None:
+def drop_spares(draft: Draft) -> None:
+    """Between epochs. Their agents must not then seem to be ahead of the system."""
+    epoch = max([draft.status.epoch, *(spare.epoch for spare in draft.status.spares or ())])
+    draft.set(spares=None, epoch=epoch)
+
+
+def rename_slice(draft: Draft, identity: int) -> None:
     _advance_serial(draft)
-    kept = {key: serial for key, serial in draft.pods.replaced.items() if not key.startswith(f"{slice_id}/")}
-    replaced = kept | {str(slice_id): draft.status.pod_serial}
-    draft.set_pods(replaced=replaced, verified=False, unfilled_since=None)
+    kept = {key: serial for key, serial in draft.pods.replaced.items() if not key.startswith(f"{identity}/")}
+    draft.set_pods(replaced=kept | {str(identity): draft.status.pod_serial})
+
+
+def leave_pool(draft: Draft, slice_id: int) -> None:
+    rename_slice(draft, draft.status.member_ids[slice_id])
+    draft.set_pods(verified=False, unfilled_since=None)
     draft.set_slice(slice_id, Slice())
     _forget_devices(draft)
 
 
 def replace_workers(draft: Draft, places: Iterable[tuple[int, int]]) -> None:
-    if keys := [f"{slice_id}/{worker_id}" for slice_id, worker_id in places]:
+    ids = draft.status.member_ids
+    if keys := [f"{ids[slice_id]}/{worker_id}" for slice_id, worker_id in places]:
         _advance_serial(draft)
         draft.set_pods(
             replaced=draft.pods.replaced | dict.fromkeys(keys, draft.status.pod_serial), verified=False

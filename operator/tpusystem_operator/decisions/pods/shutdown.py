@@ -9,7 +9,7 @@ from tpusystem.model import labels
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.pods.edits import has_new_token, is_edited
-from tpusystem_operator.decisions.pods.replacement import drop_all
+from tpusystem_operator.decisions.pods.replacement import drop_all, drop_spares
 from tpusystem_operator.decisions.pods.slots import has_pods_left
 from tpusystem_operator.decisions.runs.queue import next_run
 from tpusystem_operator.reasons import SystemReason
@@ -54,6 +54,7 @@ def release_pods(draft: Draft) -> None:
     """Once no process is left. A released system keeps what was verified."""
     assert draft.status.stand_down
     cause = draft.status.stand_down.cause
+    drop_spares(draft)
     draft.set(pods=None, coordinator=None, stacks=None)
     if cause is not StandDownCause.RELEASED:
         drop_all(draft)

@@ -31,6 +31,8 @@ def update_pods(draft: Draft) -> None:
         claims.update_claims(draft, offer)
     if draft.status.takes_whole_pools:
         _replace(draft, _misplaced(draft))
+    elif (offer := draft.offer) and offer.hold_back:
+        _replace(draft, (slot for slot in draft.slots if slot.pod and not (slot.pod.gated or slot.pod.node)))
 
 
 def keep_off(draft: Draft, offer: Offer, slice_id: int, only_earlier: bool = False) -> frozenset[str]:
@@ -85,7 +87,7 @@ def _heed_refusal(draft: Draft) -> None:
     since = draft.memory.pods_refused_since or draft.now
     draft.remember(pods_refused_since=since)
     if draft.deadlines.passed(deadlines.POD_REFUSAL, since):
-        if draft.status.held_pools or any(slot.pod and not slot.pod.gated for slot in draft.slots):
+        if draft.status.member_pools or any(slot.pod and not slot.pod.gated for slot in draft.slots):
             replacement.replace_all(draft, keep_pools=False)
         if draft.status.pods:
             draft.set_pods(refused=True)

@@ -132,6 +132,8 @@ def note_progress(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict
     if verdict and verdict.evidence is not Evidence.VICTIM:
         failure = failure_of(verdict, status.attempt)
         remark = Remark(RunReason.STOPPING, f"{failure.message} Stopping the rest.")
+    elif draft.launch.stopping and draft.launch.stopping.grows:
+        remark = Remark(RunReason.STOPPING, "It is stopping, to start again on more slices.")
     elif draft.launch.stopping and draft.launch.stopping.cause is StopCause.MAKE_WAY:
         remark = Remark(RunReason.STOPPING, "It is giving way to a run with a higher priority.")
     elif not draft.launch.stopping:
@@ -196,6 +198,7 @@ def _activate(draft: Draft, run: TPURun, attempt: int, output_pod: str | None) -
         start_time=draft.status_of(run).start_time or draft.now,
         system=draft.system.metadata.name,
         system_uid=draft.system.metadata.uid,
+        slices=draft.size.slices,
         output_pod=output_pod,
         storage=results.storage(draft, run),
     )
@@ -231,7 +234,9 @@ def _yet_to_start(workers: Sequence[WorkerState]) -> list[WorkerState]:
 
 
 def _running(draft: Draft, attempt: int) -> Remark:
-    return Remark(RunReason.RUNNING, f"Attempt {attempt} is running on {draft.system.metadata.name}.")
+    size, most = draft.size.slices, draft.max_slices
+    fewer = f", with {size} of its {most} slices" if size < most else ""
+    return Remark(RunReason.RUNNING, f"Attempt {attempt} is running on {draft.system.metadata.name}{fewer}.")
 
 
 def _holdup(workers: Sequence[WorkerState], attempt: int) -> Remark | None:

@@ -8,8 +8,6 @@ from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.runs import attempts, queue
 from tpusystem_operator.dispatch.availability import Availability, Readiness
 
-UNWRITABLE = "cannot have its status written"
-
 
 def note_readiness(draft: Draft) -> None:
     is_unready = not (draft.status.active_run or draft.status.stand_down or draft.could_start_a_run)
@@ -33,6 +31,9 @@ def of_system(draft: Draft) -> Availability | None:
         above=max((run.spec.priority for run in ahead if run), default=None),
         recent_owners=draft.status.recent_owners or (),
         obstacle=obstacle,
+        slices=draft.spec.slices,
+        can_shrink=not draft.resolved.queue,
+        is_shrunk=queue.is_shrunk(draft),
     )
 
 
@@ -44,7 +45,7 @@ def _obstacle(draft: Draft) -> str | None:
         return "releases its nodes"
     if draft.status.phase is Phase.FAILED:
         return "has Failed"
-    return UNWRITABLE if draft.snapshot.was_unwritable else None
+    return "cannot have its status written" if draft.snapshot.was_unwritable else None
 
 
 def _readiness(draft: Draft) -> Readiness:

@@ -18,6 +18,7 @@ def note_start(draft: Draft, run: TPURun) -> None:
         attempt=status.attempt,
         system=draft.system.metadata.name,
         accelerator=draft.size.accelerator,
+        slices=draft.size.slices,
         chips=draft.hosts * draft.size.chips_per_host if draft.pods.platform is Platform.TPU else 0,
         simulated=draft.status.simulated or None,
         start=start,

@@ -52,6 +52,8 @@ def _record(
         _requeue(draft, run, failure(RunReason.SESSION_RESTARTED, "The session's runtime was restarted."))
     elif cause is StopCause.CANCELLED:
         _interrupt(draft, run, failure(RunReason.CANCELLED, "A cancel was withdrawn."))
+    elif cause is StopCause.MAKE_WAY and draft.launch.stopping and draft.launch.stopping.grows:
+        _requeue(draft, run, failure(RunReason.GROWING, "It stopped to take in slices that had returned."))
     elif cause is StopCause.MAKE_WAY:
         _requeue(draft, run, failure(RunReason.YIELDED, "It gave way to a run with a higher priority."))
     elif cause is StopCause.RUN_TIMED_OUT:

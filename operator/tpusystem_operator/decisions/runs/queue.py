@@ -5,7 +5,7 @@ from pydantic.alias_generators import to_camel
 from tpusystem.api.queue import rank
 from tpusystem.api.run import RunFailure, RunPhase, TPURun
 from tpusystem.api.system_status import ActiveRun
-from tpusystem.api.validation import check_run
+from tpusystem.api.validation import check_run, check_size
 from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem.model.reports import NEW_PODS, PROTOCOL
 from tpusystem_operator.decisions import deadlines
@@ -38,6 +38,10 @@ def oldest_protocol(draft: Draft) -> int:
     slots = () if draft.status.stand_down else draft.slots
     reports = (draft.snapshot.reports.get(slot.pod.uid) for slot in slots if slot.pod)
     return min((last.report.protocol for last in reports if last), default=PROTOCOL)
+
+
+def is_shrunk(draft: Draft) -> bool:
+    return draft.status.pods is not None and draft.size.slices < draft.max_slices
 
 
 def is_cancelled(run: TPURun) -> bool:
@@ -106,6 +110,20 @@ def refuse_what_agents_would_ignore(draft: Draft) -> None:
             _fail(draft, run, Remark(RunReason.AGENT_TOO_OLD, message))
 
 
+def refuse_impossible_sizes(draft: Draft) -> None:
+    for run in waiting_runs(draft, draft.status.active_run):
+        if run.spec.system and (problem := _problem_with_size(draft, run)):
+            _fail(draft, run, Remark(RunReason.INVALID_SPEC, problem))
+
+
+def _problem_with_size(draft: Draft, run: TPURun) -> str | None:
+    try:
+        check_size(run.spec, draft.spec, draft.system.metadata.labels)
+    except InvalidSpec as error:
+        return str(error)
+    return None
+
+
 def _is_still_here(draft: RunsDraft, run: TPURun) -> bool:
     status = draft.status_of(run)
     return not status.finished and (status.system is not None or run.status.system is None)
@@ -117,14 +135,16 @@ def _offered_run(draft: Draft, only_if_assigned: bool) -> TPURun | None:
         return None
     needed = protocol_needed_by(offer.run.spec)
     is_understood = not needed or needed <= oldest_protocol(draft)
-    return offer.run if is_understood and _is_selected_by(draft, offer.run) else None
+    would_wait_for_slices = not offer.run.spec.min_slices and is_shrunk(draft)
+    is_suited = is_understood and not would_wait_for_slices and _is_selected_by(draft, offer.run)
+    return offer.run if is_suited else None
 
 
 def _is_selected_by(draft: Draft, run: TPURun) -> bool:
     """A system that cannot record an attempt would keep the run from those that can."""
     selector = run.spec.system_selector
     matches = selector is not None and selector.matches(draft.system.metadata.labels)
-    return matches and not draft.snapshot.was_unwritable
+    return matches and not (draft.snapshot.was_unwritable or _problem_with_size(draft, run))
 
 
 def _unknown_fields(run: TPURun, protocol: int) -> list[str]:

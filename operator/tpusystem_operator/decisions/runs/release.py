@@ -46,9 +46,12 @@ def _is_about_to_start(draft: Draft, run: TPURun) -> bool:
 
 
 def _attempt_is_over(draft: Draft, run: TPURun) -> bool:
-    snapshot, reports = draft.snapshot, attempts.reports_about(draft, run)
+    snapshot, reports = draft.whole, attempts.reports_about(draft, run)
     if attempts.has_its_outcome(draft.status_of(run)):
-        return all(last.report.ended or not last.in_contact(draft.now) for last in reports)
+        # Right after an absence, silence says nothing.
+        return draft.deadlines.agents_are_back and all(
+            last.report.ended or not last.in_contact(draft.now) for last in reports
+        )
     # Status has lost sight of the attempt, as after a restore. The agents may have it all the same.
     running = (pod for pod in snapshot.pods.values() if pod.running and not (pod.gone or pod.finished))
     heard = (snapshot.reports.get(pod.uid) for pod in running if pod.node in snapshot.nodes)

@@ -26,9 +26,12 @@ def why_it_waits(run: TPURun, systems: Mapping[str, Availability]) -> Remark:
     selector, needed, obstacles = run.spec.system_selector, protocol_needed_by(run.spec), {}
     for name, system in systems.items():
         if selector and selector.matches(system.labels):
-            if not system.obstacle and system.protocol >= needed:
+            if not system.could_have(run.spec.min_slices):
+                obstacles[name] = "has fewer slices than minSlices" if system.can_shrink else "is under Kueue"
+            elif system.obstacle or system.protocol < needed:
+                obstacles[name] = system.obstacle or _TOO_OLD
+            else:
                 return waiting_for_any(run)
-            obstacles[name] = system.obstacle or _TOO_OLD
     if not obstacles:
         message = f"There is no TPUSystem{_with_labels(run)} in this namespace. The run waits for one."
         return Remark(RunReason.SYSTEM_NOT_FOUND, message)

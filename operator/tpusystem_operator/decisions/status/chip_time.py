@@ -11,21 +11,26 @@ _SHORTEST_PERIOD_SECONDS = 3600
 
 
 def update(draft: Draft) -> None:
-    old, chips = draft.status.chip_time, _chips_held(draft)
+    old = draft.status.chip_time or ChipTime(chips=0, activity=Activity.IDLE, since=draft.now)
+    chips, spare_chips = _chips_held(draft, old)
     activity = _activity(draft) if chips else Activity.IDLE
-    if (chips, activity) != ((old.chips, old.activity) if old else (0, Activity.IDLE)):
-        periods = _closed(old, draft.now) if old else ()
-        since = max(draft.now, old.since) if old else draft.now
-        draft.set(chip_time=ChipTime(chips=chips, activity=activity, since=since, periods=periods))
+    if (chips, spare_chips, activity) != (old.chips, old.spare_chips, old.activity):
+        since, periods = max(draft.now, old.since), _closed(old, draft.now)
+        new = ChipTime(chips=chips, spare_chips=spare_chips, activity=activity, since=since, periods=periods)
+        draft.set(chip_time=new)
 
 
-def _chips_held(draft: Draft) -> int:
-    """Pods that are on their way out count as they did, until the last has gone."""
-    placed = sum(bool(pod.node) and not (pod.gone or pod.finished) for pod in draft.snapshot.pods.values())
+def _chips_held(draft: Draft, old: ChipTime) -> tuple[int, int]:
+    """The members' and the spares'. Pods on their way out count as they did, until the last has gone."""
+    placed = {
+        spare: sum(bool(pod.node) and not (pod.gone or pod.finished) for pod in pods.values())
+        for spare, pods in draft.pods_by_spare.items()
+    }
     if not draft.status.pods:
-        return draft.status.chip_time.chips if placed and draft.status.chip_time else 0
-    is_on_tpu = draft.pods.platform is Platform.TPU
-    return min(placed, draft.hosts) * draft.size.chips_per_host if is_on_tpu else 0
+        return (old.chips, old.spare_chips) if placed[None] else (0, 0)
+    per_host = draft.size.chips_per_host if draft.pods.platform is Platform.TPU else 0
+    members = min(placed.pop(None), draft.hosts)
+    return members * per_host, sum(min(count, draft.shape.hosts) for count in placed.values()) * per_host
 
 
 def _activity(draft: Draft) -> Activity:
@@ -37,7 +42,7 @@ def _activity(draft: Draft) -> Activity:
 
 def _closed(time: ChipTime, now: float) -> tuple[ChipPeriod, ...]:
     periods = list(time.periods)
-    if time.chips:
+    if time.chips or time.spare_chips:
         periods.append(time.latest_period(now))
         if periods[1:] and now - periods[-2].start <= _SHORTEST_PERIOD_SECONDS:
             periods[-2:] = [_joined(periods[-2:])]
@@ -58,5 +63,6 @@ def _joined(periods: Sequence[ChipPeriod]) -> ChipPeriod:
         end=second.end,
         running=round(first.running + second.running, 3),
         recovering=round(first.recovering + second.recovering, 3),
+        spare=round(first.spare + second.spare, 3),
         idle=round(first.idle + second.idle, 3),
     )

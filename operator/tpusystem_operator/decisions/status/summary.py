@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tpusystem.api.common import rfc3339
 from tpusystem.api.system_spec import State
-from tpusystem.api.system_status import Phase, StandDownCause
+from tpusystem.api.system_status import Phase, SparePhase, StandDownCause
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import Reason
 from tpusystem_operator.decisions import deadlines
@@ -12,9 +12,11 @@ from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.pods import edits
 from tpusystem_operator.decisions.pods.slots import has_pods_left
+from tpusystem_operator.decisions.runs.queue import is_shrunk
 from tpusystem_operator.decisions.status.conditions import Judgement, restate
 from tpusystem_operator.facts import MAINTENANCE_TIME
 from tpusystem_operator.reasons import EventReason, Remark, SystemReason, stored_reason
+from tpusystem_operator.resolved_spec import replication_on_fewer
 
 _RESTING = {
     StandDownCause.REQUESTED: (Phase.SHUTDOWN, Remark(SystemReason.SHUTDOWN, "The system is shut down.")),
@@ -56,9 +58,10 @@ def write_summary(draft: Draft, workers: Sequence[WorkerState]) -> None:
     if draft.spec.state is State.INITIALIZED:
         stall = draft.problem or stall
     pending = _update_pending(draft)
-    ready = phase in _AS_DESIRED and not stall and not pending
     verified = phase is Phase.READY
-    headline = stall or pending or remark
+    shortfall = _slices_missing(draft) if verified else None
+    ready = phase in _AS_DESIRED and not (stall or pending or shortfall)
+    headline = stall or pending or shortfall or remark
     placed = draft.status.pods is not None and not draft.unplaced
     judgements: dict[str, Judgement] = {
         "Ready": (ready, headline),
@@ -72,14 +75,15 @@ def write_summary(draft: Draft, workers: Sequence[WorkerState]) -> None:
         "Healthy": _health(draft, workers) if verified else _health_when_down(draft),
         "UpdatePending": (pending is not None, pending or Remark(SystemReason.UP_TO_DATE)),
     }
+    if draft.spec.spare_slices:
+        judgements["SparesReady"] = _spares_ready(draft)
     generation = draft.system.metadata.generation
+    hosts = draft.shape.hosts * draft.max_slices if draft.hosts else 0
     draft.set(
         phase=phase,
         observed_generation=generation,
         conditions=restate(old, judgements, generation, draft.now),
-        hosts_ready=f"{draft.hosts if verified else draft.hosts_ready}/{draft.hosts}"
-        if draft.hosts
-        else None,
+        hosts_ready=f"{draft.hosts if verified else draft.hosts_ready}/{hosts}" if hosts else None,
     )
     _announce(draft, phase, headline, judgements["Healthy"])
 
@@ -88,7 +92,27 @@ def _reflect_spec(draft: Draft) -> None:
     if not draft.status.pods and not draft.status.topology:
         draft.set(shape=draft.resolved.size)
     if not draft.status.pods or draft.resolved.spec_hash == draft.pods.spec_hash:
-        draft.set(replication=draft.replication.status)
+        on_fewer = is_shrunk(draft) and replication_on_fewer(draft.spec.replication, draft.size)
+        draft.set(replication=on_fewer or draft.replication.status)
+
+
+def _slices_missing(draft: Draft) -> Remark | None:
+    if not is_shrunk(draft):
+        return None
+    missing = (spare for spare in draft.status.spares or () if spare.phase is not SparePhase.READY)
+    why = next((f" Spare {spare.id}: {spare.message}" for spare in missing), "")
+    return Remark(
+        SystemReason.SLICES_MISSING, f"It is up on {draft.size.slices} of {draft.max_slices} slices.{why}"
+    )
+
+
+def _spares_ready(draft: Draft) -> Judgement:
+    """Those that stand in for missing members are not spare."""
+    ready = sum(spare.phase is SparePhase.READY for spare in draft.status.spares or ())
+    ready = max(ready - (draft.max_slices - draft.size.slices if draft.status.pods else 0), 0)
+    is_all = ready >= draft.spec.spare_slices
+    reason = SystemReason.SPARES_READY if is_all else SystemReason.SPARES_MISSING
+    return is_all, Remark(reason, f"{ready} of {draft.spec.spare_slices} spares are Ready.")
 
 
 def _phase(draft: Draft) -> tuple[Phase, Remark]:

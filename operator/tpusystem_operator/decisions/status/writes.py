@@ -27,4 +27,6 @@ def hold_back_mere_progress(draft: Draft) -> None:
 
 def _substance(status: SystemStatus) -> SystemStatus:
     conditions = tuple(condition.model_copy(update={"message": ""}) for condition in status.conditions)
-    return status.model_copy(update={"conditions": conditions, "hosts_ready": None, "chip_time": None})
+    spares = [spare.model_copy(update={"message": ""}) for spare in status.spares or ()]
+    progress = {"conditions": conditions, "spares": spares, "hosts_ready": None, "chip_time": None}
+    return status.model_copy(update=progress)

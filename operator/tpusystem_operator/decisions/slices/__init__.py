@@ -1,0 +1,1 @@
+"""Which slices are members of the JAX world, and what the others do meanwhile."""

@@ -1,0 +1,75 @@
+"""How well a slice, member or spare, could serve in the next epoch."""
+
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+from tpusystem.api.system_status import Slice, Spare
+from tpusystem_operator.decisions.draft import Draft
+from tpusystem_operator.decisions.pods.arrival import report_of
+from tpusystem_operator.decisions.pods.slots import is_stranded
+from tpusystem_operator.facts import MAINTENANCE_TIME, Pod
+
+
+class Fitness(IntEnum):
+    FAILING = 0
+    HOMELESS = 1
+    """It has no pool, or the scheduler finds no node for a pod."""
+    ARRIVING = 2
+    WHOLE_BUT_WORSE = 3
+    """Maintenance is scheduled for it, or the run could not be set up on it."""
+    WHOLE = 4
+
+    @property
+    def is_whole(self) -> bool:
+        return self >= Fitness.WHOLE_BUT_WORSE
+
+
+class Candidate(NamedTuple):
+    identity: int
+    entry: Slice
+    fitness: Fitness
+
+    @property
+    def spare(self) -> Spare | None:
+        return self.entry if isinstance(self.entry, Spare) else None
+
+    @property
+    def is_busy(self) -> bool:
+        """A spare can join only once its own processes are gone."""
+        return self.spare is not None and self.spare.launch is not None
+
+
+def members(draft: Draft) -> Iterator[Candidate]:
+    for identity, entry in zip(draft.status.member_ids, draft.slices, strict=True):
+        yield Candidate(identity, entry, _of_its_pods(draft, identity, entry))
+
+
+def spares(draft: Draft) -> Iterator[Candidate]:
+    for spare in draft.status.spares or ():
+        fitness = _of_its_pods(draft, spare.id, spare)
+        if spare.ready_since is None:
+            fitness = Fitness.FAILING if spare.failure else min(fitness, Fitness.ARRIVING)
+        elif spare.setup_failure:
+            fitness = min(fitness, Fitness.WHOLE_BUT_WORSE)
+        yield Candidate(spare.id, spare, fitness)
+
+
+def _of_its_pods(draft: Draft, identity: int, entry: Slice) -> Fitness:
+    pods = [draft.whole.pods.get(name) for name in draft.pod_names(identity)]
+    has_no_pool = draft.status.takes_whole_pools and not entry.node_pools
+    if has_no_pool or any(pod and not pod.node and pod.unschedulable for pod in pods):
+        return Fitness.HOMELESS
+    if not all(pod and _has_arrived(draft, pod) for pod in pods):
+        return Fitness.ARRIVING
+    nodes = [draft.whole.nodes[pod.node] for pod in pods if pod and pod.node]
+    if any(node.in_maintenance or node.shutting_down for node in nodes):
+        return Fitness.HOMELESS
+    return (
+        Fitness.WHOLE_BUT_WORSE if any(MAINTENANCE_TIME in node.labels for node in nodes) else Fitness.WHOLE
+    )
+
+
+def _has_arrived(draft: Draft, pod: Pod) -> bool:
+    is_placed = pod.node is not None and not (pod.leaving or pod.disruption or is_stranded(draft, pod))
+    return is_placed and report_of(draft, pod) is not None

@@ -1,0 +1,37 @@
+"""What a spare is given ahead of time, so that taking over waits for no download and no pip."""
+
+from dataclasses import replace
+
+from tpusystem.model import labels
+from tpusystem.model.orders import Program
+from tpusystem_operator.decisions.draft import Draft
+from tpusystem_operator.decisions.epochs.orders import program_of
+from tpusystem_operator.decisions.runs import attempts, queue
+
+_PROTOCOL = 3
+
+
+def program_for(draft: Draft) -> Program | None:
+    """Its `uid` is a hash of what it needs, so that runs with the same needs share one set-up."""
+    run = attempts.active_run(draft)
+    if run is None or not (run.spec.archive or run.spec.requirements or run.spec.setup):
+        return None
+    if queue.oldest_protocol(draft) < _PROTOCOL:
+        return None
+    spec = run.spec
+    needs = spec.archive, spec.requirements, spec.setup, spec.working_dir, sorted((spec.files or {}).items())
+    return replace(
+        program_of(draft, run),
+        uid=labels.digest(repr(needs), 16),
+        attempt=0,
+        set_up_only=True,
+        warm=True,
+        # It must write nothing where the run's own workers do, and wait for nobody.
+        runs_folder=None,
+        output_rank=0,
+        stdin=False,
+        terminal=False,
+        session=None,
+        stall_seconds=None,
+        hang_seconds=None,
+    )

@@ -1,0 +1,37 @@
+"""On how many slices a run can work."""
+
+from collections.abc import Sequence
+
+from tpusystem.api.run import TPURun
+from tpusystem_operator.decisions.draft import Draft
+from tpusystem_operator.decisions.runs import attempts, queue
+
+
+def usable_by(draft: Draft, run: TPURun | None) -> Sequence[int]:
+    """Ascending, and always with the full size."""
+    most, least = draft.max_slices, run.spec.min_slices if run else None
+    if least is None or draft.pods.queue:
+        return [most]
+    # After an edit of the shape, the batches have been judged against the new one.
+    divisible = draft.replication.sizes if draft.resolved.size == draft.status.shape else ()
+    return [*(size for size in range(least, most) if divisible is None or size in divisible), most]
+
+
+def usable_now(draft: Draft) -> Sequence[int]:
+    return usable_by(draft, attempts.active_run(draft) or queue.next_run(draft))
+
+
+def wanted(draft: Draft) -> Sequence[int]:
+    """For the next epoch. A sound system that has no run stays as it is, and so can still idle out."""
+    run = queue.next_run(draft)
+    if run is None and draft.pods.verified:
+        return sorted({draft.size.slices, draft.max_slices})
+    return usable_by(draft, run)
+
+
+def publish_least(draft: Draft) -> None:
+    """For placement, which may then grant some pools of several."""
+    least = None
+    if draft.status.pods and draft.max_slices > 1:
+        least = usable_now(draft)[0]
+    draft.set(min_slices=least if least and least < draft.max_slices else None)
