@@ -25,6 +25,7 @@ _COUNTS = {
     "swept_runs": "runs in a sweep",
     "queued_runs": "runs in the long queue",
     "queue_systems": "systems that serve it",
+    "spot_minutes": "the length of the trace of preemptions, at a second a minute",
 }
 
 

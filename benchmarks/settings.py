@@ -18,3 +18,4 @@ class Settings:
     swept_runs: int = 200
     queued_runs: int = 5000
     queue_systems: int = 100
+    spot_minutes: int = 480

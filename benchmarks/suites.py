@@ -27,6 +27,8 @@ from benchmarks.scale.many_systems import many_systems
 from benchmarks.scale.other_pods import other_pods
 from benchmarks.scale.restart import operator_restart
 from benchmarks.settings import Settings
+from benchmarks.slices.loss import slice_loss
+from benchmarks.slices.spot import spot
 
 Bench = TypeVar("Bench")
 
@@ -114,4 +116,6 @@ SUITES: Sequence[Suite[Any]] = (
     Suite("scale", _CONTROL_PLANE, contextlib.nullcontext, [other_pods]),
     Suite("queue", _ON_CPU, contextlib.nullcontext, [sweep]),
     Suite("queue", _CONTROL_PLANE, contextlib.nullcontext, [spread, dispatch]),
+    Suite("slices", _ON_CPU, contextlib.nullcontext, [slice_loss]),
+    Suite("slices", "a simulation: light workers, and assumed costs", contextlib.nullcontext, [spot]),
 )

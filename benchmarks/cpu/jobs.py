@@ -33,6 +33,9 @@ class Jobs:
                 raise RuntimeError(f"{name} failed:\n{log}")
         return ended
 
+    def is_running(self, name: str) -> bool:
+        return self._phases(name).count("Running") == self._shape.hosts
+
     async def lost_a_pod(self, name: str) -> None:
         await self._pods.until(f"a pod of {name} to fail", lambda: "Failed" in self._phases(name))
 

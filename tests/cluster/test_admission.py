@@ -62,11 +62,11 @@ def test_a_bad_run_is_refused_at_apply(module_tenant, spec, advice):
     assert advice in attempt(module_tenant, "TPURun", RUN | spec).stderr
 
 
-def test_only_cancel_can_be_changed_in_a_run(module_tenant):
+def test_only_cancel_and_priority_can_be_changed_in_a_run(module_tenant):
     run = module_tenant.run("none", command=["true"])
     for change in ('{"command": ["false"]}', '{"timeoutSeconds": 5}', '{"system": "other"}'):
         patch = ["patch", "tpur", run, "--type=merge", "-p", f'{{"spec": {change}}}']
-        assert "only cancel can" in module_tenant.kubectl(*patch, check=False).stderr
+        assert "only cancel and priority can" in module_tenant.kubectl(*patch, check=False).stderr
     assert module_tenant.wait(run, lambda status: status.get("reason"), "tpur")["reason"] == "SystemNotFound"
 
     module_tenant.edit(run, "tpur", cancel=True)

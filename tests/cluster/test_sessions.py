@@ -224,7 +224,7 @@ class TestOneSession:
         with ThreadPoolExecutor(1) as thread, second:
             opening = thread.submit(second.open)
             until(
-                lambda: any(f"{session.run.name}, a session of" in one for one in messages), lambda: messages
+                lambda: any(f"{session.run.name} (a session of" in one for one in messages), lambda: messages
             )
             queued = second.run
             second.interrupt()

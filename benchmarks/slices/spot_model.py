@@ -1,0 +1,55 @@
+"""What the replay of Spot preemptions assumes: the trace, and what a start and a loss cost. In minutes."""
+
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+SEED = 0
+MEAN_LIFE = 180
+MEAN_OUTAGE = 30
+IMAGE_PULL = 3
+RESTORE = 2
+CHECKPOINT_INTERVAL = 10
+
+
+@dataclass(frozen=True, order=True)
+class Change:
+    minute: float
+    pool: int
+    is_up: bool
+
+
+@dataclass(frozen=True)
+class Attempt:
+    start: float
+    end: float
+    slices: int
+    newest_pool_since: float
+    was_lost: bool
+
+    @property
+    def trained(self) -> float:
+        """In slice-minutes. An attempt that is lost keeps only what it had saved."""
+        first_step = max(self.start, self.newest_pool_since + IMAGE_PULL) + RESTORE
+        minutes = max(self.end - first_step, 0)
+        return self.slices * (minutes - minutes % CHECKPOINT_INTERVAL if self.was_lost else minutes)
+
+
+def trace(pools: int, minutes: float) -> list[Change]:
+    """Each pool lives and stays away for exponentially distributed times, whatever the others do."""
+    changes = []
+    for pool in range(pools):
+        chance, minute, is_up = random.Random(f"{SEED}/{pool}"), 0.0, True
+        while (minute := minute + chance.expovariate(1 / (MEAN_LIFE if is_up else MEAN_OUTAGE))) < minutes:
+            is_up = not is_up
+            changes.append(Change(minute, pool, is_up))
+    return sorted(changes)
+
+
+def billed(changes: Sequence[Change], pools: Iterable[int], minutes: float) -> float:
+    """In slice-minutes: a pool is paid for while it is up, used or not."""
+    return sum(
+        minutes
+        + sum((minutes - one.minute) * (1 if one.is_up else -1) for one in changes if one.pool == pool)
+        for pool in pools
+    )
