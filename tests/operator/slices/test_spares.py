@@ -234,3 +234,13 @@ def test_under_kueue_it_is_refused_by_name():
     assert status.holds("Stalled")
     assert "Kueue" in status.condition("Stalled").message
     assert "spareSlices" in status.condition("Stalled").message
+
+
+@pytest.mark.parametrize("edit", [{"image": "newer"}, {"topology": "3x3"}])
+def test_a_spare_that_an_edit_keeps_from_being_placed_blocks_no_pool(edit):
+    world = system("a", spareSlices=1).submit("train").after(1).apply(**edit).after(1)
+
+    world.add_pool("b", topology="2x4").after(5).apply("other", topology="2x4").after(5)
+
+    assert (world.status("other").phase, world.running()) == ("Ready", {"train": "demo"})
+    assert (len(world.pods()), "edit has taken effect" in world.status().spares[0].message) == (2, True)

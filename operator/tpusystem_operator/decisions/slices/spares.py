@@ -134,6 +134,8 @@ def _prepare_next_epoch(draft: SpareDraft) -> None:
     _leave_nodes_that_are_going(draft)
     upkeep.update_pods(draft)
     arrival.await_workers(draft)
+    if draft.unplaced and draft.resolved.spec_hash != draft.pods.spec_hash:
+        _wait_for_the_edit(draft)
     if draft.spare.setup_failure and (draft.set_up is None or _lacks_set_up(draft)):
         draft.set_spare(set_up_for=None, setup_failure=None)
     if draft.unplaced or draft.waiting:
@@ -146,6 +148,18 @@ def _prepare_next_epoch(draft: SpareDraft) -> None:
         if draft.spare.setup_failure:
             draft.set_spare(set_up_for=None, setup_failure=None)
         beginning.begin(draft, None)
+
+
+def _wait_for_the_edit(draft: SpareDraft) -> None:
+    """Until then it can get no pod and no pool, and a part of a slice would only block one."""
+    has_pool = bool(draft.status.member_pools)
+    if all(slot.pod for slot in draft.slots) and (has_pool or not draft.status.takes_whole_pools):
+        return
+    if has_pool or any(slot.pod for slot in draft.slots):
+        replacement.leave_pool(draft, 0)
+    draft.unplaced = Remark(
+        SystemReason.SPARES_MISSING, "It gets pods once the spec's edit has taken effect."
+    )
 
 
 def _leave_nodes_that_are_going(draft: SpareDraft) -> None:
