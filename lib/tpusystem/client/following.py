@@ -25,6 +25,7 @@ from tpusystem.client.workers import Selection
 
 _BACKLOG = 64
 _SECONDS_TO_BEGIN = 10
+_SIGNAL_SECONDS = 0.5
 
 
 Event = TPURun | list[OutputLine] | Gap
@@ -87,10 +88,16 @@ class Following:
                 log.end.abandon()
             self._targets.close()
 
+    def _next_message(self) -> _Message:
+        """A signal that another thread has taken is handled only when this one wakes."""
+        while True:
+            with suppress(queue.Empty):
+                return self._inbox.get(timeout=_SIGNAL_SECONDS)
+
     def _merge(self, follow: bool) -> Generator[Event, None, None]:
         last: TPURun | Exception | None = None
         while last is None or self._logs:
-            message = self._inbox.get()
+            message = self._next_message()
             if isinstance(message, WorkerLog):
                 self._logs.remove(message)
             elif isinstance(message, Exception):
