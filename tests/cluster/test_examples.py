@@ -21,8 +21,10 @@ def test_an_example_is_planned_and_applied_and_its_pods_are_accepted(tenant, pat
         name = system["metadata"]["name"]
         planned = json.loads(tenant.tpu("plan", "-f", str(path), "-o", "json").stdout)
         assert not planned["warnings"]
+        slices, spares = system["spec"].get("slices", 1), system["spec"].get("spareSlices", 0)
+        hosts = planned["topology"]["hosts"] // slices * (slices + spares)
         until(
-            lambda name=name, hosts=planned["topology"]["hosts"]: len(tenant.pods(name)) == hosts,
+            lambda name=name, hosts=hosts: len(tenant.pods(name)) == hosts,
             lambda name=name: condition(tenant.status(name), "Ready"),
         )
 
