@@ -81,9 +81,10 @@ def _add_waiting_system(cache: Cache, name: str, template: Json) -> None:
     pods = new_pod_set(system, spec, Defaults("image", "agent"), serial=1)
     status = {"observedGeneration": 1, "pods": pods, "shape": spec.size, "slices": [{}]}
     cache.put(SYSTEMS, raw | {"metadata": _metadata(name) | {"resourceVersion": "2"}, "status": status})
-    for place in names.pod_names(system.metadata, pods, 1, _SHAPE.hosts):
-        pod = Pods(system, spec, pods).pod(NewPod(place[2], *place[:2], gated=place[1] > 0))
-        cache.put(PODS, pod | {"metadata": pod["metadata"] | _metadata(place[2])})
+    for worker_id in range(_SHAPE.hosts):
+        pod_name = names.pod_name(system.metadata, pods, 0, worker_id)
+        pod = Pods(system, spec, pods).pod(NewPod(pod_name, 0, worker_id, gated=worker_id > 0))
+        cache.put(PODS, pod | {"metadata": pod["metadata"] | _metadata(pod_name)})
 
 
 def _metadata(name: str) -> Json:

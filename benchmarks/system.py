@@ -97,6 +97,11 @@ class System:
         await runs.until(f"{run} to end", lambda: "completionTime" in runs.status(run), seconds)
         return runs.status(run)
 
+    async def succeeded(self, run: str, seconds: float = PATIENCE) -> None:
+        status = await self.finished(run, seconds)
+        if status["phase"] != "Succeeded":
+            raise RuntimeError(f"{run} failed: {status.get('failure')}")
+
     async def pods(self) -> list[Object]:
         pods: list[Object] = (await self._cluster.api.get(PODS, labelSelector=self.selector))["items"]
         return pods

@@ -86,9 +86,7 @@ class CpuBench:
         """Returns the run's name once it has succeeded."""
         name = new_name("run")
         await system.start_run(name, command(mode, name), start=start)
-        status = await system.finished(name)
-        if status["phase"] != "Succeeded":
-            raise RuntimeError(f"{name} failed: {status.get('failure')}")
+        await system.succeeded(name)
         return name
 
     async def run_alone(self, mode: str, start: str) -> tuple[str, float]:

@@ -36,8 +36,7 @@ async def session(bench: CpuBench) -> list[Row]:
     async def empty_run() -> float:
         epoch, name, started = system.status["epoch"], new_name("empty"), time.monotonic()
         await system.start_run(name, ["python", "main.py"], start="Warm", files={"main.py": "pass"})
-        if (status := await system.finished(name))["phase"] != "Succeeded":
-            raise RuntimeError(f"{name} failed: {status.get('failure')}")
+        await system.succeeded(name)
         seconds = time.monotonic() - started
         await system.idle(after_epoch=epoch)
         return seconds

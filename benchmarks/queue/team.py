@@ -50,9 +50,7 @@ class Team:
             await self.submit(name, command)
             names.append(name)
         for name in names:
-            status = await self.systems[0].finished(name, _PATIENCE_FOR_A_SWEEP)
-            if status["phase"] != "Succeeded":
-                raise RuntimeError(f"{name} failed: {status.get('failure')}")
+            await self.systems[0].succeeded(name, _PATIENCE_FOR_A_SWEEP)
         seconds = time.time() - started
         await self._cluster.delete(RUNS)
         await runs.until("the runs to be deleted", lambda: not runs.objects)

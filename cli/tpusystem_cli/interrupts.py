@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from tpusystem.client.errors import ClusterError
 from tpusystem.client.queue.run_set import RunSet
@@ -15,32 +15,27 @@ from tpusystem_cli import terminal
 _PIPE_CLOSED = 141
 
 
-@contextmanager
-def interrupting_on_termination() -> Iterator[None]:
+def interrupting_on_termination() -> AbstractContextManager[None]:
     """SIGTERM and SIGHUP raise `KeyboardInterrupt`, so that a run that is half submitted is withdrawn."""
-    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) is not signal.SIG_IGN]
+    return _raising_on_termination(lambda _: KeyboardInterrupt())
 
-    def interrupt(*_: object) -> None:
-        # Both often come twice, to the process and to its group. The second must not end the clean-up.
-        for number in numbers:
-            signal.signal(number, signal.SIG_IGN)
-        raise KeyboardInterrupt
 
-    with _handling(numbers, interrupt):
-        yield
+def exiting_on_termination() -> AbstractContextManager[None]:
+    """For a command in which Ctrl-C means something else. Closing its terminal must still clean up."""
+    return _raising_on_termination(lambda number: SystemExit(128 + number))
 
 
 @contextmanager
-def exiting_on_termination() -> Iterator[None]:
-    """For a command in which Ctrl-C means something else. Closing its terminal must still clean up."""
+def _raising_on_termination(exception_for: Callable[[int], BaseException]) -> Iterator[None]:
     numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) is not signal.SIG_IGN]
 
-    def leave(number: int, _: object) -> None:
+    def on_termination(number: int, _: object) -> None:
+        # Both often come twice, to the process and to its group. The second must not end the clean-up.
         for other in numbers:
             signal.signal(other, signal.SIG_IGN)
-        sys.exit(128 + number)
+        raise exception_for(number)
 
-    with _handling(numbers, leave):
+    with _handling(numbers, on_termination):
         yield
 
 

@@ -73,11 +73,12 @@ class Dispatcher:
             if not (team.systems or team.binding):
                 del self._teams[namespace]
             return
-        state = queue, queue.changes, self._passed_over(team)
+        passed_over = self._passed_over(team)
+        state = queue, queue.changes, passed_over
         if team.assigned_from == state:
             return
         worst = Readiness.ASLEEP if self.knows_all_systems(namespace) else Readiness.SOON
-        choice = Choice(queue, team.binding.values(), self._passed_over(team))
+        choice = Choice(queue, team.binding.values(), passed_over)
         old, team.assigned, team.assigned_from = team.assigned, assign(team.systems, choice, worst), state
         for name, run in team.assigned.items():
             if old.get(name) is not run:

@@ -68,8 +68,7 @@ def _cancel_selected(
     client: Client, selector: str, yes: bool, wait: bool, timeout: int | None, output: Format | None
 ) -> None:
     runs = client.select(selector)
-    if not (found := runs.runs()):
-        raise runs.missing()
+    found = runs.require()
     if not yes:
         _ask_if_not_ours(client, [run for run in found if not run.is_finished])
     cancelled = runs.cancel()

@@ -33,8 +33,8 @@ def logs(
     require_name_or_selector(name, selector)
     client = connect(namespace, context=context, kubeconfig=kubeconfig)
     if name is None:
-        if not (runs := client.select(selector or "")).runs():
-            raise runs.missing()
+        runs = client.select(selector or "")
+        runs.require()
         many = ManyLogs(runs, select_workers(workers, None))
         if follow:
             raise typer.Exit(0 if many.follow() else 1)

@@ -28,8 +28,8 @@ def priority(
     require_name_or_selector(name, selector)
     client = connect(namespace, context=context, kubeconfig=kubeconfig)
     if name is None:
-        if not (runs := client.select(selector or "")).runs():
-            raise runs.missing()
+        runs = client.select(selector or "")
+        runs.require()
         terminal.say(
             f"The priority of {terminal.count(len(runs.set_priority(value)), 'run')} is now {value}."
         )

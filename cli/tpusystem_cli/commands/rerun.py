@@ -55,8 +55,8 @@ def rerun(
         raise typer.BadParameter("--include and --exclude choose from the current folder: add --new-code.")
     client = connect(namespace, context=context, kubeconfig=kubeconfig)
     old = client.select(selector or "") if name is None else client.runs.get(name)
-    if isinstance(old, RunSet) and not old.runs():
-        raise old.missing()
+    if isinstance(old, RunSet):
+        old.require()
     with interrupting_on_termination():
         new = client.rerun(
             old,

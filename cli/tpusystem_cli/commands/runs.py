@@ -49,8 +49,8 @@ def runs(
     wanted = Selector() if selector is None else Selector.parse(selector)
     client = connect(namespace, context=context, kubeconfig=kubeconfig)
     if watch:
-        if not (chosen := client.select(wanted)).runs():
-            raise chosen.missing()
+        chosen = client.select(wanted)
+        chosen.require()
         sweep_watch.watch_until_ended(chosen, sort)
         raise typer.Exit(sweep_watch.show_results(chosen, sort, output))
 

@@ -1,7 +1,6 @@
 """The names of what the operator creates. They follow from status, so creating twice makes one pod."""
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -38,12 +37,6 @@ def pod_name(system: Metadata, pods: PodSet, slice_id: int, worker_id: int) -> s
     if pods.replaced:
         serial = pods.replaced.get(f"{slice_id}/{worker_id}") or pods.replaced.get(str(slice_id), serial)
     return f"{stem(system.name)}-{slice_id}-{worker_id}-{suffix(system.uid, serial)}"
-
-
-def pod_names(system: Metadata, pods: PodSet, slices: int, hosts: int) -> Iterator[tuple[int, int, str]]:
-    for slice_id in range(slices):
-        for worker_id in range(hosts):
-            yield slice_id, worker_id, pod_name(system, pods, slice_id, worker_id)
 
 
 def read_pod_name(name: str) -> PodName | None:

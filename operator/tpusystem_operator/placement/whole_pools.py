@@ -54,7 +54,7 @@ class _Grants:
         self._partial = [
             one for one in demands if one.standing.in_line and one.standing.held and one.has_too_few
         ]
-        self._set_aside: dict[str, Demand] = {}
+        self._set_aside: set[str] = set()
         self._granted: dict[Demand, tuple[str, ...]] = {}
         self._giving_way: set[Demand] = set()
 
@@ -91,7 +91,7 @@ class _Grants:
                 broken = min(standing.least, len(standing.held)) - sound
                 others = (pool for pool in self._unclaimed(demand) if pool not in self._set_aside)
                 wanted = list(islice(others, max(broken, 0)))
-            self._set_aside.update(dict.fromkeys(wanted, demand))
+            self._set_aside.update(wanted)
 
     def top_up(self, demand: Demand) -> None:
         free = (pool for pool in self._free_for(demand) if pool not in self._set_aside)

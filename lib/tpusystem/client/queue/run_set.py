@@ -45,6 +45,12 @@ class RunSet:
         found = self._server.items(RUNS.path(self._namespace), labelSelector=str(self.selector))
         return self._handles({resource["metadata"]["name"]: resource for resource in found}, sort)
 
+    def require(self) -> list[Run]:
+        """As `runs`, and raises `NotFound` if there are none."""
+        if runs := self.runs():
+            return runs
+        raise self.missing()
+
     def changes(self, timeout: float | None = None) -> Iterator[list[TPURun]]:
         """All of them, and then those that change, until all have ended. One that is deleted has ended."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
@@ -90,9 +96,7 @@ class RunSet:
         self, path: str = "", local: str | os.PathLike[str] = ".", workers: str | None = None
     ) -> list[Path]:
         """Fetches from each run into a folder named after it. A run that has no such file gives a warning."""
-        runs = self.runs()
-        if not runs:
-            raise self.missing()
+        runs = self.require()
 
         def fetch(run: Run) -> list[Path] | NotFound | Conflict:
             try:
