@@ -217,9 +217,11 @@ spec:
                 enum:
                 - Fresh
                 - Warm
+                - Primed
                 type: string
                 default: Fresh
-                description: '`Warm` runs a Python file or module inside the runtime that has just been verified.'
+                description: 'For a Python file or module: `Primed` runs it in a new interpreter that has already
+                  imported the last such run''s packages, and `Warm` inside the runtime that has just been verified.'
               maxRestarts:
                 type: integer
                 maximum: 2147483647
@@ -433,7 +435,7 @@ spec:
               message: A run needs either a system or a systemSelector, and cannot have both.
             - rule: self.start != 'Warm' || !has(self.env) || !self.env.exists(v, v.name.matches('^(JAX_|XLA_|TPU_|LIBTPU_|PYTHON|LD_)'))
               message: 'A Warm run cannot set JAX_*, XLA_*, TPU_*, LIBTPU_*, PYTHON* or LD_* variables: the runtime
-                has already read them. Set them in the system''s spec.template, or use start: Fresh.'
+                has already read them. Set them in the system''s spec.template, or use start: Primed or Fresh.'
             - rule: '!has(self.env) || !self.env.exists(v, v.name.matches(''^(TPUSYSTEM_.*|TPU_WORKER_(ID|HOSTNAMES)|TPU_PROCESS_ADDRESSES|MEGASCALE_(NUM_SLICES|SLICE_ID|COORDINATOR_ADDRESS|PORT)|JAX_COORDINATOR_(BIND_)?ADDRESS)$''))'
               message: A run cannot set TPUSYSTEM_* variables or those that give a worker its place in the slice.
                 Remove them.
@@ -705,6 +707,10 @@ spec:
                     type: integer
                     description: Hangs, stopping after a failure, and the wait for the next attempt.
                 description: Where the run's time has gone, in seconds, over all attempts.
+              importSeconds:
+                type: integer
+                description: 'How long process 0 took to import installed packages, if 3 s or more. `start: Primed`
+                  saves that.'
               accounting:
                 type: object
                 properties:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,14 +11,15 @@ from tpusystem.model import environment, run_folders
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import EXCERPT_LIMIT, Excerpt, Notice, NoticeReason
 from tpusystem_agent import run_secrets, variables
+from tpusystem_agent.compilation.pod_cache import PodCache
 from tpusystem_agent.console import Console
 from tpusystem_agent.dependencies.installation import Installation
 from tpusystem_agent.output import Output
 from tpusystem_agent.processes import Children
 from tpusystem_agent.session_watch import SessionWatch
 from tpusystem_agent.storage import excerpts
+from tpusystem_agent.storage.allowance import disk_allowance
 from tpusystem_agent.storage.log_writer import LogWriter
-from tpusystem_agent.storage.stored_attempt import disk_allowance
 from tpusystem_agent.workspace import Workspace
 
 _LONGEST_PAUSE_SECONDS = 30
@@ -66,6 +68,8 @@ class LocalAttempt:
         program, workspace = self._program, self._workspace
         if program.attempt > 1 and (loss := await workspace.in_thread(self._loss)):
             self.notices = (Notice(NoticeReason.FILES_LOST, loss),)
+        if not program.set_up_only:
+            PodCache(workspace.compilation_cache).note_run(program.uid, time.time())
         code = await workspace.lay_out(program, waiting_for)
         directory = (code[0] if code else Path.cwd()) / (program.working_dir or "")
         if not directory.is_dir():

@@ -6,7 +6,9 @@ import os
 import termios
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
+from tpusystem.remote.commands import take_the_terminal
 from tpusystem.remote.frames import CHUNK_BYTES, HEADER, Kind
 from tpusystem_agent import tasks
 
@@ -34,6 +36,14 @@ class Console:
     def path(self) -> str:
         """For a process that is running already."""
         return os.ttyname(self.theirs) if self.is_terminal else f"/proc/{os.getpid()}/fd/{self.theirs}"
+
+    def process_options(self) -> dict[str, Any]:
+        """For one that is yet to be started."""
+        if self.is_terminal:
+            return dict.fromkeys(("stdin", "stdout", "stderr"), self.theirs) | {
+                "preexec_fn": take_the_terminal
+            }
+        return {"stdin": self.theirs}
 
     @property
     def is_free(self) -> bool:

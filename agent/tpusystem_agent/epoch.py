@@ -1,4 +1,4 @@
-"""One epoch's real processes on this worker: a runtime, or a Fresh run's command."""
+"""One epoch's real processes on this worker: a runtime, or the command of a Fresh or Primed run."""
 
 import asyncio
 import contextlib
@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import socket
+import sys
 import tarfile
 import time
 import zlib
@@ -17,7 +18,6 @@ from tpusystem.model import marks, reported, wire
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.records import ProcessState, Record
 from tpusystem.model.reports import MESSAGE_LIMIT, Attempt, Evidence, Fault, Reason, Report, Stage
-from tpusystem.remote.commands import take_the_terminal
 from tpusystem_agent import chips, diagnosis, pauses, stacks, tasks, usage, variables
 from tpusystem_agent.attempt import LocalAttempt, Prepared
 from tpusystem_agent.dependencies.installation import SetupFailed
@@ -25,6 +25,9 @@ from tpusystem_agent.exit_evidence import ExitEvidence
 from tpusystem_agent.forker import Forker
 from tpusystem_agent.jax_hooks import IGNORES_SIGTERM
 from tpusystem_agent.output import Output
+from tpusystem_agent.priming import import_time
+from tpusystem_agent.priming.primed_attempt import PrimedAttempt
+from tpusystem_agent.priming.primer import Primer, Recipe
 from tpusystem_agent.processes import Children, Process
 from tpusystem_agent.recorder.watch import Watch
 from tpusystem_agent.termination import Termination
@@ -58,12 +61,15 @@ class ProcessEpoch:
         tell: Tell,
         children: Children,
         forker: Forker,
+        primer: Primer,
         workspace: Workspace,
     ) -> None:
         self._launch = launch
         self._tell = tell
         self._children = children
         self._forker = forker
+        self._primer = primer
+        self._primed: PrimedAttempt | None = None
         self._workspace = workspace
         self._output = Output()
         self._program: Program | None = None
@@ -76,6 +82,7 @@ class ProcessEpoch:
         self._start_is_slow = False
         self._running = False
         self._numbers: dict[str, str] = {}
+        self._import_seconds = 0
         self._fault: Fault | None = None
         self._runtime: asyncio.StreamWriter | None = None
         self._exit: asyncio.Future[int] | None = None
@@ -83,6 +90,7 @@ class ProcessEpoch:
         self._over = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
 
+        primer.preload = launch.preload
         workspace.begin_epoch()
         self._start_task(self._start_fresh(fresh) if fresh else self._start_runtime())
         self._start_task(self._watch())
@@ -139,12 +147,18 @@ class ProcessEpoch:
         self._tell(ended=True)
         with _logging_errors("replace the helper"):
             self._forker.refresh()
+        with _logging_errors("prime the next interpreter"):
+            if self._primed:
+                self._primed.prime_the_next(self._attempt.succeeded)
+            if self._primer.recipe:
+                self._primer.prime(self._primer.recipe)
 
     async def _finish_attempt(self) -> None:
         if local := self._local:
             has_files = self._attempt.has_files or (not self._attempt.succeeded and await local.has_files())
             local.finish()
             self._follow_the_numbers()
+            self._follow_the_imports(is_last=True)
             self._update_attempt(has_files=has_files, paused_at=None, awaits_peers=False)
             is_at_fault = self._fault is not None and self._fault.evidence is not Evidence.VICTIM
             self._tell(excerpt=local.excerpt(is_at_fault))
@@ -200,7 +214,7 @@ class ProcessEpoch:
         reader, self._runtime = await asyncio.open_connection(sock=ours)
         descriptors = [theirs.detach(), self._output.pipe(marks.Kind.OUT), self._output.pipe(marks.Kind.ERR)]
         try:
-            self._end_with(await self._forker.fork(descriptors))
+            self._end_with(self._children.exit_of(await self._forker.fork(descriptors)))
         except ChildProcessError as error:
             self._abort(Fault(Reason.RUNTIME_CRASHED, Evidence.OWN, f"could not start a runtime: {error}"))
             return
@@ -230,6 +244,18 @@ class ProcessEpoch:
             self._fail(self._evidence.explained(replace(report.fault, output=self._output.tail())))
         else:
             self._tell(**{name: getattr(report, name) for name in changes})
+        if report.stage is Stage.VERIFIED and self._launch.preload:
+            self._primer.prime(self._primer.recipe or self._first_recipe())
+
+    def _first_recipe(self) -> Recipe:
+        """Before any Primed run, there is only the system's `preload` to go by."""
+        given = self._environment() | variables.for_the_cache(self._launch.compilation_cache, self._workspace)
+        return Recipe.of(sys.executable, given, self._workspace.files)
+
+    def _environment(self) -> dict[str, str]:
+        return variables.for_every_child(self._workspace) | variables.for_launch(
+            self._launch, self._workspace
+        )
 
     async def _start_fresh(self, program: Program) -> None:
         local = self._begin_attempt(program)
@@ -238,14 +264,14 @@ class ProcessEpoch:
             prepared = await self._prepare(program, local)
             self._set_waiting_for("its chips to be free")
             await chips.wait_until_free()
-            environment = variables.for_every_child(self._workspace)
-            environment |= variables.for_launch(self._launch, self._workspace) | prepared.variables
-            options = {"cwd": prepared.directory, "env": environment, "stdout": stdout, "stderr": stderr}
-            if console := local.console:
-                options["stdin"] = console.theirs
-                if console.is_terminal:
-                    options.update(stdout=console.theirs, stderr=console.theirs, preexec_fn=take_the_terminal)
-            self._end_with(self._children.spawn(program.command, **options))
+            environment = self._environment() | prepared.variables
+            if program.primed:
+                self._primed = PrimedAttempt(program, environment, self._primer, self._workspace)
+                self._end_with(await self._primed.start(prepared.directory, stdout, stderr, local.console))
+            else:
+                options = {"cwd": prepared.directory, "env": environment, "stdout": stdout, "stderr": stderr}
+                options |= local.console.process_options() if local.console else {}
+                self._end_with(self._children.exit_of(self._children.spawn(program.command, **options)))
             self._started()
         except _CANNOT_START as error:
             self._abort_start(error)
@@ -293,6 +319,7 @@ class ProcessEpoch:
             self._follow_the_debugger(living)
             self._follow_the_session()
             self._follow_the_numbers()
+            self._follow_the_imports()
             await self._follow_the_record(living)
             frozen = [process for process in living if process.frozen and process.is_python]
             frozen_polls = frozen_polls + 1 if frozen else 0
@@ -330,11 +357,22 @@ class ProcessEpoch:
             self._numbers = reported.valid(numbers)
             self._tell(numbers=self._numbers)
 
+    def _follow_the_imports(self, is_last: bool = False) -> None:
+        """One worker's figure is enough, and only once it has stopped growing."""
+        if self._program and not self._program.primed and self._launch.rank == self._program.output_rank:
+            before, self._import_seconds = self._import_seconds, import_time.read(self._workspace.stacks)
+            if self._import_seconds != self._attempt.import_seconds and (
+                is_last or before == self._import_seconds
+            ):
+                self._update_attempt(import_seconds=self._import_seconds)
+
     async def _follow_the_record(self, living: list[Process], asked: bool = False) -> None:
         if self._recorder:
             record = await self._recorder.record(living, asked)
             if not self._over.is_set():
                 self._tell_of(self._recorder, record)
+                if self._primed:
+                    self._primed.follow(record)
 
     def _tell_of(self, recorder: Watch, record: Record) -> None:
         self._tell(record=record)
@@ -382,8 +420,8 @@ class ProcessEpoch:
         self._set_waiting_for(None)
         self._tell(stage=Stage.RUNNING)
 
-    def _end_with(self, pid: int) -> None:
-        self._exit = self._children.exit_of(pid)
+    def _end_with(self, exit: "asyncio.Future[int]") -> None:
+        self._exit = exit
         self._exit.add_done_callback(lambda _: self._over.set())
 
     def _start_task(self, work: Coroutine[Any, Any, None]) -> None:

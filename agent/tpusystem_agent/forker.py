@@ -16,7 +16,7 @@ from typing import Any
 from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason
 from tpusystem_agent import tasks
 from tpusystem_agent.helper_start import Started, spawn_helper
-from tpusystem_agent.packages import modified_at
+from tpusystem_agent.packages import have_changed
 from tpusystem_agent.processes import Children
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class _Helper:
         if self.exit.done():
             return True
         folders = self.imported.result().get("folders", {}) if self.imported.done() else {}
-        return any(modified_at(folder) != time for folder, time in folders.items())
+        return have_changed(folders)
 
     def discard(self) -> None:
         if not self.exit.done():
@@ -91,7 +91,8 @@ class Forker:
 
     def _adopt(self, started: Started) -> _Helper:
         helper = _Helper(self._children, started)
-        self._children.helper_pid = helper.pid
+        self._children.lasting.add(helper.pid)
+        helper.exit.add_done_callback(lambda _: self._children.lasting.discard(helper.pid))
         helper.imported.add_done_callback(self._report_import_error)
         return helper
 

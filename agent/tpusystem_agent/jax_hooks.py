@@ -12,6 +12,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from typing import Any
 
 from tpusystem_agent.notices import FOLDER
+from tpusystem_agent.priming import import_time
 
 IGNORES_SIGTERM = ".ignores-sigterm"
 """Marks a process in which JAX swallows SIGTERM and nothing asks whether one came."""
@@ -48,16 +49,18 @@ def _note_that_it_can_save() -> None:
 
 
 @contextlib.contextmanager
-def _connect_the_recorder(jax: Any) -> Iterator[None]:
+def _patch_jax(jax: Any) -> Iterator[None]:
     with _pause_the_collector():
         yield
         # Not at the top: every Python process of a run imports this module, and few of them use JAX.
         from tpusystem_agent import profiling
+        from tpusystem_agent.compilation import cache_patches
         from tpusystem_agent.recorder import jax_patches
 
         jax_patches.install(jax)
-        with contextlib.suppress(AttributeError):
-            profiling.install(jax)
+        for patches in (profiling, cache_patches):
+            with contextlib.suppress(AttributeError):
+                patches.install(jax)
 
 
 @contextlib.contextmanager
@@ -124,7 +127,7 @@ def _await_listener(address: str) -> None:
 
 
 _AROUND_IMPORT: dict[str, Callable[[Any], contextlib.AbstractContextManager[None]]] = {
-    "jax": _connect_the_recorder,
+    "jax": _patch_jax,
     "jax._src.distributed": _watch_the_join,
     "jax.experimental.multihost_utils": _watch_for_preemption,
 }
@@ -137,6 +140,7 @@ def around_import(name: str, adjust: Callable[[Any], contextlib.AbstractContextM
 
 class _Finder:
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        import_time.note_import(name)
         if name == "orbax.checkpoint":
             _note_that_it_can_save()
         spec = PathFinder.find_spec(name, path) if name in _AROUND_IMPORT else None

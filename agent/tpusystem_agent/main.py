@@ -18,6 +18,7 @@ from tpusystem_agent.epoch import ProcessEpoch
 from tpusystem_agent.forker import Forker
 from tpusystem_agent.helper_start import Started, fork_helper
 from tpusystem_agent.link import Link
+from tpusystem_agent.priming.primer import Primer
 from tpusystem_agent.processes import Children
 from tpusystem_agent.recorder import monitor
 from tpusystem_agent.storage.stored_attempt import StoredAttempt
@@ -35,9 +36,10 @@ _TERMINATED = 128 + signal.SIGTERM
 def build_worker(system_uid: str, workspace: Workspace, helper: Started) -> Worker:
     """A worker with real processes."""
     children = Children()
+    primer = Primer(children, workspace.files)
 
     def machine(launch: Launch, program: Program | None, tell: Tell) -> Epoch:
-        return ProcessEpoch(launch, program, tell, children, forker, workspace)
+        return ProcessEpoch(launch, program, tell, children, forker, primer, workspace)
 
     worker = Worker(system_uid, machine, variables.is_simulated())
     forker = Forker(children, helper, variables.for_every_child(workspace), worker.declare_unfit)

@@ -10,18 +10,28 @@ THREAD_DIED = "ThreadDied"
 RECORDER_OFF = "RecorderOff"
 JOINED_TWICE = "JoinedTwice"
 SESSION_ENDED = "SessionEnded"
+VARIABLE_IGNORED = "VariableIgnored"
+NOT_PRELOADED = "NotPreloaded"
+IMPORT_SECONDS = "ImportSeconds"
 
 _MESSAGE_BYTES = 1000
 
 
-def send(kind: str, message: str) -> None:
+def send(kind: str, message: str, folder: os.PathLike[str] | None = None) -> None:
     """Only the first of each kind counts, so a pool whose workers die for ever fills no disk."""
     with contextlib.suppress(KeyError, OSError):
-        file = os.open(f"{os.environ[FOLDER]}/{kind}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        file = os.open(f"{folder or os.environ[FOLDER]}/{kind}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:
             os.write(file, " ".join(message.split()).encode(errors="replace")[:_MESSAGE_BYTES])
         finally:
             os.close(file)
+
+
+def replace(kind: str, message: str) -> None:
+    """For news that outdates the last of its kind."""
+    send(unfinished := f"{kind}.{os.getpid()}", message)
+    with contextlib.suppress(KeyError, OSError):
+        os.rename(f"{os.environ[FOLDER]}/{unfinished}", f"{os.environ[FOLDER]}/{kind}")  # noqa: PTH104
 
 
 def read(folder: os.PathLike[str], kind: str) -> str:

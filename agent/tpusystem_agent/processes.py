@@ -38,8 +38,8 @@ class Process:
 class Children:
     def __init__(self) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        self.helper_pid: int | None = None
-        """The fork helper, which outlives epochs."""
+        self.lasting: set[int] = set()
+        """The fork helper and the primed interpreter, which outlive epochs."""
         self._exits: dict[int, asyncio.Future[int]] = {}
         self._reaped = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap)
@@ -68,7 +68,7 @@ class Children:
                 state, parent, *_ = rest.split()
                 if not title.endswith(b"(" + BESIDE_A_RUN):
                     by_parent[int(parent)].append(Process(int(name), int(parent), state == b"T"))
-        found = [process for process in by_parent[os.getpid()] if process.pid != self.helper_pid]
+        found = [process for process in by_parent[os.getpid()] if process.pid not in self.lasting]
         for process in found:
             found.extend(by_parent[process.pid])
         return found

@@ -7,6 +7,7 @@ from pathlib import Path
 from tpusystem.model import environment, wire
 from tpusystem.model.orders import Launch, Program
 from tpusystem_agent import hooks, notices
+from tpusystem_agent.compilation import pod_cache
 from tpusystem_agent.workspace import Workspace
 
 SESSION_TERMS = "TPUSYSTEM_SESSION"
@@ -27,6 +28,7 @@ def for_every_child(workspace: Workspace) -> dict[str, str]:
     """The whole environment, with all that JAX reads as it is imported."""
     variables = dict(os.environ, PYTHONUNBUFFERED="1", PYTHONPATH=python_path([]))
     variables[notices.FOLDER] = str(workspace.stacks)
+    variables[pod_cache.FOLDER] = str(workspace.compilation_cache)
     # These would win over TPU_WORKER_HOSTNAMES, and cannot be right for addresses that arrive in orders.
     for name in ("TPU_PROCESS_ADDRESSES", "TPU_PROCESS_ADDRESSES_PATH"):
         variables.pop(name, None)
@@ -112,10 +114,13 @@ def shared_cache(from_the_spec: str | None) -> str | None:
     return from_the_spec or os.environ.get(environment.COMPILATION_CACHE)
 
 
+def for_the_cache(from_the_spec: str | None, workspace: Workspace) -> dict[str, str]:
+    return {environment.COMPILATION_CACHE: shared_cache(from_the_spec) or str(workspace.compilation_cache)}
+
+
 def for_program(program: Program, workspace: Workspace, code: list[Path]) -> dict[str, str]:
-    cache = shared_cache(program.compilation_cache) or str(workspace.compilation_cache)
     variables = {
-        environment.COMPILATION_CACHE: cache,
+        **for_the_cache(program.compilation_cache, workspace),
         **program.env,
         environment.CONTEXT: str(workspace.write_json("context", program.context)),
         environment.REPORTED: str(workspace.reported),

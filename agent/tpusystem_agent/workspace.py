@@ -3,7 +3,7 @@
 import asyncio
 import json
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,15 +12,19 @@ from typing import Any, TypeVar
 from tpusystem.model import archive, run_folders
 from tpusystem.model.commands import relative_path
 from tpusystem.model.orders import Program
+from tpusystem_agent.code.pieces import Pieces
+from tpusystem_agent.code.trees import Trees
 from tpusystem_agent.console import Console
 from tpusystem_agent.leftovers import Leftovers
 from tpusystem_agent.output import Output
 from tpusystem_agent.recorder import monitor
 from tpusystem_agent.removal import remove
 from tpusystem_agent.session_watch import SessionWatch
+from tpusystem_agent.storage.allowance import disk_allowance
 from tpusystem_agent.storage.stored_attempt import StoredAttempt
 
-_PARALLEL_FETCHES = 4
+_SHARE_FOR_PIECES = 16
+_SHARE_FOR_TREES = 8
 _SHARED_CHECKS = "tpusystem-checks"
 
 T = TypeVar("T")
@@ -41,14 +45,14 @@ class LatestAttempt:
 class Workspace:
     def __init__(self, root: Path, fetch: Callable[[str], Awaitable[bytes]]) -> None:
         self._root = root
-        self._fetch = fetch
         self._caches = root / "cache"
-        self._pieces = self._caches / "pieces"
+        self._pieces = Pieces(self._caches / "pieces", fetch, disk_allowance() // _SHARE_FOR_PIECES)
         self.compilation_cache = self._caches / "jax"
         self.environments = self._caches / "environments"
         self.stacks = root / run_folders.EPOCH
         self.reported = self.stacks / "reported"
         self.files = root / run_folders.FILES
+        self._trees = Trees(self.files, self._caches / "trees", disk_allowance() // _SHARE_FOR_TREES)
         self.socket = root / run_folders.SOCKET
         self.latest: LatestAttempt | None = None
         self._keeping: asyncio.Future[None] | None = None
@@ -109,16 +113,23 @@ class Workspace:
     async def lay_out(self, program: Program, waiting_for: Callable[[str], None]) -> list[Path]:
         """Replaces the last run's files with this one's, and returns the folders to import its code from."""
         self._leftovers.begin_run()
+        digests, inline = [], {str(relative_path(name)): text for name, text in program.files.items()}
+        if program.archive:
+            waiting_for("its code")
+            await self._pieces.obtain([program.archive])
+            digests = archive.listed_in(self._pieces.read(program.archive))
         waiting_for("the last run's files to be put away")
-        await self.in_thread(self._discard, self.files)
+        missing = await self.in_thread(self._clear_for, digests, set(inline))
         if self.latest:
             await self.in_thread(self.latest.stored.make_room)
         # A session may be sent files later.
         if not (program.archive or program.files or program.session):
             return []
-        waiting_for("its code")
-        pieces = await self._gather(program.archive, waiting_for) if program.archive else []
-        await self.in_thread(self._write_files, pieces, program.files)
+        if missing:
+            waiting_for(f"its code ({len(missing)} piece{'' if len(missing) == 1 else 's'})")
+            await self.in_thread(self._pieces.prune, digests)
+            await self._pieces.obtain(missing)
+        await self.in_thread(self._write_files, missing, inline)
         return [folder for folder in (self.files, self.files / "src") if folder.is_dir()]
 
     def in_thread(self, work: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
@@ -130,37 +141,18 @@ class Workspace:
             # What cannot be removed, such as another user's files, can still be moved out of the way.
             folder.rename(self._root / f"discarded-{os.urandom(8).hex()}")
 
-    def _write_files(self, pieces: list[Path], inline: dict[str, str]) -> None:
-        self.files.mkdir()
-        if pieces:
-            archive.unpack((piece.read_bytes() for piece in pieces), self.files)
+    def _clear_for(self, digests: list[str], inline: set[str]) -> list[str]:
+        """Returns the pieces that have to be unpacked."""
+        missing = self._trees.take(digests, inline)
+        if missing is None:
+            self._discard(self.files)
+        return digests if missing is None else missing
+
+    def _write_files(self, missing: list[str], inline: dict[str, str]) -> None:
+        self._trees.unpack(missing, self._pieces.read, inline.keys())
         for name, text in inline.items():
-            path = self.files / relative_path(name)
+            path = self.files / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
             if text.startswith("#!"):
                 path.chmod(0o755)
-
-    async def _gather(self, name: str, waiting_for: Callable[[str], None]) -> list[Path]:
-        """Fetches only the pieces that the last archive did not have, and forgets the rest of that one."""
-        self._pieces.mkdir(parents=True, exist_ok=True)
-        index = self._pieces / relative_path(name)
-        await self._obtain([index])
-        pieces = [self._pieces / relative_path(digest) for digest in archive.listed_in(index.read_bytes())]
-        waiting_for(f"its code ({len(pieces)} piece{'' if len(pieces) == 1 else 's'})")
-        for stale in set(self._pieces.iterdir()) - {index, *pieces}:
-            remove(stale)
-        # In one order on all hosts, so that the operator reads each piece once.
-        remaining = iter(dict.fromkeys(pieces))
-        fetchers = [asyncio.ensure_future(self._obtain(remaining)) for _ in range(_PARALLEL_FETCHES)]
-        try:
-            await asyncio.gather(*fetchers)
-        finally:
-            for fetcher in fetchers:
-                fetcher.cancel()
-        return pieces
-
-    async def _obtain(self, pieces: Iterable[Path]) -> None:
-        for path in pieces:
-            if not path.exists() or archive.digest_of(path.read_bytes()) != path.name:
-                path.write_bytes(await self._fetch(path.name))

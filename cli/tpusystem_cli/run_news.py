@@ -1,8 +1,12 @@
 """Tells an attached user of a run's warnings and its diagnosis, as they come and go."""
 
+from contextlib import suppress
+
 from tpusystem.api.run import RunPhase, Stdin, TPURun
 from tpusystem.api.watching import Diagnosis
 from tpusystem.client.explanation import is_stopping, warning_lines
+from tpusystem.model.commands import python_command
+from tpusystem.model.errors import InvalidSpec
 from tpusystem_cli import terminal
 
 
@@ -12,6 +16,7 @@ class RunNews:
         self._diagnosis: Diagnosis | None = None
         self._attempt = 0
         self._pause: str | None = None
+        self._has_suggested = False
 
     def tell(self, run: TPURun) -> None:
         for line in warning_lines(run.status.warning):
@@ -19,6 +24,7 @@ class RunNews:
                 self._warnings.add(line)
                 terminal.warn(terminal.one_line(line))
         self._tell_diagnosis(run)
+        self._suggest_priming(run)
         pause = run.status.message if run.status.reason == "Paused" else None
         # On its own terminal, the user is at the debugger already.
         is_at_hand = run.spec.stdin is Stdin.TERMINAL and all(
@@ -27,6 +33,17 @@ class RunNews:
         if pause and pause != self._pause and not is_at_hand:
             terminal.note(terminal.one_line(pause))
         self._pause = pause
+
+    def _suggest_priming(self, run: TPURun) -> None:
+        if not (seconds := run.status.import_seconds) or self._has_suggested or run.spec.session:
+            return
+        self._has_suggested = True
+        with suppress(InvalidSpec):
+            python_command(run.spec.command)
+            terminal.note(
+                f"This run spent {seconds} s on importing packages. With --primed, each run after the first "
+                "finds them imported."
+            )
 
     def _tell_diagnosis(self, run: TPURun) -> None:
         status, name = run.status, run.metadata.name

@@ -46,6 +46,10 @@ Python = Annotated[str | None, _option("--python", "The interpreter in that imag
 CompilationCache = Annotated[
     str | None, _option("--compilation-cache", "A folder or gs:// URL that all hosts share.")
 ]
+Preload = Annotated[
+    list[str] | None,
+    _option("--preload", "Import this ahead of Warm and Primed runs. Repeatable.", metavar="MODULE"),
+]
 RunsFolder = Annotated[
     str | None,
     _option("--runs-folder", "A folder on one of the template's volumes, for runs' logs and results."),

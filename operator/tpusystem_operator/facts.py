@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tpusystem.api.run import RunSpec
+from pydantic.alias_generators import to_camel
+
+from tpusystem.api.run import RunSpec, Start
 from tpusystem.api.system import TPUSystem
 from tpusystem.model import labels
 from tpusystem.model.reports import Report
@@ -18,12 +20,13 @@ NODE_SHUTDOWN = "NodeShutdown"
 
 CONTACT_SECONDS = POLL_SECONDS + 10
 
-PROTOCOL_NEEDED = {
+PRIMING = 4
+"""The agents' protocol that brought it."""
+_PROTOCOL_NEEDED = {
     **dict.fromkeys(("requirements", "setup", "secrets", "stdin", "post_mortem"), 1),
     "session": 2,
     "min_slices": 3,
 }
-"""By the name of a run's field. An older agent would ignore it."""
 
 
 class Key(NamedTuple):
@@ -48,8 +51,14 @@ def owner_of(system: TPUSystem) -> Owner:
     return Owner(system.metadata.namespace, system.metadata.uid)
 
 
+def protocols_needed_by(spec: RunSpec) -> dict[str, int]:
+    """By what the run asks for, as its user wrote it. An older agent would ignore that."""
+    needed = {to_camel(name): protocol for name, protocol in _PROTOCOL_NEEDED.items() if getattr(spec, name)}
+    return needed | ({"start: Primed": PRIMING} if spec.start is Start.PRIMED else {})
+
+
 def protocol_needed_by(spec: RunSpec) -> int:
-    return max((needed for name, needed in PROTOCOL_NEEDED.items() if getattr(spec, name)), default=0)
+    return max(protocols_needed_by(spec).values(), default=0)
 
 
 @dataclass(frozen=True, slots=True)

@@ -55,6 +55,7 @@ class Pod:
         self._variables["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         self._variables.setdefault("TPU_LOG_DIR", str(folder / "tpu_logs"))
         self._runs = 0
+        self.preload = ()
         self.process = None
 
     def __enter__(self):
@@ -102,6 +103,7 @@ class Pod:
         with socket.create_server(("127.0.0.1", 0)) as listener:
             coordinator = f"127.0.0.1:{listener.getsockname()[1]}"
         launch = Launch(0, 1, 0, 1, 0, wire.pack_hosts(["127.0.0.1"]), coordinator, 1, 120, 5, CHIPS)
+        launch = replace(launch, preload=self.preload)
         self._order(Order("system", report.boot, report.epoch + 1, launch, program))
 
     def submit(self, *command, **fields):

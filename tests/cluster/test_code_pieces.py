@@ -18,7 +18,7 @@ from tests.cluster.tenant import PATIENCE, until
 from tpusystem.client.kinds import CONFIG_MAPS, RUNS
 from tpusystem.client.ownership import owned_by, owner_uids
 from tpusystem.client.piece_holder import HOLDER_OF
-from tpusystem.client.pieces import RESERVATION_SECONDS, UPLOAD_SECONDS, Pieces
+from tpusystem.client.pieces import RECENT_ARCHIVES, RESERVATION_SECONDS, UPLOAD_SECONDS, Pieces
 from tpusystem.model import labels
 from tpusystem.model.archive import PIECE_KEY, File, pack
 
@@ -135,18 +135,20 @@ def test_no_order_of_a_sweep_and_a_submit_takes_a_piece_from_the_run(connect, cl
             break
 
 
-def test_pieces_stay_while_young_or_needed(client):
+def test_pieces_stay_while_young_needed_recent_or_somebodys_latest(tenant, client, tmp_path):
     system = client.systems.create("demo", DOWN)
-    other = [File("note", b"cancelled")]
-    cancelled = client.runs.start(system, COMMAND, other)
+    colleague = tpusystem.connect(kubeconfig=tenant.kubeconfig_for(tmp_path, "edit"))
+    theirs, oldest, *recent = ([File("note", b"%d" % number)] for number in range(2 + RECENT_ARCHIVES))
     client.runs.start(system, COMMAND, CODE)
-    cancelled.cancel()
-    cancelled.wait(PATIENCE, check=False)
+    for who, code in [(colleague, theirs), *((client, code) for code in (oldest, *recent))]:
+        (run := who.runs.start(system, COMMAND, code)).cancel()
+        run.wait(PATIENCE, check=False)
+    kept = {name for code in (CODE, theirs, *recent) for name in names("demo", code)}
 
     pieces_of(client, "demo").sweep(time.time())
-    assert stored(client, "demo").keys() == names("demo", CODE) | names("demo", other)
+    assert stored(client, "demo").keys() == kept | names("demo", oldest)
     pieces_of(client, "demo").sweep(when_old())
-    assert stored(client, "demo").keys() == names("demo", CODE)
+    assert stored(client, "demo").keys() == kept
 
 
 def test_the_reservation_of_a_client_that_died_expires(tenant, client):

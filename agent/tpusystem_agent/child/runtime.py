@@ -8,7 +8,8 @@ import traceback
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any
+from pathlib import Path
+from typing import Any, NoReturn
 
 import jax
 
@@ -20,6 +21,11 @@ from tpusystem_agent import diagnosis, hooks
 from tpusystem_agent.child import warm
 from tpusystem_agent.child.checker import Checker, WrongAnswer
 from tpusystem_agent.child.saved_code import SavedCode
+from tpusystem_agent.child.warm_preload import preload
+from tpusystem_agent.compilation import pod_cache
+from tpusystem_agent.compilation.exchange import Exchange
+from tpusystem_agent.compilation.pod_cache import PodCache
+from tpusystem_agent.priming import import_hook
 
 # The operator's deadline comes first, because only the operator can say who was late.
 _TIMEOUT_MARGIN_SECONDS = 60
@@ -34,6 +40,12 @@ def main(channel: socket.socket) -> None:
     def tell(**changes: Any) -> None:
         channel.sendall(json.dumps(changes, default=asdict).encode() + b"\n")
 
+    def next_command() -> dict[str, Any]:
+        command: dict[str, Any] = next(commands)
+        if "shutdown" in command:
+            _shut_down()
+        return command
+
     hooks.allow_stack_requests()
     commands = map(json.loads, channel.makefile("rb"))
     first = next(commands)
@@ -43,15 +55,19 @@ def main(channel: socket.socket) -> None:
     try:
         _open(launch := wire.decode(Launch, first["launch"]), tell)
         checker = Checker(jax.local_devices(), jax.devices(), SavedCode(**first["saved_code"]), launch.slices)
-        command = {"check": 0}
+        exchange = Exchange(
+            PodCache(Path(os.environ[pod_cache.FOLDER])), launch.rank, launch.initialize_seconds
+        )
+        exchange.announce()
+        rates = _check(checker, tell)
+        exchange.complete()
+        tell(stage=Stage.VERIFIED, checked_round=0, rates=rates)
+        checker.save_code()
+        command, replay = preload(launch.preload, next_command) if launch.preload else (next_command(), None)
         while "check" in command:
-            tell(stage=Stage.CHECKING_ALONE)
-            rates = checker.check_alone()
-            tell(stage=Stage.CHECKING_TOGETHER)
-            rates |= checker.check_together()
+            rates = _check(checker, tell)
             tell(stage=Stage.VERIFIED, checked_round=command["check"], rates=rates)
-            checker.save_code()
-            command = next(commands)
+            command = next_command()
     except Exception as error:
         # The checks' saved code may itself be what failed.
         shutil.rmtree(first["saved_code"]["on_pod"], ignore_errors=True)
@@ -60,20 +76,35 @@ def main(channel: socket.socket) -> None:
         next(commands, None)
         os._exit(1)
 
-    if "run" in command:
-        del checker
-        try:
-            program = warm.prepare(command, lambda warning: tell(warning=warning))
-        except (warm.CannotRunWarm, OSError, ValueError) as error:
-            tell(fault=diagnosis.of_start_error(error))
-            # The agent kills this process. An exit might reach it before the fault does.
-            next(commands, None)
-            os._exit(1)
-        program()
-        return
-    jax.distributed.shutdown()
+    del checker
+    try:
+        program = warm.prepare(command, lambda warning: tell(warning=warning))
+    except (warm.CannotRunWarm, OSError, ValueError) as error:
+        tell(fault=diagnosis.of_start_error(error))
+        # The agent kills this process. An exit might reach it before the fault does.
+        next(commands, None)
+        os._exit(1)
+    if replay:
+        import_hook.listen(replay)
+    program()
+
+
+def _shut_down() -> NoReturn:
+    """On any thread."""
+    try:
+        jax.distributed.shutdown()
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)
     print("jax.distributed was shut down in order.", flush=True)
     os._exit(0)
+
+
+def _check(checker: Checker, tell: Callable[..., None]) -> dict[str, float]:
+    tell(stage=Stage.CHECKING_ALONE)
+    rates = checker.check_alone()
+    tell(stage=Stage.CHECKING_TOGETHER)
+    return rates | checker.check_together()
 
 
 def _open(launch: Launch, tell: Callable[..., None]) -> None:

@@ -14,15 +14,12 @@ import numpy.random
 from jax._src import distributed
 from jax.experimental.compilation_cache import compilation_cache
 
-from tpusystem.model.commands import READ_AT_START, python_command
+from tpusystem.model.commands import READ_AT_START, READ_BY_LIBRARIES, python_command
 from tpusystem.model.environment import COMPILATION_CACHE, COORDINATOR_ADDRESS
 from tpusystem.model.errors import listed
-from tpusystem_agent.child import main_module, shadowing
+from tpusystem_agent.child import main_module, shadowing, streams
+from tpusystem_agent.priming import import_time
 from tpusystem_agent.recorder import coordination_patches
-
-# The C library, NumPy's BLAS, XLA's logging and gRPC have read these too. A run that sets one is not
-# refused, because a program may only mean it for its own children.
-_READ_BY_LIBRARIES = ("OMP_", "OPENBLAS_", "MKL_", "NPY_", "MALLOC_", "TF_CPP_", "GRPC_", "LC_")
 
 
 class CannotRunWarm(Exception):
@@ -44,10 +41,10 @@ def prepare(order: dict[str, Any], warn: Callable[[str], None]) -> Callable[[], 
     if ignored := shadowing.ignored_files(folders):
         raise CannotRunWarm(
             f"a Warm run would ignore {listed(ignored, 'and')}, because the runtime has already imported "
-            "what goes by that name. Rename it or leave it out, or use start: Fresh"
+            "what goes by that name. Rename it or leave it out, or use start: Primed or Fresh"
         )
     if order["stdin"]:
-        _take_input(order["stdin"])
+        streams.take_input(order["stdin"])
     sys.orig_argv = list(order["run"])
     # Every runtime of this pod is forked with the same generator.
     numpy.random.seed()
@@ -59,6 +56,7 @@ def prepare(order: dict[str, Any], warn: Callable[[str], None]) -> Callable[[], 
     compilation_cache.reset_cache()
     jax.distributed.initialize = distributed.initialize = lambda *_, **__: None
     late.watch_the_program()
+    import_time.start_again()
     coordination_patches.begin_warm_run(os.environ[COORDINATOR_ADDRESS])
     return lambda: main_module.run(command)
 
@@ -71,19 +69,9 @@ def with_its_path_files(packages: str) -> list[str]:
     return [folder for folder in added if folder == packages or not folder.endswith("-packages")]
 
 
-def _take_input(path: str) -> None:
-    """The runtime leads a session, so a terminal that it opens becomes its own."""
-    is_terminal = path.startswith("/dev/")
-    descriptor = os.open(path, os.O_RDWR if is_terminal else os.O_RDONLY)
-    for standard in (0, 1, 2) if is_terminal else (0,):
-        os.dup2(descriptor, standard)
-    os.close(descriptor)
-    # The old one has found that it can seek.
-    sys.stdin = sys.__stdin__ = open(0, closefd=False)  # type: ignore[misc]  # noqa: SIM115
-
-
 def _is_too_late(name: str, value: str) -> bool:
-    return (name.startswith(_READ_BY_LIBRARIES) or name == "LANG") and os.getenv(name) != value
+    """A run that sets one is not refused, because a program may only mean it for its own children."""
+    return (name.startswith(READ_BY_LIBRARIES) or name == "LANG") and os.getenv(name) != value
 
 
 class _LateVariables:
@@ -108,7 +96,7 @@ class _LateVariables:
         self._names.update(names)
         warning = (
             f"The run set {', '.join(sorted(self._names))}, which a Warm run has already read. "
-            "Set it in the system's spec.template, or use start: Fresh."
+            "Set it in the system's spec.template, or use start: Primed or Fresh."
         )
         print(f"tpusystem: {warning}", file=sys.stderr)
         self._warn(warning)

@@ -1,17 +1,15 @@
 """Packets between process 0 and the other hosts, through the keys of JAX's coordination service."""
 
 import inspect
-import os
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import jax
-import numpy as np
 from jax._src import distributed
-from jax.experimental import multihost_utils
 
 from tpusystem.remote.packets import Packet, Topic
+from tpusystem_agent.child.secret_folder import agree_on_a_secret_folder
 
 _CHUNK_BYTES = 1 << 20
 _MORE, _LAST = b"+", b"."
@@ -26,7 +24,7 @@ class Peers:
         self.batch_seconds = max(0.1, self.hosts / _PACKETS_PER_SECOND)
         """How often every host can post without falling behind the hub."""
         self._client: Any = distributed.global_state.client
-        self._prefix = _agree_on_a_secret() if self.hosts > 1 else ""
+        self._prefix = agree_on_a_secret_folder("session") if self.hosts > 1 else ""
         self._posting = threading.Lock()
         self._posted = self._broadcast = self._heard = self._forgotten = 0
         self._heard_by = dict.fromkeys(range(1, self.hosts), 0)
@@ -92,12 +90,6 @@ class Peers:
             except jax.errors.JaxRuntimeError as error:
                 if "DEADLINE_EXCEEDED" not in str(error):
                     raise
-
-
-def _agree_on_a_secret() -> str:
-    """Whoever can reach the coordinator can set a key, but cannot list the folders at the top."""
-    shared = multihost_utils.broadcast_one_to_all(np.frombuffer(os.urandom(16), np.uint32))
-    return f"session-{np.asarray(shared).tobytes().hex()}"
 
 
 def _numbers_in(key: str) -> tuple[int, ...]:

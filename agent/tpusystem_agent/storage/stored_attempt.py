@@ -12,18 +12,11 @@ from tpusystem.model import run_folders, wire
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import Excerpt
 from tpusystem_agent.storage import excerpts, mirror, pruning, written
+from tpusystem_agent.storage.allowance import disk_allowance
 
 log = logging.getLogger(__name__)
 
 _NOTE = "attempt.json"
-_MOST_BYTES = 2 << 30
-_SHARE_OF_THE_DISK = 10
-
-
-def disk_allowance() -> int:
-    """For the log that is being written, and as much again for all that is kept of earlier runs."""
-    disk = int(os.environ.get(wire.DISK_BYTES) or 0)
-    return min(disk // _SHARE_OF_THE_DISK, _MOST_BYTES) if disk else _MOST_BYTES
 
 
 @dataclass

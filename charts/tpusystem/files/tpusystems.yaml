@@ -229,6 +229,15 @@ spec:
                 maxLength: 1024
                 description: A folder or `gs://` URL that all hosts share, for JAX's compilation cache. It is never
                   cleared.
+              preload:
+                type: array
+                items:
+                  type: string
+                  maxLength: 253
+                  pattern: ^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)*$
+                maxItems: 64
+                description: Modules of the image, such as `orbax.checkpoint`, to import ahead of every Warm or
+                  Primed run.
               runsFolder:
                 type: string
                 minLength: 1

@@ -69,6 +69,7 @@ def init(
             rich_help_panel=system_options.PANEL,
         ),
     ] = None,
+    preload: system_options.Preload = None,
 ) -> None:
     """Create a system or initialize it again, and wait until it has passed its checks."""
     connected = cache(lambda: connect(namespace, context=context, kubeconfig=kubeconfig))

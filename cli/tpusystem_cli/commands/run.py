@@ -24,7 +24,7 @@ from tpusystem.client.run import Run
 from tpusystem.client.runs import DEFAULT_TTL_SECONDS, LINGER_SECONDS
 from tpusystem.client.secrets import Secrets
 from tpusystem.client.systems import advice_if_shut_down, situation
-from tpusystem.client.tree import collect
+from tpusystem.client.tree import scan
 from tpusystem.model.errors import listed
 from tpusystem_cli import queue_options, run_extras, sweep_watch, system_options, terminal
 from tpusystem_cli.attachment import Attachment, exit_code, select_workers
@@ -219,6 +219,13 @@ def run(
             rich_help_panel=_ENDING,
         ),
     ] = None,
+    primed: Annotated[
+        bool,
+        typer.Option(
+            "--primed", help="Run a Python file or module with the last such run's packages already imported."
+        ),
+    ] = False,
+    preload: system_options.Preload = None,
 ) -> None:
     """Send this folder's code, run a command on every worker, and exit with its code.
 
@@ -235,7 +242,7 @@ def run(
     fields = {
         "command": command,
         "env": [_variable(text) for text in env] if env else None,
-        "start": Start.WARM if warm else None,
+        "start": _start(warm, primed),
         "working_dir": working_dir,
         "max_restarts": max_restarts,
         "restart_on_exit_codes": restart_on or None,
@@ -256,7 +263,7 @@ def run(
         "preemptible": preemptible or None,
         "source": None if no_files else source_of("."),
     }
-    code = collect(".", include or (), only_included=no_files, exclude=exclude or ())
+    code = scan(".", include or (), only_included=no_files, exclude=exclude or ())
     client = connect(namespace, context=context, kubeconfig=kubeconfig)
     if stdin or download:
         require_exec(client.server, client.namespace, "-i" if stdin else "--download")
@@ -319,6 +326,12 @@ def _stay_with_sweep(
     code = sweep_watch.show_results(started, sort, output)
     has_results = run_extras.download(started, download, workers)
     return code or int(not has_results)
+
+
+def _start(warm: bool, primed: bool) -> Start | None:
+    if warm and primed:
+        raise typer.BadParameter("A run starts in one way. Choose --warm or --primed.")
+    return Start.WARM if warm else Start.PRIMED if primed else None
 
 
 def _check_queue_options(name: str | None, given: Mapping[str, Any]) -> None:

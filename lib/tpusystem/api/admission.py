@@ -13,7 +13,8 @@ TOO_MANY_HOSTS = (
 )
 TOO_LATE_FOR_WARM = (
     f"A Warm run cannot set {listed((f'{prefix}*' for prefix in READ_AT_START), 'or', limit=9)} variables: "
-    "the runtime has already read them. Set them in the system's spec.template, or use start: Fresh."
+    "the runtime has already read them. Set them in the system's spec.template, or use start: Primed "
+    "or Fresh."
 )
 SET_BY_THE_AGENT = (
     "A run cannot set TPUSYSTEM_* variables or those that give a worker its place in the slice. Remove them."

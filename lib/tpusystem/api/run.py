@@ -34,6 +34,7 @@ MOST_SWEPT_NAMES = 16
 class Start(str, Enum):
     FRESH = "Fresh"
     WARM = "Warm"
+    PRIMED = "Primed"
 
 
 class RunPhase(str, Enum):
@@ -130,7 +131,8 @@ class RunSpec(Model):
     post_mortem: bool | None = None
     """True: at an uncaught exception, a Python process waits for `kubectl tpu debug`."""
     start: Start = Start.FRESH
-    """`Warm` runs a Python file or module inside the runtime that has just been verified."""
+    """For a Python file or module: `Primed` runs it in a new interpreter that has already imported the last
+    such run's packages, and `Warm` inside the runtime that has just been verified."""
     max_restarts: Count = 0
     """How often the run starts again after failing by itself."""
     restart_on_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] | None = Field(
@@ -262,6 +264,8 @@ class RunStatus(Conditioned):
     """Present while something holds the run up. It stops nothing."""
     time: RunTime | None = None
     """Where the run's time has gone, in seconds, over all attempts."""
+    import_seconds: int | None = None
+    """How long process 0 took to import installed packages, if 3 s or more. `start: Primed` saves that."""
     accounting: Accounting | None = None
     """What the operator works `time` out from."""
     paused: tuple[Culprit, ...] | None = None

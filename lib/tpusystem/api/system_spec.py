@@ -13,6 +13,7 @@ from tpusystem.model.inputs import InputMode
 from tpusystem.model.replication import AXES, CoresPerReplica
 
 MOST_SPARES = 64
+_MODULE = r"^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)*$"
 
 
 class Platform(str, Enum):
@@ -112,6 +113,10 @@ class SystemSpec(Model):
     """A pod template, merged with ours by name. Our container is called `worker`."""
     compilation_cache: str | None = Field(default=None, min_length=1, max_length=1024)
     """A folder or `gs://` URL that all hosts share, for JAX's compilation cache. It is never cleared."""
+    preload: tuple[Annotated[str, Field(max_length=253, pattern=_MODULE)], ...] | None = Field(
+        default=None, max_length=64
+    )
+    """Modules of the image, such as `orbax.checkpoint`, to import ahead of every Warm or Primed run."""
     runs_folder: str | None = Field(default=None, min_length=1, max_length=1024)
     """A folder on one of the template's volumes, where runs' logs and results outlive the pods."""
     timeouts: Timeouts = Timeouts()

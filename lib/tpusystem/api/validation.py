@@ -65,10 +65,10 @@ def check_run(spec: RunSpec) -> None:
     names = [*(variable.name for variable in variables), *(spec.secrets or ())]
     if any(re.match(commands.AGENT_VARIABLE_PATTERN, name) for name in names):
         raise InvalidSpec(admission.SET_BY_THE_AGENT)
-    if spec.start is Start.WARM:
+    if spec.start is not Start.FRESH:
         commands.python_command(spec.command)
-        if any(name.startswith(commands.READ_AT_START) for name in names):
-            raise InvalidSpec(admission.TOO_LATE_FOR_WARM)
+    if spec.start is Start.WARM and any(name.startswith(commands.READ_AT_START) for name in names):
+        raise InvalidSpec(admission.TOO_LATE_FOR_WARM)
     if spec.session and (spec.start, spec.command, spec.stdin) != (Start.WARM, commands.SESSION, None):
         raise InvalidSpec(
             "A session is a Warm run with a command of its own. Open one with `client.session`."

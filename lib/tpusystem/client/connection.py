@@ -31,7 +31,7 @@ from tpusystem.client.secrets import Secrets
 from tpusystem.client.server import Server
 from tpusystem.client.surveys import SURVEY_SECONDS, Surveys, SystemSurvey
 from tpusystem.client.systems import Progress, Systems, is_live, observed_topology
-from tpusystem.client.tree import collect
+from tpusystem.client.tree import scan
 from tpusystem.client.workers import Selection
 from tpusystem.model.orders import IDLE_SECONDS, RECONNECT_SECONDS
 from tpusystem.model.topology import Topology
@@ -191,7 +191,7 @@ class Client:
         `command`. `spec` takes any other field of a TPURun's spec, in snake_case.
         """
         fields = _run_fields(env, directory, {"command": command, **spec})
-        code = collect(directory or ".", include, only_included=directory is None, exclude=exclude)
+        code = scan(directory or ".", include, only_included=directory is None, exclude=exclude)
         return self.runs.start(find_destination(self.systems, system), fields, code, name, labels)
 
     def sweep(
@@ -211,7 +211,7 @@ class Client:
     ) -> RunSet:
         """As `run`, for each combination of `values`, which replace `{NAME}` in `command` and `env`."""
         fields = _run_fields(env, directory, {"command": command, **spec})
-        code = collect(directory or ".", include, only_included=directory is None, exclude=exclude)
+        code = scan(directory or ".", include, only_included=directory is None, exclude=exclude)
         destination = find_destination(self.systems, system)
         return self.sweeps.start(destination, fields, code, values, name, labels, max_parallel)
 
@@ -237,7 +237,7 @@ class Client:
             chosen = [run for run in runs.runs() if run.resource["status"].get("phase") in phases]
         if directory is None:
             return self.sweeps.rerun(chosen)
-        return self.sweeps.rerun(chosen, collect(directory, include, exclude=exclude), source_of(directory))
+        return self.sweeps.rerun(chosen, scan(directory, include, exclude=exclude), source_of(directory))
 
     def usage(self, by: str = "owner", *, since: float | None = None, price: Prices | None = None) -> Usage:
         """Chip-hours by `owner`, `system` or a label, over the last `since` seconds or all on record."""

@@ -14,6 +14,11 @@ from tpusystem.model.errors import InvalidSpec
 OUR_FILE = ".tpuignore"
 
 
+def inside(folder: Path, path: str) -> str:
+    """As `relative_to`, for a path that is known to be in the folder."""
+    return path[len(str(folder)) :].replace(os.sep, "/").lstrip("/") or "."
+
+
 @dataclass(frozen=True)
 class _Patterns:
     """The ignore files that bear on a folder, each with the folder that its patterns start from."""
@@ -33,7 +38,7 @@ class _Patterns:
         for folder in reversed(folders[1 : folders.index(top) + 1]):
             patterns = patterns.reading(folder, name)
         # Whoever runs from within an ignored folder means its files all the same.
-        return cls() if root != top and patterns.cover(root, is_folder=True) else patterns
+        return cls() if root != top and patterns.cover(str(root), is_folder=True) else patterns
 
     def reading(self, folder: Path, name: str) -> "_Patterns":
         if not (folder / name).is_file():
@@ -49,10 +54,10 @@ class _Patterns:
         except ValueError as error:
             raise InvalidSpec(f"{source} cannot be used: {error}. Correct that line.") from None
 
-    def cover(self, path: Path, is_folder: bool) -> bool:
+    def cover(self, path: str, is_folder: bool) -> bool:
         for folder, patterns in self.innermost_first:
-            relative = path.relative_to(folder).as_posix() + ("/" if is_folder else "")
-            if (verdict := patterns.check_file(relative).include) is not None:
+            relative = inside(folder, path) + ("/" if is_folder else "")
+            if patterns and (verdict := patterns.check_file(relative).include) is not None:
                 return verdict
         return False
 
@@ -87,15 +92,14 @@ class Rules:
             self,
             _ours=self._ours.reading(folder, OUR_FILE),
             _gits=self._gits.reading(folder, ".gitignore"),
-            _only_tracked=self._only_tracked or (not is_start and self._gits.cover(folder, is_folder=True)),
+            _only_tracked=self._only_tracked
+            or (not is_start and self._gits.cover(str(folder), is_folder=True)),
         )
 
-    def leave_out(self, path: Path, is_folder: bool) -> bool:
+    def leave_out(self, path: str, is_folder: bool) -> bool:
         if self._excluded.cover(path, is_folder) or self._ours.cover(path, is_folder):
             return True
-        return os.fspath(path) not in self._tracked and (
-            self._only_tracked or self._gits.cover(path, is_folder)
-        )
+        return path not in self._tracked and (self._only_tracked or self._gits.cover(path, is_folder))
 
 
 def _tracked_by_git(root: Path) -> frozenset[str]:
@@ -106,8 +110,8 @@ def _tracked_by_git(root: Path) -> frozenset[str]:
     listing = subprocess.run(command, cwd=root, stdin=subprocess.DEVNULL, capture_output=True).stdout
     paths: set[str] = set()
     for name in filter(None, os.fsdecode(listing).split("\0")):
-        path = root / name
-        while path != root and os.fspath(path) not in paths:
-            paths.add(os.fspath(path))
-            path = path.parent
-    return frozenset(paths)
+        while name and name not in paths:
+            paths.add(name)
+            name = name.rpartition("/")[0]
+    prefix = os.path.join(root, "")  # noqa: PTH118
+    return frozenset(prefix + name.replace("/", os.sep) for name in paths)

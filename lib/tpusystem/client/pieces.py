@@ -33,6 +33,9 @@ UPLOAD_SECONDS = 300
 RESERVATION_SECONDS = 24 * 3600
 """An older reservation was left by a client that died."""
 
+RECENT_ARCHIVES = 3
+"""So many of the latest stay, and the latest of each of as many people, who may be taking turns."""
+
 RESERVATION_FOR = "tpusystem.dev/reservation-for"
 _MARK = "tpusystem.dev/unused"
 _DIGESTS_KEY = "digests"
@@ -94,9 +97,13 @@ class Pieces:
         self._holder.hold_for([*systems[:_MOST_OWNERS], *owners], released)
 
     def sweep(self, now: float, keep: Archive | None = None) -> None:
-        """Deletes what no run or upload needs, nor `keep`. `now` is by the API server's clock."""
+        """Deletes what no run or upload needs, nor `keep`, nor people's next runs are likely to.
+
+        `now` is by the API server's clock.
+        """
         old = {name for name, piece in self._stored().items() if _age(piece, now) > UPLOAD_SECONDS}
-        self._delete_unneeded(old - set(map(self._name, keep.pieces if keep else ())), now)
+        if old := old - set(map(self._name, keep.pieces if keep else ())):
+            self._delete_unneeded(old - self._names_in(self._recent_archives()), now)
 
     def clear(self) -> None:
         """Deletes what no run or upload needs, however young it is."""
@@ -117,7 +124,7 @@ class Pieces:
         return {piece["metadata"]["name"]: piece for piece in found}
 
     def _complete(self, archive: Archive, holder: Resource) -> int:
-        wanted = {self._name(digest): content for digest, content in archive.pieces.items()}
+        wanted = {self._name(digest): digest for digest in archive.pieces}
         stored = self._stored()
         marked = {name for name, piece in stored.items() if _MARK in piece["metadata"].get("annotations", ())}
         # Older clients give pieces to the system, and those of an earlier holder are about to be collected.
@@ -126,7 +133,7 @@ class Pieces:
         def secure(name: str) -> int:
             if name in stored and self._adopt(name, holder):
                 return 0
-            return self._send(name, wanted[name], holder) if name in wanted else 0
+            return self._send(name, archive.pieces[wanted[name]], holder) if name in wanted else 0
 
         missing = wanted.keys() - stored.keys()
         return sum(_in_parallel(secure, missing | foreign | (marked & wanted.keys())).values())
@@ -182,9 +189,20 @@ class Pieces:
             else:
                 digests += reservation.get("data", {}).get(_DIGESTS_KEY, "").split()
         runs = runs_with_code_in(self._server, self._namespace, self._system)
-        for archive in {run["spec"]["archive"] for run in runs if not is_finished(run)}:
-            digests += [archive, *self._listed_in(archive)]
-        return set(map(self._name, digests))
+        unfinished = {run["spec"]["archive"] for run in runs if not is_finished(run)}
+        return set(map(self._name, digests)) | self._names_in(unfinished)
+
+    def _recent_archives(self) -> set[str]:
+        runs = sorted(runs_with_code_in(self._server, self._namespace, self._system), key=place_in_queue)
+        latest = list(dict.fromkeys(run["spec"]["archive"] for run in reversed(runs)))
+        by_owner: dict[str | None, str] = {}
+        for run in reversed(runs):
+            by_owner.setdefault(run["spec"].get("owner"), run["spec"]["archive"])
+        return {*latest[:RECENT_ARCHIVES], *list(by_owner.values())[:RECENT_ARCHIVES]}
+
+    def _names_in(self, archives: set[str]) -> set[str]:
+        listed = _in_parallel(self._listed_in, archives)
+        return {self._name(digest) for archive in archives for digest in (archive, *listed[archive])}
 
     def _listed_in(self, archive: str) -> list[str]:
         """Empty if the run names something that is no index."""

@@ -14,6 +14,7 @@ from tpusystem.api.selectors import check_labels
 from tpusystem.client.errors import ClusterError, Conflict, Forbidden, NotFound, NotInstalled
 from tpusystem.client.kinds import RUNS, check_name
 from tpusystem.client.ownership import owner_uids
+from tpusystem.client.packing import packed, paths_of
 from tpusystem.client.pieces import Pieces
 from tpusystem.client.queue.destination import Destination
 from tpusystem.client.reach.target import Target
@@ -25,7 +26,7 @@ from tpusystem.client.server import Resource, Server
 from tpusystem.client.specs import run_spec, system_spec
 from tpusystem.client.systems import Progress, Systems
 from tpusystem.model import labels
-from tpusystem.model.archive import Archive, File, pack
+from tpusystem.model.archive import Archive, File
 from tpusystem.model.errors import InvalidSpec, listed
 
 DEFAULT_TTL_SECONDS = 7 * 24 * 3600
@@ -48,7 +49,7 @@ class NewRun:
 
 
 def check_requirements(spec: Resource, code: Sequence[File]) -> None:
-    names = [*(file.path for file in code), *spec.get("files", ())]
+    names = [*paths_of(code), *spec.get("files", ())]
     if "requirements" in spec and PurePosixPath(spec["requirements"]) not in map(PurePosixPath, names):
         raise InvalidSpec(
             f"The requirements, {spec['requirements']}, are not among the files that are sent. "
@@ -82,7 +83,7 @@ class Runs:
         spec = run_spec({"owner": self.owner, **fields, **destination.fields})
         check_requirements(spec, code)
         new = NewRun(spec, name, labels=run_labels or {})
-        with self.submitting(destination, [new], pack(code) if code else None) as created:
+        with self.submitting(destination, [new], packed(code)) as created:
             return created[0]
 
     @contextmanager
@@ -132,7 +133,7 @@ class Runs:
         """
         system_name = system_name or f"once-{secrets.token_hex(3)}"
         system = system_spec({**system_fields, "idle_shutdown_seconds": 0})
-        archive = pack(code) if code else None
+        archive = packed(code)
         own = {"system": system_name, "archive": archive and archive.name}
         spec = run_spec({"owner": self.owner, **fields, **own})
         check_requirements(spec, code)

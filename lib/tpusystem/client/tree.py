@@ -2,13 +2,13 @@
 
 import os
 import re
-import stat
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tpusystem.client.errors import ClusterWarning
-from tpusystem.client.ignores import Rules
+from tpusystem.client.ignores import Rules, inside
+from tpusystem.client.packing import Tree, cannot_send
 from tpusystem.client.upload_limits import MOST_COUNTED, check_limits
 from tpusystem.model.archive import File
 from tpusystem.model.errors import InvalidSpec, listed
@@ -24,25 +24,33 @@ def collect(
     only_included: bool = False,
     exclude: Iterable[str] = (),
 ) -> list[File]:
+    """What `scan` finds, read at once."""
+    return list(scan(directory, include, only_included, exclude))
+
+
+def scan(
+    directory: str | os.PathLike[str],
+    include: Iterable[str] = (),
+    only_included: bool = False,
+    exclude: Iterable[str] = (),
+) -> Tree:
     """The files that Git tracks or would not ignore, less `.tpuignore`'s, plus `include`, less `exclude`.
 
-    Raises `InvalidSpec`, before any file is read, when they are too many or too large.
+    Raises `InvalidSpec` when they are too many or too large.
     """
     root = Path(directory).resolve()
-    sizes: dict[str, int] = {}
+    statuses: dict[str, os.stat_result] = {}
     strays: list[Path] = []
     try:
         patterns = [exclude] if isinstance(exclude, str) else list(exclude)
         for path in _paths(root, include, patterns, only_included, strays):
-            sizes[path.relative_to(root).as_posix()] = path.stat().st_size
-            if len(sizes) > MOST_COUNTED:
+            statuses[inside(root, path)] = os.stat(path)  # noqa: PTH116 - see _walk
+            if len(statuses) > MOST_COUNTED:
                 break
-        check_limits(root, sizes)
-        files = [_read(root, name) for name in sizes]
     except OSError as error:
-        raise InvalidSpec(
-            f"{error.filename} cannot be sent: {error.strerror}. Leave it out with --exclude."
-        ) from None
+        raise cannot_send(error) from None
+    sizes = {name: status.st_size for name, status in statuses.items()}
+    check_limits(root, sizes)
     left_out = [link.relative_to(root).as_posix() for link in strays]
     if left_out := [link for link in left_out if not any(f"{n}/".startswith(f"{link}/") for n in sizes)]:
         warnings.warn(
@@ -58,21 +66,21 @@ def collect(
             ClusterWarning,
             stacklevel=2,
         )
-    return files
+    return Tree(root, statuses)
 
 
 def _paths(
     root: Path, include: Iterable[str], exclude: list[str], only_included: bool, strays: list[Path]
-) -> Iterator[Path]:
+) -> Iterator[str]:
     rules = Rules.for_included(root, exclude)
     for pattern in [include] if isinstance(include, str) else include:
         for path in _matches(root, pattern):
-            if rules.leave_out(path, path.is_dir()):
+            if rules.leave_out(str(path), path.is_dir()):
                 continue
             if path.is_dir():
                 yield from _walk(path, rules, (root, path.resolve()), strays)
             elif path.is_file():
-                yield path
+                yield str(path)
     if only_included:
         return
     if Path.home().resolve().is_relative_to(root):
@@ -109,26 +117,30 @@ def _excluded(path: Path) -> bool:
     return path.name in _NEVER_SENT or any((path / sign).exists() for sign in _SIGNS_OF_AN_ENVIRONMENT)
 
 
-def _walk(start: Path, rules: Rules, bounds: tuple[Path, ...], strays: list[Path]) -> Iterator[Path]:
-    """An archive holds only plain files, so a link that stays within `bounds` stands for what it leads to."""
+def _walk(start: Path, rules: Rules, bounds: tuple[Path, ...], strays: list[Path]) -> Iterator[str]:
+    """An archive holds only plain files, so a link that stays within `bounds` stands for what it leads to.
+
+    A plain file gets no `Path`: on a large tree, making them would take most of a run's start.
+    """
     pending: list[tuple[Path, Rules, tuple[Path, ...]]] = [(start, rules, (start.resolve(),))]
     while pending:
         folder, rules, trail = pending.pop()
         rules = rules.within(folder, is_start=folder == start)
         for entry in list(os.scandir(folder)):
-            path, is_folder = Path(entry.path), Path(entry.path).is_dir()
-            if entry.name in _NEVER_SENT or rules.leave_out(path, is_folder):
+            is_plain = entry.is_file(follow_symlinks=False)
+            is_folder = not is_plain and Path(entry.path).is_dir()
+            if entry.name in _NEVER_SENT or rules.leave_out(entry.path, is_folder):
                 continue
+            if is_plain:
+                yield entry.path
+                continue
+            path = Path(entry.path)
             if is_folder and _excluded(path):
                 continue
             if entry.is_symlink() and not (path.exists() and any(map(path.resolve().is_relative_to, bounds))):
                 strays.append(path)
-            elif is_folder and path.resolve() not in trail:
-                pending.append((path, rules, (*trail, path.resolve())))
+            elif is_folder:
+                real = path.resolve() if entry.is_symlink() else trail[-1] / entry.name
+                pending += [] if real in trail else [(path, rules, (*trail, real))]
             elif path.is_file():
-                yield path
-
-
-def _read(root: Path, name: str) -> File:
-    path = root / name
-    return File(name, path.read_bytes(), executable=bool(path.stat().st_mode & stat.S_IXUSR))
+                yield entry.path

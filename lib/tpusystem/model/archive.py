@@ -10,7 +10,7 @@ import io
 import shutil
 import tarfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,7 +36,7 @@ class File:
 @dataclass(frozen=True)
 class Archive:
     name: str
-    pieces: dict[str, bytes]
+    pieces: Mapping[str, bytes]
     """By digest, with the index among them."""
 
 
@@ -45,9 +45,33 @@ def digest_of(piece: bytes) -> str:
 
 
 def pack(files: Iterable[File]) -> Archive:
-    pieces = [zlib.compress(cut) for cut in _cuts(sorted(files, key=lambda file: file.path))]
-    index = "\n".join(map(digest_of, pieces)).encode()
+    by_path = {file.path: file for file in files}
+    groups = grouped({path: len(file.content) for path, file in by_path.items()})
+    pieces = [piece for group in groups for piece in pieces_of(by_path[path] for path in group)]
+    index = index_of(map(digest_of, pieces))
     return Archive(digest_of(index), {digest_of(piece): piece for piece in [*pieces, index]})
+
+
+def grouped(sizes: Mapping[str, int]) -> Iterator[list[str]]:
+    """The paths of the files that share pieces."""
+    group = []
+    for path in sorted(sizes):
+        group.append(path)
+        # A file ends its group with a chance that grows with its size, which keeps pieces even.
+        if zlib.crc32(path.encode(errors="surrogateescape")) % _USUAL_PIECE < sizes[path] + tarfile.BLOCKSIZE:
+            yield group
+            group = []
+    if group:
+        yield group
+
+
+def pieces_of(group: Iterable[File]) -> list[bytes]:
+    stream = memoryview(b"".join(map(_tar_entry, group)))
+    return [zlib.compress(stream[at : at + _LARGEST_PIECE]) for at in range(0, len(stream), _LARGEST_PIECE)]
+
+
+def index_of(digests: Iterable[str]) -> bytes:
+    return "\n".join(digests).encode()
 
 
 def listed_in(index: bytes) -> list[str]:
@@ -55,40 +79,32 @@ def listed_in(index: bytes) -> list[str]:
     return index.decode().split()
 
 
-def unpack(pieces: Iterable[bytes], directory: Path) -> None:
-    stream = io.BytesIO()
-    for piece in pieces:
+def unpack(pieces: Iterable[bytes], directory: Path) -> list[tuple[int, list[str]]]:
+    """Returns each stretch of pieces that ends with the end of a file: its length, and its files."""
+    stream, counts = io.BytesIO(), {}
+    for count, piece in enumerate(pieces, 1):
         stream.write(zlib.decompressobj().decompress(piece, _LARGEST_PIECE))
+        counts[stream.tell()] = count
         if stream.tell() > _LARGEST_STREAM:
             raise ValueError(f"the archive holds more than {MAX_BYTES >> 20} MiB")
     stream.write(bytes(tarfile.BLOCKSIZE))
     stream.seek(0)
+    stretches, names, done = [], [], 0
     with tarfile.open(fileobj=stream, mode="r:") as tar:
         for member in tar:
             content = tar.extractfile(member) if member.isreg() else None
             if content is None:
                 raise ValueError(f"{member.name!r} in the archive is not a plain file")
-            target = directory / relative_path(member.name)
+            names.append(str(relative_path(member.name)))
+            target = directory / names[-1]
             target.parent.mkdir(parents=True, exist_ok=True)
             with target.open("wb") as file:
                 shutil.copyfileobj(content, file)
             target.chmod(0o755 if member.mode & 0o100 else 0o644)
-
-
-def _cuts(files: Iterable[File]) -> Iterator[bytes]:
-    pending = bytearray()
-    for file in files:
-        entry = _tar_entry(file)
-        pending += entry
-        while len(pending) > _LARGEST_PIECE:
-            yield bytes(pending[:_LARGEST_PIECE])
-            del pending[:_LARGEST_PIECE]
-        # A file ends its piece with a chance that grows with its size, which keeps pieces even.
-        if zlib.crc32(entry[:100]) % _USUAL_PIECE < len(entry):
-            yield bytes(pending)
-            pending.clear()
-    if pending:
-        yield bytes(pending)
+            if count := counts.get(member.offset_data + member.size + -member.size % tarfile.BLOCKSIZE, 0):
+                stretches.append((count - done, names))
+                names, done = [], count
+    return stretches
 
 
 def _tar_entry(file: File) -> bytes:

@@ -9,6 +9,21 @@ from tpusystem.model.errors import InvalidSpec
 
 READ_AT_START = ("JAX_", "XLA_", "TPU_", "LIBTPU_", "PYTHON", "LD_")
 """Variables with these prefixes have been read by the time a Warm run begins."""
+READ_BY_LIBRARIES = (
+    "OMP_",
+    "KMP_",
+    "OPENBLAS_",
+    "MKL_",
+    "NPY_",
+    "MALLOC_",
+    "TF_CPP_",
+    "TF_ENABLE_",
+    "GRPC_",
+    "LC_",
+)
+"""The C library, NumPy's BLAS, XLA's logging, TensorFlow and gRPC read these as they are loaded."""
+READ_AT_OPENING = ("XLA_FLAGS", "LIBTPU_INIT_ARGS")
+"""These take effect when JAX opens its backend, and not when it is imported."""
 
 SET_BY_THE_AGENT = (
     "TPUSYSTEM_.*",
@@ -32,25 +47,31 @@ class PythonCommand:
     target: str
     is_module: bool
     arguments: tuple[str, ...]
+    interpreter: str | None = None
+
+    @property
+    def words(self) -> list[str]:
+        """Those after the interpreter."""
+        return [*(["-m"] if self.is_module else []), self.target, *self.arguments]
 
 
 def python_command(command: Sequence[str]) -> PythonCommand:
-    """Reads the command of a Warm run, which must name a file or a module."""
+    """Reads the command of a Warm or Primed run, which must name a file or a module."""
     words = list(command)
     if words and _INTERPRETER.fullmatch(PurePosixPath(words[0]).name):
         words = words[1:]
-        # A Warm run's output is unbuffered anyway.
+        # A run's output is unbuffered anyway.
         if words[:1] == ["-u"]:
             words = words[1:]
         if words[:1] == ["-m"] and len(words) > 1:
-            return PythonCommand(words[1], True, tuple(words[2:]))
+            return PythonCommand(words[1], True, tuple(words[2:]), command[0])
         if words and not words[0].startswith("-"):
-            return PythonCommand(words[0], False, tuple(words[1:]))
+            return PythonCommand(words[0], False, tuple(words[1:]), command[0])
     elif words and words[0].endswith(".py"):
         return PythonCommand(words[0], False, tuple(words[1:]))
     raise InvalidSpec(
-        "A Warm run executes inside a Python process that is already running, so its command must be "
-        "`python FILE ...` or `python -m MODULE ...`. Use `start: Fresh` for any other command."
+        "A Warm or Primed run executes inside a Python process that is already running, so its command must "
+        "be `python FILE ...` or `python -m MODULE ...`. Use `start: Fresh` for any other command."
     )
 
 

@@ -36,6 +36,7 @@ class Launch:
     generation: str = ""
     max_slices: int = 0
     """The system's, when none is missing."""
+    preload: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,8 @@ class Program:
     session: SessionTerms | None = None
     set_up_only: bool = False
     """For a spare: it is prepared, and never started."""
+    primed: bool = False
+    """It has an epoch of its own like a Fresh one, and an interpreter that was started ahead of time."""
 
     @property
     def starts_together(self) -> bool:

@@ -10,11 +10,11 @@ from tpusystem.model.records import Record, Usage
 OUTPUT_LIMIT = 4096
 STACK_LIMIT = 4096
 MESSAGE_LIMIT = 1024
-MOST_NOTICES = 4
+MOST_NOTICES = 8
 EXCERPT_LIMIT = 12 * 1024
-PROTOCOL = 3
+PROTOCOL = 4
 """1 stores logs and results, and obeys a run's fields up to `postMortem`. 2 has sessions and profiles.
-3 sets a spare up, and tells a program how many slices it has."""
+3 sets a spare up, and tells a program how many slices it has. 4 primes and preloads."""
 NEW_PODS = "New pods get this release's: shut the system down and start it again."
 """Follows a sentence about an agent that is too old."""
 LIBTPU_LOG_HEADING = "From libtpu's log:"
@@ -81,6 +81,8 @@ class NoticeReason(str, Enum):
     THREAD_DIED = "ThreadDied"
     RECORDER_OFF = "RecorderOff"
     FILES_LOST = "FilesLost"
+    VARIABLE_IGNORED = "VariableIgnored"
+    NOT_PRELOADED = "NotPreloaded"
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,8 @@ class Attempt:
     """The line of the program at which it waits for a debugger."""
     session_end: str | None = None
     """Why a session is over, whatever its processes go on to do. Completes "The session ended, because"."""
+    import_seconds: int = 0
+    """Spent on importing installed packages, if that is enough for priming to be worth while."""
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,7 @@ class RunChanges(TypedDict, total=False):
     exit_code: int | None
     failure: RunFailure | None
     warning: str | None
+    import_seconds: int | None
     progress: Progress | None
     diagnosis: Diagnosis | None
     time: RunTime

@@ -177,7 +177,7 @@ def _begin_epoch(draft: Draft) -> None:
         draft.waiting = Remark(SystemReason.BACKING_OFF, message)
     else:
         run = queue.next_run(draft)
-        is_fresh = run is not None and run.spec.start is Start.FRESH
+        is_fresh = run is not None and run.spec.start is not Start.WARM
         beginning.begin(draft, run if is_fresh and _needs_no_checks(draft) else None)
 
 

@@ -46,7 +46,7 @@ def adopt_epoch(draft: Draft) -> None:
     draft.set_pods(verified=False)
     found = ((_unrecorded_run(draft, report), report.attempt) for report in reports)
     run, attempt = next(((run, attempt) for run, attempt in found if run), (None, None))
-    beginning.record_launch(draft, fresh=run is not None and run.spec.start is Start.FRESH)
+    beginning.record_launch(draft, fresh=run is not None and run.spec.start is not Start.WARM)
     if run and attempt:
         attempts.adopt(draft, run, attempt.number)
     has_program = any(report.attempt for report in inside)

@@ -10,6 +10,7 @@ from tpusystem.api.run import Source, TPURun
 from tpusystem.api.selectors import Selector, check_labels
 from tpusystem.client.errors import Conflict, NotFound
 from tpusystem.client.kinds import check_name
+from tpusystem.client.packing import packed
 from tpusystem.client.parsing import parse
 from tpusystem.client.pieces import Pieces
 from tpusystem.client.queue.destination import Destination, find_destination
@@ -21,7 +22,7 @@ from tpusystem.client.server import Server
 from tpusystem.client.specs import run_spec
 from tpusystem.client.systems import Progress, Systems
 from tpusystem.model import labels
-from tpusystem.model.archive import Archive, File, pack
+from tpusystem.model.archive import Archive, File
 from tpusystem.model.errors import InvalidSpec
 
 _LONGEST_STEM = 40
@@ -65,7 +66,7 @@ class Sweeps:
             place = {"index": index, "values": point, "max_parallel": max_parallel}
             spec = run_spec({**filled_in(common, point), "sweep": place})
             new.append(NewRun(spec, f"{marks[labels.SWEEP]}-{index}", labels={**(run_labels or {}), **marks}))
-        with self._runs.submitting(destination, new, pack(code) if code else None, progress) as created:
+        with self._runs.submitting(destination, new, packed(code), progress) as created:
             return RunSet(self._server, self._namespace, selector, created)
 
     def rerun(
@@ -76,13 +77,13 @@ class Sweeps:
         for run in runs:
             spec = _repeatable(run).spec
             groups[spec.system, str(spec.system_selector), spec.archive].append(run)
-        packed, created = pack(code) if code else None, list[Run]()
+        given, created = packed(code or ()), list[Run]()
         with ExitStack() as until_returned:
             for peers in groups.values():
                 first = parse(TPURun, peers[0].resource)
                 where = first.spec.system or first.spec.system_selector or Selector()
                 destination = find_destination(self._systems, where)
-                archive = self._code_of(first, destination) if code is None else packed
+                archive = self._code_of(first, destination) if code is None else given
                 new = [self._repetition(run, code, source) for run in peers]
                 created += until_returned.enter_context(self._runs.submitting(destination, new, archive))
         return created

@@ -81,6 +81,7 @@ def _launch(draft: Draft, worker: WorkerState, rank: int, addresses: str) -> Lau
         compilation_cache=draft.spec.compilation_cache,
         generation=shape.generation.name,
         max_slices=draft.max_slices,
+        preload=draft.spec.preload or (),
     )
 
 
@@ -93,6 +94,7 @@ def program_of(draft: Draft, run: TPURun) -> Program:
         attempt=draft.status_of(run).attempt,
         command=spec.command,
         warm=spec.start is Start.WARM,
+        primed=spec.start is Start.PRIMED,
         env={variable.name: variable.value for variable in spec.env or ()},
         files=spec.files or {},
         archive=spec.archive,

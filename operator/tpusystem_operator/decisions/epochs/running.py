@@ -138,7 +138,7 @@ def _check_or_serve(draft: Draft, workers: Sequence[WorkerState]) -> None:
     draft.could_start_a_run = all(worker.in_contact for worker in workers)
     if draft.status.stand_down:
         stop(draft, StopCause.STAND_DOWN)
-    elif run and run.spec.start is Start.FRESH:
+    elif run and run.spec.start is not Start.WARM:
         stop(draft, StopCause.MAKE_WAY)
     elif run and draft.could_start_a_run:
         attempts.start(draft, run)

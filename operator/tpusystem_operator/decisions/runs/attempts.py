@@ -6,6 +6,7 @@ the run counts that attempt, and lets go of it only after the run has the result
 
 from collections.abc import Sequence
 
+from tpusystem.api.common import INT32_MAX
 from tpusystem.api.queue import after_a_turn
 from tpusystem.api.run import RunFailure, RunPhase, RunStatus, TPURun
 from tpusystem.api.system_status import ActiveRun, StopCause
@@ -146,6 +147,9 @@ def note_progress(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict
         draft.events.append(Event(run, remark.reason, remark.message))
     named = tuple(worker.culprit for worker, _ in paused[:MOST_CULPRITS])
     write(draft, run, RunPhase.RUNNING, remark, failure=failure, paused=named or None)
+    reports = (worker.report.attempt for worker in workers if worker.report)
+    if seconds := next((one.import_seconds for one in reports if one and one.import_seconds), 0):
+        amend(draft, run, import_seconds=min(seconds, INT32_MAX))
     results.note_files(draft, run, workers)
     warnings.update(draft, run, workers)
     reported.update(draft, run, workers)

@@ -1,7 +1,5 @@
 """The runs that are not running: which is next, and which will never start."""
 
-from pydantic.alias_generators import to_camel
-
 from tpusystem.api.queue import rank
 from tpusystem.api.run import RunFailure, RunPhase, TPURun
 from tpusystem.api.system_status import ActiveRun
@@ -11,7 +9,7 @@ from tpusystem.model.reports import NEW_PODS, PROTOCOL
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft, RunsDraft
 from tpusystem_operator.decisions.runs.run_status import write
-from tpusystem_operator.facts import PROTOCOL_NEEDED, protocol_needed_by
+from tpusystem_operator.facts import protocol_needed_by, protocols_needed_by
 from tpusystem_operator.reasons import Remark, RunReason, stored_reason
 
 
@@ -148,8 +146,7 @@ def _is_selected_by(draft: Draft, run: TPURun) -> bool:
 
 
 def _unknown_fields(run: TPURun, protocol: int) -> list[str]:
-    newer = (name for name, needed in PROTOCOL_NEEDED.items() if needed > protocol)
-    return [to_camel(name) for name in newer if getattr(run.spec, name)]
+    return [name for name, needed in protocols_needed_by(run.spec).items() if needed > protocol]
 
 
 def _has_queued_too_long(draft: RunsDraft, run: TPURun) -> bool:

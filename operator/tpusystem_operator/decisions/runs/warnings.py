@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from tpusystem.api.run import TPURun
+from tpusystem.api.run import Start, TPURun
 from tpusystem.model.reports import MESSAGE_LIMIT, NEW_PODS, NoticeReason
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
@@ -10,6 +10,7 @@ from tpusystem_operator.decisions.failures.blame import title
 from tpusystem_operator.decisions.runs.run_status import amend
 from tpusystem_operator.decisions.snapshot import Event
 from tpusystem_operator.decisions.status.text import as_line
+from tpusystem_operator.facts import PRIMING
 from tpusystem_operator.reasons import EventReason, Remark
 
 OLD_AGENTS = f"These pods have the agent of an earlier release, which has no flight recorder. {NEW_PODS}"
@@ -25,7 +26,15 @@ def has_old_agent(worker: WorkerState) -> bool:
 
 def update(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:
     shown = (draft.status_of(run).warning or "").splitlines()
-    add(draft, run, [*_remarks(run, workers, shown), *_on_storage(draft, run, workers)])
+    add(
+        draft,
+        run,
+        [
+            *_remarks(run, workers, shown),
+            *_on_storage(draft, run, workers),
+            *_on_preload(draft, run, workers),
+        ],
+    )
 
 
 def add(draft: Draft, run: TPURun, remarks: Iterable[Remark]) -> None:
@@ -50,6 +59,13 @@ def _on_storage(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> It
     elif not draft.status_of(run).storage:
         message = "This attempt does not use runsFolder: the system's pods were made for a spec without it."
         yield Remark(EventReason.NOT_STORED, message)
+
+
+def _on_preload(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> Iterator[Remark]:
+    is_wanted = draft.spec.preload and run.spec.start is Start.WARM
+    if is_wanted and any(worker.report and worker.report.protocol < PRIMING for worker in workers):
+        message = f"preload has no effect: these pods have the agent of an earlier release. {NEW_PODS}"
+        yield Remark(EventReason.NOT_PRELOADED, message)
 
 
 def _remarks(run: TPURun, workers: Sequence[WorkerState], shown: Sequence[str]) -> Iterator[Remark]:

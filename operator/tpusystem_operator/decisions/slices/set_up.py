@@ -26,6 +26,7 @@ def program_for(draft: Draft) -> Program | None:
         attempt=0,
         set_up_only=True,
         warm=True,
+        primed=False,
         # It must write nothing where the run's own workers do, and wait for nobody.
         runs_folder=None,
         output_rank=0,

@@ -1,0 +1,1 @@
+"""The code that JAX has compiled, kept on every pod."""

@@ -1,0 +1,36 @@
+"""Estimates the CPU time that a program spends on importing installed packages, which priming would save."""
+
+import os
+import sys
+import time
+
+from tpusystem_agent import notices
+
+WORTH_PRIMING_SECONDS = 3
+
+_seconds = _last = 0.0
+_outermost = ""
+
+
+def note_import(name: str) -> None:
+    """For each module that is looked for. The time since the last counts if a package was loading."""
+    global _seconds, _last, _outermost
+    now, before = time.process_time(), int(_seconds)
+    spec = getattr(sys.modules.get(_outermost), "__dict__", {}).get("__spec__")
+    if spec and getattr(spec, "_initializing", False) and "-packages/" in (spec.origin or ""):
+        _seconds += now - _last
+    else:
+        _outermost = name
+    _last = now
+    if before < int(_seconds) >= WORTH_PRIMING_SECONDS and "TPUSYSTEM_RUN_NAME" in os.environ:
+        notices.replace(notices.IMPORT_SECONDS, str(int(_seconds)))
+
+
+def start_again() -> None:
+    global _seconds
+    _seconds = 0
+
+
+def read(folder: os.PathLike[str]) -> int:
+    text = notices.read(folder, notices.IMPORT_SECONDS)
+    return int(text) if text.isdecimal() else 0

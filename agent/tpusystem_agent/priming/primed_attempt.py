@@ -1,0 +1,83 @@
+"""One Primed attempt: its start, and the priming of the next from what this one imports."""
+
+import asyncio
+import os
+import shutil
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from tpusystem.model.commands import python_command
+from tpusystem.model.orders import Program
+from tpusystem.model.records import Record
+from tpusystem_agent import notices
+from tpusystem_agent.console import Console
+from tpusystem_agent.priming import steps
+from tpusystem_agent.priming.primer import Primer, Recipe
+from tpusystem_agent.workspace import Workspace
+
+_LONGEST_START_SECONDS = 30
+
+
+class PrimedAttempt:
+    def __init__(
+        self, program: Program, variables: dict[str, str], primer: Primer, workspace: Workspace
+    ) -> None:
+        self._program = program
+        self._variables = variables
+        self._primer = primer
+        self._workspace = workspace
+        self._recipe = Recipe.of(_interpreter(program, variables), variables, workspace.files)
+        self._earlier = primer.recipe.steps if primer.recipe else ()
+        self._started: float | None = None
+        self._is_under_way = False
+
+    async def start(
+        self, directory: Path, stdout: int, stderr: int, console: Console | None
+    ) -> "asyncio.Future[int]":
+        pipes = {"stdout": _path_of(stdout), "stderr": _path_of(stderr), "stdin": console and console.path}
+        order = {"command": self._program.command, "variables": self._variables, "pipes": pipes}
+        order |= {"directory": str(directory), "files": str(self._workspace.files)}
+        problems = {name: self._primer.problems.get(name) for name in self._primer.preload}
+        for name in filter(problems.get, problems):
+            notices.send(
+                notices.NOT_PRELOADED, f"could not preload {name}: {problems[name]}", self._workspace.stacks
+            )
+        # Packages ask as they are imported whether their output goes to a terminal.
+        exit = await self._primer.start(
+            self._recipe, order, must_be_new=bool(console and console.is_terminal)
+        )
+        self._started = time.monotonic()
+        return exit
+
+    def follow(self, record: Record) -> None:
+        """Priming takes a core, so it waits until the program has got past its own start."""
+        if self._started is not None:
+            is_stepping = record.step_seconds is not None and not record.compiling
+            self._is_under_way |= is_stepping or time.monotonic() - self._started > _LONGEST_START_SECONDS
+        if self._is_under_way:
+            self.prime_the_next(has_finished=False)
+
+    def prime_the_next(self, has_finished: bool) -> None:
+        if self._started is None:
+            return
+        learnt = tuple(steps.read(self._workspace.stacks))
+        # A program that dies at a typo has not lost its need for the rest.
+        if not (has_finished or self._is_under_way) and learnt == self._earlier[: len(learnt)]:
+            learnt = self._earlier
+        if (recipe := replace(self._recipe, steps=learnt)) != self._primer.recipe:
+            self._primer.prime(recipe)
+
+
+def _interpreter(program: Program, variables: dict[str, str]) -> str:
+    """An image may have `python3` alone, and a command may be just a file."""
+    named = python_command(program.command).interpreter or "python"
+    found = shutil.which(named, path=variables.get("PATH"))
+    if found is None and "/" in named:
+        raise FileNotFoundError(f"there is no {named}")
+    return found or sys.executable
+
+
+def _path_of(descriptor: int) -> str:
+    return f"/proc/{os.getpid()}/fd/{descriptor}"

@@ -1,0 +1,14 @@
+"""How much of the pod's disk each of the agent's stores may take."""
+
+import os
+
+from tpusystem.model import wire
+
+_MOST_BYTES = 2 << 30
+_SHARE_OF_THE_DISK = 10
+
+
+def disk_allowance() -> int:
+    """Each of these gets as much: the log being written, earlier runs' results, and compiled code."""
+    disk = int(os.environ.get(wire.DISK_BYTES) or 0)
+    return min(disk // _SHARE_OF_THE_DISK, _MOST_BYTES) if disk else _MOST_BYTES

@@ -1,0 +1,136 @@
+"""Packs a folder's files, and reads only those that have changed or that the cluster lacks.
+
+The digests of each group's pieces are remembered in the user's cache, by its files' sizes and times.
+"""
+
+import json
+import os
+import stat
+import threading
+import time
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tpusystem.model import archive
+from tpusystem.model.archive import Archive, File
+from tpusystem.model.errors import InvalidSpec, listed
+
+# Files' clocks can be this coarse, so a younger file may change again with no change to its times.
+_SETTLED_SECONDS = 2
+_REMEMBERED_FOLDERS = 100
+
+
+def cannot_send(error: OSError) -> InvalidSpec:
+    return InvalidSpec(f"{error.filename} cannot be sent: {error.strerror}. Leave it out with --exclude.")
+
+
+class Tree(Sequence[File]):
+    """Files that are read when they are asked for."""
+
+    def __init__(self, root: Path, statuses: dict[str, os.stat_result]) -> None:
+        self.root = root
+        self.statuses = statuses
+        self._paths = list(statuses)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, index: Any) -> Any:
+        paths = self._paths[index]
+        return self.read(paths) if isinstance(paths, str) else list(map(self.read, paths))
+
+    def read(self, path: str) -> File:
+        try:
+            return File(
+                path, (self.root / path).read_bytes(), bool(self.statuses[path].st_mode & stat.S_IXUSR)
+            )
+        except OSError as error:
+            raise cannot_send(error) from None
+
+
+def paths_of(code: Sequence[File]) -> list[str]:
+    return list(code.statuses) if isinstance(code, Tree) else [file.path for file in code]
+
+
+def packed(code: Sequence[File]) -> Archive | None:
+    """None for no files."""
+    if code and isinstance(code, Tree):
+        pieces = _Pieces(code)
+        return Archive(pieces.name, pieces)
+    return archive.pack(code) if code else None
+
+
+class _Pieces(Mapping[str, bytes]):
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._memory = _Memory(tree.root)
+        self._made: dict[str, bytes] = {}
+        self._groups: dict[str, list[str]] = {}
+        self._making = threading.Lock()
+        known, settled, digests = self._memory.read(), {}, []
+        limit = time.time() - _SETTLED_SECONDS
+        for group in archive.grouped({path: status.st_size for path, status in tree.statuses.items()}):
+            key = self._key(group)
+            own = known.get(key) or self._make(group)
+            if all(max(tree.statuses[path].st_mtime, tree.statuses[path].st_ctime) < limit for path in group):
+                settled[key] = own
+            digests += own
+            self._groups |= dict.fromkeys(own, group)
+        index = archive.index_of(digests)
+        self.name = archive.digest_of(index)
+        self._made[self.name], self._groups[self.name] = index, []
+        if settled != known:
+            self._memory.write(settled)
+
+    def __len__(self) -> int:
+        return len(self._groups)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._groups)
+
+    def __getitem__(self, digest: str) -> bytes:
+        with self._making:
+            if digest not in self._made and digest not in self._make(group := self._groups[digest]):
+                self._memory.write({})
+                raise InvalidSpec(f"{listed(group, 'or')} changed while the code was being sent. Try again.")
+        return self._made[digest]
+
+    def _make(self, group: list[str]) -> list[str]:
+        pieces = [
+            (archive.digest_of(piece), piece) for piece in archive.pieces_of(map(self._tree.read, group))
+        ]
+        self._made.update(pieces)
+        return [digest for digest, _ in pieces]
+
+    def _key(self, group: list[str]) -> str:
+        statuses = map(self._tree.statuses.__getitem__, group)
+        stamps = [
+            (one.st_size, one.st_mtime_ns, one.st_ctime_ns, one.st_ino, one.st_mode) for one in statuses
+        ]
+        return archive.digest_of(ascii((zlib.ZLIB_RUNTIME_VERSION, group, stamps)).encode())
+
+
+class _Memory:
+    """It is only a short cut, so any trouble with it just means reading."""
+
+    def __init__(self, root: Path) -> None:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        self._path = cache / "tpusystem" / "trees" / f"{archive.digest_of(os.fsencode(root))[:32]}.json"
+
+    def read(self) -> dict[str, list[str]]:
+        with suppress(OSError, TypeError, ValueError):
+            return dict(json.loads(self._path.read_bytes()))
+        return {}
+
+    def write(self, digests: dict[str, list[str]]) -> None:
+        with suppress(OSError):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            # Two clients may send one folder at once.
+            unfinished = self._path.with_suffix(f".{os.urandom(8).hex()}")
+            unfinished.write_text(json.dumps(digests))
+            unfinished.replace(self._path)
+            for path in sorted(self._path.parent.iterdir(), key=os.path.getmtime)[:-_REMEMBERED_FOLDERS]:
+                path.unlink()

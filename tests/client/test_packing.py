@@ -1,0 +1,81 @@
+"""A folder is read only as far as it has changed, or as the cluster lacks it."""
+
+import os
+import random
+
+import pytest
+
+from tpusystem.client import packing
+from tpusystem.client.packing import packed
+from tpusystem.client.tree import collect, scan
+from tpusystem.model import archive
+from tpusystem.model.errors import InvalidSpec
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(packing, "_SETTLED_SECONDS", 0)
+    (root := tmp_path / "code").mkdir()
+    for number in range(100):
+        (root / f"{number}.py").write_bytes(random.Random(number).randbytes(30_000))
+    (root / "large.bin").write_bytes(bytes(3_000_000))
+    return root
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    names, read = [], packing.Tree.read
+    monkeypatch.setattr(packing.Tree, "read", lambda tree, path: names.append(path) or read(tree, path))
+    return names
+
+
+def test_an_unchanged_folder_is_not_read_and_still_has_every_piece(folder, reads):
+    expected = archive.pack(collect(folder))
+    packed(scan(folder))
+    reads.clear()
+
+    again = packed(scan(folder))
+
+    assert (again.name, set(again.pieces), reads) == (expected.name, set(expected.pieces), [])
+    assert dict(again.pieces) == expected.pieces
+
+
+def test_an_edit_that_keeps_the_size_and_the_time_is_seen_and_little_else_is_read(folder, reads):
+    packed(scan(folder))
+    before = (folder / "7.py").stat()
+    while (folder / "7.py").stat().st_ctime_ns == before.st_ctime_ns:
+        (folder / "7.py").write_bytes(bytes(30_000))
+        os.utime(folder / "7.py", ns=(before.st_atime_ns, before.st_mtime_ns))
+    reads.clear()
+
+    name = packed(scan(folder)).name
+
+    assert "7.py" in reads and len(reads) < 25
+    assert name == archive.pack(collect(folder)).name
+
+
+def test_a_file_that_has_only_just_changed_is_read_every_time(folder, reads, monkeypatch):
+    monkeypatch.setattr(packing, "_SETTLED_SECONDS", 3600)
+    packed(scan(folder))
+    packed(scan(folder))
+
+    assert reads.count("7.py") == 2
+
+
+def test_a_file_that_changes_before_its_piece_is_sent_is_named(folder):
+    packed(scan(folder))
+    pieces = packed(scan(folder)).pieces
+    (folder / "large.bin").write_bytes(b"x" * 3_000_000)
+
+    with pytest.raises(InvalidSpec, match="changed while the code was being sent"):
+        dict(pieces)
+
+
+@pytest.mark.parametrize("content", ["", "[1]", "7"])
+def test_a_damaged_memory_only_costs_time(folder, tmp_path, content):
+    name = packed(scan(folder)).name
+    [memory] = (tmp_path / "cache").rglob("*.json")
+    memory.write_text(content)
+
+    assert packed(scan(folder)).name == name
