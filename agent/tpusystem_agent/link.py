@@ -7,6 +7,7 @@ report costs no new TLS handshake.
 
 import asyncio
 import json
+import time
 from http import HTTPStatus
 
 from tpusystem.model import wire
@@ -27,6 +28,7 @@ class Link:
         self._connection: Connection | None = None
         self._retries = Retries("a report", _LONGEST_PAUSE)
         self._delivered = -1
+        self._started = time.monotonic()
         self._answered = asyncio.Event()
 
     async def serve(self, worker: Worker) -> None:
@@ -69,6 +71,11 @@ class Link:
         self._retries.reset()
         return order
 
+    def _poll_seconds(self, worker: Worker) -> float:
+        """A short poll finds a dead connection sooner, which matters less the longer the wait has been."""
+        waited = 0 if worker.report.epoch else time.monotonic() - self._started
+        return min(max(waited, wire.POLL_SECONDS), wire.FIRST_POLL_SECONDS)
+
     def _disconnect(self) -> None:
         if self._connection:
             self._connection.close()
@@ -80,7 +87,7 @@ class Link:
         answer = asyncio.ensure_future(connection.response())
         news = asyncio.ensure_future(worker.has_news.wait())
         try:
-            await asyncio.wait([answer, news], timeout=wire.POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([answer, news], timeout=self._poll_seconds(worker), return_when=asyncio.FIRST_COMPLETED)
             connection.end_post()
             return await asyncio.wait_for(answer, _ANSWER_SECONDS)
         except RuntimeError as error:

@@ -8,6 +8,7 @@ import contextlib
 import logging
 import time
 
+from tpusystem_operator.decisions.pods.pacing import WINDOW
 from tpusystem_operator.facts import Key
 from tpusystem_operator.kube.cache import orphans_key, unbound_key
 from tpusystem_operator.kube.client import ApiError
@@ -31,6 +32,7 @@ class Controller:
         self._queue = queue
         self._reconciler = reconciler
         self._notes: dict[Key, Notes] = {}
+        self._queued_pods: dict[Key, int] = {}
         self._started_at = reconciler.clock()
 
     async def run(self) -> None:
@@ -100,7 +102,13 @@ class Controller:
             if not (system or key in cache.runs or woken.is_set()):
                 break
             pods = cache.pods_of(system).values() if system else ()
-            await rest(woken, len(pods), sum(pod.is_queued for pod in pods), wake_at)
+            queued = sum(pod.is_queued for pod in pods)
+            if queued and len(pods) >= WINDOW:
+                # Large systems share the scheduler, so each waits for the others' pods too.
+                self._queued_pods[key] = queued
+                queued = sum(self._queued_pods.values())
+            await rest(woken, len(pods), queued, wake_at)
+            self._queued_pods.pop(key, None)
         del self._queue.by_system[key]
         self._notes.pop(key, None)
 

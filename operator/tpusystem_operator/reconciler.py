@@ -236,6 +236,10 @@ class Reconciler:
             or self.clock() >= refusals.pod_retry_at
         ):
             try:
+                # A large system's pods come in many batches, and the agent's zip is costly to apply.
+                is_mid_way = any(pod.is_queued for pod in self.cache.pods_of(system).values())
+                if not (is_mid_way and notes.endpoint_published):
+                    await self.writer.publish_mounts(system)
                 await self.writer.create_pods(system, spec, changes.creations)
                 refusals.pod, notes.endpoint_published = None, True
             except ApiError as error:

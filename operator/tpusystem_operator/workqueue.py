@@ -44,7 +44,7 @@ class WorkQueue:
 
 async def rest(woken: asyncio.Event, pods: int, queued_pods: int, wake_at: float | None) -> None:
     """Returns when the next pass is due."""
-    await asyncio.sleep(pods * _REST_PER_POD + queued_pods * _REST_PER_QUEUED_POD)
+    await asyncio.sleep(pods * _REST_PER_POD + min(queued_pods * _REST_PER_QUEUED_POD, _LONGEST_SLEEP))
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(woken.wait(), min((wake_at or math.inf) - time.time(), _LONGEST_SLEEP))
     # Agents answer in one wave, and a pass in the middle of it would find only that some are missing.

@@ -22,6 +22,8 @@ TLS_CURVE = "prime256v1"
 REPORT_PATH = "/v1/pods/{pod}/report"
 PIECE_PATH = "/v1/pods/{pod}/pieces/{digest}"
 POLL_SECONDS = 15
+FIRST_POLL_SECONDS = 120
+"""The longest before an agent's first epoch. A large system's agents wait minutes for their peers."""
 REPORT_BYTES = 128 * 1024
 
 HOME = "/var/run/tpusystem"

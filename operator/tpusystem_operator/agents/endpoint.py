@@ -27,6 +27,7 @@ _PIECES_A_SECOND = 200
 # The largest upload has some 350 pieces, and more if its files are small.
 _PIECE_BURST = 1000
 _READ_SECONDS = 5
+_WAIT_SECONDS = wire.POLL_SECONDS + _READ_SECONDS
 _SWEEP_SECONDS = 5
 
 
@@ -88,7 +89,7 @@ class Endpoint:
             hung_up = False
             try:
                 if not self._sessions.order_for(owner, pod, report):
-                    await _wait(request, poll)
+                    await self._hold(request, poll, owner, pod, report)
             except asyncio.CancelledError:
                 hung_up = True
                 raise
@@ -98,6 +99,17 @@ class Endpoint:
             if not self._lease.is_held:
                 raise web.HTTPServiceUnavailable(text="This operator cannot be sure that it still leads.")
             return web.Response(body=wire.encode(order)) if order else web.Response(status=204)
+
+    async def _hold(
+        self, request: web.Request, poll: "asyncio.Future[None]", owner: Owner, pod: str, report: Report
+    ) -> None:
+        """Before its first epoch an agent reports less often, and its open request stands for it."""
+        await _wait(request, poll)
+        for _ in range(0 if report.epoch else wire.FIRST_POLL_SECONDS // _WAIT_SECONDS):
+            if poll.done() or request.content.is_eof():
+                return
+            self._sessions.hear(owner, pod, report)
+            await asyncio.wait([poll], timeout=_WAIT_SECONDS)
 
     async def _piece(self, request: web.Request) -> web.Response:
         async with self._admitted(request, self._piece_requests) as (owner, _):
@@ -186,4 +198,4 @@ async def _wait(request: web.Request, poll: "asyncio.Future[None]") -> None:
     if request.content.is_eof():
         return
     request.content.on_eof(lambda: None if poll.done() else poll.set_result(None))
-    await asyncio.wait([poll], timeout=wire.POLL_SECONDS + _READ_SECONDS)
+    await asyncio.wait([poll], timeout=_WAIT_SECONDS)

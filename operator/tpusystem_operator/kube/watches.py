@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,8 @@ from tpusystem_operator.kube.resources import NODES, PODS, RUNS, SYSTEMS, Resour
 log = logging.getLogger(__name__)
 
 _AUDIT_SECONDS = 60
+_AUDITED_EVERY_TIME = 500
+_AUDIT_SECONDS_PER_OBJECT = 0.1
 _STALL_SECONDS = 2
 _AUDITS_UNTIL_DEAF = 3
 _THROUGH_KOPF = (SYSTEMS, RUNS)
@@ -42,6 +45,7 @@ class Watches:
             (kind, scope): asyncio.Event() for kind in _WATCHED_DIRECTLY for scope in self._scopes(kind)
         }
         self._failed_audits = 0
+        self._audited_at = dict.fromkeys(_WATCHED_DIRECTLY, time.monotonic())
         self.caught_up = asyncio.Event()
 
     @property
@@ -103,10 +107,17 @@ class Watches:
     async def audit(self) -> bool:
         """Whether the cache holds all that the API server held a moment ago. Raises `HistoryRewound`."""
         # At the start, pods and nodes have only just been listed.
-        kinds = self._cache.ledgers if self.caught_up.is_set() else _THROUGH_KOPF
+        kinds = [*_THROUGH_KOPF, *filter(self._is_due, _WATCHED_DIRECTLY if self.caught_up.is_set() else ())]
         agrees = all(await asyncio.gather(*map(self._audit, kinds)))
+        if agrees:
+            self._audited_at |= dict.fromkeys(kinds, time.monotonic())
         self._failed_audits = 0 if agrees else self._failed_audits + self.caught_up.is_set()
         return agrees
+
+    def _is_due(self, resource: Resource) -> bool:
+        """Listing thousands each minute would cost more than all else that is done for them."""
+        extra = len(self._cache.ledgers[resource].seen) - _AUDITED_EVERY_TIME
+        return time.monotonic() - self._audited_at[resource] >= extra * _AUDIT_SECONDS_PER_OBJECT
 
     def _scopes(self, resource: Resource) -> Sequence[str]:
         return self._namespaces if resource.namespaced and self._namespaces else [""]

@@ -22,6 +22,9 @@ from tpusystem_operator.resolved_spec import ResolvedSpec
 T = TypeVar("T")
 
 _IN_FLIGHT = 32
+# For all large systems together. The scheduler takes their pods no faster, and with more in flight a small
+# system's writes would queue behind them in the API server.
+_BULK_IN_FLIGHT = 8
 _DRY_RUN_SECONDS = 15
 
 
@@ -32,6 +35,7 @@ class Writer:
         self._lease = lease
         self._endpoint = endpoint
         self._authority = authority
+        self._bulk_creations = asyncio.Semaphore(_BULK_IN_FLIGHT)
 
     @property
     def _api(self) -> Kube:
@@ -61,17 +65,27 @@ class Writer:
         async with asyncio.timeout(_DRY_RUN_SECONDS):
             await self._create_first(owner, Pods(owner, spec, pod_set), new, dry_run=True)
 
-    async def create_pods(self, owner: TPUSystem, spec: ResolvedSpec, creations: Sequence[NewPod]) -> None:
+    async def publish_mounts(self, owner: TPUSystem) -> None:
+        """Before pods are created."""
         assert owner.status.pods
-        pods = Pods(owner, spec, owner.status.pods)
         mounted = [config_maps.for_operator(owner.metadata, self._endpoint, self._authority)]
         # Pods of an earlier operator keep its agent, whose ConfigMap is still there.
         if owner.status.pods.agent == bundle.agent().sha256:
             mounted.append(config_maps.for_agent(owner.metadata, bundle.agent()))
         await _each(self.apply_config_map, mounted)
+
+    async def create_pods(self, owner: TPUSystem, spec: ResolvedSpec, creations: Sequence[NewPod]) -> None:
+        assert owner.status.pods
+        pods = Pods(owner, spec, owner.status.pods)
         # One goes first, so that a refusal costs one request and not thousands.
         non_root = await self._create_first(owner, pods, creations[0])
-        await _each(lambda new: self._create(owner, pods.pod(new, non_root)), creations[1:])
+        turn = self._bulk_creations if len(creations) > _IN_FLIGHT else contextlib.nullcontext()
+
+        async def create(new: NewPod) -> None:
+            async with turn:
+                await self._create(owner, pods.pod(new, non_root))
+
+        await _each(create, creations[1:])
 
     async def delete_pods(
         self, namespace: str, pods: Iterable[Pod], grace_seconds: int | None = None
