@@ -3,6 +3,7 @@ DOCKER ?= docker
 TAG ?= $(shell sed -n 's/^appVersion: "*\([^"]*\)"*/\1/p' charts/tpusystem/Chart.yaml)
 BIN := .venv/bin
 INSTALLED := .venv/installed
+UV_INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
 # Less two files, so that both halves of `make test` take about as long.
 SHARING_A_CLUSTER := $(filter-out %/test_upgrade.py %/test_daily_loop.py,$(sort $(wildcard tests/cluster/test_*.py)))
 
@@ -40,6 +41,7 @@ images:
 
 # For example: make bench ARGS="--only warm -o json"
 bench: $(INSTALLED)
+	@$(UV_INSTALL) --editable ".[bench]"
 	@$(BIN)/python -m benchmarks $(ARGS)
 
 soak: $(INSTALLED)
@@ -59,12 +61,12 @@ generate: $(INSTALLED)
 	$(BIN)/python -m tpusystem.api.generate .
 
 constraints: $(INSTALLED)
-	$(BIN)/uv pip compile --quiet --extra dev --no-header --no-annotate --output-file constraints.txt pyproject.toml
+	$(BIN)/uv pip compile --quiet --extra bench --no-header --no-annotate --output-file constraints.txt pyproject.toml
 
 # Without compiled bytecode, every JAX process starts seconds later.
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable ".[dev]"
+	$(UV_INSTALL) --editable ".[dev]"
 	$(BIN)/python -m compileall -q agent cli lib operator sandbox
 	touch $@

@@ -159,7 +159,13 @@ class Cluster:
 
     @contextlib.asynccontextmanager
     async def without_operator(self) -> AsyncIterator[None]:
+        await self.stop_operator()
+        yield
+        await self.start_operator()
+
+    async def stop_operator(self) -> None:
         await self.merge(_OPERATOR_SCALE, {"spec": {"replicas": 0}})
         await self.until_no_pods(_OPERATOR_PODS)
-        yield
+
+    async def start_operator(self) -> None:
         await self.merge(_OPERATOR_SCALE, {"spec": {"replicas": 1}})

@@ -9,6 +9,8 @@ class Settings:
     scale_repeats: int = 5
     """For what takes a minute or more: placing every pod of the large system, or a whole sweep."""
     hosts: tuple[int, int] = (230, 2304)
+    fleet_hosts: int = 12_000
+    fleet_repeats: int = 1
     systems: int = 500
     other_pods: int = 10_000
     turns: int = 40

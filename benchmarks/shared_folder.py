@@ -11,9 +11,9 @@ from tpusystem.model import labels
 from tpusystem_sandbox.folder import write_atomically
 from tpusystem_sandbox.kubelet.api import Object
 
-_IN_PODS = Path("/shared")
+IN_PODS = Path("/shared")
 # By default JAX caches only what took a second to compile.
-_CACHE_EVERYTHING = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+CACHE_EVERYTHING = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,15 @@ class Stamp:
     attempt: int
     rank: int
     time: float
+    seconds: float
 
 
 def cache_variables(folder: Path) -> dict[str, str]:
-    return {"JAX_COMPILATION_CACHE_DIR": str(folder / "cache"), **_CACHE_EVERYTHING}
+    return {"JAX_COMPILATION_CACHE_DIR": str(folder / "cache"), **CACHE_EVERYTHING}
 
 
 def command(mode: str, name: str) -> list[str]:
-    return ["python", str(_IN_PODS / "workload.py"), mode, name]
+    return ["python", str(IN_PODS / "workload.py"), mode, name]
 
 
 class SharedFolder:
@@ -41,20 +42,20 @@ class SharedFolder:
 
     def pod_spec(self) -> Object:
         """Every process in such a pod uses the cache, for the checks too."""
-        return self._pod_spec(cache_variables(_IN_PODS))
+        return self.pod_spec_with(cache_variables(IN_PODS))
 
     def system_spec(self) -> Object:
         """The usual way to give a system a cache, which only its runs use."""
         return {
-            "compilationCache": str(_IN_PODS / "cache"),
-            "template": {"spec": self._pod_spec(_CACHE_EVERYTHING)},
+            "compilationCache": str(IN_PODS / "cache"),
+            "template": {"spec": self.pod_spec_with(CACHE_EVERYTHING)},
         }
 
-    def _pod_spec(self, variables: dict[str, str]) -> Object:
+    def pod_spec_with(self, variables: dict[str, str]) -> Object:
         container = {
             "name": labels.WORKER_CONTAINER,
             "env": [{"name": name, "value": value} for name, value in variables.items()],
-            "volumeMounts": [{"name": "shared", "mountPath": str(_IN_PODS)}],
+            "volumeMounts": [{"name": "shared", "mountPath": str(IN_PODS)}],
         }
         return {
             "containers": [container],

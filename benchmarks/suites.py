@@ -23,12 +23,15 @@ from benchmarks.scale import large_system as large
 from benchmarks.scale.bench import ScaleBench
 from benchmarks.scale.diagnosis import diagnosis
 from benchmarks.scale.etcd_limit import etcd_limit
+from benchmarks.scale.fleet import fleet
 from benchmarks.scale.many_systems import many_systems
 from benchmarks.scale.other_pods import other_pods
 from benchmarks.scale.restart import operator_restart
 from benchmarks.settings import Settings
 from benchmarks.slices.loss import slice_loss
 from benchmarks.slices.spot import spot
+from benchmarks.trainer.bench import TrainerBench
+from benchmarks.trainer.measurements import after_an_edit, restore, unchanged
 
 Bench = TypeVar("Bench")
 
@@ -96,6 +99,7 @@ SUITES: Sequence[Suite[Any]] = (
         CpuBench.open,
         [cpu.ready, cpu.warm, cpu.fresh, step, cpu.agent_memory, cpu.series, cpu.recovery, cp, session],
     ),
+    Suite("trainer", _ON_CPU.replace("4", "2"), TrainerBench.open, [unchanged, after_an_edit, restore]),
     Suite(
         "scale",
         _CONTROL_PLANE,
@@ -113,7 +117,7 @@ SUITES: Sequence[Suite[Any]] = (
             many_systems,
         ],
     ),
-    Suite("scale", _CONTROL_PLANE, contextlib.nullcontext, [other_pods]),
+    Suite("scale", _CONTROL_PLANE, contextlib.nullcontext, [other_pods, fleet]),
     Suite("queue", _ON_CPU, contextlib.nullcontext, [sweep]),
     Suite("queue", _CONTROL_PLANE, contextlib.nullcontext, [spread, dispatch]),
     Suite("slices", _ON_CPU, contextlib.nullcontext, [slice_loss]),

@@ -9,16 +9,18 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-FOLDER = Path(__file__).parent
+FOLDER = Path(os.environ.get("SHARED_FOLDER", Path(__file__).parent))
 STEPS_A_TURN = 8
 WIDTH = 256
 PAUSE_SECONDS = 0.02
 LONGEST_SECONDS = 600
+BARRIER_MILLISECONDS = 3000
 
 
 class Host:
@@ -28,14 +30,32 @@ class Host:
         self.rank = int(os.environ.get("TPUSYSTEM_RANK") or os.environ["JOB_COMPLETION_INDEX"])
         self.size = int(os.environ.get("TPUSYSTEM_WORLD_SIZE") or os.environ["HOSTS"])
 
-    def stamp(self, event: str) -> None:
+    def stamp(self, event: str, seconds: float = 0) -> None:
+        """`seconds` is how long it took, for what has no single beginning."""
         attempt = int(os.environ.get("TPUSYSTEM_RUN_ATTEMPT", 1))
         record = {"event": event, "attempt": attempt, "rank": self.rank, "time": time.time()}
         with (FOLDER / f"{self.name}.stamps").open("a") as stamps:
-            stamps.write(json.dumps(record) + "\n")
+            stamps.write(json.dumps(record | {"seconds": seconds}) + "\n")
+
+    def fail_at_once(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except Exception:
+            traceback.print_exc()
+            # JAX's exit barrier would keep a failed Job's pods on their nodes.
+            os._exit(1)
 
     def is_told(self, what: str) -> bool:
         return (FOLDER / f"{self.name}.{what}").exists()
+
+    def obey(self, order: str, before: Callable[[], object] = lambda: None) -> None:
+        """`before` lets the others read it too."""
+        file = FOLDER / f"{self.name}.{order}"
+        what, number = file.read_text().split()
+        before()
+        file.unlink(missing_ok=True)
+        ORDERS[what](self, int(number))
+        self.stamp("obeyed")
 
     def join(self) -> None:
         import jax
@@ -112,13 +132,14 @@ def steps_until_told(host: Host) -> None:
     host.stamp("stepped")
     deadline = time.monotonic() + LONGEST_SECONDS
     try:
-        while not step(host.is_told("finish") or time.monotonic() > deadline):
-            order = FOLDER / f"{host.name}.order-{host.rank}"
-            if order.exists():
-                what, number = order.read_text().split()
-                order.unlink()
-                ORDERS[what](host, int(number))
-                host.stamp("obeyed")
+        while time.monotonic() < deadline:
+            # The step brings all hosts to hear at once of what any of them has seen.
+            if step(host.is_told("finish") or host.is_told("order-all")):
+                if host.is_told("finish"):
+                    break
+                host.obey("order-all", before=lambda: step(False))
+            elif host.is_told(f"order-{host.rank}"):
+                host.obey(f"order-{host.rank}")
             time.sleep(host.pause)
     except Exception as error:
         # As trainers do, so that a victim's last words are not JAX's.
@@ -181,10 +202,36 @@ def compile_slowly(host: Host, seconds: int) -> None:
     jax.jit(lambda: time.sleep(seconds))()
 
 
-ORDERS = {
-    order.__name__: order
-    for order in (allocate, sleep, hold_the_gil, leave, diverge, slow_down, evaluate, compile_slowly)
-}
+def fill_the_disk(host: Host, size: int) -> None:
+    Path("/tmp/ballast").write_bytes(b"x" * size)
+    time.sleep(LONGEST_SECONDS)
+
+
+def miss_a_barrier(host: Host, late_rank: int) -> None:
+    from jax._src import distributed
+
+    time.sleep(LONGEST_SECONDS if host.rank == late_rank else 0)
+    assert distributed.global_state.client
+    distributed.global_state.client.wait_at_barrier("saved", BARRIER_MILLISECONDS)
+
+
+def find_nan(host: Host, step: int) -> None:
+    raise FloatingPointError(f"The loss is nan at step {step}.")
+
+
+def lose_a_thread(host: Host, step: int) -> None:
+    threading.Thread(target=find_nan, args=(host, step)).start()
+
+
+def join_again(host: Host, _: int) -> None:
+    """As a data loader's process does, when it imports the main file."""
+    subprocess.run([sys.executable, "-c", "import jax; jax.distributed.initialize()"])
+    time.sleep(LONGEST_SECONDS)
+
+
+_HARMFUL = (allocate, fill_the_disk, hold_the_gil, leave, diverge, miss_a_barrier, find_nan, join_again)
+_HARMLESS_IF_SHORT = (sleep, slow_down, evaluate, compile_slowly, lose_a_thread)
+ORDERS = {order.__name__: order for order in (*_HARMFUL, *_HARMLESS_IF_SHORT)}
 
 
 def train(host: Host) -> None:
@@ -225,13 +272,8 @@ MODES = {mode.__name__: mode for mode in (checks, one_step, steps_until_told, st
 def main(mode: str, name: str) -> None:
     host = Host(name)
     host.stamp("started")
-    try:
-        host.join()
-        MODES[mode](host)
-    except Exception:
-        traceback.print_exc()
-        # JAX's exit barrier would keep a failed Job's pods on their nodes.
-        os._exit(1)
+    host.fail_at_once(host.join)
+    host.fail_at_once(lambda: MODES[mode](host))
 
 
 if __name__ == "__main__":

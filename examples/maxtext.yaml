@@ -24,6 +24,8 @@ metadata:
   name: maxtext-1
 spec:
   system: maxtext
+  # After a failure, the next attempt finds its packages imported.
+  start: Primed
   command:
     - python3
     - -m

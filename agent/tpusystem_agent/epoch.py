@@ -23,7 +23,7 @@ from tpusystem_agent.attempt import LocalAttempt, Prepared
 from tpusystem_agent.dependencies.installation import SetupFailed
 from tpusystem_agent.exit_evidence import ExitEvidence
 from tpusystem_agent.forker import Forker
-from tpusystem_agent.jax_hooks import IGNORES_SIGTERM
+from tpusystem_agent.jax_hooks import IGNORES_SIGTERM, NO_HANDLER
 from tpusystem_agent.output import Output
 from tpusystem_agent.priming import import_time
 from tpusystem_agent.priming.primed_attempt import PrimedAttempt
@@ -86,6 +86,7 @@ class ProcessEpoch:
         self._fault: Fault | None = None
         self._runtime: asyncio.StreamWriter | None = None
         self._exit: asyncio.Future[int] | None = None
+        self._peer_is_dead = False
         self._deadline: float | None = None
         self._over = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -107,7 +108,8 @@ class ProcessEpoch:
         self._update_attempt(awaits_peers=False)
         self._released.set()
 
-    def stop(self, grace_seconds: float | None) -> None:
+    def stop(self, grace_seconds: float | None, peer_is_dead: bool = False) -> None:
+        self._peer_is_dead |= peer_is_dead
         if grace_seconds is None:
             grace_seconds = self._program.grace_seconds if self._program else self._launch.shutdown_seconds
         deadline = time.monotonic() + grace_seconds
@@ -204,7 +206,9 @@ class ProcessEpoch:
 
     def _would_not_notice(self, process: Process) -> bool:
         """Had JAX not swallowed it, SIGTERM would end such a process at once, too."""
-        marker = self._workspace.stacks / f"{process.pid}{IGNORES_SIGTERM}"
+        marker = (
+            self._workspace.stacks / f"{process.pid}{NO_HANDLER if self._peer_is_dead else IGNORES_SIGTERM}"
+        )
         marked = os.path.exists(marker)  # noqa: PTH110 - Path.exists raises if the folder is unreadable
         return marked and self._program is not None and not self._program.grace_was_chosen
 

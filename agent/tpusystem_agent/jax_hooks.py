@@ -16,12 +16,15 @@ from tpusystem_agent.priming import import_time
 
 IGNORES_SIGTERM = ".ignores-sigterm"
 """Marks a process in which JAX swallows SIGTERM and nothing asks whether one came."""
+NO_HANDLER = ".no-sigterm-handler"
+"""Marks one that can only hear of it through JAX, together with all of its peers."""
 
 _LISTENER_SECONDS = 30
 # Python 3.12 counts some hundreds of its own. A program that calls gc.freeze() adds many thousands.
 _FROZEN_BY_PYTHON = 2000
 
-_can_save = False
+_markers = {IGNORES_SIGTERM, NO_HANDLER}
+"""Those that hold for this process, once it joins."""
 
 
 def install() -> None:
@@ -30,22 +33,22 @@ def install() -> None:
 
     def watched(signalnum: Any, handler: Any) -> Any:
         if signalnum == signal.SIGTERM:
-            _note_that_it_can_save()
+            _unmark(IGNORES_SIGTERM)
+            _unmark(NO_HANDLER)
         return set_handler(signalnum, handler)
 
     signal.signal = watched
 
 
-def _marker() -> str:
-    return f"{os.environ.get(FOLDER)}/{os.getpid()}{IGNORES_SIGTERM}"
+def _path_of(marker: str) -> str:
+    return f"{os.environ.get(FOLDER)}/{os.getpid()}{marker}"
 
 
-def _note_that_it_can_save() -> None:
-    global _can_save
-    if not _can_save:
-        _can_save = True
+def _unmark(marker: str) -> None:
+    if marker in _markers:
+        _markers.discard(marker)
         with contextlib.suppress(OSError):
-            os.unlink(_marker())  # noqa: PTH108 - importing pathlib would slow every Python's start
+            os.unlink(_path_of(marker))  # noqa: PTH108 - importing pathlib would slow every Python's start
 
 
 @contextlib.contextmanager
@@ -87,9 +90,9 @@ def _watch_the_join(distributed: Any) -> Iterator[None]:
 
         def once_listening(address: str, *arguments: Any, **options: Any) -> Any:
             _await_listener(address)
-            if not _can_save:
+            for marker in _markers:
                 with contextlib.suppress(OSError):
-                    os.close(os.open(_marker(), os.O_CREAT, 0o600))
+                    os.close(os.open(_path_of(marker), os.O_CREAT, 0o600))
             return make_client(address, *arguments, **options)
 
         distributed._jax.get_distributed_runtime_client = once_listening
@@ -102,7 +105,7 @@ def _watch_for_preemption(multihost_utils: Any) -> Iterator[None]:
 
     @functools.wraps(ask)
     def watched(*arguments: Any, **options: Any) -> Any:
-        _note_that_it_can_save()
+        _unmark(IGNORES_SIGTERM)
         return ask(*arguments, **options)
 
     multihost_utils.reached_preemption_sync_point = watched
@@ -142,7 +145,7 @@ class _Finder:
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         import_time.note_import(name)
         if name == "orbax.checkpoint":
-            _note_that_it_can_save()
+            _unmark(IGNORES_SIGTERM)
         spec = PathFinder.find_spec(name, path) if name in _AROUND_IMPORT else None
         if spec is None or not isinstance(spec.loader, SourceFileLoader):
             return None

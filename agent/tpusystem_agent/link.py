@@ -87,7 +87,9 @@ class Link:
         answer = asyncio.ensure_future(connection.response())
         news = asyncio.ensure_future(worker.has_news.wait())
         try:
-            await asyncio.wait([answer, news], timeout=self._poll_seconds(worker), return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(
+                [answer, news], timeout=self._poll_seconds(worker), return_when=asyncio.FIRST_COMPLETED
+            )
             connection.end_post()
             return await asyncio.wait_for(answer, _ANSWER_SECONDS)
         except RuntimeError as error:

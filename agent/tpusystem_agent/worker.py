@@ -36,7 +36,7 @@ class Epoch(Protocol):
     def release(self) -> None:
         """Lets a program start that has waited for its peers to be prepared."""
 
-    def stop(self, grace_seconds: float | None) -> None:
+    def stop(self, grace_seconds: float | None, peer_is_dead: bool = False) -> None:
         """A second call can only bring the deadline closer. None means the processes' own grace."""
 
     async def stack(self) -> str: ...
@@ -98,7 +98,7 @@ class Worker:
             if order.stop.with_stack and not self.report.fault:
                 self.tell(stack=await self._stack())
             self.tell(stopping=True)
-            self._epoch.stop(order.stop.grace_seconds)
+            self._epoch.stop(order.stop.grace_seconds, order.stop.peer_is_dead)
         elif order.check_round > self.report.check_round:
             self.tell(check_round=order.check_round)
             self._epoch.check(order.check_round)

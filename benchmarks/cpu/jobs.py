@@ -18,8 +18,11 @@ class Jobs:
 
     async def start(self, mode: str) -> str:
         name = new_name("job")
-        await self._cluster.api.create(JOBS, self._manifest(mode, name))
+        await self.create(name, command(mode, name), self._folder.pod_spec())
         return name
+
+    async def create(self, name: str, words: list[str], pod: Object) -> None:
+        await self._cluster.api.create(JOBS, self._manifest(name, words, pod))
 
     async def succeeded(self, name: str) -> float:
         def has_ended() -> bool:
@@ -50,11 +53,11 @@ class Jobs:
     def _phases(self, name: str) -> list[str]:
         return [pod["status"]["phase"] for pod in self._pods_of(name)]
 
-    def _manifest(self, mode: str, name: str) -> Object:
-        shape, pod = self._shape, self._folder.pod_spec()
+    def _manifest(self, name: str, words: list[str], pod: Object) -> Object:
+        shape = self._shape
         pod["containers"][0] |= {
             "image": "jax",
-            "command": command(mode, name),
+            "command": words,
             "resources": {"limits": {labels.TPU_RESOURCE: shape.chips_per_host}},
         }
         pod["containers"][0]["env"] += [

@@ -2,20 +2,21 @@
 
 import argparse
 import asyncio
-import itertools
 import json
 import random
 import sys
 import time
 import traceback
+from contextlib import AsyncExitStack
 from dataclasses import asdict
 from typing import TextIO
 
 from benchmarks import machine
 from benchmarks.arguments import interrupt_on_sigterm, new_parser, positive
 from benchmarks.cluster import Cluster
-from benchmarks.soak.faults import KINDS, deal
+from benchmarks.soak.faults import KINDS
 from benchmarks.soak.outcomes import Outcome, timings, totals
+from benchmarks.soak.plans import plans
 from benchmarks.soak.rig import Rig
 from benchmarks.soak.trial import Trial
 from tpusystem.model.shape import resolve_shape
@@ -30,39 +31,54 @@ _LABEL = (
 class Soak:
     def __init__(self, options: argparse.Namespace, text: TextIO) -> None:
         self.outcomes: list[Outcome] = []
-        self.leaked = 0
+        self._rigs: list[Rig] = []
         self._options, self._text = options, text
+        kinds = [kind for kind in KINDS if not options.only or kind.name in options.only]
+        self._plans = plans(kinds, options.hosts, options.overlapping, random.Random(options.seed))
+        self._deadline = time.monotonic() + 60 * options.minutes
+
+    @property
+    def leaks(self) -> tuple[int, int]:
+        """Processes and chips."""
+        return sum(len(rig.census.leaked) for rig in self._rigs), sum(rig.leaked_chips for rig in self._rigs)
 
     async def run(self) -> None:
-        options, chance = self._options, random.Random(self._options.seed)
-        kinds = [kind for kind in KINDS if not options.only or kind.name in options.only]
-        deadline = time.monotonic() + 60 * options.minutes
-        async with Cluster.up() as cluster:
-            rig = Rig(cluster, resolve_shape("v5e", _TOPOLOGIES[options.hosts], 4))
-            await rig.set_up()
-            await rig.settle()
-            for kind in itertools.islice(deal(kinds, chance), options.faults):
-                trial = Trial(rig, kind, chance.randrange(options.hosts), chance.choice(kind.when.value))
-                self.outcomes.append(outcome := await trial.perform())
-                self.leaked = len(rig.census.leaked)
-                print(f"{len(self.outcomes):4} {outcome}", file=self._text, flush=True)
-                if outcome.stuck:
-                    print(json.dumps(rig.system.status), file=sys.stderr)
-                    await rig.start_over()
-                if time.monotonic() > deadline:
-                    break
-            await rig.system.remove()
-            await rig.census.count([])
-            self.leaked = len(rig.census.leaked)
+        shape = resolve_shape("v5e", _TOPOLOGIES[self._options.hosts], 4)
+        async with AsyncExitStack() as clusters:
+            for _ in range(self._options.sandboxes):
+                self._rigs.append(Rig(await clusters.enter_async_context(Cluster.up()), shape))
+            async with asyncio.TaskGroup() as rigs:
+                for rig in self._rigs:
+                    rigs.create_task(self._run_on(rig))
+
+    async def _run_on(self, rig: Rig) -> None:
+        await rig.set_up()
+        await rig.settle()
+        while self._faults() < self._options.faults and time.monotonic() < self._deadline:
+            trial, leaks = Trial(rig, next(self._plans)), self.leaks
+            self.outcomes.append(outcome := await trial.perform())
+            leaked = "" if leaks == self.leaks else f" (processes and chips leaked so far: {self.leaks})"
+            print(f"{self._faults():4} {outcome}{leaked}", file=self._text, flush=True)
+            if outcome.complaints:
+                print(json.dumps({"system": rig.system.status, "run": trial.run_status}), file=sys.stderr)
+            if outcome.stuck:
+                await rig.start_over()
+        await rig.system.remove()
+        await rig.count_leaks(slices=0)
+
+    def _faults(self) -> int:
+        return sum(outcome.faults for outcome in self.outcomes)
 
 
 def _parse() -> argparse.Namespace:
     parser, names = new_parser("python -m benchmarks.soak", __doc__), [kind.name for kind in KINDS]
     add = parser.add_argument
-    add("--faults", type=positive, default=200, metavar="N", help="default: %(default)s")
-    add("--seed", type=int, default=0, metavar="N", help="fixes each fault's kind and worker")
+    add("--faults", type=positive, default=1000, metavar="N", help="default: %(default)s")
+    add("--seed", type=int, default=0, metavar="N", help="fixes each fault's kind, worker and overlap")
     add("--minutes", type=float, default=float("inf"), help="stop early, as on Ctrl-C")
-    add("--hosts", type=int, default=2, choices=_TOPOLOGIES, help="two make a culprit and a victim")
+    add("--hosts", type=int, default=4, choices=_TOPOLOGIES, help="default: %(default)s")
+    add("--overlapping", type=float, default=1 / 3, metavar="SHARE", help="default: a third")
+    add("--sandboxes", type=positive, default=2, metavar="N", help="at once, as most of a trial is waiting")
     add("--only", action="append", choices=names, metavar="KIND", help=f"any of {', '.join(names)}")
     return parser.parse_args()
 
@@ -82,7 +98,7 @@ def main() -> int:
         broke = True
 
     setting = {"seed": options.seed, "hosts": options.hosts, "seconds": round(time.monotonic() - started)}
-    counts, seconds = totals(soak.outcomes, soak.leaked), timings(soak.outcomes)
+    counts, seconds = totals(soak.outcomes, *soak.leaks), timings(soak.outcomes)
     print("", *(f"{name:32}{count}" for name, count in (setting | counts).items()), "", sep="\n", file=text)
     for kind, times in seconds.items():
         print(f"{kind:21}" + "; ".join(f"to {what} {each}" for what, each in times.items()), file=text)
@@ -96,7 +112,7 @@ def main() -> int:
             "outcomes": [asdict(outcome) for outcome in soak.outcomes],
         }
         print(json.dumps(document, indent=2))
-    return int(broke or soak.leaked > 0 or any(outcome.complaints for outcome in soak.outcomes))
+    return int(broke or any(soak.leaks) or any(outcome.complaints for outcome in soak.outcomes))
 
 
 if __name__ == "__main__":

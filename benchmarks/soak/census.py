@@ -9,6 +9,7 @@ from benchmarks.cluster import NAMESPACE, poll
 from tpusystem_sandbox.sandbox import Sandbox
 
 # An idle worker has its agent, the helper that has imported JAX, and, youngest of all, its runtime.
+# After a Primed run it also has one primed interpreter.
 _LASTING = 2
 _SECONDS_TO_LEAVE = 5
 
@@ -41,7 +42,14 @@ class Census:
         """All that an idle worker has too many, and all that belong to no present worker."""
         expected = set()
         for family in self.note(idle_pods):
-            uncounted = [process for process in family if process not in self.leaked]
-            expected |= {*uncounted[:_LASTING], *uncounted[-1:]}
+            primed = [process for process in family if _is_primed(process)]
+            rest = [process for process in family if process not in (*self.leaked, *primed)]
+            expected |= {*rest[:_LASTING], *rest[-1:], *primed[-1:]}
         self._seen = {process for process in self._seen if process.is_running()}
         return self._seen - expected - self.leaked
+
+
+def _is_primed(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return "priming.interpreter" in " ".join(process.cmdline())
+    return False

@@ -8,8 +8,11 @@ from enum import Enum
 
 import psutil
 
+import tpusystem
 from benchmarks.cluster import NAMESPACE, PODS
-from benchmarks.soak.rig import MEMORY_LIMIT, Rig
+from benchmarks.shared_folder import command
+from benchmarks.soak.rig import DISK_LIMIT, MEMORY_LIMIT, PATIENCE, Rig
+from benchmarks.system import new_name
 from tpusystem.model.reports import Reason
 from tpusystem_sandbox.kubelet.api import Object
 
@@ -57,6 +60,15 @@ class Kind:
     """Of two hosts, neither can be told to be the odd one."""
     is_harmless: bool = False
     """It only looks like a hang."""
+    has_no_culprit: bool = False
+    is_an_order: bool = False
+    """The program obeys it, on whichever node it then is."""
+    restarts_the_run: bool = False
+    """Although nothing has failed."""
+
+    @property
+    def ends_the_epoch(self) -> bool:
+        return self.reason not in (None, STRAGGLER, SLOW_HOST)
 
 
 def _in_sandbox(
@@ -98,18 +110,24 @@ async def _kill_agent(target: Target) -> None:
 
 
 def _in_program(name: str, reason: str | None, order: str, on_all: bool = False) -> Kind:
-    """`order` is one of the workload's, with its number."""
+    """`order` is one of the workload's, with its number, in which `{}` is the worker's."""
+
+    async def withdraw(target: Target) -> None:
+        for file in target.rig.folder.path.glob(f"{target.run}.order-*"):
+            file.unlink(missing_ok=True)
 
     async def inject(target: Target) -> None:
         assert target.run
-        for rank in range(target.rig.folder.hosts) if on_all else [target.worker["id"]]:
-            target.rig.folder.tell(target.run, f"order-{rank}", order)
+        rank = target.worker["id"]
+        target.rig.folder.tell(target.run, f"order-{'all' if on_all else rank}", order.format(rank))
 
     return Kind(
         name,
         reason,
         inject,
+        withdraw,
         when=When.RUNNING,
+        is_an_order=True,
         is_programs_own=reason not in (None, Reason.HOST_STUCK, SLOW_HOST),
         needs_a_majority=reason == Reason.PROGRAMS_DIVERGED,
         is_harmless=reason is None,
@@ -141,8 +159,36 @@ async def _start_api_server(target: Target) -> None:
     await asyncio.to_thread(target.rig.sandbox.start_api_server)
 
 
+async def _outrank(target: Target) -> None:
+    name, system = new_name("urgent"), target.rig.system
+    await system.start_run(name, command("one_step", name), start="Warm", priority=1)
+    await system.succeeded(name, PATIENCE)
+
+
+async def _lose_a_spare(target: Target) -> None:
+    rig = target.rig
+    await rig.set_spares(1)
+    await rig.until_spares_are_ready()
+    members = {worker["pod"] for worker in rig.system.workers}
+    spares = sorted({pod["metadata"]["name"] for pod in await rig.system.pods()} - members)
+    await rig.cluster.delete(f"{PODS}/{spares[target.worker['id']]}")
+
+
+async def _crash_a_session(target: Target) -> None:
+    rig = target.rig
+    client = tpusystem.connect(NAMESPACE, kubeconfig=rig.sandbox.kubeconfig)
+    session = rig.session = await asyncio.to_thread(client.session, rig.system.name, timeout=PATIENCE)
+    await asyncio.to_thread(session.execute, "import jax")
+    rig.sandbox.fault("crash", target.worker["node"])
+
+
+async def _close_the_session(target: Target) -> None:
+    if session := target.rig.session:
+        await asyncio.to_thread(session.close)
+
+
 KINDS = (
-    _in_sandbox("crash", Reason.RUNTIME_CRASHED, 6),
+    _in_sandbox("crash", Reason.RUNTIME_CRASHED, 8),
     _in_sandbox("hang", Reason.WORKER_UNRESPONSIVE, 2),
     _in_sandbox("busy", Reason.DEVICE_BUSY, 2, _reopen),
     _in_sandbox("missing-chip", Reason.DEVICE_COUNT_MISMATCH, 3, _reopen),
@@ -155,19 +201,32 @@ KINDS = (
     Kind("pod-deleted", Reason.POD_DELETED, _delete_pod),
     Kind("pod-evicted", Reason.POD_EVICTED, _evict_pod),
     Kind("agent-killed", Reason.AGENT_RESTARTED, _kill_agent),
-    replace(_in_sandbox("tpu-fault", Reason.TPU_FAULT, 2), when=When.RUNNING),
+    replace(_in_sandbox("tpu-fault", Reason.TPU_FAULT, 4), when=When.RUNNING),
     _in_program("out-of-memory", Reason.OUT_OF_MEMORY, f"allocate {MEMORY_LIMIT}"),
+    _in_program("out-of-disk", Reason.OUT_OF_DISK, f"fill_the_disk {DISK_LIMIT + (1 << 20)}"),
+    replace(
+        _in_program("late-at-a-barrier", Reason.HOST_STUCK, "miss_a_barrier {}", on_all=True),
+        is_programs_own=True,
+    ),
+    replace(
+        _in_program("all-fail-alike", Reason.PROGRAM_FAILED, "find_nan 7", on_all=True), has_no_culprit=True
+    ),
+    replace(_in_program("joined-twice", Reason.JOINED_TWICE, "join_again 0"), has_no_culprit=True),
+    _in_program("thread-died", None, "lose_a_thread 7"),
     _in_program("stuck", Reason.HOST_STUCK, "sleep 600"),
     _in_program("stuck-with-the-gil", Reason.HOST_STUCK, "hold_the_gil 600"),
     _in_program("left-early", Reason.HOST_LEFT, "leave 0"),
-    _in_program("failed", Reason.PROGRAM_FAILED, "leave 42"),
-    _in_program("diverged", Reason.PROGRAMS_DIVERGED, "diverge 512"),
+    replace(_in_program("failed", Reason.PROGRAM_FAILED, "leave 42"), weight=4),
+    replace(_in_program("diverged", Reason.PROGRAMS_DIVERGED, "diverge 512"), weight=2),
     _in_program("always-late", SLOW_HOST, "slow_down 300"),
     _in_program("pause-on-all", None, f"sleep {HANG_SECONDS - 1}", on_all=True),
     _in_program("evaluating-alone", None, f"evaluate {HANG_SECONDS + 2}"),
     _in_program("long-compile", None, f"compile_slowly {HANG_SECONDS + 2}"),
     Kind("pool-recreated", Reason.PREEMPTED, _remove_pool, _restore_pool, whole_pool=True),
     Kind("pool-renamed", Reason.PREEMPTED, _remove_pool, _add_other_pool, whole_pool=True),
+    Kind("session-crashed", Reason.RUNTIME_CRASHED, _crash_a_session, _close_the_session, When.IDLE),
+    Kind("spare-lost", None, _lose_a_spare),
+    Kind("outranked", None, _outrank, when=When.RUNNING, restarts_the_run=True),
     Kind("operator-killed", None, _kill_operator),
     Kind("api-server-restarted", None, _stop_api_server, _start_api_server),
 )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from benchmarks.rows import Samples
+from benchmarks.soak.plans import Overlap
 
 
 class Blame(str, Enum):
@@ -15,18 +16,16 @@ class Blame(str, Enum):
     NONE_DUE = "none due"
 
 
-def judge(expected: list[str], named: list[str]) -> Blame:
-    """Only the exact set of culprits is right."""
-    if not named:
-        return Blame.NOBODY if expected else Blame.NONE_DUE
-    return Blame.RIGHT if set(named) == set(expected) else Blame.WRONG
-
-
 @dataclass
 class Outcome:
     kind: str
     worker: int
     during_run: bool
+    start: str | None = None
+    faults: int = 1
+    """Two, when it overlapped another."""
+    overlap: str | None = None
+    detail: str = ""
     blame: Blame = Blame.NOBODY
     expected_nodes: list[str] = field(default_factory=list)
     named_nodes: list[str] = field(default_factory=list)
@@ -58,16 +57,20 @@ class Outcome:
     def __str__(self) -> str:
         times = {"detected": self.seconds_to_detect, "recovered": self.seconds_to_recover}
         news = [f"{what} in {seconds:.2f} s" for what, seconds in times.items() if seconds is not None]
-        state = "running" if self.during_run else "idle"
+        state = self.start or "idle"
+        news = [f"with {self.overlap}{self.detail}", *news] if self.overlap else news
         verdict = f"BAD: {'; '.join(self.complaints)}" if self.complaints else "ok"
         return f"{self.kind:21}worker {self.worker}, {state:8}{', '.join([*news, verdict])}"
 
 
-def totals(outcomes: Sequence[Outcome], leaked: int) -> dict[str, int]:
+def totals(outcomes: Sequence[Outcome], processes: int, chips: int) -> dict[str, int]:
     blames = Counter(outcome.blame for outcome in outcomes)
     return {
-        "faults": len(outcomes),
-        "during a run": sum(outcome.during_run for outcome in outcomes),
+        "faults": sum(outcome.faults for outcome in outcomes),
+        "kinds": len({outcome.kind for outcome in outcomes}),
+        "during a run": sum(outcome.faults for outcome in outcomes if outcome.during_run),
+        **{f"with {one.value}": sum(o.faults for o in outcomes if o.overlap == one.value) for one in Overlap},
+        "trials": len(outcomes),
         "culprits named rightly": blames[Blame.RIGHT],
         "culprits named wrongly": blames[Blame.WRONG],
         "culprits not named": blames[Blame.NOBODY],
@@ -76,14 +79,16 @@ def totals(outcomes: Sequence[Outcome], leaked: int) -> dict[str, int]:
         "wrong reasons": sum(not outcome.reason_is_right for outcome in outcomes),
         "not recovered": sum(outcome.stuck is not None for outcome in outcomes),
         "needless restarts": sum(outcome.disturbed for outcome in outcomes),
-        "processes leaked": leaked,
+        "processes leaked": processes,
+        "chips leaked": chips,
         "results lost": sum(outcome.result_lost for outcome in outcomes),
         "attempts started twice": sum(outcome.started_twice for outcome in outcomes),
     }
 
 
 def timings(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Samples]]:
-    """Seconds from the injection, for all faults and for each kind."""
+    """Seconds from the injection, for all faults that overlapped nothing and for each kind."""
+    outcomes = [outcome for outcome in outcomes if not outcome.overlap]
     kinds = sorted({outcome.kind for outcome in outcomes})
     groups = {"all": outcomes} | {kind: [each for each in outcomes if each.kind == kind] for kind in kinds}
     return {name: _timings(group) for name, group in groups.items()}

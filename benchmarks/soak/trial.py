@@ -1,88 +1,148 @@
-"""One fault, from its injection until the system is well again."""
+"""One fault and whatever overlaps it, from the injection until the system is well again."""
 
 import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
-from benchmarks.cluster import poll
+import psutil
+
+from benchmarks.cluster import RUNS, poll
 from benchmarks.shared_folder import command
 from benchmarks.soak.faults import HANG_SECONDS, SLOW_HOST, STRAGGLER, Kind, Target
-from benchmarks.soak.outcomes import Outcome, judge
-from benchmarks.soak.rig import PATIENCE, Rig
+from benchmarks.soak.outcomes import Blame, Outcome
+from benchmarks.soak.plans import Edit, Overlap, Plan
+from benchmarks.soak.rig import LABELS, PATIENCE, Rig
+from benchmarks.soak.testimony import Accusation, Testimony
 from benchmarks.system import new_name
+from tpusystem.model.reports import Reason
+from tpusystem_sandbox.errors import SandboxError
 from tpusystem_sandbox.kubelet.api import Object
 
-_DETECTION_SECONDS = 45
+_DETECTION_SECONDS = 60
 _SECONDS_UNTIL_ASKING = 4
-
-
-@dataclass
-class _Accusation:
-    reason: str
-    nodes: list[str]
-    epoch: int
-    first_seen: float
+_HANG_SECONDS_WITH_IMPORTS = 40
+_LEAST_ABSENCE_SECONDS = 1
 
 
 class Trial:
-    def __init__(self, rig: Rig, kind: Kind, worker: int, during_run: bool) -> None:
-        self._rig, self._kind, self._system = rig, kind, rig.system
+    def __init__(self, rig: Rig, plan: Plan) -> None:
+        self._rig, self._plan, self._system = rig, plan, rig.system
         self._before = self._system.status
-        self._run = new_name("run") if during_run else None
+        self._run = new_name("run") if plan.start else None
         entry = self._before["slices"][0]
-        self._target = Target(rig, entry["workers"][worker], entry["nodePools"][0], self._run)
-        self._accusation: _Accusation | None = None
-        self._outcome = Outcome(kind.name, worker, during_run)
+        self._faults = [
+            (kind, Target(rig, entry["workers"][worker], entry["nodePools"][0], self._run))
+            for kind, worker in plan.faults
+        ]
+        self._kind = self._faults[0][0]
+        self._heard = Testimony(self._system.name, self._before, self._run)
+        self._outcome = Outcome(self._kind.name, plan.faults[0][1], bool(self._run), plan.start)
 
     async def perform(self) -> Outcome:
         cluster = self._rig.cluster
-        cluster.systems.listeners.append(self._hear_system)
-        cluster.runs.listeners.append(self._hear_run)
+        cluster.systems.listeners.append(self._heard.hear_system)
+        cluster.runs.listeners.append(self._heard.hear_run)
         try:
             await self._perform()
         except TimeoutError as error:
             self._outcome.stuck = str(error)
         finally:
-            cluster.systems.listeners.remove(self._hear_system)
-            cluster.runs.listeners.remove(self._hear_run)
-        self._judge()
+            cluster.systems.listeners.remove(self._heard.hear_system)
+            cluster.runs.listeners.remove(self._heard.hear_run)
+        self._judge_the_blame()
+        if self._run:
+            self._judge_the_run(self._run)
         return self._outcome
+
+    @property
+    def run_status(self) -> Object:
+        return self._rig.cluster.runs.status(self._run or "")
+
+    @property
+    def _accusations(self) -> list[Accusation]:
+        """The system's own come first, as a run names one culprit at most."""
+        heard = self._heard
+        slow = [one for one in heard.diagnoses.values() if one.reason == self._kind.reason == SLOW_HOST]
+        return [*heard.of_the_system.values(), *heard.of_the_run.values(), *slow]
 
     async def _perform(self) -> None:
         if self._run:
             await self._start_run(self._run)
         self._rig.census.note(worker["pod"] for worker in self._system.workers)
+        if self._plan.overlap is Overlap.ABSENCE:
+            await self._rig.cluster.stop_operator()
         injected = time.time()
-        await self._kind.inject(self._target)
+        await self._kind.inject(self._faults[0][1])
+        if self._plan.overlap:
+            await asyncio.sleep(self._plan.delay)
+            await self._overlap(self._plan.overlap)
         recovered = await self._see_it_through()
-        if self._accusation:
-            self._outcome.seconds_to_detect = self._accusation.first_seen - injected
+        if self._accusations:
+            self._outcome.seconds_to_detect = min(one.first_seen for one in self._accusations) - injected
         self._outcome.seconds_to_recover = recovered and recovered - injected
         if self._run:
             self._rig.folder.tell(self._run, "finish")
             await self._system.finished(self._run, PATIENCE)
         await self._rig.settle()
-        # The answer shows that the newest runtime has started, which the count takes for granted.
-        await self._system.check(PATIENCE)
-        await self._rig.census.count([worker["pod"] for worker in self._system.workers])
+        await self._rig.count_leaks()
 
     async def _start_run(self, run: str) -> None:
-        # Any other fault that spent a restart would fail the run, and so count as a lost result.
-        restarts = int(self._kind.is_programs_own)
-        options = {"start": "Warm", "maxRestarts": restarts, "hangTimeoutSeconds": HANG_SECONDS}
+        plan = self._plan
+        options: Object = {
+            "start": plan.start,
+            # Any other fault that spent a restart would fail the run, and so count as a lost result.
+            "maxRestarts": sum(kind.is_programs_own for kind, _ in self._faults),
+            "hangTimeoutSeconds": HANG_SECONDS if plan.start == "Warm" else _HANG_SECONDS_WITH_IMPORTS,
+            "preemptible": self._kind.restarts_the_run,
+            "ttlSecondsAfterFinished": 5 * PATIENCE,
+        }
+        if plan.by_selector:
+            options |= {"system": "", "systemSelector": {"matchLabels": LABELS}}
         await self._system.start_run(run, command("steps_with_a_child", run), **options)
         await self._rig.folder.reached(run, "stepped", seconds=PATIENCE)
+
+    async def _overlap(self, overlap: Overlap) -> None:
+        rig, detail = self._rig, ""
+        if overlap is Overlap.FAULT:
+            kind, target = self._faults[1]
+            try:
+                await kind.inject(target)
+            except (SandboxError, IndexError, psutil.NoSuchProcess):
+                # The first fault has already taken its node, pod or process away.
+                del self._faults[1]
+                return
+            self._outcome.faults, detail = 2, f" ({kind.name} on worker {target.worker['id']})"
+        elif overlap is Overlap.EDIT:
+            await self._edit(self._plan.edit)
+            detail = f" ({self._plan.edit.value})"
+        elif overlap is Overlap.CANCEL:
+            await rig.cluster.merge(f"{RUNS}/{self._run}", {"spec": {"cancel": True}})
+        else:
+            await asyncio.sleep(_LEAST_ABSENCE_SECONDS)
+            await rig.cluster.start_operator()
+        self._outcome.overlap, self._outcome.detail = overlap.value, detail
+
+    async def _edit(self, edit: Edit) -> None:
+        if edit is Edit.INTERVAL:
+            await self._system.edit(checks={"intervalSeconds": 600 + self._before["epoch"]})
+        elif edit is Edit.TOKEN:
+            await self._system.reinitialize()
+        elif edit is Edit.TEMPLATE:
+            await self._system.edit(template={"metadata": {"annotations": {"edit": new_name("edit")}}})
+        else:
+            await self._rig.set_spares(1 - self._rig.spares)
 
     async def _see_it_through(self) -> float | None:
         """Returns when the system was well again, or None if it never stopped working."""
         if self._kind.reason == SLOW_HOST:
             with suppress(TimeoutError):
-                await self._rig.cluster.runs.until("a diagnosis", lambda: bool(self._accusation), PATIENCE)
+                await poll("a diagnosis", lambda: self._accusations, PATIENCE)
         elif self._kind.is_harmless:
             await self._ask_why_meanwhile()
+        elif self._kind.restarts_the_run:
+            return await self._resumed()
         else:
             return await (self._see_fault_through() if self._kind.reason else self._see_outage_through())
         return None
@@ -90,98 +150,118 @@ class Trial:
     async def _ask_why_meanwhile(self) -> None:
         run = self._run
         assert run
-        await asyncio.sleep(_SECONDS_UNTIL_ASKING)
+        with suppress(TimeoutError):
+            await poll("a short one", lambda: self._rig.folder.stamps(run, "obeyed"), _SECONDS_UNTIL_ASKING)
         if diagnosis := (await self._system.survey(PATIENCE)).get("diagnosis"):
             self._outcome.false_alarms.append(diagnosis["reason"])
-        await poll("the program to go on", lambda: bool(self._rig.folder.stamps(run, "obeyed")), PATIENCE)
+        await poll("the program to go on", lambda: self._rig.folder.stamps(run, "obeyed"), PATIENCE)
         self._outcome.disturbed = self._system.status["epoch"] > self._before["epoch"]
 
     async def _see_fault_through(self) -> float:
         """The fault stays until the epoch has ended, because until then the verdict may be revised."""
         with suppress(TimeoutError):
-            await self._until("a verdict", self._verdict_is_final, _DETECTION_SECONDS)
-        await self._kind.clear(self._target)
+            await poll("a verdict", self._verdict_is_final, _DETECTION_SECONDS)
+        for kind, target in reversed(self._faults):
+            # Another fault may have taken the node away.
+            with suppress(SandboxError):
+                await kind.clear(target)
         if self._kind.reason == STRAGGLER:
             await self._system.check(PATIENCE)
             return await self._until("the system to be Healthy", self._rig.is_healthy)
-        epoch = self._accusation.epoch if self._accusation else 0
-        recovered = await self._until("the system to be Ready", lambda: self._system.is_verified(epoch))
-        if self._run and self._accusation:
-            return await self._resumed(self._run)
-        return recovered
+        if self._run and self._accusations and self._plan.overlap is not Overlap.CANCEL:
+            return await self._resumed()
+        epoch = max((one.epoch for one in self._accusations), default=0)
+        return await self._until("the system to be Ready", lambda: self._system.is_verified(epoch))
 
-    async def _resumed(self, run: str) -> float:
-        runs = self._rig.cluster.runs
-        await runs.until(
-            "the next attempt",
-            lambda: runs.status(run)["attempt"] > 1 or "completionTime" in runs.status(run),
-            PATIENCE,
-        )
-        if "completionTime" in runs.status(run):
-            return time.time()
-        return await self._rig.folder.reached(run, "stepped", runs.status(run)["attempt"], PATIENCE)
+    async def _resumed(self) -> float:
+        """When an attempt that no fault is still on its way to had stepped on all hosts."""
+        run, folder = self._run, self._rig.folder
+        assert run
+        async with asyncio.timeout(2 * PATIENCE):
+            while "completionTime" not in (status := self.run_status):
+                stepped = folder.stamps(run, "stepped", status["attempt"])
+                has_stepped = status["attempt"] > 1 and len(stepped) == folder.hosts
+                if has_stepped and status["reason"] == "Running" and await self._rig.is_whole():
+                    return max(stamp.time for stamp in stepped)
+                await asyncio.sleep(0.05)
+        return time.time()
 
     async def _see_outage_through(self) -> float:
         if self._run:
             # It ends while nobody can take its result.
             self._rig.folder.tell(self._run, "finish")
             await self._rig.folder.reached(self._run, "finished", seconds=PATIENCE)
-        await self._kind.clear(self._target)
+        await self._kind.clear(self._faults[0][1])
         recovered = await self._system.check(PATIENCE)
-        # A run's end begins one new epoch. Nothing else should.
-        self._outcome.disturbed = self._system.status["epoch"] > self._before["epoch"] + bool(self._run)
+        # A run has an epoch of its own unless it is Warm, and its end begins one. Nothing else should.
+        expected = bool(self._run) + (self._plan.start not in (None, "Warm"))
+        self._outcome.disturbed = self._system.status["epoch"] > self._before["epoch"] + expected
         return recovered
 
     async def _until(self, what: str, holds: Callable[[], bool], seconds: float = PATIENCE) -> float:
         return await self._rig.cluster.systems.until(what, holds, seconds)
 
+    @property
+    def _may_go_unseen(self) -> bool:
+        """What was stopped on purpose need not show its fault any more."""
+        stops_at_once = self._plan.edit in (Edit.TOKEN, Edit.TEMPLATE) and not self._run
+        return self._plan.overlap is Overlap.CANCEL or (self._plan.overlap is Overlap.EDIT and stops_at_once)
+
     def _verdict_is_final(self) -> bool:
-        accusation, status = self._accusation, self._system.status
-        return accusation is not None and (
-            accusation.reason == STRAGGLER or "launch" not in status or status["epoch"] > accusation.epoch
+        status, accusations = self._system.status, self._accusations
+        if self._plan.overlap is Overlap.CANCEL:
+            return "completionTime" in self.run_status
+        if not accusations:
+            return False
+        first, run = accusations[0], self.run_status
+        if first.epoch:
+            return first.reason == STRAGGLER or "launch" not in status or status["epoch"] > first.epoch
+        return bool(run["phase"] != "Running" or run["attempt"] > 1)
+
+    def _guilty(self, kind: Kind, target: Target) -> list[Object]:
+        if not kind.reason or kind.has_no_culprit or (kind.needs_a_majority and self._rig.folder.hosts == 2):
+            return []
+        workers: list[Object] = self._before["slices"][0]["workers"] if kind.whole_pool else [target.worker]
+        return workers
+
+    def _is_guilty(self, culprit: Object) -> bool:
+        return any(
+            culprit["node"] == worker["node"] or (kind.is_an_order and culprit["worker"] == worker["id"])
+            for kind, target in self._faults
+            for worker in self._guilty(kind, target)
         )
 
-    def _hear_system(self, system: Object) -> None:
-        if system["metadata"]["name"] != self._system.name:
-            return
-        status = system["status"]
-        if (failure := status.get("lastFailure")) != self._before.get("lastFailure"):
-            self._accuse(failure["reason"], failure.get("culprits", []), failure["epoch"])
-        elif slow := [each for check in status.get("checks", []) for each in check.get("stragglers", [])]:
-            self._accuse(STRAGGLER, slow, status["epoch"])
+    def _judge_the_blame(self) -> None:
+        outcome, accusations = self._outcome, self._accusations
+        guilty = [[worker["node"] for worker in self._guilty(*fault)] for fault in self._faults]
+        outcome.expected_nodes = sorted({node for nodes in guilty for node in nodes})
+        outcome.named_nodes = sorted({node for one in accusations for node in one.nodes})
+        outcome.reason = ", ".join(dict.fromkeys(one.reason for one in accusations)) or None
+        reasons = {kind.reason for kind, _ in self._faults}
+        if self._plan.overlap is Overlap.ABSENCE and Reason.POD_EVICTED in reasons:
+            # The pod has taken the word of its eviction with it.
+            reasons.add(Reason.POD_DELETED)
+        is_explained = accusations or self._kind.reason is None or self._may_go_unseen
+        outcome.reason_is_right = bool(is_explained) and all(one.reason in reasons for one in accusations)
+        if not all(self._is_guilty(culprit) for one in accusations for culprit in one.culprits):
+            outcome.blame = Blame.WRONG
+        elif outcome.named_nodes:
+            is_whole = len(self._faults) > 1 or outcome.named_nodes == outcome.expected_nodes
+            outcome.blame = Blame.RIGHT if is_whole or self._may_go_unseen else Blame.WRONG
+        else:
+            outcome.blame = Blame.NOBODY if all(guilty) and not self._may_go_unseen else Blame.NONE_DUE
+        for one in self._heard.diagnoses.values():
+            if one.reason not in reasons or not all(map(self._is_guilty, one.culprits)):
+                outcome.false_alarms.append(f"{one.reason} {one.nodes}")
 
-    def _hear_run(self, run: Object) -> None:
-        if run["metadata"]["name"] != self._run:
-            return
-        failure, diagnosis = run["status"].get("failure"), run["status"].get("diagnosis")
-        if failure and self._kind.is_programs_own:
-            self._accuse(failure["reason"], [failure] if "node" in failure else [], self._before["epoch"])
-        elif diagnosis and diagnosis["reason"] == self._kind.reason:
-            self._accuse(diagnosis["reason"], diagnosis.get("culprits", []), self._before["epoch"])
-        elif diagnosis and diagnosis["reason"] not in self._outcome.false_alarms:
-            self._outcome.false_alarms.append(diagnosis["reason"])
-
-    def _accuse(self, reason: str, culprits: list[Object], epoch: int) -> None:
-        nodes, earlier = sorted(culprit["node"] for culprit in culprits), self._accusation
-        if earlier is None or earlier.epoch == epoch:
-            self._accusation = _Accusation(
-                reason, nodes, epoch, earlier.first_seen if earlier else time.time()
-            )
-
-    def _judge(self) -> None:
-        outcome, kind, run = self._outcome, self._kind, self._run
-        guilty = self._before["slices"][0]["workers"] if kind.whole_pool else [self._target.worker]
-        has_culprit = kind.reason and not (kind.needs_a_majority and self._rig.folder.hosts == 2)
-        outcome.expected_nodes = sorted(worker["node"] for worker in guilty) if has_culprit else []
-        if self._accusation:
-            outcome.reason, outcome.named_nodes = self._accusation.reason, self._accusation.nodes
-        outcome.blame = judge(outcome.expected_nodes, outcome.named_nodes)
-        outcome.reason_is_right = outcome.reason == kind.reason
-        if run:
-            folder, status = self._rig.folder, self._rig.cluster.runs.status(run)
-            # Exactly one attempt may finish, and it must be the one that the status reports.
-            finished = [stamp.attempt for stamp in folder.stamps(run, "finished")]
+    def _judge_the_run(self, run: str) -> None:
+        folder, status = self._rig.folder, self.run_status
+        # Exactly one attempt may finish, and it must be the one that the status reports.
+        finished = [stamp.attempt for stamp in folder.stamps(run, "finished")]
+        if self._plan.overlap is Overlap.CANCEL:
+            self._outcome.result_lost = status.get("phase") != "Cancelled"
+        else:
             stored = status.get("phase") == "Succeeded" and finished == [status["attempt"]] * folder.hosts
-            outcome.result_lost = not stored
-            starts = Counter((stamp.attempt, stamp.rank) for stamp in folder.stamps(run, "started"))
-            outcome.started_twice = len({attempt for (attempt, _), count in starts.items() if count > 1})
+            self._outcome.result_lost = not stored
+        starts = Counter((stamp.attempt, stamp.rank) for stamp in folder.stamps(run, "started"))
+        self._outcome.started_twice = len({attempt for (attempt, _), count in starts.items() if count > 1})

@@ -50,6 +50,7 @@ def initialize() -> None:
         return make_client()
 
     registration.factory = open_chips
+    _share_cache_keys()
     _corrupt_transfers(chips)
     update_delay = _delay_executions(chips)
 
@@ -125,6 +126,16 @@ def _log_errors(messages: list[str]) -> None:
 
 def _cannot_open(cause: str) -> RuntimeError:
     return RuntimeError(f"Unable to initialize backend 'tpu': {cause}")
+
+
+def _share_cache_keys() -> None:
+    """On TPUs all hosts have one key for a computation. On CPUs each has its own, and would share nothing."""
+    from jax._src import cache_key
+
+    def hash_devices(digest: Any, devices: Any) -> None:
+        digest.update(repr([device.id for device in devices.flat]).encode())
+
+    cache_key._hash_accelerator_config = hash_devices
 
 
 def _corrupt_transfers(chips: Chips) -> None:

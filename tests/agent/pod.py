@@ -117,8 +117,8 @@ class Pod:
         else:
             self.begin_epoch(program)
 
-    def stop(self, grace_seconds, with_stack=False):
-        self._order(replace(self.operator.order, stop=Stop(grace_seconds, with_stack)))
+    def stop(self, grace_seconds, with_stack=False, peer_is_dead=False):
+        self._order(replace(self.operator.order, stop=Stop(grace_seconds, with_stack, peer_is_dead)))
 
     def result(self):
         report = self.wait(lambda report: report.ended)

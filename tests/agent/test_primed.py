@@ -254,6 +254,12 @@ def test_the_systems_preload_serves_warm_runs_and_a_first_primed_one(tmp_path):
         assert "could not preload absent" in notice(result, NoticeReason.NOT_PRELOADED)
 
 
+def test_our_own_hooks_reading_the_runs_name_does_not_cost_the_interpreter(image):
+    image.prime("hooked", "SEEN = 1; from tpusystem_agent.recorder import current; current.recorder()")
+
+    assert image.run("hooked").out == ["True 1"]
+
+
 def test_slow_imports_of_installed_packages_are_reported_for_other_starts(image):
     spin = (
         "import time\nend = time.process_time() + 3.1\nwhile time.process_time() < end: pass\nimport colorsys"

@@ -51,7 +51,7 @@ def test_the_slice_is_verified_and_says_whether_it_is_simulated(tenant):
     assert ("simulated" in tenant.tpu("status", SYSTEM).stdout) == bool(status.get("simulated"))
 
 
-@pytest.mark.parametrize("start", ["Warm", "Fresh"])
+@pytest.mark.parametrize("start", ["Warm", "Fresh", "Primed"])
 def test_a_plain_jax_program_runs_on_the_same_pods(tenant, start):
     pods = tenant.pod_uids(SYSTEM)
 

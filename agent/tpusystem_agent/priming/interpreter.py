@@ -1,6 +1,7 @@
 """The primed interpreter. It imports what the agent tells it to, and then becomes one attempt's program."""
 
 import contextlib
+import gc
 import importlib
 import json
 import os
@@ -93,6 +94,8 @@ class _Interpreter:
             notices.send(notices.NOT_PRELOADED, f"started as under Fresh, so as not to ignore {ignored}")
             os.execv(sys.executable, [sys.executable, *parsed.words])
         hooks.allow_stack_requests()
+        # What was imported stays for good, and each full collection would trace it again.
+        gc.freeze()
         sys.orig_argv = command
         # These remember TZ and TMPDIR.
         time.tzset()

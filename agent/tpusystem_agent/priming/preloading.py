@@ -106,7 +106,7 @@ class Preloader:
             def __getitem__(self, name: str) -> Any:
                 if scanned[-1:] == [name]:
                     scanned.pop()
-                else:
+                elif not _is_asked_by_our_hooks():
                     preloader._note(Read(name, preloader._variables.get(name)))
                 return super().__getitem__(name)
 
@@ -129,6 +129,14 @@ class Preloader:
             yield
         finally:
             os.environ.__class__ = plain
+
+
+def _is_asked_by_our_hooks() -> bool:
+    """They ask again whenever it matters."""
+    frame: Any = sys._getframe(2)
+    while frame.f_globals.get("__name__") in ("os", "collections.abc"):
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__")).startswith("tpusystem_agent.")
 
 
 def _is_native(name: str) -> bool:

@@ -51,6 +51,7 @@ class Pieces:
         self._namespace = namespace
         self._system = system
         self._holder = PieceHolder(server, namespace, system)
+        self._written: str | None = None
 
     @contextmanager
     def reserved(self, archive: Archive, *systems: Resource) -> Iterator[int]:
@@ -63,6 +64,7 @@ class Pieces:
         }
         content = {"metadata": metadata, "data": {_DIGESTS_KEY: "\n".join(archive.pieces)}}
         reservation = self._server.create(self._path(), content)
+        self._written = reservation["metadata"]["resourceVersion"]
         try:
             yield self._complete(archive, holder)
         finally:
@@ -74,7 +76,9 @@ class Pieces:
 
         They outlast the system for as long as `owner` exists. Only an unfinished run keeps them from a sweep.
         """
-        return self._complete(archive, self._holder.hold_for([owner]))
+        holder = self._holder.hold_for([owner])
+        self._written = holder["metadata"]["resourceVersion"]
+        return self._complete(archive, holder)
 
     def read(self, archive: str) -> Archive | None:
         """None if any of its pieces is gone."""
@@ -119,8 +123,11 @@ class Pieces:
         return f"{label}={labels.shorten(self._system)}"
 
     def _stored(self) -> dict[str, Resource]:
-        selector = self._selector(labels.PIECE_OF)
-        found = self._server.items(self._path(), metadata_only=True, labelSelector=selector)
+        """As of our latest write. The API server has that in memory, where etcd would send every piece."""
+        query = {"labelSelector": self._selector(labels.PIECE_OF)}
+        if self._written:
+            query |= {"resourceVersion": self._written, "resourceVersionMatch": "NotOlderThan"}
+        found = self._server.items(self._path(), True, **query)
         return {piece["metadata"]["name"]: piece for piece in found}
 
     def _complete(self, archive: Archive, holder: Resource) -> int:

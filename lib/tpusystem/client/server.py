@@ -68,6 +68,8 @@ class Server:
         while True:
             page = self._json("GET", path, query, headers=headers)
             yield from page["items"] or ()
+            # The token holds the version from here on.
+            query = {name: value for name, value in query.items() if not name.startswith("resourceVersion")}
             query["continue"] = page["metadata"].get("continue")
             if not query["continue"]:
                 return

@@ -97,6 +97,8 @@ class Stop:
     grace_seconds: float
     """How long processes get to leave by themselves before they are killed."""
     with_stack: bool = False
+    peer_is_dead: bool = False
+    """Then no checkpoint can be saved, because that takes every host."""
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ class ScriptedEpoch:
     def release(self) -> None:
         """No run is held."""
 
-    def stop(self, grace_seconds: float | None) -> None:
+    def stop(self, grace_seconds: float | None, peer_is_dead: bool = False) -> None:
         asyncio.get_running_loop().call_soon(self._end)
 
     async def stack(self) -> str:

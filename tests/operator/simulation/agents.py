@@ -41,7 +41,7 @@ class Processes:
         self.agent.starts.append((program.uid, program.attempt, self.launch.rank))
         self.tell(stage=Stage.RUNNING)
 
-    def stop(self, grace_seconds):
+    def stop(self, grace_seconds, peer_is_dead=False):
         self.stopping = True
 
     async def stack(self):

@@ -8,6 +8,7 @@ from tpusystem.api.system_spec import Platform
 from tpusystem.api.system_status import StopCause
 from tpusystem.model import labels
 from tpusystem.model.orders import Launch, Order, Program, Stop
+from tpusystem.model.reports import Reason
 from tpusystem.model.wire import pack_hosts
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs import stacks
@@ -16,6 +17,7 @@ from tpusystem_operator.decisions.runs import attempts, results, sessions
 from tpusystem_operator.decisions.watching import surveys
 
 _STANDSTILLS = (StopCause.TIMEOUT, StopCause.STALLED, StopCause.HUNG)
+_DEATHS = (Reason.RUNTIME_CRASHED, Reason.TPU_FAULT)
 
 
 def orders_for(
@@ -24,7 +26,7 @@ def orders_for(
     """`set_up` is for a spare, in place of a run."""
     stopping = draft.launch.stopping
     with_stack = stopping is not None and stopping.cause in _STANDSTILLS
-    stop = Stop(stopping.grace_seconds, with_stack) if stopping else None
+    stop = Stop(stopping.grace_seconds, with_stack, any(map(_is_dead, workers))) if stopping else None
     run = None if stop else attempts.active_run(draft)
     program = program_of(draft, run) if run else set_up
     addresses = [pack_hosts(worker.address for worker in entry.workers or ()) for entry in draft.slices]
@@ -54,6 +56,11 @@ def orders_for(
         if order.is_news_to(worker.last.report):
             orders[worker.pod.uid] = order
     return orders
+
+
+def _is_dead(worker: WorkerState) -> bool:
+    fault = worker.report.fault if worker.report else None
+    return worker.node_lost or worker.restarted or (fault is not None and fault.reason in _DEATHS)
 
 
 def is_prepared(worker: WorkerState) -> bool:

@@ -1,0 +1,57 @@
+"""All that the operator says during one trial about who is at fault."""
+
+import time
+from dataclasses import dataclass
+
+from benchmarks.soak.faults import STRAGGLER
+from tpusystem_sandbox.kubelet.api import Object
+
+
+@dataclass(frozen=True)
+class Accusation:
+    reason: str
+    culprits: list[Object]
+    first_seen: float
+    epoch: int = 0
+    """That the system's failure ended. 0 for what only the run tells of."""
+
+    @property
+    def nodes(self) -> list[str]:
+        return sorted(culprit["node"] for culprit in self.culprits)
+
+
+class Testimony:
+    def __init__(self, system: str, before: Object, run: str | None) -> None:
+        self._system, self._before, self._run = system, before, run
+        self.of_the_system: dict[int, Accusation] = {}
+        """By epoch. A verdict may be revised until its epoch has ended, so only the last counts."""
+        self.of_the_run: dict[int, Accusation] = {}
+        """By attempt."""
+        self.diagnoses: dict[tuple[str, ...], Accusation] = {}
+
+    def hear_system(self, system: Object) -> None:
+        if system["metadata"]["name"] != self._system:
+            return
+        status = system["status"]
+        if (failure := status.get("lastFailure")) and failure != self._before.get("lastFailure"):
+            epoch = failure["epoch"]
+            _note(self.of_the_system, epoch, failure["reason"], failure.get("culprits", []), epoch)
+        elif slow := [each for check in status.get("checks", []) for each in check.get("stragglers", [])]:
+            _note(self.of_the_system, status["epoch"], STRAGGLER, slow, status["epoch"])
+
+    def hear_run(self, run: Object) -> None:
+        if run["metadata"]["name"] != self._run:
+            return
+        if (failure := run["status"].get("failure")) and failure["reason"] != "Yielded":
+            _note(
+                self.of_the_run, failure["attempt"], failure["reason"], [failure] if "node" in failure else []
+            )
+        if diagnosis := run["status"].get("diagnosis"):
+            found = Accusation(diagnosis["reason"], diagnosis.get("culprits", []), time.time())
+            self.diagnoses.setdefault((found.reason, *found.nodes), found)
+
+
+def _note(
+    known: dict[int, Accusation], key: int, reason: str, culprits: list[Object], epoch: int = 0
+) -> None:
+    known[key] = Accusation(reason, culprits, known[key].first_seen if key in known else time.time(), epoch)

@@ -1,0 +1,1 @@
+"""The trainer itself, as it is copied into the tree."""
