@@ -270,6 +270,7 @@ class ProcessEpoch:
             await chips.wait_until_free()
             environment = self._environment() | prepared.variables
             if program.primed:
+                self._set_waiting_for("its packages to be imported")
                 self._primed = PrimedAttempt(program, environment, self._primer, self._workspace)
                 self._end_with(await self._primed.start(prepared.directory, stdout, stderr, local.console))
             else:

@@ -188,7 +188,7 @@ async def _close_the_session(target: Target) -> None:
 
 
 KINDS = (
-    _in_sandbox("crash", Reason.RUNTIME_CRASHED, 8),
+    _in_sandbox("crash", Reason.RUNTIME_CRASHED, 12),
     _in_sandbox("hang", Reason.WORKER_UNRESPONSIVE, 2),
     _in_sandbox("busy", Reason.DEVICE_BUSY, 2, _reopen),
     _in_sandbox("missing-chip", Reason.DEVICE_COUNT_MISMATCH, 3, _reopen),
@@ -201,7 +201,7 @@ KINDS = (
     Kind("pod-deleted", Reason.POD_DELETED, _delete_pod),
     Kind("pod-evicted", Reason.POD_EVICTED, _evict_pod),
     Kind("agent-killed", Reason.AGENT_RESTARTED, _kill_agent),
-    replace(_in_sandbox("tpu-fault", Reason.TPU_FAULT, 4), when=When.RUNNING),
+    replace(_in_sandbox("tpu-fault", Reason.TPU_FAULT, 6), when=When.RUNNING),
     _in_program("out-of-memory", Reason.OUT_OF_MEMORY, f"allocate {MEMORY_LIMIT}"),
     _in_program("out-of-disk", Reason.OUT_OF_DISK, f"fill_the_disk {DISK_LIMIT + (1 << 20)}"),
     replace(
@@ -209,15 +209,17 @@ KINDS = (
         is_programs_own=True,
     ),
     replace(
-        _in_program("all-fail-alike", Reason.PROGRAM_FAILED, "find_nan 7", on_all=True), has_no_culprit=True
+        _in_program("all-fail-alike", Reason.PROGRAM_FAILED, "find_nan 7", on_all=True),
+        has_no_culprit=True,
+        weight=4,
     ),
     replace(_in_program("joined-twice", Reason.JOINED_TWICE, "join_again 0"), has_no_culprit=True),
-    _in_program("thread-died", None, "lose_a_thread 7"),
+    replace(_in_program("thread-died", None, "lose_a_thread 7"), weight=2),
     _in_program("stuck", Reason.HOST_STUCK, "sleep 600"),
     _in_program("stuck-with-the-gil", Reason.HOST_STUCK, "hold_the_gil 600"),
     _in_program("left-early", Reason.HOST_LEFT, "leave 0"),
-    replace(_in_program("failed", Reason.PROGRAM_FAILED, "leave 42"), weight=4),
-    replace(_in_program("diverged", Reason.PROGRAMS_DIVERGED, "diverge 512"), weight=2),
+    replace(_in_program("failed", Reason.PROGRAM_FAILED, "leave 42"), weight=8),
+    replace(_in_program("diverged", Reason.PROGRAMS_DIVERGED, "diverge 512"), weight=3),
     _in_program("always-late", SLOW_HOST, "slow_down 300"),
     _in_program("pause-on-all", None, f"sleep {HANG_SECONDS - 1}", on_all=True),
     _in_program("evaluating-alone", None, f"evaluate {HANG_SECONDS + 2}"),
@@ -226,7 +228,7 @@ KINDS = (
     Kind("pool-renamed", Reason.PREEMPTED, _remove_pool, _add_other_pool, whole_pool=True),
     Kind("session-crashed", Reason.RUNTIME_CRASHED, _crash_a_session, _close_the_session, When.IDLE),
     Kind("spare-lost", None, _lose_a_spare),
-    Kind("outranked", None, _outrank, when=When.RUNNING, restarts_the_run=True),
+    Kind("outranked", None, _outrank, when=When.RUNNING, weight=3, restarts_the_run=True),
     Kind("operator-killed", None, _kill_operator),
     Kind("api-server-restarted", None, _stop_api_server, _start_api_server),
 )

@@ -19,7 +19,7 @@ _SECOND_FAULTS = (
     "node-loss",
 )
 # The other starts cost every host an import of JAX for each attempt.
-_STARTS = {"Warm": 17, "Primed": 2, "Fresh": 1}
+_STARTS = {"Warm": 46, "Primed": 3, "Fresh": 1}
 _LONGEST_DELAY_SECONDS = 1.5
 
 

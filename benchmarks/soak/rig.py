@@ -9,6 +9,7 @@ from benchmarks.soak.census import Census
 from benchmarks.system import System, condition, new_name
 from tpusystem.client.session.session import Session
 from tpusystem.model.shape import Shape
+from tpusystem_sandbox.kubelet.api import Object
 
 MEMORY_LIMIT = 768 << 20
 DISK_LIMIT = 64 << 20
@@ -113,7 +114,8 @@ class Rig:
         self._pools.remove(name)
 
     def _new_system(self) -> System:
-        spec = self.folder.system_spec()
+        # With no shared cache, so that new pods get their peers' compiled code while faults strike.
+        spec: Object = {"template": {"spec": self.folder.pod_spec_with({})}}
         limits = {"memory": str(MEMORY_LIMIT), "ephemeral-storage": str(DISK_LIMIT)}
         spec["template"]["spec"]["containers"][0]["resources"] = {"limits": limits}
         spec |= {

@@ -45,7 +45,7 @@ for _ in range(2):
 def test_only_a_tpu7x_slice_of_several_hosts_gets_process_addresses(monkeypatch, changes, addresses):
     monkeypatch.setenv("TPU_PROCESS_ADDRESSES", "localhost:8471")
     monkeypatch.setenv("TPU_PROCESS_ADDRESSES_PATH", "/etc/addresses")
-    workspace = SimpleNamespace(stacks="stacks")
+    workspace = SimpleNamespace(stacks="stacks", compilation_cache="cache")
 
     given = variables.for_every_child(workspace) | variables.for_launch(replace(LAUNCH, **changes), workspace)
 

@@ -118,6 +118,15 @@ def test_a_runs_variable_that_a_package_has_read_gets_a_new_interpreter(image, b
     assert image.run(name, env={"SETTING": "b"}).out == ["True b"]
 
 
+def test_so_does_one_that_python_reads_as_it_starts_also_with_nothing_preloaded(image):
+    files = {"main.py": "import sys; print(sys.flags.optimize)"}
+
+    for level in "012":
+        assert image.pod.run(
+            "python", "main.py", files=files, env={"PYTHONOPTIMIZE": level}, primed=True
+        ).out == [level]
+
+
 def test_one_that_no_package_has_read_does_not_and_the_last_runs_is_gone(image):
     image.prime("indifferent", READS, env={"TOKEN": "theirs"})
 

@@ -19,6 +19,12 @@ jax.numpy.zeros(1).block_until_ready()
 if folder := sys.argv[2]:
     jax.config.update("jax_compilation_cache_dir", os.path.expanduser(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+def note_writer(event, arguments):
+    if event == "open" and str(arguments[0]).startswith("/shared/cache/") and "w" in str(arguments[1]):
+        print(jax.process_index(), file=open("/shared/writers", "a"), flush=True)
+
+sys.addaudithook(note_writer)
 spread = NamedSharding(Mesh(np.array(jax.devices()), ("x",)), PartitionSpec("x"))
 rows = jax.make_array_from_callback((8,), spread, lambda _: np.ones(1, np.float32))
 events.clear()
@@ -73,15 +79,17 @@ def test_every_host_keeps_what_it_compiled_and_a_new_pod_gets_it_from_its_peer(t
     assert run(tenant, tmp_path, 2) == [True, True]
 
 
-def test_a_shared_cache_gets_each_entry_once_also_one_that_the_pods_had_first(tenant, tmp_path, shared):
-    run(tenant, tmp_path, 4)
-    assert run(tenant, tmp_path, 4, cache="/shared/cache") == [True, True]
-    [entry] = shared.glob("cache/jit_scaled_sum-*")
-    written = entry.stat().st_ctime_ns
-
+def test_a_shared_cache_is_written_by_process_0_alone_also_with_what_only_the_pods_have(
+    tenant, tmp_path, shared
+):
     run(tenant, tmp_path, 4, cache="/shared/cache")
+    [entry] = shared.glob("cache/jit_scaled_sum-*")
+    entry.unlink()
 
-    assert [path.stat().st_ctime_ns for path in shared.glob("cache/jit_scaled_sum-*")] == [written]
+    assert run(tenant, tmp_path, 4, cache="/shared/cache") == [True, True]
+
+    assert entry.exists()
+    assert set((shared / "writers").read_text().split()) == {"0"}
 
 
 def test_a_primed_run_joins_by_itself_and_shares_the_cache(tenant, tmp_path):

@@ -55,9 +55,7 @@ def main(channel: socket.socket) -> None:
     try:
         _open(launch := wire.decode(Launch, first["launch"]), tell)
         checker = Checker(jax.local_devices(), jax.devices(), SavedCode(**first["saved_code"]), launch.slices)
-        exchange = Exchange(
-            PodCache(Path(os.environ[pod_cache.FOLDER])), launch.rank, launch.initialize_seconds
-        )
+        exchange = Exchange(PodCache(Path(os.environ[pod_cache.FOLDER])), launch)
         exchange.announce()
         rates = _check(checker, tell)
         exchange.complete()

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 from jax._src import distributed
 
+from tpusystem.model.orders import Launch
 from tpusystem_agent.child.secret_folder import agree_on_a_secret_folder
 from tpusystem_agent.compilation.pod_cache import PodCache
 
@@ -23,24 +24,26 @@ _RUNS = "tpusystem-latest-runs"
 
 
 class Exchange:
-    def __init__(self, cache: PodCache, rank: int, initialize_seconds: int) -> None:
+    def __init__(self, cache: PodCache, launch: Launch) -> None:
         self._cache = cache
-        self._rank = rank
-        self._seconds = min(_MOST_SECONDS, initialize_seconds / _SHARE_OF_THE_DEADLINE)
+        self._rank = launch.rank
+        self._has_shared_cache = bool(launch.compilation_cache)
+        self._seconds = min(_MOST_SECONDS, launch.initialize_seconds / _SHARE_OF_THE_DEADLINE)
         self._client: Any = distributed.global_state.client
         self._run, self._run_began = cache.latest_run()
 
     def announce(self) -> None:
         """Hosts with the same latest run share a key, so its readers get no more to read on a large slice."""
-        claim = json.dumps([self._run_began, self._rank, self._run])
+        claim = json.dumps([self._run_began, self._rank, self._run, self._has_shared_cache])
         self._client.key_value_set(f"{_RUNS}/{self._run}", claim, allow_overwrite=True)
 
     def complete(self) -> None:
         """Call it after a collective that every host began after `announce`."""
         claims = [json.loads(claim) for _, claim in self._client.key_value_dir_get(_RUNS)]
-        if len(claims) < 2:
+        # All go by one host's word, because an edit of the spec may have come between their orders.
+        began, donor, run, has_shared_cache = max(claims)
+        if len(claims) < 2 or has_shared_cache:
             return
-        began, donor, run = max(claims)
         folder = agree_on_a_secret_folder("compiled")
         # A host that gets too little only compiles. A peer that is lost is reported by its own agent.
         with suppress(jax.errors.JaxRuntimeError):

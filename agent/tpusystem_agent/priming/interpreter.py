@@ -48,13 +48,11 @@ class _Interpreter:
         self._started = time.time()
         self._folders = packages.folders()
         self._is_priming = True
-        self._has_loaded = False
         self._output = streams.HeldOutput()
         self._preloader = Preloader()
         jax_hooks.around_import("jax._src.xla_bridge", self._forbid_opening)
 
     def load(self, module: str, variables: dict[str, str | None]) -> None:
-        self._has_loaded = True
         try:
             self._preloader.load(module, variables)
         except BaseException as error:
@@ -68,12 +66,18 @@ class _Interpreter:
         self._answer(folders=self._folders)
 
     def take(
-        self, command: list[str], variables: dict[str, str], directory: str, files: str, pipes: dict[str, Any]
+        self,
+        command: list[str],
+        variables: dict[str, str],
+        directory: str,
+        files: str,
+        pipes: dict[str, Any],
+        is_new: bool,
     ) -> Callable[[], None]:
         """Returns what runs the program, unless that would notice what has been imported."""
         self._preloader.finish()
         changes = changes_between(dict(os.environ), variables)
-        if self._has_loaded and (problem := self._why_unfit(changes, files)):
+        if not is_new and (problem := self._why_unfit(changes, files)):
             self._give_up(problem)
         for name, value in changes.items():
             set_variable(name, value)
@@ -82,7 +86,7 @@ class _Interpreter:
         parsed = python_command(command)
         own = _set_path(main_module.first_on_path(parsed), installed)
         ignored = listed(shadowing.ignored_files(own), "and")
-        if ignored and self._has_loaded:
+        if ignored and not is_new:
             self._give_up(f"it has already imported what goes by the name of {ignored}")
 
         self._is_priming = False

@@ -105,7 +105,7 @@ class Primer:
 
     def prime(self, recipe: Recipe) -> None:
         """In the background. An interpreter that is primed already only imports what it lacks."""
-        self.recipe = recipe
+        self.recipe, self._is_wanted_now = recipe, False
         if self._loading and not self._loading.done():
             return
         if (old := self._interpreter) and (
@@ -114,7 +114,6 @@ class Primer:
             log.info("Priming again: the packages have changed, or the interpreter has died.")
             self._discard()
             self.problems.clear()
-        self._is_wanted_now = False
         self._loading = tasks.start(self._load_all())
 
     async def start(self, recipe: Recipe, order: dict[str, Any], must_be_new: bool) -> "asyncio.Future[int]":
@@ -127,13 +126,13 @@ class Primer:
             self._discard()
         primed, self._interpreter = self._interpreter, None
         if primed:
-            if not (problem := await primed.hand_over(order)):
+            if not (problem := await primed.hand_over(order | {"is_new": False})):
                 return primed.exit
             log.info("The primed interpreter is not used, because %s.", problem)
             primed.discard()
             self.problems.clear()
         new = Interpreter(self._children, recipe)
-        if problem := await new.hand_over(order):
+        if problem := await new.hand_over(order | {"is_new": True}):
             raise ChildProcessError(f"{recipe.python} did not take it: {problem}")
         return new.exit
 
