@@ -15,6 +15,7 @@ from tpusystem_agent.compilation.pod_cache import PodCache
 from tpusystem_agent.console import Console
 from tpusystem_agent.dependencies.installation import Installation
 from tpusystem_agent.output import Output
+from tpusystem_agent.priming import import_time
 from tpusystem_agent.processes import Children
 from tpusystem_agent.session_watch import SessionWatch
 from tpusystem_agent.storage import excerpts
@@ -54,6 +55,7 @@ class LocalAttempt:
         if program.session:
             self._latest.session = SessionWatch(program.session, workspace.stacks, self._is_first_process)
             self._latest.output = output
+        self._import_seconds = 0
         self.notices: tuple[Notice, ...] = ()
 
     @property
@@ -106,6 +108,13 @@ class LocalAttempt:
                 await self._workspace.in_thread(self._stored.copy_log)
             if not has_files and (has_files := await self.has_files()):
                 tell_of_files()
+
+    def import_seconds(self, is_last: bool) -> int:
+        """0 while it grows, and on all workers but one: each new figure is a write of the run's status."""
+        if self._program.primed or not self._is_first_process:
+            return 0
+        before, self._import_seconds = self._import_seconds, import_time.read(self._workspace.stacks)
+        return self._import_seconds if is_last or before == self._import_seconds else 0
 
     async def has_files(self) -> bool:
         return await asyncio.to_thread(self._stored.has_files)

@@ -6,7 +6,6 @@ import json
 import logging
 import os
 import socket
-import sys
 import tarfile
 import time
 import zlib
@@ -25,9 +24,8 @@ from tpusystem_agent.exit_evidence import ExitEvidence
 from tpusystem_agent.forker import Forker
 from tpusystem_agent.jax_hooks import IGNORES_SIGTERM, NO_HANDLER
 from tpusystem_agent.output import Output
-from tpusystem_agent.priming import import_time
-from tpusystem_agent.priming.primed_attempt import PrimedAttempt
-from tpusystem_agent.priming.primer import Primer, Recipe
+from tpusystem_agent.priming.primed_attempt import PrimedAttempt, first_recipe
+from tpusystem_agent.priming.primer import Primer
 from tpusystem_agent.processes import Children, Process
 from tpusystem_agent.recorder.watch import Watch
 from tpusystem_agent.termination import Termination
@@ -82,7 +80,6 @@ class ProcessEpoch:
         self._start_is_slow = False
         self._running = False
         self._numbers: dict[str, str] = {}
-        self._import_seconds = 0
         self._fault: Fault | None = None
         self._runtime: asyncio.StreamWriter | None = None
         self._exit: asyncio.Future[int] | None = None
@@ -249,17 +246,7 @@ class ProcessEpoch:
         else:
             self._tell(**{name: getattr(report, name) for name in changes})
         if report.stage is Stage.VERIFIED and self._launch.preload:
-            self._primer.prime(self._primer.recipe or self._first_recipe())
-
-    def _first_recipe(self) -> Recipe:
-        """Before any Primed run, there is only the system's `preload` to go by."""
-        given = self._environment() | variables.for_the_cache(self._launch.compilation_cache, self._workspace)
-        return Recipe.of(sys.executable, given, self._workspace.files)
-
-    def _environment(self) -> dict[str, str]:
-        return variables.for_every_child(self._workspace) | variables.for_launch(
-            self._launch, self._workspace
-        )
+            self._primer.prime(self._primer.recipe or first_recipe(self._launch, self._workspace))
 
     async def _start_fresh(self, program: Program) -> None:
         local = self._begin_attempt(program)
@@ -268,7 +255,7 @@ class ProcessEpoch:
             prepared = await self._prepare(program, local)
             self._set_waiting_for("its chips to be free")
             await chips.wait_until_free()
-            environment = self._environment() | prepared.variables
+            environment = variables.for_epoch(self._launch, self._workspace) | prepared.variables
             if program.primed:
                 self._set_waiting_for("its packages to be imported")
                 self._primed = PrimedAttempt(program, environment, self._primer, self._workspace)
@@ -363,13 +350,8 @@ class ProcessEpoch:
             self._tell(numbers=self._numbers)
 
     def _follow_the_imports(self, is_last: bool = False) -> None:
-        """One worker's figure is enough, and only once it has stopped growing."""
-        if self._program and not self._program.primed and self._launch.rank == self._program.output_rank:
-            before, self._import_seconds = self._import_seconds, import_time.read(self._workspace.stacks)
-            if self._import_seconds != self._attempt.import_seconds and (
-                is_last or before == self._import_seconds
-            ):
-                self._update_attempt(import_seconds=self._import_seconds)
+        if self._local and (seconds := self._local.import_seconds(is_last)) > self._attempt.import_seconds:
+            self._update_attempt(import_seconds=seconds)
 
     async def _follow_the_record(self, living: list[Process], asked: bool = False) -> None:
         if self._recorder:

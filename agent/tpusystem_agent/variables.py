@@ -110,6 +110,11 @@ def for_launch(launch: Launch, workspace: Workspace) -> dict[str, str]:
     return variables
 
 
+def for_epoch(launch: Launch, workspace: Workspace) -> dict[str, str]:
+    """The whole environment of a new process, but for what its run adds."""
+    return for_every_child(workspace) | for_launch(launch, workspace)
+
+
 def shared_cache(from_the_spec: str | None) -> str | None:
     return from_the_spec or os.environ.get(environment.COMPILATION_CACHE)
 

@@ -120,3 +120,13 @@ def test_libtpus_log_is_shown_although_the_pod_was_streamed(attach):
 @pytest.mark.parametrize("code", [0, None])
 def test_a_host_that_left_with_zero_fails_the_command(attach, code):
     assert attach(state("Failed", exit_code=code, failure=failure("HostLeft", exit_code=code))).code == 1
+
+
+@pytest.mark.parametrize(("command", "times"), [(("python", "train.py"), 1), (("sh", "train.sh"), 0)])
+def test_priming_is_suggested_once_where_it_could_be_used(attach, command, times):
+    states = [state(), state(importSeconds=6), state("Succeeded", importSeconds=7)]
+    spec = states[0].spec.model_copy(update={"command": command})
+
+    told = attach(*(one.model_copy(update={"spec": spec}) for one in states)).err
+
+    assert told.count("--primed") == told.count("spent 6 s on importing") == times

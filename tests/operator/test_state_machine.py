@@ -91,7 +91,7 @@ class Cluster(RuleBasedStateMachine):
         count=st.integers(1, 3),
         spec=st.fixed_dictionaries(
             {
-                "start": st.sampled_from(["Fresh", "Warm"]),
+                "start": st.sampled_from(["Fresh", "Warm", "Primed"]),
                 "priority": st.integers(0, 1),
                 "preemptible": st.booleans(),
                 "owner": st.sampled_from("xy"),

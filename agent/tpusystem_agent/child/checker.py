@@ -8,9 +8,13 @@ import jax
 import numpy as np
 from jax.experimental.multihost_utils import process_allgather
 
+from tpusystem.model.checks import MATMUL
 from tpusystem_agent.child import checks
 from tpusystem_agent.child.checks import Check
 from tpusystem_agent.child.saved_code import SavedCode
+
+_MOST_TIMINGS = 100
+_TIMING_SECONDS = 0.4
 
 
 class WrongAnswer(Exception):
@@ -35,6 +39,7 @@ class Checker:
         self._reloadable: set[str] = set()
         self._has_other_slices = slices > 1
         self._compiles_alone = True
+        self._has_run_before = False
 
     def check_alone(self) -> dict[str, float]:
         """Each timed check's work a second and a device. Raises `WrongAnswer`."""
@@ -52,6 +57,7 @@ class Checker:
         if self._has_other_slices and not process_allgather(np.array(self._compiles_alone)).all():
             # Over all devices they still exchange nothing, so a wrong answer is still this host's own.
             rates |= self._run(checks.local_checks(self._on_tpu), self._all, variant=" on all")
+        self._has_run_before = True
         return rates
 
     def save_code(self) -> None:
@@ -72,8 +78,20 @@ class Checker:
                 self._compare(check, shard.device, np.asarray(shard.data)[0], places[shard.device])
             if check.timings:
                 # The best time is the one least disturbed by whatever else the host is doing.
-                rates[check.name] = check.work / min(_time(compiled, given) for _ in range(check.timings))
+                rates[check.name] = check.work / min(
+                    self._times(check, compiled, given, is_alone=len(devices) == len(self._local))
+                )
         return rates
+
+    def _times(
+        self, check: Check, compiled: jax.stages.Compiled, given: jax.Array, is_alone: bool
+    ) -> list[float]:
+        times = [_time(compiled, given) for _ in range(check.timings)]
+        # A later round may confirm a straggler, so it outlasts a moment in which the host is merely busy.
+        is_later_round = is_alone and check.name == MATMUL and self._has_run_before
+        while is_later_round and len(times) < _MOST_TIMINGS and sum(times) < _TIMING_SECONDS:
+            times.append(_time(compiled, given))
+        return times
 
     def _compare(self, check: Check, device: Any, answer: checks.Block, place: int) -> None:
         expected = check.expected(place)

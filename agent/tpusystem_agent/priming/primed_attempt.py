@@ -9,12 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from tpusystem.model.commands import python_command
-from tpusystem.model.orders import Program
+from tpusystem.model.orders import Launch, Program
 from tpusystem.model.records import Record
 from tpusystem_agent import notices
 from tpusystem_agent.console import Console
 from tpusystem_agent.priming import steps
 from tpusystem_agent.priming.primer import Primer, Recipe
+from tpusystem_agent.variables import for_epoch, for_the_cache
 from tpusystem_agent.workspace import Workspace
 
 _LONGEST_START_SECONDS = 30
@@ -68,6 +69,12 @@ class PrimedAttempt:
             learnt = self._earlier
         if (recipe := replace(self._recipe, steps=learnt)) != self._primer.recipe:
             self._primer.prime(recipe)
+
+
+def first_recipe(launch: Launch, workspace: Workspace) -> Recipe:
+    """Before any Primed run, there is only the system's `preload` to go by."""
+    given = for_epoch(launch, workspace) | for_the_cache(launch.compilation_cache, workspace)
+    return Recipe.of(sys.executable, given, workspace.files)
 
 
 def _interpreter(program: Program, variables: dict[str, str]) -> str:

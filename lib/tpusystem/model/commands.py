@@ -70,8 +70,9 @@ def python_command(command: Sequence[str]) -> PythonCommand:
     elif words and words[0].endswith(".py"):
         return PythonCommand(words[0], False, tuple(words[1:]))
     raise InvalidSpec(
-        "A Warm or Primed run executes inside a Python process that is already running, so its command must "
-        "be `python FILE ...` or `python -m MODULE ...`. Use `start: Fresh` for any other command."
+        "A Warm run executes inside a Python process that is already running, and so does a Primed one. Its "
+        "command must be `python FILE ...` or `python -m MODULE ...`. "
+        "Use `start: Fresh` for any other command."
     )
 
 

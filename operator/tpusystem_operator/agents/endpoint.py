@@ -105,7 +105,7 @@ class Endpoint:
     ) -> None:
         """Before its first epoch an agent reports less often, and its open request stands for it."""
         await _wait(request, poll)
-        for _ in range(0 if report.epoch else wire.FIRST_POLL_SECONDS // _WAIT_SECONDS):
+        for _ in range(0 if report.epoch else int(wire.FIRST_POLL_SECONDS / _WAIT_SECONDS)):
             if poll.done() or request.content.is_eof():
                 return
             self._sessions.hear(owner, pod, report)

@@ -1,10 +1,13 @@
 import asyncio
 
+import pytest
+
 from tests.operator.simulation.endpoint import calling
 from tests.operator.simulation.world import ready
 from tpusystem.model import wire
 from tpusystem.model.reports import Report
 from tpusystem_operator.agents import endpoint
+from tpusystem_operator.agents.sessions import Sessions
 
 
 def without_its_system():
@@ -37,3 +40,21 @@ def test_its_reports_are_held_like_any_other_so_that_it_does_not_dial_again_and_
 
     assert asyncio.run(ask(world, "POST", wire.REPORT_PATH.format(pod=pod), wire.encode(Report("1")))) == 204
     assert waits == [False]
+
+
+@pytest.mark.parametrize(("epoch", "hearings"), [(0, 7), (1000, 1)])
+def test_only_before_its_first_epoch_does_an_open_request_count_as_contact(monkeypatch, epoch, hearings):
+    world, heard = ready("2x2"), []
+    monkeypatch.setattr(Sessions, "hear", lambda *report: heard.append(report))
+    monkeypatch.setattr(endpoint, "_WAIT_SECONDS", 0.02)
+    monkeypatch.setattr(wire, "FIRST_POLL_SECONDS", 0.13)
+
+    async def left_open():
+        yield wire.encode(Report("1", epoch=epoch)) + b"\n"
+        await asyncio.Event().wait()
+
+    assert (
+        asyncio.run(ask(world, "POST", wire.REPORT_PATH.format(pod=world.agent(0).pod_uid), left_open()))
+        == 204
+    )
+    assert len(heard) == hearings

@@ -72,7 +72,7 @@ def test_a_program_that_fails_because_its_peer_was_stopped_first_is_queued_again
 def test_an_order_to_stop_that_was_never_given_gets_its_whole_grace_period(api_server):
     world = running(gracePeriodSeconds=120).cancel("train").step()
     saving = world.agent(1).running
-    saving.stop = lambda grace_seconds: None
+    saving.stop = lambda *_: None
 
     world.away(1000, api_server).after(190)
     assert saving.alive
@@ -113,7 +113,7 @@ def test_an_agent_that_never_returns_holds_nothing_up_for_long(api_server):
 
 def test_pods_that_we_delete_for_not_stopping_do_not_hide_the_programs_failure(api_server):
     world = running()
-    world.agent(1).running.stop = lambda grace_seconds: None
+    world.agent(1).running.stop = lambda *_: None
     world.agent(0).running.exit(1)
 
     world.after(1).away(30, api_server).after(90)

@@ -58,7 +58,7 @@ def test_a_result_outlives_the_pod_that_reported_it():
 def test_a_new_epoch_waits_for_a_peer_that_is_still_saving():
     world = ready("2x4").submit("train", gracePeriodSeconds=120).settle()
     saving = world.agent(1).running
-    saving.stop = lambda grace_seconds: setattr(saving, "grace", grace_seconds)
+    saving.stop = lambda grace_seconds, *_: setattr(saving, "grace", grace_seconds)
     world.delete_pod(world.workers()[0].pod)
 
     assert world.after(100).status().epoch == saving.epoch

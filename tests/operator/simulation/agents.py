@@ -24,7 +24,7 @@ class Processes:
         self.agent, self.launch, self.tell = agent, launch, tell
         self.epoch = agent.worker.report.epoch
         self.alive, self.stopping, self.program = True, False, None
-        self.set_up = None
+        self.set_up, self.peer_is_dead = None, False
         self.wanted_round, self.finished_round = 0, -1
         tell(stage=Stage.JOINING)
         if program:
@@ -43,6 +43,7 @@ class Processes:
 
     def stop(self, grace_seconds, peer_is_dead=False):
         self.stopping = True
+        self.peer_is_dead |= peer_is_dead
 
     async def stack(self):
         return f"stack of rank {self.launch.rank}"

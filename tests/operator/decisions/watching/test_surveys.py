@@ -62,7 +62,7 @@ def test_a_worker_that_does_not_answer_holds_the_answer_up_for_ten_seconds():
 def test_a_system_that_is_stopping_its_run_answers_too():
     world = training(gracePeriodSeconds=600)
     for processes in world.programs():
-        processes.stop = lambda grace_seconds: None
+        processes.stop = lambda *_: None
 
     survey = ask(world.cancel("train").settle())
 
