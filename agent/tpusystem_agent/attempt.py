@@ -71,7 +71,7 @@ class LocalAttempt:
         if program.attempt > 1 and (loss := await workspace.in_thread(self._loss)):
             self.notices = (Notice(NoticeReason.FILES_LOST, loss),)
         if not program.set_up_only:
-            PodCache(workspace.compilation_cache).note_run(program.uid, time.time())
+            await asyncio.to_thread(PodCache(workspace.compilation_cache).note_run, program.uid, time.time())
         code = await workspace.lay_out(program, waiting_for)
         directory = (code[0] if code else Path.cwd()) / (program.working_dir or "")
         if not directory.is_dir():

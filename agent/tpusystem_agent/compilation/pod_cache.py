@@ -14,6 +14,8 @@ _SUFFIX = "-cache"
 _UNFINISHED = ".unfinished"
 _LATEST_RUN = "latest-run"
 _BLOCK = 4096
+# A process lists them all before it first adds one.
+_MOST_ENTRIES = 20_000
 # Making room for more than one entry saves listing the folder for each.
 _FILLED_AFTER_PRUNING = 0.8
 
@@ -30,6 +32,7 @@ class PodCache:
     def __init__(self, folder: Path, most_bytes: int | None = None) -> None:
         self.folder = folder
         self._most_bytes = most_bytes or disk_allowance()
+        self._least_bytes = max(_BLOCK, self._most_bytes // _MOST_ENTRIES)
         self._room = 0
 
     def get(self, key: str) -> bytes | None:
@@ -46,7 +49,7 @@ class PodCache:
         return False
 
     def put(self, key: str, data: bytes) -> None:
-        if (size := max(len(data), _BLOCK)) > self._most_bytes:
+        if (size := max(len(data), self._least_bytes)) > self._most_bytes:
             return
         # A process that is killed meanwhile must not leave half an entry.
         unfinished = self.folder / f"{os.urandom(8).hex()}{_UNFINISHED}"
@@ -87,12 +90,12 @@ class PodCache:
 
     def _make_room(self, size: int) -> None:
         entries = self.entries()
-        used = size + sum(max(entry.size, _BLOCK) for entry in entries)
+        used = size + sum(max(entry.size, self._least_bytes) for entry in entries)
         if used > self._most_bytes:
             while entries and used > self._most_bytes * _FILLED_AFTER_PRUNING:
                 oldest = entries.pop()
                 self._path(oldest.key).unlink(missing_ok=True)
-                used -= max(oldest.size, _BLOCK)
+                used -= max(oldest.size, self._least_bytes)
         self._room = self._most_bytes - used + size
 
     def _path(self, key: str) -> Path:
