@@ -113,15 +113,17 @@ class Workspace:
     async def lay_out(self, program: Program, waiting_for: Callable[[str], None]) -> list[Path]:
         """Replaces the last run's files with this one's, and returns the folders to import its code from."""
         self._leftovers.begin_run()
-        digests, inline = [], {str(relative_path(name)): text for name, text in program.files.items()}
-        if program.archive:
-            waiting_for("its code")
-            await self._pieces.obtain([program.archive])
-            digests = archive.listed_in(self._pieces.read(program.archive))
         waiting_for("the last run's files to be put away")
-        missing = await self.in_thread(self._clear_for, digests, set(inline))
+        # First, because the last run may have filled the disk.
+        await self.in_thread(self._trees.tidy)
         if self.latest:
             await self.in_thread(self.latest.stored.make_room)
+        digests, inline = [], {str(relative_path(name)): text for name, text in program.files.items()}
+        waiting_for("its code")
+        if program.archive:
+            await self._pieces.obtain([program.archive])
+            digests = archive.listed_in(self._pieces.read(program.archive))
+        missing = await self.in_thread(self._clear_for, digests, set(inline))
         # A session may be sent files later.
         if not (program.archive or program.files or program.session):
             return []

@@ -126,3 +126,18 @@ def test_what_is_kept_stays_within_the_pods_share_of_the_disk(tmp_path, monkeypa
 
     assert 0 < size("trees") < 5 << 20
     assert size("pieces") < 7 << 20
+
+
+def test_what_the_last_run_wrote_goes_before_anything_is_fetched(pod):
+    pod.lay_out(tree(1, count=2))
+    (pod.files / "fills the disk").touch()
+    fetch, seen = pod.fetch, []
+
+    async def looking(digest):
+        seen.append((pod.files / "fills the disk").exists())
+        return await fetch(digest)
+
+    pod.workspace._pieces._fetch = looking
+    pod.lay_out(tree(2, count=2))
+
+    assert seen and not any(seen)

@@ -23,10 +23,20 @@ class Trees:
         self._others: list[Tree] = []
         """The most recently used last."""
 
+    def tidy(self) -> None:
+        """Removes what the last run has written or changed."""
+        if self._current:
+            with suppress(OSError, ValueError):
+                self._current.clean()
+                return
+            self._current.remove()
+            self._current = None
+        remove(self._files)
+
     def take(self, wanted: Sequence[str], but_for: Collection[str]) -> list[str] | None:
         """Brings the tree that is most like `wanted` into use, and returns the pieces that it lacks.
 
-        With None, no tree is in use, and whatever is in its place is to be removed.
+        Call `tidy` first. With None, no tree is in use, and whatever is in its place is to be removed.
         """
         trees = [*self._others, *filter(None, [self._current])]
         best = max(reversed(trees), key=lambda tree: _likeness(tree, wanted), default=None)
@@ -59,8 +69,7 @@ class Trees:
             self._current.unpack(digests, read, but_for)
 
     def _put_aside(self, tree: Tree) -> None:
-        with suppress(OSError, ValueError):
-            tree.clean()
+        with suppress(OSError):
             if tree.digests:
                 tree.move(self._aside / str(next(self._numbers)))
                 self._others.append(tree)
