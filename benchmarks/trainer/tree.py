@@ -1,4 +1,4 @@
-"""A Git checkout as large as a real trainer's: the program, among sources, configurations and a vocabulary."""
+"""A Git checkout as large as a real trainer's: the program, among sources, settings and a vocabulary."""
 
 import compileall
 import itertools

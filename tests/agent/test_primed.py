@@ -20,7 +20,14 @@ import os, pathlib
 {body}
 pathlib.Path({imports!r}, f"{{__name__}}-{{os.getpid()}}").touch()
 """
-SHOW = "import sys\nprimed = {name!r} in sys.modules\n{before}\nimport {name}\nprint(primed, {name}.SEEN)\n{after}"
+SHOW = """
+import sys
+primed = {name!r} in sys.modules
+{before}
+import {name}
+print(primed, {name}.SEEN)
+{after}
+"""
 READS = "SEEN = os.environ.get('SETTING')"
 
 

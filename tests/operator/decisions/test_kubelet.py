@@ -80,3 +80,13 @@ def test_a_pod_in_the_kubelets_back_off_is_replaced():
 
     assert kubelet.pod not in world.pods()
     assert (world.runs["train"].status.phase, world.runs["train"].status.attempt) == ("Running", 2)
+
+
+def test_a_pod_that_a_restarted_node_has_ended_was_not_deleted():
+    world = ready("2x4")
+    lost = world.workers()[1]
+
+    world.api.change("pods", world.raw("pods", lost.pod), status={"phase": "Failed"})
+
+    failure = world.after(3).status().last_failure
+    assert (failure.reason, [culprit.node for culprit in failure.culprits]) == ("NodeLost", [lost.node])

@@ -67,6 +67,8 @@ def _of_disruption(pod: Pod | None) -> tuple[Reason, str] | None:
 
 def _of_pod(worker: WorkerState) -> tuple[Reason, str] | None:
     pod = worker.pod
+    if pod and pod.finished and not pod.gone and pod.deletion_deadline is None:
+        return Reason.NODE_LOST, "had its pod ended by its node, which may have restarted"
     if pod is None or pod.leaving:
         return Reason.POD_DELETED, "had its pod deleted"
     if worker.restarted and pod.out_of_memory and worker.pod_tells_of_its_exit:
