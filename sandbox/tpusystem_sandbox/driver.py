@@ -132,8 +132,8 @@ def _share_cache_keys() -> None:
     """On TPUs all hosts have one key for a computation. On CPUs each has its own, and would share nothing."""
     from jax._src import cache_key
 
-    def hash_devices(digest: Any, devices: Any) -> None:
-        digest.update(repr([device.id for device in devices.flat]).encode())
+    def hash_devices(hash_obj: Any, accelerators: Any) -> None:
+        hash_obj.update(repr([device.id for device in accelerators.flat]).encode())
 
     cache_key._hash_accelerator_config = hash_devices
 
