@@ -42,6 +42,8 @@ class Monitor:
         self._started_at = clock()
         self._contents = file.Contents(b"")
         self._record = Record()
+        self.thread = 0, 0
+        """The recorded process, and the recorder's thread in it."""
         self._longest_pause = 0.0
         self._excused_at = self._started_at
 
@@ -49,14 +51,10 @@ class Monitor:
         """It has a reason to be quiet so far, such as a person at its debugger."""
         self._excused_at = self._clock()
 
-    @property
-    def thread(self) -> tuple[int, int]:
-        """The recorded process, and the recorder's thread in it."""
-        return int(self._contents.cells[file.PID]), int(self._contents.cells[file.THREAD])
-
     def read(self, living: Collection[int], detailed: bool = False) -> Record:
         try:
             contents = file.Contents(self._path.read_bytes())
+            thread = int(contents.cells[file.PID]), int(contents.cells[file.THREAD])
             record = self._summary(contents, living)
             if detailed or record.suspicious or record.overdue:
                 record = _with_details(record, contents)
@@ -64,7 +62,7 @@ class Monitor:
             # The program can write to the file, and a reading can fall between two of its writes.
             log.debug("Could not read the record: %r", error)
             return replace(self._record, suspicious=False, overdue=False)
-        self._contents, self._record = contents, record
+        self._contents, self._record, self.thread = contents, record, thread
         return record
 
     def ending(self) -> Ending | None:

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tpusystem.model.records import MOST_RECENT_LAUNCHES, Record
@@ -96,6 +96,7 @@ def test_ever_new_computations_keep_the_record_small(program):
     assert (len(record.computations), record.launch(1000).name) == (32, "computation_999")
 
 
+@example(cells={record_file.PID: float("nan")}, text=b"", length=record_file.SIZE)
 @given(st.dictionaries(st.integers(0, 24), st.floats()), st.binary(max_size=20), st.integers(0, 200_000))
 def test_a_program_that_ruins_the_file_does_not_break_the_agent(tmp_path_factory, cells, text, length):
     folder = tmp_path_factory.getbasetemp()
