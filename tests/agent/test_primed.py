@@ -89,6 +89,21 @@ def test_a_package_that_the_last_run_did_not_import_is_not_preloaded(image):
     assert image.run("dropped").out == ["False 1"]
 
 
+def test_what_a_lazy_package_loads_when_asked_is_preloaded_and_watched_too(image):
+    image.install("late", READS)
+    lazy = "SEEN = 1\ndef __getattr__(name):\n    if name == 'seen':\n        import late\n        return 1\n"
+    lazy += "    raise AttributeError(name)"
+    image.install("lazy", lazy)
+    image.run("lazy", after="from lazy import seen")
+    image.primed_with("late")
+
+    sets_it = "print('late' in sys.modules); import os; os.environ['SETTING'] = 'a'; from lazy import seen"
+    result = image.run("lazy", after=sets_it)
+
+    assert result.out == ["True 1", "True"]
+    assert "SETTING" in notice(result, NoticeReason.VARIABLE_IGNORED)
+
+
 def test_a_run_that_dies_at_a_typo_costs_the_next_nothing(image):
     image.prime("needed", "SEEN = 1")
     assert image.run("needed", before="def broken(:").exit_code == 1

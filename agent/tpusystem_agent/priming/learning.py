@@ -3,8 +3,9 @@
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.machinery import PathFinder
+from types import ModuleType
 
 from tpusystem_agent import notices
 from tpusystem_agent.priming import steps
@@ -37,12 +38,23 @@ class Learner:
             # The program may yet import it by itself, and keep doing so when it has dropped the rest.
             return self._outermost is None
         self._outermost, self._variables = None, dict(os.environ)
-        for name in names:
-            if name in sys.modules and name not in self._noted and not self._is_among_the_files(name):
-                self._noted.add(name)
-                steps.append(self._folder, steps.Step(name, self._changes))
+        for step in self._steps_of(names):
+            if step not in self._noted:
+                self._noted.add(step)
+                steps.append(self._folder, steps.Step(step, self._changes))
                 self._changes = {}
         return True
+
+    def _steps_of(self, names: Sequence[str]) -> Iterator[str]:
+        module = sys.modules.get(names[0])
+        if module is None or self._is_among_the_files(names[0]):
+            return
+        is_lazy = type(module) is not ModuleType or "__getattr__" in vars(module)
+        for name in names:
+            if name in sys.modules and not self._is_among_the_files(name):
+                yield name
+            elif is_lazy and (item := name.rpartition(".")[2]).isidentifier():
+                yield f"{names[0]}:{item}"
 
     def _is_main(self) -> bool:
         return (os.getpid(), threading.get_ident()) == self._main

@@ -53,6 +53,7 @@ class Preloader:
     def __init__(self) -> None:
         self.events: dict[str, list[Event]] = defaultdict(list)
         """By the module whose top level was running, in order."""
+        self._loading = ""
         self._at_first = dict(os.environ)
         self._variables = dict(os.environ)
         import_hook.listen(self)
@@ -63,8 +64,13 @@ class Preloader:
             set_variable(name, value)
         self._variables = dict(os.environ)
         if module:
+            self._loading = module.replace(":", ".")
+            name, _, item = module.partition(":")
             with self._watching_the_environment():
-                importlib.import_module(module)
+                imported = importlib.import_module(name)
+                if item:
+                    getattr(imported, item, None)
+            self._loading = ""
 
     def finish(self) -> None:
         """A program must find the environment as it would be had nothing been imported."""
@@ -89,6 +95,8 @@ class Preloader:
             frame = frame.f_back
         if frame:
             self.events[frame.f_globals["__spec__"].name].append(event)
+        elif self._loading:
+            self.events[self._loading].append(event)
 
     def _note_write(self, name: str, value: str | None) -> None:
         self._note(Written(name, value, self._variables.get(name)))

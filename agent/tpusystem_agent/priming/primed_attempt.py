@@ -18,6 +18,7 @@ from tpusystem_agent.priming.primer import Primer, Recipe
 from tpusystem_agent.variables import for_epoch, for_the_cache
 from tpusystem_agent.workspace import Workspace
 
+_STEPPING_SECONDS = 3
 _LONGEST_START_SECONDS = 30
 
 
@@ -32,6 +33,7 @@ class PrimedAttempt:
         self._recipe = Recipe.of(_interpreter(program, variables), variables, workspace.files)
         self._earlier = primer.recipe.steps if primer.recipe else ()
         self._started: float | None = None
+        self._stepping_since: float | None = None
         self._is_under_way = False
 
     async def start(
@@ -54,9 +56,15 @@ class PrimedAttempt:
 
     def follow(self, record: Record) -> None:
         """Priming takes a core, so it waits until the program has got past its own start."""
+        now = time.monotonic()
+        # Restoring a checkpoint looks like stepping too, for a moment.
+        if record.step_seconds is None or record.compiling:
+            self._stepping_since = None
+        else:
+            self._stepping_since = self._stepping_since or now
         if self._started is not None:
-            is_stepping = record.step_seconds is not None and not record.compiling
-            self._is_under_way |= is_stepping or time.monotonic() - self._started > _LONGEST_START_SECONDS
+            is_stepping = now - (self._stepping_since or now) >= _STEPPING_SECONDS
+            self._is_under_way |= is_stepping or now - self._started > _LONGEST_START_SECONDS
         if self._is_under_way:
             self.prime_the_next(has_finished=False)
 

@@ -11,6 +11,7 @@ _MOST_BYTES = 1 << 20
 
 class Step(NamedTuple):
     module: str
+    """Or `module:name`, for what a package loads only when it is asked for."""
     variables: dict[str, str | None]
     """Those that the program has set or removed since the last step."""
 
