@@ -91,8 +91,7 @@ class Forker:
 
     def _adopt(self, started: Started) -> _Helper:
         helper = _Helper(self._children, started)
-        self._children.lasting.add(helper.pid)
-        helper.exit.add_done_callback(lambda _: self._children.lasting.discard(helper.pid))
+        self._children.keep_across_epochs(helper.pid, helper.exit)
         helper.imported.add_done_callback(self._report_import_error)
         return helper
 

@@ -54,6 +54,10 @@ class Children:
         process.returncode = 0
         return process.pid
 
+    def keep_across_epochs(self, pid: int, exited: "asyncio.Future[int]") -> None:
+        self.lasting.add(pid)
+        exited.add_done_callback(lambda _: self.lasting.discard(pid))
+
     def exit_of(self, pid: int) -> "asyncio.Future[int]":
         """Its exit code, or minus its signal. Ask before yielding to the loop, or the exit may be missed."""
         return self._exits.setdefault(pid, asyncio.get_running_loop().create_future())

@@ -84,9 +84,8 @@ async def restore(bench: TrainerBench) -> list[Row]:
         bench.cluster.sandbox.fault("crash", node)
         samples.append(await profile.until_stepped("run", name, killed, attempt))
     await bench.cluster.merge(f"{RUNS}/{name}", {"spec": {"cancel": True}})
-    for node in bench.system_nodes[:1]:
-        # The trainer has imported Orbax, so it would get its whole grace period.
-        bench.cluster.sandbox.fault("crash", node)
+    # The trainer has imported Orbax, so it would get its whole grace period.
+    bench.cluster.sandbox.fault("crash", bench.system_nodes[0])
     title = "a worker killed, to the next step after the restore"
     return _against_jobs(title, Samples(samples[1:]), jobs, profile, targets=(4, 4))
 

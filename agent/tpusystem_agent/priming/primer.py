@@ -65,8 +65,7 @@ class Interpreter:
             command = [recipe.python, "-c", _MAIN, str(theirs.fileno())]
             self._pid = children.spawn(command, env=recipe.variables, pass_fds=[theirs.fileno()])
         self.exit = children.exit_of(self._pid)
-        children.lasting.add(self._pid)
-        self.exit.add_done_callback(lambda _: children.lasting.discard(self._pid))
+        children.keep_across_epochs(self._pid, self.exit)
 
     async def ask(self, **command: Any) -> dict[str, Any]:
         loop, answer = asyncio.get_running_loop(), b""
