@@ -17,7 +17,7 @@ _COUNTS = {
     "repeats": "samples of each side",
     "scale_repeats": "samples of each side that places all of a large system's pods, or is a whole sweep",
     "fleet_hosts": "hosts in all of the six large systems",
-    "fleet_repeats": "samples of those, which take a quarter of an hour each",
+    "fleet_repeats": "samples of those, which take half an hour each",
     "systems": "single-host systems",
     "other_pods": "pods that use no TPU",
     "turns": "turns of a few training steps, in each sample",

@@ -35,7 +35,7 @@ from benchmarks.trainer.measurements import after_an_edit, restore, unchanged
 
 Bench = TypeVar("Bench")
 
-_ON_CPU = "CPU figures: real JAX on 4 simulated hosts; real chips take seconds more to open"
+_ON_CPU = "CPU figures: real JAX on simulated hosts; real chips take seconds more to open"
 _CONTROL_PLANE = "control plane only: kubelets and runtimes are scripted"
 
 
@@ -99,7 +99,7 @@ SUITES: Sequence[Suite[Any]] = (
         CpuBench.open,
         [cpu.ready, cpu.warm, cpu.fresh, step, cpu.agent_memory, cpu.series, cpu.recovery, cp, session],
     ),
-    Suite("trainer", _ON_CPU.replace("4", "2"), TrainerBench.open, [unchanged, after_an_edit, restore]),
+    Suite("trainer", _ON_CPU, TrainerBench.open, [unchanged, after_an_edit, restore]),
     Suite(
         "scale",
         _CONTROL_PLANE,

@@ -5,6 +5,7 @@ import itertools
 from benchmarks.cluster import PATIENCE, PODS, RUNS, SYSTEMS, Cluster
 from tpusystem.api.common import API_VERSION
 from tpusystem.model.labels import CHECK_REQUEST, SURVEY_REQUEST, SYSTEM
+from tpusystem.model.shape import Shape
 from tpusystem_sandbox.kubelet.api import Object
 
 _serials = itertools.count(1)
@@ -28,6 +29,10 @@ class System:
         self._cluster = cluster
         self._spec = spec
         self._labels = labels
+
+    @classmethod
+    def of_shape(cls, cluster: Cluster, shape: Shape) -> "System":
+        return cls(cluster, {"accelerator": shape.generation.name, "topology": shape.topology})
 
     @property
     def status(self) -> Object:

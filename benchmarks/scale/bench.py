@@ -103,9 +103,6 @@ class ScaleBench:
             raise RuntimeError(done.stderr)
         return done.stdout
 
-    def new_system(self, shape: Shape) -> System:
-        return System(self.cluster, {"accelerator": shape.generation.name, "topology": shape.topology})
-
     async def _measure_small(self) -> None:
         """This comes first: the large pool's nodes would add to the small system's cost, and hide growth."""
         self.cluster.sandbox.add_pool(f"tpu7x:{self.small.topology}", name="small", kubelet=False)
@@ -118,7 +115,7 @@ class ScaleBench:
 
     async def _bring_up(self, shape: Shape) -> tuple[System, BringUp]:
         await until_operator_acts(self.cluster)
-        system, operator = self.new_system(shape), await self.cluster.operator()
+        system, operator = System.of_shape(self.cluster, shape), await self.cluster.operator()
         writes = await meters.writes(self.cluster)
         cpu, sent, started = meters.cpu_seconds(operator), meters.bytes_written(operator), time.time()
         await system.create()

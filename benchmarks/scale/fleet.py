@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 _SYSTEMS = 6
 _NEIGHBOUR = resolve_shape("v5e", "4x4")
-_SECONDS_PER_HOST = 0.1
+_SECONDS_PER_HOST = 0.15
 _QUIET_SAMPLES = 4
 """For each of `repeats`."""
 
@@ -73,21 +73,21 @@ async def _with_the_operator(settings: Settings, small: Shape, shape: Shape, fig
         operator = await cluster.operator()
         _add_pools(cluster, small, 1)
         for _ in range(settings.repeats):
-            system, cpu = _system(cluster, small), meters.cpu_seconds(operator)
+            system, cpu = System.of_shape(cluster, small), meters.cpu_seconds(operator)
             await system.create()
             await system.idle()
             figures.cpu_ms_when_small.append(1000 * (meters.cpu_seconds(operator) - cpu) / small.hosts)
             figures.model_pod = (await system.pods())[0]
             await system.remove()
         _add_pools(cluster, _NEIGHBOUR, 1)
-        await (neighbour := _system(cluster, _NEIGHBOUR)).create()
+        await (neighbour := System.of_shape(cluster, _NEIGHBOUR)).create()
         await neighbour.idle()
         for _ in range(_QUIET_SAMPLES * settings.repeats):
             await _work(cluster, neighbour, figures.alone, pause=0.1)
 
         await asyncio.to_thread(_add_pools, cluster, shape, _SYSTEMS)
         await until_operator_acts(cluster)
-        systems, hosts = [_system(cluster, shape) for _ in range(_SYSTEMS)], _SYSTEMS * shape.hosts
+        systems, hosts = [System.of_shape(cluster, shape) for _ in range(_SYSTEMS)], _SYSTEMS * shape.hosts
         cpu, started = meters.cpu_seconds(operator), time.time()
         await asyncio.gather(*(system.create() for system in systems))
         ready = asyncio.gather(*(system.idle(seconds=60 + hosts * _SECONDS_PER_HOST) for system in systems))
@@ -130,7 +130,3 @@ def _add_pools(cluster: Cluster, shape: Shape, count: int) -> list[str]:
     for name in names:
         cluster.sandbox.add_pool(f"{shape.generation.name}:{shape.topology}", name=name, kubelet=False)
     return names
-
-
-def _system(cluster: Cluster, shape: Shape) -> System:
-    return System(cluster, {"accelerator": shape.generation.name, "topology": shape.topology})

@@ -6,7 +6,7 @@ import time
 from benchmarks.cluster import PODS
 from benchmarks.rows import Row, Samples
 from benchmarks.scale.bench import ScaleBench
-from benchmarks.system import until_operator_acts
+from benchmarks.system import System, until_operator_acts
 from tpusystem.model.shape import resolve_shape
 
 _SINGLE_HOST = resolve_shape("v5e", "2x2")
@@ -18,7 +18,7 @@ async def many_systems(bench: ScaleBench) -> list[Row]:
     bench.cluster.sandbox.add_pool("v5e:2x2", nodes=count + 2 * repeats, kubelet=False)
     await until_operator_acts(bench.cluster)
 
-    systems, started = [bench.new_system(_SINGLE_HOST) for _ in range(count)], time.time()
+    systems, started = [System.of_shape(bench.cluster, _SINGLE_HOST) for _ in range(count)], time.time()
     await asyncio.gather(*(system.create() for system in systems))
     # One at a time: hundreds of waiters would each look at every event.
     for system in systems:
@@ -26,7 +26,7 @@ async def many_systems(bench: ScaleBench) -> list[Row]:
     all_ready = Samples([time.time() - started])
     alone = Samples([await _one_more(bench) for _ in range(repeats)])
 
-    large = bench.new_system(bench.large)
+    large = System.of_shape(bench.cluster, bench.large)
     async with bench.cluster.watch(PODS, labelSelector=large.selector) as pods:
 
         async def when_created(share: float) -> tuple[float, bool]:
@@ -60,6 +60,6 @@ async def many_systems(bench: ScaleBench) -> list[Row]:
 
 
 async def _one_more(bench: ScaleBench) -> float:
-    system, started = bench.new_system(_SINGLE_HOST), time.time()
+    system, started = System.of_shape(bench.cluster, _SINGLE_HOST), time.time()
     await system.create()
     return await system.idle() - started

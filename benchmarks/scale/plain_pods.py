@@ -13,7 +13,7 @@ from tpusystem.model.shape import Shape
 from tpusystem_sandbox.kubelet.api import Object
 
 _LABEL = "benchmark"
-_SECONDS_PER_POD = 0.05
+_SECONDS_PER_POD = 0.15
 
 
 @dataclass(frozen=True)

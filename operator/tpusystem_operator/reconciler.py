@@ -144,6 +144,7 @@ class Reconciler:
             unwritable_runs=set(refusals.run_retry_at),
             memory=notes.memory,
             listening_since=listening_since,
+            pod_placed_at=self.cache.pod_placed_at,
             run_offer=self.dispatcher.offer_for(system),
             was_unwritable=self.clock() < refusals.system_retry_at,
             former_systems=self._former_systems(key),

@@ -93,6 +93,8 @@ class Snapshot:
     memory: Memory = Memory()
     listening_since: float = 0
     """Since when agents have been able to reach this operator."""
+    pod_placed_at: float = 0
+    """When a pod of any system last got its node."""
     run_offer: RunOffer | None = None
     was_unwritable: bool = False
     """The API server has lately refused the system's status."""

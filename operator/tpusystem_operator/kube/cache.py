@@ -1,6 +1,7 @@
 """The operator's copy of the cluster. It never goes back in time, and it holds facts, not objects."""
 
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
@@ -56,8 +57,14 @@ def unbound_key(namespace: str) -> Key:
 
 
 class Cache:
-    def __init__(self, wake: Callable[[Key], None], placement_changed: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        wake: Callable[[Key], None],
+        placement_changed: Callable[[], None],
+        clock: Callable[[], float] = time.time,
+    ) -> None:
         self._wake = wake
+        self._clock = clock
         self.placement_changed = placement_changed
         self.ledgers = {resource: Ledger() for resource in (SYSTEMS, RUNS, PODS, NODES)}
         self.systems: dict[Key, TPUSystem] = {}
@@ -71,6 +78,8 @@ class Cache:
         self.owners: dict[str, Owner] = {}
         """By the pod's UID."""
         self.nodes: dict[str, Node] = {}
+        self.pod_placed_at = 0.0
+        """When a pod of any system last got its node."""
         self._keys: dict[Owner, Key] = {}
         self._run_keys: dict[str, Key] = {}
         self._pods_on: dict[str, set[str]] = defaultdict(set)
@@ -242,6 +251,8 @@ class Cache:
                 del self._pods_on[old.node]
         if pod.node and not pod.gone:
             self._pods_on[pod.node].add(pod.uid)
+            if old and not old.node:
+                self.pod_placed_at = self._clock()
         if old is None or (old.node, old.leaving, old.other_gates) != (
             pod.node,
             pod.leaving,

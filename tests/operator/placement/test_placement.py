@@ -117,6 +117,40 @@ def test_a_large_system_fills_the_schedulers_queue_only_a_window_at_a_time_but_n
     assert pods_after(0) == 512
 
 
+def two_large_systems():
+    world = World()
+    for name in ("first", "second"):
+        world.add_pool(name, "v5p", "8x16x16").apply(name, accelerator="v5p", topology="8x16x16")
+    world.sync()
+    return world.operate()
+
+
+def place_slowly(world, pods, seconds):
+    world.now += seconds
+    world.place(pods)
+    world.sync()
+    world.operate()
+
+
+def test_a_large_system_adds_nothing_to_the_schedulers_queue_while_anothers_pods_are_being_placed():
+    world = two_large_systems()
+    for _ in range(4):
+        place_slowly(world, 20, seconds=8)
+
+    assert [len(world.pods(name)) for name in ("first", "second")] == [280, 200]
+
+
+def test_a_claim_does_not_expire_while_its_pods_wait_for_a_busy_scheduler():
+    world = two_large_systems()
+    claimed = world.pools("first"), world.pools("second")
+    # The second step empties the queue, with pods still to be released.
+    for pods in (10, 400, 10):
+        place_slowly(world, pods, seconds=400)
+
+    assert (world.pools("first"), world.pools("second")) == claimed
+    assert "ClaimExpired" not in {event.reason for event in world.events}
+
+
 def waiting_message(world, name):
     return world.after(1).status(name).condition("Ready").message
 

@@ -72,6 +72,13 @@ class Nodes:
         if self.agents.pop(pod_uid, None):
             self.hang_up(pod_uid)
 
+    def place(self, count):
+        """A busy scheduler, which gets to the oldest pods alone."""
+        pods = list(self.api.objects["pods"].values())
+        taken = {pod["spec"].get("nodeName") for pod in pods}
+        for pod in [pod for pod in pods if not pod["spec"].get("nodeName")][:count]:
+            taken.add(self._schedule(pod, taken))
+
     def run_pods(self):
         pods = self.api.objects["pods"]
         taken = {pod["spec"].get("nodeName") for pod in pods.values()}

@@ -37,7 +37,7 @@ class Operator:
     def __init__(self, api, defaults, events):
         self.api, self.queue = api, WorkQueue()
         self.lease = SwitchedLease(api, "tpusystem", "tpusystem", "operator", "https://operator")
-        self.cache = cache = Cache(self.queue.wake, self.queue.placement_changed.set)
+        self.cache = cache = Cache(self.queue.wake, self.queue.placement_changed.set, api.clock)
         self.sessions = Sessions(cache.wake_owner, api.clock)
         self.reconciler = Reconciler(
             cache,

@@ -27,7 +27,7 @@ def update_claims(draft: Draft, offer: Offer) -> None:
         elif is_unfilled and pool in offer.unfit and alternatives > 0:
             alternatives -= 1
             replacement.leave_pool(draft, slice_id)
-        elif is_unfilled and since and draft.deadlines.passed(deadlines.CLAIM, since):
+        elif is_unfilled and since and _has_expired(draft, slice_id, since):
             message = (
                 f"The pool {pool} could not be filled in {deadlines.CLAIM.seconds} s. Looking for another."
             )
@@ -38,6 +38,16 @@ def update_claims(draft: Draft, offer: Offer) -> None:
     avoided = {entry.node_pool for entry in draft.status.recovery.avoided}
     if offer.granted and draft.status.slice_pools == pools and avoided.isdisjoint(offer.granted):
         _claim(draft, list(offer.granted))
+
+
+def _has_expired(draft: Draft, slice_id: int, since: float) -> bool:
+    """A pool is not at fault while its pods wait for their turn, with the scheduler or with our pacing."""
+    unplaced = (
+        slot.pod for slot in draft.slots if slot.slice_id == slice_id and slot.pod and not slot.pod.node
+    )
+    return draft.deadlines.passed(deadlines.CLAIM, since) and (
+        bool(draft.pods.refused) or any(pod.unschedulable or pod.other_gates for pod in unplaced)
+    )
 
 
 def _claim(draft: Draft, pools: list[str]) -> None:

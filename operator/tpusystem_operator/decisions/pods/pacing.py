@@ -18,11 +18,9 @@ def paced(draft: Draft, changes: PodChanges) -> PodChanges:
         return changes
     room = WINDOW - sum(pod.is_queued for pod in draft.whole.pods.values())
     if room <= 0:
-        room = (
-            WINDOW
-            if draft.deadlines.passed(deadlines.SCHEDULER_PATIENCE, draft.memory.pods_released_at)
-            else 0
-        )
+        # A scheduler that is placing other systems' pods is only busy.
+        since = max(draft.memory.pods_released_at, draft.snapshot.pod_placed_at)
+        room = WINDOW if draft.deadlines.passed(deadlines.SCHEDULER_PATIENCE, since) else 0
     ungates = changes.ungates[:room]
     ungated = [new for new in changes.creations if not new.gated][: room - len(ungates)]
     return replace(
