@@ -17,6 +17,11 @@ _END_OF_FILE = b"\x04"
 _LAST_READS = 64
 
 
+def path_of(descriptor: int) -> str:
+    """By which another process can open it."""
+    return f"/proc/{os.getpid()}/fd/{descriptor}"
+
+
 class Console:
     def __init__(self, is_terminal: bool, log: Callable[[bytes], None]) -> None:
         self.is_terminal = is_terminal
@@ -35,7 +40,7 @@ class Console:
     @property
     def path(self) -> str:
         """For a process that is running already."""
-        return os.ttyname(self.theirs) if self.is_terminal else f"/proc/{os.getpid()}/fd/{self.theirs}"
+        return os.ttyname(self.theirs) if self.is_terminal else path_of(self.theirs)
 
     def process_options(self) -> dict[str, Any]:
         """For one that is yet to be started."""

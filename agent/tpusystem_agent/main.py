@@ -8,7 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
-from tpusystem.model import wire
+from tpusystem.model import open_files, wire
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import EXCERPT_LIMIT
 from tpusystem_agent import tasks, variables
@@ -85,6 +85,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(_TERMINATED))
     pod_uid, credentials = os.environ[wire.POD_UID], MountedCredentials(Path(wire.CREDENTIALS))
     workspace = Workspace(Path(wire.WORK), Downloader(pod_uid, credentials).fetch)
+    # JAX's coordinator has a connection to every host.
+    open_files.raise_limit()
     # It imports JAX at once, while this pod's peers are being placed.
     helper = fork_helper(variables.for_every_child(workspace))
     logging.basicConfig(level=logging.INFO, format="tpusystem: %(message)s", stream=sys.stdout)

@@ -20,8 +20,8 @@ class Blame(str, Enum):
 class Outcome:
     kind: str
     worker: int
-    during_run: bool
-    start: str | None = None
+    start: str | None
+    """Of the run that it struck, if any."""
     faults: int = 1
     """Two, when it overlapped another."""
     overlap: str | None = None
@@ -68,7 +68,7 @@ def totals(outcomes: Sequence[Outcome], processes: int, chips: int) -> dict[str,
     return {
         "faults": sum(outcome.faults for outcome in outcomes),
         "kinds": len({outcome.kind for outcome in outcomes}),
-        "during a run": sum(outcome.faults for outcome in outcomes if outcome.during_run),
+        "during a run": sum(outcome.faults for outcome in outcomes if outcome.start),
         **{f"with {one.value}": sum(o.faults for o in outcomes if o.overlap == one.value) for one in Overlap},
         "trials": len(outcomes),
         "culprits named rightly": blames[Blame.RIGHT],

@@ -62,6 +62,7 @@ class Rig:
             epoch = system.status["epoch"]
             await system.reinitialize()
             await system.idle(epoch, PATIENCE)
+            await system.check(PATIENCE)
         await self.cluster.systems.until("the system to be Healthy", self.is_healthy, PATIENCE)
 
     async def set_spares(self, count: int) -> None:

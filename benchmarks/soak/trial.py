@@ -38,7 +38,7 @@ class Trial:
         ]
         self._kind = self._faults[0][0]
         self._heard = Testimony(self._system.name, self._before, self._run)
-        self._outcome = Outcome(self._kind.name, plan.faults[0][1], bool(self._run), plan.start)
+        self._outcome = Outcome(self._kind.name, plan.faults[0][1], plan.start)
 
     async def perform(self) -> Outcome:
         cluster = self._rig.cluster

@@ -17,6 +17,7 @@ import uvloop
 from kubernetes.aio.config import ConfigException
 from yarl import URL
 
+from tpusystem.model import open_files
 from tpusystem.model.wire import TLS_CURVE
 from tpusystem_operator import options, probes
 from tpusystem_operator.agents import heap
@@ -145,6 +146,7 @@ def main() -> None:
     flags = options.parse()
     options.set_up_logging(flags.log_level, flags.log_format)
     parse.allow_deep_json()
+    open_files.raise_limit()
     # Thousands of open requests are many objects, and by default they would all be traced every few seconds.
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)

@@ -5,12 +5,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.cluster import replicas
 from tests.cluster.tenant import until
 
 OPERATOR = str(Path(sys.executable).with_name("tpusystem-operator"))
+WITH_FEW_FILES = ["prlimit", "--nofile=1024:4096"]
 
 
 def free_port():
@@ -36,10 +38,11 @@ def test_it_brings_a_system_up_and_runs_on_it(tenant, without_the_charts_operato
     flags = [f"--kubeconfig={tenant.sandbox.kubeconfig}", f"--watch-namespace={tenant.namespace}"]
     flags += ["--worker-image=any", f"--port={free_port()}", f"--metrics-port={free_port()}"]
 
-    with subprocess.Popen([OPERATOR, *flags]) as operator:
+    with subprocess.Popen([*WITH_FEW_FILES, OPERATOR, *flags]) as operator:
         try:
             tenant.system("local", topology="2x2")
             assert tenant.finished(tenant.run("local", command=["true"]))["phase"] == "Succeeded"
+            assert psutil.Process(operator.pid).rlimit(psutil.RLIMIT_NOFILE) == (4096, 4096)
         finally:
             operator.terminate()
 

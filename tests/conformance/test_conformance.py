@@ -62,6 +62,12 @@ def test_a_plain_jax_program_runs_on_the_same_pods(tenant, start):
     assert tenant.pod_uids(SYSTEM) == pods
 
 
+def test_a_program_can_hold_a_connection_to_each_host_of_the_largest_system(tenant):
+    program = "import socket; held = [socket.socket() for _ in range(4096)]"
+
+    assert tenant.finished(tenant.run(SYSTEM, program))["phase"] == "Succeeded"
+
+
 def test_logs_are_followed_and_read_again_with_the_exit_code(tenant, tmp_path):
     (tmp_path / "main.py").write_text(
         "import sys; print('result é'); print('oh', file=sys.stderr); sys.exit(7)"

@@ -1,7 +1,6 @@
 """One Primed attempt: its start, and the priming of the next from what this one imports."""
 
 import asyncio
-import os
 import shutil
 import sys
 import time
@@ -12,7 +11,7 @@ from tpusystem.model.commands import python_command
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.records import Record
 from tpusystem_agent import notices
-from tpusystem_agent.console import Console
+from tpusystem_agent.console import Console, path_of
 from tpusystem_agent.priming import steps
 from tpusystem_agent.priming.primer import Primer, Recipe
 from tpusystem_agent.variables import for_epoch, for_the_cache
@@ -39,7 +38,7 @@ class PrimedAttempt:
     async def start(
         self, directory: Path, stdout: int, stderr: int, console: Console | None
     ) -> "asyncio.Future[int]":
-        pipes = {"stdout": _path_of(stdout), "stderr": _path_of(stderr), "stdin": console and console.path}
+        pipes = {"stdout": path_of(stdout), "stderr": path_of(stderr), "stdin": console and console.path}
         order = {"command": self._program.command, "variables": self._variables, "pipes": pipes}
         order |= {"directory": str(directory), "files": str(self._workspace.files)}
         problems = {name: self._primer.problems.get(name) for name in self._primer.preload}
@@ -47,9 +46,8 @@ class PrimedAttempt:
             notices.send(
                 notices.NOT_PRELOADED, f"could not preload {name}: {problems[name]}", self._workspace.stacks
             )
-        # Packages ask as they are imported whether their output goes to a terminal.
         exit = await self._primer.start(
-            self._recipe, order, must_be_new=bool(console and console.is_terminal)
+            self._recipe, order, has_terminal=bool(console and console.is_terminal)
         )
         self._started = time.monotonic()
         return exit
@@ -92,7 +90,3 @@ def _interpreter(program: Program, variables: dict[str, str]) -> str:
     if found is None and "/" in named:
         raise FileNotFoundError(f"there is no {named}")
     return found or sys.executable
-
-
-def _path_of(descriptor: int) -> str:
-    return f"/proc/{os.getpid()}/fd/{descriptor}"

@@ -115,17 +115,20 @@ class Primer:
             self.problems.clear()
         self._loading = tasks.start(self._load_all())
 
-    async def start(self, recipe: Recipe, order: dict[str, Any], must_be_new: bool) -> "asyncio.Future[int]":
+    async def start(self, recipe: Recipe, order: dict[str, Any], has_terminal: bool) -> "asyncio.Future[int]":
         """Returns the program's exit. Raises `OSError`."""
         self._is_wanted_now = True
         if self._loading:
             # The program would most likely begin with the import that is under way.
             await asyncio.wait([self._loading])
-        if must_be_new or not (self._interpreter and self._interpreter.recipe.finds_the_packages_of(recipe)):
-            self._discard()
         primed, self._interpreter = self._interpreter, None
         if primed:
-            if not (problem := await primed.hand_over(order | {"is_new": False})):
+            if has_terminal:
+                # Packages ask as they are imported whether their output goes to one.
+                problem: str | None = "the run has a terminal"
+            elif not primed.recipe.finds_the_packages_of(recipe):
+                problem = "the run has another Python, or other packages"
+            elif not (problem := await primed.hand_over(order | {"is_new": False})):
                 return primed.exit
             log.info("The primed interpreter is not used, because %s.", problem)
             primed.discard()

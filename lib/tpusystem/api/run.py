@@ -36,6 +36,11 @@ class Start(str, Enum):
     WARM = "Warm"
     PRIMED = "Primed"
 
+    @property
+    def opens_the_chips(self) -> bool:
+        """The program does so itself, so the system's runtimes have to stop first."""
+        return self is not Start.WARM
+
 
 class RunPhase(str, Enum):
     QUEUED = "Queued"

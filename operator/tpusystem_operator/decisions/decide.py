@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from tpusystem.api.run import Start, TPURun
+from tpusystem.api.run import TPURun
 from tpusystem.api.system_status import StopCause
 from tpusystem.model.orders import Order
 from tpusystem_operator.decisions import deadlines, restore
@@ -177,7 +177,7 @@ def _begin_epoch(draft: Draft) -> None:
         draft.waiting = Remark(SystemReason.BACKING_OFF, message)
     else:
         run = queue.next_run(draft)
-        is_fresh = run is not None and run.spec.start is not Start.WARM
+        is_fresh = run is not None and run.spec.start.opens_the_chips
         beginning.begin(draft, run if is_fresh and _needs_no_checks(draft) else None)
 
 

@@ -5,7 +5,7 @@ They know better than status does. So what they are doing is adopted, and nobody
 
 from functools import lru_cache
 
-from tpusystem.api.run import Start, TPURun
+from tpusystem.api.run import TPURun
 from tpusystem.api.system_status import StopCause
 from tpusystem.model.reports import Report
 from tpusystem_operator.decisions.draft import Draft, PodSlot
@@ -46,7 +46,7 @@ def adopt_epoch(draft: Draft) -> None:
     draft.set_pods(verified=False)
     found = ((_unrecorded_run(draft, report), report.attempt) for report in reports)
     run, attempt = next(((run, attempt) for run, attempt in found if run), (None, None))
-    beginning.record_launch(draft, fresh=run is not None and run.spec.start is not Start.WARM)
+    beginning.record_launch(draft, fresh=run is not None and run.spec.start.opens_the_chips)
     if run and attempt:
         attempts.adopt(draft, run, attempt.number)
     has_program = any(report.attempt for report in inside)

@@ -1,7 +1,6 @@
 """The daemon's entry point. Its arguments are the sandbox's folder and the listening socket's descriptor."""
 
 import logging
-import resource
 import socket
 import sys
 from pathlib import Path
@@ -10,6 +9,7 @@ import aiohttp
 import uvloop
 from aiohttp import web
 
+from tpusystem.model import open_files
 from tpusystem_sandbox import pki
 from tpusystem_sandbox.folder import Folder
 from tpusystem_sandbox.kubelet.api import Api
@@ -20,8 +20,6 @@ from tpusystem_sandbox.kubelet.servers import control_app, kubelet_app
 from tpusystem_sandbox.kubelet.services import Services
 from tpusystem_sandbox.kubelet.surroundings import Cluster
 from tpusystem_sandbox.network import CONTROL_PORT, Addresses
-
-OPEN_FILES = 1 << 20
 
 
 async def serve(folder: Folder, kubelet_socket: socket.socket) -> None:
@@ -55,9 +53,8 @@ async def serve(folder: Folder, kubelet_socket: socket.socket) -> None:
 
 def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    # Container runtimes raise this limit too, and a proxied connection takes two descriptors.
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, OPEN_FILES), hard))
+    # A proxied connection takes two descriptors.
+    open_files.raise_limit()
     uvloop.run(serve(Folder(Path(sys.argv[1])), socket.socket(fileno=int(sys.argv[2]))))
 
 

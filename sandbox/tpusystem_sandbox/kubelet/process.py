@@ -14,6 +14,9 @@ import psutil
 from tpusystem_sandbox.kubelet.image import HOME, Mount
 from tpusystem_sandbox.kubelet.logs import Log
 
+# As under containerd 2.
+_LIMITS = ("/usr/bin/prlimit", "--nofile=1024:")
+
 
 class StartError(Exception):
     """The command never ran."""
@@ -87,7 +90,7 @@ class Process:
         try:
             # Popen can use vfork, whereas the event loop's own way copies the whole daemon.
             self._bubblewrap = subprocess.Popen(
-                [*command, "--", *launch.command],
+                [*_LIMITS, *command, "--", *launch.command],
                 env=launch.variables,
                 stdin=subprocess.DEVNULL,
                 stdout=output_end,

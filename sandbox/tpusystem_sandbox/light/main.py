@@ -3,13 +3,13 @@
 import asyncio
 import gc
 import logging
-import resource
 import sys
 from pathlib import Path
 
 import aiohttp
 import uvloop
 
+from tpusystem.model import open_files
 from tpusystem_sandbox import pki
 from tpusystem_sandbox.folder import Folder
 from tpusystem_sandbox.kubelet.api import Api, Object
@@ -17,8 +17,6 @@ from tpusystem_sandbox.light.credentials import Operator
 from tpusystem_sandbox.light.hosts import Host
 from tpusystem_sandbox.light.pod import LightPod
 from tpusystem_sandbox.pools import NO_KUBELET
-
-OPEN_FILES = 1 << 20
 
 
 class LightKubelet:
@@ -77,8 +75,7 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     # Each of thousands would say that the operator is away.
     logging.getLogger("tpusystem_agent").setLevel(logging.ERROR)
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, OPEN_FILES), hard))
+    open_files.raise_limit()
     # Each collection would trace thousands of agents' objects, where a real agent's traces one's.
     gc.freeze()
     gc.set_threshold(200_000, 10, 20)

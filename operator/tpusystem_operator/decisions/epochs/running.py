@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from tpusystem.api.run import Start
 from tpusystem.api.system_status import StopCause, Stopping
 from tpusystem.api.watching import Diagnosis
 from tpusystem.model.reports import Evidence, Reason
@@ -138,7 +137,7 @@ def _check_or_serve(draft: Draft, workers: Sequence[WorkerState]) -> None:
     draft.could_start_a_run = all(worker.in_contact for worker in workers)
     if draft.status.stand_down:
         stop(draft, StopCause.STAND_DOWN)
-    elif run and run.spec.start is not Start.WARM:
+    elif run and run.spec.start.opens_the_chips:
         stop(draft, StopCause.MAKE_WAY)
     elif run and draft.could_start_a_run:
         attempts.start(draft, run)
