@@ -9,6 +9,15 @@ from tests.conformance.clusters import SYSTEM
 from tests.environments import ROOT
 
 ALL_REDUCE = (ROOT / "examples/unmodified/all_reduce.py").read_text()
+FINDS_ALL_READY = f"""
+import sys
+assert "jax" in sys.modules, "not primed"
+import jax
+events = []
+jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
+{ALL_REDUCE}
+assert "/jax/compilation_cache/cache_hits" in events, "compiled again"
+"""
 WAITS_IN_ITS_FIRST_ATTEMPT = """
 import os, signal, sys, time
 
@@ -60,6 +69,12 @@ def test_a_plain_jax_program_runs_on_the_same_pods(tenant, start):
     assert status["phase"] == "Succeeded", status
     assert status["progress"]["launches"] > 0
     assert tenant.pod_uids(SYSTEM) == pods
+
+
+def test_the_next_primed_run_finds_its_packages_imported_and_its_code_compiled(tenant):
+    runs = (tenant.run(SYSTEM, program, start="Primed") for program in (ALL_REDUCE, FINDS_ALL_READY))
+
+    assert [tenant.finished(run).get("failure") for run in runs] == [None, None]
 
 
 def test_a_program_can_hold_a_connection_to_each_host_of_the_largest_system(tenant):
