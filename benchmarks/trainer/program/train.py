@@ -1,7 +1,7 @@
 """Its arguments are `NAME [CHECKPOINTS]`. It takes one step, or with checkpoints, steps until it is ended.
 
-Like real trainers, it also imports what only its other configurations use: buckets, a tokenizer,
-TPU kernels and NNX.
+Like real trainers, it also imports what only its other configurations use: buckets, data sets, a
+tokenizer, TPU kernels and NNX.
 """
 
 from benchmarks.trainer.program.first import host  # isort: skip
@@ -10,6 +10,7 @@ import sys
 import time
 from typing import Any
 
+import datasets  # noqa: F401
 import flax.nnx  # noqa: F401
 import gcsfs  # noqa: F401
 import jax
