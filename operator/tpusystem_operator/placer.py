@@ -14,10 +14,14 @@ from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.placement.allocate import allocate
 from tpusystem_operator.placement.demand import Demand, demand_of
+from tpusystem_operator.placement.inventory import Inventory
 from tpusystem_operator.placement.offer import Offer
 from tpusystem_operator.spare_view import as_a_system, demand_uid, pods_by_spare
 
 log = logging.getLogger(__name__)
+
+# An inventory remembers its answers to every system, also to those that have since gone.
+_INVENTORY_SECONDS = 300
 
 
 class Placer:
@@ -26,6 +30,8 @@ class Placer:
         self._offers: dict[str, Offer] = {}
         self._unconfirmed: dict[Key, TPUSystem] = {}
         self._stuck: set[Key] = set()
+        self._inventory = Inventory((), ())
+        self._inventory_of: object = None
 
     def offer_for(self, system: TPUSystem) -> Offer | None:
         return self._offers.get(system.metadata.uid)
@@ -38,11 +44,10 @@ class Placer:
 
     def refresh(self, now: float) -> list[Key]:
         """Returns the systems whose offer has changed."""
-        cache = self._cache
         self._unconfirmed = {key: one for key, one in self._unconfirmed.items() if self._may_yet_land(one)}
         reserved = {pool: uid for one in self._unconfirmed.values() for pool, uid in _claims_of(one)}
         demands = list(self._demands(now))
-        old, self._offers = self._offers, allocate(demands, cache.nodes.values(), cache.occupied(), reserved)
+        old, self._offers = self._offers, allocate(demands, self._current_inventory(now), reserved)
         return [demand.key for demand in demands if self._offers[demand.uid] != old.get(demand.uid)]
 
     def set_stuck(self, key: Key, stuck: bool) -> None:
@@ -64,6 +69,14 @@ class Placer:
                 del self._unconfirmed[key]
                 self._cache.placement_changed()
             raise
+
+    def _current_inventory(self, now: float) -> Inventory:
+        """Every start and stop of an epoch brings a round, which must not cost in proportion to the nodes."""
+        cache, occupied = self._cache, self._cache.occupied()
+        state = cache.node_changes, occupied, now // _INVENTORY_SECONDS
+        if state != self._inventory_of:
+            self._inventory, self._inventory_of = Inventory(cache.nodes.values(), occupied), state
+        return self._inventory
 
     def _may_yet_land(self, decided: TPUSystem) -> bool:
         stored = self._cache.systems.get(key_of(decided))

@@ -78,6 +78,8 @@ class Cache:
         self.owners: dict[str, Owner] = {}
         """By the pod's UID."""
         self.nodes: dict[str, Node] = {}
+        self.node_changes = 0
+        """How often `nodes` has changed."""
         self.pod_placed_at = 0.0
         """When a pod of any system last got its node."""
         self._keys: dict[Owner, Key] = {}
@@ -281,6 +283,7 @@ class Cache:
         return remove
 
     def _node_changed(self, name: str) -> None:
+        self.node_changes += 1
         self.placement_changed()
         for uid in self._pods_on.get(name, ()):
             self.wake_owner(self.owners[uid])

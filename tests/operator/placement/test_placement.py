@@ -151,6 +151,33 @@ def test_a_claim_does_not_expire_while_its_pods_wait_for_a_busy_scheduler():
     assert "ClaimExpired" not in {event.reason for event in world.events}
 
 
+class CountedNodes(dict):
+    readings = 0
+
+    def values(self):
+        self.readings += 1
+        return super().values()
+
+
+def test_a_restart_does_not_go_over_the_clusters_nodes():
+    world = World().add_pool("a").apply().settle()
+    cache, epoch = world.operator.cache, world.status().epoch
+    cache.nodes = CountedNodes(cache.nodes)
+    world.apply(initializeToken="again")
+
+    assert (world.after(5).status().phase, world.status().epoch) == ("Ready", epoch + 1)
+    assert cache.nodes.readings == 0
+
+
+def test_a_pool_is_taken_as_soon_as_another_workload_leaves_it():
+    world = World().add_pool("a")
+    world.add_pod("other", "a-1")
+    assert world.apply().settle().pools() == []
+
+    world.delete_pod("other")
+    assert world.settle().pools() == ["a"]
+
+
 def waiting_message(world, name):
     return world.after(1).status(name).condition("Ready").message
 
