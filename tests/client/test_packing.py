@@ -7,6 +7,7 @@ import pytest
 
 from tpusystem.client import packing
 from tpusystem.client.packing import packed
+from tpusystem.client.session.files import Files
 from tpusystem.client.tree import collect, scan
 from tpusystem.model import archive
 from tpusystem.model.errors import InvalidSpec
@@ -61,6 +62,31 @@ def test_a_file_that_has_only_just_changed_is_read_every_time(folder, reads, mon
     packed(scan(folder))
 
     assert reads.count("7.py") == 2
+
+
+def session_files(folder):
+    files = Files(folder, (), ())
+    files.for_a_new_run()
+    files.note_new_runtime()
+    return files
+
+
+def test_a_sessions_sync_reads_what_was_saved_and_sends_what_differs(folder, reads):
+    files = session_files(folder)
+    (folder / "7.py").write_text("edited")
+    os.utime(folder / "8.py", (0, 0))
+    (folder / "9.py").unlink()
+    reads.clear()
+
+    changes = files.changes()
+
+    assert (changes.written, changes.removed, set(reads)) == (["7.py"], ["9.py"], {"7.py", "8.py"})
+
+
+def test_a_sessions_sync_reads_a_file_again_that_had_only_just_changed(folder, reads, monkeypatch):
+    monkeypatch.setattr(packing, "_SETTLED_SECONDS", 3600)
+
+    assert (session_files(folder).changes().written, reads.count("7.py")) == ([], 2)
 
 
 def test_a_file_that_changes_before_its_piece_is_sent_is_named(folder):

@@ -34,6 +34,7 @@ class Tree(Sequence[File]):
         self.root = root
         self.statuses = statuses
         self._paths = list(statuses)
+        self._settled_before = time.time() - _SETTLED_SECONDS
 
     def __len__(self) -> int:
         return len(self._paths)
@@ -41,6 +42,14 @@ class Tree(Sequence[File]):
     def __getitem__(self, index: Any) -> Any:
         paths = self._paths[index]
         return self.read(paths) if isinstance(paths, str) else list(map(self.read, paths))
+
+    def stamp(self, path: str) -> tuple[int, ...]:
+        """If the file `is_settled`, any change to it changes this."""
+        status = self.statuses[path]
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_mode
+
+    def is_settled(self, path: str) -> bool:
+        return max(self.statuses[path].st_mtime, self.statuses[path].st_ctime) < self._settled_before
 
     def read(self, path: str) -> File:
         try:
@@ -71,11 +80,10 @@ class _Pieces(Mapping[str, bytes]):
         self._groups: dict[str, list[str]] = {}
         self._making = threading.Lock()
         known, settled, digests = self._memory.read(), {}, []
-        limit = time.time() - _SETTLED_SECONDS
         for group in archive.grouped({path: status.st_size for path, status in tree.statuses.items()}):
             key = self._key(group)
             own = known.get(key) or self._make(group)
-            if all(max(tree.statuses[path].st_mtime, tree.statuses[path].st_ctime) < limit for path in group):
+            if all(map(tree.is_settled, group)):
                 settled[key] = own
             digests += own
             self._groups |= dict.fromkeys(own, group)
@@ -106,10 +114,7 @@ class _Pieces(Mapping[str, bytes]):
         return [digest for digest, _ in pieces]
 
     def _key(self, group: list[str]) -> str:
-        statuses = map(self._tree.statuses.__getitem__, group)
-        stamps = [
-            (one.st_size, one.st_mtime_ns, one.st_ctime_ns, one.st_ino, one.st_mode) for one in statuses
-        ]
+        stamps = list(map(self._tree.stamp, group))
         return archive.digest_of(ascii((zlib.ZLIB_RUNTIME_VERSION, group, stamps)).encode())
 
 

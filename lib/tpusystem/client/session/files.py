@@ -1,14 +1,16 @@
 """The folder that a session's hosts have a copy of, and how that copy differs from it."""
 
 import pickle
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tpusystem.client.tree import collect
+from tpusystem.client.packing import Tree
+from tpusystem.client.tree import scan
 from tpusystem.model import archive
 
-_Versions = dict[str, tuple[str, bool]]
+_Version = tuple[str, bool]
+_Versions = dict[str, _Version]
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,12 @@ class Files:
         self._exclude = [exclude] if isinstance(exclude, str) else list(exclude)
         self._of_the_run: _Versions = {}
         self._there: _Versions = {}
+        self._by_stamp: dict[tuple[str, tuple[int, ...]], _Version] = {}
 
-    def for_a_new_run(self) -> list[archive.File]:
-        files = self._collect()
-        self._of_the_run = _versions(files)
-        return files
+    def for_a_new_run(self) -> Tree:
+        tree = self._scan()
+        self._of_the_run = self._versions(tree)
+        return tree
 
     def note_new_runtime(self) -> None:
         """It has laid the run's own files out again."""
@@ -40,9 +43,11 @@ class Files:
 
     def changes(self) -> Changes:
         self._sends_all = self._sends_all or not self._include
-        files = self._collect()
-        versions = _versions(files)
-        changed = [file for file in files if self._there.get(file.path) != versions[file.path]]
+        tree = self._scan()
+        versions = self._versions(tree)
+        changed = [tree.read(path) for path, version in versions.items() if self._there.get(path) != version]
+        # One may have been saved again since.
+        versions |= {file.path: _version_of(file) for file in changed}
         packed = archive.pack(changed)
         pieces = [packed.pieces[digest] for digest in archive.listed_in(packed.pieces[packed.name])]
         written = sorted(file.path for file in changed)
@@ -57,9 +62,18 @@ class Files:
         path = path.resolve()
         return path.is_relative_to(self._root) and path.relative_to(self._root).as_posix() in self._there
 
-    def _collect(self) -> list[archive.File]:
-        return collect(self._root, self._include, only_included=not self._sends_all, exclude=self._exclude)
+    def _scan(self) -> Tree:
+        return scan(self._root, self._include, only_included=not self._sends_all, exclude=self._exclude)
+
+    def _versions(self, tree: Tree) -> _Versions:
+        """Reads only the files that may have changed since it last did."""
+        keys = {path: (path, tree.stamp(path)) for path in tree.statuses}
+        versions = {
+            path: self._by_stamp.get(key) or _version_of(tree.read(path)) for path, key in keys.items()
+        }
+        self._by_stamp = {key: versions[path] for path, key in keys.items() if tree.is_settled(path)}
+        return versions
 
 
-def _versions(files: Sequence[archive.File]) -> _Versions:
-    return {file.path: (archive.digest_of(file.content), file.executable) for file in files}
+def _version_of(file: archive.File) -> _Version:
+    return archive.digest_of(file.content), file.executable
