@@ -73,38 +73,40 @@ async def after_an_edit(bench: TrainerBench) -> list[Row]:
 
 async def restore(bench: TrainerBench) -> list[Row]:
     profile = _Profile(bench)
-    jobs = [await _restore_job(bench, profile, side) for side in _JOBS]
-    name, samples = new_name("run"), []
-    options = "--primed", "--detach", f"--name={name}", f"--max-interruptions={bench.settings.repeats + 1}"
-    await bench.cli(bench.tree.path, *options, "--", *COMMAND, name, f"{IN_PODS}/{name}")
-    await bench.folder.reached(name, "saved")
-    for attempt, node in zip(range(2, bench.settings.repeats + 3), itertools.cycle(bench.system_nodes)):
+    system_nodes = itertools.cycle(bench.system_nodes)
+    job_nodes = {side: itertools.cycle(bench.job_nodes) for side in _JOBS}
+
+    async def run() -> float:
+        name = new_name("run")
+        options = "--primed", "--detach", f"--name={name}"
+        await bench.cli(bench.tree.path, *options, "--", *COMMAND, name, f"{IN_PODS}/{name}")
+        await bench.folder.reached(name, "saved")
         await asyncio.sleep(_TRAINING_SECONDS)
         killed = time.time()
-        bench.cluster.sandbox.fault("crash", node)
-        samples.append(await profile.until_stepped("run", name, killed, attempt))
-    await bench.cluster.merge(f"{RUNS}/{name}", {"spec": {"cancel": True}})
-    # The trainer has imported Orbax, so it would get its whole grace period.
-    bench.cluster.sandbox.fault("crash", bench.system_nodes[0])
-    title = "a worker killed, to the next step after the restore"
-    return _against_jobs(title, Samples(samples[1:]), jobs, profile, targets=(4, 4))
+        bench.cluster.sandbox.fault("crash", next(system_nodes))
+        seconds = await profile.until_stepped("run", name, killed, attempt=2)
+        await bench.cluster.merge(f"{RUNS}/{name}", {"spec": {"cancel": True}})
+        # The trainer has imported Orbax, so it would get its whole grace period.
+        bench.cluster.sandbox.fault("crash", bench.system_nodes[0])
+        return seconds
 
-
-async def _restore_job(bench: TrainerBench, profile: _Profile, side: str) -> Samples:
-    """It is made again as soon as a pod has failed, and gives no grace."""
-    await bench.until_quiet()
-    arguments, samples = (_JOBS[side], f"{IN_PODS}/{new_name('checkpoints')}"), []
-    name = await bench.start_job(*arguments)
-    await bench.folder.reached(name, "saved")
-    for _, node in zip(range(bench.settings.repeats + 1), itertools.cycle(bench.job_nodes)):
+    async def job(side: str) -> float:
+        """It is made again as soon as a pod has failed, and gives no grace."""
+        arguments = _JOBS[side], f"{IN_PODS}/{new_name('checkpoints')}"
+        name = await bench.start_job(*arguments)
+        await bench.folder.reached(name, "saved")
         killed = time.time()
-        bench.cluster.sandbox.fault("crash", node)
+        bench.cluster.sandbox.fault("crash", next(job_nodes[side]))
         await bench.jobs.lost_a_pod(name)
         await bench.jobs.remove(name)
         name = await bench.start_job(*arguments)
-        samples.append(await profile.until_stepped(side, name, killed))
-    await bench.jobs.remove(name)
-    return Samples(samples[1:])
+        seconds = await profile.until_stepped(side, name, killed)
+        await bench.jobs.remove(name)
+        return seconds
+
+    ours, *jobs = await bench.in_turns(run, *(partial(job, side) for side in _JOBS))
+    title = "a worker killed, to the next step after the restore"
+    return _against_jobs(title, ours, jobs, profile, targets=(4, 4))
 
 
 def _against_jobs(
