@@ -321,6 +321,12 @@ class Cluster(RuleBasedStateMachine):
         for name in SYSTEMS:
             status = world.status(name)
             assert not (status.holds("Reconciling") and status.holds("Stalled"))
+            system = world.systems[name]
+            if (
+                system.spec.after_checks == "Release"
+                and status.observed_generation == system.metadata.generation
+            ):
+                assert not (status.holds("Ready") and status.pods), "a gate is Ready only without pods"
             if status.holds("Initialized"):
                 pods = frozenset(worker.pod for worker in world.workers(name))
                 assert pods in world.passed_together, "these very pods passed together"

@@ -52,6 +52,8 @@ GROWTH = Deadline(AfterAbsence.WAITS)
 # Epochs.
 INITIALIZATION = Deadline(AfterAbsence.STARTS_OVER)
 CHECK_INTERVAL = Deadline(AfterAbsence.FIRES)
+SECOND_READING = Deadline(AfterAbsence.FIRES, 60)
+"""How long a verified system puts off its release, to learn whether a host is really slow."""
 STACKS = Deadline(AfterAbsence.FIRES, 10)
 SURVEY = Deadline(AfterAbsence.FIRES, 10)
 EVIDENCE = Deadline(AfterAbsence.WAITS, 0.5)

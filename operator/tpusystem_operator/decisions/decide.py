@@ -149,6 +149,9 @@ def _prepare_next_epoch(draft: Draft) -> None:
     if not draft.status.stand_down:
         edits.apply_token(draft)
         edits.apply_spec(draft)
+    if not draft.status.stand_down:
+        # A run may have ended in this very pass, and the next must not take its place.
+        shutdown.release_if_due(draft)
     if draft.status.pods and not draft.status.stand_down:
         recovery.forget_expired(draft)
         arrival.fail_unfit_pods(draft)

@@ -37,6 +37,13 @@ def is_overdue(draft: Draft) -> bool:
     return interval > 0 and draft.deadlines.passed(deadlines.CHECK_INTERVAL, since, interval)
 
 
+def awaits_second_reading(draft: Draft) -> bool:
+    memory = draft.memory
+    if memory.suspected_round != memory.check_round - 1 or memory.round_since is None:
+        return False
+    return not draft.deadlines.passed(deadlines.SECOND_READING, memory.round_since)
+
+
 def update_rounds(draft: Draft, workers: Sequence[WorkerState]) -> None:
     """Publishes a round that has finished, and begins the next if one is asked for or due."""
     # An agent may have heard of a round from an operator that has restarted since.

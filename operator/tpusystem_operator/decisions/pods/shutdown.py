@@ -8,6 +8,7 @@ from tpusystem.api.system_status import StandDown, StandDownCause
 from tpusystem.model import labels
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
+from tpusystem_operator.decisions.epochs import checks
 from tpusystem_operator.decisions.pods.edits import has_new_token, is_edited
 from tpusystem_operator.decisions.pods.replacement import drop_all, drop_spares
 from tpusystem_operator.decisions.pods.slots import has_pods_left
@@ -33,11 +34,16 @@ def update(draft: Draft) -> None:
         if _is_over(draft, status.stand_down):
             draft.set(stand_down=None)
             draft.set_recovery(attempts=0, since=None, not_before=None, avoided=())
-    elif status.pods and status.pods.verified and not status.active_run and not is_edited(draft):
-        if spec.after_checks is AfterChecks.RELEASE and not has_new_token(draft):
-            begin(draft, StandDownCause.RELEASED)
-        elif _has_idled_long_enough(draft):
-            begin(draft, StandDownCause.IDLE)
+    elif spec.after_checks is AfterChecks.RELEASE:
+        release_if_due(draft)
+    elif _is_verified_and_free(draft) and _has_idled_long_enough(draft):
+        begin(draft, StandDownCause.IDLE)
+
+
+def release_if_due(draft: Draft) -> None:
+    is_wanted = draft.spec.after_checks is AfterChecks.RELEASE and not has_new_token(draft)
+    if is_wanted and _is_verified_and_free(draft) and not checks.awaits_second_reading(draft):
+        begin(draft, StandDownCause.RELEASED)
 
 
 def begin(draft: Draft, cause: StandDownCause) -> None:
@@ -73,6 +79,11 @@ def is_disposable(draft: Draft) -> bool:
     status = draft.status
     is_empty = not (status.pods or status.unwritten_results or draft.run_writes)
     return is_empty and _has_served_its_owner(draft) and not has_pods_left(draft)
+
+
+def _is_verified_and_free(draft: Draft) -> bool:
+    status = draft.status
+    return bool(status.pods and status.pods.verified) and not status.active_run and not is_edited(draft)
 
 
 def _owner_run(draft: Draft) -> TPURun | None:

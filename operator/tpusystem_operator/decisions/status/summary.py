@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tpusystem.api.common import rfc3339
-from tpusystem.api.system_spec import State
+from tpusystem.api.system_spec import AfterChecks, State
 from tpusystem.api.system_status import Phase, SparePhase, StandDownCause
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import Reason
@@ -59,7 +59,7 @@ def write_summary(draft: Draft, workers: Sequence[WorkerState]) -> None:
         stall = draft.problem or stall
     pending = _update_pending(draft)
     verified = phase is Phase.READY
-    shortfall = _slices_missing(draft) if verified else None
+    shortfall = (_not_yet_released(draft) or _slices_missing(draft)) if verified else None
     ready = phase in _AS_DESIRED and not (stall or pending or shortfall)
     headline = stall or pending or shortfall or remark
     placed = draft.status.pods is not None and not draft.unplaced
@@ -94,6 +94,13 @@ def _reflect_spec(draft: Draft) -> None:
     if not draft.status.pods or draft.resolved.spec_hash == draft.pods.spec_hash:
         on_fewer = is_shrunk(draft) and replication_on_fewer(draft.spec.replication, draft.size)
         draft.set(replication=on_fewer or draft.replication.status)
+
+
+def _not_yet_released(draft: Draft) -> Remark | None:
+    """Whoever waits for such a system to be Ready goes on to take its nodes."""
+    if draft.spec.after_checks is not AfterChecks.RELEASE:
+        return None
+    return Remark(SystemReason.CHECKING, "The nodes will be freed when a further check has ended.")
 
 
 def _slices_missing(draft: Draft) -> Remark | None:
@@ -155,7 +162,8 @@ def _update_pending(draft: Draft) -> Remark | None:
     status = draft.status
     if not status.pods or status.stand_down:
         return None
-    if not (edits.is_edited(draft) or edits.has_new_token(draft)):
+    holds_up_release = status.active_run and draft.spec.after_checks is AfterChecks.RELEASE
+    if not (edits.is_edited(draft) or edits.has_new_token(draft) or holds_up_release):
         return None
     if status.active_run:
         return Remark(
