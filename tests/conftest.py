@@ -9,6 +9,8 @@ from tpusystem_sandbox.sandbox import Sandbox
 
 # No JAX or libtpu that a test starts may look for a cloud metadata server.
 os.environ.update(JAX_PLATFORMS="cpu", TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true")
+# kubectl and the control plane are short of CPU here, not of memory.
+os.environ.setdefault("GOGC", "400")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -38,6 +40,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if any(item.path.is_relative_to(TESTS / folder) for folder in ("cluster", "conformance")):
             item.add_marker(pytest.mark.cluster)
+    # Even an idle cluster takes a tenth of a core, so the shared one starts as late as it can.
+    on_the_sandbox = {item.path for item in items if {"sandbox", "cluster"} & set(item.fixturenames)}
+    items.sort(key=lambda item: item.path in on_the_sandbox)
 
 
 @pytest.fixture(scope="session")

@@ -8,8 +8,13 @@ import time
 import uuid
 from pathlib import Path
 
+from tpusystem.client.kinds import RUNS, SYSTEMS
+from tpusystem.client.kubeconfig import find_server
+
 API_VERSION = "tpusystem.dev/v1alpha1"
 PATIENCE = int(os.environ.get("TPUSYSTEM_TEST_PATIENCE", "150"))
+
+_KINDS = {"tpus": SYSTEMS, "tpur": RUNS}
 
 
 def until(probe, what=None, patience=PATIENCE):
@@ -53,6 +58,7 @@ class Tenant:
         self.sandbox, self.patience = sandbox, patience
         self.namespace = f"test-{uuid.uuid4().hex[:8]}"
         self.pools = {}
+        self._server, _ = find_server(sandbox.kubeconfig, None)
 
     def __enter__(self):
         self.sandbox.kubectl("create", "namespace", self.namespace)
@@ -65,6 +71,7 @@ class Tenant:
         for name in list(self.pools):
             self.remove_pool(name)
         self.sandbox.kubectl("delete", "namespace", self.namespace, "--wait=false")
+        self._server.close()
 
     def kubectl(self, *args, **options):
         return self.sandbox.kubectl("--namespace", self.namespace, *args, **options)
@@ -129,7 +136,8 @@ class Tenant:
         """The first status of the current generation for which `wanted` holds."""
 
         def probe():
-            resource = self.get(kind, name)
+            # Starting kubectl for each look would take a core away from what is being waited for.
+            resource = self._server.get(_KINDS[kind].path(self.namespace, name))
             status = resource["status"]
             return (
                 status["observedGeneration"] == resource["metadata"]["generation"]

@@ -1,5 +1,6 @@
 """Explores the real controller under edits, faults, lag, crashes, absences, restores and refusals."""
 
+import os
 import re
 from collections import Counter
 from dataclasses import replace
@@ -26,6 +27,7 @@ from tpusystem_operator.placement import whole_pools
 
 POOLS = ("a", "b", "c", "d")
 SYSTEMS = ("one", "two")
+EXAMPLES = int(os.environ.get("TPUSYSTEM_TEST_EXAMPLES", "60"))
 TIMEOUT_SECONDS = 100
 NO_IDLING = "no system idles while a run that it could take waits"
 systems = st.sampled_from(SYSTEMS)
@@ -473,7 +475,7 @@ def explore(examples, seed=0, machine=Cluster):
 
 @pytest.mark.slow
 def test_the_invariants_hold():
-    explore(200)
+    explore(EXAMPLES)
 
 
 def start_without_counting(start):

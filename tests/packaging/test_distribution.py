@@ -29,11 +29,6 @@ def wheel(repository, tmp_path_factory):
     return built
 
 
-@pytest.fixture(scope="module")
-def elsewhere(tmp_path_factory):
-    return Environment(tmp_path_factory.mktemp("elsewhere") / "venv")
-
-
 @pytest.mark.parametrize(
     ("source", "bundled"), [("charts/tpusystem", "chart"), ("crds", "crds"), ("examples", "examples")]
 )
@@ -62,10 +57,17 @@ def scratch(tmp_path):
         Sandbox(left).down()
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs_outside_the_checkout(elsewhere, repository, wheel, scratch, source):
-    url = wheel.as_uri() if source == "wheel" else f"git+{repository.as_uri()}"
-    elsewhere.install("--compile-bytecode", "--reinstall-package=tpusystem", f"tpusystem[sandbox] @ {url}")
+def test_installing_from_git_gives_the_same_files_as_the_wheel(repository, wheel, tmp_path):
+    environment = Environment(tmp_path / "venv").install("--no-deps", f"git+{repository.as_uri()}")
+
+    (packages,) = environment.folder.glob("lib/python*/site-packages")
+    with zipfile.ZipFile(wheel) as archive:
+        names = [name for name in archive.namelist() if not name.endswith(("/", "/RECORD"))]
+        assert [name for name in names if (packages / name).read_bytes() != archive.read(name)] == []
+
+
+def test_the_demo_runs_outside_the_checkout(wheel, scratch):
+    elsewhere = Environment(scratch / "venv").install("--compile-bytecode", f"{wheel}[sandbox]")
 
     demo = elsewhere.run(elsewhere.bin / "tpusystem", "demo", variables={"TMPDIR": str(scratch)})
 
