@@ -1,10 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tpusystem.model.gloo import GreetingFilter
 from tpusystem_agent.session.hub.merged_output import MergedOutput
-
-GREETING = "[Gloo] Rank 1 is connected to 3 peer ranks. Expected number of connected peer ranks is : 3\n"
 
 
 def shown(*writes):
@@ -33,10 +30,3 @@ def test_a_line_waits_for_process_0_but_not_for_the_end_of_the_cell():
     output.add(1, True, "10%\r100%\n", now=0)
 
     assert (list(output.due(1)), list(output.due(2))) == ([], [(True, "[process 1] 100%\n")])
-
-
-@given(st.integers(len("[Gloo] Rank "), len(GREETING)))
-def test_gloos_greeting_is_dropped_wherever_it_is_cut(cut):
-    feed = GreetingFilter().feed
-
-    assert feed("50%" + GREETING[:cut]) + feed(GREETING[cut:] + "[Gloo] failed\n") == "50%[Gloo] failed\n"
