@@ -9,9 +9,9 @@ import tpusystem
 from tests.cluster.tenant import holds, sharing, until, workers
 from tests.environments import ROOT
 
-# Far more than the disturbed run gets through, so that it cannot end before it has grown.
-STEPS = 600
-TRAIN = ["python", "train.py", f"--steps={STEPS}", "--log-every=1"]
+TRAIN = ["python", "train.py", "--log-every=1"]
+# So that the disturbed run cannot end before it has grown.
+ENDLESS = "--steps=100000"
 CHECKPOINTS = ["--checkpoint-dir=/shared/checkpoints", "--checkpoint-every=5", "--step-seconds=0.3"]
 NOTE_THE_POD = ["sh", "-c", "echo $TPUSYSTEM_POD_UID >> /shared/set-up"]
 
@@ -35,9 +35,8 @@ def test_two_slices_and_a_spare_lose_one_then_another_regain_both_and_train_as_i
     tenant.wait("spot", lambda status: holds(status, "SparesReady") and holds(status, "Ready"))
     client = tpusystem.connect(tenant.namespace, kubeconfig=tenant.sandbox.kubeconfig)
     options = {"directory": ROOT / "examples" / "train", "start": "Warm"}
-    undisturbed = dict(losses(client.run("spot", TRAIN, **options).output()))
 
-    run = client.run("spot", [*TRAIN, *CHECKPOINTS], min_slices=1, setup=NOTE_THE_POD, **options)
+    run = client.run("spot", [*TRAIN, ENDLESS, *CHECKPOINTS], min_slices=1, setup=NOTE_THE_POD, **options)
     output, lines = run.output(), []
 
     def until_it_saves(attempt):
@@ -76,8 +75,10 @@ def test_two_slices_and_a_spare_lose_one_then_another_regain_both_and_train_as_i
     assert any(line.attempt == 3 and line.text.startswith("preempted at step") for line in lines)
     steps = {step for step, _ in losses(lines)}
     assert steps == set(range(1, len(steps) + 1))
-    for step, loss in losses(lines):
-        assert loss == pytest.approx(undisturbed[step], abs=2e-4), step
     assert {line.attempt for line in run.output()} >= {3, 4}
     until(lambda: holds(tenant.status("spot"), "SparesReady"))
     assert "SPARE" in tenant.tpu("usage").stdout
+
+    undisturbed = dict(losses(client.run("spot", [*TRAIN, f"--steps={len(steps)}"], **options).output()))
+    for step, loss in losses(lines):
+        assert loss == pytest.approx(undisturbed[step], abs=2e-4), step
