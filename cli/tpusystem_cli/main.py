@@ -1,5 +1,7 @@
 """The entry point of `tpusystem` and `kubectl tpu`. It imports only the command that is asked for."""
 
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -102,6 +104,8 @@ def _before_any_command(
 
 
 def main() -> None:
+    # On its way out Python would trace every imported class, which is a tenth of a short command's time.
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
