@@ -185,8 +185,7 @@ spec:
                 type: string
                 minLength: 1
                 maxLength: 4096
-                description: One of the run's files, for pip to install, once per pod and content. Other runs do
-                  not see them.
+                description: One of the run's files, for pip to install. Other runs do not see the packages.
               setup:
                 type: array
                 items:
@@ -194,7 +193,18 @@ spec:
                   maxLength: 4096
                 minItems: 1
                 maxItems: 64
-                description: A command to run after that, also once per pod and content.
+                description: A command to run after that. Its result is reused while files, variables and secrets
+                  are the same.
+              setupInputs:
+                type: array
+                items:
+                  type: string
+                  minLength: 1
+                  maxLength: 4096
+                minItems: 1
+                maxItems: 64
+                description: Globs for the only files that `setup` reads, so that an edit of another does not make
+                  it run again.
               secrets:
                 type: array
                 items:
@@ -203,6 +213,14 @@ spec:
                   pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                 maxItems: 64
                 description: Keys of the system's own Secret, which become variables of the same names.
+              download:
+                type: array
+                items:
+                  type: string
+                  maxLength: 4096
+                maxItems: 64
+                description: Paths that its client will fetch. They are held like its outputs, even in the working
+                  folder.
               stdin:
                 enum:
                 - Pipe
@@ -379,8 +397,13 @@ spec:
               message: A run's requirements cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.setup) == has(oldSelf.setup) && (!has(self.setup) || self.setup == oldSelf.setup)
               message: A run's setup cannot be changed; only cancel and priority can. Create a new run instead.
+            - rule: has(self.setupInputs) == has(oldSelf.setupInputs) && (!has(self.setupInputs) || self.setupInputs
+                == oldSelf.setupInputs)
+              message: A run's setupInputs cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.secrets) == has(oldSelf.secrets) && (!has(self.secrets) || self.secrets == oldSelf.secrets)
               message: A run's secrets cannot be changed; only cancel and priority can. Create a new run instead.
+            - rule: has(self.download) == has(oldSelf.download) && (!has(self.download) || self.download == oldSelf.download)
+              message: A run's download cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.stdin) == has(oldSelf.stdin) && (!has(self.stdin) || self.stdin == oldSelf.stdin)
               message: A run's stdin cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.postMortem) == has(oldSelf.postMortem) && (!has(self.postMortem) || self.postMortem

@@ -112,7 +112,18 @@ def test_only_its_record_stays_of_a_detached_run_with_a_system_of_its_own(tenant
     (tmp_path / "main.py").write_text("print('done')")
     shape = ["--accelerator", "v5e", "--topology", "2x2", "--image", image]
     tenant.tpu(
-        "run", "once", "--rm", "--detach", "--name", "job", *shape, "--", "python", "main.py", cwd=tmp_path
+        "run",
+        "once",
+        "--rm",
+        "--detach",
+        "--discard",
+        "--name",
+        "job",
+        *shape,
+        "--",
+        "python",
+        "main.py",
+        cwd=tmp_path,
     )
     if phase == "Cancelled":
         tenant.wait_for_event("once", "ImagePullFailed")

@@ -238,6 +238,10 @@ spec:
                 maxItems: 64
                 description: Modules of the image, such as `orbax.checkpoint`, to import ahead of every Warm or
                   Primed run.
+              discardOutputs:
+                type: boolean
+                description: 'True: outputs that are only on the pods'' disks may go with the pods, or to make room,
+                  unfetched.'
               runsFolder:
                 type: string
                 minLength: 1

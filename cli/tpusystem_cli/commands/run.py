@@ -1,36 +1,31 @@
 """`tpusystem run`."""
 
 import os
-import threading
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
 
-from tpusystem.api.run import Start, Stdin
+from tpusystem.api.run import Start
 from tpusystem.api.selectors import Selector
-from tpusystem.api.system import TPUSystem
 from tpusystem.client.command_string import split_command
 from tpusystem.client.connection import Client, connect
-from tpusystem.client.errors import ClusterError
-from tpusystem.client.parsing import parse
 from tpusystem.client.queue.destination import Destination, find_destination
 from tpusystem.client.queue.run_set import RunSet
 from tpusystem.client.queue.source import source_of
 from tpusystem.client.queue.sweep_values import cross, parse_sweeps
 from tpusystem.client.rights import require_exec
 from tpusystem.client.run import Run
-from tpusystem.client.runs import DEFAULT_TTL_SECONDS, LINGER_SECONDS
+from tpusystem.client.runs import DEFAULT_TTL_SECONDS
 from tpusystem.client.secrets import Secrets
-from tpusystem.client.systems import advice_if_shut_down, situation
+from tpusystem.client.systems import advice_if_shut_down
 from tpusystem.client.tree import scan
 from tpusystem.model.errors import listed
-from tpusystem_cli import queue_options, run_extras, sweep_watch, system_options, terminal
-from tpusystem_cli.attachment import Attachment, exit_code, select_workers
+from tpusystem_cli import queue_options, run_extras, staying, sweep_watch, system_options, terminal
+from tpusystem_cli.attachment import select_workers
 from tpusystem_cli.cluster_names import system_names
 from tpusystem_cli.formats import emit, emit_list
-from tpusystem_cli.interrupts import cancelling_on_interrupt, interrupting_on_termination
+from tpusystem_cli.interrupts import interrupting_on_termination
 from tpusystem_cli.options import (
     Context,
     Format,
@@ -161,7 +156,7 @@ def run(
         typer.Option(
             "--requirements",
             "-r",
-            help="Have pip install these first, once per pod and content.",
+            help="Have pip install these first.",
             metavar="FILE",
             rich_help_panel=_CODE,
         ),
@@ -169,7 +164,7 @@ def run(
     setup: Annotated[
         str | None,
         typer.Option(
-            help="Run this first, once per pod and content.", metavar="COMMAND", rich_help_panel=_CODE
+            help="Run this first, unless its result can be reused.", metavar="COMMAND", rich_help_panel=_CODE
         ),
     ] = None,
     secret: Annotated[
@@ -226,6 +221,22 @@ def run(
         ),
     ] = False,
     preload: system_options.Preload = None,
+    setup_input: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="--setup reads only these files, so other edits do not make it run again. Repeatable.",
+            metavar="GLOB",
+            rich_help_panel=_CODE,
+        ),
+    ] = None,
+    discard_outputs: Annotated[
+        bool | None,
+        typer.Option(
+            "--discard",
+            help="With --rm: let outputs that were not fetched go with the system.",
+            rich_help_panel=system_options.PANEL,
+        ),
+    ] = None,
 ) -> None:
     """Send this folder's code, run a command on every worker, and exit with its code.
 
@@ -255,6 +266,8 @@ def run(
         "queue_timeout_seconds": queue_timeout,
         "requirements": requirements and os.path.relpath(requirements),
         "setup": None if setup is None else split_command(setup),
+        "setup_inputs": setup_input or None,
+        "download": download or None,
         "secrets": secret or None,
         "stdin": run_extras.kind_of_input() if stdin else None,
         "post_mortem": pdb or None,
@@ -267,6 +280,8 @@ def run(
     client = connect(namespace, context=context, kubeconfig=kubeconfig)
     if stdin or download:
         require_exec(client.server, client.namespace, "-i" if stdin else "--download")
+    if rm and detach:
+        staying.require_a_place_for_outputs(client, own_system)
     started: Run | RunSet
     with interrupting_on_termination():
         if rm:
@@ -290,42 +305,9 @@ def run(
     if detach:
         _print_created(started, output)
     elif isinstance(started, RunSet):
-        raise typer.Exit(_stay_with_sweep(started, sort, download or (), workers, output))
+        raise typer.Exit(staying.stay_with_sweep(started, sort, download or (), workers, output))
     else:
-        raise typer.Exit(_stay_with_run(client, started, rm, download or (), workers, output))
-
-
-def _stay_with_run(
-    client: Client,
-    started: Run,
-    rm: bool,
-    download: Sequence[str],
-    workers: str | None,
-    output: Format | None,
-) -> int:
-    failed, stdin = threading.Event(), started.resource["spec"].get("stdin")
-    with cancelling_on_interrupt(started), run_extras.attached(started, failed) if stdin else nullcontext():
-        if rm:
-            threading.Thread(target=_cancel_if_stalled, args=(client, started, failed), daemon=True).start()
-        has_terminal = stdin == Stdin.TERMINAL
-        status = Attachment(started, select_workers(workers, None), output is not None, has_terminal).show()
-    has_results = not status.attempt or run_extras.download(started, download, workers)
-    if rm:
-        _remove_own_system(client, started, has_results)
-    if output:
-        emit(started.resource | {"status": status.to_resource()}, output)
-    return 1 if failed.is_set() else exit_code(status) or int(not has_results)
-
-
-def _stay_with_sweep(
-    started: RunSet, sort: str | None, download: Sequence[str], workers: str | None, output: Format | None
-) -> int:
-    terminal.note(f"The sweep is {started.name}. Its output: {sweep_watch.command_for(started, 'logs -f')}")
-    with cancelling_on_interrupt(started, sweep_watch.command_for(started, "runs --watch")):
-        sweep_watch.watch_until_ended(started, sort)
-    code = sweep_watch.show_results(started, sort, output)
-    has_results = run_extras.download(started, download, workers)
-    return code or int(not has_results)
+        raise typer.Exit(staying.stay_with_run(client, started, rm, download or (), workers, output))
 
 
 def _start(warm: bool, primed: bool) -> Start | None:
@@ -352,17 +334,6 @@ def _check_options(
         raise typer.BadParameter("Options that describe a system need --rm. To change one, use init.")
     if leaves_too_early:
         raise typer.BadParameter("-i and --download stay with the run, so they cannot go with --detach.")
-
-
-def _remove_own_system(client: Client, started: Run, has_results: bool) -> None:
-    if has_results:
-        with suppress(ClusterError):  # The operator removes it too, and the run's result matters more.
-            client.runs.remove_own_system(started)
-    else:
-        terminal.note(
-            f"The workers stay for {LINGER_SECONDS} s after the run, and while a shell or a copy is open: "
-            f"kubectl tpu shell {started.name}"
-        )
 
 
 def _print_created(started: Run | RunSet, output: Format | None) -> None:
@@ -420,12 +391,3 @@ def _named(client: Client, name: str) -> Destination:
         return Destination([system])
     earlier = client.runs.find(name)
     return Destination([client.systems.get((earlier and earlier.system) or name)])
-
-
-def _cancel_if_stalled(client: Client, started: Run, stalled: threading.Event) -> None:
-    """A run waits for its system to be repaired, but nobody will repair one that was made for it alone."""
-    with suppress(ClusterError):
-        system = parse(TPUSystem, client.systems.wait_until_stalled(started.system))
-        terminal.error(f"TPUSystem {started.system} cannot become ready. {situation(system)}")
-        stalled.set()
-        started.cancel()

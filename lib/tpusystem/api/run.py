@@ -122,15 +122,21 @@ class RunSpec(Model):
     working_dir: str | None = Field(default=None, min_length=1, max_length=4096)
     """Defaults to the files' folder, or to the image's own when there are none. May be relative to that."""
     requirements: str | None = Field(default=None, min_length=1, max_length=4096)
-    """One of the run's files, for pip to install, once per pod and content. Other runs do not see them."""
+    """One of the run's files, for pip to install. Other runs do not see the packages."""
     setup: tuple[Annotated[str, Field(max_length=4096)], ...] | None = Field(
         default=None, min_length=1, max_length=64
     )
-    """A command to run after that, also once per pod and content."""
+    """A command to run after that. Its result is reused while files, variables and secrets are the same."""
+    setup_inputs: tuple[Annotated[str, Field(min_length=1, max_length=4096)], ...] | None = Field(
+        default=None, min_length=1, max_length=64
+    )
+    """Globs for the only files that `setup` reads, so that an edit of another does not make it run again."""
     secrets: tuple[Annotated[str, Field(max_length=253, pattern=SECRET_PATTERN)], ...] | None = Field(
         default=None, max_length=64
     )
     """Keys of the system's own Secret, which become variables of the same names."""
+    download: tuple[Annotated[str, Field(max_length=4096)], ...] | None = Field(default=None, max_length=64)
+    """Paths that its client will fetch. They are held like its outputs, even in the working folder."""
     stdin: Stdin | None = None
     """Gives JAX process 0 standard input, for which it waits for a client. With `Pipe` it never restarts."""
     post_mortem: bool | None = None

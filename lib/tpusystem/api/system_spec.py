@@ -117,6 +117,8 @@ class SystemSpec(Model):
         default=None, max_length=64
     )
     """Modules of the image, such as `orbax.checkpoint`, to import ahead of every Warm or Primed run."""
+    discard_outputs: bool | None = None
+    """True: outputs that are only on the pods' disks may go with the pods, or to make room, unfetched."""
     runs_folder: str | None = Field(default=None, min_length=1, max_length=1024)
     """A folder on one of the template's volumes, where runs' logs and results outlive the pods."""
     timeouts: Timeouts = Timeouts()

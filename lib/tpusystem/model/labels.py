@@ -22,6 +22,8 @@ RERUN_OF = "tpusystem.dev/rerun-of"
 LEADER_ENDPOINT = "tpusystem.dev/endpoint"
 """On the operator's Lease."""
 
+RUNS_CLAIM = "tpusystem-runs"
+"""The claim that a namespace's systems keep their runs on, unless they have a runsFolder."""
 WORKER_CONTAINER = "worker"
 ANY_SYSTEM = "tpusystem-any-system"
 """Stands for the system in the names of the code of runs with a selector."""

@@ -85,6 +85,9 @@ class Program:
     """For a spare: it is prepared, and never started."""
     primed: bool = False
     """It has an epoch of its own like a Fresh one, and an interpreter that was started ahead of time."""
+    setup_inputs: tuple[str, ...] = ()
+    owner: str = ""
+    download: tuple[str, ...] = ()
 
     @property
     def starts_together(self) -> bool:

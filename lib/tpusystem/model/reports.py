@@ -12,9 +12,10 @@ STACK_LIMIT = 4096
 MESSAGE_LIMIT = 1024
 MOST_NOTICES = 8
 EXCERPT_LIMIT = 12 * 1024
-PROTOCOL = 4
+PROTOCOL = 5
 """1 stores logs and results, and obeys a run's fields up to `postMortem`. 2 has sessions and profiles.
-3 sets a spare up, and tells a program how many slices it has. 4 primes and preloads."""
+3 sets a spare up, and tells a program how many slices it has. 4 primes and preloads. 5 holds outputs, and
+keeps each run's variables, secrets and packages from the next."""
 NEW_PODS = "New pods get this release's: shut the system down and start it again."
 """Follows a sentence about an agent that is too old."""
 LIBTPU_LOG_HEADING = "From libtpu's log:"

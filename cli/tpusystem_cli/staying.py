@@ -1,0 +1,89 @@
+"""Stays with a run or a sweep until it ends, and fetches its results."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
+from typing import Any
+
+from tpusystem.api.run import Stdin
+from tpusystem.api.system import TPUSystem
+from tpusystem.client.connection import Client
+from tpusystem.client.errors import ClusterError
+from tpusystem.client.parsing import parse
+from tpusystem.client.queue.run_set import RunSet
+from tpusystem.client.run import Run
+from tpusystem.client.runs import LINGER_SECONDS
+from tpusystem.client.systems import situation
+from tpusystem.model.errors import InvalidSpec
+from tpusystem.model.labels import RUNS_CLAIM
+from tpusystem_cli import run_extras, sweep_watch, terminal
+from tpusystem_cli.attachment import Attachment, exit_code, select_workers
+from tpusystem_cli.formats import emit
+from tpusystem_cli.interrupts import cancelling_on_interrupt
+from tpusystem_cli.options import (
+    Format,
+)
+
+
+def stay_with_run(
+    client: Client,
+    started: Run,
+    rm: bool,
+    download: Sequence[str],
+    workers: str | None,
+    output: Format | None,
+) -> int:
+    failed, stdin = threading.Event(), started.resource["spec"].get("stdin")
+    with cancelling_on_interrupt(started), run_extras.attached(started, failed) if stdin else nullcontext():
+        if rm:
+            threading.Thread(target=_cancel_if_stalled, args=(client, started, failed), daemon=True).start()
+        has_terminal = stdin == Stdin.TERMINAL
+        status = Attachment(started, select_workers(workers, None), output is not None, has_terminal).show()
+    has_results = not status.attempt or run_extras.download(started, download, workers)
+    if rm:
+        _remove_own_system(client, started, has_results)
+    if output:
+        emit(started.resource | {"status": status.to_resource()}, output)
+    return 1 if failed.is_set() else exit_code(status) or int(not has_results)
+
+
+def stay_with_sweep(
+    started: RunSet, sort: str | None, download: Sequence[str], workers: str | None, output: Format | None
+) -> int:
+    terminal.note(f"The sweep is {started.name}. Its output: {sweep_watch.command_for(started, 'logs -f')}")
+    with cancelling_on_interrupt(started, sweep_watch.command_for(started, "runs --watch")):
+        sweep_watch.watch_until_ended(started, sort)
+    code = sweep_watch.show_results(started, sort, output)
+    has_results = run_extras.download(started, download, workers)
+    return code or int(not has_results)
+
+
+def _remove_own_system(client: Client, started: Run, has_results: bool) -> None:
+    if has_results:
+        with suppress(ClusterError):  # The operator removes it too, and the run's result matters more.
+            client.runs.remove_own_system(started)
+    else:
+        terminal.note(
+            f"The workers stay for {LINGER_SECONDS} s after the run, and while a shell or a copy is open: "
+            f"kubectl tpu shell {started.name}"
+        )
+
+
+def _cancel_if_stalled(client: Client, started: Run, stalled: threading.Event) -> None:
+    """A run waits for its system to be repaired, but nobody will repair one that was made for it alone."""
+    with suppress(ClusterError):
+        system = parse(TPUSystem, client.systems.wait_until_stalled(started.system))
+        terminal.error(f"TPUSystem {started.system} cannot become ready. {situation(system)}")
+        stalled.set()
+        started.cancel()
+
+
+def require_a_place_for_outputs(client: Client, system_fields: Mapping[str, Any]) -> None:
+    """For `--rm --detach`, where nobody stays to fetch them."""
+    if system_fields.get("runs_folder") or system_fields.get("discard_outputs"):
+        return
+    if not client.server.find(f"/api/v1/namespaces/{client.namespace}/persistentvolumeclaims/{RUNS_CLAIM}"):
+        raise InvalidSpec(
+            f"With --rm and --detach the run's outputs would go with its system, because the namespace "
+            f"{client.namespace} has no storage. Make it with `kubectl tpu storage create`, or add --discard."
+        )
