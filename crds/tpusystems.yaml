@@ -1023,6 +1023,24 @@ spec:
                   - interruptions
                   - time
                 description: The results of runs whose own status the API server refuses, until it takes them.
+              heldOutputs:
+                type: object
+                properties:
+                  runs:
+                    type: array
+                    items:
+                      type: string
+                    description: The names of the runs that wrote them, up to 32.
+                  bytes:
+                    type: integer
+                    description: How much there is in all.
+                  message:
+                    type: string
+                    description: What waits for them to be fetched, if anything does.
+                required:
+                - runs
+                - bytes
+                description: Runs' outputs that are only on the pods' disks, and that nobody has fetched.
               idleSince:
                 type: string
                 format: date-time
@@ -1341,6 +1359,18 @@ spec:
                   used:
                     type: boolean
                     description: True once a run has started on them, and so may have changed their packages.
+                  claim:
+                    type: object
+                    properties:
+                      uid:
+                        type: string
+                        description: The UID of the PersistentVolumeClaim `tpusystem-runs`.
+                      bucket:
+                        type: boolean
+                        description: True when it is a Cloud Storage bucket, which needs GKE's sidecar.
+                    required:
+                    - uid
+                    description: The namespace's storage, if they mount it. It is chosen once for all of them.
                 required:
                 - image
                 - agent

@@ -87,7 +87,8 @@ class LocalAttempt:
             packages = installed.packages
         # On the path too, for the image's scripts, which name the image's own interpreter.
         own = variables.for_program(program, workspace, [*code, *filter(None, [packages])]) | added
-        self._latest.variables = variables.of_a_run_for_others(own, self._launch)
+        for_others = {name: value for name, value in own.items() if name not in secrets}
+        self._latest.variables = variables.of_a_run_for_others(for_others, self._launch)
         await workspace.in_thread(self._stored.note_start)
         if self.console:
             waiting_for("somebody to attach to its input")

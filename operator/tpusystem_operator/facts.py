@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from tpusystem.api.run import RunSpec, Start
 from tpusystem.api.system import TPUSystem
+from tpusystem.api.system_status import MountedClaim
 from tpusystem.model import labels
 from tpusystem.model.reports import Report
 from tpusystem.model.wire import POLL_SECONDS
@@ -26,6 +27,7 @@ _PROTOCOL_NEEDED = {
     **dict.fromkeys(("requirements", "setup", "secrets", "stdin", "post_mortem"), 1),
     "session": 2,
     "min_slices": 3,
+    "own_secrets": 5,
 }
 
 
@@ -138,6 +140,7 @@ class Pod:
     agent: str = ""
     spec_hash: str | None = None
     """The first release's pods do not say."""
+    claim: MountedClaim | None = None
     group: str | None = None
     has_finalizers: bool = False
     tolerations: Sequence[Mapping[str, Any]] = ()

@@ -212,7 +212,48 @@ spec:
                   maxLength: 253
                   pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                 maxItems: 64
-                description: Keys of the system's own Secret, which become variables of the same names.
+                description: 'Shared secrets: keys of the system''s own Secret, which become variables of the same
+                  names.'
+              ownSecrets:
+                type: object
+                properties:
+                  names:
+                    type: array
+                    items:
+                      type: string
+                      maxLength: 253
+                      pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                    minItems: 1
+                    maxItems: 64
+                    description: The variables.
+                  sealed:
+                    type: string
+                    maxLength: 400000
+                    description: Their values, encrypted.
+                  systems:
+                    type: object
+                    additionalProperties:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          maxLength: 253
+                          pattern: ^tpusystem\.key\.[0-9a-f.]+$
+                          description: The entry of that system's Secret that opens `sealed`.
+                        sealed:
+                          type: string
+                          maxLength: 256
+                          description: The key of the values, encrypted.
+                      required:
+                      - name
+                      - sealed
+                    maxProperties: 1024
+                    description: The systems that can decrypt them, by name. A run with a selector goes to no other.
+                required:
+                - names
+                - sealed
+                - systems
+                description: Variables whose values the submitter brought, for this run alone. The client sets it.
               download:
                 type: array
                 items:
@@ -402,6 +443,9 @@ spec:
               message: A run's setupInputs cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.secrets) == has(oldSelf.secrets) && (!has(self.secrets) || self.secrets == oldSelf.secrets)
               message: A run's secrets cannot be changed; only cancel and priority can. Create a new run instead.
+            - rule: has(self.ownSecrets) == has(oldSelf.ownSecrets) && (!has(self.ownSecrets) || self.ownSecrets
+                == oldSelf.ownSecrets)
+              message: A run's ownSecrets cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.download) == has(oldSelf.download) && (!has(self.download) || self.download == oldSelf.download)
               message: A run's download cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.stdin) == has(oldSelf.stdin) && (!has(self.stdin) || self.stdin == oldSelf.stdin)
@@ -819,6 +863,52 @@ spec:
                 - python
                 - reader
                 description: Where its logs and results outlive the pods. Absent when they do not.
+              outputPath:
+                type: string
+                description: Its `TPUSYSTEM_OUTPUT_DIR` on the workers.
+              heldOutputs:
+                type: object
+                properties:
+                  bytes:
+                    type: integer
+                    description: How much there is. An empty file counts as one byte.
+                  workers:
+                    type: string
+                    description: The workers that have some, such as `0-3`.
+                  pods:
+                    type: string
+                    description: A hash of those workers' pods, by which the operator notices that one has gone.
+                required:
+                - bytes
+                - workers
+                - pods
+                description: What it has written that is only on its pods' disks, and stays there until it is fetched.
+              smallOutputs:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    workers:
+                      type: string
+                      description: The workers that wrote exactly these files, such as `0-3`.
+                    bytes:
+                      type: integer
+                      description: Their size on each.
+                    data:
+                      type: string
+                      description: A zip archive in base64. `kubectl tpu cp` reads it.
+                  required:
+                  - workers
+                  - bytes
+                  - data
+                description: Without storage, outputs of up to 32 KiB when compressed are kept here, so that they
+                  hold no pods.
+              lostOutputs:
+                type: string
+                description: Says which of its outputs have gone with their pods before anybody fetched them.
+              retained:
+                type: string
+                description: Says why it is still here although `ttlSecondsAfterFinished` has passed.
               ranksWithFiles:
                 type: string
                 description: A hexadecimal mask of the workers that would lose files with their pods, so that a

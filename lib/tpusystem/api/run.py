@@ -18,11 +18,12 @@ from tpusystem.api.common import (
     StackGroup,
     Timestamp,
 )
+from tpusystem.api.outputs import HeldOutputs, SmallOutputs
+from tpusystem.api.own_secrets import MOST_SECRETS, OwnSecrets, SecretName
 from tpusystem.api.selectors import Selector
 from tpusystem.api.usage import AttemptRecord
 from tpusystem.api.watching import Accounting, Diagnosis, Progress, RunTime
 from tpusystem.model.archive import DIGEST_PATTERN
-from tpusystem.model.commands import SECRET_PATTERN
 from tpusystem.model.orders import IDLE_SECONDS, RECONNECT_SECONDS
 
 KIND = "TPURun"
@@ -131,10 +132,10 @@ class RunSpec(Model):
         default=None, min_length=1, max_length=64
     )
     """Globs for the only files that `setup` reads, so that an edit of another does not make it run again."""
-    secrets: tuple[Annotated[str, Field(max_length=253, pattern=SECRET_PATTERN)], ...] | None = Field(
-        default=None, max_length=64
-    )
-    """Keys of the system's own Secret, which become variables of the same names."""
+    secrets: tuple[SecretName, ...] | None = Field(default=None, max_length=MOST_SECRETS)
+    """Shared secrets: keys of the system's own Secret, which become variables of the same names."""
+    own_secrets: OwnSecrets | None = None
+    """Variables whose values the submitter brought, for this run alone. The client sets it."""
     download: tuple[Annotated[str, Field(max_length=4096)], ...] | None = Field(default=None, max_length=64)
     """Paths that its client will fetch. They are held like its outputs, even in the working folder."""
     stdin: Stdin | None = None
@@ -175,6 +176,13 @@ class RunSpec(Model):
     """Makes the run a session, which takes cells from one client. The client sets it."""
     cancel: bool = False
     """Set it to stop the run."""
+
+    @property
+    def secret_names(self) -> tuple[str, ...]:
+        return (*(self.secrets or ()), *(self.own_secrets.names if self.own_secrets else ()))
+
+    def can_open_secrets_on(self, system: str) -> bool:
+        return self.own_secrets is None or system in self.own_secrets.systems
 
 
 class RunFailure(Model):
@@ -283,6 +291,16 @@ class RunStatus(Conditioned):
     """The workers that wait in a debugger, up to 32."""
     storage: RunStorage | None = None
     """Where its logs and results outlive the pods. Absent when they do not."""
+    output_path: str | None = None
+    """Its `TPUSYSTEM_OUTPUT_DIR` on the workers."""
+    held_outputs: HeldOutputs | None = None
+    """What it has written that is only on its pods' disks, and stays there until it is fetched."""
+    small_outputs: tuple[SmallOutputs, ...] | None = None
+    """Without storage, outputs of up to 32 KiB when compressed are kept here, so that they hold no pods."""
+    lost_outputs: str | None = None
+    """Says which of its outputs have gone with their pods before anybody fetched them."""
+    retained: str | None = None
+    """Says why it is still here although `ttlSecondsAfterFinished` has passed."""
     ranks_with_files: str | None = None
     """A hexadecimal mask of the workers that would lose files with their pods, so that a restart can warn."""
     excerpts: tuple[LogExcerpt, ...] | None = None

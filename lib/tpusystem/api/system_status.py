@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import Field
 
 from tpusystem.api.common import Conditioned, Culprit, Model, StackGroup, Timestamp
+from tpusystem.api.outputs import SystemOutputs
 from tpusystem.api.run import RunPhase
 from tpusystem.api.system_spec import Platform
 from tpusystem.api.usage import ChipTime
@@ -265,6 +266,13 @@ class Spare(Slice):
     """As in `pods`."""
 
 
+class MountedClaim(Model):
+    uid: str
+    """The UID of the PersistentVolumeClaim `tpusystem-runs`."""
+    bucket: bool = False
+    """True when it is a Cloud Storage bucket, which needs GKE's sidecar."""
+
+
 class PodSet(Model):
     image: str
     """The image that the pods use."""
@@ -290,6 +298,8 @@ class PodSet(Model):
     """True while the API server refuses some of them. Until all exist, they take no node."""
     used: bool | None = None
     """True once a run has started on them, and so may have changed their packages."""
+    claim: MountedClaim | None = None
+    """The namespace's storage, if they mount it. It is chosen once for all of them."""
 
 
 class StandDownCause(str, Enum):
@@ -379,6 +389,8 @@ class SystemStatus(Conditioned):
     """The run that holds the system."""
     unwritten_results: tuple[UnwrittenResult, ...] | None = None
     """The results of runs whose own status the API server refuses, until it takes them."""
+    held_outputs: SystemOutputs | None = None
+    """Runs' outputs that are only on the pods' disks, and that nobody has fetched."""
     idle_since: Timestamp | None = None
     """Since when the system has been ready with no run."""
     recent_owners: tuple[str, ...] | None = None

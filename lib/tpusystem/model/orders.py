@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tpusystem.model.reports import Report
+from tpusystem.model.sealing import SealedSecrets
 
 GRACE_SECONDS = 30
 """Between SIGTERM and SIGKILL, for a run that chooses none."""
@@ -88,11 +89,18 @@ class Program:
     setup_inputs: tuple[str, ...] = ()
     owner: str = ""
     download: tuple[str, ...] = ()
+    own_secrets: SealedSecrets | None = None
+    released_outputs: tuple[str, ...] = ()
+    """The runs in the agents' `held` whose outputs may now be pruned."""
+
+    @property
+    def secret_names(self) -> tuple[str, ...]:
+        return (*self.secrets, *(self.own_secrets.names if self.own_secrets else ()))
 
     @property
     def starts_together(self) -> bool:
         """Preparing it can take one host minutes longer than its peers would wait in JAX."""
-        return bool(self.requirements or self.setup or self.secrets or self.stdin or self.set_up_only)
+        return bool(self.requirements or self.setup or self.secret_names or self.stdin or self.set_up_only)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ STACK_LIMIT = 4096
 MESSAGE_LIMIT = 1024
 MOST_NOTICES = 8
 EXCERPT_LIMIT = 12 * 1024
+SMALL_OUTPUTS_LIMIT = 32 * 1024
+MOST_HELD_RUNS = 1000
 PROTOCOL = 5
 """1 stores logs and results, and obeys a run's fields up to `postMortem`. 2 has sessions and profiles.
 3 sets a spare up, and tells a program how many slices it has. 4 primes and preloads. 5 holds outputs, and
@@ -84,6 +86,8 @@ class NoticeReason(str, Enum):
     FILES_LOST = "FilesLost"
     VARIABLE_IGNORED = "VariableIgnored"
     NOT_PRELOADED = "NotPreloaded"
+    UNKNOWN_JAX = "UnknownJAX"
+    OUTPUTS_HELD = "OutputsHeld"
 
 
 @dataclass(frozen=True)
@@ -145,6 +149,25 @@ class Excerpt:
     """As `excerpts.pack` gives it."""
 
 
+@dataclass(frozen=True)
+class Held:
+    """What this pod's disk alone has of one run's outputs. Both are 0 until its attempt has ended."""
+
+    size: int = 0
+    unfetched: int = 0
+
+
+@dataclass(frozen=True)
+class PackedOutputs:
+    """All of them, if they are small enough to travel with the run."""
+
+    uid: str
+    attempt: int
+    size: int
+    data: str
+    """As `small_outputs.pack` gives it."""
+
+
 def new_boot(now: float) -> str:
     return f"{int(now * 1000):011x}"
 
@@ -189,3 +212,6 @@ class Report:
     """Before any epoch, of the attempt that the container's last start left behind."""
     numbers: dict[str, str] = field(default_factory=dict)
     """The latest that this epoch's program gave to `tpusystem.report`."""
+    held: dict[str, Held] = field(default_factory=dict)
+    """By `run_folders.short_uid`. A run stays here until an order releases it."""
+    outputs: PackedOutputs | None = None

@@ -95,6 +95,7 @@ def _launch(draft: Draft, worker: WorkerState, rank: int, addresses: str) -> Lau
 def program_of(draft: Draft, run: TPURun) -> Program:
     spec, storage = run.spec, draft.status_of(run).storage
     version = draft.system.metadata.annotations.get(labels.SECRETS_VERSION, "")
+    name, own = draft.system.metadata.name, spec.own_secrets
     return Program(
         name=run.metadata.name,
         uid=run.metadata.uid,
@@ -121,6 +122,7 @@ def program_of(draft: Draft, run: TPURun) -> Program:
         owner=spec.owner or "",
         download=spec.download or (),
         secrets=spec.secrets or (),
+        own_secrets=own.for_system(name) if own and name in own.systems else None,
         secrets_version=int(version[:18]) if version.isdecimal() else 0,
         stdin=spec.stdin is not None,
         terminal=spec.stdin is Stdin.TERMINAL,

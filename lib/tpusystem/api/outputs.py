@@ -1,0 +1,32 @@
+"""What status says of outputs that are on no storage, and so must be held until somebody fetches them."""
+
+from tpusystem.api.common import Model
+
+ALL_FETCHED = "all"
+
+
+class HeldOutputs(Model):
+    bytes: int
+    """How much there is. An empty file counts as one byte."""
+    workers: str
+    """The workers that have some, such as `0-3`."""
+    pods: str
+    """A hash of those workers' pods, by which the operator notices that one has gone."""
+
+
+class SmallOutputs(Model):
+    workers: str
+    """The workers that wrote exactly these files, such as `0-3`."""
+    bytes: int
+    """Their size on each."""
+    data: str
+    """A zip archive in base64. `kubectl tpu cp` reads it."""
+
+
+class SystemOutputs(Model):
+    runs: tuple[str, ...]
+    """The names of the runs that wrote them, up to 32."""
+    bytes: int
+    """How much there is in all."""
+    message: str | None = None
+    """What waits for them to be fetched, if anything does."""
