@@ -12,6 +12,7 @@ from tpusystem.model.orders import Launch, Program
 from tpusystem.model.records import Record
 from tpusystem_agent import notices
 from tpusystem_agent.console import Console, path_of
+from tpusystem_agent.output import Output
 from tpusystem_agent.priming import steps
 from tpusystem_agent.priming.primer import Primer, Recipe
 from tpusystem_agent.variables import for_epoch, for_the_cache
@@ -23,8 +24,16 @@ _LONGEST_START_SECONDS = 30
 
 class PrimedAttempt:
     def __init__(
-        self, program: Program, variables: dict[str, str], primer: Primer, workspace: Workspace
+        self,
+        program: Program,
+        variables: dict[str, str],
+        primer: Primer,
+        workspace: Workspace,
+        launch: Launch | None = None,
+        output: Output | None = None,
     ) -> None:
+        self._launch = launch
+        self._output = output
         self._program = program
         self._variables = variables
         self._primer = primer
