@@ -30,6 +30,15 @@ _BYTES_BETWEEN_COUNTS = 1 << 17
 _TERMINAL = -1
 
 
+def new_pipe() -> tuple[int, int]:
+    """The agent's end, and the child's."""
+    ours, theirs = os.pipe()
+    os.set_blocking(ours, False)
+    with contextlib.suppress(PermissionError):
+        fcntl.fcntl(ours, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    return ours, theirs
+
+
 class Output:
     """Both streams go to the container's stdout: only one stream keeps its order in a pod's log."""
 
@@ -48,13 +57,14 @@ class Output:
 
     def pipe(self, kind: marks.Kind) -> int:
         """The child's end of a new pipe. The caller closes it."""
-        ours, theirs = os.pipe()
-        os.set_blocking(ours, False)
-        with contextlib.suppress(PermissionError):
-            fcntl.fcntl(ours, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-        self._kinds[ours], self._unfinished[ours] = kind, b""
-        asyncio.get_running_loop().add_reader(ours, self._collect, ours)
+        ours, theirs = new_pipe()
+        self.copy_from(ours, kind)
         return theirs
+
+    def copy_from(self, pipe: int, kind: marks.Kind) -> None:
+        """Takes over the reading end of a `new_pipe`."""
+        self._kinds[pipe], self._unfinished[pipe] = kind, b""
+        asyncio.get_running_loop().add_reader(pipe, self._collect, pipe)
 
     def begin(self, program: Program, stored: LogWriter | None = None) -> None:
         self.drain()
