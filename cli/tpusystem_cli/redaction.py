@@ -56,6 +56,8 @@ class Redactor:
         if key in ("command", "args", "setup") and isinstance(value, list):
             program = value[:1] if key == "command" and " " not in str(value[:1]) else []
             return program + [HIDDEN] * (len(value) - len(program))
+        if key == "ownSecrets" and isinstance(value, dict):
+            return {"names": value.get("names"), "sealed": HIDDEN}
         if key == "excerpts" and isinstance(value, list):
             # Tokens cannot be searched for in what is compressed.
             return HIDDEN

@@ -24,7 +24,10 @@ Requirements = Annotated[
     str | None, typer.Option("--requirements", "-r", metavar="FILE", help="Have pip install these first.")
 ]
 Secret = Annotated[
-    list[str] | None, typer.Option(metavar="KEY", help="A variable from the system's Secret. Repeatable.")
+    list[str] | None,
+    typer.Option(
+        metavar="KEY", help="A hidden variable: yours, or else the system's shared one. Repeatable."
+    ),
 ]
 
 

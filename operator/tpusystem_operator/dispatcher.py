@@ -95,7 +95,7 @@ class Dispatcher:
         # One that is merely on its way takes the best that is left when it arrives.
         if assigned and availability.readiness not in (Readiness.SOON, Readiness.WAKING):
             return RunOffer(assigned, is_assigned=True)
-        best = self._unreserved(team, queue, system).best_for(availability, above=None)
+        best = self._unreserved(team, queue, system).best_for(name, availability, above=None)
         return RunOffer(best, is_assigned=False) if best else None
 
     @contextlib.contextmanager

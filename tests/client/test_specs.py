@@ -37,7 +37,7 @@ def test_a_new_shape_drops_what_belonged_to_the_old():
     ("fields", "message"),
     [
         ({"topology": "3x3"}, "nearest shapes"),
-        ({"imgae": "x"}, "spec.imgae is not a known field"),
+        ({"imgae": "x"}, "^imgae is not a known field"),
         ({"replication": {"trainBatchSize": 9}}, "does not divide"),
     ],
 )

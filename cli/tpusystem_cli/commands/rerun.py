@@ -37,10 +37,10 @@ def rerun(
         bool, typer.Option("--new-code", help="Send the current folder, in place of the code that it had.")
     ] = False,
     include: Annotated[
-        list[str] | None, typer.Option(metavar="PATH", help="With --new-code: as for `run`.")
+        list[str] | None, typer.Option(metavar="PATH", help="With --new-code: added to the first run's.")
     ] = None,
     exclude: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", help="With --new-code: as for `run`.")
+        list[str] | None, typer.Option(metavar="GLOB", help="With --new-code: added to the first run's.")
     ] = None,
     detach: Annotated[bool, typer.Option("--detach", "-d", help="Print the new names and return.")] = False,
     sort: Sort = None,
@@ -49,7 +49,7 @@ def rerun(
     context: Context = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """Submit a run again, or with -l those that failed."""
+    """Submit a run again, or with -l those that failed. Its secrets get your values."""
     require_name_or_selector(name, selector)
     if (include or exclude) and not new_code:
         raise typer.BadParameter("--include and --exclude choose from the current folder: add --new-code.")

@@ -10,6 +10,7 @@ from tpusystem.api.run import Start
 from tpusystem.api.selectors import Selector
 from tpusystem.client.command_string import split_command
 from tpusystem.client.connection import Client, connect
+from tpusystem.client.file_choice import FileChoice
 from tpusystem.client.queue.destination import Destination, find_destination
 from tpusystem.client.queue.run_set import RunSet
 from tpusystem.client.queue.source import source_of
@@ -17,9 +18,7 @@ from tpusystem.client.queue.sweep_values import cross, parse_sweeps
 from tpusystem.client.rights import require_exec
 from tpusystem.client.run import Run
 from tpusystem.client.runs import DEFAULT_TTL_SECONDS
-from tpusystem.client.secrets import Secrets
 from tpusystem.client.systems import advice_if_shut_down
-from tpusystem.client.tree import scan
 from tpusystem.model.errors import listed
 from tpusystem_cli import queue_options, run_extras, staying, sweep_watch, system_options, terminal
 from tpusystem_cli.attachment import select_workers
@@ -170,7 +169,7 @@ def run(
     secret: Annotated[
         list[str] | None,
         typer.Option(
-            help="A variable from the system's Secret. Yours is stored there if it is set. Repeatable.",
+            help="A hidden variable: yours, for this run alone, or else the system's shared one. Repeatable.",
             metavar="KEY",
             rich_help_panel=_CODE,
         ),
@@ -249,7 +248,6 @@ def run(
     size = len(cross(values)) if values else 1
     own_system = system_options.system_fields(ctx.params)
     _check_options(rm, bool(own_system or queue), accelerator, detach and bool(stdin or download))
-    secret_values = run_extras.local_secrets(secret or (), must_have_all=rm)
     fields = {
         "command": command,
         "env": [_variable(text) for text in env] if env else None,
@@ -276,7 +274,8 @@ def run(
         "preemptible": preemptible or None,
         "source": None if no_files else source_of("."),
     }
-    code = scan(".", include or (), only_included=no_files, exclude=exclude or ())
+    choice = FileChoice.given(include or (), exclude or (), only_included=no_files)
+    code, annotations = choice.scan("."), choice.annotations()
     client = connect(namespace, context=context, kubeconfig=kubeconfig)
     if stdin or download:
         require_exec(client.server, client.namespace, "-i" if stdin else "--download")
@@ -288,18 +287,26 @@ def run(
             select_workers(workers, own_system)
             labels = system_options.system_labels(queue)
             started = client.runs.start_on_own_system(
-                own_system, fields, code, run_name, name, labels, secret_values, not detach, run_labels
+                own_system, fields, code, run_name, name, labels, not detach, run_labels, annotations
             )
         else:
-            destination = _prepared_destination(client, name, selector, workers, secret_values, detach)
+            destination = _checked_destination(client, name, selector, workers, detach)
             if values:
                 with progress() as show:
                     show(f"Submitting {terminal.count(size, 'run')}.")
                     started = client.sweeps.start(
-                        destination, fields, code, values, run_name, run_labels, max_parallel, show
+                        destination,
+                        fields,
+                        code,
+                        values,
+                        run_name,
+                        run_labels,
+                        max_parallel,
+                        show,
+                        annotations,
                     )
             else:
-                started = client.runs.start(destination, fields, code, run_name, run_labels)
+                started = client.runs.start(destination, fields, code, run_name, run_labels, annotations)
     if not stdin:
         warn_of_unread_input()
     if detach:
@@ -366,19 +373,13 @@ def _variable(text: str) -> dict[str, str]:
     return {"name": name, "value": value if has_value else os.environ[name]}
 
 
-def _prepared_destination(
-    client: Client,
-    name: str | None,
-    selector: Selector | None,
-    workers: str | None,
-    secret_values: Mapping[str, str],
-    detach: bool,
+def _checked_destination(
+    client: Client, name: str | None, selector: Selector | None, workers: str | None, detach: bool
 ) -> Destination:
-    """Its systems have the secrets, and the workers that are asked for."""
+    """Its systems have the workers that are asked for."""
     destination = _named(client, name) if name else find_destination(client.systems, selector or {})
     for system in destination.systems:
         select_workers(workers, system["spec"])
-        Secrets(client.server, system).update(secret_values)
     advice = list(map(advice_if_shut_down, destination.systems))
     if detach and all(advice):
         terminal.warn(str(advice[0]))

@@ -14,7 +14,7 @@ from tpusystem_cli import terminal
 from tpusystem_cli.formats import emit
 from tpusystem_cli.options import Context, Kubeconfig, Namespace, Output, SystemName
 
-app = typer.Typer(help="Manage the tokens that a system's runs can ask for with --secret.")
+app = typer.Typer(help="Manage the tokens that all of a system's users share. A run asks with --secret.")
 
 Key = Annotated[str, typer.Argument(metavar="KEY", help="The variable's name, such as HF_TOKEN.")]
 
@@ -27,11 +27,13 @@ def set_value(
     context: Context = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """Ask for a value, or read it from standard input, and store it."""
+    """Ask for a value, or read it from standard input, and share it with the system's users."""
     secrets.check({key: None})
     stored = connect(namespace, context=context, kubeconfig=kubeconfig).secrets(name)
     stored.set(key, getpass.getpass(f"{key}: ") if sys.stdin.isatty() else _piped_value())
-    terminal.say(f"Stored {key}. To use it: kubectl tpu run {name} --secret {key} -- COMMAND")
+    terminal.say(
+        f"Stored {key} for all users of {name}. To use it: kubectl tpu run {name} --secret {key} -- COMMAND"
+    )
 
 
 @app.command("list")

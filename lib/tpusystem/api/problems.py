@@ -1,8 +1,18 @@
 """Turns pydantic's findings into sentences that name the field."""
 
+import re
+
 from pydantic import ValidationError
 
 _SHOWN = 5
+_LIMITS = {
+    "greater_than_equal": "must be at least {ge:,}{unit}, not {given!s:.60}",
+    "less_than_equal": "must be at most {le:,}{unit}, not {given!s:.60}",
+    "string_too_short": "cannot be empty",
+    "too_short": "cannot be empty",
+    "string_too_long": "can have at most {max_length:,} characters",
+    "too_long": "can have at most {max_length:,} entries",
+}
 
 
 def describe(error: ValidationError, under: str = "") -> str:
@@ -20,6 +30,10 @@ def describe(error: ValidationError, under: str = "") -> str:
             sentences.append(f"{path} must be text. Put {finding['input']!r:.60} in quotes.")
         elif finding["type"] == "model_type":
             sentences.append(f"{path} must be a mapping, not {finding['input']!r:.60}.")
+        elif rule := _LIMITS.get(finding["type"]):
+            unit = " s" if re.search("[Ss]econds", path) else ""
+            limits = {"given": finding["input"], "unit": unit, **finding.get("ctx", {})}
+            sentences.append(f"{path} {rule.format(**limits)}.")
         else:
             sentences.append(f"{path}: {finding['msg']}, not {finding['input']!r:.60}.")
     return " ".join(sentences)

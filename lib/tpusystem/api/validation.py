@@ -62,7 +62,7 @@ def check_run(spec: RunSpec) -> None:
     """Raises `InvalidSpec`."""
     _check_queueing(spec)
     variables = spec.env or ()
-    names = [*(variable.name for variable in variables), *(spec.secrets or ())]
+    names = [*(variable.name for variable in variables), *spec.secret_names]
     if any(re.match(commands.AGENT_VARIABLE_PATTERN, name) for name in names):
         raise InvalidSpec(admission.SET_BY_THE_AGENT)
     if spec.start is not Start.FRESH:
@@ -75,12 +75,17 @@ def check_run(spec: RunSpec) -> None:
         )
     words = [*spec.command, *(variable.value for variable in variables), spec.working_dir or ""]
     words += spec.setup or ()
-    if twice := {variable.name for variable in variables} & set(spec.secrets or ()):
+    if twice := {variable.name for variable in variables} & set(spec.secret_names):
         raise InvalidSpec(f"{listed(sorted(twice))} cannot be both a variable and a secret. Remove one.")
+    if spec.system and not spec.can_open_secrets_on(spec.system):
+        raise InvalidSpec(
+            f"The run's ownSecrets were encrypted for another system than {spec.system}. "
+            "Submit it with `kubectl tpu run --secret`."
+        )
     if spec.requirements:
         commands.relative_path(spec.requirements)
     if any("\0" in word for word in words):
-        raise InvalidSpec("A run's command, setup, variables and workingDir cannot hold a NUL character.")
+        raise InvalidSpec("A run's command, setup, variables and working folder cannot hold a NUL character.")
     files = spec.files or {}
     _check_paths(files)
     if sum(len(text.encode()) for text in [*words, *files, *files.values()]) > MAX_INLINE_BYTES:

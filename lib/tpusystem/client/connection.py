@@ -16,7 +16,9 @@ from tpusystem.api.system_status import CheckResult
 from tpusystem.client.command_string import split_command
 from tpusystem.client.errors import ClusterWarning, NotFound
 from tpusystem.client.explanation import Explanation
+from tpusystem.client.file_choice import FileChoice, NewCode
 from tpusystem.client.kinds import RUNS
+from tpusystem.client.packing import Tree
 from tpusystem.client.parsing import parse, parse_each
 from tpusystem.client.queue.destination import Labels, as_selector, find_destination
 from tpusystem.client.queue.pools import read_pools
@@ -31,7 +33,6 @@ from tpusystem.client.secrets import Secrets
 from tpusystem.client.server import Server
 from tpusystem.client.surveys import SURVEY_SECONDS, Surveys, SystemSurvey
 from tpusystem.client.systems import Progress, Systems, is_live, observed_topology
-from tpusystem.client.tree import scan
 from tpusystem.client.workers import Selection
 from tpusystem.model.orders import IDLE_SECONDS, RECONNECT_SECONDS
 from tpusystem.model.topology import Topology
@@ -70,6 +71,14 @@ def _run_fields(
             if isinstance(spec.get(name), str)
         },
     }
+
+
+def _code(
+    directory: str | os.PathLike[str] | None, include: Iterable[str], exclude: Iterable[str]
+) -> tuple[Tree, dict[str, str]]:
+    """With the annotations that record the choice. To give no code at all is no choice to repeat."""
+    choice = FileChoice.given(include, exclude, only_included=directory is None)
+    return choice.scan(directory or "."), choice.annotations() if directory or choice.include else {}
 
 
 class Client:
@@ -188,11 +197,14 @@ class Client:
         """Queues a command for every worker, with the code in `directory`, and returns at once.
 
         `system` is a name, or labels such as `team=a` for any system that has them. No shell reads
-        `command`. `spec` takes any other field of a TPURun's spec, in snake_case.
+        `command`. `spec` takes any other field of a TPURun's spec, in snake_case, such as `setup_inputs`.
+        Each name in `secrets` gets its value from this process's environment, for this run alone, or else
+        from the system's shared secrets. A mapping gives the values itself, with None for a shared one.
         """
         fields = _run_fields(env, directory, {"command": command, **spec})
-        code = scan(directory or ".", include, only_included=directory is None, exclude=exclude)
-        return self.runs.start(find_destination(self.systems, system), fields, code, name, labels)
+        code, annotations = _code(directory, include, exclude)
+        destination = find_destination(self.systems, system)
+        return self.runs.start(destination, fields, code, name, labels, annotations)
 
     def sweep(
         self,
@@ -211,9 +223,11 @@ class Client:
     ) -> RunSet:
         """As `run`, for each combination of `values`, which replace `{NAME}` in `command` and `env`."""
         fields = _run_fields(env, directory, {"command": command, **spec})
-        code = scan(directory or ".", include, only_included=directory is None, exclude=exclude)
+        code, annotations = _code(directory, include, exclude)
         destination = find_destination(self.systems, system)
-        return self.sweeps.start(destination, fields, code, values, name, labels, max_parallel)
+        return self.sweeps.start(
+            destination, fields, code, values, name, labels, max_parallel, annotations=annotations
+        )
 
     def select(self, selector: Labels) -> RunSet:
         """The runs that have some labels, such as `tpusystem.dev/sweep=NAME`."""
@@ -228,7 +242,10 @@ class Client:
         include: Iterable[str] = (),
         exclude: Iterable[str] = (),
     ) -> list[Run]:
-        """Submits a run that has ended again, or those of a set that failed. `directory` gives new code."""
+        """Submits a run that has ended again, or those of a set that failed, with your own secrets.
+
+        `directory` gives new code, chosen as the first run's was. `include` and `exclude` add to that choice.
+        """
         if isinstance(runs, Run):
             runs.status()
             chosen = [runs]
@@ -237,7 +254,7 @@ class Client:
             chosen = [run for run in runs.runs() if run.resource["status"].get("phase") in phases]
         if directory is None:
             return self.sweeps.rerun(chosen)
-        return self.sweeps.rerun(chosen, scan(directory, include, exclude=exclude), source_of(directory))
+        return self.sweeps.rerun(chosen, NewCode(directory, FileChoice.given(include, exclude)))
 
     def usage(self, by: str = "owner", *, since: float | None = None, price: Prices | None = None) -> Usage:
         """Chip-hours by `owner`, `system` or a label, over the last `since` seconds or all on record."""

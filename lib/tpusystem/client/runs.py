@@ -13,6 +13,7 @@ from tpusystem.api.common import unix_time
 from tpusystem.api.selectors import check_labels
 from tpusystem.client.errors import ClusterError, Conflict, Forbidden, NotFound, NotInstalled
 from tpusystem.client.kinds import RUNS, check_name
+from tpusystem.client.own_secrets import Sealer, own_values, shared_names
 from tpusystem.client.ownership import owner_uids
 from tpusystem.client.packing import packed, paths_of
 from tpusystem.client.pieces import Pieces
@@ -21,6 +22,7 @@ from tpusystem.client.reach.target import Target
 from tpusystem.client.rights import user_name
 from tpusystem.client.run import Run
 from tpusystem.client.run_listing import is_finished, is_running, latest_start, place_in_queue, runs_on
+from tpusystem.client.sealing_keys import SealingKey, keys_of, store_key
 from tpusystem.client.secrets import Secrets
 from tpusystem.client.server import Resource, Server
 from tpusystem.client.specs import run_spec, system_spec
@@ -34,7 +36,7 @@ LINGER_SECONDS = 120
 
 _LONGEST_STEM = 57
 # An older CRD drops what it does not know, and a run without these would not do what was asked.
-_MUST_BE_STORED = ("priority", "preemptible", "sweep", "minSlices")
+_MUST_BE_STORED = ("priority", "preemptible", "sweep", "minSlices", "ownSecrets")
 _RUNS_BETWEEN_NOTES = 50
 
 
@@ -46,6 +48,8 @@ class NewRun:
     """Without a name, it gets this with a suffix."""
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
+    own_values: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Of those among the spec's `secrets` that its submitter brings. The others are the system's."""
 
 
 def check_requirements(spec: Resource, code: Sequence[File]) -> None:
@@ -78,11 +82,12 @@ class Runs:
         code: Sequence[File],
         name: str | None = None,
         run_labels: Mapping[str, str] | None = None,
+        annotations: Mapping[str, str] | None = None,
     ) -> Run:
         destination = system if isinstance(system, Destination) else Destination([system])
         spec = run_spec({"owner": self.owner, **fields, **destination.fields})
         check_requirements(spec, code)
-        new = NewRun(spec, name, labels=run_labels or {})
+        new = NewRun(spec, name, None, run_labels or {}, annotations or {}, own_values(fields))
         with self.submitting(destination, [new], packed(code)) as created:
             return created[0]
 
@@ -95,14 +100,18 @@ class Runs:
         progress: Progress | None = None,
     ) -> Iterator[list[Run]]:
         """Uploads once, and creates the runs in order. An error here or in the block withdraws them all."""
+        shared = {key for run in runs for key in shared_names(run.spec, run.own_values)}
         for system in destination.systems:
-            keys = {key for run in runs for key in run.spec.get("secrets", ())}
-            Secrets(self._server, system).require(sorted(keys))
+            Secrets(self._server, system).require(sorted(shared))
+        brings_values = any(run.own_values for run in runs)
+        sealer = Sealer(keys_of(self._server, destination.systems) if brings_values else {})
         pieces, created = Pieces(self._server, self._namespace, destination.store), []
         with ExitStack() as until_returned:
             with pieces.reserved(archive, *destination.systems) if archive else nullcontext(0) as uploaded:
                 for number, run in enumerate(runs, 1):
-                    spec = run.spec | ({"archive": archive.name} if archive else {})
+                    spec = sealer.sealed(run.spec, run.own_values) | (
+                        {"archive": archive.name} if archive else {}
+                    )
                     new = replace(run, spec=spec, stem=run.stem or destination.stem)
                     created.append(until_returned.enter_context(self._created(new)))
                     if progress and not number % _RUNS_BETWEEN_NOTES:
@@ -123,9 +132,9 @@ class Runs:
         name: str | None = None,
         system_name: str | None = None,
         system_labels: Mapping[str, str] | None = None,
-        secret_values: Mapping[str, str] | None = None,
         lingers: bool = False,
         run_labels: Mapping[str, str] | None = None,
+        run_annotations: Mapping[str, str] | None = None,
     ) -> Run:
         """The run owns the system, so the operator deletes that as the run ends: no client has to stay.
 
@@ -137,16 +146,24 @@ class Runs:
         own = {"system": system_name, "archive": archive and archive.name}
         spec = run_spec({"owner": self.owner, **fields, **own})
         check_requirements(spec, code)
+        values, key = own_values(fields), SealingKey.new()
+        if unset := shared_names(spec, values):
+            raise InvalidSpec(
+                f"{unset[0]} is not set here, and a system that --rm makes has no secrets yet. Export it."
+            )
         if self._systems.find(system_name):
             raise Conflict(
                 f"TPUSystem {system_name} exists. Leave out --rm to use it, or choose another name."
             )
         pieces = Pieces(self._server, self._namespace, system_name)
-        with self._created(NewRun(spec, name, system_name, run_labels or {})) as resource:
+        spec = Sealer({system_name: key}).sealed(spec, values)
+        new = NewRun(spec, name, system_name, run_labels or {}, run_annotations or {})
+        with self._created(new) as resource:
             uploaded = pieces.upload(archive, resource) if archive else 0
             annotations = {labels.LINGER_SECONDS: str(LINGER_SECONDS)} if lingers else None
             created = self._systems.create(system_name, system, system_labels, resource, annotations)
-            Secrets(self._server, created).update(secret_values or {})
+            if values:
+                store_key(self._server, created, key)
             if archive:
                 pieces.update_owners(created)
         return Run(self._server, resource, uploaded)
@@ -161,8 +178,6 @@ class Runs:
         ):
             return
         self._systems.delete(run.system)
-        if "archive" in run.resource["spec"]:
-            Pieces(self._server, self._namespace, run.system).clear()
 
     @contextmanager
     def recording(self) -> Iterator[set[str]]:

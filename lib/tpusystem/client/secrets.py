@@ -1,4 +1,4 @@
-"""A system's own Secret, whose keys its runs can ask for. The operator never reads it."""
+"""The secrets that a system's users share, in its own Secret. The operator never reads that."""
 
 import base64
 import os
@@ -13,6 +13,7 @@ from tpusystem.client.server import Resource, Server
 from tpusystem.model import labels, wire
 from tpusystem.model.commands import SECRET_PATTERN
 from tpusystem.model.errors import InvalidSpec, listed
+from tpusystem.model.sealing import KEY_PREFIX
 
 LONGEST_VALUE = 64 << 10
 
@@ -33,15 +34,33 @@ def check(values: Mapping[str, str | None]) -> None:
             )
 
 
+def find_secret(server: Server, system: Resource) -> Resource | None:
+    metadata = system["metadata"]
+    return server.find(SECRETS.path(metadata["namespace"], labels.secret_name(metadata["name"])))
+
+
+def change_secret(
+    server: Server, system: Resource, old: Resource | None, changes: Mapping[str, str | None]
+) -> None:
+    """`changes` are in base64, and None removes an entry. Raises `Conflict` if `old` is out of date."""
+    namespace, name = system["metadata"]["namespace"], labels.secret_name(system["metadata"]["name"])
+    if old is None:
+        metadata = {"name": name, "ownerReferences": owned_by(system)}
+        server.create(SECRETS.path(namespace), {"metadata": metadata, "data": changes})
+    else:
+        unchanged = {"resourceVersion": old["metadata"]["resourceVersion"]}
+        server.patch(SECRETS.path(namespace, name), {"metadata": unchanged, "data": changes})
+
+
 class Secrets:
     def __init__(self, server: Server, system: Resource) -> None:
         self._server = server
         self._system = system
         self._namespace, self._name = system["metadata"]["namespace"], system["metadata"]["name"]
-        self._path = SECRETS.path(self._namespace, labels.secret_name(self._name))
 
     def list(self) -> list[str]:
-        return sorted((self._server.find(self._path) or {}).get("data", {}).keys() - {wire.SECRETS_VERSION})
+        keys = (find_secret(self._server, self._system) or {}).get("data", {})
+        return sorted(key for key in keys if key != wire.SECRETS_VERSION and not key.startswith(KEY_PREFIX))
 
     def set(self, key: str, value: str) -> None:
         self.update({key: value})
@@ -56,7 +75,7 @@ class Secrets:
         """Whoever may not read the Secret can use it too, and hears of a missing key from the run."""
         with suppress(Forbidden):
             if keys and (missing := sorted({*keys} - {*(present := self.list())})):
-                raise self._missing(missing, present)
+                raise self._missing(missing, present, f"Export {missing[0]} to use a value of your own. ")
 
     def update(self, values: Mapping[str, str | None]) -> None:
         """None removes a key. Runs that start from now on wait until their nodes have the change."""
@@ -72,7 +91,7 @@ class Secrets:
                 return
 
     def _write(self, encoded: Mapping[str, str | None]) -> int:
-        old = self._server.find(self._path)
+        old = find_secret(self._server, self._system)
         data = (old or {}).get("data", {})
         version = _number(base64.b64decode(data.get(wire.SECRETS_VERSION, "")).decode(errors="replace"))
         if (
@@ -83,22 +102,17 @@ class Secrets:
             return version
         version = max(version, self._announced()) + 1
         changes = {**encoded, wire.SECRETS_VERSION: base64.b64encode(str(version).encode()).decode()}
-        if old is None:
-            metadata = {"name": labels.secret_name(self._name), "ownerReferences": owned_by(self._system)}
-            self._server.create(SECRETS.path(self._namespace), {"metadata": metadata, "data": changes})
-        else:
-            unchanged = {"resourceVersion": old["metadata"]["resourceVersion"]}
-            self._server.patch(self._path, {"metadata": unchanged, "data": changes})
+        change_secret(self._server, self._system, old, changes)
         return version
 
     def _announced(self) -> int:
         return _number(self._system["metadata"].get("annotations", {}).get(labels.SECRETS_VERSION, ""))
 
-    def _missing(self, keys: Sequence[str], present: Sequence[str]) -> NotFound:
-        advice = f"Its secrets: {listed(present)}. " if present else ""
+    def _missing(self, keys: Sequence[str], present: Sequence[str], advice: str = "") -> NotFound:
+        others = f"Its secrets: {listed(present)}. " if present else ""
         return NotFound(
-            f"TPUSystem {self._name} has no secret {listed(keys, 'or')}. {advice}"
-            f"To set one: kubectl tpu secret set {self._name} {keys[0]}"
+            f"TPUSystem {self._name} has no secret {listed(keys, 'or')}. {others}{advice}"
+            f"To share one with all of its users: kubectl tpu secret set {self._name} {keys[0]}"
         )
 
 

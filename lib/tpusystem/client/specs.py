@@ -10,6 +10,9 @@ from tpusystem.api.problems import describe
 from tpusystem.api.run import RunSpec
 from tpusystem.api.system_spec import SystemSpec
 from tpusystem.api.validation import check_run, check_system, expected_replication
+from tpusystem.client.exposed_tokens import refuse_exposed_tokens
+from tpusystem.client.field_names import errors_naming_keywords
+from tpusystem.client.own_secrets import own_values
 from tpusystem.client.server import Resource
 from tpusystem.model.catalog import read_accelerator
 from tpusystem.model.errors import InvalidSpec
@@ -19,11 +22,8 @@ _Spec = TypeVar("_Spec", bound=Model)
 
 def system_spec(fields: Mapping[str, Any]) -> Resource:
     """Only what was given: the CRD fills in the defaults."""
-    spec = _parsed(SystemSpec, fields)
-    shape = check_system(spec)
-    if spec.replication:
-        expected_replication(spec.replication, shape, spec.slices)
-    return _given(spec)
+    with errors_naming_keywords(fields):
+        return _checked_system(fields)
 
 
 def system_changes(current: SystemSpec, fields: Mapping[str, Any]) -> list[Resource]:
@@ -38,7 +38,8 @@ def system_changes(current: SystemSpec, fields: Mapping[str, Any]) -> list[Resou
             dropped.add("topology")
     if changes.get("topology", current.topology) != current.topology:
         dropped.add("chipsPerHost")
-    after = system_spec({key: value for key, value in before.items() if key not in dropped} | changes)
+    with errors_naming_keywords(fields):
+        after = _checked_system({key: value for key, value in before.items() if key not in dropped} | changes)
     return [
         *({"op": "remove", "path": f"/spec/{key}"} for key in before if key not in after),
         *({"op": "add", "path": f"/spec/{key}", "value": after[key]} for key in changes),
@@ -46,8 +47,22 @@ def system_changes(current: SystemSpec, fields: Mapping[str, Any]) -> list[Resou
 
 
 def run_spec(fields: Mapping[str, Any]) -> Resource:
-    spec = _parsed(RunSpec, fields)
-    check_run(spec)
+    """Its `secrets` are all of the names, whoever gives the values."""
+    values = own_values(fields)
+    if isinstance(fields.get("secrets"), Mapping):
+        fields = {**fields, "secrets": list(fields["secrets"]) or None}
+    with errors_naming_keywords(fields):
+        spec = _parsed(RunSpec, fields)
+        check_run(spec)
+    refuse_exposed_tokens(given := _given(spec), values)
+    return given
+
+
+def _checked_system(fields: Mapping[str, Any]) -> Resource:
+    spec = _parsed(SystemSpec, fields)
+    shape = check_system(spec)
+    if spec.replication:
+        expected_replication(spec.replication, shape, spec.slices)
     return _given(spec)
 
 

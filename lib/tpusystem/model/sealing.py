@@ -1,8 +1,8 @@
 """How a submitter's own secrets travel in a run without being readable there.
 
 Every program on a system can read that system's Secret, and every viewer can read a run. So the run holds the
-values in encrypted form, the Secret holds the key, and neither says anything alone. The values are sealed once,
-with a key of their own, and that key is sealed for each system that may take the run.
+values in encrypted form, the Secret holds the key, and neither says anything alone. The values are sealed
+once, with a key of their own, and that key is sealed for each system that may take the run.
 
 The agent has only the standard library, which has no cipher. This is encrypt-then-MAC, with SHAKE-256 as the
 keystream and HMAC-SHA-256 as the tag.

@@ -26,8 +26,9 @@ class Choice:
             self.started[sweep] += 1
         self._skipped.add(uid)
 
-    def best_for(self, system: Availability, above: int | None) -> TPURun | None:
-        heads = (self._head_of(terms) for terms in self._queue.lines if self._allows(terms, system, above))
+    def best_for(self, name: str, system: Availability, above: int | None) -> TPURun | None:
+        lines = (terms for terms in self._queue.lines if terms.systems is None or name in terms.systems)
+        heads = (self._head_of(terms) for terms in lines if self._allows(terms, system, above))
         matching = (
             run
             for run in heads
@@ -57,7 +58,7 @@ def assign(systems: Mapping[str, Availability], choice: Choice, worst: Readiness
 
     assigned = {}
     for name in sorted((name for name, one in systems.items() if one.readiness <= worst), key=order):
-        if run := choice.best_for(systems[name], systems[name].above):
+        if run := choice.best_for(name, systems[name], systems[name].above):
             assigned[name] = run
             choice.take(run)
     return assigned

@@ -23,6 +23,8 @@ class Terms(NamedTuple):
     min_slices: int | None
     sweep: str | None
     max_parallel: int | None
+    systems: frozenset[str] | None
+    """The only ones that can open its own secrets, if it has any."""
 
 
 Entry = tuple[Age, str]
@@ -135,4 +137,5 @@ def _terms_of(run: TPURun) -> Terms:
         min_slices=spec.min_slices,
         sweep=sweep,
         max_parallel=spec.sweep.max_parallel if sweep and spec.sweep else None,
+        systems=frozenset(spec.own_secrets.systems) if spec.own_secrets else None,
     )

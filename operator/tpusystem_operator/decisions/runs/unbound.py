@@ -14,6 +14,7 @@ from tpusystem_operator.reasons import Remark, RunReason
 
 _LONGEST_SELECTOR = 200
 _TOO_OLD = "has the agent of an earlier release"
+_NO_KEY = "did not match when the run was submitted, and so cannot open its secrets"
 
 
 def waiting_for_any(run: TPURun) -> Remark:
@@ -26,7 +27,9 @@ def why_it_waits(run: TPURun, systems: Mapping[str, Availability]) -> Remark:
     selector, needed, obstacles = run.spec.system_selector, protocol_needed_by(run.spec), {}
     for name, system in systems.items():
         if selector and selector.matches(system.labels):
-            if not system.could_have(run.spec.min_slices):
+            if not run.spec.can_open_secrets_on(name):
+                obstacles[name] = _NO_KEY
+            elif not system.could_have(run.spec.min_slices):
                 obstacles[name] = "has fewer slices than minSlices" if system.can_shrink else "is under Kueue"
             elif system.obstacle or system.protocol < needed:
                 obstacles[name] = system.obstacle or _TOO_OLD
@@ -37,6 +40,7 @@ def why_it_waits(run: TPURun, systems: Mapping[str, Availability]) -> Remark:
         return Remark(RunReason.SYSTEM_NOT_FOUND, message)
     causes = listed((f"{name} {obstacle}" for name, obstacle in sorted(obstacles.items())), limit=3)
     advice = NEW_PODS if _TOO_OLD in obstacles.values() else "`kubectl tpu status` says more."
+    advice = "Submit it again." if _NO_KEY in obstacles.values() else advice
     message = f"No system{_with_labels(run)} can take the run: {causes}. {advice}"
     return Remark(RunReason.SYSTEM_NOT_READY, message)
 

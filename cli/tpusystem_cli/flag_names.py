@@ -1,0 +1,50 @@
+"""Makes an error about a field name the flag that was typed for it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic.alias_generators import to_snake
+
+from tpusystem.client.field_names import InvalidField, renamed
+from tpusystem.model.errors import InvalidSpec
+
+# Any other parameter has the name of its field.
+_PARAMETERS = {
+    "timeout_seconds": "timeout",
+    "stall_timeout_seconds": "stall_timeout",
+    "hang_timeout_seconds": "hang_timeout",
+    "queue_timeout_seconds": "queue_timeout",
+    "grace_period_seconds": "grace_period",
+    "ttl_seconds_after_finished": "ttl",
+    "restart_on_exit_codes": "restart_on",
+    "setup_inputs": "setup_input",
+    "secrets": "secret",
+    "system_selector": "on",
+    "session.idle_seconds": "idle_timeout",
+    "sweep.max_parallel": "max_parallel",
+}
+_ARGUMENTS = {"command": "The command", "system": "The system's name"}
+
+
+@contextmanager
+def errors_naming_flags(group: Any, ctx: Any) -> Iterator[None]:
+    try:
+        yield
+    except InvalidField as error:
+        flags = _flags_of(group.get_command(ctx, ctx.invoked_subcommand))
+
+        def flag_for(field: str, within: str) -> str | None:
+            field, within = to_snake(field), re.sub(r"\[\d+\]", "", within)
+            if flag := flags.get(_PARAMETERS.get(to_snake(field + within), "")):
+                return flag
+            flag = flags.get(_PARAMETERS.get(field, field)) or _ARGUMENTS.get(field)
+            return flag and (f"{flag}'s {within.lstrip('.')}" if within else flag)
+
+        raise InvalidSpec(renamed(error.for_a_manifest, flag_for)) from None
+
+
+def _flags_of(command: Any) -> dict[str, str]:
+    """By their parameters' names."""
+    return {one.name: one.opts[0] for one in command.params if one.opts[0].startswith("--")}

@@ -1,0 +1,39 @@
+"""Puts an error's `spec.` paths into the words of somebody who wrote no manifest."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+
+from pydantic.alias_generators import to_snake
+
+from tpusystem.model.errors import InvalidSpec
+
+_PATH = re.compile(r"(?<![\w./'\"-])spec\.(\w+)((?:\.\w+|\[[^\]\s]*\])*)")
+
+
+class InvalidField(InvalidSpec):
+    """Its message names the fields as the Python client's keywords do."""
+
+    for_a_manifest = ""
+
+
+def renamed(message: str, name_of: Callable[[str, str], str | None]) -> str:
+    """`name_of` is given a field, and the path within it. With None, the manifest's words stay."""
+    return _PATH.sub(lambda path: name_of(path[1], path[2]) or path[0], message)
+
+
+@contextmanager
+def errors_naming_keywords(given: Collection[str]) -> Iterator[None]:
+    """A keyword is in snake_case, unless it was `given` otherwise."""
+
+    def keyword(field: str, within: str) -> str:
+        if field == "session" and within:
+            return to_snake(within.lstrip("."))
+        return (field if field in given else to_snake(field)) + within
+
+    try:
+        yield
+    except InvalidSpec as original:
+        error = InvalidField(renamed(str(original), keyword))
+        error.for_a_manifest = str(original)
+        raise error from None
