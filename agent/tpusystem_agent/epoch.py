@@ -258,7 +258,9 @@ class ProcessEpoch:
             environment = variables.for_epoch(self._launch, self._workspace) | prepared.variables
             if program.primed:
                 self._set_waiting_for("its packages to be imported")
-                self._primed = PrimedAttempt(program, environment, self._primer, self._workspace)
+                self._primed = PrimedAttempt(
+                    program, environment, self._primer, self._workspace, self._launch, self._output
+                )
                 self._end_with(await self._primed.start(prepared.directory, stdout, stderr, local.console))
             else:
                 options = {"cwd": prepared.directory, "env": environment, "stdout": stdout, "stderr": stderr}
