@@ -638,7 +638,27 @@ spec:
                     description: The signal that ended it.
                   output:
                     type: string
-                    description: The end of its output.
+                    description: The end of one worker's output.
+                  outputFrom:
+                    type: object
+                    properties:
+                      slice:
+                        type: integer
+                        description: The worker's slice.
+                      worker:
+                        type: integer
+                        description: The worker's id within its slice.
+                      node:
+                        type: string
+                        description: Its node.
+                      pod:
+                        type: string
+                        description: Its pod.
+                    required:
+                    - slice
+                    - worker
+                    description: That worker. If others gave up waiting for the one at fault, this and the exit
+                      code are theirs.
                   stacks:
                     type: array
                     items:

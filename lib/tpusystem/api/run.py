@@ -205,7 +205,9 @@ class RunFailure(Model):
     signal: str | None = None
     """The signal that ended it."""
     output: str | None = None
-    """The end of its output."""
+    """The end of one worker's output."""
+    output_from: Culprit | None = None
+    """That worker. If others gave up waiting for the one at fault, this and the exit code are theirs."""
     stacks: tuple[StackGroup, ...] | None = None
     """Where the workers were when the run hung or stalled, or where all of them failed."""
     launch: int | None = None
