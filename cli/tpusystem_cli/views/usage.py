@@ -36,14 +36,15 @@ def write_csv(usage: Usage) -> None:
 
 def reach_of(usage: Usage) -> str:
     if usage.records_since is None:
-        return "No run or system here has a record of using chips."
+        return "There is no record of chips being used in this namespace."
     oldest = _moment(usage.records_since)
     if usage.since is None or usage.since < usage.records_since:
         span = f"Chip-hours since {oldest}, which is as far back as the records reach."
     else:
         span = f"Chip-hours since {_moment(usage.since)}. The records reach back to {oldest}."
     simulated = " CPU devices stood in for chips." if usage.simulated else ""
-    return f"{span} They go with deleted runs and systems; Prometheus keeps more.{simulated}"
+    unsaved = " The operator has not saved them yet, so they would go with their runs and systems."
+    return f"{span}{'' if usage.saved_until else unsaved}{simulated}"
 
 
 def _columns(usage: Usage) -> tuple[str, ...]:

@@ -1,14 +1,21 @@
-"""Adds up chip-hours from what runs and systems have recorded in their status."""
+"""Adds up chip-hours from the namespace's usage record, and from what runs and systems have held since."""
 
 import math
+import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from tpusystem.api import usage_record
 from tpusystem.api.common import Model, Timestamp
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
-from tpusystem.api.usage import AttemptRecord, ChipPeriod
+from tpusystem.api.usage_counting import count, spans_of
+from tpusystem.api.usage_record import MERGED, Account, Source, Span, UnreadableRecord, UsageRecord
+from tpusystem.client.errors import Malformed
+from tpusystem.client.kinds import CONFIG_MAPS, RUNS, SYSTEMS
+from tpusystem.client.parsing import parse_each
+from tpusystem.client.server import Server
 from tpusystem.model.catalog import read_accelerator
 from tpusystem.model.errors import InvalidSpec, listed, quoted
 
@@ -16,9 +23,8 @@ NO_RUN = "(no run)"
 DELETED_RUNS = "(deleted runs)"
 NONE = "(none)"
 
-# A system's account lags its runs' by a write, which must not pass for a run that was deleted.
-_SLACK_SECONDS = 2
-_SLACK_SHARE = 0.01
+_PATIENCE_SECONDS = 5
+_PAUSE_SECONDS = 0.25
 
 Prices = float | Mapping[str, float]
 """Of one chip for an hour: for all, or by accelerator."""
@@ -40,7 +46,9 @@ class Usage(Model):
     """What was asked for."""
     until: Timestamp
     records_since: Timestamp | None
-    """When the oldest record begins. Nothing is known of the time before, or of deleted systems' idling."""
+    """When the oldest record begins. Nothing is known of the time before."""
+    saved_until: Timestamp | None = None
+    """Hours up to then stay when their runs and systems are deleted."""
     simulated: bool
     """True when CPU devices stood in for any of the chips."""
     rows: tuple[UsageRow, ...]
@@ -48,19 +56,35 @@ class Usage(Model):
 
 
 class _Share(NamedTuple):
-    """Chip-seconds."""
+    account: Account
+    span: Span
 
-    system: str
-    accelerator: str
-    run: TPURun | None
-    running: float = 0
-    lost: float = 0
-    idle: float = 0
-    spare: float = 0
 
-    @property
-    def total(self) -> float:
-        return self.running + self.lost + self.idle + self.spare
+def read_usage(server: Server, namespace: str, by: str, last: float | None, prices: Prices | None) -> Usage:
+    """`last` is in seconds before now."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        # The record comes first. Runs that were older than it would show again what it has entered.
+        record = _stored_record(server, namespace)
+        runs = parse_each(TPURun, server.items(RUNS.path(namespace)))
+        systems, now = parse_each(TPUSystem, server.items(SYSTEMS.path(namespace))), time.time()
+        if time.monotonic() > deadline or not _awaits_a_deletion(record, systems, now):
+            since = None if last is None else max(now - last, 0)
+            return add_up(runs, systems, by, since, now, prices, record)
+        time.sleep(_PAUSE_SECONDS)
+
+
+def _stored_record(server: Server, namespace: str) -> UsageRecord:
+    try:
+        return usage_record.read_record(server.find(CONFIG_MAPS.path(namespace, usage_record.CONFIG_MAP)))
+    except UnreadableRecord as error:
+        raise Malformed(str(error)) from None
+
+
+def _awaits_a_deletion(record: UsageRecord, systems: Sequence[TPUSystem], now: float) -> bool:
+    """Whether an operator that is at work has yet to enter the last minutes of a system."""
+    is_at_work = now - record.until < 2 * usage_record.REFRESH_SECONDS
+    return is_at_work and not record.readings.keys() <= {system.metadata.uid for system in systems}
 
 
 def add_up(
@@ -70,75 +94,31 @@ def add_up(
     since: float | None,
     now: float,
     prices: Prices | None = None,
+    record: UsageRecord | None = None,
 ) -> Usage:
     """`by` is `owner`, `system` or a label's name. A run without that label has its system's."""
-    start = -math.inf if since is None else since
-    records = [(run, record) for run in runs for record in run.status.history or ()]
-    on_system = defaultdict(list)
-    for _, record in records:
-        on_system[record.system].append(record)
-    shares = [_of_attempt(run, record, start, now) for run, record in records]
-    for system in systems:
-        shares += _of_system(system, on_system[system.metadata.name], start, now)
-    labels_of = {system.metadata.name: system.metadata.labels for system in systems}
-    _check_grouping(by, [*labels_of.values(), *(run.metadata.labels for run in runs)])
+    record = record or UsageRecord()
+    whole = count(record, runs, systems, now)
+    known = [_Share(entry.account, span) for entry in whole.entries for span in entry.spans]
+    known += [_Share(one.account, span) for one in whole.open_attempts for span in spans_of(one, whole.until)]
+    all_labels = [share.account.labels for share in known]
+    _check_grouping(by, [*all_labels, *(one.metadata.labels for some in (runs, systems) for one in some)])
+    recent = (_Share(account, span.after(since or 0)) for account, span in known)
+    shares = [share for share in recent if any(share.span.amounts)]
     groups = defaultdict(list)
     for share in shares:
-        if share.total:
-            groups[_name_of(share, by, labels_of.get(share.system, {}))].append(share)
+        groups[_name_of(share.account, by)].append(share)
     by_accelerator = None if prices is None else _by_accelerator(prices, shares)
     rows = (_row(name, members, by_accelerator) for name, members in groups.items())
-    beginnings = [record.start for _, record in records]
-    beginnings += [period.start for system in systems for period in _periods(system, now)[:1]]
     return Usage(
         by=by,
         since=since,
         until=now,
-        records_since=min(beginnings, default=None),
-        simulated=any(one.simulated for _, one in records) or any(one.status.simulated for one in systems),
+        records_since=min((share.span.start for share in known), default=None),
+        saved_until=record.until or None,
+        simulated=any(share.account.simulated for share in shares),
         rows=tuple(sorted(rows, key=lambda row: (-row.total, row.name))),
     )
-
-
-def _of_attempt(run: TPURun, record: AttemptRecord, start: float, now: float) -> _Share:
-    """Its lost time is taken to lie at its end, where a hang or a failure has put it."""
-    end = record.end or now
-    held = _overlap(record.start, end, start, math.inf)
-    lost = min(record.lost_seconds or 0, held)
-    return _Share(record.system, record.accelerator, run, record.chips * (held - lost), record.chips * lost)
-
-
-def _of_system(
-    system: TPUSystem, records: Sequence[AttemptRecord], start: float, now: float
-) -> Iterator[_Share]:
-    """What no run's record covers. A period that `start` cuts is shared out evenly."""
-    name, shape = system.metadata.name, system.status.shape
-    accelerator = shape.accelerator if shape else system.spec.accelerator
-    for period in _periods(system, now):
-        if part := _overlap(period.start, period.end, start, math.inf):
-            part /= period.end - period.start
-            lost, idle, spare = (seconds * part for seconds in (period.recovering, period.idle, period.spare))
-            yield _Share(name, accelerator, None, lost=lost, idle=idle, spare=spare)
-            known = (
-                one.chips * _overlap(one.start, one.end or now, period.start, period.end) for one in records
-            )
-            rest = period.running - sum(known)
-            slack = _SLACK_SECONDS * max((one.chips for one in records), default=0)
-            if rest > max(slack, _SLACK_SHARE * period.running):
-                yield _Share(name, accelerator, None, running=rest * part)
-
-
-def _periods(system: TPUSystem, now: float) -> list[ChipPeriod]:
-    time = system.status.chip_time
-    return (
-        [*time.periods, *([time.latest_period(now)] if time.chips or time.spare_chips else [])]
-        if time
-        else []
-    )
-
-
-def _overlap(start: float, end: float, other_start: float, other_end: float) -> float:
-    return max(min(end, other_end) - max(start, other_start), 0)
 
 
 def _check_grouping(by: str, all_labels: Sequence[Mapping[str, str]]) -> None:
@@ -148,19 +128,18 @@ def _check_grouping(by: str, all_labels: Sequence[Mapping[str, str]]) -> None:
         raise InvalidSpec(f"No run or system has the label {quoted(by)}. Usage can be by {choices}.")
 
 
-def _name_of(share: _Share, by: str, system_labels: Mapping[str, str]) -> str:
+def _name_of(account: Account, by: str) -> str:
     if by == "system":
-        return share.system
-    if by == "owner":
-        own = share.run and share.run.spec.owner
-    else:
-        key = by.removeprefix("label:")
-        own = (share.run and share.run.metadata.labels.get(key)) or system_labels.get(key)
-    return own or (NONE if share.run else DELETED_RUNS if share.running else NO_RUN)
+        return account.system
+    if own := account.owner if by == "owner" else account.labels.get(by.removeprefix("label:")):
+        return own
+    if by != "owner" and account.merged:
+        return MERGED
+    return {Source.RUN: NONE, Source.NO_RUN: NO_RUN, Source.UNKNOWN_RUN: DELETED_RUNS}[account.source]
 
 
 def _by_accelerator(prices: Prices, shares: Sequence[_Share]) -> dict[str, float]:
-    used = {share.accelerator for share in shares if share.total}
+    used = {share.account.accelerator for share in shares}
     if isinstance(prices, Mapping):
         known = {read_accelerator(name).generation.name: price for name, price in prices.items()}
     else:
@@ -174,10 +153,10 @@ def _by_accelerator(prices: Prices, shares: Sequence[_Share]) -> dict[str, float
 
 def _row(name: str, shares: Sequence[_Share], prices: Mapping[str, float] | None) -> UsageRow:
     hours = {
-        kind: sum(getattr(share, kind) for share in shares) / 3600
+        kind: sum(getattr(share.span, kind) for share in shares) / 3600
         for kind in ("running", "lost", "idle", "spare")
     }
     cost = None
     if prices is not None:
-        cost = sum(one.total / 3600 * prices[one.accelerator] for one in shares)
+        cost = sum(sum(one.span.amounts) / 3600 * prices[one.account.accelerator] for one in shares)
     return UsageRow(name=name, total=sum(hours.values()), cost=cost, **hours)

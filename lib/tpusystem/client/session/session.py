@@ -41,8 +41,11 @@ class Session:
         files: Files,
         timeout: float | None,
         listener: Listener,
+        allow_pickle: bool = False,
     ) -> None:
         self.system = system
+        self.allow_pickle = allow_pickle
+        """Whether results come as pickles, with which the hosts can run any code on this machine."""
         self.listener = listener
         self._server, self._systems, self._runs = server, systems, runs
         self._fields = fields

@@ -1,0 +1,208 @@
+"""Brings a usage record up to date from the status of runs and systems.
+
+The operator stores the result, and a client only shows it, so both give the same hours. Only time after the
+record's `until` is added, so counting may be repeated, cut short or left for later.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+
+from tpusystem.api.run import TPURun
+from tpusystem.api.system import TPUSystem
+from tpusystem.api.usage import AttemptRecord, ChipTime
+from tpusystem.api.usage_record import Account, Entry, OpenAttempt, Reading, Source, Span, UsageRecord
+
+# A system's status lags its runs' by a write, which must not pass for a run that was deleted.
+_SLACK_SECONDS = 2
+_SLACK_SHARE = 0.01
+_SHORTEST_SPAN_SECONDS = 3600
+
+_AttemptKey = tuple[str, int]
+"""The run's UID, and the attempt's number."""
+
+
+@dataclass(frozen=True)
+class _Held:
+    """What a system has held since the last count."""
+
+    uid: str
+    account: Account
+    spans: Sequence[Span]
+    reading: Reading | None
+    """None once it has been deleted."""
+    chips: int
+
+
+def count(
+    record: UsageRecord,
+    runs: Sequence[TPURun],
+    systems: Sequence[TPUSystem],
+    now: float,
+    deleted_at: Mapping[str, float] | None = None,
+) -> UsageRecord:
+    """`deleted_at` has the UIDs of those among `runs` and `systems` that are only remembered."""
+    deleted_at = deleted_at or {}
+    # Another machine's clock wrote these, and it may be ahead.
+    now = max(now, record.until, *_latest_times(runs, systems))
+    held = list(filter(None, (_held_by(system, record, now, deleted_at) for system in systems)))
+    going_on = _going_on(runs, systems, deleted_at)
+    on_system: dict[str, list[OpenAttempt]] = defaultdict(list)
+    for one in _attempts(record, runs, systems):
+        on_system[one.attempt.system].append(one)
+    for name, attempts in on_system.items():
+        running = sum(span.running for one in held if one.account.system == name for span in one.spans)
+        on_system[name] = _with_unseen_ends(attempts, going_on, running, record.until, now)
+
+    all_attempts = [one for attempts in on_system.values() for one in attempts]
+    new = [(one.account, span) for one in all_attempts if one.attempt.end for span in spans_of(one, now)]
+    for system in held:
+        new += _without_runs(system, [one.attempt for one in on_system[system.account.system]], now)
+    return UsageRecord(
+        until=now,
+        entries=_entered(record.entries, new),
+        open_attempts=tuple(one for one in all_attempts if one.attempt.end is None),
+        readings={one.uid: one.reading for one in held if one.reading},
+    )
+
+
+def spans_of(one: OpenAttempt, now: float) -> Iterator[Span]:
+    """Its lost time is taken to lie at its end, where a hang or a failure has put it."""
+    attempt = one.attempt
+    end = max(attempt.end or now, attempt.start)
+    lost_since = max(end - (attempt.lost_seconds or 0), attempt.start)
+    yield Span(attempt.start, lost_since, running=attempt.chips * (lost_since - attempt.start))
+    yield Span(lost_since, end, lost=attempt.chips * (end - lost_since))
+
+
+def _latest_times(runs: Sequence[TPURun], systems: Sequence[TPUSystem]) -> Iterator[float]:
+    yield from (one.end or one.start for run in runs for one in (run.status.history or ())[-1:])
+    yield from (system.status.chip_time.since for system in systems if system.status.chip_time)
+
+
+def _attempts(
+    record: UsageRecord, runs: Sequence[TPURun], systems: Sequence[TPUSystem]
+) -> Iterable[OpenAttempt]:
+    """Those that the record has not entered yet."""
+    found = {(one.run_uid, one.attempt.attempt): one for one in record.open_attempts}
+    system_labels = {system.metadata.name: system.metadata.labels for system in systems}
+    for run in runs:
+        for attempt in run.status.history or ():
+            known = found.get(key := (run.metadata.uid, attempt.attempt))
+            if attempt.chips and (known or attempt.end is None or attempt.end > record.until):
+                # One that was restored from a backup, or adopted, has been counted up to `until` already.
+                start = known.attempt.start if known else max(attempt.start, record.until)
+                inherited = system_labels.get(attempt.system, known.account.labels if known else {})
+                account = Account(
+                    source=Source.RUN,
+                    system=attempt.system,
+                    accelerator=attempt.accelerator,
+                    owner=run.spec.owner or None,
+                    labels=inherited | {name: value for name, value in run.metadata.labels.items() if value},
+                    simulated=bool(attempt.simulated),
+                )
+                rest = attempt.model_copy(update={"start": start})
+                found[key] = OpenAttempt(run_uid=run.metadata.uid, account=account, attempt=rest)
+    return found.values()
+
+
+def _going_on(
+    runs: Sequence[TPURun], systems: Sequence[TPUSystem], deleted_at: Mapping[str, float]
+) -> set[_AttemptKey]:
+    """The attempts that a run or a system still answers for."""
+    of_runs = {
+        (run.metadata.uid, one.attempt)
+        for run in runs
+        for one in run.status.history or ()
+        if one.end is None and run.metadata.uid not in deleted_at
+    }
+    active = (system.status.active_run for system in systems if _end_of(system, deleted_at) is None)
+    return of_runs | {(run.uid, run.attempt) for run in active if run}
+
+
+def _with_unseen_ends(
+    attempts: Sequence[OpenAttempt], going_on: Set[_AttemptKey], running: float, until: float, now: float
+) -> list[OpenAttempt]:
+    """A run that is deleted in mid-attempt records no end. It gets what its system ran for no other."""
+    known: list[OpenAttempt] = []
+    unseen: list[OpenAttempt] = []
+    for one in sorted(attempts, key=lambda one: one.attempt.start):
+        is_known = one.attempt.end or (one.run_uid, one.attempt.attempt) in going_on
+        (known if is_known else unseen).append(one)
+    for one in unseen:
+        rest = running - _chip_seconds([other.attempt for other in known], until, now, now)
+        end = max(one.attempt.start, until) + max(rest, 0) / one.attempt.chips
+        later = (other.attempt.start for other in attempts if other.attempt.start > one.attempt.start)
+        ended = one.attempt.model_copy(update={"end": min(end, now, *later)})
+        known.append(one.model_copy(update={"attempt": ended}))
+    return known
+
+
+def _end_of(system: TPUSystem, deleted_at: Mapping[str, float]) -> float | None:
+    return system.metadata.deletion_timestamp or deleted_at.get(system.metadata.uid)
+
+
+def _held_by(
+    system: TPUSystem, record: UsageRecord, now: float, deleted_at: Mapping[str, float]
+) -> _Held | None:
+    if (time := system.status.chip_time) is None:
+        return None
+    uid, shape, end = system.metadata.uid, system.status.shape, _end_of(system, deleted_at)
+    until = max(min(end or now, now), record.until)
+    periods = _periods(time, until)
+    totals = functools.reduce(Span.joined, periods, Span(until, until))
+    chips, spans = time.chips + time.spare_chips, [period.after(record.until) for period in periods]
+    if before := record.readings.get(uid):
+        growth = [new - old for new, old in zip(totals.amounts, before.totals.amounts, strict=True)]
+        # Totals that fall by more than a late write explains belong to a status that was restored.
+        if min(growth) >= -_SLACK_SECONDS * max(before.chips, 1):
+            start = min((span.start for span in spans if any(span.amounts)), default=record.until)
+            last = max((span.end for span in spans if any(span.amounts)), default=until)
+            spans = [Span(start, last, *(max(amount, 0) for amount in growth))]
+    account = Account(
+        source=Source.NO_RUN,
+        system=system.metadata.name,
+        accelerator=shape.accelerator if shape else system.spec.accelerator,
+        labels=system.metadata.labels,
+        simulated=bool(system.status.simulated),
+    )
+    reading = None if end else Reading(chips=chips, totals=totals)
+    return _Held(uid, account, spans, reading, chips)
+
+
+def _periods(time: ChipTime, now: float) -> list[Span]:
+    periods = [*time.periods, time.latest_period(now)]
+    return [Span(one.start, one.end, one.running, one.recovering, one.idle, one.spare) for one in periods]
+
+
+def _without_runs(
+    held: _Held, attempts: Sequence[AttemptRecord], now: float
+) -> Iterator[tuple[Account, Span]]:
+    slack = _SLACK_SECONDS * max([held.chips, *(one.chips for one in attempts)])
+    for span in held.spans:
+        yield held.account, span._replace(running=0)
+        rest = span.running - _chip_seconds(attempts, span.start, span.end, now) if span.running else 0
+        if rest > max(slack, _SLACK_SHARE * span.running):
+            yield held.account.model_copy(update={"source": Source.UNKNOWN_RUN}), Span(*span[:2], rest)
+
+
+def _chip_seconds(attempts: Iterable[AttemptRecord], start: float, end: float, now: float) -> float:
+    return sum(one.chips * max(min(one.end or now, end) - max(one.start, start), 0) for one in attempts)
+
+
+def _entered(entries: Sequence[Entry], new: Iterable[tuple[Account, Span]]) -> tuple[Entry, ...]:
+    by_key = {entry.account.key: entry for entry in entries}
+    grown: dict[tuple[object, ...], tuple[Account, list[Span]]] = {}
+    for account, exact in new:
+        if any((span := exact.rounded()).amounts):
+            if (key := account.key) not in grown:
+                grown[key] = account, list(by_key[key].spans if key in by_key else ())
+            spans = grown[key][1]
+            is_short = spans and span.end - spans[-1].start <= _SHORTEST_SPAN_SECONDS
+            if is_short and account.source is not Source.RUN:
+                spans[-1] = spans[-1].joined(span)
+            else:
+                spans.append(span)
+    by_key |= {key: Entry(account=account, spans=tuple(spans)) for key, (account, spans) in grown.items()}
+    return tuple(by_key.values())

@@ -1,0 +1,1 @@
+"""Keeps each namespace's usage record, which outlasts its runs and systems."""

@@ -1,0 +1,86 @@
+"""Keeps a usage record small by giving up detail, the oldest first. No hours are ever given up."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from tpusystem.api.usage_record import MERGED, Account, Entry, Span, UsageRecord
+
+LARGEST_BYTES = 1 << 20
+"""Of its JSON, of which gzip leaves about a fifth."""
+# With room to grow, it need not be compacted again at the next write.
+_TARGET_SHARE = 0.75
+
+_Step = Callable[[Sequence[Entry]], Sequence[Entry]]
+
+
+def compacted(record: UsageRecord, limit: int = LARGEST_BYTES) -> UsageRecord:
+    if len(record.to_json()) <= limit:
+        return record
+    for step in _steps(record.until):
+        record = record.model_copy(update={"entries": tuple(step(record.entries))})
+        if len(record.to_json()) <= limit * _TARGET_SHARE:
+            break
+    return record
+
+
+def _steps(now: float) -> Iterator[_Step]:
+    for parts in (256, 64, 16):
+        yield partial(_with_longer_spans, now=now, parts=parts)
+    for most_values in (1024, 256, 64, 16, 0):
+        for share in (0.5, 1):
+            yield partial(_with_fewer_names, now=now, most_values=most_values, share=share)
+    for share in (0.5, 1):
+        yield partial(_without_owners, now=now, share=share)
+
+
+def _with_longer_spans(entries: Sequence[Entry], now: float, parts: int) -> list[Entry]:
+    return [Entry(account=entry.account, spans=_joined(entry.spans, now, parts)) for entry in entries]
+
+
+def _joined(spans: Sequence[Span], now: float, parts: int) -> tuple[Span, ...]:
+    """No joined span is longer than one of `parts` of its age, which bounds the error of `--since`."""
+    kept: list[Span] = []
+    for span in sorted(spans):
+        if kept and (span.end <= kept[-1].end or span.end - kept[-1].start <= (now - span.end) / parts):
+            kept[-1] = kept[-1].joined(span)
+        else:
+            kept.append(span)
+    return tuple(kept)
+
+
+def _with_fewer_names(entries: Sequence[Entry], now: float, most_values: int, share: float) -> list[Entry]:
+    """Drops the labels that have many values, as a sweep's has, and so too the names of systems."""
+    values = defaultdict(set)
+    for entry in entries:
+        for label, value in entry.account.labels.items():
+            values[label].add(value)
+    has_many_systems = len({entry.account.system for entry in entries}) > most_values
+
+    def shortened(account: Account) -> Account:
+        labels = {
+            label: value for label, value in account.labels.items() if len(values[label]) <= most_values
+        }
+        system = MERGED if has_many_systems else account.system
+        merged = account.merged or labels != account.labels
+        return account.model_copy(update={"labels": labels, "system": system, "merged": merged})
+
+    return _with_the_oldest(shortened, entries, now, share)
+
+
+def _without_owners(entries: Sequence[Entry], now: float, share: float) -> list[Entry]:
+    def shortened(account: Account) -> Account:
+        return account.model_copy(update={"owner": account.owner and MERGED})
+
+    return _with_the_oldest(shortened, entries, now, share)
+
+
+def _with_the_oldest(
+    shortened: Callable[[Account], Account], entries: Sequence[Entry], now: float, share: float
+) -> list[Entry]:
+    by_age = sorted(entries, key=lambda entry: max(span.end for span in entry.spans))
+    merged: dict[tuple[object, ...], tuple[Account, list[Span]]] = {}
+    for at, entry in enumerate(by_age):
+        account = shortened(entry.account) if at < share * len(by_age) else entry.account
+        merged.setdefault(account.key, (account, []))[1].extend(entry.spans)
+    return [Entry(account=account, spans=_joined(spans, now, 16)) for account, spans in merged.values()]
