@@ -1,6 +1,7 @@
 """A run's secrets: got through the system's mounted Secret, and kept out of all that leaves the pod."""
 
 import asyncio
+import json
 import os
 import time
 from collections.abc import Callable, Iterable
@@ -9,6 +10,7 @@ from dataclasses import is_dataclass, replace
 from enum import Enum
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from tpusystem.model import wire
 from tpusystem.model.errors import listed
@@ -19,8 +21,10 @@ HIDDEN = "***"
 # A kubelet brings a pod's volumes up to date every minute or so.
 PATIENCE_SECONDS = 150
 # Anything shorter is too common in other text to be searched for.
-_SHORTEST = 6
+SHORTEST = 6
 _POLL_SECONDS = 0.2
+# Fields of a report that hold an identifier or packed bytes.
+_NOT_TEXT = ("uid", "data", "signature", "fingerprint")
 
 
 class _NotThereYet(LookupError):
@@ -80,11 +84,17 @@ def _version(folder: Path) -> float:
         return float("inf")
 
 
+def _spellings(line: str) -> set[str]:
+    """As it is, and as it appears in a printed dictionary, in JSON and in a URL."""
+    return {line, repr(line)[1:-1], json.dumps(line)[1:-1], quote(os.fsencode(line), safe="")}
+
+
 class Mask:
     def __init__(self, values: Iterable[str] = ()) -> None:
         # Output is logged line by line.
         lines = {line.strip() for value in values for line in value.splitlines()}
-        self._secrets = sorted((line for line in lines if len(line) >= _SHORTEST), key=len, reverse=True)
+        spellings = {text for line in lines if len(line) >= SHORTEST for text in _spellings(line)}
+        self._secrets = sorted(spellings, key=len, reverse=True)
         self._encoded = [os.fsencode(secret) for secret in self._secrets]
         self.longest = max(map(len, self._encoded), default=0)
 
@@ -92,6 +102,9 @@ class Mask:
         for secret in self._encoded:
             data = data.replace(secret, HIDDEN.encode())
         return data
+
+    def finds(self, data: bytes) -> bool:
+        return any(secret in data for secret in self._encoded)
 
     def of(self, value: Any) -> Any:
         """Any part of a report."""
@@ -101,15 +114,19 @@ class Mask:
             return self._of_text(value)
         if isinstance(value, tuple):
             return tuple(map(self.of, value))
+        if isinstance(value, dict):
+            # The values are numbers, in which a secret of digits would be found by chance.
+            return {self.of(name): item for name, item in value.items()}
         if is_dataclass(value) and not isinstance(value, type):
-            return replace(value, **{name: self.of(item) for name, item in vars(value).items()})
+            texts = {name: self.of(item) for name, item in vars(value).items() if name not in _NOT_TEXT}
+            return replace(value, **texts)
         return value
 
     def _of_text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, HIDDEN)
             # A message may have been cut to length in the middle of one.
-            start = text.rfind(secret[:_SHORTEST])
+            start = text.rfind(secret[:SHORTEST])
             if start >= 0 and secret.startswith(text[start:]):
                 text = text[:start] + HIDDEN
         return text

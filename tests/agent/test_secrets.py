@@ -1,12 +1,16 @@
 import asyncio
+import json
 import os
+from dataclasses import replace
+from urllib.parse import quote
 
 import pytest
 
 from tpusystem.model import wire
 from tpusystem.model.marks import Kind
 from tpusystem.model.orders import Program
-from tpusystem.model.reports import OUTPUT_LIMIT, Evidence, Fault, Reason
+from tpusystem.model.reports import OUTPUT_LIMIT, Attempt, Evidence, Fault, Reason
+from tpusystem.model.sealing import KEY_PREFIX, SealedSecrets, seal_key, seal_values
 from tpusystem_agent import run_secrets
 from tpusystem_agent.output import Output
 
@@ -35,6 +39,46 @@ def test_a_key_that_never_comes_is_named(mounted, monkeypatch):
 
     with pytest.raises(LookupError, match="no secret KEY"):
         asyncio.run(run_secrets.read(PROGRAM, print))
+
+
+def with_own_secret(owner):
+    values, values_key = seal_values({"KEY": TOKEN})
+    sealed = SealedSecrets(("KEY",), values, f"{KEY_PREFIX}1", seal_key(values_key, b"key", "first"))
+    return replace(PROGRAM, secrets=(), own_secrets=sealed, owner=owner)
+
+
+def test_an_own_secret_waits_for_its_key_alone_and_never_takes_the_shared_value(mounted):
+    (mounted / "KEY").write_text("shared")
+    (mounted / wire.SECRETS_VERSION).write_text("1")
+
+    def mount(_):
+        (mounted / f"{KEY_PREFIX}1").write_bytes(b"key")
+
+    assert asyncio.run(run_secrets.read(with_own_secret("first"), mount)) == {"KEY": TOKEN}
+    with pytest.raises(LookupError, match="somebody else submitted"):
+        asyncio.run(run_secrets.read(with_own_secret("second"), print))
+
+
+def test_an_own_secret_whose_key_is_gone_is_named(mounted, monkeypatch):
+    monkeypatch.setattr(run_secrets, "PATIENCE_SECONDS", -1)
+    (mounted / "KEY").write_text("shared")
+
+    with pytest.raises(LookupError, match=r"its submitter's KEY .* Submit the run again"):
+        asyncio.run(run_secrets.read(with_own_secret("first"), print))
+
+
+@pytest.mark.parametrize("spell", [str, repr, json.dumps, lambda text: quote(text, safe="")])
+def test_a_secret_is_hidden_as_programs_commonly_print_it(spell):
+    password = 'p\\ss/w"ört+='
+
+    assert run_secrets.Mask([password]).of_bytes(spell(password).encode()).strip(b"'\"") == b"***"
+
+
+def test_numbers_and_identifiers_are_left_alone():
+    mask = run_secrets.Mask(["123456"])
+
+    assert mask.of({"loss": "0.123456", "at-123456": "1"}) == {"loss": "0.123456", "at-***": "1"}
+    assert mask.of(Attempt("0123456a", 1, warning="123456")) == Attempt("0123456a", 1, warning="***")
 
 
 def test_a_report_hides_each_line_of_a_secret_even_where_it_was_cut_short():
