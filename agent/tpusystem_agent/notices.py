@@ -13,6 +13,11 @@ SESSION_ENDED = "SessionEnded"
 VARIABLE_IGNORED = "VariableIgnored"
 NOT_PRELOADED = "NotPreloaded"
 IMPORT_SECONDS = "ImportSeconds"
+FOLDER_NOT_SHARED = "FolderNotShared"
+NOT_EXITING = "NotExiting"
+LEFT_IN_BACKGROUND = "LeftInBackground"
+CUT_SHORT = "CutShort"
+SAVED = "Saved"
 
 _MESSAGE_BYTES = 1000
 
