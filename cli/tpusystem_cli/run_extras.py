@@ -1,4 +1,4 @@
-"""What `run` does around a run for `--secret`, `-i` and `--download`."""
+"""What `run` does around a run for `-i` and `--download`."""
 
 import os
 import sys
@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from tpusystem.api.run import Stdin
-from tpusystem.client import secrets
 from tpusystem.client.errors import ClusterError
 from tpusystem.client.queue.run_set import RunSet
 from tpusystem.client.reach.relay import restoring_the_terminal
@@ -17,17 +16,6 @@ from tpusystem_cli import terminal
 from tpusystem_cli.progress import copy_progress
 
 _LAST_OUTPUT_SECONDS = 5
-
-
-def local_secrets(keys: Sequence[str], must_have_all: bool) -> dict[str, str]:
-    """The values of those that are set here."""
-    values = {key: os.environ.get(key) or None for key in keys}
-    secrets.check(values)
-    if must_have_all and (unset := next((key for key, value in values.items() if not value), None)):
-        raise InvalidSpec(
-            f"{unset} is not set here, and a system that --rm makes has no secrets yet. Export it."
-        )
-    return {key: value for key, value in values.items() if value}
 
 
 def kind_of_input() -> Stdin:

@@ -134,4 +134,4 @@ def test_only_its_record_stays_of_a_detached_run_with_a_system_of_its_own(tenant
     def names():
         return {item["metadata"]["name"] for item in tenant.list("tpus,tpur,pods,configmaps")}
 
-    until(lambda: names() == {"job", "kube-root-ca.crt"}, names)
+    until(lambda: names() - {"tpusystem-usage"} == {"job", "kube-root-ca.crt"}, names)

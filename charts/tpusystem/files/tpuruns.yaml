@@ -286,7 +286,8 @@ spec:
                 maximum: 2147483647
                 minimum: 0
                 default: 0
-                description: How often the run starts again after failing by itself.
+                description: How often the run starts again after failing by itself, unless it repeats a failure
+                  without progress.
               restartOnExitCodes:
                 type: array
                 items:
@@ -690,6 +691,95 @@ spec:
                 - message
                 - attempt
                 description: Why the latest attempt to fail did so.
+              firstFailure:
+                type: object
+                properties:
+                  reason:
+                    type: string
+                    description: The kind of failure.
+                  message:
+                    type: string
+                    description: What happened, for people.
+                  attempt:
+                    type: integer
+                    description: The attempt that it ended.
+                  slice:
+                    type: integer
+                    description: The slice of the worker whose own error it was.
+                  worker:
+                    type: integer
+                    description: That worker's id. Absent when the evidence singles out none.
+                  node:
+                    type: string
+                    description: Its node.
+                  pod:
+                    type: string
+                    description: Its pod.
+                  exitCode:
+                    type: integer
+                    description: Its exit code.
+                  signal:
+                    type: string
+                    description: The signal that ended it.
+                  output:
+                    type: string
+                    description: The end of one worker's output.
+                  outputFrom:
+                    type: object
+                    properties:
+                      slice:
+                        type: integer
+                        description: The worker's slice.
+                      worker:
+                        type: integer
+                        description: The worker's id within its slice.
+                      node:
+                        type: string
+                        description: Its node.
+                      pod:
+                        type: string
+                        description: Its pod.
+                    required:
+                    - slice
+                    - worker
+                    description: That worker. If others gave up waiting for the one at fault, this and the exit
+                      code are theirs.
+                  stacks:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        workers:
+                          type: string
+                          description: The workers with this stack, such as `0-2,5`. With several slices, `1/0-3`
+                            means slice 1.
+                        count:
+                          type: integer
+                          description: How many they are.
+                        stack:
+                          type: string
+                          description: Their Python threads, the main one first and the innermost call on top.
+                      required:
+                      - workers
+                      - count
+                      - stack
+                    description: Where the workers were when the run hung or stalled, or where all of them failed.
+                  launch:
+                    type: integer
+                    description: The launch at which it hung or diverged, counted from 1 in each attempt.
+                  place:
+                    type: string
+                    description: The line of the program at which it hung.
+                required:
+                - reason
+                - message
+                - attempt
+                description: 'The failure that the later ones may stem from: the first since the run last saved
+                  anything.'
+              failureSignature:
+                type: string
+                description: A hash of how and where the latest attempt failed. An attempt that only repeats it
+                  is the last.
               warning:
                 type: string
                 description: What its user should know although it stopped nothing, such as a thread that died.

@@ -146,7 +146,7 @@ class RunSpec(Model):
     """For a Python file or module: `Primed` runs it in a new interpreter that has already imported the last
     such run's packages, and `Warm` inside the runtime that has just been verified."""
     max_restarts: Count = 0
-    """How often the run starts again after failing by itself."""
+    """How often the run starts again after failing by itself, unless it repeats a failure without progress."""
     restart_on_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] | None = Field(
         default=None, max_length=255
     )
@@ -277,6 +277,10 @@ class RunStatus(Conditioned):
     """0 after success, or else the exit code of the worker at fault; 128 plus the number for a signal."""
     failure: RunFailure | None = None
     """Why the latest attempt to fail did so."""
+    first_failure: RunFailure | None = None
+    """The failure that the later ones may stem from: the first since the run last saved anything."""
+    failure_signature: str | None = None
+    """A hash of how and where the latest attempt failed. An attempt that only repeats it is the last."""
     warning: str | None = None
     """What its user should know although it stopped nothing, such as a thread that died. One a line."""
     progress: Progress | None = None

@@ -10,7 +10,7 @@ from tpusystem.model.records import Record, Usage
 OUTPUT_LIMIT = 4096
 STACK_LIMIT = 4096
 MESSAGE_LIMIT = 1024
-MOST_NOTICES = 8
+MOST_NOTICES = 16
 EXCERPT_LIMIT = 12 * 1024
 SMALL_OUTPUTS_LIMIT = 32 * 1024
 MOST_HELD_RUNS = 1000
@@ -73,6 +73,7 @@ class Reason(str, Enum):
     START_FAILED = "StartFailed"
     JOINED_TWICE = "JoinedTwice"
     TPU_FAULT = "TPUFault"
+    NEVER_EXITED = "NeverExited"
     # The operator finds these by comparing the workers' records.
     HOST_STUCK = "HostStuck"
     HOST_LEFT = "HostLeft"
@@ -88,6 +89,11 @@ class NoticeReason(str, Enum):
     NOT_PRELOADED = "NotPreloaded"
     UNKNOWN_JAX = "UnknownJAX"
     OUTPUTS_HELD = "OutputsHeld"
+    PROCESS_FAILED = "ProcessFailed"
+    NOT_EXITING = "NotExiting"
+    LEFT_IN_BACKGROUND = "LeftInBackground"
+    CUT_SHORT = "CutShort"
+    FOLDER_NOT_SHARED = "FolderNotShared"
 
 
 @dataclass(frozen=True)
@@ -137,6 +143,10 @@ class Attempt:
     """Why a session is over, whatever its processes go on to do. Completes "The session ended, because"."""
     import_seconds: int = 0
     """Spent on importing installed packages, if that is enough for priming to be worth while."""
+    returned: bool = False
+    """The program's main thread has returned without an error, and its process has not exited."""
+    saved: bool = False
+    """It ended unfinished, after it had saved something that the next attempt may go on from."""
 
 
 @dataclass(frozen=True)
