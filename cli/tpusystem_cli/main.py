@@ -17,6 +17,7 @@ from tpusystem.model.errors import InvalidSpec
 from tpusystem.model.hosts import TopologyError
 from tpusystem_cli import terminal
 from tpusystem_cli.error_output import errors_as_data
+from tpusystem_cli.flag_names import errors_naming_flags
 from tpusystem_cli.options import Context, Kubeconfig, Namespace, Output
 
 COMMANDS = {
@@ -25,7 +26,7 @@ COMMANDS = {
     "The queue": ("runs", "priority", "rerun", "usage"),
     "On the workers": ("exec", "shell", "cp", "debug", "port-forward", "secret"),
     "Sessions": ("python", "kernel"),
-    "The cluster": ("pools", "doctor", "report"),
+    "The cluster": ("pools", "storage", "doctor", "report"),
     "Without a cluster": ("plan", "convert", "demo", "sandbox"),
 }
 _PANELS = {name: panel for panel, names in COMMANDS.items() for name in names}
@@ -52,7 +53,7 @@ class _LazyCommands(TyperGroup):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
-        with errors_as_data(ctx.meta[_ARGUMENTS]):
+        with errors_as_data(ctx.meta[_ARGUMENTS]), errors_naming_flags(self, ctx):
             return super().invoke(ctx)
 
 

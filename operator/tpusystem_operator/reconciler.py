@@ -136,6 +136,7 @@ class Reconciler:
             nodes=self.cache.nodes,
             reports=self.sessions.reports.get(owner_of(system), {}),
             runs=list(self.cache.runs.get(key, {}).values()),
+            storage=self.cache.storage.get(key.namespace),
             offer=self.placer.offer_for(system),
             spare_offers=self.placer.offers_for_spares(system),
             dry_run=notes.dry_runs.result,
@@ -177,8 +178,9 @@ class Reconciler:
         ):
             notes.dry_runs = DryRuns()
         elif notes.dry_runs.is_due(system, spec, self.clock()):
+            storage = self.cache.storage.get(system.metadata.namespace)
             try:
-                await self.writer.try_pod(system, spec, new_pod_set(system, spec, self.defaults, serial=0))
+                await self.writer.try_pod(system, spec, new_pod_set(system, spec, self.defaults, 0, storage))
                 notes.dry_runs.record(system, spec, None, self.clock())
             except (ApiError, TimeoutError) as error:
                 notes.dry_runs.record(system, spec, error, self.clock())

@@ -33,10 +33,12 @@ class Folder:
         self.pids = root / "pids"
         self.pki = root / "pki"
         self.pods = root / "pods"
+        self.volumes = root / "volumes"
 
     @property
     def _subfolders(self) -> tuple[Path, ...]:
-        return self.bin, self.cache, self.etcd, self.logs, self.nodes, self.pids, self.pki, self.pods
+        of_the_cluster = self.bin, self.cache, self.etcd, self.logs, self.pids, self.pki
+        return *of_the_cluster, self.nodes, self.pods, self.volumes
 
     @cached_property
     def _record(self) -> Record:

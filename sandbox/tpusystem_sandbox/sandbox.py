@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from tpusystem.bundled import CHART
-from tpusystem_sandbox import control_plane, pki
+from tpusystem.model.labels import RUNS_CLAIM
+from tpusystem_sandbox import control_plane, pki, storage
 from tpusystem_sandbox.daemons import Daemons
 from tpusystem_sandbox.errors import SandboxError
 from tpusystem_sandbox.faults import parse_fault
@@ -164,6 +165,17 @@ class Sandbox:
     def pools(self) -> list[PoolSummary]:
         return [PoolSummary(**pool) for pool in self._ask("pools")]
 
+    def add_storage(self, namespace: str) -> Path:
+        """Gives the namespace its claim `tpusystem-runs`, and returns the folder that stands in for it."""
+        self._create(storage.claim(namespace))
+        path = f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{RUNS_CLAIM}"
+
+        def claim() -> Any:
+            return json.loads(self._request(API_PORT, path, None, seconds=60)[1])
+
+        self._daemons.wait_for(path, lambda: claim()["status"]["phase"] == "Bound", DAEMONS)
+        return self._folder.volumes / str(claim()["spec"]["volumeName"])
+
     def add_image(self, reference: str, packages: str | Path) -> None:
         """Containers that start with exactly this image also get what `pip install --target` put there."""
         self._ask("add_image", reference=reference, packages=str(Path(packages).expanduser().resolve()))
@@ -225,6 +237,11 @@ class Sandbox:
             url = f"/api/v1/namespaces/default/{path}"
             daemons.wait_for(path, partial(self._answers, API_PORT, url), DAEMONS)
         self.add_pool("cpu", name="default-pool", nodes=2)
+        self._create(*storage.providers())
+        self.add_storage("default")
+
+    def _create(self, *objects: Mapping[str, Any]) -> None:
+        self.kubectl("create", "--validate=false", "--filename=-", input="\n".join(map(json.dumps, objects)))
 
     def _run(
         self, program: str, args: Sequence[str | Path], input: str | None, check: bool

@@ -111,6 +111,10 @@ class Tenant:
         self.pools[name] = self.sandbox.add_pool(spec, name=name, **options)
         return name
 
+    def add_storage(self):
+        """For the pods that are made from now on. Returns the claim's folder on this machine."""
+        return self.sandbox.add_storage(self.namespace)
+
     def remove_pool(self, name):
         for node in self.pools.pop(name)[:1]:
             if self.sandbox.kubectl("get", "node", node, check=False).returncode:

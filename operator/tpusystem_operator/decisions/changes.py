@@ -46,6 +46,7 @@ class StatusChanges(TypedDict, total=False):
 class PodSetChanges(TypedDict, total=False):
     image: str
     agent: str
+    claim: api.MountedClaim | None
     serial: int
     replaced: dict[str, int]
     verified: bool

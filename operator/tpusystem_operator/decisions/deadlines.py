@@ -40,6 +40,8 @@ POD_REFUSAL = Deadline(AfterAbsence.STARTS_OVER, 15)
 SCHEDULER_PATIENCE = Deadline(AfterAbsence.FIRES, 10)
 """A scheduler that places gangs takes none until it has them all."""
 ARRIVAL = Deadline(AfterAbsence.STARTS_OVER)
+MOUNTING = Deadline(AfterAbsence.FIRES, 30)
+"""After this long, a pod that has not started may be failing to mount its storage."""
 LOST_SIGTERM = Deadline(AfterAbsence.FIRES, 2)
 STUCK_DELETION = Deadline(AfterAbsence.WAITS, 60)
 IDLENESS = Deadline(AfterAbsence.WAITS)

@@ -94,13 +94,15 @@ def _catch_up_with_pods(draft: Draft) -> None:
         return
     draft.set(pod_serial=max(found.values()), stand_down=None)
     _forget_epoch(draft)
-    replacement.replace_all(draft, keep_pools=False)
     fit = [
         pod
         for pod in sorted(draft.snapshot.pods.values(), key=lambda pod: found.get(pod.name, 0))
         if pod.name in found and not pod.leaving and pod.spec_hash in (None, draft.resolved.spec_hash)
     ]
+    replacement.replace_all(draft, keep_pools=False, adopts=bool(fit))
     if draft.status.pods and fit:
+        fit = [pod for pod in fit if pod.claim == fit[-1].claim]
+        draft.set_pods(claim=fit[0].claim)
         first = found[fit[0].name]
         places = {f"{pod.slice_id}/{pod.worker_id}": found[pod.name] for pod in fit}
         # The name of a pod that is gone must not be used again.

@@ -11,6 +11,7 @@ from tpusystem.model.orders import Order
 from tpusystem_operator.dispatch.availability import Availability, RunOffer
 from tpusystem_operator.facts import LastReport, Node, Pod
 from tpusystem_operator.manifests.pods import NewPod, Ungate
+from tpusystem_operator.namespace_storage import Storage
 from tpusystem_operator.placement.offer import Offer
 from tpusystem_operator.reasons import AnyReason
 from tpusystem_operator.resolved_spec import ResolvedSpec
@@ -82,6 +83,8 @@ class Snapshot:
     reports: Mapping[str, LastReport] = field(default_factory=dict)
     """By the pod's UID."""
     runs: Sequence[TPURun] = ()
+    storage: Storage | None = None
+    """The namespace's."""
     offer: Offer | None = None
     spare_offers: Mapping[int, Offer] = field(default_factory=dict)
     dry_run: DryRun | None = None

@@ -14,7 +14,8 @@ from tpusystem.api.system import TPUSystem
 from tpusystem_operator.dispatch.shared_queue import SharedQueue
 from tpusystem_operator.facts import Key, Node, Owner, Pod, key_of, owner_of
 from tpusystem_operator.kube import parse
-from tpusystem_operator.kube.resources import NODES, PODS, RUNS, SYSTEMS, Json, Resource
+from tpusystem_operator.kube.resources import NODES, PODS, RUNS, RUNS_CLAIMS, SYSTEMS, Json, Resource
+from tpusystem_operator.namespace_storage import Storage
 from tpusystem_operator.resolved_spec import ResolvedSpec, resolve_spec
 
 log = logging.getLogger(__name__)
@@ -66,7 +67,6 @@ class Cache:
         self._wake = wake
         self._clock = clock
         self.placement_changed = placement_changed
-        self.ledgers = {resource: Ledger() for resource in (SYSTEMS, RUNS, PODS, NODES)}
         self.systems: dict[Key, TPUSystem] = {}
         self.specs: dict[Key, ResolvedSpec] = {}
         self.runs: dict[Key, dict[str, TPURun]] = {}
@@ -77,11 +77,15 @@ class Cache:
         """Each by its name."""
         self.owners: dict[str, Owner] = {}
         """By the pod's UID."""
+        self.storage: dict[str, Storage] = {}
+        """By namespace."""
         self.nodes: dict[str, Node] = {}
         self.node_changes = 0
         """How often `nodes` has changed."""
         self.pod_placed_at = 0.0
         """When a pod of any system last got its node."""
+        self.on_deleted: Callable[[TPUSystem | TPURun], None] = lambda _: None
+        """Is given the last version of each."""
         self._keys: dict[Owner, Key] = {}
         self._run_keys: dict[str, Key] = {}
         self._pods_on: dict[str, set[str]] = defaultdict(set)
@@ -93,7 +97,9 @@ class Cache:
             RUNS: self._put_run,
             PODS: self._put_pod,
             NODES: self._put_node,
+            RUNS_CLAIMS: self._put_storage,
         }
+        self.ledgers = {resource: Ledger() for resource in self._stores}
 
     def note(self, resource: Resource, raw: Json, deleted: bool) -> None:
         """Takes an event from a watch."""
@@ -179,6 +185,7 @@ class Cache:
                 self._wake(orphans_key(key.namespace))
 
         def remove() -> None:
+            self.on_deleted(new)
             if self._keys.pop(owner, None):
                 del self.systems[key], self.specs[key]
                 self.placement_changed()
@@ -202,6 +209,7 @@ class Cache:
         self._wake(key)
 
         def remove() -> None:
+            self.on_deleted(run)
             self._unfile_run(uid)
             if queue := self.shared.get(namespace):
                 queue.remove(uid)
@@ -281,6 +289,23 @@ class Cache:
                 self._node_changed(name)
 
         return remove
+
+    def _put_storage(self, raw: Json) -> Remover:
+        namespace, storage = raw["metadata"]["namespace"], Storage.of(raw)
+        self.storage[namespace] = storage
+        self._wake_all_in(namespace)
+
+        def remove() -> None:
+            if self.storage.get(namespace) is storage:
+                del self.storage[namespace]
+                self._wake_all_in(namespace)
+
+        return remove
+
+    def _wake_all_in(self, namespace: str) -> None:
+        for key in self.systems:
+            if key.namespace == namespace:
+                self._wake(key)
 
     def _node_changed(self, name: str) -> None:
         self.node_changes += 1

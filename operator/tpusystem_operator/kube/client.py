@@ -102,8 +102,10 @@ class Kube:
         path = f"{resource.path(metadata.namespace, metadata.name)}/status"
         return await self.call("PATCH", path, patch, content_type="application/json-patch+json")
 
-    async def pages(self, path: str, metadata_only: bool = False, selector: str = "") -> AsyncIterator[Json]:
-        query = {"limit": str(_PAGE), "labelSelector": selector}
+    async def pages(
+        self, path: str, metadata_only: bool = False, selector: str = "", fields: str = ""
+    ) -> AsyncIterator[Json]:
+        query = {"limit": str(_PAGE), "labelSelector": selector, "fieldSelector": fields}
         while True:
             page = await self.call("GET", path, accept=_METADATA_ONLY if metadata_only else JSON, query=query)
             yield page
@@ -111,8 +113,8 @@ class Kube:
                 return
             query["continue"] = page["metadata"]["continue"]
 
-    async def watch(self, path: str, version: str, seconds: int) -> AsyncIterator[Json]:
-        query = {"watch": "true", "allowWatchBookmarks": "true"}
+    async def watch(self, path: str, version: str, seconds: int, fields: str = "") -> AsyncIterator[Json]:
+        query = {"watch": "true", "allowWatchBookmarks": "true", "fieldSelector": fields}
         query |= {"resourceVersion": version, "timeoutSeconds": str(seconds)}
         async with self._request("GET", path, None, {}, seconds + 10, query) as response:
             async for line in _lines(response.content):

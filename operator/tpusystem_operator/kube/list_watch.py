@@ -1,4 +1,4 @@
-"""Lists and then watches the kinds that come in thousands: pods and nodes.
+"""Lists and then watches Kubernetes's own kinds, of which pods and nodes come in thousands.
 
 Through kopf each of their events would cost a task, a memory and a third of a millisecond.
 """
@@ -24,7 +24,7 @@ async def list_and_watch(
         try:
             version = version or await _list(api, cache, resource, namespace)
             listed.set()
-            async for event in api.watch(path, version, _WATCH_SECONDS):
+            async for event in api.watch(path, version, _WATCH_SECONDS, resource.field_selector):
                 version = event["object"]["metadata"]["resourceVersion"]
                 if event["type"] != "BOOKMARK":
                     cache.note(resource, event["object"], deleted=event["type"] == "DELETED")
@@ -38,7 +38,7 @@ async def list_and_watch(
 async def _list(api: Kube, cache: Cache, resource: Resource, namespace: str) -> str:
     """Returns the version to watch from."""
     unseen = cache.ledgers[resource].uids_in(namespace)
-    async for page in api.pages(resource.path(namespace)):
+    async for page in api.pages(resource.path(namespace), fields=resource.field_selector):
         for raw in page.pop("items"):
             unseen.discard(raw["metadata"]["uid"])
             cache.put(resource, raw)

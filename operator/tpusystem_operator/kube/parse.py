@@ -14,7 +14,7 @@ from tpusystem_operator.facts import NODE_SHUTDOWN, Disruption, Node, Owner, Pod
 from tpusystem_operator.kube.resources import Json
 from tpusystem_operator.manifests import bundle, names
 from tpusystem_operator.manifests.ownership import place_labels
-from tpusystem_operator.manifests.pods import GATE, KEEPS_OFF, SPEC_HASH
+from tpusystem_operator.manifests.pods import GATE, KEEPS_OFF, SPEC_HASH, claim_in
 from tpusystem_operator.reasons import Remark, SystemReason
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -144,6 +144,7 @@ def pod(raw: Json, its_owner: Owner) -> Pod:
         image=sys.intern(worker_spec.get("image", "")),
         agent=sys.intern(bundle.digest_in(worker_spec.get("command", ()))),
         spec_hash=annotations.get(SPEC_HASH),
+        claim=claim_in(annotations),
         group=group,
         has_finalizers=bool(metadata.get("finalizers")),
         tolerations=spec.get("tolerations", ()) if worker_id == 0 else (),

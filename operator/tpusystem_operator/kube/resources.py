@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from tpusystem.api import common, run, system
+from tpusystem.model import labels
 from tpusystem_operator import kueue
 
 Json = dict[str, Any]
@@ -15,6 +16,12 @@ class Resource:
     api_version: str
     plural: str
     namespaced: bool = True
+    only: str = ""
+    """The one name that is listed and watched, if the operator has no right to the others."""
+
+    @property
+    def field_selector(self) -> str:
+        return f"metadata.name={self.only}" if self.only else ""
 
     def path(self, namespace: str | None = None, name: str | None = None) -> str:
         root = "apis" if "/" in self.api_version else "api"
@@ -36,6 +43,7 @@ RUNS = Resource(common.API_VERSION, run.PLURAL)
 PODS = Resource("v1", "pods")
 NODES = Resource("v1", "nodes", namespaced=False)
 CONFIG_MAPS = Resource("v1", "configmaps")
+RUNS_CLAIMS = Resource("v1", "persistentvolumeclaims", only=labels.RUNS_CLAIM)
 SECRETS = Resource("v1", "secrets")
 EVENTS = Resource("v1", "events")
 LEASES = Resource("coordination.k8s.io/v1", "leases")

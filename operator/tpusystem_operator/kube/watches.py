@@ -18,7 +18,7 @@ from tpusystem.model import labels
 from tpusystem_operator.kube.cache import Cache, Ledger
 from tpusystem_operator.kube.client import FIELD_MANAGER, ApiError, Kube
 from tpusystem_operator.kube.list_watch import list_and_watch
-from tpusystem_operator.kube.resources import NODES, PODS, RUNS, SYSTEMS, Resource
+from tpusystem_operator.kube.resources import NODES, PODS, RUNS, RUNS_CLAIMS, SYSTEMS, Resource
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _AUDIT_SECONDS_PER_OBJECT = 0.1
 _STALL_SECONDS = 2
 _AUDITS_UNTIL_DEAF = 3
 _THROUGH_KOPF = (SYSTEMS, RUNS)
-_WATCHED_DIRECTLY = (PODS, NODES)
+_WATCHED_DIRECTLY = (PODS, NODES, RUNS_CLAIMS)
 
 
 class HistoryRewound(Exception):
@@ -135,7 +135,10 @@ class Watches:
         selector = labels.SYSTEM if resource is PODS else ""
         for namespace in self._scopes(resource):
             async for page in self._api.pages(
-                resource.path(namespace), metadata_only=True, selector=selector
+                resource.path(namespace),
+                metadata_only=True,
+                selector=selector,
+                fields=resource.field_selector,
             ):
                 items = (item["metadata"] for item in page["items"] or ())
                 listed.update({item["uid"]: int(item["resourceVersion"]) for item in items})

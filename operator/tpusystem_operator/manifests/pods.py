@@ -1,15 +1,17 @@
 """Builds a system's pods, and the patches that are made to them later."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
+from tpusystem.api import buckets
 from tpusystem.api.common import Metadata
+from tpusystem.api.storage import CLAIM_FOLDER
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform
-from tpusystem.api.system_status import PodSet
-from tpusystem.api.template import RESERVED_VOLUME_PREFIX
+from tpusystem.api.system_status import MountedClaim, PodSet
+from tpusystem.api.template import RESERVED_VOLUME_PREFIX, mount_of_runs_folder
 from tpusystem.model import environment, labels, wire
 from tpusystem.model.orders import GRACE_SECONDS
 from tpusystem_operator import kueue
@@ -25,6 +27,8 @@ GATE = "tpusystem.dev/placement"
 KEEPS_OFF = "tpusystem.dev/keeps-off"
 SPEC_HASH = "tpusystem.dev/spec-hash"
 
+_CLAIM = "tpusystem.dev/claim"
+_BUCKET = "tpusystem.dev/bucket-claim"
 _SHARED_MEMORY = "/dev/shm"
 _TOKEN_SECONDS = 3600
 _AGENT_EXIT_SECONDS = 5
@@ -87,6 +91,9 @@ class Pods:
             spec["securityContext"] = {"runAsNonRoot": True} | spec["securityContext"]
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
+    def mount_of(self, runs_folder: str) -> Json:
+        return mount_of_runs_folder(runs_folder, {"spec": self._spec})
+
     def reader(self, mount: Json) -> Json:
         """A template for a pod that has only this of the workers' mounts, with their identity and no TPU."""
         spec, worker = self._spec, self._spec["containers"][0]
@@ -136,6 +143,9 @@ class Pods:
             **kueue.pod_annotations(self._set, self._shape.hosts * self._size.slices),
             SPEC_HASH: self._set.spec_hash,
         }
+        if claim := self._set.claim:
+            marks = {_BUCKET: claim.uid, buckets.SIDECAR: "true"} if claim.bucket else {_CLAIM: claim.uid}
+            metadata["annotations"] |= marks
         return metadata
 
     def _shared_spec(self, theirs: Json) -> Json:
@@ -156,7 +166,7 @@ class Pods:
             **theirs,
             "restartPolicy": "Always",
             "containers": [worker, *(entry for entry in containers if entry is not their_worker)],
-            "volumes": [*(v for v in self._volumes() if v["name"] in mounted), *theirs.get("volumes", [])],
+            "volumes": [*(v for v in self._volumes() if v["name"] in mounted), *self._their_volumes(theirs)],
             "nodeSelector": theirs.get("nodeSelector", {}),
             "securityContext": self._pod_security(theirs, their_worker),
         }
@@ -203,6 +213,8 @@ class Pods:
             {"name": _volume("secrets"), "mountPath": wire.SECRETS, "readOnly": True},
             {"name": _volume("work"), "mountPath": wire.WORK},
         ]
+        if self._set.claim:
+            mounts.append({"name": _volume("runs"), "mountPath": CLAIM_FOLDER})
         if all(mount["mountPath"].rstrip("/") != _SHARED_MEMORY for mount in their_mounts):
             mounts.append({"name": _volume("shm"), "mountPath": _SHARED_MEMORY})
             variables.append({"name": environment.OWN_SHM, "value": "1"})
@@ -245,7 +257,21 @@ class Pods:
             },
             {"name": _volume("work"), "emptyDir": {}},
             {"name": _volume("shm"), "emptyDir": {"medium": "Memory"}},
+            {"name": _volume("runs"), "persistentVolumeClaim": {"claimName": labels.RUNS_CLAIM}},
         ]
+
+    def _their_volumes(self, theirs: Json) -> Iterator[Json]:
+        """A bucket that can be written gets the options without which checkpoints fail or look stale."""
+        folder = self._owner.spec.runs_folder
+        of_runs = mount_of_runs_folder(folder, {"spec": theirs})["name"] if folder else None
+        for volume in theirs.get("volumes", []):
+            yield buckets.with_missing_options(volume, holds_runs=volume["name"] == of_runs)
+
+
+def claim_in(annotations: Mapping[str, str]) -> MountedClaim | None:
+    """Of a pod."""
+    uid = annotations.get(_BUCKET) or annotations.get(_CLAIM)
+    return MountedClaim(uid=uid, bucket=_BUCKET in annotations) if uid else None
 
 
 def ungating(ungate: Ungate, pod: Json | None) -> Json:

@@ -28,7 +28,7 @@ class Launcher:
         name = site.node if spec.get("hostNetwork") else spec.get("hostname") or metadata["name"]
         self.hostname: str = name[:63].rstrip("-.")
         self.volumes = {
-            volume["name"]: Volume(site.cluster.api, volume, self.folder / "volumes")
+            volume["name"]: Volume(site.cluster.api, volume, self.folder / "volumes", site.cluster.folder)
             for volume in spec.get("volumes", [])
         }
         (self.folder / "shm").mkdir(parents=True, exist_ok=True)

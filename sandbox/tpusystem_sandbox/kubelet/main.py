@@ -1,5 +1,6 @@
 """The daemon's entry point. Its arguments are the sandbox's folder and the listening socket's descriptor."""
 
+import asyncio
 import logging
 import socket
 import sys
@@ -14,6 +15,7 @@ from tpusystem_sandbox import pki
 from tpusystem_sandbox.folder import Folder
 from tpusystem_sandbox.kubelet.api import Api
 from tpusystem_sandbox.kubelet.autoscaler import Autoscaler
+from tpusystem_sandbox.kubelet.claims import Provisioner
 from tpusystem_sandbox.kubelet.image import Images
 from tpusystem_sandbox.kubelet.node_pools import NodePools
 from tpusystem_sandbox.kubelet.servers import control_app, kubelet_app
@@ -48,7 +50,7 @@ async def serve(folder: Folder, kubelet_socket: socket.socket) -> None:
         ):
             await runner.setup()
             await web.SockSite(runner, listener, ssl_context=pki.server_context(folder.pki)).start()
-        await services.run()
+        await asyncio.gather(services.run(), Provisioner(api, folder).run())
 
 
 def main() -> None:

@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tpusystem_sandbox.folder import write_atomically
+from tpusystem_sandbox.folder import Folder, write_atomically
 from tpusystem_sandbox.kubelet.api import Api, ApiError, Object, path_of
+from tpusystem_sandbox.kubelet.claims import shared_folder
 from tpusystem_sandbox.kubelet.environment import ConfigError, expand, field_value, read_content
 from tpusystem_sandbox.kubelet.image import Mount
 
@@ -21,8 +22,9 @@ class File(NamedTuple):
 
 
 class Volume:
-    def __init__(self, api: Api, spec: Object, parent: Path) -> None:
+    def __init__(self, api: Api, spec: Object, parent: Path, sandbox: Folder) -> None:
         self._api = api
+        self._sandbox = sandbox
         self._spec = spec
         self._files: dict[str, File] = {}
         self._immutable: dict[int, dict[str, File]] = {}
@@ -37,6 +39,7 @@ class Volume:
 
     async def set_up(self, pod: Object) -> None:
         try:
+            self.path = await shared_folder(self._api, self._sandbox, pod, self._spec) or self.path
             self._create()
             await self.refresh(pod)
         except (ConfigError, ApiError, OSError) as error:
@@ -60,7 +63,8 @@ class Volume:
         source = self.path / inside
         if not source.exists():
             source.mkdir(parents=True)
-        read_only = bool(self._sources or request.get("readOnly"))
+        shared = self._spec.get("persistentVolumeClaim") or self._spec.get("csi", {})
+        read_only = bool(self._sources or request.get("readOnly") or shared.get("readOnly"))
         return Mount(source, Path("/", request["mountPath"]), read_only)
 
     def _create(self) -> None:

@@ -17,6 +17,8 @@ from tpusystem_operator.reconciler import Reconciler
 from tpusystem_operator.workqueue import WorkQueue
 
 WATCHED = {one.plural: one for one in (resources.SYSTEMS, resources.RUNS, resources.PODS, resources.NODES)}
+_NEVER_BEHIND = {one.plural: one for one in (resources.RUNS_CLAIMS,)}
+_KINDS = WATCHED | _NEVER_BEHIND
 
 
 class SwitchedLease(Lease):
@@ -52,17 +54,17 @@ class Operator:
             Dispatcher(cache, self.queue.wake, api.clock),
         )
         self.controller = Controller(self.queue, self.reconciler)
-        self._seen = {plural: len(api.events[plural]) for plural in WATCHED}
-        for plural, resource in WATCHED.items():
+        self._seen = {plural: len(api.events[plural]) for plural in _KINDS}
+        for plural, resource in _KINDS.items():
             for raw in api.objects[plural].values():
                 cache.put(resource, raw)
 
     def sync(self, plurals=WATCHED):
         """Delivers what the watches of these kinds have not yet."""
-        for plural in plurals:
+        for plural in (*plurals, *_NEVER_BEHIND):
             events = self.api.events[plural]
             for raw, deleted in events[self._seen[plural] :]:
-                self.cache.note(WATCHED[plural], raw, deleted)
+                self.cache.note(_KINDS[plural], raw, deleted)
             self._seen[plural] = len(events)
 
     def reconcile(self, keys, place=True):

@@ -10,6 +10,7 @@ from tpusystem.model.reports import MESSAGE_LIMIT, Reason, Report, boot_time
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.failures import recovery
+from tpusystem_operator.decisions.pods import storage
 from tpusystem_operator.decisions.status.text import as_text
 from tpusystem_operator.facts import Pod
 from tpusystem_operator.reasons import Remark, SystemReason
@@ -57,6 +58,8 @@ def await_workers(draft: Draft) -> None:
         draft.set_pods(verified=False)
         how = "ran out of memory" if down.out_of_memory else "ended"
         message += f" The container of {down.name} {how}, and is starting again."
+    elif advice_on_mounting := storage.advice_on_mounting(draft, absent):
+        message += f" {advice_on_mounting}"
     draft.waiting = _trouble_of(troubled) if troubled else Remark(SystemReason.WAITING_FOR_AGENTS, message)
     since = draft.pods.waiting_since or draft.now
     draft.set_pods(waiting_since=since)
@@ -86,6 +89,8 @@ def _why_unplaced(draft: Draft, pods: Sequence[Pod]) -> Remark | None:
         return _trouble_of(unpullable)
     if placed == draft.hosts and not without_pool:
         return None
+    if storage.is_withdrawn(draft):
+        return Remark(SystemReason.STORAGE_NOT_READY, f"{count} {storage.WITHDRAWN}")
     if (refusal := draft.snapshot.pod_refusal or draft.pods.refused) and len(pods) < draft.hosts:
         words = f": {as_text(refusal, MESSAGE_LIMIT)}" if isinstance(refusal, str) else "."
         return Remark(SystemReason.POD_REFUSED, f"{count} The API server refused a pod{words}")
@@ -99,6 +104,9 @@ def _why_unplaced(draft: Draft, pods: Sequence[Pod]) -> Remark | None:
         sentences += offer.obstacles
     elif said:
         sentences.append(f"The scheduler says: {_BOILERPLATE.sub('', said)}")
+    if storage.is_unbound(draft):
+        # Its volume may be made only once a pod has found a node, so the want of nodes is named too.
+        return Remark(SystemReason.STORAGE_NOT_READY, " ".join([count, storage.UNBOUND, *sentences[1:]]))
     if said:
         sentences += advice.on_gke(draft.spec, draft.shape)
     if said and without_pool:

@@ -5,7 +5,7 @@ from tpusystem.model.errors import listed
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.failures import recovery
-from tpusystem_operator.decisions.pods import replacement
+from tpusystem_operator.decisions.pods import replacement, storage
 from tpusystem_operator.decisions.pods.slots import pool_under, scouts
 from tpusystem_operator.placement.offer import Offer
 from tpusystem_operator.reasons import EventReason
@@ -41,7 +41,9 @@ def update_claims(draft: Draft, offer: Offer) -> None:
 
 
 def _has_expired(draft: Draft, slice_id: int, since: float) -> bool:
-    """A pool is not at fault while its pods wait for their turn, with the scheduler or with our pacing."""
+    """A pool is not at fault while its pods wait for storage, for the scheduler or for our pacing."""
+    if storage.is_unbound(draft):
+        return False
     unplaced = (
         slot.pod for slot in draft.slots if slot.slice_id == slice_id and slot.pod and not slot.pod.node
     )

@@ -8,6 +8,7 @@ from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.ending import unresponsive_pods
 from tpusystem_operator.decisions.epochs.workers import WorkerState
+from tpusystem_operator.decisions.pods import storage
 from tpusystem_operator.decisions.pods.slots import strays
 from tpusystem_operator.decisions.pods.upkeep import keep_off
 from tpusystem_operator.decisions.snapshot import PodChanges
@@ -87,7 +88,7 @@ def _ungates(draft: Draft) -> list[Ungate]:
 
 def _creations(draft: Draft) -> list[NewPod]:
     pod_set, pools, needs_pools = draft.pods, draft.status.slice_pools, draft.status.takes_whole_pools
-    if draft.resolved.spec_hash != pod_set.spec_hash:
+    if draft.resolved.spec_hash != pod_set.spec_hash or storage.is_withdrawn(draft):
         return []
     may_pin = kueue.may_be_pinned(pod_set, None)
     # A pool may be a moment away, and a pod that is created for its pool needs no second request.

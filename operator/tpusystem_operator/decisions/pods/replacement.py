@@ -5,34 +5,56 @@ from collections.abc import Iterable
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform
 from tpusystem.api.system_status import PodSet, Slice, Spare
+from tpusystem.model.labels import RUNS_CLAIM
 from tpusystem_operator.decisions.draft import Draft
+from tpusystem_operator.decisions.pods import storage
 from tpusystem_operator.decisions.snapshot import Defaults
+from tpusystem_operator.namespace_storage import Storage
+from tpusystem_operator.reasons import EventReason
 from tpusystem_operator.resolved_spec import ResolvedSpec
 
 
-def new_pod_set(system: TPUSystem, resolved: ResolvedSpec, defaults: Defaults, serial: int) -> PodSet:
+def new_pod_set(
+    system: TPUSystem,
+    resolved: ResolvedSpec,
+    defaults: Defaults,
+    serial: int,
+    available: Storage | None = None,
+) -> PodSet:
+    mounted = storage.for_new_pods(system.spec, available)
     return PodSet(
         image=system.spec.image or defaults.image,
         agent=defaults.agent,
         platform=system.spec.platform,
         spec_hash=resolved.spec_hash,
         queue=resolved.queue,
+        claim=mounted.claim if mounted else None,
         serial=serial,
     )
 
 
-def replace_all(draft: Draft, keep_pools: bool) -> None:
-    """Makes the pods anew from the present spec and this operator's agent, if the spec allows any."""
+def replace_all(draft: Draft, keep_pools: bool, adopts: bool = False) -> None:
+    """Makes the pods anew from the present spec and this operator's agent, if the spec allows any.
+
+    `adopts`: the set is for pods that exist, and that have their storage already.
+    """
     if draft.is_spare:
         leave_pool(draft, 0)
         return
     size, old = draft.resolved.size, draft.status.pods
-    if size is None:
+    if old and not adopts and storage.is_withdrawn(draft):
+        message = f"The claim {RUNS_CLAIM} was deleted or lost. New pods will not have what is stored on it."
+        draft.add_event(EventReason.STORAGE_GONE, message, warning=True)
+    obstacle = None if adopts else storage.obstacle_to_new_pods(draft)
+    if size is None or obstacle:
+        # Without pods, a system that waits for its storage keeps no pool from others.
+        draft.problem = draft.problem or obstacle
         drop_all(draft)
         return
     _forget_devices(draft)
     _advance_serial(draft)
-    pods = new_pod_set(draft.system, draft.resolved, draft.snapshot.defaults, draft.status.pod_serial)
+    defaults, available = draft.snapshot.defaults, draft.snapshot.storage
+    pods = new_pod_set(draft.system, draft.resolved, defaults, draft.status.pod_serial, available)
     suits = old is not None and old.platform is pods.platform and draft.status.shape == size
     # Kueue may admit the new pods to another flavor.
     entries = (*draft.slices, *(draft.status.spares or ())) if keep_pools and suits and not pods.queue else ()

@@ -11,7 +11,7 @@ from tpusystem.model.errors import listed
 from tpusystem_operator import kueue
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft, PodSlot
-from tpusystem_operator.decisions.pods import claims, replacement
+from tpusystem_operator.decisions.pods import claims, replacement, storage
 from tpusystem_operator.decisions.pods.arrival import report_of
 from tpusystem_operator.decisions.pods.slots import is_stranded, pool_under, scouts
 from tpusystem_operator.placement.offer import Offer
@@ -22,6 +22,9 @@ def update_pods(draft: Draft) -> None:
     group = kueue.group_name(draft.system.metadata, draft.pods)
     if group and kueue.is_broken(group, draft.snapshot.pods.values(), partial(is_stranded, draft)):
         replacement.replace_all(draft, keep_pools=False)
+        return
+    if storage.is_withdrawn(draft) and not draft.is_spare and not _has_placed_pods(draft):
+        replacement.replace_all(draft, keep_pools=True)
         return
     former = {worker.pod for worker in draft.workers}
     _replace(draft, (slot for slot in draft.slots if _is_lost(draft, slot, former)))
@@ -43,6 +46,11 @@ def keep_off(draft: Draft, offer: Offer, slice_id: int, only_earlier: bool = Fal
     return offer.excluded.union(filter(None, [*siblings, *avoided]))
 
 
+def _has_placed_pods(draft: Draft) -> bool:
+    pods = draft.whole.pods.values()
+    return any(pod.node and not pod.leaving and not is_stranded(draft, pod) for pod in pods)
+
+
 def _replace(draft: Draft, slots: Iterable[PodSlot]) -> None:
     replacement.replace_workers(draft, [(slot.slice_id, slot.worker_id) for slot in slots])
 
@@ -52,7 +60,8 @@ def _is_lost(draft: Draft, slot: PodSlot, former: set[str]) -> bool:
     if pod is None:
         return slot.name in former
     # A status that was restored can give a pod's name to a pod of another spec.
-    return pod.leaving or is_stranded(draft, pod) or pod.spec_hash not in (None, draft.pods.spec_hash)
+    is_of_another_set = pod.spec_hash not in (None, draft.pods.spec_hash) or pod.claim != draft.pods.claim
+    return pod.leaving or is_stranded(draft, pod) or is_of_another_set
 
 
 def _replace_rather_than_wait(draft: Draft, former: set[str]) -> None:

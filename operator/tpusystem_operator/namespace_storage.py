@@ -1,0 +1,23 @@
+"""What decisions need to know of a namespace's claim `tpusystem-runs`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tpusystem.api import buckets
+from tpusystem.api.storage import flaw_of
+from tpusystem.api.system_status import MountedClaim
+
+
+@dataclass(frozen=True, slots=True)
+class Storage:
+    claim: MountedClaim
+    flaw: str | None = None
+    """Why no new pod can mount it."""
+    is_bound: bool = True
+
+    @classmethod
+    def of(cls, raw: dict[str, Any]) -> "Storage":
+        metadata = raw["metadata"]
+        is_bucket = metadata.get("annotations", {}).get(buckets.SIDECAR, "").lower() == "true"
+        is_bound = raw.get("status", {}).get("phase") == "Bound"
+        return cls(MountedClaim(uid=metadata["uid"], bucket=is_bucket), flaw_of(raw), is_bound)
