@@ -40,6 +40,7 @@ from tpusystem_operator.metrics import Metrics
 from tpusystem_operator.placer import Placer
 from tpusystem_operator.pool_publisher import PoolPublisher
 from tpusystem_operator.reconciler import Reconciler
+from tpusystem_operator.usage.keeper import UsageKeeper
 from tpusystem_operator.workqueue import WorkQueue
 
 log = logging.getLogger(__name__)
@@ -68,15 +69,29 @@ async def _operate(flags: argparse.Namespace) -> None:
     writer = Writer(api, cache, lease, service, authority.pem)
     defaults = Defaults(flags.worker_image, bundle.agent().sha256, flags.idle_shutdown_seconds)
     dispatcher = Dispatcher(cache, queue.wake, time.time)
+    usage = UsageKeeper(api, cache, lease, time.time)
+    cache.on_deleted = usage.note_deleted
     reconciler = Reconciler(
-        cache, sessions, Placer(cache), writer, Events(api), metrics, lease, defaults, time.time, dispatcher
+        cache,
+        sessions,
+        Placer(cache),
+        writer,
+        Events(api),
+        metrics,
+        lease,
+        defaults,
+        time.time,
+        dispatcher,
+        usage,
     )
 
     async def control() -> None:
         await watches.caught_up.wait()
         log.info("Caught up with %d systems.", len(cache.systems))
         await _first_to_end(
-            Controller(queue, reconciler).run(), PoolPublisher(cache, writer).publish_for_ever()
+            Controller(queue, reconciler).run(),
+            PoolPublisher(cache, writer).publish_for_ever(),
+            usage.keep_for_ever(),
         )
 
     async def lead() -> None:

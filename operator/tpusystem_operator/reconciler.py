@@ -33,6 +33,7 @@ from tpusystem_operator.placer import Placer
 from tpusystem_operator.refusals import POD_RETRY_SECONDS, Refusals
 from tpusystem_operator.resolved_spec import ResolvedSpec
 from tpusystem_operator.run_writer import RunWriter, status_refused
+from tpusystem_operator.usage.keeper import UsageKeeper
 
 # A burst of new runs must not keep the event loop from the systems.
 _EXAMINED_PER_PASS = 100
@@ -62,6 +63,7 @@ class Reconciler:
     defaults: Defaults
     clock: Callable[[], float]
     dispatcher: Dispatcher
+    usage: UsageKeeper
 
     async def reconcile(self, key: Key, notes: Notes, listening_since: float) -> float | None:
         """Returns when to look again, if anything waits for a time. Raises `ApiError`."""
@@ -78,6 +80,7 @@ class Reconciler:
             unwritable, former = set(refusals.run_retry_at), self._former_systems(key)
             decision = decide_without_system(key.name, list(runs.values()), self.clock(), unwritable, former)
             self._announce(await self._write_runs(decision, refusals))
+        await self.usage.save_before_deleting(decision.expired_runs)
         await self.writer.delete(RUNS, decision.expired_runs)
         retries = (
             time for time in (notes.dry_runs.retry_at, *refusals.retry_times()) if time and time > started
@@ -96,6 +99,7 @@ class Reconciler:
             decision = decide_for_unbound(run, team.systems, self.clock())
             written = await self._write_runs(decision, team.refusals)
             self._announce(written)
+            await self.usage.save_before_deleting(decision.expired_runs)
             await self.writer.delete(RUNS, decision.expired_runs)
             is_done = len(written.run_writes) == len(decision.run_writes)
             retry_at = team.refusals.run_retry_at.get(run.metadata.uid, self.clock() + _EXAMINE_AGAIN_SECONDS)
@@ -168,7 +172,9 @@ class Reconciler:
             self.cache.forget_pods(owner_of(system), forgotten)
             self.sessions.forget(owner_of(system), forgotten)
         await self._change_pods(decided, spec, decision.pods, notes)
-        await self.writer.delete(SYSTEMS, [system.metadata] if decision.delete_system else [])
+        if decision.delete_system:
+            await self.usage.save_before_deleting([system.metadata])
+            await self.writer.delete(SYSTEMS, [system.metadata])
         return decision
 
     async def _dry_run(self, system: TPUSystem, notes: Notes) -> None:

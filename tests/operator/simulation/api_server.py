@@ -55,7 +55,7 @@ class ApiServer(Kube):
         namespace, plural, name, *_ = [*map(unquote, path.partition("/namespaces/")[2].split("/")), None]
         self.requests.append((method, path))
         stored = self.objects[plural].get((namespace, name))
-        if plural == "configmaps" and method == "PATCH":
+        if plural == "configmaps" and method == "PATCH" and name != "tpusystem-usage":
             return body
         if stored is None and method != "POST":
             raise ApiError(404, "not found")
@@ -86,6 +86,10 @@ class ApiServer(Kube):
             if (body["metadata"]["namespace"], body["metadata"]["name"]) in self.objects[plural]:
                 raise ApiError(409, "exists")
             return self.store(plural, body)
+        if method == "PATCH" and plural == "configmaps":
+            if body["metadata"]["resourceVersion"] != stored["metadata"]["resourceVersion"]:
+                raise ApiError(409, "changed")
+            return self.change(plural, stored, binaryData=body["binaryData"])
         if method == "PATCH":
             return self._patch_pod(stored, body)
         if body["preconditions"]["uid"] not in (None, stored["metadata"]["uid"]):

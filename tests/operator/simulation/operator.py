@@ -14,6 +14,7 @@ from tpusystem_operator.kube.writer import Writer
 from tpusystem_operator.metrics import Metrics
 from tpusystem_operator.placer import Placer
 from tpusystem_operator.reconciler import Reconciler
+from tpusystem_operator.usage.keeper import UsageKeeper
 from tpusystem_operator.workqueue import WorkQueue
 
 WATCHED = {one.plural: one for one in (resources.SYSTEMS, resources.RUNS, resources.PODS, resources.NODES)}
@@ -41,6 +42,8 @@ class Operator:
         self.lease = SwitchedLease(api, "tpusystem", "tpusystem", "operator", "https://operator")
         self.cache = cache = Cache(self.queue.wake, self.queue.placement_changed.set, api.clock)
         self.sessions = Sessions(cache.wake_owner, api.clock)
+        self.usage = UsageKeeper(api, cache, self.lease, api.clock)
+        cache.on_deleted = self.usage.note_deleted
         self.reconciler = Reconciler(
             cache,
             self.sessions,
@@ -52,6 +55,7 @@ class Operator:
             defaults,
             api.clock,
             Dispatcher(cache, self.queue.wake, api.clock),
+            self.usage,
         )
         self.controller = Controller(self.queue, self.reconciler)
         self._seen = {plural: len(api.events[plural]) for plural in _KINDS}
