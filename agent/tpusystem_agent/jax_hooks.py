@@ -111,6 +111,16 @@ def _watch_for_preemption(multihost_utils: Any) -> Iterator[None]:
     multihost_utils.reached_preemption_sync_point = watched
 
 
+@contextlib.contextmanager
+def _check_orbax_folders(checkpoint: Any) -> Iterator[None]:
+    yield
+    from tpusystem_agent import orbax_patches
+
+    # An Orbax that has moved its handlers must still be imported.
+    with contextlib.suppress(AttributeError):
+        orbax_patches.install(checkpoint)
+
+
 def _await_listener(address: str) -> None:
     """A worker that dials before the coordinator listens sleeps a second in gRPC's back-off."""
     import socket
@@ -133,6 +143,7 @@ _AROUND_IMPORT: dict[str, Callable[[Any], contextlib.AbstractContextManager[None
     "jax": _patch_jax,
     "jax._src.distributed": _watch_the_join,
     "jax.experimental.multihost_utils": _watch_for_preemption,
+    "orbax.checkpoint": _check_orbax_folders,
 }
 
 
