@@ -17,7 +17,10 @@ _LIMITS = {
 
 def describe(error: ValidationError, under: str = "") -> str:
     sentences = []
-    for finding in error.errors()[:_SHOWN]:
+    # A list whose entries are all refused is also called too short, which is no news.
+    parents = {finding["loc"][:-1] for finding in error.errors()}
+    findings = [one for one in error.errors() if one["type"] != "too_short" or one["loc"] not in parents]
+    for finding in findings[:_SHOWN]:
         path = under + "".join(
             f"[{part}]" if isinstance(part, int) else f".{part}" for part in finding["loc"]
         )

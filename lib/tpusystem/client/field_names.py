@@ -1,14 +1,20 @@
-"""Puts an error's `spec.` paths into the words of somebody who wrote no manifest."""
+"""Puts the fields that an error names into the words of somebody who wrote no manifest."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
-from pydantic.alias_generators import to_snake
+from pydantic.alias_generators import to_camel, to_snake
 
+from tpusystem.api.run import RunSpec
+from tpusystem.api.system_spec import SystemSpec
 from tpusystem.model.errors import InvalidSpec
 
-_PATH = re.compile(r"(?<![\w./'\"-])spec\.(\w+)((?:\.\w+|\[[^\]\s]*\])*)")
+_CAMEL_CASE = "|".join(
+    to_camel(name) for model in (RunSpec, SystemSpec) for name in model.model_fields if "_" in name
+)
+# A path from `spec`, or a field that can be told from a plain word. What is in quotes is the user's own text.
+_PATH = re.compile(rf"(?<![\w./'\"-])(?:spec\.|(?=(?:{_CAMEL_CASE})\b))(\w+)((?:\.\w+|\[[^\]\s]*\])*)")
 
 
 class InvalidField(InvalidSpec):
@@ -27,7 +33,7 @@ def errors_naming_keywords(given: Collection[str]) -> Iterator[None]:
     """A keyword is in snake_case, unless it was `given` otherwise."""
 
     def keyword(field: str, within: str) -> str:
-        if field == "session" and within:
+        if field in ("session", "sweep") and within:
             return to_snake(within.lstrip("."))
         return (field if field in given else to_snake(field)) + within
 

@@ -25,7 +25,7 @@ from tpusystem.client.run_listing import is_finished, is_running, latest_start, 
 from tpusystem.client.sealing_keys import SealingKey, keys_of, store_key
 from tpusystem.client.secrets import Secrets
 from tpusystem.client.server import Resource, Server
-from tpusystem.client.specs import run_spec, system_spec
+from tpusystem.client.specs import check_run_fits, run_spec, system_spec
 from tpusystem.client.systems import Progress, Systems
 from tpusystem.model import labels
 from tpusystem.model.archive import Archive, File
@@ -100,6 +100,8 @@ class Runs:
         progress: Progress | None = None,
     ) -> Iterator[list[Run]]:
         """Uploads once, and creates the runs in order. An error here or in the block withdraws them all."""
+        for run in runs if destination.selector is None else ():
+            check_run_fits(run.spec, destination.systems[0])
         shared = {key for run in runs for key in shared_names(run.spec, run.own_values)}
         for system in destination.systems:
             Secrets(self._server, system).require(sorted(shared))

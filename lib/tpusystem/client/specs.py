@@ -8,11 +8,13 @@ from pydantic import ValidationError
 from tpusystem.api.common import Model
 from tpusystem.api.problems import describe
 from tpusystem.api.run import RunSpec
+from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import SystemSpec
-from tpusystem.api.validation import check_run, check_system, expected_replication
+from tpusystem.api.validation import check_run, check_size, check_system, expected_replication
 from tpusystem.client.exposed_tokens import refuse_exposed_tokens
 from tpusystem.client.field_names import errors_naming_keywords
 from tpusystem.client.own_secrets import own_values
+from tpusystem.client.parsing import parse
 from tpusystem.client.server import Resource
 from tpusystem.model.catalog import read_accelerator
 from tpusystem.model.errors import InvalidSpec
@@ -56,6 +58,14 @@ def run_spec(fields: Mapping[str, Any]) -> Resource:
         check_run(spec)
     refuse_exposed_tokens(given := _given(spec), values)
     return given
+
+
+def check_run_fits(run: Resource, system: Resource) -> None:
+    """The operator would fail the run for the same reason, but in a manifest's words."""
+    if "minSlices" in run:
+        parsed = parse(TPUSystem, system)
+        with errors_naming_keywords(()):
+            check_size(_parsed(RunSpec, run), parsed.spec, parsed.metadata.labels)
 
 
 def _checked_system(fields: Mapping[str, Any]) -> Resource:
