@@ -12,6 +12,8 @@ from tpusystem.model.sealing import SealedSecrets
 
 GRACE_SECONDS = 30
 """Between SIGTERM and SIGKILL, for a run that chooses none."""
+EXIT_BARRIER_SECONDS = 24 * 3600
+"""How long a program's processes that have finished wait for the rest, in place of JAX's five minutes."""
 IDLE_SECONDS = 1800
 RECONNECT_SECONDS = 300
 

@@ -4,6 +4,7 @@ from typing import TypedDict
 
 from tpusystem.api import system_status as api
 from tpusystem.api.common import Condition, Culprit
+from tpusystem.api.outputs import HeldOutputs, SmallOutputs, SystemOutputs
 from tpusystem.api.run import LogExcerpt, RunFailure, RunStorage
 from tpusystem.api.usage import AttemptRecord, ChipTime
 from tpusystem.api.watching import Accounting, Diagnosis, Progress, RunTime, Survey
@@ -29,6 +30,7 @@ class StatusChanges(TypedDict, total=False):
     last_failure: api.Failure
     active_run: api.ActiveRun | None
     unwritten_results: tuple[api.UnwrittenResult, ...] | None
+    held_outputs: SystemOutputs | None
     idle_since: float | None
     recent_owners: tuple[str, ...]
     chip_time: ChipTime
@@ -90,6 +92,13 @@ class RunChanges(TypedDict, total=False):
     excerpts: tuple[LogExcerpt, ...] | None
     history: tuple[AttemptRecord, ...]
     reported: dict[str, str]
+    first_failure: RunFailure | None
+    failure_signature: str | None
+    output_path: str
+    held_outputs: HeldOutputs | None
+    small_outputs: tuple[SmallOutputs, ...] | None
+    lost_outputs: str
+    retained: str
 
 
 class MemoryChanges(TypedDict, total=False):
