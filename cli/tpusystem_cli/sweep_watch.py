@@ -11,6 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.client.explanation import warning_lines
 from tpusystem.client.parsing import parse_each
 from tpusystem.client.queue.results import not_rerun
 from tpusystem.client.queue.run_set import RunSet
@@ -20,8 +21,10 @@ from tpusystem_cli.attachment import INTERRUPTED
 from tpusystem_cli.formats import emit_list
 from tpusystem_cli.options import Format
 from tpusystem_cli.views.runs import best_first, sweep_table, tally, warn_if_unreported
+from tpusystem_cli.views.warnings import show_warnings, warnings_of
 
 _LINES_AROUND_THE_TABLE = 5
+_LIVE_WARNINGS = 2
 _NEEDS_A_PERSON = ("SystemNotFound", "SystemNotReady")
 
 
@@ -29,10 +32,13 @@ def command_for(runs: RunSet, verb: str) -> str:
     return f"kubectl tpu {verb} -l {shlex.quote(str(runs.selector))}"
 
 
-def watch_until_ended(runs: RunSet, sort: str | None) -> None:
+def watch_until_ended(
+    runs: RunSet, sort: str | None, on_change: Callable[[Sequence[TPURun]], None] = lambda _: None
+) -> None:
     with (_live_table if sys.stderr.isatty() else _line_for_each_change)(sort) as show:
         for changed in runs.changes():
             show(changed)
+            on_change(changed)
 
 
 def show_results(runs: RunSet, sort: str | None, output: Format | None) -> int:
@@ -43,6 +49,7 @@ def show_results(runs: RunSet, sort: str | None, output: Format | None) -> int:
         emit_list((resources[run.metadata.name] for run in ended), output)
     else:
         terminal.table(*sweep_table(ended))
+    show_warnings(ended)
     warn_if_unreported(ended, sort)
     terminal.note(tally(ended))
     if failed := [run for run in ended if run.status.phase is RunPhase.FAILED]:
@@ -64,12 +71,14 @@ def _live_table(sort: str | None) -> Iterator[Show]:
     def render() -> Group:
         # This is on another thread, and `list` copies in one step.
         runs = best_first(not_rerun(list(latest.values())), sort)
-        room = max(console.height - _LINES_AROUND_THE_TABLE, 1)
+        warnings = warnings_of(runs, _LIVE_WARNINGS)
+        room = max(console.height - _LINES_AROUND_THE_TABLE - len(warnings), 1)
         shown = _most_telling(runs, room)
         lines = [
             Text.assemble(*((part.text, "bold" if part.bold else part.colour or "") for part in parts))
             for parts in terminal.aligned(*sweep_table(shown))
         ]
+        lines += [Text.assemble(("Warning: ", "yellow"), warning) for warning in warnings]
         lines += [Text(terminal.one_line(text)) for text in (tally(runs), _holdup(runs)) if text]
         for line in lines:
             line.no_wrap, line.overflow = True, "ellipsis"
@@ -93,6 +102,10 @@ def _line_for_each_change(_: str | None) -> Iterator[Show]:
             elif status.reason in _NEEDS_A_PERSON and status.message and status.message not in said:
                 said.add(status.message)
                 terminal.note(terminal.one_line(f"Queued: {status.message}"))
+            for warning in _new_warnings(run, old):
+                if warning not in said:
+                    said.add(warning)
+                    terminal.warn(terminal.one_line(f"{name}: {warning}"))
 
     def warn_if_unseen() -> None:
         if not any(run.status.phase for run in list(latest.values())):
@@ -105,6 +118,16 @@ def _line_for_each_change(_: str | None) -> Iterator[Show]:
         yield show
     finally:
         timer.cancel()
+
+
+def _new_warnings(run: TPURun, old: TPURun | None) -> Iterator[str]:
+    """Those of a run that has ended wait for the results."""
+    if run.status.finished:
+        return
+    yield from warning_lines(run.status.warning)
+    found, known = run.status.diagnosis, old.status.diagnosis if old else None
+    if found and not (known and known.reason == found.reason):
+        yield f"{found.reason}: {found.message}"
 
 
 def _most_telling(runs: Sequence[TPURun], room: int) -> list[TPURun]:

@@ -20,6 +20,7 @@ from tpusystem_cli.cluster_names import system_names
 from tpusystem_cli.formats import emit_list
 from tpusystem_cli.options import Context, Kubeconfig, Namespace, Output, RunSelector, Sort
 from tpusystem_cli.views.runs import best_first, queue_table, sweep_table, tally, warn_if_unreported
+from tpusystem_cli.views.warnings import show_warnings
 
 _SHOWN = 50
 
@@ -69,6 +70,7 @@ def runs(
         shown = listed[: None if everything or is_one_sweep else _SHOWN]
         places = _positions(client, shown, all_runs)
         terminal.table(*sweep_table(shown, places) if is_one_sweep else queue_table(shown, places, sort))
+        show_warnings(shown)
         terminal.note(tally(listed) + (" --all lists the rest." if len(shown) < len(listed) else ""))
     elif selector and not any(wanted.matches(run.metadata.labels) for run in all_runs):
         terminal.note(str(client.select(wanted).missing()))

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.client.explanation import warning_lines
 from tpusystem.client.queue.positions import Position
 from tpusystem.client.queue.results import reported_numbers, sorted_by
 from tpusystem.model.errors import listed
@@ -24,6 +25,7 @@ Table = tuple[list[list[Cell]], list[str]]
 
 def queue_table(runs: Sequence[TPURun], places: Mapping[str, Position], sort: str | None = None) -> Table:
     has_priorities = any(run.spec.priority or run.spec.preemptible for run in runs)
+    has_warnings = any(run.status.warning for run in runs)
     numbers = [sort.removeprefix("-")] if sort else []
     rows: list[list[Cell]] = [
         [
@@ -33,6 +35,7 @@ def queue_table(runs: Sequence[TPURun], places: Mapping[str, Position], sort: st
             *([f"{run.spec.priority}{'*' * run.spec.preemptible}"] if has_priorities else []),
             _phase(run, places.get(run.metadata.name)),
             _reason(run),
+            *[_warnings(run)] * has_warnings,
             age(run.metadata.creation_timestamp),
             _duration(run),
             *_numbers(run, numbers),
@@ -47,6 +50,7 @@ def queue_table(runs: Sequence[TPURun], places: Mapping[str, Position], sort: st
         *["PRIORITY"] * has_priorities,
         "PHASE",
         "REASON",
+        *["WARNINGS"] * has_warnings,
         "AGE",
         "DURATION",
     ]
@@ -57,6 +61,7 @@ def sweep_table(runs: Sequence[TPURun], places: Mapping[str, Position] | None = 
     """Swept and reported names keep their case, as they are what `--sort` takes."""
     swept = _names(run.spec.sweep.values if run.spec.sweep else () for run in runs)
     numbers = _names(run.status.reported or () for run in runs)
+    has_warnings = any(run.status.warning for run in runs)
     rows: list[list[Cell]] = [
         [
             run.metadata.name,
@@ -64,12 +69,22 @@ def sweep_table(runs: Sequence[TPURun], places: Mapping[str, Position] | None = 
             *_numbers(run, numbers),
             _phase(run, (places or {}).get(run.metadata.name)),
             _reason(run),
+            *[_warnings(run)] * has_warnings,
             run.system or "-",
             _duration(run),
         ]
         for run in runs
     ]
-    return rows, ["RUN", *swept, *numbers, "PHASE", "REASON", "SYSTEM", "DURATION"]
+    return rows, [
+        "RUN",
+        *swept,
+        *numbers,
+        "PHASE",
+        "REASON",
+        *["WARNINGS"] * has_warnings,
+        "SYSTEM",
+        "DURATION",
+    ]
 
 
 def best_first(runs: Sequence[TPURun], sort: str | None) -> list[TPURun]:
@@ -133,6 +148,11 @@ def _reason(run: TPURun) -> str:
     if status.reason in (None, status.phase):
         return "-"
     return f"{status.reason}({status.exit_code})" if status.exit_code else str(status.reason)
+
+
+def _warnings(run: TPURun) -> Cell:
+    number = len(warning_lines(run.status.warning))
+    return Styled(str(number), "yellow") if number else "-"
 
 
 def _duration(run: TPURun) -> str:

@@ -1,0 +1,29 @@
+"""The warnings of many runs. Those of a sweep often have the same, which is then shown once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tpusystem.api.run import TPURun
+from tpusystem.client.explanation import warning_lines
+from tpusystem.model.errors import listed
+from tpusystem_cli import terminal
+
+_MOST_SHOWN = 10
+_MOST_NAMES = 3
+
+
+def warnings_of(runs: Sequence[TPURun], most: int = _MOST_SHOWN) -> list[str]:
+    """A line for each, which begins with the runs that have it, and one more for those past `most`."""
+    names = defaultdict(list)
+    for run in runs:
+        for warning in warning_lines(run.status.warning):
+            names[warning].append(run.metadata.name)
+    lines = [f"{listed(some, limit=_MOST_NAMES)}: {warning}" for warning, some in names.items()]
+    if rest := list(names.values())[most:]:
+        lines[most:] = [f"{len(rest):,} more. To see a run's own: kubectl tpu status {rest[0][0]}"]
+    return list(map(terminal.one_line, lines))
+
+
+def show_warnings(runs: Sequence[TPURun]) -> None:
+    for line in warnings_of(runs):
+        terminal.warn(line)
