@@ -168,8 +168,11 @@ class Attachment:
     def _was_streamed(self, failure: RunFailure) -> bool:
         if failure.reason == Reason.TPU_FAULT:
             return False  # It quotes libtpu's log, which no worker need have printed.
-        if failure.pod:
-            return (failure.attempt, failure.pod) in self._streamed
+        author = failure.output_from.pod if failure.output_from else failure.pod
+        if (failure.attempt, author) in self._streamed:
+            return True
+        if author and author == failure.pod:
+            return False
         # Workers that fail alike print the same, but for times and ids.
         lines = (failure.output or "").splitlines()
         return 2 * sum(hash((failure.attempt, line)) in self._last_lines for line in lines) > len(lines)

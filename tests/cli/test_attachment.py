@@ -6,6 +6,7 @@ from tpusystem.api.run import TPURun
 from tpusystem.client.pod_log import OutputLine
 from tpusystem_cli.attachment import Attachment, exit_code
 
+WORKERS = [{"slice": 0, "worker": worker, "pod": f"pod-{worker}"} for worker in range(2)]
 TRACEBACK = "Traceback\n  File train.py\nValueError: nan"
 
 
@@ -100,6 +101,8 @@ def test_each_warning_is_shown_once_as_it_appears(attach):
         (printed(TRACEBACK), {"attempt": 2}, True),
         (printed(TRACEBACK), {"worker": 0, "pod": "pod-0"}, False),
         (printed(TRACEBACK), {"worker": 1, "pod": "pod-1"}, True),
+        (printed(TRACEBACK), {"worker": 1, "pod": "pod-1", "outputFrom": WORKERS[0]}, False),
+        (printed("step 1"), {"worker": 0, "pod": "pod-0", "outputFrom": WORKERS[1]}, True),
     ],
 )
 def test_a_failures_output_is_shown_unless_it_was_streamed(attach, streamed, fields, shown):

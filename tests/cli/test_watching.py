@@ -56,6 +56,20 @@ def test_a_failed_run_shows_the_culprits_stack_last(tpu, api, command):
     assert "stalled" not in result.err
 
 
+@pytest.mark.parametrize("command", ["why", "status"])
+@pytest.mark.parametrize(
+    ("author", "title"),
+    [
+        ({"outputFrom": {"slice": 0, "worker": 1, "pod": "pod-1"}}, "Worker 1 (pod pod-1)"),
+        ({}, "One of the workers"),
+    ],
+)
+def test_the_output_of_a_worker_that_gave_up_is_not_under_the_culprits_name(tpu, api, command, author, title):
+    api.run(phase="Failed", reason="HostStuck", failure=FAILURE | {"output": "Barrier timed out"} | author)
+
+    assert f"\n{title} ended with:\n  | Barrier timed out\n" in tpu(command, "train").out
+
+
 def test_why_has_one_shape_for_every_answer(tpu, api):
     stuck = json.loads(tpu("why", "train", "-o", "json").out)
     api.surveys["demo"] = {"run": "train", "message": "All is well."}

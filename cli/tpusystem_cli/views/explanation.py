@@ -18,7 +18,7 @@ def show_explanation(explanation: Explanation) -> None:
     }
     table(((name, str(value)) for name, value in facts.items() if value), indent="  ")
     if explanation.output:
-        show_output(explanation.output, explanation.reason, explanation.culprits, say)
+        show_output(explanation.output, explanation.reason, explanation.output_from, say)
     show_stacks(explanation.stacks, say, explanation.culprits)
     for line in explanation.warnings:
         warn(one_line(line))

@@ -68,25 +68,18 @@ def show_active_run(run: TPURun) -> None:
 
 
 def show_evidence(failure: RunFailure, write: Callable[..., None], with_output: bool) -> None:
-    culprits = culprits_of(failure)
     if failure.output and with_output:
-        show_output(failure.output, failure.reason, culprits, write)
-    show_stacks(failure.stacks or (), write, culprits)
+        show_output(failure.output, failure.reason, failure.output_from, write)
+    show_stacks(failure.stacks or (), write, culprits_of(failure))
 
 
-def show_output(
-    output: str, reason: str | None, culprits: Sequence[Culprit], write: Callable[..., None]
-) -> None:
-    if reason == Reason.TPU_FAULT:
-        # The host that libtpu blames need not be the one on which it said so.
-        title = "The output and libtpu's log ended with"
-    elif culprits:
-        first = culprits[0]
-        where = f" (pod {first.pod})" if first.pod else ""
-        title = f"Worker {worker_name(first.slice, first.worker, first.slice + 1)}{where} ended with"
-    else:
-        title = "One of the workers ended with"
-    write(f"{title}:\n", quote(output))
+def show_output(output: str, reason: str | None, author: Culprit | None, write: Callable[..., None]) -> None:
+    who = "One of the workers"
+    if author:
+        where = f" (pod {author.pod})" if author.pod else ""
+        who = f"Worker {worker_name(author.slice, author.worker, author.slice + 1)}{where}"
+    ended = ": its output and libtpu's log ended" if reason == Reason.TPU_FAULT else " ended"
+    write(f"{who}{ended} with:\n", quote(output))
 
 
 def show_stacks(

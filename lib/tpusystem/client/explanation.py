@@ -3,9 +3,10 @@
 from tpusystem.api.common import Culprit, Model, StackGroup, Timestamp
 from tpusystem.api.run import RunFailure, RunPhase, RunStatus, TPURun
 from tpusystem.api.system import TPUSystem
-from tpusystem.api.system_status import Phase
+from tpusystem.api.system_status import Failure, Phase
 from tpusystem.api.watching import Survey
 from tpusystem.client.systems import UNSEEN, telling_condition
+from tpusystem.model.reports import Reason
 
 
 class Explanation(Model):
@@ -22,7 +23,9 @@ class Explanation(Model):
     place: str | None = None
     stacks: tuple[StackGroup, ...] = ()
     output: str | None = None
-    """The end of a failure's output."""
+    """The end of one worker's output, after a failure."""
+    output_from: Culprit | None = None
+    """That worker, which need not be a culprit."""
     warnings: tuple[str, ...] = ()
     surveyed: bool = False
     """True when the workers were asked for this answer, and False when it was read from status."""
@@ -50,7 +53,7 @@ def from_run(run: TPURun) -> Explanation:
     earlier = None
     if failure and _explains(failure, status):
         found = failure.model_dump(
-            include={"reason", "launch", "place", "stacks", "output"}, exclude_none=True
+            include={"reason", "launch", "place", "stacks", "output", "output_from"}, exclude_none=True
         )
         found["culprits"] = culprits_of(failure)
     elif status.diagnosis and status.phase is RunPhase.RUNNING:
@@ -84,6 +87,7 @@ def from_system(system: TPUSystem) -> Explanation:
         message=condition.message or condition.reason,
         culprits=failure.culprits if failure else (),
         output=failure.output if failure else None,
+        output_from=author_of_output(failure) if failure else None,
     )
 
 
@@ -91,6 +95,12 @@ def culprits_of(failure: RunFailure) -> tuple[Culprit, ...]:
     if failure.worker is None:
         return ()
     return (Culprit(slice=failure.slice or 0, worker=failure.worker, node=failure.node, pod=failure.pod),)
+
+
+def author_of_output(failure: Failure) -> Culprit | None:
+    """The host that libtpu blames need not be the one on which it said so."""
+    is_known = failure.output and failure.culprits and failure.reason != Reason.TPU_FAULT
+    return failure.culprits[0] if is_known else None
 
 
 def warning_lines(*texts: str | None) -> tuple[str, ...]:
