@@ -25,7 +25,8 @@ def recorder() -> Recorder | None:
     _is_settled = True
     try:
         active = Recorder(f"{os.environ[notices.FOLDER]}/{record_file.NAME}")
-    except (KeyError, OSError, ValueError):
+    except (KeyError, OSError, ValueError) as error:
+        say_it_is_off(f"it could not open its file ({error})")
         return None
     if reason := f"{_SWITCH} is set" if os.environ.get(_SWITCH) else problem:
         _turn_off(reason)
@@ -52,9 +53,14 @@ def hosts() -> int:
     return int(os.environ.get("TPUSYSTEM_WORLD_SIZE", "1"))
 
 
+def say_it_is_off(reason: str, folder: os.PathLike[str] | None = None) -> None:
+    message = f"has its flight recorder off, because {reason}. Hangs are neither diagnosed nor timed out"
+    notices.send(notices.RECORDER_OFF, message, folder)
+
+
 def _turn_off(reason: str) -> None:
     global active
     if active:
         active.turn_off()
         active = None
-        notices.send(notices.RECORDER_OFF, f"turned its flight recorder off, because {reason}")
+        say_it_is_off(reason)

@@ -1,5 +1,6 @@
 """Connects JAX to the recorder. It has no public hook for that, so the patches rely on its insides."""
 
+import contextlib
 from typing import Any
 
 from tpusystem_agent.recorder import current
@@ -14,3 +15,6 @@ def install(jax: Any) -> None:
         patch_coordination(jax)
     except Exception as error:
         current.problem = f"it does not know JAX {getattr(jax, '__version__', '?')} ({error})"
+        # The patches that would tell the run may be the ones that failed. This hook for compiling is public.
+        with contextlib.suppress(AttributeError):
+            jax.monitoring.register_event_duration_secs_listener(lambda *_, **__: current.recorder())

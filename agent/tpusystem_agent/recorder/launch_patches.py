@@ -17,15 +17,14 @@ from tpusystem_agent.recorder import current, output_tree
 from tpusystem_agent.recorder.exits import runtime_error_behind
 from tpusystem_agent.recorder.recording import Launchable, Recorder
 
-_SMALL_BYTES = 1 << 16
 _SHAPES_SHOWN = 8
 _NAME_LIMIT = 100
 _FEW_INPUTS = 4
 _COLLECTIVE = re.compile(r"all-reduce|all-gather|all-to-all|reduce-scatter|collective-| (send|recv)\(")
 
 _numbers = itertools.count(1)
-_launchables: dict[int, Launchable | None] = {}
-"""By the id of the executable. None for one that leaves some host out."""
+_launchables: dict[int, Launchable] = {}
+"""By the id of the executable."""
 
 
 def patch_launches(jax: Any) -> None:
@@ -48,10 +47,10 @@ def patch_launches(jax: Any) -> None:
         try:
             outputs = execute(self, *arguments)
         except BaseException as error:
-            if words := runtime_error_behind(error):
+            if launchable.number and (words := runtime_error_behind(error)):
                 recorder.note_call(words)
-            else:
-                recorder.note_outputs(launchable, ())
+            elif launchable.number:
+                recorder.note_return(None)
             raise
         _after_slow_launch(recorder, launchable, outputs)
         return outputs
@@ -73,20 +72,20 @@ def _patch_fast_path(data_class: Any) -> None:
 
 @current.guarded
 def _reporting(recorder: Recorder, data: Any) -> Any:
-    launchable, tree = _launchables.get(id(data.xla_executable)), data.out_pytree_def
-    if launchable and (launchable.probe or 0) >= tree.num_leaves:
-        launchable.probe = None
-    return data._replace(out_pytree_def=output_tree.reporting(tree, recorder, launchable))
+    launchable = _launchables.get(id(data.xla_executable)) or Launchable(0, {})
+    return data._replace(out_pytree_def=output_tree.reporting(data.out_pytree_def, recorder, launchable))
 
 
 @current.guarded
-def _before_slow_launch(recorder: Recorder, execution: Any, arguments: Sequence[Any]) -> Launchable | None:
+def _before_slow_launch(recorder: Recorder, execution: Any, arguments: Sequence[Any]) -> Launchable:
     key = id(execution.xla_executable)
     if key not in _launchables:
-        _launchables[key] = _describe(execution, arguments) if _spans_all_hosts(execution) else None
+        _launchables[key] = (
+            _describe(execution, arguments) if _spans_all_hosts(execution) else Launchable(0, {})
+        )
         weakref.finalize(execution, _launchables.pop, key, None).atexit = False
     recorder.note_first_call()
-    if launchable := _launchables[key]:
+    if (launchable := _launchables[key]).number:
         recorder.note_launch(launchable)
         recorder.note_call()
     return launchable
@@ -94,17 +93,22 @@ def _before_slow_launch(recorder: Recorder, execution: Any, arguments: Sequence[
 
 @current.guarded
 def _after_slow_launch(recorder: Recorder, launchable: Launchable, outputs: Sequence[Any]) -> None:
-    if launchable.probe is None:
-        array = sys.modules["jax"]._src.array.ArrayImpl
-        sizes = [
-            (math.prod(output.sharding.shard_shape(output.shape)) * output.dtype.itemsize, index)
-            for index, output in enumerate(outputs)
-            if isinstance(output, array)
-        ]
-        if sizes:
-            size, launchable.probe = min(sizes)
-            launchable.probe_is_small = size <= _SMALL_BYTES
-    recorder.note_outputs(launchable, outputs)
+    probe = launchable.probe
+    held = probe.choose(outputs, _sizes(outputs)) if probe.index is None else probe.of(outputs)
+    if launchable.number:
+        recorder.note_return(held)
+    else:
+        recorder.note_local_launch(held)
+
+
+def _sizes(outputs: Sequence[Any]) -> dict[int, int]:
+    """The bytes that each array takes on a device, by its index."""
+    array = sys.modules["jax"]._src.array.ArrayImpl
+    return {
+        index: math.prod(output.sharding.shard_shape(output.shape)) * output.dtype.itemsize
+        for index, output in enumerate(outputs)
+        if isinstance(output, array)
+    }
 
 
 def _spans_all_hosts(execution: Any) -> bool:
@@ -137,9 +141,9 @@ def _describe(execution: Any, arguments: Sequence[Any]) -> Launchable:
 
 
 def _shape(value: Any) -> str:
-    if not hasattr(value, "dtype"):
-        return type(value).__name__
-    return f"{value.dtype}[{','.join(map(str, value.shape))}]"
+    """An input may be a scalar of Python's, which JAX gives a type but no shape, or a token with neither."""
+    kind, shape = getattr(value, "dtype", type(value).__name__), getattr(value, "shape", None)
+    return str(kind) if shape is None else f"{kind}[{','.join(map(str, shape))}]"
 
 
 def _digest(data: bytes) -> str:

@@ -83,16 +83,27 @@ class Monitor:
         state = _state(contents, situation, living)
         is_alive = state is ProcessState.ALIVE
         compiling = now - cells[file.COMPILING_SINCE] if cells[file.COMPILING_SINCE] and is_alive else 0
-        quiet = 0 if compiling else max(now - max(cells[file.ACTIVE_AT], self._excused_at), 0)
+        # A launch that fails is ready too.
+        finished_at = 0 if situation.get("launch_failed") else cells[file.FINISHED_AT]
+        quiet = 0 if compiling else max(now - max(cells[file.ACTIVE_AT], finished_at, self._excused_at), 0)
         if quiet < self._record.quiet_seconds and self._record.launches:
             self._longest_pause = max(self._longest_pause, self._record.quiet_seconds)
         computations = {int(key): value for key, value in contents.document(file.COMPUTATIONS).items()}
-        step = pace.find_step(contents.launches(), {key: one["inputs"] for key, one in computations.items()})
+        inputs = {key: one["inputs"] for key, one in computations.items()}
+        step = pace.find_step(
+            contents.launches(), inputs, int(cells[file.LAUNCHES] - cells[file.FINISHED_LAUNCH])
+        )
         step_seconds = step.seconds if step else None
         late = pace.late_share(contents.samples(step.samples_wanted), step) if step else None
         patience = max(
             SHORTEST_HANG_SECONDS, _LONGEST_PAUSES * self._longest_pause, _STEPS * (step_seconds or 0)
         )
+        unseen = min(cells[file.UNSEEN_LAUNCHES], pace.MOST_QUEUED)
+
+        def is_quiet_for(seconds: float) -> bool:
+            """Launches that finish unseen each get a step, or as long again while the step is unknown."""
+            return quiet >= seconds + unseen * (step_seconds or seconds)
+
         holds_gil = state is ProcessState.ALIVE and now - cells[file.HEARTBEAT_AT] > _GIL_SECONDS
         return Record(
             state=state,
@@ -105,8 +116,8 @@ class Monitor:
             compiling=compiling > 0,
             seconds_since_launch=round(max(now - (cells[file.LAUNCHED_AT] or self._started_at), 0), 1),
             quiet_seconds=round(quiet, 1),
-            suspicious=quiet >= patience,
-            overdue=self._hang_seconds is not None and quiet >= self._hang_seconds,
+            suspicious=is_quiet_for(patience),
+            overdue=self._hang_seconds is not None and is_quiet_for(self._hang_seconds),
             program=computations[step.computation]["name"] if step else None,
             step_seconds=None if step_seconds is None else float(f"{step_seconds:.3g}"),
             late_share=None if late is None else round(late, 2),

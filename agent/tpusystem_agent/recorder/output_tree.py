@@ -11,7 +11,7 @@ from typing import Any
 
 from tpusystem_agent.recorder.recording import Launchable, Recorder
 
-_About = tuple[Recorder, Launchable | None, Any]
+_About = tuple[Recorder, Launchable, Any]
 
 
 @dataclass
@@ -24,7 +24,7 @@ def register(jax: Any) -> None:
     jax.tree_util.register_pytree_node(_Root, lambda root: (root.leaves, root.about), _build)
 
 
-def reporting(tree: Any, recorder: Recorder, launchable: Launchable | None) -> Any:
+def reporting(tree: Any, recorder: Recorder, launchable: Launchable) -> Any:
     """A tree that builds the same as `tree`."""
     root = _Root([0] * tree.num_leaves, (recorder, launchable, tree))
     return sys.modules["jax"].tree_util.tree_structure(root)
@@ -32,8 +32,8 @@ def reporting(tree: Any, recorder: Recorder, launchable: Launchable | None) -> A
 
 def _build(about: _About, leaves: Sequence[Any]) -> Any:
     recorder, launchable, tree = about
-    if launchable:
+    if launchable.number:
         recorder.note_launch(launchable, leaves)
     else:
-        recorder.note_activity()
+        recorder.note_local_launch(launchable.probe.of(leaves))
     return tree.unflatten(leaves)

@@ -1,12 +1,16 @@
 """Works out a program's step from its latest launches, and how much of a step its devices wait for it."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from tpusystem.model.records import FEWEST_LATENESS_SAMPLES
 from tpusystem_agent.recorder.record_file import SAMPLE_SECONDS
+
+MOST_QUEUED = 32
+"""JAX makes a launch wait while its devices have so many to do."""
 
 _RECENT_SECONDS = 120
 _FEWEST_GAPS = 8
@@ -20,7 +24,7 @@ _WINDOW_STEPS = 10
 class Step:
     computation: int
     seconds: float | None = None
-    """The mean, because a host that runs ahead of its devices launches in bursts."""
+    """The mean, because launches that are seen to finish together get one time."""
     median_seconds: float = 0
 
     @property
@@ -28,20 +32,29 @@ class Step:
         return int(max(_WINDOW_SECONDS, _WINDOW_STEPS * (self.seconds or 0)) / SAMPLE_SECONDS)
 
 
-def find_step(launches: Sequence[tuple[float, int]], inputs: Mapping[int, int]) -> Step | None:
-    """Small computations may be launched more often than the step, but the step takes the whole model."""
-    since = launches[-1][0] - _RECENT_SECONDS if launches else 0
-    recent = [
-        one for at, one in enumerate(launches, -len(launches)) if one[0] >= since or at >= -_FEWEST_GAPS
-    ]
+def find_step(
+    launches: Sequence[tuple[float, int]], inputs: Mapping[int, int], unfinished: int
+) -> Step | None:
+    """Small computations may be launched more often than the step, but the step takes the whole model.
+
+    The last `unfinished` have the times of their launches, and the others those at which they finished.
+    """
+    times = list(accumulate((time for time, _ in launches), max))
+    # A host fills its devices' queue at once, whatever a step takes. Only after that do they set its pace.
+    queued = range(len(launches) - unfinished, len(launches) - unfinished + MOST_QUEUED)
+    timed = [at for at in range(len(launches)) if at not in queued]
+    last_few = timed[-_FEWEST_GAPS:]
+    first = min(last_few[0], bisect_left(times, times[last_few[-1]] - _RECENT_SECONDS)) if timed else 0
+    recent = [(None if at in queued else times[at], launches[at][1]) for at in range(first, len(launches))]
     counts = Counter(number for _, number in recent if number in inputs)
     if not counts:
         return None
     main = max(counts, key=lambda number: ((counts[number] - 1) * (1 + inputs[number]), number))
-    gaps = sorted(b - a for a, b in pairwise(time for time, number in recent if number == main))
+    pairs = pairwise(time for time, number in recent if number == main)
+    gaps = sorted(b - a for a, b in pairs if a is not None and b is not None)
     if len(gaps) >= _FEWEST_GAPS and gaps[-1] > _PAUSE_FACTOR * gaps[-2]:
         gaps.pop()
-    return Step(main, sum(gaps) / len(gaps), gaps[len(gaps) // 2]) if gaps else Step(main)
+    return Step(main, sum(gaps) / len(gaps), gaps[len(gaps) // 2]) if any(gaps) else Step(main)
 
 
 def late_share(samples: Sequence[int], step: Step) -> float | None:

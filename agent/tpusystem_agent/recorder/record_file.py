@@ -36,9 +36,16 @@ SAMPLES = 18
 # Which of its two copies holds each document. A process that dies while writing one leaves the other whole.
 COMPUTATIONS = 19
 SITUATION = 20
+FINISHED_AT = 21
+"""When a launch that took a while last finished, be it on all hosts or on fewer."""
+UNSEEN_LAUNCHES = 22
+"""How many come before the oldest pending one without an output to ask, as all are donated or let go."""
 
-LAUNCH_RING = 21
-"""Pairs of a time, less all compiling before it, and the computation's number."""
+LAUNCH_RING = 23
+"""Pairs of a time, less all compiling before it, and the computation's number.
+
+The time is the launch's, until it is known when it finished.
+"""
 LAUNCHES_KEPT = 256
 SAMPLE_RING = LAUNCH_RING + 2 * LAUNCHES_KEPT
 """Each is the latest launch's number, negative while the devices or the process were waiting for others."""
@@ -48,6 +55,10 @@ SAMPLE_SECONDS = 0.1
 _CELL_BYTES = 8 * (SAMPLE_RING + SAMPLES_KEPT)
 _DOCUMENT_BYTES = 1 << 15
 SIZE = _CELL_BYTES + 4 * _DOCUMENT_BYTES
+
+
+def place_of(launch: int) -> int:
+    return LAUNCH_RING + 2 * (launch % LAUNCHES_KEPT)
 
 
 def _offset(document: int, copy: float) -> int:
@@ -91,8 +102,7 @@ class Contents:
         count = int(self.cells[LAUNCHES])
         # The oldest place may be half overwritten.
         numbers = range(max(count - LAUNCHES_KEPT + 2, 1), count + 1)
-        places = (LAUNCH_RING + 2 * (number % LAUNCHES_KEPT) for number in numbers)
-        return [(self.cells[at], int(self.cells[at + 1])) for at in places]
+        return [(self.cells[at], int(self.cells[at + 1])) for at in map(place_of, numbers)]
 
     def samples(self, most: int) -> list[int]:
         count = int(self.cells[SAMPLES])

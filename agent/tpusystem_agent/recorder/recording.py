@@ -9,14 +9,15 @@ import contextlib
 import fcntl
 import os
 import threading
-import weakref
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import monotonic, sleep
 from typing import Any
 
+from tpusystem.model.records import MOST_RECENT_LAUNCHES
 from tpusystem_agent.recorder import record_file as file
 from tpusystem_agent.recorder import thread_dump
+from tpusystem_agent.recorder.probes import Backlog, Call, Probe, output_of
 from tpusystem_agent.recorder.record_file import (
     ACTIVE_AT,
     COMPILING_SECONDS,
@@ -36,14 +37,12 @@ _GOLDEN_RATIO = 0.618034
 
 @dataclass(eq=False)
 class Launchable:
-    """A compiled computation that spans all hosts."""
+    """A compiled computation."""
 
     number: int
+    """0 for one that leaves some host out."""
     description: dict[str, Any]
-    probe: int | None = None
-    """The output that is asked whether the launch has finished."""
-    probe_is_small: bool = False
-    """A large one must be freed when the program lets go of it."""
+    probe: Probe = field(default_factory=Probe)
 
 
 @dataclass(frozen=True)
@@ -58,22 +57,6 @@ class Position:
     is_compiling: bool = False
     is_launching: bool = False
     """The latest launch was a moment ago."""
-
-
-@dataclass(frozen=True)
-class _Call:
-    """Answers as an output would."""
-
-    error: str | None
-
-    def is_deleted(self) -> bool:
-        return False
-
-    def is_ready(self) -> bool:
-        return self.error is not None
-
-    def block_until_ready(self) -> None:
-        raise RuntimeError(self.error)
 
 
 def _named(error: BaseException | None) -> str:
@@ -94,7 +77,10 @@ class Recorder:
         # Re-entrant, because a signal handler may go to a barrier.
         self._lock = threading.RLock()
         self._launches = 0
-        self._probe: tuple[int, Any] = 0, None
+        self._latest: tuple[int, Any] = 0, None
+        self._backlog, self._local_backlog = Backlog(), Backlog()
+        self._local_launches = 0
+        self._polled_at = self._polled_at_less_compiling = 0.0
         self._listed: dict[int, dict[str, Any]] = {}
         self._compilers = 0
         self._launching_thread = threading.main_thread().ident
@@ -157,7 +143,18 @@ class Recorder:
         at = LAUNCH_RING + 2 * (number % LAUNCHES_KEPT)
         cells[at], cells[at + 1] = now - cells[COMPILING_SECONDS], launchable.number
         cells[LAUNCHED_AT], cells[LAUNCHES] = now, number
-        self.note_outputs(launchable, outputs)
+        if outputs:
+            self._latest = latest = number, launchable.probe.of(outputs)
+            self._backlog.launches.append(latest)
+        else:
+            self._latest = number, None
+
+    def note_local_launch(self, held: Any) -> None:
+        """Of a computation that leaves some host out. `held` is from its probe."""
+        self._cells[ACTIVE_AT] = monotonic()
+        if self.is_recording:
+            self._local_launches = number = self._local_launches + 1
+            self._local_backlog.launches.append((number, held))
 
     def after_each_launch(self, callback: Callable[[int], None] | None) -> None:
         """It gets the launch's number. `note_launch` is replaced, so that no step pays for a test."""
@@ -174,7 +171,7 @@ class Recorder:
 
     def position(self) -> Position:
         with contextlib.suppress(Exception):
-            self._poll_the_probe()
+            self._poll_the_latest()
         return Position(
             self._launches,
             is_pending=self._cells[file.FINISHED_LAUNCH] != self._launches,
@@ -185,14 +182,13 @@ class Recorder:
 
     def note_call(self, error: str | None = None) -> None:
         """A launch that has no outputs yet: it is still inside JAX, or has raised."""
-        self._probe = self._launches, _Call(error)
+        self._latest = self._launches, Call(error)
 
-    def note_outputs(self, launchable: Launchable, outputs: Sequence[Any]) -> None:
-        if outputs and launchable.probe is not None:
-            output = outputs[launchable.probe]
-            self._probe = self._launches, output if launchable.probe_is_small else weakref.ref(output)
-        else:
-            self._probe = self._launches, None
+    def note_return(self, held: Any) -> None:
+        """Follows `note_call`. `held` is from the computation's probe."""
+        self._latest = self._launches, held
+        if self.is_recording:
+            self._backlog.launches.append(self._latest)
 
     def begin_compiling(self) -> None:
         self._compilers += 1
@@ -263,7 +259,7 @@ class Recorder:
                 self._file.write(file.SITUATION, dict(self._situation))
 
     def _sample(self, process: float) -> None:
-        """Dispatch is asynchronous, so only asking tells whether this host waits or is waited for."""
+        """Only asking tells whether this host waits or is waited for, and how fast its devices go."""
         cells, phase = self._cells, 0.0
         cells[file.THREAD] = threading.get_native_id()
         while True:
@@ -279,8 +275,10 @@ class Recorder:
                     self._save_stack(now)
 
     def _take_sample(self) -> None:
+        with self._lock:
+            self._poll_the_backlogs()
         cells, launch = self._cells, self._launches
-        self._poll_the_probe()
+        self._poll_the_latest()
         finished = cells[file.FINISHED_LAUNCH] == launch
         if launch and (finished or cells[file.PENDING_LAUNCH] == launch):
             is_late = finished and self._launching_thread not in self._waits
@@ -288,11 +286,36 @@ class Recorder:
             cells[file.SAMPLE_RING + count % file.SAMPLES_KEPT] = launch if is_late else -launch
             cells[file.SAMPLES] = count + 1
 
-    def _poll_the_probe(self) -> Any:
+    def _poll_the_backlogs(self) -> None:
+        """A host may queue minutes of work and then only wait, so a launch that finishes is activity."""
+        cells, backlog, local = self._cells, self._backlog, self._local_backlog
+        finished, pending, local_pending = backlog.finished, backlog.pending, local.pending
+        backlog.poll()
+        local.poll()
+        if 0 < pending <= backlog.finished:
+            self._date_finishes(finished + 1, pending)
+        if 0 < pending <= backlog.finished or 0 < local_pending <= local.finished:
+            cells[file.FINISHED_AT] = self._polled_at
+        cells[file.FINISHED_LAUNCH] = max(cells[file.FINISHED_LAUNCH], backlog.finished)
+        cells[file.UNSEEN_LAUNCHES] = max(backlog.pending - backlog.finished - 1, 0)
+        self._polled_at = monotonic()
+        clock = cells[file.COMPILING_SINCE] or self._polled_at
+        self._polled_at_less_compiling = clock - cells[COMPILING_SECONDS]
+
+    def _date_finishes(self, first: int, last: int) -> None:
+        """`last` was still pending at the poll before. The others were unseen, and are spread evenly."""
+        cells, first = self._cells, max(first, self._launches - MOST_RECENT_LAUNCHES)
+        start = max(cells[file.place_of(first - 1)], cells[file.place_of(first)])
+        for launch in range(first, last + 1):
+            time = start + (self._polled_at_less_compiling - start) * (launch - first + 1) / (
+                last - first + 1
+            )
+            cells[file.place_of(launch)] = max(cells[file.place_of(launch)], time)
+
+    def _poll_the_latest(self) -> Any:
         """The latest launch's output, if it is ready."""
-        launch, held = self._probe
-        output = held() if isinstance(held, weakref.ref) else held
-        if output is None or output.is_deleted():
+        launch, held = self._latest
+        if (output := output_of(held)) is None:
             self._cells[file.PENDING_LAUNCH] = 0
             return None
         is_ready = output.is_ready()
@@ -301,8 +324,13 @@ class Recorder:
 
     def _look_at_the_last_launch(self) -> str | None:
         """Its error, if it has failed. A failed launch is ready too, and only waiting for it tells."""
+        if not self.is_recording:
+            return None
+        # The process may be gone before the next sample, and the run's last pace would lack these launches.
+        with contextlib.suppress(Exception), self._lock:
+            self._poll_the_backlogs()
         try:
-            if self.is_recording and (output := self._poll_the_probe()) is not None:
+            if (output := self._poll_the_latest()) is not None:
                 output.block_until_ready()
         except Exception as error:
             return str(error)

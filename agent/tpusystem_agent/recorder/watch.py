@@ -1,6 +1,7 @@
 """The agent's view of one attempt's program: its record, its stacks, and what its processes have to say."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from tpusystem.model.records import ProcessState, Record
@@ -8,11 +9,19 @@ from tpusystem.model.reports import Evidence, Fault, Notice, NoticeReason, Reaso
 from tpusystem_agent import notices, stacks
 from tpusystem_agent.diagnosis import Ending
 from tpusystem_agent.processes import Process
+from tpusystem_agent.recorder.current import say_it_is_off
+from tpusystem_agent.recorder.from_outside import HostWork, uses_jax_without_hooks
 from tpusystem_agent.recorder.monitor import Monitor, with_stack
 
 # The operator waits for the last answer to a survey, and needs the first to be whole still.
 _DETAILED_SECONDS = 15
 _STACK_SECONDS = 10
+_QUIET_SECONDS = 3
+_SEARCH_SECONDS = 5
+_NO_HOOKS = (
+    "its Python started without tpusystem's hooks. Add to PYTHONPATH and do not replace it, as in "
+    "PYTHONPATH=src:$PYTHONPATH, and leave out -I, -E and -S"
+)
 
 
 class Watch:
@@ -21,6 +30,9 @@ class Watch:
         self._monitor = Monitor(folder, hang_seconds)
         self._detailed_until = 0.0
         self._dump, self._dumped_at = "", 0.0
+        self._host_work = HostWork()
+        self._searched_at = time.monotonic()
+        self._lacks_hooks = False
 
     @property
     def threads(self) -> dict[int, int]:
@@ -32,7 +44,9 @@ class Watch:
         if asked:
             self._detailed_until = now + _DETAILED_SECONDS
         detailed = now < self._detailed_until
-        record = self._monitor.read({process.pid for process in living}, detailed)
+        record = self._seen_from_outside(
+            self._monitor.read({process.pid for process in living}, detailed), living
+        )
         if not (detailed or record.suspicious or record.overdue):
             return record
         awake = [process for process in living if not process.frozen]
@@ -66,6 +80,18 @@ class Watch:
         """A pool starts a child that has failed again and again, so the program itself may never end."""
         message = notices.read(self._folder, notices.JOINED_TWICE)
         return Fault(Reason.JOINED_TWICE, Evidence.OWN, message, exit_code=1) if message else None
+
+    def _seen_from_outside(self, record: Record, living: list[Process]) -> Record:
+        if record.state is ProcessState.ALIVE and record.quiet_seconds > _QUIET_SECONDS:
+            return replace(record, is_busy=self._host_work.look(living))
+        if record.state is not ProcessState.ABSENT:
+            return record
+        if not self._lacks_hooks and time.monotonic() > self._searched_at + _SEARCH_SECONDS:
+            self._searched_at = time.monotonic()
+            self._lacks_hooks = uses_jax_without_hooks(living, self._folder)
+            if self._lacks_hooks:
+                say_it_is_off(_NO_HOOKS, self._folder)
+        return replace(record, state=ProcessState.UNRECORDED) if self._lacks_hooks else record
 
     async def _ask(self, processes: list[Process]) -> None:
         self._dump = next(iter(await stacks.dumps(processes, self._folder, self.threads)), "")

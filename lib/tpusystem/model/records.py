@@ -75,7 +75,9 @@ class Record:
 
     seconds_since_launch: float = 0
     quiet_seconds: float = 0
-    """Since it last launched, compiled or passed a barrier, alone or with others."""
+    """Since it last launched, saw a launch finish, compiled or passed a barrier, alone or with others."""
+    is_busy: bool = False
+    """It is quiet, but its processes compute on the host."""
     suspicious: bool = False
     """It has been quiet for longer than its own pace explains."""
     overdue: bool = False

@@ -1,5 +1,6 @@
 """The recorder and its reader around one file, with a clock of the test's own."""
 
+import math
 import os
 
 import pytest
@@ -8,6 +9,20 @@ from hypothesis import strategies as st
 
 from tpusystem.model.records import MOST_RECENT_LAUNCHES, Record
 from tpusystem_agent.recorder import monitor, record_file, recording
+from tpusystem_agent.recorder.pace import MOST_QUEUED
+
+
+class Output:
+    """Of a launch that is done at a given time."""
+
+    def __init__(self, program, ready_at):
+        self._program, self.ready_at, self.donated = program, ready_at, False
+
+    def is_deleted(self):
+        return self.donated
+
+    def is_ready(self):
+        return self._program.now >= self.ready_at
 
 
 class Program:
@@ -22,14 +37,41 @@ class Program:
         assert self.recorder.claim()
 
     def launch(self, name="train_step", inputs=50, times=1, every=1.0):
-        description = {"name": name, "shapes": "", "signature": name, "inputs": inputs}
-        new = recording.Launchable(len(self._launchables) + 1, description)
         for _ in range(times):
             self.now += every
-            self.recorder.note_launch(self._launchables.setdefault(name, new))
+            self.dispatch([Output(self, self.now)], name, inputs)
+
+    def dispatch(self, outputs, name="train_step", inputs=50):
+        if launchable := self._launchables.get(name):
+            self.recorder.note_launch(launchable, outputs)
+            return
+        description = {"name": name, "shapes": "", "signature": name, "inputs": inputs}
+        launchable = self._launchables[name] = recording.Launchable(len(self._launchables) + 1, description)
+        self.recorder.note_launch(launchable)
+        self.recorder.note_return(launchable.probe.choose(outputs, dict.fromkeys(range(len(outputs)), 4)))
+
+    def train(self, steps, step_seconds, sync_every, has_loss):
+        """As on a TPU, with its state donated. Yields a record at each sample."""
+        states = []
+        for step in range(1, steps + 1):
+            if len(states) >= MOST_QUEUED:
+                yield from self.wait_for(states[-MOST_QUEUED], step_seconds / 10)
+            self.now += 0.002
+            ready_at = max(self.now, states[-1].ready_at if states else 0) + step_seconds
+            for donated in states[-1:]:
+                donated.donated = True
+            states.append(Output(self, ready_at))
+            self.dispatch([states[-1], *[Output(self, ready_at)] * has_loss])
+            if step % sync_every == 0:
+                yield from self.wait_for(states[-1], step_seconds / 10)
+
+    def wait_for(self, output, sample_seconds):
+        while not output.is_ready():
+            yield self.after(min(sample_seconds, output.ready_at - self.now + 1e-6))
 
     def after(self, seconds=0):
         self.now += seconds
+        self.recorder._take_sample()
         return self._monitor.read([os.getpid()], detailed=True)
 
 
@@ -85,6 +127,42 @@ def test_the_step_is_the_computation_that_takes_the_model(program):
     assert (record.launches, record.program, record.step_seconds) == (400, "train_step", 0.5)
     assert [record.launch(number).name for number in (399, 400)] == ["fold_in", "train_step"]
     assert record.launch(400 - MOST_RECENT_LAUNCHES) is None
+
+
+@pytest.mark.parametrize("has_loss", [True, False], ids=["with a loss", "all outputs donated"])
+@pytest.mark.parametrize("sync_every", [1, 20, 40, 80])
+@pytest.mark.parametrize("step_seconds", [3, 15])
+def test_a_host_that_runs_ahead_has_its_devices_pace_and_no_hang(program, step_seconds, sync_every, has_loss):
+    records = list(program.train(80, step_seconds, sync_every, has_loss))
+
+    assert not any(record.suspicious or record.overdue for record in records)
+    paces = [record.step_seconds for record in records if record.step_seconds]
+    assert paces == pytest.approx([step_seconds] * len(paces), rel=0.15)
+    assert records[-1].step_seconds == pytest.approx(step_seconds, rel=0.03)
+
+
+@pytest.mark.parametrize(("donates_all", "seconds"), [(False, 90), (True, 90 + 31 * 3)])
+def test_a_queue_that_stops_moving_is_overdue_all_the_same(program, donates_all, seconds):
+    list(program.train(20, 3, 20, has_loss=not donates_all))
+    program.after()
+    for left in reversed(range(MOST_QUEUED)):
+        state, loss = Output(program, math.inf), Output(program, math.inf)
+        state.donated = left > 0
+        program.dispatch([state] if donates_all else [state, loss])
+
+    assert [program.after(more).overdue for more in (seconds - 2, 4)] == [False, True]
+
+
+def test_launches_that_finish_on_one_host_alone_are_activity_too(program):
+    program.launch(times=3)
+    outputs = [Output(program, program.now + 15 * number) for number in range(1, 33)]
+    for output in outputs:
+        program.recorder.note_local_launch(output)
+
+    records = list(program.wait_for(outputs[-1], 1))
+
+    assert max(record.quiet_seconds for record in records) <= 16
+    assert records[-1].launches == 3
 
 
 def test_ever_new_computations_keep_the_record_small(program):

@@ -12,13 +12,13 @@ def steps(count, late, waiting):
 def test_one_checkpoint_does_not_make_the_step_longer():
     times = [*range(20), *range(80, 100)]
 
-    assert find_step([(time, 1) for time in times], {1: 50}).seconds == 1
+    assert find_step([(time, 1) for time in times], {1: 50}, 0).seconds == 1
 
 
-def test_a_host_that_launches_in_bursts_has_its_mean_step():
+def test_steps_that_are_seen_to_finish_in_bursts_have_their_mean():
     times = [8 * (launch // 8) + 0.001 * (launch % 8) for launch in range(65)]
 
-    assert find_step([(time, 1) for time in times], {1: 50}).seconds == pytest.approx(1)
+    assert find_step([(time, 1) for time in times], {1: 50}, 0).seconds == pytest.approx(1)
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,29 @@ def test_a_stuck_program_is_placed_in_its_own_code(pod, command, warm, wait):
     assert pod.result().report.record.place == record.place
 
 
+@pytest.mark.parametrize(("wait", "is_busy"), [(IN_PYTHON, False), ("while True: pass", True)])
+def test_a_program_that_computes_on_the_host_is_told_from_one_that_is_blocked(pod, wait, is_busy):
+    pod.submit("python", "train.py", warm=True, files={"train.py": STUCK.format(wait=wait)}, hang_seconds=8)
+
+    record = pod.wait(lambda r: r.record and r.record.launches == 4 and r.record.overdue).record
+    pod.stop(0)
+    pod.result()
+
+    assert record.is_busy == is_busy
+
+
+@pytest.mark.parametrize("python", ["PYTHONPATH=. python", "python -I"])
+def test_a_python_without_the_hooks_is_not_taken_for_one_without_jax(pod, python):
+    pod.submit("sh", "-c", f"{python} train.py", files={"train.py": STUCK.format(wait=IN_PYTHON)})
+
+    report = pod.wait(lambda r: r.attempt and r.attempt.notices and r.record.state is ProcessState.UNRECORDED)
+    pod.stop(0)
+    pod.result()
+
+    [notice] = report.attempt.notices
+    assert notice.reason is NoticeReason.RECORDER_OFF and "PYTHONPATH=src:$PYTHONPATH" in notice.message
+
+
 def test_a_thread_that_dies_is_noticed_and_fails_nothing(pod):
     program = "import threading; threading.Thread(target=lambda: 1 / 0, name='saver').start()"
 
