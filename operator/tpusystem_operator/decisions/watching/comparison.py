@@ -40,7 +40,7 @@ def has_left(record: Record) -> bool:
 
 
 def compare(records: Sequence[Record], is_over: bool = False) -> Holdup | None:
-    """None for a pause in which nobody waits for anybody. `is_over`: the attempt is ending anyway."""
+    """None for a pause in which nobody waits for anybody. `is_over`: even that has lasted too long."""
     if not is_over and not any(map(is_waiting, records)):
         return None
     return (

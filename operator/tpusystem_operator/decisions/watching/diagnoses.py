@@ -137,10 +137,10 @@ def _diverged(holdup: Holdup, workers: Sequence[WorkerState], records: Sequence[
 
 
 def _all_waiting(holdup: Holdup, workers: Sequence[WorkerState], records: Sequence[Record]) -> str:
-    return (
-        f"No worker has launched or compiled anything for {quiet_seconds(records)} s. "
-        f"{whereabouts(workers, records)} {NOBODY}"
-    )
+    message = f"No worker has launched or compiled anything for {quiet_seconds(records)} s."
+    # The user would look for a culprit only where hosts wait for each other.
+    doubt = f" {NOBODY}" if len(records) > 1 and any(map(is_waiting, records)) else ""
+    return f"{message} {whereabouts(workers, records)}{doubt}"
 
 
 def _call(computation: Computation) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from tpusystem.api.run import RunFailure, RunStatus
+from tpusystem.api.run import RunFailure, RunStatus, TPURun
 from tpusystem.api.watching import Diagnosis
 from tpusystem.model.records import ProcessState, Record
 from tpusystem.model.reports import Evidence, Reason
@@ -11,6 +11,8 @@ from tpusystem_operator.decisions.failures.blame import Verdict
 from tpusystem_operator.decisions.watching import comparison, diagnoses
 from tpusystem_operator.decisions.watching import records as recorded
 
+# Before its first launch, a program may well wait some minutes for a download.
+_LONGEST_START_SECONDS = 300
 _MAY_BE_THE_HOSTS = (Reason.HOST_STUCK, Reason.ALL_WAITING)
 _REPEATED = (
     "The last attempt hung at the same launch and line, so this is the program's own failure, and counts "
@@ -37,6 +39,19 @@ def find(
         return None
     holdup = comparison.compare(records, is_over)
     return diagnoses.describe(holdup, workers, records) if holdup else None
+
+
+def find_unasked(run: TPURun, workers: Sequence[WorkerState], records: Sequence[Record]) -> Diagnosis | None:
+    """A standstill that has lasted long enough for an alarm."""
+    # A session rests between cells.
+    is_blocked = not run.spec.session and all(map(_is_blocked, records))
+    return find(workers, records, lambda record: record.suspicious, is_over=is_blocked)
+
+
+def _is_blocked(record: Record) -> bool:
+    """When all are, it is a hang even if none waits for another, as when their source of data has stopped."""
+    has_begun = record.launches > 0 or record.quiet_seconds >= _LONGEST_START_SECONDS
+    return record.state is ProcessState.ALIVE and record.suspicious and has_begun and not record.is_busy
 
 
 def to_stop_for(workers: Sequence[WorkerState]) -> Diagnosis | None:

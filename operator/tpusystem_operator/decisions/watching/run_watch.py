@@ -34,7 +34,7 @@ def update(draft: Draft, workers: Sequence[WorkerState]) -> None:
         deadlines.RUN_PROGRESS, accounting.written or accounting.since
     )
 
-    found = hangs.find(workers, records, lambda record: record.suspicious)
+    found = hangs.find_unasked(run, workers, records)
     if found and found.culprits and not found.place and not status.diagnosis:
         # A process that has not used JAX tells where it is only when it is asked.
         surveys.ask(draft)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tpusystem.api.run import RunStatus
+from tpusystem.api.run import RunStatus, TPURun
 from tpusystem.api.watching import Diagnosis
 from tpusystem.model.records import ProcessState, Record
 from tpusystem.model.reports import OUTPUT_LIMIT, Reason
@@ -14,11 +14,9 @@ from tpusystem_operator.decisions.watching import records as recorded
 
 
 def of(
-    workers: Sequence[WorkerState], status: RunStatus | None, is_whole: bool
+    workers: Sequence[WorkerState], run: TPURun, status: RunStatus, is_whole: bool
 ) -> tuple[str, Diagnosis | None]:
-    """`status` is the active run's, and `is_whole` says that every worker has answered."""
-    if status is None:
-        return "No run is on the workers.", None
+    """`is_whole` says that every worker has answered."""
     if status.paused and status.message:
         return status.message, None
     if not is_whole:
@@ -32,6 +30,7 @@ def of(
     # Until the run's own pace says otherwise, a launch that all wait for is only a long one.
     if found and found.reason == Reason.ALL_WAITING and not any(record.suspicious for record in records):
         found = None
+    found = found or hangs.find_unasked(run, workers, records)
     found = found or slow_hosts.find(workers, records, status.diagnosis.culprits if status.diagnosis else ())
     return found.message if found else as_line(_all_is_well(workers, records), OUTPUT_LIMIT), found
 

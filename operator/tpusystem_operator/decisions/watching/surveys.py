@@ -11,6 +11,8 @@ from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.runs import attempts
 from tpusystem_operator.decisions.watching import outliers, situation
 
+_NO_RUN = "No run is on the workers."
+
 
 def unanswered_request(draft: Draft) -> str:
     request = draft.system.metadata.annotations.get(labels.SURVEY_REQUEST, "")[:TEXT_LIMIT]
@@ -46,7 +48,9 @@ def update(draft: Draft, workers: Sequence[WorkerState]) -> None:
 def _answer(draft: Draft, workers: Sequence[WorkerState], request: str) -> Survey:
     answered = [worker.report is not None and worker.report.survey == request for worker in workers]
     run = attempts.active_run(draft)
-    message, diagnosis = situation.of(workers, draft.status_of(run) if run else None, all(answered))
+    message, diagnosis = (
+        situation.of(workers, run, draft.status_of(run), all(answered)) if run else (_NO_RUN, None)
+    )
     median, rows = outliers.rank(
         [_row(*pair) for pair in zip(workers, answered, strict=True)], diagnosis.culprits if diagnosis else ()
     )

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.operator.decisions.test_sessions import SESSION
 from tests.operator.simulation.records import one_odd, stepping, still, tell, training, waiting
 from tpusystem.model.records import ProcessState, Record
 from tpusystem.model.reports import Attempt
@@ -41,6 +42,30 @@ def test_a_hang_is_diagnosed_and_taken_back_and_stops_nothing():
     assert events(world) == ["HostStuck", "DiagnosisWithdrawn"]
 
 
+@pytest.mark.parametrize(("launches", "seconds"), [(30, 70), (0, 300)])
+def test_hosts_that_are_all_blocked_are_diagnosed_unasked_and_the_time_is_lost(launches, seconds):
+    world = tell(training().after(400), [still(launches, seconds=seconds)] * 4)
+
+    diagnosis = run(world).diagnosis
+    assert (diagnosis.reason, diagnosis.place, diagnosis.culprits) == (
+        "AllWaiting",
+        "next_batch, train.py:17",
+        (),
+    )
+    assert diagnosis.message == (
+        f"No worker has launched or compiled anything for {seconds} s. "
+        "Workers 0-3: in next_batch, train.py:17."
+    )
+    assert (run(world).phase, run(world).time.lost) == ("Running", seconds)
+    assert run(tell(world, [stepping(40)] * 4)).diagnosis is None
+
+
+def test_a_session_may_rest_between_its_cells():
+    world = tell(training(**SESSION), [still(4, seconds=900)] * 4)
+
+    assert (run(world).phase, run(world).diagnosis) == ("Running", None)
+
+
 def test_a_diagnosis_outlives_the_operator():
     world = tell(training(), STUCK)
     before = run(world).diagnosis
@@ -57,7 +82,10 @@ def test_a_diagnosis_outlives_the_operator():
         pytest.param(one_odd(still(4, seconds=50), waiting(5, seconds=50)), id="under a minute"),
         pytest.param(one_odd(stepping(4, compiling=True), waiting(5, overdue=True)), id="a long compile"),
         pytest.param([stepping(4), *[waiting(5, overdue=True)] * 3], id="process 0 evaluates alone"),
-        pytest.param([still(4)] * 4, id="a pause on all hosts"),
+        pytest.param([still(4, seconds=50)] * 4, id="a short pause on all hosts"),
+        pytest.param([still(0, seconds=200)] * 4, id="a download before the first launch"),
+        pytest.param(one_odd(still(4, is_busy=True), still(4)), id="one computes on the host"),
+        pytest.param(one_odd(still(4), still(4, state=ProcessState.LEAVING)), id="one exports at the end"),
         pytest.param([stepping(10), stepping(40), stepping(25), stepping(41)], id="many launches apart"),
         pytest.param([Record(quiet_seconds=900, suspicious=True, overdue=True)] * 4, id="no JAX"),
         pytest.param(

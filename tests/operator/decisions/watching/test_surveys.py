@@ -21,13 +21,19 @@ def test_a_hang_is_explained_before_it_would_raise_an_alarm():
     assert world.runs["train"].status.diagnosis is None
 
 
+def test_hosts_that_are_all_blocked_get_the_answer_that_status_has():
+    world = tell(training(), [still()] * 4)
+
+    assert ask(world).diagnosis.reason == world.runs["train"].status.diagnosis.reason == "AllWaiting"
+
+
 @pytest.mark.parametrize(
     ("records", "answer"),
     [
         ([stepping()] * 4, "All is well. Every worker has made 100 launches, and a step of train_step takes"),
         (one_odd(stepping(4, compiling=True), waiting()), "Nothing is wrong so far. Compiling: worker 2"),
         (one_odd(stepping(4), waiting()), "Working alone while the others wait: worker 2"),
-        ([still()] * 4, "no worker holds up the others. Workers 0-3: in next_batch, train.py:17."),
+        ([still(seconds=10)] * 4, "no worker holds up the others. Workers 0-3: in next_batch, train.py:17."),
         ([waiting(seconds=10)] * 4, "Workers 0-3: waiting for a launch to finish"),
         ([Record()] * 4, "has not used JAX"),
         ([Record(ProcessState.UNRECORDED)] * 4, "The flight recorder is off"),
