@@ -1,5 +1,6 @@
-# A bucket at /data on every worker. The cluster needs the GcsFuseCsiDriver add-on, and this service
-# account needs roles/storage.objectUser on the bucket: see docs/install.md.
+# A bucket at /data on every worker of one system. For logs and results alone, `kubectl tpu storage create`
+# is simpler. The cluster needs the GcsFuseCsiDriver add-on, and this service account needs
+# roles/storage.objectUser on the bucket: see docs/storage.md. This has not run on GKE.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -30,5 +31,9 @@ spec:
             driver: gcsfuse.csi.storage.gke.io
             volumeAttributes:
               bucketName: my-bucket
-              # The default image's user.
-              mountOptions: implicit-dirs,uid=65532,gid=65532
+              # With hostNetwork, the pod would otherwise act as its node's account.
+              hostNetworkPodKSA: "true"
+              # Orbax renames folders, no cache may hide another host's files, and any user may write.
+              mountOptions: "rename-dir-limit=200000,implicit-dirs,\
+                metadata-cache:ttl-secs:0,metadata-cache:negative-ttl-secs:0,\
+                uid=65532,gid=65532,file-mode=777,dir-mode=777"

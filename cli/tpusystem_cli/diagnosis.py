@@ -10,11 +10,13 @@ from typing import Any
 
 from tpusystem.api.common import API_VERSION, unix_time
 from tpusystem.api.pools import Pool
+from tpusystem.api.storage import UNBOUND, flaw_of, is_bound
 from tpusystem.client import kinds
 from tpusystem.client.connection import Client
 from tpusystem.client.errors import Forbidden, NotInstalled
 from tpusystem.client.rights import EXEC_VERBS, is_allowed
 from tpusystem.client.server import PARALLEL_REQUESTS, Resource
+from tpusystem.client.storage import source_of
 from tpusystem.model import labels
 from tpusystem.model.errors import listed
 from tpusystem_cli.pools import find_pools
@@ -82,6 +84,7 @@ def diagnose(client: Client) -> Diagnosis:
         "CRDs": lambda: _crds(client),
         "Operator": lambda: _operator(client),
         "Permissions": lambda: _permissions(client),
+        "Storage": lambda: _storage(client),
         "TPU pools": lambda: _pools(client, diagnosis.pools),
     }
     for subject, question in questions.items():
@@ -139,6 +142,22 @@ def _permissions(client: Client) -> Iterator[_Answer]:
     for purpose, rights in _OPTIONAL.items():
         if gaps := _lacking(client, rights):
             yield Verdict.WARNING, f"You may not {gaps}, which is needed for {purpose}."
+
+
+def _storage(client: Client) -> Iterator[_Answer]:
+    claim = client.server.find(kinds.CLAIMS.path(client.namespace, labels.RUNS_CLAIM))
+    if claim is None:
+        advice = "Add it with `kubectl tpu storage create`."
+        yield (
+            Verdict.WARNING,
+            f"{client.namespace} has none, so results are only on the pods' disks. {advice}",
+        )
+    elif flaw := flaw_of(claim):
+        yield Verdict.PROBLEM, flaw
+    elif not is_bound(claim):
+        yield Verdict.WARNING, UNBOUND
+    else:
+        yield Verdict.OK, f"New pods in {client.namespace} keep runs on {source_of(claim)}."
 
 
 def _lacking(client: Client, rights: _Rights) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tpusystem.api import buckets
-from tpusystem.api.storage import flaw_of
+from tpusystem.api.storage import flaw_of, is_bound
 from tpusystem.api.system_status import MountedClaim
 
 
@@ -19,5 +19,4 @@ class Storage:
     def of(cls, raw: dict[str, Any]) -> "Storage":
         metadata = raw["metadata"]
         is_bucket = metadata.get("annotations", {}).get(buckets.SIDECAR, "").lower() == "true"
-        is_bound = raw.get("status", {}).get("phase") == "Bound"
-        return cls(MountedClaim(uid=metadata["uid"], bucket=is_bucket), flaw_of(raw), is_bound)
+        return cls(MountedClaim(uid=metadata["uid"], bucket=is_bucket), flaw_of(raw), is_bound(raw))

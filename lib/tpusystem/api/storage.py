@@ -13,11 +13,16 @@ CLAIM_FOLDER = f"{HOME}/runs"
 SHARED = "ReadWriteMany"
 SIMULATED = "tpusystem.dev/simulated"
 """The annotation on the sandbox's storage class and bucket driver."""
+UNBOUND = f"The claim {RUNS_CLAIM} has no volume yet: see `kubectl describe pvc {RUNS_CLAIM}`."
 
 
 def runs_folder_of(spec: SystemSpec, pods: PodSet | None) -> str | None:
     """Where these pods keep what must outlast them. None when they have only their own disks."""
     return spec.runs_folder or (CLAIM_FOLDER if pods and pods.claim else None)
+
+
+def is_bound(claim: dict[str, Any]) -> bool:
+    return bool(claim["status"].get("phase") == "Bound")
 
 
 def flaw_of(claim: dict[str, Any]) -> str | None:
@@ -33,6 +38,6 @@ def flaw_of(claim: dict[str, Any]) -> str | None:
         return f"{name} is {listed(modes)}, and must be {SHARED} for all hosts to write to it. {remedy}"
     if spec.get("volumeMode") == "Block":
         return f"{name} is a block device, and must be a file system. {remedy}"
-    if claim.get("status", {}).get("phase") == "Lost":
+    if claim["status"].get("phase") == "Lost":
         return f"{name} has lost its volume. {remedy}"
     return None

@@ -1,5 +1,6 @@
 """Gives a namespace its storage: the claim `tpusystem-runs`, on a bucket or from a storage class."""
 
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,7 +8,7 @@ from decimal import Decimal
 
 from tpusystem.api import buckets
 from tpusystem.api.buckets import Bucket
-from tpusystem.api.storage import SHARED, SIMULATED, flaw_of
+from tpusystem.api.storage import SHARED, SIMULATED, flaw_of, is_bound
 from tpusystem.client.errors import ClusterError, Conflict, Forbidden, NotFound, WaitTimeout
 from tpusystem.client.kinds import CLAIMS, CSI_DRIVERS, EVENTS, PODS, STORAGE_CLASSES, VOLUMES, Kind
 from tpusystem.client.server import Resource, Server
@@ -26,6 +27,7 @@ _DISK_PROVISIONERS = (
     "ebs.csi.aws.com",
     "disk.csi.azure.com",
 )
+_SIZE = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})?[MGTP]i?")
 _POLL_SECONDS = 0.25
 _OPEN_TO_ALL = "ls -ld /runs | grep -q '^d......rw[xt]' || chmod 1777 /runs"
 
@@ -66,9 +68,8 @@ def for_class(namespace: str, storage_class: str, size: str) -> Resource:
 
 
 def check_size(size: str) -> str:
-    with suppress(ValueError, ArithmeticError):
-        if _bytes_in(size) >= 1 << 20:
-            return size
+    if _SIZE.fullmatch(size) and _bytes_in(size):
+        return size
     raise InvalidSpec(f"{quoted(size)} is not a size for a volume. Write it as 100Gi or 1Ti.")
 
 
@@ -129,7 +130,7 @@ class Storage:
                     f"To change that, fetch what you need, shut its systems down, and run `{self._deletion}`."
                 )
         # First, because the namespace's new pods would wait for a claim that has no volume.
-        if volume and not (existing and _is_bound(existing)):
+        if volume and not (existing and is_bound(existing)):
             self._provide(volume)
         try:
             if not existing:
@@ -140,7 +141,7 @@ class Storage:
             raise
 
     def wait_until_bound(self, timeout: float, progress: Progress) -> None:
-        self._wait(lambda: _is_bound(self._server.get(self._path)), [RUNS_CLAIM], timeout, progress)
+        self._wait(lambda: is_bound(self._server.get(self._path)), [RUNS_CLAIM], timeout, progress)
 
     def open_to_all_users(self, image: str, timeout: float, progress: Progress) -> None:
         """A new file system belongs to root, and most drivers of shared ones ignore `fsGroup`.
@@ -226,10 +227,6 @@ def _bytes_in(size: str) -> Decimal:
 
 def _makes_disks(storage_class: Resource) -> bool:
     return storage_class.get("provisioner") in _DISK_PROVISIONERS
-
-
-def _is_bound(claim: Resource) -> bool:
-    return bool(claim["status"].get("phase") == "Bound")
 
 
 def _identity(claim: Resource) -> object:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tpusystem.api.run import RunStorage
 from tpusystem.client.errors import ClusterError, ClusterWarning, Forbidden, WaitTimeout
-from tpusystem.client.kinds import PODS
+from tpusystem.client.kinds import CLAIMS, PODS
 from tpusystem.client.server import Resource, Server
 from tpusystem.model import labels, wire
 
@@ -45,6 +45,7 @@ class ReaderPod:
         self._server = server
         self._namespace = namespace
         template = storage.reader
+        _require_its_claim(server, namespace, template)
         # The system's agent may have gone with the system, so the code comes from here.
         command = [storage.python.replace("$", "$$"), "-I", "-S", "-c", _START, _zipped_code()]
         metadata = {
@@ -88,6 +89,19 @@ class ReaderPod:
     def delete(self) -> None:
         with suppress(ClusterError):  # It exits by itself, and goes with the run.
             self._server.delete(PODS.path(self._namespace, self.name))
+
+
+def _require_its_claim(server: Server, namespace: str, template: Resource) -> None:
+    """Without it, the pod would never be placed."""
+    for volume in template["spec"].get("volumes", ()):
+        if name := volume.get("persistentVolumeClaim", {}).get("claimName"):
+            with suppress(Forbidden):
+                claim = server.find(CLAIMS.path(namespace, name))
+                if claim is None or claim["metadata"].get("deletionTimestamp"):
+                    raise ClusterError(
+                        f"The run's logs and files are on the claim {name}, which has been deleted. "
+                        "If its bucket or volume still exists, make the claim again."
+                    )
 
 
 def _zipped_code() -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tpusystem.api import advice
 from tpusystem.api.common import Culprit
+from tpusystem.api.storage import UNBOUND
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import MESSAGE_LIMIT, Reason, Report, boot_time
 from tpusystem_operator.decisions import deadlines
@@ -106,7 +107,7 @@ def _why_unplaced(draft: Draft, pods: Sequence[Pod]) -> Remark | None:
         sentences.append(f"The scheduler says: {_BOILERPLATE.sub('', said)}")
     if storage.is_unbound(draft):
         # Its volume may be made only once a pod has found a node, so the want of nodes is named too.
-        return Remark(SystemReason.STORAGE_NOT_READY, " ".join([count, storage.UNBOUND, *sentences[1:]]))
+        return Remark(SystemReason.STORAGE_NOT_READY, " ".join([count, UNBOUND, *sentences[1:]]))
     if said:
         sentences += advice.on_gke(draft.spec, draft.shape)
     if said and without_pool:

@@ -14,7 +14,6 @@ WITHDRAWN = (
     f"The other pods mount the claim {RUNS_CLAIM}, which has been deleted or has lost its volume, "
     "so no new one can join them. Shut the system down, and initialize it again."
 )
-UNBOUND = f"The claim {RUNS_CLAIM} has no volume yet: see `kubectl describe pvc {RUNS_CLAIM}`."
 
 
 def for_new_pods(spec: SystemSpec, storage: Storage | None) -> Storage | None:
