@@ -68,6 +68,9 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
     verbs: [delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch, create, patch]
 ---
 # Source: tpusystem/templates/user-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1

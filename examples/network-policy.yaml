@@ -1,4 +1,5 @@
 # What the workers of one namespace need, and no more. Policies do not apply to pods with hostNetwork.
+# This takes the place of each system's own policy, which leaves alone the pods that another selects.
 # Add an egress rule for your data, such as port 443 for Cloud Storage.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

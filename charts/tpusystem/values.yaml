@@ -73,8 +73,10 @@ podDisruptionBudget:
   # Made only for two or more replicas.
   enabled: true
 
-# For the operator's pods. examples/network-policy.yaml is for workers.
 networkPolicy:
+  # Gives each system a policy that keeps other pods from JAX's coordinator and libtpu.
+  forSystems: true
+  # This and the rest are about a policy for the operator's own pods.
   enabled: false
   # Peers besides worker pods. Workers with hostNetwork need the nodes' range here, as an ipBlock.
   agentsFrom: []

@@ -56,7 +56,7 @@ async def _operate(flags: argparse.Namespace) -> None:
     queue = WorkQueue()
     cache = Cache(queue.wake, queue.placement_changed.set)
     sessions = Sessions(cache.wake_owner)
-    watches = Watches(api, cache, flags.watch_namespace)
+    watches = Watches(api, cache, flags.watch_namespace, flags.network_policies)
     metrics = Metrics(cache, sessions, lease)
 
     authority = await _authority(api, flags)
@@ -83,6 +83,7 @@ async def _operate(flags: argparse.Namespace) -> None:
         time.time,
         dispatcher,
         usage,
+        flags.network_policies,
     )
 
     async def control() -> None:

@@ -19,6 +19,12 @@ def parse() -> argparse.Namespace:
     add("--watch-namespace", action="append", default=[], help="may be repeated; by default, all of them")
     add("--worker-image", required=True, help="for systems that name no image")
     add("--idle-shutdown-seconds", type=int, help="for systems that set none")
+    add(
+        "--network-policies",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="gives each system one, which keeps other pods from its own ports",
+    )
     add("--port", type=int, default=8443, help="for agents; the Service must use the same number")
     add("--metrics-port", type=int, default=8080, help="for /metrics and /healthz")
     add("--certificate-seconds", type=int, default=86400, help="the life of the endpoint's certificate")

@@ -30,6 +30,7 @@ from tpusystem_operator.kube.resources import RUNS, SYSTEMS
 from tpusystem_operator.kube.writer import Writer
 from tpusystem_operator.metrics import Metrics
 from tpusystem_operator.placer import Placer
+from tpusystem_operator.port_guard import PortGuard
 from tpusystem_operator.refusals import POD_RETRY_SECONDS, Refusals
 from tpusystem_operator.resolved_spec import ResolvedSpec
 from tpusystem_operator.run_writer import RunWriter, status_refused
@@ -48,6 +49,7 @@ class Notes:
     memory: Memory = field(default_factory=Memory)
     refusals: Refusals = field(default_factory=Refusals)
     dry_runs: DryRuns = field(default_factory=DryRuns)
+    port_guard: PortGuard = field(default_factory=PortGuard)
     endpoint_published: bool = False
 
 
@@ -64,6 +66,7 @@ class Reconciler:
     clock: Callable[[], float]
     dispatcher: Dispatcher
     usage: UsageKeeper
+    guards_ports: bool = True
 
     async def reconcile(self, key: Key, notes: Notes, listening_since: float) -> float | None:
         """Returns when to look again, if anything waits for a time. Raises `ApiError`."""
@@ -82,9 +85,8 @@ class Reconciler:
             self._announce(await self._write_runs(decision, refusals))
         await self.usage.save_before_deleting(decision.expired_runs)
         await self.writer.delete(RUNS, decision.expired_runs)
-        retries = (
-            time for time in (notes.dry_runs.retry_at, *refusals.retry_times()) if time and time > started
-        )
+        times = notes.dry_runs.retry_at, notes.port_guard.retry_at, *refusals.retry_times()
+        retries = (time for time in times if time and time > started)
         return min(filter(None, [decision.wake_at, *retries]), default=None)
 
     async def reconcile_unbound(self, namespace: str) -> float | None:
@@ -215,6 +217,7 @@ class Reconciler:
         steps: tuple[Callable[[], Awaitable[None]], ...] = (
             lambda: writer.delete_pods(namespace, changes.deletions),
             lambda: writer.delete_pods(namespace, changes.hurried, HURRIED_GRACE_SECONDS),
+            lambda: self._guard_ports(system, spec, notes.port_guard),
             lambda: self._create_pods(system, spec, changes, notes),
             lambda: writer.ungate_pods(namespace, changes.ungates),
             lambda: writer.reclaim_pods(system.metadata, changes.reclaims),
@@ -229,6 +232,10 @@ class Reconciler:
                 errors.append(error)
         if errors:
             raise errors[0]
+
+    async def _guard_ports(self, system: TPUSystem, spec: ResolvedSpec, guard: PortGuard) -> None:
+        if self.guards_ports:
+            await guard.update(system, spec, self.cache, self.writer, self.events, self.clock())
 
     async def _create_pods(
         self, system: TPUSystem, spec: ResolvedSpec, changes: PodChanges, notes: Notes

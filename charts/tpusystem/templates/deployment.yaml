@@ -49,6 +49,9 @@ spec:
             {{- range .Values.watchNamespaces }}
             - --watch-namespace={{ . }}
             {{- end }}
+            {{- if not .Values.networkPolicy.forSystems }}
+            - --no-network-policies
+            {{- end }}
             - --port={{ .Values.endpoint.port }}
             - --certificate-seconds={{ int .Values.endpoint.certificateSeconds }}
             - --metrics-port={{ .Values.metrics.port }}

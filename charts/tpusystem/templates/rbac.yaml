@@ -22,6 +22,11 @@
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
     verbs: [delete]
+  {{- if .Values.networkPolicy.forSystems }}
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch, create, patch]
+  {{- end }}
 {{- end }}
 {{- define "tpusystem.subjects" }}
 subjects:

@@ -14,7 +14,17 @@ from tpusystem.api.system import TPUSystem
 from tpusystem_operator.dispatch.shared_queue import SharedQueue
 from tpusystem_operator.facts import Key, Node, Owner, Pod, key_of, owner_of
 from tpusystem_operator.kube import parse
-from tpusystem_operator.kube.resources import NODES, PODS, RUNS, RUNS_CLAIMS, SYSTEMS, Json, Resource
+from tpusystem_operator.kube.resources import (
+    NETWORK_POLICIES,
+    NODES,
+    PODS,
+    RUNS,
+    RUNS_CLAIMS,
+    SYSTEMS,
+    Json,
+    Resource,
+)
+from tpusystem_operator.manifests.network_policies import Policy
 from tpusystem_operator.namespace_storage import Storage
 from tpusystem_operator.resolved_spec import ResolvedSpec, resolve_spec
 
@@ -79,6 +89,8 @@ class Cache:
         """By the pod's UID."""
         self.storage: dict[str, Storage] = {}
         """By namespace."""
+        self.policies: dict[str, dict[str, Policy]] = {}
+        """By namespace, and then by name."""
         self.nodes: dict[str, Node] = {}
         self.node_changes = 0
         """How often `nodes` has changed."""
@@ -98,6 +110,7 @@ class Cache:
             PODS: self._put_pod,
             NODES: self._put_node,
             RUNS_CLAIMS: self._put_storage,
+            NETWORK_POLICIES: self._put_policy,
         }
         self.ledgers = {resource: Ledger() for resource in self._stores}
 
@@ -300,6 +313,30 @@ class Cache:
                 del self.storage[namespace]
                 self._wake_all_in(namespace)
 
+        return remove
+
+    def _put_policy(self, raw: Json) -> Remover:
+        namespace, name, policy = raw["metadata"]["namespace"], raw["metadata"]["name"], Policy.of(raw)
+        old = self.policies.setdefault(namespace, {}).get(name)
+        self.policies[namespace][name] = policy
+
+        def wake_those_affected(by: Policy) -> None:
+            owners = [Owner(namespace, uid) for uid in by.owners]
+            if owners and all(map(self.live_system, owners)):
+                for owner in owners:
+                    self.wake_owner(owner)
+            else:
+                self._wake_all_in(namespace)
+
+        def remove() -> None:
+            if self.policies.get(namespace, {}).get(name) is policy:
+                del self.policies[namespace][name]
+                if not self.policies[namespace]:
+                    del self.policies[namespace]
+                wake_those_affected(policy)
+
+        if policy != old:
+            wake_those_affected(policy)
         return remove
 
     def _wake_all_in(self, namespace: str) -> None:

@@ -46,6 +46,7 @@ CONFIG_MAPS = Resource("v1", "configmaps")
 RUNS_CLAIMS = Resource("v1", "persistentvolumeclaims", only=labels.RUNS_CLAIM)
 SECRETS = Resource("v1", "secrets")
 EVENTS = Resource("v1", "events")
+NETWORK_POLICIES = Resource("networking.k8s.io/v1", "networkpolicies")
 LEASES = Resource("coordination.k8s.io/v1", "leases")
 TOKEN_REVIEWS = Resource("authentication.k8s.io/v1", "tokenreviews", namespaced=False)
 WORKLOADS = [Resource(version, "workloads") for version in kueue.WORKLOAD_VERSIONS]

@@ -18,7 +18,15 @@ from tpusystem.model import labels
 from tpusystem_operator.kube.cache import Cache, Ledger
 from tpusystem_operator.kube.client import FIELD_MANAGER, ApiError, Kube
 from tpusystem_operator.kube.list_watch import list_and_watch
-from tpusystem_operator.kube.resources import NODES, PODS, RUNS, RUNS_CLAIMS, SYSTEMS, Resource
+from tpusystem_operator.kube.resources import (
+    NETWORK_POLICIES,
+    NODES,
+    PODS,
+    RUNS,
+    RUNS_CLAIMS,
+    SYSTEMS,
+    Resource,
+)
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +36,6 @@ _AUDIT_SECONDS_PER_OBJECT = 0.1
 _STALL_SECONDS = 2
 _AUDITS_UNTIL_DEAF = 3
 _THROUGH_KOPF = (SYSTEMS, RUNS)
-_WATCHED_DIRECTLY = (PODS, NODES, RUNS_CLAIMS)
 
 
 class HistoryRewound(Exception):
@@ -36,16 +43,19 @@ class HistoryRewound(Exception):
 
 
 class Watches:
-    def __init__(self, api: Kube, cache: Cache, namespaces: Sequence[str]) -> None:
+    def __init__(
+        self, api: Kube, cache: Cache, namespaces: Sequence[str], with_policies: bool = True
+    ) -> None:
         self._api = api
         self._cache = cache
         self._namespaces = namespaces
+        self._watched_directly = [PODS, NODES, RUNS_CLAIMS, *([NETWORK_POLICIES] if with_policies else [])]
         self._relisted = asyncio.Event()
         self._listed = {
-            (kind, scope): asyncio.Event() for kind in _WATCHED_DIRECTLY for scope in self._scopes(kind)
+            (kind, scope): asyncio.Event() for kind in self._watched_directly for scope in self._scopes(kind)
         }
         self._failed_audits = 0
-        self._audited_at = dict.fromkeys(_WATCHED_DIRECTLY, time.monotonic())
+        self._audited_at = dict.fromkeys(self._watched_directly, time.monotonic())
         self.caught_up = asyncio.Event()
 
     @property
@@ -53,7 +63,7 @@ class Watches:
         return self._failed_audits >= _AUDITS_UNTIL_DEAF
 
     async def watch_pods_and_nodes(self) -> None:
-        """Every pod: ours can lose their labels, and others' can hold chips."""
+        """And claims and policies. Every pod: ours can lose their labels, and others' can hold chips."""
         watches = (
             list_and_watch(self._api, self._cache, *scope, done) for scope, done in self._listed.items()
         )
@@ -107,7 +117,10 @@ class Watches:
     async def audit(self) -> bool:
         """Whether the cache holds all that the API server held a moment ago. Raises `HistoryRewound`."""
         # At the start, pods and nodes have only just been listed.
-        kinds = [*_THROUGH_KOPF, *filter(self._is_due, _WATCHED_DIRECTLY if self.caught_up.is_set() else ())]
+        kinds = [
+            *_THROUGH_KOPF,
+            *filter(self._is_due, self._watched_directly if self.caught_up.is_set() else ()),
+        ]
         agrees = all(await asyncio.gather(*map(self._audit, kinds)))
         if agrees:
             self._audited_at |= dict.fromkeys(kinds, time.monotonic())

@@ -14,7 +14,7 @@ from tpusystem_operator.facts import Pod
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import MERGE, ApiError, Kube
 from tpusystem_operator.kube.lease import Lease
-from tpusystem_operator.kube.resources import CONFIG_MAPS, PODS, WORKLOADS, Json, Resource
+from tpusystem_operator.kube.resources import CONFIG_MAPS, NETWORK_POLICIES, PODS, WORKLOADS, Json, Resource
 from tpusystem_operator.manifests import bundle, config_maps, names
 from tpusystem_operator.manifests.pods import NewPod, Pods, Ungate, reclaiming, ungating
 from tpusystem_operator.resolved_spec import ResolvedSpec
@@ -55,6 +55,10 @@ class Writer:
     async def apply_config_map(self, config_map: Json) -> None:
         metadata = config_map["metadata"]
         await self._api.apply(CONFIG_MAPS.path(metadata["namespace"], metadata["name"]), config_map)
+
+    async def apply_network_policy(self, policy: Json) -> None:
+        path = NETWORK_POLICIES.path(policy["metadata"]["namespace"], policy["metadata"]["name"])
+        self._cache.put(NETWORK_POLICIES, await self._api.apply(path, policy))
 
     async def publish_endpoint(self, owner: TPUSystem) -> None:
         await self.apply_config_map(config_maps.for_operator(owner.metadata, self._endpoint, self._authority))

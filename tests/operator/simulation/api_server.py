@@ -57,6 +57,10 @@ class ApiServer(Kube):
         stored = self.objects[plural].get((namespace, name))
         if plural == "configmaps" and method == "PATCH" and name != "tpusystem-usage":
             return body
+        if plural == "networkpolicies":
+            for admit in self.admission:
+                admit(method, plural, body)
+            return self.store(plural, body | {"metadata": (stored or body)["metadata"] | body["metadata"]})
         if stored is None and method != "POST":
             raise ApiError(404, "not found")
         if method == "GET":

@@ -18,7 +18,7 @@ from tpusystem_operator.usage.keeper import UsageKeeper
 from tpusystem_operator.workqueue import WorkQueue
 
 WATCHED = {one.plural: one for one in (resources.SYSTEMS, resources.RUNS, resources.PODS, resources.NODES)}
-_NEVER_BEHIND = {one.plural: one for one in (resources.RUNS_CLAIMS,)}
+_NEVER_BEHIND = {one.plural: one for one in (resources.RUNS_CLAIMS, resources.NETWORK_POLICIES)}
 _KINDS = WATCHED | _NEVER_BEHIND
 
 
