@@ -60,11 +60,11 @@ def named(workers: Sequence[WorkerState], ranks: Sequence[int]) -> str:
     return f"Workers {listed(spans)}"
 
 
-def whereabouts(workers: Sequence[WorkerState], records: Sequence[Record]) -> str:
-    """A sentence for each group of workers that are in one place."""
+def whereabouts(workers: Sequence[WorkerState], records: Sequence[Record], only: Sequence[int] = ()) -> str:
+    """A sentence for each group of workers that are in one place. `only` has the ranks, if not all."""
     groups = defaultdict(list)
-    for rank, record in enumerate(records):
-        groups[_where(record)].append(rank)
+    for rank in only or range(len(records)):
+        groups[_where(records[rank])].append(rank)
     ordered = sorted(groups.items(), key=lambda group: -len(group[1]))
     sentences = [f"{named(workers, ranks)}: {where}." for where, ranks in ordered[:_MOST_GROUPS]]
     if rest := sum(len(ranks) for _, ranks in ordered[_MOST_GROUPS:]):

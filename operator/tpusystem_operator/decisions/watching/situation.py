@@ -53,6 +53,13 @@ def _all_is_well(workers: Sequence[WorkerState], records: Sequence[Record]) -> s
         )
     if any(comparison.is_waiting(record) and recorded.stands_still(record) for record in records):
         return f"Nothing is wrong so far. Working alone while the others wait: {_who(workers, working)}."
+    # Hosts that each work on their own data never wait for one that has stopped.
+    if quiet := [rank for rank, one in enumerate(records) if one.suspicious and not comparison.has_left(one)]:
+        theirs = [records[rank] for rank in quiet]
+        return (
+            f"Nobody waits for {_who(workers, quiet)}, where nothing has been launched for "
+            f"{diagnoses.quiet_seconds(theirs)} s. {diagnoses.whereabouts(workers, records, quiet)}"
+        )
     pace = progress.of(records)
     step = f", and a step of {pace.program} takes {pace.step_seconds:g} s" if pace.step_seconds else ""
     return f"All is well. Every worker has made {pace.launches} launches{step}."

@@ -35,6 +35,7 @@ def test_hosts_that_are_all_blocked_get_the_answer_that_status_has():
         (one_odd(stepping(4), waiting()), "Working alone while the others wait: worker 2"),
         ([still(seconds=10)] * 4, "no worker holds up the others. Workers 0-3: in next_batch, train.py:17."),
         ([waiting(seconds=10)] * 4, "Workers 0-3: waiting for a launch to finish"),
+        (one_odd(still(0), stepping(0)), "where nothing has been launched for 70 s. Worker 2 (node"),
         ([Record()] * 4, "has not used JAX"),
         ([Record(ProcessState.UNRECORDED)] * 4, "The flight recorder is off"),
     ],
