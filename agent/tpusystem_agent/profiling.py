@@ -15,16 +15,30 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from tpusystem_agent import notices
+from tpusystem_agent import notices, unknown_jax
 
 _SOCKET = ".profiler"
 """As in `run_folders`, which the program's own `tpusystem` may be too old to have."""
+_FEATURE = "`kubectl tpu profile`"
 _PAUSE_SECONDS = 0.05
 _PATIENCE_SECONDS = 120
 _LAST_SEND_SECONDS = 10
 
 
 def install(jax: Any) -> None:
+    with unknown_jax.costs(_FEATURE):
+        _own_trace(jax._src.profiler._profile_state)
+        _listen_with_the_backend(jax)
+
+
+def _own_trace(state: Any) -> Any:
+    """What has the `log_dir` of the trace that the program itself is taking. None if it takes none."""
+    if hasattr(state, "profile_session"):  # Before JAX 0.12.
+        return None if state.profile_session is None else state
+    return state.session
+
+
+def _listen_with_the_backend(jax: Any) -> None:
     """Not before the backend is up: until then a program may fork, and libtpu cannot be traced."""
     bridge = jax._src.xla_bridge
     start_backend = bridge._init_backend
@@ -32,7 +46,7 @@ def install(jax: Any) -> None:
     def start_backend_and_listen(*arguments: Any, **options: Any) -> Any:
         backend = start_backend(*arguments, **options)
         bridge._init_backend = start_backend
-        with suppress(AttributeError, KeyError, OSError):
+        with suppress(KeyError, OSError), unknown_jax.costs(_FEATURE):
             _Profiler(jax).listen(f"{os.environ[notices.FOLDER]}/{os.getpid()}{_SOCKET}")
         return backend
 
@@ -46,6 +60,8 @@ class _Profiler:
         self._jax = jax
         self._state = jax._src.profiler._profile_state
         self._lock = self._state.lock
+        self._new_session = jax._src.profiler._profiler.ProfilerSession
+        self._world = jax._src.distributed.global_state
         self._started_at = time.monotonic()
         self._session: Any = None
         self._tracing_since = 0.0
@@ -79,14 +95,17 @@ class _Profiler:
         # Python would print an error here into the program's output.
         with peer, suppress(Exception), peer.makefile("rb") as lines:
             peer.settimeout(_PATIENCE_SECONDS)
-            has_joined = self._jax._src.distributed.global_state.client is not None
+            has_joined = self._world.client is not None
             _tell(peer, {"has_joined": has_joined, "started_at": self._started_at})
             seconds = json.loads(lines.readline())["seconds"]
             if not self._serving.acquire(blocking=False):
                 _tell(peer, {"refusal": "is being profiled by somebody else"})
                 return
             try:
-                message, trace = self._capture(peer, seconds)
+                try:
+                    message, trace = self._capture(peer, seconds)
+                except Exception as error:
+                    message, trace = self._failure(error), b""
                 _tell(peer, message | {"size": len(trace)})
                 peer.sendall(trace)
             finally:
@@ -94,13 +113,13 @@ class _Profiler:
 
     def _capture(self, peer: socket.socket, seconds: float) -> tuple[dict[str, Any], bytes]:
         with self._lock:
-            if self._state.profile_session is not None:
-                where = self._state.log_dir
-                return {"refusal": f"is already profiling itself, into {where}. That trace goes on"}, b""
+            if (own := _own_trace(self._state)) is not None:
+                where = f", into {own.log_dir}" if own.log_dir else ""
+                return {"refusal": f"is already profiling itself{where}. That trace goes on"}, b""
             options = self._jax.profiler.ProfileOptions()
             # Tracing each Python call would slow the steps that are being measured.
             options.python_tracer_level = 0
-            self._session = self._jax._src.profiler._profiler.ProfilerSession(options)
+            self._session = self._new_session(options)
             self._tracing_since = time.monotonic()
         hang_up = select.poll()
         hang_up.register(peer, select.POLLIN)
@@ -120,7 +139,10 @@ class _Profiler:
         try:
             self._outcome = {"seconds": seconds, "cut_short": cut_short}, session.stop()
         except Exception as error:  # Such as when a profiler server of the program's is capturing.
-            self._outcome = {"refusal": f"could not be traced: {str(error).rstrip('.')}"}, b""
+            self._outcome = self._failure(error), b""
+
+    def _failure(self, error: Exception) -> dict[str, Any]:
+        return {"refusal": f"could not be traced with JAX {self._jax.__version__}: {str(error).rstrip('.')}"}
 
     def _finish(self, owner: int) -> None:
         if os.getpid() == owner and self._serving.locked():

@@ -133,7 +133,9 @@ def _share_cache_keys() -> None:
     from jax._src import cache_key
 
     def hash_devices(hash_obj: Any, accelerators: Any) -> None:
-        hash_obj.update(repr([device.id for device in accelerators.flat]).encode())
+        # An array of any shape, or in later releases a list.
+        devices = getattr(accelerators, "flat", accelerators)
+        hash_obj.update(repr([device.id for device in devices]).encode())
 
     cache_key._hash_accelerator_config = hash_devices
 

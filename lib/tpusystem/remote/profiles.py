@@ -3,11 +3,13 @@
 import json
 import socket
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from tpusystem.model import run_folders
+from tpusystem.model.reports import NoticeReason
 from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, Stream, read_message
 from tpusystem.remote.places import ASK_FOR_PLACE, ask_agent
 from tpusystem.remote.requests import Request
@@ -52,6 +54,10 @@ def main_process(request: Request, work: Path) -> Process:
         processes, key=lambda one: (not one.greeting["has_joined"], one.greeting["started_at"]), default=None
     )
     if not found:
+        with suppress(OSError):
+            warning = (work / run_folders.EPOCH / NoticeReason.UNKNOWN_JAX.value).read_text()
+            if "`kubectl tpu profile`" in warning:
+                raise Refusal(warning)
         raise Refusal("has no process that has started JAX's backend yet", is_missing=True)
     return found
 
