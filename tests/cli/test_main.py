@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from tpusystem.bundled import EXAMPLES
-from tpusystem_cli.main import COMMANDS
+from tpusystem_cli.app import COMMANDS
 from tpusystem_cli.system_options import system_fields
 
 PROGRAM = str(Path(sys.executable).with_name("tpusystem"))

@@ -1,0 +1,119 @@
+"""The commands of `tpusystem` and `kubectl tpu`. Only the one that is asked for is imported."""
+
+import atexit
+import gc
+import importlib
+import io
+import logging
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from tpusystem.client.errors import ClusterError
+from tpusystem.model.errors import InvalidSpec
+from tpusystem.model.hosts import TopologyError
+from tpusystem_cli import terminal
+from tpusystem_cli.error_output import errors_as_data
+from tpusystem_cli.flag_names import errors_naming_flags
+from tpusystem_cli.options import Context, Kubeconfig, Namespace, Output
+
+COMMANDS = {
+    "Systems": ("init", "status", "topology", "check", "shutdown"),
+    "Runs": ("run", "logs", "cancel", "why", "top", "stacks", "profile"),
+    "The queue": ("runs", "priority", "rerun", "usage"),
+    "On the workers": ("exec", "shell", "cp", "debug", "port-forward", "secret"),
+    "Sessions": ("python", "kernel"),
+    "The cluster": ("pools", "storage", "doctor", "report"),
+    "Without a cluster": ("plan", "convert", "demo", "sandbox"),
+}
+_PANELS = {name: panel for panel, names in COMMANDS.items() for name in names}
+_ARGUMENTS = "tpusystem.arguments"
+
+
+class _LazyCommands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_PANELS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        # After a typo, all are loaded so that the nearest can be suggested.
+        for name in [cmd_name] if cmd_name in _PANELS else _PANELS:
+            if name not in self.commands:
+                command: Any = typer.main.get_command(_commands_of(name))
+                command.name, command.rich_help_panel = name, _PANELS[name]
+                self.commands[name] = command
+        return self.commands.get(cmd_name)
+
+    # Typer turns usage errors and Ctrl-C into an exit, so they can be seen only from within these two.
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta[_ARGUMENTS] = tuple(args)
+        with errors_as_data(ctx.meta[_ARGUMENTS]):
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        with errors_as_data(ctx.meta[_ARGUMENTS]), errors_naming_flags(self, ctx):
+            return super().invoke(ctx)
+
+
+def _commands_of(name: str) -> typer.Typer:
+    name = name.replace("-", "_")
+    module = importlib.import_module(f"tpusystem_cli.commands.{name}")
+    holder = typer.Typer(add_completion=False)
+    if hasattr(module, "app"):
+        holder = typer.Typer(add_completion=False, help=module.app.info.help, no_args_is_help=True)
+        holder.add_typer(module.app)
+    else:
+        holder.command(cls=getattr(module, "Parser", None))(getattr(module, name))
+    return holder
+
+
+app = typer.Typer(
+    cls=_LazyCommands,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"tpusystem {version('tpusystem')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    ctx: typer.Context,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+    output: Output = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Bring up TPU slices on Kubernetes, prove that they work, and run programs on them."""
+    given = {"namespace": namespace, "context": context, "kubeconfig": kubeconfig, "output": output}
+    defaults = {key: value for key, value in given.items() if value}
+    name, group = str(ctx.invoked_subcommand), ctx.command
+    inner = getattr(group.get_command(ctx, name), "commands", ()) if isinstance(group, TyperGroup) else ()
+    ctx.default_map = {name: defaults | dict.fromkeys(inner, defaults)}
+
+
+def run_command_line() -> None:
+    # On its way out Python would trace every imported class, which is a tenth of a short command's time.
+    atexit.register(gc.freeze)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
+    logging.basicConfig(level=logging.ERROR, format="Warning: %(message)s")
+    try:
+        app()
+    except (ClusterError, InvalidSpec, TopologyError) as error:
+        terminal.error(str(error))
+        sys.exit(1)
