@@ -4,8 +4,10 @@ Importing `kubernetes` takes longer than all else that a command does, so only `
 """
 
 import os
+import ssl
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import yaml
 from kubernetes.client import Configuration
@@ -16,9 +18,12 @@ from kubernetes.config.incluster_config import (
     SERVICE_TOKEN_FILENAME,
     load_incluster_config,
 )
-from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from kubernetes.config.kube_config import KubeConfigMerger
 from kubernetes.stream.ws_client import create_websocket
+from urllib3 import PoolManager
+from urllib3.util import create_urllib3_context
 
+from tpusystem.client.credential_plugins import PluginCheckingLoader
 from tpusystem.client.errors import ClusterError
 from tpusystem.client.server import PARALLEL_REQUESTS, Server
 from tpusystem.model.errors import listed
@@ -43,6 +48,7 @@ def find_server(kubeconfig: str | os.PathLike[str] | None, context: str | None) 
                 f"No cluster is configured: {paths} does not exist. Set KUBECONFIG, "
                 "or start a local cluster with `tpusystem sandbox up`."
             )
+        pool = _pool_for(configuration)
     # The library does not check a file's structure, so a malformed one can raise any of these.
     except (
         ConfigException,
@@ -55,15 +61,31 @@ def find_server(kubeconfig: str | os.PathLike[str] | None, context: str | None) 
     ) as e:
         cause = " ".join(str(e).split()).rstrip(".")
         raise ClusterError(f"The kubeconfig {paths} cannot be used: {cause}.") from e
-    configuration.connection_pool_maxsize = PARALLEL_REQUESTS
-    configuration.keep_alive = True
-    pool = RESTClientObject(configuration).pool_manager
     return Server(
         configuration.host,
         pool,
         lambda: configuration.get_api_key_with_prefix("BearerToken"),
         partial(create_websocket, configuration),
     ), namespace
+
+
+def _pool_for(configuration: Configuration) -> PoolManager:
+    configuration.connection_pool_maxsize = PARALLEL_REQUESTS
+    configuration.keep_alive = True
+    pool: PoolManager = RESTClientObject(configuration).pool_manager
+    tls = create_urllib3_context(cert_reqs=pool.connection_pool_kw["cert_reqs"])
+    # Python 3.13 began to demand key identifiers, which older clusters' certificates lack. Their signatures,
+    # names and dates are still verified.
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if configuration.ssl_ca_cert:
+        tls.load_verify_locations(configuration.ssl_ca_cert)
+    else:
+        tls.load_default_certs()
+    if configuration.cert_file:
+        tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+    # urllib3 would load the files again for each connection, while other threads use the context.
+    pool.connection_pool_kw.update(ssl_context=tls, ca_certs=None, cert_file=None, key_file=None)
+    return pool
 
 
 def current_context(paths: str | None) -> str | None:
@@ -85,6 +107,6 @@ def _load_context(files: KubeConfigMerger, context: str | None, configuration: C
         problem = f"has no context {context!r}" if context else "has no current context"
         advice = f"Choose {listed(known, 'or')} with --context." if known else "Add your cluster to it."
         raise ClusterError(f"The kubeconfig {listed(files.paths)} {problem}. {advice}")
-    loader = KubeConfigLoader(files.config, active_context=context, config_base_path=None)
+    loader: Any = PluginCheckingLoader(files.config, context, config_base_path=None)  # type: ignore[no-untyped-call]
     loader.load_and_set(configuration)
     return str(loader.current_context["context"].get("namespace") or "default")

@@ -201,6 +201,10 @@ class Server:
         details = status.get("details") or {}
         if code == HTTPStatus.UNAUTHORIZED:
             return Forbidden(f"The cluster at {self.address} does not accept your credentials. Log in again.")
+        if code == HTTPStatus.FORBIDDEN and '"system:anonymous"' in said:
+            return Forbidden(
+                f"The cluster at {self.address} got no credentials. Check the user in your kubeconfig."
+            )
         if code == HTTPStatus.FORBIDDEN:
             return Forbidden(
                 f"Not allowed: {said}. `kubectl tpu doctor` lists the permissions that you need."

@@ -33,6 +33,9 @@ class Connection:
         """None means what it does to kubectl."""
         configuration, chosen = _configuration(), {"config_file": path, "context": context}
         await config.load_kube_config(**chosen, client_configuration=configuration, persist_config=False)
+        # The library only logs that a credential plugin has failed.
+        if configuration.host.startswith("https:") and not (configuration.api_key or configuration.cert_file):
+            raise config.ConfigException("the kubeconfig's user gives no credentials.")
         return cls(configuration, chosen)
 
     async def renew(self) -> None:
@@ -63,4 +66,8 @@ class Connection:
 def _configuration() -> Configuration:
     # With a bounded pool, one system's slow requests would hold up the Lease's.
     # With trust_env, aiohttp would look for a proxy and a .netrc in a thread, for every request.
-    return Configuration(connection_pool_maxsize=0, client_session_kwargs={"trust_env": False})
+    configuration = Configuration(connection_pool_maxsize=0, client_session_kwargs={"trust_env": False})
+    # Python 3.13 began to demand key identifiers, which older clusters' certificates lack. Their signatures,
+    # names and dates are still verified.
+    configuration.disable_strict_ssl_verification = True
+    return configuration
