@@ -7,7 +7,7 @@ UV_INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-byt
 # Less two files, so that both halves of `make test` take about as long.
 SHARING_A_CLUSTER := $(filter-out %/test_upgrade.py %/test_daily_loop.py,$(sort $(wildcard tests/cluster/test_*.py)))
 
-.PHONY: demo test test-cluster test-rest test-fast test-node conformance images bench soak lint format generate constraints
+.PHONY: demo test test-cluster test-rest test-fast test-jax test-node conformance images bench soak lint format generate constraints
 
 demo: $(INSTALLED)
 	$(BIN)/tpusystem demo
@@ -24,6 +24,10 @@ test-rest: $(INSTALLED)
 
 test-fast: $(INSTALLED)
 	$(BIN)/pytest -m "not cluster and not slow"
+
+# On the oldest and the newest JAX and Python. For example: make test-jax ARGS="--only newest -k primed"
+test-jax: $(INSTALLED)
+	$(BIN)/python -m tests.versions $(ARGS)
 
 # On the cluster of KUBECONFIG. For example: make conformance ARGS="--shape v5e:4x4"
 conformance: $(INSTALLED)
@@ -62,6 +66,7 @@ generate: $(INSTALLED)
 
 constraints: $(INSTALLED)
 	$(BIN)/uv pip compile --quiet --extra bench --no-header --no-annotate --output-file constraints.txt pyproject.toml
+	$(BIN)/python -m tests.versions --pin
 
 # Without compiled bytecode, every JAX process starts seconds later.
 $(INSTALLED): pyproject.toml constraints.txt

@@ -17,6 +17,7 @@ from tpusystem_sandbox.tools import install_tools
 
 ROOT = Path(__file__).parent.parent
 UV = Path(sys.executable).with_name("uv")
+OLDEST_PYTHON = "3.10.22"
 
 
 def run(*command, check=True, **options):
@@ -26,25 +27,36 @@ def run(*command, check=True, **options):
 
 
 def program(name):
-    """The path of Lua, promtool, the oldest Python or one of the sandbox's programs."""
-    tools = install_tools()
+    """The path of Lua, promtool or one of the sandbox's programs."""
     if name not in _INSTALLERS:
-        return tools / name
-    prefix = tools.parents[1] / f"test-{name}"
-    with prefix.with_suffix(".lock").open("w") as lock:
+        return install_tools() / name
+    return _installed(name, _INSTALLERS[name]) / name
+
+
+def conda_python(version):
+    """The path of exactly this CPython, in its usual build, which has the global lock."""
+    major, minor, _ = version.split(".")
+    packages = f"python =={version}", f"python_abi {major}.{minor}.* *_cp{major}{minor}"
+    return _installed(f"python-{version}", partial(_install_from_conda_forge, packages)) / "python"
+
+
+def _installed(name, install):
+    """The folder with its programs. It is installed once for all checkouts."""
+    prefix = install_tools().parents[1] / f"test-{name}"
+    with prefix.with_name(f"{prefix.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "complete").exists():
             shutil.rmtree(prefix, ignore_errors=True)
             (prefix / "bin").mkdir(parents=True)
-            _INSTALLERS[name](prefix)
+            install(prefix)
             (prefix / "complete").touch()
-    return prefix / "bin" / name
+    return prefix / "bin"
 
 
-def _install_from_conda_forge(package, prefix):
+def _install_from_conda_forge(packages, prefix):
     async def install():
         machine = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], [package], virtual_packages=machine)
+        records = await rattler.solve(["conda-forge"], packages, virtual_packages=machine)
         await rattler.install(records, prefix, show_progress=False)
 
     asyncio.run(install())
@@ -69,8 +81,7 @@ def _install_promtool(prefix):
 
 _INSTALLERS = {
     # The version that Argo CD embeds.
-    "lua": partial(_install_from_conda_forge, "lua 5.1.*"),
-    "python3.10": partial(_install_from_conda_forge, "python 3.10.*"),
+    "lua": partial(_install_from_conda_forge, ["lua 5.1.*"]),
     "promtool": _install_promtool,
 }
 

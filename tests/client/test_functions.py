@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.environments import ROOT, program, run
+from tests.environments import OLDEST_PYTHON, ROOT, conda_python, run
 from tpusystem.client.session import functions
 from tpusystem.client.session.errors import SessionError
 
@@ -35,7 +35,7 @@ def test_a_closure_with_its_globals_runs_on_another_version(tmp_path):
     (tmp_path / "call").write_bytes(dump(work, 3))
     variables = os.environ | {"PYTHONPATH": f"{ROOT / 'agent'}:{ROOT / 'lib'}"}
 
-    done = run(program("python3.10"), "-B", "-c", CALLS, tmp_path / "call", env=variables)
+    done = run(conda_python(OLDEST_PYTHON), "-B", "-c", CALLS, tmp_path / "call", env=variables)
 
     assert json.loads(done.stdout) == [list(OLDEST), [100, 102, 104]]
 

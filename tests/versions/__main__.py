@@ -1,0 +1,43 @@
+"""Runs the tests of our hooks into JAX on the oldest and the newest JAX and Python that we support.
+
+`python -m tests.versions [--only oldest|newest] [PYTEST ARGS]`. Paths among those replace the usual tests.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.environments import ROOT
+from tests.versions.stacks import STACKS
+
+
+def run_tests(stack, arguments):
+    python = stack.install()
+    options = ["--quiet", "-p", "no:cacheprovider", "-m", "not cluster"]
+    command = [python, "-m", "pytest", *options, f"--override-ini=testpaths={stack.tests}", *arguments]
+    variables = os.environ | {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        command, cwd=ROOT, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    print(f"Python {stack.python} with JAX {stack.jax}:\n{done.stdout}", flush=True)
+    return done.returncode
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--only", choices=[stack.name for stack in STACKS])
+    parser.add_argument("--pin", action="store_true", help="only rewrite the lists of pinned packages")
+    options, arguments = parser.parse_known_args()
+    chosen = [stack for stack in STACKS if options.only in (None, stack.name)]
+    if options.pin:
+        for stack in chosen:
+            stack.pin()
+        return 0
+    with ThreadPoolExecutor() as threads:
+        return int(any(list(threads.map(lambda stack: run_tests(stack, arguments), chosen))))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
