@@ -30,7 +30,7 @@ def with_plugin(server, script):
 
 def giving(**status):
     credential = {"apiVersion": VERSION, "kind": "ExecCredential", "status": status}
-    return f"echo '{json.dumps(credential)}'"
+    return f"printf %s '{json.dumps(credential)}'"
 
 
 def in_minutes(minutes):
