@@ -18,9 +18,10 @@ from tpusystem_agent.output import Output
 from tpusystem_agent.priming import import_time
 from tpusystem_agent.processes import Children
 from tpusystem_agent.session_watch import SessionWatch
-from tpusystem_agent.storage import excerpts
+from tpusystem_agent.storage import excerpts, packing
 from tpusystem_agent.storage.allowance import disk_allowance
 from tpusystem_agent.storage.log_writer import LogWriter
+from tpusystem_agent.stored_logins import StoredLogins
 from tpusystem_agent.workspace import Workspace
 
 _LONGEST_PAUSE_SECONDS = 30
@@ -56,6 +57,7 @@ class LocalAttempt:
             self._latest.session = SessionWatch(program.session, workspace.stacks, self._is_first_process)
             self._latest.output = output
         self._import_seconds = 0
+        self._logins: StoredLogins | None = None
         self.notices: tuple[Notice, ...] = ()
 
     @property
@@ -73,12 +75,16 @@ class LocalAttempt:
         if not program.set_up_only:
             await asyncio.to_thread(PodCache(workspace.compilation_cache).note_run, program.uid, time.time())
         code = await workspace.lay_out(program, waiting_for)
+        if crowding := self._latest.crowding:
+            self.notices += (Notice(NoticeReason.OUTPUTS_HELD, crowding),)
         directory = (code[0] if code else Path.cwd()) / (program.working_dir or "")
         if not directory.is_dir():
             raise LookupError(f"its workingDir {directory} is no folder")
         await workspace.in_thread(self._stored.note_directory, directory)
         secrets = await run_secrets.read(program, waiting_for)
         self._output.mask = run_secrets.Mask(secrets.values())
+        if secrets:
+            self._logins = await workspace.in_thread(StoredLogins, secrets.values())
         added, packages = secrets | {environment.OUTPUT_DIR: str(self._stored.output)}, None
         if program.requirements or program.setup:
             installation = Installation(workspace, children, self._output, waiting_for)
@@ -132,15 +138,25 @@ class LocalAttempt:
             console.close()
 
     def finish(self) -> None:
+        self._putting_away = asyncio.ensure_future(self.put_away())
+
+    async def put_away(self) -> None:
         """Once its processes are gone and its log is closed."""
         self._latest.is_running = False
-        self._workspace.keep_files(self._stored)
+        if self._logins:
+            await self._workspace.in_thread(self._logins.remove)
+        results, mask = self._workspace.results, self._output.mask
+        await results.put_away(self._stored)
+        # What a session has made is for its owner.
+        if not self._program.session:
+            limit = packing.limit_among(1 if self._is_first_process else self._launch.world_size)
+            await results.pack(self._stored, limit, mask.finds)
 
     def _loss(self) -> str | None:
         """Completes a sentence that begins with the worker's name."""
         if self._is_new_pod and int(self._program.ranks_with_files, 16) >> self._launch.rank & 1:
             advice = f"write them to ${environment.OUTPUT_DIR}"
-            advice += "" if self._program.runs_folder else ", and give the system a runsFolder"
+            advice += "" if self._program.runs_folder else ", and run `kubectl tpu storage create`"
             return f"is a new pod, without the files that the run wrote on the old one. Next time, {advice}"
         if names := self._stored.files_of_earlier_attempts():
             return (

@@ -42,6 +42,7 @@ def build_worker(system_uid: str, workspace: Workspace, helper: Started) -> Work
         return ProcessEpoch(launch, program, tell, children, forker, primer, workspace)
 
     worker = Worker(system_uid, machine, variables.is_simulated())
+    workspace.results.tell = worker.tell
     forker = Forker(children, helper, variables.for_every_child(workspace), worker.declare_unfit)
     return worker
 
@@ -61,9 +62,16 @@ async def _serve(link: Link, workspace: Workspace, helper: Started) -> None:
     worker.tell(record=monitor.left_behind(workspace.stacks))
     if unfinished := StoredAttempt.left_behind(Path(wire.WORK)):
         worker.tell(excerpt=unfinished.excerpt(EXCERPT_LIMIT))
-        workspace.keep_files(unfinished)
+        await workspace.results.put_away(unfinished)
+    # Before the first report, or the operator would take it that nothing is held.
+    await workspace.results.load()
+
+    def on_visit(visited: bool) -> None:
+        worker.tell(visited=visited)
+        workspace.note_visit()
+
     try:
-        await Visits(workspace, lambda visited: worker.tell(visited=visited)).listen()
+        await Visits(workspace, on_visit).listen()
     except OSError as error:
         log.warning("Could not listen for `exec` and `cp`: %s", error)
     serving = tasks.start(link.serve(worker))
@@ -77,7 +85,7 @@ async def _serve(link: Link, workspace: Workspace, helper: Started) -> None:
     log.info("Stopped, and cleared the caches.")
     with contextlib.suppress(asyncio.TimeoutError):
         await asyncio.wait_for(link.flush(worker), _LAST_REPORT_SECONDS)
-    await workspace.files_are_kept()
+    await workspace.results.wait_for_copies()
 
 
 def main() -> None:

@@ -120,7 +120,12 @@ class Worker:
             self._epoch.stop(0)
             await self._epoch.ended()
         old, self._epoch = self.report, None
-        lasting: dict[str, Any] = {"survey": "", "protocol": old.protocol, "visited": old.visited}
+        lasting: dict[str, Any] = {
+            "survey": "",
+            "protocol": old.protocol,
+            "visited": old.visited,
+            "held": old.held,
+        }
         self.report = Report(old.boot, old.sequence, old.simulated, old.terminating, order.epoch, **lasting)
         if order.launch is None or order.stop or old.terminating or self._unfit:
             self.tell(stopping=order.stop is not None, ended=True, fault=self._unfit)

@@ -21,6 +21,7 @@ from tpusystem_agent.recorder import monitor
 from tpusystem_agent.removal import remove
 from tpusystem_agent.session_watch import SessionWatch
 from tpusystem_agent.storage.allowance import disk_allowance
+from tpusystem_agent.storage.results import Results
 from tpusystem_agent.storage.stored_attempt import StoredAttempt
 
 _SHARE_FOR_PIECES = 16
@@ -39,6 +40,8 @@ class LatestAttempt:
     session: SessionWatch | None = None
     output: Output | None = None
     is_running: bool = True
+    crowding: str | None = None
+    """Says which runs' outputs take much of the disk."""
     variables: dict[str, str] = field(default_factory=dict)
 
 
@@ -55,11 +58,11 @@ class Workspace:
         self._trees = Trees(self.files, self._caches / "trees", disk_allowance() // _SHARE_FOR_TREES)
         self.socket = root / run_folders.SOCKET
         self.latest: LatestAttempt | None = None
-        self._keeping: asyncio.Future[None] | None = None
         self._leftovers = Leftovers(root)
         self._had_a_runtime = False
         # Only one: a thread cannot be cancelled, and a stopped run's files must not land among the next's.
         self._thread = ThreadPoolExecutor(max_workers=1)
+        self.results = Results(root, self._thread)
 
     def write_json(self, name: str, document: dict[str, Any]) -> Path:
         path = self._root / f"{name}.json"
@@ -92,23 +95,22 @@ class Workspace:
 
     def begin_attempt(self, program: Program, worker: str) -> LatestAttempt:
         where = worker, program.runs_folder
-        stored = StoredAttempt(str(self._root), program.name, program.uid, program.attempt, *where)
+        stored = StoredAttempt(
+            str(self._root), program.name, program.uid, program.attempt, *where, download=program.download
+        )
         self.latest = LatestAttempt(stored)
         return self.latest
 
-    def keep_files(self, attempt: StoredAttempt) -> None:
-        """In the background, ahead of the next run's start."""
-        self._keeping = self.in_thread(attempt.finish)
-
-    async def files_are_kept(self) -> None:
-        if self._keeping:
-            await asyncio.wait([self._keeping])
-
     async def keep_later_files(self) -> None:
         """What people have written in the last run's folder since it ended."""
-        if self.latest and not self.latest.is_running:
-            self._keeping = self.in_thread(self.latest.stored.keep_files)
-        await self.files_are_kept()
+        if ended := self._ended_attempt():
+            await self.results.keep_later_files(ended)
+
+    def note_visit(self) -> None:
+        self.results.count_again(self._ended_attempt())
+
+    def _ended_attempt(self) -> StoredAttempt | None:
+        return self.latest.stored if self.latest and not self.latest.is_running else None
 
     async def lay_out(self, program: Program, waiting_for: Callable[[str], None]) -> list[Path]:
         """Replaces the last run's files with this one's, and returns the folders to import its code from."""
@@ -117,7 +119,7 @@ class Workspace:
         # First, because the last run may have filled the disk.
         await self.in_thread(self._trees.tidy)
         if self.latest:
-            await self.in_thread(self.latest.stored.make_room)
+            self.latest.crowding = await self.results.make_room(self.latest.stored, program.released_outputs)
         digests, inline = [], {str(relative_path(name)): text for name, text in program.files.items()}
         waiting_for("its code")
         if program.archive:

@@ -4,11 +4,10 @@ import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from tpusystem.api.run import Stdin
 from tpusystem.client.errors import ClusterError
-from tpusystem.client.queue.run_set import RunSet
 from tpusystem.client.reach.relay import restoring_the_terminal
 from tpusystem.client.run import Run
 from tpusystem.model.errors import InvalidSpec, listed
@@ -42,16 +41,18 @@ def attached(run: Run, failed: threading.Event) -> Iterator[None]:
         thread.join(_LAST_OUTPUT_SECONDS)
 
 
-def download(run: Run | RunSet, paths: Sequence[str], workers: str | None) -> bool:
-    """Whether all of them came."""
-    is_complete = True
+def download(run: Run, paths: Sequence[str], workers: str | None, local: str = ".") -> bool:
+    """Whether all of them came. Those of a sweep's runs go into folders of their own, with no bar."""
+    is_complete, is_alone = True, local == "."
     for path in paths:
         try:
-            with copy_progress() as progress:
-                bar = {"progress": progress} if isinstance(run, Run) else {}
-                written = run.download(path, ".", workers, **bar)
+            with copy_progress() if is_alone else nullcontext() as progress:
+                written = run.download(path, local, workers, progress)
             terminal.note(f"Downloaded {listed(written)}.")
         except (ClusterError, InvalidSpec) as error:
-            terminal.error(f"{path or 'The output folder'} was not downloaded. {error}")
+            whose = "" if is_alone else f" of {run.name}"
+            terminal.error(f"{path or 'The output folder'}{whose} was not downloaded. {error}")
             is_complete = False
+    if paths and is_complete:
+        run.end_download()
     return is_complete

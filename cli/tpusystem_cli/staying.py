@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any
 
+from tpusystem.api.outputs import SystemOutputs
 from tpusystem.api.run import Stdin
 from tpusystem.api.system import TPUSystem
 from tpusystem.client.connection import Client
-from tpusystem.client.errors import ClusterError
+from tpusystem.client.errors import ClusterError, NotFound
+from tpusystem.client.kinds import CLAIMS
 from tpusystem.client.parsing import parse
 from tpusystem.client.queue.run_set import RunSet
 from tpusystem.client.run import Run
@@ -19,10 +21,9 @@ from tpusystem.model.labels import RUNS_CLAIM
 from tpusystem_cli import run_extras, sweep_watch, terminal
 from tpusystem_cli.attachment import Attachment, exit_code, select_workers
 from tpusystem_cli.formats import emit
-from tpusystem_cli.interrupts import cancelling_on_interrupt
-from tpusystem_cli.options import (
-    Format,
-)
+from tpusystem_cli.interrupts import cancelling_on_interrupt, exiting_on_termination
+from tpusystem_cli.options import Format
+from tpusystem_cli.sweep_download import SweepDownload
 
 
 def stay_with_run(
@@ -39,26 +40,38 @@ def stay_with_run(
             threading.Thread(target=_cancel_if_stalled, args=(client, started, failed), daemon=True).start()
         has_terminal = stdin == Stdin.TERMINAL
         status = Attachment(started, select_workers(workers, None), output is not None, has_terminal).show()
-    has_results = not status.attempt or run_extras.download(started, download, workers)
-    if rm:
-        _remove_own_system(client, started, has_results)
+    with exiting_on_termination():
+        has_results = not status.attempt or run_extras.download(started, download, workers)
+    is_removed = not rm or _remove_own_system(client, started, has_results)
     if output:
         emit(started.resource | {"status": status.to_resource()}, output)
-    return 1 if failed.is_set() else exit_code(status) or int(not has_results)
+    return 1 if failed.is_set() else exit_code(status) or int(not (has_results and is_removed))
 
 
 def stay_with_sweep(
     started: RunSet, sort: str | None, download: Sequence[str], workers: str | None, output: Format | None
 ) -> int:
     terminal.note(f"The sweep is {started.name}. Its output: {sweep_watch.command_for(started, 'logs -f')}")
-    with cancelling_on_interrupt(started, sweep_watch.command_for(started, "runs --watch")):
-        sweep_watch.watch_until_ended(started, sort)
-    code = sweep_watch.show_results(started, sort, output)
-    has_results = run_extras.download(started, download, workers)
-    return code or int(not has_results)
+    with SweepDownload(started, download, workers) as downloads:
+        with cancelling_on_interrupt(started, sweep_watch.command_for(started, "runs --watch")):
+            sweep_watch.watch_until_ended(started, sort, downloads.note_changes)
+        with exiting_on_termination():
+            has_results = downloads.wait()
+    return sweep_watch.show_results(started, sort, output) or int(not has_results)
 
 
-def _remove_own_system(client: Client, started: Run, has_results: bool) -> None:
+def _remove_own_system(client: Client, started: Run, has_results: bool) -> bool:
+    """Whether it is gone, or will go by itself."""
+    with suppress(NotFound):
+        status = started.status()
+        # With storage, a download that is through leaves only a copy of the same files to be made.
+        if status.held_outputs and not (status.storage and has_results):
+            held = SystemOutputs(runs=(started.name,), bytes=status.held_outputs.bytes)
+            terminal.error(
+                f"TPUSystem {started.system} stays, with its nodes. {held.describe(started.system)} "
+                "It goes by itself then. Next time, use --download, --discard or storage."
+            )
+            return False
     if has_results:
         with suppress(ClusterError):  # The operator removes it too, and the run's result matters more.
             client.runs.remove_own_system(started)
@@ -67,6 +80,7 @@ def _remove_own_system(client: Client, started: Run, has_results: bool) -> None:
             f"The workers stay for {LINGER_SECONDS} s after the run, and while a shell or a copy is open: "
             f"kubectl tpu shell {started.name}"
         )
+    return True
 
 
 def _cancel_if_stalled(client: Client, started: Run, stalled: threading.Event) -> None:
@@ -82,7 +96,7 @@ def require_a_place_for_outputs(client: Client, system_fields: Mapping[str, Any]
     """For `--rm --detach`, where nobody stays to fetch them."""
     if system_fields.get("runs_folder") or system_fields.get("discard_outputs"):
         return
-    if not client.server.find(f"/api/v1/namespaces/{client.namespace}/persistentvolumeclaims/{RUNS_CLAIM}"):
+    if not client.server.find(CLAIMS.path(client.namespace, RUNS_CLAIM)):
         raise InvalidSpec(
             f"With --rm and --detach the run's outputs would go with its system, because the namespace "
             f"{client.namespace} has no storage. Make it with `kubectl tpu storage create`, or add --discard."

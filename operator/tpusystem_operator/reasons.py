@@ -188,6 +188,8 @@ class EventReason(Enum):
     """Some workers of a run have finished, and have long been waiting for the rest."""
     FOLDER_NOT_SHARED = "FolderNotShared"
     """A program saves a checkpoint into a folder of which each host has its own."""
+    OLD_AGENT = "OldAgent"
+    """A run uses a shortcut or a download that its pods' agent, of an earlier release, can get wrong."""
     FILES_LOST = "FilesLost"
     """A run starts again without files that it had written."""
     NOT_STORED = "NotStored"

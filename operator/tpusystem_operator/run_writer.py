@@ -8,7 +8,6 @@ from tpusystem.api.system import TPUSystem
 from tpusystem_operator.decisions.snapshot import Decision, Event
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.kube.events import Events
-from tpusystem_operator.kube.resources import RUNS
 from tpusystem_operator.kube.writer import Writer
 from tpusystem_operator.reasons import EventReason
 from tpusystem_operator.refusals import Refusals
@@ -29,7 +28,7 @@ class RunWriter:
                 unwritten.add(uid)
                 continue
             try:
-                await self.writer.write_status(RUNS, write.run.metadata, write.status)
+                await self.writer.write_run_status(write.run, write.status)
                 refusals.forget_run(uid)
             except ApiError as error:
                 if error.is_refusal:

@@ -123,3 +123,13 @@ def test_an_absolute_path_is_refused(tmp_path):
         receive(forged({"file": str(tmp_path / "planted")}), tmp_path)
 
     assert not (tmp_path / "planted").exists()
+
+
+def test_an_absolute_link_within_the_copy_becomes_relative(tmp_path):
+    (tmp_path / "real/output/step_5").mkdir(parents=True)
+    (tmp_path / "alias").symlink_to("real")
+    (tmp_path / "real/output/best").mkdir()
+    (tmp_path / "real/output/best/latest").symlink_to(tmp_path / "alias/output/step_5")
+
+    assert receive(sent(tmp_path / "real/output"), tmp_path) == []
+    assert os.fspath((tmp_path / "copy/best/latest").readlink()) == "../step_5"

@@ -8,7 +8,11 @@ _MOST_BYTES = 2 << 30
 _SHARE_OF_THE_DISK = 10
 
 
+def disk_limit() -> int | None:
+    return int(os.environ.get(wire.DISK_BYTES) or 0) or None
+
+
 def disk_allowance() -> int:
-    """Each of these gets as much: the log being written, earlier runs' results, and compiled code."""
-    disk = int(os.environ.get(wire.DISK_BYTES) or 0)
+    """Each of these gets as much: the log being written, earlier runs' scratch files, and compiled code."""
+    disk = disk_limit()
     return min(disk // _SHARE_OF_THE_DISK, _MOST_BYTES) if disk else _MOST_BYTES

@@ -3,6 +3,8 @@
 import json
 import logging
 import os
+import shutil
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -11,12 +13,14 @@ from pathlib import Path
 from tpusystem.model import run_folders, wire
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import Excerpt
+from tpusystem.remote.run_files import RunFiles, Source, Written, real
 from tpusystem_agent.storage import excerpts, mirror, pruning, written
 from tpusystem_agent.storage.allowance import disk_allowance
 
 log = logging.getLogger(__name__)
 
 _NOTE = "attempt.json"
+_NEVER = 1 << 63
 
 
 @dataclass
@@ -29,12 +33,22 @@ class StoredAttempt:
     runs_folder: str | None
     started_at: int | None = None
     """By the files' clock. What has changed in the run's folder since then, the run has written."""
+    download: tuple[str, ...] = ()
 
     @classmethod
     def left_behind(cls, work: Path) -> "StoredAttempt | None":
+        return cls.read(work / _NOTE)
+
+    @classmethod
+    def read(cls, note: Path) -> "StoredAttempt | None":
         with suppress(OSError, TypeError, ValueError):
-            return wire.decode(cls, json.loads((work / _NOTE).read_bytes()))
+            return wire.decode(cls, json.loads(note.read_bytes()))
         return None
+
+    def write(self, note: Path) -> None:
+        """In one step, since the container may die at any moment."""
+        (new := note.with_suffix(".new")).write_bytes(wire.encode(self))
+        new.replace(note)
 
     @property
     def folders(self) -> list[run_folders.RunFolder]:
@@ -48,9 +62,9 @@ class StoredAttempt:
     def output(self) -> Path:
         return self.folders[-1].output
 
-    def make_room(self) -> None:
+    def make_room(self, in_use: Collection[Path] = ()) -> None:
         # First, because the disk may be full.
-        pruning.prune(self.folders[0], self.attempt, disk_allowance())
+        pruning.prune(Path(self.work), self.folders[0], self.attempt, disk_allowance(), in_use)
         self.folders[0].own.mkdir(parents=True, exist_ok=True)
         os.utime(self.folders[0].path)
         self.output.mkdir(parents=True, exist_ok=True)
@@ -60,10 +74,12 @@ class StoredAttempt:
         for folder in self.folders:
             folder.own.mkdir(parents=True, exist_ok=True)
             folder.working_dir.write_bytes(os.fsencode(os.path.normpath(directory)))
+        self._note_times(self.folders[:1], None)
 
     def note_start(self) -> None:
         self.started_at = written.next_tick(Path(self.work, _NOTE))
         self._note()
+        self._note_times(self.folders, None)
 
     def has_files(self) -> bool:
         """Whether the run has written any that are only on this pod's disk, or not where it wrote them."""
@@ -96,11 +112,37 @@ class StoredAttempt:
         self.copy_log()
         try:
             self.keep_files()
-            for folder in self.folders[1:]:
-                mirror.copy_files(self.folders[0], folder)
+            if self.started_at:
+                self._note_times(self.folders[:1], written.next_tick(Path(self.work, _NOTE)))
+                self._keep_downloads_from_outside(self.started_at)
             Path(self.work, _NOTE).unlink(missing_ok=True)
         except OSError as error:
             log.warning("Could not keep all that %s wrote: %s", self.run, error)
 
+    def copy_files(self) -> None:
+        """To the volume, after `finish`. It can take minutes."""
+        own = self.folders[0]
+        try:
+            for folder in self.folders[1:] if own.written.exists() else ():
+                shutil.copyfile(own.written, folder.written)
+                if own.kept.exists() or own.outside.exists():
+                    folder.copying.touch()
+                    mirror.copy_files(Path(self.work), own, folder)
+                    folder.copying.unlink()
+        except OSError as error:
+            log.warning("Could not copy all that %s wrote to %s: %s", self.run, self.runs_folder, error)
+
+    def _keep_downloads_from_outside(self, since: int) -> None:
+        files = RunFiles(Path(self.work), self.folders)
+        for live in filter(None, map(files.live, filter(None, self.download))):
+            if not (live.is_relative_to(Path(self.work, run_folders.FILES)) or files.is_output(real(live))):
+                written.keep_a_copy(
+                    Source(real(live), since), files.copy_of(live, self.folders[0]), disk_allowance()
+                )
+
+    def _note_times(self, folders: Iterable[run_folders.RunFolder], until: int | None) -> None:
+        for folder in folders:
+            folder.written.write_bytes(wire.encode(Written(self.started_at or _NEVER, until, self.download)))
+
     def _note(self) -> None:
-        Path(self.work, _NOTE).write_bytes(wire.encode(self))
+        self.write(Path(self.work, _NOTE))

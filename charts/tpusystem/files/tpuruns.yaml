@@ -286,8 +286,8 @@ spec:
                 maximum: 2147483647
                 minimum: 0
                 default: 0
-                description: How often the run starts again after failing by itself, unless it repeats a failure
-                  without progress.
+                description: How often the run starts again after failing by itself, unless it fails alike without
+                  progress.
               restartOnExitCodes:
                 type: array
                 items:

@@ -7,6 +7,7 @@ import typer
 
 from tpusystem.client.connection import connect
 from tpusystem_cli import terminal
+from tpusystem_cli.interrupts import exiting_on_termination
 from tpusystem_cli.options import Context, Kubeconfig, Namespace, RunSelector
 from tpusystem_cli.progress import copy_progress
 
@@ -20,7 +21,7 @@ def cp(
         str | None,
         typer.Option(
             metavar="all|IDS",
-            help="all, or ids such as 0,2-3. By default, it fetches from JAX process 0 and sends to all.",
+            help="all, or ids such as 0,2-3. By default, it joins the workers' outputs, and sends to all.",
         ),
     ] = None,
     namespace: Namespace = None,
@@ -30,8 +31,8 @@ def cp(
 ) -> None:
     """Copy a file or a folder from or to the workers.
 
-    NAME is a run, or a system for its latest run. A relative PATH is in the run's working folder or its
-    output folder, and no PATH is the whole output folder.
+    NAME is a run, or a system for its latest run. A relative PATH is something that the run wrote, in its
+    working folder or its output folder. No PATH is the whole output folder.
 
     With -l, the source is :PATH, and each run's copy goes into a folder named after the run.
     """
@@ -41,7 +42,9 @@ def cp(
                 "With -l it fetches, and takes no name: cp -l LABELS :results.json FOLDER"
             )
         runs = connect(namespace, context=context, kubeconfig=kubeconfig).select(selector)
-        terminal.say("\n".join(map(str, runs.download(source.removeprefix(":"), destination, workers))))
+        with exiting_on_termination():
+            written = runs.download(source.removeprefix(":"), destination, workers)
+        terminal.say("\n".join(map(str, written)))
         return
     fetched, sent = _REMOTE.fullmatch(source), _REMOTE.fullmatch(destination)
     if bool(fetched) == bool(sent):
@@ -50,7 +53,8 @@ def cp(
             "begin a local path that has a colon with ./"
         )
     client = connect(namespace, context=context, kubeconfig=kubeconfig)
-    with copy_progress() as progress:
+    # So that the file that is under way is removed.
+    with exiting_on_termination(), copy_progress() as progress:
         if fetched:
             written = client.download(fetched[1], fetched[2], destination, workers=workers, progress=progress)
             paths = list(map(str, written))

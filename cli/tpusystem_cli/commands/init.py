@@ -70,6 +70,9 @@ def init(
         ),
     ] = None,
     preload: system_options.Preload = None,
+    discard: Annotated[
+        bool, typer.Option("--discard", help="If the pods are replaced, let unfetched outputs go with them.")
+    ] = False,
 ) -> None:
     """Create a system or initialize it again, and wait until it has passed its checks."""
     connected = cache(lambda: connect(namespace, context=context, kubeconfig=kubeconfig))
@@ -80,7 +83,7 @@ def init(
         fields["after_checks"] = AfterChecks.RELEASE if release else AfterChecks.HOLD
     labels = label_pairs(label) | (system_options.system_labels(queue) or {})
     client = connected()
-    resource = client.systems.request_initialize(name, fields, labels or None)
+    resource = client.systems.request_initialize(name, fields, labels or None, discard)
     if fields.keys() & {"accelerator", "topology", "slices"}:
         system_options.advise(name, parse(TPUSystem, resource).spec)
     if wait:

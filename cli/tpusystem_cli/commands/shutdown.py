@@ -22,6 +22,9 @@ from tpusystem_cli.progress import progress
 def shutdown(
     name: SystemName,
     force: Annotated[bool, typer.Option("--force", help="Cancel the active run, if there is one.")] = False,
+    discard: Annotated[
+        bool, typer.Option("--discard", help="Let outputs that nobody has fetched go with the pods.")
+    ] = False,
     wait: Wait = True,
     timeout: Timeout = None,
     output: Output = None,
@@ -31,7 +34,7 @@ def shutdown(
 ) -> None:
     """Stop a system in order and free its nodes. The resource stays, and init brings it back."""
     client = connect(namespace, context=context, kubeconfig=kubeconfig)
-    resource = client.systems.request_shutdown(name, force)
+    resource = client.systems.request_shutdown(name, force, discard)
     if wait:
         with progress(f"TPUSystem {name} goes on shutting down.") as show:
             resource = client.systems.wait_until_shut_down(resource, timeout, show)

@@ -8,7 +8,7 @@ from tpusystem.api.system_status import CheckResult, Failure, SystemStatus, Work
 from tpusystem.client.systems import UNSEEN, is_current, situation
 from tpusystem.client.workers import worker_name
 from tpusystem.model.errors import listed
-from tpusystem.model.reports import Reason
+from tpusystem.client.explanation import author_of_output
 from tpusystem_cli import terminal
 from tpusystem_cli.terminal import Cell, Styled, age, say, table
 from tpusystem_cli.views.phases import phase_cell
@@ -100,6 +100,8 @@ def _facts(system: TPUSystem) -> Iterator[tuple[Cell, Cell]]:
     yield "State", _reason(system)
     if (trouble := _health_problem(status)) and trouble != _reason(system):
         yield "Health", Styled(trouble, "yellow")
+    if (held := status.held_outputs) and not (held.message and held.message in _reason(system)):
+        yield "Outputs", Styled(held.message or held.describe(system.metadata.name), "yellow")
     if status.shape:
         yield "Shape", shape_name(status.shape) + (", simulated by CPU devices" if status.simulated else "")
     if status.topology:
@@ -172,8 +174,9 @@ def _show_failure(failure: Failure, status: SystemStatus) -> None:
     say(Styled("Last failure: ", bold=True), Styled(failure.reason, "yellow" if recovered else "red"), when)
     culprits = listed(_named(culprit, status) for culprit in failure.culprits)
     table([("Cause", failure.message), ("At fault", culprits or "no single worker stands out")], indent="  ")
-    is_the_culprits = failure.culprits and failure.reason != Reason.TPU_FAULT
-    output = "Its last output" if is_the_culprits else "Output"
-    for title, text in ((output, failure.output), ("Its stack", failure.stack)):
+    # Of several culprits, the output and the stack are the first one's.
+    first = f" of {_named(failure.culprits[0], status)}" if failure.culprits else ""
+    output = f"The last output{first}" if author_of_output(failure) else "Output"
+    for title, text in ((output, failure.output), (f"The stack{first}", failure.stack)):
         if text:
             say(f"  {title}:\n", terminal.quote(text))

@@ -1,6 +1,8 @@
 """What status says of outputs that are on no storage, and so must be held until somebody fetches them."""
 
 from tpusystem.api.common import Model
+from tpusystem.model.errors import listed
+from tpusystem.model.sizes import byte_size
 
 ALL_FETCHED = "all"
 
@@ -30,3 +32,10 @@ class SystemOutputs(Model):
     """How much there is in all."""
     message: str | None = None
     """What waits for them to be fetched, if anything does."""
+
+    def describe(self, system: str) -> str:
+        fetch = f"kubectl tpu cp {self.runs[0] if len(self.runs) == 1 else 'RUN'}: FOLDER"
+        return (
+            f"The pods of {system} hold {byte_size(self.bytes)} of outputs that nobody has fetched, from "
+            f"{listed(self.runs)}. Fetch them with `{fetch}`, or delete the run{'s' * (len(self.runs) > 1)}."
+        )

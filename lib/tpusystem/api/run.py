@@ -146,7 +146,7 @@ class RunSpec(Model):
     """For a Python file or module: `Primed` runs it in a new interpreter that has already imported the last
     such run's packages, and `Warm` inside the runtime that has just been verified."""
     max_restarts: Count = 0
-    """How often the run starts again after failing by itself, unless it repeats a failure without progress."""
+    """How often the run starts again after failing by itself, unless it fails alike without progress."""
     restart_on_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] | None = Field(
         default=None, max_length=255
     )

@@ -26,7 +26,7 @@ from tpusystem.client.queue.run_set import RunSet
 from tpusystem.client.queue.source import source_of
 from tpusystem.client.queue.sweeps import Sweeps
 from tpusystem.client.queue.usage import Prices, Usage, add_up
-from tpusystem.client.reach import commands, copying, forwarding, profiles
+from tpusystem.client.reach import commands, copying, downloading, forwarding, profiles
 from tpusystem.client.run import Run
 from tpusystem.client.runs import DEFAULT_TTL_SECONDS, Runs
 from tpusystem.client.secrets import Secrets
@@ -101,14 +101,16 @@ class Client:
         labels: Mapping[str, str] | None = None,
         timeout: float | None = _TIMEOUT_SECONDS,
         progress: Progress | None = None,
+        discard: bool = False,
         **spec: Any,
     ) -> Topology:
         """Creates the system or initializes it again, and returns the topology that its workers saw.
 
-        `spec` takes any other field of a TPUSystem's spec, in snake_case.
+        `spec` takes any other field of a TPUSystem's spec, in snake_case. A change that would replace pods
+        which hold unfetched outputs takes `discard`.
         """
         fields = {"accelerator": accelerator, "topology": topology, **spec}
-        start = self.systems.request_initialize(name, fields, labels)
+        start = self.systems.request_initialize(name, fields, labels, discard)
         return observed_topology(parse(TPUSystem, self.systems.wait_until_ready(start, timeout, progress)))
 
     def shutdown_system(
@@ -116,11 +118,16 @@ class Client:
         name: str,
         *,
         force: bool = False,
+        discard: bool = False,
         timeout: float | None = _TIMEOUT_SECONDS,
         progress: Progress | None = None,
     ) -> None:
-        """Frees the nodes and keeps the resource. During a run it takes `force`, which cancels the run."""
-        self.systems.wait_until_shut_down(self.systems.request_shutdown(name, force), timeout, progress)
+        """Frees the nodes and keeps the resource.
+
+        During a run it takes `force`, which cancels the run. With unfetched outputs it takes `discard`.
+        """
+        stopping = self.systems.request_shutdown(name, force, discard)
+        self.systems.wait_until_shut_down(stopping, timeout, progress)
 
     @contextmanager
     def system(
@@ -329,7 +336,7 @@ class Client:
     ) -> list[Path]:
         """Fetches a file or a folder from a run, or from a system's latest one. Returns what it wrote."""
         with self.runs.target(name, latest_run=True) as target:
-            return copying.download(
+            return downloading.download(
                 target, path, local, None if workers is None else Selection.parse(workers), progress
             )
 

@@ -33,6 +33,14 @@ class AgentTooOld(Conflict):
     """The system's pods were made by an earlier release, whose agent lacks what was asked for."""
 
 
+class OutputsHeld(Conflict):
+    """The request would destroy outputs that are only on a system's pods, and that nobody has fetched."""
+
+
+class Incomplete(ClusterError):
+    """A download brought what it could, and something that was asked for is missing from it."""
+
+
 class Malformed(ClusterError):
     """A stored resource holds a value that this client cannot read."""
 

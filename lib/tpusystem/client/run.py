@@ -23,7 +23,7 @@ from tpusystem.client.parsing import parse, parse_each
 from tpusystem.client.pod_log import OutputLine
 from tpusystem.client.queue.positions import Position, positions
 from tpusystem.client.queue.results import reported_numbers
-from tpusystem.client.reach import copying, debugging
+from tpusystem.client.reach import debugging, downloading
 from tpusystem.client.reach.relay import to_own_output
 from tpusystem.client.reach.target import Target
 from tpusystem.client.run_listing import is_finished, is_running, system_of
@@ -31,6 +31,7 @@ from tpusystem.client.server import Resource, Server
 from tpusystem.client.systems import UNSEEN, advice_if_shut_down
 from tpusystem.client.watch import watch
 from tpusystem.client.workers import Selection
+from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.remote.transfer import Progress
 
@@ -143,9 +144,14 @@ class Run:
         if not self.status().attempt:
             raise Conflict(f"TPURun {self.name} has not started, so it has no files.")
         with self.target() as target:
-            return copying.download(
+            return downloading.download(
                 target, path, local, None if workers is None else Selection.parse(workers), progress
             )
+
+    def end_download(self) -> None:
+        """Its time to live waits for `spec.download` until this is said."""
+        with suppress(ClusterError):  # Then it waits for a day.
+            self._server.patch(self._path, {"metadata": {"annotations": {labels.DOWNLOADED: "true"}}})
 
     def attach(self, input: bytes | None = None) -> None:
         """Gives `input`, or else this process's own, to a run that has `stdin`, and waits for its end."""

@@ -10,9 +10,10 @@ from typing import Any
 
 from tpusystem.api.common import Condition, StackGroup
 from tpusystem.api.system import TPUSystem
-from tpusystem.api.system_spec import State
+from tpusystem.api.system_spec import State, SystemSpec
 from tpusystem.api.system_status import Phase
-from tpusystem.client.errors import ClusterWarning, Conflict, NotFound, SystemFailed, WaitTimeout
+from tpusystem.client import held_outputs
+from tpusystem.client.errors import ClusterWarning, Conflict, NotFound, OutputsHeld, SystemFailed, WaitTimeout
 from tpusystem.client.kinds import RUNS, SYSTEMS
 from tpusystem.client.ownership import owned_by
 from tpusystem.client.parsing import parse
@@ -126,7 +127,11 @@ class Systems:
         self._server.delete(SYSTEMS.path(self._namespace, name))
 
     def request_initialize(
-        self, name: str, fields: Mapping[str, Any], labels: Mapping[str, str] | None = None
+        self,
+        name: str,
+        fields: Mapping[str, Any],
+        labels: Mapping[str, str] | None = None,
+        discard: bool = False,
     ) -> Resource:
         existing = self.find(name)
         if existing is None:
@@ -139,6 +144,13 @@ class Systems:
         system = parse(TPUSystem, existing)
         desired = {"state": State.INITIALIZED, "initialize_token": secrets.token_hex(8)}
         changes = system_changes(system.spec, {**fields, **desired})
+        if not (discard or fields.get("discard_outputs")) and held_outputs.takes_the_pods(
+            system, _after(system.spec, changes), labels or {}
+        ):
+            held_outputs.refuse_to_destroy(
+                self._server, system, f"TPUSystem {name} was not changed: its pods would go"
+            )
+        changes.append(held_outputs.guard_of_an_edit(system, discard))
         if labels:
             merged = {**system.metadata.labels, **labels}
             changes.append({"op": "add", "path": "/metadata/labels", "value": merged})
@@ -152,9 +164,11 @@ class Systems:
             warnings.warn(message, ClusterWarning, stacklevel=3)
         return self._server.patch(SYSTEMS.path(self._namespace, name), changes)
 
-    def request_shutdown(self, name: str, force: bool) -> Resource:
+    def request_shutdown(self, name: str, force: bool, discard: bool = False) -> Resource:
         while True:
             system = parse(TPUSystem, self.get(name))
+            if not discard:
+                held_outputs.refuse_to_destroy(self._server, system, f"TPUSystem {name} was not shut down")
             if (run := system.status.active_run) and self._is_unfinished(run.name):
                 if not force:
                     raise Conflict(
@@ -163,7 +177,7 @@ class Systems:
                     )
                 # A shutdown alone would only put the run back in the queue.
                 self._cancel(run.name)
-            if stopping := self._shut_down_if_unchanged(system):
+            if stopping := self._shut_down_if_unchanged(system, discard):
                 return stopping
 
     def request_shutdown_if_unused(self, name: str, own_runs: Container[str]) -> Resource | None:
@@ -185,8 +199,11 @@ class Systems:
                 )
                 warnings.warn(message, ClusterWarning, stacklevel=4)
                 return None
-            if stopping := self._shut_down_if_unchanged(system):
-                return stopping
+            if stopping := self._shut_down_if_unchanged(system, discard=False):
+                if held := held_outputs.held_by(self._server, system):
+                    message = f"TPUSystem {name} will shut down later. {held.describe(name)}"
+                    warnings.warn(message, ClusterWarning, stacklevel=4)
+                return None if held else stopping
 
     def wait_until_ready(self, start: Resource, timeout: float | None, progress: Progress | None) -> Resource:
         def ready(system: TPUSystem) -> bool:
@@ -195,6 +212,7 @@ class Systems:
                 raise SystemFailed(
                     f"TPUSystem {system.metadata.name} cannot become ready. {situation(system)}"
                 )
+            _raise_if_held_up(system)
             if not status.holds("Ready") or status.holds("UpdatePending"):
                 return False
             acted_on = status.initialize_token == system.spec.initialize_token
@@ -210,6 +228,7 @@ class Systems:
         def down(system: TPUSystem) -> bool:
             if system.spec.state is not State.SHUTDOWN:
                 raise Conflict(f"TPUSystem {system.metadata.name} was initialized again while it shut down.")
+            _raise_if_held_up(system)
             return system.status.phase is Phase.SHUTDOWN
 
         return self._wait(start, "to shut down", down, situation, timeout, progress)
@@ -247,10 +266,12 @@ class Systems:
         end = self._wait(start, "to send its stacks", answered, situation, timeout, None)
         return tuple(map(StackGroup.model_validate, end["status"]["stacks"].get("groups", ())))
 
-    def _shut_down_if_unchanged(self, system: TPUSystem) -> Resource | None:
+    def _shut_down_if_unchanged(self, system: TPUSystem, discard: bool) -> Resource | None:
         """The start of a run changes the system, so none that started since it was read is interrupted."""
         name, version = system.metadata.name, system.metadata.resource_version
-        change = {"metadata": {"resourceVersion": version}, "spec": {"state": State.SHUTDOWN}}
+        generation = system.metadata.generation + (system.spec.state is not State.SHUTDOWN)
+        metadata = {"resourceVersion": version, "annotations": held_outputs.guard(generation, discard)}
+        change = {"metadata": metadata, "spec": {"state": State.SHUTDOWN}}
         try:
             stopping = self._server.patch(SYSTEMS.path(self._namespace, name), change)
         except Conflict:
@@ -295,6 +316,20 @@ class Systems:
                 if progress and said != told and (said != UNSEEN or not (quiet or told)):
                     progress(told := said)
         raise WaitTimeout(f"Waited {timeout:g} s for TPUSystem {start['metadata']['name']} {goal}. {said}")
+
+
+def _after(spec: SystemSpec, changes: list[Resource]) -> SystemSpec:
+    fields = spec.to_resource() | {
+        change["path"].removeprefix("/spec/"): change.get("value") for change in changes
+    }
+    return SystemSpec.model_validate({key: value for key, value in fields.items() if value is not None})
+
+
+def _raise_if_held_up(system: TPUSystem) -> None:
+    ready, metadata = system.status.condition("Ready"), system.metadata
+    is_guarded = metadata.annotations.get(labels.KEEP_OUTPUTS) == str(metadata.generation)
+    if is_guarded and ready and ready.reason == "OutputsHeld":
+        raise OutputsHeld(f"{ready.message} It goes on by itself then. {held_outputs.DISCARD}")
 
 
 def _answers(system: TPUSystem, annotation: str, answered: str | None) -> bool:

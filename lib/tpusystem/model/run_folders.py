@@ -2,11 +2,16 @@
 
 train-6f1c0b1e/
     output/                             TPUSYSTEM_OUTPUT_DIR
+    held.json                           on a pod's disk: the outputs may not be pruned yet
+    fetched.jsonl                       on a pod's disk: the files that a client has received whole
     worker-0/
         attempt-1/000000000000000.log   the marked log, in segments named after their offsets
         files/                          what the run wrote in its own folder
+        outside/                        what it wrote elsewhere and was to be downloaded, by absolute path
         left-out.txt                    the paths of files that were too large to keep
+        copying.txt                     on a volume: files/ and outside/ have not all arrived
         working-dir.txt
+        written.json                    when the run wrote, and what was to be downloaded
 """
 
 from dataclasses import dataclass
@@ -15,10 +20,14 @@ from pathlib import Path
 from tpusystem.model import labels
 
 RUNS = "runs"
-"""The runs folder on a pod's own disk. This and the next three are in the agent's work folder."""
+"""The runs folder on a pod's own disk. This and the next four are in the agent's work folder."""
 FILES = "files"
 EPOCH = "stacks"
 SOCKET = "agent.sock"
+FETCHED_FROM = "fetched-from"
+"""It has an empty file for each run folder whose `fetched.jsonl` the agent has yet to read."""
+
+HELD = "held.json"
 
 DEBUGGER_SOCKET = ".debugger"
 """The suffix of the socket, in the epoch's folder, at which a paused process waits."""
@@ -28,9 +37,13 @@ SESSION_SOCKET = "session.sock"
 """In the epoch's folder of JAX process 0."""
 
 
+def short_uid(uid: str) -> str:
+    return uid[:8]
+
+
 def _run_key(name: str, uid: str) -> str:
     """A name can be used again."""
-    return f"{labels.shorten(name)}-{uid[:8]}"
+    return f"{labels.shorten(name)}-{short_uid(uid)}"
 
 
 def worker_name(slice_index: int, worker: int, slices: int) -> str:
@@ -53,12 +66,32 @@ class RunFolder:
         return self.path / "output"
 
     @property
+    def held(self) -> Path:
+        return self.path / HELD
+
+    @property
+    def fetched(self) -> Path:
+        return self.path / "fetched.jsonl"
+
+    @property
     def own(self) -> Path:
         return self.path / worker_folder(self.worker)
 
     @property
     def kept(self) -> Path:
         return self.own / FILES
+
+    @property
+    def outside(self) -> Path:
+        return self.own / "outside"
+
+    @property
+    def copying(self) -> Path:
+        return self.own / "copying.txt"
+
+    @property
+    def written(self) -> Path:
+        return self.own / "written.json"
 
     @property
     def left_out(self) -> Path:

@@ -1,6 +1,9 @@
 """Writes workers in the notation of status and of `--workers`: `0-2,5`, or `1/0-3` for slice 1."""
 
+import re
 from collections.abc import Iterable
+
+_SPAN = re.compile("([0-9]{1,4}/)?([0-9]{1,4})(?:-([0-9]{1,4}))?")
 
 
 def as_ranges(names: Iterable[str]) -> str:
@@ -16,3 +19,13 @@ def as_ranges(names: Iterable[str]) -> str:
     return ",".join(
         f"{prefix}{first}" + (f"-{last}" if last > first else "") for prefix, first, last in spans
     )
+
+
+def from_ranges(text: str) -> list[str]:
+    """The reverse. It passes over what `as_ranges` would not have written."""
+    spans = filter(None, map(_SPAN.fullmatch, text.split(",")))
+    return [
+        f"{span[1] or ''}{number}"
+        for span in spans
+        for number in range(int(span[2]), int(span[3] or span[2]) + 1)
+    ]

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from tpusystem.model import run_folders, wire
-from tpusystem.model.errors import listed
 from tpusystem.remote import commands, profiles, sessions, transfer
+from tpusystem.remote.downloads import Download
 from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, StandardStream, Stream, frame
 from tpusystem.remote.logs import StoredLog
 from tpusystem.remote.places import ASK_FOR_CONSOLE, Place, ask_agent, folders_of
@@ -45,16 +45,19 @@ def stay_while_used() -> None:
             used_at = time.monotonic()
 
 
-def _await_hangup(stream: Stream) -> None:
+def _await_hangup(stream: Stream, on_message: Callable[[], None] = lambda: None) -> None:
     """It takes the process with it, because another thread may be stuck in a write."""
     with suppress(EOFError):
         while True:
-            stream.receive()
+            if stream.receive()[0] is Kind.MESSAGE:
+                on_message()
     os._exit(0)
 
 
-def _while_listening(stream: Stream, send: Callable[[], None]) -> None:
-    listener = threading.Thread(target=_await_hangup, args=(stream,), daemon=True)
+def _while_listening(
+    stream: Stream, send: Callable[[], None], on_message: Callable[[], None] = lambda: None
+) -> None:
+    listener = threading.Thread(target=_await_hangup, args=(stream, on_message), daemon=True)
     listener.start()
     try:
         send()
@@ -88,14 +91,8 @@ def _exec(stream: Stream, request: Request, work: Path) -> None:
 
 
 def _download(stream: Stream, request: Request, work: Path) -> None:
-    place = Place(work, request)
-    source = place.source(request.path)
-    stream.tell(accepted=True)
-    if left_out := place.left_out(source):
-        stream.tell(warning=f"Too large to keep, and so missing from the copy: {listed(left_out)}.")
-    _while_listening(
-        stream, lambda: transfer.send(stream, source, lambda *_: None, lambda text: stream.tell(warning=text))
-    )
+    download = Download(stream, request, work)
+    _while_listening(stream, download.send, download.note_receipt)
 
 
 def _upload(stream: Stream, request: Request, work: Path) -> None:
@@ -190,6 +187,7 @@ def _relay(stream: Stream, peer: socket.socket, forward: Callable[[Kind, bytes],
 _ACTIONS: dict[Action, Callable[[Stream, Request, Path], None]] = {
     Action.EXEC: _exec,
     Action.DOWNLOAD: _download,
+    Action.MERGE: _download,
     Action.UPLOAD: _upload,
     Action.LOG: _log,
     Action.CONSOLE: _console,

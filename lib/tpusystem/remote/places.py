@@ -8,9 +8,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from tpusystem.model import environment, run_folders
-from tpusystem.model.errors import listed
 from tpusystem.remote.frames import Refusal
 from tpusystem.remote.requests import Action, Request
+from tpusystem.remote.run_files import RunFiles, Source, real
 
 ASK_FOR_PLACE = b"place\n"
 ASK_FOR_KEPT_FILES = b"files\n"
@@ -20,6 +20,8 @@ ASK_FOR_SESSION = b"session\n"
 """For as long as the socket is open, the session has a client."""
 ASK_FOR_OUTPUT = b"output\n"
 """A session's own process gets its output back in frames, and an END after each byte that it sends."""
+
+_FETCHING = (Action.DOWNLOAD, Action.MERGE)
 
 
 def ask_agent(work: Path, question: bytes) -> tuple[socket.socket, dict[str, Any]]:
@@ -44,11 +46,10 @@ class Place:
         latest: dict[str, Any] = {}
         # A pod that only reads a volume has no agent.
         with suppress(FileNotFoundError, ConnectionError):
-            question = ASK_FOR_KEPT_FILES if request.action is Action.DOWNLOAD else ASK_FOR_PLACE
+            question = ASK_FOR_KEPT_FILES if request.action in _FETCHING else ASK_FOR_PLACE
             self._agent, latest = ask_agent(work, question)
         self._needs_the_run = request.run is not None
         self._is_latest = "uid" in latest and (request.run is None or request.uid == latest["uid"])
-        self._is_running = self._is_latest and latest["is_running"]
         self._run = latest["run"] if self._is_latest else request.run
         self._folders: list[run_folders.RunFolder] = []
         if self._is_latest:
@@ -57,6 +58,8 @@ class Place:
             )
         elif request.run:
             self._folders = folders_of(work, request)
+        is_running = self._is_latest and latest["is_running"]
+        self.run_files = RunFiles(work, self._folders, self._is_latest, is_running)
 
         self.environment: dict[str, str] = latest.get("environment", dict(os.environ))
         if self._is_latest:
@@ -71,7 +74,7 @@ class Place:
 
     def directory(self) -> Path:
         """Where a command starts, and where an upload goes."""
-        candidates = self._working_dirs(live_first=True)
+        candidates = self._working_dirs()
         if found := next(filter(Path.is_dir, candidates), None):
             return found
         if not self._needs_the_run:
@@ -87,46 +90,24 @@ class Place:
             return self._folders[-1].output
         return self.directory() / path
 
-    def source(self, path: str) -> Path:
-        """A relative path is looked for in the working folder, and then in the output folder."""
-        if PurePosixPath(path).is_absolute() or not self._run:
-            bases = [Path.cwd()]
-        else:
-            # The next run removes the live folder, perhaps in the middle of a copy.
-            working = self._working_dirs(live_first=self._is_running) if path else []
-            bases = [*working, self._folders[-1].output]
-        if found := next((base / path for base in bases if (base / path).exists()), None):
-            return found
-        raise Refusal(f"has no {path or 'output folder'}{self._hint(path, bases)}", is_missing=True)
+    @property
+    def own_folder(self) -> run_folders.RunFolder | None:
+        """The run's folder on this pod's disk."""
+        return self._folders[0] if self._folders else None
 
-    def left_out(self, source: Path) -> list[str]:
-        """The files at or under `source` that were too large to keep."""
-        found = []
-        for folder in self._folders:
-            with suppress(FileNotFoundError):
-                lines = folder.left_out.read_text(errors="surrogateescape").splitlines()
-                paths = (folder.path / line for line in lines)
-                found += [path.name for path in paths if path.is_relative_to(source) and not path.exists()]
-        return found
+    def source(self, path: str) -> Source:
+        """What a download sends."""
+        if not self._run:
+            if not (found := real(Path(path))).exists():
+                raise Refusal(f"has no {path}", is_missing=True)
+            return Source(found)
+        if source := self.run_files.find(path):
+            return source
+        raise Refusal(f"has no {path or 'output folder'}{self.run_files.why_missing(path)}", is_missing=True)
 
-    def _working_dirs(self, live_first: bool) -> list[Path]:
-        for folder in self._folders:
-            with suppress(FileNotFoundError):
-                live = Path(os.fsdecode(folder.working_dir.read_bytes()))
-                if not live.is_relative_to(self._files):
-                    return [live]
-                kept = [one.kept / live.relative_to(self._files) for one in self._folders]
-                if not self._is_latest:
-                    return kept
-                return [live, *kept] if live_first else [*kept, live]
-        return []
-
-    def _hint(self, path: str, bases: list[Path]) -> str:
-        if any(self.left_out(base / path) for base in bases):
-            return ": it was too large to keep"
-        if PurePosixPath(path).is_absolute() or not self._run:
-            return ""
-        if not any(folder.own.exists() for folder in self._folders):
-            return f": it has no files of the run {self._run} at all"
-        names = sorted({entry.name for base in bases if base.is_dir() for entry in base.iterdir()})
-        return f" from the run {self._run}, which has {listed(names) or 'no files'}"
+    def _working_dirs(self) -> list[Path]:
+        live = self.run_files.working_dir
+        if live is None or not live.is_relative_to(self._files):
+            return [live] if live else []
+        kept = [self.run_files.copy_of(live, folder) for folder in self._folders]
+        return [live, *kept] if self._is_latest else kept

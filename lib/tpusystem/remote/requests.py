@@ -7,6 +7,8 @@ from enum import Enum
 class Action(str, Enum):
     EXEC = "exec"
     DOWNLOAD = "download"
+    MERGE = "merge"
+    """A download of held outputs, less those that the client has from other workers."""
     UPLOAD = "upload"
     LOG = "log"
     CONSOLE = "console"

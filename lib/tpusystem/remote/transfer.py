@@ -7,14 +7,16 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from tpusystem.model.errors import quoted
+from tpusystem.model.errors import listed, quoted
 from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, Stream, read_message
 
 Progress = Callable[[int, int], None]
 """Is told the bytes so far, and the bytes in all."""
+Filter = Callable[[Path, os.stat_result], bool]
 
 
 def walk(top: Path) -> Iterator[tuple[Path, os.stat_result]]:
@@ -30,34 +32,64 @@ def walk(top: Path) -> Iterator[tuple[Path, os.stat_result]]:
                     yield Path(entry.path), status
 
 
+def is_file_or_link(status: os.stat_result) -> bool:
+    return stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+
+
+def link_target(link: Path, top: Path) -> str:
+    """Relative if it leads to within `top`, so that it still holds in a copy of `top`."""
+    to = link.readlink()
+    if not to.is_absolute():
+        return os.fspath(to)
+    # Its last part may be a link itself, which the copy will have too.
+    place = Path(os.path.normpath(Path(os.path.realpath(to.parent), to.name)))
+    is_within = place.is_relative_to(os.path.realpath(top))
+    return os.path.relpath(place, os.path.realpath(link.parent)) if is_within else os.fspath(to)
+
+
 def send(stream: Stream, source: Path, progress: Progress, warn: Callable[[str], None]) -> None:
+    send_entries(stream, source, progress, warn, lambda *_: True, lambda *_: True)
+    stream.tell(done=True)
+
+
+def send_entries(
+    stream: Stream,
+    source: Path,
+    progress: Progress,
+    warn: Callable[[str], None],
+    counts: Filter,
+    is_needed: Filter,
+) -> None:
+    """`is_needed` is asked once about each file and link that `counts`."""
+
     def entries() -> Iterator[tuple[Path, os.stat_result]]:
-        yield source, source.stat()
-        yield from walk(source)
+        return (entry for entry in chain([(source, source.stat())], walk(source)) if counts(*entry))
 
     sent, total = 0, sum(status.st_size for _, status in entries() if stat.S_ISREG(status.st_mode))
     stream.tell(total=total, is_folder=source.is_dir())
+    removed = []
     for path, status in entries():
         name = path.relative_to(source).as_posix()
-        if stat.S_ISDIR(status.st_mode):
-            stream.tell(folder=name)
-        elif stat.S_ISLNK(status.st_mode):
-            stream.tell(link=name, to=os.fspath(path.readlink()))
-        elif not stat.S_ISREG(status.st_mode):
-            warn(f"{path} was left out: it is neither a file, a folder nor a link.")
-        else:
-            try:
-                file = path.open("rb", buffering=0)
-            except FileNotFoundError:
-                warn(f"{path} was removed before it could be copied.")
+        try:
+            if stat.S_ISDIR(status.st_mode):
+                stream.tell(folder=name)
+            elif not is_file_or_link(status):
+                warn(f"{path} was left out: it is neither a file, a folder nor a link.")
+            elif not is_needed(path, status):
                 continue
-            with file:
-                stream.tell(file=name, mode=status.st_mode, modified=status.st_mtime_ns)
-                while chunk := file.read(CHUNK_BYTES):
-                    stream.send(Kind.DATA, chunk)
-                    progress(sent := sent + len(chunk), total)
-            stream.send(Kind.END)
-    stream.tell(done=True)
+            elif stat.S_ISLNK(status.st_mode):
+                stream.tell(link=name, to=link_target(path, source))
+            else:
+                with path.open("rb", buffering=0) as file:
+                    stream.tell(file=name, mode=status.st_mode, modified=status.st_mtime_ns)
+                    while chunk := file.read(CHUNK_BYTES):
+                        stream.send(Kind.DATA, chunk)
+                        progress(sent := sent + len(chunk), total)
+                stream.send(Kind.END)
+        except FileNotFoundError:
+            removed.append(name)
+    if removed:
+        raise Refusal(f"could not send {listed(removed)}, which was removed during the copy")
 
 
 class Receiver:
@@ -66,6 +98,10 @@ class Receiver:
         self._progress = progress
         self._warn = warn
         self._received = self._total = 0
+        self.names: list[str] = []
+        """Of the files and links that were written, from the target."""
+        self.last_message: dict[str, Any] = {}
+        self.target: Path | None = None
 
     def receive(self, destination: Path, name: str, is_folder: bool = False) -> Path:
         """As `cp -r`: into `destination` under `name` if that is a folder, and otherwise as `destination`.
@@ -77,16 +113,18 @@ class Receiver:
         target = destination / name if is_folder or destination.is_dir() else destination
         if not heading.get("is_folder") and target.is_dir():
             raise Refusal(f"has a file where {target} is a folder")
-        root = Path(os.path.realpath(target))
+        self.target, root = target, Path(os.path.realpath(target))
         links = []
         try:
             while "done" not in (entry := self._message()):
                 if "file" in entry:
                     self._write_file(_inside(root, entry["file"]), int(entry["mode"]), int(entry["modified"]))
+                    self.names.append(entry["file"])
                 elif "folder" in entry:
                     _inside(root, entry["folder"]).mkdir(parents=True, exist_ok=True)
                 else:
                     links.append((entry["link"], str(entry["to"])))
+            self.last_message = entry
             self._make_links(root, links)
         except (KeyError, TypeError, ValueError, OverflowError):
             raise Refusal("sent something that is not of our protocol") from None
@@ -129,8 +167,10 @@ class Receiver:
                     f"The link {quoted(name)} was left out: it leads out of the copy, to {quoted(to)}."
                 )
             else:
+                path.parent.mkdir(parents=True, exist_ok=True)
                 path.unlink(missing_ok=True)
                 path.symlink_to(to)
+                self.names.append(name)
 
 
 def _inside(root: Path, name: str) -> Path:

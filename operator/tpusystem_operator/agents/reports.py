@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 
 from pydantic import TypeAdapter
 
@@ -11,15 +12,20 @@ from tpusystem.model.records import MOST_COMPUTATIONS, MOST_RECENT_LAUNCHES, TEX
 from tpusystem.model.reports import (
     EXCERPT_LIMIT,
     MESSAGE_LIMIT,
+    MOST_HELD_RUNS,
     MOST_NOTICES,
     OUTPUT_LIMIT,
+    SMALL_OUTPUTS_LIMIT,
     STACK_LIMIT,
+    Held,
+    PackedOutputs,
     Report,
 )
 
 _REPORT = TypeAdapter(Report)
 _BOOT = re.compile("[0-9a-z]{1,16}")
 _EXCERPT = re.compile(f"[A-Za-z0-9+/=]{{1,{EXCERPT_LIMIT}}}")
+_PACKED_OUTPUTS = re.compile(f"[A-Za-z0-9+/=]{{1,{SMALL_OUTPUTS_LIMIT}}}")
 _MOST_ITEMS = 64
 _LARGEST_NUMBER = 2**31
 _LARGEST_READING = 2**53
@@ -30,6 +36,7 @@ def parse_report(line: bytes) -> Report:
     """Raises `ValueError`."""
     report = _REPORT.validate_json(line)
     host, fault, attempt, excerpt = report.host, report.fault, report.attempt, report.excerpt
+    outputs = report.outputs
     numbers = [report.epoch, report.check_round, report.checked_round, attempt.number if attempt else 0]
     if host:
         numbers += [host.process_index, *(number for place in host.coordinates for number in place)]
@@ -62,12 +69,25 @@ def parse_report(line: bytes) -> Report:
         report,
         fault=fault,
         attempt=attempt,
+        held=_bounded_holdings(report.held),
+        outputs=outputs if outputs and _is_sound(outputs) else None,
         stack=report.stack[:STACK_LIMIT],
         numbers=reported.valid(report.numbers),
         excerpt=excerpt if excerpt and _EXCERPT.fullmatch(excerpt.data) and len(excerpt.uid) <= 253 else None,
         record=_bounded(report.record) if report.record else None,
         usage=report.usage if report.usage and _are_plausible(vars(report.usage).values()) else None,
     )
+
+
+def _bounded_holdings(held: dict[str, Held]) -> dict[str, Held]:
+    sound = ((key, one) for key, one in held.items() if len(key) <= 8 and _are_plausible(vars(one).values()))
+    # An agent refuses to start a run past the limit, and holds that one's folder for a moment too.
+    return dict(islice(sound, MOST_HELD_RUNS + 1))
+
+
+def _is_sound(outputs: PackedOutputs) -> bool:
+    is_packed = _PACKED_OUTPUTS.fullmatch(outputs.data) is not None
+    return is_packed and len(outputs.uid) <= 253 and _are_plausible([outputs.attempt, outputs.size])
 
 
 def _bounded(record: Record) -> Record | None:

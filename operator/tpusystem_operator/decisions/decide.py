@@ -13,7 +13,7 @@ from tpusystem_operator.decisions.epochs.workers import WorkerState, observe_wor
 from tpusystem_operator.decisions.failures import postmortem, recovery
 from tpusystem_operator.decisions.pods import arrival, edits, pacing, shutdown, upkeep
 from tpusystem_operator.decisions.pods.plan import pod_changes, with_those_of_spares
-from tpusystem_operator.decisions.runs import availability, queue, release, unbound, unwritten, waiting
+from tpusystem_operator.decisions.runs import availability, held, queue, release, unbound, unwritten, waiting
 from tpusystem_operator.decisions.slices import members, set_up, sizes, spares
 from tpusystem_operator.decisions.slices.spare_draft import SpareDraft
 from tpusystem_operator.decisions.snapshot import Decision, PodChanges, Snapshot
@@ -27,6 +27,7 @@ def decide(snapshot: Snapshot) -> Decision:
     draft = Draft(snapshot)
     unwritten.apply_results(draft)
     restore.catch_up(draft)
+    held.update(draft)
     queue.expire_runs(draft, draft.status.active_run)
     queue.refuse_what_agents_would_ignore(draft)
     queue.refuse_impossible_sizes(draft)
@@ -35,8 +36,10 @@ def decide(snapshot: Snapshot) -> Decision:
     workers = observe_workers(draft)
     if draft.status.launch:
         _supervise_epoch(draft, workers)
+        held.update(draft)
     if not draft.status.launch:
         _prepare_next_epoch(draft)
+        held.update(draft)
         workers = observe_workers(draft)
     spare_drafts = _supervise_spares(draft)
     stacks.answer_request(draft, workers)
@@ -44,6 +47,7 @@ def decide(snapshot: Snapshot) -> Decision:
     release.release_runs(draft)
     sizes.publish_least(draft)
     shutdown.note_idleness(draft)
+    held.announce(draft, shutdown.what_waits_for_outputs(draft))
     availability.note_readiness(draft)
     chip_time.update(draft)
     summary.write_summary(draft, workers)
@@ -84,6 +88,7 @@ def decide_without_system(
 ) -> Decision:
     """For runs whose system does not exist, or is being deleted."""
     draft = RunsDraft(now, runs, unwritable_runs)
+    held.lose_all(draft, name)
     queue.expire_runs(draft, None)
     release.release_all(draft, former_systems)
     waiting.explain_missing_system(draft, name)
@@ -148,6 +153,8 @@ def _supervise_epoch(draft: Draft, workers: Sequence[WorkerState]) -> None:
 def _prepare_next_epoch(draft: Draft) -> None:
     if not draft.status.stand_down:
         edits.apply_token(draft)
+        if shutdown.edit_waits_for_outputs(draft):
+            return
         edits.apply_spec(draft)
     if not draft.status.stand_down:
         # A run may have ended in this very pass, and the next must not take its place.

@@ -11,6 +11,7 @@ from tpusystem.model import labels, wire
 from tpusystem.model.reports import Reason
 from tpusystem_operator import kueue
 from tpusystem_operator.facts import NODE_SHUTDOWN, Disruption, Node, Owner, Pod, Taint
+from tpusystem_operator.kube import finished_runs
 from tpusystem_operator.kube.resources import Json
 from tpusystem_operator.manifests import bundle, names
 from tpusystem_operator.manifests.ownership import place_labels
@@ -45,17 +46,7 @@ def system(raw: Json) -> TPUSystem:
 
 
 def run(raw: Json) -> TPURun:
-    whole = TPURun.model_validate(raw)
-    if not whole.status.finished:
-        return whole
-    # A finished run may be kept for long, and these can be large. kubectl's annotation repeats them.
-    spec = whole.spec.model_copy(update={"files": None, "env": None})
-    status = whole.status
-    # Its status is written again only after an edit, and must then be whole.
-    if status.observed_generation == whole.metadata.generation:
-        status = status.model_copy(update={"excerpts": None, "storage": None})
-    metadata = whole.metadata.model_copy(update={"annotations": {}})
-    return whole.model_copy(update={"spec": spec, "metadata": metadata, "status": status})
+    return finished_runs.slim(TPURun.model_validate(raw))
 
 
 def node(raw: Json) -> Node:

@@ -7,14 +7,24 @@ from http import HTTPStatus
 from typing import TypeVar
 
 from tpusystem.api.common import Metadata, Model
+from tpusystem.api.run import RunStatus, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import PodSet
 from tpusystem_operator import kueue
 from tpusystem_operator.facts import Pod
+from tpusystem_operator.kube import finished_runs
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import MERGE, ApiError, Kube
 from tpusystem_operator.kube.lease import Lease
-from tpusystem_operator.kube.resources import CONFIG_MAPS, NETWORK_POLICIES, PODS, WORKLOADS, Json, Resource
+from tpusystem_operator.kube.resources import (
+    CONFIG_MAPS,
+    NETWORK_POLICIES,
+    PODS,
+    RUNS,
+    WORKLOADS,
+    Json,
+    Resource,
+)
 from tpusystem_operator.manifests import bundle, config_maps, names
 from tpusystem_operator.manifests.pods import NewPod, Pods, Ungate, reclaiming, ungating
 from tpusystem_operator.resolved_spec import ResolvedSpec
@@ -51,6 +61,13 @@ class Writer:
                 path = resource.path(metadata.namespace, metadata.name)
                 self._cache.put(resource, await self._api.call("GET", path))
             raise
+
+    async def write_run_status(self, run: TPURun, status: RunStatus) -> None:
+        """If the run has changed since it was cached, the write is refused, whatever was read here."""
+        if run.status.finished:
+            stored = await self._api.call("GET", RUNS.path(run.metadata.namespace, run.metadata.name))
+            status = finished_runs.made_whole(status, RunStatus.model_validate(stored.get("status", {})))
+        await self.write_status(RUNS, run.metadata, status)
 
     async def apply_config_map(self, config_map: Json) -> None:
         metadata = config_map["metadata"]

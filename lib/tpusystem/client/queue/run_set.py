@@ -3,7 +3,6 @@
 import math
 import os
 import time
-import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.api.selectors import Selector
-from tpusystem.client.errors import ClusterWarning, Conflict, NotFound, RunFailed, WaitTimeout
+from tpusystem.client.errors import ClusterError, Incomplete, NotFound, RunFailed, WaitTimeout
 from tpusystem.client.kinds import RUNS
 from tpusystem.client.parsing import parse_each
 from tpusystem.client.queue.results import not_rerun, sorted_by
@@ -75,6 +74,10 @@ class RunSet:
         """By `changes` or `wait`, with those that have been deleted since."""
         return self._handles(self._seen, sort)
 
+    def handle_of(self, name: str) -> Run:
+        """Of a run that `changes` has yielded."""
+        return Run(self._server, self._seen[name])
+
     def cancel(self) -> list[Run]:
         """Asks all that have not ended to stop, and returns them at once."""
         unfinished = self.unfinished()
@@ -95,13 +98,13 @@ class RunSet:
     def download(
         self, path: str = "", local: str | os.PathLike[str] = ".", workers: str | None = None
     ) -> list[Path]:
-        """Fetches from each run into a folder named after it. A run that has no such file gives a warning."""
+        """Fetches from each run into a folder named after it. A gap raises, once the rest have come."""
         runs = self.require()
 
-        def fetch(run: Run) -> list[Path] | NotFound | Conflict:
+        def fetch(run: Run) -> list[Path] | ClusterError:
             try:
                 return run.download(path, f"{Path(local, run.name)}{os.sep}", workers)
-            except (NotFound, Conflict) as error:
+            except ClusterError as error:
                 return error
 
         with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
@@ -112,8 +115,10 @@ class RunSet:
         if len(lacking) == len(runs):
             raise next(iter(lacking.values()))
         if lacking:
-            message = f"Nothing came from {listed(lacking)}. {next(iter(lacking.values()))}"
-            warnings.warn(message, ClusterWarning, stacklevel=2)
+            raise Incomplete(
+                f"{len(runs) - len(lacking):,} of {len(runs):,} runs were fetched, "
+                f"and not {listed(lacking)}. {next(iter(lacking.values()))}"
+            )
         return [written for one in results if isinstance(one, list) for written in one]
 
     def missing(self) -> NotFound:

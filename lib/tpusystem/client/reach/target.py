@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from tpusystem.api.run import TPURun
+from tpusystem.api.storage import runs_folder_of
 from tpusystem.api.system import TPUSystem
 from tpusystem.client.errors import ClusterError, Conflict, PodIsGone, Unreachable
 from tpusystem.client.kinds import RUNS, SYSTEMS
@@ -103,7 +104,8 @@ class Target:
         """On any pod that mounts the run's runsFolder."""
         assert self.run and self.run.status.storage
         storage = self.run.status.storage
-        if self.system and self.pods and self.system.spec.runs_folder == storage.runs_folder:
+        mounted = runs_folder_of(self.system.spec, self.system.status.pods) if self.system else None
+        if self.system and self.pods and mounted == storage.runs_folder:
             pod = self.pods.get(worker.name) or next(iter(self.pods.values()))
             with suppress(PodIsGone, Unreachable):
                 return self._open(pod, self.system.spec.python, worker, action, fields)

@@ -13,7 +13,7 @@ from tpusystem.model.wire import pack_hosts
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs import stacks
 from tpusystem_operator.decisions.epochs.workers import WorkerState
-from tpusystem_operator.decisions.runs import attempts, results, sessions
+from tpusystem_operator.decisions.runs import attempts, held, results, sessions
 from tpusystem_operator.decisions.watching import surveys
 
 _STANDSTILLS = (StopCause.TIMEOUT, StopCause.STALLED, StopCause.HUNG)
@@ -121,6 +121,7 @@ def program_of(draft: Draft, run: TPURun) -> Program:
         setup_inputs=spec.setup_inputs or (),
         owner=spec.owner or "",
         download=spec.download or (),
+        released_outputs=held.released(draft),
         secrets=spec.secrets or (),
         own_secrets=own.for_system(name) if own and name in own.systems else None,
         secrets_version=int(version[:18]) if version.isdecimal() else 0,

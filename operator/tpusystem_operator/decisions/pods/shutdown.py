@@ -12,6 +12,7 @@ from tpusystem_operator.decisions.epochs import checks
 from tpusystem_operator.decisions.pods.edits import has_new_token, is_edited
 from tpusystem_operator.decisions.pods.replacement import drop_all, drop_spares
 from tpusystem_operator.decisions.pods.slots import has_pods_left
+from tpusystem_operator.decisions.runs import held
 from tpusystem_operator.decisions.runs.queue import next_run
 from tpusystem_operator.reasons import SystemReason
 
@@ -28,7 +29,7 @@ def update(draft: Draft) -> None:
                 draft.add_event(SystemReason.NOT_INITIALIZED, message, warning=True)
             begin(draft, StandDownCause.REQUESTED)
     elif _has_served_its_owner(draft):
-        if not status.stand_down:
+        if not (status.stand_down or status.held_outputs):
             begin(draft, StandDownCause.IDLE)
     elif status.stand_down:
         if _is_over(draft, status.stand_down):
@@ -36,12 +37,13 @@ def update(draft: Draft) -> None:
             draft.set_recovery(attempts=0, since=None, not_before=None, avoided=())
     elif spec.after_checks is AfterChecks.RELEASE:
         release_if_due(draft)
-    elif _is_verified_and_free(draft) and _has_idled_long_enough(draft):
+    elif _is_verified_and_free(draft) and _has_idled_long_enough(draft) and not status.held_outputs:
         begin(draft, StandDownCause.IDLE)
 
 
 def release_if_due(draft: Draft) -> None:
     is_wanted = draft.spec.after_checks is AfterChecks.RELEASE and not has_new_token(draft)
+    is_wanted = is_wanted and not held.are_guarded(draft)
     if is_wanted and _is_verified_and_free(draft) and not checks.awaits_second_reading(draft):
         begin(draft, StandDownCause.RELEASED)
 
@@ -60,11 +62,34 @@ def release_pods(draft: Draft) -> None:
     """Once no process is left. A released system keeps what was verified."""
     assert draft.status.stand_down
     cause = draft.status.stand_down.cause
+    if _keeps_its_pods(draft, cause):
+        return
     drop_spares(draft)
     draft.set(pods=None, coordinator=None, stacks=None)
     if cause is not StandDownCause.RELEASED:
         drop_all(draft)
         draft.set(checks=draft.status.checks if cause is StandDownCause.FAILED else None)
+
+
+def edit_waits_for_outputs(draft: Draft) -> bool:
+    return bool(draft.status.pods) and is_edited(draft) and held.are_guarded(draft)
+
+
+def what_waits_for_outputs(draft: Draft) -> str | None:
+    status = draft.status
+    if not (status.held_outputs and status.pods) or status.active_run:
+        return None
+    if status.stand_down:
+        cause = status.stand_down.cause
+        what = "The shutdown" if cause is StandDownCause.REQUESTED else "Freeing the nodes"
+        return what if _keeps_its_pods(draft, cause) else None
+    if edit_waits_for_outputs(draft):
+        return "The edit"
+    if draft.spec.after_checks is AfterChecks.RELEASE:
+        return "Freeing the nodes" if held.are_guarded(draft) else None
+    if _has_served_its_owner(draft):
+        return "Removing the system"
+    return "The idle shutdown" if _has_idled_long_enough(draft) else None
 
 
 def note_idleness(draft: Draft) -> None:
@@ -79,6 +104,13 @@ def is_disposable(draft: Draft) -> bool:
     status = draft.status
     is_empty = not (status.pods or status.unwritten_results or draft.run_writes)
     return is_empty and _has_served_its_owner(draft) and not has_pods_left(draft)
+
+
+def _keeps_its_pods(draft: Draft, cause: StandDownCause) -> bool:
+    """Only somebody's own order destroys outputs."""
+    if cause in (StandDownCause.REQUESTED, StandDownCause.RELEASED):
+        return held.are_guarded(draft)
+    return draft.status.held_outputs is not None
 
 
 def _is_verified_and_free(draft: Draft) -> bool:

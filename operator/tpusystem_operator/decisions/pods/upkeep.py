@@ -14,6 +14,7 @@ from tpusystem_operator.decisions.draft import Draft, PodSlot
 from tpusystem_operator.decisions.pods import claims, replacement, storage
 from tpusystem_operator.decisions.pods.arrival import report_of
 from tpusystem_operator.decisions.pods.slots import is_stranded, pool_under, scouts
+from tpusystem_operator.decisions.runs import held
 from tpusystem_operator.placement.offer import Offer
 from tpusystem_operator.reasons import EventReason
 
@@ -73,6 +74,7 @@ def _replace_rather_than_wait(draft: Draft, former: set[str]) -> None:
         and slot.name in former
         and slot.pod.awaits_a_late_restart
         and not report_of(draft, slot.pod)
+        and not held.are_on(draft, slot.pod)
     ]
     if slots:
         names = listed(slot.name for slot in slots)

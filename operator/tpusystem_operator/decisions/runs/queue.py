@@ -8,6 +8,7 @@ from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem.model.reports import NEW_PODS, PROTOCOL
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft, RunsDraft
+from tpusystem_operator.decisions.runs import expiry
 from tpusystem_operator.decisions.runs.run_status import write
 from tpusystem_operator.facts import protocol_needed_by, protocols_needed_by
 from tpusystem_operator.reasons import Remark, RunReason, stored_reason
@@ -66,15 +67,13 @@ def time_out(draft: RunsDraft, run: TPURun) -> None:
 def expire_runs(draft: RunsDraft, active: ActiveRun | None) -> None:
     """Ends the waiting runs that will never start, and deletes those whose time is up."""
     for run in draft.runs.values():
-        status, ttl = run.status, run.spec.ttl_seconds_after_finished
+        status = run.status
         if not (status.phase and status.finished):
             continue
         if status.observed_generation != run.metadata.generation:
             write(draft, run, status.phase, Remark(stored_reason(status.reason), status.message or ""))
-        elif ttl is not None and draft.deadlines.passed(
-            deadlines.RUN_EXPIRY, status.completion_time or 0, ttl
-        ):
-            draft.expired_runs.append(run.metadata)
+        else:
+            expiry.expire(draft, run)
     for run in waiting_runs(draft, active):
         if is_cancelled(run):
             write(

@@ -6,6 +6,7 @@ Until its attempt is surely over it stays, or two systems could run it at once.
 from collections.abc import Collection
 
 from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.api.system_status import StandDownCause
 from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft, RunsDraft
 from tpusystem_operator.decisions.runs import attempts, queue
@@ -17,7 +18,9 @@ _LOOK_FOR_PODS_SECONDS = 1
 
 def release_runs(draft: Draft) -> None:
     for run in queue.waiting_runs(draft, draft.status.active_run):
-        if not run.spec.system and not _is_about_to_start(draft, run) and _attempt_is_over(draft, run):
+        if run.spec.system or _stays_with_its_outputs(draft, run):
+            continue
+        if not _is_about_to_start(draft, run) and _attempt_is_over(draft, run):
             _release(draft, run, draft.snapshot.former_systems)
 
 
@@ -33,6 +36,14 @@ def _release(draft: RunsDraft, run: TPURun, former_systems: Collection[str]) -> 
         draft.deadlines.look_again_at(draft.now + _LOOK_FOR_PODS_SECONDS)
     else:
         write(draft, run, RunPhase.QUEUED, waiting_for_any(run), system=None)
+
+
+def _stays_with_its_outputs(draft: Draft, run: TPURun) -> bool:
+    """No other system has its checkpoints. It leaves them only when this one has lost nodes or given up."""
+    status, selector, stand_down = draft.status_of(run), run.spec.system_selector, draft.status.stand_down
+    is_broken = draft.unplaced or (stand_down and stand_down.cause is StandDownCause.FAILED)
+    is_selected = selector is not None and selector.matches(draft.system.metadata.labels)
+    return bool(status.held_outputs) and not status.storage and is_selected and not is_broken
 
 
 def _is_about_to_start(draft: Draft, run: TPURun) -> bool:

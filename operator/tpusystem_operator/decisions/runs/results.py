@@ -1,11 +1,13 @@
 """What a run's status says of its logs and files: where they are, and excerpts of the logs."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from tpusystem.api.run import LogExcerpt, RunStatus, RunStorage, TPURun
-from tpusystem.api.template import mount_of_runs_folder
+from tpusystem.api.storage import runs_folder_of
+from tpusystem.model import wire
 from tpusystem.model.environment import OUTPUT_DIR
-from tpusystem.model.run_folders import worker_name
+from tpusystem.model.run_folders import run_folders, worker_name
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.runs.run_status import amend
@@ -13,13 +15,14 @@ from tpusystem_operator.manifests.pods import Pods
 
 
 def storage(draft: Draft, run: TPURun) -> RunStorage | None:
-    folder, resolved = draft.spec.runs_folder, draft.resolved
+    folder, resolved = runs_folder_of(draft.spec, draft.status.pods), draft.resolved
     if not folder:
         return None
     if resolved.spec_hash != draft.pods.spec_hash:
         # An edit has a mistake in it, so nothing says which volumes the pods have.
         return draft.status_of(run).storage if run.system == draft.system.metadata.name else None
-    reader = Pods(draft.system, resolved, draft.pods).reader(mount_of_runs_folder(folder, resolved.template))
+    pods = Pods(draft.system, resolved, draft.pods)
+    reader = pods.reader(pods.mount_of(folder))
     size = {"slices": draft.size.slices, "hosts": draft.shape.hosts}
     return RunStorage(runs_folder=folder, python=draft.spec.python, reader=reader, **size)
 
@@ -33,12 +36,28 @@ def lost_in_a_move(draft: Draft, run: TPURun, before: RunStatus) -> str | None:
             "Give both systems the same runsFolder, on the same volume."
         )
     if before.ranks_with_files:
-        advice = "" if before.storage else ", and give both systems the same runsFolder"
+        advice = "" if before.storage else ", and run `kubectl tpu storage create`"
         return (
             f"{start} the files that the run wrote on the pods of {run.system}. "
             f"Next time, write them to ${OUTPUT_DIR}{advice}."
         )
     return None
+
+
+def lost_with_its_storage(draft: Draft, run: TPURun, before: RunStatus) -> str | None:
+    """For a run that has just started again on the same system."""
+    status = draft.status_of(run)
+    if before.storage is None or _place_of(before.storage) == _place_of(status.storage):
+        return None
+    return (
+        f"Attempt {status.attempt} is without what the run wrote to {before.storage.runs_folder}: "
+        "its system's pods no longer mount that storage."
+    )
+
+
+def output_path(run: TPURun, status: RunStatus) -> str:
+    runs_folder = status.storage.runs_folder if status.storage else None
+    return str(run_folders(Path(wire.WORK), runs_folder, run.metadata.name, run.metadata.uid, "0")[-1].output)
 
 
 def _place_of(storage: RunStorage | None) -> object:

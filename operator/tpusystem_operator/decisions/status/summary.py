@@ -31,6 +31,7 @@ _RESTING = {
 }
 _AS_DESIRED = (Phase.READY, Phase.RELEASED, Phase.SHUTDOWN)
 _UNEVENTFUL = (
+    EventReason.OUTPUTS_HELD,
     SystemReason.SCHEDULING,
     SystemReason.WAITING_FOR_AGENTS,
     SystemReason.CHECKING,
@@ -100,6 +101,8 @@ def _not_yet_released(draft: Draft) -> Remark | None:
     """Whoever waits for such a system to be Ready goes on to take its nodes."""
     if draft.spec.after_checks is not AfterChecks.RELEASE:
         return None
+    if (held := draft.status.held_outputs) and held.message:
+        return Remark(EventReason.OUTPUTS_HELD, held.message)
     return Remark(SystemReason.CHECKING, "The nodes will be freed when a further check has ended.")
 
 
@@ -151,6 +154,8 @@ def _phase_of_stand_down(draft: Draft, cause: StandDownCause) -> tuple[Phase, Re
         gave_up = f"Gave up after {attempts} attempt{'s' if attempts > 1 else ''}"
         advice = f"{gave_up}. Fix the spec or set a new initializeToken to try again."
         return Phase.FAILED, Remark(stored_reason(failure.reason), f"{failure.message} {advice}")
+    if (held := draft.status.held_outputs) and held.message:
+        return Phase.SHUTTING_DOWN, Remark(EventReason.OUTPUTS_HELD, held.message)
     if draft.status.pods or has_pods_left(draft):
         return Phase.SHUTTING_DOWN, Remark(
             SystemReason.SHUTTING_DOWN, "Stopping the workers and removing their pods."
@@ -170,6 +175,8 @@ def _update_pending(draft: Draft) -> Remark | None:
             SystemReason.UPDATE_PENDING,
             f"The edit will take effect when the run {status.active_run.name} has ended.",
         )
+    if (held := status.held_outputs) and held.message and edits.is_edited(draft):
+        return Remark(EventReason.OUTPUTS_HELD, held.message)
     if not (edits.is_outdated(draft) or edits.has_new_token(draft)):
         return Remark(
             SystemReason.UPDATE_PENDING, "The edit will take effect once the API server has tried its pods."

@@ -1,0 +1,82 @@
+"""One file or folder on this machine, to which several workers may each add their part."""
+
+import io
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from tpusystem.remote import transfer
+from tpusystem.remote.downloads import Sender, digest_of
+from tpusystem.remote.frames import Stream
+from tpusystem.remote.run_files import Source
+
+_NAMES_IN_A_MESSAGE = 500
+
+
+class LocalCopy:
+    def __init__(
+        self,
+        destination: Path,
+        name: str,
+        is_folder: bool,
+        progress: transfer.Progress,
+        warn: Callable[[str], None],
+    ) -> None:
+        self.path: Path | None = None
+        """Where it is, once something has come."""
+        self._place = destination, name, is_folder
+        self._progress = progress
+        self._warn = warn
+        self._digests: dict[str, str | None] = {}
+
+    def receive(self, stream: Stream) -> dict[str, Any]:
+        """Returns the sender's last message."""
+        receiver = transfer.Receiver(stream, self._progress, self._warn)
+        try:
+            receiver.receive(*self._place)
+        finally:
+            if receiver.target:
+                self.path, self._place = receiver.target, (receiver.target, "", False)
+                self._digests |= dict.fromkeys(receiver.names)
+        return receiver.last_message
+
+    def tell_what_is_present(self, stream: Stream) -> None:
+        entries = iter(self._present().items())
+        while batch := dict(islice(entries, _NAMES_IN_A_MESSAGE)):
+            stream.tell(present=batch)
+        stream.tell()
+
+    def add_from(self, source: Path) -> Sender:
+        """From this machine, in the same way as from a worker."""
+        sender, stream = Sender(Source(source), self._present()), _Buffer()
+        sender.send(stream, self._warn)
+        stream.tell(done=True)
+        stream.rewind()
+        self.receive(stream)
+        return sender
+
+    def _present(self) -> dict[str, str]:
+        """Only what this copy has brought: a file from an earlier one is to be replaced."""
+        present = {}
+        for name, digest in self._digests.items():
+            assert self.path
+            present[name] = self._digests[name] = digest or digest_of(self.path / name, self.path)
+        return present
+
+
+class _Buffer(Stream):
+    def __init__(self) -> None:
+        super().__init__()
+        self._buffer = io.BytesIO()
+
+    def rewind(self) -> None:
+        self._buffer.seek(0)
+
+    def _write(self, data: bytes) -> None:
+        self._buffer.write(data)
+
+    def _read(self) -> bytes:
+        if data := self._buffer.read():
+            return data
+        raise EOFError

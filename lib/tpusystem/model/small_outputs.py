@@ -1,0 +1,45 @@
+"""Outputs that are small enough to be kept in their run's status: a zip archive, in base64.
+
+`output` in it is the output folder, and `download-N` the Nth path of the run's `download`.
+"""
+
+import base64
+import io
+import zipfile
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+OUTPUT = "output"
+MOST_FILES = 256
+MOST_BYTES = 1 << 20
+
+
+def download_name(index: int) -> str:
+    return f"download-{index}"
+
+
+def pack(files: Iterable[tuple[str, int, bytes]]) -> str:
+    """Of names, modes and contents. It has no times, so that workers who wrote the same send the same."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, mode, content in sorted(files):
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = mode << 16
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def unpack(data: str, folder: Path) -> list[Path]:
+    """The files, in a fixed order. Raises `ValueError`: a run's own programs could have written `data`."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(base64.b64decode(data))) as archive:
+            entries = archive.infolist()
+            if len(entries) > MOST_FILES or sum(entry.file_size for entry in entries) > MOST_BYTES:
+                raise ValueError("it is too large")
+            paths = [Path(archive.extract(entry, folder)) for entry in entries]
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ValueError(str(error)) from None
+    for path, entry in zip(paths, entries, strict=True):
+        path.chmod(entry.external_attr >> 16 & 0o777 | 0o600)
+    return paths

@@ -1,0 +1,164 @@
+"""Finds what one run wrote. What it only received, and what another run wrote, is never its result."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from tpusystem.model import run_folders, wire
+from tpusystem.model.errors import listed
+from tpusystem.model.run_folders import RunFolder
+from tpusystem.remote.transfer import is_file_or_link, walk
+
+
+@dataclass(frozen=True)
+class Written:
+    """What has changed between these times, by the files' own clock, the run has written."""
+
+    since: int = 0
+    until: int | None = None
+    download: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, or a folder of which only what changed between two times counts."""
+
+    path: Path
+    since: int = 0
+    until: int | None = None
+
+    def has(self, status: os.stat_result) -> bool:
+        return status.st_ctime_ns >= self.since and not self.is_later(status)
+
+    def is_later(self, status: os.stat_result) -> bool:
+        return self.until is not None and status.st_ctime_ns >= self.until
+
+    def exists(self) -> bool:
+        return any(self.files()) if self.since else self.path.exists()
+
+    def files(self) -> Iterator[tuple[Path, os.stat_result]]:
+        """Also links."""
+        return ((path, status) for path, status in self._all_files() if self.has(status))
+
+    def changed_later(self) -> Iterator[Path]:
+        return (
+            (path for path, status in self._all_files() if self.is_later(status)) if self.until else iter(())
+        )
+
+    def _all_files(self) -> Iterator[tuple[Path, os.stat_result]]:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            entries = walk(self.path) if self.path.is_dir() else [(self.path, self.path.stat())]
+            yield from ((path, status) for path, status in entries if is_file_or_link(status))
+
+
+class RunFiles:
+    def __init__(
+        self, work: Path, folders: Sequence[RunFolder], is_latest: bool = False, is_running: bool = False
+    ) -> None:
+        self._files = work / run_folders.FILES
+        self._folders = folders
+        self._is_latest = is_latest
+        self._is_running = is_running
+        self.working_dir: Path | None = None
+        self.written = Written()
+        for folder in reversed(folders):
+            with suppress(FileNotFoundError):
+                self.working_dir = Path(os.fsdecode(folder.working_dir.read_bytes()))
+            with suppress(FileNotFoundError, ValueError):
+                self.written = wire.decode(Written, json.loads(folder.written.read_bytes()))
+
+    def find(self, path: str) -> Source | None:
+        """A relative path is looked for among what the run wrote where it ran, and then in its outputs."""
+        return next(filter(Source.exists, self._candidates(path)), None)
+
+    def downloads(self) -> Iterator[tuple[int, Source]]:
+        """The paths to download that are not in the output folder, each with its place in the list."""
+        for index, path in enumerate(self.written.download):
+            if (source := self.find(path)) and not self.is_output(source.path):
+                yield index, source
+
+    def is_output(self, path: Path) -> bool:
+        return any(path.is_relative_to(real(folder.output)) for folder in self._folders)
+
+    def copy_of(self, live: Path, folder: RunFolder) -> Path:
+        if live.is_relative_to(self._files):
+            return folder.kept / live.relative_to(self._files)
+        return folder.outside / live.relative_to(live.anchor)
+
+    def live(self, path: str) -> Path | None:
+        """Where the run's own process found the path."""
+        return self.working_dir and Path(os.path.normpath(self.working_dir / path))
+
+    def gaps(self, source: Source) -> str | None:
+        """What a copy of it lacks. Completes a sentence that begins with the worker's name."""
+        if left_out := self._left_out(source.path):
+            return f"no longer has {listed(left_out)}, which was too large to keep"
+        if later := [path.name for path in source.changed_later()]:
+            return f"left out {listed(later)}, which changed after the run had ended"
+        is_cut_short = (
+            source.path.is_relative_to(real(folder.own)) and folder.copying.exists()
+            for folder in self._folders
+        )
+        if source.path.is_dir() and any(is_cut_short):
+            return "has not copied all of the run's working folder to the storage"
+        return None
+
+    def why_missing(self, path: str) -> str:
+        """Follows "has no PATH"."""
+        candidates = list(self._candidates(path))
+        if any(self._left_out(source.path) for source in candidates):
+            return ": it was too large to keep"
+        if any(any(source.changed_later()) for source in candidates):
+            return " as the run left it: it changed after the run had ended"
+        if not any(folder.own.exists() for folder in self._folders):
+            return ": it has no files of that run at all"
+        if self._is_latest and (live := self.live(path)) and live.exists():
+            return f" that the run wrote. The one at {live} was there before it started"
+        if PurePosixPath(path).is_absolute():
+            return ""
+        tops = [source.path for source in self._candidates(".") if not source.since]
+        names = sorted({entry.name for top in tops if top.is_dir() for entry in top.iterdir()})
+        return f" from the run, which has {listed(names) or 'no files'}"
+
+    def _candidates(self, path: str) -> Iterator[Source]:
+        is_absolute = PurePosixPath(path).is_absolute()
+        if is_absolute and path not in self.written.download:
+            yield Source(real(Path(path)))
+            return
+        if path and (live := self.live(path)):
+            yield from self._where_it_ran(live)
+        if not is_absolute:
+            yield self._through_links(self._folders[-1].output / path)
+
+    def _where_it_ran(self, live: Path) -> Iterator[Source]:
+        written = self.written
+        if self._is_running and written.since:
+            yield Source(real(live), written.since)
+        yield from (self._through_links(self.copy_of(live, folder)) for folder in self._folders)
+        # The run's own folder is the next run's by now, or may be so in the middle of a copy.
+        if not (self._is_running or live.is_relative_to(self._files)):
+            yield Source(real(live), written.since, None if self._is_latest else written.until)
+
+    def _through_links(self, path: Path) -> Source:
+        """A link into the run's own folder means that folder as the run left it."""
+        target, files = real(path), real(self._files)
+        if target.is_relative_to(files) and not self._is_running:
+            return Source(real(self._folders[0].kept / target.relative_to(files)))
+        return Source(target)
+
+    def _left_out(self, source: Path) -> list[str]:
+        found = []
+        for folder in self._folders:
+            with suppress(FileNotFoundError):
+                lines = folder.left_out.read_text(errors="surrogateescape").splitlines()
+                paths = (real(folder.path) / line for line in lines)
+                found += [path.name for path in paths if path.is_relative_to(source) and not path.exists()]
+        return found
+
+
+def real(path: Path) -> Path:
+    """As `resolve`, which raises at a circle of links."""
+    return Path(os.path.realpath(path))
