@@ -14,7 +14,12 @@ from tpusystem.model.errors import InvalidSpec
         ("08..10", ["08", "09", "10"]),
         ("../data,a..b,k=v", ["../data", "a..b", "k=v"]),
         (""" "[1,2]", '0..2',"" """, ["[1,2]", "0..2", ""]),
-        ("$(id);é", ["$(id);é"]),
+        ("$(id);é,a b", ["$(id);é", "a b"]),
+        ("1e-3", ["1e-3"]),
+        ("-3", ["-3"]),
+        ("2025-01-31", ["2025-01-31"]),
+        ("16:9,2025-01,1/3,gemma-2-9b,4x4", ["16:9", "2025-01", "1/3", "gemma-2-9b", "4x4"]),
+        ('"0-9","0:3","1 2"', ["0-9", "0:3", "1 2"]),
     ],
 )
 def test_values_stay_as_they_were_typed(text, values):
@@ -43,6 +48,34 @@ def test_values_stay_as_they_were_typed(text, values):
 def test_a_mistake_is_named(texts, words):
     with pytest.raises(InvalidSpec, match=words):
         cross(parse_sweeps(texts))
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        *(
+            (text, "x=0..9,")
+            for text in ("0-9", "0:9", "{0..9}", "[0-9]", "0..=9", "0 to 9", "0\u20139", "9-0")
+        ),
+        ("range(3)", "x=0..2,"),
+        ("7,0-4", "x=0..4,"),
+        ("0:10:2", "x=FIRST..LAST[..STEP]"),
+        ("0-9%4", "x=FIRST..LAST[..STEP]"),
+        ("1e-4-1e-3", "x=FIRST..LAST[..STEP]"),
+        *((text, "'x=1e-3,3e-4'") for text in ("1e-3 3e-4", "1e-3;3e-4", "1e-3\n3e-4", "[1e-3 3e-4]")),
+        ("small large", "'x=small,large'"),
+        ("0,1 2", "'x=1,2'"),
+    ],
+)
+def test_a_range_or_list_in_another_tools_spelling_is_not_taken_as_one_value(text, meant):
+    item = text.rpartition(",")[2]
+
+    with pytest.raises(InvalidSpec) as refusal:
+        parse_sweeps([f"x={text}"])
+
+    assert f"Write {meant}" in str(refusal.value)
+    assert str(refusal.value).endswith(f"""in quotes: {f'x="{item}"'!r}.""")
+    assert parse_sweeps([f'x="{item}"']) == {"x": [item]}
 
 
 def test_they_are_crossed_with_the_last_changing_fastest():

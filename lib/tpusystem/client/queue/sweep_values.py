@@ -21,6 +21,12 @@ _ITEM = re.compile(
 _RANGE = re.compile(r"(-?[0-9]{1,18})\.\.(-?[0-9]{1,18})(?:\.\.([0-9]{1,18}))?")
 _NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _LIKE_A_RANGE = re.compile(rf"{_NUMBER}(?:\s*(?:\.\.\.?|…)\s*{_NUMBER}){{1,2}}")
+# As Slurm, Python, Bash, Rust or plain English would write a range.
+_FOREIGN_RANGE = re.compile(
+    rf"(?:range\s*)?[\[({{]?\s*(?P<first>{_NUMBER})\s*(?:[-\u2013:~]|\.\.[.=<]?|to)\s*(?P<last>{_NUMBER})"
+    rf"(?:\s*(?::|%|\.\.)\s*{_NUMBER})?\s*[\])}}]?|range\s*\(\s*(?P<count>[0-9]{{1,18}})\s*\)"
+)
+_FOREIGN_COMMA = re.compile(r"[\s;|\uff0c\u3001]+")
 _SHELLS = ("sh", "bash", "dash", "zsh", "ash", "ksh")
 
 Point = dict[str, str]
@@ -98,12 +104,12 @@ def _values_in(name: str, text: str) -> Iterator[str]:
         if item["plain"] is None:
             yield item["single"] if item["double"] is None else item["double"]
         else:
-            yield from _unquoted(name, item["plain"].strip())
+            yield from _unquoted(name, item["plain"].strip(), is_alone=item[0] == text and not item["comma"])
         if not item["comma"]:
             return
 
 
-def _unquoted(name: str, item: str) -> Iterator[str]:
+def _unquoted(name: str, item: str, is_alone: bool) -> Iterator[str]:
     if found := _RANGE.fullmatch(item):
         first, last, step = int(found[1]), int(found[2]), int(found[3] or 1)
         if first <= last and step:
@@ -121,7 +127,37 @@ def _unquoted(name: str, item: str) -> Iterator[str]:
             "Commas separate values: "
             f"""put one that is empty or has a comma in quotes, as in '{name}="[1,2]","[3,4]"'."""
         )
-    return iter([item])
+    if meant := _as_range(item, is_alone):
+        kind, advice = "range", f"Write {name}={meant}, which includes both ends"
+    elif meant := _as_list(item, is_alone):
+        kind, advice = "list", f"Write {quoted(f'{name}={meant}')}"
+    else:
+        return iter([item])
+    as_one = quoted(f'{name}="{item}"')
+    raise InvalidSpec(
+        f"{quoted(item)} looks like a {kind}, but would be one value of {name}. {advice}. "
+        f"If it is one value, put it in quotes: {as_one}."
+    )
+
+
+def _as_range(item: str, is_alone: bool) -> str | None:
+    """Among other values, only what goes upwards is suspect: 16:9 and 2025-01 are ordinary."""
+    if not (found := _FOREIGN_RANGE.fullmatch(item)):
+        return None
+    if found["count"]:
+        return f"0..{max(int(found['count']) - 1, 0)}"
+    ends = found["first"], found["last"]
+    if float(ends[0]) >= float(ends[1]) and not is_alone:
+        return None
+    is_plain = len(re.findall(_NUMBER, item)) == 2 and _RANGE.fullmatch("..".join(ends))
+    return "..".join(sorted(ends, key=int)) if is_plain else "FIRST..LAST[..STEP] in whole numbers"
+
+
+def _as_list(item: str, is_alone: bool) -> str | None:
+    """Among other values, only numbers are suspect: the commas show that the words belong together."""
+    parts = _FOREIGN_COMMA.split(item.strip("[](){} "))
+    is_suspect = is_alone or all(re.fullmatch(_NUMBER, part) for part in parts)
+    return ",".join(parts) if len(parts) > 1 and is_suspect else None
 
 
 def _scripts(command: Sequence[str]) -> Iterator[str]:
