@@ -71,7 +71,7 @@ spec:
                 description: v4, v5e, v5p, v6e or tpu7x; GKE's label value or machine type; or a size such as `v5litepod-16`,
                   `tpu-v6e-16` or `tpu7x-4x4x4`.
                 x-kubernetes-validations:
-                - rule: self.matches('(?i)^ *((tpu-)?(v4|v5e|v5litepod|v5p|v6e|tpu7x)(-[1-9][0-9]{0,5}(x[1-9][0-9]{0,5}){0,2})?|tpu-v4-podslice|tpu-v5-lite-podslice|tpu-v5p-slice|tpu-v6e-slice|tpu7x|ct4p-hightpu-4t|ct5lp-hightpu-1t|ct5lp-hightpu-4t|ct5lp-hightpu-8t|ct5p-hightpu-4t|ct6e-standard-1t|ct6e-standard-4t|ct6e-standard-8t|tpu7x-standard-1t|tpu7x-standard-4t)
+                - rule: self.matches('(?i)^ *((tpu-)?(v4|v5e|v5litepod|v5p|v6e|trillium|tpu7x|ironwood)(-[1-9][0-9]{0,5}(x[1-9][0-9]{0,5}){0,2})?|tpu-v4-podslice|tpu-v5-lite-podslice|tpu-v5p-slice|tpu-v6e-slice|tpu7x|ct4p-hightpu-4t|ct5lp-hightpu-1t|ct5lp-hightpu-4t|ct5lp-hightpu-8t|ct5p-hightpu-4t|ct6e-standard-1t|ct6e-standard-4t|ct6e-standard-8t|tpu7x-standard-1t|tpu7x-standard-4t)
                     *$')
                   messageExpression: '"The accelerator ''" + self + "'' is unknown. Use v4, v5e, v5p, v6e or tpu7x,
                     GKE''s label value or machine type, or a size such as v5litepod-16."'
@@ -370,7 +370,7 @@ spec:
             - rule: '(has(self.topology) ? (size(self.topology.findAll(''[0-9]+'', 3)) < 2 ? 1.0 : double(self.topology.findAll(''[0-9]+'',
                 3)[0]) * double(self.topology.findAll(''[0-9]+'', 3)[1]) * (size(self.topology.findAll(''[0-9]+'',
                 3)) > 2 ? double(self.topology.findAll(''[0-9]+'', 3)[2]) : 1.0)) : self.accelerator.find(''-[0-9]+'')
-                == '''' ? 1.0 : -double(self.accelerator.find(''-[0-9]+'')) / (self.accelerator.matches(''(?i)v5e|v5litepod|v6e|v6e'')
+                == '''' ? 1.0 : -double(self.accelerator.find(''-[0-9]+'')) / (self.accelerator.matches(''(?i)v5e|v5litepod|v6e|trillium'')
                 ? 1.0 : 2.0)) / (has(self.chipsPerHost) ? double(self.chipsPerHost) : 4.0) * double(self.slices
                 + self.spareSlices) <= 4096.0'
               message: A system may have at most 4,096 hosts in all. Use fewer slices or a smaller topology.

@@ -1,6 +1,5 @@
 """Options and arguments that several commands share."""
 
-import re
 from collections.abc import Iterable
 from enum import Enum
 from pathlib import Path
@@ -10,22 +9,14 @@ import typer
 
 from tpusystem.api.selectors import check_labels
 from tpusystem_cli.cluster_names import run_and_system_names, system_names
+from tpusystem_cli.durations import seconds
 
-_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _CLUSTER = "Cluster"
 
 
 class Format(str, Enum):
     JSON = "json"
     YAML = "yaml"
-
-
-def seconds(text: str | int) -> int:
-    """Reads 90, 30s, 10m, 1h30m or 2d."""
-    spelled = f"{text}s" if str(text).isdecimal() else str(text).lower()
-    if not re.fullmatch(r"([0-9]{1,9}[dhms])+", spelled):
-        raise typer.BadParameter(f"{text!r} is not a duration. Write seconds, or 30s, 10m, 1h30m or 2d.")
-    return sum(int(number) * _UNITS[unit] for number, unit in re.findall("([0-9]+)(.)", spelled))
 
 
 def label_pairs(texts: Iterable[str] | None) -> dict[str, str]:

@@ -25,6 +25,14 @@ def test_spellings_that_people_type_mean_the_clean_ones(accelerator, topology):
     assert topology is None or re.search(TOPOLOGY_PATTERN, topology)
 
 
+@pytest.mark.parametrize(("product", "name"), [("Trillium", "v6e"), ("ironwood", "tpu7x")])
+def test_a_product_name_means_its_generation(product, name):
+    shape = resolve_shape(f"{name}-16")
+
+    assert resolve_shape(product, shape.topology) == resolve_shape(f"{product}-16") == shape
+    assert re.search(ACCELERATOR_PATTERN, product)
+
+
 @pytest.mark.parametrize(
     ("spec", "topology", "hosts", "chips", "cores", "devices", "host_shape"),
     [

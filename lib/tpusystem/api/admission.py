@@ -66,7 +66,7 @@ _CHIPS_OF_TOPOLOGY = (
     f"double({_AXES}[0]) * double({_AXES}[1]) * (size({_AXES}) > 2 ? double({_AXES}[2]) : 1.0)"
 )
 _SIZE = "self.accelerator.find('-[0-9]+')"
-_ONE_CORE = "|".join(f"{g.name}|{g.size_prefix}" for g in GENERATIONS if g.cores_per_chip == 1)
+_ONE_CORE = "|".join(name for g in GENERATIONS if g.cores_per_chip == 1 for name in g.names)
 _CHIPS_OF_SIZE = f"-double({_SIZE}) / (self.accelerator.matches('(?i){_ONE_CORE}') ? 1.0 : 2.0)"
 _CHIPS = (
     f"(has(self.topology) ? (size({_AXES}) < 2 ? 1.0 : {_CHIPS_OF_TOPOLOGY}) "

@@ -39,6 +39,12 @@ class Generation:
     """With `compact_up_to`, the chip counts whose size name means the shape closest to a cube."""
     machine_family: str = ""
     """GKE's machine types add the chips per host, as in `-4t`."""
+    product_name: str = ""
+    """What Google calls it in public, if that is not its number."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (self.name, self.size_prefix, self.product_name))))
 
     def topologies(self) -> tuple[Dimensions, ...]:
         """Every slice of this generation, fewest chips first."""
@@ -104,6 +110,7 @@ GENERATIONS: tuple[Generation, ...] = (
     ),
     Generation(
         name="v6e",
+        product_name="trillium",
         label="tpu-v6e-slice",
         machine_family="ct6e-standard",
         cores_per_chip=1,
@@ -116,6 +123,7 @@ GENERATIONS: tuple[Generation, ...] = (
     ),
     Generation(
         name="tpu7x",
+        product_name="ironwood",
         label="tpu7x",
         machine_family="tpu7x-standard",
         cores_per_chip=2,
@@ -130,7 +138,7 @@ GENERATIONS: tuple[Generation, ...] = (
     ),
 )
 
-_BY_NAME = {name: found for found in GENERATIONS for name in (found.name, found.size_prefix)}
+_BY_NAME = {name: found for found in GENERATIONS for name in found.names}
 _BY_LABEL = {found.label: found for found in GENERATIONS}
 _BY_MACHINE = {
     f"{found.machine_family}-{chips}t": (found, chips) for found in GENERATIONS for chips in found.host_sizes
