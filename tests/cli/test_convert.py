@@ -82,8 +82,8 @@ def worker_of(job_set):
 
 @pytest.fixture
 def convert(tpu):
-    def converted(*manifests):
-        result = tpu("convert", "-f", "-", input=yaml.safe_dump_all(manifests))
+    def converted(*manifests, flags=()):
+        result = tpu("convert", "-f", "-", *flags, input=yaml.safe_dump_all(manifests))
         assert result.code == 0, result.err
         assert tpu("plan", "-f", "-", input=result.out).code == 0
         return *yaml.safe_load_all(result.out), result.err
@@ -143,6 +143,65 @@ def test_an_indexed_job_on_one_host_of_eight_beside_its_service(convert, job_set
     assert "Service hosts: It is left out" in notes
 
 
+ACCELERATOR, TOPOLOGY = "cloud.google.com/gke-tpu-accelerator", "cloud.google.com/gke-tpu-topology"
+
+
+def require(job_set, *terms):
+    """Each term of the node affinity maps labels to their values."""
+    rules = [[{"key": key, "operator": "In", "values": term[key]} for key in term] for term in terms]
+    required = {"nodeSelectorTerms": [{"matchExpressions": one} for one in rules]}
+    pod_of(job_set)["affinity"] = {
+        "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}
+    }
+
+
+@pytest.mark.parametrize(
+    ("label", "advice", "flags"),
+    [
+        (ACCELERATOR, "--accelerator: v5e or v6e.", ["--accelerator", "trillium"]),
+        (TOPOLOGY, "--topology.", ["--topology", "2x4"]),
+        (TOPOLOGY, "--topology.", ["--accelerator", "v6e-8"]),
+    ],
+)
+def test_a_missing_selector_is_named_alone_and_can_be_a_flag(tpu, convert, job_set, label, advice, flags):
+    require(job_set, {"cloud.google.com/gke-nodepool": ["flex"]})
+    expected = convert(job_set)
+    del pod_of(job_set)["nodeSelector"][label]
+
+    said = " ".join(tpu("convert", "-f", "-", input=json.dumps(job_set)).err.split())
+
+    assert said.count("cloud.google.com") == 1 and label in said and said.endswith(advice)
+    assert convert(job_set, flags=flags) == expected
+
+
+@pytest.mark.parametrize("flag", ["--accelerator=v5e", "--topology=4x4"])
+def test_a_flag_may_not_contradict_the_file(tpu, job_set, flag):
+    result = tpu("convert", "-f", "-", flag, input=json.dumps(job_set))
+
+    assert result.code == 1 and f"Leave {flag.partition('=')[0]} out" in " ".join(result.err.split())
+
+
+def test_a_node_affinity_selects_the_slice_if_it_allows_only_one(tpu, convert, job_set):
+    term = {label: [pod_of(job_set)["nodeSelector"].pop(label)] for label in (ACCELERATOR, TOPOLOGY)}
+    require(job_set, term, term | {"zone": ["a"]})
+    spec = convert(job_set)[0]["spec"]
+    assert (spec["accelerator"], spec["topology"]) == ("v6e", "2x4")
+
+    for other in ({TOPOLOGY: ["2x4"]}, term | {ACCELERATOR: ["tpu-v5-lite-podslice"]}):
+        require(job_set, term, other)
+        assert "--accelerator" in tpu("convert", "-f", "-", input=json.dumps(job_set)).err
+
+
+def test_a_flex_starts_duration_goes_to_the_pods_where_kueue_reads_it(convert, job_set):
+    duration = {"provreq.kueue.x-k8s.io/maxRunDurationSeconds": "7200"}
+    job_set["metadata"]["annotations"] |= duration
+
+    system, run, _ = convert(job_set)
+
+    assert system["spec"]["template"]["metadata"]["annotations"] == duration
+    assert "annotations" not in system["metadata"] | run["metadata"]
+
+
 def split_the_chips(job_set, **changes):
     worker_of(job_set)["resources"] = {"limits": {"google.com/tpu": 2}}
     pod_of(job_set)["containers"].append(worker_of(job_set) | {"name": "second", **changes})
@@ -185,7 +244,7 @@ def test_nothing_is_dropped_silently(convert, job_set, change, words):
         (lambda j: split_the_chips(j, args=["other"]), "run different programs"),
         (lambda j: worker_of(j).pop("command"), "relies on its image's entry point"),
         (lambda j: job_of(j).update(parallelism=3), "has 2 of these pods, but parallelism is 3"),
-        (lambda j: pod_of(j).pop("nodeSelector"), "must have the nodeSelectors"),
+        (lambda j: pod_of(j).pop("nodeSelector"), "Name them with --accelerator (v4, v5e,"),
         (lambda j: j["metadata"].update(name="${NAME}"), "Fill in the file's placeholders first"),
         (lambda j: pod_of(j).update(containers="trainer"), "spec.containers"),
         (lambda j: j.update(kind="Deployment"), "There is no JobSet or Job"),

@@ -12,6 +12,7 @@ from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem_cli import terminal
 from tpusystem_cli.conversion import resources, workload
 from tpusystem_cli.conversion.manifests import Json
+from tpusystem_cli.conversion.shapes import ShapeFlags
 from tpusystem_cli.documents import read_documents, source_name
 from tpusystem_cli.formats import dump, emit
 from tpusystem_cli.options import Format, Output
@@ -25,6 +26,10 @@ def convert(
     file: Annotated[
         Path, typer.Option("--filename", "-f", metavar="FILE", help="JobSets or Jobs; - is standard input.")
     ],
+    accelerator: Annotated[
+        str | None, typer.Option(help="For pods that select none, such as v6e or v5litepod-16.")
+    ] = None,
+    topology: Annotated[str | None, typer.Option(help="For pods that select none, such as 4x4.")] = None,
     output: Output = None,
 ) -> None:
     """Print a JobSet or an Indexed Job as a TPUSystem and a TPURun, and name what does not carry over."""
@@ -33,7 +38,7 @@ def convert(
         title = title_of(manifest) or f"document {number}"
         if isinstance(manifest, dict) and manifest.get("kind") in workload.KINDS:
             try:
-                converted += _converted(manifest, title)
+                converted += _converted(manifest, ShapeFlags(accelerator, topology), title)
             except InvalidSpec as error:
                 raise InvalidSpec(f"{source_name(file)}, {title}: {error}{_on_placeholders(error)}") from None
         else:
@@ -46,9 +51,9 @@ def convert(
         sys.stdout.write("---\n".join(dump(manifest, Format.YAML) for manifest in converted))
 
 
-def _converted(manifest: Json, title: str) -> tuple[Json, Json]:
+def _converted(manifest: Json, flags: ShapeFlags, title: str) -> tuple[Json, Json]:
     note, plans = partial(_note, title), Plans()
-    system, run = resources.convert(workload.read(manifest, note), note)
+    system, run = resources.convert(workload.read(manifest, note), flags, note)
     judge(system, plans)
     judge(run, plans)
     advise(plans.systems[0].name, plans.systems[0].spec)

@@ -5,11 +5,10 @@ import re
 from tpusystem.api.common import API_VERSION
 from tpusystem.client.kinds import RUNS, SYSTEMS
 from tpusystem.model import labels
-from tpusystem.model.errors import InvalidSpec
-from tpusystem.model.shape import Shape, resolve_shape
 from tpusystem_cli.conversion import command, template, variables
 from tpusystem_cli.conversion.manifests import Json
-from tpusystem_cli.conversion.template import QUEUE_KEYS, SLICE_TOPOLOGY, without_empty
+from tpusystem_cli.conversion.shapes import ShapeFlags, shape_of
+from tpusystem_cli.conversion.template import PROVISIONING_KEYS, QUEUE_KEYS, without_empty
 from tpusystem_cli.conversion.workload import Note, Workload
 
 # A slice has a pool to itself in any case, and kubectl's note is about the old object.
@@ -20,9 +19,9 @@ _NOT_ABOUT_US = (
 _BARE_PYTHON = re.compile(r"(.*/library/)?python([:@].*)?")
 
 
-def convert(workload: Workload, note: Note) -> tuple[Json, Json]:
+def convert(workload: Workload, flags: ShapeFlags, note: Note) -> tuple[Json, Json]:
     pod = workload.job.template
-    worker, shape = template.find_worker(pod.spec, note), _shape(workload, note)
+    worker, shape = template.find_worker(pod.spec, note), shape_of(workload, flags, note)
     env = variables.convert(worker, workload, True, note)
     if _BARE_PYTHON.fullmatch(worker.image):
         note(f"The image {worker.image} has no JAX, which the checks need before a run. Use one that has.")
@@ -61,30 +60,13 @@ def convert(workload: Workload, note: Note) -> tuple[Json, Json]:
     )
 
 
-def _shape(workload: Workload, note: Note) -> Shape:
-    job, pod = workload.job, workload.job.template
-    accelerator = pod.spec.node_selector.get(labels.ACCELERATOR)
-    cut_out = pod.metadata.annotations.get(SLICE_TOPOLOGY)
-    topology = cut_out or pod.spec.node_selector.get(labels.TOPOLOGY)
-    if not (accelerator and topology):
-        raise InvalidSpec(f"Its pods must have the nodeSelectors {labels.ACCELERATOR} and {labels.TOPOLOGY}.")
-    shape = resolve_shape(accelerator, topology, sum(container.chips for container in pod.spec.containers))
-    if cut_out:
-        note(f"{SLICE_TOPOLOGY} is left out: a slice is not put together, but is one whole {topology} pool.")
-    if {job.parallelism, job.completions or job.parallelism} != {shape.hosts}:
-        raise InvalidSpec(
-            f"A {shape.topology} slice has {shape.hosts} of these pods, but parallelism is "
-            f"{job.parallelism} and completions is {job.completions or job.parallelism}. "
-            "A run is one process on every host."
-        )
-    if shape.hosts > 1 and not workload.is_indexed:
-        raise InvalidSpec("Its pods have no indexes, so they form no slice. Set completionMode: Indexed.")
-    return shape
-
-
 def _manifest(kind: str, workload: Workload, own_labels: dict[str, str], spec: Json) -> Json:
     theirs = workload.metadata
-    annotations = {key: value for key, value in theirs.annotations.items() if key not in _NOT_ABOUT_US}
+    annotations = {
+        key: value
+        for key, value in theirs.annotations.items()
+        if key not in _NOT_ABOUT_US and not key.startswith(PROVISIONING_KEYS)
+    }
     metadata = {
         "name": workload.name,
         "namespace": theirs.namespace,

@@ -7,6 +7,8 @@ from tpusystem_cli.conversion.manifests import Container, Json, PodSpec
 from tpusystem_cli.conversion.workload import Note, Workload
 
 QUEUE_KEYS = "kueue.x-k8s.io/"
+PROVISIONING_KEYS = "provreq.kueue.x-k8s.io/"
+"""Kueue reads these, such as a flex-start's duration, from what it queues. For a system, that is the pods."""
 SLICE_TOPOLOGY = "cloud.google.com/gke-tpu-slice-topology"
 
 _ABOUT_THE_PROGRAM = ("livenessProbe", "readinessProbe", "startupProbe", "lifecycle")
@@ -77,13 +79,19 @@ def convert(workload: Workload, worker: Container, worker_variables: list[Json],
             *(_other(c, workload, note) for c in sidecars),
         ],
     }
+    provisioning = {
+        key: value
+        for key, value in workload.metadata.annotations.items()
+        if key.startswith(PROVISIONING_KEYS)
+    }
     metadata = {
         "labels": {
             key: value for key, value in pod.metadata.labels.items() if not key.startswith(QUEUE_KEYS)
         },
         "annotations": {
             key: value for key, value in pod.metadata.annotations.items() if key != SLICE_TOPOLOGY
-        },
+        }
+        | provisioning,
     }
     return without_empty({"metadata": without_empty(metadata), "spec": without_empty(spec)})
 
