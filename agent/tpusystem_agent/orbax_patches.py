@@ -17,10 +17,6 @@ from tpusystem_agent import notices
 _Check = Callable[[Any, Sequence[Any], Path], None]
 
 
-class FolderNotShared(RuntimeError):
-    pass
-
-
 def install(checkpoint: Any) -> None:
     """`checkpoint` is the module `orbax.checkpoint`. Every way to save goes through these handlers."""
     handlers = checkpoint.type_handlers
@@ -47,10 +43,12 @@ def _check_arrays(handler: Any, arrays: Sequence[Any], folder: Path) -> None:
     shares_out_replicas = getattr(handler, "_use_replica_parallel", False)
     spread = [array for array in arrays if not getattr(array, "is_fully_addressable", True)]
     if any(shares_out_replicas or not array.is_fully_replicated for array in spread):
-        problem = f"needs one folder for all hosts, and each pod has its own {_shown(folder)}. {_remedy()}"
+        # A run's status quotes the first 200 characters of an error, and the remedy must be among them.
+        problem = f"Orbax needs one folder for all hosts, and each pod has its own. {_remedy()}"
+        where = f"The folder is {str(folder).partition('.orbax-checkpoint-tmp')[0]}."
         # The program may catch the error, and train on without checkpoints.
-        notices.send(notices.FOLDER_NOT_SHARED, f"could not save a checkpoint. Orbax {problem}")
-        raise FolderNotShared(f"Orbax {problem}")
+        notices.send(notices.FOLDER_NOT_SHARED, f"could not save a checkpoint. {problem} {where}")
+        raise RuntimeError(f"{problem}\n{where}")
     _warn_of_one_copy(handler, arrays, folder)
 
 
@@ -87,16 +85,8 @@ def _output_folder() -> Path:
     return Path(os.environ[OUTPUT_DIR]).resolve()
 
 
-def _shown(folder: Path) -> str:
-    if folder.is_relative_to(_output_folder()):
-        return f"${OUTPUT_DIR}"
-    return str(folder).partition(".orbax-checkpoint-tmp")[0]
-
-
 def _remedy() -> str:
     if not _is_the_pods_own(_output_folder()):
         return f"Save under ${OUTPUT_DIR}, which all hosts share."
-    return (
-        "Run `kubectl tpu storage create`, then shut the system down and start it again: its new pods share "
-        f"${OUTPUT_DIR}. Save there, or to a gs:// path."
-    )
+    renew = "shut the system down, start it again"
+    return f"Run `kubectl tpu storage create`, {renew}, and save under ${OUTPUT_DIR}."

@@ -31,7 +31,8 @@ def test_a_save_that_would_hang_or_lose_shards_raises_on_every_host_with_the_fix
     folder, hosts = unshared
 
     for host in hosts:
-        assert host[way]["error"].startswith("FolderNotShared: Orbax needs one folder for all hosts")
+        assert host[way]["error"].startswith("RuntimeError: Orbax needs one folder for all hosts")
+        assert len(host[way]["error"].splitlines()[0]) <= 200
         assert all("kubectl tpu storage create" in text for text in host[way].values())
     assert not list(folder.glob(f"*/output/{way}/**/manifest.ocdbt"))
 
