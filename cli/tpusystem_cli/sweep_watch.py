@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from tpusystem.api.run import RunPhase, TPURun
-from tpusystem.client.explanation import warning_lines
+from tpusystem.client.explanation import warnings_in
 from tpusystem.client.parsing import parse_each
 from tpusystem.client.queue.results import not_rerun
 from tpusystem.client.queue.run_set import RunSet
@@ -124,7 +124,7 @@ def _new_warnings(run: TPURun, old: TPURun | None) -> Iterator[str]:
     """Those of a run that has ended wait for the results."""
     if run.status.finished:
         return
-    yield from warning_lines(run.status.warning)
+    yield from warnings_in(run.status)
     found, known = run.status.diagnosis, old.status.diagnosis if old else None
     if found and not (known and known.reason == found.reason):
         yield f"{found.reason}: {found.message}"

@@ -52,6 +52,21 @@ def test_each_warning_is_shown_once_with_the_runs_that_have_it(tpu, api, options
     )
 
 
+@pytest.mark.parametrize("command", [("runs",), ("status", "lr-0")])
+def test_outputs_that_were_lost_are_a_warning_too(tpu, api, command):
+    add(api, "lr-0", lostOutputs="The outputs of worker 1 have gone.")
+
+    result = tpu(*command)
+
+    assert "The outputs of worker 1 have gone." in result.out + result.err
+
+
+def test_status_says_where_the_outputs_are_and_what_is_held(tpu, api):
+    add(api, "lr-0", outputPath="/runs/lr-0", heldOutputs={"bytes": 5, "workers": "0", "pods": "a"})
+
+    assert "/runs/lr-0, 5 bytes held on the pods until fetched" in tpu("status", "lr-0").out
+
+
 def test_without_warnings_there_is_no_column_for_them(tpu, api):
     add(api, "lr-0")
 

@@ -8,13 +8,14 @@ from itertools import groupby
 from tpusystem.api.common import Culprit, StackGroup
 from tpusystem.api.run import RunFailure, RunStatus, TPURun
 from tpusystem.api.watching import Progress, RunTime
-from tpusystem.client.explanation import culprits_of, warning_lines
+from tpusystem.client.explanation import culprits_of, warnings_in
 from tpusystem.client.queue.results import reported_numbers
 from tpusystem.client.systems import UNSEEN
 from tpusystem.client.workers import Selection, worker_name
 from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem.model.reports import Reason
+from tpusystem.model.sizes import byte_size
 from tpusystem_cli.terminal import Cell, Styled, age, count, one_line, quote, say, table
 from tpusystem_cli.views.phases import phase_cell
 from tpusystem_cli.views.quantities import long_time, share, short_time
@@ -138,7 +139,15 @@ def _program_facts(status: RunStatus) -> Iterator[tuple[Cell, Cell]]:
         yield "Time", spent
     if status.diagnosis:
         yield "Diagnosis", Styled(f"{status.diagnosis.reason}: {status.diagnosis.message}", "yellow")
-    yield from (("Warning", line) for line in warning_lines(status.warning))
+    if outputs := _outputs(status):
+        yield "Outputs", outputs
+    yield from (("Warning", line) for line in warnings_in(status))
+
+
+def _outputs(status: RunStatus) -> str:
+    held = status.held_outputs
+    note = f"{byte_size(held.bytes)} held on the pods until fetched" if held else None
+    return ", ".join(filter(None, [status.output_path, note]))
 
 
 def _progress(progress: Progress) -> str:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from tpusystem.api.run import RunPhase, TPURun
-from tpusystem.client.explanation import warning_lines
+from tpusystem.client.explanation import warnings_in
 from tpusystem.client.queue.positions import Position
 from tpusystem.client.queue.results import reported_numbers, sorted_by
 from tpusystem.model.errors import listed
@@ -25,7 +25,7 @@ Table = tuple[list[list[Cell]], list[str]]
 
 def queue_table(runs: Sequence[TPURun], places: Mapping[str, Position], sort: str | None = None) -> Table:
     has_priorities = any(run.spec.priority or run.spec.preemptible for run in runs)
-    has_warnings = any(run.status.warning for run in runs)
+    has_warnings = any(warnings_in(run.status) for run in runs)
     numbers = [sort.removeprefix("-")] if sort else []
     rows: list[list[Cell]] = [
         [
@@ -61,7 +61,7 @@ def sweep_table(runs: Sequence[TPURun], places: Mapping[str, Position] | None = 
     """Swept and reported names keep their case, as they are what `--sort` takes."""
     swept = _names(run.spec.sweep.values if run.spec.sweep else () for run in runs)
     numbers = _names(run.status.reported or () for run in runs)
-    has_warnings = any(run.status.warning for run in runs)
+    has_warnings = any(warnings_in(run.status) for run in runs)
     rows: list[list[Cell]] = [
         [
             run.metadata.name,
@@ -151,7 +151,7 @@ def _reason(run: TPURun) -> str:
 
 
 def _warnings(run: TPURun) -> Cell:
-    number = len(warning_lines(run.status.warning))
+    number = len(warnings_in(run.status))
     return Styled(str(number), "yellow") if number else "-"
 
 

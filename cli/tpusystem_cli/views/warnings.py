@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tpusystem.api.run import TPURun
-from tpusystem.client.explanation import warning_lines
+from tpusystem.client.explanation import warnings_in
 from tpusystem.model.errors import listed
 from tpusystem_cli import terminal
 
@@ -16,7 +16,7 @@ def warnings_of(runs: Sequence[TPURun], most: int = _MOST_SHOWN) -> list[str]:
     """A line for each, which begins with the runs that have it, and one more for those past `most`."""
     names = defaultdict(list)
     for run in runs:
-        for warning in warning_lines(run.status.warning):
+        for warning in warnings_in(run.status):
             names[warning].append(run.metadata.name)
     lines = [f"{listed(some, limit=_MOST_NAMES)}: {warning}" for warning, some in names.items()]
     if rest := list(names.values())[most:]:

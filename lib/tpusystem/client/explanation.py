@@ -69,7 +69,7 @@ def from_run(run: TPURun) -> Explanation:
             "phase": status.phase and status.phase.value,
             "reason": status.reason,
             "message": status.message or status.reason or UNSEEN,
-            "warnings": warning_lines(earlier, status.warning),
+            "warnings": warning_lines(earlier, *warnings_in(status)),
             **found,
         }
     )
@@ -106,6 +106,10 @@ def author_of_output(failure: Failure) -> Culprit | None:
 def warning_lines(*texts: str | None) -> tuple[str, ...]:
     """One warning per line, each of them once."""
     return tuple(dict.fromkeys(line for text in texts for line in (text or "").split("\n") if line.strip()))
+
+
+def warnings_in(status: RunStatus) -> tuple[str, ...]:
+    return warning_lines(status.warning, status.lost_outputs, status.retained)
 
 
 def is_stopping(status: RunStatus) -> bool:
