@@ -30,10 +30,10 @@ class Host:
         self.rank = int(os.environ.get("TPUSYSTEM_RANK") or os.environ["JOB_COMPLETION_INDEX"])
         self.size = int(os.environ.get("TPUSYSTEM_WORLD_SIZE") or os.environ["HOSTS"])
 
-    def stamp(self, event: str, seconds: float = 0) -> None:
+    def stamp(self, event: str, seconds: float = 0, at: float | None = None) -> None:
         """`seconds` is how long it took, for what has no single beginning."""
         attempt = int(os.environ.get("TPUSYSTEM_RUN_ATTEMPT", 1))
-        record = {"event": event, "attempt": attempt, "rank": self.rank, "time": time.time()}
+        record = {"event": event, "attempt": attempt, "rank": self.rank, "time": at or time.time()}
         with (FOLDER / f"{self.name}.stamps").open("a") as stamps:
             stamps.write(json.dumps(record | {"seconds": seconds}) + "\n")
 

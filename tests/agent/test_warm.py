@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from tests.agent.pod import Pod
 from tpusystem.model import archive
 from tpusystem.model.reports import Reason
 
@@ -86,15 +87,71 @@ def test_the_runs_time_zone_and_temporary_folder_apply(pod, tmp_path):
     assert run_both_ways(pod, "main.py", files={"main.py": program}, env=variables)[0] == [f"XYZ {tmp_path}"]
 
 
-def test_a_variable_that_a_library_has_already_read_gets_a_warning(pod):
-    files = {"main.py": "import os; os.environ['TF_CPP_MIN_LOG_LEVEL'] = '7'"}
+@pytest.mark.parametrize(
+    ("program", "variables", "cause"),
+    [
+        ("import numpy", {"OMP_NUM_THREADS": "7"}, "OMP_NUM_THREADS"),
+        ("", {"LC_ALL": "C"}, "LC_ALL"),
+        ("os.environ['JAX_ENABLE_X64'] = '1'; import jax", {}, "JAX_ENABLE_X64"),
+        ("os.environ['JAX_ENABLE_X64'] = '1'; import optax", {}, "JAX_ENABLE_X64"),
+        ("import numpy; os.environ.setdefault('TF_CPP_MIN_LOG_LEVEL', '3'); import jax", {}, "TF_CPP_MIN"),
+        ("import jax; os.environ['XLA_FLAGS'] = '--xla_dump_to=x'", {}, "XLA_FLAGS"),
+        ("import jax; jax.config.update('jax_platforms', 'tpu')", {}, "jax_platforms"),
+        ("sys.path.insert(0, 'vendor'); import opt_einsum", {}, "vendor/opt_einsum.py"),
+        ("sys.path.insert(0, 'vendor'); import jax", {}, "vendor/opt_einsum.py"),
+    ],
+)
+def test_what_the_runtime_would_ignore_fails_the_run_by_name(pod, program, variables, cause):
+    main = f"import os, sys\ntry:\n    {program or 'pass'}\nexcept BaseException:\n    pass\nprint('went on')"
+    files = {"main.py": main, "vendor/opt_einsum.py": ""}
 
-    attempt = pod.run(
-        "python", "main.py", files=files, env={"OMP_NUM_THREADS": "7"}, warm=True
-    ).report.attempt
+    result = pod.run("python", "main.py", files=files, env=variables, warm=True)
 
-    assert attempt.succeeded
-    assert "OMP_NUM_THREADS, TF_CPP_MIN_LOG_LEVEL, which a Warm run has already read" in attempt.warning
+    assert (result.report.fault.reason, result.out) == (Reason.START_FAILED, [])
+    assert cause in result.report.fault.message
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "import jax; os.environ.update(JAX_ENABLE_X64='1', OMP_NUM_THREADS='1'); import numpy, jax.numpy",
+        "os.environ['JAX_PLATFORMS'] = 'cpu'; sys.path.append('vendor'); import jax, opt_einsum",
+        "import jax; jax.config.update('jax_enable_x64', True); jax.config.update('jax_platforms', 'cpu')",
+        "print(os.getenv('TF_CPP_MIN_LOG_LEVEL')); import jax",
+    ],
+)
+def test_what_it_need_not_ignore_does_not(pod, program):
+    shows = "print(jax.numpy.ones(1).dtype, os.getenv('TF_CPP_MIN_LOG_LEVEL'))"
+    files = {"main.py": f"import os, sys\n{program}\n{shows}", "vendor/opt_einsum.py": ""}
+
+    assert run_both_ways(pod, "main.py", files=files)[2] == 0
+
+
+PRELOADED = """
+import jax, os
+SEEN = os.getenv("SETTING"), os.path.exists("its.rc")
+jax.config.update("jax_enable_x64", True)
+"""
+
+
+def test_a_preloaded_package_is_held_to_the_same_and_changes_no_option_until_it_is_imported(tmp_path):
+    (packages := tmp_path / "packages").mkdir()
+    (packages / "__pycache__").mkdir()
+    (packages / "wanted.py").write_text(PRELOADED)
+    shows = "import jax; print(jax.config.jax_enable_x64)\n"
+    files = {"main.py": f"{shows}import wanted; print(wanted.SEEN)\n{shows}"}
+
+    with Pod(tmp_path, PYTHONPATH=str(packages)) as pod:
+        pod.preload = ("absent", "wanted")
+        pod.start()
+        alike = pod.run("python", "main.py", files=files, warm=True)
+        by_a_variable = pod.run("python", "main.py", files=files, warm=True, env={"SETTING": "a"})
+        by_a_file = pod.run("python", "main.py", files=files | {"its.rc": ""}, warm=True)
+
+    assert alike.out == ["False", "(None, False)", "True"]
+    assert "could not preload absent" in alike.report.attempt.notices[0].message
+    assert "SETTING" in by_a_variable.report.fault.message
+    assert "its.rc" in by_a_file.report.fault.message
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,6 @@ print("imported", "jax" in sys.modules, "main", threading.current_thread() is th
 import tpusystem
 context = tpusystem.initialize()
 print(__name__, sys.argv[1:], os.environ["GREETING"], "replicas", context.num_replicas)
-os.environ["XLA_FLAGS"] = "--too-late"
 """
     files = {"pkg/__init__.py": "", "pkg/__main__.py": program}
     env = [{"name": "GREETING", "value": "$(HOME) `id`"}]
@@ -74,9 +73,17 @@ os.environ["XLA_FLAGS"] = "--too-late"
     status = held.finished(run)
 
     assert status["phase"] == "Succeeded", status
-    assert "XLA_FLAGS" in status["warning"]
     assert held.output("held").count(f"[{run}/1] imported True main True") == 2
     assert f"[{run}/1] __main__ ['a b'] $(HOME) `id` replicas 8" in held.output("held")
+
+
+def test_a_warm_run_that_sets_a_flag_too_late_fails_and_is_not_tried_again(held):
+    program = "import os, time\nos.environ['XLA_FLAGS'] = '--too-late'\ntime.sleep(600)"
+
+    status = held.finished(warm(held, program))
+
+    assert (status["phase"], status["failure"]["reason"]) == ("Failed", "StartFailed")
+    assert "XLA_FLAGS" in status["failure"]["message"]
 
 
 def test_runs_go_one_at_a_time_oldest_first_and_fresh_ones_skip_the_checks_between(held):

@@ -7,9 +7,12 @@ import pytest
 from tests.cluster.tenant import manifest, sharing, workers
 
 PROGRAM = """
-import json, os, sys
-primed = "optax" in sys.modules
-import jax, numpy as np, optax
+import os, sys
+loaded = []
+sys.addaudithook(lambda event, arguments: event == "import" and loaded.append(arguments[0]))
+import optax
+primed = "jax" not in loaded and "optax._src" not in loaded
+import json, jax, numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 events = []

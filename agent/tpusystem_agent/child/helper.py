@@ -7,6 +7,7 @@ import socket
 import traceback
 
 from tpusystem_agent import packages
+from tpusystem_agent.child import early_imports
 
 _OLDEST_JAX = (0, 6, 1)
 
@@ -14,6 +15,7 @@ _OLDEST_JAX = (0, 6, 1)
 def main(agent: socket.socket) -> None:
     before_import = packages.folders()
     try:
+        early_imports.import_jax()
         if version := _too_old():
             oldest = ".".join(map(str, _OLDEST_JAX))
             agent.send(json.dumps({"error": f"it is {version}, and {oldest} or later is needed"}).encode())

@@ -8,7 +8,6 @@ import builtins
 import marshal
 import os
 import pkgutil
-import runpy
 import sys
 from importlib.machinery import BuiltinImporter, SourceFileLoader, SourcelessFileLoader
 from pathlib import Path
@@ -38,11 +37,12 @@ def run(command: PythonCommand) -> None:
     main.update(__spec__=None, __annotations__={}, __builtins__=builtins)
     sys.argv = ["-m" if command.is_module else command.target, *command.arguments]
     try:
-        # The interpreter calls this private function by its name too.
-        if command.is_module:
-            runpy._run_module_as_main(command.target)  # type: ignore[attr-defined]
-        elif _is_folder_or_zip(command):
-            runpy._run_module_as_main("__main__", alter_argv=False)  # type: ignore[attr-defined]
+        if command.is_module or _is_folder_or_zip(command):
+            # The interpreter too imports it only now, and calls this private function by its name.
+            import runpy
+
+            name = command.target if command.is_module else "__main__"
+            runpy._run_module_as_main(name, alter_argv=command.is_module)  # type: ignore[attr-defined]
         else:
             _run_file(_absolute(command.target), main)
     except SystemExit:

@@ -25,7 +25,6 @@ from tpusystem_agent.child.warm_preload import preload
 from tpusystem_agent.compilation import pod_cache
 from tpusystem_agent.compilation.exchange import Exchange
 from tpusystem_agent.compilation.pod_cache import PodCache
-from tpusystem_agent.priming import import_hook
 
 # The operator's deadline comes first, because only the operator can say who was late.
 _TIMEOUT_MARGIN_SECONDS = 60
@@ -61,7 +60,7 @@ def main(channel: socket.socket) -> None:
         exchange.complete()
         tell(stage=Stage.VERIFIED, checked_round=0, rates=rates)
         checker.save_code()
-        command, replay = preload(launch.preload, next_command) if launch.preload else (next_command(), None)
+        command = preload(launch.preload, next_command) if launch.preload else next_command()
         while "check" in command:
             rates = _check(checker, tell)
             tell(stage=Stage.VERIFIED, checked_round=command["check"], rates=rates)
@@ -74,16 +73,17 @@ def main(channel: socket.socket) -> None:
         next(commands, None)
         os._exit(1)
 
-    del checker
-    try:
-        program = warm.prepare(command, lambda warning: tell(warning=warning))
-    except (warm.CannotRunWarm, OSError, ValueError) as error:
+    def fail(error: Exception) -> NoReturn:
         tell(fault=diagnosis.of_start_error(error))
         # The agent kills this process. An exit might reach it before the fault does.
         next(commands, None)
         os._exit(1)
-    if replay:
-        import_hook.listen(replay)
+
+    del checker
+    try:
+        program = warm.prepare(command, fail)
+    except (warm.CannotRunWarm, OSError, ValueError) as error:
+        fail(error)
     program()
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from tpusystem.model.errors import listed
 
-# Python imports it as it starts, if there is one, and so never in a Warm run.
-_AT_START = "sitecustomize"
+# Python imports these as it starts, if they exist, and so never in a process that is running already.
+_AT_START = ("sitecustomize", "usercustomize")
 
 
 def ignored_files(folders: list[str]) -> list[str]:
@@ -47,7 +47,7 @@ def _ignored(folders: list[str], prefix: str) -> Iterator[str]:
 
 def _candidates(folders: list[str], prefix: str) -> set[str]:
     """Listing a few folders is much quicker than looking for each of a thousand modules."""
-    known = {*sys.modules, _AT_START} - {"__main__", "__mp_main__"}
+    known = {*sys.modules, *_AT_START} - {"__main__", "__mp_main__"}
     names: set[str] = set()
     for folder in folders:
         try:

@@ -7,36 +7,59 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import numpy.random
 from jax._src import distributed
 from jax.experimental.compilation_cache import compilation_cache
 
-from tpusystem.model.commands import READ_AT_START, READ_BY_LIBRARIES, python_command
+from tpusystem.model.commands import SESSION, python_command
 from tpusystem.model.environment import COMPILATION_CACHE, COORDINATOR_ADDRESS
 from tpusystem.model.errors import listed
-from tpusystem_agent.child import main_module, shadowing, streams
+from tpusystem_agent.child import late_settings, main_module, shadowing, streams
+from tpusystem_agent.child.early_imports import EarlyImports
 from tpusystem_agent.priming import import_time
 from tpusystem_agent.recorder import coordination_patches
+
+_READ_AS_PYTHON_STARTS = ("LANG", "LC_", "MALLOC_", "GLIBC_")
+_ADVICE = "Use start: Primed or Fresh. A variable can also go in the system's spec.template"
 
 
 class CannotRunWarm(Exception):
     pass
 
 
-def prepare(order: dict[str, Any], warn: Callable[[str], None]) -> Callable[[], None]:
-    """Returns what runs the program."""
-    command = python_command(order["run"])
-    late = _LateVariables(warn)
-    late.warn_of([name for name, value in order["variables"].items() if _is_too_late(name, value)])
+class _Refusals:
+    def __init__(self, fail: Callable[[Exception], NoReturn]) -> None:
+        self._fail = fail
+        self._pid = os.getpid()
+        self.is_in_a_session = False
+
+    def refuse(self, problem: str) -> None:
+        """`problem` completes a sentence that begins with "The runtime"."""
+        if self.is_in_a_session:
+            # Only the cell fails, so that the session keeps its state.
+            raise CannotRunWarm(f"The session {problem}. A variable can go in the system's spec.template.")
+        # A forked child sets variables for programs of its own.
+        if os.getpid() == self._pid:
+            # Not by an exception, which the program could catch.
+            self._fail(CannotRunWarm(f"a Warm run {problem}. {_ADVICE}"))
+
+
+def prepare(order: dict[str, Any], fail: Callable[[Exception], NoReturn]) -> Callable[[], None]:
+    """Returns what runs the program. `fail` ends the run, if the program turns out to need another start."""
+    command, refusals = python_command(order["run"]), _Refusals(fail)
+    # This one can be changed after the import, and is, below.
+    os.environ[COMPILATION_CACHE] = order["variables"][COMPILATION_CACHE]
+    in_effect, early = dict(os.environ), EarlyImports(refusals.refuse)
+    changed = (name for name, value in order["variables"].items() if in_effect.get(name) != value)
+    if late := sorted(filter(_has_been_read, changed)):
+        refusals.refuse(f"has already read {listed(late, 'and')}, and would ignore the run's value")
     os.environ.update(order["variables"])
     os.chdir(order["directory"])
-    folders = [*main_module.first_on_path(command), *order["code"]]
-    if order["packages"]:
-        folders += with_its_path_files(order["packages"])
-    sys.path[:0] = folders
+    packages = with_its_path_files(order["packages"]) if order["packages"] else []
+    sys.path[:0] = folders = [*main_module.first_on_path(command), *order["code"], *packages]
     importlib.invalidate_caches()
     if ignored := shadowing.ignored_files(folders):
         raise CannotRunWarm(
@@ -55,10 +78,20 @@ def prepare(order: dict[str, Any], warn: Callable[[str], None]) -> Callable[[], 
     jax.config.update("jax_compilation_cache_dir", os.environ[COMPILATION_CACHE])
     compilation_cache.reset_cache()
     jax.distributed.initialize = distributed.initialize = lambda *_, **__: None
-    late.watch_the_program()
     import_time.start_again()
     coordination_patches.begin_warm_run(os.environ[COORDINATOR_ADDRESS])
+    early.watch(packages)
+    is_too_late = late_settings.is_read_at_opening
+    if tuple(order["run"]) == SESSION:
+        importlib.import_module("jax")
+        early.applied_later.add("MPLBACKEND")
+        is_too_late, refusals.is_in_a_session = late_settings.is_too_late_for_a_session, True
+    late_settings.guard(is_too_late, in_effect, refusals.refuse)
     return lambda: main_module.run(command)
+
+
+def _has_been_read(name: str) -> bool:
+    return name.startswith(_READ_AS_PYTHON_STARTS) or late_settings.is_read_at_opening(name)
 
 
 def with_its_path_files(packages: str) -> list[str]:
@@ -67,36 +100,3 @@ def with_its_path_files(packages: str) -> list[str]:
     site.addsitedir(packages)
     added, sys.path[known:] = sys.path[known:], []
     return [folder for folder in added if folder == packages or not folder.endswith("-packages")]
-
-
-def _is_too_late(name: str, value: str) -> bool:
-    """A run that sets one is not refused, because a program may only mean it for its own children."""
-    return (name.startswith(READ_BY_LIBRARIES) or name == "LANG") and os.getenv(name) != value
-
-
-class _LateVariables:
-    def __init__(self, warn: Callable[[str], None]) -> None:
-        self._warn = warn
-        self._names: set[str] = set()
-
-    def watch_the_program(self) -> None:
-        putenv = os.putenv
-
-        def watched(key: Any, value: Any, /) -> None:
-            name, text = os.fsdecode(key), os.fsdecode(value)
-            if (name.startswith(READ_AT_START) and os.getenv(name) != text) or _is_too_late(name, text):
-                self.warn_of([name])
-            putenv(key, value)
-
-        os.putenv = watched
-
-    def warn_of(self, names: list[str]) -> None:
-        if self._names.issuperset(names):
-            return
-        self._names.update(names)
-        warning = (
-            f"The run set {', '.join(sorted(self._names))}, which a Warm run has already read. "
-            "Set it in the system's spec.template, or use start: Primed or Fresh."
-        )
-        print(f"tpusystem: {warning}", file=sys.stderr)
-        self._warn(warning)

@@ -9,7 +9,7 @@ from tpusystem_agent import notices
 WORTH_PRIMING_SECONDS = 3
 
 _seconds = _last = 0.0
-_outermost = ""
+_outermost = _why_not_primed = ""
 
 
 def note_import(name: str) -> None:
@@ -24,11 +24,27 @@ def note_import(name: str) -> None:
     _last = now
     if before < int(_seconds) >= WORTH_PRIMING_SECONDS and "TPUSYSTEM_RUN_NAME" in os.environ:
         notices.replace(notices.IMPORT_SECONDS, str(int(_seconds)))
+        _warn_if_not_primed()
 
 
 def start_again() -> None:
+    """The imports so far do not count."""
     global _seconds
     _seconds = 0
+
+
+def note_end_of_priming(reason: str) -> None:
+    """For a Primed program, whose user is told the reason once the other imports have taken long."""
+    global _why_not_primed
+    _why_not_primed = reason
+    _warn_if_not_primed()
+
+
+def _warn_if_not_primed() -> None:
+    if _why_not_primed and _seconds >= WORTH_PRIMING_SECONDS:
+        notices.send(
+            notices.NOT_PRELOADED, f"has slow imports that cannot be primed, because {_why_not_primed}"
+        )
 
 
 def read(folder: os.PathLike[str]) -> int:

@@ -1,153 +1,95 @@
-"""Imports packages ahead of a program, and notes what each module does with the environment meanwhile."""
+"""Imports modules ahead of a Primed program, and keeps what was seen of each import."""
 
 import importlib
 import os
-import sys
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from importlib.machinery import ExtensionFileLoader
-from typing import Any, NamedTuple
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from typing import Any, NoReturn
 
-from tpusystem.model.commands import READ_BY_LIBRARIES
-from tpusystem_agent.priming import import_hook
+from tpusystem_agent.priming import load_hook, program_changes
+from tpusystem_agent.priming.observing import audit, settings
+from tpusystem_agent.priming.observing.file_use import pretending_to_be_in
+from tpusystem_agent.priming.observing.observed_import import ObservedImport
+from tpusystem_agent.priming.observing.variable_use import changes_between, set_variables
+from tpusystem_agent.priming.steps import Step
+from tpusystem_agent.priming.trial import PrimedImport
 
-
-class Imported(NamedTuple):
-    module: str
-
-
-class Read(NamedTuple):
-    name: str
-    value: str | None
-
-
-class Written(NamedTuple):
-    name: str
-    value: str | None
-    before: str | None
-
-
-class Scanned(NamedTuple):
-    """Any variable with one of these prefixes may have been read."""
-
-    prefixes: tuple[str, ...]
-    values: Mapping[str, str]
-
-
-Event = Imported | Read | Written | Scanned
-
-
-def set_variable(name: str, value: str | None) -> None:
-    if value is None:
-        os.environ.pop(name, None)
-    else:
-        os.environ[name] = value
-
-
-def changes_between(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str | None]:
-    return {name: new.get(name) for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
+_CHIPS = ("/dev/vfio/", "/dev/accel", "/tmp/libtpu_lockfile")
+_READ_BYTES = 1 << 20
 
 
 class Preloader:
-    def __init__(self) -> None:
-        self.events: dict[str, list[Event]] = defaultdict(list)
-        """By the module whose top level was running, in order."""
-        self._loading = ""
-        self._at_first = dict(os.environ)
+    def __init__(self, directory: str, files: str, empty: str, give_up: Callable[[str], NoReturn]) -> None:
+        """The program is expected to start in `directory`. `files` is the folder of every run's files."""
+        self.imports: list[PrimedImport] = []
+        self.output_at_start = _take_output()
+        self._files = files
+        self._give_up = give_up
         self._variables = dict(os.environ)
-        import_hook.listen(self)
+        self._thread = threading.get_ident()
+        self._is_importing = False
+        self._pretence = ExitStack()
+        self._pretence.enter_context(pretending_to_be_in(directory, empty))
+        self.first_settings = settings.now()
+        load_hook.listen(self._around_load)
+        audit.listen(self._forbid_devices)
 
-    def load(self, module: str, variables: Mapping[str, str | None]) -> None:
-        """`variables` are those that the last program had changed just before this import."""
-        for name, value in variables.items():
-            set_variable(name, value)
-        self._variables = dict(os.environ)
-        if module:
-            self._loading = module.replace(":", ".")
-            name, _, item = module.partition(":")
-            with self._watching_the_environment():
-                imported = importlib.import_module(name)
-                if item:
-                    getattr(imported, item, None)
-            self._loading = ""
+    def load(self, step: Step) -> None:
+        set_variables(dict(step.variables))
+        program_changes.repeat(step)
+        importlib.import_module(step.module)
+        if any(target.startswith(_CHIPS) for target in _open_files()):
+            self._give_up("it takes the chips")
 
     def finish(self) -> None:
-        """A program must find the environment as it would be had nothing been imported."""
-        for name, value in changes_between(dict(os.environ), self._at_first).items():
-            set_variable(name, value)
+        """Leaves the variables as they were before any import."""
+        load_hook.listen(None)
+        audit.stop(self._forbid_devices)
+        set_variables(changes_between(os.environ, self._variables))
+        self._pretence.close()
 
-    def before(self, names: Sequence[str]) -> None:
-        """What an import has loaded is known only afterwards."""
-
-    def after(self, names: Sequence[str]) -> bool:
-        for name in filter(sys.modules.__contains__, names):
-            if name not in self.events and _is_native(name):
-                # Nothing shows which variables compiled code reads.
-                self.events[name].append(Scanned(READ_BY_LIBRARIES, self._variables))
-            self._note(Imported(name))
-        return False
-
-    def _note(self, event: Event) -> None:
-        frame: Any = sys._getframe()
-        # Code that a module has compiled for itself runs as `<module>` too, but with globals of its own.
-        while frame and not (frame.f_code.co_name == "<module>" and frame.f_globals.get("__spec__")):
-            frame = frame.f_back
-        if frame:
-            self.events[frame.f_globals["__spec__"].name].append(event)
-        elif self._loading:
-            self.events[self._loading].append(event)
-
-    def _note_write(self, name: str, value: str | None) -> None:
-        self._note(Written(name, value, self._variables.get(name)))
-        # A copy, because scans that were noted earlier hold the old one.
-        self._variables = {key: old for key, old in self._variables.items() if key != name}
-        if value is not None:
-            self._variables[name] = value
+    def _around_load(self, spec: ModuleSpec) -> AbstractContextManager[None]:
+        is_outermost = not self._is_importing and threading.get_ident() == self._thread
+        return self._step(spec) if is_outermost else nullcontext()
 
     @contextmanager
-    def _watching_the_environment(self) -> Iterator[None]:
-        plain: Any = type(os.environ)
-        preloader, scanned = self, list[str]()
-
-        class Watched(plain):  # type: ignore[misc]
-            def __getitem__(self, name: str) -> Any:
-                if scanned[-1:] == [name]:
-                    scanned.pop()
-                elif not _is_asked_by_our_hooks():
-                    preloader._note(Read(name, preloader._variables.get(name)))
-                return super().__getitem__(name)
-
-            def __setitem__(self, name: str, value: str) -> None:
-                super().__setitem__(name, value)
-                preloader._note_write(name, value)
-
-            def __delitem__(self, name: str) -> None:
-                super().__delitem__(name)
-                preloader._note_write(name, None)
-
-            def __iter__(self) -> Iterator[str]:
-                names = list(super().__iter__())
-                scanned[:] = reversed(names)
-                preloader._note(Scanned(("",), preloader._variables))
-                return iter(names)
-
-        os.environ.__class__ = Watched
+    def _step(self, spec: ModuleSpec) -> Iterator[None]:
+        self._is_importing, seen = True, ObservedImport(spec.name)
         try:
-            yield
-        finally:
-            os.environ.__class__ = plain
+            with seen.watching():
+                yield
+        except BaseException as error:
+            # An import that failed half way has left its traces.
+            self._give_up(f"{type(error).__name__}: {error}")
+        if tie := seen.tie_to_the_run(self._files):
+            self._give_up(f"it {tie}")
+        self.imports.append(PrimedImport(seen, spec.origin, _take_output()))
+        self._is_importing = False
+
+    def _forbid_devices(self, event: str, _: tuple[Any, ...]) -> None:
+        if event == load_hook.USES_DEVICES:
+            self._give_up("it uses JAX's devices as it is imported")
 
 
-def _is_asked_by_our_hooks() -> bool:
-    """They ask again whenever it matters."""
-    frame: Any = sys._getframe(2)
-    while frame.f_globals.get("__name__") in ("os", "collections.abc"):
-        frame = frame.f_back
-    return str(frame.f_globals.get("__name__")).startswith("tpusystem_agent.")
+def _take_output() -> tuple[bytes, bytes]:
+    """Out of our own pipes, which the agent does not read before a program has passed its trial."""
+    return _emptied(1), _emptied(2)
 
 
-def _is_native(name: str) -> bool:
-    # `getattr` would set off the imports of a lazy module.
-    loader = getattr(sys.modules[name], "__dict__", {}).get("__loader__")
-    return isinstance(loader, ExtensionFileLoader) and name not in sys.stdlib_module_names
+def _emptied(pipe: int) -> bytes:
+    reader = os.open(f"/proc/self/fd/{pipe}", os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        return os.read(reader, _READ_BYTES)
+    except BlockingIOError:
+        return b""
+    finally:
+        os.close(reader)
+
+
+def _open_files() -> Iterator[str]:
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with suppress(OSError):
+            yield str(descriptor.readlink())

@@ -1,6 +1,8 @@
 """One Primed attempt: its start, and the priming of the next from what this one imports."""
 
 import asyncio
+import logging
+import os
 import shutil
 import sys
 import time
@@ -11,15 +13,20 @@ from tpusystem.model.commands import python_command
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.records import Record
 from tpusystem_agent import notices
-from tpusystem_agent.console import Console, path_of
+from tpusystem_agent.console import Console
 from tpusystem_agent.output import Output
-from tpusystem_agent.priming import steps
-from tpusystem_agent.priming.primer import Primer, Recipe
-from tpusystem_agent.variables import for_epoch, for_the_cache
+from tpusystem_agent.priming import learning, steps
+from tpusystem_agent.priming.observing.variable_use import changes_between
+from tpusystem_agent.priming.primer import Interpreter, Primer
+from tpusystem_agent.priming.recipe import Recipe
 from tpusystem_agent.workspace import Workspace
+
+log = logging.getLogger(__name__)
 
 _STEPPING_SECONDS = 3
 _LONGEST_START_SECONDS = 30
+
+first_recipe = Recipe.for_preload
 
 
 class PrimedAttempt:
@@ -29,36 +36,43 @@ class PrimedAttempt:
         variables: dict[str, str],
         primer: Primer,
         workspace: Workspace,
-        launch: Launch | None = None,
-        output: Output | None = None,
+        launch: Launch,
+        output: Output,
     ) -> None:
-        self._launch = launch
-        self._output = output
         self._program = program
         self._variables = variables
         self._primer = primer
         self._workspace = workspace
-        self._recipe = Recipe.of(_interpreter(program, variables), variables, workspace.files)
+        self._launch = launch
+        self._output = output
+        self._recipe: Recipe | None = None
+        """Once the program has started."""
         self._earlier = primer.recipe.steps if primer.recipe else ()
-        self._started: float | None = None
+        self._started = 0.0
         self._stepping_since: float | None = None
         self._is_under_way = False
 
     async def start(
         self, directory: Path, stdout: int, stderr: int, console: Console | None
     ) -> "asyncio.Future[int]":
-        pipes = {"stdout": path_of(stdout), "stderr": path_of(stderr), "stdin": console and console.path}
-        order = {"command": self._program.command, "variables": self._variables, "pipes": pipes}
-        order |= {"directory": str(directory), "files": str(self._workspace.files)}
-        problems = {name: self._primer.problems.get(name) for name in self._primer.preload}
-        for name in filter(problems.get, problems):
-            notices.send(
-                notices.NOT_PRELOADED, f"could not preload {name}: {problems[name]}", self._workspace.stacks
-            )
-        exit = await self._primer.start(
-            self._recipe, order, has_terminal=bool(console and console.is_terminal)
+        """Returns the program's exit, once it is sure not to start over. Raises `OSError`."""
+        recipe = Recipe.for_runs_like(
+            self._program, self._variables, directory, self._launch, self._workspace
         )
-        self._started = time.monotonic()
+        primed, exit = await self._primer.take(), None
+        for name in filter(self._primer.problems.__contains__, self._launch.preload):
+            message = f"could not preload {name}: {self._primer.problems[name]}"
+            notices.send(notices.NOT_PRELOADED, message, self._workspace.stacks)
+        if primed and (problem := await self._try_out(primed, recipe, directory, console)):
+            log.info("The primed interpreter is not used, because %s.", problem)
+            line = f"tpusystem: Starting over in a new interpreter, because {problem}.\n"
+            os.write(stderr, line.encode(errors="replace"))
+            steps.forget(self._workspace.stacks)
+            self._primer.problems.clear()
+        elif primed:
+            exit = primed.exit
+        exit = exit or self._start_as_under_fresh(recipe, directory, stdout, stderr, console)
+        self._recipe, self._started = recipe, time.monotonic()
         return exit
 
     def follow(self, record: Record) -> None:
@@ -69,33 +83,66 @@ class PrimedAttempt:
             self._stepping_since = None
         else:
             self._stepping_since = self._stepping_since or now
-        if self._started is not None:
+        if self._recipe:
             is_stepping = now - (self._stepping_since or now) >= _STEPPING_SECONDS
             self._is_under_way |= is_stepping or now - self._started > _LONGEST_START_SECONDS
         if self._is_under_way:
             self.prime_the_next(has_finished=False)
 
     def prime_the_next(self, has_finished: bool) -> None:
-        if self._started is None:
+        if self._recipe is None:
             return
-        learnt = tuple(steps.read(self._workspace.stacks))
+        learnt, end = steps.read(self._workspace.stacks)
+        # These are quick, and a program may well import them on one run and not on the next.
+        while learnt and learnt[-1].module.partition(".")[0] in sys.stdlib_module_names:
+            learnt = learnt[:-1]
         # A program that dies at a typo has not lost its need for the rest.
-        if not (has_finished or self._is_under_way) and learnt == self._earlier[: len(learnt)]:
+        if not (has_finished or self._is_under_way or end) and learnt == self._earlier[: len(learnt)]:
             learnt = self._earlier
+        # An interpreter among the run's files goes with them.
+        if Path(self._recipe.python).is_relative_to(self._workspace.files):
+            learnt = ()
         if (recipe := replace(self._recipe, steps=learnt)) != self._primer.recipe:
+            log.info("Priming %d imports%s.", len(learnt), f", and no more because {end}" if end else "")
             self._primer.prime(recipe)
 
+    async def _try_out(
+        self, primed: Interpreter, recipe: Recipe, directory: Path, console: Console | None
+    ) -> str | None:
+        """Returns why the interpreter has not become the program, and is gone."""
+        order = {
+            "python": recipe.python,
+            "command": self._program.command,
+            "changes": changes_between(primed.recipe.variables, self._variables),
+            "directory": str(directory),
+            "terms": self._terms(recipe),
+        }
+        # Input could not be read twice, and packages ask as they are imported whether there is a terminal.
+        problem = "the run takes input" if console else primed.recipe.why_unfit_for(recipe, self._variables)
+        try:
+            problem = problem or await primed.try_out(order, self._output)
+        except asyncio.CancelledError:
+            primed.discard()
+            raise
+        if problem:
+            primed.discard()
+            await asyncio.shield(primed.exit)
+        return problem
 
-def first_recipe(launch: Launch, workspace: Workspace) -> Recipe:
-    """Before any Primed run, there is only the system's `preload` to go by."""
-    given = for_epoch(launch, workspace) | for_the_cache(launch.compilation_cache, workspace)
-    return Recipe.of(sys.executable, given, workspace.files)
+    def _start_as_under_fresh(
+        self, recipe: Recipe, directory: Path, stdout: int, stderr: int, console: Console | None
+    ) -> "asyncio.Future[int]":
+        command, children = list(self._program.command), self._primer.children
+        named = python_command(command).interpreter
+        if not named or ("/" not in named and not shutil.which(named, path=self._variables.get("PATH"))):
+            command = [recipe.python, *python_command(command).words]
+        variables = self._variables | {learning.TERMS: self._terms(recipe)}
+        options = {"cwd": directory, "env": variables, "stdout": stdout, "stderr": stderr}
+        options |= console.process_options() if console else {}
+        return children.exit_of(children.spawn(command, **options))
 
-
-def _interpreter(program: Program, variables: dict[str, str]) -> str:
-    """An image may have `python3` alone, and a command may be just a file."""
-    named = python_command(program.command).interpreter or "python"
-    found = shutil.which(named, path=variables.get("PATH"))
-    if found is None and "/" in named:
-        raise FileNotFoundError(f"there is no {named}")
-    return found or sys.executable
+    def _terms(self, recipe: Recipe) -> str:
+        primed_path = recipe.variables["PYTHONPATH"].split(os.pathsep)
+        own_path = [one for one in self._variables["PYTHONPATH"].split(os.pathsep) if one not in primed_path]
+        differing = sorted(changes_between(recipe.variables, self._variables))
+        return learning.Terms(str(self._workspace.files), own_path, differing).encoded()

@@ -8,102 +8,130 @@ import signal
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tpusystem.model import environment
+from tpusystem.model import marks
 from tpusystem_agent import packages, tasks
+from tpusystem_agent.output import Output, new_pipe
+from tpusystem_agent.priming.learning import OWN_SECONDS
+from tpusystem_agent.priming.recipe import Recipe
 from tpusystem_agent.priming.steps import Step
 from tpusystem_agent.processes import Children
+from tpusystem_agent.removal import remove
 
 log = logging.getLogger(__name__)
 
 _MAIN = """\
 import sys
 sys.path[:] = filter(None, sys.path)
+modules = set(sys.modules)
 from tpusystem_agent.priming.interpreter import main
-main(int(sys.argv.pop()))
+main(int(sys.argv.pop()), modules)
 """
 _IMPORT_SECONDS = 120
+_TRIAL_SECONDS = OWN_SECONDS + 5
 _MOST_STARTS = 8
 _ANSWER_BYTES = 1 << 16
 
 
-@dataclass(frozen=True)
-class Recipe:
-    python: str
-    variables: dict[str, str]
-    steps: tuple[Step, ...] = ()
-
-    @classmethod
-    def of(cls, python: str, variables: dict[str, str], files: Path) -> "Recipe":
-        """Its interpreter cannot find the run's own files, and no recorder takes it for a program."""
-        entries = variables["PYTHONPATH"].split(os.pathsep)
-        path = [entry for entry in entries if entry.startswith("/") and not Path(entry).is_relative_to(files)]
-        kept = {name: value for name, value in variables.items() if name != environment.RUN_NAME}
-        return cls(python, kept | {"PYTHONPATH": os.pathsep.join(path)})
-
-    def finds_the_packages_of(self, other: "Recipe") -> bool:
-        """`python` and `python3` are often one, and a virtual environment's are only links."""
-        ours, theirs = (
-            (Path(one.python).parent, Path(one.python).resolve(), one.variables["PYTHONPATH"])
-            for one in (self, other)
-        )
-        return ours == theirs
-
-
 class Interpreter:
-    def __init__(self, children: Children, recipe: Recipe) -> None:
-        self.recipe = recipe
-        self.loaded: set[str] = set()
+    def __init__(self, children: Children, recipe: Recipe, files: Path) -> None:
+        self.recipe = replace(recipe, steps=())
+        """With the steps that it has been through."""
         self.folders: dict[str, int | None] = {}
         self._children = children
+        self._pipes: dict[marks.Kind, int] = {}
         self._channel, theirs = socket.socketpair()
+        remove(empty := files.with_name("priming"))
+        self._send(directory=recipe.directory, files=str(files), empty=str(empty))
         self._channel.setblocking(False)
-        with theirs:
-            command = [recipe.python, "-c", _MAIN, str(theirs.fileno())]
-            self._pid = children.spawn(command, env=recipe.variables, pass_fds=[theirs.fileno()])
+        (self._pipes[marks.Kind.OUT], out), (self._pipes[marks.Kind.ERR], err) = new_pipe(), new_pipe()
+        command = [recipe.python, "-c", _MAIN, str(theirs.fileno())]
+        try:
+            options = {"env": recipe.variables, "stdout": out, "stderr": err, "pass_fds": [theirs.fileno()]}
+            self._pid = children.spawn(command, **options)
+        except OSError:
+            self._close()
+            raise
+        finally:
+            for descriptor in (theirs.detach(), out, err):
+                os.close(descriptor)
         self.exit = children.exit_of(self._pid)
         children.keep_across_epochs(self._pid, self.exit)
 
-    async def ask(self, **command: Any) -> dict[str, Any]:
+    async def load(self, step: Step) -> dict[str, Any]:
+        self.recipe = replace(self.recipe, steps=(*self.recipe.steps, step))
+        answer = await self._ask({"step": step}, _IMPORT_SECONDS, f"it takes over {_IMPORT_SECONDS} s")
+        self.folders = answer.get("folders", self.folders)
+        return answer
+
+    async def try_out(self, order: dict[str, Any], output: Output) -> str | None:
+        """Starts the program, and waits for the end of its trial. Returns why it failed, if it did."""
+        self._children.lasting.discard(self._pid)
+        too_slow = f"the program has not reached the primed imports after {_TRIAL_SECONDS} s"
+        if problem := (await self._ask(order, _TRIAL_SECONDS, too_slow)).get("problem"):
+            return str(problem)
+        while self._pipes:
+            kind = next(iter(self._pipes))
+            output.copy_from(self._pipes.pop(kind), kind)
+        with suppress(OSError):
+            self._send(go_on=True)
+        self._close()
+        return None
+
+    def discard(self) -> None:
+        self._close()
+        if not self.exit.done():
+            with suppress(ProcessLookupError):
+                os.killpg(self._pid, signal.SIGKILL)
+
+    async def _ask(self, command: dict[str, Any], seconds: float, too_slow: str) -> dict[str, Any]:
+        try:
+            return await asyncio.wait_for(self._exchange(command), seconds)
+        except asyncio.TimeoutError:
+            return {"problem": too_slow}
+
+    async def _exchange(self, command: dict[str, Any]) -> dict[str, Any]:
         loop, answer = asyncio.get_running_loop(), b""
         with suppress(OSError):
             await loop.sock_sendall(self._channel, json.dumps(command).encode() + b"\n")
             while chunk := await loop.sock_recv(self._channel, _ANSWER_BYTES):
                 if (answer := answer + chunk).endswith(b"\n"):
                     return dict(json.loads(answer))
-        return {"problem": "its interpreter died", "is_spoilt": True}
+        return {"problem": "the primed interpreter has ended"}
 
-    async def hand_over(self, order: dict[str, Any]) -> str | None:
-        """Returns why it did not become the program. Either way it now ends with the epoch."""
-        self._children.lasting.discard(self._pid)
-        with self._channel:
-            return (await self.ask(**order)).get("problem")
+    def _send(self, **short_command: Any) -> None:
+        self._channel.sendall(json.dumps(short_command).encode() + b"\n")
 
-    def discard(self) -> None:
+    def _close(self) -> None:
         self._channel.close()
-        if not self.exit.done():
-            with suppress(ProcessLookupError):
-                os.killpg(self._pid, signal.SIGKILL)
+        while self._pipes:
+            os.close(self._pipes.popitem()[1])
 
 
 class Primer:
     def __init__(self, children: Children, files: Path) -> None:
+        self.children = children
         self.recipe: Recipe | None = None
         """Of the latest Primed attempt."""
         self.preload: Sequence[str] = ()
         self.problems: dict[str, str] = {}
         """By the module that cannot be imported ahead of time."""
-        self._children = children
         self._files = files
         self._interpreter: Interpreter | None = None
         self._loading: asyncio.Task[None] | None = None
         self._is_wanted_now = False
+        self._guess: Recipe | None = None
+
+    def prime_until_a_run_shows_more(self, guess: Recipe) -> None:
+        if self.recipe is self._guess:
+            self.recipe = self._guess = guess
+        self.prime(self.recipe or guess)
 
     def prime(self, recipe: Recipe) -> None:
-        """In the background. An interpreter that is primed already only imports what it lacks."""
+        """In the background. An interpreter that has the first steps already only imports the rest."""
         self.recipe, self._is_wanted_now = recipe, False
         if self._loading and not self._loading.done():
             return
@@ -115,62 +143,42 @@ class Primer:
             self.problems.clear()
         self._loading = tasks.start(self._load_all())
 
-    async def start(self, recipe: Recipe, order: dict[str, Any], has_terminal: bool) -> "asyncio.Future[int]":
-        """Returns the program's exit. Raises `OSError`."""
+    async def take(self) -> Interpreter | None:
+        """With whichever steps it has been through by now. The caller uses it or discards it."""
         self._is_wanted_now = True
         if self._loading:
-            # The program would most likely begin with the import that is under way.
+            # The program would most likely need the import that is under way.
             await asyncio.wait([self._loading])
-        primed, self._interpreter = self._interpreter, None
-        if primed:
-            if has_terminal:
-                # Packages ask as they are imported whether their output goes to one.
-                problem: str | None = "the run has a terminal"
-            elif not primed.recipe.finds_the_packages_of(recipe):
-                problem = "the run has another Python, or other packages"
-            elif not (problem := await primed.hand_over(order | {"is_new": False})):
-                return primed.exit
-            log.info("The primed interpreter is not used, because %s.", problem)
-            primed.discard()
-            self.problems.clear()
-        new = Interpreter(self._children, recipe)
-        if problem := await new.hand_over(order | {"is_new": True}):
-            raise ChildProcessError(f"{recipe.python} did not take it: {problem}")
-        return new.exit
+        taken, self._interpreter = self._interpreter, None
+        return taken
 
     async def _load_all(self) -> None:
-        for _ in range(_MOST_STARTS):
-            if self._is_wanted_now or self.recipe is None:
+        starts = 0
+        while not self._is_wanted_now and (recipe := self._feasible_recipe()):
+            if self._interpreter and not self._interpreter.recipe.can_grow_into(recipe):
+                self._discard()
+            done = len(self._interpreter.recipe.steps) if self._interpreter else 0
+            if done == len(recipe.steps) or (not self._interpreter and (starts := starts + 1) > _MOST_STARTS):
                 return
-            # Its interpreter may have gone with a virtual environment.
-            with suppress(OSError):
-                self._interpreter = self._interpreter or Interpreter(self._children, self.recipe)
-            if self._interpreter is None or await self._load_into(self._interpreter):
-                return
-            self._discard()
-
-    async def _load_into(self, interpreter: Interpreter) -> bool:
-        """False if an import has spoilt it."""
-        while not self._is_wanted_now and (step := self._next_step(interpreter)):
-            interpreter.loaded.add(step.module)
-            module = "" if step.module in self.problems else step.module
             try:
-                asking = interpreter.ask(module=module, variables=step.variables)
-                answer = await asyncio.wait_for(asking, _IMPORT_SECONDS)
-            except asyncio.TimeoutError:
-                answer = {"problem": f"it takes over {_IMPORT_SECONDS} s", "is_spoilt": True}
-            interpreter.folders = answer.get("folders", interpreter.folders)
+                self._interpreter = self._interpreter or Interpreter(self.children, recipe, self._files)
+            except OSError:
+                # Its Python has gone with a virtual environment.
+                return
+            step = recipe.steps[done]
+            answer = await self._interpreter.load(step)
             if "problem" in answer:
                 log.info("%s cannot be preloaded: %.300s", step.module, answer["problem"])
                 self.problems[step.module] = answer["problem"]
-            if answer.get("is_spoilt"):
-                return False
-        return True
+                self._discard()
 
-    def _next_step(self, interpreter: Interpreter) -> Step | None:
-        """The system's come last, so that they see the variables which the program sets first."""
-        steps = [*(self.recipe.steps if self.recipe else ()), *(Step(name, {}) for name in self.preload)]
-        return next((step for step in steps if step.module not in interpreter.loaded), None)
+    def _feasible_recipe(self) -> Recipe | None:
+        """A program must reach the imports in their order, so none can follow one that is left out."""
+        if self.recipe is None:
+            return None
+        steps = self.recipe.steps
+        count = next((at for at, step in enumerate(steps) if step.module in self.problems), len(steps))
+        return replace(self.recipe, steps=steps[:count])
 
     def _discard(self) -> None:
         if self._interpreter:

@@ -17,3 +17,8 @@ _ours = sys.modules.pop(__name__)
 with contextlib.suppress(ImportError):
     importlib.import_module(__name__)
 sys.modules.setdefault(__name__, _ours)
+
+if sys.version_info >= (3, 10) and "TPUSYSTEM_LEARNING" in os.environ:
+    from tpusystem_agent.priming import learning
+
+    learning.begin_in_a_new_interpreter()

@@ -1,8 +1,10 @@
 """The trainer imports this before its packages, so that those are timed."""
 
 import sys
+import time
 
 from benchmarks.workload import Host
 
 host = Host(sys.argv[1])
-host.stamp("started")
+# It is written down later: no import that follows the writing of a file can be primed.
+started = time.time()

@@ -4,7 +4,7 @@ Like real trainers, it also imports what only its other configurations use: buck
 tokenizer, TPU kernels and NNX.
 """
 
-from benchmarks.trainer.program.first import host  # isort: skip
+from benchmarks.trainer.program.first import host, started  # isort: skip
 
 import sys
 import time
@@ -55,6 +55,7 @@ def batch(step: int, sharding: NamedSharding) -> jax.Array:
 
 
 def main(folder: str | None) -> None:
+    host.stamp("started", at=started)
     host.stamp("imported")
     seconds: dict[str, float] = {}
 

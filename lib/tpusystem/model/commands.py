@@ -9,21 +9,6 @@ from tpusystem.model.errors import InvalidSpec
 
 READ_AT_START = ("JAX_", "XLA_", "TPU_", "LIBTPU_", "PYTHON", "LD_")
 """Variables with these prefixes have been read by the time a Warm run begins."""
-READ_BY_LIBRARIES = (
-    "OMP_",
-    "KMP_",
-    "OPENBLAS_",
-    "MKL_",
-    "NPY_",
-    "MALLOC_",
-    "TF_CPP_",
-    "TF_ENABLE_",
-    "GRPC_",
-    "LC_",
-)
-"""The C library, NumPy's BLAS, XLA's logging, TensorFlow and gRPC read these as they are loaded."""
-READ_AT_OPENING = ("XLA_FLAGS", "LIBTPU_INIT_ARGS")
-"""These take effect when JAX opens its backend, and not when it is imported."""
 
 SET_BY_THE_AGENT = (
     "TPUSYSTEM_.*",

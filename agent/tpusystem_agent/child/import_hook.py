@@ -3,17 +3,11 @@
 import builtins
 import importlib
 import importlib.util
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any
 
-
-class Listener(Protocol):
-    def before(self, names: Sequence[str]) -> None:
-        """`names` are a module, and then all that is taken from it, each of which may be a module too."""
-
-    def after(self, names: Sequence[str]) -> bool:
-        """Also after a failure. True if it need not hear of this import again."""
-
+Listener = Callable[[str], None]
+"""Is given the name of a module before it is imported, and of each item taken from it, which may be one."""
 
 _listener: Listener
 _known: set[object] = set()
@@ -33,22 +27,20 @@ def listen(listener: Listener) -> None:
 
 def _heard(do_import: Callable[..., Any], describe: Callable[..., tuple[str, Any, tuple[Any, ...]]]) -> Any:
     def heard(*arguments: Any, **options: Any) -> Any:
-        key = describe(*arguments, **options)
         # Libraries import inside functions that run millions of times.
-        if key in _known:
-            return do_import(*arguments, **options)
-        listener, names = _listener, _names(*key)
-        listener.before(names)
+        if (key := describe(*arguments, **options)) not in _known:
+            for name in _names(*key):
+                _listener(name)
+            _known.add(key)
         try:
             return do_import(*arguments, **options)
         except BaseException as error:
             # A traceback should read as it does without us.
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
             raise
-        finally:
-            if listener.after(names):
-                _known.add(key)
 
+    # Warnings skip the import system's frames, which they know by this name.
+    heard.__code__ = heard.__code__.replace(co_filename="<frozen importlib._bootstrap>")
     return heard
 
 
@@ -66,8 +58,9 @@ def _in_a_call(name: str, package: str | None = None) -> tuple[str, Any, tuple[A
 
 def _names(name: str, package: str | None, taken: tuple[Any, ...]) -> list[str]:
     try:
-        module = importlib.util.resolve_name(name, package)
+        parts = importlib.util.resolve_name(name, package).split(".")
     except (AttributeError, ImportError):
         # The import itself will say what is wrong.
-        return [""]
-    return [module, *(f"{module}.{item}" for item in taken)]
+        return []
+    modules = [".".join(parts[:count]) for count in range(1, len(parts) + 1)]
+    return [*modules, *(f"{modules[-1]}.{item}" for item in taken)]

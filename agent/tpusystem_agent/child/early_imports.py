@@ -1,0 +1,160 @@
+"""The imports that a Warm program finds done: JAX, and the system's `preload`.
+
+The program cannot start over, so it fails when it reaches one that would have gone otherwise under Fresh.
+"""
+
+import importlib
+import os
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from tpusystem.model.errors import listed
+from tpusystem_agent.child import import_hook
+from tpusystem_agent.priming.observing import module_search, settings
+from tpusystem_agent.priming.observing.file_use import pretending_to_be_in
+from tpusystem_agent.priming.observing.observed_import import ObservedImport
+from tpusystem_agent.priming.observing.variable_use import changes_between, set_variables
+
+# These keep the working folder only to shorten a path in a message, or as a last resort.
+_INDIFFERENT_TO_THE_FOLDER = {"multiprocess", "multiprocessing", "rich", "tempfile", "transformers"}
+# `sysconfig` reads it for the user's own packages. A run with `setup` has another.
+_INDIFFERENT_TO_JAX = {"HOME"}
+_COMPUTING = (settings.JAX_OPTION, *settings.GENERATORS)
+
+
+@dataclass
+class _EarlyImport:
+    seen: ObservedImport
+    is_preload: bool
+    imported: set[str] = field(default_factory=set)
+    """Also the modules that were loaded before it."""
+    is_reached: bool = False
+    is_applied: bool = False
+
+    @property
+    def changed_settings(self) -> list[str]:
+        return [
+            name for name in self.seen.changed_settings if self.is_preload and name.startswith(_COMPUTING)
+        ]
+
+
+_done: list[_EarlyImport] = []
+
+
+def import_jax() -> None:
+    for name in ("numpy", "jax"):
+        seen = ObservedImport(name)
+        with seen.watching(with_files=False):
+            importlib.import_module(name)
+        _done.append(_EarlyImport(seen, is_preload=False, imported={"numpy"}))
+
+
+def preload(name: str, files: str, empty: str) -> None:
+    """It takes the program to start in `files`, the folder of every run's files."""
+    with pretending_to_be_in(files, empty):
+        early = _EarlyImport(ObservedImport(name), is_preload=True)
+        import_hook.listen(early.imported.add)
+        try:
+            with early.seen.watching():
+                importlib.import_module(name)
+        finally:
+            import_hook.listen(lambda _: None)
+    _done.append(early)
+
+
+class EarlyImports:
+    def __init__(self, refuse: Callable[[str], None]) -> None:
+        """Takes back the variables and settings that they changed, until the program reaches them."""
+        self._refuse = refuse
+        self._comparing: set[int] = set()
+        self.applied_later: set[str] = set()
+        """Variables that take effect by other means."""
+        self._path = list(sys.path)
+        self._variables = dict(os.environ)
+        self._unreached = {
+            name for name in sys.modules if "." not in name and not name.startswith("tpusystem")
+        }
+        for early in reversed(_done):
+            set_variables(changes_between(early.seen.variables.after, early.seen.variables.before))
+            for name in early.changed_settings:
+                early.seen.settings_before[name].restore()
+        self._variables_at_first = dict(os.environ)
+
+    def watch(self, packages: Sequence[str]) -> None:
+        """Call it just before the program. `packages` are the folders of the run's requirements."""
+        self._settings = settings.now()
+        self._start_path = list(sys.path)
+        self._path_for_jax = [entry for entry in sys.path if entry in self._path or entry in packages]
+        import_hook.listen(self._reach)
+
+    def _reach(self, module: str) -> None:
+        # Comparing may itself import something.
+        if (thread := threading.get_ident()) not in self._comparing:
+            self._comparing.add(thread)
+            try:
+                self._compare(module)
+            finally:
+                self._comparing.discard(thread)
+
+    def _compare(self, module: str) -> None:
+        for early in _done:
+            if module in early.seen.modules and module.partition(".")[0] not in sys.stdlib_module_names:
+                self._reach_all_of(early, is_whole=module == early.seen.name)
+        if module in self._unreached and module not in sys.builtin_module_names:
+            if place := module_search.found_elsewhere(module, sys.path, self._start_path):
+                self._refuse(f"has already imported {module}, and would ignore {place}")
+            self._unreached.discard(module)
+
+    def _reach_all_of(self, early: _EarlyImport, is_whole: bool) -> None:
+        """Which part of an import depends on what is not known, so each part is held to all of it."""
+        if early.is_reached:
+            return
+        if difference := self._difference(early):
+            self._refuse(f"has already imported {early.seen.name}, and would ignore {difference}")
+        for earlier in _done[: _done.index(early)]:
+            if not early.imported.isdisjoint(earlier.seen.modules):
+                self._reach_all_of(earlier, is_whole=is_whole and earlier.seen.name in early.imported)
+        if is_whole:
+            early.is_reached = True
+            self._unreached -= early.seen.modules.keys() | early.imported
+        if not early.is_applied:
+            early.is_applied = True
+            early.seen.variables.repeat_writes()
+            for name in early.changed_settings:
+                early.seen.settings_after[name].restore()
+            self._settings = {**self._settings, **_only(settings.now(), early.changed_settings)}
+
+    def _difference(self, early: _EarlyImport) -> str | None:
+        seen = early.seen
+        # Whether or not the variables that the early imports set are back yet, those are no news.
+        changed = set(changes_between(self._variables, os.environ))
+        changed &= changes_between(self._variables_at_first, os.environ).keys()
+        changed -= self.applied_later | (set() if early.is_preload else _INDIFFERENT_TO_JAX)
+        if names := seen.variables.read_among(changed):
+            return f"the run's {listed(names, 'and')}"
+        if place := seen.search.found_elsewhere(
+            sys.path, self._path if early.is_preload else self._path_for_jax
+        ):
+            return place
+        return self._difference_for_preload(early) if early.is_preload else None
+
+    def _difference_for_preload(self, early: _EarlyImport) -> str | None:
+        seen = early.seen
+        if path := seen.files.changed():
+            return f"what is now at {path}"
+        if seen.reads_arguments:
+            return "the command line, which that reads"
+        was_in = seen.settings_before[settings.WORKING_FOLDER].value
+        if seen.files.asked_for_the_folder - _INDIFFERENT_TO_THE_FOLDER and os.getcwd() != was_in:  # noqa: PTH109
+            return "the working folder, which that reads"
+        for name in settings.changed(self._settings, settings.now()):
+            is_option = name.startswith(settings.JAX_OPTION) and "_cache" not in name
+            if is_option or name in early.changed_settings:
+                return f"that the program has changed {name}"
+        return None
+
+
+def _only(all_settings: settings.Settings, names: Sequence[str]) -> settings.Settings:
+    return {name: all_settings[name] for name in names}

@@ -1,0 +1,89 @@
+"""All that was seen of one import, with the imports that it set off."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.machinery import ExtensionFileLoader
+from typing import Any
+
+from tpusystem_agent.priming.observing import settings
+from tpusystem_agent.priming.observing.file_use import FileUse, is_inside
+from tpusystem_agent.priming.observing.module_search import ModuleSearch
+from tpusystem_agent.priming.observing.namespaces import MISSING, MODULES, Binding, Namespaces, namespace_of
+from tpusystem_agent.priming.observing.variable_use import VariableUse
+
+
+class ObservedImport:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.variables = VariableUse()
+        self.files = FileUse()
+        self.search = ModuleSearch()
+        self.settings_before = self.settings_after = settings.now()
+        self.path_before = self.path_after = list(sys.path)
+        self.bindings: list[Binding] = []
+        self.modules: dict[str, Any] = {}
+        """Those that it loaded."""
+        self.reads_arguments = False
+
+    @contextmanager
+    def watching(self, with_files: bool = True) -> Iterator[None]:
+        """Watching files takes an audit hook, which stays in the process."""
+        namespaces = Namespaces()
+        with ExitStack() as watches:
+            watches.enter_context(self.variables.watching())
+            watches.enter_context(self.search.watching())
+            watches.enter_context(self._watching_the_arguments())
+            if with_files:
+                watches.enter_context(self.files.watching())
+            yield
+        self.settings_after, self.path_after = settings.now(), list(sys.path)
+        self.bindings = list(namespaces.changes())
+        loaded = (one for one in self.bindings if one.owner == MODULES and one.new is not MISSING)
+        self.modules = {one.name: one.new for one in loaded}
+        for name, module in self.modules.items():
+            package, loader = name.partition(".")[0], namespace_of(module).get("__loader__")
+            if isinstance(loader, ExtensionFileLoader) and package not in sys.stdlib_module_names:
+                self.variables.note_compiled_code(package)
+
+    @property
+    def changed_settings(self) -> list[str]:
+        return settings.changed(self.settings_before, self.settings_after)
+
+    @property
+    def added_to_the_path(self) -> tuple[list[str], list[str]]:
+        """At its front, and at its end."""
+        old = self.path_before
+        first = next((at for at, entry in enumerate(self.path_after) if entry in old), 0)
+        return self.path_after[:first], [entry for entry in self.path_after[first:] if entry not in old]
+
+    def tie_to_the_run(self, files: str) -> str | None:
+        """Why it cannot be done ahead of any run. Completes a sentence that begins with "it"."""
+        sources = (str(namespace_of(module).get("__file__")) for module in self.modules.values())
+        own = next((source for source in sources if is_inside(source, files)), self.files.of_the_run(files))
+        if own:
+            return f"uses the run's {own}"
+        if self.reads_arguments:
+            return "reads the command line"
+        front, end = self.added_to_the_path
+        if [*front, *self.path_before, *end] != self.path_after:
+            return "rearranges sys.path"
+        return None
+
+    @contextmanager
+    def _watching_the_arguments(self) -> Iterator[None]:
+        def watched(method: str) -> Any:
+            def read(*arguments: Any) -> Any:
+                self.reads_arguments = True
+                return getattr(list, method)(*arguments)
+
+            return read
+
+        reads = {name: watched(name) for name in ("__getitem__", "__iter__", "__contains__", "__len__")}
+        plain = sys.argv
+        sys.argv = type("list", (list,), reads)(plain)
+        try:
+            yield
+        finally:
+            plain[:] = list.copy(sys.argv)
+            sys.argv = plain
