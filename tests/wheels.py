@@ -3,11 +3,11 @@
 import zipfile
 
 
-def write_wheel(folder, name="greeting", version="1.0"):
-    """Its module has `VERSION`. Returns the file's name."""
+def write_wheel(folder, name="greeting", version="1.0", says=None):
+    """Its module has `VERSION`, which is `says` if that is given. Returns the file's name."""
     info = f"{name}-{version}.dist-info"
     files = {
-        f"{name}.py": f"VERSION = {version!r}\n",
+        f"{name}.py": f"VERSION = {says or version!r}\n",
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\nRequires-Dist: jax\n",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }

@@ -1,7 +1,6 @@
 """One attempt of a run on this worker, apart from its processes: what it needs first, and what it leaves."""
 
 import asyncio
-import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -86,10 +85,9 @@ class LocalAttempt:
         if secrets:
             self._logins = await workspace.in_thread(StoredLogins, secrets.values())
         added, packages = secrets | {environment.OUTPUT_DIR: str(self._stored.output)}, None
-        if program.requirements or program.setup:
-            installation = Installation(workspace, children, self._output, waiting_for)
-            installed = await installation.ensure(program, directory, program.env | added)
-            added |= installed.variables((os.environ | program.env).get("PATH", os.defpath))
+        installation = Installation(workspace, children, self._output, waiting_for)
+        if installed := await installation.prepare(program, directory, secrets):
+            added |= installed.variables
             packages = installed.packages
         # On the path too, for the image's scripts, which name the image's own interpreter.
         own = variables.for_program(program, workspace, [*code, *filter(None, [packages])]) | added

@@ -22,6 +22,7 @@ from tpusystem_agent import leftovers
 from tpusystem_agent.main import main
 folder = Path(sys.argv[1])
 wire.WORK, wire.CREDENTIALS = folder / "work", folder / "credentials"
+wire.SECRETS = folder / "secrets"
 leftovers.SHARED_MEMORY, leftovers.LIBTPU_LOCK = folder / "shm", folder / "libtpu_lockfile"
 sys.path[:] = filter(None, sys.path)
 {before_main}
@@ -46,13 +47,14 @@ class Result:
 class Pod:
     def __init__(self, folder, **variables):
         self.folder, self.work, self.credentials = folder, folder / "work", folder / "credentials"
-        for name in ("work", "home", "shm"):
+        for name in ("work", "home", "shm", "secrets"):
             (folder / name).mkdir()
         write_credentials(self.credentials)
         self.operator = StubOperator(self.credentials)
         (self.credentials / "endpoint").write_text(self.operator.url)
         self._variables = {wire.POD_UID: "pod", wire.SYSTEM_UID: "system", wire.CPU_DEVICES: "1", **variables}
         self._variables["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        self._variables.setdefault("HOME", str(folder / "home"))
         self._variables.setdefault("TPU_LOG_DIR", str(folder / "tpu_logs"))
         self._runs = 0
         self.preload = ()
@@ -116,6 +118,11 @@ class Pod:
             self._order(replace(self.operator.order, program=program))
         else:
             self.begin_epoch(program)
+
+    def release(self):
+        """Lets a program that starts together with its peers start, unless it has failed by then."""
+        self.wait(lambda report: report.ended or (report.attempt and report.attempt.awaits_peers))
+        self._order(replace(self.operator.order, all_prepared=True))
 
     def stop(self, grace_seconds, with_stack=False, peer_is_dead=False):
         self._order(replace(self.operator.order, stop=Stop(grace_seconds, with_stack, peer_is_dead)))

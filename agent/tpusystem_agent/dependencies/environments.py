@@ -1,8 +1,9 @@
-"""A virtual environment for each content of `requirements` and `setup`, laid over the image's packages.
+"""A virtual environment for a run's `requirements` and `setup`, laid over the image's packages.
 
 pip sees those, so it installs no second JAX. It cannot remove them, so other runs are as before.
 """
 
+import hashlib
 import os
 import shlex
 import site
@@ -27,6 +28,15 @@ class Environment:
     @property
     def packages(self) -> Path:
         return self.path / "lib" / f"python{sysconfig.get_python_version()}" / "site-packages"
+
+    @property
+    def home(self) -> Path:
+        return self.path / "home"
+
+    @property
+    def kept(self) -> Path:
+        """What its build wrote in the run's folder."""
+        return self.path / "kept"
 
     @property
     def is_complete(self) -> bool:
@@ -55,6 +65,21 @@ class Environment:
             script = self.python.with_name(name)
             script.write_text(f'#!/bin/sh\nexec {shlex.quote(str(self.python))} -m pip "$@"\n')
             script.chmod(0o755)
+
+    def seal(self) -> str:
+        """Changes when a run installs, removes or edits anything in it."""
+        stamps = []
+        # It has tens of thousands of files, and this delays each start, so they get no `Path`.
+        folders = (path for path in self.path.iterdir() if path.is_dir() and not path.is_symlink())
+        pending = [str(path) for path in folders if path != self.home]
+        while pending:
+            for entry in list(os.scandir(pending.pop())):
+                if not entry.is_dir(follow_symlinks=False):
+                    status = entry.stat(follow_symlinks=False)
+                    stamps.append((entry.path, status.st_size, status.st_mtime_ns, status.st_mode))
+                elif entry.name != "__pycache__":
+                    pending.append(entry.path)
+        return hashlib.sha256(ascii(sorted(stamps)).encode()).hexdigest()
 
     def mark_as_used(self) -> None:
         self._marker.touch()

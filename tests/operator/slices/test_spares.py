@@ -123,6 +123,15 @@ def test_it_is_set_up_once_for_runs_with_the_same_needs_and_runs_none_of_them():
     assert len(world.exit_programs().submit("other", setup=["ninja"]).after(1).set_ups) == 4
 
 
+@pytest.mark.parametrize(
+    "change", [{"env": [{"name": "REV", "value": "2"}]}, {"owner": "another"}, {"setupInputs": ["uv.lock"]}]
+)
+def test_it_is_set_up_again_for_whatever_else_a_setup_depends_on(change):
+    world = training(slices=1, pools="ab", run={"setup": ["make"]})
+
+    assert len(world.exit_programs().submit("other", setup=["make"], **change).after(1).set_ups) == 4
+
+
 def test_a_set_up_that_fails_is_shown_and_tried_again_with_the_next_check():
     world = system("ab", spareSlices=1)
     world.cannot_set_up.add("b-0")

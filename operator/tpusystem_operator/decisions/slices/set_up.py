@@ -7,6 +7,7 @@ from tpusystem.model.orders import Program
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.orders import program_of
 from tpusystem_operator.decisions.runs import attempts, queue
+from tpusystem_operator.facts import protocol_needed_by
 
 _PROTOCOL = 3
 
@@ -16,12 +17,16 @@ def program_for(draft: Draft) -> Program | None:
     run = attempts.active_run(draft)
     if run is None or not (run.spec.archive or run.spec.requirements or run.spec.setup):
         return None
-    if queue.oldest_protocol(draft) < _PROTOCOL:
+    if queue.oldest_protocol(draft) < max(_PROTOCOL, protocol_needed_by(run.spec)):
         return None
-    spec = run.spec
-    needs = spec.archive, spec.requirements, spec.setup, spec.working_dir, sorted((spec.files or {}).items())
+    program = program_of(draft, run)
+    needs: list[object] = [program.archive, program.working_dir, sorted(program.files.items())]
+    if program.requirements or program.setup:
+        needs += [program.requirements, program.setup, program.setup_inputs, program.owner]
+        needs += [sorted(program.env.items()), program.secrets, program.own_secrets]
+        needs += [program.secrets_version] if program.secrets else []
     return replace(
-        program_of(draft, run),
+        program,
         uid=labels.digest(repr(needs), 16),
         attempt=0,
         set_up_only=True,
