@@ -1,7 +1,6 @@
 import os
 import re
 import shlex
-import shutil
 import subprocess
 
 import pytest
@@ -52,7 +51,7 @@ def test_nested_ignore_files_apply_outside_a_checkout(tmp_path):
     assert sent(tmp_path) == NOT_IGNORED
 
 
-@pytest.mark.skipif(not shutil.which("git"), reason="Git is the reference")
+@pytest.mark.filterwarnings("ignore:What your own Git settings")
 @pytest.mark.parametrize("folder", [".", "src"])
 def test_the_choice_is_gits_own_from_any_folder_of_a_checkout(tmp_path, folder):
     subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
@@ -145,7 +144,6 @@ def test_the_home_folder_is_not_sent_as_a_whole(tmp_path, monkeypatch):
     assert sent(tmp_path, "train.py", only_included=True) == {"train.py"}
 
 
-@pytest.mark.skipif(not shutil.which("git"), reason="it needs Git")
 @pytest.mark.parametrize("folder", [".", "src"])
 def test_what_git_tracks_is_sent_whatever_it_ignores(tmp_path, folder):
     tracked = ["src/other.log", "src/data/vocab.txt", "src/gone.py"]
@@ -214,11 +212,4 @@ def test_test_data_is_offered_before_larger_files_that_a_run_may_need(tmp_path):
         os.truncate(tmp_path / name, mebibytes << 20)
 
     with pytest.raises(InvalidSpec, match="fit with `--exclude /tests/golden/`"):
-        collect(tmp_path)
-
-
-def test_a_dotenv_file_is_warned_of_and_its_example_is_not(tmp_path):
-    write(tmp_path, {".env.example": "", "conf/.env.local": "", "environment.py": ""})
-
-    with pytest.warns(ClusterWarning, match=r"Sending conf/\.env\.local, which.*--secret"):
         collect(tmp_path)

@@ -1,17 +1,28 @@
-"""The rules by which files are left out of an upload: Git's, and then `.tpuignore` and `--exclude`."""
+"""Patterns that leave files out of an upload: those of `.tpuignore` and `--exclude`.
+
+They also stand in for Git where it is not installed.
+"""
 
 import os
-import shutil
-import subprocess
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from tpusystem.model.errors import InvalidSpec
+from tpusystem.model.errors import InvalidSpec, quoted
 
 OUR_FILE = ".tpuignore"
+GITS_FILE = ".gitignore"
+
+# Git takes these, and they then match nothing that their author meant.
+_MISTAKES = {
+    r"(?<!\\)\\(\w|$)": "Separate folders with /",
+    r"\s#": "Put a comment on a line of its own, and write \\# in a name",
+    r"(^!?|/)\.\./": "A pattern can only name what is in its own folder",
+}
 
 
 def inside(folder: Path, path: str) -> str:
@@ -20,39 +31,54 @@ def inside(folder: Path, path: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Patterns:
+class Patterns:
     """The ignore files that bear on a folder, each with the folder that its patterns start from."""
 
     innermost_first: tuple[tuple[Path, GitIgnoreSpec], ...] = ()
 
     @classmethod
-    def above(cls, root: Path, name: str, *at_the_top: str) -> "_Patterns":
-        """What a Git checkout says about `root` from outside it."""
+    def of_flags(cls, root: Path, exclude: Iterable[str]) -> "Patterns":
+        # A shell may have completed one to a whole path.
+        lines = [f"/{inside(root, one)}" if one.startswith(f"{root}{os.sep}") else one for one in exclude]
+        return cls()._adding(root, _ours(lines, "--exclude"))
+
+    @classmethod
+    def above(cls, root: Path, name: str) -> "Patterns":
+        """What files of this name say about `root` from the folders above it in its checkout."""
         folders = [root, *root.parents]
         top = next((folder for folder in folders if (folder / ".git").exists()), None)
         if top is None:
             return cls()
-        patterns = cls()
-        for special in at_the_top:
-            patterns = patterns.reading(top, special)
+        patterns = cls().reading(top, ".git/info/exclude") if name == GITS_FILE else cls()
         for folder in reversed(folders[1 : folders.index(top) + 1]):
             patterns = patterns.reading(folder, name)
-        # Whoever runs from within an ignored folder means its files all the same.
-        return cls() if root != top and patterns.cover(str(root), is_folder=True) else patterns
+        return patterns
 
-    def reading(self, folder: Path, name: str) -> "_Patterns":
+    def reading(self, folder: Path, name: str) -> "Patterns":
         if not (folder / name).is_file():
             return self
-        lines = (folder / name).read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
-        if any("\0" in line for line in lines) and name == OUR_FILE:
-            raise InvalidSpec(f"{folder / name} is not UTF-8 text. Save it as that.")
-        return self.adding(folder, lines, str(folder / name))
+        text = (folder / name).read_text(encoding="utf-8-sig", errors="surrogateescape")
+        if name != OUR_FILE:
+            return self._adding(folder, _gits(text.split("\n")))
+        if "\0" in text:
+            raise not_utf8(folder / name)
+        return self._adding(folder, _ours(text.split("\n"), str(folder / name)))
 
-    def adding(self, folder: Path, lines: Iterable[str], source: str) -> "_Patterns":
-        try:
-            return _Patterns(((folder, GitIgnoreSpec.from_lines(lines)), *self.innermost_first))
-        except ValueError as error:
-            raise InvalidSpec(f"{source} cannot be used: {error}. Correct that line.") from None
+    def sparing(self, root: Path) -> "Patterns":
+        """Less the lines that leave out `root` as a whole, which are for uploads from further up."""
+        if not self.cover(str(root), is_folder=True):
+            return self
+        return Patterns(
+            tuple(
+                (
+                    folder,
+                    GitIgnoreSpec(
+                        [p for p in spec.patterns if not p.match_file(f"{inside(folder, str(root))}/")]
+                    ),
+                )
+                for folder, spec in self.innermost_first
+            )
+        )
 
     def cover(self, path: str, is_folder: bool) -> bool:
         for folder, patterns in self.innermost_first:
@@ -61,57 +87,35 @@ class _Patterns:
                 return verdict
         return False
 
-
-@dataclass(frozen=True)
-class Rules:
-    """As they stand in one folder."""
-
-    _excluded: _Patterns
-    _reads_files: bool = False
-    _ours: _Patterns = _Patterns()
-    _gits: _Patterns = _Patterns()
-    _tracked: frozenset[str] = frozenset()
-    """With the folders that lead to them."""
-    _only_tracked: bool = False
-
-    @classmethod
-    def for_included(cls, root: Path, exclude: Iterable[str]) -> "Rules":
-        # In an ignore file, `./data` matches nothing.
-        lines = [f"/{pattern[2:]}" if pattern.startswith("./") else pattern for pattern in exclude]
-        return cls(_Patterns().adding(root, lines, "--exclude"))
-
-    @classmethod
-    def for_all_of(cls, root: Path, exclude: Iterable[str]) -> "Rules":
-        ours, gits = _Patterns.above(root, OUR_FILE), _Patterns.above(root, ".gitignore", ".git/info/exclude")
-        return cls(cls.for_included(root, exclude)._excluded, True, ours, gits, _tracked_by_git(root))
-
-    def within(self, folder: Path, is_start: bool) -> "Rules":
-        if not self._reads_files:
-            return self
-        return replace(
-            self,
-            _ours=self._ours.reading(folder, OUR_FILE),
-            _gits=self._gits.reading(folder, ".gitignore"),
-            _only_tracked=self._only_tracked
-            or (not is_start and self._gits.cover(str(folder), is_folder=True)),
-        )
-
-    def leave_out(self, path: str, is_folder: bool) -> bool:
-        if self._excluded.cover(path, is_folder) or self._ours.cover(path, is_folder):
-            return True
-        return path not in self._tracked and (self._only_tracked or self._gits.cover(path, is_folder))
+    def _adding(self, folder: Path, patterns: GitIgnoreSpec) -> "Patterns":
+        return Patterns(((folder, patterns), *self.innermost_first))
 
 
-def _tracked_by_git(root: Path) -> frozenset[str]:
-    if not shutil.which("git"):
-        return frozenset()
-    # A checkout's own settings could otherwise name a program to run.
-    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--recurse-submodules"]
-    listing = subprocess.run(command, cwd=root, stdin=subprocess.DEVNULL, capture_output=True).stdout
-    paths: set[str] = set()
-    for name in filter(None, os.fsdecode(listing).split("\0")):
-        while name and name not in paths:
-            paths.add(name)
-            name = name.rpartition("/")[0]
-    prefix = os.path.join(root, "")  # noqa: PTH118
-    return frozenset(prefix + name.replace("/", os.sep) for name in paths)
+def not_utf8(path: Path) -> InvalidSpec:
+    return InvalidSpec(f"{path} is not UTF-8 text, so it would leave nothing out. Save it as UTF-8.")
+
+
+def _gits(lines: Iterable[str]) -> GitIgnoreSpec:
+    """Git passes over a line that makes no sense."""
+    patterns = GitIgnoreSpec([])
+    for line in lines:
+        with suppress(ValueError, re.error):
+            patterns += GitIgnoreSpec.from_lines([line])
+    return patterns
+
+
+def _ours(lines: Iterable[str], source: str) -> GitIgnoreSpec:
+    usable = []
+    for line in map(str.lstrip, lines):
+        if not line or line.startswith("#"):
+            continue
+        advice = next((words for mistake, words in _MISTAKES.items() if re.search(mistake, line)), None)
+        # To Git, `./key.json` matches nothing.
+        usable.append(re.sub(r"^(!?)(\./+)+", r"\1/", line))
+        try:
+            GitIgnoreSpec.from_lines(usable[-1:])
+        except (ValueError, re.error):
+            advice = advice or "It is no valid pattern"
+        if advice:
+            raise InvalidSpec(f"{source} has {quoted(line)}, which cannot be used. {advice}.")
+    return GitIgnoreSpec.from_lines(usable)
