@@ -15,10 +15,12 @@ import pytest
 import tpusystem
 from tests.cluster.stepping import stepped_client
 from tests.cluster.tenant import PATIENCE, until
+from tpusystem.client import piece_holder
+from tpusystem.client.errors import Conflict
 from tpusystem.client.kinds import CONFIG_MAPS, RUNS
 from tpusystem.client.ownership import owned_by, owner_uids
-from tpusystem.client.piece_holder import HOLDER_OF
-from tpusystem.client.pieces import RECENT_ARCHIVES, RESERVATION_SECONDS, UPLOAD_SECONDS, Pieces
+from tpusystem.client.piece_holder import BATCH_OF, HOLDER_OF
+from tpusystem.client.pieces import RESERVATION_SECONDS, UPLOAD_SECONDS, Pieces
 from tpusystem.model import labels
 from tpusystem.model.archive import PIECE_KEY, File, pack
 
@@ -135,20 +137,38 @@ def test_no_order_of_a_sweep_and_a_submit_takes_a_piece_from_the_run(connect, cl
             break
 
 
-def test_pieces_stay_while_young_needed_recent_or_somebodys_latest(tenant, client, tmp_path):
+def finished(client, system, code):
+    run = client.runs.start(system, {**COMMAND, "cancel": True}, code)
+    run.wait(PATIENCE, check=False)
+    return run
+
+
+def test_pieces_stay_while_they_are_young_or_their_run_exists(tenant, client):
     system = client.systems.create("demo", DOWN)
-    colleague = tpusystem.connect(kubeconfig=tenant.kubeconfig_for(tmp_path, "edit"))
-    theirs, oldest, *recent = ([File("note", b"%d" % number)] for number in range(2 + RECENT_ARCHIVES))
-    client.runs.start(system, COMMAND, CODE)
-    for who, code in [(colleague, theirs), *((client, code) for code in (oldest, *recent))]:
-        (run := who.runs.start(system, COMMAND, code)).cancel()
-        run.wait(PATIENCE, check=False)
-    kept = {name for code in (CODE, theirs, *recent) for name in names("demo", code)}
+    gone, *versions = ([File("note", b"%d" % number)] for number in range(6))
+    deleted, oldest, *_ = (finished(client, system, code) for code in (gone, *versions))
+    tenant.kubectl("delete", "tpur", deleted.name)
+    kept = {name for code in versions for name in names("demo", code)}
 
     pieces_of(client, "demo").sweep(time.time())
-    assert stored(client, "demo").keys() == kept | names("demo", oldest)
+    assert stored(client, "demo").keys() == kept | names("demo", gone)
     pieces_of(client, "demo").sweep(when_old())
     assert stored(client, "demo").keys() == kept
+    [again] = client.rerun(oldest)
+    assert again.resource["spec"]["archive"] == pack(versions[0]).name
+
+
+def test_new_code_is_refused_while_the_runs_hold_too_much(tenant, client, monkeypatch):
+    monkeypatch.setattr("tpusystem.client.pieces.MOST_STORED_BYTES", 10)
+    system, edited = client.systems.create("demo", DOWN), [File("note", b"edited")]
+    runs = [client.runs.start(system, COMMAND, CODE).name for _ in range(2)]
+
+    with pytest.raises(Conflict, match="kubectl delete tpurun"):
+        client.runs.start(system, COMMAND, edited)
+    assert stored(client, "demo").keys() == names("demo", CODE)
+    tenant.kubectl("delete", "tpur", *runs)
+    client.runs.start(system, COMMAND, edited)
+    assert stored(client, "demo").keys() == names("demo", edited)
 
 
 def test_the_reservation_of_a_client_that_died_expires(tenant, client):
@@ -187,14 +207,18 @@ def test_code_that_goes_with_its_system_during_a_submit_is_sent_again(connect, c
     assert stored(client, "demo").keys() == names("demo", CODE)
 
 
-def test_a_finished_run_stops_holding_the_code(tenant, client):
+def test_the_oldest_of_any_number_of_finished_runs_holds_its_code_alone(tenant, client, monkeypatch):
+    monkeypatch.setattr(piece_holder, "MOST_OWNERS", 2)
     system = client.systems.create("demo", DOWN)
-    first = client.runs.start(system, {**COMMAND, "cancel": True}, CODE)
-    first.wait(PATIENCE, check=False)
-    second = client.runs.start(system, COMMAND, CODE)
+    oldest, *later = (finished(client, system, [File("note", b"%d" % number)]) for number in range(6))
+    assert len(tenant.list("cm", "-l", BATCH_OF)) == 2
 
-    tenant.kubectl("delete", "tpus/demo", f"tpur/{second.name}")
+    tenant.kubectl("delete", "tpur", *(run.name for run in later))
+    collect_garbage(client, system)
+    until(lambda: [len(owner_uids(holder)) for holder in tenant.list("cm", "-l", HOLDER_OF)] == [1])
 
+    assert pieces_of(client, "demo").read(oldest.resource["spec"]["archive"])
+    tenant.kubectl("delete", "tpur", oldest.name)
     until(lambda: not our_config_maps(tenant))
 
 
@@ -261,15 +285,15 @@ def on_own_system(client):
     return client.runs.start_on_own_system(fields, COMMAND, CODE, system_name="once")
 
 
-def test_the_code_of_a_run_with_its_own_system_goes_with_that_system(tenant, client):
+def test_the_code_of_a_run_with_its_own_system_outlasts_that_and_goes_with_the_run(tenant, client):
     run = on_own_system(client)
-    assert stored(client, "once").keys() == names("once", CODE)
 
-    client.systems.delete("once")
-
-    until(lambda: not our_config_maps(tenant))
+    collect_garbage(client, client.systems.get("once"))
     client.runs.remove_own_system(run)
-    assert [found["metadata"]["name"] for found in tenant.list("tpur")] == [run.name]
+
+    assert stored(client, "once").keys() == names("once", CODE)
+    tenant.kubectl("delete", "tpur", run.name)
+    until(lambda: not our_config_maps(tenant))
 
 
 def test_a_run_removes_no_system_that_somebody_else_uses_or_made(tenant, client):

@@ -1,5 +1,6 @@
 """The pieces of code that the cluster holds for one system, or for all runs with a selector, in ConfigMaps.
 
+A piece stays for as long as any run names it, finished or not, so that the run can be repeated.
 Clients submit and sweep at the same time, with no lock:
 
 - To submit, a client reserves its pieces, then sends the missing ones and unmarks the marked ones, then
@@ -13,6 +14,7 @@ case the submitter finds the piece gone and sends it, or unmarks it, which makes
 
 import base64
 import math
+import random
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -22,8 +24,8 @@ from tpusystem.api.common import unix_time
 from tpusystem.client.errors import ClusterError, Conflict, NotFound
 from tpusystem.client.kinds import CONFIG_MAPS
 from tpusystem.client.ownership import owned_by, owner_uids
-from tpusystem.client.piece_holder import PieceHolder
-from tpusystem.client.run_listing import is_finished, place_in_queue, runs_with_code_in
+from tpusystem.client.piece_holder import MOST_OWNERS, PieceHolder
+from tpusystem.client.run_listing import place_in_queue, runs_with_code_in
 from tpusystem.client.server import PARALLEL_REQUESTS, Resource, Server
 from tpusystem.model import labels
 from tpusystem.model.archive import PIECE_KEY, Archive, digest_of, listed_in
@@ -33,14 +35,14 @@ UPLOAD_SECONDS = 300
 RESERVATION_SECONDS = 24 * 3600
 """An older reservation was left by a client that died."""
 
-RECENT_ARCHIVES = 3
-"""So many of the latest stay, and the latest of each of as many people, who may be taking turns."""
+MOST_STORED_BYTES = 512 << 20
+"""The whole cluster has a few GiB for all of its objects."""
 
 RESERVATION_FOR = "tpusystem.dev/reservation-for"
 _MARK = "tpusystem.dev/unused"
 _DIGESTS_KEY = "digests"
-# Of each kind. With thousands, the holder would pass the size that etcd takes.
-_MOST_OWNERS = 200
+_BYTES = "tpusystem.dev/bytes"
+_ARCHIVES_PER_SWEEP = 32
 
 _Result = TypeVar("_Result")
 
@@ -52,11 +54,12 @@ class Pieces:
         self._system = system
         self._holder = PieceHolder(server, namespace, system)
         self._written: str | None = None
+        self._indexes: dict[str, list[str]] = {}
 
     @contextmanager
     def reserved(self, archive: Archive, *systems: Resource) -> Iterator[int]:
         """Uploads, and yields how many bytes that took. No sweep takes the pieces during the block."""
-        holder = self._holder.hold_for(systems[:_MOST_OWNERS])
+        holder = self._holder.hold_for(systems[:MOST_OWNERS])
         metadata = {
             "generateName": self._name("upload-"),
             "labels": {RESERVATION_FOR: labels.shorten(self._system)},
@@ -66,7 +69,7 @@ class Pieces:
         reservation = self._server.create(self._path(), content)
         self._written = reservation["metadata"]["resourceVersion"]
         try:
-            yield self._complete(archive, holder)
+            yield self._complete(archive, holder, self._stored_with_room_for(archive))
         finally:
             with suppress(ClusterError):  # It expires.
                 self._server.delete(self._path(reservation["metadata"]["name"]))
@@ -74,11 +77,11 @@ class Pieces:
     def upload(self, archive: Archive, owner: Resource) -> int:
         """Sends the pieces that are missing, and returns how many bytes that took.
 
-        They outlast the system for as long as `owner` exists. Only an unfinished run keeps them from a sweep.
+        They outlast the system for as long as `owner` exists. Only a run keeps them from a sweep.
         """
         holder = self._holder.hold_for([owner])
         self._written = holder["metadata"]["resourceVersion"]
-        return self._complete(archive, holder)
+        return self._complete(archive, holder, self._stored())
 
     def read(self, archive: str) -> Archive | None:
         """None if any of its pieces is gone."""
@@ -87,31 +90,17 @@ class Pieces:
         return Archive(archive, found) if len(found) == len(pieces) else None
 
     def update_owners(self, *systems: Resource) -> None:
-        """Leaves the pieces to the systems and to the newest unfinished runs with code.
-
-        A run that owns the system is none of them: its code goes with the system, and its record stays.
-        """
-        released = {uid for system in systems for uid in owner_uids(system)}
-        runs = sorted(runs_with_code_in(self._server, self._namespace, self._system), key=place_in_queue)
-        owners = [run for run in runs if not is_finished(run) and run["metadata"]["uid"] not in released]
-        owners = owners[-_MOST_OWNERS:]
-        released |= {run["metadata"]["uid"] for run in runs} - {run["metadata"]["uid"] for run in owners}
-        if self._holder.owners is not None:
-            released &= self._holder.owners
-        self._holder.hold_for([*systems[:_MOST_OWNERS], *owners], released)
+        """Leaves the pieces to the systems and to all runs with code."""
+        runs = runs_with_code_in(self._server, self._namespace, self._system)
+        self._holder.hold_for_all(systems, sorted(runs, key=place_in_queue))
 
     def sweep(self, now: float, keep: Archive | None = None) -> None:
-        """Deletes what no run or upload needs, nor `keep`, nor people's next runs are likely to.
-
-        `now` is by the API server's clock.
-        """
+        """Deletes what no run or upload needs, nor `keep`. `now` is by the API server's clock."""
         old = {name for name, piece in self._stored().items() if _age(piece, now) > UPLOAD_SECONDS}
-        if old := old - set(map(self._name, keep.pieces if keep else ())):
-            self._delete_unneeded(old - self._names_in(self._recent_archives()), now)
-
-    def clear(self) -> None:
-        """Deletes what no run or upload needs, however young it is."""
-        self._delete_unneeded(set(self._stored()), now=-math.inf)
+        old -= set(map(self._name, keep.pieces if keep else ()))
+        # It reads the index of each archive, so where there are many, only some submits do it.
+        if old and random.random() * len(self._archives()) < _ARCHIVES_PER_SWEEP:
+            self._delete_unneeded(old, now)
 
     def _name(self, digest: str) -> str:
         return labels.piece_name(self._system, digest)
@@ -130,9 +119,23 @@ class Pieces:
         found = self._server.items(self._path(), True, **query)
         return {piece["metadata"]["name"]: piece for piece in found}
 
-    def _complete(self, archive: Archive, holder: Resource) -> int:
+    def _stored_with_room_for(self, archive: Archive) -> dict[str, Resource]:
+        def is_full(stored: dict[str, Resource]) -> bool:
+            is_new = self._name(archive.name) not in stored
+            return is_new and sum(map(_size, stored.values())) > MOST_STORED_BYTES
+
+        if is_full(stored := self._stored()):
+            self._delete_unneeded(set(stored), now=-math.inf)
+            if is_full(stored := self._stored()):
+                raise Conflict(
+                    f"The runs of {self._system} hold over {MOST_STORED_BYTES >> 20} MiB of code, as each "
+                    "keeps its own until it is deleted. Delete some with `kubectl delete tpurun NAME`, give "
+                    "new ones a shorter --ttl, and leave large files that change out with --exclude."
+                )
+        return stored
+
+    def _complete(self, archive: Archive, holder: Resource, stored: dict[str, Resource]) -> int:
         wanted = {self._name(digest): digest for digest in archive.pieces}
-        stored = self._stored()
         marked = {name for name, piece in stored.items() if _MARK in piece["metadata"].get("annotations", ())}
         # Older clients give pieces to the system, and those of an earlier holder are about to be collected.
         foreign = {name for name, piece in stored.items() if owner_uids(piece) != {holder["metadata"]["uid"]}}
@@ -157,7 +160,7 @@ class Pieces:
 
     def _send(self, name: str, content: bytes, holder: Resource) -> int:
         resource = {
-            "metadata": {"name": name, **self._metadata(holder)},
+            "metadata": {"name": name, "annotations": {_BYTES: str(len(content))}, **self._metadata(holder)},
             "immutable": True,
             "binaryData": {PIECE_KEY: base64.b64encode(content).decode()},
         }
@@ -176,7 +179,7 @@ class Pieces:
         return None
 
     def _delete_unneeded(self, candidates: set[str], now: float) -> None:
-        # This first look only saves marking the pieces of every queued run at every sweep.
+        # This first look only saves marking the pieces of every run at every sweep.
         if not candidates or not (spare := candidates - self._needed(now)):
             return
         versions = _in_parallel(lambda name: self._patch(name, {"annotations": {_MARK: "true"}}), spare)
@@ -195,21 +198,19 @@ class Pieces:
                 self._server.delete(self._path(reservation["metadata"]["name"]))
             else:
                 digests += reservation.get("data", {}).get(_DIGESTS_KEY, "").split()
-        runs = runs_with_code_in(self._server, self._namespace, self._system)
-        unfinished = {run["spec"]["archive"] for run in runs if not is_finished(run)}
-        return set(map(self._name, digests)) | self._names_in(unfinished)
+        return set(map(self._name, digests)) | self._names_in(self._archives())
 
-    def _recent_archives(self) -> set[str]:
-        runs = sorted(runs_with_code_in(self._server, self._namespace, self._system), key=place_in_queue)
-        latest = list(dict.fromkeys(run["spec"]["archive"] for run in reversed(runs)))
-        by_owner: dict[str | None, str] = {}
-        for run in reversed(runs):
-            by_owner.setdefault(run["spec"].get("owner"), run["spec"]["archive"])
-        return {*latest[:RECENT_ARCHIVES], *list(by_owner.values())[:RECENT_ARCHIVES]}
+    def _archives(self) -> set[str]:
+        return {
+            run["spec"]["archive"] for run in runs_with_code_in(self._server, self._namespace, self._system)
+        }
 
     def _names_in(self, archives: set[str]) -> set[str]:
-        listed = _in_parallel(self._listed_in, archives)
-        return {self._name(digest) for archive in archives for digest in (archive, *listed[archive])}
+        # An index never changes, but one that was missing may have been sent since.
+        self._indexes |= _in_parallel(
+            self._listed_in, {one for one in archives if not self._indexes.get(one)}
+        )
+        return {self._name(digest) for archive in archives for digest in (archive, *self._indexes[archive])}
 
     def _listed_in(self, archive: str) -> list[str]:
         """Empty if the run names something that is no index."""
@@ -224,6 +225,11 @@ class Pieces:
 
 def _age(resource: Resource, now: float) -> float:
     return float(now - unix_time(resource["metadata"]["creationTimestamp"]))
+
+
+def _size(piece: Resource) -> int:
+    noted = piece["metadata"].get("annotations", {}).get(_BYTES, "")
+    return int(noted) if noted.isdecimal() else 0
 
 
 def _in_parallel(action: Callable[[str], _Result], names: set[str]) -> dict[str, _Result]:
