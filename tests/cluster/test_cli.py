@@ -218,15 +218,16 @@ def test_a_run_on_a_system_that_is_shut_down_is_told_of_init_once(tpu, tenant):
     tenant.kubectl("delete", "tpus/down", "tpur/behind", f"tpur/{first.stdout.strip()}")
 
 
-def test_rm_leaves_only_the_run(tpu, tenant):
+def test_rm_leaves_only_the_run_with_its_code(tpu, tenant):
     tenant.add_pool("v6e:2x2")
     (tpu.folder / "note.txt").write_text("sent along\n")
 
     assert tpu("run once --rm --name kept --accelerator v6e-4 -- cat note.txt").stdout == "sent along\n"
 
     assert [system["metadata"]["name"] for system in tenant.list("tpus")] == ["demo"]
-    until(lambda: "once-" not in tenant.kubectl("get", "cm", "-o", "name").stdout)
     assert tenant.status("kept", "tpur")["phase"] == "Succeeded"
+    tenant.kubectl("delete", "tpur/kept")
+    until(lambda: "once-" not in tenant.kubectl("get", "cm", "-o", "name").stdout)
 
 
 def left_by(tenant, system):
@@ -243,7 +244,10 @@ def test_sigterm_cancels_a_queued_run_and_leaves_only_its_record(tpu, tenant):
         read_until(process, "was cancelled")
         assert process.wait() == 130
 
-    until(lambda: [name.partition(".")[0] for name in left_by(tenant, "queued")] == ["tpurun"])
+    def all_but_code():
+        return [name.partition(".")[0] for name in left_by(tenant, "queued") if "-code-" not in name]
+
+    until(lambda: all_but_code() == ["tpurun"])
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)

@@ -182,7 +182,7 @@ def test_a_failed_installation_shows_pips_words_and_setup_runs_once(tenant, tmp_
     (tmp_path / "setup.sh").write_text(
         f"pip install --user --no-index {write_wheel(tmp_path)}\necho >> /tmp/setups"
     )
-    setting_up = ["run", "demo", "--setup=sh setup.sh", "--", "python", "-c"]
+    setting_up = ["run", "demo", "--setup=sh setup.sh", "--setup-input=*.whl", "--", "python", "-c"]
 
     failed = tenant.tpu("run", "demo", "-r", "requirements.txt", "--", "true", cwd=tmp_path, check=False)
     for edit in ("one", "two"):
@@ -193,7 +193,7 @@ def test_a_failed_installation_shows_pips_words_and_setup_runs_once(tenant, tmp_
 
     assert failed.returncode == 1
     assert "No matching distribution found for no-such-package" in failed.stderr.splitlines()[-1]
-    assert done.stdout == "1\n"
+    assert (done.stdout, done.stderr.count("Reusing the environment")) == ("1\n", 1)
     assert tenant.tpu("exec", "demo", "--", "sh", "-c", "ls ~/.local", check=False).returncode
 
 
