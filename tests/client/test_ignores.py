@@ -235,6 +235,17 @@ def test_an_ignore_file_in_utf16_is_refused(tmp_path, name):
         sent(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [(".gitignore", b"a\rb\r", "end in CR"), (".tpuignore", b"caf\xe9", "UTF-8")],
+)
+def test_an_ignore_file_from_an_old_editor_is_refused(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+
+    with pytest.raises(InvalidSpec, match=cause):
+        sent(tmp_path)
+
+
 def test_a_name_with_an_escape_sequence_is_shown_as_text(tmp_path):
     write(tmp_path, {"\x1b[2J.env": ""})
 

@@ -18,6 +18,7 @@ _STARTS_OF_PIPS_VARIABLES = ("PIP_", "PYTHON", "XDG_", "SSL_", "GIT_", "LD_", "L
 _ENDS_OF_PIPS_VARIABLES = ("_PROXY", "_CA_BUNDLE")
 _PIPS_VARIABLES = ("HOME", "NETRC", "PATH")
 _ROUNDS = 20_000
+_MOST_OUTSIDE = 50_000
 
 State = dict[str, str]
 """A digest for each thing, by the words that name it in a message."""
@@ -69,12 +70,7 @@ class Inputs:
             for words, (name, digest) in named.items()
             if self.reads_every_variable or self.is_given_to_pip(name)
         }
-        # By their times, because a volume's files can be of any size.
-        for path, status in (found for top in self.outside for found in _files_at(Path(top))):
-            with suppress(OSError):
-                status = path.stat()
-            state[str(path)] = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        return state
+        return state | _state_by_times(self.outside)
 
 
 def paths_for_setup(program: Program, files: Path, directory: Path) -> list[Path]:
@@ -117,6 +113,20 @@ def state_of_secrets(secrets: Mapping[str, str], salt: str) -> State:
 
 def differences(before: State, now: State) -> list[str]:
     return sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
+
+
+def _state_by_times(paths: Iterable[str]) -> State:
+    """A volume's files can be of any size and number."""
+    state: State = {}
+    for top in paths:
+        for count, (path, status) in enumerate(_files_at(Path(top))):
+            if count == _MOST_OUTSIDE:
+                state[f"{top} (it has too many files to compare)"] = os.urandom(8).hex()
+                break
+            with suppress(OSError):
+                status = path.stat()
+            state[str(path)] = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return state
 
 
 def _files_at(top: Path) -> Iterator[tuple[Path, os.stat_result]]:

@@ -27,11 +27,10 @@ def main(requirements: str, answer: str) -> None:
     links = [one for one in wanted if one.match_markers()]
 
     places = [*texts, *finder.find_links, *(one.link.url for one in links if not one.link.is_vcs)]
-    # An index on a volume can be as large as any other, and is treated like one.
-    indexes = [path for path in map(_local, finder.index_urls) if path and path.is_relative_to(Path.cwd())]
-    paths = [*filter(None, map(_local, places)), *indexes]
-    # A page of links stands for the files beside it.
-    paths += [path.parent for path in map(_local, finder.find_links) if path and path.is_file()]
+    # A page of links stands for the files beside it. Outside the run's folder, it is an index like any other.
+    pages = [path.parent for path in map(_local, finder.find_links) if path and path.is_file()]
+    indexes = [*pages, *filter(None, map(_local, finder.index_urls))]
+    paths = [*filter(None, map(_local, places)), *(one for one in indexes if one.is_relative_to(Path.cwd()))]
     remote = [text for place, text in texts.items() if not _local(place)]
     remote += [_version_at(one.link, session) for one in links if _can_move(one)]
     variables = _pip("req.req_file").ENV_VAR_RE.findall("\n".join(texts.values()))

@@ -22,6 +22,7 @@ _MISTAKES = {
     r"(?<!\\)\\(\w|$)": "Separate folders with /",
     r"\s#": "Put a comment on a line of its own, and write \\# in a name",
     r"(^!?|/)\.\./": "A pattern can only name what is in its own folder",
+    "[\udc80-\udcff]": "Write it in UTF-8",
 }
 
 

@@ -137,8 +137,8 @@ class TreeWalk:
             is_folder = not is_plain and Path(entry.path).is_dir()
             if entry.name in _NEVER_SENT or any(one.cover(entry.path, is_folder) for one in rules):
                 continue
-            if is_plain and entry.name == GITS_FILE and read and _is_utf16(Path(entry.path)):
-                raise not_utf8(Path(entry.path))
+            if is_plain and entry.name == GITS_FILE and read:
+                _check_that_git_reads(Path(entry.path))
             if is_plain or not (is_folder and _excluded(Path(entry.path))):
                 real = f"{folder.trail[-1]}{os.sep}{entry.name}"
                 yield _Entry(entry.path, real, is_folder, entry.is_symlink(), folder)
@@ -204,6 +204,10 @@ def _excluded(path: Path) -> bool:
     return path.name in _NEVER_SENT or any((path / sign).exists() for sign in _SIGNS_OF_AN_ENVIRONMENT)
 
 
-def _is_utf16(path: Path) -> bool:
-    """PowerShell writes that, and Git finds no pattern in it."""
-    return path.read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+def _check_that_git_reads(path: Path) -> None:
+    """Git finds no pattern in such a file, and does not say so. PowerShell writes UTF-16."""
+    content = path.read_bytes()
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise not_utf8(path)
+    if b"\r" in content.strip() and b"\n" not in content:
+        raise InvalidSpec(f"The lines of {path} end in CR, so it would leave nothing out. Save it with LF.")
