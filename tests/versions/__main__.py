@@ -18,11 +18,15 @@ def run_tests(stack, arguments):
     options = ["--quiet", "-p", "no:cacheprovider", "-m", "not cluster"]
     command = [python, "-m", "pytest", *options, f"--override-ini=testpaths={stack.tests}", *arguments]
     variables = os.environ | {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(
+    # Without bytecode, every JAX process starts seconds later.
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    with subprocess.Popen(
         command, cwd=ROOT, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
-    print(f"Python {stack.python} with JAX {stack.jax}:\n{done.stdout}", flush=True)
-    return done.returncode
+    ) as tests:
+        print(f"{stack.name}: Python {stack.python} with JAX {stack.jax}\n", end="", flush=True)
+        for line in tests.stdout:
+            print(f"{stack.name}: {line}", end="", flush=True)
+    return tests.returncode
 
 
 def main():
