@@ -10,7 +10,9 @@ from tests.environments import OLDEST_PYTHON, ROOT, UV, conda_python, run
 # Building NumPy would take longer than the tests.
 _ONLY_WHEELS = "--only-binary=:all:"
 _HOOKS = "tests/agent tests/program"
-_FOR_THE_TESTS = "cryptography hypothesis optax orbax-checkpoint psutil py-rattler pytest pytest-timeout scipy uv"
+_FOR_THE_TESTS = (
+    "cryptography hypothesis optax orbax-checkpoint psutil py-rattler pytest pytest-timeout scipy uv"
+)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import asyncio
 import ssl
 import sys
 import urllib.request
+from datetime import timedelta
 
 import aiohttp
 import pytest
@@ -12,7 +13,9 @@ from cryptography import x509
 import tpusystem
 from tests.versions.tls_server import TLSServer
 from tpusystem.client.errors import Unreachable
+from tpusystem.model.wire import SERVER_NAME
 from tpusystem_agent import connection as agent
+from tpusystem_operator.agents.authority import Authority
 from tpusystem_operator.kube.connection import Connection
 
 USER = {"token": "mine"}
@@ -80,6 +83,24 @@ def test_they_are_still_verified(tmp_path, ask, flaw):
 
     with TLSServer(tmp_path, **flaw) as server, pytest.raises(refusals, match="certificate verify failed"):
         ask(server)
+
+
+def test_an_agent_accepts_the_certificate_that_the_operator_issues_to_itself():
+    authority, serving = Authority.create(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_into(serving, timedelta(hours=1))
+
+    async def shake_hands():
+        async with await asyncio.start_server(lambda _, out: out.close(), "127.0.0.1", ssl=serving) as server:
+            _, writer = await asyncio.open_connection(
+                *server.sockets[0].getsockname(),
+                ssl=agent.trusting(authority.pem),
+                server_hostname=SERVER_NAME,
+            )
+            peer = writer.get_extra_info("peercert")
+            writer.transport.abort()
+            return peer["subjectAltName"]
+
+    assert asyncio.run(shake_hands()) == (("DNS", SERVER_NAME),)
 
 
 def test_the_client_trusts_an_unknown_authority_only_when_told_not_to_verify(tmp_path):

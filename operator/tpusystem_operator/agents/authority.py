@@ -4,6 +4,8 @@ import asyncio
 import base64
 import os
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
@@ -67,11 +69,9 @@ class Authority:
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key()), False)
             .sign(self.key, hashes.SHA256())
         )
-        # `ssl` loads only from a path, and the key should touch no disk.
-        with os.fdopen(os.memfd_create("certificate"), "wb") as file:
-            file.write(certificate.public_bytes(serialization.Encoding.PEM) + _key_pem(key))
-            file.flush()
-            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+        chain = certificate.public_bytes(serialization.Encoding.PEM)
+        with _piped(chain) as chain_path, _piped(_key_pem(key)) as key_path:
+            context.load_cert_chain(chain_path, key_path)
 
     async def keep_renewing(self, context: ssl.SSLContext, life: timedelta) -> None:
         while True:
@@ -89,6 +89,16 @@ def _builder(subject: str, key: ec.EllipticCurvePrivateKey, life: timedelta) -> 
         not_valid_before=now - _CLOCK_SKEW,
         not_valid_after=now + life,
     ).add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+
+
+@contextmanager
+def _piped(content: bytes) -> Iterator[str]:
+    """`ssl` loads only from a path, and the key should touch no disk. Conda's Pythons lack `memfd_create`."""
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb"):
+        with os.fdopen(writing, "wb") as pipe:
+            pipe.write(content)
+        yield f"/proc/self/fd/{reading}"
 
 
 def _key_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
