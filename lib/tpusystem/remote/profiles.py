@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tpusystem.model import run_folders
-from tpusystem.model.reports import NoticeReason
 from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, Stream, read_message
 from tpusystem.remote.places import ASK_FOR_PLACE, ask_agent
 from tpusystem.remote.requests import Request
 
 _ANSWER_SECONDS = 15
+_UNKNOWN_JAX = "UnknownJAX"
+"""The file with the warning that names what the run goes without."""
 _ENDED = "ended before its trace was complete"
 
 
@@ -55,7 +56,7 @@ def main_process(request: Request, work: Path) -> Process:
     )
     if not found:
         with suppress(OSError):
-            warning = (work / run_folders.EPOCH / NoticeReason.UNKNOWN_JAX.value).read_text()
+            warning = (work / run_folders.EPOCH / _UNKNOWN_JAX).read_text()
             if "`kubectl tpu profile`" in warning:
                 raise Refusal(warning)
         raise Refusal("has no process that has started JAX's backend yet", is_missing=True)
