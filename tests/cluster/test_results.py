@@ -65,7 +65,7 @@ def test_a_sweep_downloads_every_result_and_a_gap_fails_it(tenant, run, tmp_path
     firsts = sorted(path.read_bytes().split()[0] for path in tmp_path.glob("s-*/results.json"))
     assert (firsts, swept.returncode) == ([b"0", b"1", b"2", b"4", b"5", b"6", b"7"], 1)
     assert "The downloads of 1 of 8 runs are incomplete" in swept.stderr
-    until(lambda: len(tenant.list("tpuruns")) == 1)
+    until(lambda: len(tenant.list("tpuruns")) == 1, lambda: tenant.kubectl("get", "tpur", "-oyaml").stdout)
     assert (
         tenant.tpu("cp", "-l", "tpusystem.dev/sweep=s", ":results.json", tmp_path, check=False).returncode
         == 1
