@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason
 from tpusystem_agent import chips, tracebacks
+from tpusystem_agent.exits.notes import Note
 
 _BUSY = re.compile(
     r"already in use|(/dev/(vfio|accel)\S*|Couldn't mmap).*(resource busy|in use)", re.IGNORECASE
@@ -32,7 +33,12 @@ _ABORTED_BY_JAX = "JAX distributed service detected fatal errors"
 _TRACEBACK = tracebacks.HEADING
 _FROM_JAX = re.compile(r"[\w.]*(Jax|Xla)RuntimeError: ")
 _RAISED = re.compile(r"^[A-Za-z_][\w.]*(: .*)?$", re.MULTILINE)
+# What Python and the shells say of a mistyped name.
+_NOT_FOUND = re.compile(
+    r"can't open file .*|No module named .*|\S+: (command not found|not found|No such file or directory)$"
+)
 _QUOTED = 200
+_ABRUPTLY = "ended abruptly, by a signal or a crash in native code"
 _ABORTED = (-signal.SIGABRT, 128 + signal.SIGABRT)
 
 
@@ -95,7 +101,7 @@ def of_exit(
         # It was failing already when the coordinator's exit made JAX abort it.
         status = ending.status
     name = _signal_name(-status) if status < 0 else None
-    how = f"was ended by {name}" if name else f"exited with code {status}"
+    how = _how(status)
     subject = "program" if is_program else "runtime"
     last_output = output.rpartition(_TRACEBACK)[2]
     if out_of_memory:
@@ -122,11 +128,39 @@ def of_exit(
     else:
         reason = Reason.PROGRAM_FAILED if is_program else Reason.RUNTIME_CRASHED
         evidence, message = Evidence.OWN, how if is_program else f"lost its runtime, which {how}"
-        if status == 1 and _TRACEBACK in output and (raised := _RAISED.search(last_output)):
-            message += f": {raised[0][:_QUOTED]}"
-        elif ending and ending.error and status == ending.status:
-            message += f": {ending.error[:_QUOTED]}"
+        if error := _error_behind(status, output, ending):
+            message += f": {error[:_QUOTED]}"
     return Fault(reason, evidence, message, output, exit_code=128 - status if name else status, signal=name)
+
+
+def of_disappearance(output: str, out_of_memory: bool) -> Fault:
+    """For a process that ended without a word, under a wrapper that has kept its exit code to itself."""
+    if out_of_memory:
+        return of_exit(-signal.SIGKILL, output, is_program=True, out_of_memory=True)
+    if _ABORTED_BY_JAX in output.rpartition(_TRACEBACK)[2]:
+        return of_exit(-signal.SIGABRT, output, is_program=True, out_of_memory=False)
+    return Fault(Reason.PROGRAM_FAILED, Evidence.OWN, _ABRUPTLY, output)
+
+
+def how_it_ended(note: Note) -> str:
+    """Completes a sentence that begins with the name of a process that has failed."""
+    if not note.status:
+        return note.unfinished or _ABRUPTLY
+    return _how(note.status) + (f": {note.error[:_QUOTED]}" if note.error else "")
+
+
+def _how(status: int) -> str:
+    return f"was ended by {_signal_name(-status)}" if status < 0 else f"exited with code {status}"
+
+
+def _error_behind(status: int, output: str, ending: Ending | None) -> str | None:
+    # The last traceback in the output may be that of a later command in the same script.
+    if ending and ending.error and status == ending.status:
+        return ending.error
+    if status == 1 and _TRACEBACK in output and (raised := _RAISED.search(output.rpartition(_TRACEBACK)[2])):
+        return raised[0]
+    missing = _NOT_FOUND.search(output.rstrip().rpartition("\n")[2]) if status in (1, 2, 127) else None
+    return missing[0] if missing else None
 
 
 def _is_victim(status: int, output: str, ending: Ending | None) -> bool:

@@ -11,24 +11,30 @@ import time
 import zlib
 from collections.abc import Coroutine, Iterator
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from tpusystem.model import marks, reported, wire
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.records import ProcessState, Record
-from tpusystem.model.reports import MESSAGE_LIMIT, Attempt, Evidence, Fault, Reason, Report, Stage
-from tpusystem_agent import chips, diagnosis, pauses, stacks, tasks, usage, variables
+from tpusystem.model.reports import Attempt, Evidence, Fault, Reason, Report, Stage
+from tpusystem_agent import chips, diagnosis, pauses, scripts, stacks, tasks, usage, variables
 from tpusystem_agent.attempt import LocalAttempt, Prepared
 from tpusystem_agent.dependencies.installation import SetupFailed
 from tpusystem_agent.exit_evidence import ExitEvidence
+from tpusystem_agent.exits import saving
+from tpusystem_agent.exits.background import Background
+from tpusystem_agent.exits.follower import Exits
+from tpusystem_agent.exits.notes import Note
 from tpusystem_agent.forker import Forker
 from tpusystem_agent.jax_hooks import IGNORES_SIGTERM, NO_HANDLER
 from tpusystem_agent.output import Output
-from tpusystem_agent.priming.primed_attempt import PrimedAttempt, first_recipe
+from tpusystem_agent.priming.primed_attempt import PrimedAttempt
 from tpusystem_agent.priming.primer import Primer
+from tpusystem_agent.priming.recipe import Recipe
 from tpusystem_agent.processes import Children, Process
 from tpusystem_agent.recorder.watch import Watch
-from tpusystem_agent.termination import Termination
+from tpusystem_agent.termination import Termination, tell_of_the_kill
 from tpusystem_agent.worker import Tell
 from tpusystem_agent.workspace import Workspace
 
@@ -83,13 +89,16 @@ class ProcessEpoch:
         self._fault: Fault | None = None
         self._runtime: asyncio.StreamWriter | None = None
         self._exit: asyncio.Future[int] | None = None
+        self._is_in_background = False
+        self._directory: Path | None = None
+        self._record = Record()
         self._peer_is_dead = False
         self._deadline: float | None = None
         self._over = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
 
-        primer.preload = launch.preload
         workspace.begin_epoch()
+        self._exits = Exits(workspace.stacks)
         self._start_task(self._start_fresh(fresh) if fresh else self._start_runtime())
         self._start_task(self._watch())
         self._start_task(self._prune_logs())
@@ -155,18 +164,29 @@ class ProcessEpoch:
     async def _finish_attempt(self) -> None:
         if local := self._local:
             has_files = self._attempt.has_files or (not self._attempt.succeeded and await local.has_files())
-            local.finish()
+            await local.put_away()
             self._follow_the_numbers()
             self._follow_the_imports(is_last=True)
-            self._update_attempt(has_files=has_files, paused_at=None, awaits_peers=False)
+            saved = self._running and not self._attempt.succeeded and await self._has_saved()
+            self._update_attempt(has_files=has_files, saved=saved, paused_at=None, awaits_peers=False)
             is_at_fault = self._fault is not None and self._fault.evidence is not Evidence.VICTIM
             self._tell(excerpt=local.excerpt(is_at_fault))
 
+    async def _has_saved(self) -> bool:
+        assert self._program and self._workspace.latest
+        stored = self._workspace.latest.stored
+        # One worker is enough to look into a folder that all of them share.
+        looks = not stored.runs_folder or self._launch.rank == self._program.output_rank
+        output = stored.output if looks else None
+        return await saving.has_saved(self._workspace.stacks, output, stored.started_at or 0)
+
     async def _conclude(self) -> None:
-        status = self._exit.result() if self._exit and self._exit.done() else None
+        has_exited = self._exit and self._exit.done() and not self._is_in_background
+        status = self._exit.result() if self._exit and has_exited else None
         # What the processes do once they are told to stop is no evidence, so this reading is the last.
         living = self._children.living() if self._recorder else []
         ending, is_recorded = None, False
+        self._exits.read(living)
         if recorder := self._recorder:
             record = recorder.last_record(living)
             ending, is_recorded = self._output.mask.of(recorder.ending()), record.state not in _NOT_RECORDED
@@ -174,21 +194,34 @@ class ProcessEpoch:
         session = self._local.session if self._local else None
         if session and (cause := session.end()):
             self._update_attempt(session_end=cause)
+        hidden = self._exits.failure() if self._running and not session else None
         if status is None:
             await self._stop_gracefully()
             # It was failing already, and had only not finished doing so.
             if recorder and ending and ending.status and any(one.pid in recorder.threads for one in living):
                 await self._fail_with(ending.status, ending, is_recorded)
+            elif hidden and hidden.joined and hidden.pid not in (one.pid for one in living):
+                await self._fail_behind_a_wrapper(hidden, ending)
         # One host that leaves a session, however it does, has broken it.
-        elif self._attempt.session_end or (status == 0 and self._running and not session):
+        elif self._attempt.session_end:
             self._update_attempt(succeeded=True)
-        else:
+        elif status or session or not self._running:
             await self._fail_with(status, ending, is_recorded)
+        elif hidden := hidden or self._exits.failure_in(self._output.tail()):
+            await self._fail_behind_a_wrapper(hidden, ending)
+        elif not self._fault:
+            self._update_attempt(succeeded=True)
 
     async def _fail_with(self, status: int, ending: diagnosis.Ending | None, is_recorded: bool) -> None:
-        self._fail(
-            await self._evidence.fault_of(status, self._output.tail(), self._running, ending, is_recorded)
-        )
+        output = self._output.tail()
+        fault = await self._evidence.fault_of(status, output, self._running, ending, is_recorded)
+        if self._program and self._directory and fault.reason is Reason.PROGRAM_FAILED:
+            fault = scripts.with_hint(fault, self._program.command, self._directory)
+        self._fail(fault)
+
+    async def _fail_behind_a_wrapper(self, note: Note, ending: diagnosis.Ending | None) -> None:
+        note = note._replace(error=self._output.mask.of(note.error))
+        self._fail(await self._evidence.fault_behind(note, self._output.tail(), ending))
 
     async def _stop_gracefully(self) -> None:
         """Waits for the whole tree: a shell dies at SIGTERM while the trainer under it is still saving."""
@@ -197,9 +230,15 @@ class ProcessEpoch:
         if not self._running and time.monotonic() < self._deadline:
             self._send(shutdown=True)
         termination = Termination(self._children.living() if self._running else [], self._would_not_notice)
+        began = time.monotonic()
         while (living := self._children.living()) and time.monotonic() < self._deadline:
             termination.signal(living)
             await self._children.next_exit(0.1)
+        # Without a peer, or after a failure of its own, it could not have saved anyway.
+        if self._recorder and self._running and not (self._fault or self._peer_is_dead):
+            seconds, threads = round(self._deadline - began), self._recorder.threads
+            await tell_of_the_kill(living, seconds, self._workspace.stacks, threads)
+            self._tell_notices(self._recorder)
 
     def _would_not_notice(self, process: Process) -> bool:
         """Had JAX not swallowed it, SIGTERM would end such a process at once, too."""
@@ -215,7 +254,8 @@ class ProcessEpoch:
         reader, self._runtime = await asyncio.open_connection(sock=ours)
         descriptors = [theirs.detach(), self._output.pipe(marks.Kind.OUT), self._output.pipe(marks.Kind.ERR)]
         try:
-            self._end_with(self._children.exit_of(await self._forker.fork(descriptors)))
+            self._exits.command_pid = await self._forker.fork(descriptors)
+            self._end_with(self._children.exit_of(self._exits.command_pid))
         except ChildProcessError as error:
             self._abort(Fault(Reason.RUNTIME_CRASHED, Evidence.OWN, f"could not start a runtime: {error}"))
             return
@@ -235,9 +275,6 @@ class ProcessEpoch:
             return
 
     def _on_message(self, changes: dict[str, Any]) -> None:
-        if "warning" in changes:
-            self._update_attempt(warning=changes["warning"][:MESSAGE_LIMIT])
-            return
         report = wire.decode(Report, {"boot": "", **changes})
         if report.fault and report.fault.reason is Reason.START_FAILED:
             self._abort(report.fault)
@@ -246,7 +283,7 @@ class ProcessEpoch:
         else:
             self._tell(**{name: getattr(report, name) for name in changes})
         if report.stage is Stage.VERIFIED and self._launch.preload:
-            self._primer.prime(self._primer.recipe or first_recipe(self._launch, self._workspace))
+            self._primer.prime_until_a_run_shows_more(Recipe.for_preload(self._launch, self._workspace))
 
     async def _start_fresh(self, program: Program) -> None:
         local = self._begin_attempt(program)
@@ -265,7 +302,10 @@ class ProcessEpoch:
             else:
                 options = {"cwd": prepared.directory, "env": environment, "stdout": stdout, "stderr": stderr}
                 options |= local.console.process_options() if local.console else {}
-                self._end_with(self._children.exit_of(self._children.spawn(program.command, **options)))
+                scripts.check(program.command, prepared.directory, environment)
+                self._exits.command_pid = self._children.spawn(program.command, **options)
+                self._directory = prepared.directory
+                self._end_with(self._children.exit_of(self._exits.command_pid))
             self._started()
         except _CANNOT_START as error:
             self._abort_start(error)
@@ -311,6 +351,7 @@ class ProcessEpoch:
             await asyncio.sleep(_WATCH_SECONDS)
             living = self._children.living()
             self._follow_the_debugger(living)
+            self._follow_the_exits(living)
             self._follow_the_session()
             self._follow_the_numbers()
             self._follow_the_imports()
@@ -339,6 +380,16 @@ class ProcessEpoch:
         if place != self._attempt.paused_at:
             self._update_attempt(paused_at=place)
 
+    def _follow_the_exits(self, living: list[Process]) -> None:
+        if not (self._running and self._recorder):
+            return
+        self._exits.read(living)
+        if self._exits.waits_for_threads:
+            self._recorder.excuse()
+            self._output.last_written = time.monotonic()
+        if self._exits.has_returned != self._attempt.returned:
+            self._update_attempt(returned=not self._attempt.returned)
+
     def _follow_the_session(self) -> None:
         session = self._local.session if self._local else None
         if session and (cause := session.overdue_end(self._running)):
@@ -364,12 +415,17 @@ class ProcessEpoch:
                     self._primed.follow(record)
 
     def _tell_of(self, recorder: Watch, record: Record) -> None:
+        self._record = record
         self._tell(record=record)
-        notices = (*self._output.mask.of(recorder.notices()), *(self._local.notices if self._local else ()))
-        if notices != self._attempt.notices:
-            self._update_attempt(notices=notices)
+        self._tell_notices(recorder)
         if fault := recorder.fault():
             self._fail(replace(fault, output=self._output.tail()))
+
+    def _tell_notices(self, recorder: Watch) -> None:
+        notices = self._output.mask.of((*recorder.notices(), *self._exits.notices()))
+        notices = (*notices, *(self._local.notices if self._local else ()))
+        if notices != self._attempt.notices:
+            self._update_attempt(notices=notices)
 
     async def _stacks_of(self, processes: list[Process]) -> str:
         threads = self._recorder.threads if self._recorder else {}
@@ -411,7 +467,24 @@ class ProcessEpoch:
 
     def _end_with(self, exit: "asyncio.Future[int]") -> None:
         self._exit = exit
-        self._exit.add_done_callback(lambda _: self._over.set())
+        self._exit.add_done_callback(self._on_exit)
+
+    def _on_exit(self, exit: "asyncio.Future[int]") -> None:
+        is_a_command = self._running and self._program and not self._program.session
+        if is_a_command and not (exit.cancelled() or exit.result() or self._over.is_set()):
+            with _logging_errors("look for processes in the background"):
+                background = Background(self._children, self._exits, self._workspace.stacks)
+                self._is_in_background = bool(background.processes)
+        if self._is_in_background:
+            self._start_task(self._await_the_background(background))
+        else:
+            self._over.set()
+
+    async def _await_the_background(self, background: Background) -> None:
+        if fault := await background.wait(lambda: self._record):
+            self._fail(replace(fault, output=self._output.tail()))
+        self._is_in_background = False
+        self._over.set()
 
     def _start_task(self, work: Coroutine[Any, Any, None]) -> None:
         if self._over.is_set():

@@ -3,9 +3,11 @@
 import asyncio
 import signal
 from collections.abc import Mapping
+from dataclasses import replace
 
-from tpusystem.model.reports import Fault
+from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason
 from tpusystem_agent import diagnosis
+from tpusystem_agent.exits.notes import Note
 from tpusystem_agent.libtpu.faults import explain
 from tpusystem_agent.libtpu.logs import LibtpuLogs
 from tpusystem_agent.processes import memory_kills
@@ -28,6 +30,25 @@ class ExitEvidence:
         fault = diagnosis.of_exit(status, output, is_program, out_of_memory, ending)
         in_native_code = not ending and (is_recorded or not is_program or status in _CRASHED)
         return explain(fault, await asyncio.to_thread(self.libtpu_logs.news), in_native_code)
+
+    async def fault_behind(self, note: Note, output: str, ending: diagnosis.Ending | None) -> Fault:
+        """For a failure that the command's own exit code does not show."""
+        if note.unfinished and not note.status:
+            return Fault(Reason.NEVER_EXITED, Evidence.OWN, note.unfinished[:MESSAGE_LIMIT], output, 1)
+        # The recorder also hears of an exception that was still on its way through a `finally`.
+        if status := note.status or (ending.status if ending else 0):
+            if not ending or ending.status != status:
+                ending = diagnosis.Ending(status, "", "", wait_failed=False, last_launch_is_known=False)
+            fault = await self.fault_of(
+                status, output, True, replace(ending, error=note.error or ending.error), True
+            )
+        else:
+            fault = diagnosis.of_disappearance(output, memory_kills() > self._memory_kills)
+            fault = explain(fault, await asyncio.to_thread(self.libtpu_logs.news), ended_in_native_code=True)
+        if fault.reason is Reason.PROGRAM_FAILED:
+            hidden = f"That was {note.program}, whose failure the command did not pass on"
+            fault = replace(fault, message=f"{fault.message.rstrip('.')}. {hidden}")
+        return replace(fault, exit_code=fault.exit_code or 1)
 
     def explained(self, fault: Fault) -> Fault:
         """For one that the runtime has reported itself."""

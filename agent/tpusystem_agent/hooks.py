@@ -1,7 +1,7 @@
 """Runs inside every Python process of an epoch, so that it can show its stack and fail promptly.
 
-JAX makes an exiting process wait up to five minutes for its peers. When the process has failed,
-they are waiting for it in turn, and nobody would hear of the failure until then.
+JAX makes an exiting process wait for its peers. When the process has failed, they are waiting for it in
+turn, and nobody would hear of the failure.
 """
 
 import atexit
@@ -19,6 +19,7 @@ from types import TracebackType
 from typing import Any, NoReturn
 
 from tpusystem_agent import jax_hooks, notices
+from tpusystem_agent.exits import notes, own_note
 
 # Its default action is to be ignored, so a process that was not prepared takes no harm.
 STACK_SIGNAL = signal.SIGURG
@@ -31,6 +32,7 @@ _OUTERMOST = ("__main__", "runpy")
 
 _failed_with: list[int] = []
 """The exit code, or minus the signal, once the process is known to be failing."""
+_has_left_threads = False
 
 
 def install() -> None:
@@ -39,9 +41,11 @@ def install() -> None:
     _watch_system_exit()
     _watch_uncaught_exceptions()
     _watch_threads()
+    _watch_the_wait_for_threads()
+    own_note.install()
     sys.breakpointhook = _breakpoint
     # Registered first, so it runs after the program's own exit handlers.
-    atexit.register(_leave_if_failed)
+    atexit.register(_after_exit_handlers)
 
 
 def _watch_system_exit() -> None:
@@ -85,8 +89,39 @@ def _watch_uncaught_exceptions() -> None:
         _note_uncaught(_note_exit)
 
     sys.excepthook = excepthook
-    # For a program that sets a hook of its own. Unlike atexit, this comes before the wait for threads.
-    threading._register_atexit(_note_uncaught, _note_exit)  # type: ignore[attr-defined]
+
+
+def _watch_the_wait_for_threads() -> None:
+    """The interpreter calls this private function by its name, once the main thread has returned."""
+    join_threads = threading._shutdown  # type: ignore[attr-defined]
+
+    def shut_down() -> None:
+        global _has_left_threads
+        # For a program that has set an excepthook of its own.
+        _note_uncaught(_note_exit)
+        if (
+            own_note.has_joined()
+            and not _failed_with
+            and ((children := _awaited_children()) or _has_threads())
+        ):
+            from tpusystem_agent.exits.lingering import Lingering
+
+            own_note.note_stage(notes.HELD)
+            _has_left_threads = not Lingering(children).wait(join_threads)
+        else:
+            join_threads()
+        own_note.note_stage(notes.RETURNED)
+
+    threading._shutdown = shut_down  # type: ignore[attr-defined]
+
+
+def _has_threads() -> bool:
+    return any(not one.daemon and one is not threading.main_thread() for one in threading.enumerate())
+
+
+def _awaited_children() -> dict[int, str]:
+    process = sys.modules.get("multiprocessing.process")
+    return {one.pid: one.name for one in (process.active_children() if process else ()) if not one.daemon}
 
 
 def _wants_post_mortem(error: BaseException) -> bool:
@@ -131,6 +166,8 @@ def allow_stack_requests() -> None:
 
 
 def _record_exit(status: int, error: BaseException | None) -> None:
+    with contextlib.suppress(Exception):
+        own_note.note_exit(status, error)
     if exits := sys.modules.get("tpusystem_agent.recorder.exits"):
         with contextlib.suppress(Exception):
             exits.note_exit(status, error)
@@ -145,20 +182,48 @@ def _note_exit(status: int, error: BaseException | None) -> None:
     _failed_with.append(status)
     atexit.unregister(getattr(sys.modules.get("jax._src.api"), "clean_up", print))
     # A thread that never ends, such as a data loader's, must not hold the news back either.
-    deadline = threading.Timer(_CLEAN_UP_SECONDS, _leave_if_failed)
+    deadline = threading.Timer(_CLEAN_UP_SECONDS, _leave_in_time)
     deadline.daemon = True
     # Python 3.12 starts no thread once it has begun to exit.
     with contextlib.suppress(RuntimeError):
         deadline.start()
 
 
-def _leave_if_failed() -> None:
-    if not _failed_with:
-        return
-    # The interpreter's own teardown would flush these, but it would also wait for the peers.
+def _after_exit_handlers() -> None:
+    with contextlib.suppress(Exception):
+        own_note.note_end()
+    if _failed_with:
+        _leave()
+    elif _has_left_threads:
+        # The interpreter's teardown closes no file that such a thread can still reach.
+        _flush_files()
+
+
+def _leave_in_time() -> None:
+    try:
+        from tpusystem_agent.exits import lingering
+
+        if working := [thread for thread in lingering.threads() if not thread.is_parked]:
+            notices.send(
+                notices.NOT_EXITING,
+                f"ended {lingering.named(working)} {_CLEAN_UP_SECONDS} s after its program had failed. "
+                "Whatever that was still saving is incomplete",
+            )
+    finally:
+        _leave()
+
+
+def _flush_files() -> None:
     for file in [sys.stdout, sys.stderr, *(o for o in gc.get_objects() if issubclass(type(o), io.IOBase))]:
         with contextlib.suppress(Exception):
-            file.flush()
+            # A thread that waits for input holds its file's lock.
+            if not isinstance(file, io.IOBase) or file.writable():
+                file.flush()
+
+
+def _leave() -> None:
+    # The interpreter's own teardown would flush these, but it would also wait for the peers.
+    _flush_files()
     state = sys.modules["jax._src.distributed"].global_state
     if state.service and state.num_processes > 1:
         # The coordinator's exit aborts every peer, also one that is about to fail for the same reason.

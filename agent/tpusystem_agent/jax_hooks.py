@@ -56,14 +56,19 @@ def _patch_jax(jax: Any) -> Iterator[None]:
     with _pause_the_collector():
         yield
         # Not at the top: every Python process of a run imports this module, and few of them use JAX.
-        from tpusystem_agent import profiling
+        from tpusystem_agent import profiling, unknown_jax
         from tpusystem_agent.compilation import cache_patches
+        from tpusystem_agent.exits import jax_patches as exit_patches
         from tpusystem_agent.recorder import jax_patches
 
+        # First, so that the recorder refuses a second join before that is noted.
+        with unknown_jax.costs("the check of its processes' exits"):
+            exit_patches.install(jax)
         jax_patches.install(jax)
-        for patches in (profiling, cache_patches):
-            with contextlib.suppress(AttributeError):
-                patches.install(jax)
+        profiling.install(jax)
+        cache_patches.install(jax)
+        # After every patch.
+        unknown_jax.warn_on_first_use(jax)
 
 
 @contextlib.contextmanager
@@ -85,7 +90,9 @@ def _pause_the_collector() -> Iterator[None]:
 @contextlib.contextmanager
 def _watch_the_join(distributed: Any) -> Iterator[None]:
     yield
-    with contextlib.suppress(AttributeError):
+    from tpusystem_agent import unknown_jax
+
+    with unknown_jax.costs("the watch on how its processes join"):
         make_client = distributed._jax.get_distributed_runtime_client
 
         def once_listening(address: str, *arguments: Any, **options: Any) -> Any:
@@ -114,10 +121,9 @@ def _watch_for_preemption(multihost_utils: Any) -> Iterator[None]:
 @contextlib.contextmanager
 def _check_orbax_folders(checkpoint: Any) -> Iterator[None]:
     yield
-    from tpusystem_agent import orbax_patches
+    from tpusystem_agent import orbax_patches, unknown_jax
 
-    # An Orbax that has moved its handlers must still be imported.
-    with contextlib.suppress(AttributeError):
+    with unknown_jax.costs("the check of Orbax's folders"):
         orbax_patches.install(checkpoint)
 
 

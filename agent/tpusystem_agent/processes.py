@@ -7,7 +7,7 @@ import os
 import signal
 import subprocess
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from typing import Any
 from tpusystem.remote.commands import PROCESS_NAME as BESIDE_A_RUN
 
 _PR_SET_CHILD_SUBREAPER = 36
+_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,15 @@ class Process:
     pid: int
     parent: int
     frozen: bool
+    started_at: float = 0
+    """In seconds since the host booted."""
+
+    @property
+    def name(self) -> str:
+        try:
+            return Path(f"/proc/{self.pid}/comm").read_text(errors="replace").strip()
+        except OSError:
+            return "a process"
 
     @property
     def is_python(self) -> bool:
@@ -64,18 +74,7 @@ class Children:
 
     def living(self) -> list[Process]:
         """Parents before their children. What people have started beside the run is not among them."""
-        by_parent = defaultdict(list)
-        # This runs every second beside a training loop, and a glob would take several times as long.
-        for name in filter(str.isdecimal, os.listdir("/proc")):  # noqa: PTH208
-            with contextlib.suppress(OSError, ValueError):
-                title, _, rest = Path(f"/proc/{name}/stat").read_bytes().rpartition(b")")
-                state, parent, *_ = rest.split()
-                if not title.endswith(b"(" + BESIDE_A_RUN):
-                    by_parent[int(parent)].append(Process(int(name), int(parent), state == b"T"))
-        found = [process for process in by_parent[os.getpid()] if process.pid not in self.lasting]
-        for process in found:
-            found.extend(by_parent[process.pid])
-        return found
+        return descendants_of(os.getpid(), but_for=self.lasting)
 
     async def kill_all(self) -> None:
         while living := self.living():
@@ -95,6 +94,22 @@ class Children:
                 if waiting and not waiting.done():
                     waiting.set_result(os.waitstatus_to_exitcode(ended[1]))
         self._reaped.set()
+
+
+def descendants_of(pid: int, but_for: Collection[int] = ()) -> list[Process]:
+    by_parent = defaultdict(list)
+    # This runs every second beside a training loop, and a glob would take several times as long.
+    for name in filter(str.isdecimal, os.listdir("/proc")):  # noqa: PTH208
+        with contextlib.suppress(OSError, ValueError, IndexError):
+            title, _, rest = Path(f"/proc/{name}/stat").read_bytes().rpartition(b")")
+            state, parent, *fields = rest.split()
+            if not title.endswith(b"(" + BESIDE_A_RUN):
+                started_at = int(fields[17]) / _TICKS_PER_SECOND
+                by_parent[int(parent)].append(Process(int(name), int(parent), state == b"T", started_at))
+    found = [process for process in by_parent[pid] if process.pid not in but_for]
+    for process in found:
+        found.extend(by_parent[process.pid])
+    return found
 
 
 def memory_kills() -> int:

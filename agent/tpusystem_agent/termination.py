@@ -1,8 +1,10 @@
 """Sends SIGTERM to a program's process tree, once to each process that was there when the stop began."""
 
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
+from tpusystem_agent import notices, stack_text, stacks
 from tpusystem_agent.processes import Process
 
 
@@ -19,3 +21,20 @@ class Termination:
             if process.pid in self._unsignalled and process.parent not in pythons:
                 self._unsignalled.remove(process.pid)
                 process.send(signal.SIGKILL if self._ignores_sigterm(process) else signal.SIGTERM)
+
+
+async def tell_of_the_kill(
+    living: list[Process], seconds: int, folder: Path, threads: Mapping[int, int]
+) -> None:
+    """For the processes that are left when a grace period of `seconds` is over."""
+    if not living or seconds < 1:
+        return
+    # The one that launches comes first, and not its launcher or its data loaders.
+    by_interest = sorted(living, key=lambda process: process.pid not in threads)
+    places = map(stack_text.place, await stacks.dumps(by_interest, folder, threads))
+    where = next(filter(None, places), None) or living[-1].name
+    message = (
+        f"was still running when its grace period of {seconds} s ended, and was killed in {where}, so it may "
+        "not have saved. Have it save sooner after SIGTERM, or raise gracePeriodSeconds (--grace-period)"
+    )
+    notices.send(notices.CUT_SHORT, message, folder)

@@ -8,6 +8,8 @@ FRAME = re.compile(r'^ +File ".*", line \d+, in .*', re.MULTILINE)
 
 _CHAINED = ("direct cause of the following exception:", "another exception occurred:")
 _UNINDENTED = re.compile(r"^\S", re.MULTILINE)
+_TOLERATED = re.compile(r"^Exception (ignored|in thread)")
+_LAST_LINES = 5
 
 
 def last_chain(output: str) -> Iterator[str]:
@@ -18,3 +20,11 @@ def last_chain(output: str) -> Iterator[str]:
         after_frames = FRAME.split(traceback)[-1]
         if raised := _UNINDENTED.search(after_frames):
             yield after_frames[raised.start() :]
+
+
+def final_error(output: str) -> str | None:
+    """The exception with which the output ends, but for a few lines of a wrapper's."""
+    before, heading, _ = output.rpartition(HEADING)
+    lines = next(last_chain(output), "").splitlines() if heading else []
+    is_tolerated = _TOLERATED.search(before.rstrip().rpartition("\n")[2])
+    return lines[0] if 0 < len(lines) <= _LAST_LINES and not is_tolerated else None

@@ -1,8 +1,11 @@
 """Records how the program leaves Python."""
 
+import re
+
 from tpusystem_agent import notices
 from tpusystem_agent.recorder import current
 
+_STATUS = re.compile(r"(UNKNOWN|INTERNAL|UNAVAILABLE|ABORTED|DEADLINE_EXCEEDED|FAILED_PRECONDITION): ")
 _JOINED_TWICE = (
     "a child process called jax.distributed.initialize(), although its host has joined already. Processes "
     "that multiprocessing or a data loader spawns import the main file again, so call it under "
@@ -25,8 +28,13 @@ def note_exit(status: int, error: BaseException | None) -> None:
 def runtime_error_behind(error: BaseException | None) -> str | None:
     seen = set()
     while error and id(error) not in seen:
-        if type(error).__name__ in ("JaxRuntimeError", "XlaRuntimeError"):
+        if type(error).__name__ in ("JaxRuntimeError", "XlaRuntimeError") or _is_from_dispatch(error):
             return str(error)
         seen.add(id(error))
         error = error.__cause__ or error.__context__
     return None
+
+
+def _is_from_dispatch(error: BaseException) -> bool:
+    """When a launch fails before the call has returned, JAX raises the runtime's status as a ValueError."""
+    return type(error) is ValueError and bool(_STATUS.match(str(error)))

@@ -73,6 +73,9 @@ def _stop_if_hung(draft: Draft, workers: Sequence[WorkerState]) -> None:
     if run is None or draft.status_of(run).paused:
         return
     if run_watch.records_are_settled(draft, workers) and (diagnosis := hangs.to_stop_for(workers)):
+        if attempts.has_done_its_work(workers):
+            message = f"The program had returned on every worker, and did not exit. {diagnosis.message}"
+            diagnosis = diagnosis.model_copy(update={"reason": Reason.NEVER_EXITED.value, "message": message})
         repeated = hangs.is_repeated(diagnosis, draft.status_of(run))
         stop(draft, StopCause.HUNG, hangs.verdict_of(diagnosis, workers, repeated), diagnosis, repeated)
         if repeated:

@@ -89,9 +89,13 @@ def verdict_on(
         return Verdict(Reason.PREEMPTED, Evidence.OUTSIDE, message, culprits)
 
     message = f"{title(culprits[0], several_slices)} {detail}."
-    if others := culprits[1:]:
-        message += f" The same goes for {_plural(others)} {listed(label(w, several_slices) for w in others)}."
-    elif fault.evidence < Evidence.OUTSIDE and fault.exit_code is None:
+    alike = [worker for worker, other in leading[1:] if kind_of(other) == kind_of(fault)]
+    different = [worker for worker, other in leading[1:] if kind_of(other) != kind_of(fault)]
+    if alike:
+        message += f" The same goes for {_named(alike, several_slices)}."
+    if different:
+        message += f" {_named(different, several_slices).capitalize()} failed too, in another way."
+    if not culprits[1:] and fault.evidence < Evidence.OUTSIDE and fault.exit_code is None:
         message += _waiting_for(1, len(workers))
     return Verdict(fault.reason, fault.evidence, message, culprits, fault)
 
@@ -108,6 +112,11 @@ def verdict_on_timeout(workers: Sequence[WorkerState], reason: Reason, seconds: 
     names = listed(title(worker, several_slices) for worker in late)
     message = f"{names} {'was' if len(late) == 1 else 'were each'} still {doing} after {seconds} s."
     return Verdict(reason, Evidence.SILENT, message + _waiting_for(len(late), len(workers)), late)
+
+
+def kind_of(fault: Fault) -> tuple[object, ...]:
+    """For a program, how it ended and the exception's class. The rest of a message may name the host."""
+    return (fault.reason, *(fault.message.split(":")[:2] if fault.exit_code is not None else ()))
 
 
 def label(worker: WorkerState, several_slices: bool) -> str:
@@ -161,5 +170,5 @@ def _waiting_for(culprits: int, size: int) -> str:
     return f" {who} waiting for {'it' if culprits == 1 else 'them'}." if rest else ""
 
 
-def _plural(group: Sequence[WorkerState]) -> str:
-    return "worker" if len(group) == 1 else "workers"
+def _named(group: Sequence[WorkerState], several_slices: bool) -> str:
+    return f"worker{'s' if group[1:] else ''} {listed(label(worker, several_slices) for worker in group)}"

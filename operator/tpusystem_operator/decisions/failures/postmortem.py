@@ -31,6 +31,10 @@ def verdict_on(workers: Sequence[WorkerState], is_run: bool) -> Verdict | None:
         return replace(verdict, message=f"The run {verdict.fault.message.rstrip('.')}.", culprits=())
     if verdict.reason is Reason.PROGRAM_FAILED:
         verdict = _among_failed_programs(workers, verdict)
+    elif verdict.reason in (Reason.START_FAILED, Reason.NEVER_EXITED) and _is_shared_by_most(
+        workers, verdict
+    ):
+        verdict = _without_a_culprit(workers, verdict.culprits)
     if is_run and _may_be_a_consequence(verdict) and (found := _by_comparison(workers, verdict)):
         return found
     verdict = tpu_faults.correct(workers, verdict)
@@ -51,8 +55,7 @@ def _among_failed_programs(workers: Sequence[WorkerState], verdict: Verdict) -> 
     alike = defaultdict(list)
     for worker in failed:
         fault = own_finding(worker)
-        # How it ended and the exception's class. The rest may name the host.
-        alike[tuple(fault.message.split(":")[:2]) if fault else ()].append(worker)
+        alike[blame.kind_of(fault) if fault else ()].append(worker)
     most = max(alike.values(), key=len)
     if len(most) > max(len(workers) / 2, 1):
         if len(alike) == 1:
@@ -68,13 +71,18 @@ def _among_failed_programs(workers: Sequence[WorkerState], verdict: Verdict) -> 
     return blame.verdict_on(workers, lambda w: own_finding(w) if id(w) in chosen else None) or verdict
 
 
+def _is_shared_by_most(workers: Sequence[WorkerState], verdict: Verdict) -> bool:
+    kinds = {blame.kind_of(fault) for fault in map(own_finding, verdict.culprits) if fault}
+    return len(kinds) == 1 and len(verdict.culprits) > max(len(workers) / 2, 1)
+
+
 def _without_a_culprit(workers: Sequence[WorkerState], failed: Sequence[WorkerState]) -> Verdict:
     fault = own_finding(failed[0])
     assert fault
     who = "All workers" if len(failed) == len(workers) else f"{len(failed)} of {len(workers)} workers"
     place = _record(failed[0]).place
     where = f", in {place}" if place and all(_record(worker).place == place for worker in failed) else ""
-    message = f"{who} failed alike{where}. Each {fault.message[:MESSAGE_LIMIT].rstrip('.')}. {blame.NOBODY}"
+    message = f"{who} failed alike{where}. Each {fault.message[:MESSAGE_LIMIT].rstrip('.')}."
     return Verdict(fault.reason, Evidence.OWN, message, fault=fault)
 
 

@@ -11,6 +11,7 @@ from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.checks import publish_failed_check
 from tpusystem_operator.decisions.failures.blame import MOST_CULPRITS, Verdict
 from tpusystem_operator.decisions.pods import replacement, shutdown
+from tpusystem_operator.decisions.runs import held
 from tpusystem_operator.decisions.status.text import as_text
 from tpusystem_operator.reasons import EventReason
 
@@ -83,13 +84,15 @@ def escalate(draft: Draft, culprits: Sequence[Culprit], replaceable: int = 0) ->
     if reason not in _NOT_THE_NODES:
         _count_against_nodes(draft, culprits)
     repeaters = [culprit for culprit in culprits if _failures_of(draft, culprit.node) >= FAILURES_OF_A_NODE]
-    if reason is Reason.JAX_MISSING and draft.pods.used:
+    if reason is Reason.JAX_MISSING and draft.pods.used and not held.has_results(draft):
         draft.add_event(EventReason.REPLACING_PODS, "A run has broken JAX on these pods. Making them anew.")
         replacement.replace_all(draft, keep_pools=True)
     elif reason in _HOPELESS or attempts >= draft.spec.recovery.max_attempts:
         _give_up(draft)
-    elif (attempts >= ATTEMPTS_IN_PLACE or repeaters) and _can_move(
-        draft, repeaters or culprits, replaceable
+    elif (
+        (attempts >= ATTEMPTS_IN_PLACE or repeaters)
+        and _can_move(draft, repeaters or culprits, replaceable)
+        and (reason is Reason.NODE_LOST or not held.has_results(draft))
     ):
         _move(draft, repeaters or culprits)
     elif attempts > 1 or reason is Reason.DEVICE_BUSY:
@@ -106,6 +109,12 @@ def acquit(draft: Draft, reason: str) -> None:
         entries = draft.status.recovery.node_failures or ()
         kept = tuple(entry for entry in entries if entry.node not in nodes or entry.time < failure.time)
         draft.set_recovery(node_failures=kept or None)
+
+
+def may_leave(draft: Draft, culprits: Sequence[Culprit], replaceable: int) -> bool:
+    """Whether a culprit's node has failed before, and the slice has somewhere else to go."""
+    repeaters = [culprit for culprit in culprits if _failures_of(draft, culprit.node)]
+    return bool(repeaters) and _can_move(draft, repeaters, replaceable) and not held.has_results(draft)
 
 
 def forget_expired(draft: Draft) -> None:

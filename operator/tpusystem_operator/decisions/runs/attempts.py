@@ -6,7 +6,7 @@ the run counts that attempt, and lets go of it only after the run has the result
 
 from collections.abc import Sequence
 
-from tpusystem.api.common import INT32_MAX
+from tpusystem.api.common import INT32_MAX, Culprit
 from tpusystem.api.queue import after_a_turn
 from tpusystem.api.run import RunFailure, RunPhase, RunStatus, TPURun
 from tpusystem.api.system_status import ActiveRun, StopCause
@@ -18,6 +18,7 @@ from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.failures.blame import MOST_CULPRITS, Verdict, title
+from tpusystem_operator.decisions.failures.findings import own_finding
 from tpusystem_operator.decisions.runs import history, queue, reported, results, sessions, warnings
 from tpusystem_operator.decisions.runs.run_status import amend, write, write_before_the_system
 from tpusystem_operator.decisions.snapshot import Event
@@ -34,6 +35,7 @@ _PROGRAMS_OWN = (
     Reason.OUT_OF_DISK,
     Reason.PEER_LOST,
     Reason.JOINED_TWICE,
+    Reason.NEVER_EXITED,
 )
 
 
@@ -78,6 +80,12 @@ def has_succeeded(workers: Sequence[WorkerState]) -> bool:
     return all_exited_0 or sessions.ending(workers) is not None
 
 
+def has_done_its_work(workers: Sequence[WorkerState]) -> bool:
+    """Every worker's main thread has returned, so starting the run again would repeat all of it."""
+    attempts = (worker.report.attempt if worker.report else None for worker in workers)
+    return all(attempt and (attempt.returned or attempt.succeeded) for attempt in attempts)
+
+
 def start(draft: Draft, run: TPURun) -> None:
     status = draft.status_of(run)
     # A crash between the two writes leaves the run counting an attempt that never began.
@@ -87,6 +95,8 @@ def start(draft: Draft, run: TPURun) -> None:
     _activate(draft, run, attempt, first.pod)
     if run.system not in ("", draft.system.metadata.name):
         _note_move(draft, run, status)
+    elif loss := results.lost_with_its_storage(draft, run, status):
+        warnings.add(draft, run, [Remark(EventReason.FILES_LOST, loss)])
     draft.events.append(Event(run, EventReason.STARTED, _running(draft, attempt).message))
 
 
@@ -131,7 +141,7 @@ def note_progress(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict
     remark, failure = Remark(stored_reason(status.reason), status.message or ""), status.failure
     paused = _paused(workers)
     if verdict and verdict.evidence is not Evidence.VICTIM:
-        failure = failure_of(verdict, status.attempt)
+        failure = failure_of(verdict, status.attempt, workers)
         remark = Remark(RunReason.STOPPING, f"{failure.message} Stopping the rest.")
     elif draft.launch.stopping and draft.launch.stopping.grows:
         remark = Remark(RunReason.STOPPING, "It is stopping, to start again on more slices.")
@@ -174,7 +184,7 @@ def _paused(workers: Sequence[WorkerState]) -> list[tuple[WorkerState, str]]:
     return [(worker, attempt.paused_at) for worker, attempt in attempts if attempt and attempt.paused_at]
 
 
-def failure_of(verdict: Verdict, attempt: int) -> RunFailure:
+def failure_of(verdict: Verdict, attempt: int, workers: Sequence[WorkerState]) -> RunFailure:
     fault = verdict.fault
     culprit = verdict.culprits[0].culprit.model_dump() if verdict.culprits else {}
     return RunFailure(
@@ -184,11 +194,19 @@ def failure_of(verdict: Verdict, attempt: int) -> RunFailure:
         exit_code=fault.exit_code % 256 if fault and fault.exit_code is not None else None,
         signal=as_text(fault.signal, 16) if fault and fault.signal else None,
         output=as_text(fault.output, OUTPUT_LIMIT) or None if fault else None,
+        output_from=_author_of(fault.output, [*verdict.culprits, *workers])
+        if fault and fault.output
+        else None,
         stacks=verdict.stacks,
         launch=verdict.launch,
         place=verdict.place,
         **culprit,
     )
+
+
+def _author_of(output: str, workers: Sequence[WorkerState]) -> Culprit | None:
+    """The culprit of a hang has no error of its own, and libtpu may blame one host in the log of another."""
+    return next((w.culprit for w in workers if (own := own_finding(w)) and own.output == output), None)
 
 
 def _activate(draft: Draft, run: TPURun, attempt: int, output_pod: str | None) -> None:

@@ -8,12 +8,16 @@ from tpusystem.model.reports import Reason
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs import stacks
 from tpusystem_operator.decisions.epochs.workers import WorkerState
+from tpusystem_operator.decisions.failures import recovery
 from tpusystem_operator.decisions.failures.blame import Verdict
-from tpusystem_operator.decisions.runs import attempts, queue, reported, results, sessions
-from tpusystem_operator.decisions.runs.run_status import write, write_before_the_system
+from tpusystem_operator.decisions.runs import attempts, queue, repeats, reported, results, sessions, warnings
+from tpusystem_operator.decisions.runs.run_status import amend, write, write_before_the_system
+from tpusystem_operator.decisions.slices import members
 from tpusystem_operator.decisions.snapshot import Event
 from tpusystem_operator.decisions.watching import hangs, run_watch
 from tpusystem_operator.reasons import EventReason, Remark, RunReason, stored_reason
+
+_KILLED = " It was killed when its grace period ended, and may not have saved."
 
 
 def finish(draft: Draft, workers: Sequence[WorkerState], cause: StopCause, verdict: Verdict | None) -> None:
@@ -39,6 +43,7 @@ def _record(
     draft: Draft, run: TPURun, workers: Sequence[WorkerState], cause: StopCause, verdict: Verdict | None
 ) -> None:
     attempt = draft.status_of(run).attempt
+    killed = _KILLED if warnings.was_cut_short(workers) else ""
 
     def failure(reason: RunReason, message: str) -> RunFailure:
         return RunFailure(reason=reason.value, message=message, attempt=attempt)
@@ -47,33 +52,69 @@ def _record(
         remark = sessions.ending(workers) or Remark(RunReason.SUCCEEDED, "Every worker exited 0.")
         write(draft, run, RunPhase.SUCCEEDED, remark, exit_code=0)
     elif queue.is_cancelled(run):
-        write(draft, run, RunPhase.CANCELLED, Remark(RunReason.CANCELLED, "The run was cancelled."))
+        write(draft, run, RunPhase.CANCELLED, Remark(RunReason.CANCELLED, f"The run was cancelled.{killed}"))
     elif cause is StopCause.CANCELLED and sessions.wants_restart(draft, run):
         _requeue(draft, run, failure(RunReason.SESSION_RESTARTED, "The session's runtime was restarted."))
     elif cause is StopCause.CANCELLED:
         _interrupt(draft, run, failure(RunReason.CANCELLED, "A cancel was withdrawn."))
-    elif cause is StopCause.MAKE_WAY and draft.launch.stopping and draft.launch.stopping.grows:
-        _requeue(draft, run, failure(RunReason.GROWING, "It stopped to take in slices that had returned."))
     elif cause is StopCause.MAKE_WAY:
-        _requeue(draft, run, failure(RunReason.YIELDED, "It gave way to a run with a higher priority."))
+        if draft.launch.stopping and draft.launch.stopping.grows:
+            stopped = failure(RunReason.GROWING, f"It stopped to take in slices that had returned.{killed}")
+        else:
+            stopped = failure(RunReason.YIELDED, f"It gave way to a run with a higher priority.{killed}")
+        if killed:
+            repeats.remember(draft, run, workers, stopped, None)
+        else:
+            amend(draft, run, failure_signature=None)
+        _requeue(draft, run, stopped)
     elif cause is StopCause.RUN_TIMED_OUT:
         queue.time_out(draft, run)
-    elif verdict and not attempts.is_programs_own(draft, verdict):
-        _interrupt(draft, run, attempts.failure_of(verdict, attempt))
-    elif cause is StopCause.STALLED:
-        stalled = failure(
-            RunReason.STALLED, f"No worker printed anything for {run.spec.stall_timeout_seconds} s."
-        )
-        where = stacks.grouped(
-            workers, [worker.report.stack if worker.report else None for worker in workers]
-        )
-        stalled = hangs.with_culprit(stalled, workers, run.spec.stall_timeout_seconds or 0)
-        _fail(draft, run, stalled.model_copy(update={"stacks": where}))
+    else:
+        _record_failure(draft, run, workers, cause, verdict)
+
+
+def _record_failure(
+    draft: Draft, run: TPURun, workers: Sequence[WorkerState], cause: StopCause, verdict: Verdict | None
+) -> None:
+    status = draft.status_of(run)
+    is_stalled = cause is StopCause.STALLED and (not verdict or attempts.is_programs_own(draft, verdict))
+    is_own = is_stalled or (verdict is not None and attempts.is_programs_own(draft, verdict))
+    if is_stalled:
+        failure = _stall(run, workers, status.attempt)
     elif verdict:
-        _fail(draft, run, attempts.failure_of(verdict, attempt))
+        failure = attempts.failure_of(verdict, status.attempt, workers)
     else:
         reason = RunReason.SYSTEM_SHUT_DOWN if cause is StopCause.STAND_DOWN else RunReason.SYSTEM_RESTARTED
-        _interrupt(draft, run, failure(reason, "The system stopped the run."))
+        failure = RunFailure(
+            reason=reason.value, message="The system stopped the run.", attempt=status.attempt
+        )
+
+    signature = None if is_stalled else repeats.signature_of(run, workers, verdict, is_own)
+    is_repeat = repeats.is_repeat(status, signature) and (
+        is_own or not (verdict and _may_fare_better_elsewhere(draft, verdict))
+    )
+    repeats.remember(draft, run, workers, failure, signature)
+    is_done = failure.reason == Reason.NEVER_EXITED or (is_stalled and attempts.has_done_its_work(workers))
+    if is_repeat or is_done:
+        _give_up(draft, run, failure, is_repeat)
+    elif is_own:
+        _fail(draft, run, failure)
+    else:
+        _interrupt(draft, run, failure)
+
+
+def _stall(run: TPURun, workers: Sequence[WorkerState], attempt: int) -> RunFailure:
+    seconds = run.spec.stall_timeout_seconds or 0
+    message = f"No worker printed anything for {seconds} s."
+    where = stacks.grouped(workers, [worker.report.stack if worker.report else None for worker in workers])
+    stalled = RunFailure(reason=RunReason.STALLED.value, message=message, attempt=attempt, stacks=where)
+    return hangs.with_culprit(stalled, workers, seconds)
+
+
+def _may_fare_better_elsewhere(draft: Draft, verdict: Verdict) -> bool:
+    """A broken chip can fail at the same launch each time, too."""
+    culprits = [worker.culprit for worker in verdict.culprits]
+    return recovery.may_leave(draft, culprits, members.replaceable(draft))
 
 
 def _ended_unseen_at(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> float | None:
@@ -116,7 +157,8 @@ def _can_repeat(run: TPURun) -> bool:
     return run.spec.stdin is not Stdin.PIPE
 
 
-def _give_up(draft: Draft, run: TPURun, failure: RunFailure) -> None:
+def _give_up(draft: Draft, run: TPURun, failure: RunFailure, is_repeat: bool = False) -> None:
+    failure = repeats.with_its_history(failure, draft.status_of(run).first_failure, is_repeat)
     write(draft, run, RunPhase.FAILED, _remark(failure), failure=failure, exit_code=failure.exit_code)
 
 

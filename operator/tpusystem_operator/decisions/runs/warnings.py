@@ -3,19 +3,29 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from tpusystem.api.run import Start, TPURun
-from tpusystem.model.reports import MESSAGE_LIMIT, NEW_PODS, NoticeReason
+from tpusystem.api.storage import runs_folder_of
+from tpusystem.api.system_status import StopCause
+from tpusystem.model.orders import EXIT_BARRIER_SECONDS
+from tpusystem.model.reports import MESSAGE_LIMIT, NEW_PODS, NoticeReason, Stage
+from tpusystem_operator.decisions import deadlines
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.failures.blame import title
 from tpusystem_operator.decisions.runs.run_status import amend
 from tpusystem_operator.decisions.snapshot import Event
 from tpusystem_operator.decisions.status.text import as_line
+from tpusystem_operator.decisions.watching import comparison, diagnoses
+from tpusystem_operator.decisions.watching import records as recorded
 from tpusystem_operator.facts import PRIMING
 from tpusystem_operator.reasons import EventReason, Remark
 
 OLD_AGENTS = f"These pods have the agent of an earlier release, which has no flight recorder. {NEW_PODS}"
 
-_MOST_WARNINGS = 8
+_MOST_WARNINGS = 16
+_SOUND_SHORTCUTS = 5
+"""The agents' protocol that brought them."""
+_FINISHED = "after the first of the others finished"
+_POD_KILLED = "was still running when its pod's grace period ended, and was killed with it"
 # The agent repeats this one with a longer list each time that it finds another variable.
 _OF_VARIABLES = "The run set "
 
@@ -24,15 +34,23 @@ def has_old_agent(worker: WorkerState) -> bool:
     return worker.report is not None and worker.report.survey is None
 
 
+def was_cut_short(workers: Sequence[WorkerState]) -> bool:
+    attempts = (worker.report.attempt for worker in workers if worker.report and worker.report.attempt)
+    return any(notice.reason is NoticeReason.CUT_SHORT for attempt in attempts for notice in attempt.notices)
+
+
 def update(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:
     shown = (draft.status_of(run).warning or "").splitlines()
     add(
         draft,
         run,
         [
-            *_remarks(run, workers, shown),
+            *_remarks(run, workers, shown, _passed_over(draft, run)),
             *_on_storage(draft, run, workers),
             *_on_preload(draft, run, workers),
+            *_on_old_shortcuts(run, workers),
+            *_on_working_alone(draft, workers, shown),
+            *_on_killed_pods(draft, workers, shown),
         ],
     )
 
@@ -46,18 +64,23 @@ def add(draft: Draft, run: TPURun, remarks: Iterable[Remark]) -> None:
             lines[at] = line
         elif line not in lines and len(lines) < _MOST_WARNINGS:
             lines.append(line)
-            draft.events.append(Event(run, remark.reason, line, warning=True))
+            # A long export is worth a word, and is no alarm.
+            is_alarm = remark.reason is not EventReason.WORKING_ALONE
+            draft.events.append(Event(run, remark.reason, line, warning=is_alarm))
     amend(draft, run, warning="\n".join(lines) or None)
 
 
 def _on_storage(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> Iterator[Remark]:
-    if not draft.spec.runs_folder:
+    if not runs_folder_of(draft.spec, draft.status.pods):
         return
     if any(worker.report and worker.report.protocol < 1 for worker in workers):
         message = f"runsFolder has no effect: these pods have the agent of an earlier release. {NEW_PODS}"
         yield Remark(EventReason.NOT_STORED, message)
     elif not draft.status_of(run).storage:
-        message = "This attempt does not use runsFolder: the system's pods were made for a spec without it."
+        message = (
+            "This attempt does not use runsFolder, and keeps its results only on the pods' disks: the "
+            "system's spec has a mistake, or its pods were made without the folder."
+        )
         yield Remark(EventReason.NOT_STORED, message)
 
 
@@ -68,7 +91,61 @@ def _on_preload(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> It
         yield Remark(EventReason.NOT_PRELOADED, message)
 
 
-def _remarks(run: TPURun, workers: Sequence[WorkerState], shown: Sequence[str]) -> Iterator[Remark]:
+def _on_old_shortcuts(run: TPURun, workers: Sequence[WorkerState]) -> Iterator[Remark]:
+    spec = run.spec
+    takes_one = spec.start is not Start.FRESH or spec.requirements or spec.setup or spec.download
+    if takes_one and any(worker.report and worker.report.protocol < _SOUND_SHORTCUTS for worker in workers):
+        message = (
+            "These pods have the agent of an earlier release, whose shortcuts and downloads can give an "
+            f"earlier run's result. {NEW_PODS}"
+        )
+        yield Remark(EventReason.OLD_AGENT, message)
+
+
+def _on_working_alone(draft: Draft, workers: Sequence[WorkerState], shown: Sequence[str]) -> Iterator[Remark]:
+    since, records = draft.memory.left_since, recorded.comparable(workers)
+    if not since or not records or draft.launch.stopping or any(_FINISHED in line for line in shown):
+        return
+    rest = [rank for rank, record in enumerate(records) if not comparison.has_left(record)]
+    if rest and draft.deadlines.passed(deadlines.WORKING_ALONE, since):
+        place = records[rest[0]].place
+        message = (
+            f"{diagnoses.named(workers, rest)} {'are' if rest[1:] else 'is'} still running"
+            f"{f', in {place},' if place else ''} {deadlines.WORKING_ALONE.seconds} s {_FINISHED}. "
+            f"The run goes on until all have finished, for {EXIT_BARRIER_SECONDS // 3600} hours at most."
+        )
+        yield Remark(EventReason.WORKING_ALONE, message)
+
+
+def _on_killed_pods(draft: Draft, workers: Sequence[WorkerState], shown: Sequence[str]) -> Iterator[Remark]:
+    """The kubelet kills the agent too, which then cannot say so."""
+    if any(_POD_KILLED in line for line in shown):
+        return
+    for worker in workers:
+        pod, report = worker.pod, worker.report
+        if not (pod and report and report.terminating and report.stage is Stage.RUNNING) or report.ended:
+            continue
+        deadline = pod.deletion_deadline
+        if pod.finished or (deadline and draft.deadlines.passed(deadlines.POD_GRACE, deadline)):
+            message = (
+                f"{title(worker, workers[-1].slice_id > 0)} {_POD_KILLED}, so it may not have saved. Have it "
+                "save sooner after SIGTERM, or raise terminationGracePeriodSeconds in the system's template."
+            )
+            yield Remark(EventReason.CUT_SHORT, message)
+            return
+
+
+def _passed_over(draft: Draft, run: TPURun) -> Sequence[NoticeReason]:
+    """A program that hangs, or that waits for a peer which has failed, could not have saved in any time."""
+    status, stopping = draft.status_of(run), draft.launch.stopping
+    is_still = stopping is not None and stopping.cause in (StopCause.HUNG, StopCause.STALLED)
+    failure = status.failure if status.failure and status.failure.attempt == status.attempt else None
+    return [NoticeReason.CUT_SHORT] if is_still or (failure and failure.exit_code is not None) else []
+
+
+def _remarks(
+    run: TPURun, workers: Sequence[WorkerState], shown: Sequence[str], passed_over: Sequence[NoticeReason]
+) -> Iterator[Remark]:
     attempts = [(w, w.report.attempt) for w in workers if w.report and w.report.attempt]
     if warning := next((attempt.warning for _, attempt in attempts if attempt.warning), None):
         yield Remark(EventReason.VARIABLE_IGNORED, warning)
@@ -82,5 +159,5 @@ def _remarks(run: TPURun, workers: Sequence[WorkerState], shown: Sequence[str]) 
             if notice.reason is reason
         ]
         # Often every worker has the same to say, and one of them is enough.
-        if lines and set(lines).isdisjoint(shown):
+        if lines and reason not in passed_over and set(lines).isdisjoint(shown):
             yield Remark(EventReason(reason.value), lines[0])

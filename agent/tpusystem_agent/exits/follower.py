@@ -1,0 +1,98 @@
+"""The agent's reading of the notes that one attempt's processes keep on how they end."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from tpusystem.model.reports import MESSAGE_LIMIT, Notice, NoticeReason
+from tpusystem_agent import diagnosis, tracebacks
+from tpusystem_agent.exits import notes
+from tpusystem_agent.exits.notes import Note
+from tpusystem_agent.processes import Process
+
+# A wrapper that passes the failure on, or tries again, has usually done so by then.
+_WRAPPER_SECONDS = 5
+# Most processes are gone by then, and their exit is all the news there is.
+_EXIT_SECONDS = 3
+# Longer than `lingering` waits for threads that have nothing to do.
+_EXCUSED_SECONDS = 45
+
+
+class Exits:
+    def __init__(self, epoch_folder: Path) -> None:
+        self._epoch_folder = epoch_folder
+        self._folder = epoch_folder / notes.FOLDER
+        self._folder.mkdir()
+        self.command_pid: int | None = None
+        """Its exit code needs no note."""
+        self._notes: list[Note] = []
+        self._living: set[int] = set()
+        self._pythons: set[int] = set()
+        self._failed_since: float | None = None
+
+    def read(self, living: list[Process]) -> None:
+        """`living` must be older than this call, or a process that ends in between would seem killed."""
+        self._living = {process.pid for process in living}
+        self._notes = sorted(notes.read_all(str(self._folder)).values(), key=lambda note: note.time)
+        # One that has started since is not among the living.
+        self._living |= {note.pid for note in self._notes if Path(f"/proc/{note.pid}").exists()}
+        self._failed_since = (self._failed_since or time.monotonic()) if self.failure() else None
+        if not self._notes:
+            pythons = {process.pid for process in living if process.is_python}
+            self._pythons |= {one.pid for one in living if one.pid in pythons and one.parent not in pythons}
+
+    @property
+    def counted(self) -> list[Note]:
+        """The processes that decide: those that joined last, or if none did, those that were meant to."""
+        return [note for note in self._notes if note.joined] or self._notes
+
+    @property
+    def still_running(self) -> list[Note]:
+        return [note for note in self.counted if note.pid in self._living and note.stage != notes.ENDED]
+
+    @property
+    def has_returned(self) -> bool:
+        """Its work is done, whatever keeps it from exiting."""
+        running = self.still_running
+        return bool(running) and all(
+            note.stage != notes.RUNNING and not note.status and age_of(note) > _EXIT_SECONDS
+            for note in running
+        )
+
+    @property
+    def waits_for_threads(self) -> bool:
+        return any(
+            note.stage == notes.HELD and age_of(note) < _EXCUSED_SECONDS for note in self.still_running
+        )
+
+    def failure(self) -> Note | None:
+        return next(filter(self._has_failed, self.counted), None)
+
+    def failure_in(self, output: str) -> Note | None:
+        """A Python that starts without our hooks, as after `PYTHONPATH=src`, leaves only its traceback."""
+        wrapped = self._pythons - {self.command_pid}
+        lacked_hooks = any(not (self._epoch_folder / str(pid)).exists() for pid in wrapped)
+        error = tracebacks.final_error(output) if lacked_hooks and not self._notes else None
+        return Note(0, "python", False, notes.ENDED, 1, error) if error else None
+
+    def notices(self) -> Iterator[Notice]:
+        """Of a failure that is not the attempt's, or not yet."""
+        is_passed_over = self._failed_since and time.monotonic() > self._failed_since + _WRAPPER_SECONDS
+        uncounted = (note for note in self._notes if note not in self.counted and note.status)
+        note = (
+            (self.failure() if is_passed_over else None)
+            or notes.read(str(self._folder / notes.SUPERSEDED))
+            or next(uncounted, None)
+        )
+        if note and (note.pid not in self._living or note.stage == notes.ENDED):
+            message = f"went on after {note.program} {diagnosis.how_it_ended(note)}"
+            yield Notice(NoticeReason.PROCESS_FAILED, message[:MESSAGE_LIMIT])
+
+    def _has_failed(self, note: Note) -> bool:
+        if note.pid == self.command_pid:
+            return bool(note.unfinished)
+        return note.has_failed(is_alive=note.pid in self._living)
+
+
+def age_of(note: Note) -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - note.time
