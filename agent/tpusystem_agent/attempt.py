@@ -135,9 +135,6 @@ class LocalAttempt:
             self._latest.console = None
             console.close()
 
-    def finish(self) -> None:
-        self._putting_away = asyncio.ensure_future(self.put_away())
-
     async def put_away(self) -> None:
         """Once its processes are gone and its log is closed."""
         self._latest.is_running = False

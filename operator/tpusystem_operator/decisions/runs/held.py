@@ -33,7 +33,7 @@ class _Disk:
 
 
 def update(draft: Draft) -> None:
-    disks = _disks(draft)
+    disks = _disks(draft) if _may_hold_any(draft) else {}
     reported = _by_run(disks.values())
     active = draft.status.active_run
     for uid, run in draft.runs.items():
@@ -95,6 +95,12 @@ def announce(draft: Draft, what_waits: str | None) -> None:
     if message and not (before and before.message):
         draft.add_event(EventReason.OUTPUTS_HELD, message, warning=True)
     draft.set(held_outputs=held.model_copy(update={"message": message}))
+
+
+def _may_hold_any(draft: Draft) -> bool:
+    """Usually none does, and a system may have thousands of hosts."""
+    counts = (held for last in draft.snapshot.reports.values() for held in last.report.held.values())
+    return any(held.size for held in counts) or any(draft.status_of(run).held_outputs for run in draft.runs.values())
 
 
 def _begin(draft: Draft, run: TPURun) -> None:
