@@ -359,6 +359,11 @@ def _name_and_command(
 ) -> tuple[str | None, list[str]]:
     if command is None:
         words, command = ([], words) if needs_no_name else (words[:1], words[1:])
+    if stray := [word for word in words if "=" in word]:
+        raise typer.BadParameter(
+            f"{listed(stray)} cannot be a system's name. If your shell has expanded braces in a --sweep, "
+            "write it without them: seed=0..2 or lr=1e-3,3e-4."
+        )
     if len(words) > 1:
         raise typer.BadParameter(f"Only the system's name goes before --, not {listed(words)}.")
     if not command or not (words or needs_no_name):

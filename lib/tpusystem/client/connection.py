@@ -1,7 +1,6 @@
 """The client as Python programs use it: `tpusystem.connect()`."""
 
 import os
-import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -10,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from tpusystem.api.common import StackGroup
 from tpusystem.api.pools import Pool
-from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.api.run import RunPhase
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import CheckResult
 from tpusystem.client.command_string import split_command
 from tpusystem.client.errors import ClusterWarning, NotFound
 from tpusystem.client.explanation import Explanation
 from tpusystem.client.file_choice import FileChoice, NewCode
-from tpusystem.client.kinds import RUNS
 from tpusystem.client.packing import Tree
 from tpusystem.client.parsing import parse, parse_each
 from tpusystem.client.queue.destination import Labels, as_selector, find_destination
@@ -25,7 +23,7 @@ from tpusystem.client.queue.pools import read_pools
 from tpusystem.client.queue.run_set import RunSet
 from tpusystem.client.queue.source import source_of
 from tpusystem.client.queue.sweeps import Sweeps
-from tpusystem.client.queue.usage import Prices, Usage, add_up
+from tpusystem.client.queue.usage import Prices, Usage, read_usage
 from tpusystem.client.reach import commands, copying, downloading, forwarding, profiles
 from tpusystem.client.run import Run
 from tpusystem.client.runs import DEFAULT_TTL_SECONDS, Runs
@@ -265,9 +263,7 @@ class Client:
 
     def usage(self, by: str = "owner", *, since: float | None = None, price: Prices | None = None) -> Usage:
         """Chip-hours by `owner`, `system` or a label, over the last `since` seconds or all on record."""
-        runs = parse_each(TPURun, self.server.items(RUNS.path(self.namespace)))
-        systems, now = parse_each(TPUSystem, self.systems.all()), time.time()
-        return add_up(runs, systems, by, None if since is None else max(now - since, 0), now, price)
+        return read_usage(self.server, self.namespace, by, since, price)
 
     def pools(self, *, timeout: float = 30) -> tuple[Pool, ...]:
         """The cluster's TPU node pools, with who holds each. It needs rights in this namespace only."""
@@ -286,11 +282,14 @@ class Client:
         timeout: float | None = None,
         progress: Progress | None = None,
         wait: bool = True,
+        allow_pickle: bool = False,
         **spec: Any,
     ) -> "Session":
         """One interpreter on every host of a system, with the code in `directory`. Close it.
 
         It takes its turn as any run does: now, or without `wait` at its first use. `spec` is as for `run`.
+        Results are decoded as data only, unless `allow_pickle`, with which whoever can run on the system can
+        run code on this machine.
         """
         # Few commands need these, and each command's start would pay for them.
         from tpusystem.client.session.files import Files
@@ -301,7 +300,15 @@ class Client:
         fields = _run_fields(env, directory, {**spec, "session": terms})
         files = Files(None if directory is None else Path(directory), include, exclude)
         session = Session(
-            self.server, self.systems, self.runs, name, fields, files, timeout, Listener(progress)
+            self.server,
+            self.systems,
+            self.runs,
+            name,
+            fields,
+            files,
+            timeout,
+            Listener(progress),
+            allow_pickle,
         )
         if wait:
             session.open()
