@@ -45,7 +45,10 @@ def test_orbax_saves_and_restores_on_two_hosts_and_the_checkpoint_outlasts_the_s
     assert (status["phase"], status["attempt"]) == ("Succeeded", 2), tenant.output("demo")
     tenant.kubectl("delete", "tpus", "demo")
     until(lambda: not tenant.pods("demo"))
-    assert tenant.tpu("logs", "train", "--workers", "all").stdout.count("restored 4 shards") == 2
+    logs = tenant.tpu("logs", "train", "--workers", "all")
+    bucket = tenant.sandbox.directory / "volumes" / "buckets" / tenant.namespace
+    assert len(list(bucket.glob("runs/train-*/worker-*/attempt-*/*.log"))) == 4
+    assert logs.stdout.count("restored 4 shards") == 2, logs.stderr
     tenant.tpu("cp", "train:7", str(tmp_path / "7"))
     assert (tmp_path / "7" / "_CHECKPOINT_METADATA").is_file()
 
@@ -87,6 +90,7 @@ def test_storage_is_created_from_a_class_once_and_never_over_another(tenant):
     missing = create("--storage-class", "standard-rwx")
     assert missing.returncode == 1 and "Choose from sandbox" in missing.stderr
     assert not tenant.list("pvc")
+    assert "storage create" in tenant.tpu("doctor", check=False).stdout
 
     made = create("--storage-class", "sandbox", "--size", "10Gi")
     assert made.returncode == 0 and "simulated" in made.stdout, made.stderr
@@ -99,6 +103,25 @@ def test_storage_is_created_from_a_class_once_and_never_over_another(tenant):
     assert other.returncode == 1 and "already keeps its runs on 10Gi" in other.stderr
     assert claim(tenant)["metadata"]["uid"] == before["metadata"]["uid"]
     until(lambda: not tenant.list("pods"))
+    assert "keep runs on 10Gi of the storage class sandbox" in tenant.tpu("doctor", check=False).stdout
+
+
+def test_a_volume_that_does_not_come_is_named_with_the_way_out(tenant):
+    name = tenant.namespace
+    slow = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "provisioner": "example.com/absent"}
+    tenant.apply(slow | {"metadata": {"name": name}})
+    try:
+        waited = tenant.tpu("storage", "create", "--storage-class", name, "--timeout", "1", check=False)
+        tenant.add_pool("v5e:2x2")
+        tenant.system("demo", topology="2x2")
+        status = tenant.wait("demo", lambda status: "unbound" in condition(status, "Ready")["message"])
+    finally:
+        tenant.kubectl("delete", "storageclass", name)
+
+    assert waited.returncode == 1 and "kubectl delete pvc tpusystem-runs" in waited.stderr
+    assert (status["phase"], condition(status, "Ready")["reason"]) == ("Pending", "StorageNotReady")
+    tenant.kubectl("delete", "pvc", "tpusystem-runs")
+    assert "claim" not in tenant.ready("demo")["pods"]
 
 
 def test_a_bucket_can_be_claimed_again_and_a_failure_leaves_nothing_behind(tenant, tmp_path):

@@ -28,7 +28,7 @@ _DISK_PROVISIONERS = (
     "disk.csi.azure.com",
 )
 _SIZE = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})?[MGTP]i?")
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.5
 _OPEN_TO_ALL = "ls -ld /runs | grep -q '^d......rw[xt]' || chmod 1777 /runs"
 
 
@@ -141,7 +141,7 @@ class Storage:
             raise
 
     def wait_until_bound(self, timeout: float, progress: Progress) -> None:
-        self._wait(lambda: is_bound(self._server.get(self._path)), [RUNS_CLAIM], timeout, progress)
+        self._wait(lambda: is_bound(self._server.get(self._path)), [self._path], timeout, progress)
 
     def open_to_all_users(self, image: str, timeout: float, progress: Progress) -> None:
         """A new file system belongs to root, and most drivers of shared ones ignore `fsGroup`.
@@ -164,7 +164,7 @@ class Storage:
             return bool(status["phase"] == "Succeeded")
 
         try:
-            self._wait(has_ended, [RUNS_CLAIM, name], timeout, progress)
+            self._wait(has_ended, [self._path, path], timeout, progress)
         finally:
             with suppress(ClusterError):
                 self._server.delete(path)
@@ -192,25 +192,27 @@ class Storage:
             ) from None
 
     def _wait(
-        self, is_done: Callable[[], bool], names: list[str], timeout: float, progress: Progress
+        self, is_done: Callable[[], bool], paths: list[str], timeout: float, progress: Progress
     ) -> None:
         deadline, said = time.monotonic() + timeout, None
+        uids = [self._server.get(path)["metadata"]["uid"] for path in paths]
         while not is_done():
-            news = self._latest_warning(names)
+            news = self._latest_warning(uids)
             if time.monotonic() > deadline:
                 raise WaitTimeout(
                     f"The claim {RUNS_CLAIM} was not ready after {timeout:g} s.{news} New pods wait for it. "
                     f"Give this command again to go on waiting, or undo it with `{self._deletion}`."
                 )
             if news != said:
-                progress(f"Waiting for the volume.{(said := news)}")
-            time.sleep(_POLL_SECONDS if not news else 1)
+                said = news
+                progress(f"Waiting for the volume.{news}")
+            time.sleep(_POLL_SECONDS)
 
-    def _latest_warning(self, names: list[str]) -> str:
+    def _latest_warning(self, uids: list[str]) -> str:
         events: list[Resource] = []
         with suppress(Forbidden):
-            for name in names:
-                about = f"type=Warning,involvedObject.name={name}"
+            for uid in uids:
+                about = f"type=Warning,involvedObject.uid={uid}"
                 events += self._server.items(EVENTS.path(self._namespace), fieldSelector=about)
         if not events:
             return ""

@@ -107,8 +107,12 @@ class Pods:
         container["resources"] = {"requests": _READER_REQUESTS, "limits": _READER_LIMITS}
         mounted = {one["name"] for one in container["volumeMounts"]}
         # GKE adds the sidecar that mounts a bucket to pods that have these.
+        kept: tuple[str, ...] = ("gke-",)
+        if mount["name"] == _volume("runs"):
+            # A later claim has the same name, and other files.
+            kept += (_CLAIM, _BUCKET)
         annotations = {
-            key: text for key, text in self._metadata["annotations"].items() if key.startswith("gke-")
+            key: text for key, text in self._metadata["annotations"].items() if key.startswith(kept)
         }
         return {
             "metadata": {"annotations": annotations},
@@ -269,7 +273,7 @@ class Pods:
 
 
 def claim_in(annotations: Mapping[str, str]) -> MountedClaim | None:
-    """Of a pod."""
+    """Of a worker, or of a run's reader."""
     uid = annotations.get(_BUCKET) or annotations.get(_CLAIM)
     return MountedClaim(uid=uid, bucket=_BUCKET in annotations) if uid else None
 

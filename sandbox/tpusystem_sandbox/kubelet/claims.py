@@ -16,7 +16,7 @@ _MADE_BY = "pv.kubernetes.io/provisioned-by"
 
 
 class Provisioner:
-    """Makes and deletes the volumes of the sandbox's classes. The real controller binds them."""
+    """Makes and deletes the volumes of the sandbox's class. The real controller binds them."""
 
     def __init__(self, api: Api, folder: Folder) -> None:
         self._api = api

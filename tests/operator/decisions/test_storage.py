@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from tests.operator.simulation.world import World, ready
 from tpusystem.api.storage import CLAIM_FOLDER, runs_folder_of
+from tpusystem_operator.manifests.pods import claim_in
 
 CLAIMS = "persistentvolumeclaims"
 NAME = "tpusystem-runs"
@@ -128,6 +129,32 @@ def test_an_unbound_claim_gets_pods_and_is_named_while_they_wait():
 
     assert (headline(world).reason, mounts(world)) == ("StorageNotReady", [True, True])
     assert "has no volume yet" in headline(world).message and "node pool" in headline(world).message
+
+
+def test_a_pool_is_not_blamed_while_its_pods_wait_for_the_volume():
+    world = add_claim(with_a_pool(), phase="Pending").apply(topology="2x4")
+    schedule = world._schedule
+    world._schedule = lambda pod, taken: schedule(pod, set(world.nodes))
+
+    assert (world.after(700).pools(), world.status().recovery.avoided) == (["a"], ())
+    assert headline(world).reason == "StorageNotReady"
+
+
+def test_pods_that_are_slow_to_start_point_to_the_mount():
+    world = add_claim(with_a_pool(), annotations={"gke-gcsfuse/volumes": "true"}).apply(topology="2x4")
+    world._start = lambda pod: None
+
+    assert "mount" not in headline(world.settle()).message
+    assert "cannot mount the claim tpusystem-runs" in headline(world.after(60)).message
+
+
+def test_a_runs_reader_mounts_the_claim_as_its_workers_do():
+    world = stored(annotations={"gke-gcsfuse/volumes": "true"}).submit("train").settle()
+
+    storage = world.runs["train"].status.storage
+    annotations, volume = storage.reader["metadata"]["annotations"], storage.reader["spec"]["volumes"][-1]
+    assert (storage.runs_folder, volume["persistentVolumeClaim"]) == (CLAIM_FOLDER, {"claimName": NAME})
+    assert (annotations["gke-gcsfuse/volumes"], claim_in(annotations)) == ("true", world.status().pods.claim)
 
 
 def test_deleting_the_claim_leaves_a_run_alone_and_is_named_once_a_pod_is_missing():
