@@ -109,7 +109,8 @@ def test_a_sweep_spreads_reports_fails_and_is_rerun(team, people, project):
     assert (runs[0]["spec"]["owner"], runs[0]["spec"]["source"]["dirty"]) == (me.name, False)
     assert me.tpu("logs", "-l", its_runs).stdout == f"[rates-0] note {ODD}\n[rates-2] note {ODD}\n"
 
-    assert "rates-1" in me.tpu("cp", "-l", its_runs, ":rate.txt", "out", cwd=project).stderr
+    fetched = me.tpu("cp", "-l", its_runs, ":rate.txt", "out", cwd=project, check=False)
+    assert (fetched.returncode, "2 of 3 runs were fetched, and not rates-1." in fetched.stderr) == (1, True)
     assert {path.parent.name: path.read_text() for path in project.glob("out/*/rate.txt")} == {
         "rates-0": "0.25",
         "rates-2": "0.5",

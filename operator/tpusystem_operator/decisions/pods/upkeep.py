@@ -61,7 +61,11 @@ def _is_lost(draft: Draft, slot: PodSlot, former: set[str]) -> bool:
     if pod is None:
         return slot.name in former
     # A status that was restored can give a pod's name to a pod of another spec.
-    is_of_another_set = pod.spec_hash not in (None, draft.pods.spec_hash) or pod.claim != draft.pods.claim
+    # Pods that say nothing, as when a webhook has stripped their annotations, must not be replaced for ever.
+    is_of_another_set = pod.spec_hash is not None and (pod.spec_hash, pod.claim) != (
+        draft.pods.spec_hash,
+        draft.pods.claim,
+    )
     return pod.leaving or is_stranded(draft, pod) or is_of_another_set
 
 

@@ -100,7 +100,9 @@ def announce(draft: Draft, what_waits: str | None) -> None:
 def _may_hold_any(draft: Draft) -> bool:
     """Usually none does, and a system may have thousands of hosts."""
     counts = (held for last in draft.snapshot.reports.values() for held in last.report.held.values())
-    return any(held.size for held in counts) or any(draft.status_of(run).held_outputs for run in draft.runs.values())
+    return any(held.size for held in counts) or any(
+        draft.status_of(run).held_outputs for run in draft.runs.values()
+    )
 
 
 def _begin(draft: Draft, run: TPURun) -> None:

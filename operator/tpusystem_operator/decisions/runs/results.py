@@ -11,7 +11,7 @@ from tpusystem.model.run_folders import run_folders, worker_name
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.runs.run_status import amend
-from tpusystem_operator.manifests.pods import Pods
+from tpusystem_operator.manifests.pods import Pods, claim_in
 
 
 def storage(draft: Draft, run: TPURun) -> RunStorage | None:
@@ -67,7 +67,9 @@ def _place_of(storage: RunStorage | None) -> object:
     spec = storage.reader.get("spec", {})
     mount = spec["containers"][0]["volumeMounts"][0]
     sources = (volume | {"name": ""} for volume in spec["volumes"] if volume["name"] == mount["name"])
-    return storage.runs_folder.removeprefix(mount["mountPath"]), mount.get("subPath"), list(sources)
+    # A claim that was deleted and made again has the same name, and other files.
+    claim = claim_in(storage.reader.get("metadata", {}).get("annotations", {}))
+    return storage.runs_folder.removeprefix(mount["mountPath"]), mount.get("subPath"), list(sources), claim
 
 
 def note_files(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:
