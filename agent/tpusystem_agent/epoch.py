@@ -69,7 +69,7 @@ class ProcessEpoch:
         workspace: Workspace,
     ) -> None:
         self._launch = launch
-        self._tell = tell
+        self._tell_unmasked = tell
         self._children = children
         self._forker = forker
         self._primer = primer
@@ -123,7 +123,7 @@ class ProcessEpoch:
         self._over.set()
 
     async def stack(self) -> str:
-        return await self._stacks_of(self._children.living())
+        return str(self._output.mask.of(await self._stacks_of(self._children.living())))
 
     async def survey(self, with_usage: bool) -> None:
         if with_usage:
@@ -422,8 +422,7 @@ class ProcessEpoch:
             self._fail(replace(fault, output=self._output.tail()))
 
     def _tell_notices(self, recorder: Watch) -> None:
-        notices = self._output.mask.of((*recorder.notices(), *self._exits.notices()))
-        notices = (*notices, *(self._local.notices if self._local else ()))
+        notices = (*recorder.notices(), *self._exits.notices(), *(self._local.notices if self._local else ()))
         if notices != self._attempt.notices:
             self._update_attempt(notices=notices)
 
@@ -500,6 +499,10 @@ class ProcessEpoch:
     def _send(self, **command: Any) -> None:
         if self._runtime:
             self._runtime.write(json.dumps(command).encode() + b"\n")
+
+    def _tell(self, **changes: Any) -> None:
+        """Whatever a program wrote may hold one of its secrets."""
+        self._tell_unmasked(**{name: self._output.mask.of(value) for name, value in changes.items()})
 
     def _update_attempt(self, **changes: Any) -> None:
         self._attempt = replace(self._attempt, **changes)

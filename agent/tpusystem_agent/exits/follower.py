@@ -34,7 +34,7 @@ class Exits:
         """`living` must be older than this call, or a process that ends in between would seem killed."""
         self._living = {process.pid for process in living}
         self._notes = sorted(notes.read_all(str(self._folder)).values(), key=lambda note: note.time)
-        # One that has started since is not among the living.
+        # One that has started since would seem killed too.
         self._living |= {note.pid for note in self._notes if Path(f"/proc/{note.pid}").exists()}
         self._failed_since = (self._failed_since or time.monotonic()) if self.failure() else None
         if not self._notes:

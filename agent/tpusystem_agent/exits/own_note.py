@@ -22,6 +22,8 @@ _started_at = time.clock_gettime(time.CLOCK_BOOTTIME)
 _first_pid = os.getpid()
 # Such as a script's test for a package, a worker of multiprocessing, or one of our own interpreters.
 _is_inline = getattr(sys, "argv", ["-c"])[0] == "-c"
+# The script or the module, also when that cannot be found.
+_target = "".join(sys.orig_argv[-len(getattr(sys, "argv", ())) :][:1])
 _note = Note(0, "", joined=False)
 _path = ""
 
@@ -62,7 +64,7 @@ def note_chips_opened() -> None:
 def note_exit(status: int, error: BaseException | None) -> None:
     """The process is on its way out."""
     if status and not _is_kept() and _is_a_program() and (_could_not_start(error) or _is_written_for_jax()):
-        _begin(_name_of_the_command(), joined=False)
+        _begin(_name_for_the_target(), joined=False)
     if status and not _note.status:
         _update(status=status, error=_named(error))
 
@@ -79,11 +81,11 @@ def note_end() -> None:
     """After the last exit handler."""
     if not _is_kept() and _is_a_program() and (folder := _folder()):
         if _was_not_found():
-            _begin(_name_of_the_command(), joined=False)
+            _begin(_name_for_the_target(), joined=False)
             _update(status=_CANNOT_OPEN, error=f"can't open file {sys.argv[0]!r}")
         else:
-            # The same command may have been unable to start before, and has now been tried again.
-            _supersede(f"{folder}/{_name_of_the_command()}", has_failed=True)
+            # The same program may have been unable to start before, and has now been tried again.
+            _supersede(f"{folder}/{_name_for_the_target()}", has_failed=True)
     _update(stage=notes.ENDED)
 
 
@@ -196,16 +198,16 @@ def _is_written_for_jax() -> bool:
     return False
 
 
-def _name_of_the_command() -> str:
+def _name_for_the_target() -> str:
     import binascii
 
-    return f"command-{binascii.crc32(ascii(sys.orig_argv[1:]).encode()):x}"
+    return f"program-{binascii.crc32(ascii(_target).encode()):x}"
 
 
 def _program() -> str:
     """Without its arguments, which may be secret."""
     spec = getattr(sys.modules.get("__main__"), "__spec__", None)
-    script = str(sys.argv[0] if sys.argv else "").rpartition("/")[2]
+    script = str(sys.argv[0] if sys.argv and _is_inline else _target).rpartition("/")[2]
     name = str(spec.name).removesuffix(".__main__") if spec else script
     return "python" if name[:1] in ("", "-") else name[:100]
 

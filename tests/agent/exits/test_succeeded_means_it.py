@@ -219,6 +219,7 @@ OTHERS = {
         ("python -c 'import no_such_module' || echo absent", Ending()),
         ("python optional.py || true", Ending()),
         ("python late.py || (touch helper.py; python late.py)", Ending()),
+        ("python -m tool --version || touch tool.py; python -m tool", Ending()),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -31,6 +31,9 @@ def signature_of(
     is_asked_for = fault and fault.exit_code in (run.spec.restart_on_exit_codes or ())
     if verdict is None or is_asked_for or run.spec.session or _has_saved(workers):
         return None
+    # One that has gone without its last report may have saved.
+    if not all(worker.report and worker.report.ended for worker in workers):
+        return None
     records = [record for record in recorded.of_each(verdict.culprits or workers) if record.process]
     place = min(((record.process, record.launches) for record in records), default=None)
     if verdict.reason is Reason.TPU_FAULT and place and place[1]:
