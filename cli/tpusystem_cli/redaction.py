@@ -58,7 +58,7 @@ class Redactor:
             return program + [HIDDEN] * (len(value) - len(program))
         if key == "ownSecrets" and isinstance(value, dict):
             return {"names": value.get("names"), "sealed": HIDDEN}
-        if key == "excerpts" and isinstance(value, list):
+        if key in ("excerpts", "smallOutputs") and isinstance(value, list):
             # Tokens cannot be searched for in what is compressed.
             return HIDDEN
         if key == "output" and not self.keep_program_output:

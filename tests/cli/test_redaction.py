@@ -51,3 +51,13 @@ def test_a_diagnosis_and_libtpus_log_stay_without_their_secrets():
 
     assert "SECRET" not in text
     assert all(kept in text for kept in ("HostStuck", "next_batch", "SLICE_FAILURE"))
+
+
+def test_what_is_packed_or_encrypted_is_left_out():
+    own = {"names": ["TOK"], "sealed": "private", "systems": {"demo": {"sealed": "private"}}}
+    packed = [{"data": "private"}]
+    run = {"spec": {"ownSecrets": own}, "status": {"excerpts": packed, "smallOutputs": packed}}
+
+    shown = str(Redactor().resource(run))
+
+    assert "private" not in shown and "TOK" in shown

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tests.operator.simulation.world import TEAM, team
+from tests.operator.slices.shapes import system
 from tpusystem.model.sealing import SealedSecrets
 
 
@@ -44,3 +45,15 @@ def test_an_older_agent_is_never_given_the_run():
 
     assert world.settle().runs["own"].status.reason == "AgentTooOld"
     assert world.running() == {"shared": "a"}
+
+
+def test_a_spare_is_set_up_again_for_another_submitters_values():
+    world = system("ab", slices=1, spareSlices=1)
+
+    for name in ("first", "second"):
+        world.submit(name, setup=["login"], ownSecrets=sealed_for("demo") | {"sealed": name}).after(1)
+        given = [agent.processes.set_up for agent in world.agents.values() if agent.processes.set_up]
+        assert [(one.own_secrets.values, one.own_secrets.values_key) for one in given] == [
+            (name, "for demo")
+        ] * 2
+        world.exit_programs()
