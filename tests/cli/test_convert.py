@@ -247,6 +247,7 @@ def test_nothing_is_dropped_silently(convert, job_set, change, words):
         (lambda j: pod_of(j).pop("nodeSelector"), "Name them with --accelerator (v4, v5e,"),
         (lambda j: j["metadata"].update(name="${NAME}"), "Fill in the file's placeholders first"),
         (lambda j: pod_of(j).update(containers="trainer"), "spec.containers"),
+        (lambda j: j["metadata"].pop("name"), "metadata.name is required"),
         (lambda j: j.update(kind="Deployment"), "There is no JobSet or Job"),
     ],
 )

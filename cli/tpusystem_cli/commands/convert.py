@@ -53,7 +53,9 @@ def convert(
 
 def _converted(manifest: Json, flags: ShapeFlags, title: str) -> tuple[Json, Json]:
     note, plans = partial(_note, title), Plans()
-    system, run = resources.convert(workload.read(manifest, note), flags, note)
+    if not (original := workload.read(manifest, note)).name:
+        raise InvalidSpec("metadata.name is required.")
+    system, run = resources.convert(original, flags, note)
     judge(system, plans)
     judge(run, plans)
     advise(plans.systems[0].name, plans.systems[0].spec)
