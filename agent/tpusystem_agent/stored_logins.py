@@ -31,21 +31,36 @@ class StoredLogins:
         self._home = Path(os.path.expanduser("~"))  # noqa: PTH111 - Path.home raises for a user with no home
         self._before = self._change_times()
 
+    def found(self) -> list[Path]:
+        """The files that have gained a copy."""
+        changed = (
+            path for path, changed_at in self._change_times().items() if changed_at != self._before.get(path)
+        )
+        return list(filter(self._holds_a_copy, changed))
+
     def remove(self) -> None:
-        for path, changed_at in self._change_times().items():
-            if changed_at != self._before.get(path):
-                try:
-                    self._clean(path)
-                except OSError as error:
-                    log.warning("Could not clear %s of the run's secrets: %s", path, error.strerror)
+        for path in self.found():
+            try:
+                self._clean(path)
+            except OSError as error:
+                log.warning("Could not clear %s of the run's secrets: %s", path, error.strerror)
+
+    def _holds_a_copy(self, path: Path) -> bool:
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            log.warning("Could not look for the run's secrets in %s: %s", path, error.strerror)
+            return False
+        is_hidden = path.is_relative_to(self._home) and path.relative_to(self._home).parts[0].startswith(".")
+        return content.strip() in self._values or (
+            is_hidden and any(value in content for value in self._values)
+        )
 
     def _clean(self, path: Path) -> None:
         content = path.read_bytes()
-        is_hidden = path.is_relative_to(self._home) and path.relative_to(self._home).parts[0].startswith(".")
-        is_login = is_hidden and any(value in content for value in self._values)
-        if content.strip() in self._values or (is_login and path not in self._before):
+        if content.strip() in self._values or path not in self._before:
             path.unlink()
-        elif is_login:
+        else:
             # The image's own lines stay.
             for value in self._values:
                 content = content.replace(value, b"\0")

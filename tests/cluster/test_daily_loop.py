@@ -128,7 +128,7 @@ def test_the_client_reaches_workers_without_their_chips(tenant, client, tmp_path
     assert (alike.workers, alike.stdout) == (("0", "1"), b"cpu False\n")
     assert client.exec("demo", "no-such-program")[0].exit_code == 127
     assert [path.read_text() for path in run.download("said", tmp_path)] == ["hello"]
-    with pytest.raises(NotFound, match=r"has no typo from the run .*, which has main\.py and said"):
+    with pytest.raises(NotFound, match=r"has no typo from the run, which has said\."):
         run.download("typo", tmp_path)
 
 
@@ -205,7 +205,7 @@ def test_a_restart_that_loses_files_is_warned_of(tenant):
 
     tenant.kubectl("delete", "pod", workers(tenant.status("demo"))[0]["pod"], "--wait=false")
 
-    assert re.search("Worker 0 .* is a new pod.*runsFolder", tenant.finished(run)["warning"])
+    assert re.search("Worker 0 .* is a new pod.*storage create", tenant.finished(run)["warning"])
     logs = tenant.tpu("logs", run, "--workers=0")
     assert re.findall(r"attempt (.) finds (.*)", logs.stdout) == [
         ("1", "[]"),
@@ -251,7 +251,7 @@ def test_with_rm_results_come_first_and_the_start_and_the_end_of_the_logs_stay(o
     for worker in (0, 1):
         assert f"[{worker}] 0 " in logs.stdout and f"[{worker}] 4999 " in logs.stdout
         assert f"of the log of worker {worker} are left out here" in logs.stderr
-    assert "[1] ValueError: ***" in logs.stderr and "runsFolder" in gone.stderr
+    assert "[1] ValueError: ***" in logs.stderr and "has kept its small outputs" in gone.stderr
     everything = owner.kubectl("get", "tpuruns,events", "-o", "yaml").stdout + attached.stderr
     assert TOKEN not in everything + str(gzip.decompress((tmp_path / "report.tar.gz").read_bytes()))
 

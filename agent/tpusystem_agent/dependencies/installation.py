@@ -19,6 +19,7 @@ from tpusystem_agent.dependencies.steps import SetupFailed as SetupFailed
 from tpusystem_agent.dependencies.steps import Steps
 from tpusystem_agent.output import Output
 from tpusystem_agent.processes import Children
+from tpusystem_agent.stored_logins import StoredLogins
 from tpusystem_agent.workspace import Workspace
 
 _EVERYTHING = Inputs(paths=(ALL_FILES,), reads_every_variable=True)
@@ -104,13 +105,10 @@ class _Request:
             known = await self._requirements.install(environment, given, known)
         if parsed is None:
             self._steps.say("This pip could not list what the requirements refer to, so all files count.")
-        passing = self._what_ends_with_the_run()
+        is_lasting = True
         if program.setup:
             waiting_for("its setup command")
-            await self._steps.run("run its setup command", program.setup, self._directory, given)
-        is_lasting = not program.setup or self._what_ends_with_the_run() <= passing
-        if not is_lasting:
-            self._steps.say("The setup left a process or shared memory, so each run will repeat it.")
+            is_lasting = await self._set_up(given)
         await self._in_thread(
             self._finish, environment, replace(build, inputs=known), as_sent, before, is_lasting
         )
@@ -188,9 +186,21 @@ class _Request:
         own = {"PYTHONUSERBASE": str(environment.path), "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
         return given | self.variables_in(environment) | own
 
-    def _what_ends_with_the_run(self) -> set[object]:
+    async def _set_up(self, given: dict[str, str]) -> bool:
+        """Returns whether all that the command leaves will outlast this run."""
+        before = self._processes_and_shared_memory()
+        logins = await self._in_thread(StoredLogins, self._secrets.values())
+        await self._steps.run("run its setup command", self._program.setup, self._directory, given)
+        passing = self._processes_and_shared_memory() - before
+        if passing := passing | set(map(str, await self._in_thread(logins.found))):
+            self._steps.say(
+                f"Each run will repeat the setup, as {listed(sorted(passing))} will go with this one."
+            )
+        return not passing
+
+    def _processes_and_shared_memory(self) -> set[str]:
         memory = leftovers.SHARED_MEMORY.iterdir() if os.environ.get(OWN_SHM) == "1" else ()
-        return {*memory, *(process.pid for process in self._steps.children.living())}
+        return {*map(str, memory), *(f"its process {one.pid}" for one in self._steps.children.living())}
 
     def _finish(
         self,

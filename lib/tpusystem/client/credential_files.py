@@ -4,31 +4,35 @@ import re
 from pathlib import Path
 
 _NAMES = re.compile(
-    r"""(^|/)(
-        [^/]*\.env | \.env(rc)? | \.env(rc)?[._-](?!([^/]*[._-])?(example|sample|template|dist)$)[^/]*
-        | [._]netrc | \.git-credentials | \.pypirc | \.pgpass | \.boto | \.s3cfg | \.vault-token
-        | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | [^/]*\.(p12|pfx|ppk)
-        | \.ssh | \.gnupg | \.aws | \.azure | \.kube | \.config/gcloud | \.config/gh | \.docker/config\.json
-        | \.?huggingface/(stored_)?tokens? | kaggle\.json | \.streamlit/secrets\.toml
-    )$""",
+    r""".*\.(env|p12|pfx|ppk) | \.envrc | \.env(rc)?[._-](?!(.*[._-])?(example|sample|template|dist)$).*
+    | [._]netrc | \.git-credentials | \.pypirc | \.pgpass | \.boto | \.s3cfg | \.vault-token | kaggle\.json
+    | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | \.ssh | \.gnupg | \.aws | \.azure | \.kube""",
     re.VERBOSE | re.IGNORECASE,
 )
-# Keys are saved under any name, so small files of these kinds are read.
-_READ = re.compile(r"(^|/)\.?[^./]*$|\.(json|pem|key|p8|txt|ya?ml|conf|config|bak|old)$", re.IGNORECASE)
-_LARGEST_KEY = 32 * 1024
-_CONTENTS = re.compile(
-    rb"""-----BEGIN[ A-Z]*PRIVATE\ KEY[ A-Z]*-----(\s|\\[rn])+([A-Za-z0-9+/]{40}|Proc-Type)
-    | "(refresh_token|client_secret)"\s*:\s*"[\w/.~+-]{20}
-    | client-key-data:\s*"?[A-Za-z0-9+/]{40}
-    | aws_secret_access_key\s*=\s*[A-Za-z0-9+/]{40}
-    | :_auth(Token)?\s*=\s*[\w+/-]{20}""",
-    re.VERBOSE,
+_ENDINGS = (
+    *("/.config/gcloud", "/.config/gh", "/.docker/config.json", "/.streamlit/secrets.toml"),
+    *("/huggingface/token", "/huggingface/stored_tokens", "/.huggingface/token"),
 )
+# Keys are saved under any name, so small files of these kinds are read.
+_READ = re.compile(r"\.?[^.]*|.*\.(json|pem|key|p8|txt|ya?ml|conf|config|bak|old)", re.IGNORECASE)
+_LARGEST_KEY = 32 * 1024
+# Apart, because a pattern that starts with plain text is searched for many times faster.
+_CONTENTS = [
+    re.compile(pattern)
+    for pattern in (
+        rb"-----BEGIN[ A-Z]*PRIVATE KEY[ A-Z]*-----(\s|\\[rn])+([A-Za-z0-9+/]{40}|Proc-Type)",
+        rb'refresh_token"\s*:\s*"[\w/.~+-]{20}',
+        rb'client_secret"\s*:\s*"[\w/.~+-]{20}',
+        rb'client-key-data:\s*"?[A-Za-z0-9+/]{40}',
+        rb"aws_secret_access_key\s*=\s*[A-Za-z0-9+/]{40}",
+        rb":_auth(Token)?\s*=\s*[\w+/-]{20}",
+    )
+]
 
 
 def is_named_like_credentials(name: str) -> bool:
     """`name` is a file's or a folder's path, with forward slashes."""
-    return bool(_NAMES.search(name))
+    return bool(_NAMES.fullmatch(name.rpartition("/")[2])) or f"/{name}".endswith(_ENDINGS)
 
 
 def is_among_credentials(name: str) -> bool:
@@ -37,7 +41,9 @@ def is_among_credentials(name: str) -> bool:
 
 
 def holds_a_key(name: str, path: str, size: int) -> bool:
-    if size > _LARGEST_KEY or not _READ.search(name):
+    if size > _LARGEST_KEY or not _READ.fullmatch(name.rpartition("/")[2]):
         return False
-    # Without its zero bytes, ASCII in UTF-16 is ASCII.
-    return bool(_CONTENTS.search(Path(path).read_bytes().replace(b"\0", b"")))
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path takes longer than the reading
+        # Without its zero bytes, ASCII in UTF-16 is ASCII.
+        content = file.read().replace(b"\0", b"")
+    return any(pattern.search(content) for pattern in _CONTENTS)

@@ -54,7 +54,7 @@ class GitIgnores:
         """Those of these real paths that Git ignores, each with the file that says so."""
         untracked: dict[_Repository, list[str]] = defaultdict(list)
         for path in paths:
-            repository = self._repository_of(os.path.dirname(path))  # noqa: PTH120 - a Path is too slow
+            repository = self._repository_of(path.rpartition(os.sep)[0] or os.sep)
             if path not in repository.tracked and path != repository.top:
                 untracked[repository].append(path)
         return {

@@ -84,12 +84,12 @@ class Patterns:
     def cover(self, path: str, is_folder: bool) -> bool:
         for folder, patterns in self.innermost_first:
             relative = inside(folder, path) + ("/" if is_folder else "")
-            if patterns and (verdict := patterns.check_file(relative).include) is not None:
+            if (verdict := patterns.check_file(relative).include) is not None:
                 return verdict
         return False
 
     def _adding(self, folder: Path, patterns: GitIgnoreSpec) -> "Patterns":
-        return Patterns(((folder, patterns), *self.innermost_first))
+        return Patterns(((folder, patterns), *self.innermost_first)) if patterns else self
 
 
 def not_utf8(path: Path) -> InvalidSpec:

@@ -46,6 +46,8 @@ class _Folder:
 
 
 class _Entry(NamedTuple):
+    name: str
+    """From the root."""
     path: str
     real: str
     """With the links before its last part resolved."""
@@ -79,7 +81,7 @@ class TreeWalk:
                 real = path.resolve()
                 self._descend(_Folder(path, (str(real),), (self._root, real)), None, with_credentials=by_name)
             elif path.is_file():
-                self._take(str(path), with_credentials=is_named)
+                self._take(name, str(path), with_credentials=is_named)
 
     def take_all(self) -> None:
         root = self._root
@@ -114,15 +116,14 @@ class TreeWalk:
             entries = self._without_ignored(entries, git) if git else entries
             level = []
             for entry in entries:
-                name = inside(self._root, entry.path)
                 if len(self.found) > MOST_COUNTED:
                     return
-                if not with_credentials and self._is_named_like_credentials(entry, name):
-                    self.left_out.credentials.add(name)
+                if not with_credentials and self._is_named_like_credentials(entry):
+                    self.left_out.credentials.add(entry.name)
                 elif not (real := self._target_of(entry, git) if entry.is_link else entry.real):
-                    self.left_out.links.add(name)
+                    self.left_out.links.add(entry.name)
                 elif not entry.is_folder:
-                    self._take(entry.path, with_credentials)
+                    self._take(entry.name, entry.path, with_credentials)
                 elif real not in entry.parent.trail:
                     level.append(
                         replace(entry.parent, path=Path(entry.path), trail=(*entry.parent.trail, real))
@@ -132,28 +133,31 @@ class TreeWalk:
         read = {name: patterns.reading(folder.path, name) for name, patterns in folder.ignore_files.items()}
         folder = replace(folder, ignore_files=read)
         rules = [one for one in (self._excluded, *read.values()) if one.innermost_first]
+        prefix = "" if folder.path == self._root else f"{inside(self._root, str(folder.path))}/"
         for entry in list(os.scandir(folder.path)):
             is_plain = entry.is_file(follow_symlinks=False)
             is_folder = not is_plain and Path(entry.path).is_dir()
-            if entry.name in _NEVER_SENT or any(one.cover(entry.path, is_folder) for one in rules):
+            if entry.name in _NEVER_SENT or (
+                rules and any(one.cover(entry.path, is_folder) for one in rules)
+            ):
                 continue
             if is_plain and entry.name == GITS_FILE and read:
                 _check_that_git_reads(Path(entry.path))
             if is_plain or not (is_folder and _excluded(Path(entry.path))):
                 real = f"{folder.trail[-1]}{os.sep}{entry.name}"
-                yield _Entry(entry.path, real, is_folder, entry.is_symlink(), folder)
+                yield _Entry(prefix + entry.name, entry.path, real, is_folder, entry.is_symlink(), folder)
 
     def _without_ignored(self, entries: list[_Entry], git: GitIgnores) -> list[_Entry]:
         ignored = git.ignored(entry.real for entry in entries)
         for entry in entries:
-            source, name = ignored.get(entry.real), inside(self._root, entry.path)
+            source = ignored.get(entry.real)
             is_personal = source and (Path(source).is_absolute() or Path(source).name != GITS_FILE)
-            if is_personal and not _NOT_WORTH_NAMING.search(name):
-                self.left_out.ignored.add(name)
+            if is_personal and not _NOT_WORTH_NAMING.search(entry.name):
+                self.left_out.ignored.add(entry.name)
         return [entry for entry in entries if entry.real not in ignored]
 
-    def _is_named_like_credentials(self, entry: _Entry, name: str) -> bool:
-        if is_named_like_credentials(name):
+    def _is_named_like_credentials(self, entry: _Entry) -> bool:
+        if is_named_like_credentials(entry.name):
             return True
         return entry.is_link and is_among_credentials(
             os.path.relpath(os.path.realpath(entry.path), self._root)
@@ -168,8 +172,8 @@ class TreeWalk:
             return None
         return str(target)
 
-    def _take(self, path: str, with_credentials: bool) -> None:
-        name, status = inside(self._root, path), os.stat(path)  # noqa: PTH116
+    def _take(self, name: str, path: str, with_credentials: bool) -> None:
+        status = os.stat(path)  # noqa: PTH116
         if not stat.S_ISREG(status.st_mode):
             return
         if with_credentials or not holds_a_key(name, path, status.st_size):

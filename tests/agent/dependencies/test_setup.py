@@ -53,12 +53,13 @@ def test_what_uv_sync_made_is_there_in_both_of_two_runs(pod):
     assert run(pod, "ls -A", files).out == ["pyproject.toml"]
 
 
-@pytest.mark.parametrize("setup", ["sleep 600 &", "touch {shm}/data"])
+@pytest.mark.parametrize("setup", ["sleep 600 &", "touch $SHM/data", "echo $KEY > $TMPDIR/key"])
 def test_a_setup_whose_work_ends_with_the_run_is_repeated(tmp_path, setup):
-    with pod_in(tmp_path, TPUSYSTEM_OWN_SHM="1") as pod:
-        results = [
-            run(pod if n else pod.start(), "true", setup=setup.format(shm=tmp_path / "shm")) for n in (0, 1)
-        ]
+    (tmp_path / "tmp").mkdir()
+    places = {"SHM": str(tmp_path / "shm"), "TMPDIR": str(tmp_path / "tmp")}
+    with pod_in(tmp_path, TPUSYSTEM_OWN_SHM="1", **places) as pod:
+        pod.start()
+        results = [run(pod, "true", secrets={"KEY": TOKEN}, setup=setup) for _ in range(2)]
 
     assert list(map(was_reused, results)) == [False, False]
 
