@@ -69,7 +69,9 @@ def test_four_hosts_come_up_and_publish_what_their_runtimes_saw(tenant):
         said = log.stdout.read()
     assert "shut down in order" in said
     assert "cleared the caches" in said
-    until(lambda: not tenant.pods("demo") and len(tenant.list("configmaps")) == 1)
+    until(lambda: not tenant.pods("demo"))
+    lasting = {"kube-root-ca.crt", "tpusystem-usage"}
+    until(lambda: {one["metadata"]["name"] for one in tenant.list("configmaps")} <= lasting)
 
 
 @pytest.mark.parametrize(

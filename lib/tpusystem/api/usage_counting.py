@@ -8,11 +8,21 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
+from itertools import compress
 
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.usage import AttemptRecord, ChipTime
-from tpusystem.api.usage_record import Account, Entry, OpenAttempt, Reading, Source, Span, UsageRecord
+from tpusystem.api.usage_record import (
+    REFRESH_SECONDS,
+    Account,
+    Entry,
+    OpenAttempt,
+    Reading,
+    Source,
+    Span,
+    UsageRecord,
+)
 
 # A system's status lags its runs' by a write, which must not pass for a run that was deleted.
 _SLACK_SECONDS = 2
@@ -51,9 +61,11 @@ def count(
     on_system: dict[str, list[OpenAttempt]] = defaultdict(list)
     for one in _attempts(record, runs, systems):
         on_system[one.attempt.system].append(one)
+    running: dict[str, float] = defaultdict(float)
+    for system in held:
+        running[system.account.system] += sum(span.running for span in system.spans)
     for name, attempts in on_system.items():
-        running = sum(span.running for one in held if one.account.system == name for span in one.spans)
-        on_system[name] = _with_unseen_ends(attempts, going_on, running, record.until, now)
+        on_system[name] = _with_unseen_ends(attempts, going_on, running[name], record.until, now)
 
     all_attempts = [one for attempts in on_system.values() for one in attempts]
     new = [(one.account, span) for one in all_attempts if one.attempt.end for span in spans_of(one, now)]
@@ -102,7 +114,12 @@ def _attempts(
                     labels=inherited | {name: value for name, value in run.metadata.labels.items() if value},
                     simulated=bool(attempt.simulated),
                 )
-                rest = attempt.model_copy(update={"start": start})
+                end = attempt.end
+                is_late = end is None or (known and end > record.until + 2 * REFRESH_SECONDS)
+                if record.until and is_late and attempt.system not in system_labels:
+                    # Its system went while the operator was away, which ends it only on coming back.
+                    end = max(start, record.until)
+                rest = attempt.model_copy(update={"start": start, "end": end})
                 found[key] = OpenAttempt(run_uid=run.metadata.uid, account=account, attempt=rest)
     return found.values()
 
@@ -125,18 +142,17 @@ def _with_unseen_ends(
     attempts: Sequence[OpenAttempt], going_on: Set[_AttemptKey], running: float, until: float, now: float
 ) -> list[OpenAttempt]:
     """A run that is deleted in mid-attempt records no end. It gets what its system ran for no other."""
-    known: list[OpenAttempt] = []
-    unseen: list[OpenAttempt] = []
-    for one in sorted(attempts, key=lambda one: one.attempt.start):
-        is_known = one.attempt.end or (one.run_uid, one.attempt.attempt) in going_on
-        (known if is_known else unseen).append(one)
-    for one in unseen:
-        rest = running - _chip_seconds([other.attempt for other in known], until, now, now)
-        end = max(one.attempt.start, until) + max(rest, 0) / one.attempt.chips
-        later = (other.attempt.start for other in attempts if other.attempt.start > one.attempt.start)
-        ended = one.attempt.model_copy(update={"end": min(end, now, *later)})
-        known.append(one.model_copy(update={"attempt": ended}))
-    return known
+    in_order = sorted(attempts, key=lambda one: one.attempt.start)
+    are_known = [one.attempt.end or (one.run_uid, one.attempt.attempt) in going_on for one in in_order]
+    rest = running - _chip_seconds([one.attempt for one in compress(in_order, are_known)], until, now, now)
+    for at, one in enumerate(in_order):
+        if not are_known[at]:
+            start, chips = max(one.attempt.start, until), max(one.attempt.chips, 1)
+            latest = in_order[at + 1].attempt.start if at + 1 < len(in_order) else now
+            end = min(start + max(rest, 0) / chips, max(latest, start))
+            rest -= chips * (end - start)
+            in_order[at] = one.model_copy(update={"attempt": one.attempt.model_copy(update={"end": end})})
+    return in_order
 
 
 def _end_of(system: TPUSystem, deleted_at: Mapping[str, float]) -> float | None:

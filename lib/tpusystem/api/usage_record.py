@@ -21,7 +21,7 @@ MERGED = "(merged)"
 REFRESH_SECONDS = 300
 """While chips are held, the operator writes it at least this often."""
 
-_LARGEST_READ = 8 << 20
+_LARGEST_JSON = 4 << 20
 
 
 class Span(NamedTuple):
@@ -120,7 +120,9 @@ class UnreadableRecord(Exception):
 
 
 def binary_data(record: UsageRecord) -> dict[str, str]:
-    return {KEY: base64.b64encode(gzip.compress(record.to_json(), compresslevel=4, mtime=0)).decode()}
+    if len(text := record.to_json()) > _LARGEST_JSON:
+        raise ValueError("The labels of the runs in progress are too large for the usage record.")
+    return {KEY: base64.b64encode(gzip.compress(text, compresslevel=4, mtime=0)).decode()}
 
 
 def read_record(config_map: Mapping[str, Any] | None) -> UsageRecord:
@@ -128,6 +130,6 @@ def read_record(config_map: Mapping[str, Any] | None) -> UsageRecord:
         return UsageRecord()
     try:
         with gzip.open(io.BytesIO(base64.b64decode(config_map["binaryData"][KEY]))) as file:
-            return UsageRecord.model_validate_json(file.read(_LARGEST_READ))
+            return UsageRecord.model_validate_json(file.read(_LARGEST_JSON))
     except (KeyError, ValueError, OSError, EOFError, zlib.error):
         raise UnreadableRecord from None

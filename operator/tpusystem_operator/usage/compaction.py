@@ -7,7 +7,7 @@ from functools import partial
 from tpusystem.api.usage_record import MERGED, Account, Entry, Span, UsageRecord
 
 LARGEST_BYTES = 1 << 20
-"""Of its JSON, of which gzip leaves about a fifth."""
+"""Of its JSON, of which gzip leaves a third or less."""
 # With room to grow, it need not be compacted again at the next write.
 _TARGET_SHARE = 0.75
 

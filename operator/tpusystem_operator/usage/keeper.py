@@ -15,7 +15,7 @@ from tpusystem.api.common import Metadata
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.usage_counting import count
-from tpusystem.api.usage_record import CONFIG_MAP, REFRESH_SECONDS, UnreadableRecord, UsageRecord
+from tpusystem.api.usage_record import CONFIG_MAP, REFRESH_SECONDS, UsageRecord
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import MERGE, ApiError, Kube
 from tpusystem_operator.kube.lease import Lease
@@ -129,15 +129,19 @@ class UsageKeeper:
         """A record that cannot be written must not keep systems and runs from being deleted."""
         try:
             await self._save(name, namespace)
-        except (ApiError, UnreadableRecord) as error:
-            if isinstance(error, ApiError) and not (error.is_refusal or error.is_missing):
-                raise
-            if isinstance(error, ApiError) and (error.is_missing or "being terminated" in str(error)):
+            return
+        except ApiError as error:
+            if error.is_missing or "being terminated" in str(error):
                 # The namespace is going, and its record with it.
                 namespace.deleted.clear()
-            else:
+            elif error.is_refusal:
                 log.warning("Cannot save the usage record: %s", error, extra={"namespace": name})
-            namespace.retry_at = self._clock() + _RETRY_SECONDS
+            else:
+                raise
+        except Exception:
+            # The namespace's users can write anything into it.
+            log.exception("Cannot bring the usage record up to date.", extra={"namespace": name})
+        namespace.retry_at = self._clock() + _RETRY_SECONDS
 
     async def _save(self, name: str, namespace: _Namespace) -> None:
         stored = await self._stored(name)

@@ -7,21 +7,9 @@ import pytest
 from tests.operator.simulation.records import one_odd, still, tell, training, waiting
 from tests.operator.simulation.world import TEAM, team
 from tests.operator.slices.shapes import lose, system
-from tpusystem.client.queue.usage import add_up
+from tests.operator.usage.reading import HOUR, hours, usage_of
 from tpusystem.model.errors import InvalidSpec
 from tpusystem_cli.views.usage import reach_of, write_csv
-
-HOUR = 450
-
-
-def usage_of(world, by="owner", last=None, prices=None):
-    runs, systems = list(world.runs.values()), list(world.systems.values())
-    return add_up(runs, systems, by, last and world.now - last, world.now, prices)
-
-
-def hours(*arguments, **options):
-    rows = usage_of(*arguments, **options).rows
-    return {row.name: tuple(round(one, 2) for one in (row.running, row.lost, row.idle)) for row in rows}
 
 
 @pytest.fixture(scope="module")
@@ -51,12 +39,6 @@ def test_a_price_is_for_a_chip_hour_of_each_accelerator(world):
         assert sum(row.cost for row in usage_of(world, prices=prices).rows) == pytest.approx(12)
     with pytest.raises(InvalidSpec, match="no price for v5e"):
         usage_of(world, prices={"v6e": 1})
-
-
-def test_a_deleted_runs_hours_do_not_turn_into_idle_ones():
-    world = team("a").submit("train", "a", owner="x", ttlSecondsAfterFinished=0).after(HOUR)
-
-    assert hours(world.exit_programs().after(HOUR)) == {"(deleted runs)": (1, 0, 0), "(no run)": (0, 0, 1)}
 
 
 def test_a_hang_is_its_owners_lost_time():

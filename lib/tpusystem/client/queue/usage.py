@@ -70,7 +70,7 @@ def read_usage(server: Server, namespace: str, by: str, last: float | None, pric
         systems, now = parse_each(TPUSystem, server.items(SYSTEMS.path(namespace))), time.time()
         if time.monotonic() > deadline or not _awaits_a_deletion(record, systems, now):
             since = None if last is None else max(now - last, 0)
-            return add_up(runs, systems, by, since, now, prices, record)
+            return add_up(record, runs, systems, by, since, now, prices)
         time.sleep(_PAUSE_SECONDS)
 
 
@@ -88,16 +88,15 @@ def _awaits_a_deletion(record: UsageRecord, systems: Sequence[TPUSystem], now: f
 
 
 def add_up(
+    record: UsageRecord,
     runs: Sequence[TPURun],
     systems: Sequence[TPUSystem],
     by: str,
     since: float | None,
     now: float,
     prices: Prices | None = None,
-    record: UsageRecord | None = None,
 ) -> Usage:
     """`by` is `owner`, `system` or a label's name. A run without that label has its system's."""
-    record = record or UsageRecord()
     whole = count(record, runs, systems, now)
     known = [_Share(entry.account, span) for entry in whole.entries for span in entry.spans]
     known += [_Share(one.account, span) for one in whole.open_attempts for span in spans_of(one, whole.until)]
