@@ -4,7 +4,6 @@ import code
 import codeop
 import re
 import readline
-import sys
 from contextlib import suppress
 
 from tpusystem.client.errors import ClusterError
@@ -19,9 +18,6 @@ _LEAVING = ("exit", "exit()", "quit", "quit()")
 
 
 class TerminalListener(Listener):
-    def output(self, text: str, is_error: bool) -> None:
-        super().output(terminal.program_output(text, sys.stderr if is_error else sys.stdout), is_error)
-
     def display(self, display: Display) -> None:
         super().display(display)
         if "image/png" in display.data:

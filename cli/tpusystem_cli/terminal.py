@@ -3,7 +3,6 @@
 Results go to standard output; progress, warnings and errors go to standard error.
 """
 
-import os
 import re
 import sys
 import textwrap
@@ -14,10 +13,8 @@ from typing import TextIO
 
 import typer
 
-_COLOUR = r"\x1b\[[0-9;:]*m"
-_ESCAPE_SEQUENCE = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)"
-# Control characters but for tab, newline and return; and the marks that reverse the direction of text.
-_CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+from tpusystem.client.terminal_text import COLOUR, CONTROL, has_colour
+from tpusystem.client.terminal_text import program_output as program_output
 
 
 @dataclass(frozen=True)
@@ -32,17 +29,8 @@ Cell = str | Styled
 
 def printable(text: str) -> str:
     """The text without colours, and with every other control character spelled out."""
-    plain = re.sub(_COLOUR, "", text).replace("\r\n", "\n").replace("\r", "\n")
-    return re.sub(_CONTROL, lambda match: ascii(match[0])[1:-1], plain)
-
-
-def program_output(text: str, stream: TextIO) -> str:
-    """A pipe gets a program's line as it is. A terminal keeps its colours, but takes no orders from it."""
-    if not stream.isatty():
-        return text
-    keep = _has_colour(stream)
-    kept = re.sub(f"({_COLOUR})|{_ESCAPE_SEQUENCE}|{_CONTROL}", r"\1" if keep else "", text)
-    return f"{kept}\x1b[0m" if "\x1b" in kept else kept
+    plain = re.sub(COLOUR, "", text).replace("\r\n", "\n").replace("\r", "\n")
+    return re.sub(CONTROL, lambda match: ascii(match[0])[1:-1], plain)
 
 
 def say(*parts: Cell) -> None:
@@ -106,16 +94,12 @@ def _as_cell(cell: Cell) -> Styled:
     return Styled(one_line(styled.text), styled.colour, styled.bold)
 
 
-def _has_colour(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-
-
 def _write(stream: TextIO, parts: Iterable[Cell]) -> None:
     def render(part: Cell) -> str:
         if isinstance(part, str):
             return printable(part)
         text = printable(part.text)
-        wanted = (part.colour or part.bold) and _has_colour(stream)
+        wanted = (part.colour or part.bold) and has_colour(stream)
         return typer.style(text, fg=part.colour, bold=part.bold or None) if wanted else text
 
     print("".join(map(render, parts)), file=stream, flush=True)

@@ -160,16 +160,19 @@ def test_a_local_notebook_has_tpu_cells(tenant, tmp_path, monkeypatch):
         "import jax\ntotal = size * jax.device_count()",
         "%%tpu\ntotal + 1",
         "%%tpu\n1 / 0",
-        "%tpu close\ntotal, 'jax' in globals()",
+        "%%tpu --pull settings\nimport argparse\nsettings = argparse.Namespace(a=1)",
+        "%%tpu --allow-pickle --pull settings\npass",
+        "%tpu close\ntotal, 'jax' in globals(), settings",
     ]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
 
-    *_, there, [error], here = execute(
+    *_, there, [error], [refusal], _, here = execute(
         notebook, tmp_path, kernel_name="python3", allow_errors=True, timeout=tenant.patience
     )
 
-    assert (shown(there), shown(here)) == (["49"], ["(48, False)"])
+    assert (shown(there), shown(here)) == (["49"], ["(48, False, Namespace(a=1))"])
     assert error["traceback"][0] == "All 4 processes raised ZeroDivisionError: division by zero"
+    assert "%%tpu --allow-pickle" in refusal["traceback"][0]
     tenant.ready("demo")
 
 

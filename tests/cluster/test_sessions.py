@@ -127,9 +127,16 @@ class TestOneSession:
     def test_call_takes_closures_and_classes_and_says_what_it_cannot_send(self, session):
         factor, lock = 3, threading.Lock()
 
-        assert session.call(lambda point, plus: Point(point.x * factor + plus), Point(2), plus=1) == Point(7)
+        assert session.call(lambda point, plus: point.x * factor + plus, Point(2), plus=1) == 7
         with pytest.raises(SessionError, match=r"cannot be pickled: .*lock"):
             session.call(lambda: lock)
+
+    def test_an_object_comes_back_only_to_a_caller_who_allows_pickles(self, session, monkeypatch):
+        with pytest.raises(RemoteError, match=r"result\[0\] is .*Point, and only data .* allow_pickle=True"):
+            session.call(lambda: [Point(7)])
+
+        monkeypatch.setattr(session, "allow_pickle", True)
+        assert session.call(lambda: [Point(7)]) == [Point(7)]
 
     def test_errors_come_once_for_the_hosts_that_raised_them_alike(self, session, tenant):
         with pytest.raises(RemoteError) as alike:
@@ -177,12 +184,15 @@ class TestOneSession:
     def test_sync_reloads_a_module_and_the_names_that_came_from_it(self, session, folder):
         session.execute(
             "import model\nfrom model import width\ntraced = jax.jit(lambda: model.width())\ntraced()"
+            "\nheld = jax.jit(width)"
         )
         (folder / "model.py").write_text("def width():\n    return 2\n")
         (folder / "data.txt").write_text("new")
 
         assert session.sync() == ["data.txt", "model.py"]
         assert session.evaluate("width(), int(traced()), open('data.txt').read()") == [(2, 2, "new")] * 2
+        assert "Reloaded model.\n" in session.listener.text
+        assert session.listener.text.count("These still hold old code: held.") == 1
         (folder / "data.txt").unlink()
         assert (session.sync(), session.sync()) == (["data.txt"], [])
         assert session.evaluate("os.path.exists('data.txt')") == [False, False]

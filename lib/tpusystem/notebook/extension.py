@@ -46,6 +46,11 @@ class SessionMagics(Magics):
         "--push", nargs="+", default=[], metavar="NAME", help="Copy these variables to every host first."
     )
     @argument("--pull", nargs="+", default=[], metavar="NAME", help="Copy these from process 0 afterwards.")
+    @argument(
+        "--allow-pickle",
+        action="store_true",
+        help="Let this cell pull any object. Whoever can run on the system can then run code here.",
+    )
     @cell_magic("tpu")  # type: ignore[arg-type]
     def run_cell(self, line: str, cell: str) -> None:
         """Run the cell on every host of a TPUSystem. Variables stay there between cells."""
@@ -54,6 +59,7 @@ class SessionMagics(Magics):
             raise UsageError(f"There is no variable {unknown[0]} here to push.")
         with _without_our_frames():
             session = self._session(given.system, given.namespace)
+            session.allow_pickle = given.allow_pickle
             if given.push:
                 values = {name: self._shell.user_ns[name] for name in given.push}
                 session.call(exec, _PUSH, {"values": values})
@@ -61,7 +67,9 @@ class SessionMagics(Magics):
                 session, commands.carry_out_leading(session, cell), self._shell.execution_count - 1
             )
             if given.pull:
-                self._shell.user_ns.update(session.call(eval, _PULL, {"names": given.pull}))
+                pulled = session.call(eval, _PULL, {"names": given.pull})
+                # The hosts must not choose which of our variables they replace.
+                self._shell.user_ns.update({name: pulled[name] for name in given.pull})
 
     @magic_arguments(name="tpu")
     @argument("action", choices=[*commands.COMMANDS, "close"])

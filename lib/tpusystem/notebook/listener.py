@@ -5,6 +5,8 @@ import sys
 from abc import ABC, abstractmethod
 
 from tpusystem.client.session.listener import Display, Listener
+from tpusystem.client.terminal_text import program_output
+from tpusystem.notebook.harmless_output import harmless
 
 
 class NotebookListener(Listener, ABC):
@@ -24,11 +26,12 @@ class NotebookListener(Listener, ABC):
         if is_error != self._was_error:
             self.flush()
         self._was_error = is_error
-        (sys.stderr if is_error else sys.stdout).write(text)
+        stream = sys.stderr if is_error else sys.stdout
+        stream.write(program_output(text, stream))
 
     def display(self, display: Display) -> None:
         self.flush()
-        self.publish(display)
+        self.publish(harmless(display))
 
     def waiting(self, message: str) -> None:
         """One line, which each message replaces."""

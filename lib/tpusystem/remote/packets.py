@@ -14,6 +14,10 @@ LARGEST_REQUEST = 64 << 20
 LARGEST_RESULT = 1 << 30
 CLOUDPICKLE = "_tpusystem_cloudpickle"
 """The name under which hosts import the client's copy, beside any that the image has."""
+ALLOW_PICKLE = (
+    "If you trust all who can run on this system with your own machine, open the session with "
+    "allow_pickle=True, or write %%tpu --allow-pickle."
+)
 
 _LENGTH = struct.Struct("!I")
 

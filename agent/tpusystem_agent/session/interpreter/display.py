@@ -46,6 +46,9 @@ def install(publish: Callable[[Packet], None] | None) -> None:
     _publish = publish
     vars(builtins)["display"] = display
     os.environ["MPLBACKEND"] = _BACKEND
+    # With `preload`, it has read that variable already.
+    if matplotlib := sys.modules.get("matplotlib"):
+        matplotlib.rcParams["backend"] = _BACKEND
     jax_hooks.around_import("IPython.core.display_functions", _replacing_ipythons)
 
 

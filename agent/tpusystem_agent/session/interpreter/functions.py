@@ -39,6 +39,14 @@ def pickler_class() -> type[pickle.Pickler]:
     return sys.modules[CLOUDPICKLE].Pickler if _has_the_clients_bytecode else pickle.Pickler
 
 
+def forget_classes(is_outdated: Callable[[type], bool]) -> None:
+    """cloudpickle builds a class only once, so one that is sent again would keep its old base."""
+    if CLOUDPICKLE in sys.modules:
+        known = sys.modules[CLOUDPICKLE]._DYNAMIC_CLASS_TRACKER_BY_ID
+        for key in [key for key, kind in known.items() if is_outdated(kind)]:
+            del known[key]
+
+
 class _Unpickler(pickle.Unpickler):
     def __init__(self, pickled: bytes, sources: dict[str, str]) -> None:
         super().__init__(io.BytesIO(pickled))

@@ -10,10 +10,12 @@ from types import ModuleType
 from typing import Any
 
 from tpusystem.remote.packets import Packet, Work
-from tpusystem_agent.session.interpreter import display, errors, functions, introspection, reloading
+from tpusystem_agent.session.interpreter import display, errors, functions, introspection
 from tpusystem_agent.session.interpreter.magics import Magics
 from tpusystem_agent.session.interpreter.packages import Packages
 from tpusystem_agent.session.interpreter.results import Result
+from tpusystem_agent.session.interpreter.sync import files as synced_files
+from tpusystem_agent.session.interpreter.sync.reloader import Reloader
 
 _NOT_CODE = (tokenize.COMMENT, tokenize.NL, tokenize.NEWLINE, tokenize.ENDMARKER, tokenize.DEDENT)
 
@@ -28,27 +30,28 @@ class Interpreter:
         # Under this name, what cells define can be pickled.
         self._replaced, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
         self._names = vars(sys.modules["__main__"])
+        self._reloader = Reloader(files, self._names)
         sys.argv = [""]
         magics = Magics(self._names, packages, self._run)
         self._names["get_ipython"] = lambda: magics
         display.install(publish if process == 0 else None)
 
     def carry_out(self, request: Packet) -> Result | None:
-        work = Work(request["work"])
+        work, as_data = Work(request["work"]), request.fields.get("as_data", False)
         if work is Work.SYNC:
-            reloading.sync(self._files, request.payload, request["removed"], self._names)
+            self._reloader.reload(synced_files.write(self._files, request.payload, request["removed"]))
             return None
         if work is Work.CALL:
             call = functions.load(request.payload)
-            return Result(call(), is_wanted=self._process == 0)
+            return Result(call(), as_data, is_wanted=self._process == 0)
         code = request.payload.decode(errors="surrogatepass")
         if work in (Work.COMPLETE, Work.INSPECT):
             ask = introspection.complete if work is Work.COMPLETE else introspection.describe
-            return Result(ask(self._names, code, request["detailed"])) if self._process == 0 else None
+            return None if self._process else Result(ask(self._names, code, request["detailed"]), as_data)
         self._cells += 1
         name = f"<cell {request.fields.get('cell', self._cells)}>"
         if work is Work.EVALUATE:
-            return Result(self._run(code, name))
+            return Result(self._run(code, name), as_data)
         if work is Work.CELL:
             self._run_and_show(code, name)
         else:
@@ -68,7 +71,10 @@ class Interpreter:
         errors.remember_source(name, code)
         module: Any = compile(code, name, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
         last = module.body.pop().value if module.body and isinstance(module.body[-1], ast.Expr) else None
-        exec(compile(module, name, "exec", dont_inherit=True), self._names)
+        try:
+            exec(compile(module, name, "exec", dont_inherit=True), self._names)
+        finally:
+            self._reloader.note_cell(module)
         return last and eval(compile(ast.Expression(last), name, "eval", dont_inherit=True), self._names)
 
 

@@ -1,6 +1,7 @@
 """A value, laid out in parts for the client to read. No host gathers an array: each offers its own shards.
 
-Part 0 is a list of the others in JSON, and part 1 the value's pickle, in which arrays are only numbers.
+Part 0 is a list of the others in JSON, and part 1 the value as data or as a pickle. In both, JAX's arrays
+are only numbers.
 """
 
 import contextlib
@@ -13,11 +14,12 @@ import jax
 import numpy as np
 
 from tpusystem_agent.session.interpreter import functions
+from tpusystem_agent.session.interpreter.data_encoding import Encoder
 from tpusystem_agent.session.interpreter.errors import UsageError
 
 
 class Result:
-    def __init__(self, value: Any, is_wanted: bool = True) -> None:
+    def __init__(self, value: Any, as_data: bool, is_wanted: bool = True) -> None:
         """Of one that is not wanted, only the shards are."""
         self._parts: list[Any] = [b"", b""]
         self._arrays: list[dict[str, Any]] = []
@@ -26,9 +28,9 @@ class Result:
         self._converted: tuple[int, Any] = -1, None
         self._paths = _paths_of_leaves(value)
         self._without_a_path = 0
-        pickled = self._pickle(value)
-        listing = {"arrays": self._arrays, "buffers": self._buffers}
-        self._parts[:2] = json.dumps(listing).encode(), pickled if is_wanted else b""
+        body = Encoder(self._number_of, self._add_buffer).dumps(value) if as_data else self._pickle(value)
+        listing = {"arrays": self._arrays, "buffers": self._buffers, "is_data": as_data}
+        self._parts[:2] = json.dumps(listing).encode(), body if is_wanted else b""
         self.first_sizes = [len(part) for part in self._parts[:2]]
 
     def read(self, part: int, offset: int, size: int) -> memoryview:
@@ -44,14 +46,18 @@ class Result:
         base: Any = functions.pickler_class()
         pickler = type("Pickler", (base,), {"persistent_id": lambda _, one: self._number_of(one)})
         try:
-            pickler(file, protocol=5, buffer_callback=self._add_buffer).dump(value)
+            pickler(file, protocol=5, buffer_callback=self._add_pickles_buffer).dump(value)
         except (pickle.PicklingError, AttributeError, TypeError) as error:
             raise UsageError(f"The result cannot be sent, because it cannot be pickled: {error}.") from None
         return file.getbuffer()
 
-    def _add_buffer(self, buffer: pickle.PickleBuffer) -> None:
-        self._buffers.append((len(self._parts), buffer.raw().nbytes))
-        self._parts.append(buffer.raw())
+    def _add_pickles_buffer(self, buffer: pickle.PickleBuffer) -> None:
+        self._add_buffer(buffer.raw())
+
+    def _add_buffer(self, buffer: memoryview) -> int:
+        self._buffers.append((len(self._parts), buffer.nbytes))
+        self._parts.append(buffer)
+        return len(self._buffers) - 1
 
     def _number_of(self, value: Any) -> int | None:
         if not isinstance(value, jax.Array):
@@ -83,7 +89,8 @@ class Result:
 
 def _paths_of_leaves(value: Any) -> dict[int, str]:
     """The order in which a pickle meets arrays can differ between hosts, as that of a set does."""
-    with contextlib.suppress(TypeError, ValueError, RecursionError):
+    # For a value that contains itself, jaxlib raises SystemError.
+    with contextlib.suppress(TypeError, ValueError, RecursionError, SystemError):
         leaves = jax.tree_util.tree_leaves_with_path(value)
         return {id(leaf): jax.tree_util.keystr(path) for path, leaf in leaves if isinstance(leaf, jax.Array)}
     return {}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tpusystem.client.errors import ClusterError
+from tpusystem.client.terminal_text import without_orders
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Raised:
 
 class SessionError(ClusterError):
     def __init__(self, message: str, raised: Sequence[Raised] = ()) -> None:
-        super().__init__(message)
+        super().__init__(without_orders(message))
         self.raised = tuple(raised)
 
 

@@ -11,6 +11,7 @@ from tpusystem.model import archive
 
 _Version = tuple[str, bool]
 _Versions = dict[str, _Version]
+_UNKNOWN: _Version = "", False
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,10 @@ class Files:
         return Changes(
             written, sorted(self._there.keys() - versions), pickle.dumps((written, pieces), 5), versions
         )
+
+    def note_sending(self, changes: Changes) -> None:
+        """After an error they are sent again, even if the edit is undone, and so get their reload."""
+        self._there = self._there | dict.fromkeys([*changes.written, *changes.removed], _UNKNOWN)
 
     def note_sent(self, changes: Changes) -> None:
         self._there, self.was_synced = changes.versions, True

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tpusystem.client.session.errors import StateLostWarning
+from tpusystem.client.terminal_text import program_output, without_orders
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class Listener:
         self._progress = progress
 
     def output(self, text: str, is_error: bool) -> None:
-        print(text, end="", file=sys.stderr if is_error else sys.stdout, flush=True)
+        stream = sys.stderr if is_error else sys.stdout
+        print(program_output(text, stream), end="", file=stream, flush=True)
 
     def display(self, display: Display) -> None:
         self.output(f"{display.data.get('text/plain', '')}\n", is_error=False)
@@ -34,7 +36,7 @@ class Listener:
 
     def waiting(self, message: str) -> None:
         if self._progress:
-            self._progress(message)
+            self._progress(without_orders(message))
 
     def connected(self, message: str) -> None:
         self.waiting(message)
@@ -44,4 +46,4 @@ class Listener:
 
     def state_lost(self, message: str) -> None:
         # With no registry, it is shown again when it happens again.
-        warnings.warn_explicit(message, StateLostWarning, "<session>", 0)
+        warnings.warn_explicit(without_orders(message), StateLostWarning, "<session>", 0)

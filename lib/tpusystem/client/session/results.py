@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tpusystem.client.session.data_decoding import Decoder
 from tpusystem.client.session.errors import SessionError
 from tpusystem.model.errors import byte_count
-from tpusystem.remote.packets import CLOUDPICKLE, LARGEST_RESULT
+from tpusystem.model.reports import NEW_PODS
+from tpusystem.remote.packets import ALLOW_PICKLE, CLOUDPICKLE, LARGEST_RESULT
 
 _WINDOW_BYTES = 4 << 20
 _WINDOW_RANGES = 2048
@@ -28,23 +30,39 @@ class _Part:
     when_read: Callable[[], None] | None = None
 
 
-def fetch(read: Read, sizes: Sequence[list[int] | None], wanted: Sequence[int]) -> list[Any]:
-    """The values of the `wanted` processes. An array that spans hosts is fetched once, and shared."""
-    pickled_bytes = sum(pair[1] for pair in sizes if pair)
-    _require_room(pickled_bytes)
+def fetch(read: Read, sizes: Sequence[list[int] | None], wanted: Sequence[int], as_data: bool) -> list[Any]:
+    """The values of the `wanted` processes. An array that spans hosts is fetched once, and shared.
+
+    Only the caller decides whether a result is unpickled, whatever the hosts say of it.
+    """
+    try:
+        return _fetch(read, sizes, wanted, as_data)
+    except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
+        raise SessionError(f"The result cannot be decoded: {error!r:.300}") from error
+
+
+def _fetch(read: Read, sizes: Sequence[list[int] | None], wanted: Sequence[int], as_data: bool) -> list[Any]:
+    first_bytes = sum(abs(size) for pair in sizes for size in pair or ())
+    _require_room(first_bytes)
     first = {process: [bytearray(size) for size in pair] for process, pair in enumerate(sizes) if pair}
     _fill(read, (_Part(process, *one) for process, rooms in first.items() for one in enumerate(rooms)))
-    listings = {process: json.loads(rooms[0]) for process, rooms in first.items()}
+    listings = {process: dict(json.loads(rooms[0])) for process, rooms in first.items()}
+    if as_data and not all(listing.get("is_data") for listing in listings.values()):
+        raise SessionError(
+            "The system's pods have the agent of an earlier release, which sends results only as pickles. "
+            f"{NEW_PODS} {ALLOW_PICKLE}"
+        )
 
     arrays = _Arrays(listings)
     own = {process: [arrays.add(process, one) for one in listings[process]["arrays"]] for process in wanted}
     buffered = [(process, *buffer) for process in wanted for buffer in listings[process]["buffers"]]
-    _require_room(pickled_bytes + arrays.bytes + sum(size for *_, size in buffered))
+    _require_room(first_bytes + arrays.bytes + sum(abs(size) for *_, size in buffered))
     buffers = [_Part(process, number, bytearray(size)) for process, number, size in buffered]
     _fill(read, buffers)
     _fill(read, arrays.parts())
+    load = _decode if as_data else _unpickle
     return [
-        _load(
+        load(
             first[process][1],
             [part.room for part in buffers if part.process == process],
             [arrays.values[key] for key in own[process]],
@@ -84,7 +102,9 @@ class _Arrays:
                 "of them returned it. Let every process return it."
             )
         self._wanted[key] = array, shards
-        self.bytes += math.prod(array["shape"]) * _numpy().dtype(array["dtype"]).itemsize
+        if (dtype := _numpy().dtype(array["dtype"])).hasobject:
+            raise ValueError("bytes cannot stand for objects")
+        self.bytes += abs(math.prod(array["shape"])) * dtype.itemsize
         return key
 
     def parts(self) -> Iterator[_Part]:
@@ -145,7 +165,11 @@ def _read_window(read: Read, window: list[tuple[_Part, int, int]]) -> None:
             part.when_read()
 
 
-def _load(pickled: bytearray, buffers: list[bytearray], arrays: list[Any]) -> Any:
+def _decode(text: bytearray, buffers: list[bytearray], arrays: list[Any]) -> Any:
+    return Decoder(buffers, arrays, _numpy).loads(text)
+
+
+def _unpickle(pickled: bytearray, buffers: list[bytearray], arrays: list[Any]) -> Any:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, number: int) -> Any:
             return arrays[number]

@@ -11,6 +11,7 @@ from tpusystem.client.session.listener import Display, Listener
 from tpusystem.client.session.session_run import SessionRun
 from tpusystem.client.session.wakeups import Wakeups
 from tpusystem.client.session.wording import VARIABLES_ARE_GONE, Wording, raised_in
+from tpusystem.client.terminal_text import without_orders
 from tpusystem.remote.packets import Packet, Topic, Work
 
 _STUBBORN_SECONDS = 5
@@ -52,7 +53,8 @@ class Runtime:
         if was_interrupted:
             if others := [one for one in raised if one.name != "KeyboardInterrupt"]:
                 self._listener().notice(self._wording.report(others))
-            raise KeyboardInterrupt(next((one.traceback for one in raised if one not in others), ""))
+            place = next((one.traceback for one in raised if one not in others), "")
+            raise KeyboardInterrupt(without_orders(place))
         if raised:
             raise RemoteError(self._wording.report(raised), raised)
         return list(done["sizes"])

@@ -78,17 +78,19 @@ class Session:
         """Its value on each host, by `jax.process_index()`. Arrays come as NumPy arrays."""
         with self._turn:
             runtime = self._ready()
-            sizes = runtime.request(Work.EVALUATE, _within_the_limit(_encoded(textwrap.dedent(expression))))
-            return results.fetch(runtime.read, sizes, range(runtime.hosts))
+            payload, as_data = _within_the_limit(_encoded(textwrap.dedent(expression))), not self.allow_pickle
+            sizes = runtime.request(Work.EVALUATE, payload, as_data=as_data)
+            return results.fetch(runtime.read, sizes, range(runtime.hosts), as_data)
 
     def call(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         """Calls it on every host, and returns process 0's result."""
         with self._turn:
             runtime, call = self._ready(), (function, arguments, options)
             payload = functions.dump(call, runtime.python, not runtime.has_cloudpickle, self._files.is_there)
-            sizes = runtime.request(Work.CALL, _within_the_limit(payload))
+            as_data = not self.allow_pickle
+            sizes = runtime.request(Work.CALL, _within_the_limit(payload), as_data=as_data)
             runtime.has_cloudpickle = True
-            return results.fetch(runtime.read, sizes, [0])[0]
+            return results.fetch(runtime.read, sizes, [0], as_data)[0]
 
     def sync(self) -> list[str]:
         """Sends the files that have changed, reloads their modules, and returns their paths."""
@@ -135,8 +137,8 @@ class Session:
         with self._turn:
             if not (runtime := self._keeper.live):
                 return None
-            sizes = runtime.request(work, _encoded(text), detailed=detailed)
-            return results.fetch(runtime.read, sizes, [0])[0]
+            sizes = runtime.request(work, _encoded(text), detailed=detailed, as_data=True)
+            return results.fetch(runtime.read, sizes, [0], as_data=True)[0]
 
     def _ready(self) -> Runtime:
         if self._is_closed:
@@ -152,7 +154,7 @@ class Session:
     def _sync(self, runtime: Runtime) -> list[str]:
         changes = self._files.changes()
         if changes.written or changes.removed:
-            # After an error they are sent again, so that every module gets its reload.
+            self._files.note_sending(changes)
             runtime.request(Work.SYNC, changes.payload, removed=changes.removed)
         self._files.note_sent(changes)
         return sorted([*changes.written, *changes.removed])
