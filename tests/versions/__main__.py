@@ -16,7 +16,9 @@ from tests.versions.stacks import STACKS
 def run_tests(stack, arguments):
     python = stack.install()
     options = ["--quiet", "-p", "no:cacheprovider", "-m", "not cluster"]
-    command = [python, "-m", "pytest", *options, f"--override-ini=testpaths={stack.tests}", *arguments]
+    options.append(f"--override-ini=testpaths={' '.join(stack.tests)}")
+    options += (f"--ignore={path}" for path in stack.left_out)
+    command = [python, "-m", "pytest", *options, *arguments]
     variables = os.environ | {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
     # Without bytecode, every JAX process starts seconds later.
     variables.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -7,12 +7,8 @@ import tomllib
 
 from tests.environments import OLDEST_PYTHON, ROOT, UV, conda_python, run
 
-# Building NumPy would take longer than the tests.
-_ONLY_WHEELS = "--only-binary=:all:"
-_HOOKS = "tests/agent tests/program"
-_FOR_THE_TESTS = (
-    "cryptography hypothesis optax orbax-checkpoint psutil py-rattler pytest pytest-timeout scipy uv"
-)
+# Building these would take longer than the tests.
+_ONLY_WHEELS = "--only-binary=numpy,scipy"
 
 
 @dataclass(frozen=True)
@@ -20,8 +16,10 @@ class Stack:
     name: str
     python: str
     jax: str
-    tests: str
-    extras: tuple[str, ...] = ()
+    tests: tuple[str, ...]
+    left_out: tuple[str, ...]
+    packages: tuple[str, ...]
+    """What it has besides the packages of the project and of its tests."""
 
     @property
     def pins(self):
@@ -47,16 +45,42 @@ class Stack:
 
     def _requirements(self):
         project = _project()["project"]
-        of_extras = (name for extra in self.extras for name in project["optional-dependencies"][extra])
-        return [f"jax=={self.jax}", *project["dependencies"], *of_extras, *_FOR_THE_TESTS.split()]
+        of_the_tests = (one for one in project["optional-dependencies"]["dev"] if "tpusystem" not in one)
+        of_the_sandbox = ("cryptography", "optax", "psutil", "py-rattler")
+        return [f"jax=={self.jax}", *project["dependencies"], *of_the_tests, *of_the_sandbox, *self.packages]
 
 
 def _project():
     return tomllib.loads((ROOT / "pyproject.toml").read_text())
 
 
+_HOOKS = ("tests/agent", "tests/program")
+# These spend a long time in pip, and none in JAX.
+_PIP = "tests/agent/dependencies"
+
 STACKS = [
-    Stack("oldest", OLDEST_PYTHON, "0.6.2", _HOOKS),
-    # Python's rules for certificates change too, so this one also connects as the client and the operator.
-    Stack("newest", "3.15.1", "0.12.2", f"{_HOOKS} tests/versions", extras=("operator",)),
+    Stack(
+        name="oldest",
+        python=OLDEST_PYTHON,
+        jax="0.6.2",
+        tests=_HOOKS,
+        # That one reads through the client, which needs Python 3.11.
+        left_out=(_PIP, "tests/agent/test_output.py"),
+        # Later releases of Orbax install beside this JAX, but fail with it.
+        packages=("orbax-checkpoint==0.11.24", "pip"),
+    ),
+    Stack(
+        name="newest",
+        python="3.15.1",
+        jax="0.12.2",
+        # Python's rules for certificates change too.
+        tests=(*_HOOKS, "tests/versions"),
+        left_out=(_PIP,),
+        packages=(
+            "orbax-checkpoint",
+            "pip",
+            "scipy",
+            *_project()["project"]["optional-dependencies"]["operator"],
+        ),
+    ),
 ]
