@@ -66,6 +66,12 @@ except Exception as error:
         sys.exit(2)
     raise
 
+if MISHAP == "saves":
+    import orbax.checkpoint as ocp
+
+    with ocp.CheckpointManager(Path(os.environ["TPUSYSTEM_OUTPUT_DIR"], "checkpoints")) as checkpoints:
+        checkpoints.save(8, args=ocp.args.StandardSave({"batch": next_batch(8)}))
+
 if MISHAP == "loader" and __name__ == "__main__":
     import multiprocessing
 

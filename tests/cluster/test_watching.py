@@ -75,7 +75,6 @@ def test_the_hang_timeout_ends_a_fresh_run_under_a_shell(held, odd):
 @pytest.mark.parametrize(
     ("mishap", "reason", "words"),
     [
-        ("barrier", "HostStuck", f"It is in next_batch, main.py:{line_of('Queue().get')}."),
         ("shapes", "ProgramsDiverged", "launched train_step(float32[16,4096])"),
         ("leaves", "HostLeft", "left after launch 4"),
         ("wrapped", "ProgramFailed", "exited with code 42"),
@@ -99,6 +98,23 @@ def test_what_goes_wrong_on_every_host_has_no_culprit(held, odd, mishap, words):
 
     assert words in status["message"]
     assert "node" not in status["failure"]
+
+
+def test_a_host_that_is_late_at_a_barrier_is_named_and_not_given_the_others_output(held, odd):
+    status = held.finished(run := start(held, "barrier", maxInterruptions=3))
+
+    failure, author = status["failure"], status["failure"]["outputFrom"]
+    assert (failure["reason"], failure["node"], status["attempt"]) == ("HostStuck", odd["node"], 1)
+    assert f"It is in next_batch, main.py:{line_of('Queue().get')}." in status["message"]
+    assert author["node"] != odd["node"] and f"step 3 of worker {author['worker']}" in failure["output"]
+    assert f"Worker {author['worker']} (pod {author['pod']}) ended with" in held.tpu("why", run).stdout
+
+
+def test_a_checkpoint_with_no_storage_fails_at_once_and_names_the_fix(held, odd):
+    status = held.finished(start(held, "saves", maxInterruptions=3))
+
+    assert (status["phase"], status["attempt"]) == ("Failed", 1)
+    assert all("kubectl tpu storage create" in status[field] for field in ("message", "warning"))
 
 
 def test_the_attached_user_hears_of_a_thread_that_died_on_another_host(held, odd, tmp_path):
