@@ -1,4 +1,4 @@
-"""The recorder and the profiler in real JAX: the pinned release, and the oldest that is supported."""
+"""The recorder and the profiler in real JAX. `make test-jax` runs these on the oldest and the newest."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.agent.hosts import epoch_folder, run_on_hosts
-from tests.environments import ROOT, UV, Environment, run
+from tests.environments import ROOT, run
 from tpusystem_agent import notices
 
 pytestmark = pytest.mark.slow
@@ -79,16 +79,7 @@ def last_words(hosts):
     return [json.loads(host.stdout.splitlines()[-1]) for host in hosts]
 
 
-@pytest.fixture(scope="module", params=["pinned", "0.6.2"])
-def python(request, tmp_path_factory):
-    if request.param == "pinned":
-        return sys.executable
-    older = Environment(tmp_path_factory.mktemp("jax") / "older")
-    run(UV, "pip", "install", "--python", older.python, f"jax=={request.param}", cwd=older.folder)
-    return older.python
-
-
-def test_every_launch_is_counted_once_and_the_program_notices_nothing(python, tmp_path):
+def test_every_launch_is_counted_once_and_the_program_notices_nothing(tmp_path):
     variables = {
         "PYTHONPATH": f"{ROOT / 'agent'}:{ROOT / 'lib'}",
         "JAX_NUM_CPU_DEVICES": "2",
@@ -96,7 +87,7 @@ def test_every_launch_is_counted_once_and_the_program_notices_nothing(python, tm
         notices.FOLDER: str(tmp_path),
     }
 
-    done = run(python, Path(__file__).with_name("launching.py"), env=os.environ | variables)
+    done = run(sys.executable, Path(__file__).with_name("launching.py"), env=os.environ | variables)
 
     assert json.loads(done.stdout.splitlines()[-1]) == dict.fromkeys(WAYS, 3) | {
         "state": "Alive",
@@ -111,11 +102,11 @@ def test_every_launch_is_counted_once_and_the_program_notices_nothing(python, tm
     }
 
 
-def test_everyday_jax_leaves_the_recorder_on_and_computes_what_it_does_without(python, tmp_path):
+def test_everyday_jax_leaves_the_recorder_on_and_computes_what_it_does_without(tmp_path):
     program = Path(__file__).with_name("everyday.py")
 
-    [recorded] = last_words(run_on_hosts(1, tmp_path / "recorded", python, program))
-    [bare] = last_words(run_on_hosts(1, tmp_path / "bare", python, program, "bare"))
+    [recorded] = last_words(run_on_hosts(1, tmp_path / "recorded", sys.executable, program))
+    [bare] = last_words(run_on_hosts(1, tmp_path / "bare", sys.executable, program, "bare"))
 
     assert recorded["turned off by"] is None, notices.read(
         epoch_folder(tmp_path / "recorded", 0), "RecorderOff"
@@ -124,15 +115,19 @@ def test_everyday_jax_leaves_the_recorder_on_and_computes_what_it_does_without(p
     assert recorded["launches"] > 2 * len(recorded["results"]) and not bare["launches"]
 
 
-def test_everyday_jax_on_two_hosts_leaves_both_recorders_on_and_in_step(python, tmp_path):
-    first, second = last_words(run_on_hosts(2, tmp_path, python, Path(__file__).with_name("everyday.py")))
+def test_everyday_jax_on_two_hosts_leaves_both_recorders_on_and_in_step(tmp_path):
+    first, second = last_words(
+        run_on_hosts(2, tmp_path, sys.executable, Path(__file__).with_name("everyday.py"))
+    )
 
     assert (first["turned off by"], second["turned off by"]) == (None, None)
     assert first["launches"] == second["launches"] > 0
 
 
-def test_queued_steps_that_donate_their_state_are_timed_as_they_finish(python, tmp_path):
-    [[queueing, whole, step, quiet]] = last_words(run_on_hosts(1, tmp_path, python, "-c", QUEUES_STEPS))
+def test_queued_steps_that_donate_their_state_are_timed_as_they_finish(tmp_path):
+    [[queueing, whole, step, quiet]] = last_words(
+        run_on_hosts(1, tmp_path, sys.executable, "-c", QUEUES_STEPS)
+    )
 
     # By their launches alone, a step would be `queueing / 12`, and the host quiet for all the rest.
     assert queueing < whole / 4
@@ -147,11 +142,11 @@ def test_on_an_unknown_jax_the_recorder_says_that_it_is_off(tmp_path, patch):
     assert "it does not know JAX" in notices.read(epoch_folder(tmp_path, 0), notices.RECORDER_OFF)
 
 
-def test_a_process_gives_a_trace_and_can_then_take_its_own(python, tmp_path_factory):
+def test_a_process_gives_a_trace_and_can_then_take_its_own(tmp_path_factory):
     # A socket's path must be short.
     folder = tmp_path_factory.mktemp("p")
     variables = {"PYTHONPATH": f"{ROOT / 'agent'}:{ROOT / 'lib'}", notices.FOLDER: str(folder)}
 
-    done = run(python, "-c", TRACES_ITSELF, folder, env=os.environ | variables)
+    done = run(sys.executable, "-c", TRACES_ITSELF, folder, env=os.environ | variables)
 
     assert done.stdout == "True\n" and list(folder.rglob("*.xplane.pb"))
