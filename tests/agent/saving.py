@@ -53,7 +53,7 @@ WAYS = {
     "replicated": lambda folder: standard(folder, replicated),
     "manager": manager,
     "no array metadata": with_handler,
-    "v1": lambda folder: v1.save(folder, {"weights": sharded}),
+    "v1": lambda folder: v1.save_pytree(folder, {"weights": sharded}),
     "numpy": lambda folder: standard(folder, values),
     "local": local,
 }
