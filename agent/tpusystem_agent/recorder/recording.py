@@ -307,10 +307,8 @@ class Recorder:
         cells, first = self._cells, max(first, self._launches - MOST_RECENT_LAUNCHES)
         start = max(cells[file.place_of(first - 1)], cells[file.place_of(first)])
         for launch in range(first, last + 1):
-            time = start + (self._polled_at_less_compiling - start) * (launch - first + 1) / (
-                last - first + 1
-            )
-            cells[file.place_of(launch)] = max(cells[file.place_of(launch)], time)
+            share, at = (launch - first + 1) / (last - first + 1), file.place_of(launch)
+            cells[at] = max(cells[at], start + share * (self._polled_at_less_compiling - start))
 
     def _poll_the_latest(self) -> Any:
         """The latest launch's output, if it is ready."""
