@@ -22,7 +22,8 @@ def describe(when):
     print(when, sys.argv, type(pickle.loads(pickle.dumps(State()))), is_main)
 
 print([name for name in globals() if name.startswith("__")], type(__builtins__), type(__loader__))
-print(__name__, __file__, __package__, __cached__, __spec__ and __spec__.name, sys.orig_argv, sys.path[:3])
+print(__name__, __file__, __package__, globals().get("__cached__"), __spec__ and __spec__.name)
+print(sys.orig_argv, sys.path[:3])
 describe("running")
 atexit.register(describe, "at exit")
 threading.Thread(target=lambda: (threading.main_thread().join(), describe("in a thread"))).start()

@@ -34,7 +34,10 @@ def run(command: PythonCommand) -> None:
     main = vars(sys.modules["__main__"])
     main.clear()
     main.update(__name__="__main__", __doc__=None, __package__=None, __loader__=BuiltinImporter)
-    main.update(__spec__=None, __annotations__={}, __builtins__=builtins)
+    main.update(__spec__=None)
+    if sys.version_info < (3, 14):
+        main.update(__annotations__={})
+    main.update(__builtins__=builtins)
     sys.argv = ["-m" if command.is_module else command.target, *command.arguments]
     try:
         if command.is_module or _is_folder_or_zip(command):
@@ -61,7 +64,9 @@ def _run_file(path: str, main: dict[str, object]) -> None:
         sys.exit(_CANNOT_OPEN)
     is_compiled = path.endswith(".pyc")
     loader = SourcelessFileLoader if is_compiled else SourceFileLoader
-    main.update(__file__=path, __cached__=None, __loader__=loader("__main__", path))
+    main.update(__file__=path, __loader__=loader("__main__", path))
+    if sys.version_info < (3, 15):
+        main.update(__cached__=None)
     if is_compiled:
         exec(marshal.loads(content[_PYC_HEADER_BYTES:]), main)
     else:
