@@ -26,8 +26,6 @@ log = logging.getLogger(__name__)
 _STEPPING_SECONDS = 3
 _LONGEST_START_SECONDS = 30
 
-first_recipe = Recipe.for_preload
-
 
 class PrimedAttempt:
     def __init__(

@@ -6,7 +6,6 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -116,7 +115,6 @@ class Primer:
         self.children = children
         self.recipe: Recipe | None = None
         """Of the latest Primed attempt."""
-        self.preload: Sequence[str] = ()
         self.problems: dict[str, str] = {}
         """By the module that cannot be imported ahead of time."""
         self._files = files

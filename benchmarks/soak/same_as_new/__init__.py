@@ -1,0 +1,1 @@
+"""Searches for a run whose result depends on its start, or on the runs before it."""
