@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from tpusystem.model.errors import listed
 from tpusystem_agent.child import import_hook
 from tpusystem_agent.priming.observing import module_search, settings
-from tpusystem_agent.priming.observing.file_use import pretending_to_be_in
 from tpusystem_agent.priming.observing.observed_import import ObservedImport
 from tpusystem_agent.priming.observing.variable_use import changes_between, set_variables
 
@@ -51,16 +50,14 @@ def import_jax() -> None:
         _done.append(_EarlyImport(seen, is_preload=False, imported={"numpy"}))
 
 
-def preload(name: str, files: str, empty: str) -> None:
-    """It takes the program to start in `files`, the folder of every run's files."""
-    with pretending_to_be_in(files, empty):
-        early = _EarlyImport(ObservedImport(name), is_preload=True)
-        import_hook.listen(early.imported.add)
-        try:
-            with early.seen.watching():
-                importlib.import_module(name)
-        finally:
-            import_hook.listen(lambda _: None)
+def preload(name: str) -> None:
+    early = _EarlyImport(ObservedImport(name), is_preload=True)
+    import_hook.listen(early.imported.add)
+    try:
+        with early.seen.watching():
+            importlib.import_module(name)
+    finally:
+        import_hook.listen(lambda _: None)
     _done.append(early)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from tpusystem.model import run_folders
 from tpusystem_agent import notices
 from tpusystem_agent.child import early_imports
+from tpusystem_agent.priming.observing.file_use import pretend_to_be_in
 
 
 def preload(modules: Sequence[str], next_command: Callable[[], dict[str, Any]]) -> dict[str, Any]:
@@ -18,9 +19,10 @@ def preload(modules: Sequence[str], next_command: Callable[[], dict[str, Any]]) 
     reader = threading.Thread(target=lambda: commands.append(next_command()), daemon=True)
     reader.start()
     epoch = Path(os.environ[notices.FOLDER]).resolve()
+    pretend_to_be_in(str(epoch.with_name(run_folders.FILES)), str(epoch / "preload"))
     for module in modules:
         try:
-            early_imports.preload(module, str(epoch.with_name(run_folders.FILES)), str(epoch / "preload"))
+            early_imports.preload(module)
         except (Exception, SystemExit) as error:
             notices.send(
                 notices.NOT_PRELOADED, f"could not preload {module}: {type(error).__name__}: {error}"

@@ -27,10 +27,7 @@ from tpusystem_agent.priming.trial import Trial, write_output
 
 
 def main(descriptor: int, modules_at_start: Collection[str]) -> None:
-    # We keep our references. A package or the program imports these anew, as it would under Fresh.
-    for name in sys.modules.keys() - modules_at_start:
-        if not name.startswith("tpusystem_agent"):
-            del sys.modules[name]
+    _forget_modules_but(modules_at_start)
     agent = _Agent(descriptor)
     interpreter = _Interpreter(agent, **agent.receive())
     while "step" in (command := agent.receive()):
@@ -40,6 +37,13 @@ def main(descriptor: int, modules_at_start: Collection[str]) -> None:
         program()
     finally:
         learner.end("the program ends")
+
+
+def _forget_modules_but(kept: Collection[str]) -> None:
+    """We keep our references. A package or the program imports the others anew, as it would under Fresh."""
+    for name in sys.modules.keys() - kept:
+        if not name.startswith("tpusystem_agent"):
+            del sys.modules[name]
 
 
 class _Agent:
@@ -98,6 +102,7 @@ class _Interpreter:
         trial = Trial(
             preloader.imports, preloader.first_settings, self._agent.ask_to_go_on, self._agent.give_up
         )
+        modules_at_start = set(sys.modules)
         set_variables(changes)
         parsed = python_command(command)
         _our_startup, *given = os.environ["PYTHONPATH"].split(os.pathsep)
@@ -107,6 +112,8 @@ class _Interpreter:
         if ignored := shadowing.ignored_files([one for one in sys.path if one not in self._installed_path]):
             self._agent.give_up(f"the primed one would ignore {listed(ignored, 'and')}")
 
+        # The standard library imports some of its own modules only when they are used.
+        _forget_modules_but(modules_at_start)
         hooks.allow_stack_requests()
         # What was imported stays for good, and each full collection would trace it again.
         gc.freeze()

@@ -4,14 +4,14 @@ import importlib
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any, NoReturn
 
 from tpusystem_agent.priming import load_hook, program_changes
 from tpusystem_agent.priming.observing import audit, settings
-from tpusystem_agent.priming.observing.file_use import pretending_to_be_in
+from tpusystem_agent.priming.observing.file_use import pretend_to_be_in
 from tpusystem_agent.priming.observing.observed_import import ObservedImport
 from tpusystem_agent.priming.observing.variable_use import changes_between, set_variables
 from tpusystem_agent.priming.steps import Step
@@ -31,8 +31,7 @@ class Preloader:
         self._variables = dict(os.environ)
         self._thread = threading.get_ident()
         self._is_importing = False
-        self._pretence = ExitStack()
-        self._pretence.enter_context(pretending_to_be_in(directory, empty))
+        pretend_to_be_in(directory, empty)
         self.first_settings = settings.now()
         load_hook.listen(self._around_load)
         audit.listen(self._forbid_devices)
@@ -49,7 +48,6 @@ class Preloader:
         load_hook.listen(None)
         audit.stop(self._forbid_devices)
         set_variables(changes_between(os.environ, self._variables))
-        self._pretence.close()
 
     def _around_load(self, spec: ModuleSpec) -> AbstractContextManager[None]:
         is_outermost = not self._is_importing and threading.get_ident() == self._thread

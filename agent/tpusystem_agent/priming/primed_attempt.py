@@ -95,7 +95,7 @@ class PrimedAttempt:
         while learnt and learnt[-1].module.partition(".")[0] in sys.stdlib_module_names:
             learnt = learnt[:-1]
         # A program that dies at a typo has not lost its need for the rest.
-        if not (has_finished or self._is_under_way or end) and learnt == self._earlier[: len(learnt)]:
+        if not (has_finished or self._is_under_way) and learnt == self._earlier[: len(learnt)]:
             learnt = self._earlier
         # An interpreter among the run's files goes with them.
         if Path(self._recipe.python).is_relative_to(self._workspace.files):

@@ -107,7 +107,9 @@ OF_IMPORTS: Kinds = {
         _all(_file("inner/toolkit.rc", "inner"), _first("os.chdir('inner')")),
     ],
     "another package": [_last("import extension")],
-    "a seed": [_all(_last("import shuffler"), _first("import random; seeded = random.seed(0)"))],
+    "a seed": [
+        _all(_last("import shuffler"), _first(f"import random; seeded = random.seed({n})")) for n in "01"
+    ],
     "a side effect": [_first("print('early', file=open(LOG, 'a'), flush=True)"), _first("print('early')")],
     "a failure": [_first("sys.exit(3)"), _last("import missing")],
 }

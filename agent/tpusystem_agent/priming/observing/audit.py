@@ -50,3 +50,8 @@ def module_of(frame: FrameType) -> str:
 def is_import_system(frame: FrameType) -> bool:
     """It reads modules and metadata, and writes bytecode."""
     return module_of(frame).startswith(("importlib", "_frozen_importlib", "zipimport"))
+
+
+def is_our_hook(frame: FrameType) -> bool:
+    """Whatever one of these reads during an import, it reads again when that matters."""
+    return module_of(frame).startswith("tpusystem_agent.")

@@ -24,18 +24,11 @@ _pretended: dict[str, str] = {}
 _getcwd = os.getcwd
 
 
-@contextmanager
-def pretending_to_be_in(folder: str, empty: str) -> Iterator[None]:
-    """Imports that are watched meanwhile find the name of a run's folder, and none of any run's files."""
-    real = os.getcwd()
+def pretend_to_be_in(folder: str, empty: str) -> None:
+    """Imports that are watched from now on find the name of a run's folder, and none of any run's files."""
     os.makedirs(empty, exist_ok=True)
     os.chdir(empty)
-    _pretended[os.getcwd()] = folder
-    try:
-        yield
-    finally:
-        _pretended.clear()
-        os.chdir(real)
+    _pretended[_getcwd()] = folder
 
 
 def working_folder() -> str:
@@ -102,8 +95,7 @@ class FileUse:
         if not isinstance(path, str | bytes | os.PathLike) or threading.get_ident() != self._thread:
             return
         frame, name = audit.caller(), os.fsdecode(path)
-        is_ours = audit.module_of(frame).startswith("tpusystem_agent.")
-        if not (is_ours or audit.is_import_system(frame) or name.startswith(_NOT_FILES)):
+        if not (audit.is_our_hook(frame) or audit.is_import_system(frame) or name.startswith(_NOT_FILES)):
             self._is_opened[name] = is_opened or self._is_opened.get(name, False)
 
     def _stamp(self, path: str) -> object:

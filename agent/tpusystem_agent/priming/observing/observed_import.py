@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.machinery import ExtensionFileLoader
 from typing import Any
 
-from tpusystem_agent.priming.observing import settings
+from tpusystem_agent.priming.observing import audit, settings
 from tpusystem_agent.priming.observing.file_use import FileUse, is_inside
 from tpusystem_agent.priming.observing.module_search import ModuleSearch
 from tpusystem_agent.priming.observing.namespaces import MISSING, MODULES, Binding, Namespaces, namespace_of
@@ -30,12 +30,8 @@ class ObservedImport:
     def watching(self, with_files: bool = True) -> Iterator[None]:
         """Watching files takes an audit hook, which stays in the process."""
         namespaces = Namespaces()
-        with ExitStack() as watches:
-            watches.enter_context(self.variables.watching())
-            watches.enter_context(self.search.watching())
-            watches.enter_context(self._watching_the_arguments())
-            if with_files:
-                watches.enter_context(self.files.watching())
+        files = self.files.watching() if with_files else nullcontext()
+        with self.variables.watching(), self.search.watching(), self._watching_the_arguments(), files:
             yield
         self.settings_after, self.path_after = settings.now(), list(sys.path)
         self.bindings = list(namespaces.changes())
@@ -74,7 +70,7 @@ class ObservedImport:
     def _watching_the_arguments(self) -> Iterator[None]:
         def watched(method: str) -> Any:
             def read(*arguments: Any) -> Any:
-                self.reads_arguments = True
+                self.reads_arguments |= not audit.is_our_hook(audit.caller())
                 return getattr(list, method)(*arguments)
 
             return read

@@ -108,12 +108,11 @@ class VariableUse:
             self._scans.clear()
 
     def _counts(self, name: object) -> bool:
-        module = audit.module_of(audit.caller())
-        if (module, name) == (_TPU_SET_UP, _TPU_FLAGS):
+        frame = audit.caller()
+        if (audit.module_of(frame), name) == (_TPU_SET_UP, _TPU_FLAGS):
             self._adds_tpu_flags = True
             return False
-        # Our own hooks read a variable again whenever it matters.
-        return isinstance(name, str | bytes) and not module.startswith("tpusystem_agent.")
+        return isinstance(name, str | bytes) and not audit.is_our_hook(frame)
 
     def _scan(self, names: list[Any], are_text: bool) -> list[Any]:
         if not are_text:
