@@ -40,7 +40,7 @@ def has_left(record: Record) -> bool:
 
 
 def compare(records: Sequence[Record], is_over: bool = False) -> Holdup | None:
-    """None for a pause in which nobody waits for anybody. `is_over`: even that has lasted too long."""
+    """None for a pause in which nobody waits for anybody. `is_over`: the attempt is ending anyway."""
     if not is_over and not any(map(is_waiting, records)):
         return None
     return (
@@ -50,8 +50,12 @@ def compare(records: Sequence[Record], is_over: bool = False) -> Holdup | None:
         or _absent(records)
         or (_still_there(records) if is_over else None)
         or _compiled_differently(records)
-        or Holdup(Reason.ALL_WAITING, min(record.launches for record in records))
+        or all_waiting(records)
     )
+
+
+def all_waiting(records: Sequence[Record]) -> Holdup:
+    return Holdup(Reason.ALL_WAITING, min(record.launches for record in records))
 
 
 def find_left(records: Sequence[Record]) -> Holdup | None:

@@ -43,9 +43,13 @@ def find(
 
 def find_unasked(run: TPURun, workers: Sequence[WorkerState], records: Sequence[Record]) -> Diagnosis | None:
     """A standstill that has lasted long enough for an alarm."""
+    if any(map(comparison.is_waiting, records)):
+        return find(workers, records, lambda record: record.suspicious)
     # A session rests between cells.
-    is_blocked = not run.spec.session and all(map(_is_blocked, records))
-    return find(workers, records, lambda record: record.suspicious, is_over=is_blocked)
+    if run.spec.session or not all(map(_is_blocked, records)):
+        return None
+    # Nobody waits for a launch, so differences between the hosts' launches are not the cause.
+    return diagnoses.describe(comparison.all_waiting(records), workers, records)
 
 
 def _is_blocked(record: Record) -> bool:

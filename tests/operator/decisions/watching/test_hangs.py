@@ -3,7 +3,16 @@ from dataclasses import replace
 import pytest
 
 from tests.operator.decisions.test_sessions import SESSION
-from tests.operator.simulation.records import one_odd, stepping, still, tell, training, waiting
+from tests.operator.simulation.records import (
+    STEP,
+    one_odd,
+    stepping,
+    still,
+    tell,
+    then_launched,
+    training,
+    waiting,
+)
 from tpusystem.model.records import ProcessState, Record
 from tpusystem.model.reports import Attempt
 
@@ -58,6 +67,14 @@ def test_hosts_that_are_all_blocked_are_diagnosed_unasked_and_the_time_is_lost(l
     )
     assert (run(world).phase, run(world).time.lost) == ("Running", seconds)
     assert run(tell(world, [stepping(40)] * 4)).diagnosis is None
+
+
+def test_a_launch_that_one_host_has_got_through_alone_is_not_blamed_for_a_pause():
+    logged = then_launched(still(4), replace(STEP, name="norm", signature="norm"))
+
+    diagnosis = run(tell(training(), one_odd(logged, still(4)))).diagnosis
+
+    assert (diagnosis.reason, diagnosis.culprits) == ("AllWaiting", ())
 
 
 def test_a_session_may_rest_between_its_cells():
