@@ -181,7 +181,7 @@ class _Request:
         # Images set these to stay small.
         given = {name: value for name, value in given.items() if name not in wheel_cache.SWITCHES}
         given |= self._program.env | self._secrets
-        await self._steps.run("make a virtual environment", environment.creation(), self._directory, given)
+        await self._steps.run("make a virtual environment", environment.creation(), environment.path, given)
         environment.link_to_the_image()
         own = {"PYTHONUSERBASE": str(environment.path), "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
         return given | self.variables_in(environment) | own

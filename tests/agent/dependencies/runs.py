@@ -43,7 +43,8 @@ def run(pod, script, files=None, secrets=None, setup=None, **fields):
     for name, value in (secrets or {}).items():
         (pod.folder / "secrets" / name).write_text(value)
     fields |= {"setup": ("sh", "-ec", setup)} if setup else {}
-    pod.submit("sh", "-ec", script, archive=packed.name, secrets=tuple(secrets or ()), **fields)
+    command = ("sh", "-ec", script) if isinstance(script, str) else script
+    pod.submit(*command, archive=packed.name, secrets=tuple(secrets or ()), **fields)
     if fields.get("setup") or fields.get("requirements") or secrets:
         pod.release()
     return pod.result()

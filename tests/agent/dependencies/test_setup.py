@@ -1,8 +1,9 @@
 import random
+from itertools import pairwise
 
 import pytest
 
-from tests.agent.dependencies.runs import outcome, pod_in, run, was_reused
+from tests.agent.dependencies.runs import outcome, pod_in, run, was_reused, wheel
 from tests.client.test_tree import write
 
 TOKEN = "hf_4kXq9TzLm2Vw8RbN"
@@ -111,6 +112,20 @@ def test_the_images_variables_follow_the_home_folder(tmp_path):
     assert (result.out, list((tmp_path / "home").iterdir())) == (["t"], [])
 
 
+@pytest.mark.parametrize("start", ["warm", "primed"])
+def test_a_short_start_has_all_that_the_setup_left(pod, start):
+    setup = f"pip install -q *.whl; echo {start} | tee made > ~/.login"
+    code = "import jax, greeting, os; print(*open('made'), *open(os.path.expanduser('~/.login')))"
+    files = wheel() | {"main.py": code}
+
+    results = [run(pod, ("python", "main.py"), files, setup=setup, **{start: True}) for _ in range(2)]
+
+    assert [(text.split(), reused) for text, reused in map(outcome, results)] == [
+        ([start, start], False),
+        ([start, start], True),
+    ]
+
+
 SETUPS = [
     "mkdir -p out/deep; cat a b > out/deep/ab; ln -s deep/ab out/link; echo $LEVEL > ~/.level",
     "echo $LEVEL >> a; rm b; echo $KEY | wc -c > $VIRTUAL_ENV/bin/key; chmod +x c",
@@ -138,12 +153,14 @@ def test_any_history_gives_what_building_each_time_would(pod, tmp_path, seed):
         "setup_inputs": [(), ("a", "b")],
     }
     fields = {name: chance.choice(options) for name, options in choices.items()}
+    changes = chance.sample([*choices, "files", *[None] * 5], 12)
     with pod_in(tmp_path) as reference:
         reference.start()
-        for step in range(12):
-            if name := chance.choice([*choices, "files", *[None] * 5]):
-                fields[name] = chance.choice(choices[name])
-            script = f"{LOOK}; echo; ({chance.choice(MISCHIEF)}) 2>&- || true"
+        for step, (name, following) in enumerate(pairwise([None, *changes, None])):
+            if name:
+                fields[name] = chance.choice([one for one in choices[name] if one != fields[name]])
+            # Before a change, it would bring about the rebuild that the change must.
+            script = f"{LOOK}; echo; ({'true' if following else chance.choice(MISCHIEF)}) 2>&- || true"
 
             seen, reused = outcome(run(pod, script, **fields))
 
