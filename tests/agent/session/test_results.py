@@ -87,7 +87,7 @@ def test_plain_values_come_back_the_same(value):
         bytearray(b"x"),
         range(1, 9, 2),
         (slice(None, 2), ...),
-        datetime.datetime(2020, 1, 2, 3, 4, 5, 6, datetime.UTC),
+        datetime.datetime(2020, 1, 2, 3, 4, 5, 6, datetime.timezone(datetime.timedelta(hours=2))),
         datetime.date(2020, 1, 2),
         datetime.time(3, 4),
         datetime.timedelta(-1, 2, 3),
@@ -148,12 +148,13 @@ def test_arrays_that_are_not_mere_bytes_come_back_the_same(value):
 
 @pytest.mark.parametrize("dtype", NUMBERS, ids=str)
 def test_jax_arrays_of_every_dtype_come_back_as_numpys(dtype):
-    with jax.enable_x64():
+    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
         try:
             array = jax.device_put(np.arange(6).reshape(2, 3).astype(dtype)).block_until_ready()
             expected = np.asarray(array)
         except (TypeError, jax.errors.JaxRuntimeError):
-            assert dtype in SMALL_DTYPES, "only ml_dtypes has some that JAX lacks"
+            # ml_dtypes has some that JAX lacks.
+            assert dtype in set(SMALL_DTYPES) - {ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.int4}
             return
         back = sent(array)
 
@@ -229,6 +230,7 @@ def test_completion_and_help_never_unpickle(bench):
         ["ndarray", "f8", [3], 0],
         ["namedtuple", "os", "x(); import this", ["a"], [1]],
         ["eval", "1"],
+        ["UUID", 0],
         b"[" * 100_000,
     ],
     ids=lambda body: str(body)[:40],

@@ -16,6 +16,7 @@ from tpusystem.remote.packets import ALLOW_PICKLE, CLOUDPICKLE, LARGEST_RESULT
 
 _WINDOW_BYTES = 4 << 20
 _WINDOW_RANGES = 2048
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 Range = tuple[int, int, int, int]
 Read = Callable[[Sequence[Range]], dict[int, bytes]]
@@ -37,7 +38,7 @@ def fetch(read: Read, sizes: Sequence[list[int] | None], wanted: Sequence[int], 
     """
     try:
         return _fetch(read, sizes, wanted, as_data)
-    except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
+    except _MALFORMED as error:
         raise SessionError(f"The result cannot be decoded: {error!r:.300}") from error
 
 

@@ -45,6 +45,11 @@ def _module_of(kind: type) -> str:
     return name if isinstance(name, str) else ""
 
 
+def _leads_everywhere(value: Any) -> bool:
+    """A generator's frame has no caller."""
+    return issubclass(type(value), ModuleType) or (type(value) is FrameType and value.f_back is not None)
+
+
 class Search:
     """Follows references as the garbage collector does, and so runs none of the user's code."""
 
@@ -64,7 +69,7 @@ class Search:
         while waiting:
             if self._is_old(one := waiting.pop()):
                 return True
-            if id(one) not in self._clean and not issubclass(type(one), ModuleType | FrameType):
+            if id(one) not in self._clean and not _leads_everywhere(one):
                 news = {id(part): part for part in filter(gc.is_tracked, gc.get_referents(one))}
                 waiting += [part for key, part in news.items() if key not in seen]
                 seen |= news
