@@ -454,6 +454,12 @@ def test_the_systems_preload_serves_a_first_primed_run(tmp_path):
     assert "could not preload absent" in notice(result, NoticeReason.NOT_PRELOADED)
 
 
+def test_a_package_that_looks_at_the_stack_or_the_main_module_is_primed(image, name):
+    image.prime(name, "import inspect, multiprocessing; SEEN = bool(inspect.stack())")
+
+    assert image.run(name).out == ["True True"]
+
+
 def test_our_own_hooks_reading_the_runs_name_does_not_cost_the_interpreter(image, name):
     image.prime(name, "SEEN = 1; from tpusystem_agent.recorder import current; current.recorder()")
 

@@ -17,7 +17,7 @@ from tpusystem_agent.priming.observing.observed_import import ObservedImport
 from tpusystem_agent.priming.observing.variable_use import changes_between, set_variables
 
 # These keep the working folder only to shorten a path in a message, or as a last resort.
-_INDIFFERENT_TO_THE_FOLDER = {"multiprocess", "multiprocessing", "rich", "tempfile", "transformers"}
+_INDIFFERENT_TO_THE_FOLDER = {"inspect", "multiprocess", "multiprocessing", "rich", "tempfile", "transformers"}
 # `sysconfig` reads it for the user's own packages. A run with `setup` has another.
 _INDIFFERENT_TO_JAX = {"HOME"}
 _COMPUTING = (settings.JAX_OPTION, *settings.GENERATORS)

@@ -16,6 +16,8 @@ from tpusystem_agent.priming.observing import audit
 _OPENING = frozenset(("open", "os.listdir", "os.scandir", "sqlite3.connect"))
 # Python has no audit event for these.
 _UNAUDITED = ("stat", "lstat", "access", "getcwd")
+# A package that looks at the stack makes these read the source of whatever is importing it.
+_SOURCE_READERS = ("inspect", "linecache", "tokenize")
 _NOT_FILES = ("/proc/", "/sys/", "/dev/")
 
 _watcher: "FileUse | None" = None
@@ -95,7 +97,8 @@ class FileUse:
         if not isinstance(path, str | bytes | os.PathLike) or threading.get_ident() != self._thread:
             return
         frame, name = audit.caller(), os.fsdecode(path)
-        if not (audit.is_our_hook(frame) or audit.is_import_system(frame) or name.startswith(_NOT_FILES)):
+        is_for_code = audit.is_import_system(frame) or audit.module_of(frame) in _SOURCE_READERS
+        if not (is_for_code or audit.is_our_hook(frame) or name.startswith(_NOT_FILES)):
             self._is_opened[name] = is_opened or self._is_opened.get(name, False)
 
     def _stamp(self, path: str) -> object:

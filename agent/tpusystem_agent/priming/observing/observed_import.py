@@ -55,7 +55,9 @@ class ObservedImport:
 
     def tie_to_the_run(self, files: str) -> str | None:
         """Why it cannot be done ahead of any run. Completes a sentence that begins with "it"."""
-        sources = (str(namespace_of(module).get("__file__")) for module in self.modules.values())
+        # `multiprocessing` gives the main module a second name.
+        loaded = (module for module in self.modules.values() if module is not sys.modules.get("__main__"))
+        sources = (str(namespace_of(module).get("__file__")) for module in loaded)
         own = next((source for source in sources if is_inside(source, files)), self.files.of_the_run(files))
         if own:
             return f"uses the run's {own}"
