@@ -48,6 +48,16 @@ def test_optional_objects_appear_only_when_asked_for():
     assert added == {"NetworkPolicy", "PodMonitor", "PrometheusRule"}
 
 
+@pytest.mark.parametrize("wanted", [True, False])
+def test_the_operator_has_a_right_to_policies_only_if_it_makes_them(wanted):
+    objects = render({"networkPolicy": {"forSystems": wanted}})
+
+    rules = [rule for role in of_kind(objects, "ClusterRole") for rule in role["rules"]]
+    (container,) = only(objects, "Deployment")["spec"]["template"]["spec"]["containers"]
+    assert any("networkpolicies" in rule["resources"] for rule in rules) == wanted
+    assert ("--no-network-policies" not in container["args"]) == wanted
+
+
 def test_the_crds_are_the_generated_ones_and_can_be_left_out():
     generated = [yaml.safe_load(path.read_text())["spec"] for path in sorted((ROOT / "crds").glob("*.yaml"))]
 

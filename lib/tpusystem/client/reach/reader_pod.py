@@ -48,13 +48,14 @@ class ReaderPod:
         _require_its_claim(server, namespace, template)
         # The system's agent may have gone with the system, so the code comes from here.
         command = [storage.python.replace("$", "$$"), "-I", "-S", "-c", _START, _zipped_code()]
+        own = {"command": command, "terminationMessagePolicy": "FallbackToLogsOnError"}
         metadata = {
             "generateName": f"{labels.shorten(run, 48)}-reader-".replace(".", "-"),
             "labels": {READER_FOR: labels.shorten(run)},
             "ownerReferences": owner,
         }
         spec = {
-            "containers": [template["spec"]["containers"][0] | {"command": command}],
+            "containers": [template["spec"]["containers"][0] | own],
             "restartPolicy": "Never",
         }
         pod = {"metadata": template.get("metadata", {}) | metadata, "spec": template["spec"] | spec}
