@@ -382,6 +382,15 @@ print(opening.AHEAD)
         assert run(f"{barrier}=false", f"{tmp_path}/c") == [f"True True {barrier}=false float64", "False"]
 
 
+def test_a_trainers_usual_packages_are_all_primed(image, name):
+    packages = "import jax, optax, orbax.checkpoint, scipy.stats"
+    image.prime(name, "SEEN = 1", before=packages)
+
+    result = image.run(name, before=packages, env={"RATE": "1", "LIBTPU_INIT_ARGS": "--a"})
+
+    assert (result.out, result.err) == (["True 1"], [])
+
+
 @pytest.mark.parametrize("change", ["in place", "a new package", "killed"])
 def test_a_change_of_packages_discards_it(image, name, change):
     pid = image.prime(name, "SEEN = 'old'")

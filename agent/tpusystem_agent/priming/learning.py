@@ -87,8 +87,7 @@ class Learner:
             if audit.module_of(sys._getframe(2)) != "os":
                 self.end(f"the program sets {name} without os.environ{self._place()}")
         elif effect := side_effects.described(event, arguments):
-            is_exit_hook = not self._place() and audit.is_our_hook(audit.caller())
-            self.end("the program ends" if is_exit_hook else f"the program {effect}{self._place()}")
+            self.end(f"the program {effect}{self._place()}")
 
     def _around_load(self, spec: ModuleSpec) -> AbstractContextManager[Any]:
         if self._importing:

@@ -6,8 +6,9 @@ from typing import Any
 from tpusystem_agent.priming.load_hook import USES_DEVICES
 from tpusystem_agent.priming.observing import audit
 
+_CHANGES_A_FILE = "changes a file"
 _EVENTS = {
-    "changes a file": (
+    _CHANGES_A_FILE: (
         "open os.chmod os.chown os.link os.mkdir os.remove os.rename os.rmdir os.symlink os.truncate "
         "os.utime os.setxattr os.removexattr os.lockf fcntl.flock fcntl.lockf sqlite3.connect"
     ),
@@ -28,7 +29,9 @@ def described(event: str, arguments: tuple[Any, ...]) -> str | None:
     description = _DESCRIPTIONS.get(event)
     if description is None or (event == "open" and _is_harmless(arguments[0], arguments[2])):
         return None
-    return None if audit.is_import_system(audit.caller()) else description
+    frame = audit.caller()
+    is_bookkeeping = audit.is_import_system(frame) or audit.is_our_hook(frame)
+    return None if is_bookkeeping and description == _CHANGES_A_FILE else description
 
 
 def _is_harmless(path: object, flags: int) -> bool:

@@ -12,6 +12,9 @@ from tpusystem_agent.priming.observing.module_search import ModuleSearch
 from tpusystem_agent.priming.observing.namespaces import MISSING, MODULES, Binding, Namespaces, namespace_of
 from tpusystem_agent.priming.observing.variable_use import VariableUse
 
+# It looks at the command line only to tell whether it is in one of its own tests.
+_FINDS_ITS_TESTS = "tensorflow.python.distribute."
+
 
 class ObservedImport:
     def __init__(self, name: str) -> None:
@@ -72,7 +75,9 @@ class ObservedImport:
     def _watching_the_arguments(self) -> Iterator[None]:
         def watched(method: str) -> Any:
             def read(*arguments: Any) -> Any:
-                self.reads_arguments |= not audit.is_our_hook(audit.caller())
+                frame = audit.caller()
+                is_harmless = audit.is_our_hook(frame) or audit.module_of(frame).startswith(_FINDS_ITS_TESTS)
+                self.reads_arguments |= not is_harmless
                 return getattr(list, method)(*arguments)
 
             return read
