@@ -3,11 +3,14 @@
 import asyncio
 import fcntl
 import os
+import socket
 import termios
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+from tpusystem.model import wire
 from tpusystem.remote.commands import take_the_terminal
 from tpusystem.remote.frames import CHUNK_BYTES, HEADER, Kind
 from tpusystem_agent import tasks
@@ -15,11 +18,7 @@ from tpusystem_agent import tasks
 PATIENCE_SECONDS = 120
 _END_OF_FILE = b"\x04"
 _LAST_READS = 64
-
-
-def path_of(descriptor: int) -> str:
-    """By which another process can open it."""
-    return f"/proc/{os.getpid()}/fd/{descriptor}"
+_HAND_OVER_SOCKET = "input.sock"
 
 
 class Console:
@@ -29,6 +28,7 @@ class Console:
         self._client: asyncio.StreamWriter | None = None
         self._serving: asyncio.Task[None] | None = None
         self._attached = asyncio.Event()
+        self._handing_over: asyncio.Task[None] | None = None
         self._ours: int | None
         if is_terminal:
             self._ours, self.theirs = os.openpty()
@@ -39,8 +39,15 @@ class Console:
 
     @property
     def path(self) -> str:
-        """For a process that is running already."""
-        return os.ttyname(self.theirs) if self.is_terminal else path_of(self.theirs)
+        """For a process that is running already: the terminal, or a socket at which it gets the pipe."""
+        if self.is_terminal:
+            return os.ttyname(self.theirs)
+        path = Path(wire.WORK, _HAND_OVER_SOCKET)
+        if self._handing_over is None:
+            path.unlink(missing_ok=True)
+            listener = socket.create_server(os.fspath(path), family=socket.AF_UNIX)
+            self._handing_over = tasks.start(self._hand_over(listener))
+        return os.fspath(path)
 
     def process_options(self) -> dict[str, Any]:
         """For one that is yet to be started."""
@@ -90,10 +97,18 @@ class Console:
             with suppress(OSError):
                 for _ in range(_LAST_READS):
                     self._show(os.read(self._ours, CHUNK_BYTES))
-        for task in filter(None, [self._copying, self._serving]):
+        for task in filter(None, [self._copying, self._serving, self._handing_over]):
             task.cancel()
         self._close_ours()
         os.close(self.theirs)
+
+    async def _hand_over(self, listener: socket.socket) -> None:
+        """A pipe has no name, and the agent's folder in /proc is closed to other processes."""
+        with listener:
+            listener.setblocking(False)
+            process, _ = await asyncio.get_running_loop().sock_accept(listener)
+        with process, suppress(ConnectionError):
+            socket.send_fds(process, [b"\0"], [self.theirs])
 
     async def _copy_output(self, terminal: int) -> None:
         loop = asyncio.get_running_loop()

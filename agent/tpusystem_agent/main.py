@@ -11,7 +11,7 @@ from pathlib import Path
 from tpusystem.model import open_files, wire
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import EXCERPT_LIMIT
-from tpusystem_agent import tasks, variables
+from tpusystem_agent import run_secrets, tasks, variables
 from tpusystem_agent.connection import MountedCredentials
 from tpusystem_agent.download import Downloader
 from tpusystem_agent.epoch import ProcessEpoch
@@ -97,6 +97,7 @@ def main() -> None:
     open_files.raise_limit()
     # It imports JAX at once, while this pod's peers are being placed.
     helper = fork_helper(variables.for_every_child(workspace))
+    run_secrets.close_own_memory()
     logging.basicConfig(level=logging.INFO, format="tpusystem: %(message)s", stream=sys.stdout)
     asyncio.run(_serve(Link(pod_uid, credentials), workspace, helper))
     sys.exit(_TERMINATED)

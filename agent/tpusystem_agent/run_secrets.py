@@ -1,6 +1,7 @@
 """A run's secrets: got through the system's mounted Secret, and kept out of all that leaves the pod."""
 
 import asyncio
+import ctypes
 import json
 import os
 import time
@@ -23,8 +24,17 @@ PATIENCE_SECONDS = 150
 # Anything shorter is too common in other text to be searched for.
 SHORTEST = 6
 _POLL_SECONDS = 0.2
+_PR_SET_DUMPABLE = 4
 # Fields of a report that hold an identifier or packed bytes.
 _NOT_TEXT = ("uid", "data", "signature", "fingerprint")
+
+
+def close_own_memory() -> None:
+    """Python does not wipe what it frees, so a later run would find earlier ones' secrets in /proc/1/mem.
+
+    A fork inherits this until it executes a program, so call it after the helper has been forked.
+    """
+    ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
 
 
 class _NotThereYet(LookupError):

@@ -2,10 +2,12 @@ import asyncio
 import json
 import os
 from dataclasses import replace
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
+from tests.agent.pod import Pod
 from tpusystem.model import wire
 from tpusystem.model.marks import Kind
 from tpusystem.model.orders import Program
@@ -108,3 +110,15 @@ def test_no_part_of_a_secret_is_left_at_an_edge(capsys, shift, around):
 
     assert set(tail) <= set(".*")
     assert log.count("***") == 1 and TOKEN[:3] not in log and TOKEN[-3:] not in log
+
+
+@pytest.mark.parametrize("is_closed", [True, False])
+def test_a_program_cannot_read_the_agents_memory(tmp_path, is_closed):
+    left_open = "from tpusystem_agent import run_secrets; run_secrets.close_own_memory = lambda: None"
+    yama = Path("/proc/sys/kernel/yama/ptrace_scope")
+    kernel_forbids_it = yama.exists() and int(yama.read_text()) > 0
+
+    with Pod(tmp_path).start(before_main="" if is_closed else left_open) as pod:
+        result = pod.run("sh", "-c", "true < /proc/$PPID/mem")
+
+    assert ("Permission denied" in "".join(result.err)) == (is_closed or kernel_forbids_it)
