@@ -98,6 +98,7 @@ def test_the_runs_time_zone_and_temporary_folder_apply(pod, tmp_path):
         ("import numpy; os.environ.setdefault('TF_CPP_MIN_LOG_LEVEL', '3'); import jax", {}, "TF_CPP_MIN"),
         ("import jax; os.environ['XLA_FLAGS'] = '--xla_dump_to=x'", {}, "XLA_FLAGS"),
         ("import jax; jax.config.update('jax_platforms', 'tpu')", {}, "jax_platforms"),
+        ("import jax; jax.distributed.initialize('localhost:1', 2, 0)", {}, "num_processes=1"),
         ("sys.path.insert(0, 'vendor'); import opt_einsum", {}, "vendor/opt_einsum.py"),
         ("sys.path.insert(0, 'vendor'); import jax", {}, "vendor/opt_einsum.py"),
     ],
@@ -119,11 +120,13 @@ def test_what_the_runtime_would_ignore_fails_the_run_by_name(pod, program, varia
         "os.environ['JAX_PLATFORMS'] = 'cpu'; sys.path.append('vendor'); import jax, opt_einsum",
         "import jax; jax.config.update('jax_enable_x64', True); jax.config.update('jax_platforms', 'cpu')",
         "print(os.getenv('TF_CPP_MIN_LOG_LEVEL')); import jax",
+        "sys.path.append('site-packages'); import tuned, jax",
     ],
 )
 def test_what_it_need_not_ignore_does_not(pod, program):
     shows = "print(jax.numpy.ones(1).dtype, os.getenv('TF_CPP_MIN_LOG_LEVEL'))"
     files = {"main.py": f"import os, sys\n{program}\n{shows}", "vendor/opt_einsum.py": ""}
+    files["site-packages/tuned.py"] = "import os; os.environ.setdefault('KMP_INIT_AT_FORK', 'FALSE')"
 
     assert run_both_ways(pod, "main.py", files=files)[2] == 0
 
@@ -139,20 +142,23 @@ def test_a_preloaded_package_is_held_to_the_same_and_changes_no_option_until_it_
     (packages := tmp_path / "packages").mkdir()
     (packages / "__pycache__").mkdir()
     (packages / "wanted.py").write_text(PRELOADED)
+    (packages / "flagging.py").write_text("import os; os.environ['XLA_FLAGS'] = '--xla_dump_to=x'")
     shows = "import jax; print(jax.config.jax_enable_x64)\n"
     files = {"main.py": f"{shows}import wanted; print(wanted.SEEN)\n{shows}"}
 
     with Pod(tmp_path, PYTHONPATH=str(packages)) as pod:
-        pod.preload = ("absent", "wanted")
+        pod.preload = ("absent", "wanted", "flagging")
         pod.start()
         alike = pod.run("python", "main.py", files=files, warm=True)
         by_a_variable = pod.run("python", "main.py", files=files, warm=True, env={"SETTING": "a"})
         by_a_file = pod.run("python", "main.py", files=files | {"its.rc": ""}, warm=True)
+        by_its_flags = pod.run("python", "main.py", files={"main.py": "import flagging"}, warm=True)
 
     assert alike.out == ["False", "(None, False)", "True"]
     assert "could not preload absent" in alike.report.attempt.notices[0].message
     assert "SETTING" in by_a_variable.report.fault.message
     assert "its.rc" in by_a_file.report.fault.message
+    assert "XLA_FLAGS" in by_its_flags.report.fault.message
 
 
 @pytest.mark.parametrize(

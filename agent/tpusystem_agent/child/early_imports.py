@@ -16,8 +16,20 @@ from tpusystem_agent.priming.observing import module_search, settings
 from tpusystem_agent.priming.observing.observed_import import ObservedImport
 from tpusystem_agent.priming.observing.variable_use import changes_between, set_variables
 
+READ_AT_OPENING = ("XLA_", "LIBTPU_", "TPU_", "MEGASCALE_")
+"""Variables with these prefixes take effect when the chips are opened."""
+TELEMETRY = ("TPU_ML_PLATFORM", "ENABLE_RUNTIME_UPTIME_TELEMETRY")
+"""These change nothing that is computed."""
+
 # These keep the working folder only to shorten a path in a message, or as a last resort.
-_INDIFFERENT_TO_THE_FOLDER = {"inspect", "multiprocess", "multiprocessing", "rich", "tempfile", "transformers"}
+_INDIFFERENT_TO_THE_FOLDER = {
+    "inspect",
+    "multiprocess",
+    "multiprocessing",
+    "rich",
+    "tempfile",
+    "transformers",
+}
 # `sysconfig` reads it for the user's own packages. A run with `setup` has another.
 _INDIFFERENT_TO_JAX = {"HOME"}
 _COMPUTING = (settings.JAX_OPTION, *settings.GENERATORS)
@@ -66,6 +78,8 @@ class EarlyImports:
         """Takes back the variables and settings that they changed, until the program reaches them."""
         self._refuse = refuse
         self._comparing: set[int] = set()
+        self.harmless: set[str] = set()
+        """Variables that packages have set for their own libraries."""
         self.applied_later: set[str] = set()
         """Variables that take effect by other means."""
         self._path = list(sys.path)
@@ -128,7 +142,7 @@ class EarlyImports:
         # Whether or not the variables that the early imports set are back yet, those are no news.
         changed = set(changes_between(self._variables, os.environ))
         changed &= changes_between(self._variables_at_first, os.environ).keys()
-        changed -= self.applied_later | (set() if early.is_preload else _INDIFFERENT_TO_JAX)
+        changed -= self.harmless | self.applied_later | (set() if early.is_preload else _INDIFFERENT_TO_JAX)
         if names := seen.variables.read_among(changed):
             return f"the run's {listed(names, 'and')}"
         if place := seen.search.found_elsewhere(
@@ -139,6 +153,9 @@ class EarlyImports:
 
     def _difference_for_preload(self, early: _EarlyImport) -> str | None:
         seen = early.seen
+        for name in changes_between(seen.variables.before, seen.variables.after):
+            if name.startswith(("JAX_", *READ_AT_OPENING)) and not name.startswith(TELEMETRY):
+                return f"{name}, which that sets"
         if path := seen.files.changed():
             return f"what is now at {path}"
         if seen.reads_arguments:

@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 
 import jax
 import numpy.random
-from jax._src import distributed
 from jax.experimental.compilation_cache import compilation_cache
 
 from tpusystem.model.commands import SESSION, python_command
@@ -77,7 +76,6 @@ def prepare(order: dict[str, Any], fail: Callable[[Exception], NoReturn]) -> Cal
 
     jax.config.update("jax_compilation_cache_dir", os.environ[COMPILATION_CACHE])
     compilation_cache.reset_cache()
-    jax.distributed.initialize = distributed.initialize = lambda *_, **__: None
     import_time.start_again()
     coordination_patches.begin_warm_run(os.environ[COORDINATOR_ADDRESS])
     early.watch(packages)
@@ -86,7 +84,8 @@ def prepare(order: dict[str, Any], fail: Callable[[Exception], NoReturn]) -> Cal
         importlib.import_module("jax")
         early.applied_later.add("MPLBACKEND")
         is_too_late, refusals.is_in_a_session = late_settings.is_too_late_for_a_session, True
-    late_settings.guard(is_too_late, in_effect, refusals.refuse)
+    late_settings.guard_variables(is_too_late, in_effect, early.harmless, refusals.refuse)
+    late_settings.guard_jax(refusals.refuse)
     return lambda: main_module.run(command)
 
 

@@ -62,7 +62,7 @@ class PrimedAttempt:
             message = f"could not preload {name}: {self._primer.problems[name]}"
             notices.send(notices.NOT_PRELOADED, message, self._workspace.stacks)
         if primed and (problem := await self._try_out(primed, recipe, directory, console)):
-            log.info("The primed interpreter is not used, because %s.", problem)
+            log.info("The primed interpreter is not used, because %s.", self._output.mask.of(problem))
             line = f"tpusystem: Starting over in a new interpreter, because {problem}.\n"
             os.write(stderr, line.encode(errors="replace"))
             steps.forget(self._workspace.stacks)
@@ -101,7 +101,8 @@ class PrimedAttempt:
         if Path(self._recipe.python).is_relative_to(self._workspace.files):
             learnt = ()
         if (recipe := replace(self._recipe, steps=learnt)) != self._primer.recipe:
-            log.info("Priming %d imports%s.", len(learnt), f", and no more because {end}" if end else "")
+            limit = f", and no more because {self._output.mask.of(end)}" if end else ""
+            log.info("Priming %d imports%s.", len(learnt), limit)
             self._primer.prime(recipe)
 
     async def _try_out(

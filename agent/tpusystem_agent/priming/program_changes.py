@@ -3,7 +3,7 @@
 import builtins
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
@@ -34,7 +34,7 @@ class ProgramChanges:
     def note_variable(self, name: str, value: str | None) -> None:
         """The program is about to set it, or to remove it."""
         self._constants.pop(name, None)
-        if value is None or value in _flattened(audit.caller().f_code.co_consts):
+        if value is None or audit.has_the_constant(audit.caller(), value):
             self._constants[name] = value
 
     def step_before(self, module: str) -> Step:
@@ -81,14 +81,6 @@ def repeat(step: Step) -> None:
         sys.modules["jax._src.config"].config.update(name, value)
     for action, message, category, module, line in reversed(step.warning_filters):
         sys.modules["warnings"].filterwarnings(action, message, getattr(builtins, category), module, line)
-
-
-def _flattened(constants: tuple[Any, ...]) -> Iterator[str]:
-    for constant in constants:
-        if isinstance(constant, tuple):
-            yield from _flattened(constant)
-        elif isinstance(constant, str):
-            yield constant
 
 
 def _is_a_patch(binding: Binding) -> bool:

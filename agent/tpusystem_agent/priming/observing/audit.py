@@ -33,9 +33,9 @@ def _pass_on(event: str, arguments: tuple[Any, ...]) -> None:
             listener(event, arguments)
 
 
-def caller() -> FrameType:
-    """The innermost frame that is neither ours, nor in `os` or a module like it."""
-    frame = sys._getframe(1)
+def caller(innermost: FrameType | None = None) -> FrameType:
+    """The first frame that is neither ours, nor in `os` or a module like it."""
+    frame = innermost or sys._getframe(1)
     while frame.f_back and (
         (name := module_of(frame)).startswith(_OURS) or name.partition(".")[0] in _GO_BETWEENS
     ):
@@ -45,6 +45,12 @@ def caller() -> FrameType:
 
 def module_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
+
+
+def has_the_constant(frame: FrameType, text: str) -> bool:
+    """Then the text is part of the code, and comes from no argument, variable or secret."""
+    constants = frame.f_code.co_consts
+    return text in constants or any(isinstance(one, tuple) and text in one for one in constants)
 
 
 def is_import_system(frame: FrameType) -> bool:
