@@ -107,10 +107,10 @@ def test_in_a_session_a_variable_that_comes_too_late_fails_only_its_cell(tenant)
     client = tpusystem.connect(tenant.namespace, kubeconfig=tenant.sandbox.kubeconfig)
 
     with client, client.session("demo") as session:
-        session.run("import os; kept = 1")
+        session.execute("import os; kept = 1")
         with pytest.raises(RemoteError, match="already read JAX_ENABLE_X64"):
-            session.run("os.environ['JAX_ENABLE_X64'] = '1'")
-        session.run("import optax; assert kept and 'JAX_ENABLE_X64' not in os.environ")
+            session.execute("os.environ['JAX_ENABLE_X64'] = '1'")
+        session.execute("import optax; assert kept and 'JAX_ENABLE_X64' not in os.environ")
 
 
 def test_what_cannot_be_primed_or_preloaded_is_refused_in_words(tenant):
