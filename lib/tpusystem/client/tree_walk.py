@@ -8,6 +8,7 @@ import stat
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from tpusystem.model.errors import InvalidSpec
 
 _NEVER_SENT = {".git", "__pycache__"}
 _SIGNS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+_BATCH = 20_000
 _NOT_WORTH_NAMING = re.compile(
     r"(^|/)(\.DS_Store|Thumbs\.db|\.idea|\.vscode|\.\w+_cache)$|(~|\.sw[a-p]|\.pyc)$"
 )
@@ -112,10 +114,10 @@ class TreeWalk:
         """A level at a time, so that Git is asked only a few times, and never about what is left out."""
         level = [top]
         while level:
-            entries = [entry for folder in level for entry in self._entries(folder)]
-            entries = self._without_ignored(entries, git) if git else entries
+            entries = chain.from_iterable(map(self._entries, level))
+            wanted = self._without_ignored(entries, git) if git else entries
             level = []
-            for entry in entries:
+            for entry in wanted:
                 if len(self.found) > MOST_COUNTED:
                     return
                 if not with_credentials and self._is_named_like_credentials(entry):
@@ -147,14 +149,15 @@ class TreeWalk:
                 real = f"{folder.trail[-1]}{os.sep}{entry.name}"
                 yield _Entry(prefix + entry.name, entry.path, real, is_folder, entry.is_symlink(), folder)
 
-    def _without_ignored(self, entries: list[_Entry], git: GitIgnores) -> list[_Entry]:
-        ignored = git.ignored(entry.real for entry in entries)
-        for entry in entries:
-            source = ignored.get(entry.real)
-            is_personal = source and (Path(source).is_absolute() or Path(source).name != GITS_FILE)
-            if is_personal and not _NOT_WORTH_NAMING.search(entry.name):
-                self.left_out.ignored.add(entry.name)
-        return [entry for entry in entries if entry.real not in ignored]
+    def _without_ignored(self, entries: Iterator[_Entry], git: GitIgnores) -> Iterator[_Entry]:
+        """In batches, so that a data set of millions of files is refused before all of it is listed."""
+        while batch := list(islice(entries, _BATCH)):
+            ignored = git.ignored(entry.real for entry in batch)
+            for entry in batch:
+                if (source := ignored.get(entry.real)) is None:
+                    yield entry
+                elif _is_personal(Path(source)) and not _NOT_WORTH_NAMING.search(entry.name):
+                    self.left_out.ignored.add(entry.name)
 
     def _is_named_like_credentials(self, entry: _Entry) -> bool:
         if is_named_like_credentials(entry.name):
@@ -180,6 +183,11 @@ class TreeWalk:
             self.found[name] = status
         else:
             self.left_out.credentials.add(name)
+
+
+def _is_personal(ignore_file: Path) -> bool:
+    """Git names a project's own by their path in the checkout."""
+    return ignore_file.is_absolute() or ignore_file.name != GITS_FILE
 
 
 def _matches(root: Path, pattern: str) -> list[Path]:
