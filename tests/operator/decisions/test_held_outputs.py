@@ -237,7 +237,7 @@ def test_no_history_lets_go_of_an_unfetched_output(steps):
             unfetched[processes.program.name] = key, processes.agent
             own.tell(held=own.report.held | {key: Held(MIB, MIB)})
 
-    for number, (step, *details) in enumerate(steps):
+    for number, (step, *details) in enumerate([*steps, *[("end", 0), ("wait",)] * 3]):
         if step == "submit":
             fields = dict(zip(("preemptible", "priority", "ttlSecondsAfterFinished"), details, strict=True))
             world.submit(f"r{number}", maxRestarts=1, **fields).step().step()
