@@ -8,7 +8,7 @@ import hashlib
 import os
 import pickle
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ class SavedCode:
         self._shared: Path | None = None
         if shared:
             # Other hardware may use that folder too. This covers a slice's wiring and a CPU's features.
-            with contextlib.suppress(Exception):
+            with _telling_why_not("kept in compilationCache"):
                 hardware = xla_client.get_topology_for_devices(jax.devices()).fingerprint()
                 self._shared = Path(shared, f"{self._on_pod.name}-{hardware:x}")
         self._code = _read(self._on_pod)
@@ -50,13 +50,23 @@ class SavedCode:
         if self._has_tried or (self._is_on_pod and not new):
             return
         self._has_tried = True
-        with contextlib.suppress(Exception):
+        with _telling_why_not("kept"):
             self._code |= {check: serialize_executable.serialize(proven[check]) for check in new}
             data = pickle.dumps(self._code)
             _write(self._on_pod, data)
             if new and self._shared:
                 # A bucket that is mounted as a folder can take seconds.
                 threading.Thread(target=_write, args=(self._shared, data), daemon=True).start()
+
+
+@contextlib.contextmanager
+def _telling_why_not(what: str) -> Iterator[None]:
+    """In the worker's log, since it concerns the system's start and no run."""
+    try:
+        yield
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        print(f"The checks' compiled code is not {what} with JAX {jax.__version__}: {cause}", flush=True)
 
 
 def _identity() -> str:
