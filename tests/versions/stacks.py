@@ -62,7 +62,7 @@ STACKS = [
     Stack(
         name="oldest",
         python=OLDEST_PYTHON,
-        jax="0.6.2",
+        jax="0.6.1",
         tests=_HOOKS,
         # That one reads through the client, which needs Python 3.11.
         left_out=(_PIP, "tests/agent/test_output.py"),
