@@ -3,7 +3,7 @@
 from tests.environments import ROOT, run
 
 # Oldest first. The upgrade test and the formats' tests run once for each.
-RELEASES = ["76792fb"]
+RELEASES = ["76792fb", "4443b3c"]
 
 
 def extract(commit, folder):

@@ -19,7 +19,7 @@ from tpusystem_sandbox.sandbox import Sandbox
 # Each host leaves a copy of the agent that started it, and the sum of a collective. A second start would
 # find the copy there, and fail. The run named `held` waits until it is let go.
 PROGRAM = """
-import pathlib, shutil, time
+import os, pathlib, shutil, time
 import jax, numpy, tpusystem, tpusystem_agent
 from jax.experimental.multihost_utils import process_allgather
 
@@ -28,9 +28,24 @@ name = context.run_name
 record = pathlib.Path("/shared", name, str(jax.process_index()))
 shutil.copytree(tpusystem_agent.__path__[0], record / "agent")
 print(name, "began")
+(record / "token").write_text(os.environ.get("TOKEN", ""))
 while name == "held" and not pathlib.Path("/shared/go").exists():
     time.sleep(0.1)
 (record / "hosts").write_text(str(process_allgather(numpy.ones(1, int)).sum()))
+"""
+# It fails once, and the log of its second attempt takes more than one segment.
+STORES = """
+import os, pathlib, sys
+
+attempt = os.environ["TPUSYSTEM_RUN_ATTEMPT"]
+output = pathlib.Path(os.environ["TPUSYSTEM_OUTPUT_DIR"], f"step_{attempt}")
+output.mkdir()
+(output / "weights").write_bytes(bytes(range(256)) * 1000)
+pathlib.Path("scratch.txt").write_text(f"of attempt {attempt}")
+print("error of attempt", attempt, file=sys.stderr)
+for number in range(1 if attempt == "1" else 3000):
+    print(attempt, number, "\\u00e9" * 1000)
+sys.exit(attempt == "1")
 """
 WORKING_AGENT = ROOT / "agent" / "tpusystem_agent"
 
@@ -56,7 +71,10 @@ class Upgrade:
         for each in folders:
             each.mkdir()
         (self.code / "main.py").write_text(PROGRAM)
+        (self.code / "stores.py").write_text(STORES)
         self.agent = self.packages / "tpusystem_agent"
+        self.is_first = commit == RELEASES[0]
+        """That release had no runs folders, secrets, `exec` or sessions."""
 
     def carry_out(self):
         self.install_the_release()
@@ -64,6 +82,8 @@ class Upgrade:
         self.before = self.observe()
         self.install_the_working_tree()
         self.after = self.observe()
+        # Only new pods may take the namespace's storage up.
+        self.tenant.add_storage()
         (self.shared / "go").touch()
         self.tenant.finished("queued")
         self.tenant.ready("demo")
@@ -81,14 +101,20 @@ class Upgrade:
         """Leaves a run in each of the phases Succeeded, Failed, Running and Queued."""
         tenant, template = self.tenant, sharing(self.shared)
         tenant.add_pool("v5e:2x4")
-        tenant.add_pool("v5e:2x2", nodes=1)
+        tenant.add_pool("v5e:2x2", nodes=2)
         tenant.system("demo", template=template, replication={"trainBatchSize": 64})
         tenant.system("parked", topology="2x2", template=template, state="Shutdown")
+        if not self.is_first:
+            tenant.system("keeps", topology="2x2", template=template, runsFolder="/shared/runs")
+            self.released_cli("run keeps --name=stored --max-restarts=1 --detach -- python stores.py")
         self.released_cli("run demo --name=succeeded --warm -- python main.py")
         tenant.finished(tenant.run("demo", name="failed", command=["false"]))
         tenant.run("demo", PROGRAM, name="held")
         tenant.wait_for_output("demo", "held began", count=2)
-        self.released_cli("run demo --name=queued --detach -- python main.py")
+        secret = "" if self.is_first else "--secret=TOKEN"
+        self.released_cli(f"run demo --name=queued --detach {secret} -- python main.py")
+        if not self.is_first:
+            tenant.finished("stored")
         tenant.wait("queued", lambda status: status.get("phase") == "Queued", kind="tpur")
 
     def install_the_working_tree(self):
@@ -100,7 +126,10 @@ class Upgrade:
 
     def released_cli(self, words):
         command = [self.packages / "bin" / "tpusystem", "--namespace", self.tenant.namespace, *words.split()]
-        environment = self.sandbox.environment() | {"PYTHONPATH": str(self.packages)}
+        environment = self.sandbox.environment() | {
+            "PYTHONPATH": str(self.packages),
+            "TOKEN": "of-the-release",
+        }
         return run(*command, env=environment, cwd=self.code, timeout=PATIENCE).stdout
 
     def observe(self):
@@ -158,7 +187,7 @@ def test_the_cluster_began_on_the_releases_code_and_left_it(upgrade):
     # An operator packs the agent from the packages that it imports.
     upgrade.assert_succeeded("succeeded", upgrade.agent)
     # A release that has just been made may have the same agent.
-    if upgrade.commit == RELEASES[0]:
+    if upgrade.is_first:
         assert sources(upgrade.agent) != sources(WORKING_AGENT)
 
 
@@ -180,9 +209,37 @@ def test_the_pods_and_their_agents_outlast_the_run(upgrade):
     assert agents(upgrade.once_idle) == agents(upgrade.before)
 
 
-def test_a_queued_run_still_has_its_uploaded_code(upgrade):
+def test_a_queued_run_still_has_its_uploaded_code_and_its_secret(upgrade):
     assert "archive" in upgrade.before.resources["queued"]["spec"]
     upgrade.assert_succeeded("queued", upgrade.agent)
+    assert (upgrade.shared / "queued/0/token").read_text() == ("" if upgrade.is_first else "of-the-release")
+
+
+@pytest.mark.parametrize("upgrade", RELEASES[1:], indirect=True)
+def test_a_runs_folder_opens_whole_from_the_old_pods_from_none_and_from_new_ones(upgrade, tmp_path):
+    tenant, line = upgrade.tenant, "\u00e9" * 1000
+    assert len(list(upgrade.shared.glob("runs/stored-*/worker-0/attempt-2/*.log"))) > 1
+
+    def assert_whole(folder):
+        logs = tenant.tpu("logs", "stored")
+        tenant.tpu("cp", "stored:", folder)
+        tenant.tpu("cp", "stored:scratch.txt", folder)
+
+        assert logs.stdout.splitlines() == [f"1 0 {line}", *(f"2 {number} {line}" for number in range(3000))]
+        assert "error of attempt 1" in logs.stderr and "error of attempt 2" in logs.stderr
+        assert {
+            str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+        } == {
+            "step_1/weights": bytes(range(256)) * 1000,
+            "step_2/weights": bytes(range(256)) * 1000,
+            "scratch.txt": b"of attempt 2",
+        }
+
+    assert_whole(tmp_path / "old pods")
+    tenant.tpu("shutdown", "keeps")
+    assert_whole(tmp_path / "no pods")
+    tenant.tpu("init", "keeps")
+    assert_whole(tmp_path / "new pods")
 
 
 @pytest.mark.parametrize("name", ["succeeded", "failed"])
@@ -224,14 +281,17 @@ def test_the_old_agents_take_a_new_run(upgrade, flags):
 
 
 def test_what_the_old_agents_cannot_do_is_refused_with_the_way_out(upgrade):
-    tenant, is_too_old = upgrade.tenant, not (upgrade.agent / "visits.py").exists()
+    tenant = upgrade.tenant
 
     reached = tenant.tpu("exec", "demo", "--", "true", check=False)
     set_up = tenant.tpu("run", "demo", "--no-files", "--setup=true", "--", "true", check=False)
     session = tenant.tpu("python", "demo", "--no-files", input="1", check=False)
 
     for result in (reached, set_up, session):
-        assert ("shut the system down and start it again" in result.stderr) == is_too_old, result
+        assert bool(result.returncode) == upgrade.is_first, result
+        assert not result.returncode or "shut the system down and start it again" in result.stderr
+    # Where it is not refused, the run is warned that its environment may be an earlier run's.
+    assert "shut the system down and start it again" in set_up.stderr
     assert tenant.tpu("logs", "succeeded").stdout.count("succeeded began") == 1
 
 
