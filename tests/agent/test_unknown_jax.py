@@ -1,13 +1,14 @@
 """A copy of real JAX in which the names that we rely on have changed."""
 
-import importlib.util
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.agent.pod import Pod
+from tests.environments import run
 from tpusystem.model.reports import NoticeReason
 from tpusystem.remote import profiles
 from tpusystem.remote.frames import Refusal
@@ -21,7 +22,8 @@ PROGRAM = "import jax, time; print(jax.jit(lambda x: x + 1)(1), flush=True); tim
 
 @pytest.fixture(scope="module")
 def pod(tmp_path_factory):
-    installed, copy = Path(importlib.util.find_spec("jax").origin).parent, tmp_path_factory.mktemp("future")
+    where = run(sys.executable, "-c", "import importlib.util as it; print(it.find_spec('jax').origin)").stdout
+    installed, copy = Path(where).parent, tmp_path_factory.mktemp("future")
     shutil.copytree(installed, copy / "jax")
     for name, word in RENAMED.items():
         path = copy / "jax" / "_src" / name

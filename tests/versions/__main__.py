@@ -12,13 +12,18 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.environments import ROOT
 from tests.versions.stacks import STACKS
 
+# Tests start agents and programs with `sys.executable`.
+_PYTEST = "import sys, pytest; sys.executable = sys.argv.pop(1); sys.exit(pytest.main())"
+# These spend minutes in pip.
+_WITHOUT_JAX = ["tests/agent/dependencies"]
+
 
 def run_tests(stack, arguments):
     python = stack.install()
     options = ["--quiet", "-p", "no:cacheprovider", "-m", "not cluster"]
     options.append(f"--override-ini=testpaths={' '.join(stack.tests)}")
-    options += (f"--ignore={path}" for path in stack.left_out)
-    command = [python, "-m", "pytest", *options, *arguments]
+    options += (f"--ignore={path}" for path in _WITHOUT_JAX)
+    command = [python if stack.runs_pytest else sys.executable, "-c", _PYTEST, python, *options, *arguments]
     variables = os.environ | {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
     # Without bytecode, every JAX process starts seconds later.
     variables.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -17,9 +17,10 @@ class Stack:
     python: str
     jax: str
     tests: tuple[str, ...]
-    left_out: tuple[str, ...]
     packages: tuple[str, ...]
     """What it has besides the packages of the project and of its tests."""
+    runs_pytest: bool = True
+    """Otherwise only the processes that tests start use it."""
 
     @property
     def pins(self):
@@ -55,8 +56,6 @@ def _project():
 
 
 _HOOKS = ("tests/agent", "tests/program")
-# These spend a long time in pip, and none in JAX.
-_PIP = "tests/agent/dependencies"
 
 STACKS = [
     Stack(
@@ -64,10 +63,10 @@ STACKS = [
         python=OLDEST_PYTHON,
         jax="0.6.1",
         tests=_HOOKS,
-        # That one reads through the client, which needs Python 3.11.
-        left_out=(_PIP, "tests/agent/test_output.py"),
         # Later releases of Orbax install beside this JAX, but fail with it.
         packages=("orbax-checkpoint==0.11.24", "pip"),
+        # Tests import the operator and the client, which need Python 3.11.
+        runs_pytest=False,
     ),
     Stack(
         name="newest",
@@ -75,7 +74,6 @@ STACKS = [
         jax="0.12.2",
         # Python's rules for certificates change too.
         tests=(*_HOOKS, "tests/versions"),
-        left_out=(_PIP,),
         packages=(
             "orbax-checkpoint",
             "pip",
