@@ -197,6 +197,9 @@ def _after_exit_handlers() -> None:
     elif _has_left_threads:
         # The interpreter's teardown closes no file that such a thread can still reach.
         _flush_files()
+        if sys.version_info >= (3, 15):
+            # It would now wait for them again.
+            os._exit(own_note.exit_code())
 
 
 def _leave_in_time() -> None:

@@ -79,12 +79,14 @@ class Lingering:
         # Python 3.12.2 starts no thread once it has begun to exit.
         with contextlib.suppress(RuntimeError):
             _thread.start_new_thread(self._watch, ())
-        try:
+        # Python 3.13 and 3.14 do not let the exception through, but would print it.
+        show = sys.unraisablehook
+        sys.unraisablehook = lambda one: None if one.exc_type is _StopWaiting else show(one)
+        with contextlib.suppress(_StopWaiting):
             join_threads()
-            self._is_joining = False
-        except _StopWaiting:
-            return False
-        return True
+            has_joined_all, self._is_joining = self._is_joining, False
+            return has_joined_all
+        return False
 
     def _interrupt(self, *_: object) -> None:
         if self._is_joining:

@@ -46,6 +46,11 @@ def has_joined() -> bool:
     return _is_kept() and _note.joined
 
 
+def exit_code() -> int:
+    """The one that it is on its way out with."""
+    return _note.status if _note.status >= 0 else 128 - _note.status
+
+
 def note_jax_import() -> None:
     if not _is_inline and os.getpid() == _first_pid and not _is_kept() and not _serves_a_joined_process():
         _begin(str(os.getpid()), joined=False)

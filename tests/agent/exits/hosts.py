@@ -1,16 +1,19 @@
 """Real agents that are the hosts of one slice, and the real operator's verdict on what they report."""
 
+import json
 import socket
-from dataclasses import dataclass, replace
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
 
 from tests.agent.pod import CHIPS, Pod
 from tests.cluster.tenant import until
-from tests.operator.simulation.world import ready
-from tpusystem.api.run import RunStatus
 from tpusystem.model import wire
 from tpusystem.model.orders import Launch, Order
 
-_TOPOLOGIES = {1: "2x2", 2: "2x4"}
+ROOT = Path(__file__).parents[3]
 
 
 class Host(Pod):
@@ -27,7 +30,7 @@ class Host(Pod):
 
 @dataclass(frozen=True)
 class Outcome:
-    status: RunStatus
+    status: SimpleNamespace
     output: list[list[str]]
     """Each host's."""
 
@@ -65,9 +68,12 @@ def run(hosts, *command, **fields):
 
 
 def _verdict_on(reports):
-    world = ready(_TOPOLOGIES[len(reports)]).submit("train").settle()
-    for worker, report in enumerate(reports):
-        processes = world.agent(worker).running
-        attempt = replace(report.attempt, uid=processes.program.uid)
-        processes.end(attempt=attempt, fault=report.fault, record=report.record)
-    return world.after(4).runs["train"].status
+    if sys.version_info >= (3, 11):
+        from tests.agent.exits.verdict import status_after
+
+        status = status_after(wire.encode(reports))
+    else:
+        # Only the agent supports this Python.
+        command = [ROOT / ".venv/bin/python", "-m", "tests.agent.exits.verdict"]
+        status = subprocess.check_output(command, cwd=ROOT, input=wire.encode(reports))
+    return json.loads(status, object_hook=lambda fields: SimpleNamespace(**fields))
