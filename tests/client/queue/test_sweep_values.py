@@ -15,6 +15,7 @@ from tpusystem.model.errors import InvalidSpec
         ("../data,a..b,k=v", ["../data", "a..b", "k=v"]),
         (""" "[1,2]", '0..2',"" """, ["[1,2]", "0..2", ""]),
         ("$(id);é,a b", ["$(id);é", "a b"]),
+        ("a b;$(echo c){rate}", ["a b;$(echo c){rate}"]),
         ("1e-3", ["1e-3"]),
         ("-3", ["-3"]),
         ("2025-01-31", ["2025-01-31"]),

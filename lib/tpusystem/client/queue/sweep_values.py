@@ -26,6 +26,7 @@ _FOREIGN_RANGE = re.compile(
     rf"(?:range\s*)?[\[({{]?\s*(?P<first>{_NUMBER})\s*(?:[-\u2013:~]|\.\.[.=<]?|to)\s*(?P<last>{_NUMBER})"
     rf"(?:\s*(?::|%|\.\.)\s*{_NUMBER})?\s*[\])}}]?|range\s*\(\s*(?P<count>[0-9]{{1,18}})\s*\)"
 )
+_WORD = r"[\w.:/+-]+"
 _FOREIGN_COMMA = re.compile(r"[\s;|\uff0c\u3001]+")
 _SHELLS = ("sh", "bash", "dash", "zsh", "ash", "ksh")
 
@@ -156,7 +157,7 @@ def _as_range(item: str, is_alone: bool) -> str | None:
 def _as_list(item: str, is_alone: bool) -> str | None:
     """Among other values, only numbers are suspect: the commas show that the words belong together."""
     parts = _FOREIGN_COMMA.split(item.strip("[](){} "))
-    is_suspect = is_alone or all(re.fullmatch(_NUMBER, part) for part in parts)
+    is_suspect = all(re.fullmatch(_WORD if is_alone else _NUMBER, part) for part in parts)
     return ",".join(parts) if len(parts) > 1 and is_suspect else None
 
 
