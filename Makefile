@@ -7,7 +7,7 @@ UV_INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-byt
 # Less two files, so that both halves of `make test` take about as long.
 SHARING_A_CLUSTER := $(filter-out %/test_upgrade.py %/test_daily_loop.py,$(sort $(wildcard tests/cluster/test_*.py)))
 
-.PHONY: demo test test-cluster test-rest test-fast test-jax test-node conformance images bench soak lint format generate constraints
+.PHONY: demo test test-cluster test-rest test-fast test-jax test-node conformance images bench soak soak-starts lint format generate constraints
 
 demo: $(INSTALLED)
 	$(BIN)/tpusystem demo
@@ -50,6 +50,10 @@ bench: $(INSTALLED)
 
 soak: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.soak $(ARGS)
+
+# For example: make soak-starts ARGS="--runs 50 --seed 7"
+soak-starts: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.soak.same_as_new $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -15,14 +15,14 @@ from tests.versions.stacks import STACKS
 # Tests start agents and programs with `sys.executable`.
 _PYTEST = "import sys, pytest; sys.executable = sys.argv.pop(1); sys.exit(pytest.main())"
 # These spend minutes in pip.
-_WITHOUT_JAX = ["tests/agent/dependencies"]
+_LEFT_OUT = ["tests/agent/dependencies", "tests/agent/test_same_as_new.py"]
 
 
 def run_tests(stack, arguments):
     python = stack.install()
     options = ["--quiet", "-p", "no:cacheprovider", "-m", "not cluster"]
     options.append(f"--override-ini=testpaths={' '.join(stack.tests)}")
-    options += (f"--ignore={path}" for path in _WITHOUT_JAX)
+    options += (f"--ignore={path}" for path in _LEFT_OUT)
     command = [python if stack.runs_pytest else sys.executable, "-c", _PYTEST, python, *options, *arguments]
     variables = os.environ | {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
     # Without bytecode, every JAX process starts seconds later.
