@@ -9,7 +9,7 @@ from tests.client.api_server import ApiServer
 from tpusystem.api.run import RunSpec
 from tpusystem.api.system_spec import SystemSpec
 from tpusystem.model.errors import InvalidSpec
-from tpusystem_cli.main import app
+from tpusystem_cli.app import app
 
 FIELDS = {**RunSpec.model_fields, **SystemSpec.model_fields}
 MANIFEST_WORDS = re.compile("|".join([r"spec\.", *(f"{n}|{f.alias}" for n, f in FIELDS.items() if "_" in n)]))
