@@ -8,10 +8,10 @@ from tpusystem.model.reports import Evidence, Fault, Reason
 PYTHON = {"command": ["python", "train.py"]}
 
 
-def with_an_old_agent(**spec):
+def with_an_old_agent(protocol=3, **spec):
     world = ready("2x4", **spec)
     worker = world.agent(1).worker
-    worker.report = replace(worker.report, protocol=3)
+    worker.report = replace(worker.report, protocol=protocol)
     return world.settle()
 
 
@@ -32,6 +32,12 @@ def test_agents_that_cannot_prime_are_never_given_a_primed_run():
     status = world.runs["train"].status
     assert (status.reason, world.programs()) == ("AgentTooOld", [])
     assert "knows no start: Primed" in status.message
+
+
+def test_agents_that_cannot_start_over_run_it_fresh():
+    world = with_an_old_agent(protocol=4).submit("train", start="Primed", **PYTHON).settle()
+
+    assert [one.program.primed for one in world.programs()] == [False, False]
 
 
 def test_a_warm_run_hears_that_such_agents_preload_nothing():

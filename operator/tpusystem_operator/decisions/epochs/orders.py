@@ -13,9 +13,11 @@ from tpusystem.model.wire import pack_hosts
 from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.epochs import stacks
 from tpusystem_operator.decisions.epochs.workers import WorkerState
-from tpusystem_operator.decisions.runs import attempts, held, results, sessions
+from tpusystem_operator.decisions.runs import attempts, held, queue, results, sessions
 from tpusystem_operator.decisions.watching import surveys
 
+_STARTING_OVER = 5
+"""The agents' protocol that brought it."""
 _STANDSTILLS = (StopCause.TIMEOUT, StopCause.STALLED, StopCause.HUNG)
 _DEATHS = (Reason.RUNTIME_CRASHED, Reason.TPU_FAULT)
 
@@ -102,7 +104,8 @@ def program_of(draft: Draft, run: TPURun) -> Program:
         attempt=draft.status_of(run).attempt,
         command=spec.command,
         warm=spec.start is Start.WARM,
-        primed=spec.start is Start.PRIMED,
+        # An older agent's interpreter would carry one run's settings and secrets into the next.
+        primed=spec.start is Start.PRIMED and queue.oldest_protocol(draft) >= _STARTING_OVER,
         env={variable.name: variable.value for variable in spec.env or ()},
         files=spec.files or {},
         archive=spec.archive,
