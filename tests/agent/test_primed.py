@@ -270,6 +270,7 @@ def test_so_is_a_warning_filter(image, name):
         ("SEEN = os.listdir()", "", {}, ""),
         ("SEEN = os.getcwd()", "os.chdir('/')", {}, "the working folder"),
         ("SEEN = sys.argv[0]", "", {}, ""),
+        ("SEEN = hasattr(sys.modules['__main__'], '__file__')", "", {}, ""),
         ("SEEN = 'stub' in sys.modules", "sys.modules['stub'] = None", {}, "sys.modules['stub']"),
         ("SEEN = os.cpu_count()", "os.cpu_count = lambda: 99", {}, "os.cpu_count"),
         ("SEEN = 'colorsys' in sys.modules", "import colorsys", {}, "imports colorsys where"),
@@ -467,6 +468,12 @@ def test_a_package_that_looks_at_the_stack_or_the_main_module_is_primed(image, n
     image.prime(name, "import inspect, multiprocessing; SEEN = bool(inspect.stack())")
 
     assert image.run(name).out == ["True True"]
+
+
+def test_a_package_that_keeps_the_list_of_arguments_finds_the_programs_in_it(image, name):
+    image.prime(name, "from sys import argv as SEEN")
+
+    assert image.run(name).out == ["True ['main.py']"]
 
 
 def test_our_own_hooks_reading_the_runs_name_does_not_cost_the_interpreter(image, name):

@@ -158,7 +158,7 @@ class EarlyImports:
                 return f"{name}, which that sets"
         if path := seen.files.changed():
             return f"what is now at {path}"
-        if seen.reads_arguments:
+        if seen.command.is_read:
             return "the command line, which that reads"
         was_in = seen.settings_before[settings.WORKING_FOLDER].value
         if seen.files.asked_for_the_folder - _INDIFFERENT_TO_THE_FOLDER and os.getcwd() != was_in:  # noqa: PTH109

@@ -38,7 +38,7 @@ def run(command: PythonCommand) -> None:
     if sys.version_info < (3, 14):
         main.update(__annotations__={})
     main.update(__builtins__=builtins)
-    sys.argv = ["-m" if command.is_module else command.target, *command.arguments]
+    sys.argv[:] = ["-m" if command.is_module else command.target, *command.arguments]
     try:
         if command.is_module or _is_folder_or_zip(command):
             # The interpreter too imports it only now, and calls this private function by its name.

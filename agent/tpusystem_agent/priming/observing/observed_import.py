@@ -6,14 +6,12 @@ from contextlib import contextmanager, nullcontext
 from importlib.machinery import ExtensionFileLoader
 from typing import Any
 
-from tpusystem_agent.priming.observing import audit, settings
+from tpusystem_agent.priming.observing import settings
+from tpusystem_agent.priming.observing.command_use import CommandUse
 from tpusystem_agent.priming.observing.file_use import FileUse, is_inside
 from tpusystem_agent.priming.observing.module_search import ModuleSearch
 from tpusystem_agent.priming.observing.namespaces import MISSING, MODULES, Binding, Namespaces, namespace_of
 from tpusystem_agent.priming.observing.variable_use import VariableUse
-
-# It looks at the command line only to tell whether it is in one of its own tests.
-_FINDS_ITS_TESTS = "tensorflow.python.distribute."
 
 
 class ObservedImport:
@@ -21,20 +19,20 @@ class ObservedImport:
         self.name = name
         self.variables = VariableUse()
         self.files = FileUse()
+        self.command = CommandUse()
         self.search = ModuleSearch()
         self.settings_before = self.settings_after = settings.now()
         self.path_before = self.path_after = list(sys.path)
         self.bindings: list[Binding] = []
         self.modules: dict[str, Any] = {}
         """Those that it loaded."""
-        self.reads_arguments = False
 
     @contextmanager
     def watching(self, with_files: bool = True) -> Iterator[None]:
         """Watching files takes an audit hook, which stays in the process."""
         namespaces = Namespaces()
         files = self.files.watching() if with_files else nullcontext()
-        with self.variables.watching(), self.search.watching(), self._watching_the_arguments(), files:
+        with self.variables.watching(), self.search.watching(), self.command.watching(), files:
             yield
         self.settings_after, self.path_after = settings.now(), list(sys.path)
         self.bindings = list(namespaces.changes())
@@ -64,29 +62,9 @@ class ObservedImport:
         own = next((source for source in sources if is_inside(source, files)), self.files.of_the_run(files))
         if own:
             return f"uses the run's {own}"
-        if self.reads_arguments:
+        if self.command.is_read:
             return "reads the command line"
         front, end = self.added_to_the_path
         if [*front, *self.path_before, *end] != self.path_after:
             return "rearranges sys.path"
         return None
-
-    @contextmanager
-    def _watching_the_arguments(self) -> Iterator[None]:
-        def watched(method: str) -> Any:
-            def read(*arguments: Any) -> Any:
-                frame = audit.caller()
-                is_harmless = audit.is_our_hook(frame) or audit.module_of(frame).startswith(_FINDS_ITS_TESTS)
-                self.reads_arguments |= not is_harmless
-                return getattr(list, method)(*arguments)
-
-            return read
-
-        reads = {name: watched(name) for name in ("__getitem__", "__iter__", "__contains__", "__len__")}
-        plain = sys.argv
-        sys.argv = type("list", (list,), reads)(plain)
-        try:
-            yield
-        finally:
-            plain[:] = list.copy(sys.argv)
-            sys.argv = plain
