@@ -981,7 +981,8 @@ spec:
                 properties:
                   bytes:
                     type: integer
-                    description: How much there is. An empty file counts as one byte.
+                    description: How much there is. An empty file counts as one byte, and a worker whose agent is
+                      down as none.
                   workers:
                     type: string
                     description: The workers that have some, such as `0-3`.

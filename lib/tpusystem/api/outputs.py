@@ -9,7 +9,7 @@ ALL_FETCHED = "all"
 
 class HeldOutputs(Model):
     bytes: int
-    """How much there is. An empty file counts as one byte."""
+    """How much there is. An empty file counts as one byte, and a worker whose agent is down as none."""
     workers: str
     """The workers that have some, such as `0-3`."""
     pods: str
@@ -35,7 +35,8 @@ class SystemOutputs(Model):
 
     def describe(self, system: str) -> str:
         fetch = f"kubectl tpu cp {self.runs[0] if len(self.runs) == 1 else 'RUN'}: FOLDER"
+        what = f"hold {byte_size(self.bytes)} of" if self.bytes else "may hold"
         return (
-            f"The pods of {system} hold {byte_size(self.bytes)} of outputs that nobody has fetched, from "
+            f"The pods of {system} {what} outputs that nobody has fetched, from "
             f"{listed(self.runs)}. Fetch them with `{fetch}`, or delete the run{'s' * (len(self.runs) > 1)}."
         )

@@ -190,6 +190,17 @@ def test_a_manifests_edit_or_a_deletion_goes_ahead_and_an_event_names_what_went(
     assert (messages(world, "OutputsLost"), status.held_outputs) == ([status.lost_outputs], None)
 
 
+@pytest.mark.parametrize("size", [0, MIB])
+def test_a_run_whose_agent_died_before_it_could_count_is_kept_until_it_has(size):
+    world = ready("2x2").submit("train", ttlSecondsAfterFinished=0).settle()
+
+    hold(world, "train", size=0).exit_programs(1).after(100)
+
+    assert "may hold outputs" in world.status().held_outputs.describe("demo") and "train" in world.runs
+    hold(world, "train", size=size) if size else world.agent(0).worker.tell(held={})
+    assert ("train" in world.settle().runs, messages(world, "OutputsLost")) == (bool(size), [])
+
+
 def test_a_lost_pod_takes_only_its_own_part():
     world = with_outputs(ready("2x4"), workers=(0, 1))
 

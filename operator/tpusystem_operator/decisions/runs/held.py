@@ -55,7 +55,8 @@ def lose_all(draft: RunsDraft, system: str) -> None:
     """For the runs of a system that has been deleted."""
     for run in draft.runs.values():
         if old := run.status.held_outputs:
-            _note_loss(draft, run, old.bytes, old.workers, f"the system {system}")
+            if old.bytes:
+                _note_loss(draft, run, old.bytes, old.workers, f"the system {system}")
             amend(draft, run, held_outputs=None)
 
 
@@ -99,8 +100,9 @@ def announce(draft: Draft, what_waits: str | None) -> None:
 
 def _may_hold_any(draft: Draft) -> bool:
     """Usually none does, and a system may have thousands of hosts."""
-    counts = (held for last in draft.snapshot.reports.values() for held in last.report.held.values())
-    return any(held.size for held in counts) or any(
+    active = draft.status.active_run
+    own = {short_uid(active.uid)} if active else set()
+    return any(last.report.held.keys() - own for last in draft.snapshot.reports.values()) or any(
         draft.status_of(run).held_outputs for run in draft.runs.values()
     )
 
@@ -145,15 +147,16 @@ def _is_needed(draft: Draft, run: TPURun | None, holders: Sequence[tuple[_Disk, 
 
 
 def _sizes(draft: Draft, run: TPURun, holders: Sequence[tuple[_Disk, Held]]) -> dict[str, int]:
-    """By worker. A run that will start again needs its files there, whoever has a copy."""
+    """By worker, with 0 where the agent died before it could count."""
     status = draft.status_of(run)
     if not (status.finished or status.storage):
-        return {disk.worker: held.size for disk, held in holders if held.size}
+        # It will start again, and needs its files there whoever has a copy.
+        return {disk.worker: held.size for disk, held in holders}
     small = {worker: one.bytes for one in status.small_outputs or () for worker in from_ranges(one.workers)}
     return {
         disk.worker: held.unfetched
         for disk, held in holders
-        if held.unfetched and held.size != small.get(disk.worker)
+        if not held.size or (held.unfetched and held.size != small.get(disk.worker))
     }
 
 
