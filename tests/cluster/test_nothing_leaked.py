@@ -1,7 +1,7 @@
 """Nothing leaked: a run's marked secret shows in no later run, and in no object, log or file of the cluster.
 
 Each run of a seeded history searches its pod, and then is careless with a secret of its own. More than one
-TPUSYSTEM_TEST_HISTORIES tries other orders.
+TPUSYSTEM_TEST_SEEDS tries other orders.
 """
 
 import base64
@@ -21,7 +21,7 @@ import pytest
 from tests.cluster import leaking
 from tests.cluster.tenant import sharing
 
-HISTORIES = int(os.environ.get("TPUSYSTEM_TEST_HISTORIES", "1"))
+SEEDS = int(os.environ.get("TPUSYSTEM_TEST_SEEDS", "1"))
 BASE64 = re.compile(rb"[A-Za-z0-9+/]{24,}={0,2}")
 # Each kind's flags, and the actions of its first and its second run. Only a success primes an interpreter.
 KINDS = {
@@ -111,7 +111,7 @@ class History:
                 self.note("a bug report", archive.extractfile(member).read())
 
 
-@pytest.mark.parametrize("seed", range(HISTORIES))
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_a_secret_shows_in_no_later_run_and_nowhere_in_the_cluster(tenant, tmp_path, seed):
     (runs_folder := tmp_path / "runs").mkdir()
     runs_folder.chmod(0o777)
