@@ -2,12 +2,15 @@
 
 import itertools
 import random
+import shutil
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
 
+import tpusystem_agent
 from benchmarks.soak.same_as_new import changes
 from benchmarks.soak.same_as_new.histories import history
 from benchmarks.soak.same_as_new.project import OUTPUT_FOLDER, install_image
@@ -62,6 +65,18 @@ class OneHost:
         return Pod(folder, PYTHONPATH=str(self._image)).start()
 
 
+def play(tmp_path, turns, tell=print):
+    install_image(image := tmp_path / "image")
+    folders = map(tmp_path.joinpath, map(str, itertools.count()))
+
+    def on_a_new_pod(run):
+        with closing(OneHost(folders, image)) as new:
+            return new.run(run, "Fresh")
+
+    with closing(OneHost(folders, image)) as host:
+        return search(turns, host, on_a_new_pod, tell)
+
+
 @pytest.mark.parametrize(
     ("plain", "kinds", "shortcuts"),
     [
@@ -72,15 +87,57 @@ class OneHost:
     ids=["imports", "jax", "environments"],
 )
 def test_every_run_of_a_history_is_the_same_as_on_a_new_pod(tmp_path, plain, kinds, shortcuts):
-    install_image(image := tmp_path / "image")
-    folders = map(tmp_path.joinpath, map(str, itertools.count()))
-
-    def on_a_new_pod(run):
-        with closing(OneHost(folders, image)) as new:
-            return new.run(run, "Fresh")
-
-    with closing(OneHost(folders, image)) as host:
-        findings = search(history(plain, kinds, random.Random(SEED)), host, on_a_new_pod, print)
+    findings = play(tmp_path, history(plain, kinds, random.Random(SEED)))
 
     assert not findings.complaints, "\n\n".join(findings.complaints)
     assert findings.counts.keys() >= shortcuts
+
+
+# Each is added to the end of one of the agent's modules.
+PRIMED_ALWAYS_GOES_ON = (
+    "priming/trial.py",
+    "Trial.next_import = lambda self, _: self._waiting[0][0].seen if self._waiting else None",
+)
+PRIMED_KEEPS_SECRETS = (
+    "priming/recipe.py",
+    "_for_runs_like = Recipe.for_runs_like\n"
+    "Recipe.for_runs_like = lambda run, *rest: _for_runs_like(replace(run, secrets=()), *rest)",
+)
+WARM_NEVER_REFUSES = ("child/warm.py", "_Refusals.refuse = lambda *_: None")
+ONLY_THE_REQUIREMENTS_FILE_COUNTS = (
+    "dependencies/inputs.py",
+    "Inputs.with_paths = lambda self, *_: replace(self, paths=('requirements.txt',))",
+)
+SETUP_IGNORES_SECRETS = ("dependencies/inputs.py", "state_of_secrets = lambda *_: {}")
+
+
+class Caught(Exception):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("bug", "start", "kind", "symptom"),
+    [
+        (PRIMED_ALWAYS_GOES_ON, "Primed", "a package's variable", r"the image \('a'"),
+        (PRIMED_KEEPS_SECRETS, "Primed", "a secret", "other runs' secrets: 1"),
+        (WARM_NEVER_REFUSES, "Warm", "64 bits", "float32"),
+        (ONLY_THE_REQUIREMENTS_FILE_COUNTS, "Fresh", "requirements", "greeting"),
+        (SETUP_IGNORES_SECRETS, "Fresh", "setup", "built"),
+    ],
+    ids=["primed goes on", "primed keeps secrets", "warm goes on", "stale wheel", "stale login"],
+)
+def test_the_search_catches_a_planted_bug(tmp_path, bug, start, kind, symptom):
+    agent = shutil.copytree(Path(tpusystem_agent.__file__).parent, tmp_path / "image" / "tpusystem_agent")
+    module, lines = bug
+    with (agent / module).open("a") as source:
+        print(lines, file=source)
+    variants = {**changes.OF_IMPORTS, **changes.OF_JAX, **changes.OF_ENVIRONMENTS}[kind]
+    plain = changes.WITH_JAX if kind in changes.OF_JAX else changes.WITHOUT_JAX
+    turns = [replace(turn, start=start) for turn in history(plain, {kind: variants}, random.Random(SEED))]
+
+    def stop_at_a_difference(text):
+        if text.startswith("--- new pods"):
+            raise Caught(text)
+
+    with pytest.raises(Caught, match=rf"(?m)^\+.*{symptom}"):
+        play(tmp_path, turns, stop_at_a_difference)
