@@ -20,7 +20,7 @@ from tpusystem.model.records import ProcessState, Record
 from tpusystem.model.reports import Attempt, Evidence, Fault, Reason, Report, Stage
 from tpusystem_agent import chips, diagnosis, pauses, scripts, stacks, tasks, usage, variables
 from tpusystem_agent.attempt import LocalAttempt, Prepared
-from tpusystem_agent.dependencies.installation import SetupFailed
+from tpusystem_agent.dependencies.steps import SetupFailed
 from tpusystem_agent.exit_evidence import ExitEvidence
 from tpusystem_agent.exits import saving
 from tpusystem_agent.exits.background import Background

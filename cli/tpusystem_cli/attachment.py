@@ -16,6 +16,7 @@ from tpusystem.client.following import Gap
 from tpusystem.client.pod_log import OutputLine
 from tpusystem.client.run import Run
 from tpusystem.client.systems import UNSEEN_SECONDS
+from tpusystem.client.terminal_text import program_output
 from tpusystem.client.workers import Selection
 from tpusystem.model.reports import Reason
 from tpusystem_cli import terminal
@@ -105,7 +106,7 @@ class Attachment:
                 ):
                     continue
                 prefix = "" if line.worker is None else f"[{line.worker}] "
-                stream.write(f"{prefix}{terminal.program_output(line.text, stream)}\n")
+                stream.write(f"{prefix}{program_output(line.text, stream)}\n")
             stream.flush()
 
     def _note_status(self, status: RunStatus) -> None:

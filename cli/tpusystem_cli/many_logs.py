@@ -9,6 +9,7 @@ from tpusystem.client.errors import ClusterError
 from tpusystem.client.following import Gap
 from tpusystem.client.queue.run_set import RunSet
 from tpusystem.client.run import Run
+from tpusystem.client.terminal_text import program_output
 from tpusystem.client.workers import Selection
 from tpusystem.model.errors import InvalidSpec
 from tpusystem_cli import terminal
@@ -60,7 +61,7 @@ class ManyLogs:
                         for line in event if isinstance(event, list) else ():
                             stream = sys.stderr if line.is_error else sys.stdout
                             label = run.name if line.worker is None else f"{run.name} {line.worker}"
-                            stream.write(f"[{label}] {terminal.program_output(line.text, stream)}\n")
+                            stream.write(f"[{label}] {program_output(line.text, stream)}\n")
                         sys.stdout.flush()
         except (ClusterError, InvalidSpec) as error:
             terminal.warn(f"{run.name}: {error}")

@@ -5,6 +5,7 @@ import os
 import sys
 from contextlib import suppress
 
+from tpusystem.client.terminal_text import program_output
 from tpusystem_cli import terminal
 
 
@@ -17,7 +18,7 @@ class Passthrough:
     def __call__(self, data: bytes, is_error: bool) -> None:
         stream = sys.stderr if is_error else sys.stdout
         if stream.isatty():
-            stream.write(terminal.program_output(self._decoders[is_error].decode(data), stream))
+            stream.write(program_output(self._decoders[is_error].decode(data), stream))
         else:
             stream.flush()
             stream.buffer.write(data)

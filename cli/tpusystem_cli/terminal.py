@@ -14,7 +14,6 @@ from typing import TextIO
 import typer
 
 from tpusystem.client.terminal_text import COLOUR, CONTROL, has_colour
-from tpusystem.client.terminal_text import program_output as program_output
 
 
 @dataclass(frozen=True)

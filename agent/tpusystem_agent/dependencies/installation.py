@@ -15,7 +15,6 @@ from tpusystem_agent.dependencies.builds import Build
 from tpusystem_agent.dependencies.environments import Environment
 from tpusystem_agent.dependencies.inputs import ALL_FILES, Inputs, State
 from tpusystem_agent.dependencies.requirements import Requirements
-from tpusystem_agent.dependencies.steps import SetupFailed as SetupFailed
 from tpusystem_agent.dependencies.steps import Steps
 from tpusystem_agent.output import Output
 from tpusystem_agent.processes import Children
