@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 
 from tpusystem.model.errors import listed
 from tpusystem_agent.child import import_hook
@@ -55,6 +56,9 @@ _done: list[_EarlyImport] = []
 
 
 def import_jax() -> None:
+    # An image without JAX may lack NumPy too, which would hide the cause.
+    if not find_spec("jax"):
+        raise ModuleNotFoundError("No module named 'jax'")
     for name in ("numpy", "jax"):
         seen = ObservedImport(name)
         with seen.watching(with_files=False):
