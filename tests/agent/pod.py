@@ -74,11 +74,13 @@ class Pod:
 
     def start(self, wrapper=AS_IN_A_POD, before_main=""):
         self.operator.reports.clear()
+        # Importing JAX sets it, so pytest has it or not according to the tests that were collected.
+        inherited = {name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"}
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(
                 [*wrapper, sys.executable, "-c", START.format(before_main=before_main), self.folder],
                 cwd=self.folder / "home",
-                env=os.environ | self._variables,
+                env=inherited | self._variables,
                 stdout=log,
                 stderr=log,
             )

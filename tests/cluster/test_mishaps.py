@@ -6,6 +6,7 @@ import pytest
 
 from tests.cluster import replicas
 from tests.cluster.tenant import condition, holds, manifest, sharing, until, workers
+from tpusystem.model import labels
 
 WAITS_FOR_A_FILE = """
 import os, time
@@ -107,31 +108,25 @@ def test_a_pod_that_is_deleted_as_it_starts_does_not_sit_out_its_grace_period(te
 
 
 @pytest.mark.parametrize(("image", "phase"), [("any", "Succeeded"), ("sandbox.invalid/missing", "Cancelled")])
-def test_only_its_record_stays_of_a_detached_run_with_a_system_of_its_own(tenant, tmp_path, image, phase):
+def test_a_detached_run_outlives_its_own_system_and_takes_its_code_along(tenant, tmp_path, image, phase):
     tenant.add_pool("v5e:2x2", nodes=1)
     (tmp_path / "main.py").write_text("print('done')")
     shape = ["--accelerator", "v5e", "--topology", "2x2", "--image", image]
-    tenant.tpu(
-        "run",
-        "once",
-        "--rm",
-        "--detach",
-        "--discard",
-        "--name",
-        "job",
-        *shape,
-        "--",
-        "python",
-        "main.py",
-        cwd=tmp_path,
-    )
+    flags = ["--rm", "--detach", "--discard", "--name", "job"]
+    tenant.tpu("run", "once", *flags, *shape, "--", "python", "main.py", cwd=tmp_path)
     if phase == "Cancelled":
         tenant.wait_for_event("once", "ImagePullFailed")
         tenant.tpu("cancel", "job")
 
     assert tenant.finished("job")["phase"] == phase
 
-    def names():
-        return {item["metadata"]["name"] for item in tenant.list("tpus,tpur,pods,configmaps")}
+    def names(kinds):
+        return {item["metadata"]["name"] for item in tenant.list(kinds)} - {
+            "tpusystem-usage",
+            "kube-root-ca.crt",
+        }
 
-    until(lambda: names() - {"tpusystem-usage"} == {"job", "kube-root-ca.crt"}, names)
+    until(lambda: names("tpus,tpur,pods") == {"job"}, lambda: names("tpus,tpur,pods"))
+    assert labels.piece_name("once", tenant.get("tpur", "job")["spec"]["archive"]) in names("configmaps")
+    tenant.kubectl("delete", "tpur", "job")
+    until(lambda: not names("configmaps"), lambda: names("configmaps"))

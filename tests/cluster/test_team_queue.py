@@ -226,10 +226,12 @@ def test_usage_adds_up_to_what_the_systems_held(team, people):
 
     [record] = team.list("tpur")[0]["status"]["history"]
     assert record["chips"] == 4
-    assert 4 <= float(by_owner[me.name]["running_chip_hours"]) * 3600 <= 4 * 150
     assert float(by_owner["(no run)"]["idle_chip_hours"]) > 0
     [project] = (row for row in by_label["rows"] if row["name"] == "p")
-    assert project["cost"] == pytest.approx(2 * float(by_owner[me.name]["total_chip_hours"]), rel=0.01)
+    assert 4 <= project["running"] * 3600 <= 4 * 150
+    assert project["cost"] == pytest.approx(2 * project["total"])
+    # Its owner also has the hours of the other tests' runs, although those were deleted.
+    assert float(by_owner[me.name]["running_chip_hours"]) >= 0.99 * project["running"]
     assert by_label["simulated"]
     assert by_label["recordsSince"] < record["start"]
 

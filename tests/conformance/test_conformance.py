@@ -9,13 +9,12 @@ from tests.conformance.clusters import SYSTEM
 from tests.environments import ROOT
 
 ALL_REDUCE = (ROOT / "examples/unmodified/all_reduce.py").read_text()
-FINDS_ALL_READY = f"""
-import sys
-assert "jax" in sys.modules, "not primed"
-import jax
+_IMPORTS, _JOINING, _REST = ALL_REDUCE.partition("jax.distributed.initialize()")
+FINDS_ALL_READY = f"""{_IMPORTS}
+assert "priming.interpreter" in open("/proc/self/cmdline").read(), "not primed"
 events = []
 jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
-{ALL_REDUCE}
+{_JOINING}{_REST}
 assert "/jax/compilation_cache/cache_hits" in events, "compiled again"
 """
 WAITS_IN_ITS_FIRST_ATTEMPT = """
@@ -160,6 +159,15 @@ def test_a_run_starts_again_when_a_pod_is_taken_away(tenant, reason):
     assert (status["failure"]["reason"], status["failure"]["pod"]) == (reason, victim["pod"])
 
 
+@pytest.fixture
+def discarding_outputs(tenant):
+    """Otherwise a pod stays, for what its program may have written before the container ended."""
+    tenant.edit(SYSTEM, discardOutputs=True)
+    yield
+    tenant.edit(SYSTEM, discardOutputs=None)
+
+
+@pytest.mark.usefixtures("discarding_outputs")
 def test_a_run_that_keeps_running_out_of_memory_does_not_wait_for_the_kubelet(tenant):
     program = ON_THE_LAST_WORKER.format(most=4096, step="kept.append(b'x' * (32 << 20))")
 
