@@ -7,6 +7,7 @@ from tpusystem.model.records import TEXT_LIMIT
 
 _THREAD = re.compile(r"^(Current thread|Thread) 0x[0-9a-f]+.*:\n", re.MULTILINE)
 _FRAME = re.compile(r'^  File "(.*)", line (\S+) in (.*)$', re.MULTILINE)
+_TORN = re.compile(r"^  <(?:invalid|freed) frame>$", re.MULTILINE)
 _OURS = re.compile(r"/tpusystem_agent/|/jax_plugins/simulated_chips\.py$")
 _WARM_PROGRAM = "/tpusystem_agent/child/main_module.py"
 _RUNTIME = "/tpusystem_agent/child/runtime.py"
@@ -26,6 +27,11 @@ class _Frame:
         """The installed package that it is in."""
         found = _PACKAGE.search(self.file)
         return found[1] or found[2] if found else None
+
+
+def is_torn(dump: str) -> bool:
+    """A thread runs on while another dumps it. Python 3.15 stops at a frame that has gone meanwhile."""
+    return bool(_TORN.search(dump))
 
 
 def tidy(dump: str) -> str:

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 _MOST_PROCESSES = 4
 _POLLS = 50
+_MOST_TRIES = 20
 
 
 async def capture(processes: list[Process], directory: Path, threads: Mapping[int, int]) -> str:
@@ -29,7 +30,10 @@ async def dumps(processes: list[Process], directory: Path, threads: Mapping[int,
     `threads` names, by process, a thread of ours to take the signal, which would cut a native sleep short.
     """
     try:
-        return await _dumps(processes, directory, threads)
+        for _ in range(_MOST_TRIES):
+            if not any(map(stack_text.is_torn, found := await _dumps(processes, directory, threads))):
+                break
+        return found
     except OSError as error:
         log.warning("Could not read the processes' stacks: %s", error)
         return []
