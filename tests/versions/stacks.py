@@ -61,7 +61,8 @@ STACKS = [
     Stack(
         name="oldest",
         python=OLDEST_PYTHON,
-        jax="0.6.1",
+        # Workers accept 0.6.1 too. Its collectives overtake each other on the CPU devices that tests use.
+        jax="0.6.2",
         tests=_HOOKS,
         # Later releases of Orbax install beside this JAX, but fail with it.
         packages=("orbax-checkpoint==0.11.24", "pip"),

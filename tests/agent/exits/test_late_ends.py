@@ -1,9 +1,8 @@
 """Programs that do not end when their work does, or that end long after their peers."""
 
-import inspect
+import subprocess
 import sys
 
-import jax
 import pytest
 
 from tests.agent.exits.hosts import Host, outcome, run, submit
@@ -102,7 +101,11 @@ def test_ending_what_may_have_had_work_to_do_is_no_success(hosts, ending, words)
 def test_an_export_outlasts_the_time_for_which_jax_would_wait(hosts):
     """One second stands for JAX's default, unless the program has chosen it."""
     ending = "if jax.process_index() == 0: time.sleep(4); print('exported')"
-    can_choose = "shutdown_timeout_seconds" in inspect.signature(jax.distributed.initialize).parameters
+    # The hosts may have another JAX than pytest.
+    probe = "import inspect, jax; print(inspect.signature(jax.distributed.initialize))"
+    can_choose = "shutdown_timeout_seconds" in subprocess.check_output(
+        [sys.executable, "-c", probe], text=True
+    )
     options = "shutdown_timeout_seconds=1" if can_choose else ""
     default = "jax_patches._JAXS_EXIT_BARRIER_SECONDS = 1"
 

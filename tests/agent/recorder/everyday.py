@@ -3,7 +3,6 @@
 It runs on one host or several. With the argument `bare` it has no recorder.
 """
 
-import importlib.util
 import json
 import os
 import sys
@@ -20,6 +19,8 @@ if "bare" not in sys.argv:
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
+from flax import linen
 from jax import export, lax
 from jax.experimental import checkify, io_callback, multihost_utils, sparse
 from jax.experimental import pallas as pl
@@ -94,13 +95,18 @@ def failing():
         return None
 
 
-def with_flax_and_optax():
-    import optax
+def with_linen_and_optax():
+    model, optimizer = linen.Dense(2), optax.adamw(optax.cosine_decay_schedule(0.1, 10))
+    weights = model.init(jax.random.key(0), x)
+    gradients = jax.grad(lambda weights: model.apply(weights, x).sum())(weights)
+    return optax.apply_updates(weights, optimizer.update(gradients, optimizer.init(weights), weights)[0])
+
+
+def with_nnx():
     from flax import nnx
 
     model = nnx.Linear(4, 2, rngs=nnx.Rngs(0))
-    optimizer = nnx.Optimizer(model, optax.adamw(optax.cosine_decay_schedule(0.1, 10)), wrt=nnx.Param)
-    optimizer.update(model, nnx.grad(lambda model: model(x).sum())(model))
+    nnx.update(model, nnx.grad(lambda model: model(x).sum())(model))
     return nnx.jit(lambda model: model(x))(model)
 
 
@@ -157,9 +163,11 @@ USES = {
         multihost_utils.broadcast_one_to_all(host),
     ),
     "cleared caches": lambda: (jax.clear_caches(), double(x)),
+    "linen and optax": with_linen_and_optax,
 }
-if importlib.util.find_spec("flax") and importlib.util.find_spec("optax"):
-    USES["flax and optax"] = with_flax_and_optax
+# The NNX of Flax 0.12.12 cannot be imported with JAX 0.12.2.
+if jax.__version_info__ < (0, 12):
+    USES["nnx"] = with_nnx
 
 
 def as_text(value):
