@@ -16,6 +16,8 @@ from tpusystem.model.context import ReplicaContext
 from tpusystem.model.inputs import InputMode
 from tpusystem.program.mesh import MODEL_AXIS, REPLICA_AXIS
 
+_EMPTY_ARRAYS = "jax_enable_empty_arrays"
+
 
 @dataclass(frozen=True)
 class Leaf:
@@ -43,6 +45,9 @@ class Assembler:
             if device.process_index == jax.process_index()
         }
         self._shardings: dict[Leaf, NamedSharding] = {}
+        # A host may have none of the mesh's devices, which older releases of JAX allow only on request.
+        if not self._local_groups and _EMPTY_ARRAYS in jax.config.values:
+            jax.config.update(_EMPTY_ARRAYS, True)  # type: ignore[no-untyped-call]
 
     def assemble(self, leaf: Leaf, batches: Mapping[int, Any]) -> jax.Array:
         """`batches` has an array for each group that this host feeds. Rows come out in replica order."""
