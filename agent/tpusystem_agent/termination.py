@@ -31,7 +31,8 @@ async def tell_of_the_kill(
         return
     # The one that launches comes first, and not its launcher or its data loaders.
     by_interest = sorted(living, key=lambda process: process.pid not in threads)
-    places = map(stack_text.place, await stacks.dumps(by_interest, folder, threads))
+    # A thread that dumps itself stands still meanwhile, and cutting its sleep short no longer matters.
+    places = map(stack_text.place, await stacks.dumps(by_interest, folder, threads={}))
     where = next(filter(None, places), None) or living[-1].name
     message = (
         f"was still running when its grace period of {seconds} s ended, and was killed in {where}, so it may "
