@@ -10,6 +10,7 @@ from tpusystem.client.session.files import Files
 from tpusystem.client.session.listener import Listener
 from tpusystem.client.session.session import Session
 from tpusystem.remote.packets import CLOUDPICKLE, Packet, Topic
+from tpusystem_agent.priming.observing import audit
 from tpusystem_agent.session.interpreter import display
 from tpusystem_agent.session.interpreter.interpreter import Interpreter
 
@@ -38,6 +39,7 @@ class Bench:
         patch.setitem(sys.modules, "__main__", sys.modules["__main__"])
         patch.setattr(sys, "argv", sys.argv)
         patch.setattr(sys, "meta_path", list(sys.meta_path))
+        patch.setattr(audit, "_listeners", [])
         patch.setattr(sys, "path", [str(self.remote), *sys.path])
         patch.setattr(sys, "dont_write_bytecode", False)
         patch.setattr(display, "install", lambda _: None)

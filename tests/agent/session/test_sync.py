@@ -167,6 +167,19 @@ CASES = {
         {"conf/size.txt": "2"},
         "X",
     ),
+    "a data file with a computed name": (
+        {"size1.txt": "1", "load.py": "def read(n): return open(f'size{n}.txt').read()"}
+        | {"m.py": "import load\nX = load.read(1)"},
+        "from m import X",
+        {"size1.txt": "2"},
+        "X",
+    ),
+    "a new data file that a glob finds": (
+        {"conf/a.txt": "1", "m.py": "import glob\nX = sorted(glob.glob('conf/*.txt'))"},
+        "import m",
+        {"conf/b.txt": "2"},
+        "m.X",
+    ),
 }
 
 
@@ -180,6 +193,15 @@ def test_it_gives_what_a_new_interpreter_gives(bench, capsys, files, cell, edit,
 
     assert shown(bench, expression) == in_a_new_interpreter(bench, cell, expression) != before
     assert named(capsys) == set()
+
+
+def test_a_data_file_that_no_module_has_read_reloads_nothing(bench):
+    bench.sync({"m.py": "import other\nSTATE = []", "other.py": "", "notes.txt": "1"})
+    bench.session.execute("import m; m.STATE.append(1)")
+
+    bench.sync({"notes.txt": "2"})
+
+    assert shown(bench, "m.STATE") == "[1]"
 
 
 MODULES = ["a", "b", "c", "p", "p.d", "p.e", "p.q.f"]

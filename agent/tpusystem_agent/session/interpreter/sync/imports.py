@@ -84,9 +84,13 @@ class ImportLog:
         """For each module, in the order in which they began, those that were being imported at the time."""
 
     def find_spec(self, name: str, *_: object) -> None:
-        importers, frame = [], inspect.currentframe()
-        while frame:
-            if frame.f_code.co_name == "<module>":
-                importers.append(frame.f_globals.get("__name__", ""))
-            frame = frame.f_back
-        self.importers[name] = tuple(importers)
+        self.importers[name] = tuple(modules_being_imported())
+
+
+def modules_being_imported() -> Iterator[str]:
+    """By this thread, the innermost first."""
+    frame = inspect.currentframe()
+    while frame:
+        if frame.f_code.co_name == "<module>":
+            yield frame.f_globals.get("__name__", "")
+        frame = frame.f_back

@@ -16,6 +16,7 @@ import jax
 from tpusystem.model.errors import listed
 from tpusystem_agent.session.interpreter import functions
 from tpusystem_agent.session.interpreter.sync.cell_names import CellNames
+from tpusystem_agent.session.interpreter.sync.data_reads import DataReads
 from tpusystem_agent.session.interpreter.sync.imports import ImportLog, with_parents
 from tpusystem_agent.session.interpreter.sync.old_code import OldCode, Search, classes_of
 from tpusystem_agent.session.interpreter.sync.own_modules import OwnModules, namespace_of
@@ -32,12 +33,15 @@ class Reloader:
         self._cells = CellNames(names)
         self._old_code = OldCode()
         self._log = ImportLog()
-        sys.meta_path.insert(0, self._log)
+        self._reads = DataReads(folder)
+        sys.meta_path[:0] = self._log, self._reads
 
     def note_cell(self, cell: ast.Module) -> None:
+        self._reads.pause()
         self._cells.note_cell(cell)
 
     def reload(self, changed: Collection[Path]) -> None:
+        self._reads.pause()
         own = OwnModules(self._folder)
         old = {name: sys.modules[name] for name in self._affected(own, changed)}
         classes, origins = classes_of(old) if old else [], self._cells.origins_in(old)
@@ -48,6 +52,7 @@ class Reloader:
         if not (old or by_path):
             return
         self._import_anew(old, self._wanted(own, old, [origin.module for origin in origins.values()]), own)
+        self._reads.pause()
         self._old_code.add([*old.values(), *by_path], classes)
         orphans = list(self._cells.renew(origins, old))
         # A jitted function would go on running what it traced from the old code.
@@ -62,7 +67,7 @@ class Reloader:
 
     def _affected(self, own: OwnModules, changed: Collection[Path]) -> set[str]:
         """Besides importers, those that were handed old code, as a registry is by a decorator."""
-        affected, news = set[str](), own.edited_by(changed)
+        affected, news = set[str](), own.edited_by(changed) | (self._reads.readers_of(changed) & own.names)
         while news and (affected := own.with_importers(affected | news, self._log.importers)):
             search = self._old_code.search(
                 own.names, [*map(sys.modules.get, affected), *classes_of(affected)]
