@@ -24,7 +24,11 @@ KEY = (
 )
 CREDENTIALS = {
     **dict.fromkeys([".env", "conf/.env.local", "prod.env", ".envrc", ".netrc", "keys/id_rsa"], ""),
+    **dict.fromkeys([".env~", ".env copy", "..env.swp", "#.netrc#", ".envrc (2)", "id_rsa.bak"], ""),
     ".aws/credentials": "",
+    ".npmrc": "_authToken=abcd1234",
+    "token.txt": f"hf_{'ab' * 17}\n",
+    "secrets.sh": f"export TOKEN=ghp_{'a1' * 18}\n",
     "my-project-1a2b3c.json": json.dumps({"type": "service_account", "private_key": KEY}, indent=2),
     "adc.json": json.dumps({"type": "authorized_user", "refresh_token": "1//" + "x" * 40}),
     "deploy": KEY,
@@ -34,6 +38,9 @@ HARMLESS = {
     **dict.fromkeys(
         [".env.example", ".env.local.sample", "environment.py", "env/cartpole.py", "id_rsa.pub"], ""
     ),
+    ".env.example~": "",
+    "web/.yarnrc": "_authToken=${NPM_TOKEN}",
+    "train.sh": f"python train.py --hf_token $HF_TOKEN --cache hf_{'0a' * 17}",
     "tokenizer.json": '{"private_key": 7, "refresh_token": 8}',
     "README.txt": "It starts with -----BEGIN PRIVATE KEY----- and goes on.",
 }

@@ -9,12 +9,18 @@ _NAMES = re.compile(
     | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | \.ssh | \.gnupg | \.aws | \.azure | \.kube""",
     re.VERBOSE | re.IGNORECASE,
 )
+# What editors and file managers put around the name of a copy.
+_COPY = re.compile(
+    r"\.(.+)\.sw[a-p]|#(.+)#|(.+?)(?:~|\.~\d+~|\.(?:bak|orig|old|save)|(?: -)? copy(?: \d+)?| \(\d+\))", re.I
+)
 _ENDINGS = (
     *("/.config/gcloud", "/.config/gh", "/.docker/config.json", "/.streamlit/secrets.toml"),
     *("/huggingface/token", "/huggingface/stored_tokens", "/.huggingface/token"),
 )
 # Keys are saved under any name, so small files of these kinds are read.
-_READ = re.compile(r"\.?[^.]*|.*\.(json|pem|key|p8|txt|ya?ml|conf|config|bak|old)", re.IGNORECASE)
+_READ = re.compile(
+    r"\.?[^.]*|.*\.(json|pem|key|p8|txt|ya?ml|toml|ini|cfg|sh|conf|config|bak|old)", re.IGNORECASE
+)
 _LARGEST_KEY = 32 * 1024
 # Apart, because a pattern that starts with plain text is searched for many times faster.
 _CONTENTS = [
@@ -25,14 +31,23 @@ _CONTENTS = [
         rb'client_secret"\s*:\s*"[\w/.~+-]{20}',
         rb'client-key-data:\s*"?[A-Za-z0-9+/]{40}',
         rb"aws_secret_access_key\s*=\s*[A-Za-z0-9+/]{40}",
-        rb":_auth(Token)?\s*=\s*[\w+/-]{20}",
+        rb":_auth\s*=\s*[\w+/-]{20}",
+        rb'_authToken\s*=\s*"?[\w+/-]{8}',
+        rb"hf_[A-Za-z]{34}\b",
+        rb"gh[pousr]_[A-Za-z0-9]{36}\b",
+        rb"github_pat_\w{82}",
+        rb"wandb_v1_\w{40}",
+        rb"sk-(ant-api|proj-)[\w-]{80}",
     )
 ]
 
 
 def is_named_like_credentials(name: str) -> bool:
     """`name` is a file's or a folder's path, with forward slashes."""
-    return bool(_NAMES.fullmatch(name.rpartition("/")[2])) or f"/{name}".endswith(_ENDINGS)
+    own_name = name.rpartition("/")[2]
+    if copy := _COPY.fullmatch(own_name):
+        own_name = copy[copy.lastindex or 0]
+    return bool(_NAMES.fullmatch(own_name)) or f"/{name}".endswith(_ENDINGS)
 
 
 def is_among_credentials(name: str) -> bool:

@@ -41,7 +41,8 @@ class Patterns:
     def of_flags(cls, root: Path, exclude: Iterable[str]) -> "Patterns":
         # A shell may have completed one to a whole path.
         lines = [f"/{inside(root, one)}" if one.startswith(f"{root}{os.sep}") else one for one in exclude]
-        return cls()._adding(root, _ours(lines, "--exclude"))
+        # A flag is never a comment.
+        return cls()._adding(root, _ours((re.sub("^#", r"\\#", line) for line in lines), "--exclude"))
 
     @classmethod
     def above(cls, root: Path, name: str) -> "Patterns":
