@@ -65,3 +65,8 @@ def test_the_client_refuses_before_it_asks_the_cluster():
 
     with pytest.raises(InvalidSpec, match="no shell reads it"):
         client.run("demo", "a && b")
+
+
+def test_the_fix_for_a_flag_is_in_the_flags_own_words():
+    with pytest.raises(InvalidSpec, match=r"""^--setup has the shell syntax '\|'.* write --setup "sh -c '"""):
+        split_command("make | tee log", "--setup")

@@ -263,7 +263,7 @@ def run(
         "ttl_seconds_after_finished": DEFAULT_TTL_SECONDS if ttl is None else ttl,
         "queue_timeout_seconds": queue_timeout,
         "requirements": requirements and os.path.relpath(requirements),
-        "setup": None if setup is None else split_command(setup),
+        "setup": None if setup is None else split_command(setup, "--setup"),
         "setup_inputs": setup_input or None,
         "download": download or None,
         "secrets": secret or None,

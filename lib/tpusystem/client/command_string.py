@@ -14,20 +14,28 @@ _NEEDS_A_SHELL = re.compile(r"[|&;`]+|[<>]+(?![=<>])|\$[\w{(]\w*|\A[A-Za-z_]\w*=
 _MAY_NEED_A_SHELL = re.compile(r"[*\n]|(?<!\S)[~#]")
 
 
-def split_command(command: str) -> list[str]:
-    """Raises `InvalidSpec` for syntax that only a shell could carry out."""
+def split_command(command: str, flag: str | None = None) -> list[str]:
+    """Raises `InvalidSpec` for syntax that only a shell could carry out. `flag` is the one that gave it."""
+    name = flag or "the command"
     try:
         words = shlex.split(command)
     except ValueError as error:
-        raise InvalidSpec(f"The command {quoted(command)} cannot be split into words: {error}.") from None
+        raise InvalidSpec(
+            f"{name.capitalize()} {quoted(command)} cannot be split into words: {error}."
+        ) from None
     unquoted = _QUOTED.sub("''", command).strip()
-    advice = (
-        f"For a shell, pass ['sh', '-c', {quoted(command, 200)}]. "
-        "To hand it to the program as it is, quote it or pass a list of words."
-    )
+    if flag:
+        advice = f"""For a shell, write {flag} "sh -c '...'". To hand it to the program as it is, quote it."""
+    else:
+        advice = (
+            f"For a shell, pass ['sh', '-c', {quoted(command, 200)}]. "
+            "To hand it to the program as it is, quote it or pass a list of words."
+        )
     if found := _NEEDS_A_SHELL.search(unquoted):
-        raise InvalidSpec(f"The command has the shell syntax {found[0]!r}, but no shell reads it. {advice}")
+        raise InvalidSpec(
+            f"{name.capitalize()} has the shell syntax {found[0]!r}, but no shell reads it. {advice}"
+        )
     if found := _MAY_NEED_A_SHELL.search(unquoted):
-        message = f"No shell reads the command, so its {found[0]!r} has no special meaning. {advice}"
+        message = f"No shell reads {name}, so its {found[0]!r} has no special meaning. {advice}"
         warnings.warn(message, ClusterWarning, stacklevel=3)
     return words

@@ -102,6 +102,15 @@ def test_only_swept_names_are_filled_in_and_only_once():
     }
 
 
+def test_a_setup_gets_the_values_as_the_command_does():
+    fields = {"command": ["train"], "setup": ["sh", "-c", "make {k}"]}
+
+    check_use(fields, [{"k": "1"}])
+    assert filled_in(fields, {"k": "1"})["setup"] == ["sh", "-c", "make 1"]
+    with pytest.raises(InvalidSpec, match="A shell would read"):
+        check_use(fields, [{"k": "a; b"}])
+
+
 def test_a_name_that_is_not_used_is_refused():
     with pytest.raises(InvalidSpec, match=r"Write \{lr\} in the command"):
         check_use({"command": ["train", "{rl}"]}, [{"lr": "1"}])

@@ -65,14 +65,16 @@ def cross(values: Mapping[str, Iterable[object]]) -> list[Point]:
 
 def check_use(fields: Mapping[str, Any], points: Sequence[Point]) -> None:
     """Every name must be used, and no shell may get to read a value."""
-    texts = [*fields["command"], *(variable["value"] for variable in fields.get("env") or ())]
+    command, setup = fields["command"], fields.get("setup") or ()
+    texts = [*command, *setup, *(variable["value"] for variable in fields.get("env") or ())]
     used = {name for text in texts for name in _PLACEHOLDER.findall(text)}
     if unused := [name for name in points[0] if name not in used]:
         raise InvalidSpec(
             f"{listed(unused)} would change nothing. Write {{{unused[0]}}} in the command, "
             "or in the value of a variable."
         )
-    for name in (name for script in _scripts(fields["command"]) for name in _PLACEHOLDER.findall(script)):
+    scripts = [*_scripts(command), *_scripts(setup)]
+    for name in (name for script in scripts for name in _PLACEHOLDER.findall(script)):
         values = (point[name] for point in points if name in point)
         if (odd := next((value for value in values if shlex.quote(value) != value), None)) is not None:
             raise InvalidSpec(
@@ -88,7 +90,8 @@ def filled_in(fields: Mapping[str, Any], point: Point) -> dict[str, Any]:
         return _PLACEHOLDER.sub(lambda found: point.get(found[1], found[0]), text)
 
     variables = [{**variable, "value": fill(variable["value"])} for variable in fields.get("env") or ()]
-    return {**fields, "command": list(map(fill, fields["command"])), "env": variables or None}
+    commands = {name: list(map(fill, fields[name])) for name in ("command", "setup") if fields.get(name)}
+    return {**fields, **commands, "env": variables or None}
 
 
 def _at_most_a_sweep(name: str, values: Iterable[str]) -> list[str]:
