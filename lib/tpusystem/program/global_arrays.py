@@ -47,7 +47,7 @@ class Assembler:
         self._shardings: dict[Leaf, NamedSharding] = {}
         # A host may have none of the mesh's devices, which older releases of JAX allow only on request.
         if not self._local_groups and _EMPTY_ARRAYS in jax.config.values:
-            jax.config.update(_EMPTY_ARRAYS, True)  # type: ignore[no-untyped-call]
+            jax.config.update(_EMPTY_ARRAYS, True)
 
     def assemble(self, leaf: Leaf, batches: Mapping[int, Any]) -> jax.Array:
         """`batches` has an array for each group that this host feeds. Rows come out in replica order."""
