@@ -5,9 +5,10 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 
 from tpusystem.api.run import Stdin
-from tpusystem.client.errors import ClusterError
+from tpusystem.client.errors import ClusterError, Incomplete
 from tpusystem.client.reach.relay import restoring_the_terminal
 from tpusystem.client.run import Run
 from tpusystem.model.errors import InvalidSpec, listed
@@ -48,10 +49,15 @@ def download(run: Run, paths: Sequence[str], workers: str | None, local: str = "
         try:
             with copy_progress() if is_alone else nullcontext() as progress:
                 written = run.download(path, local, workers, progress)
-            terminal.note(f"Downloaded {listed(written)}.")
+            is_here = written == [Path()]
+            terminal.note(
+                f"Downloaded {'the files into the current folder' if is_here else listed(written)}."
+            )
         except (ClusterError, InvalidSpec) as error:
             whose = "" if is_alone else f" of {run.name}"
-            terminal.error(f"{path or 'The output folder'}{whose} was not downloaded. {error}")
+            what = {"": "The output folder", ".": "The folder"}.get(path, path)
+            how = "was not downloaded in full" if isinstance(error, Incomplete) else "was not downloaded"
+            terminal.error(f"{what}{whose} {how}. {error}")
             is_complete = False
     if paths and is_complete:
         run.end_download()

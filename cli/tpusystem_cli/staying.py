@@ -25,6 +25,8 @@ from tpusystem_cli.interrupts import cancelling_on_interrupt, exiting_on_termina
 from tpusystem_cli.options import Format
 from tpusystem_cli.sweep_download import SweepDownload
 
+_COPY_SECONDS = 10
+
 
 def stay_with_run(
     client: Client,
@@ -64,12 +66,21 @@ def _remove_own_system(client: Client, started: Run, has_results: bool) -> bool:
     """Whether it is gone, or will go by itself."""
     with suppress(NotFound):
         status = started.status()
-        # With storage, a download that is through leaves only a copy of the same files to be made.
-        if status.held_outputs and not (status.storage and has_results):
+        if status.held_outputs and status.storage and has_results:
+            # The download may have passed over another version of a file, which must reach the storage.
+            if not started.wait_until_released(_COPY_SECONDS):
+                terminal.note(f"TPUSystem {started.system} goes by itself once its files are on the storage.")
+                return True
+        elif status.held_outputs:
             held = SystemOutputs(runs=(started.name,), bytes=status.held_outputs.bytes)
+            advice = (
+                "For a file of which workers wrote several versions, name its path and add --workers all."
+                if started.resource["spec"].get("download")
+                else "Next time, use --download, --discard or storage."
+            )
             terminal.error(
                 f"TPUSystem {started.system} stays, with its nodes. {held.describe(started.system)} "
-                "It goes by itself then. Next time, use --download, --discard or storage."
+                f"It goes by itself then. {advice}"
             )
             return False
     if has_results:

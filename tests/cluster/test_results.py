@@ -135,3 +135,19 @@ def test_a_copy_that_is_terminated_leaves_nothing_and_counts_as_no_fetch(tenant,
 
     assert (cp.returncode, list(folder.iterdir())) == (128 + signal.SIGTERM, [])
     assert tenant.status("huge", "tpur")["heldOutputs"]["bytes"] == 16 << 30
+
+
+def test_with_storage_workers_files_are_joined_also_after_the_system_is_gone(sandbox, tmp_path):
+    script = "mkdir preds; echo > preds/part-$TPUSYSTEM_RANK"
+    script += "; cd $TPUSYSTEM_OUTPUT_DIR; mkdir -p preds; echo > preds/all"
+    flags = "--rm --name=parts --accelerator=v5e --topology=2x4 --download=preds"
+    with Tenant(sandbox) as tenant:
+        tenant.add_storage()
+        tenant.add_pool("v5e:2x4")
+
+        tenant.tpu("run", *flags.split(), "--", "sh", "-c", script, cwd=tmp_path)
+        until(lambda: not tenant.list("pods"))
+        tenant.tpu("cp", "parts:preds", tmp_path / "later")
+
+    for folder in ("preds", "later"):
+        assert sorted(path.name for path in (tmp_path / folder).iterdir()) == ["all", "part-0", "part-1"]

@@ -13,14 +13,14 @@ from pathlib import Path
 from tpusystem.model import run_folders, wire
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import Excerpt
-from tpusystem.remote.run_files import RunFiles, Source, Written, real
+from tpusystem.remote import attempts
+from tpusystem.remote.run_files import NEVER, RunFiles, Source, Written, real
 from tpusystem_agent.storage import excerpts, mirror, pruning, written
 from tpusystem_agent.storage.allowance import disk_allowance
 
 log = logging.getLogger(__name__)
 
 _NOTE = "attempt.json"
-_NEVER = 1 << 63
 
 
 @dataclass
@@ -105,7 +105,13 @@ class StoredAttempt:
 
     def keep_files(self) -> None:
         if self.started_at:
-            written.keep(Path(self.work, run_folders.FILES), self.started_at, self.folders[0].kept)
+            files, own = Path(self.work, run_folders.FILES), self.folders[0]
+            written.keep(files, self.started_at, own.kept)
+            names = (str(path.relative_to(files)) for path, _ in written.files_in(files, self.started_at))
+            try:
+                attempts.note(own, self.attempt, names)
+            except OSError as error:
+                log.warning("Could not list what %s wrote: %s", self.run, error)
 
     def finish(self) -> None:
         """Once its processes are gone."""
@@ -124,9 +130,14 @@ class StoredAttempt:
         own = self.folders[0]
         try:
             for folder in self.folders[1:] if own.written.exists() else ():
-                shutil.copyfile(own.written, folder.written)
-                if own.kept.exists() or own.outside.exists():
+                has_files = own.kept.exists() or own.outside.exists()
+                # First, because an end time without this mark says that the copy is complete.
+                if has_files:
                     folder.copying.touch()
+                shutil.copyfile(own.written, folder.written)
+                if has_files:
+                    if (names := attempts.list_path(own, self.attempt)).exists():
+                        shutil.copyfile(names, attempts.list_path(folder, self.attempt))
                     mirror.copy_files(Path(self.work), own, folder)
                     folder.copying.unlink()
         except OSError as error:
@@ -142,7 +153,7 @@ class StoredAttempt:
 
     def _note_times(self, folders: Iterable[run_folders.RunFolder], until: int | None) -> None:
         for folder in folders:
-            folder.written.write_bytes(wire.encode(Written(self.started_at or _NEVER, until, self.download)))
+            folder.written.write_bytes(wire.encode(Written(self.started_at or NEVER, until, self.download)))
 
     def _note(self) -> None:
         self.write(Path(self.work, _NOTE))

@@ -148,6 +148,11 @@ class Run:
                 target, path, local, None if workers is None else Selection.parse(workers), progress
             )
 
+    def wait_until_released(self, timeout: float) -> bool:
+        """Whether its pods hold none of its outputs any more by then."""
+        states = watch(self._server, RUNS, self.resource, timeout)
+        return any("heldOutputs" not in state["status"] for state in states)
+
     def end_download(self) -> None:
         """Its time to live waits for `spec.download` until this is said."""
         with suppress(ClusterError):  # Then it waits for a day.

@@ -12,6 +12,7 @@ train-6f1c0b1e/
         copying.txt                     on a volume: files/ and outside/ have not all arrived
         working-dir.txt
         written.json                    when the run wrote, and what was to be downloaded
+        written-in-1.json               the names in files/ that attempt 1 wrote
 """
 
 from dataclasses import dataclass

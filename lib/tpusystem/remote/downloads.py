@@ -1,85 +1,76 @@
-"""The sending side of a download, which may add one worker's files to those that came from others."""
+"""The pod's side of a download, which may add workers' files to those that came from others."""
 
-import hashlib
-import os
-import stat
-from collections.abc import Callable, Mapping
-from pathlib import Path
+import filecmp
+from collections import defaultdict
+from functools import partial
+from pathlib import Path, PurePosixPath
 
 from tpusystem.model import run_folders
-from tpusystem.remote import receipts, transfer
-from tpusystem.remote.frames import CHUNK_BYTES, Refusal, Stream
+from tpusystem.model.errors import listed
+from tpusystem.remote import attempts, mirrored, receipts
+from tpusystem.remote.frames import Refusal, Stream
 from tpusystem.remote.places import Place
-from tpusystem.remote.receipts import File
 from tpusystem.remote.requests import Action, Request
-from tpusystem.remote.run_files import Source
+from tpusystem.remote.run_files import RunFiles, Source, real
+from tpusystem.remote.sender import Part, Sender
 
 _MOST_NAMED = 100
-
-
-class Sender:
-    def __init__(self, source: Source, present: Mapping[str, str] | None = None) -> None:
-        """`present` has the digests of what the receiver has, by name. None of those is sent."""
-        self._source = source
-        self._present = present or {}
-        self.delivered: list[File] = []
-        """What was sent, and what the receiver had already."""
-        self.differing: list[File] = []
-        """Files of which the receiver has another version."""
-
-    def send(self, stream: Stream, warn: Callable[[str], None]) -> None:
-        """All but the last message."""
-        transfer.send_entries(stream, self._source.path, lambda *_: None, warn, self._is_wanted, self._note)
-
-    def name_of(self, path: Path) -> str:
-        return path.relative_to(self._source.path).as_posix()
-
-    def _is_wanted(self, path: Path, status: os.stat_result) -> bool:
-        if path == self._source.path and stat.S_ISDIR(status.st_mode):
-            return True
-        return self._source.has(status)
-
-    def _note(self, path: Path, status: os.stat_result) -> bool:
-        """Whether the file has to be sent."""
-        theirs = self._present.get(self.name_of(path))
-        differs = theirs is not None and theirs != digest_of(path, self._source.path)
-        (self.differing if differs else self.delivered).append((path, status))
-        return theirs is None
 
 
 class Download:
     def __init__(self, stream: Stream, request: Request, work: Path) -> None:
         self._stream = stream
+        self._request = request
         self._work = work
-        self._place = place = Place(work, request)
-        self._source = source = place.source(request.path)
-        self._is_output = place.run_files.is_output(source.path)
-        is_merge = request.action is Action.MERGE
-        if is_merge and not (self._is_output or request.path in place.run_files.written.download):
-            raise Refusal(f"holds no {request.path}", is_missing=True)
-        stream.tell(accepted=True)
+        self._place = Place(work, request)
+        self._files = self._place.run_files
+        self._found: list[tuple[RunFiles, Source]] = []
         present: dict[str, str] = {}
-        while is_merge and (batch := stream.message()):
-            present |= batch["present"]
-        self._sender = Sender(source, present)
+        if request.action is Action.DOWNLOAD:
+            self._found += ((self._files, source) for source in self._place.sources(request.path))
+            stream.tell(accepted=True)
+        else:
+            stream.tell(accepted=True)
+            others: dict[str, list[str]] = {}
+            if request.action is Action.GATHER:
+                others = self._find_others()
+            else:
+                self._find_own()
+            # A client that wants none of it hangs up.
+            stream.tell(has_files=bool(self._found), is_lost=self._is_lost(), **others)
+            while batch := stream.message():
+                present |= batch["present"]
+        parts = [
+            Part(
+                files.folders[0].worker if files.folders else request.worker,
+                one,
+                partial(self._linked, files),
+            )
+            for files, one in self._found
+        ]
+        self._sender = Sender(parts, present)
 
     def send(self) -> None:
         self._sender.send(self._stream, lambda text: self._stream.tell(warning=text))
-        if gaps := self._place.run_files.gaps(self._source):
-            raise Refusal(gaps)
-        # Other workers' versions of a file in the working folder are scratch files.
-        differing = self._sender.differing if self._is_output else []
-        names = [self._sender.name_of(path) for path, _ in differing[:_MOST_NAMED]]
-        self._stream.tell(done=True, differing=names, wants_a_receipt=True)
+        self._warn_of_earlier_attempts()
+        for files, source in self._found:
+            if gaps := files.gaps(source):
+                raise Refusal(gaps)
+        differing = self._sender.differing
+        most = max(_MOST_NAMED // max(len(differing), 1), 1)
+        self._stream.tell(
+            done=True,
+            versions={worker: names[:most] for worker, names in differing.items()},
+            is_all_output=all(files.is_output(source.path) for files, source in self._found),
+            wants_a_receipt=self._request.action is not Action.GATHER,
+        )
 
     def note_receipt(self) -> None:
         """The client has it all on its disk. It is told how much of the run is still only here."""
         folder, unfetched = self._place.own_folder, 0
         try:
             if folder and folder.held.exists():
-                receipts.note(
-                    folder, [*self._sender.delivered, *(() if self._is_output else self._sender.differing)]
-                )
+                receipts.note(folder, self._sender.delivered)
                 (news := self._work / run_folders.FETCHED_FROM).mkdir(exist_ok=True)
                 (news / folder.path.name).touch()
                 held = receipts.held_files(self._work, folder)
@@ -90,12 +81,59 @@ class Download:
         self._place.leave()
         self._stream.tell(unfetched=unfetched)
 
+    def _find_own(self) -> None:
+        path, files = self._request.path, self._files
+        is_the_runs = not PurePosixPath(path).is_absolute() or path in files.written.download
+        for source in files.find_all(path):
+            # With storage, the output folder has come from the first worker.
+            is_wanted = not self._request.runs_folder if files.is_output(source.path) else is_the_runs
+            if is_wanted:
+                self._found.append((files, source))
 
-def digest_of(path: Path, top: Path) -> str:
-    if path.is_symlink():
-        return f"link to {transfer.link_target(path, top)}"
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while chunk := file.read(CHUNK_BYTES):
-            digest.update(chunk)
-    return digest.hexdigest()
+    def _find_others(self) -> dict[str, list[str]]:
+        """Returns the workers that have to be asked themselves."""
+        path, incomplete, elsewhere = self._request.path, [], []
+        for other in mirrored.of_other_workers(self._work, self._files.folders[-1]):
+            if not other.is_complete(path):
+                incomplete.append(other.folder.worker)
+            elif other.is_only_on_its_pod(path):
+                elsewhere.append(other.folder.worker)
+            elif source := other.find(path):
+                self._found.append((other.run_files, source))
+        return {"incomplete": incomplete, "elsewhere": elsewhere}
+
+    def _is_lost(self) -> bool:
+        """Whether the worker's pod went before it had copied the path to the storage."""
+        on_the_pod, *stored = self._files.folders
+        return not on_the_pod.own.exists() and not all(
+            mirrored.Mirrored(self._work, folder).is_complete(self._request.path) for folder in stored
+        )
+
+    def _linked(self, files: RunFiles, link: Path) -> Path | None:
+        file = files.linked_file(link)
+        if not (file and self._request.runs_folder and files.is_output(link)) or files.is_output(file):
+            return file
+        # Any worker may have made a link in the shared folder, so none may have another such file.
+        tops = (top for folder in files.folders if file.is_relative_to(top := real(folder.kept)))
+        if (kept := next(tops, None)) is None:
+            return None
+        name = file.relative_to(kept)
+        for other in mirrored.of_other_workers(self._work, files.folders[-1]):
+            theirs = other.folder.kept / name
+            if not other.is_complete(str(theirs)):
+                return None
+            if theirs.exists() and not filecmp.cmp(file, theirs, shallow=False):
+                return None
+        return file
+
+    def _warn_of_earlier_attempts(self) -> None:
+        latest, by_attempt = self._request.attempt, defaultdict(set)
+        for files, source in self._found:
+            for path, attempt in attempts.earlier_files(files.folders, source, latest):
+                by_attempt[attempt].add(path)
+        for attempt, paths in sorted(by_attempt.items()):
+            verb, them = ("are", "them") if len(paths) > 1 else ("is", "it")
+            self._stream.tell(
+                warning=f"{listed(sorted(paths))} {verb} from attempt {attempt} of {self._request.run}. "
+                f"Attempt {latest}, the latest, did not write {them}."
+            )

@@ -102,6 +102,7 @@ def _upload(stream: Stream, request: Request, work: Path) -> None:
     warnings: list[str] = []
     receiver = transfer.Receiver(stream, lambda *_: None, warnings.append)
     written = receiver.receive(destination, PurePosixPath(request.name).name, request.path.endswith("/"))
+    warnings += (transfer.describe_left_out(*link) for link in receiver.left_out.items())
     stream.tell(written=os.fspath(written), warnings=warnings[:100])
     _await_hangup(stream)
 
@@ -187,7 +188,8 @@ def _relay(stream: Stream, peer: socket.socket, forward: Callable[[Kind, bytes],
 _ACTIONS: dict[Action, Callable[[Stream, Request, Path], None]] = {
     Action.EXEC: _exec,
     Action.DOWNLOAD: _download,
-    Action.MERGE: _download,
+    Action.JOIN: _download,
+    Action.GATHER: _download,
     Action.UPLOAD: _upload,
     Action.LOG: _log,
     Action.CONSOLE: _console,

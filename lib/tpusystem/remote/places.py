@@ -21,7 +21,7 @@ ASK_FOR_SESSION = b"session\n"
 ASK_FOR_OUTPUT = b"output\n"
 """A session's own process gets its output back in frames, and an END after each byte that it sends."""
 
-_FETCHING = (Action.DOWNLOAD, Action.MERGE)
+_FETCHING = (Action.DOWNLOAD, Action.JOIN)
 
 
 def ask_agent(work: Path, question: bytes) -> tuple[socket.socket, dict[str, Any]]:
@@ -95,14 +95,14 @@ class Place:
         """The run's folder on this pod's disk."""
         return self._folders[0] if self._folders else None
 
-    def source(self, path: str) -> Source:
+    def sources(self, path: str) -> list[Source]:
         """What a download sends."""
         if not self._run:
             if not (found := real(Path(path))).exists():
                 raise Refusal(f"has no {path}", is_missing=True)
-            return Source(found)
-        if source := self.run_files.find(path):
-            return source
+            return [Source(found)]
+        if sources := self.run_files.find_all(path):
+            return sources
         raise Refusal(f"has no {path or 'output folder'}{self.run_files.why_missing(path)}", is_missing=True)
 
     def _working_dirs(self) -> list[Path]:

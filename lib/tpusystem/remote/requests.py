@@ -7,8 +7,10 @@ from enum import Enum
 class Action(str, Enum):
     EXEC = "exec"
     DOWNLOAD = "download"
-    MERGE = "merge"
-    """A download of held outputs, less those that the client has from other workers."""
+    JOIN = "join"
+    """A download of what one worker has, less what the client has from others."""
+    GATHER = "gather"
+    """The same for the copies on the storage of all other workers' working folders."""
     UPLOAD = "upload"
     LOG = "log"
     CONSOLE = "console"

@@ -12,6 +12,9 @@ from tpusystem.model.errors import listed
 from tpusystem.model.run_folders import RunFolder
 from tpusystem.remote.transfer import is_file_or_link, walk
 
+NEVER = 1 << 63
+"""The start of an attempt whose program has not started."""
+
 
 @dataclass(frozen=True)
 class Written:
@@ -59,7 +62,7 @@ class RunFiles:
         self, work: Path, folders: Sequence[RunFolder], is_latest: bool = False, is_running: bool = False
     ) -> None:
         self._files = work / run_folders.FILES
-        self._folders = folders
+        self.folders = folders
         self._is_latest = is_latest
         self._is_running = is_running
         self.working_dir: Path | None = None
@@ -74,6 +77,27 @@ class RunFiles:
         """A relative path is looked for among what the run wrote where it ran, and then in its outputs."""
         return next(filter(Source.exists, self._candidates(path)), None)
 
+    def find_all(self, path: str) -> list[Source]:
+        """As `find`, and then the same path in the output folder if both places have it."""
+        if (first := self.find(path)) is None:
+            return []
+        if PurePosixPath(path).is_absolute():
+            return [first]
+        output = self._through_links(self.folders[-1].output / path)
+        is_another = output.path != first.path and ".." not in PurePosixPath(os.path.normpath(path)).parts
+        return [first, output] if is_another and output.exists() else [first]
+
+    def linked_file(self, link: Path) -> Path | None:
+        """The regular file that a link leads to, if this run wrote it."""
+        target = Path(os.path.normpath(real(link.parent) / link.readlink()))
+        # Not through the run's own folder, which may be the next run's by now.
+        tops = (top for top in (self._files, real(self._files)) if target.is_relative_to(top))
+        if (top := next(tops, None)) and not self._is_running:
+            places = [real(folder.kept / target.relative_to(top)) for folder in self.folders]
+        else:
+            places = [real(link)]
+        return next((place for place in places if place.is_file() and self._has_written(place)), None)
+
     def downloads(self) -> Iterator[tuple[int, Source]]:
         """The paths to download that are not in the output folder, each with its place in the list."""
         for index, path in enumerate(self.written.download):
@@ -81,7 +105,7 @@ class RunFiles:
                 yield index, source
 
     def is_output(self, path: Path) -> bool:
-        return any(path.is_relative_to(real(folder.output)) for folder in self._folders)
+        return any(path.is_relative_to(real(folder.output)) for folder in self.folders)
 
     def copy_of(self, live: Path, folder: RunFolder) -> Path:
         if live.is_relative_to(self._files):
@@ -100,7 +124,7 @@ class RunFiles:
             return f"left out {listed(later)}, which changed after the run had ended"
         is_cut_short = (
             source.path.is_relative_to(real(folder.own)) and folder.copying.exists()
-            for folder in self._folders
+            for folder in self.folders
         )
         if source.path.is_dir() and any(is_cut_short):
             return "has not copied all of the run's working folder to the storage"
@@ -109,11 +133,11 @@ class RunFiles:
     def why_missing(self, path: str) -> str:
         """Follows "has no PATH"."""
         candidates = list(self._candidates(path))
-        if any(self._left_out(source.path) for source in candidates):
+        if self.has_left_out(path):
             return ": it was too large to keep"
         if any(any(source.changed_later()) for source in candidates):
             return " as the run left it: it changed after the run had ended"
-        if not any(folder.own.exists() for folder in self._folders):
+        if not any(folder.own.exists() for folder in self.folders):
             return ": it has no files of that run at all"
         if self._is_latest and (live := self.live(path)) and live.exists():
             return f" that the run wrote. The one at {live} was there before it started"
@@ -123,6 +147,15 @@ class RunFiles:
         names = sorted({entry.name for top in tops if top.is_dir() for entry in top.iterdir()})
         return f" from the run, which has {listed(names) or 'no files'}"
 
+    def has_left_out(self, path: str) -> bool:
+        return any(self._left_out(source.path) for source in self._candidates(path))
+
+    def _has_written(self, file: Path) -> bool:
+        if self._is_running and file.is_relative_to(real(self._files)):
+            return 0 < self.written.since <= file.stat().st_ctime_ns
+        tops = (top for folder in self.folders for top in (folder.output, folder.kept, folder.outside))
+        return any(file.is_relative_to(real(top)) for top in tops)
+
     def _candidates(self, path: str) -> Iterator[Source]:
         is_absolute = PurePosixPath(path).is_absolute()
         if is_absolute and path not in self.written.download:
@@ -131,13 +164,13 @@ class RunFiles:
         if path and (live := self.live(path)):
             yield from self._where_it_ran(live)
         if not is_absolute:
-            yield self._through_links(self._folders[-1].output / path)
+            yield self._through_links(self.folders[-1].output / path)
 
     def _where_it_ran(self, live: Path) -> Iterator[Source]:
         written = self.written
         if self._is_running and written.since:
             yield Source(real(live), written.since)
-        yield from (self._through_links(self.copy_of(live, folder)) for folder in self._folders)
+        yield from (self._through_links(self.copy_of(live, folder)) for folder in self.folders)
         # The run's own folder is the next run's by now, or may be so in the middle of a copy.
         if not (self._is_running or live.is_relative_to(self._files)):
             yield Source(real(live), written.since, None if self._is_latest else written.until)
@@ -146,12 +179,13 @@ class RunFiles:
         """A link into the run's own folder means that folder as the run left it."""
         target, files = real(path), real(self._files)
         if target.is_relative_to(files) and not self._is_running:
-            return Source(real(self._folders[0].kept / target.relative_to(files)))
+            kept = [real(folder.kept / target.relative_to(files)) for folder in self.folders]
+            return Source(next(filter(Path.exists, kept), kept[0]))
         return Source(target)
 
     def _left_out(self, source: Path) -> list[str]:
         found = []
-        for folder in self._folders:
+        for folder in self.folders:
             with suppress(FileNotFoundError):
                 lines = folder.left_out.read_text(errors="surrogateescape").splitlines()
                 paths = (real(folder.path) / line for line in lines)

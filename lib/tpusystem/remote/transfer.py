@@ -5,18 +5,25 @@ The receiver trusts no path: whatever the sender says, nothing is written outsid
 
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from tpusystem.model.errors import listed, quoted
 from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, Stream, read_message
 
 Progress = Callable[[int, int], None]
 """Is told the bytes so far, and the bytes in all."""
-Filter = Callable[[Path, os.stat_result], bool]
+
+
+class Entry(NamedTuple):
+    name: str
+    """In the copy."""
+    path: Path
+    status: os.stat_result
+    top: Path
 
 
 def walk(top: Path) -> Iterator[tuple[Path, os.stat_result]]:
@@ -47,38 +54,38 @@ def link_target(link: Path, top: Path) -> str:
     return os.path.relpath(place, os.path.realpath(link.parent)) if is_within else os.fspath(to)
 
 
+def entries_of(top: Path) -> Iterator[Entry]:
+    for path, status in chain([(top, top.stat())], walk(top)):
+        yield Entry(path.relative_to(top).as_posix(), path, status, top)
+
+
+def size_of(entries: Iterable[Entry]) -> int:
+    return sum(entry.status.st_size for entry in entries if stat.S_ISREG(entry.status.st_mode))
+
+
 def send(stream: Stream, source: Path, progress: Progress, warn: Callable[[str], None]) -> None:
-    send_entries(stream, source, progress, warn, lambda *_: True, lambda *_: True)
+    send_entries(stream, entries_of(source), size_of(entries_of(source)), source.is_dir(), progress, warn)
     stream.tell(done=True)
 
 
 def send_entries(
     stream: Stream,
-    source: Path,
+    entries: Iterable[Entry],
+    total: int,
+    is_folder: bool,
     progress: Progress,
     warn: Callable[[str], None],
-    counts: Filter,
-    is_needed: Filter,
 ) -> None:
-    """`is_needed` is asked once about each file and link that `counts`."""
-
-    def entries() -> Iterator[tuple[Path, os.stat_result]]:
-        return (entry for entry in chain([(source, source.stat())], walk(source)) if counts(*entry))
-
-    sent, total = 0, sum(status.st_size for _, status in entries() if stat.S_ISREG(status.st_mode))
-    stream.tell(total=total, is_folder=source.is_dir())
-    removed = []
-    for path, status in entries():
-        name = path.relative_to(source).as_posix()
+    stream.tell(total=total, is_folder=is_folder)
+    sent, removed = 0, []
+    for name, path, status, top in entries:
         try:
             if stat.S_ISDIR(status.st_mode):
                 stream.tell(folder=name)
             elif not is_file_or_link(status):
                 warn(f"{path} was left out: it is neither a file, a folder nor a link.")
-            elif not is_needed(path, status):
-                continue
             elif stat.S_ISLNK(status.st_mode):
-                stream.tell(link=name, to=link_target(path, source))
+                stream.tell(link=name, to=link_target(path, top))
             else:
                 with path.open("rb", buffering=0) as file:
                     stream.tell(file=name, mode=status.st_mode, modified=status.st_mtime_ns)
@@ -100,6 +107,9 @@ class Receiver:
         self._received = self._total = 0
         self.names: list[str] = []
         """Of the files and links that were written, from the target."""
+        self.folders: list[str] = []
+        self.left_out: dict[str, str] = {}
+        """The links that lead out of the copy, each with where it leads."""
         self.last_message: dict[str, Any] = {}
         self.target: Path | None = None
 
@@ -122,6 +132,7 @@ class Receiver:
                     self.names.append(entry["file"])
                 elif "folder" in entry:
                     _inside(root, entry["folder"]).mkdir(parents=True, exist_ok=True)
+                    self.folders.append(entry["folder"])
                 else:
                     links.append((entry["link"], str(entry["to"])))
             self.last_message = entry
@@ -163,14 +174,16 @@ class Receiver:
             # Only at its start does `..` lead to one place whatever other links there are.
             steps = os.path.normpath(to) == to.rstrip("/").removeprefix("./")
             if path == root or not (steps and _is_within(root, path.parent / to)):
-                self._warn(
-                    f"The link {quoted(name)} was left out: it leads out of the copy, to {quoted(to)}."
-                )
+                self.left_out[name] = to
             else:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.unlink(missing_ok=True)
                 path.symlink_to(to)
                 self.names.append(name)
+
+
+def describe_left_out(name: str, to: str) -> str:
+    return f"The link {quoted(name)} was left out: it leads out of the copy, to {quoted(to)}."
 
 
 def _inside(root: Path, name: str) -> Path:

@@ -53,11 +53,11 @@ class Disk:
         return Place(self.work, Request(Action.DOWNLOAD, name, name, "0", self.volume))
 
     def sizes(self, name, path=""):
-        return {file.name: status.st_size for file, status in self.place(name).source(path).files()}
+        return {file.name: status.st_size for file, status in self.place(name).sources(path)[0].files()}
 
     def gaps(self, name, path):
         place = self.place(name)
-        return place.run_files.gaps(place.source(path))
+        return place.run_files.gaps(place.sources(path)[0])
 
 
 @pytest.fixture
@@ -131,7 +131,7 @@ def test_scratch_files_are_pruned_and_outputs_and_downloads_only_once_released(d
 def test_a_file_is_held_until_it_is_fetched_and_again_once_it_changes(disk):
     stored = disk.attempt("run", output={"empty": 0, "model": 100})
     counts, folder = [disk.holdings.report()], stored.folders[0]
-    receipts.note(folder, disk.place("run").source("model").files())
+    receipts.note(folder, disk.place("run").sources("model")[0].files())
     disk.holdings.count(stored)
     counts.append(disk.holdings.report())
     (folder.output / "model").write_bytes(bytes(200))

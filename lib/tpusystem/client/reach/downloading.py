@@ -1,16 +1,17 @@
-"""`cp` from the workers. Without storage each has its own output folder, and a download joins them."""
+"""`cp` from the workers, with what it says of clashes and gaps."""
 
 import os
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path, PurePosixPath
 
-from tpusystem.api.run import RunPhase
-from tpusystem.client.errors import AgentTooOld, ClusterError, Incomplete, NotFound, PodIsGone
+from tpusystem.client.errors import ClusterError, Incomplete, NotFound, PodIsGone
 from tpusystem.client.kinds import RUNS
-from tpusystem.client.reach.channel import Channel
-from tpusystem.client.reach.copying import AT_ONCE, Tally, local_errors, open_files, warn, workers_of
+from tpusystem.client.reach.copying import AT_ONCE, Tally, local_errors, warn, workers_of
+from tpusystem.client.reach.earlier_downloads import FetchedFolder, fetched_folders, keep_runs_apart
 from tpusystem.client.reach.fan_out import Track, on_each
+from tpusystem.client.reach.joining import Joining, in_order, named
 from tpusystem.client.reach.local_copy import LocalCopy
 from tpusystem.client.reach.small_outputs import SmallOutputs
 from tpusystem.client.reach.target import Target, Worker
@@ -18,10 +19,10 @@ from tpusystem.client.watch import watch
 from tpusystem.client.workers import Selection
 from tpusystem.model.errors import listed
 from tpusystem.model.run_folders import worker_folder
-from tpusystem.model.worker_ranges import as_ranges, from_ranges
-from tpusystem.remote.requests import Action
-from tpusystem.remote.transfer import Progress
+from tpusystem.model.worker_ranges import from_ranges
+from tpusystem.remote.transfer import Progress, describe_left_out
 
+_MOST_GAPS_NAMED = 3
 # For the operator to hear of a download, so that a shutdown right after it is not refused.
 _CATCH_UP_SECONDS = 10
 
@@ -42,11 +43,17 @@ def download(
             if is_several:
                 written = fetch.each_apart(workers, Path(local))
             else:
-                others = [] if chosen else _other_writers(target, workers[0], small)
-                written = [fetch.joined(workers[0], others, local)]
+                written = [fetch.joined(workers[0], local, with_others=chosen is None)]
         finally:
             small.note_what_was_fetched(target.server)
+            for folder in (folders := fetch.folders()):
+                folder.remember()
+        keep_runs_apart(folders)
+    fetch.warn_of_versions()
     fetch.wait_for_status()
+    if gaps := list(fetch.gaps()):
+        more = f" There are {len(gaps):,} gaps in all." if len(gaps) > _MOST_GAPS_NAMED else ""
+        raise Incomplete(" ".join(gaps[:_MOST_GAPS_NAMED]) + more)
     lost = target.run.status.lost_outputs if target.run else None
     if lost and not PurePosixPath(path).is_absolute() and any(map(Path.is_dir, written)):
         raise Incomplete(f"{listed(written)} may lack files: {lost}")
@@ -60,15 +67,15 @@ class _Download:
         self._name = "" if PurePosixPath(path).name == ".." else PurePosixPath(path).name
         self._small = small
         self._tally = Tally(progress)
-        self._emptied: set[str] = set()
-        """The workers that now hold nothing of the run."""
+        self._run = target.run.metadata.name if target.run else target.system_name
+        self._joinings: dict[Joining, bool] = {}
+        """Each with whether its copy is a folder of its own, and not one that the user had before."""
 
     def each_apart(self, workers: Sequence[Worker], local: Path) -> list[Path]:
         def fetch(index: int, track: Track) -> Path | NotFound:
             folder = local / worker_folder(workers[index].name)
-            copy = LocalCopy(folder, self._name, True, self._tally.of(index), warn)
-            missing = self._from_own(workers[index], copy, track)
-            return missing or copy.path or folder
+            joining = self._begin(workers[index], folder, True, index)
+            return joining.add_first(track) or joining.copy.path or folder
 
         results = dict(
             zip((worker.name for worker in workers), on_each(len(workers), fetch, AT_ONCE), strict=True)
@@ -77,106 +84,81 @@ class _Download:
         if len(lacking) == len(workers):
             raise next(iter(lacking.values()))
         if gone := [name for name, error in lacking.items() if isinstance(error, PodIsGone)]:
-            raise Incomplete(f"Nothing came from {_named(gone)}. {lacking[gone[0]]}")
+            raise Incomplete(f"Nothing came from {named(gone)}. {lacking[gone[0]]}")
         if lacking:
-            warn(f"Nothing came from {_named(list(lacking))}. {next(iter(lacking.values()))}")
+            warn(f"Nothing came from {named(list(lacking))}. {next(iter(lacking.values()))}")
         return [one for one in results.values() if isinstance(one, Path)]
 
-    def joined(self, first: Worker, others: Sequence[Worker], local: str | os.PathLike[str]) -> Path:
+    def joined(self, first: Worker, local: str | os.PathLike[str], with_others: bool) -> Path:
         """The first worker's, with the files that only others have."""
-        is_folder = os.fspath(local).endswith(("/", os.sep))
-        copy = LocalCopy(Path(local), self._name, is_folder, self._tally.of(0), warn)
-        missing = self._from_own(first, copy, lambda _: None)
-        # Another version of a file matters once it is final.
-        if copy.path and copy.path.is_file() and not (self._target.run and self._target.run.status.finished):
-            others = []
-        differing = {worker.name: names for worker in others if (names := self._from_another(worker, copy))}
-        if copy.path is None:
+        joining = self._begin(first, Path(local), os.fspath(local).endswith(("/", os.sep)), 0)
+        missing = joining.add_first()
+        if with_others:
+            joining.add_others()
+        if joining.copy.path is None:
             assert missing
-            raise missing
-        if differing:
-            names = sorted(
-                {self._name if name == "." else name for found in differing.values() for name in found}
-            )
+            raise Incomplete(joining.gaps[0]) if joining.gaps else missing
+        return joining.copy.path
+
+    def folders(self) -> list[FetchedFolder]:
+        run = self._target.run
+        return [
+            folder
+            for joining, is_its_own in self._joinings.items()
+            if run
+            for folder in fetched_folders(joining.copy, is_its_own, run.metadata.name, run.metadata.uid)
+        ]
+
+    def warn_of_versions(self) -> None:
+        in_both_places, of_others, others = set(), set(), set()
+        for joining in self._joinings:
+            for worker, versions in joining.versions.items():
+                names = {self._name if name == "." else name for name in versions}
+                if worker == joining.first.name:
+                    in_both_places |= names
+                else:
+                    of_others |= names
+                    others.add(worker)
+        if in_both_places:
             warn(
-                f"This copy has one worker's {listed(names)}, and {_named(list(differing))} wrote another. "
-                "`--workers all` fetches each worker's own."
+                f"This copy has the working folder's {listed(sorted(in_both_places))}, and the output folder "
+                f"has another. `kubectl tpu cp {self._run}: FOLDER` fetches that."
             )
-        return copy.path
+        if others:
+            source = shlex.quote(f"{self._run}:{self._path}")
+            warn(
+                f"This copy has one worker's {listed(sorted(of_others))}, and {named(in_order(others))} "
+                f"wrote another. `kubectl tpu cp {source} FOLDER --workers all` fetches each worker's own."
+            )
+
+    def gaps(self) -> Iterator[str]:
+        for joining in self._joinings:
+            yield from joining.gaps
+            for name, to in joining.copy.left_out.items():
+                source = shlex.quote(f"{self._run}:{PurePosixPath(self._path, name)}")
+                yield f"{describe_left_out(name, to)} `kubectl tpu cp {source} FOLDER` fetches its target."
 
     def wait_for_status(self) -> None:
         run = self._target.run
         held = run.status.held_outputs if run and run.status.finished else None
-        if not (run and held and self._emptied.issuperset(from_ranges(held.workers))):
+        emptied = {worker for joining in self._joinings for worker in joining.emptied}
+        if not (run and held and emptied.issuperset(from_ranges(held.workers))):
             return
         with suppress(ClusterError):
             resource = self._target.server.get(RUNS.path(run.metadata.namespace, run.metadata.name))
             states = watch(self._target.server, RUNS, resource, _CATCH_UP_SECONDS)
             any("heldOutputs" not in state["status"] for state in states)
 
-    def _from_own(self, worker: Worker, copy: LocalCopy, track: Track) -> NotFound | None:
-        """Returns the error if the worker has no such file."""
-        try:
-            with open_files(self._target, worker, Action.DOWNLOAD, path=self._path) as channel:
-                track(channel)
-                self._receive(channel, worker, copy)
-        except ClusterError as error:
-            if not self._small.has(worker.name, self._path):
-                if isinstance(error, NotFound):
-                    return error
-                raise
-        self._small.add_to(copy, worker.name, self._path)
-        return None
-
-    def _from_another(self, worker: Worker, copy: LocalCopy) -> list[str]:
-        """Returns the names of which it has another version."""
-        held = self._target.run.status.held_outputs if self._target.run else None
-        if worker.name in self._small.workers and not (held and worker.name in from_ranges(held.workers)):
-            return self._small.add_to(copy, worker.name, self._path)
-        try:
-            with self._target.open(worker, Action.MERGE, path=self._path) as channel:
-                copy.tell_what_is_present(channel)
-                return self._receive(channel, worker, copy)
-        except PodIsGone as error:
-            raise Incomplete(
-                f"Worker {worker.name} wrote outputs too, and none came from it. {error}"
-            ) from None
-        except (NotFound, AgentTooOld):
-            return []
-
-    def _receive(self, channel: Channel, worker: Worker, copy: LocalCopy) -> list[str]:
-        last = copy.receive(channel)
-        if last.get("wants_a_receipt"):
-            channel.tell(received=True)
-            answer = channel.message()
-            if "warning" in answer:
-                warn(str(answer["warning"]))
-            if not answer.get("unfetched"):
-                self._emptied.add(worker.name)
-        return list(map(str, last.get("differing", ())))
+    def _begin(self, worker: Worker, local: Path, is_folder: bool, index: int) -> Joining:
+        copy = LocalCopy(local, self._name, is_folder, self._tally.of(index), warn)
+        joining = Joining(self._target, self._path, self._small, copy, worker)
+        self._joinings[joining] = bool(self._name) or not local.exists()
+        return joining
 
 
 def _chosen_workers(target: Target, chosen: Selection | None, small: SmallOutputs) -> list[Worker]:
     if target.pods or not small.workers:
         return workers_of(target, chosen)
-    named = [Worker(name, None) for name in small.workers if chosen and chosen.covers_name(name)]
-    return sorted(named, key=_order) or target.workers_of_the_run(chosen) or workers_of(target, chosen)
-
-
-def _other_writers(target: Target, first: Worker, small: SmallOutputs) -> list[Worker]:
-    if target.run is None or target.run.status.storage:
-        return []
-    status = target.run.status
-    names = {*small.workers, *(from_ranges(status.held_outputs.workers) if status.held_outputs else ())}
-    if status.phase is RunPhase.RUNNING:
-        # They are counted when the attempt ends.
-        names.update(target.pods)
-    return sorted((Worker(name, target.pods.get(name)) for name in names - {first.name}), key=_order)
-
-
-def _order(worker: Worker) -> list[int]:
-    return [int(number) for number in worker.name.split("/")]
-
-
-def _named(workers: Sequence[str]) -> str:
-    return f"worker{'s' * (len(workers) > 1)} {as_ranges(workers)}"
+    names = in_order(name for name in small.workers if chosen and chosen.covers_name(name))
+    kept = [Worker(name, None) for name in names]
+    return kept or target.workers_of_the_run(chosen) or workers_of(target, chosen)

@@ -1,15 +1,15 @@
 """One file or folder on this machine, to which several workers may each add their part."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from tpusystem.remote import transfer
-from tpusystem.remote.downloads import Sender, digest_of
 from tpusystem.remote.frames import Stream
 from tpusystem.remote.run_files import Source
+from tpusystem.remote.sender import Part, Sender, digest_of
 
 _NAMES_IN_A_MESSAGE = 500
 
@@ -25,10 +25,18 @@ class LocalCopy:
     ) -> None:
         self.path: Path | None = None
         """Where it is, once something has come."""
+        self.folders: set[str] = set()
+        self.left_out: dict[str, str] = {}
+        """The links that lead out of it, each with where it leads."""
         self._place = destination, name, is_folder
         self._progress = progress
         self._warn = warn
         self._digests: dict[str, str | None] = {}
+
+    @property
+    def names(self) -> set[str]:
+        """Of the files and links that have come."""
+        return set(self._digests)
 
     def receive(self, stream: Stream) -> dict[str, Any]:
         """Returns the sender's last message."""
@@ -39,6 +47,8 @@ class LocalCopy:
             if receiver.target:
                 self.path, self._place = receiver.target, (receiver.target, "", False)
                 self._digests |= dict.fromkeys(receiver.names)
+                self.folders.update(receiver.folders)
+                self.left_out |= receiver.left_out
         return receiver.last_message
 
     def tell_what_is_present(self, stream: Stream) -> None:
@@ -47,9 +57,10 @@ class LocalCopy:
             stream.tell(present=batch)
         stream.tell()
 
-    def add_from(self, source: Path) -> Sender:
+    def add_from(self, worker: str, sources: Sequence[Path]) -> Sender:
         """From this machine, in the same way as from a worker."""
-        sender, stream = Sender(Source(source), self._present()), _Buffer()
+        sender = Sender([Part(worker, Source(source)) for source in sources], self._present())
+        stream = _Buffer()
         sender.send(stream, self._warn)
         stream.tell(done=True)
         stream.rewind()

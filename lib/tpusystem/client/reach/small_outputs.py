@@ -42,19 +42,15 @@ class SmallOutputs:
         return list(self._folders)
 
     def has(self, worker: str, path: str) -> bool:
-        return self._source(worker, path) is not None
+        return bool(self._sources(worker, path))
 
     def add_to(self, copy: LocalCopy, worker: str, path: str) -> list[str]:
         """Returns the names of the worker's outputs of which the copy has another version."""
-        if (source := self._source(worker, path)) is None:
+        if not (sources := self._sources(worker, path)):
             return []
-        sender = copy.add_from(source)
-        # Other workers' versions of a file in the working folder are scratch files.
-        is_output = source.is_relative_to(self._folders[worker] / small_outputs.OUTPUT)
-        self._fetched.update(
-            file for file, _ in [*sender.delivered, *(() if is_output else sender.differing)]
-        )
-        return [sender.name_of(file) for file, _ in sender.differing if is_output]
+        sender = copy.add_from(worker, sources)
+        self._fetched.update(file for file, _ in sender.delivered)
+        return sender.differing.get(worker, [])
 
     def note_what_was_fetched(self, server: Server) -> None:
         """As a hexadecimal mask of the files. Without it the run only outstays its time to live."""
@@ -82,10 +78,10 @@ class SmallOutputs:
     def close(self) -> None:
         self._scratch.cleanup()
 
-    def _source(self, worker: str, path: str) -> Path | None:
+    def _sources(self, worker: str, path: str) -> list[Path]:
         """As on a pod: first what the run wrote where it ran, and then its output folder."""
         if self._run is None or worker not in self._folders:
-            return None
+            return []
         wanted = PurePosixPath(os.path.normpath(path))
         tops = {
             small_outputs.download_name(at): os.path.normpath(one)
@@ -93,8 +89,9 @@ class SmallOutputs:
             if path and one
         }
         tops[small_outputs.OUTPUT] = (wanted.is_absolute() and self._run.status.output_path) or "."
+        sources = []
         for name, top in tops.items():
             rest = wanted.relative_to(top) if wanted.is_relative_to(top) else None
             if rest and ".." not in rest.parts and (source := self._folders[worker] / name / rest).exists():
-                return source
-        return None
+                sources.append(source)
+        return sources
