@@ -1,5 +1,6 @@
 """What `--download` and `cp` bring is what that run wrote, and all of it, or the command fails."""
 
+import random
 import signal
 import subprocess
 
@@ -56,7 +57,9 @@ def test_each_run_downloads_its_own_result_and_a_crash_none(run, tmp_path, flags
 
 
 def test_a_sweep_downloads_every_result_and_a_gap_fails_it(tenant, run, tmp_path):
-    script = "[ $0 = 3 ] || { echo $0; head -c 100000 /dev/urandom; } > results.json"
+    # Too large to be kept in the run, and the same on both workers.
+    (tmp_path / "noise").write_bytes(random.Random(0).randbytes(100_000))
+    script = "[ $0 = 3 ] || { echo $0; cat noise; } > results.json"
 
     swept = run(
         "--name=s --sweep=n=0..7 --ttl=0 --download=results.json", "sh", "-c", script, "{n}", check=False
@@ -141,6 +144,7 @@ def test_with_storage_workers_files_are_joined_also_after_the_system_is_gone(san
     script = "mkdir preds; echo > preds/part-$TPUSYSTEM_RANK"
     script += "; cd $TPUSYSTEM_OUTPUT_DIR; mkdir -p preds; echo > preds/all"
     flags = "--rm --name=parts --accelerator=v5e --topology=2x4 --download=preds"
+    (tmp_path / "code.py").touch()
     with Tenant(sandbox) as tenant:
         tenant.add_storage()
         tenant.add_pool("v5e:2x4")
