@@ -156,6 +156,7 @@ class LocalAttempt:
         if names := self._stored.files_of_earlier_attempts():
             return (
                 f"starts again without what the run wrote in its working folder: {names}. `kubectl tpu cp` "
-                f"still fetches that. Files in ${environment.OUTPUT_DIR} stay in place"
+                f"still fetches what no later attempt writes again. Files in ${environment.OUTPUT_DIR} "
+                "stay in place"
             )
         return None
