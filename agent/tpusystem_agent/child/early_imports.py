@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 
 from tpusystem.model.errors import listed
-from tpusystem_agent.child import import_hook
+from tpusystem_agent.child import import_draws, import_hook
 from tpusystem_agent.priming.observing import module_search, settings
 from tpusystem_agent.priming.observing.observed_import import ObservedImport
 from tpusystem_agent.priming.observing.variable_use import changes_between, set_variables
@@ -33,7 +33,6 @@ _INDIFFERENT_TO_THE_FOLDER = {
 }
 # `sysconfig` reads it for the user's own packages. A run with `setup` has another.
 _INDIFFERENT_TO_JAX = {"HOME"}
-_COMPUTING = (settings.JAX_OPTION, *settings.GENERATORS)
 
 
 @dataclass
@@ -47,9 +46,8 @@ class _EarlyImport:
 
     @property
     def changed_settings(self) -> list[str]:
-        return [
-            name for name in self.seen.changed_settings if self.is_preload and name.startswith(_COMPUTING)
-        ]
+        changed = self.seen.changed_settings if self.is_preload else []
+        return [name for name in changed if name.startswith(settings.JAX_OPTION)]
 
 
 _done: list[_EarlyImport] = []
@@ -61,16 +59,25 @@ def import_jax() -> None:
         raise ModuleNotFoundError("No module named 'jax'")
     for name in ("numpy", "jax"):
         seen = ObservedImport(name)
-        with seen.watching(with_files=False):
+        with seen.watching(with_files=False), import_draws.Recording().watching():
             importlib.import_module(name)
         _done.append(_EarlyImport(seen, is_preload=False, imported={"numpy"}))
 
 
 def preload(name: str) -> None:
+    # An earlier package may have seeded them, and the program need not import that one.
+    import_draws.seed_by_chance()
     early = _EarlyImport(ObservedImport(name), is_preload=True)
-    import_hook.listen(early.imported.add)
+    draws = import_draws.Recording()
+
+    def note(module: str) -> None:
+        early.imported.add(module)
+        draws.note_import(module)
+
+    import_hook.listen(note)
     try:
-        with early.seen.watching():
+        # Listening anew makes the hook report a statement that it has heard in another module.
+        with early.seen.watching(), draws.watching(lambda: import_hook.listen(note)):
             importlib.import_module(name)
     finally:
         import_hook.listen(lambda _: None)
@@ -99,6 +106,7 @@ class EarlyImports:
 
     def watch(self, packages: Sequence[str]) -> None:
         """Call it just before the program. `packages` are the folders of the run's requirements."""
+        self._draws = import_draws.Replay()
         self._settings = settings.now()
         self._start_path = list(sys.path)
         self._path_for_jax = [entry for entry in sys.path if entry in self._path or entry in packages]
@@ -117,6 +125,11 @@ class EarlyImports:
         for early in _done:
             if module in early.seen.modules and module.partition(".")[0] not in sys.stdlib_module_names:
                 self._reach_all_of(early, is_whole=module == early.seen.name)
+        if generator := self._draws.reach(module):
+            self._refuse(
+                f"has already imported {module}, and that import changes {generator}, which was seeded "
+                f"before it. Seed after `import {module}`, or the numbers would differ from a new process's"
+            )
         if module in self._unreached and module not in sys.builtin_module_names:
             if place := module_search.found_elsewhere(module, sys.path, self._start_path):
                 self._refuse(f"has already imported {module}, and would ignore {place}")

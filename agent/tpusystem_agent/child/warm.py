@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import jax
-import numpy.random
 from jax.experimental.compilation_cache import compilation_cache
 
 from tpusystem.model.commands import SESSION, python_command
@@ -68,8 +67,6 @@ def prepare(order: dict[str, Any], fail: Callable[[Exception], NoReturn]) -> Cal
     if order["stdin"]:
         streams.take_input(order["stdin"])
     sys.orig_argv = list(order["run"])
-    # Every runtime of this pod is forked with the same generator.
-    numpy.random.seed()
     # These remember TZ and TMPDIR.
     time.tzset()
     tempfile.tempdir = None

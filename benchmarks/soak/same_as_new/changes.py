@@ -9,6 +9,7 @@ Change = Callable[[Run], Run]
 Kinds = Mapping[str, Sequence[Change]]
 
 _WHEEL = "greeting-1.0-py3-none-any.whl"
+_SEED_NUMPY = "import numpy; numpy_seeded = numpy.random.seed(0)"
 
 
 def _all(*changes: Change) -> Change:
@@ -118,6 +119,7 @@ OF_JAX: Kinds = {
     "the generator": [_as_a_constant("JAX_DEFAULT_PRNG_IMPL", "rbg")],
     "an option": [_after("jax", "jax.config.update('jax_enable_x64', True)"), _last("import doubles")],
     "the order": [_first("import numpy")],
+    "NumPy's seed": [_first(_SEED_NUMPY, "numpy.random"), _after("jax", _SEED_NUMPY)],
 }
 OF_ENVIRONMENTS: Kinds = {
     "requirements": [

@@ -47,6 +47,8 @@ def report(main, files):
     secrets = set(re.findall({SECRET_MARK!r} + "[a-z]+", open("/proc/self/environ").read()))
     print("other runs' secrets:", len(secrets - {{os.getenv("TOKEN")}}))
     print(__debug__, os.getenv("PYTHONHASHSEED") and hash("text"), "seeded" in main and random.random())
+    if "numpy_seeded" in main:
+        print(main["numpy"].random.permutation(8))
     if toolkit := main.get("toolkit"):
         print(toolkit.ORIGIN, toolkit.SEEN, toolkit.PLUGIN, toolkit.REGISTRY)
         print({AHEAD!r}, toolkit.AHEAD, file=sys.stderr)

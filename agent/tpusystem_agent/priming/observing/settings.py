@@ -28,7 +28,11 @@ Settings = Mapping[str, Setting]
 
 
 def now() -> Settings:
-    return dict([*_of_python(), *_of_the_standard_library(), *_of_packages()])
+    return dict([*_of_python(), *_of_the_standard_library(), *_of_generators(), *_of_jax()])
+
+
+def generators() -> Settings:
+    return dict(_of_generators())
 
 
 def changed(before: Settings, after: Settings) -> list[str]:
@@ -61,15 +65,18 @@ def _of_the_standard_library() -> Iterator[tuple[str, Setting]]:
         yield "the root logger's level", _setting(root.level, root.setLevel)
         yield "the root logger's handlers", _setting(tuple(root.handlers), partial(_fill, root, "handlers"))
         yield "logging.disable", _setting(root.manager.disable, sys.modules["logging"].disable)
+
+
+def _of_generators() -> Iterator[tuple[str, Setting]]:
     if hasattr(random := sys.modules.get("random"), "getstate") and random:
         yield GENERATORS[0], _setting(random.getstate(), random.setstate)
-
-
-def _of_packages() -> Iterator[tuple[str, Setting]]:
     if hasattr(random := sys.modules.get("numpy.random"), "get_state") and random:
         state = random.get_state(legacy=False)
         # It holds an array, which `==` would compare item by item.
         yield GENERATORS[1], Setting(marshal.dumps(state, 2), partial(random.set_state, state))
+
+
+def _of_jax() -> Iterator[tuple[str, Setting]]:
     if config := getattr(sys.modules.get("jax._src.config"), "config", None):
         for name, value in config.values.items():
             yield JAX_OPTION + name, Setting(value, partial(config.update, name, value))
