@@ -207,10 +207,17 @@ class ProcessEpoch:
             self._update_attempt(succeeded=True)
         elif status or session or not self._running:
             await self._fail_with(status, ending, is_recorded)
-        elif hidden := hidden or self._exits.failure_in(self._output.tail()):
+        elif hidden := hidden or self._exits.failure_in(self._output.tail()) or self._judge_early_errors():
             await self._fail_behind_a_wrapper(hidden, ending)
         elif not self._fault:
             self._update_attempt(succeeded=True)
+
+    def _judge_early_errors(self) -> Note | None:
+        assert self._program and self._recorder
+        given = os.environ | self._program.env
+        failure = self._exits.judge_early_errors(self._program.command, given, self._output.tail())
+        self._tell_notices(self._recorder)
+        return failure
 
     async def _fail_with(self, status: int, ending: diagnosis.Ending | None, is_recorded: bool) -> None:
         output = self._output.tail()
@@ -336,6 +343,7 @@ class ProcessEpoch:
             self._set_waiting_for(None)
             self._update_attempt(prepared=True, awaits_peers=True)
             await self._released.wait()
+        self._exits.forget_early_errors()
         return prepared
 
     def _abort_start(self, error: Exception) -> None:

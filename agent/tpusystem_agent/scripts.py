@@ -39,6 +39,12 @@ def check(command: Sequence[str], directory: Path, variables: Mapping[str, str])
         _check_simple(command, directory, variables, by_a_shell=False)
 
 
+def shell_text(command: Sequence[str]) -> str | None:
+    """Of `sh -c TEXT` and the like."""
+    name, *arguments = command
+    return _command_string(arguments) if Path(name).name in _SHELLS else None
+
+
 def with_hint(fault: Fault, command: Sequence[str], directory: Path) -> Fault:
     """For a command that has failed, perhaps in a script that it ran later."""
     hint = _hint(command, directory, fault.output)
@@ -46,9 +52,7 @@ def with_hint(fault: Fault, command: Sequence[str], directory: Path) -> Fault:
 
 
 def _hint(command: Sequence[str], directory: Path, output: str) -> str | None:
-    name, *arguments = command
-    text = _command_string(arguments) if Path(name).name in _SHELLS else None
-    for words in _simple_commands(text or ""):
+    for words in _simple_commands(shell_text(command) or ""):
         try:
             _check_simple(words, directory, {}, by_a_shell=True)
         except BadScript as error:

@@ -1,12 +1,12 @@
 """The agent's reading of the notes that one attempt's processes keep on how they end."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tpusystem.model.reports import MESSAGE_LIMIT, Notice, NoticeReason
 from tpusystem_agent import diagnosis, tracebacks
-from tpusystem_agent.exits import notes
+from tpusystem_agent.exits import notes, swallowed
 from tpusystem_agent.exits.notes import Note
 from tpusystem_agent.processes import Process
 
@@ -29,6 +29,7 @@ class Exits:
         self._living: set[int] = set()
         self._pythons: set[int] = set()
         self._failed_since: float | None = None
+        self._swallowed: Note | None = None
 
     def read(self, living: list[Process]) -> None:
         """`living` must be older than this call, or a process that ends in between would seem killed."""
@@ -75,6 +76,22 @@ class Exits:
         error = tracebacks.final_error(output) if lacked_hooks and not self._notes else None
         return Note(0, "python", False, notes.ENDED, 1, error) if error else None
 
+    def forget_early_errors(self) -> None:
+        """Those from before the command, as of its setup."""
+        for name in notes.EARLY_ERRORS:
+            (self._folder / name).unlink(missing_ok=True)
+
+    def judge_early_errors(
+        self, command: Sequence[str], variables: Mapping[str, str], output: str
+    ) -> Note | None:
+        """Once the command has exited 0. Returns one that fails the run, and keeps any other for a notice."""
+        has_joined = any(note.joined for note in self._notes)
+        found = swallowed.find(self._epoch_folder, command, variables, output, has_joined)
+        if found and found.fails_the_run:
+            return found.note
+        self._swallowed = found.note if found else None
+        return None
+
     def notices(self) -> Iterator[Notice]:
         """Of a failure that is not the attempt's, or not yet."""
         is_passed_over = self._failed_since and time.monotonic() > self._failed_since + _WRAPPER_SECONDS
@@ -83,6 +100,7 @@ class Exits:
             (self.failure() if is_passed_over else None)
             or notes.read(str(self._folder / notes.SUPERSEDED))
             or next(uncounted, None)
+            or self._swallowed
         )
         if note and (note.pid not in self._living or note.stage == notes.ENDED):
             message = f"went on after {note.program} {diagnosis.how_it_ended(note)}"

@@ -11,6 +11,8 @@ FOLDER = "exits"
 """In the epoch's folder."""
 SUPERSEDED = "superseded"
 """The note of the latest process that failed and was followed by another."""
+EARLY_ERRORS = ("early-error", "early-inline-error")
+"""The notes of the latest program, and the latest `python -c`, that failed with no note of its own."""
 
 RUNNING = "running"
 HELD = "held"
@@ -36,6 +38,10 @@ class Note(NamedTuple):
     """Says what the process left behind that may have had work to do."""
     time: float = 0
     """When it was written, in seconds since the host booted."""
+    reaches_jax: bool = False
+    """For an early error: the program would have gone on to import JAX."""
+    has_crashed: bool = False
+    """For an early error: it was an uncaught exception, and no Python program had started the process."""
 
     def has_failed(self, is_alive: bool) -> bool:
         return bool(self.status or self.unfinished) or (not is_alive and self.stage != ENDED)
@@ -55,16 +61,19 @@ def read(path: str) -> Note | None:
     try:
         with open(path, "rb") as file:  # noqa: PTH123
             fields = file.read(_BYTES).decode(errors="replace").split("\0")
-        pid, program, joined, stage, status, error, unfinished, time = fields[: len(Note._fields)]
-        return Note(int(pid), program, joined == "True", stage, int(status), error, unfinished, float(time))
+        pid, program, joined, stage, status, error, unfinished, time, *rest = fields[: len(Note._fields)]
+        reaches_jax, has_crashed = (field == "True" for field in rest)
+        note = Note(int(pid), program, joined == "True", stage, int(status), error, unfinished, float(time))
+        return note._replace(reaches_jax=reaches_jax, has_crashed=has_crashed)
     except (OSError, ValueError):
         return None
 
 
 def read_all(folder: str) -> dict[str, Note]:
-    """By path, without the superseded one."""
+    """By path, without the superseded one and the early errors."""
     try:
-        paths = [f"{folder}/{name}" for name in os.listdir(folder) if name != SUPERSEDED]  # noqa: PTH208
+        names = os.listdir(folder)  # noqa: PTH208
     except OSError:
         return {}
+    paths = [f"{folder}/{name}" for name in names if name not in (SUPERSEDED, *EARLY_ERRORS)]
     return {path: note for path in paths if (note := read(path))}

@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from importlib.machinery import BuiltinImporter
 from typing import Any, NoReturn
 
@@ -24,8 +24,13 @@ _first_pid = os.getpid()
 _is_inline = getattr(sys, "argv", ["-c"])[0] == "-c"
 # The script or the module, also when that cannot be found.
 _target = "".join(sys.orig_argv[-len(getattr(sys, "argv", ())) :][:1])
+# One of our own interpreters, or a worker of multiprocessing. Its parent deals with its exit.
+_is_a_worker = _is_inline and any(
+    "tpusystem_agent" in word or word == "--multiprocessing-fork" for word in sys.orig_argv[1:]
+)
 _note = Note(0, "", joined=False)
 _path = ""
+_has_noted_an_early_error = False
 
 
 def install() -> None:
@@ -36,10 +41,15 @@ def install() -> None:
         # This may be a signal handler, or a forked child, where nothing must keep it from leaving.
         with contextlib.suppress(Exception):
             _update(stage=notes.ENDED, status=status & 0xFF, error=_note.error or _named(sys.exc_info()[1]))
+            _note_an_early_error(status & 0xFF, sys.exc_info()[1], is_uncaught=False)
         exit_at_once(status)
 
     os._exit = _exit
     os.execv, os.execve = _withdrawing(os.execv), _withdrawing(os.execve)
+
+
+def is_switched_off(variables: Mapping[str, str]) -> bool:
+    return variables.get(SWITCH, "0") not in ("", "0")
 
 
 def has_joined() -> bool:
@@ -72,6 +82,7 @@ def note_exit(status: int, error: BaseException | None) -> None:
         _begin(_name_for_the_target(), joined=False)
     if status and not _note.status:
         _update(status=status, error=_named(error))
+    _note_an_early_error(status, error, is_uncaught=isinstance(error, Exception))
 
 
 def note_stage(stage: str) -> None:
@@ -92,6 +103,27 @@ def note_end() -> None:
             # The same program may have been unable to start before, and has now been tried again.
             _supersede(f"{folder}/{_name_for_the_target()}", has_failed=True)
     _update(stage=notes.ENDED)
+
+
+def _note_an_early_error(status: int, error: BaseException | None, is_uncaught: bool) -> None:
+    """Whether it matters depends on what the command does next, so the agent decides."""
+    global _has_noted_an_early_error
+    if not status or _has_noted_an_early_error or _is_kept() or not (folder := _folder()):
+        return
+    if os.getpid() != _first_pid or _is_a_worker or _serves_a_joined_process():
+        return
+    _has_noted_an_early_error = True
+    path = f"{folder}/{notes.EARLY_ERRORS[_is_inline]}"
+    has_a_python_above = any(os.access(f"{folder}/../{pid}", os.F_OK) for pid in _ancestors())
+    note = Note(os.getpid(), "python -c" if _is_inline else _program(), False, notes.ENDED, status)
+    note = note._replace(error=_named(error), has_crashed=is_uncaught and not has_a_python_above)
+    notes.write(path, note)
+    # After a KeyboardInterrupt, an import can make Python forget to end by that signal.
+    if status > 0 and not _is_inline and os.path.isfile(script := sys.argv[0]):  # noqa: PTH113
+        from tpusystem_agent.exits import imports
+
+        if imports.reaches_jax(script):
+            notes.write(path, note._replace(reaches_jax=True))
 
 
 def _begin(name: str, joined: bool) -> None:
@@ -139,7 +171,7 @@ def _withdrawing(execute: Callable[..., NoReturn]) -> Callable[..., NoReturn]:
 
 
 def _folder() -> str | None:
-    is_wanted = notices.FOLDER in os.environ and os.environ.get(SWITCH, "0") in ("", "0")
+    is_wanted = notices.FOLDER in os.environ and not is_switched_off(os.environ)
     return f"{os.environ[notices.FOLDER]}/{notes.FOLDER}" if is_wanted else None
 
 
