@@ -57,6 +57,7 @@ class LocalAttempt:
             self._latest.output = output
         self._import_seconds = 0
         self._logins: StoredLogins | None = None
+        self._directory = Path()
         self.notices: tuple[Notice, ...] = ()
 
     @property
@@ -84,11 +85,14 @@ class LocalAttempt:
         self._output.mask = run_secrets.Mask(secrets.values())
         if secrets:
             self._logins = await workspace.in_thread(StoredLogins, secrets.values())
+            self._directory = directory
         added, packages = secrets | {environment.OUTPUT_DIR: str(self._stored.output)}, None
         installation = Installation(workspace, children, self._output, waiting_for)
         if installed := await installation.prepare(program, directory, secrets):
             added |= installed.variables
             packages = installed.packages
+            if self._logins and "HOME" in installed.variables:
+                await workspace.in_thread(self._logins.add_home, installed.variables["HOME"])
         # On the path too, for the image's scripts, which name the image's own interpreter.
         own = variables.for_program(program, workspace, [*code, *filter(None, [packages])]) | added
         for_others = {name: value for name, value in own.items() if name not in secrets}
@@ -139,7 +143,9 @@ class LocalAttempt:
         """Once its processes are gone and its log is closed."""
         self._latest.is_running = False
         if self._logins:
-            await self._workspace.in_thread(self._logins.remove)
+            downloads = [self._directory / path for path in self._program.download if path]
+            outputs = [self._stored.output, *downloads]
+            await self._workspace.in_thread(self._logins.remove, self._directory, outputs)
         results, mask = self._workspace.results, self._output.mask
         await results.put_away(self._stored)
         # What a session has made is for its owner.

@@ -94,7 +94,7 @@ def _version(folder: Path) -> float:
         return float("inf")
 
 
-def _spellings(line: str) -> set[str]:
+def spellings(line: str) -> set[str]:
     """As it is, and as it appears in a printed dictionary, in JSON and in a URL."""
     return {line, repr(line)[1:-1], json.dumps(line)[1:-1], quote(os.fsencode(line), safe="")}
 
@@ -103,8 +103,8 @@ class Mask:
     def __init__(self, values: Iterable[str] = ()) -> None:
         # Output is logged line by line.
         lines = {line.strip() for value in values for line in value.splitlines()}
-        spellings = {text for line in lines if len(line) >= SHORTEST for text in _spellings(line)}
-        self._secrets = sorted(spellings, key=len, reverse=True)
+        spelled = {text for line in lines if len(line) >= SHORTEST for text in spellings(line)}
+        self._secrets = sorted(spelled, key=len, reverse=True)
         self._encoded = [os.fsencode(secret) for secret in self._secrets]
         self.longest = max(map(len, self._encoded), default=0)
 

@@ -18,12 +18,13 @@ START = """
 import sys
 from pathlib import Path
 from tpusystem.model import wire
-from tpusystem_agent import leftovers
+from tpusystem_agent import leftovers, own_folders
 from tpusystem_agent.main import main
 folder = Path(sys.argv[1])
 wire.WORK, wire.CREDENTIALS = folder / "work", folder / "credentials"
 wire.SECRETS = folder / "secrets"
 leftovers.SHARED_MEMORY, leftovers.LIBTPU_LOCK = folder / "shm", folder / "libtpu_lockfile"
+own_folders.is_own = lambda path: path.is_relative_to(folder.resolve())
 sys.path[:] = filter(None, sys.path)
 {before_main}
 main()
