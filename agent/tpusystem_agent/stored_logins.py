@@ -7,6 +7,7 @@ files are undone. Any other may be a result, so it stays, and only the secret in
 
 import logging
 import os
+import re
 import stat
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
@@ -29,6 +30,7 @@ _DEPTH = 6
 _DEPTH_IN_A_SHARED_TMP = 2
 _LARGEST_REMEMBERED_BYTES = 1 << 16
 _MOST_REMEMBERED_BYTES = 8 << 20
+_TOKEN = re.compile(rb"(?!/)(?=.*[0-9A-Z]).{12,}", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -111,8 +113,10 @@ class _Folder:
             except OSError as error:
                 log.warning("Could not look for the run's secrets in %s: %s", path, error.strerror)
                 continue
-            if any(value in content for value in values):
-                yield self._copy(path, content, values)
+            # People also keep names as secrets. Overwriting one would spoil a data set that mentions it.
+            is_a_login = self._is_hidden(path) or content.strip() in values
+            if found := [one for one in values if one in content and (is_a_login or _TOKEN.fullmatch(one))]:
+                yield self._copy(path, content, found)
 
     def _copy(self, path: Path, content: bytes, values: list[bytes]) -> _Copy:
         if path in self._contents:

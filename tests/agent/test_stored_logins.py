@@ -110,6 +110,15 @@ def test_the_containers_other_files_lose_the_secret_and_nothing_else(container):
     assert (set(settings["key"]), settings["steps"]) == ({"*"}, 3)
 
 
+def test_a_name_that_is_kept_as_a_secret_spoils_no_data(container):
+    logins = StoredLogins(["research"])
+    write(container, data := {"tmp/corpus.txt": "research shows"})
+
+    logins.remove()
+
+    assert data.items() <= files_of(container).items()
+
+
 def test_a_folder_on_a_volume_is_not_the_containers_own(container):
     assert own_folders.is_own(container / "home")
     assert not own_folders.is_own(container / "home/data/tmp")
