@@ -30,7 +30,7 @@ _DEPTH = 6
 _DEPTH_IN_A_SHARED_TMP = 2
 _LARGEST_REMEMBERED_BYTES = 1 << 16
 _MOST_REMEMBERED_BYTES = 8 << 20
-_TOKEN = re.compile(rb"(?!/)(?=.*[0-9A-Z]).{12,}", re.DOTALL)
+_TOKEN = re.compile(rb"(?!/)(?:(?=.*[0-9A-Z]).{12,}|.{32,})", re.DOTALL)
 
 
 @dataclass(frozen=True)
