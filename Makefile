@@ -3,7 +3,8 @@ DOCKER ?= docker
 TAG ?= $(shell sed -n 's/^appVersion: "*\([^"]*\)"*/\1/p' charts/tpusystem/Chart.yaml)
 BIN := .venv/bin
 INSTALLED := .venv/installed
-UV_INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
+# With hard links, any later install would touch these files, and Primed runs would take them for changed.
+UV_INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --link-mode=copy --compile-bytecode --constraint constraints.txt
 # Less two files, so that both halves of `make test` take about as long.
 SHARING_A_CLUSTER := $(filter-out %/test_upgrade.py %/test_daily_loop.py,$(sort $(wildcard tests/cluster/test_*.py)))
 

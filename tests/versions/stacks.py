@@ -31,7 +31,8 @@ class Stack:
         folder = ROOT / ".venv" / f"python-{self.python}-jax-{self.jax}"
         python = folder / "bin" / "python"
         run(UV, "venv", "--allow-existing", "--python", conda_python(self.python), folder)
-        options = ["--python", python, "--exact", "--constraint", self.pins]
+        # The other stack's install would touch hard links, and Primed runs would take them for changed.
+        options = ["--python", python, "--link-mode=copy", "--exact", "--constraint", self.pins]
         run(UV, "pip", "install", *options, _ONLY_WHEELS, *self._requirements())
         # The project as a whole cannot be installed on the oldest Python, which only its agent supports.
         packages = _project()["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
