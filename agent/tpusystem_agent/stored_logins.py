@@ -17,6 +17,7 @@ from itertools import islice
 from pathlib import Path
 
 from tpusystem.model import wire
+from tpusystem.remote.run_files import real
 from tpusystem_agent import own_folders
 from tpusystem_agent.run_secrets import SHORTEST, spellings
 
@@ -52,14 +53,15 @@ class StoredLogins:
         self._folders: list[_Folder] = []
         if self._values:
             # Path.home raises for a user with no home.
-            home, temporary = _real(os.path.expanduser("~")), _real(os.environ.get("TMPDIR") or "/tmp")  # noqa: PTH111
+            home = real(Path(os.path.expanduser("~")))  # noqa: PTH111
+            temporary = real(Path(os.environ.get("TMPDIR") or "/tmp"))
             self._folders.append(_Folder(home, is_home=True, is_own=own_folders.is_own(home)))
             self._folders.append(_Folder(temporary, is_home=False, is_own=own_folders.is_own(temporary)))
 
     def add_home(self, home: str) -> None:
         """One that the agent has made for a setup. What a run saves there moves to the pod's home later."""
         if self._values:
-            self._folders.append(_Folder(_real(home), is_home=True, is_own=True))
+            self._folders.append(_Folder(real(Path(home)), is_home=True, is_own=True))
 
     def found(self) -> list[Path]:
         """The files that `remove` would change."""
@@ -73,9 +75,9 @@ class StoredLogins:
     def remove(self, working_folder: Path | None = None, outputs: Collection[Path] = ()) -> None:
         """Only logins are cleared in `outputs`, and in a working folder below the home or /tmp."""
         for folder in self._folders:
-            spared = list(map(_real, outputs))
-            if working_folder and folder.top in _real(working_folder).parents:
-                spared.append(_real(working_folder))
+            spared = list(map(real, outputs))
+            if working_folder and folder.top in real(working_folder).parents:
+                spared.append(real(working_folder))
             for copy in folder.copies(self._values):
                 if copy.is_a_login or (folder.is_own and not any(map(copy.path.is_relative_to, spared))):
                     _clear(copy)
@@ -134,7 +136,7 @@ class _Folder:
 
     def _entries(self) -> list[tuple[Path, os.stat_result]]:
         depth = _DEPTH if self._is_home or self.is_own else _DEPTH_IN_A_SHARED_TMP
-        left_out = {*own_folders.mount_points(), _real(wire.WORK)}
+        left_out = {*own_folders.mount_points(), real(Path(wire.WORK))}
         return list(islice(_walk(self.top, depth, left_out), _MOST_ENTRIES))
 
 
@@ -171,7 +173,3 @@ def _clear(copy: _Copy) -> None:
                 copy.path.chmod(stat.S_IMODE(status.st_mode))
     except OSError as error:
         log.warning("Could not clear %s of the run's secrets: %s", copy.path, error.strerror)
-
-
-def _real(path: str | Path) -> Path:
-    return Path(os.path.realpath(path))
