@@ -25,6 +25,7 @@ KEY = (
 CREDENTIALS = {
     **dict.fromkeys([".env", "conf/.env.local", "prod.env", ".envrc", ".netrc", "keys/id_rsa"], ""),
     **dict.fromkeys([".env~", ".env copy", "..env.swp", "#.netrc#", ".envrc (2)", "id_rsa.bak"], ""),
+    **dict.fromkeys([".env.swp", ".env.prod.swo", ".netrc.swp"], ""),
     ".aws/credentials": "",
     ".npmrc": "_authToken=abcd1234",
     "token.txt": f"hf_{'ab' * 17}\n",
@@ -32,6 +33,8 @@ CREDENTIALS = {
     "my-project-1a2b3c.json": json.dumps({"type": "service_account", "private_key": KEY}, indent=2),
     "adc.json": json.dumps({"type": "authorized_user", "refresh_token": "1//" + "x" * 40}),
     "deploy": KEY,
+    "key.json~": KEY,
+    ".docker/config.json.orig": "",
     "tls/server.pem": KEY,
 }
 HARMLESS = {

@@ -44,10 +44,9 @@ _CONTENTS = [
 
 def is_named_like_credentials(name: str) -> bool:
     """`name` is a file's or a folder's path, with forward slashes."""
-    own_name = name.rpartition("/")[2]
-    if copy := _COPY.fullmatch(own_name):
-        own_name = copy[copy.lastindex or 0]
-    return bool(_NAMES.fullmatch(own_name)) or f"/{name}".endswith(_ENDINGS)
+    return any(
+        _NAMES.fullmatch(one.rpartition("/")[2]) or f"/{one}".endswith(_ENDINGS) for one in _originals(name)
+    )
 
 
 def is_among_credentials(name: str) -> bool:
@@ -56,9 +55,20 @@ def is_among_credentials(name: str) -> bool:
 
 
 def holds_a_key(name: str, path: str, size: int) -> bool:
-    if size > _LARGEST_KEY or not _READ.fullmatch(name.rpartition("/")[2]):
+    is_read = (_READ.fullmatch(one.rpartition("/")[2]) for one in (name, *_originals(name)))
+    if size > _LARGEST_KEY or not any(is_read):
         return False
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path takes longer than the reading
         # Without its zero bytes, ASCII in UTF-16 is ASCII.
         content = file.read().replace(b"\0", b"")
     return any(pattern.search(content) for pattern in _CONTENTS)
+
+
+def _originals(name: str) -> list[str]:
+    """The paths of which it may be a copy, or else its own."""
+    folder, slash, own_name = name.rpartition("/")
+    if not (copy := _COPY.fullmatch(own_name)):
+        return [name]
+    # Vim's `.env.swp` is the copy of `env` or of `.env`.
+    names = [copy[1], f".{copy[1]}"] if copy[1] else [copy[2] or copy[3]]
+    return [f"{folder}{slash}{one}" for one in names]
