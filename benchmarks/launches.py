@@ -11,15 +11,15 @@ from pathlib import Path
 
 from benchmarks.rows import Row, Samples
 from benchmarks.settings import Settings
-from tpusystem_agent import notices
-from tpusystem_agent.recorder import monitor
+from tpusystem_agent.ipc import notices
+from tpusystem_agent.supervisor.monitoring import monitor
 
 _LAUNCHES_A_TURN = 200
 _TURNS = 100
 _PROGRAM = """
 import sys, time
 if sys.argv[1] == "recorded":
-    from tpusystem_agent import hooks
+    from tpusystem_agent.injected import hooks
     hooks.install()
 import jax
 

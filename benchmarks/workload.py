@@ -110,7 +110,7 @@ def all_reduce() -> Callable[[bool], int]:
 def checks(host: Host) -> None:
     import jax
 
-    from tpusystem_agent.child.checker import Checker
+    from tpusystem_agent.launchers.runtime.checker import Checker
 
     checker = Checker(jax.local_devices(), jax.devices(), saved=None)
     checker.check_alone()

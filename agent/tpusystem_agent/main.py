@@ -11,20 +11,23 @@ from pathlib import Path
 from tpusystem.model import open_files, wire
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import EXCERPT_LIMIT
-from tpusystem_agent import run_secrets, tasks, variables
-from tpusystem_agent.connection import MountedCredentials
-from tpusystem_agent.download import Downloader
-from tpusystem_agent.epoch import ProcessEpoch
-from tpusystem_agent.forker import Forker
-from tpusystem_agent.helper_start import Started, fork_helper
-from tpusystem_agent.link import Link
-from tpusystem_agent.priming.primer import Primer
-from tpusystem_agent.processes import Children
-from tpusystem_agent.recorder import monitor
-from tpusystem_agent.storage.stored_attempt import StoredAttempt
-from tpusystem_agent.visits import Visits
-from tpusystem_agent.worker import Epoch, Tell, Worker
-from tpusystem_agent.workspace import Workspace
+from tpusystem_agent.ipc.devices import is_simulated
+from tpusystem_agent.launchers.runtime.first_fork_server import fork_helper
+from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
+from tpusystem_agent.supervisor.epoch.control_socket import Visits
+from tpusystem_agent.supervisor.epoch.epoch import ProcessEpoch
+from tpusystem_agent.supervisor.monitoring import monitor
+from tpusystem_agent.supervisor.operator_client.connection import MountedCredentials
+from tpusystem_agent.supervisor.operator_client.download import Downloader
+from tpusystem_agent.supervisor.operator_client.link import Link
+from tpusystem_agent.supervisor.operator_client.worker import Epoch, Tell, Worker
+from tpusystem_agent.supervisor.processes import tasks
+from tpusystem_agent.supervisor.processes.children import Children
+from tpusystem_agent.supervisor.starting import variables
+from tpusystem_agent.supervisor.starting.fork_server import Forker, Started
+from tpusystem_agent.supervisor.starting.priming.primer import Primer
+from tpusystem_agent.supervisor.starting.workspace import Workspace
+from tpusystem_agent.supervisor.stdio import run_secrets
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +44,7 @@ def build_worker(system_uid: str, workspace: Workspace, helper: Started) -> Work
     def machine(launch: Launch, program: Program | None, tell: Tell) -> Epoch:
         return ProcessEpoch(launch, program, tell, children, forker, primer, workspace)
 
-    worker = Worker(system_uid, machine, variables.is_simulated())
+    worker = Worker(system_uid, machine, is_simulated())
     workspace.results.tell = worker.tell
     forker = Forker(children, helper, variables.for_every_child(workspace), worker.declare_unfit)
     return worker
@@ -96,7 +99,7 @@ def main() -> None:
     # JAX's coordinator has a connection to every host.
     open_files.raise_limit()
     # It imports JAX at once, while this pod's peers are being placed.
-    helper = fork_helper(variables.for_every_child(workspace))
+    helper = Started(*fork_helper(variables.for_every_child(workspace)))
     run_secrets.close_own_memory()
     logging.basicConfig(level=logging.INFO, format="tpusystem: %(message)s", stream=sys.stdout)
     asyncio.run(_serve(Link(pod_uid, credentials), workspace, helper))

@@ -12,12 +12,12 @@ from typing import Any
 from tpusystem.api.run import RunFailure, RunPhase, RunStatus, TPURun
 from tpusystem.api.system_spec import SystemSpec
 from tpusystem.api.validation import check_system
-from tpusystem.client.following import Gap
-from tpusystem.client.pod_log import OutputLine
-from tpusystem.client.run import Run
-from tpusystem.client.systems import UNSEEN_SECONDS
-from tpusystem.client.terminal_text import program_output
-from tpusystem.client.workers import Selection
+from tpusystem.client.logs.following import Gap
+from tpusystem.client.logs.pod_log import OutputLine
+from tpusystem.client.logs.terminal_text import program_output
+from tpusystem.client.runs.run import Run
+from tpusystem.client.systems.lifecycle import UNSEEN_SECONDS
+from tpusystem.client.systems.workers import Selection
 from tpusystem.model.reports import Reason
 from tpusystem_cli import terminal
 from tpusystem_cli.run_news import RunNews

@@ -17,8 +17,8 @@ def run_and_system_names(ctx: typer.Context) -> list[str]:
 
 
 def _names(ctx: typer.Context, with_runs: bool) -> list[str]:
-    from tpusystem.client.connection import connect
-    from tpusystem.client.kinds import RUNS, SYSTEMS
+    from tpusystem.client.client import connect
+    from tpusystem.client.kube.kinds import RUNS, SYSTEMS
 
     # A warning would land in the middle of the line that is being typed.
     warnings.simplefilter("ignore")

@@ -11,12 +11,12 @@ from typing import Any
 from tpusystem.api.common import API_VERSION, unix_time
 from tpusystem.api.pools import Pool
 from tpusystem.api.storage import UNBOUND, flaw_of, is_bound
-from tpusystem.client import kinds
-from tpusystem.client.connection import Client
+from tpusystem.client.client import Client
 from tpusystem.client.errors import Forbidden, NotInstalled
-from tpusystem.client.rights import EXEC_VERBS, is_allowed
-from tpusystem.client.server import PARALLEL_REQUESTS, Resource
-from tpusystem.client.storage import source_of
+from tpusystem.client.kube import kinds
+from tpusystem.client.kube.rights import EXEC_VERBS, is_allowed
+from tpusystem.client.kube.server import PARALLEL_REQUESTS, Resource
+from tpusystem.client.systems.storage import source_of
 from tpusystem.model import labels
 from tpusystem.model.errors import listed
 from tpusystem_cli.pools import find_pools

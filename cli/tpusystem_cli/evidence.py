@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 
-from tpusystem.client import kinds
-from tpusystem.client.connection import Client
+from tpusystem.client.client import Client
 from tpusystem.client.errors import ClusterError
-from tpusystem.client.run_listing import system_of
-from tpusystem.client.server import Resource
+from tpusystem.client.kube import kinds
+from tpusystem.client.kube.run_listing import system_of
+from tpusystem.client.kube.server import Resource
 from tpusystem.model import labels, marks
 from tpusystem_cli.diagnosis import OPERATOR_SELECTOR, diagnose
 from tpusystem_cli.formats import dump

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from tpusystem.client.field_names import InvalidField, renamed
+from tpusystem.client.systems.field_names import InvalidField, renamed
 from tpusystem.model.errors import InvalidSpec
 
 # Any other parameter has the name of its field.

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from tpusystem.client.errors import ClusterError
-from tpusystem.client.queue.run_set import RunSet
-from tpusystem.client.run import Run
+from tpusystem.client.runs.run import Run
+from tpusystem.client.sweeps.run_set import RunSet
 from tpusystem_cli import terminal
 
 _PIPE_CLOSED = 141

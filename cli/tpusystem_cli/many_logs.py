@@ -6,11 +6,11 @@ from contextlib import closing
 
 from tpusystem.api.run import RunPhase
 from tpusystem.client.errors import ClusterError
-from tpusystem.client.following import Gap
-from tpusystem.client.queue.run_set import RunSet
-from tpusystem.client.run import Run
-from tpusystem.client.terminal_text import program_output
-from tpusystem.client.workers import Selection
+from tpusystem.client.logs.following import Gap
+from tpusystem.client.logs.terminal_text import program_output
+from tpusystem.client.runs.run import Run
+from tpusystem.client.sweeps.run_set import RunSet
+from tpusystem.client.systems.workers import Selection
 from tpusystem.model.errors import InvalidSpec
 from tpusystem_cli import terminal
 

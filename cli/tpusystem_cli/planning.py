@@ -15,7 +15,7 @@ from tpusystem.api.problems import describe
 from tpusystem.api.run import RunSpec
 from tpusystem.api.system_spec import Platform, SystemSpec
 from tpusystem.api.validation import check_admission, check_run, check_system, expected_replication
-from tpusystem.client.kinds import RUNS, SYSTEMS, check_name
+from tpusystem.client.kube.kinds import RUNS, SYSTEMS, check_name
 from tpusystem.model.errors import InvalidSpec, listed, quoted
 from tpusystem.model.replication import ReplicationPlan
 from tpusystem.model.shape import Shape

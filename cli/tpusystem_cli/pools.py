@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from tpusystem.api.pools import NO_POOL, Pool, PoolNode, summarize
-from tpusystem.client.server import Resource
+from tpusystem.client.kube.server import Resource
 from tpusystem.model import labels
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tpusystem.api.run import Stdin
 from tpusystem.client.errors import ClusterError, Incomplete
-from tpusystem.client.reach.relay import restoring_the_terminal
-from tpusystem.client.run import Run
+from tpusystem.client.pod_exec.relay import restoring_the_terminal
+from tpusystem.client.runs.run import Run
 from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem_cli import terminal
 from tpusystem_cli.progress import copy_progress

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from tpusystem.api.run import RunPhase, Stdin, TPURun
 from tpusystem.api.watching import Diagnosis
-from tpusystem.client.explanation import is_stopping, warning_lines
+from tpusystem.client.diagnostics.explanation import is_stopping, warning_lines
 from tpusystem.model.commands import python_command
 from tpusystem.model.errors import InvalidSpec
 from tpusystem_cli import terminal

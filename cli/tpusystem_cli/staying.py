@@ -8,14 +8,14 @@ from typing import Any
 from tpusystem.api.outputs import SystemOutputs
 from tpusystem.api.run import Stdin
 from tpusystem.api.system import TPUSystem
-from tpusystem.client.connection import Client
+from tpusystem.client.client import Client
 from tpusystem.client.errors import ClusterError, NotFound
-from tpusystem.client.kinds import CLAIMS
-from tpusystem.client.parsing import parse
-from tpusystem.client.queue.run_set import RunSet
-from tpusystem.client.run import Run
-from tpusystem.client.runs import LINGER_SECONDS
-from tpusystem.client.systems import situation
+from tpusystem.client.kube.kinds import CLAIMS
+from tpusystem.client.kube.parsing import parse
+from tpusystem.client.runs.run import Run
+from tpusystem.client.runs.submission import LINGER_SECONDS
+from tpusystem.client.sweeps.run_set import RunSet
+from tpusystem.client.systems.lifecycle import situation
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.model.labels import RUNS_CLAIM
 from tpusystem_cli import run_extras, sweep_watch, terminal

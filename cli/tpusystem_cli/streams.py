@@ -5,7 +5,7 @@ import os
 import sys
 from contextlib import suppress
 
-from tpusystem.client.terminal_text import program_output
+from tpusystem.client.logs.terminal_text import program_output
 from tpusystem_cli import terminal
 
 

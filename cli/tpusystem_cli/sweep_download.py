@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from tpusystem.api.run import TPURun
-from tpusystem.client.queue.run_set import RunSet
+from tpusystem.client.sweeps.run_set import RunSet
 from tpusystem_cli import run_extras, terminal
 
 _AT_ONCE = 4

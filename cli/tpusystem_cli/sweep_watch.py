@@ -11,11 +11,11 @@ from rich.live import Live
 from rich.text import Text
 
 from tpusystem.api.run import RunPhase, TPURun
-from tpusystem.client.explanation import warnings_in
-from tpusystem.client.parsing import parse_each
-from tpusystem.client.queue.results import not_rerun
-from tpusystem.client.queue.run_set import RunSet
-from tpusystem.client.systems import UNSEEN, UNSEEN_SECONDS
+from tpusystem.client.diagnostics.explanation import warnings_in
+from tpusystem.client.kube.parsing import parse_each
+from tpusystem.client.runs.results import not_rerun
+from tpusystem.client.sweeps.run_set import RunSet
+from tpusystem.client.systems.lifecycle import UNSEEN, UNSEEN_SECONDS
 from tpusystem_cli import terminal
 from tpusystem_cli.attachment import INTERRUPTED
 from tpusystem_cli.formats import emit_list

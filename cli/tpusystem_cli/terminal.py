@@ -13,7 +13,7 @@ from typing import TextIO
 
 import typer
 
-from tpusystem.client.terminal_text import COLOUR, CONTROL, has_colour
+from tpusystem.client.logs.terminal_text import COLOUR, CONTROL, has_colour
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tpusystem.client.connection import connect as connect
+    from tpusystem.client.client import connect as connect
     from tpusystem.model.assignment import DeviceAssignment as DeviceAssignment
     from tpusystem.model.errors import InvalidSpec as InvalidSpec
     from tpusystem.model.inputs import InputCall as InputCall
@@ -47,7 +47,7 @@ _MODULES = {
     "Topology": "model.topology",
     "TopologyError": "model.topology",
     "accelerator_devices": "program.accelerators",
-    "connect": "client.connection",
+    "connect": "client.client",
     "cross_replica_gradients": "program.gradients",
     "first_host": "program.accelerators",
     "initialize": "program.world",

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from tests.environments import ROOT
 from tpusystem.model import environment
-from tpusystem_agent import notices
+from tpusystem_agent.ipc import notices
 
 
 def epoch_folder(folder, rank):

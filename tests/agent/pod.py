@@ -18,7 +18,7 @@ START = """
 import sys
 from pathlib import Path
 from tpusystem.model import wire
-from tpusystem_agent import leftovers, own_folders
+from tpusystem_agent.supervisor.disk import leftovers, own_folders
 from tpusystem_agent.main import main
 folder = Path(sys.argv[1])
 wire.WORK, wire.CREDENTIALS = folder / "work", folder / "credentials"

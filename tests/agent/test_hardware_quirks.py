@@ -9,13 +9,13 @@ import pytest
 from tests.environments import run
 from tpusystem.model import wire
 from tpusystem.model.orders import Launch
-from tpusystem_agent import variables
+from tpusystem_agent.supervisor.starting import variables
 
 LAUNCH = Launch(0, 2, 0, 1, 0, wire.pack_hosts(["10.0.0.1", "10.0.0.2"]), "10.0.0.1:8482", 8, 60, 5)
 REFUSED_ALONE = """
 import jax
-from tpusystem_agent.child import checks
-from tpusystem_agent.child.checker import Checker
+from tpusystem_agent.launchers.runtime import checks
+from tpusystem_agent.launchers.runtime.checker import Checker
 
 checker, compile_check = Checker(jax.local_devices(), jax.devices(), None, slices=2), checks.compile_check
 

@@ -95,20 +95,20 @@ def test_every_run_of_a_history_is_the_same_as_on_a_new_pod(tmp_path, plain, kin
 
 # Each is added to the end of one of the agent's modules.
 PRIMED_ALWAYS_GOES_ON = (
-    "priming/trial.py",
+    "injected/imports/trial.py",
     "Trial.next_import = lambda self, _: self._waiting[0][0].seen if self._waiting else None",
 )
 PRIMED_KEEPS_SECRETS = (
-    "priming/recipe.py",
+    "supervisor/starting/priming/recipe.py",
     "_for_runs_like = Recipe.for_runs_like\n"
     "Recipe.for_runs_like = lambda run, *rest: _for_runs_like(replace(run, secrets=()), *rest)",
 )
-WARM_NEVER_REFUSES = ("child/warm.py", "_Refusals.refuse = lambda *_: None")
+WARM_NEVER_REFUSES = ("launchers/runtime/warm.py", "_Refusals.refuse = lambda *_: None")
 ONLY_THE_REQUIREMENTS_FILE_COUNTS = (
-    "dependencies/inputs.py",
+    "supervisor/starting/dependencies/inputs.py",
     "Inputs.with_paths = lambda self, *_: replace(self, paths=('requirements.txt',))",
 )
-SETUP_IGNORES_SECRETS = ("dependencies/inputs.py", "state_of_secrets = lambda *_: {}")
+SETUP_IGNORES_SECRETS = ("supervisor/starting/dependencies/inputs.py", "state_of_secrets = lambda *_: {}")
 
 
 class Caught(Exception):

@@ -3,7 +3,7 @@ import yaml
 
 from tpusystem.api.buckets import DRIVER, Bucket, with_missing_options
 from tpusystem.bundled import EXAMPLES
-from tpusystem.client.storage import check_size, for_bucket
+from tpusystem.client.systems.storage import check_size, for_bucket
 from tpusystem.model.errors import InvalidSpec
 
 

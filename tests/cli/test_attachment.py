@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from tpusystem.api.run import TPURun
-from tpusystem.client.pod_log import OutputLine
+from tpusystem.client.logs.pod_log import OutputLine
 from tpusystem_cli.attachment import Attachment, exit_code
 
 WORKERS = [{"slice": 0, "worker": worker, "pod": f"pod-{worker}"} for worker in range(2)]

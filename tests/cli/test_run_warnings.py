@@ -7,7 +7,7 @@ import pytest
 
 from tests.client.api_server import ApiServer
 from tpusystem.api.run import TPURun
-from tpusystem.client.parsing import parse_each
+from tpusystem.client.kube.parsing import parse_each
 from tpusystem.model import labels
 from tpusystem_cli import sweep_watch
 
@@ -20,7 +20,9 @@ SWEEP = ("-l", f"{labels.SWEEP}=lr")
 def api(monkeypatch):
     api = ApiServer()
     api.system()
-    monkeypatch.setattr("tpusystem.client.kubeconfig.find_server", lambda *_: (api.client.server, "default"))
+    monkeypatch.setattr(
+        "tpusystem.client.kube.kubeconfig.find_server", lambda *_: (api.client.server, "default")
+    )
     return api
 
 

@@ -34,7 +34,9 @@ def api(monkeypatch):
     api.system(run="train")
     api.run()
     api.surveys["demo"] = {"run": "train", "message": STUCK["message"], "diagnosis": STUCK}
-    monkeypatch.setattr("tpusystem.client.kubeconfig.find_server", lambda *_: (api.client.server, "default"))
+    monkeypatch.setattr(
+        "tpusystem.client.kube.kubeconfig.find_server", lambda *_: (api.client.server, "default")
+    )
     return api
 
 

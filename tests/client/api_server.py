@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 import urllib3
 
-from tpusystem.client.connection import Client
-from tpusystem.client.server import Server
+from tpusystem.client.client import Client
+from tpusystem.client.kube.server import Server
 from tpusystem.model import labels
 
 

@@ -8,8 +8,8 @@ import time
 import uuid
 from pathlib import Path
 
-from tpusystem.client.kinds import RUNS, SYSTEMS
-from tpusystem.client.kubeconfig import find_server
+from tpusystem.client.kube.kinds import RUNS, SYSTEMS
+from tpusystem.client.kube.kubeconfig import find_server
 
 API_VERSION = "tpusystem.dev/v1alpha1"
 PATIENCE = int(os.environ.get("TPUSYSTEM_TEST_PATIENCE", "150"))

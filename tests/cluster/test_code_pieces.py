@@ -15,12 +15,12 @@ import pytest
 import tpusystem
 from tests.cluster.stepping import stepped_client
 from tests.cluster.tenant import PATIENCE, until
-from tpusystem.client import piece_holder
 from tpusystem.client.errors import Conflict
-from tpusystem.client.kinds import CONFIG_MAPS, RUNS
-from tpusystem.client.ownership import owned_by, owner_uids
-from tpusystem.client.piece_holder import BATCH_OF, HOLDER_OF
-from tpusystem.client.pieces import RESERVATION_SECONDS, UPLOAD_SECONDS, Pieces
+from tpusystem.client.kube.kinds import CONFIG_MAPS, RUNS
+from tpusystem.client.kube.ownership import owned_by, owner_uids
+from tpusystem.client.upload import chunk_holder
+from tpusystem.client.upload.chunk_holder import BATCH_OF, HOLDER_OF
+from tpusystem.client.upload.chunks import RESERVATION_SECONDS, UPLOAD_SECONDS, Pieces
 from tpusystem.model import labels
 from tpusystem.model.archive import PIECE_KEY, File, pack
 
@@ -159,7 +159,7 @@ def test_pieces_stay_while_they_are_young_or_their_run_exists(tenant, client):
 
 
 def test_new_code_is_refused_while_the_runs_hold_too_much(tenant, client, monkeypatch):
-    monkeypatch.setattr("tpusystem.client.pieces.MOST_STORED_BYTES", 10)
+    monkeypatch.setattr("tpusystem.client.upload.chunks.MOST_STORED_BYTES", 10)
     system, edited = client.systems.create("demo", DOWN), [File("note", b"edited")]
     runs = [client.runs.start(system, COMMAND, CODE).name for _ in range(2)]
 
@@ -208,7 +208,7 @@ def test_code_that_goes_with_its_system_during_a_submit_is_sent_again(connect, c
 
 
 def test_the_oldest_of_any_number_of_finished_runs_holds_its_code_alone(tenant, client, monkeypatch):
-    monkeypatch.setattr(piece_holder, "MOST_OWNERS", 2)
+    monkeypatch.setattr(chunk_holder, "MOST_OWNERS", 2)
     system = client.systems.create("demo", DOWN)
     oldest, *later = (finished(client, system, [File("note", b"%d" % number)]) for number in range(6))
     assert len(tenant.list("cm", "-l", BATCH_OF)) == 2

@@ -17,7 +17,7 @@ from tests.environments import ROOT
 from tests.terminals import Terminal
 from tests.wheels import write_wheel
 from tpusystem.client.errors import NotFound
-from tpusystem.client.reach.channel import Channel
+from tpusystem.client.pod_exec.channel import Channel
 
 TOKEN = "hf_4kXq9TzLm2Vw8RbN"
 LOSES_FILES = """

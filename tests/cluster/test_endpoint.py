@@ -11,7 +11,7 @@ import pytest
 from tests.cluster import replicas
 from tests.cluster.tenant import until, workers
 from tpusystem.model import archive, labels, wire
-from tpusystem_agent.connection import Connection, MountedCredentials
+from tpusystem_agent.supervisor.operator_client.connection import Connection, MountedCredentials
 
 # Older than any real report, so it is heard and changes nothing.
 STALE_REPORT = json.dumps({"boot": "0"})

@@ -11,8 +11,8 @@ import tpusystem
 from tests.cluster.tenant import manifest, until, workers
 from tests.cluster.test_nothing_leaked import marks_in
 from tpusystem.api.own_secrets import OwnSecrets
-from tpusystem.client import sealing_keys
 from tpusystem.client.errors import Forbidden, NotFound
+from tpusystem.client.systems import sealing_keys
 from tpusystem.model import labels
 
 # Backwards, so that it is not hidden.

@@ -11,7 +11,7 @@ import tpusystem
 from tests.cluster.tenant import sharing, until
 from tests.environments import run
 from tpusystem.client.errors import ClusterError, ClusterWarning
-from tpusystem.client.tree import collect
+from tpusystem.client.upload.tree import collect
 
 # It does what the files in /shared tell it, and says so.
 PROGRAM = """

@@ -13,7 +13,7 @@ import pytest
 
 from tests.cluster.tenant import condition, holds, until
 from tests.sandbox.signal_state import NO_SIGNALS, SHOW_SIGNALS, signals_in
-from tpusystem_agent.libtpu import words as libtpu_words
+from tpusystem_agent.failures.libtpu import words as libtpu_words
 from tpusystem_sandbox import pki
 from tpusystem_sandbox.errors import SandboxError
 from tpusystem_sandbox.network import KUBELET_PORT

@@ -17,7 +17,7 @@ import tpusystem
 from tests.cluster.replicas import kill_leader
 from tests.cluster.tenant import until, workers
 from tpusystem.client.errors import Forbidden, RunFailed
-from tpusystem.client.reach.channel import Channel
+from tpusystem.client.pod_exec.channel import Channel
 from tpusystem.client.session.connection import Connection
 from tpusystem.client.session.errors import RemoteError, SessionError, StateLost, StateLostWarning
 from tpusystem.client.session.listener import Listener

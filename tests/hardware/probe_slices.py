@@ -10,7 +10,7 @@ from pathlib import Path
 from jax.experimental import topologies
 
 from tpusystem.program.devices import read_host
-from tpusystem_agent.child import checks
+from tpusystem_agent.launchers.runtime import checks
 
 
 def describe(name, options):

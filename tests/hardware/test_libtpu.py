@@ -10,7 +10,7 @@ from tpusystem.model.catalog import GENERATIONS
 from tpusystem.model.reports import Reason
 from tpusystem.model.shape import resolve_shape
 from tpusystem.model.topology import HostDevices, Topology
-from tpusystem_agent.diagnosis import of_runtime_error
+from tpusystem_agent.failures.diagnosis import of_runtime_error
 
 pytestmark = pytest.mark.slow
 

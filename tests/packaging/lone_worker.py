@@ -11,11 +11,11 @@ from tpusystem.model.orders import Launch, Order
 from tpusystem.model.reports import Stage
 from tpusystem.model.shape import resolve_shape
 from tpusystem.model.wire import pack_hosts
-from tpusystem_agent import leftovers
-from tpusystem_agent.helper_start import fork_helper
+from tpusystem_agent.launchers.runtime.first_fork_server import fork_helper
 from tpusystem_agent.main import build_worker
-from tpusystem_agent.variables import for_every_child
-from tpusystem_agent.workspace import Workspace
+from tpusystem_agent.supervisor.disk import leftovers
+from tpusystem_agent.supervisor.starting.variables import for_every_child
+from tpusystem_agent.supervisor.starting.workspace import Workspace
 
 
 def free_address():

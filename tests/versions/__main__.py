@@ -15,7 +15,7 @@ from tests.versions.stacks import STACKS
 # Tests start agents and programs with `sys.executable`.
 _PYTEST = "import sys, pytest; sys.executable = sys.argv.pop(1); sys.exit(pytest.main())"
 # These spend minutes in pip.
-_LEFT_OUT = ["tests/agent/dependencies", "tests/agent/test_same_as_new.py"]
+_LEFT_OUT = ["tests/agent/supervisor/starting/dependencies", "tests/agent/test_same_as_new.py"]
 
 
 def run_tests(stack, arguments):

@@ -14,7 +14,7 @@ import tpusystem
 from tests.versions.tls_server import TLSServer
 from tpusystem.client.errors import Unreachable
 from tpusystem.model.wire import SERVER_NAME
-from tpusystem_agent import connection as agent
+from tpusystem_agent.supervisor.operator_client import connection as agent
 from tpusystem_operator.agents.authority import Authority
 from tpusystem_operator.kube.connection import Connection
 

@@ -8,7 +8,8 @@ import jax
 
 from tpusystem.model import run_folders
 from tpusystem.model.orders import SessionTerms
-from tpusystem_agent import notices, variables
+from tpusystem_agent.ipc import notices
+from tpusystem_agent.ipc.environment import SESSION_TERMS
 from tpusystem_agent.session import threads
 from tpusystem_agent.session.host import Host
 from tpusystem_agent.session.hub.hub import Hub
@@ -19,7 +20,7 @@ from tpusystem_agent.session.peers import Peers
 
 
 def main() -> None:
-    given = json.loads(Path(os.environ.pop(variables.SESSION_TERMS)).read_text())
+    given = json.loads(Path(os.environ.pop(SESSION_TERMS)).read_text())
     terms, folder = SessionTerms(**given["terms"]), Path(os.environ[notices.FOLDER])
     peers = Peers()
     hub = Hub(terms, peers) if peers.process == 0 else None

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from typing import Any
 
 from tpusystem.remote.packets import Packet, Topic
-from tpusystem_agent import notices
-from tpusystem_agent.recorder import current
+from tpusystem_agent.injected.recorder import current
+from tpusystem_agent.ipc import notices
 from tpusystem_agent.session.interpreter import errors
 from tpusystem_agent.session.interpreter.interpreter import Interpreter
 from tpusystem_agent.session.interpreter.results import Result

@@ -12,8 +12,8 @@ from dataclasses import replace
 from types import FrameType
 from typing import Any, TypeVar
 
-from tpusystem_agent.recorder import current
-from tpusystem_agent.recorder.recording import Position
+from tpusystem_agent.injected.recorder import current
+from tpusystem_agent.injected.recorder.recording import Position
 
 _NOT_THE_PROGRAMS = ("jax", "jaxlib", "tpusystem_agent")
 

@@ -9,7 +9,7 @@ import jax
 from jax._src import distributed
 
 from tpusystem.remote.packets import Packet, Topic
-from tpusystem_agent.child.secret_folder import agree_on_a_secret_folder
+from tpusystem_agent.launchers.runtime.secret_folder import agree_on_a_secret_folder
 
 _CHUNK_BYTES = 1 << 20
 _MORE, _LAST = b"+", b"."

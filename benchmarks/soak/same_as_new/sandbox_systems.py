@@ -12,7 +12,7 @@ import psutil
 import tpusystem
 from benchmarks.soak.same_as_new.project import Run, install_image
 from benchmarks.soak.same_as_new.search import Outcome
-from tpusystem.client.connection import Client
+from tpusystem.client.client import Client
 from tpusystem.model.labels import SYSTEM, WORKER_CONTAINER
 from tpusystem_sandbox.sandbox import Sandbox
 

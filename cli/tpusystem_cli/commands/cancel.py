@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from tpusystem.api.run import TPURun
-from tpusystem.client.connection import Client, connect
-from tpusystem.client.parsing import parse
-from tpusystem.client.run import Run, situation
+from tpusystem.client.client import Client, connect
+from tpusystem.client.kube.parsing import parse
+from tpusystem.client.runs.run import Run, situation
 from tpusystem.model.errors import listed
 from tpusystem_cli import terminal
 from tpusystem_cli.formats import emit, emit_list

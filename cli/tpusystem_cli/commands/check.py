@@ -3,8 +3,8 @@
 import typer
 
 from tpusystem.api.system import TPUSystem
-from tpusystem.client.connection import connect
-from tpusystem.client.parsing import parse
+from tpusystem.client.client import connect
+from tpusystem.client.kube.parsing import parse
 from tpusystem_cli.formats import emit
 from tpusystem_cli.options import (
     Context,

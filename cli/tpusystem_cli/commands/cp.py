@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.connection import connect
+from tpusystem.client.client import connect
 from tpusystem_cli import terminal
 from tpusystem_cli.interrupts import exiting_on_termination
 from tpusystem_cli.options import Context, Kubeconfig, Namespace, RunSelector

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from tpusystem.api.run import Stdin
-from tpusystem.client.connection import connect
+from tpusystem.client.client import connect
 from tpusystem.client.errors import Conflict
-from tpusystem.client.reach import debugging
+from tpusystem.client.pod_exec import debugging
 from tpusystem.model.worker_ranges import as_ranges
 from tpusystem_cli import terminal
 from tpusystem_cli.options import Context, Kubeconfig, Namespace, RunOrSystemName

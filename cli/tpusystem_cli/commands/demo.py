@@ -9,9 +9,9 @@ import typer
 
 from tpusystem.api.system import TPUSystem
 from tpusystem.bundled import EXAMPLES
-from tpusystem.client.connection import connect
-from tpusystem.client.parsing import parse
-from tpusystem.client.systems import observed_topology
+from tpusystem.client.client import connect
+from tpusystem.client.kube.parsing import parse
+from tpusystem.client.systems.lifecycle import observed_topology
 from tpusystem_cli import terminal
 from tpusystem_cli.attachment import Attachment, exit_code
 from tpusystem_cli.commands.sandbox import sandbox_class

@@ -2,7 +2,7 @@
 
 import typer
 
-from tpusystem.client.connection import connect
+from tpusystem.client.client import connect
 from tpusystem.model.errors import listed
 from tpusystem_cli import terminal
 from tpusystem_cli.diagnosis import NOT_SUPPORTED, Verdict, diagnose

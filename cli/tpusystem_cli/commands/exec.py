@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.connection import connect
-from tpusystem.client.reach import commands
-from tpusystem.client.workers import Selection
+from tpusystem.client.client import connect
+from tpusystem.client.pod_exec import commands
+from tpusystem.client.systems.workers import Selection
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.model.worker_ranges import as_ranges
 from tpusystem_cli import terminal

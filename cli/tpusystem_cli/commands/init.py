@@ -7,8 +7,8 @@ import typer
 
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import AfterChecks
-from tpusystem.client.connection import connect
-from tpusystem.client.parsing import parse
+from tpusystem.client.client import connect
+from tpusystem.client.kube.parsing import parse
 from tpusystem_cli import system_options, terminal
 from tpusystem_cli.formats import emit
 from tpusystem_cli.options import (

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.connection import connect
+from tpusystem.client.client import connect
 from tpusystem.client.errors import ClusterError
-from tpusystem.client.rights import require_exec
+from tpusystem.client.kube.rights import require_exec
 from tpusystem_cli import session_options, terminal
 from tpusystem_cli.options import Context, Kubeconfig, Namespace, SystemName
 
@@ -41,7 +41,7 @@ def install(
         from tpusystem.notebook import kernel, kernel_spec  # noqa: F401
     except ImportError as error:
         raise ClusterError(f"A kernel needs {error.name}: pip install 'tpusystem[jupyter]'") from None
-    from tpusystem.client.kubeconfig import current_context
+    from tpusystem.client.kube.kubeconfig import current_context
     from tpusystem.notebook.settings import Settings
 
     if kernel_name is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", kernel_name):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.connection import connect
+from tpusystem.client.client import connect
 from tpusystem_cli.attachment import Attachment, exit_code, select_workers
 from tpusystem_cli.many_logs import ManyLogs
 from tpusystem_cli.options import (

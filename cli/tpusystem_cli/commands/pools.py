@@ -1,6 +1,6 @@
 """`tpusystem pools`."""
 
-from tpusystem.client.connection import connect
+from tpusystem.client.client import connect
 from tpusystem_cli import terminal
 from tpusystem_cli.formats import emit
 from tpusystem_cli.interrupts import interrupting_on_termination

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.connection import connect
-from tpusystem.client.reach.forwarding import HOST
+from tpusystem.client.client import connect
+from tpusystem.client.pod_exec.forwarding import HOST
 from tpusystem_cli import terminal
 from tpusystem_cli.options import Context, Kubeconfig, Namespace, RunOrSystemName, Worker
 

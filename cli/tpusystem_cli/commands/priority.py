@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from tpusystem.api.common import INT32_MAX
-from tpusystem.client.connection import connect
+from tpusystem.client.client import connect
 from tpusystem.client.errors import Conflict
 from tpusystem_cli import terminal
 from tpusystem_cli.cluster_names import run_and_system_names

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 from rich import filesize
 
-from tpusystem.client.connection import connect
-from tpusystem.client.reach.profiles import LONGEST_SECONDS
+from tpusystem.client.client import connect
+from tpusystem.client.pod_exec.profiles import LONGEST_SECONDS
 from tpusystem_cli import terminal
 from tpusystem_cli.options import Context, Kubeconfig, Namespace, RunOrSystemName
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.connection import connect
+from tpusystem.client.client import connect
 from tpusystem.model.errors import InvalidSpec
 from tpusystem_cli import terminal
 from tpusystem_cli.cluster_names import system_names

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.connection import connect
-from tpusystem.client.queue.run_set import RunSet
-from tpusystem.client.run import Run
+from tpusystem.client.client import connect
+from tpusystem.client.runs.run import Run
+from tpusystem.client.sweeps.run_set import RunSet
 from tpusystem_cli import sweep_watch, terminal
 from tpusystem_cli.attachment import Attachment, exit_code
 from tpusystem_cli.cluster_names import run_and_system_names

@@ -8,17 +8,17 @@ import typer
 
 from tpusystem.api.run import Start
 from tpusystem.api.selectors import Selector
-from tpusystem.client.command_string import split_command
-from tpusystem.client.connection import Client, connect
-from tpusystem.client.file_choice import FileChoice
-from tpusystem.client.queue.destination import Destination, find_destination
-from tpusystem.client.queue.run_set import RunSet
-from tpusystem.client.queue.source import source_of
-from tpusystem.client.queue.sweep_values import cross, parse_sweeps
-from tpusystem.client.rights import require_exec
-from tpusystem.client.run import Run
-from tpusystem.client.runs import DEFAULT_TTL_SECONDS
-from tpusystem.client.systems import advice_if_shut_down
+from tpusystem.client.client import Client, connect
+from tpusystem.client.kube.rights import require_exec
+from tpusystem.client.runs.command_string import split_command
+from tpusystem.client.runs.destination import Destination, find_destination
+from tpusystem.client.runs.run import Run
+from tpusystem.client.runs.submission import DEFAULT_TTL_SECONDS
+from tpusystem.client.sweeps.run_set import RunSet
+from tpusystem.client.sweeps.sweep_values import cross, parse_sweeps
+from tpusystem.client.systems.lifecycle import advice_if_shut_down
+from tpusystem.client.upload.file_choice import FileChoice
+from tpusystem.client.upload.source import source_of
 from tpusystem.model.errors import listed
 from tpusystem_cli import queue_options, run_extras, staying, sweep_watch, system_options, terminal
 from tpusystem_cli.attachment import select_workers

@@ -8,12 +8,12 @@ import typer
 from tpusystem.api.run import TPURun
 from tpusystem.api.selectors import Selector
 from tpusystem.api.system import TPUSystem
-from tpusystem.client.connection import Client, connect
+from tpusystem.client.client import Client, connect
 from tpusystem.client.errors import Forbidden
-from tpusystem.client.kinds import RUNS
-from tpusystem.client.parsing import parse_each
-from tpusystem.client.queue.positions import Position, positions
-from tpusystem.client.queue.results import not_rerun, oldest_first, sorted_by
+from tpusystem.client.kube.kinds import RUNS
+from tpusystem.client.kube.parsing import parse_each
+from tpusystem.client.runs.positions import Position, positions
+from tpusystem.client.runs.results import not_rerun, oldest_first, sorted_by
 from tpusystem.model import labels
 from tpusystem_cli import sweep_watch, terminal
 from tpusystem_cli.cluster_names import system_names

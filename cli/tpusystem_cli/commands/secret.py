@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client import secrets
-from tpusystem.client.connection import connect
+from tpusystem.client.client import connect
+from tpusystem.client.systems import secrets
 from tpusystem.model.errors import InvalidSpec
 from tpusystem_cli import terminal
 from tpusystem_cli.formats import emit

@@ -2,7 +2,7 @@
 
 import typer
 
-from tpusystem.client.connection import connect
+from tpusystem.client.client import connect
 from tpusystem_cli.options import Context, Kubeconfig, Namespace, RunOrSystemName, Worker
 from tpusystem_cli.trailing_command import COMMAND
 from tpusystem_cli.trailing_command import Parser as Parser

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.connection import connect
+from tpusystem.client.client import connect
 from tpusystem_cli import terminal
 from tpusystem_cli.formats import emit
 from tpusystem_cli.options import (

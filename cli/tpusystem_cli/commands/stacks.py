@@ -2,11 +2,11 @@
 
 from tpusystem.api.common import Culprit, StackGroup
 from tpusystem.api.run import RunPhase, TPURun
-from tpusystem.client.connection import Client, connect
+from tpusystem.client.client import Client, connect
+from tpusystem.client.diagnostics.explanation import culprits_of
 from tpusystem.client.errors import Conflict
-from tpusystem.client.explanation import culprits_of
-from tpusystem.client.parsing import parse
-from tpusystem.client.run import situation
+from tpusystem.client.kube.parsing import parse
+from tpusystem.client.runs.run import situation
 from tpusystem_cli import terminal
 from tpusystem_cli.formats import emit
 from tpusystem_cli.options import (

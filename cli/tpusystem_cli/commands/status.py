@@ -7,10 +7,10 @@ import typer
 
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
-from tpusystem.client.connection import Client, connect
+from tpusystem.client.client import Client, connect
 from tpusystem.client.errors import Forbidden
-from tpusystem.client.kinds import SYSTEMS
-from tpusystem.client.parsing import parse, parse_each
+from tpusystem.client.kube.kinds import SYSTEMS
+from tpusystem.client.kube.parsing import parse, parse_each
 from tpusystem_cli import terminal
 from tpusystem_cli.cluster_names import run_and_system_names
 from tpusystem_cli.formats import emit, emit_list

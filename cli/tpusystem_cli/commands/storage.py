@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 
 from tpusystem.api.buckets import Bucket
-from tpusystem.client import storage
-from tpusystem.client.connection import connect
-from tpusystem.client.kinds import check_name
-from tpusystem.client.server import Resource
+from tpusystem.client.client import connect
+from tpusystem.client.kube.kinds import check_name
+from tpusystem.client.kube.server import Resource
+from tpusystem.client.systems import storage
 from tpusystem.model.labels import RUNS_CLAIM
 from tpusystem_cli import terminal
 from tpusystem_cli.formats import emit_list

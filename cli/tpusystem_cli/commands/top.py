@@ -6,10 +6,10 @@ import typer
 
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.watching import MOST_SURVEYED_WORKERS
-from tpusystem.client.connection import Client, connect
+from tpusystem.client.client import Client, connect
+from tpusystem.client.diagnostics.surveys import SURVEY_SECONDS, SystemSurvey
 from tpusystem.client.errors import ClusterError
-from tpusystem.client.parsing import parse_each
-from tpusystem.client.surveys import SURVEY_SECONDS, SystemSurvey
+from tpusystem.client.kube.parsing import parse_each
 from tpusystem_cli import terminal
 from tpusystem_cli.cluster_names import run_and_system_names
 from tpusystem_cli.formats import emit

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.connection import connect
-from tpusystem.client.queue.usage import Prices
+from tpusystem.client.client import connect
+from tpusystem.client.diagnostics.usage import Prices
 from tpusystem_cli import terminal
 from tpusystem_cli.formats import emit
 from tpusystem_cli.options import Context, Format, Kubeconfig, Namespace, duration

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.connection import connect
-from tpusystem.client.surveys import SURVEY_SECONDS
+from tpusystem.client.client import connect
+from tpusystem.client.diagnostics.surveys import SURVEY_SECONDS
 from tpusystem_cli.cluster_names import run_and_system_names
 from tpusystem_cli.formats import emit
 from tpusystem_cli.options import (

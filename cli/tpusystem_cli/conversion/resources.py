@@ -3,7 +3,7 @@
 import re
 
 from tpusystem.api.common import API_VERSION
-from tpusystem.client.kinds import RUNS, SYSTEMS
+from tpusystem.client.kube.kinds import RUNS, SYSTEMS
 from tpusystem.model import labels
 from tpusystem_cli.conversion import command, template, variables
 from tpusystem_cli.conversion.manifests import Json

@@ -8,10 +8,10 @@ from itertools import groupby
 from tpusystem.api.common import Culprit, StackGroup
 from tpusystem.api.run import RunFailure, RunStatus, TPURun
 from tpusystem.api.watching import Progress, RunTime
-from tpusystem.client.explanation import culprits_of, warnings_in
-from tpusystem.client.queue.results import reported_numbers
-from tpusystem.client.systems import UNSEEN
-from tpusystem.client.workers import Selection, worker_name
+from tpusystem.client.diagnostics.explanation import culprits_of, warnings_in
+from tpusystem.client.runs.results import reported_numbers
+from tpusystem.client.systems.lifecycle import UNSEEN
+from tpusystem.client.systems.workers import Selection, worker_name
 from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem.model.reports import Reason

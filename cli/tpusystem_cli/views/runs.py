@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from tpusystem.api.run import RunPhase, TPURun
-from tpusystem.client.explanation import warnings_in
-from tpusystem.client.queue.positions import Position
-from tpusystem.client.queue.results import reported_numbers, sorted_by
+from tpusystem.client.diagnostics.explanation import warnings_in
+from tpusystem.client.runs.positions import Position
+from tpusystem.client.runs.results import reported_numbers, sorted_by
 from tpusystem.model.errors import listed
 from tpusystem_cli import terminal
 from tpusystem_cli.terminal import Cell, Styled, age, count

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from tpusystem.api.common import Culprit
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import CheckResult, Failure, SystemStatus, Worker
-from tpusystem.client.explanation import author_of_output
-from tpusystem.client.systems import UNSEEN, is_current, situation
-from tpusystem.client.workers import worker_name
+from tpusystem.client.diagnostics.explanation import author_of_output
+from tpusystem.client.systems.lifecycle import UNSEEN, is_current, situation
+from tpusystem.client.systems.workers import worker_name
 from tpusystem.model.errors import listed
 from tpusystem_cli import terminal
 from tpusystem_cli.terminal import Cell, Styled, age, say, table

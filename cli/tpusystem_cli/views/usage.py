@@ -4,7 +4,7 @@ import csv
 import sys
 from datetime import datetime
 
-from tpusystem.client.queue.usage import Usage, UsageRow
+from tpusystem.client.diagnostics.usage import Usage, UsageRow
 from tpusystem_cli import terminal
 from tpusystem_cli.terminal import Cell, Styled
 

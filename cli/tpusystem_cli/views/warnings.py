@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tpusystem.api.run import TPURun
-from tpusystem.client.explanation import warnings_in
+from tpusystem.client.diagnostics.explanation import warnings_in
 from tpusystem.model.errors import listed
 from tpusystem_cli import terminal
 

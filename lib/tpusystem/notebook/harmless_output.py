@@ -10,8 +10,8 @@ from contextlib import suppress
 from html.parser import HTMLParser
 from typing import Any
 
+from tpusystem.client.logs.terminal_text import without_orders
 from tpusystem.client.session.listener import Display
-from tpusystem.client.terminal_text import without_orders
 from tpusystem.model.errors import listed
 
 _TEXT, _HTML, _SVG, _JSON = "text/plain", "text/html", "image/svg+xml", "application/json"

@@ -4,8 +4,8 @@ import secrets
 import sys
 from abc import ABC, abstractmethod
 
+from tpusystem.client.logs.terminal_text import program_output
 from tpusystem.client.session.listener import Display, Listener
-from tpusystem.client.terminal_text import program_output
 from tpusystem.notebook.harmless_output import harmless
 
 

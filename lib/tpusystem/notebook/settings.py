@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tpusystem.client.connection import connect
+from tpusystem.client.client import connect
 from tpusystem.client.session.listener import Listener
 from tpusystem.client.session.session import Session
-from tpusystem.client.tree import collect
+from tpusystem.client.upload.tree import collect
 from tpusystem.model.errors import InvalidSpec
 
 _NOTEBOOKS = ("*.ipynb", ".ipynb_checkpoints")

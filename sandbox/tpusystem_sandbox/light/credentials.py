@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from tpusystem.model.labels import LEADER_ENDPOINT
-from tpusystem_agent.connection import trusting
+from tpusystem_agent.supervisor.operator_client.connection import trusting
 from tpusystem_sandbox.kubelet.api import Api, Object
 
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/tpusystem/leases"

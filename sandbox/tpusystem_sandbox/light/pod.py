@@ -5,8 +5,8 @@ import contextlib
 from functools import partial
 
 from tpusystem.model import labels, wire
-from tpusystem_agent.link import Link
-from tpusystem_agent.worker import Worker
+from tpusystem_agent.supervisor.operator_client.link import Link
+from tpusystem_agent.supervisor.operator_client.worker import Worker
 from tpusystem_sandbox.kubelet.api import Api, ApiError, Object, now, path_of
 from tpusystem_sandbox.kubelet.tasks import Tasks
 from tpusystem_sandbox.light.credentials import HeldCredentials, Operator

@@ -8,7 +8,7 @@ from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import Attempt, Stage
 from tpusystem.model.shape import Shape
 from tpusystem.model.topology import HostDevices
-from tpusystem_agent.worker import Tell
+from tpusystem_agent.supervisor.operator_client.worker import Tell
 from tpusystem_sandbox.light import hang
 
 # Nothing is computed, so these are placeholders, alike on all hosts.

@@ -10,7 +10,7 @@ from tpusystem.client.session.files import Files
 from tpusystem.client.session.listener import Listener
 from tpusystem.client.session.session import Session
 from tpusystem.remote.packets import CLOUDPICKLE, Packet, Topic
-from tpusystem_agent.priming.observing import audit
+from tpusystem_agent.injected.imports.observing import audit
 from tpusystem_agent.session.interpreter import display
 from tpusystem_agent.session.interpreter.interpreter import Interpreter
 

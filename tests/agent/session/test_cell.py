@@ -1,7 +1,7 @@
 from dataclasses import asdict
 
 from tpusystem.remote.packets import Packet, Topic
-from tpusystem_agent.recorder.recording import Position
+from tpusystem_agent.injected.recorder.recording import Position
 from tpusystem_agent.session.hub.cell import STRANDED_SECONDS, Cell
 
 ERROR = {"name": "ValueError", "message": "no", "traceback": "..."}

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.operator.simulation.records import stepping, training
-from tpusystem.client.explanation import from_run
+from tpusystem.client.diagnostics.explanation import from_run
 from tpusystem.model.records import ProcessState, Record
 from tpusystem.model.reports import Attempt, Evidence, Fault, Reason
 

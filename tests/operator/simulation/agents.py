@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tpusystem.model.records import Usage
 from tpusystem.model.reports import Attempt, Evidence, Fault, Reason, Stage
-from tpusystem_agent.worker import Worker
+from tpusystem_agent.supervisor.operator_client.worker import Worker
 
 _boots = itertools.count(1)
 

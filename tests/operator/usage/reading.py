@@ -2,7 +2,7 @@
 
 from tests.operator.simulation.operator import run
 from tpusystem.api.usage_record import CONFIG_MAP, read_record
-from tpusystem.client.queue.usage import add_up
+from tpusystem.client.diagnostics.usage import add_up
 
 HOUR = 450
 

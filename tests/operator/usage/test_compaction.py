@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from tpusystem.api.usage_record import Account, Entry, Source, Span, UsageRecord, binary_data, read_record
-from tpusystem.client.queue.usage import add_up
+from tpusystem.client.diagnostics.usage import add_up
 from tpusystem_operator.usage.compaction import compacted
 
 DAY = 86_400

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tpusystem.remote.packets import Packet, Topic
-from tpusystem_agent.recorder.recording import Position
+from tpusystem_agent.injected.recorder.recording import Position
 
 STRANDED_SECONDS = 3
 """For this long a host may wait on a launch that another has finished the cell without."""

@@ -13,7 +13,7 @@ import jax
 from tpusystem.model.orders import SessionTerms
 from tpusystem.remote.exchange import Exchange
 from tpusystem.remote.packets import Packet, Topic
-from tpusystem_agent import variables
+from tpusystem_agent.ipc.devices import is_simulated
 from tpusystem_agent.session import threads
 from tpusystem_agent.session.hub.cell import Cell
 from tpusystem_agent.session.hub.client_socket import ClientSocket
@@ -34,7 +34,7 @@ class Hub:
         self._inbox: queue.SimpleQueue[tuple[int | None, Packet]] = queue.SimpleQueue()
         self._exchange = Exchange(lambda packet: self._inbox.put((None, packet)))
         greeting = {"python": sys.version_info[:2], "hosts": peers.hosts, "devices": jax.device_count()}
-        greeting["platform"] = "simulated" if variables.is_simulated() else jax.default_backend().upper()
+        greeting["platform"] = "simulated" if is_simulated() else jax.default_backend().upper()
         self._socket = ClientSocket(terms, self._exchange, greeting)
         self._output = MergedOutput(_LINE_PATIENCE_SECONDS + peers.batch_seconds)
         self._cell: Cell | None = None

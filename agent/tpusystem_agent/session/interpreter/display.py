@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tpusystem.remote.packets import Packet, Topic
-from tpusystem_agent import jax_hooks
+from tpusystem_agent.injected.jax_internals import jax_hooks
 
 _BACKEND = "module://tpusystem_agent.session.interpreter.matplotlib_backend"
 _METHODS = {

@@ -7,9 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tpusystem_agent import variables
-from tpusystem_agent.child import shadowing, warm
-from tpusystem_agent.dependencies.environments import Environment
+from tpusystem_agent.ipc.devices import beside_a_run
+from tpusystem_agent.launchers.as_python import shadowing
+from tpusystem_agent.launchers.runtime import warm
+from tpusystem_agent.local_cache.environments import Environment
 
 
 class Packages:
@@ -29,7 +30,7 @@ class Packages:
             environment.link_to_the_image()
             environment.mark_as_used()
         own = {"PYTHONUSERBASE": str(environment.path), "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
-        return variables.beside_a_run() | environment.variables(os.environ.get("PATH", os.defpath)) | own
+        return beside_a_run() | environment.variables(os.environ.get("PATH", os.defpath)) | own
 
     def notice_changes(self) -> None:
         before = self._installed

@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from tpusystem.client.errors import ClusterError, NotFound, Unreachable
-from tpusystem.client.reach.channel import Channel
-from tpusystem.client.reach.target import Target
+from tpusystem.client.pod_exec.channel import Channel
+from tpusystem.client.pod_exec.target import Target
 from tpusystem.remote.exchange import Exchange
 from tpusystem.remote.frames import PING_SECONDS
 from tpusystem.remote.packets import Packet

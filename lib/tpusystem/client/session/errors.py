@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tpusystem.client.errors import ClusterError
-from tpusystem.client.terminal_text import without_orders
+from tpusystem.client.logs.terminal_text import without_orders
 
 
 @dataclass(frozen=True)

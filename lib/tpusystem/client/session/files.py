@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tpusystem.client.packing import Tree
-from tpusystem.client.tree import scan
+from tpusystem.client.upload.packing import Tree
+from tpusystem.client.upload.tree import scan
 from tpusystem.model import archive
 
 _Version = tuple[str, bool]

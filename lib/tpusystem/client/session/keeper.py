@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 
 from tpusystem.client.errors import RunFailed, WaitTimeout
-from tpusystem.client.run import Run
-from tpusystem.client.server import Server
+from tpusystem.client.kube.server import Server
+from tpusystem.client.runs.run import Run
 from tpusystem.client.session.connection import Connection
 from tpusystem.client.session.listener import Listener
 from tpusystem.client.session.runtime import Runtime

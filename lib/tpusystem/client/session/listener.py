@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from tpusystem.client.logs.terminal_text import program_output, without_orders
 from tpusystem.client.session.errors import StateLostWarning
-from tpusystem.client.terminal_text import program_output, without_orders
 
 
 @dataclass(frozen=True)

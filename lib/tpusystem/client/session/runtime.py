@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from tpusystem.client.logs.terminal_text import without_orders
 from tpusystem.client.session.connection import Connection
 from tpusystem.client.session.errors import RemoteError, SessionError, StateLost
 from tpusystem.client.session.listener import Display, Listener
 from tpusystem.client.session.session_run import SessionRun
 from tpusystem.client.session.wakeups import Wakeups
 from tpusystem.client.session.wording import VARIABLES_ARE_GONE, Wording, raised_in
-from tpusystem.client.terminal_text import without_orders
 from tpusystem.remote.packets import Packet, Topic, Work
 
 _STUBBORN_SECONDS = 5

@@ -9,17 +9,17 @@ from typing import Any
 
 from tpusystem.api.run import Start
 from tpusystem.client.errors import Conflict, NotInstalled
-from tpusystem.client.rights import require_exec
-from tpusystem.client.run import Run
-from tpusystem.client.runs import Runs
-from tpusystem.client.server import Server
+from tpusystem.client.kube.rights import require_exec
+from tpusystem.client.kube.server import Server
+from tpusystem.client.runs.run import Run
+from tpusystem.client.runs.submission import Runs
 from tpusystem.client.session import functions, results
 from tpusystem.client.session.errors import SessionError
 from tpusystem.client.session.files import Files
 from tpusystem.client.session.keeper import RuntimeKeeper
 from tpusystem.client.session.listener import Listener
 from tpusystem.client.session.runtime import Runtime
-from tpusystem.client.systems import Systems
+from tpusystem.client.systems.lifecycle import Systems
 from tpusystem.model import commands
 from tpusystem.model.errors import byte_count
 from tpusystem.remote.packets import LARGEST_REQUEST, Work

@@ -6,15 +6,15 @@ from contextlib import suppress
 
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.api.system import TPUSystem
+from tpusystem.client.diagnostics.explanation import is_stopping, warning_lines
 from tpusystem.client.errors import ClusterError
-from tpusystem.client.explanation import is_stopping, warning_lines
-from tpusystem.client.hangup import Hangup
-from tpusystem.client.kinds import RUNS, SYSTEMS
-from tpusystem.client.parsing import parse
-from tpusystem.client.reach.target import Target
-from tpusystem.client.run import Run
-from tpusystem.client.server import Server
-from tpusystem.client.watch import watch
+from tpusystem.client.kube.hangup import Hangup
+from tpusystem.client.kube.kinds import RUNS, SYSTEMS
+from tpusystem.client.kube.parsing import parse
+from tpusystem.client.kube.server import Server
+from tpusystem.client.kube.watch import watch
+from tpusystem.client.pod_exec.target import Target
+from tpusystem.client.runs.run import Run
 from tpusystem.model import gloo, labels
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from tpusystem_agent.priming.observing import audit
+from tpusystem_agent.injected.imports.observing import audit
 from tpusystem_agent.session.interpreter.sync.imports import modules_being_imported
 
 _READING = {"open", "os.listdir", "os.scandir"}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tpusystem.model import archive
 from tpusystem.model.commands import relative_path
-from tpusystem_agent.child import shadowing
+from tpusystem_agent.launchers.as_python import shadowing
 
 
 def write(folder: Path, payload: bytes, removed: list[str]) -> set[Path]:

@@ -1,1 +1,0 @@
-"""What runs in the agent's children. Only these modules import JAX."""

@@ -1,1 +1,0 @@
-"""The code that JAX has compiled, kept on every pod."""

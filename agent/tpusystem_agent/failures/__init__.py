@@ -1,0 +1,1 @@
+"""Reads errors, exits and stacks, and says what they mean."""

@@ -1,0 +1,1 @@
+"""What libtpu's logs say about a failure, read without loading libtpu."""

@@ -1,0 +1,1 @@
+"""Watches a program's imports, to learn which of them can be done before it starts."""

@@ -1,0 +1,1 @@
+"""The only code that names private parts of JAX and Orbax."""

@@ -1,0 +1,156 @@
+"""Lets `kubectl tpu profile` trace a program that has done nothing for it.
+
+A process that has a JAX backend listens at a socket in the epoch's folder. `tpusystem.remote.profiles` is the
+other end. Each message is a line of JSON, and the last is followed by the trace.
+"""
+
+import _thread
+import atexit
+import json
+import os
+import select
+import socket
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from tpusystem_agent.injected.jax_internals import unknown_jax
+from tpusystem_agent.ipc import notices
+
+_SOCKET = ".profiler"
+"""As in `run_folders`, which the program's own `tpusystem` may be too old to have."""
+_FEATURE = "`kubectl tpu profile`"
+_PAUSE_SECONDS = 0.05
+_PATIENCE_SECONDS = 120
+_LAST_SEND_SECONDS = 10
+
+
+def install(jax: Any) -> None:
+    with unknown_jax.costs(_FEATURE):
+        _own_trace(jax._src.profiler._profile_state)
+        _listen_with_the_backend(jax)
+
+
+def _own_trace(state: Any) -> Any:
+    """What has the `log_dir` of the trace that the program itself is taking. None if it takes none."""
+    if hasattr(state, "profile_session"):  # Before JAX 0.12.
+        return None if state.profile_session is None else state
+    return state.session
+
+
+def _listen_with_the_backend(jax: Any) -> None:
+    """Not before the backend is up: until then a program may fork, and libtpu cannot be traced."""
+    bridge = jax._src.xla_bridge
+    start_backend = bridge._init_backend
+
+    def start_backend_and_listen(*arguments: Any, **options: Any) -> Any:
+        backend = start_backend(*arguments, **options)
+        bridge._init_backend = start_backend
+        with suppress(KeyError, OSError), unknown_jax.costs(_FEATURE):
+            _Profiler(jax).listen(f"{os.environ[notices.FOLDER]}/{os.getpid()}{_SOCKET}")
+        return backend
+
+    bridge._init_backend = start_backend_and_listen
+
+
+class _Profiler:
+    """It stands in for the lock that JAX takes to start a trace, and so can give way to the program's."""
+
+    def __init__(self, jax: Any) -> None:
+        self._jax = jax
+        self._state = jax._src.profiler._profile_state
+        self._lock = self._state.lock
+        self._new_session = jax._src.profiler._profiler.ProfilerSession
+        self._world = jax._src.distributed.global_state
+        self._started_at = time.monotonic()
+        self._session: Any = None
+        self._tracing_since = 0.0
+        self._outcome: tuple[dict[str, Any], bytes] = {}, b""
+        self._serving = threading.Lock()
+
+    def listen(self, path: str) -> None:
+        listener = socket.socket(socket.AF_UNIX)
+        listener.settimeout(None)
+        listener.bind(path)
+        listener.listen()
+        self._state.lock = self
+        atexit.register(self._finish, os.getpid())
+        os.register_at_fork(after_in_child=listener.close)
+        # Unlike a `Thread`, the program cannot come across this one and join it.
+        _thread.start_new_thread(self._accept, (listener,))
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+        self._stop("the program began a trace of its own")
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def _accept(self, listener: socket.socket) -> None:
+        with suppress(OSError):
+            while True:
+                _thread.start_new_thread(self._serve, (listener.accept()[0],))
+
+    def _serve(self, peer: socket.socket) -> None:
+        # Python would print an error here into the program's output.
+        with peer, suppress(Exception), peer.makefile("rb") as lines:
+            peer.settimeout(_PATIENCE_SECONDS)
+            has_joined = self._world.client is not None
+            _tell(peer, {"has_joined": has_joined, "started_at": self._started_at})
+            seconds = json.loads(lines.readline())["seconds"]
+            if not self._serving.acquire(blocking=False):
+                _tell(peer, {"refusal": "is being profiled by somebody else"})
+                return
+            try:
+                try:
+                    message, trace = self._capture(peer, seconds)
+                except Exception as error:
+                    message, trace = self._failure(error), b""
+                _tell(peer, message | {"size": len(trace)})
+                peer.sendall(trace)
+            finally:
+                self._serving.release()
+
+    def _capture(self, peer: socket.socket, seconds: float) -> tuple[dict[str, Any], bytes]:
+        with self._lock:
+            if (own := _own_trace(self._state)) is not None:
+                where = f", into {own.log_dir}" if own.log_dir else ""
+                return {"refusal": f"is already profiling itself{where}. That trace goes on"}, b""
+            options = self._jax.profiler.ProfileOptions()
+            # Tracing each Python call would slow the steps that are being measured.
+            options.python_tracer_level = 0
+            self._session = self._new_session(options)
+            self._tracing_since = time.monotonic()
+        hang_up = select.poll()
+        hang_up.register(peer, select.POLLIN)
+        while self._session and time.monotonic() < self._tracing_since + seconds:
+            if hang_up.poll(_PAUSE_SECONDS * 1000):
+                break
+        with self._lock:
+            self._stop(None)
+            outcome, self._outcome = self._outcome, ({}, b"")
+        return outcome
+
+    def _stop(self, cut_short: str | None) -> None:
+        session, self._session = self._session, None
+        if session is None:
+            return
+        seconds = time.monotonic() - self._tracing_since
+        try:
+            self._outcome = {"seconds": seconds, "cut_short": cut_short}, session.stop()
+        except Exception as error:  # Such as when a profiler server of the program's is capturing.
+            self._outcome = self._failure(error), b""
+
+    def _failure(self, error: Exception) -> dict[str, Any]:
+        return {"refusal": f"could not be traced with JAX {self._jax.__version__}: {str(error).rstrip('.')}"}
+
+    def _finish(self, owner: int) -> None:
+        if os.getpid() == owner and self._serving.locked():
+            with self._lock:
+                self._stop("the program ended")
+            self._serving.acquire(timeout=_LAST_SEND_SECONDS)
+
+
+def _tell(peer: socket.socket, message: dict[str, Any]) -> None:
+    peer.sendall(json.dumps(message).encode() + b"\n")

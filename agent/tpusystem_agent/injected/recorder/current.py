@@ -1,0 +1,60 @@
+"""This process's recorder. It starts with the first use of JAX in a run, and can be turned off."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+from tpusystem_agent.injected.recorder.recording import Recorder
+from tpusystem_agent.ipc import notices, record_file
+
+_SWITCH = "NO_FLIGHT_RECORDER"
+
+active: Recorder | None = None
+problem: str | None = None
+"""Why there can be none. It is told once a run uses JAX."""
+_is_settled = False
+
+
+def recorder() -> Recorder | None:
+    """None outside a run, and when it is off."""
+    global active, _is_settled
+    if _is_settled or "TPUSYSTEM_RUN_NAME" not in os.environ:
+        return active
+    _is_settled = True
+    try:
+        active = Recorder(f"{os.environ[notices.FOLDER]}/{record_file.NAME}")
+    except (KeyError, OSError, ValueError) as error:
+        notices.send_recorder_off(f"it could not open its file ({error})")
+        return None
+    if reason := f"{_SWITCH} is set" if os.environ.get(_SWITCH) else problem:
+        _turn_off(reason)
+    return active
+
+
+def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A JAX that surprises us costs the record, and never the run."""
+
+    @functools.wraps(function)
+    def guarded(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except RecursionError:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError, RuntimeError) as error:
+            _turn_off(f"of an error in it ({type(error).__name__}: {error})")
+            return None
+
+    return guarded
+
+
+def hosts() -> int:
+    return int(os.environ.get("TPUSYSTEM_WORLD_SIZE", "1"))
+
+
+def _turn_off(reason: str) -> None:
+    global active
+    if active:
+        active.turn_off()
+        active = None
+        notices.send_recorder_off(reason)

@@ -1,0 +1,24 @@
+"""Python imports this as it starts, because the agent puts this folder first on PYTHONPATH."""
+
+import contextlib
+import importlib
+import os
+import sys
+
+if sys.version_info >= (3, 10):  # noqa: UP036 - a run may start any interpreter in the image
+    from tpusystem_agent.injected import hooks
+
+    hooks.install()
+
+# The image may have a sitecustomize of its own, which this one has hidden.
+_here = os.path.dirname(__file__)  # noqa: PTH120 - importing pathlib would slow every start
+sys.path[:] = [entry for entry in sys.path if entry != _here]
+_ours = sys.modules.pop(__name__)
+with contextlib.suppress(ImportError):
+    importlib.import_module(__name__)
+sys.modules.setdefault(__name__, _ours)
+
+if sys.version_info >= (3, 10) and "TPUSYSTEM_LEARNING" in os.environ:
+    from tpusystem_agent.injected.imports import learning
+
+    learning.begin_in_a_new_interpreter()

@@ -1,0 +1,1 @@
+"""The interpreter that imports a Primed program's packages before the program starts."""

@@ -1,0 +1,155 @@
+"""The primed interpreter. It imports what the agent tells it to, and then becomes one attempt's program."""
+
+import gc
+import importlib
+import json
+import os
+import site
+import socket
+import sys
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from tpusystem.model.commands import python_command
+from tpusystem.model.errors import listed
+from tpusystem_agent.injected import hooks
+from tpusystem_agent.injected.imports.learning import Learner
+from tpusystem_agent.injected.imports.observing.file_use import is_inside
+from tpusystem_agent.injected.imports.observing.namespaces import namespace_of
+from tpusystem_agent.injected.imports.observing.variable_use import set_variables
+from tpusystem_agent.injected.imports.trial import Trial, write_output
+from tpusystem_agent.ipc.priming_steps import Step
+from tpusystem_agent.ipc.priming_terms import Terms
+from tpusystem_agent.launchers.as_python import main_module, shadowing
+from tpusystem_agent.launchers.primed.preloading import Preloader
+from tpusystem_agent.local_cache import package_folders
+
+
+def main(descriptor: int, modules_at_start: Collection[str]) -> None:
+    _forget_modules_but(modules_at_start)
+    agent = _Agent(descriptor)
+    interpreter = _Interpreter(agent, **agent.receive())
+    while "step" in (command := agent.receive()):
+        interpreter.load(Step(*command["step"]))
+    program, learner = interpreter.take(**command)
+    try:
+        program()
+    finally:
+        learner.end("the program ends")
+
+
+def _forget_modules_but(kept: Collection[str]) -> None:
+    """We keep our references. A package or the program imports the others anew, as it would under Fresh."""
+    for name in sys.modules.keys() - kept:
+        if not name.startswith("tpusystem_agent"):
+            del sys.modules[name]
+
+
+class _Agent:
+    def __init__(self, descriptor: int) -> None:
+        self._channel = socket.socket(fileno=descriptor)
+        self._channel.set_inheritable(False)
+        self._lines = self._channel.makefile("rb")
+
+    def receive(self) -> dict[str, Any]:
+        return dict(json.loads(self._lines.readline() or os._exit(1)))
+
+    def answer(self, **answer: Any) -> None:
+        self._channel.sendall(json.dumps(answer).encode() + b"\n")
+
+    def give_up(self, problem: str) -> NoReturn:
+        """Not by an exception, which a package or the program could catch."""
+        with suppress(OSError):
+            self.answer(problem=problem[:1000])
+        os._exit(1)
+
+    def ask_to_go_on(self) -> None:
+        """The agent may be about to end the trial, and then nothing more must happen here."""
+        self.answer(passed=True)
+        self.receive()
+        self._lines.close()
+        self._channel.close()
+
+
+class _Interpreter:
+    def __init__(self, agent: _Agent, directory: str, files: str, empty: str) -> None:
+        self._agent = agent
+        self._files = files
+        self._started = time.time()
+        self._folders = package_folders.folders()
+        # An editable install puts the run's folder there.
+        self._path = list(sys.path)
+        sys.path[:] = self._installed_path = [entry for entry in sys.path if not is_inside(entry, files)]
+        self._preloader = Preloader(directory, files, empty, agent.give_up)
+
+    def load(self, step: Step) -> None:
+        try:
+            self._preloader.load(step)
+        except Exception as error:
+            self._agent.give_up(f"{type(error).__name__}: {error}")
+        self._agent.answer(folders=self._folders)
+
+    def take(
+        self, python: str, command: list[str], changes: dict[str, str | None], directory: str, terms: str
+    ) -> tuple[Callable[[], None], Learner]:
+        """`changes` turn the variables that this process was started with into the run's."""
+        preloader = self._preloader
+        preloader.finish()
+        if problem := self._why_unfit(changes):
+            self._agent.give_up(problem)
+        os.chdir(directory)
+        trial = Trial(
+            preloader.imports, preloader.first_settings, self._agent.ask_to_go_on, self._agent.give_up
+        )
+        modules_at_start = set(sys.modules)
+        set_variables(changes)
+        parsed = python_command(command)
+        _our_startup, *given = os.environ["PYTHONPATH"].split(os.pathsep)
+        path = dict.fromkeys([*map(os.path.abspath, given), *self._path])
+        sys.path[:] = [*main_module.first_on_path(parsed), *path]
+        importlib.invalidate_caches()
+        if ignored := shadowing.ignored_files([one for one in sys.path if one not in self._installed_path]):
+            self._agent.give_up(f"the primed one would ignore {listed(ignored, 'and')}")
+
+        # The standard library imports some of its own modules only when they are used.
+        _forget_modules_but(modules_at_start)
+        hooks.allow_stack_requests()
+        # What was imported stays for good, and each full collection would trace it again.
+        gc.freeze()
+        sys.executable, sys.orig_argv = python, command
+        write_output(preloader.output_at_start)
+        if not preloader.imports:
+            self._agent.ask_to_go_on()
+        return lambda: main_module.run(parsed), Learner(Terms.decoded(terms), self._installed_path, trial)
+
+    def _why_unfit(self, changes: Collection[str]) -> str | None:
+        if package_folders.have_changed(self._folders, but_for=self._files):
+            return "the packages have changed"
+        for module in list(sys.modules.values()):
+            path = namespace_of(module).get("__file__")
+            if isinstance(path, str) and (is_inside(path, self._files) or self._is_outdated(path)):
+                return f"{path} has changed, or is the run's own"
+        for path in _code_run_at_start():
+            with suppress(OSError):
+                text = path.read_text(errors="replace")
+                if read := [name for name in changes if f'"{name}"' in text or f"'{name}'" in text]:
+                    return f"{path} may have read {listed(read, 'and')}"
+        return None
+
+    def _is_outdated(self, path: str) -> bool:
+        try:
+            return os.stat(path).st_ctime > self._started  # noqa: PTH116 - there are thousands
+        except OSError:
+            # Some modules make a path up. A removed package has touched its folder.
+            return False
+
+
+def _code_run_at_start() -> Iterator[Path]:
+    """The image's own, which ran before anybody could watch it."""
+    for folder in [*sys.path, site.getusersitepackages()]:
+        with suppress(OSError):
+            names = os.listdir(folder)  # noqa: PTH208 - quicker than three globs
+            yield from (Path(folder, name) for name in names if name.endswith((".pth", "customize.py")))

@@ -1,0 +1,1 @@
+"""The runtime, which opens and checks the chips and may become a Warm run, and its fork server."""

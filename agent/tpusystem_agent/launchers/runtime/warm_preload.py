@@ -1,0 +1,31 @@
+"""Imports the system's `preload` into the verified runtime, while that waits for a run."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tpusystem.model import run_folders
+from tpusystem_agent.injected.imports.observing.file_use import pretend_to_be_in
+from tpusystem_agent.ipc import notices
+from tpusystem_agent.launchers.runtime import early_imports
+
+
+def preload(modules: Sequence[str], next_command: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Returns the next command, which is read meanwhile because a shutdown must not wait for imports."""
+    commands: list[dict[str, Any]] = []
+    # The imports stay on this thread: some packages set signal handlers.
+    reader = threading.Thread(target=lambda: commands.append(next_command()), daemon=True)
+    reader.start()
+    epoch = Path(os.environ[notices.FOLDER]).resolve()
+    pretend_to_be_in(str(epoch.with_name(run_folders.FILES)), str(epoch / "preload"))
+    for module in modules:
+        try:
+            early_imports.preload(module)
+        except (Exception, SystemExit) as error:
+            notices.send(
+                notices.NOT_PRELOADED, f"could not preload {module}: {type(error).__name__}: {error}"
+            )
+    reader.join()
+    return commands[0]

@@ -1,1 +1,0 @@
-"""What the agent can learn from libtpu without loading it: its logs, its failures and its metrics."""

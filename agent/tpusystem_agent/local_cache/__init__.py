@@ -1,0 +1,1 @@
+"""What a pod keeps for later runs: code, environments and compiled programs."""

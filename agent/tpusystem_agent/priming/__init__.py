@@ -1,1 +1,0 @@
-"""Importing a program's packages ahead of its start: for a Primed run, and a Warm run's `preload`."""

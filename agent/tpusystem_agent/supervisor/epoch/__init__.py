@@ -1,0 +1,1 @@
+"""One epoch on this worker, from its first process to its last report."""

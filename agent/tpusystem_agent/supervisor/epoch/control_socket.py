@@ -1,0 +1,107 @@
+"""The Unix socket at which commands that came through `pods/exec` ask the agent about the latest run."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from tpusystem.model import marks
+from tpusystem.remote.frames import Kind, frame
+from tpusystem.remote.places import ASK_FOR_CONSOLE, ASK_FOR_KEPT_FILES, ASK_FOR_OUTPUT, ASK_FOR_SESSION
+from tpusystem_agent.ipc.devices import beside_a_run
+from tpusystem_agent.supervisor.starting.workspace import Workspace
+
+_UNREAD_BYTES = 8 << 20
+
+
+class Visits:
+    def __init__(self, workspace: Workspace, tell_visited: Callable[[bool], None]) -> None:
+        self._workspace = workspace
+        self._tell_visited = tell_visited
+        self._visitors = 0
+
+    async def listen(self) -> asyncio.AbstractServer:
+        return await asyncio.start_unix_server(self._serve, self._workspace.socket)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._count(1)
+        try:
+            with suppress(ConnectionError, asyncio.CancelledError):
+                if (question := await reader.readline()) == ASK_FOR_KEPT_FILES:
+                    await self._workspace.keep_later_files()
+                if question == ASK_FOR_CONSOLE:
+                    await self._attach(reader, writer)
+                elif question == ASK_FOR_SESSION:
+                    await self._attend_the_session(reader, writer)
+                elif question == ASK_FOR_OUTPUT:
+                    await self._return_output(reader, writer)
+                else:
+                    _answer(writer, self._place())
+                    await reader.read()
+        finally:
+            writer.close()
+            self._count(-1)
+
+    def _count(self, change: int) -> None:
+        self._visitors += change
+        self._tell_visited(self._visitors > 0)
+
+    def _place(self) -> dict[str, Any]:
+        place: dict[str, Any] = {"environment": beside_a_run()}
+        if latest := self._workspace.latest:
+            place |= vars(latest.stored) | {"is_running": latest.is_running, "variables": latest.variables}
+        return place
+
+    async def _attach(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        latest = self._workspace.latest
+        if not (latest and latest.console):
+            _answer(writer, {})
+            return
+        _answer(writer, vars(latest.stored) | {"is_free": latest.console.is_free})
+        if latest.console.is_free:
+            await latest.console.serve(reader, writer)
+
+    async def _attend_the_session(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        latest = self._workspace.latest
+        if not (latest and latest.session and latest.is_running):
+            _answer(writer, {})
+            return
+        _answer(writer, vars(latest.stored))
+        latest.session.clients += 1
+        try:
+            await reader.read()
+        finally:
+            latest.session.clients -= 1
+
+    async def _return_output(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Were the process to read its own pipes, a crash would take its last words with it."""
+        output = self._workspace.latest.output if self._workspace.latest else None
+        _answer(writer, {})
+        if output is None or output.tap:
+            return
+        is_skipping = False
+
+        def send(kind: marks.Kind, data: bytes) -> None:
+            nonlocal is_skipping
+            if writer.is_closing():
+                return
+            was_skipping, is_skipping = is_skipping, writer.transport.get_write_buffer_size() > _UNREAD_BYTES
+            if not is_skipping:
+                writer.write(frame(Kind.DATA if kind is marks.Kind.OUT else Kind.ERROR_OUTPUT, data))
+            elif not was_skipping:
+                writer.write(frame(Kind.MESSAGE))
+
+        # What was printed before belongs to no cell.
+        output.drain()
+        output.tap = send
+        try:
+            while await reader.read(1):
+                output.drain()
+                writer.write(frame(Kind.END))
+        finally:
+            output.tap = None
+
+
+def _answer(writer: asyncio.StreamWriter, answer: dict[str, Any]) -> None:
+    writer.write(json.dumps(answer).encode() + b"\n")

@@ -1,0 +1,117 @@
+"""The agent's reading of the notes that one attempt's processes keep on how they end."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from tpusystem.model.reports import MESSAGE_LIMIT, Notice, NoticeReason
+from tpusystem_agent.failures import diagnosis, tracebacks
+from tpusystem_agent.ipc import exit_notes
+from tpusystem_agent.ipc.exit_notes import Note
+from tpusystem_agent.ipc.process_table import Process
+from tpusystem_agent.supervisor.monitoring.exits import swallowed
+
+# A wrapper that passes the failure on, or tries again, has usually done so by then.
+_WRAPPER_SECONDS = 5
+# Most processes are gone by then, and their exit is all the news there is.
+_EXIT_SECONDS = 3
+# Longer than `lingering` waits for threads that have nothing to do.
+_EXCUSED_SECONDS = 45
+
+
+class Exits:
+    def __init__(self, epoch_folder: Path) -> None:
+        self._epoch_folder = epoch_folder
+        self._folder = epoch_folder / exit_notes.FOLDER
+        self._folder.mkdir()
+        self.command_pid: int | None = None
+        """Its exit code needs no note."""
+        self._notes: list[Note] = []
+        self._living: set[int] = set()
+        self._pythons: set[int] = set()
+        self._failed_since: float | None = None
+        self._swallowed: Note | None = None
+
+    def read(self, living: list[Process]) -> None:
+        """`living` must be older than this call, or a process that ends in between would seem killed."""
+        self._living = {process.pid for process in living}
+        self._notes = sorted(exit_notes.read_all(str(self._folder)).values(), key=lambda note: note.time)
+        # One that has started since would seem killed too.
+        self._living |= {note.pid for note in self._notes if Path(f"/proc/{note.pid}").exists()}
+        self._failed_since = (self._failed_since or time.monotonic()) if self.failure() else None
+        if not self._notes:
+            pythons = {process.pid for process in living if process.is_python}
+            self._pythons |= {one.pid for one in living if one.pid in pythons and one.parent not in pythons}
+
+    @property
+    def counted(self) -> list[Note]:
+        """The processes that decide: those that joined last, or if none did, those that were meant to."""
+        return [note for note in self._notes if note.joined] or self._notes
+
+    @property
+    def still_running(self) -> list[Note]:
+        return [note for note in self.counted if note.pid in self._living and note.stage != exit_notes.ENDED]
+
+    @property
+    def has_returned(self) -> bool:
+        """Its work is done, whatever keeps it from exiting."""
+        running = self.still_running
+        return bool(running) and all(
+            note.stage != exit_notes.RUNNING and not note.status and age_of(note) > _EXIT_SECONDS
+            for note in running
+        )
+
+    @property
+    def waits_for_threads(self) -> bool:
+        return any(
+            note.stage == exit_notes.HELD and age_of(note) < _EXCUSED_SECONDS for note in self.still_running
+        )
+
+    def failure(self) -> Note | None:
+        return next(filter(self._has_failed, self.counted), None)
+
+    def failure_in(self, output: str) -> Note | None:
+        """A Python that starts without our hooks, as after `PYTHONPATH=src`, leaves only its traceback."""
+        wrapped = self._pythons - {self.command_pid}
+        lacked_hooks = any(not (self._epoch_folder / str(pid)).exists() for pid in wrapped)
+        error = tracebacks.final_error(output) if lacked_hooks and not self._notes else None
+        return Note(0, "python", False, exit_notes.ENDED, 1, error) if error else None
+
+    def forget_early_errors(self) -> None:
+        """Those from before the command, as of its setup."""
+        for name in exit_notes.EARLY_ERRORS:
+            (self._folder / name).unlink(missing_ok=True)
+
+    def judge_early_errors(
+        self, command: Sequence[str], variables: Mapping[str, str], output: str
+    ) -> Note | None:
+        """Once the command has exited 0. Returns one that fails the run, and keeps any other for a notice."""
+        has_joined = any(note.joined for note in self._notes)
+        found = swallowed.find(self._epoch_folder, command, variables, output, has_joined)
+        if found and found.fails_the_run:
+            return found.note
+        self._swallowed = found.note if found else None
+        return None
+
+    def notices(self) -> Iterator[Notice]:
+        """Of a failure that is not the attempt's, or not yet."""
+        is_passed_over = self._failed_since and time.monotonic() > self._failed_since + _WRAPPER_SECONDS
+        uncounted = (note for note in self._notes if note not in self.counted and note.status)
+        note = (
+            (self.failure() if is_passed_over else None)
+            or exit_notes.read(str(self._folder / exit_notes.SUPERSEDED))
+            or next(uncounted, None)
+            or self._swallowed
+        )
+        if note and (note.pid not in self._living or note.stage == exit_notes.ENDED):
+            message = f"went on after {note.program} {diagnosis.how_it_ended(note)}"
+            yield Notice(NoticeReason.PROCESS_FAILED, message[:MESSAGE_LIMIT])
+
+    def _has_failed(self, note: Note) -> bool:
+        if note.pid == self.command_pid:
+            return bool(note.unfinished)
+        return note.has_failed(is_alive=note.pid in self._living)
+
+
+def age_of(note: Note) -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - note.time

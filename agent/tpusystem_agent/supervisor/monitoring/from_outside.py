@@ -1,0 +1,45 @@
+"""What /proc shows of a program that the recorder says nothing about."""
+
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+
+from tpusystem.model.environment import RUN_NAME
+from tpusystem_agent.ipc.process_table import Process
+
+_LOOKS = 30
+_BUSY_SHARE = 1 / 3
+
+
+class HostWork:
+    """Tells a program that computes on the host from one that is blocked.
+
+    Only main threads count: a runtime's own may spin. Unlike CPU time, their state ignores the node's load.
+    """
+
+    def __init__(self) -> None:
+        self._looks: deque[bool] = deque(maxlen=_LOOKS)
+
+    def look(self, living: Sequence[Process]) -> bool:
+        """Whether it has been computing lately. Ask every second."""
+        states = (_read(process, "stat").rpartition(b")")[2].split()[:1] for process in living)
+        self._looks.append([b"R"] in states)
+        return sum(self._looks) >= _BUSY_SHARE * len(self._looks)
+
+
+def uses_jax_without_hooks(living: Sequence[Process], folder: Path) -> bool:
+    """A process with our hooks has a file for its stack. One that it forks has none, but the same command."""
+    hooked = {process.pid for process in living if (folder / str(process.pid)).exists()}
+    commands = {process.pid: _read(process, "cmdline") for process in living}
+    forked_from = {commands[pid] for pid in hooked}
+    others = (process for process in living if commands[process.pid] not in forked_from)
+    # The commands that set a run up have no hooks either, and are no part of its program.
+    of_the_program = (process for process in others if f"{RUN_NAME}=".encode() in _read(process, "environ"))
+    return any(process.is_python and b"/jaxlib/" in _read(process, "maps") for process in of_the_program)
+
+
+def _read(process: Process, name: str) -> bytes:
+    try:
+        return Path(f"/proc/{process.pid}/{name}").read_bytes()
+    except OSError:
+        return b""

@@ -1,0 +1,1 @@
+"""Sends reports to the operator, and gets orders and code from it."""

@@ -1,0 +1,1 @@
+"""Starts, signals and reaps the supervisor's descendants."""

@@ -1,0 +1,1 @@
+"""Prepares a run and starts its first process."""

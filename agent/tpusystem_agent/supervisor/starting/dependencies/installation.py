@@ -1,0 +1,230 @@
+"""Gives a run its environment: one that this pod has built from the very same inputs, or else a new one."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tpusystem.model.environment import OWN_SHM
+from tpusystem.model.errors import listed
+from tpusystem.model.orders import Program
+from tpusystem_agent.ipc.devices import beside_a_run
+from tpusystem_agent.local_cache.environments import Environment
+from tpusystem_agent.supervisor.disk import leftovers
+from tpusystem_agent.supervisor.processes.children import Children
+from tpusystem_agent.supervisor.starting.dependencies import builds, folder_changes, home, inputs, wheel_cache
+from tpusystem_agent.supervisor.starting.dependencies.builds import Build
+from tpusystem_agent.supervisor.starting.dependencies.inputs import ALL_FILES, Inputs, State
+from tpusystem_agent.supervisor.starting.dependencies.requirements import Requirements
+from tpusystem_agent.supervisor.starting.dependencies.steps import Steps
+from tpusystem_agent.supervisor.starting.stored_logins import StoredLogins
+from tpusystem_agent.supervisor.starting.workspace import Workspace
+from tpusystem_agent.supervisor.stdio.output import Output
+
+_EVERYTHING = Inputs(paths=(ALL_FILES,), reads_every_variable=True)
+_NAMED_CHANGES = 3
+
+
+@dataclass(frozen=True)
+class Installed:
+    variables: dict[str, str]
+    packages: Path
+
+
+@dataclass(frozen=True)
+class Installation:
+    workspace: Workspace
+    children: Children
+    output: Output
+    waiting_for: Callable[[str], None]
+
+    async def prepare(self, program: Program, directory: Path, secrets: dict[str, str]) -> Installed | None:
+        """For every run, once its files are laid out. None if it needs no environment.
+
+        Raises `SetupFailed`, and `LookupError` for a file that is not there.
+        """
+        workspace = self.workspace
+        await workspace.in_thread(builds.clear_away, workspace.environments, program.owner, secrets)
+        if not (program.requirements or program.setup):
+            return None
+        if program.requirements and not (workspace.files / program.requirements).is_file():
+            raise LookupError(f"its requirements, {program.requirements}, are not among its files")
+        request = _Request(program, directory, secrets, workspace, Steps(self.children, self.output))
+        self.waiting_for("its requirements to be installed" if program.requirements else "its setup command")
+        environment = await request.reuse() or await request.build(self.waiting_for)
+        environment.mark_as_used()
+        return Installed(request.variables_in(environment), environment.packages)
+
+
+class _Request:
+    def __init__(
+        self, program: Program, directory: Path, secrets: dict[str, str], workspace: Workspace, steps: Steps
+    ) -> None:
+        self._program = program
+        self._directory = directory
+        self._secrets = secrets
+        self._workspace = workspace
+        self._files = workspace.files
+        self._in_thread = workspace.in_thread
+        self._steps = steps
+        self._requirements = Requirements(program.requirements or "", workspace.files, steps)
+        self._recipe = _digest(program.requirements, program.setup, program.setup_inputs, str(directory))
+        self._has_own_home = bool(program.setup) and "HOME" not in program.env
+        self._why_not_reused = ""
+
+    def variables_in(self, environment: Environment) -> dict[str, str]:
+        own = home.variables(environment.home, self._program.env) if self._has_own_home else {}
+        return own | environment.variables((os.environ | self._program.env | own).get("PATH", os.defpath))
+
+    async def reuse(self) -> Environment | None:
+        candidates = await self._in_thread(builds.builds_in, self._workspace.environments)
+        for environment, build in candidates.items():
+            if (build.owner, build.recipe) != (self._program.owner, self._recipe):
+                continue
+            if obstacle := await self._obstacle_to(environment, build):
+                self._why_not_reused = self._why_not_reused or obstacle
+                continue
+            await self._in_thread(self._take_over, environment, build)
+            self._steps.say(f"Reusing the environment that {build.run} built from the same inputs.")
+            return environment
+        return None
+
+    async def build(self, waiting_for: Callable[[str], None]) -> Environment:
+        program, files = self._program, self._files
+        for_setup = await self._in_thread(inputs.paths_for_setup, program, files, self._directory)
+        self._steps.say(f"Building the environment{self._why_not_reused}.")
+        parsed = await self._parse() if program.requirements else Inputs()
+        known = (parsed or _EVERYTHING).with_paths(for_setup, files)
+        known = replace(known, reads_every_variable=known.reads_every_variable or bool(program.setup))
+        as_sent = await self._in_thread(inputs.state_of_files, files, [ALL_FILES])
+        before = await self._in_thread(folder_changes.listing, files)
+        environment, build = await self._in_thread(self._begin, known, as_sent)
+        given = await self._make(environment)
+        if program.requirements:
+            known = await self._requirements.install(environment, given, known)
+        if parsed is None:
+            self._steps.say("This pip could not list what the requirements refer to, so all files count.")
+        is_lasting = True
+        if program.setup:
+            waiting_for("its setup command")
+            is_lasting = await self._set_up(given)
+        await self._in_thread(
+            self._finish, environment, replace(build, inputs=known), as_sent, before, is_lasting
+        )
+        return environment
+
+    async def _obstacle_to(self, environment: Environment, build: Build) -> str | None:
+        """Continues the sentence that announces a new build."""
+        if changed := await self._in_thread(self._changes_since, build):
+            can_narrow = build.has_setup and not self._program.setup_inputs and self._is_a_file(changed[0])
+            advice = ". --setup-input can name the files that the setup reads" if can_narrow else ""
+            return f" again, after a change to {listed(changed, limit=_NAMED_CHANGES)}{advice}"
+        if not environment.is_complete or await self._in_thread(environment.seal) != build.seal:
+            return " again, because a run has changed it"
+        # A run that restarts keeps what it began with, also while the network is down.
+        if build.inputs.remote and build.used_by != self._program.uid:
+            now = await self._parse()
+            if now is None or now.remote != build.inputs.remote:
+                return " again, because a branch or an address in the requirements may have new content"
+        return None
+
+    def _is_a_file(self, name: str) -> bool:
+        return os.path.isfile(self._files / name)  # noqa: PTH113 - Path.is_file raises for a long name
+
+    def _changes_since(self, build: Build) -> list[str]:
+        now = inputs.state_of_files(self._files, build.inputs.paths) | self._rest(build)
+        if self._program.setup_inputs:
+            # A pattern may match a file that is new.
+            matches = inputs.paths_for_setup(self._program, self._files, self._directory)
+            new = set(build.inputs.with_paths(matches, self._files).paths) - set(build.inputs.paths)
+            now |= inputs.state_of_files(self._files, new)
+        return inputs.differences(build.state, now)
+
+    def _rest(self, build: Build) -> State:
+        secrets = inputs.state_of_secrets(self._secrets, build.salt)
+        return build.inputs.state_of_the_rest(self._program.env, secrets)
+
+    def _take_over(self, environment: Environment, build: Build) -> None:
+        folder_changes.put_back(build.changes, self._files, environment.kept)
+        if self._has_own_home:
+            home.link_visible_entries(environment.home)
+        replace(build, used_by=self._program.uid).write(environment)
+
+    async def _parse(self) -> Inputs | None:
+        given = beside_a_run() | self._program.env | self._secrets | {"PIP_NO_CACHE_DIR": "1"}
+        return await self._requirements.parse(given, self._workspace.stacks / "requirements.json")
+
+    def _begin(self, known: Inputs, as_sent: State) -> tuple[Environment, Build]:
+        program, environments = self._program, self._workspace.environments
+        # Its path can end up in compiled code, so all hosts must choose the same.
+        state = known.among(as_sent) | replace(known, outside=()).state_of_the_rest(program.env, {})
+        environment = Environment(environments / _digest(program.owner, self._recipe, sorted(state.items())))
+        if program.setup:
+            builds.discard_setups(environments)
+        environment.make_room()
+        environment.path.mkdir()
+        salt = os.urandom(16).hex()
+        at_risk = {k: v for k, v in self._secrets.items() if program.setup or known.is_given_to_pip(k)}
+        who = program.owner, self._recipe, program.name, program.uid
+        build = Build(*who, bool(program.setup), salt, inputs.state_of_secrets(at_risk, salt), known)
+        build.write(environment)
+        if self._has_own_home:
+            home.furnish(environment.home)
+        return environment, build
+
+    async def _make(self, environment: Environment) -> dict[str, str]:
+        """Returns the variables for what is to be installed in it."""
+        caches = self._workspace.environments.with_name("wheels")
+        cache = await self._in_thread(wheel_cache.prepare, caches, self._program.owner)
+        given = cache | beside_a_run()
+        # Images set these to stay small.
+        given = {name: value for name, value in given.items() if name not in wheel_cache.SWITCHES}
+        given |= self._program.env | self._secrets
+        await self._steps.run("make a virtual environment", environment.creation(), environment.path, given)
+        environment.link_to_the_image()
+        own = {"PYTHONUSERBASE": str(environment.path), "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+        return given | self.variables_in(environment) | own
+
+    async def _set_up(self, given: dict[str, str]) -> bool:
+        """Returns whether all that the command leaves will outlast this run."""
+        before = self._processes_and_shared_memory()
+        logins = await self._in_thread(StoredLogins, self._secrets.values())
+        await self._steps.run("run its setup command", self._program.setup, self._directory, given)
+        passing = self._processes_and_shared_memory() - before
+        if passing := passing | set(map(str, await self._in_thread(logins.found))):
+            self._steps.say(
+                f"Each run will repeat the setup, as {listed(sorted(passing))} will go with this one."
+            )
+        return not passing
+
+    def _processes_and_shared_memory(self) -> set[str]:
+        memory = leftovers.SHARED_MEMORY.iterdir() if os.environ.get(OWN_SHM) == "1" else ()
+        return {*map(str, memory), *(f"its process {one.pid}" for one in self._steps.children.living())}
+
+    def _finish(
+        self,
+        environment: Environment,
+        build: Build,
+        as_sent: State,
+        before: folder_changes.Listing,
+        is_lasting: bool,
+    ) -> None:
+        changes = folder_changes.changes_since(before, self._files)
+        folder_changes.keep(changes, self._files, environment.kept)
+        # Otherwise putting a change back could overwrite a later edit.
+        build = replace(
+            build, inputs=build.inputs.with_paths(map(self._files.joinpath, changes), self._files)
+        )
+        entries = tuple(path.name for path in environment.home.iterdir()) if self._has_own_home else None
+        replace(
+            build,
+            state=build.inputs.among(as_sent) | self._rest(build),
+            changes=tuple(changes),
+            home_entries=entries,
+            seal=environment.seal() if is_lasting else None,
+        ).write(environment)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Keeps an interpreter primed for the next Primed run."""

@@ -1,0 +1,185 @@
+"""Keeps an interpreter primed for the next attempt. It is used once: imports start threads, so none forks."""
+
+import asyncio
+import json
+import logging
+import os
+import signal
+import socket
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tpusystem.model import marks
+from tpusystem_agent.ipc.priming_steps import Step
+from tpusystem_agent.ipc.priming_terms import OWN_SECONDS
+from tpusystem_agent.local_cache import package_folders
+from tpusystem_agent.local_cache.removal import remove
+from tpusystem_agent.supervisor.processes import tasks
+from tpusystem_agent.supervisor.processes.children import Children
+from tpusystem_agent.supervisor.starting.priming.recipe import Recipe
+from tpusystem_agent.supervisor.stdio.output import Output, new_pipe
+
+log = logging.getLogger(__name__)
+
+_MAIN = """\
+import sys
+sys.path[:] = filter(None, sys.path)
+modules = set(sys.modules)
+from tpusystem_agent.launchers.primed.interpreter import main
+main(int(sys.argv.pop()), modules)
+"""
+_IMPORT_SECONDS = 120
+_TRIAL_SECONDS = OWN_SECONDS + 5
+_MOST_STARTS = 8
+_ANSWER_BYTES = 1 << 16
+
+
+class Interpreter:
+    def __init__(self, children: Children, recipe: Recipe, files: Path) -> None:
+        self.recipe = replace(recipe, steps=())
+        """With the steps that it has been through."""
+        self.folders: dict[str, int | None] = {}
+        self._children = children
+        self._pipes: dict[marks.Kind, int] = {}
+        self._channel, theirs = socket.socketpair()
+        remove(empty := files.with_name("priming"))
+        self._send(directory=recipe.directory, files=str(files), empty=str(empty))
+        self._channel.setblocking(False)
+        (self._pipes[marks.Kind.OUT], out), (self._pipes[marks.Kind.ERR], err) = new_pipe(), new_pipe()
+        command = [recipe.python, "-c", _MAIN, str(theirs.fileno())]
+        try:
+            options = {"env": recipe.variables, "stdout": out, "stderr": err, "pass_fds": [theirs.fileno()]}
+            self._pid = children.spawn(command, **options)
+        except OSError:
+            self._close()
+            raise
+        finally:
+            for descriptor in (theirs.detach(), out, err):
+                os.close(descriptor)
+        self.exit = children.exit_of(self._pid)
+        children.keep_across_epochs(self._pid, self.exit)
+
+    async def load(self, step: Step) -> dict[str, Any]:
+        self.recipe = replace(self.recipe, steps=(*self.recipe.steps, step))
+        answer = await self._ask({"step": step}, _IMPORT_SECONDS, f"it takes over {_IMPORT_SECONDS} s")
+        self.folders = answer.get("folders", self.folders)
+        return answer
+
+    async def try_out(self, order: dict[str, Any], output: Output) -> str | None:
+        """Starts the program, and waits for the end of its trial. Returns why it failed, if it did."""
+        self._children.lasting.discard(self._pid)
+        too_slow = f"the program has not reached the primed imports after {_TRIAL_SECONDS} s"
+        if problem := (await self._ask(order, _TRIAL_SECONDS, too_slow)).get("problem"):
+            return str(problem)
+        while self._pipes:
+            kind = next(iter(self._pipes))
+            output.copy_from(self._pipes.pop(kind), kind)
+        with suppress(OSError):
+            self._send(go_on=True)
+        self._close()
+        return None
+
+    def discard(self) -> None:
+        self._close()
+        if not self.exit.done():
+            with suppress(ProcessLookupError):
+                os.killpg(self._pid, signal.SIGKILL)
+
+    async def _ask(self, command: dict[str, Any], seconds: float, too_slow: str) -> dict[str, Any]:
+        try:
+            return await asyncio.wait_for(self._exchange(command), seconds)
+        except asyncio.TimeoutError:
+            return {"problem": too_slow}
+
+    async def _exchange(self, command: dict[str, Any]) -> dict[str, Any]:
+        loop, answer = asyncio.get_running_loop(), b""
+        with suppress(OSError):
+            await loop.sock_sendall(self._channel, json.dumps(command).encode() + b"\n")
+            while chunk := await loop.sock_recv(self._channel, _ANSWER_BYTES):
+                if (answer := answer + chunk).endswith(b"\n"):
+                    return dict(json.loads(answer))
+        return {"problem": "the primed interpreter has ended"}
+
+    def _send(self, **short_command: Any) -> None:
+        self._channel.sendall(json.dumps(short_command).encode() + b"\n")
+
+    def _close(self) -> None:
+        self._channel.close()
+        while self._pipes:
+            os.close(self._pipes.popitem()[1])
+
+
+class Primer:
+    def __init__(self, children: Children, files: Path) -> None:
+        self.children = children
+        self.recipe: Recipe | None = None
+        """Of the latest Primed attempt."""
+        self.problems: dict[str, str] = {}
+        """By the module that cannot be imported ahead of time."""
+        self._files = files
+        self._interpreter: Interpreter | None = None
+        self._loading: asyncio.Task[None] | None = None
+        self._is_wanted_now = False
+        self._guess: Recipe | None = None
+
+    def prime_until_a_run_shows_more(self, guess: Recipe) -> None:
+        if self.recipe is self._guess:
+            self.recipe = self._guess = guess
+        self.prime(self.recipe or guess)
+
+    def prime(self, recipe: Recipe) -> None:
+        """In the background. An interpreter that has the first steps already only imports the rest."""
+        self.recipe, self._is_wanted_now = recipe, False
+        if self._loading and not self._loading.done():
+            return
+        if (old := self._interpreter) and (
+            old.exit.done() or package_folders.have_changed(old.folders, but_for=str(self._files))
+        ):
+            log.info("Priming again: the packages have changed, or the interpreter has died.")
+            self._discard()
+            self.problems.clear()
+        self._loading = tasks.start(self._load_all())
+
+    async def take(self) -> Interpreter | None:
+        """With whichever steps it has been through by now. The caller uses it or discards it."""
+        self._is_wanted_now = True
+        if self._loading:
+            # The program would most likely need the import that is under way.
+            await asyncio.wait([self._loading])
+        taken, self._interpreter = self._interpreter, None
+        return taken
+
+    async def _load_all(self) -> None:
+        starts = 0
+        while not self._is_wanted_now and (recipe := self._feasible_recipe()):
+            if self._interpreter and not self._interpreter.recipe.can_grow_into(recipe):
+                self._discard()
+            done = len(self._interpreter.recipe.steps) if self._interpreter else 0
+            if done == len(recipe.steps) or (not self._interpreter and (starts := starts + 1) > _MOST_STARTS):
+                return
+            try:
+                self._interpreter = self._interpreter or Interpreter(self.children, recipe, self._files)
+            except OSError:
+                # Its Python has gone with a virtual environment.
+                return
+            step = recipe.steps[done]
+            answer = await self._interpreter.load(step)
+            if "problem" in answer:
+                log.info("%s cannot be preloaded: %.300s", step.module, answer["problem"])
+                self.problems[step.module] = answer["problem"]
+                self._discard()
+
+    def _feasible_recipe(self) -> Recipe | None:
+        """A program must reach the imports in their order, so none can follow one that is left out."""
+        if self.recipe is None:
+            return None
+        steps = self.recipe.steps
+        count = next((at for at, step in enumerate(steps) if step.module in self.problems), len(steps))
+        return replace(self.recipe, steps=steps[:count])
+
+    def _discard(self) -> None:
+        if self._interpreter:
+            self._interpreter.discard()
+            self._interpreter = None

@@ -1,0 +1,1 @@
+"""A run's standard input and output, with its secrets masked."""

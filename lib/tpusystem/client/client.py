@@ -1,0 +1,394 @@
+"""The client as Python programs use it: `tpusystem.connect()`."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tpusystem.api.common import StackGroup
+from tpusystem.api.pools import Pool
+from tpusystem.api.run import RunPhase
+from tpusystem.api.system import TPUSystem
+from tpusystem.api.system_status import CheckResult
+from tpusystem.client.diagnostics.explanation import Explanation
+from tpusystem.client.diagnostics.surveys import SURVEY_SECONDS, Surveys, SystemSurvey
+from tpusystem.client.diagnostics.usage import Prices, Usage, read_usage
+from tpusystem.client.errors import ClusterWarning, NotFound
+from tpusystem.client.kube.parsing import parse, parse_each
+from tpusystem.client.kube.server import Server
+from tpusystem.client.pod_exec import commands, copying, downloading, forwarding, profiles
+from tpusystem.client.runs.command_string import split_command
+from tpusystem.client.runs.destination import Labels, as_selector, find_destination
+from tpusystem.client.runs.run import Run
+from tpusystem.client.runs.submission import DEFAULT_TTL_SECONDS, Runs
+from tpusystem.client.sweeps.launching import Sweeps
+from tpusystem.client.sweeps.run_set import RunSet
+from tpusystem.client.systems.lifecycle import Progress, Systems, is_live, observed_topology
+from tpusystem.client.systems.pools import read_pools
+from tpusystem.client.systems.secrets import Secrets
+from tpusystem.client.systems.workers import Selection
+from tpusystem.client.upload.file_choice import FileChoice, NewCode
+from tpusystem.client.upload.packing import Tree
+from tpusystem.client.upload.source import source_of
+from tpusystem.model.orders import IDLE_SECONDS, RECONNECT_SECONDS
+from tpusystem.model.topology import Topology
+from tpusystem.remote.transfer import Progress as CopyProgress
+
+if TYPE_CHECKING:
+    from tpusystem.client.session.session import Session
+
+_TIMEOUT_SECONDS = 900
+
+
+def connect(
+    namespace: str | None = None,
+    *,
+    context: str | None = None,
+    kubeconfig: str | os.PathLike[str] | None = None,
+) -> "Client":
+    """A client for the cluster that kubectl would use or, in a pod with no kubeconfig, for the pod's own."""
+    from tpusystem.client.kube.kubeconfig import find_server
+
+    server, default_namespace = find_server(kubeconfig, context)
+    return Client(server, namespace or default_namespace)
+
+
+def _run_fields(
+    env: Mapping[str, str] | None, directory: str | os.PathLike[str] | None, spec: Mapping[str, Any]
+) -> dict[str, Any]:
+    return {
+        "source": None if directory is None else source_of(directory),
+        "env": [{"name": key, "value": value} for key, value in env.items()] if env else None,
+        "ttl_seconds_after_finished": DEFAULT_TTL_SECONDS,
+        **spec,
+        **{
+            name: split_command(spec[name])
+            for name in ("command", "setup")
+            if isinstance(spec.get(name), str)
+        },
+    }
+
+
+def _code(
+    directory: str | os.PathLike[str] | None, include: Iterable[str], exclude: Iterable[str]
+) -> tuple[Tree, dict[str, str]]:
+    """With the annotations that record the choice. To give no code at all is no choice to repeat."""
+    choice = FileChoice.given(include, exclude, only_included=directory is None)
+    return choice.scan(directory or "."), choice.annotations() if directory or choice.include else {}
+
+
+class Client:
+    """One namespace of one cluster. Timeouts are in seconds, and None waits for ever."""
+
+    def __init__(self, server: Server, namespace: str) -> None:
+        self.server = server
+        self.namespace = namespace
+        self.systems = Systems(server, namespace)
+        self.runs = Runs(server, namespace, self.systems)
+        self.surveys = Surveys(server, namespace, self.systems, self.runs)
+        self.sweeps = Sweeps(server, namespace, self.systems, self.runs)
+
+    def initialize_system(
+        self,
+        name: str,
+        accelerator: str | None = None,
+        topology: str | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        timeout: float | None = _TIMEOUT_SECONDS,
+        progress: Progress | None = None,
+        discard: bool = False,
+        **spec: Any,
+    ) -> Topology:
+        """Creates the system or initializes it again, and returns the topology that its workers saw.
+
+        `spec` takes any other field of a TPUSystem's spec, in snake_case. A change that would replace pods
+        which hold unfetched outputs takes `discard`.
+        """
+        fields = {"accelerator": accelerator, "topology": topology, **spec}
+        start = self.systems.request_initialize(name, fields, labels, discard)
+        return observed_topology(parse(TPUSystem, self.systems.wait_until_ready(start, timeout, progress)))
+
+    def shutdown_system(
+        self,
+        name: str,
+        *,
+        force: bool = False,
+        discard: bool = False,
+        timeout: float | None = _TIMEOUT_SECONDS,
+        progress: Progress | None = None,
+    ) -> None:
+        """Frees the nodes and keeps the resource.
+
+        During a run it takes `force`, which cancels the run. With unfetched outputs it takes `discard`.
+        """
+        stopping = self.systems.request_shutdown(name, force, discard)
+        self.systems.wait_until_shut_down(stopping, timeout, progress)
+
+    @contextmanager
+    def system(
+        self,
+        name: str,
+        accelerator: str | None = None,
+        topology: str | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        timeout: float | None = _TIMEOUT_SECONDS,
+        progress: Progress | None = None,
+        **spec: Any,
+    ) -> Iterator[Topology]:
+        """Initializes on entry. On exit, cancels the block's runs and shuts down, unless others have runs."""
+        fields = {"accelerator": accelerator, "topology": topology, **spec}
+        start = self.systems.request_initialize(name, fields, labels)
+        with self.runs.recording() as own_runs:
+            # One that was not ready in time is shut down too, or it would take nodes with nobody waiting.
+            try:
+                yield observed_topology(
+                    parse(TPUSystem, self.systems.wait_until_ready(start, timeout, progress))
+                )
+            finally:
+                with suppress(NotFound):
+                    if stopping := self.systems.request_shutdown_if_unused(name, own_runs):
+                        self.systems.wait_until_shut_down(stopping, _TIMEOUT_SECONDS, progress)
+
+    def initialized_systems(self) -> dict[str, Topology]:
+        """The systems whose workers are up and have passed the checks, by name."""
+        topologies = {}
+        for system in parse_each(TPUSystem, self.systems.all()):
+            if is_live(system) and system.status.topology:
+                try:
+                    topologies[system.metadata.name] = observed_topology(system)
+                except ValueError as error:
+                    message = f"The topology of TPUSystem {system.metadata.name} cannot be read: {error}"
+                    warnings.warn(message, ClusterWarning, stacklevel=2)
+        return topologies
+
+    def get_system(self, name: str) -> TPUSystem:
+        return parse(TPUSystem, self.systems.get(name))
+
+    def check_system(
+        self, name: str, *, timeout: float | None = _TIMEOUT_SECONDS, progress: Progress | None = None
+    ) -> tuple[CheckResult, ...]:
+        """Runs the known-answer checks, after any active run. Raises `SystemFailed` if one fails."""
+        return parse(TPUSystem, self.systems.check(name, timeout, progress)).status.checks or ()
+
+    def stacks(self, name: str, *, timeout: float | None = 60) -> tuple[StackGroup, ...]:
+        """The Python stacks of a system's workers, equal ones together."""
+        return self.systems.stacks(name, timeout)
+
+    def why(self, name: str, *, timeout: float | None = SURVEY_SECONDS) -> Explanation:
+        """Why a run, or a system's active run, hangs, is slow, waits or has failed."""
+        return self.surveys.why(name, timeout)
+
+    def top(self, name: str, *, timeout: float | None = SURVEY_SECONDS) -> SystemSurvey:
+        """The readings of a running run's or a system's workers, outliers first."""
+        return self.surveys.top(name, timeout)
+
+    def run(
+        self,
+        system: Labels,
+        command: str | Sequence[str],
+        *,
+        directory: str | os.PathLike[str] | None = None,
+        include: Iterable[str] = (),
+        env: Mapping[str, str] | None = None,
+        name: str | None = None,
+        exclude: Iterable[str] = (),
+        labels: Mapping[str, str] | None = None,
+        **spec: Any,
+    ) -> Run:
+        """Queues a command for every worker, with the code in `directory`, and returns at once.
+
+        `system` is a name, or labels such as `team=a` for any system that has them. No shell reads
+        `command`. `spec` takes any other field of a TPURun's spec, in snake_case, such as `setup_inputs`.
+        Each name in `secrets` gets its value from this process's environment, for this run alone, or else
+        from the system's shared secrets. A mapping gives the values itself, with None for a shared one.
+        """
+        fields = _run_fields(env, directory, {"command": command, **spec})
+        code, annotations = _code(directory, include, exclude)
+        destination = find_destination(self.systems, system)
+        return self.runs.start(destination, fields, code, name, labels, annotations)
+
+    def sweep(
+        self,
+        system: Labels,
+        command: str | Sequence[str],
+        values: Mapping[str, Iterable[object]],
+        *,
+        max_parallel: int | None = None,
+        directory: str | os.PathLike[str] | None = None,
+        include: Iterable[str] = (),
+        env: Mapping[str, str] | None = None,
+        name: str | None = None,
+        exclude: Iterable[str] = (),
+        labels: Mapping[str, str] | None = None,
+        **spec: Any,
+    ) -> RunSet:
+        """As `run`, for each combination of `values`, which replace `{NAME}` in `command` and `env`."""
+        fields = _run_fields(env, directory, {"command": command, **spec})
+        code, annotations = _code(directory, include, exclude)
+        destination = find_destination(self.systems, system)
+        return self.sweeps.start(
+            destination, fields, code, values, name, labels, max_parallel, annotations=annotations
+        )
+
+    def select(self, selector: Labels) -> RunSet:
+        """The runs that have some labels, such as `tpusystem.dev/sweep=NAME`."""
+        return RunSet(self.server, self.namespace, as_selector(selector))
+
+    def rerun(
+        self,
+        runs: Run | RunSet,
+        *,
+        cancelled_too: bool = False,
+        directory: str | os.PathLike[str] | None = None,
+        include: Iterable[str] = (),
+        exclude: Iterable[str] = (),
+    ) -> list[Run]:
+        """Submits a run that has ended again, or those of a set that failed, with your own secrets.
+
+        `directory` gives new code, chosen as the first run's was. `include` and `exclude` add to that choice.
+        """
+        if isinstance(runs, Run):
+            runs.status()
+            chosen = [runs]
+        else:
+            phases = (RunPhase.FAILED, RunPhase.CANCELLED) if cancelled_too else (RunPhase.FAILED,)
+            chosen = [run for run in runs.runs() if run.resource["status"].get("phase") in phases]
+        if directory is None:
+            return self.sweeps.rerun(chosen)
+        return self.sweeps.rerun(chosen, NewCode(directory, FileChoice.given(include, exclude)))
+
+    def usage(self, by: str = "owner", *, since: float | None = None, price: Prices | None = None) -> Usage:
+        """Chip-hours by `owner`, `system` or a label, over the last `since` seconds or all on record."""
+        return read_usage(self.server, self.namespace, by, since, price)
+
+    def pools(self, *, timeout: float = 30) -> tuple[Pool, ...]:
+        """The cluster's TPU node pools, with who holds each. It needs rights in this namespace only."""
+        return read_pools(self.server, self.namespace, self.systems, timeout)
+
+    def session(
+        self,
+        name: str,
+        *,
+        directory: str | os.PathLike[str] | None = None,
+        include: Iterable[str] = (),
+        exclude: Iterable[str] = (),
+        env: Mapping[str, str] | None = None,
+        idle_seconds: int = IDLE_SECONDS,
+        reconnect_seconds: int = RECONNECT_SECONDS,
+        timeout: float | None = None,
+        progress: Progress | None = None,
+        wait: bool = True,
+        allow_pickle: bool = False,
+        **spec: Any,
+    ) -> "Session":
+        """One interpreter on every host of a system, with the code in `directory`. Close it.
+
+        It takes its turn as any run does: now, or without `wait` at its first use. `spec` is as for `run`.
+        Results are decoded as data only, unless `allow_pickle`, with which whoever can run on the system can
+        run code on this machine.
+        """
+        # Few commands need these, and each command's start would pay for them.
+        from tpusystem.client.session.files import Files
+        from tpusystem.client.session.listener import Listener
+        from tpusystem.client.session.session import Session
+
+        terms = {"idle_seconds": idle_seconds, "reconnect_seconds": reconnect_seconds}
+        fields = _run_fields(env, directory, {**spec, "session": terms})
+        files = Files(None if directory is None else Path(directory), include, exclude)
+        session = Session(
+            self.server,
+            self.systems,
+            self.runs,
+            name,
+            fields,
+            files,
+            timeout,
+            Listener(progress),
+            allow_pickle,
+        )
+        if wait:
+            session.open()
+        return session
+
+    def get_run(self, name: str) -> Run:
+        """By its own name, or by its system's for the active or latest run."""
+        return self.runs.meant_by(name)
+
+    def exec(
+        self, name: str, command: str | Sequence[str], *, workers: str | None = None, input: bytes = b""
+    ) -> list[commands.Outcome]:
+        """Runs a command beside a run, or on a system, and waits. Workers with equal results share one."""
+        words = split_command(command) if isinstance(command, str) else command
+        target = self.runs.target(name)
+        chosen = target.live_workers(None if workers is None else Selection.parse(workers))
+        return commands.gather(target, chosen, words, input)
+
+    def shell(self, name: str, *, worker: str | int | None = None, command: Sequence[str] = ()) -> int:
+        """A shell on this process's terminal. Returns its exit code."""
+        target = self.runs.target(name)
+        return commands.shell(target, target.live_worker(worker), command)
+
+    def download(
+        self,
+        name: str,
+        path: str = "",
+        local: str | os.PathLike[str] = ".",
+        *,
+        workers: str | None = None,
+        progress: CopyProgress | None = None,
+    ) -> list[Path]:
+        """Fetches a file or a folder from a run, or from a system's latest one. Returns what it wrote."""
+        with self.runs.target(name, latest_run=True) as target:
+            return downloading.download(
+                target, path, local, None if workers is None else Selection.parse(workers), progress
+            )
+
+    def upload(
+        self,
+        local: str | os.PathLike[str],
+        name: str,
+        path: str = "",
+        *,
+        workers: str = "all",
+        progress: CopyProgress | None = None,
+    ) -> str:
+        """Sends a file or a folder to the workers, and returns its path there."""
+        with self.runs.target(name, latest_run=True) as target:
+            return copying.upload(target, local, path, Selection.parse(workers), progress)
+
+    def port_forward(
+        self, name: str, port: int, *, local_port: int = 0, worker: str | int | None = None
+    ) -> AbstractContextManager[int]:
+        """During the block, a port on 127.0.0.1 leads to a worker's. It yields that port."""
+        target = self.runs.target(name)
+        return forwarding.forward(target, target.live_worker(worker), port, local_port)
+
+    def profile(
+        self,
+        name: str,
+        seconds: float = 5,
+        local: str | os.PathLike[str] = "profiles",
+        *,
+        workers: str | None = None,
+        progress: Progress | None = None,
+    ) -> list[Path]:
+        """Traces a running run into `local`, which XProf and TensorBoard open. Returns the files."""
+        chosen = None if workers is None else Selection.parse(workers)
+        target = self.get_run(name).target()
+        return profiles.capture(target, seconds, Path(local), chosen, progress or (lambda _: None))
+
+    def secrets(self, system: str) -> Secrets:
+        return Secrets(self.server, self.systems.get(system))
+
+    def close(self) -> None:
+        self.server.close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""`why`, `top` and `usage`."""

@@ -1,0 +1,190 @@
+"""One run's lines in one worker's container log, each delivered once however often the connection drops."""
+
+import threading
+from collections.abc import Iterator
+
+from tpusystem.api.common import rfc3339, unix_time
+from tpusystem.api.run import TPURun
+from tpusystem.client.errors import ClusterError, Forbidden, NotFound
+from tpusystem.client.kube.hangup import Hangup
+from tpusystem.client.kube.kinds import PODS
+from tpusystem.client.kube.server import Server
+from tpusystem.client.logs.log_lines import LONGEST_LINE as LONGEST_LINE
+from tpusystem.client.logs.log_lines import Joiner
+from tpusystem.client.logs.log_lines import OutputLine as OutputLine
+from tpusystem.model import labels, marks
+
+# The start time is by the operator's clock, and the log's stamps are by the node's.
+_CLOCK_SKEW_SECONDS = 60
+_SILENCE_SECONDS = 300
+_PAUSE_SECONDS = 1
+_DRAIN_SECONDS = 1
+_NO_START = "The start of the output is missing"
+
+
+class _Tally:
+    """Notices lines that the kubelet has rotated away before they were read."""
+
+    def __init__(self) -> None:
+        self._attempt: int | None = None
+        self._lines: int | None = None
+
+    def gap_before(self, line: marks.Line) -> str | None:
+        is_first, self._attempt = line.attempt != self._attempt, line.attempt
+        if line.kind is marks.Kind.BEGIN:
+            self._lines = 0
+            return None
+        read = None if is_first else self._lines
+        if line.kind is marks.Kind.COUNT and line.text.isdecimal() and len(line.text) < 20:
+            self._lines = int(line.text)
+            if read is not None and self._lines > read:
+                return f"{self._lines - read:,} lines of the output are missing"
+        else:
+            self._lines = None if read is None else read + (line.kind in (marks.Kind.OUT, marks.Kind.ERR))
+        return _NO_START if is_first else None
+
+
+class Sieve:
+    """Picks some attempts of one run out of a stamped log that may be read again from an earlier point."""
+
+    def __init__(self, run: TPURun, attempts: range, pod: str, worker: str | None = None) -> None:
+        self.pod, self.last_attempt = pod, attempts[-1]
+        self._run, self._attempts, self._worker = run.metadata, attempts, worker
+        self._started = run.status.start_time or run.metadata.creation_timestamp
+        self._stamp = self._started - _CLOCK_SKEW_SECONDS
+        self._seen_at_stamp = 0
+        self._to_skip: int | None = None
+        self._ours: bool | None = None
+        self._in_last_attempt = False
+        self._joiner = Joiner()
+        self._tally = _Tally()
+        self.gaps: list[str] = []
+        """What is missing, for the caller to take."""
+        self.lacks_the_start = False
+        self.found = False
+        self.ended = False
+
+    def rewind(self) -> str:
+        """The time to read from, in the whole seconds that the API takes."""
+        self._to_skip = self._seen_at_stamp
+        return rfc3339(int(self._stamp)).replace(".000", "")
+
+    def sift(self, batch: list[bytes]) -> list[OutputLine]:
+        kept = []
+        for raw in batch:
+            stamp, _, text = raw.decode(errors="replace").partition(" ")
+            line = marks.parse(text)
+            if line and self._is_new(unix_time(stamp)) and not self.ended and self._is_wanted(line):
+                if gap := self._tally.gap_before(line):
+                    self.gaps.append(gap)
+                    self.lacks_the_start |= gap == _NO_START
+                kept += [] if line.kind is marks.Kind.COUNT else self._joiner.add(line)
+        return self._as_output(kept)
+
+    def rest(self) -> list[OutputLine]:
+        """What there is of lines whose end never came, because the agent died or the log was lost."""
+        return self._as_output(self._joiner.flush())
+
+    def _as_output(self, lines: list[marks.Line]) -> list[OutputLine]:
+        return [
+            OutputLine(line.text, line.kind is marks.Kind.ERR, line.attempt, self.pod, self._worker)
+            for line in lines
+        ]
+
+    def _is_new(self, stamp: float) -> bool:
+        if self._to_skip is not None:
+            if stamp < self._stamp:
+                return False
+            if stamp == self._stamp and self._to_skip:
+                self._to_skip -= 1
+                return False
+            self._to_skip = None
+        self._seen_at_stamp = self._seen_at_stamp + 1 if stamp == self._stamp else 1
+        self._stamp = stamp
+        return True
+
+    def _is_wanted(self, line: marks.Line) -> bool:
+        if line.run == self._run.name and line.kind is marks.Kind.BEGIN:
+            self._ours = line.text == self._run.uid
+        # When the log has been rotated the opening line is gone, and only the time tells whose a line is.
+        ours = self._stamp >= self._started if self._ours is None else self._ours
+        if not (ours and line.run == self._run.name and line.attempt in self._attempts):
+            self.ended = self._in_last_attempt and line.kind is marks.Kind.BEGIN
+            return False
+        self.found = True
+        self._in_last_attempt = line.attempt == self.last_attempt
+        self.ended = self._in_last_attempt and line.kind is marks.Kind.END
+        return True
+
+
+class AttemptEnd:
+    """Tells whatever follows an attempt's log that no more will come."""
+
+    def __init__(self) -> None:
+        self.over = threading.Event()
+        self.hangup = Hangup()
+        self.is_abandoned = False
+
+    def attempt_is_over(self) -> None:
+        """An attempt that died with its agent has no closing line, so that is awaited only briefly."""
+        if not self.over.is_set():
+            self.over.set()
+            timer = threading.Timer(_DRAIN_SECONDS, self.hangup.now)
+            timer.daemon = True
+            timer.start()
+
+    def abandon(self) -> None:
+        self.is_abandoned = True
+        self.over.set()
+        self.hangup.now()
+
+
+class PodLog:
+    def __init__(self, server: Server, namespace: str, sieve: Sieve, end: AttemptEnd | None = None) -> None:
+        self.pod = sieve.pod
+        self.sieve = sieve
+        self._server = server
+        self._path = f"{PODS.path(namespace, self.pod)}/log"
+        self._end = end or AttemptEnd()
+
+    def read(self) -> Iterator[list[OutputLine]]:
+        """Follows the log to the attempt's closing line or, once it is over, to the log's present end."""
+        try:
+            yield from self._follow()
+        except ClusterError:
+            yield from filter(None, [self.sieve.rest()])
+            raise
+        yield from filter(None, [self.sieve.rest()])
+
+    def _follow(self) -> Iterator[list[OutputLine]]:
+        while not self._end.over.is_set():
+            try:
+                yield from self._stream(follow=True)
+            except (Forbidden, NotFound):
+                raise
+            except ClusterError:
+                pass  # The container is restarting, or the node or the API server is away.
+            if self.sieve.ended:
+                return
+            self._end.over.wait(_PAUSE_SECONDS)
+        if not (self.sieve.ended or self._end.is_abandoned):
+            yield from self._stream(follow=False)
+
+    def attempt_is_over(self) -> None:
+        self._end.attempt_is_over()
+
+    def abandon(self) -> None:
+        self._end.abandon()
+
+    def _stream(self, follow: bool) -> Iterator[list[OutputLine]]:
+        query = {"container": labels.WORKER_CONTAINER, "timestamps": "true", "sinceTime": self.sieve.rewind()}
+        batches = (
+            self._server.lines(self._path, {**query, "follow": "true"}, _SILENCE_SECONDS, self._end.hangup)
+            if follow
+            else self._server.lines(self._path, query)
+        )
+        for batch in batches:
+            if (lines := self.sieve.sift(batch)) or self.sieve.gaps:
+                yield lines
+            if self.sieve.ended or self._end.is_abandoned:
+                return

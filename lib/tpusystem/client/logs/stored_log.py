@@ -1,0 +1,65 @@
+"""A place in one attempt's stored log, from which any copy of that log can go on."""
+
+from collections.abc import Iterator
+
+from tpusystem.client.logs.log_lines import Gap, Joiner, OutputLine
+from tpusystem.model import marks
+from tpusystem.model.errors import byte_count
+
+Item = list[OutputLine] | Gap
+
+
+class Cursor:
+    def __init__(self, attempt: int, pod: str, worker: str | None) -> None:
+        self.attempt = attempt
+        self.offset = 0
+        self.ended = False
+        self._pod = pod
+        self._worker = worker
+        self._joiner = Joiner()
+
+    def read(self, data: bytes, cause_of_gaps: str, start: int | None = None) -> Iterator[Item]:
+        """`data` is whole lines from `start`, by default this cursor's offset. No line comes twice."""
+        position, lines = self.offset if start is None else start, list[marks.Line]()
+        for raw in data.split(b"\n")[:-1]:
+            line = marks.parse(raw.decode(errors="replace"))
+            skipped = _skipped(line)
+            position += len(raw) + 1 if skipped is None else skipped
+            if position <= self.offset:
+                continue
+            if skipped is not None:
+                yield from self._as_output([*lines, *self._joiner.flush()])
+                size = byte_count(position - self.offset)
+                yield Gap(f"{size} of the log{self._of_whom} are left out here: {cause_of_gaps}")
+                lines = []
+            elif line and line.kind is not marks.Kind.COUNT:
+                lines += self._joiner.add(line)
+                self.ended = line.kind is marks.Kind.END
+            self.offset = position
+        yield from self._as_output(lines)
+
+    def can_finish_with(self, log: bytes) -> bool:
+        """Whether a log from offset 0 has all the rest."""
+        trial = Cursor(self.attempt, self._pod, self._worker)
+        trial.offset = self.offset
+        return not any(isinstance(item, Gap) for item in trial.read(log, "", start=0)) and trial.ended
+
+    def rest(self) -> Iterator[Item]:
+        """What there is of lines whose end never came."""
+        return self._as_output(self._joiner.flush())
+
+    @property
+    def _of_whom(self) -> str:
+        return f" of worker {self._worker}" if self._worker else ""
+
+    def _as_output(self, lines: list[marks.Line]) -> Iterator[Item]:
+        if lines:
+            yield [
+                OutputLine(one.text, one.kind is marks.Kind.ERR, self.attempt, self._pod, self._worker)
+                for one in lines
+            ]
+
+
+def _skipped(line: marks.Line | None) -> int | None:
+    is_skip = line is not None and line.kind is marks.Kind.SKIP and line.text.isdecimal()
+    return int(line.text[:18]) if line and is_skip else None

@@ -1,0 +1,122 @@
+"""`cp` to the workers, and what both directions share."""
+
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from tpusystem.client.errors import ClusterWarning, PodIsGone, Unreachable
+from tpusystem.client.pod_exec.channel import Channel
+from tpusystem.client.pod_exec.fan_out import Track, on_each
+from tpusystem.client.pod_exec.target import Target, Worker
+from tpusystem.client.systems.workers import Selection
+from tpusystem.model.errors import InvalidSpec
+from tpusystem.remote import transfer
+from tpusystem.remote.requests import Action
+
+AT_ONCE = 8
+
+
+def upload(
+    target: Target,
+    local: str | os.PathLike[str],
+    path: str,
+    chosen: Selection,
+    progress: transfer.Progress | None,
+) -> str:
+    """Where it now is on the workers."""
+    source, tally = Path(local), Tally(progress)
+    with local_errors("read"):
+        source.stat()
+    if not (source.is_file() or source.is_dir()):
+        raise InvalidSpec(f"{source} cannot be copied: it is neither a file nor a folder.")
+    workers = workers_of(target, chosen)
+    # With no pods there is only the one volume.
+    workers = workers if target.pods else workers[:1]
+    name = "" if os.path.basename(local) in (".", "..") else source.name  # noqa: PTH119 - a Path drops a last `.`
+
+    def send(index: int, track: Track) -> str:
+        with (
+            ThreadPoolExecutor(1) as thread,
+            open_files(target, workers[index], Action.UPLOAD, path=path, name=name) as channel,
+        ):
+            track(channel)
+            # A refusal, as for a full disk, must not wait for the rest to be sent.
+            answer = thread.submit(channel.message)
+            answer.add_done_callback(lambda _: channel.close())
+            with local_errors("read"), suppress(EOFError):
+                transfer.send(channel, source, tally.of(index), warn)
+            for warning in answer.result().get("warnings", ()):
+                warn(str(warning))
+            return str(answer.result()["written"])
+
+    return on_each(len(workers), send, AT_ONCE)[0]
+
+
+def workers_of(target: Target, chosen: Selection | None) -> list[Worker]:
+    if target.run is None or (target.pods and chosen):
+        return target.live_workers(chosen)
+    if not (target.pods or target.run.status.storage):
+        raise _gone(target)
+    if workers := target.workers_of_the_run(chosen):
+        return workers
+    raise InvalidSpec(f"TPURun {target.run.metadata.name} had no such workers.")
+
+
+def open_files(target: Target, worker: Worker, action: Action, **fields: Any) -> Channel:
+    try:
+        return target.open(worker, action, **fields)
+    except (PodIsGone, Unreachable) as error:
+        if target.run and target.run.status.storage:
+            return target.open_volume(worker, action, **fields)
+        if isinstance(error, Unreachable) or not target.run:
+            raise
+        if PurePosixPath(fields["path"]).is_absolute() and (pod := target.pods.get(worker.name)):
+            return target.open(Worker(worker.name, pod), action, **fields)
+        raise _gone(target) from None
+
+
+def _gone(target: Target) -> PodIsGone:
+    assert target.run
+    gone = f"The files of TPURun {target.run.metadata.name} have gone with its pods."
+    if target.run.status.small_outputs:
+        return PodIsGone(f"{gone} It has kept its small outputs, and this is none of them.")
+    return PodIsGone(f"{gone} To keep runs' files, use `kubectl tpu storage create`.")
+
+
+@contextmanager
+def local_errors(verb: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        path = error.filename or "A file"
+        raise InvalidSpec(f"{path} cannot be {verb}: {error.strerror or error}.") from None
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, ClusterWarning, stacklevel=2)
+
+
+class Tally:
+    """Adds up the progress of copies that go on at once."""
+
+    def __init__(self, progress: transfer.Progress | None) -> None:
+        self._progress = progress
+        self._lock = threading.Lock()
+        self._latest: dict[int, tuple[int, int]] = {}
+        self._done = self._total = 0
+
+    def of(self, index: int) -> Callable[[int, int], None]:
+        def note(done: int, total: int) -> None:
+            with self._lock:
+                done_before, total_before = self._latest.get(index, (0, 0))
+                self._latest[index] = done, total
+                self._done, self._total = self._done + done - done_before, self._total + total - total_before
+                if self._progress:
+                    self._progress(self._done, self._total)
+
+        return note

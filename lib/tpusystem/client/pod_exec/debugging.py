@@ -1,0 +1,103 @@
+"""Attaches to a run's own processes: to the input of process 0, or to a debugger."""
+
+import time
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+
+from tpusystem.api.run import RunPhase, Stdin, TPURun
+from tpusystem.client.errors import Conflict, NotFound, PodIsGone, Unreachable
+from tpusystem.client.pod_exec.fan_out import Track, on_each
+from tpusystem.client.pod_exec.relay import Input, Relay, Write, raw_terminal, window
+from tpusystem.client.pod_exec.target import Target, Worker
+from tpusystem.client.systems.workers import Selection
+from tpusystem.remote.frames import WINDOW, Kind
+from tpusystem.remote.requests import Action
+
+_PAUSE_SECONDS = 0.25
+
+Latest = Callable[[], Target]
+"""The run as it is now."""
+
+
+def attach(latest: Latest, source: Input, write: Write, is_own_terminal: bool = False) -> None:
+    """Until the run ends. A terminal is taken up again after a restart, or a lost connection."""
+    while not (run := _run_of(target := latest())).status.finished:
+        if run.status.phase is RunPhase.RUNNING:
+            try:
+                channel = target.open(
+                    target.workers_of_the_run(None)[0], Action.CONSOLE, attempt=run.status.attempt
+                )
+            except (NotFound, Unreachable):
+                time.sleep(_PAUSE_SECONDS)
+                continue
+            relay = Relay(channel, source, write, sends_window=is_own_terminal)
+            with (
+                suppress(Unreachable),
+                channel,
+                raw_terminal(is_shared=True) if is_own_terminal else nullcontext(),
+            ):
+                channel.send(Kind.WINDOW, WINDOW.pack(*window()))
+                relay.run()
+                if run.spec.stdin is Stdin.PIPE:
+                    return
+            if run.spec.stdin is Stdin.PIPE:
+                raise Unreachable(f"The connection to the input of {run.metadata.name} was lost.")
+        time.sleep(_PAUSE_SECONDS)
+
+
+def debug(
+    latest: Latest, worker: str | int | None, source: Input, write: Write, tell: Callable[[str], None]
+) -> bool:
+    """Waits for a pause, and stays until the program goes on. False when the input has ended."""
+    is_told = False
+    while not (run := _run_of(target := latest())).status.finished:
+        if found := _paused_worker(target, worker):
+            try:
+                channel = target.open(found, Action.DEBUG)
+            except PodIsGone:
+                raise
+            except NotFound:
+                pass  # Status is a second behind.
+            else:
+                tell(f"Attached to worker {found.name}. `c` goes on, and Ctrl-D leaves it paused.")
+                relay = Relay(channel, source, write)
+                with channel:
+                    relay.run()
+                return not relay.input_has_ended
+        if not is_told:
+            is_told = True
+            whom = run.metadata.name if worker is None else f"worker {worker}"
+            tell(f"Waiting for {whom} to pause, as it does at breakpoint(). Ctrl-C stops waiting.")
+        time.sleep(_PAUSE_SECONDS)
+    raise Conflict(f"TPURun {run.metadata.name} has ended. {run.status.message or ''}".rstrip())
+
+
+def resume(target: Target) -> list[str]:
+    """Lets every paused worker go on, and returns their names."""
+    workers = target.live_workers(Selection(None)) if _run_of(target).status.paused else []
+
+    def resume_one(index: int, track: Track) -> bool:
+        with suppress(NotFound), target.open(workers[index], Action.DEBUG) as channel:
+            track(channel)
+            Relay(channel, b"continue\n", lambda *_: None).run()
+            return True
+        return False
+
+    resumed = on_each(len(workers), resume_one, 32)
+    return [worker.name for worker, was_paused in zip(workers, resumed, strict=True) if was_paused]
+
+
+def _paused_worker(target: Target, name: str | int | None) -> Worker | None:
+    status = _run_of(target).status
+    if not status.paused:
+        return None
+    if name is not None:
+        return target.live_worker(name)
+    pods = [worker.pod for worker in status.paused]
+    pod = status.output_pod if status.output_pod in pods else pods[0]
+    return next((Worker(worker, own) for worker, own in target.pods.items() if own == pod), None)
+
+
+def _run_of(target: Target) -> TPURun:
+    assert target.run
+    return target.run

@@ -1,0 +1,164 @@
+"""`cp` from the workers, with what it says of clashes and gaps."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from pathlib import Path, PurePosixPath
+
+from tpusystem.client.errors import ClusterError, Incomplete, NotFound, PodIsGone
+from tpusystem.client.kube.kinds import RUNS
+from tpusystem.client.kube.watch import watch
+from tpusystem.client.pod_exec.copying import AT_ONCE, Tally, local_errors, warn, workers_of
+from tpusystem.client.pod_exec.earlier_downloads import FetchedFolder, fetched_folders, keep_runs_apart
+from tpusystem.client.pod_exec.fan_out import Track, on_each
+from tpusystem.client.pod_exec.joining import Joining, in_order, named
+from tpusystem.client.pod_exec.local_copy import LocalCopy
+from tpusystem.client.pod_exec.small_outputs import SmallOutputs
+from tpusystem.client.pod_exec.target import Target, Worker
+from tpusystem.client.systems.workers import Selection
+from tpusystem.model.errors import listed
+from tpusystem.model.run_folders import worker_folder
+from tpusystem.model.worker_ranges import from_ranges
+from tpusystem.remote.transfer import Progress, describe_left_out
+
+_MOST_GAPS_NAMED = 3
+# For the operator to hear of a download, so that a shutdown right after it is not refused.
+_CATCH_UP_SECONDS = 10
+
+
+def download(
+    target: Target,
+    path: str,
+    local: str | os.PathLike[str],
+    chosen: Selection | None,
+    progress: Progress | None,
+) -> list[Path]:
+    """What was written. With several workers, each one's goes into a folder of its own."""
+    with closing(SmallOutputs(target.run)) as small, local_errors("written"):
+        fetch = _Download(target, path, small, progress)
+        workers = _chosen_workers(target, chosen, small)
+        is_several = chosen is not None and (chosen.ranges is None or len(workers) > 1)
+        try:
+            if is_several:
+                written = fetch.each_apart(workers, Path(local))
+            else:
+                written = [fetch.joined(workers[0], local, with_others=chosen is None)]
+        finally:
+            small.note_what_was_fetched(target.server)
+            for folder in (folders := fetch.folders()):
+                folder.remember()
+        keep_runs_apart(folders)
+    fetch.warn_of_versions()
+    fetch.wait_for_status()
+    if gaps := list(fetch.gaps()):
+        more = f" There are {len(gaps):,} gaps in all." if len(gaps) > _MOST_GAPS_NAMED else ""
+        raise Incomplete(" ".join(gaps[:_MOST_GAPS_NAMED]) + more)
+    lost = target.run.status.lost_outputs if target.run else None
+    if lost and not PurePosixPath(path).is_absolute() and any(map(Path.is_dir, written)):
+        raise Incomplete(f"{listed(written)} may lack files: {lost}")
+    return written
+
+
+class _Download:
+    def __init__(self, target: Target, path: str, small: SmallOutputs, progress: Progress | None) -> None:
+        self._target = target
+        self._path = path
+        self._name = "" if PurePosixPath(path).name == ".." else PurePosixPath(path).name
+        self._small = small
+        self._tally = Tally(progress)
+        self._run = target.run.metadata.name if target.run else target.system_name
+        self._joinings: dict[Joining, bool] = {}
+        """Each with whether its copy is a folder of its own, and not one that the user had before."""
+
+    def each_apart(self, workers: Sequence[Worker], local: Path) -> list[Path]:
+        def fetch(index: int, track: Track) -> Path | NotFound:
+            folder = local / worker_folder(workers[index].name)
+            joining = self._begin(workers[index], folder, True, index)
+            return joining.add_first(track) or joining.copy.path or folder
+
+        results = dict(
+            zip((worker.name for worker in workers), on_each(len(workers), fetch, AT_ONCE), strict=True)
+        )
+        lacking = {name: one for name, one in results.items() if isinstance(one, NotFound)}
+        if len(lacking) == len(workers):
+            raise next(iter(lacking.values()))
+        if gone := [name for name, error in lacking.items() if isinstance(error, PodIsGone)]:
+            raise Incomplete(f"Nothing came from {named(gone)}. {lacking[gone[0]]}")
+        if lacking:
+            warn(f"Nothing came from {named(list(lacking))}. {next(iter(lacking.values()))}")
+        return [one for one in results.values() if isinstance(one, Path)]
+
+    def joined(self, first: Worker, local: str | os.PathLike[str], with_others: bool) -> Path:
+        """The first worker's, with the files that only others have."""
+        joining = self._begin(first, Path(local), os.fspath(local).endswith(("/", os.sep)), 0)
+        missing = joining.add_first()
+        if with_others:
+            joining.add_others()
+        if joining.copy.path is None:
+            assert missing
+            raise Incomplete(joining.gaps[0]) if joining.gaps else missing
+        return joining.copy.path
+
+    def folders(self) -> list[FetchedFolder]:
+        run = self._target.run
+        return [
+            folder
+            for joining, is_its_own in self._joinings.items()
+            if run
+            for folder in fetched_folders(joining.copy, is_its_own, run.metadata.name, run.metadata.uid)
+        ]
+
+    def warn_of_versions(self) -> None:
+        in_both_places, of_others, others = set(), set(), set()
+        for joining in self._joinings:
+            for worker, versions in joining.versions.items():
+                names = {self._name if name == "." else name for name in versions}
+                if worker == joining.first.name:
+                    in_both_places |= names
+                else:
+                    of_others |= names
+                    others.add(worker)
+        if in_both_places:
+            warn(
+                f"This copy has the working folder's {listed(sorted(in_both_places))}, and the output folder "
+                f"has another. `kubectl tpu cp {self._run}: FOLDER` fetches that."
+            )
+        if others:
+            source = shlex.quote(f"{self._run}:{self._path}")
+            warn(
+                f"This copy has one worker's {listed(sorted(of_others))}, and {named(in_order(others))} "
+                f"wrote another. `kubectl tpu cp {source} FOLDER --workers all` fetches each worker's own."
+            )
+
+    def gaps(self) -> Iterator[str]:
+        for joining in self._joinings:
+            yield from joining.gaps
+            for name, to in joining.copy.left_out.items():
+                source = shlex.quote(f"{self._run}:{PurePosixPath(self._path, name)}")
+                yield f"{describe_left_out(name, to)} `kubectl tpu cp {source} FOLDER` fetches its target."
+
+    def wait_for_status(self) -> None:
+        run = self._target.run
+        held = run.status.held_outputs if run and run.status.finished else None
+        emptied = {worker for joining in self._joinings for worker in joining.emptied}
+        if not (run and held and emptied.issuperset(from_ranges(held.workers))):
+            return
+        with suppress(ClusterError):
+            resource = self._target.server.get(RUNS.path(run.metadata.namespace, run.metadata.name))
+            states = watch(self._target.server, RUNS, resource, _CATCH_UP_SECONDS)
+            any("heldOutputs" not in state["status"] for state in states)
+
+    def _begin(self, worker: Worker, local: Path, is_folder: bool, index: int) -> Joining:
+        copy = LocalCopy(local, self._name, is_folder, self._tally.of(index), warn)
+        joining = Joining(self._target, self._path, self._small, copy, worker)
+        self._joinings[joining] = bool(self._name) or not local.exists()
+        return joining
+
+
+def _chosen_workers(target: Target, chosen: Selection | None, small: SmallOutputs) -> list[Worker]:
+    if target.pods or not small.workers:
+        return workers_of(target, chosen)
+    names = in_order(name for name in small.workers if chosen and chosen.covers_name(name))
+    kept = [Worker(name, None) for name in names]
+    return kept or target.workers_of_the_run(chosen) or workers_of(target, chosen)

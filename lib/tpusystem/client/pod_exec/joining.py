@@ -1,0 +1,189 @@
+"""Brings into one copy what the workers have of one path."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+from tpusystem.api.run import TPURun
+from tpusystem.client.errors import AgentTooOld, ClusterError, NotFound, PodIsGone, Unreachable
+from tpusystem.client.kube.kinds import PODS
+from tpusystem.client.pod_exec.channel import Channel
+from tpusystem.client.pod_exec.copying import open_files, warn
+from tpusystem.client.pod_exec.fan_out import Track, on_each
+from tpusystem.client.pod_exec.local_copy import LocalCopy
+from tpusystem.client.pod_exec.small_outputs import SmallOutputs
+from tpusystem.client.pod_exec.target import Target, Worker
+from tpusystem.model.worker_ranges import as_ranges, from_ranges
+from tpusystem.remote.requests import Action
+
+_ASKED_AT_ONCE = 32
+
+
+class Joining:
+    def __init__(
+        self, target: Target, path: str, small: SmallOutputs, copy: LocalCopy, first: Worker
+    ) -> None:
+        self.copy = copy
+        self.first = first
+        self.versions: dict[str, list[str]] = {}
+        """By worker, the names of which it has another version than the copy."""
+        self.gaps: list[str] = []
+        self.emptied: set[str] = set()
+        """The workers that now hold nothing of the run."""
+        self._target = target
+        self._path = path
+        self._small = small
+        attempt = target.run.status.attempt if target.run else None
+        self._request: dict[str, Any] = {"path": path, "attempt": attempt or 0}
+        self._lost: set[str] = set()
+        self._is_all_output = True
+
+    def add_first(self, track: Track = lambda _: None) -> NotFound | None:
+        """Returns the error if the first worker has no such file."""
+        worker = self.first
+        try:
+            with open_files(self._target, worker, Action.DOWNLOAD, **self._request) as channel:
+                track(channel)
+                self._receive(channel, worker)
+        except ClusterError as error:
+            if self._small.has(worker.name, self._path):
+                self._add_small_outputs(worker.name)
+            elif isinstance(error, NotFound):
+                return error
+            elif self.copy.path and not isinstance(error, Unreachable):
+                # It has sent what it could, and the other workers' files are still wanted.
+                self.gaps.append(str(error))
+            else:
+                raise
+        else:
+            # This only counts them as fetched.
+            self._small.add_to(self.copy, worker.name, self._path)
+        return None
+
+    def add_others(self) -> None:
+        run, is_a_file = self._target.run, self.copy.path is not None and self.copy.path.is_file()
+        # Another version of a file matters once it is final.
+        if run is None or (is_a_file and not run.status.finished):
+            return
+        path, is_named = PurePosixPath(self._path), self._path in (run.spec.download or ())
+        if not run.status.storage:
+            is_output = not self._path or path.is_relative_to(run.status.output_path or "/")
+            if is_named or is_output or not path.is_absolute():
+                self._add_from_pods(run, is_a_file, is_named or is_output)
+        elif self._path and (is_named or not path.is_absolute()):
+            self._add_from_storage()
+
+    def _add_from_pods(self, run: TPURun, is_a_file: bool, is_a_result: bool) -> None:
+        holders = set(from_ranges(run.status.held_outputs.workers) if run.status.held_outputs else ())
+        small = set(self._small.workers)
+        # Status does not list those with scratch files, with outputs that were fetched before, or running.
+        unlisted = (
+            set() if is_a_file else set(self._target.pods) - holders - (small if is_a_result else set())
+        )
+        writers = self._those_with_files(unlisted - {self.first.name}, self._open_pod)
+        for name in in_order({*holders, *small, *writers} - {self.first.name}):
+            if name in holders or name in writers:
+                self._add(name, self._open_pod)
+            if name not in holders:
+                self._add_small_outputs(name)
+
+    def _add_from_storage(self) -> None:
+        """One pod sends all that has been copied there, and names the workers that have more."""
+        try:
+            with self._target.open_volume(self.first, Action.GATHER, **self._request) as channel:
+                offer = self._take_offer(channel, self.first)
+        except AgentTooOld:
+            return
+        names = {*offer["incomplete"], *(name for name in offer["elsewhere"] if name in self._target.pods)}
+        for name in in_order(self._those_with_files(names, self._open_pod_or_storage)):
+            self._add(name, self._open_pod_or_storage)
+        # A path that is only in the output folder has lost nothing with a pod.
+        if self._lost and not self._is_all_output and self.copy.path and self.copy.path.is_dir():
+            self.gaps.append(
+                f"The storage lacks part of the working folder of {named(in_order(self._lost))}, "
+                "which went with the pod."
+            )
+
+    def _those_with_files(self, names: Iterable[str], open_one: Callable[[Worker], Channel]) -> set[str]:
+        workers = [self._worker(name) for name in in_order(names)]
+
+        def has_files(index: int, track: Track) -> bool:
+            try:
+                with open_one(workers[index]) as channel:
+                    track(channel)
+                    return bool(self._read_offer(channel, workers[index])["has_files"])
+            except (NotFound, AgentTooOld):
+                return False
+            except ClusterError as error:
+                if self._may_have_more(workers[index]):
+                    self.gaps.append(f"Worker {workers[index].name} may have more. {error}")
+                return False
+
+        answers = on_each(len(workers), has_files, _ASKED_AT_ONCE)
+        return {worker.name for worker, answer in zip(workers, answers, strict=True) if answer}
+
+    def _may_have_more(self, worker: Worker) -> bool:
+        """For one that did not answer."""
+        if self.copy.path and self.copy.path.is_file():
+            return False
+        if self._target.run and self._target.run.status.storage:
+            return True
+        # A pod that has yet to start is new, and has no files.
+        pod = self._target.server.find(PODS.path(self._target.namespace, worker.pod))
+        return pod is not None and pod["status"]["phase"] != "Pending"
+
+    def _add(self, name: str, open_one: Callable[[Worker], Channel]) -> None:
+        try:
+            with open_one(worker := self._worker(name)) as channel:
+                self._take_offer(channel, worker)
+        except (PodIsGone, AgentTooOld) as error:
+            self.gaps.append(f"Worker {name} wrote outputs too, and none came from it. {error}")
+        except ClusterError as error:
+            self.gaps.append(str(error))
+
+    def _add_small_outputs(self, worker: str) -> None:
+        if names := self._small.add_to(self.copy, worker, self._path):
+            self.versions.setdefault(worker, []).extend(names)
+
+    def _worker(self, name: str) -> Worker:
+        return Worker(name, self._target.pods.get(name))
+
+    def _open_pod(self, worker: Worker) -> Channel:
+        return self._target.open(worker, Action.JOIN, **self._request)
+
+    def _open_pod_or_storage(self, worker: Worker) -> Channel:
+        return open_files(self._target, worker, Action.JOIN, **self._request)
+
+    def _read_offer(self, channel: Channel, worker: Worker) -> dict[str, Any]:
+        offer = channel.message()
+        if offer["is_lost"]:
+            self._lost.add(worker.name)
+        return offer
+
+    def _take_offer(self, channel: Channel, worker: Worker) -> dict[str, Any]:
+        offer = self._read_offer(channel, worker)
+        if offer["has_files"]:
+            self.copy.tell_what_is_present(channel)
+            self._receive(channel, worker)
+        return offer
+
+    def _receive(self, channel: Channel, worker: Worker) -> None:
+        last = self.copy.receive(channel)
+        self._is_all_output &= bool(last.get("is_all_output"))
+        for name, versions in last.get("versions", {}).items():
+            self.versions.setdefault(name, []).extend(map(str, versions))
+        if last.get("wants_a_receipt"):
+            channel.tell(received=True)
+            answer = channel.message()
+            if "warning" in answer:
+                warn(str(answer["warning"]))
+            if not answer.get("unfetched"):
+                self.emptied.add(worker.name)
+
+
+def in_order(workers: Iterable[str]) -> list[str]:
+    return sorted(workers, key=lambda name: [int(number) for number in name.split("/")])
+
+
+def named(workers: Sequence[str]) -> str:
+    return f"worker{'s' * (len(workers) > 1)} {as_ranges(workers)}"

@@ -1,0 +1,121 @@
+"""A small pod that mounts a run's runsFolder, for when no worker does. It takes no TPU."""
+
+import base64
+import io
+import time
+import warnings
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+from tpusystem.api.run import RunStorage
+from tpusystem.client.errors import ClusterError, ClusterWarning, Forbidden, WaitTimeout
+from tpusystem.client.kube.kinds import CLAIMS, PODS
+from tpusystem.client.kube.server import Resource, Server
+from tpusystem.model import labels, wire
+
+READER_FOR = "tpusystem.dev/reader-for"
+
+# An autoscaler may have to add a node, which then pulls the image.
+_PATIENCE_SECONDS = 600
+_QUIET_SECONDS = 10
+_CODE = (
+    "__init__.py",
+    "remote/*.py",
+    *(
+        f"model/{name}.py"
+        for name in ("__init__", "environment", "errors", "labels", "marks", "run_folders", "wire")
+    ),
+)
+_START = f"""\
+import base64, io, os, signal, sys, zipfile
+signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+zipfile.ZipFile(io.BytesIO(base64.b64decode(sys.argv[1]))).extractall({wire.LIBRARY!r})
+sys.path.insert(0, {wire.LIBRARY!r})
+from tpusystem.remote.main import stay_while_used
+print("ready", flush=True)
+stay_while_used()
+"""
+
+
+class ReaderPod:
+    def __init__(
+        self, server: Server, namespace: str, run: str, owner: list[Resource], storage: RunStorage
+    ) -> None:
+        self._server = server
+        self._namespace = namespace
+        template = storage.reader
+        _require_its_claim(server, namespace, template)
+        # The system's agent may have gone with the system, so the code comes from here.
+        command = [storage.python.replace("$", "$$"), "-I", "-S", "-c", _START, _zipped_code()]
+        own = {"command": command, "terminationMessagePolicy": "FallbackToLogsOnError"}
+        metadata = {
+            "generateName": f"{labels.shorten(run, 48)}-reader-".replace(".", "-"),
+            "labels": {READER_FOR: labels.shorten(run)},
+            "ownerReferences": owner,
+        }
+        spec = {
+            "containers": [template["spec"]["containers"][0] | own],
+            "restartPolicy": "Never",
+        }
+        pod = {"metadata": template.get("metadata", {}) | metadata, "spec": template["spec"] | spec}
+        try:
+            created = server.create(PODS.path(namespace), pod)
+        except Forbidden as error:
+            # The operator makes the same promise for workers, where Pod Security demands it.
+            if "runAsNonRoot" not in str(error):
+                raise
+            pod["spec"]["securityContext"] = {"runAsNonRoot": True} | pod["spec"].get("securityContext", {})
+            created = server.create(PODS.path(namespace), pod)
+        self.name: str = created["metadata"]["name"]
+
+    def wait(self) -> None:
+        path, deadline = PODS.path(self._namespace, self.name), time.monotonic() + _PATIENCE_SECONDS
+        tell_at = time.monotonic() + _QUIET_SECONDS
+        while time.monotonic() < deadline:
+            status = self._server.get(path)["status"]
+            if status["phase"] in ("Failed", "Succeeded"):
+                raise ClusterError(f"The pod that was to read the runs folder has ended. {_trouble(status)}")
+            log = {"container": labels.WORKER_CONTAINER}
+            if status["phase"] == "Running" and any(self._server.lines(f"{path}/log", log)):
+                return
+            if time.monotonic() > tell_at:
+                tell_at, message = deadline, f"Waiting for pod {self.name} to mount the runs folder."
+                warnings.warn(f"{message} {_trouble(status)}".rstrip(), ClusterWarning, stacklevel=2)
+            time.sleep(0.2)
+        raise WaitTimeout(
+            f"Waited {_PATIENCE_SECONDS} s for a pod to read the runs folder. {_trouble(status)}"
+        )
+
+    def delete(self) -> None:
+        with suppress(ClusterError):  # It exits by itself, and goes with the run.
+            self._server.delete(PODS.path(self._namespace, self.name))
+
+
+def _require_its_claim(server: Server, namespace: str, template: Resource) -> None:
+    """Without it, the pod would never be placed."""
+    for volume in template["spec"].get("volumes", ()):
+        if name := volume.get("persistentVolumeClaim", {}).get("claimName"):
+            with suppress(Forbidden):
+                claim = server.find(CLAIMS.path(namespace, name))
+                if claim is None or claim["metadata"].get("deletionTimestamp"):
+                    raise ClusterError(
+                        f"The run's logs and files are on the claim {name}, which has been deleted. "
+                        "If its bucket or volume still exists, make the claim again."
+                    )
+
+
+def _zipped_code() -> str:
+    root, buffer = Path(wire.__file__).parents[1], io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for path in (path for pattern in _CODE for path in root.glob(pattern)):
+            archive.write(path, path.relative_to(root.parent))
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def _trouble(status: Resource) -> str:
+    states = (state for one in status.get("containerStatuses", ()) for state in one["state"].values())
+    causes = (
+        one.get("message") or one.get("reason") for one in (status, *states, *status.get("conditions", ()))
+    )
+    return " ".join(next(filter(None, causes), "").split())

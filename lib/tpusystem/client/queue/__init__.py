@@ -1,1 +1,0 @@
-"""A team's queue: selectors, sweeps, positions, usage and free pools."""

@@ -1,0 +1,1 @@
+"""Submits TPURuns and follows them."""

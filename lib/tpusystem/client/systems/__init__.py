@@ -1,0 +1,1 @@
+"""TPUSystems: their specs, secrets, storage and workers."""

@@ -1,0 +1,56 @@
+"""Reads the operator's list of the node pools, which takes no right beyond one namespace."""
+
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from pydantic import ValidationError
+
+from tpusystem.api import pools
+from tpusystem.api.pools import Pool, PoolList
+from tpusystem.client.errors import ClusterError, Forbidden, Malformed, NotFound, WaitTimeout
+from tpusystem.client.kube.kinds import CONFIG_MAPS
+from tpusystem.client.kube.server import Server
+from tpusystem.client.systems.lifecycle import Systems
+
+_PAUSE_SECONDS = 0.25
+_WITHOUT_PODS = {"accelerator": "v5e", "topology": "1x1", "state": "Shutdown"}
+
+
+def read_pools(server: Server, namespace: str, systems: Systems, timeout: float) -> tuple[Pool, ...]:
+    path, deadline = CONFIG_MAPS.path(namespace, pools.CONFIG_MAP), time.monotonic() + timeout
+    if not (found := server.find(path)):
+        with _a_new_system(systems, namespace):
+            while not (found := server.find(path)):
+                if time.monotonic() > deadline:
+                    raise WaitTimeout(
+                        f"Waited {timeout:g} s for the operator to list the pools. It may be older than "
+                        f"this client, or not watch the namespace {namespace}."
+                    )
+                time.sleep(_PAUSE_SECONDS)
+    try:
+        return PoolList.model_validate_json(found.get("data", {}).get(pools.KEY, "")).pools
+    except ValidationError:
+        raise Malformed(
+            f"The ConfigMap {pools.CONFIG_MAP} is not as the operator writes it. Delete it, and ask again."
+        ) from None
+
+
+@contextmanager
+def _a_new_system(systems: Systems, namespace: str) -> Iterator[None]:
+    """That has the operator write the list to its namespace."""
+    name, created = f"list-pools-{secrets.token_hex(3)}", None
+    with suppress(Forbidden):
+        created = systems.create(name, _WITHOUT_PODS)
+    if not (created or systems.all()):
+        raise NotFound(
+            f"The operator lists the pools for namespaces that have a system. {namespace} has none, "
+            "and you may not create one."
+        )
+    try:
+        yield
+    finally:
+        if created:
+            with suppress(ClusterError):
+                systems.delete(name)

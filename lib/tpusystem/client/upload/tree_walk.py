@@ -1,0 +1,229 @@
+"""Walks a working directory, and sorts its files into those that are sent and those that are left out."""
+
+import codecs
+import os
+import re
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from tpusystem.client.upload.credential_files import (
+    holds_a_key,
+    is_among_credentials,
+    is_named_like_credentials,
+)
+from tpusystem.client.upload.git_ignores import GitIgnores
+from tpusystem.client.upload.ignores import GITS_FILE, OUR_FILE, Patterns, inside, not_utf8
+from tpusystem.client.upload.limits import MOST_COUNTED
+from tpusystem.model.errors import InvalidSpec
+
+_NEVER_SENT = {".git", "__pycache__"}
+_SIGNS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+_BATCH = 20_000
+_NOT_WORTH_NAMING = re.compile(
+    r"(^|/)(\.DS_Store|Thumbs\.db|\.idea|\.vscode|\.\w+_cache)$|(~|\.sw[a-p]|\.pyc)$"
+)
+
+
+@dataclass
+class LeftOut:
+    """What no file in the folder says to leave out."""
+
+    credentials: set[str] = field(default_factory=set)
+    ignored: set[str] = field(default_factory=set)
+    links: set[str] = field(default_factory=set)
+    all_but_the_included: bool = False
+
+
+@dataclass(frozen=True)
+class _Folder:
+    path: Path
+    trail: tuple[str, ...]
+    """The real paths of the folders that lead to it, and its own."""
+    bounds: tuple[Path, ...]
+    """An archive holds only plain files, so a link that stays within these stands for what it leads to."""
+    ignore_files: dict[str, Patterns] = field(default_factory=dict)
+    """By the name of the files that they are read from."""
+
+
+class _Entry(NamedTuple):
+    name: str
+    """From the root."""
+    path: str
+    real: str
+    """With the links before its last part resolved."""
+    is_folder: bool
+    is_link: bool
+    parent: _Folder
+
+
+class TreeWalk:
+    """A plain file gets no `Path`: on a large tree, making them would take most of a run's start."""
+
+    def __init__(self, root: Path, excluded: Patterns) -> None:
+        self.found: dict[str, os.stat_result] = {}
+        self.left_out = LeftOut()
+        self._root = root
+        self._excluded = excluded
+        self._has_included_all = False
+
+    def include(self, pattern: str) -> None:
+        for path in _matches(self._root, pattern):
+            name = inside(self._root, str(path))
+            # A glob, or a folder that only contains credentials, does not ask for them.
+            is_named = path == Path(os.path.normpath(self._root / pattern))
+            self._has_included_all |= path == self._root
+            by_name = is_among_credentials(name)
+            if self._excluded.cover(str(path), path.is_dir()):
+                continue
+            if by_name and not is_named:
+                self.left_out.credentials.add(name)
+            elif path.is_dir():
+                real = path.resolve()
+                self._descend(_Folder(path, (str(real),), (self._root, real)), None, with_credentials=by_name)
+            elif path.is_file():
+                self._take(name, str(path), with_credentials=is_named)
+
+    def take_all(self) -> None:
+        root = self._root
+        if Path.home().resolve().is_relative_to(root):
+            raise InvalidSpec(
+                f"{root} holds your home folder's keys and settings, so it is not sent as a whole. "
+                "Run from the project's folder, or use --no-files with --include."
+            )
+        ignore_files = {OUR_FILE: Patterns.above(root, OUR_FILE).sparing(root)}
+        with tempfile.TemporaryDirectory() as scratch:
+            git = GitIgnores(root, Path(scratch)) if shutil.which("git") else None
+            if git:
+                is_ignored = bool(git.ignored([str(root)]))
+            else:
+                ignore_files[GITS_FILE] = above = Patterns.above(root, GITS_FILE)
+                is_ignored = not (root / ".git").exists() and above.cover(str(root), is_folder=True)
+            if not is_ignored:
+                self._descend(_Folder(root, (str(root),), (root,), ignore_files), git, with_credentials=False)
+            elif self.found:
+                self.left_out.all_but_the_included = not self._has_included_all
+            else:
+                raise InvalidSpec(
+                    f"Git ignores {root} and all that is in it, so nothing would be sent. Name what the run "
+                    "needs with --include, send it all with `--include .`, or send nothing with --no-files."
+                )
+
+    def _descend(self, top: _Folder, git: GitIgnores | None, with_credentials: bool) -> None:
+        """A level at a time, so that Git is asked only a few times, and never about what is left out."""
+        level = [top]
+        while level:
+            entries = chain.from_iterable(map(self._entries, level))
+            wanted = self._without_ignored(entries, git) if git else entries
+            level = []
+            for entry in wanted:
+                if len(self.found) > MOST_COUNTED:
+                    return
+                if not with_credentials and self._is_named_like_credentials(entry):
+                    self.left_out.credentials.add(entry.name)
+                elif not (real := self._target_of(entry, git) if entry.is_link else entry.real):
+                    self.left_out.links.add(entry.name)
+                elif not entry.is_folder:
+                    self._take(entry.name, entry.path, with_credentials)
+                elif real not in entry.parent.trail:
+                    level.append(
+                        replace(entry.parent, path=Path(entry.path), trail=(*entry.parent.trail, real))
+                    )
+
+    def _entries(self, folder: _Folder) -> Iterator[_Entry]:
+        read = {name: patterns.reading(folder.path, name) for name, patterns in folder.ignore_files.items()}
+        folder = replace(folder, ignore_files=read)
+        rules = [one for one in (self._excluded, *read.values()) if one.innermost_first]
+        prefix = "" if folder.path == self._root else f"{inside(self._root, str(folder.path))}/"
+        for entry in list(os.scandir(folder.path)):
+            is_plain = entry.is_file(follow_symlinks=False)
+            is_folder = not is_plain and Path(entry.path).is_dir()
+            if entry.name in _NEVER_SENT or (
+                rules and any(one.cover(entry.path, is_folder) for one in rules)
+            ):
+                continue
+            if is_plain and entry.name == GITS_FILE and read:
+                _check_that_git_reads(Path(entry.path))
+            if is_plain or not (is_folder and _excluded(Path(entry.path))):
+                real = f"{folder.trail[-1]}{os.sep}{entry.name}"
+                yield _Entry(prefix + entry.name, entry.path, real, is_folder, entry.is_symlink(), folder)
+
+    def _without_ignored(self, entries: Iterator[_Entry], git: GitIgnores) -> Iterator[_Entry]:
+        """In batches, so that a data set of millions of files is refused before all of it is listed."""
+        while batch := list(islice(entries, _BATCH)):
+            ignored = git.ignored(entry.real for entry in batch)
+            for entry in batch:
+                if (source := ignored.get(entry.real)) is None:
+                    yield entry
+                elif _is_personal(Path(source)) and not _NOT_WORTH_NAMING.search(entry.name):
+                    self.left_out.ignored.add(entry.name)
+
+    def _is_named_like_credentials(self, entry: _Entry) -> bool:
+        if is_named_like_credentials(entry.name):
+            return True
+        return entry.is_link and is_among_credentials(
+            os.path.relpath(os.path.realpath(entry.path), self._root)
+        )
+
+    def _target_of(self, link: _Entry, git: GitIgnores | None) -> str | None:
+        """None if it is not to be followed."""
+        if not os.path.exists(link.path):  # noqa: PTH110 - Path.exists raises for some broken links
+            return None
+        target = Path(link.path).resolve()
+        if not any(map(target.is_relative_to, link.parent.bounds)) or (git and git.ignored([str(target)])):
+            return None
+        return str(target)
+
+    def _take(self, name: str, path: str, with_credentials: bool) -> None:
+        status = os.stat(path)  # noqa: PTH116
+        if not stat.S_ISREG(status.st_mode):
+            return
+        if with_credentials or not holds_a_key(name, path, status.st_size):
+            self.found[name] = status
+        else:
+            self.left_out.credentials.add(name)
+
+
+def _is_personal(ignore_file: Path) -> bool:
+    """Git names a project's own by their path in the checkout."""
+    return ignore_file.is_absolute() or ignore_file.name != GITS_FILE
+
+
+def _matches(root: Path, pattern: str) -> list[Path]:
+    path = Path(os.path.normpath(root / pattern))
+    if not path.is_relative_to(root):
+        raise InvalidSpec(f"{pattern} cannot be included: it is outside {root}. Link to it from there.")
+    try:
+        found = [path] if path.exists() else sorted(root.glob(str(path.relative_to(root))))
+    except ValueError as error:
+        raise InvalidSpec(f"{pattern} cannot be included: {error}.") from None
+    found = [one for one in found if not _within_excluded(root, one)]
+    if not found:
+        raise InvalidSpec(
+            f"{pattern} cannot be included: nothing in {root} matches it outside .git and environments."
+        )
+    return found
+
+
+def _within_excluded(root: Path, path: Path) -> bool:
+    return any(
+        _excluded(root / part) for part in [path.relative_to(root), *path.relative_to(root).parents][:-1]
+    )
+
+
+def _excluded(path: Path) -> bool:
+    return path.name in _NEVER_SENT or any((path / sign).exists() for sign in _SIGNS_OF_AN_ENVIRONMENT)
+
+
+def _check_that_git_reads(path: Path) -> None:
+    """Git finds no pattern in such a file, and does not say so. PowerShell writes UTF-16."""
+    content = path.read_bytes()
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise not_utf8(path)
+    if b"\r" in content.strip() and b"\n" not in content:
+        raise InvalidSpec(f"The lines of {path} end in CR, so it would leave nothing out. Save it with LF.")

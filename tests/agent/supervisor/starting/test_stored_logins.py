@@ -1,0 +1,141 @@
+import json
+import os
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from tests.agent.pod import Pod
+from tpusystem_agent.supervisor.disk import own_folders
+from tpusystem_agent.supervisor.starting import stored_logins
+from tpusystem_agent.supervisor.starting.stored_logins import StoredLogins
+
+TOKEN = "tok-4kXq9TzLm2Vw8RbN"
+STARS = "*" * len(TOKEN)
+KEY = '{\n  "type": "service_account",\n  "private_key": "abc"\n}'
+
+
+@pytest.fixture
+def pod(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    return tmp_path
+
+
+@pytest.fixture
+def container(pod, monkeypatch):
+    """Its first process, with a volume at ~/data and a single file mounted at ~/my notes."""
+    mounts = ("/", pod / "home/data", f"{pod}/home/my\\040notes")
+    (pod / "mounts").write_text("".join(f"1 1 0:1 / {path} rw - ext4 disk rw\n" for path in mounts))
+    monkeypatch.setattr(own_folders, "MOUNTS", pod / "mounts")
+    monkeypatch.setattr(own_folders, "os", SimpleNamespace(getpid=lambda: 1, fsdecode=os.fsdecode))
+    return pod
+
+
+def write(pod, files):
+    for name, text in files.items():
+        (pod / name).parent.mkdir(parents=True, exist_ok=True)
+        (pod / name).write_text(text)
+
+
+def files_of(pod):
+    return {str(path.relative_to(pod)): path.read_text() for path in pod.rglob("*") if path.is_file()}
+
+
+def test_only_logins_go_from_folders_that_may_be_shared(pod):
+    image = {"home/.bashrc": "alias l=ls\n", "home/.config/baked": f"{TOKEN}\n"}
+    results = {"home/config.yaml": f"token: {TOKEN}\n", "tmp/out.txt": f"used {TOKEN}", "home/.cache/x": "x"}
+    results["home/.cache/similar.json"] = '  "type": "service_account",\n'
+    write(pod, image)
+    logins = StoredLogins([TOKEN, KEY, "x"])
+    write(pod, results)
+    write(
+        pod,
+        {
+            "home/.bashrc": f"alias l=ls\nexport TOKEN={TOKEN}\n",
+            "home/.netrc": f"machine api.example\n  login user\n  password {TOKEN}\n",
+            "home/.cache/huggingface/token": TOKEN,
+            "home/key.json": KEY,
+            "tmp/keys/key.json": f"{KEY}\n",
+        },
+    )
+
+    logins.remove()
+
+    assert files_of(pod) == image | results
+
+
+def test_it_follows_no_link_out_of_the_home_folder(pod):
+    write(pod, {"home/.keep": ""})
+    logins = StoredLogins([TOKEN])
+    write(pod, {"outputs/token": TOKEN})
+    (pod / "home/.folder").symlink_to(pod / "outputs")
+    (pod / "home/.file").symlink_to(pod / "outputs/token")
+
+    logins.remove()
+
+    assert (pod / "home/.file").read_text() == TOKEN
+
+
+@pytest.mark.parametrize("is_remembered", [True, False])
+def test_a_file_of_settings_still_means_what_it_meant(pod, monkeypatch, is_remembered):
+    if not is_remembered:
+        monkeypatch.setattr(stored_logins, "_MOST_REMEMBERED_BYTES", 0)
+    write(pod, {"home/.gitconfig": (before := "[user]\n\tname = Ada\n")})
+    logins, git = StoredLogins([TOKEN]), ["git", "config", "--file", pod / "home/.gitconfig"]
+    subprocess.run([*git, f"url.https://u:{TOKEN}@h/.insteadOf", "https://h/"], check=True)
+
+    logins.remove()
+
+    assert subprocess.check_output([*git, "--get-regexp", "^user"], text=True) == "user.name Ada\n"
+    after = (pod / "home/.gitconfig").read_text()
+    assert after == before if is_remembered else STARS in after
+
+
+def test_the_containers_other_files_lose_the_secret_and_nothing_else(container):
+    spared = ["home/data/x", "home/my notes", "home/project/x", "tmp/wanted/x", "outputs/linked"]
+    write(container, {"home/log": "first\n"})
+    logins = StoredLogins([TOKEN, KEY])
+    write(container, dict.fromkeys([*spared, "home/wandb/settings", "tmp/a/b/c"], f"key = {TOKEN}"))
+    write(container, {"home/log": f"first\n{TOKEN}\n", "tmp/cfg.json": json.dumps({"key": KEY, "steps": 3})})
+    os.link(container / "outputs/linked", container / "tmp/linked")
+    (container / "tmp/a/b/c").chmod(0o400)
+
+    logins.remove(container / "home/project", [container / "tmp/wanted"])
+
+    files = files_of(container)
+    assert {name for name, text in files.items() if TOKEN in text} == set(spared)
+    assert files["home/wandb/settings"] == files["tmp/a/b/c"] == files["tmp/linked"] == f"key = {STARS}"
+    assert files["home/log"] == f"first\n{STARS}\n"
+    settings = json.loads(files["tmp/cfg.json"])
+    assert (set(settings["key"]), settings["steps"]) == ({"*"}, 3)
+
+
+def test_a_name_that_is_kept_as_a_secret_spoils_no_data(container):
+    logins = StoredLogins(["research"])
+    write(container, data := {"tmp/corpus.txt": "research shows"})
+
+    logins.remove()
+
+    assert data.items() <= files_of(container).items()
+
+
+def test_a_folder_on_a_volume_is_not_the_containers_own(container):
+    assert own_folders.is_own(container / "home")
+    assert not own_folders.is_own(container / "home/data/tmp")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("setup", [(), ("true",)])
+def test_the_next_run_reads_no_secret_and_the_output_is_untouched(tmp_path, setup):
+    (tmp_path / "tmp").mkdir()
+    places = "$TMPDIR/cfg.json ~/wandb/settings"
+    saves = f'mkdir ~/wandb; echo "key $KEY" | tee {places} $TPUSYSTEM_OUTPUT_DIR/result'
+    with Pod(tmp_path, TMPDIR=str(tmp_path / "tmp")) as pod:
+        (tmp_path / "secrets/KEY").write_text(TOKEN)
+        pod.start().submit("sh", "-c", saves, secrets=("KEY",), setup=setup, files={"README": ""})
+        pod.release()
+        assert pod.result().exit_code == 0
+        assert [path.read_text() for path in pod.work.rglob("result")] == [f"key {TOKEN}\n"]
+
+        assert pod.run("sh", "-c", f"cat {places}", owner="another").out == [f"key {STARS}"] * 2
