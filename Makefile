@@ -6,7 +6,7 @@ INSTALLED := .venv/installed
 # With hard links, any later install would touch these files, and Primed runs would take them for changed.
 UV_INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --link-mode=copy --compile-bytecode --constraint constraints.txt
 # Less two files, so that both halves of `make test` take about as long.
-SHARING_A_CLUSTER := $(filter-out %/test_upgrade.py %/test_daily_loop.py,$(sort $(wildcard tests/cluster/test_*.py)))
+SHARING_A_CLUSTER := $(filter-out %/test_upgrade.py %/test_daily_loop.py,$(sort $(wildcard tests/cluster/*/test_*.py)))
 
 .PHONY: demo test test-cluster test-rest test-fast test-jax test-node conformance images bench soak soak-starts lint format generate constraints
 

@@ -1,4 +1,4 @@
-"""The agents' counts are scripted here. tests/cluster/test_nothing_lost.py has real files."""
+"""The agents' counts are scripted here. tests/cluster/results/test_nothing_lost.py has real files."""
 
 import pytest
 from hypothesis import given, settings

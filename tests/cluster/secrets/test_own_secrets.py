@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 import tpusystem
+from tests.cluster.secrets.test_nothing_leaked import marks_in
 from tests.cluster.tenant import manifest, until, workers
-from tests.cluster.test_nothing_leaked import marks_in
 from tpusystem.api.own_secrets import OwnSecrets
 from tpusystem.client.errors import Forbidden, NotFound
 from tpusystem.client.systems import sealing_keys

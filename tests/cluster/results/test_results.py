@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.cluster.outputs import WRITER, digests_in, digests_written_by
+from tests.cluster.results.outputs import WRITER, digests_in, digests_written_by
 from tests.cluster.tenant import Tenant, until
 
 TO_OUTPUT = 'echo $0 > "$TPUSYSTEM_OUTPUT_DIR/results.json"'

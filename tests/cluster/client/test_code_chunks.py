@@ -13,7 +13,7 @@ from functools import partial
 import pytest
 
 import tpusystem
-from tests.cluster.stepping import stepped_client
+from tests.cluster.client.stepping import stepped_client
 from tests.cluster.tenant import PATIENCE, until
 from tpusystem.client.errors import Conflict
 from tpusystem.client.kube.kinds import CONFIG_MAPS, RUNS

@@ -18,7 +18,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.cluster import leaking
+from tests.cluster.secrets import leaking
 from tests.cluster.tenant import sharing
 
 SEEDS = int(os.environ.get("TPUSYSTEM_TEST_SEEDS", "1"))

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster.outputs import WORKERS, WRITER, digests_in, digests_written_by
 from tests.cluster.replicas import kill_leader
+from tests.cluster.results.outputs import WORKERS, WRITER, digests_in, digests_written_by
 from tests.cluster.tenant import until, workers
 
 SEEDS = int(os.environ.get("TPUSYSTEM_TEST_SEEDS", "1"))

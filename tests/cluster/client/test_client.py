@@ -5,7 +5,7 @@ import random
 import pytest
 
 import tpusystem
-from tests.cluster.stepping import stepped_client
+from tests.cluster.client.stepping import stepped_client
 from tests.cluster.tenant import PATIENCE
 from tpusystem.client.errors import (
     ClusterWarning,
