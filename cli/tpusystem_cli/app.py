@@ -15,34 +15,36 @@ from typer.core import TyperGroup
 from tpusystem.client.errors import ClusterError
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.model.hosts import TopologyError
-from tpusystem_cli import terminal
-from tpusystem_cli.error_output import errors_as_data
-from tpusystem_cli.flag_names import errors_naming_flags
-from tpusystem_cli.options import Context, Kubeconfig, Namespace, Output
+from tpusystem_cli.console import terminal
+from tpusystem_cli.console.error_output import errors_as_data
+from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, Output
+from tpusystem_cli.options.flag_names import errors_naming_flags
 
-COMMANDS = {
-    "Systems": ("init", "status", "topology", "check", "shutdown"),
-    "Runs": ("run", "logs", "cancel", "why", "top", "stacks", "profile"),
-    "The queue": ("runs", "priority", "rerun", "usage"),
-    "On the workers": ("exec", "shell", "cp", "debug", "port-forward", "secret"),
-    "Sessions": ("python", "kernel"),
-    "The cluster": ("pools", "storage", "doctor", "report"),
-    "Without a cluster": ("plan", "convert", "demo", "sandbox"),
-}
-_PANELS = {name: panel for panel, names in COMMANDS.items() for name in names}
+# The panels of --help: each one's title, its folder under commands/, and its commands.
+_PANELS = (
+    ("Systems", "systems", ("init", "status", "topology", "check", "shutdown")),
+    ("Runs", "runs", ("run", "logs", "cancel", "why", "top", "stacks", "profile")),
+    ("The queue", "queue", ("runs", "priority", "rerun", "usage")),
+    ("On the workers", "workers", ("exec", "shell", "cp", "debug", "port-forward", "secret")),
+    ("Sessions", "sessions", ("python", "kernel")),
+    ("The cluster", "cluster", ("pools", "storage", "doctor", "report")),
+    ("Without a cluster", "local", ("plan", "convert", "demo", "sandbox")),
+)
+COMMANDS = {name: (title, folder) for title, folder, names in _PANELS for name in names}
 _ARGUMENTS = "tpusystem.arguments"
 
 
 class _LazyCommands(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
-        return list(_PANELS)
+        return list(COMMANDS)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         # After a typo, all are loaded so that the nearest can be suggested.
-        for name in [cmd_name] if cmd_name in _PANELS else _PANELS:
+        for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
             if name not in self.commands:
-                command: Any = typer.main.get_command(_commands_of(name))
-                command.name, command.rich_help_panel = name, _PANELS[name]
+                title, folder = COMMANDS[name]
+                command: Any = typer.main.get_command(_load(folder, name))
+                command.name, command.rich_help_panel = name, title
                 self.commands[name] = command
         return self.commands.get(cmd_name)
 
@@ -57,9 +59,9 @@ class _LazyCommands(TyperGroup):
             return super().invoke(ctx)
 
 
-def _commands_of(name: str) -> typer.Typer:
+def _load(folder: str, name: str) -> typer.Typer:
     name = name.replace("-", "_")
-    module = importlib.import_module(f"tpusystem_cli.commands.{name}")
+    module = importlib.import_module(f"tpusystem_cli.commands.{folder}.{name}")
     holder = typer.Typer(add_completion=False)
     if hasattr(module, "app"):
         holder = typer.Typer(add_completion=False, help=module.app.info.help, no_args_is_help=True)

@@ -4,7 +4,7 @@ import pytest
 
 from tpusystem.api.run import TPURun
 from tpusystem.client.logs.pod_log import OutputLine
-from tpusystem_cli.attachment import Attachment, exit_code
+from tpusystem_cli.follow.run_output import Attachment, exit_code
 
 WORKERS = [{"slice": 0, "worker": worker, "pod": f"pod-{worker}"} for worker in range(2)]
 TRACEBACK = "Traceback\n  File train.py\nValueError: nan"

@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tpusystem_cli.conversion.command import expanded
+from tpusystem_cli.manifests.conversion.command import expanded
 
 JOB_SET = yaml.safe_load("""
 apiVersion: jobset.x-k8s.io/v1alpha2

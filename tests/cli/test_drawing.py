@@ -9,8 +9,8 @@ from rich.console import Console
 from tpusystem.model.replication import Replication, plan_replication
 from tpusystem.model.shape import resolve_shape
 from tpusystem.model.topology import Topology
-from tpusystem_cli.drawing import svg, terminal
-from tpusystem_cli.drawing.picture import compose
+from tpusystem_cli.views.drawing import svg, terminal
+from tpusystem_cli.views.drawing.picture import compose
 
 
 def subject(size, slices=1, **spec):

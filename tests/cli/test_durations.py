@@ -1,7 +1,7 @@
 import pytest
 import typer
 
-from tpusystem_cli.durations import seconds
+from tpusystem_cli.options.durations import seconds
 
 
 @pytest.mark.parametrize(

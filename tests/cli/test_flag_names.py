@@ -38,7 +38,7 @@ def client(monkeypatch):
     (server := ApiServer()).system()
     for method in ("create", "patch"):
         monkeypatch.setattr(server.client.server, method, refuse)
-    for command in ("run", "init"):
+    for command in ("runs.run", "systems.init"):
         monkeypatch.setattr(f"tpusystem_cli.commands.{command}.connect", lambda *_, **__: server.client)
     return server.client
 

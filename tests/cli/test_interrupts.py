@@ -28,7 +28,9 @@ def interrupted_at(module, handler, tmp_path):
     return run(sys.executable, "-c", program, "status", env=variables, check=False)
 
 
-@pytest.mark.parametrize("module", ["typer", "tpusystem", "tpusystem_cli.commands.status", "kubernetes"])
+@pytest.mark.parametrize(
+    "module", ["typer", "tpusystem", "tpusystem_cli.commands.systems.status", "kubernetes"]
+)
 def test_ctrl_c_during_any_import_exits_130_without_a_word(tmp_path, module):
     done = interrupted_at(module, "default_int_handler", tmp_path)
 

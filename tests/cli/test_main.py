@@ -11,7 +11,7 @@ import yaml
 
 from tpusystem.bundled import EXAMPLES
 from tpusystem_cli.app import COMMANDS
-from tpusystem_cli.system_options import system_fields
+from tpusystem_cli.options.system import system_fields
 
 PROGRAM = str(Path(sys.executable).with_name("tpusystem"))
 MANIFEST = str(EXAMPLES / "system.yaml")
@@ -62,7 +62,7 @@ def test_version(tpu):
     assert tpu("--version").out == f"tpusystem {version('tpusystem')}\n"
 
 
-@pytest.mark.parametrize("command", [name for names in COMMANDS.values() for name in names])
+@pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_has_help_and_is_in_the_manual(tpu, command):
     assert f" {command} [OPTIONS]" in tpu(command, "-h").out
     assert f"`{command}" in (Path(__file__).parents[2] / "docs" / "cli.md").read_text()

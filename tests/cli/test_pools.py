@@ -1,5 +1,5 @@
 from tpusystem.model import labels
-from tpusystem_cli.pools import find_pools
+from tpusystem_cli.commands.cluster.find_pools import find_pools
 
 
 def nodes(pool, topology, count, ready="True", accelerator="tpu-v5-lite-podslice"):

@@ -1,6 +1,6 @@
 import json
 
-from tpusystem_cli.redaction import Redactor
+from tpusystem_cli.commands.cluster.redaction import Redactor
 
 RUN = {
     "metadata": {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": "SECRET-copy"}},

@@ -9,7 +9,7 @@ from tests.client.api_server import ApiServer
 from tpusystem.api.run import TPURun
 from tpusystem.client.kube.parsing import parse_each
 from tpusystem.model import labels
-from tpusystem_cli import sweep_watch
+from tpusystem_cli.follow import sweep_status
 
 DIED = "Worker 2 had an uncaught exception in the thread saver."
 OFF = "Worker 0 has its flight recorder off."
@@ -95,7 +95,7 @@ def test_a_sweep_in_a_log_tells_of_warnings_and_diagnoses_as_they_come(api, caps
         add(api, "lr-0", "Running", warning=DIED, diagnosis=waiting(90)),
     ]
 
-    sweep_watch.watch_until_ended(SimpleNamespace(changes=lambda: changes), None)
+    sweep_status.watch_until_ended(SimpleNamespace(changes=lambda: changes), None)
 
     assert [line for line in capsys.readouterr().err.splitlines() if line.startswith("Warning")] == [
         f"Warning: lr-0: {DIED}",
@@ -109,6 +109,6 @@ def test_the_live_table_has_the_warnings_below_it(api, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     changes = [add(api, "lr-0", "Running", warning=DIED)]
 
-    sweep_watch.watch_until_ended(SimpleNamespace(changes=lambda: changes), None)
+    sweep_status.watch_until_ended(SimpleNamespace(changes=lambda: changes), None)
 
     assert f"lr-0: {DIED}" in capsys.readouterr().err

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from tpusystem_cli.commands import sandbox as command
+from tpusystem_cli.commands.local import sandbox as command
 from tpusystem_sandbox.folder import Folder
 from tpusystem_sandbox.network import Network
 

@@ -1,1 +1,1 @@
-"""One module a command."""
+"""A folder for each panel of --help, and in it a module for each command."""

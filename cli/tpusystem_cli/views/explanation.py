@@ -1,7 +1,7 @@
 """The answer to `why`."""
 
 from tpusystem.client.diagnostics.explanation import Explanation
-from tpusystem_cli.terminal import Styled, age, one_line, say, table, warn
+from tpusystem_cli.console.terminal import Styled, age, one_line, say, table, warn
 from tpusystem_cli.views.phases import phase_cell
 from tpusystem_cli.views.run import name_culprits, show_output, show_stacks
 

@@ -2,7 +2,7 @@
 
 from tpusystem.api.run import RunPhase
 from tpusystem.api.system_status import Phase
-from tpusystem_cli.terminal import Styled
+from tpusystem_cli.console.terminal import Styled
 
 _COLOURS = {
     "Ready": "green",

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from tpusystem.api.pools import Pool
 from tpusystem.model.errors import listed
-from tpusystem_cli.terminal import Cell, Styled, table
+from tpusystem_cli.console.terminal import Cell, Styled, table
 
 
 def show_pools(pools: Iterable[Pool]) -> None:

@@ -16,7 +16,7 @@ from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem.model.reports import Reason
 from tpusystem.model.sizes import byte_size
-from tpusystem_cli.terminal import Cell, Styled, age, count, one_line, quote, say, table
+from tpusystem_cli.console.terminal import Cell, Styled, age, count, one_line, quote, say, table
 from tpusystem_cli.views.phases import phase_cell
 from tpusystem_cli.views.quantities import long_time, share, short_time
 from tpusystem_cli.views.runs import command_of, number_text

@@ -10,8 +10,8 @@ from tpusystem.client.diagnostics.explanation import warnings_in
 from tpusystem.client.runs.positions import Position
 from tpusystem.client.runs.results import reported_numbers, sorted_by
 from tpusystem.model.errors import listed
-from tpusystem_cli import terminal
-from tpusystem_cli.terminal import Cell, Styled, age, count
+from tpusystem_cli.console import terminal
+from tpusystem_cli.console.terminal import Cell, Styled, age, count
 from tpusystem_cli.views.phases import phase_cell
 from tpusystem_cli.views.quantities import long_time
 

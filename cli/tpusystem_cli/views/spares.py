@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tpusystem.api.system_status import SystemStatus
 from tpusystem.model.errors import listed
-from tpusystem_cli.terminal import Cell, age, say, table
+from tpusystem_cli.console.terminal import Cell, age, say, table
 from tpusystem_cli.views.phases import phase_cell
 
 _SHOWN = 16

@@ -8,7 +8,7 @@ from tpusystem.api.watching import Readings, SurveyedWorker
 from tpusystem.client.diagnostics.explanation import warning_lines
 from tpusystem.client.diagnostics.surveys import SystemSurvey
 from tpusystem.client.systems.workers import worker_name
-from tpusystem_cli.terminal import Cell, Styled, count, one_line, say, table, warn
+from tpusystem_cli.console.terminal import Cell, Styled, count, one_line, say, table, warn
 from tpusystem_cli.views.quantities import short_time, size
 from tpusystem_cli.views.system import SHOWN_WORKERS
 

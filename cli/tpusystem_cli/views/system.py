@@ -9,8 +9,8 @@ from tpusystem.client.diagnostics.explanation import author_of_output
 from tpusystem.client.systems.lifecycle import UNSEEN, is_current, situation
 from tpusystem.client.systems.workers import worker_name
 from tpusystem.model.errors import listed
-from tpusystem_cli import terminal
-from tpusystem_cli.terminal import Cell, Styled, age, say, table
+from tpusystem_cli.console import terminal
+from tpusystem_cli.console.terminal import Cell, Styled, age, say, table
 from tpusystem_cli.views.phases import phase_cell
 from tpusystem_cli.views.spares import show_spares
 from tpusystem_cli.views.topology import replication_rows, shape_name, size, topology_rows

@@ -8,9 +8,9 @@ from tpusystem.api.system_status import ReplicationStatus, ShapeStatus, Topology
 from tpusystem.model.assignment import DeviceAssignment
 from tpusystem.model.catalog import format_topology
 from tpusystem.model.topology import Topology
-from tpusystem_cli.drawing import terminal as terminal_drawing
-from tpusystem_cli.drawing.picture import By
-from tpusystem_cli.terminal import count
+from tpusystem_cli.console.terminal import count
+from tpusystem_cli.views.drawing import terminal as terminal_drawing
+from tpusystem_cli.views.drawing.picture import By
 
 
 def shape_name(shape: ShapeStatus) -> str:

@@ -5,8 +5,8 @@ import sys
 from datetime import datetime
 
 from tpusystem.client.diagnostics.usage import Usage, UsageRow
-from tpusystem_cli import terminal
-from tpusystem_cli.terminal import Cell, Styled
+from tpusystem_cli.console import terminal
+from tpusystem_cli.console.terminal import Cell, Styled
 
 _KINDS = ("running", "lost", "idle", "spare", "total")
 _SIGNS_OF_A_FORMULA = ("=", "+", "-", "@")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tpusystem.api.run import TPURun
 from tpusystem.client.diagnostics.explanation import warnings_in
 from tpusystem.model.errors import listed
-from tpusystem_cli import terminal
+from tpusystem_cli.console import terminal
 
 _MOST_SHOWN = 10
 _MOST_NAMES = 3

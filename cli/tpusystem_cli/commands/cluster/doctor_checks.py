@@ -1,0 +1,214 @@
+"""What `doctor` finds out. A question that the user may not ask gives a warning, and the rest go on."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from enum import Enum
+from typing import Any
+
+from tpusystem.api.common import API_VERSION, unix_time
+from tpusystem.api.pools import Pool
+from tpusystem.api.storage import UNBOUND, flaw_of, is_bound
+from tpusystem.client.client import Client
+from tpusystem.client.errors import Forbidden, NotInstalled
+from tpusystem.client.kube import kinds
+from tpusystem.client.kube.rights import EXEC_VERBS, is_allowed
+from tpusystem.client.kube.server import PARALLEL_REQUESTS, Resource
+from tpusystem.client.systems.storage import source_of
+from tpusystem.model import labels
+from tpusystem.model.errors import listed
+from tpusystem_cli.commands.cluster.find_pools import find_pools
+from tpusystem_cli.console.terminal import age, count
+from tpusystem_cli.views.pools import pool_as_data
+
+OPERATOR_SELECTOR = "app.kubernetes.io/name=tpusystem"
+NOT_SUPPORTED = (
+    "slices stitched from several pools or cut from one",
+    "two NUMA-bound containers per host",
+    "Pathways",
+)
+
+_Rights = tuple[tuple[kinds.Kind, str, tuple[str, ...]], ...]
+
+_NEEDED: _Rights = (
+    (kinds.SYSTEMS, "", ("get", "list", "watch", "create", "patch", "delete")),
+    (kinds.RUNS, "", ("get", "list", "watch", "create", "patch", "delete")),
+    (kinds.CONFIG_MAPS, "", ("get", "list", "create", "patch", "delete")),
+    (kinds.PODS, "log", ("get",)),
+)
+_OPTIONAL: dict[str, _Rights] = {
+    "exec, shell, cp, debug, port-forward, run -i and whole logs": ((kinds.PODS, "exec", EXEC_VERBS),),
+    "reading a runsFolder while its system has no pods": ((kinds.PODS, "", ("get", "create", "delete")),),
+    "storing secrets": ((kinds.SECRETS, "", ("get", "create", "patch")),),
+}
+_CLOCK_SKEW_SECONDS = 60
+
+
+class Verdict(str, Enum):
+    OK = "ok"
+    WARNING = "warning"
+    PROBLEM = "problem"
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    verdict: Verdict
+    message: str
+
+
+_Answer = tuple[Verdict, str]
+
+
+@dataclass
+class Diagnosis:
+    findings: list[Finding] = field(default_factory=list)
+    pools: list[Pool] = field(default_factory=list)
+
+    def to_data(self) -> dict[str, Any]:
+        return {
+            "findings": [asdict(finding) for finding in self.findings],
+            "pools": list(map(pool_as_data, self.pools)),
+            "notSupported": NOT_SUPPORTED,
+        }
+
+
+def diagnose(client: Client) -> Diagnosis:
+    version = client.server.get("/version").get("gitVersion")
+    diagnosis = Diagnosis(
+        [Finding("Cluster", Verdict.OK, f"Kubernetes {version} at {client.server.address}")]
+    )
+    questions: dict[str, Callable[[], Iterator[_Answer]]] = {
+        "CRDs": lambda: _crds(client),
+        "Operator": lambda: _operator(client),
+        "Permissions": lambda: _permissions(client),
+        "Storage": lambda: _storage(client),
+        "TPU pools": lambda: _pools(client, diagnosis.pools),
+    }
+    for subject, question in questions.items():
+        try:
+            for verdict, message in question():
+                diagnosis.findings.append(Finding(subject, verdict, message))
+        except Forbidden as error:
+            cause = str(error).partition(" `kubectl")[0]
+            diagnosis.findings.append(Finding(subject, Verdict.WARNING, f"Cannot tell. {cause}"))
+    return diagnosis
+
+
+def _crds(client: Client) -> Iterator[_Answer]:
+    served = set()
+    with suppress(NotInstalled):
+        served = {resource["name"] for resource in client.server.get(f"/apis/{API_VERSION}")["resources"]}
+    if missing := [kind.name for kind in (kinds.SYSTEMS, kinds.RUNS) if kind.plural not in served]:
+        yield (
+            Verdict.PROBLEM,
+            f"The cluster has no {listed(missing, 'or')} in {API_VERSION}. Install the Helm chart.",
+        )
+    else:
+        yield Verdict.OK, f"{kinds.SYSTEMS.name} and {kinds.RUNS.name} are served as {API_VERSION}."
+
+
+def _operator(client: Client) -> Iterator[_Answer]:
+    deployments = list(client.server.items(kinds.DEPLOYMENTS.path(), labelSelector=OPERATOR_SELECTOR))
+    if not deployments:
+        yield Verdict.PROBLEM, f"No Deployment is labelled {OPERATOR_SELECTOR}. Install the Helm chart."
+    for deployment in deployments:
+        yield _deployment(client, deployment)
+
+
+def _deployment(client: Client, deployment: Resource) -> _Answer:
+    namespace, name = deployment["metadata"]["namespace"], deployment["metadata"]["name"]
+    if not deployment["status"].get("readyReplicas"):
+        advice = f"kubectl -n {namespace} describe pods -l {OPERATOR_SELECTOR}"
+        return Verdict.PROBLEM, f"{namespace}/{name} has no ready pod. See `{advice}`."
+    lease = (client.server.find(kinds.LEASES.path(namespace, name)) or {}).get("spec", {})
+    advice = f"See `kubectl -n {namespace} logs deployment/{name}`."
+    if not (lease.get("holderIdentity") and lease.get("renewTime")):
+        return Verdict.PROBLEM, f"{namespace}/{name} runs, but no pod holds its Lease. {advice}"
+    renewed = unix_time(lease["renewTime"])
+    if time.time() - renewed > lease.get("leaseDurationSeconds", 0) + _CLOCK_SKEW_SECONDS:
+        return Verdict.PROBLEM, f"{namespace}/{name} last renewed its Lease {age(renewed)} ago. {advice}"
+    image = deployment["spec"]["template"]["spec"]["containers"][0]["image"]
+    return Verdict.OK, f"{namespace}/{name} runs {image} and holds its Lease."
+
+
+def _permissions(client: Client) -> Iterator[_Answer]:
+    if gaps := _lacking(client, _NEEDED):
+        yield Verdict.PROBLEM, f"In {client.namespace} you may not {gaps}. Ask for a Role that allows it."
+    else:
+        yield Verdict.OK, f"You may manage systems, run code and read its output in {client.namespace}."
+    for purpose, rights in _OPTIONAL.items():
+        if gaps := _lacking(client, rights):
+            yield Verdict.WARNING, f"You may not {gaps}, which is needed for {purpose}."
+
+
+def _storage(client: Client) -> Iterator[_Answer]:
+    claim = client.server.find(kinds.CLAIMS.path(client.namespace, labels.RUNS_CLAIM))
+    if claim is None:
+        advice = "Add it with `kubectl tpu storage create`."
+        yield (
+            Verdict.WARNING,
+            f"{client.namespace} has none, so results are only on the pods' disks. {advice}",
+        )
+    elif flaw := flaw_of(claim):
+        yield Verdict.PROBLEM, flaw
+    elif not is_bound(claim):
+        yield Verdict.WARNING, UNBOUND
+    else:
+        yield Verdict.OK, f"New pods in {client.namespace} keep runs on {source_of(claim)}."
+
+
+def _lacking(client: Client, rights: _Rights) -> str:
+    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
+        answers = {
+            f"{kind.plural}/{part}".rstrip("/"): {
+                verb: threads.submit(is_allowed, client.server, client.namespace, kind, part, verb)
+                for verb in verbs
+            }
+            for kind, part, verbs in rights
+        }
+    lacking = {
+        name: [verb for verb, answer in verbs.items() if not answer.result()]
+        for name, verbs in answers.items()
+    }
+    return "; ".join(f"{listed(verbs, 'or')} {name}" for name, verbs in lacking.items() if verbs)
+
+
+def _pools(client: Client, found: list[Pool]) -> Iterator[_Answer]:
+    try:
+        nodes = list(client.server.items(kinds.NODES.path(), labelSelector=labels.ACCELERATOR))
+    except Forbidden:
+        yield (
+            Verdict.WARNING,
+            "Cannot tell: you may not list nodes. `kubectl tpu pools` shows which are free.",
+        )
+        return
+    if not nodes:
+        yield Verdict.WARNING, "There are no TPU nodes. A system waits until a pool is created or scaled up."
+        return
+    systems: list[Resource] = []
+    try:
+        with suppress(NotInstalled):
+            systems += client.server.items(kinds.SYSTEMS.path())
+        others = client.server.items(
+            kinds.PODS.path(),
+            labelSelector=f"!{labels.SYSTEM}",
+            fieldSelector="status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!=",
+        )
+        found += find_pools(nodes, systems, others)
+    except Forbidden:
+        found += find_pools(nodes, systems, ())
+        yield (
+            Verdict.WARNING,
+            "Some holders may be missing below: you may not list all namespaces' systems and pods.",
+        )
+    for pool in found:
+        if pool.unsupported:
+            yield Verdict.WARNING, f"No system can use {pool.name}. {pool.unsupported}"
+    whole, free = sum(pool.whole for pool in found), sum(pool.free_slices > 0 for pool in found)
+    yield (
+        Verdict.OK if whole == len(found) else Verdict.WARNING,
+        f"{count(len(found), 'pool')}: {whole} whole, {free} free.",
+    )

@@ -1,0 +1,98 @@
+"""`tpusystem storage`."""
+
+from typing import Annotated
+
+import typer
+
+from tpusystem.api.buckets import Bucket
+from tpusystem.client.client import connect
+from tpusystem.client.kube.kinds import check_name
+from tpusystem.client.kube.server import Resource
+from tpusystem.client.systems import storage
+from tpusystem.model.labels import RUNS_CLAIM
+from tpusystem_cli.console import terminal
+from tpusystem_cli.console.formats import Format, emit_list
+from tpusystem_cli.console.progress import progress
+from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, Output, Timeout
+
+app = typer.Typer(help="Give the namespace storage, where runs' logs and results outlast the pods.")
+
+_SIZE = "1Ti"
+_IMAGE = "busybox"
+# A Filestore instance takes several minutes.
+_TIMEOUT_SECONDS = 900
+_ACCESS = """
+Workers cannot start until they may use the bucket, and this command cannot check that. Unless it is done:
+
+  PROJECT=$(gcloud config get-value project)    # the cluster's
+  NUMBER=$(gcloud projects describe $PROJECT --format='value(projectNumber)')
+  POOL=projects/$NUMBER/locations/global/workloadIdentityPools/$PROJECT.svc.id.goog
+  gcloud storage buckets add-iam-policy-binding gs://{bucket} --role=roles/storage.objectUser \\
+    --member=principalSet://iam.googleapis.com/$POOL/namespace/{namespace}
+
+Use a bucket that was made with --enable-hierarchical-namespace. A flat one renames a folder file by file,
+so a host that dies just then leaves half a checkpoint."""
+
+
+@app.command()
+def create(
+    bucket: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A Cloud Storage bucket that exists, or gs://NAME/FOLDER."),
+    ] = None,
+    storage_class: Annotated[
+        str | None,
+        typer.Option(metavar="CLASS", help="A class of shared file systems, such as standard-rwx."),
+    ] = None,
+    size: Annotated[str | None, typer.Option(help=f"Of a class's volume. By default, {_SIZE}.")] = None,
+    image: Annotated[
+        str | None,
+        typer.Option(help=f"For the pod that makes a class's volume writable. By default, {_IMAGE}."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the manifests, and create nothing.")
+    ] = False,
+    timeout: Timeout = None,
+    output: Output = None,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Create the claim tpusystem-runs. New pods of every system without a runsFolder use it."""
+    if (bucket is None) == (storage_class is None):
+        raise typer.BadParameter("Give either --bucket NAME or --storage-class CLASS.")
+    if bucket is not None and (size or image):
+        raise typer.BadParameter("--size and --image go with --storage-class, and not with --bucket.")
+    place = None if bucket is None else Bucket.parse(bucket)
+    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    volume: Resource | None = None
+    if place:
+        volume, claim = storage.for_bucket(client.namespace, place)
+    else:
+        storage_class = check_name(storage_class or "")
+        claim = storage.for_class(client.namespace, storage_class, storage.check_size(size or _SIZE))
+    manifests = [volume, claim] if volume else [claim]
+    if dry_run:
+        emit_list(manifests, output or Format.YAML)
+        return
+
+    own = storage.Storage(client.server, client.namespace)
+    provider = own.storage_class(storage_class) if storage_class else own.bucket_driver()
+    own.create(claim, volume)
+    seconds = _TIMEOUT_SECONDS if timeout is None else timeout
+    with progress("The claim stays. Give this command again to finish.") as show:
+        if place:
+            own.wait_until_bound(seconds, show)
+        else:
+            own.open_to_all_users(image or _IMAGE, seconds, show)
+    if output:
+        emit_list(manifests, output)
+    tell = terminal.note if output else terminal.say
+    tell(f"The namespace {client.namespace} keeps its runs on {storage.source_of(claim)}.")
+    tell("A system that has pods now goes on without it until its next `shutdown` and `init`.")
+    if storage.is_simulated(provider):
+        tell("This storage is simulated: it is a folder on this machine, and goes with the sandbox.")
+    elif place:
+        tell(_ACCESS.format(bucket=place.name, namespace=client.namespace))
+    elif provider.get("reclaimPolicy") == "Delete":
+        tell(f"With this class, deleting the claim {RUNS_CLAIM} or the namespace deletes every result on it.")

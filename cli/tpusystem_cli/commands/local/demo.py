@@ -1,0 +1,87 @@
+"""`tpusystem demo`."""
+
+import signal
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from tpusystem.api.system import TPUSystem
+from tpusystem.bundled import EXAMPLES
+from tpusystem.client.client import connect
+from tpusystem.client.kube.parsing import parse
+from tpusystem.client.systems.lifecycle import observed_topology
+from tpusystem_cli.commands.local.sandbox import sandbox_class
+from tpusystem_cli.console import terminal
+from tpusystem_cli.console.progress import progress
+from tpusystem_cli.follow.run_output import Attachment, exit_code
+from tpusystem_cli.views.system import show_checks, summary
+from tpusystem_cli.views.topology import show_mesh
+
+if TYPE_CHECKING:
+    from tpusystem_sandbox.sandbox import Sandbox
+
+_NAME = "demo"
+_POOL = "v5e:4x4"
+_TIMEOUT_SECONDS = 600
+
+
+def demo() -> None:
+    """Start a local cluster, bring up a simulated slice, train on it, and clean up."""
+    # The sandbox's processes would outlive this one, so no signal that can be caught may skip the clean-up.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    with sandbox_class() as sandboxes, tempfile.TemporaryDirectory(prefix="tpusystem-demo-") as folder:
+        terminal.say("Kubernetes, the operator and JAX are real here. CPU devices simulate the TPU chips.")
+        _step(f"tpusystem sandbox up --pool {_POOL}")
+        with progress() as show:
+            show(
+                "Starting a control plane and installing the chart. The first start downloads about 160 MiB."
+            )
+            sandbox = sandboxes.up(Path(folder) / "sandbox", pools=[_POOL])
+        try:
+            code = _tour(sandbox)
+            _step("tpusystem sandbox down")
+        finally:
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                signal.signal(number, signal.SIG_IGN)
+            sandbox.down()
+    if code:
+        raise typer.Exit(code)
+    terminal.say("All cleaned up. For a cluster that stays: tpusystem sandbox up")
+
+
+def _tour(sandbox: "Sandbox") -> int:
+    client = connect("default", kubeconfig=sandbox.kubeconfig)
+
+    _step("kubectl apply -f examples/system.yaml")
+    terminal.say(sandbox.kubectl("apply", "-f", EXAMPLES / "system.yaml").stdout.strip())
+    with progress() as show:
+        ready = client.systems.wait_until_ready(client.systems.get(_NAME), _TIMEOUT_SECONDS, show)
+    system = parse(TPUSystem, ready)
+    terminal.say(summary(system), "\n")
+    show_checks(system.status)
+
+    _step(f"kubectl tpu topology {_NAME}")
+    show_mesh(observed_topology(system))
+
+    _step(f"cd examples/train && kubectl tpu run {_NAME} --warm -- python train.py")
+    training = client.run(
+        _NAME,
+        "python train.py",
+        directory=EXAMPLES / "train",
+        start="Warm",
+        timeout_seconds=_TIMEOUT_SECONDS,
+    )
+    code = exit_code(Attachment(training, workers=None).show())
+
+    _step(f"kubectl tpu shutdown {_NAME}")
+    with progress() as show:
+        client.shutdown_system(_NAME, progress=show)
+    terminal.say(f"TPUSystem {_NAME} is shut down.")
+    return code
+
+
+def _step(command: str) -> None:
+    terminal.say("\n", terminal.Styled(f"$ {command}", "cyan", bold=True))

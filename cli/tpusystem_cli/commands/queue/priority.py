@@ -1,0 +1,41 @@
+"""`tpusystem priority`."""
+
+from typing import Annotated
+
+import typer
+
+from tpusystem.api.common import INT32_MAX
+from tpusystem.client.client import connect
+from tpusystem.client.errors import Conflict
+from tpusystem_cli.console import terminal
+from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, RunSelector, require_name_or_selector
+from tpusystem_cli.options.name_completion import run_and_system_names
+
+
+def priority(
+    value: Annotated[
+        int, typer.Option("--set", metavar="N", min=-INT32_MAX, max=INT32_MAX, help="Higher goes first.")
+    ],
+    name: Annotated[
+        str | None, typer.Argument(metavar="RUN", help="The run.", autocompletion=run_and_system_names)
+    ] = None,
+    selector: RunSelector = None,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Change the priority of a run that has not ended."""
+    require_name_or_selector(name, selector)
+    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    if name is None:
+        runs = client.select(selector or "")
+        runs.require()
+        terminal.say(
+            f"The priority of {terminal.count(len(runs.set_priority(value)), 'run')} is now {value}."
+        )
+        return
+    run = client.runs.get(name)
+    if run.is_finished:
+        raise Conflict(f"TPURun {name} has ended.")
+    run.set_priority(value)
+    terminal.say(terminal.one_line(f"The priority of {name} is now {value}. {run.position() or ''}"))

@@ -1,0 +1,106 @@
+"""`tpusystem runs`."""
+
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from tpusystem.api.run import TPURun
+from tpusystem.api.selectors import Selector
+from tpusystem.api.system import TPUSystem
+from tpusystem.client.client import Client, connect
+from tpusystem.client.errors import Forbidden
+from tpusystem.client.kube.kinds import RUNS
+from tpusystem.client.kube.parsing import parse_each
+from tpusystem.client.runs.positions import Position, positions
+from tpusystem.client.runs.results import not_rerun, oldest_first, sorted_by
+from tpusystem.model import labels
+from tpusystem_cli.console import terminal
+from tpusystem_cli.console.formats import emit_list
+from tpusystem_cli.follow import sweep_status
+from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, Output, RunSelector, Sort
+from tpusystem_cli.options.name_completion import system_names
+from tpusystem_cli.views.runs import best_first, queue_table, sweep_table, tally, warn_if_unreported
+from tpusystem_cli.views.warnings import show_warnings
+
+_SHOWN = 50
+
+
+def runs(
+    system: Annotated[
+        str | None,
+        typer.Argument(metavar="SYSTEM", help="Only this system's.", autocompletion=system_names),
+    ] = None,
+    mine: Annotated[bool, typer.Option("--mine", help="Only those that you submitted.")] = False,
+    selector: RunSelector = None,
+    active: Annotated[bool, typer.Option("--active", help="Only those that run or wait.")] = False,
+    sort: Sort = None,
+    everything: Annotated[bool, typer.Option("--all", help=f"List all, not only {_SHOWN}.")] = False,
+    watch: Annotated[
+        bool,
+        typer.Option("--watch", "-w", help="With -l: stay until all have ended, and exit as `run` does."),
+    ] = False,
+    output: Output = None,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """List the runs, newest first. Those of one sweep are listed with their values and results."""
+    if watch and (selector is None or system or mine or active):
+        raise typer.BadParameter("--watch needs -l, and takes no other filter.")
+    wanted = Selector() if selector is None else Selector.parse(selector)
+    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    if watch:
+        chosen = client.select(wanted)
+        chosen.require()
+        sweep_status.watch_until_ended(chosen, sort)
+        raise typer.Exit(sweep_status.show_results(chosen, sort, output))
+
+    resources = {one["metadata"]["name"]: one for one in client.server.items(RUNS.path(client.namespace))}
+    all_runs = parse_each(TPURun, resources.values())
+    listed = _filtered(client, all_runs, wanted, system, mine, active)
+    is_one_sweep = selector is not None and _is_one_sweep(listed)
+    if is_one_sweep:
+        listed = best_first(not_rerun(listed), sort)
+    else:
+        listed = sorted_by(oldest_first(listed)[::-1], sort) if sort else oldest_first(listed)[::-1]
+    warn_if_unreported(listed, sort)
+    if output:
+        emit_list((resources[run.metadata.name] for run in listed), output)
+    elif listed:
+        shown = listed[: None if everything or is_one_sweep else _SHOWN]
+        places = _positions(client, shown, all_runs)
+        terminal.table(*sweep_table(shown, places) if is_one_sweep else queue_table(shown, places, sort))
+        show_warnings(shown)
+        terminal.note(tally(listed) + (" --all lists the rest." if len(shown) < len(listed) else ""))
+    elif selector and not any(wanted.matches(run.metadata.labels) for run in all_runs):
+        terminal.note(str(client.select(wanted).missing()))
+    else:
+        terminal.note(f"There are no {'such ' if all_runs else ''}runs in the namespace {client.namespace}.")
+
+
+def _filtered(
+    client: Client, all_runs: list[TPURun], wanted: Selector, system: str | None, mine: bool, active: bool
+) -> list[TPURun]:
+    if system and not any(run.system == system for run in all_runs):
+        client.systems.get(system)
+    return [
+        run
+        for run in all_runs
+        if wanted.matches(run.metadata.labels)
+        and system in (None, run.system)
+        and not (active and run.status.finished)
+        and not (mine and run.spec.owner != client.runs.owner)
+    ]
+
+
+def _is_one_sweep(listed: list[TPURun]) -> bool:
+    sweeps = {run.metadata.labels.get(labels.SWEEP) for run in listed}
+    return len(sweeps) == 1 and None not in sweeps
+
+
+def _positions(client: Client, shown: list[TPURun], all_runs: list[TPURun]) -> dict[str, Position]:
+    with suppress(Forbidden):
+        if waiting := [run for run in shown if not run.status.finished]:
+            return positions(waiting, all_runs, parse_each(TPUSystem, client.systems.all()))
+    return {}

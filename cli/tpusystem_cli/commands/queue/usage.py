@@ -1,0 +1,61 @@
+"""`tpusystem usage`."""
+
+from enum import Enum
+from typing import Annotated
+
+import typer
+
+from tpusystem.client.client import connect
+from tpusystem.client.diagnostics.usage import Prices
+from tpusystem_cli.console import terminal
+from tpusystem_cli.console.formats import Format, emit
+from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, duration
+from tpusystem_cli.views.usage import reach_of, show_usage, write_csv
+
+
+class UsageFormat(str, Enum):
+    CSV = "csv"
+    JSON = "json"
+    YAML = "yaml"
+
+
+def usage(
+    by: Annotated[
+        str, typer.Option(metavar="owner|system|LABEL", help="What to add up by. LABEL is a label's name.")
+    ] = "owner",
+    since: Annotated[int | None, duration("--since", "Such as 7d. By default, all that is recorded.")] = None,
+    price: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[ACCELERATOR=]PRICE", help="Of one chip for an hour. Repeatable."),
+    ] = None,
+    output: Annotated[
+        UsageFormat | None,
+        typer.Option("--output", "-o", case_sensitive=False, help="Print data for programs."),
+    ] = None,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Add up the namespace's chip-hours, as running, lost and idle."""
+    prices = _prices(price) if price else None
+    found = connect(namespace, context=context, kubeconfig=kubeconfig).usage(by, since=since, price=prices)
+    if output is UsageFormat.CSV:
+        write_csv(found)
+    elif output:
+        emit(found.model_dump(mode="json", by_alias=True), Format(output.value))
+    elif found.rows:
+        show_usage(found)
+    terminal.note(reach_of(found))
+
+
+def _prices(texts: list[str]) -> Prices:
+    prices = {}
+    for text in texts:
+        accelerator, _, amount = text.rpartition("=")
+        try:
+            prices[accelerator.strip()] = float(amount.strip().strip("$€£"))
+        except ValueError:
+            raise typer.BadParameter(f"{text!r} is not a price. Write 1.20, or v5e=1.20.") from None
+    if len(prices) < len(texts) or ("" in prices and texts[1:]):
+        raise typer.BadParameter("Give one price for all accelerators, or one for each.")
+    return prices.get("", prices)

@@ -1,0 +1,33 @@
+"""`tpusystem profile`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich import filesize
+
+from tpusystem.client.client import connect
+from tpusystem.client.pod_exec.profiles import LONGEST_SECONDS
+from tpusystem_cli.console import terminal
+from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, RunOrSystemName
+
+
+def profile(
+    name: RunOrSystemName,
+    seconds: Annotated[float, typer.Option(help=f"How long to trace, up to {LONGEST_SECONDS}.")] = 5,
+    workers: Annotated[
+        str | None,
+        typer.Option(metavar="all|IDS", help="all, or ids such as 0,2-3. By default, JAX process 0."),
+    ] = None,
+    logdir: Annotated[Path, typer.Option(help="The folder here that gets the trace.")] = Path("profiles"),
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Capture a trace of a running JAX program, for XProf or TensorBoard."""
+    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    files = client.profile(name, seconds, logdir, workers=workers, progress=terminal.note)
+    size = filesize.decimal(sum(file.stat().st_size for file in files))
+    terminal.say(f"Saved {size} in {files[0].parent}. After `pip install xprof`, open it with:")
+    terminal.say(f"  xprof --logdir={shlex.quote(str(logdir))}")

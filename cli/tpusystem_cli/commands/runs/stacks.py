@@ -1,0 +1,54 @@
+"""`tpusystem stacks`."""
+
+from tpusystem.api.common import Culprit, StackGroup
+from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.client.client import Client, connect
+from tpusystem.client.diagnostics.explanation import culprits_of
+from tpusystem.client.errors import Conflict
+from tpusystem.client.kube.parsing import parse
+from tpusystem.client.runs.run import situation
+from tpusystem_cli.console import terminal
+from tpusystem_cli.console.formats import emit
+from tpusystem_cli.options.common import (
+    Context,
+    Kubeconfig,
+    Namespace,
+    Output,
+    RunOrSystemName,
+    Timeout,
+)
+from tpusystem_cli.views.run import show_stacks
+
+
+def stacks(
+    name: RunOrSystemName,
+    timeout: Timeout = 60,
+    output: Output = None,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Print every worker's Python stack, equal ones together."""
+    groups, culprits = _collect(connect(namespace, context=context, kubeconfig=kubeconfig), name, timeout)
+    if output:
+        emit([group.to_resource() for group in groups], output)
+    elif groups:
+        show_stacks(groups, culprits=culprits)
+    else:
+        terminal.note("No worker has a Python process at the moment.")
+
+
+def _collect(
+    client: Client, name: str, timeout: int | None
+) -> tuple[tuple[StackGroup, ...], tuple[Culprit, ...]]:
+    run = client.runs.find(name)
+    if run is None:
+        return client.stacks(name, timeout=timeout), ()
+    status = parse(TPURun, run.resource).status
+    if status.phase is RunPhase.RUNNING:
+        culprits = status.diagnosis.culprits if status.diagnosis else ()
+        return client.stacks(run.system, timeout=timeout), culprits
+    if (failure := status.failure) and failure.stacks:
+        terminal.note(f"These were saved when attempt {failure.attempt} ended with {failure.reason}.")
+        return failure.stacks, culprits_of(failure)
+    raise Conflict(f"TPURun {name} is not running, so it has no stacks. {situation(status)}")

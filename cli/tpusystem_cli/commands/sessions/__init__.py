@@ -1,0 +1,1 @@
+"""Commands for interactive Python on a system."""

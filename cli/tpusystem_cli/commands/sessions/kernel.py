@@ -1,0 +1,65 @@
+"""`tpusystem kernel`."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tpusystem.client.client import connect
+from tpusystem.client.errors import ClusterError
+from tpusystem.client.kube.rights import require_exec
+from tpusystem_cli.console import terminal
+from tpusystem_cli.options import session
+from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, SystemName
+
+app = typer.Typer(help="Use a system from JupyterLab or VS Code.")
+
+
+@app.command()
+def install(
+    ctx: typer.Context,
+    name: SystemName,
+    kernel_name: Annotated[
+        str | None, typer.Option("--name", help="What notebooks know it by. By default, tpu-NAME.")
+    ] = None,
+    prefix: Annotated[
+        Path | None, typer.Option(help="Install under this folder, such as an environment, and not for you.")
+    ] = None,
+    idle_timeout: session.IdleTimeout = None,
+    no_files: session.NoFiles = False,
+    include: session.Include = None,
+    exclude: session.Exclude = None,
+    requirements: session.Requirements = None,
+    secret: session.Secret = None,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Add a Jupyter kernel whose cells run on every host of the system."""
+    try:
+        from tpusystem.notebook import kernel, kernel_spec  # noqa: F401
+    except ImportError as error:
+        raise ClusterError(f"A kernel needs {error.name}: pip install 'tpusystem[jupyter]'") from None
+    from tpusystem.client.kube.kubeconfig import current_context
+    from tpusystem.notebook.settings import Settings
+
+    if kernel_name is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", kernel_name):
+        raise typer.BadParameter("A kernel's --name has only letters, digits, `.`, `_` and `-`.")
+    options = session.session_options(ctx.params)
+    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    client.systems.get(name)
+    require_exec(client.server, client.namespace, "A kernel")
+    # Jupyter may be started with other variables, and long after `kubectl config use-context`.
+    files = str(kubeconfig or os.environ.get("KUBECONFIG", "")).split(os.pathsep)
+    paths = os.pathsep.join(str(Path(file).expanduser().absolute()) for file in files if file) or None
+    settings = Settings(
+        name, client.namespace, context or current_context(paths), paths, not no_files, options
+    )
+    shown = kernel_name or f"TPU: {name}"
+    try:
+        folder = kernel_spec.install(settings, kernel_name or f"tpu-{name}", shown, prefix)
+    except OSError as error:
+        raise ClusterError(f"The kernel cannot be written to {error.filename}: {error.strerror}.") from None
+    terminal.say(f'Installed {folder.name} in {folder.parent}. In JupyterLab or VS Code, choose "{shown}".')

@@ -1,0 +1,1 @@
+"""Commands that create, show and stop systems."""

@@ -1,0 +1,50 @@
+"""`tpusystem debug`."""
+
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from tpusystem.api.run import Stdin
+from tpusystem.client.client import connect
+from tpusystem.client.errors import Conflict
+from tpusystem.client.pod_exec import debugging
+from tpusystem.model.worker_ranges import as_ranges
+from tpusystem_cli.console import terminal
+from tpusystem_cli.console.streams import Passthrough
+from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, RunOrSystemName
+
+
+def debug(
+    name: RunOrSystemName,
+    worker: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID", help="By default, JAX process 0 if it is paused, or else the first that is."
+        ),
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--continue", help="Let all paused workers go on, and attach to none.")
+    ] = False,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Attach to a worker that is paused at breakpoint(), or by run --pdb."""
+    run = connect(namespace, context=context, kubeconfig=kubeconfig).get_run(name)
+    if resume:
+        if not (resumed := run.resume()):
+            raise Conflict(f"No worker of TPURun {run.name} is paused.")
+        terminal.say(f"Worker{'s' * (len(resumed) > 1)} {as_ranges(resumed)} went on.")
+        return
+    status = run.status()
+    is_elsewhere = worker is not None or any(one.pod != status.output_pod for one in status.paused or ())
+    if run.resource["spec"].get("stdin") == Stdin.TERMINAL and not (is_elsewhere or status.finished):
+        run.attach()
+        return
+    has_more = debugging.debug(run.latest_target, worker, 0, Passthrough(), terminal.note)
+    # A person stays for the next pause, until the run ends.
+    with suppress(Conflict):
+        while has_more and sys.stdin.isatty():
+            has_more = debugging.debug(run.latest_target, worker, 0, Passthrough(), terminal.note)

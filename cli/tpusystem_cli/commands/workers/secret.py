@@ -1,0 +1,75 @@
+"""`tpusystem secret`."""
+
+import getpass
+import re
+import sys
+from typing import Annotated
+
+import typer
+
+from tpusystem.client.client import connect
+from tpusystem.client.systems import secrets
+from tpusystem.model.errors import InvalidSpec
+from tpusystem_cli.console import terminal
+from tpusystem_cli.console.formats import emit
+from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, Output, SystemName
+
+app = typer.Typer(help="Manage the tokens that all of a system's users share. A run asks with --secret.")
+
+Key = Annotated[str, typer.Argument(metavar="KEY", help="The variable's name, such as HF_TOKEN.")]
+
+
+@app.command("set")
+def set_value(
+    name: SystemName,
+    key: Key,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Ask for a value, or read it from standard input, and share it with the system's users."""
+    secrets.check({key: None})
+    stored = connect(namespace, context=context, kubeconfig=kubeconfig).secrets(name)
+    stored.set(key, getpass.getpass(f"{key}: ") if sys.stdin.isatty() else _piped_value())
+    terminal.say(
+        f"Stored {key} for all users of {name}. To use it: kubectl tpu run {name} --secret {key} -- COMMAND"
+    )
+
+
+@app.command("list")
+def list_keys(
+    name: SystemName,
+    output: Output = None,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Print the keys, and never a value."""
+    keys = connect(namespace, context=context, kubeconfig=kubeconfig).secrets(name).list()
+    if output:
+        emit(keys, output)
+    elif keys:
+        terminal.say("\n".join(keys))
+    else:
+        terminal.note(f"TPUSystem {name} has no secrets.")
+
+
+@app.command()
+def delete(
+    name: SystemName,
+    key: Key,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Remove one. A run that has it already keeps it."""
+    connect(namespace, context=context, kubeconfig=kubeconfig).secrets(name).delete(key)
+    terminal.say(f"Deleted {key}.")
+
+
+def _piped_value() -> str:
+    """`echo` and editors add a line ending, which is no part of a token."""
+    try:
+        return re.sub(r"[\r\n]+\Z", "", sys.stdin.buffer.read(2 * secrets.LONGEST_VALUE).decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InvalidSpec("The value is not UTF-8 text. Save it as that, or encode it in base64.") from None

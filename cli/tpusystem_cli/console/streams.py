@@ -1,0 +1,35 @@
+"""Standard input and output, for commands that pass a worker's through."""
+
+import codecs
+import os
+import sys
+from contextlib import suppress
+
+from tpusystem.client.logs.terminal_text import program_output
+from tpusystem_cli.console import terminal
+
+
+class Passthrough:
+    """A pipe gets the very bytes. A terminal gets text that gives it no orders."""
+
+    def __init__(self) -> None:
+        self._decoders = [codecs.getincrementaldecoder("utf-8")("replace") for _ in range(2)]
+
+    def __call__(self, data: bytes, is_error: bool) -> None:
+        stream = sys.stderr if is_error else sys.stdout
+        if stream.isatty():
+            stream.write(program_output(self._decoders[is_error].decode(data), stream))
+        else:
+            stream.flush()
+            stream.buffer.write(data)
+        stream.flush()
+
+
+def warn_of_unread_input() -> None:
+    """Scripts and CI often leave an empty pipe there, so only one with something in it counts."""
+    with suppress(OSError, ImportError):
+        import fcntl
+        import termios
+
+        if not os.isatty(0) and int.from_bytes(fcntl.ioctl(0, termios.FIONREAD, bytes(4))):
+            terminal.warn("The command does not get what you have piped in. Add -i for that.")

@@ -1,0 +1,1 @@
+"""Follows runs until they end, and fetches their results."""

@@ -1,0 +1,64 @@
+"""Tells an attached user of a run's warnings and its diagnosis, as they come and go."""
+
+from contextlib import suppress
+
+from tpusystem.api.run import RunPhase, Stdin, TPURun
+from tpusystem.api.watching import Diagnosis
+from tpusystem.client.diagnostics.explanation import is_stopping, warning_lines
+from tpusystem.model.commands import python_command
+from tpusystem.model.errors import InvalidSpec
+from tpusystem_cli.console import terminal
+
+
+class RunNews:
+    def __init__(self) -> None:
+        self._warnings: set[str] = set()
+        self._diagnosis: Diagnosis | None = None
+        self._attempt = 0
+        self._pause: str | None = None
+        self._has_suggested = False
+
+    def tell(self, run: TPURun) -> None:
+        for line in warning_lines(run.status.warning):
+            if line not in self._warnings:
+                self._warnings.add(line)
+                terminal.warn(terminal.one_line(line))
+        self._tell_diagnosis(run)
+        self._suggest_priming(run)
+        pause = run.status.message if run.status.reason == "Paused" else None
+        # On its own terminal, the user is at the debugger already.
+        is_at_hand = run.spec.stdin is Stdin.TERMINAL and all(
+            one.pod == run.status.output_pod for one in run.status.paused or ()
+        )
+        if pause and pause != self._pause and not is_at_hand:
+            terminal.note(terminal.one_line(pause))
+        self._pause = pause
+
+    def _suggest_priming(self, run: TPURun) -> None:
+        if not (seconds := run.status.import_seconds) or self._has_suggested or run.spec.session:
+            return
+        self._has_suggested = True
+        with suppress(InvalidSpec):
+            python_command(run.spec.command)
+            terminal.note(
+                f"This run spent {seconds} s on importing packages. With --primed, each run after the first "
+                "finds them imported."
+            )
+
+    def _tell_diagnosis(self, run: TPURun) -> None:
+        status, name = run.status, run.metadata.name
+        # A diagnosis that goes because its attempt ends has not been taken back.
+        if status.phase is not RunPhase.RUNNING or is_stopping(status) or run.spec.cancel:
+            return
+        told = self._diagnosis if status.attempt == self._attempt else None
+        self._diagnosis, self._attempt = status.diagnosis, status.attempt
+        if (new := status.diagnosis) and (told is None or _gist(told) != _gist(new)):
+            advice = f"`kubectl tpu {'why' if new.stacks else 'top'} {name}` shows more."
+            terminal.warn(terminal.one_line(f"{new.reason}: {new.message} {advice}"))
+        elif told and not new:
+            terminal.note(terminal.one_line(f"{told.reason} no longer holds: {name} has moved on."))
+
+
+def _gist(diagnosis: Diagnosis) -> tuple[str, set[tuple[int, int]]]:
+    """Its message counts seconds, and so changes when nothing has."""
+    return diagnosis.reason, {(culprit.slice, culprit.worker) for culprit in diagnosis.culprits}

@@ -1,0 +1,67 @@
+"""The output of several runs, each line under its run's name."""
+
+import sys
+import threading
+from contextlib import closing
+
+from tpusystem.api.run import RunPhase
+from tpusystem.client.errors import ClusterError
+from tpusystem.client.logs.following import Gap
+from tpusystem.client.logs.terminal_text import program_output
+from tpusystem.client.runs.run import Run
+from tpusystem.client.sweeps.run_set import RunSet
+from tpusystem.client.systems.workers import Selection
+from tpusystem.model.errors import InvalidSpec
+from tpusystem_cli.console import terminal
+
+
+class ManyLogs:
+    def __init__(self, runs: RunSet, workers: Selection | None) -> None:
+        self._runs = runs
+        self._workers = workers
+        self._writing = threading.Lock()
+        self._closed_pipe: BrokenPipeError | None = None
+
+    def show(self) -> None:
+        """One run after another."""
+        for run in self._runs.runs():
+            if run.resource["status"].get("attempt"):
+                self._print(run, follow=False)
+
+    def follow(self) -> bool:
+        """Until all have ended. Returns whether all succeeded."""
+        readers: dict[str, threading.Thread] = {}
+        for changed in self._runs.changes():
+            begun = {run.metadata.name for run in changed if run.status.attempt} - readers.keys()
+            for run in (run for run in self._runs.as_last_seen() if run.name in begun) if begun else ():
+                reader = readers[run.name] = threading.Thread(target=self._follow, args=(run,), daemon=True)
+                reader.start()
+                # Only those that run are read side by side, so connections stay as few as the systems.
+                if run.is_finished:
+                    reader.join()
+            if self._closed_pipe:
+                raise self._closed_pipe
+        for reader in readers.values():
+            reader.join()
+        return all(run.resource["status"]["phase"] == RunPhase.SUCCEEDED for run in self._runs.as_last_seen())
+
+    def _follow(self, run: Run) -> None:
+        try:
+            self._print(run, follow=True)
+        except BrokenPipeError as error:
+            self._closed_pipe = error
+
+    def _print(self, run: Run, follow: bool) -> None:
+        try:
+            with closing(run.events(self._workers, follow)) as events:
+                for event in events:
+                    with self._writing:
+                        if isinstance(event, Gap):
+                            terminal.warn(f"{run.name}: {event.message}")
+                        for line in event if isinstance(event, list) else ():
+                            stream = sys.stderr if line.is_error else sys.stdout
+                            label = run.name if line.worker is None else f"{run.name} {line.worker}"
+                            stream.write(f"[{label}] {program_output(line.text, stream)}\n")
+                        sys.stdout.flush()
+        except (ClusterError, InvalidSpec) as error:
+            terminal.warn(f"{run.name}: {error}")

@@ -1,0 +1,1 @@
+"""Reads, checks and converts manifests, without a cluster."""
