@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tpusystem.api.run import TPURun
 from tpusystem.api.system_status import SystemStatus
 from tpusystem.api.usage import Activity
-from tpusystem_operator.decisions.watching.progress import FAILURES
+from tpusystem_operator.decisions.diagnosis.progress import FAILURES
 from tpusystem_operator.facts import Key
 
 # Long enough for the last seconds of a deleted system to be scraped.

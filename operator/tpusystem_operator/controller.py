@@ -8,7 +8,7 @@ import contextlib
 import logging
 import time
 
-from tpusystem_operator.decisions.pods.pacing import WINDOW
+from tpusystem_operator.decisions.outputs.pacing import WINDOW
 from tpusystem_operator.facts import Key
 from tpusystem_operator.kube.cache import orphans_key, unbound_key
 from tpusystem_operator.kube.client import ApiError

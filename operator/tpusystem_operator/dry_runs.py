@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import State
-from tpusystem_operator.decisions.snapshot import DryRun
+from tpusystem_operator.decisions.state.snapshot import DryRun
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.refusals import POD_RETRY_SECONDS, RETRY_SECONDS
 from tpusystem_operator.resolved_spec import ResolvedSpec

@@ -7,8 +7,8 @@ from tpusystem.api.admission import KUEUE_LABEL
 from tpusystem.api.common import Metadata
 from tpusystem.api.system_status import PodSet
 from tpusystem.model import labels
+from tpusystem_operator import names
 from tpusystem_operator.facts import Disruption, Pod
-from tpusystem_operator.manifests import names
 
 WORKLOAD_VERSIONS = ("kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1")
 

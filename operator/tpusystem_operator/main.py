@@ -25,7 +25,7 @@ from tpusystem_operator.agents.authority import Authority
 from tpusystem_operator.agents.endpoint import Endpoint
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.controller import Controller
-from tpusystem_operator.decisions.snapshot import Defaults
+from tpusystem_operator.decisions.state.snapshot import Defaults
 from tpusystem_operator.dispatcher import Dispatcher
 from tpusystem_operator.kube import parse
 from tpusystem_operator.kube.cache import Cache

@@ -1,10 +1,9 @@
 """Sees to the pods whose system is gone. The garbage collector deletes those that still name it."""
 
-from tpusystem_operator import kueue
+from tpusystem_operator import kueue, names
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.writer import Writer
-from tpusystem_operator.manifests import names
 
 
 async def tidy_orphans(namespace: str, cache: Cache, sessions: Sessions, writer: Writer) -> None:

@@ -10,9 +10,9 @@ from tpusystem.api.system_status import SystemStatus
 from tpusystem_operator import kueue
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.decisions.decide import decide, decide_for_unbound, decide_without_system
-from tpusystem_operator.decisions.pods.plan import HURRIED_GRACE_SECONDS
+from tpusystem_operator.decisions.outputs.pod_changes import HURRIED_GRACE_SECONDS
 from tpusystem_operator.decisions.pods.replacement import new_pod_set
-from tpusystem_operator.decisions.snapshot import (
+from tpusystem_operator.decisions.state.snapshot import (
     Decision,
     Defaults,
     Memory,
@@ -30,7 +30,7 @@ from tpusystem_operator.kube.resources import RUNS, SYSTEMS
 from tpusystem_operator.kube.writer import Writer
 from tpusystem_operator.metrics import Metrics
 from tpusystem_operator.placer import Placer
-from tpusystem_operator.port_guard import PortGuard
+from tpusystem_operator.policy_writer import PortGuard
 from tpusystem_operator.refusals import POD_RETRY_SECONDS, Refusals
 from tpusystem_operator.resolved_spec import ResolvedSpec
 from tpusystem_operator.run_writer import RunWriter, status_refused

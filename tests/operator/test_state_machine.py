@@ -16,12 +16,12 @@ from tests.operator.simulation.operator import WATCHED
 from tests.operator.simulation.world import TEAM, UNBOUND, World
 from tpusystem.model.reports import Evidence, Fault, Reason
 from tpusystem_operator import dispatcher
-from tpusystem_operator.decisions import deadlines, draft, restore
-from tpusystem_operator.decisions.epochs import verification, workers
-from tpusystem_operator.decisions.pods import plan
-from tpusystem_operator.decisions.runs import attempts, outcomes, release
+from tpusystem_operator.decisions.checks import verification
+from tpusystem_operator.decisions.epochs import restore
+from tpusystem_operator.decisions.outputs import pod_changes, summary
+from tpusystem_operator.decisions.runs import attempts, outcomes, unbinding
 from tpusystem_operator.decisions.slices import sizes
-from tpusystem_operator.decisions.status import conditions, summary
+from tpusystem_operator.decisions.state import conditions, deadlines, draft, workers
 from tpusystem_operator.dispatch.availability import Readiness
 from tpusystem_operator.placement import whole_pools
 
@@ -543,14 +543,14 @@ BUGS = {
     ],
     "one start per attempt": [(attempts, "start", start_without_counting)],
     "a run is on one system at a time": [
-        (release, "_attempt_is_over", lambda _: lambda draft, run: True),
-        (release, "_is_about_to_start", lambda _: lambda draft, run: False),
+        (unbinding, "_attempt_is_over", lambda _: lambda draft, run: True),
+        (unbinding, "_is_about_to_start", lambda _: lambda draft, run: False),
     ],
     NO_IDLING: [(dispatcher, "assign", reserve_for_any_system), (Readiness, "reserves", lambda _: True)],
     "a run has a size that it can use": [
         (sizes, "usable_by", lambda _: lambda draft, run: range(1, draft.max_slices + 1))
     ],
-    "one pod per worker": [(plan, "strays", lambda _: lambda draft: [])],
+    "one pod per worker": [(pod_changes, "strays", lambda _: lambda draft: [])],
     "the writes (never )?stop": [(summary, "restate", lambda _: restamp(conditions.restate))],
     "these very pods passed together": [
         (verification, "has_passed", lambda _: lambda worker: worker.report is not None),

@@ -5,20 +5,22 @@ from collections.abc import Collection, Mapping, Sequence
 from tpusystem.api.run import TPURun
 from tpusystem.api.system_status import StopCause
 from tpusystem.model.orders import Order
-from tpusystem_operator.decisions import deadlines, restore
-from tpusystem_operator.decisions.draft import Draft, RunsDraft
-from tpusystem_operator.decisions.epochs import beginning, checks, ending, running, stacks
-from tpusystem_operator.decisions.epochs.orders import orders_for
-from tpusystem_operator.decisions.epochs.workers import WorkerState, observe_workers
-from tpusystem_operator.decisions.failures import postmortem, recovery
-from tpusystem_operator.decisions.pods import arrival, edits, pacing, shutdown, upkeep
-from tpusystem_operator.decisions.pods.plan import pod_changes, with_those_of_spares
-from tpusystem_operator.decisions.runs import availability, held, queue, release, unbound, unwritten, waiting
-from tpusystem_operator.decisions.slices import members, set_up, sizes, spares
-from tpusystem_operator.decisions.slices.spare_draft import SpareDraft
-from tpusystem_operator.decisions.snapshot import Decision, PodChanges, Snapshot
-from tpusystem_operator.decisions.status import chip_time, summary, writes
-from tpusystem_operator.decisions.watching import surveys
+from tpusystem_operator.decisions.checks import rounds
+from tpusystem_operator.decisions.diagnosis import postmortem
+from tpusystem_operator.decisions.epochs import beginning, ending, restore, running
+from tpusystem_operator.decisions.inspection import stacks, surveys
+from tpusystem_operator.decisions.outputs import availability, chip_time, pacing, status_writes, summary
+from tpusystem_operator.decisions.outputs.orders import orders_for
+from tpusystem_operator.decisions.outputs.pod_changes import pod_changes, with_those_of_spares
+from tpusystem_operator.decisions.pods import arrival, edits, recovery, repair, shutdown
+from tpusystem_operator.decisions.runs import held_outputs, queue, unbinding, unbound, unwritten, waiting
+from tpusystem_operator.decisions.slices import members, set_up, sizes
+from tpusystem_operator.decisions.spares import supervision
+from tpusystem_operator.decisions.spares.spare_draft import SpareDraft
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.draft import Draft, RunsDraft
+from tpusystem_operator.decisions.state.snapshot import Decision, PodChanges, Snapshot
+from tpusystem_operator.decisions.state.workers import WorkerState, observe_workers
 from tpusystem_operator.dispatch.availability import Availability
 from tpusystem_operator.reasons import EventReason, Remark, SystemReason
 
@@ -27,7 +29,7 @@ def decide(snapshot: Snapshot) -> Decision:
     draft = Draft(snapshot)
     unwritten.apply_results(draft)
     restore.catch_up(draft)
-    held.update(draft)
+    held_outputs.update(draft)
     queue.expire_runs(draft, draft.status.active_run)
     queue.refuse_what_agents_would_ignore(draft)
     queue.refuse_impossible_sizes(draft)
@@ -36,18 +38,18 @@ def decide(snapshot: Snapshot) -> Decision:
     workers = observe_workers(draft)
     if draft.status.launch:
         _supervise_epoch(draft, workers)
-        held.update(draft)
+        held_outputs.update(draft)
     if not draft.status.launch:
         _prepare_next_epoch(draft)
-        held.update(draft)
+        held_outputs.update(draft)
         workers = observe_workers(draft)
     spare_drafts = _supervise_spares(draft)
     stacks.answer_request(draft, workers)
     surveys.update(draft, workers)
-    release.release_runs(draft)
+    unbinding.release_runs(draft)
     sizes.publish_least(draft)
     shutdown.note_idleness(draft)
-    held.announce(draft, shutdown.what_waits_for_outputs(draft))
+    held_outputs.announce(draft, shutdown.what_waits_for_outputs(draft))
     availability.note_readiness(draft)
     chip_time.update(draft)
     summary.write_summary(draft, workers)
@@ -63,7 +65,7 @@ def decide(snapshot: Snapshot) -> Decision:
         )
     delete_system = shutdown.is_disposable(draft)
     available, offered = availability.of_system(draft), snapshot.run_offer and snapshot.run_offer.run
-    writes.hold_back_mere_progress(draft)
+    status_writes.hold_back_mere_progress(draft)
     return Decision(
         run_writes=list(draft.run_writes.values()),
         status=draft.status,
@@ -88,9 +90,9 @@ def decide_without_system(
 ) -> Decision:
     """For runs whose system does not exist, or is being deleted."""
     draft = RunsDraft(now, runs, unwritable_runs)
-    held.lose_all(draft, name)
+    held_outputs.lose_all(draft, name)
     queue.expire_runs(draft, None)
-    release.release_all(draft, former_systems)
+    unbinding.release_all(draft, former_systems)
     waiting.explain_missing_system(draft, name)
     return _about_runs(draft)
 
@@ -114,13 +116,13 @@ def _about_runs(draft: RunsDraft) -> Decision:
 
 
 def _supervise_spares(draft: Draft) -> list[SpareDraft]:
-    spares.match_count(draft)
+    supervision.match_count(draft)
     if not (draft.status.spares and draft.status.pods) or draft.status.stand_down:
         return []
     program, drafts = set_up.program_for(draft), []
     for spare in draft.status.spares:
         drafts.append(own := SpareDraft(draft, spare, program))
-        spares.supervise(own)
+        supervision.supervise(own)
         own.hand_back(draft)
     return drafts
 
@@ -133,7 +135,7 @@ def _pods_and_orders(
     for own in spare_drafts:
         its_workers = observe_workers(own)
         of_spares.append(pod_changes(own, its_workers))
-        orders |= spares.orders_of(own, its_workers)
+        orders |= supervision.orders_of(own, its_workers)
     return pacing.paced(draft, with_those_of_spares(draft, pods, of_spares) if of_spares else pods), orders
 
 
@@ -163,7 +165,7 @@ def _prepare_next_epoch(draft: Draft) -> None:
         recovery.forget_expired(draft)
         arrival.fail_unfit_pods(draft)
     if draft.status.pods and not draft.status.stand_down:
-        upkeep.update_pods(draft)
+        repair.update_pods(draft)
     if draft.status.pods and not draft.status.stand_down:
         members.update(draft)
     if draft.status.pods and not draft.status.stand_down:
@@ -193,8 +195,8 @@ def _begin_epoch(draft: Draft) -> None:
 
 def _needs_no_checks(draft: Draft) -> bool:
     """The chips have just passed the checks, or carried a run to its end, and no check is due."""
-    if not draft.pods.verified or checks.unanswered_request(draft):
+    if not draft.pods.verified or rounds.unanswered_request(draft):
         return False
     if draft.ended_by is StopCause.FINISHED:
-        return not checks.is_overdue(draft)
+        return not rounds.is_overdue(draft)
     return draft.ended_by is StopCause.MAKE_WAY

@@ -10,7 +10,7 @@ from tpusystem.api.common import Metadata, Model
 from tpusystem.api.run import RunStatus, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import PodSet
-from tpusystem_operator import kueue
+from tpusystem_operator import kueue, names
 from tpusystem_operator.facts import Pod
 from tpusystem_operator.kube import finished_runs
 from tpusystem_operator.kube.cache import Cache
@@ -25,7 +25,7 @@ from tpusystem_operator.kube.resources import (
     Json,
     Resource,
 )
-from tpusystem_operator.manifests import bundle, config_maps, names
+from tpusystem_operator.manifests import bundle, config_maps
 from tpusystem_operator.manifests.pods import NewPod, Pods, Ungate, reclaiming, ungating
 from tpusystem_operator.resolved_spec import ResolvedSpec
 

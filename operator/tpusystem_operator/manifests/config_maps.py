@@ -8,7 +8,7 @@ from typing import Any
 from tpusystem.api import pools
 from tpusystem.api.common import Metadata
 from tpusystem.model import wire
-from tpusystem_operator.manifests import names
+from tpusystem_operator import names
 from tpusystem_operator.manifests.bundle import Bundle
 from tpusystem_operator.manifests.ownership import owned_by, reference_to
 

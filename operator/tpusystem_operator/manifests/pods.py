@@ -14,9 +14,9 @@ from tpusystem.api.system_status import MountedClaim, PodSet
 from tpusystem.api.template import RESERVED_VOLUME_PREFIX, mount_of_runs_folder
 from tpusystem.model import environment, labels, wire
 from tpusystem.model.orders import GRACE_SECONDS
-from tpusystem_operator import kueue
+from tpusystem_operator import kueue, names
 from tpusystem_operator.facts import Pod
-from tpusystem_operator.manifests import bundle, names
+from tpusystem_operator.manifests import bundle
 from tpusystem_operator.manifests.ownership import owned_by, place_labels
 from tpusystem_operator.placement.matching import REQUIRED, TPU_TOLERATION, required_terms
 from tpusystem_operator.resolved_spec import ResolvedSpec

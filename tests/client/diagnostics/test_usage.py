@@ -5,8 +5,8 @@ import csv
 import pytest
 
 from tests.operator.simulation.records import one_odd, still, tell, training, waiting
+from tests.operator.simulation.slices import lose, system
 from tests.operator.simulation.world import TEAM, team
-from tests.operator.slices.shapes import lose, system
 from tests.operator.usage.reading import HOUR, hours, usage_of
 from tpusystem.model.errors import InvalidSpec
 from tpusystem_cli.views.usage import reach_of, write_csv

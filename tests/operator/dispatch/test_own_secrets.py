@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from tests.operator.simulation.slices import system
 from tests.operator.simulation.world import TEAM, team
-from tests.operator.slices.shapes import system
 from tpusystem.model.sealing import SealedSecrets
 
 

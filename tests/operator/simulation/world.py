@@ -12,7 +12,7 @@ from tests.operator.simulation.operator import WATCHED, Operator
 from tpusystem.api.common import rfc3339
 from tpusystem.api.run import TPURun
 from tpusystem.model import labels
-from tpusystem_operator.decisions.snapshot import Defaults
+from tpusystem_operator.decisions.state.snapshot import Defaults
 from tpusystem_operator.facts import Key, owner_of
 from tpusystem_operator.kube import parse
 from tpusystem_operator.kube.cache import unbound_key

@@ -1,1 +1,1 @@
-"""An epoch: its workers, their orders and checks, and its end."""
+"""Begins, supervises and ends epochs. An epoch is one start of the processes on all hosts."""

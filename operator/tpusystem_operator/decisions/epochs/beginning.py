@@ -3,11 +3,11 @@
 from tpusystem.api.run import TPURun
 from tpusystem.api.system_status import LaunchStatus, Slice, Worker
 from tpusystem.model.wire import COORDINATOR_PORT, COORDINATOR_PORTS
-from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.epochs import verification
+from tpusystem_operator.decisions.checks import verification
 from tpusystem_operator.decisions.pods import arrival
-from tpusystem_operator.decisions.pods.slots import pool_under, scouts
 from tpusystem_operator.decisions.runs import attempts
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.slots import pool_under, scouts
 from tpusystem_operator.reasons import EventReason
 
 

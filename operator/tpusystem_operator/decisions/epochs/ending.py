@@ -5,17 +5,16 @@ from dataclasses import replace
 
 from tpusystem.api.system_status import StopCause, Stopping
 from tpusystem.model.reports import Evidence, Fault, Reason
-from tpusystem_operator.decisions import deadlines
-from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.epochs import verification
-from tpusystem_operator.decisions.epochs.workers import WorkerState
-from tpusystem_operator.decisions.failures import blame, recovery
-from tpusystem_operator.decisions.failures.blame import Verdict
-from tpusystem_operator.decisions.failures.findings import own_finding
-from tpusystem_operator.decisions.pods import edits
+from tpusystem_operator.decisions.checks import verification
+from tpusystem_operator.decisions.diagnosis import blame, hangs
+from tpusystem_operator.decisions.diagnosis.blame import Verdict
+from tpusystem_operator.decisions.diagnosis.faults import own_finding
+from tpusystem_operator.decisions.pods import edits, recovery
 from tpusystem_operator.decisions.runs import attempts, outcomes
 from tpusystem_operator.decisions.slices import members
-from tpusystem_operator.decisions.watching import hangs
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.facts import Pod
 from tpusystem_operator.reasons import Remark, SystemReason
 

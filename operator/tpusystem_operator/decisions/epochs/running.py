@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from tpusystem.api.system_status import StopCause, Stopping
 from tpusystem.api.watching import Diagnosis
 from tpusystem.model.reports import Evidence, Reason
-from tpusystem_operator.decisions import deadlines
-from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.epochs import checks, verification
-from tpusystem_operator.decisions.epochs.workers import WorkerState
-from tpusystem_operator.decisions.failures import recovery
-from tpusystem_operator.decisions.failures.blame import Verdict
-from tpusystem_operator.decisions.pods import edits, shutdown
-from tpusystem_operator.decisions.runs import attempts, queue, sessions
+from tpusystem_operator.decisions.checks import rounds, verification
+from tpusystem_operator.decisions.diagnosis import hangs
+from tpusystem_operator.decisions.diagnosis.blame import Verdict
+from tpusystem_operator.decisions.pods import edits, recovery, shutdown
+from tpusystem_operator.decisions.runs import attempts, monitoring, queue, sessions
 from tpusystem_operator.decisions.slices import growth, members
-from tpusystem_operator.decisions.snapshot import Event
-from tpusystem_operator.decisions.watching import hangs, run_watch
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.snapshot import Event
+from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.reasons import RunReason
 
 
@@ -29,7 +28,7 @@ def advance(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict | Non
         return
     elif draft.status.active_run:
         attempts.note_progress(draft, workers, None)
-        run_watch.update(draft, workers)
+        monitoring.update(draft, workers)
         _stop_if_hung(draft, workers)
     else:
         verify(draft, workers)
@@ -72,7 +71,7 @@ def _stop_if_hung(draft: Draft, workers: Sequence[WorkerState]) -> None:
     run = attempts.active_run(draft)
     if run is None or draft.status_of(run).paused:
         return
-    if run_watch.records_are_settled(draft, workers) and (diagnosis := hangs.to_stop_for(workers)):
+    if monitoring.records_are_settled(draft, workers) and (diagnosis := hangs.to_stop_for(workers)):
         if attempts.has_done_its_work(workers):
             message = f"The program had returned on every worker, and did not exit. {diagnosis.message}"
             diagnosis = diagnosis.model_copy(update={"reason": Reason.NEVER_EXITED.value, "message": message})
@@ -130,8 +129,8 @@ def verify(draft: Draft, workers: Sequence[WorkerState]) -> None:
 
 def _check_or_serve(draft: Draft, workers: Sequence[WorkerState]) -> None:
     """A check that is asked for or due goes before the next run."""
-    checks.update_rounds(draft, workers)
-    if not checks.round_is_finished(draft, workers):
+    rounds.update_rounds(draft, workers)
+    if not rounds.round_is_finished(draft, workers):
         if draft.memory.round_since:
             _stop_if_late(draft, workers, draft.memory.round_since)
         return

@@ -8,11 +8,10 @@ from tpusystem.api.common import Culprit
 from tpusystem.api.storage import UNBOUND
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import MESSAGE_LIMIT, Reason, Report, boot_time
-from tpusystem_operator.decisions import deadlines
-from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.failures import recovery
-from tpusystem_operator.decisions.pods import storage
-from tpusystem_operator.decisions.status.text import as_text
+from tpusystem_operator.decisions.pods import recovery, storage
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.text import as_text
 from tpusystem_operator.facts import Pod
 from tpusystem_operator.reasons import Remark, SystemReason
 

@@ -1,8 +1,8 @@
 """What an edit of the spec does to the pods. One with any mistake in it leaves the present pods alone."""
 
-from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.pods import replacement
-from tpusystem_operator.decisions.snapshot import DryRun
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.snapshot import DryRun
 from tpusystem_operator.reasons import EventReason
 
 

@@ -6,9 +6,9 @@ from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform
 from tpusystem.api.system_status import PodSet, Slice, Spare
 from tpusystem.model.labels import RUNS_CLAIM
-from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.pods import storage
-from tpusystem_operator.decisions.snapshot import Defaults
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.snapshot import Defaults
 from tpusystem_operator.namespace_storage import Storage
 from tpusystem_operator.reasons import EventReason
 from tpusystem_operator.resolved_spec import ResolvedSpec

@@ -6,14 +6,14 @@ from tpusystem.api.run import TPURun
 from tpusystem.api.system_spec import AfterChecks, State
 from tpusystem.api.system_status import StandDown, StandDownCause
 from tpusystem.model import labels
-from tpusystem_operator.decisions import deadlines
-from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.epochs import checks
+from tpusystem_operator.decisions.checks import rounds
 from tpusystem_operator.decisions.pods.edits import has_new_token, is_edited
 from tpusystem_operator.decisions.pods.replacement import drop_all, drop_spares
-from tpusystem_operator.decisions.pods.slots import has_pods_left
-from tpusystem_operator.decisions.runs import held
+from tpusystem_operator.decisions.runs import held_outputs
 from tpusystem_operator.decisions.runs.queue import next_run
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.slots import has_pods_left
 from tpusystem_operator.reasons import SystemReason
 
 # Gives a client the time to read the last run's output before the pods go.
@@ -43,8 +43,8 @@ def update(draft: Draft) -> None:
 
 def release_if_due(draft: Draft) -> None:
     is_wanted = draft.spec.after_checks is AfterChecks.RELEASE and not has_new_token(draft)
-    is_wanted = is_wanted and not held.are_guarded(draft)
-    if is_wanted and _is_verified_and_free(draft) and not checks.awaits_second_reading(draft):
+    is_wanted = is_wanted and not held_outputs.are_guarded(draft)
+    if is_wanted and _is_verified_and_free(draft) and not rounds.awaits_second_reading(draft):
         begin(draft, StandDownCause.RELEASED)
 
 
@@ -72,7 +72,7 @@ def release_pods(draft: Draft) -> None:
 
 
 def edit_waits_for_outputs(draft: Draft) -> bool:
-    return bool(draft.status.pods) and is_edited(draft) and held.are_guarded(draft)
+    return bool(draft.status.pods) and is_edited(draft) and held_outputs.are_guarded(draft)
 
 
 def what_waits_for_outputs(draft: Draft) -> str | None:
@@ -86,7 +86,7 @@ def what_waits_for_outputs(draft: Draft) -> str | None:
     if edit_waits_for_outputs(draft):
         return "The edit"
     if draft.spec.after_checks is AfterChecks.RELEASE:
-        return "Freeing the nodes" if held.are_guarded(draft) else None
+        return "Freeing the nodes" if held_outputs.are_guarded(draft) else None
     if _has_served_its_owner(draft):
         return "Removing the system"
     return "The idle shutdown" if _has_idled_long_enough(draft) else None
@@ -109,7 +109,7 @@ def is_disposable(draft: Draft) -> bool:
 def _keeps_its_pods(draft: Draft, cause: StandDownCause) -> bool:
     """Only somebody's own order destroys outputs."""
     if cause in (StandDownCause.REQUESTED, StandDownCause.RELEASED):
-        return held.are_guarded(draft)
+        return held_outputs.are_guarded(draft)
     return draft.status.held_outputs is not None
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from tpusystem.api.system_spec import SystemSpec
 from tpusystem.model.labels import RUNS_CLAIM
-from tpusystem_operator.decisions import deadlines
-from tpusystem_operator.decisions.draft import Draft
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.facts import Pod
 from tpusystem_operator.namespace_storage import Storage
 from tpusystem_operator.reasons import Remark, SystemReason

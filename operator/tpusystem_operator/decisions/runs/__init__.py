@@ -1,1 +1,1 @@
-"""A system's runs: their queue and their attempts."""
+"""A system's runs: their queue, their attempts, their outputs and their status."""

@@ -14,15 +14,15 @@ from tpusystem.model.errors import listed
 from tpusystem.model.orders import GRACE_SECONDS
 from tpusystem.model.reports import MESSAGE_LIMIT, OUTPUT_LIMIT, Evidence, Reason
 from tpusystem.model.run_folders import worker_name
-from tpusystem_operator.decisions import deadlines
-from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.epochs.workers import WorkerState
-from tpusystem_operator.decisions.failures.blame import MOST_CULPRITS, Verdict, title
-from tpusystem_operator.decisions.failures.findings import own_finding
-from tpusystem_operator.decisions.runs import history, queue, reported, results, sessions, warnings
+from tpusystem_operator.decisions.diagnosis.blame import MOST_CULPRITS, Verdict, title
+from tpusystem_operator.decisions.diagnosis.faults import own_finding
+from tpusystem_operator.decisions.runs import files, history, queue, reported, sessions, warnings
 from tpusystem_operator.decisions.runs.run_status import amend, write, write_before_the_system
-from tpusystem_operator.decisions.snapshot import Event
-from tpusystem_operator.decisions.status.text import as_line, as_text
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.snapshot import Event
+from tpusystem_operator.decisions.state.text import as_line, as_text
+from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.facts import LastReport
 from tpusystem_operator.reasons import EventReason, Remark, RunReason, stored_reason
 
@@ -95,7 +95,7 @@ def start(draft: Draft, run: TPURun) -> None:
     _activate(draft, run, attempt, first.pod)
     if run.system not in ("", draft.system.metadata.name):
         _note_move(draft, run, status)
-    elif loss := results.lost_with_its_storage(draft, run, status):
+    elif loss := files.lost_with_its_storage(draft, run, status):
         warnings.add(draft, run, [Remark(EventReason.FILES_LOST, loss)])
     draft.events.append(Event(run, EventReason.STARTED, _running(draft, attempt).message))
 
@@ -160,7 +160,7 @@ def note_progress(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict
     reports = (worker.report.attempt for worker in workers if worker.report)
     if seconds := next((one.import_seconds for one in reports if one and one.import_seconds), 0):
         amend(draft, run, import_seconds=min(seconds, INT32_MAX))
-    results.note_files(draft, run, workers)
+    files.note_files(draft, run, workers)
     warnings.update(draft, run, workers)
     reported.update(draft, run, workers)
 
@@ -222,7 +222,7 @@ def _activate(draft: Draft, run: TPURun, attempt: int, output_pod: str | None) -
         system_uid=draft.system.metadata.uid,
         slices=draft.size.slices,
         output_pod=output_pod,
-        storage=results.storage(draft, run),
+        storage=files.storage(draft, run),
     )
     amend(
         draft,
@@ -245,7 +245,7 @@ def _activate(draft: Draft, run: TPURun, attempt: int, output_pod: str | None) -
 def _note_move(draft: Draft, run: TPURun, before: RunStatus) -> None:
     message = f"The run has moved from {run.system} to {draft.system.metadata.name}."
     draft.events.append(Event(run, EventReason.MOVED, message))
-    if loss := results.lost_in_a_move(draft, run, before):
+    if loss := files.lost_in_a_move(draft, run, before):
         warnings.add(draft, run, [Remark(EventReason.FILES_LOST, loss)])
     amend(draft, run, ranks_with_files=None)
 

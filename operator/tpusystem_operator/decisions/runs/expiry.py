@@ -3,10 +3,10 @@
 from tpusystem.api.outputs import ALL_FETCHED
 from tpusystem.api.run import TPURun
 from tpusystem.model import labels
-from tpusystem_operator.decisions import deadlines
-from tpusystem_operator.decisions.draft import RunsDraft
 from tpusystem_operator.decisions.runs.run_status import amend
-from tpusystem_operator.decisions.snapshot import Event
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.draft import RunsDraft
+from tpusystem_operator.decisions.state.snapshot import Event
 from tpusystem_operator.reasons import EventReason
 
 # A client that has died never says that it is through.

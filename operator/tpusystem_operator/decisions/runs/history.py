@@ -3,8 +3,8 @@
 from tpusystem.api.run import TPURun
 from tpusystem.api.system_spec import Platform
 from tpusystem.api.usage import AttemptRecord
-from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.runs.run_status import amend
+from tpusystem_operator.decisions.state.draft import Draft
 
 _MOST_ATTEMPTS = 50
 

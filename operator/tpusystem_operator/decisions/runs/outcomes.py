@@ -5,16 +5,25 @@ from collections.abc import Sequence
 from tpusystem.api.run import RunFailure, RunPhase, Stdin, TPURun
 from tpusystem.api.system_status import StopCause
 from tpusystem.model.reports import Reason
-from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.epochs import stacks
-from tpusystem_operator.decisions.epochs.workers import WorkerState
-from tpusystem_operator.decisions.failures import recovery
-from tpusystem_operator.decisions.failures.blame import Verdict
-from tpusystem_operator.decisions.runs import attempts, queue, repeats, reported, results, sessions, warnings
+from tpusystem_operator.decisions.diagnosis import hangs
+from tpusystem_operator.decisions.diagnosis.blame import Verdict
+from tpusystem_operator.decisions.inspection import stacks
+from tpusystem_operator.decisions.pods import recovery
+from tpusystem_operator.decisions.runs import (
+    attempts,
+    files,
+    monitoring,
+    queue,
+    repeats,
+    reported,
+    sessions,
+    warnings,
+)
 from tpusystem_operator.decisions.runs.run_status import amend, write, write_before_the_system
 from tpusystem_operator.decisions.slices import members
-from tpusystem_operator.decisions.snapshot import Event
-from tpusystem_operator.decisions.watching import hangs, run_watch
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.snapshot import Event
+from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.reasons import EventReason, Remark, RunReason, stored_reason
 
 _KILLED = " It was killed when its grace period ended, and may not have saved."
@@ -24,13 +33,13 @@ def finish(draft: Draft, workers: Sequence[WorkerState], cause: StopCause, verdi
     attempts.note_progress(draft, workers, None)
     if run := attempts.active_run(draft):
         ended_at = _ended_unseen_at(draft, run, workers)
-        run_watch.write_progress(draft, run, workers, ended_at or draft.now)
+        monitoring.write_progress(draft, run, workers, ended_at or draft.now)
         reported.update(draft, run, workers, is_last=True)
         # Whatever we stopped it for, it may have ended by itself before it heard of that.
         _record(
             draft, run, workers, StopCause.FINISHED if attempts.has_succeeded(workers) else cause, verdict
         )
-        results.keep_excerpts(draft, run, workers)
+        files.keep_excerpts(draft, run, workers)
         status = draft.status_of(run)
         if status.phase and status.finished and ended_at:
             remark = Remark(stored_reason(status.reason), status.message or "")

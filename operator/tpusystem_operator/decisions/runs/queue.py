@@ -6,10 +6,10 @@ from tpusystem.api.system_status import ActiveRun
 from tpusystem.api.validation import check_run, check_size
 from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem.model.reports import NEW_PODS, PROTOCOL
-from tpusystem_operator.decisions import deadlines
-from tpusystem_operator.decisions.draft import Draft, RunsDraft
 from tpusystem_operator.decisions.runs import expiry
 from tpusystem_operator.decisions.runs.run_status import write
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.draft import Draft, RunsDraft
 from tpusystem_operator.facts import protocol_needed_by, protocols_needed_by
 from tpusystem_operator.reasons import Remark, RunReason, stored_reason
 

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 
 from tpusystem.api.run import RunFailure, RunStatus, TPURun
 from tpusystem.model.reports import MESSAGE_LIMIT, OUTPUT_LIMIT, Reason
-from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.epochs.workers import WorkerState
-from tpusystem_operator.decisions.failures.blame import Verdict
+from tpusystem_operator.decisions.diagnosis import flight_records
+from tpusystem_operator.decisions.diagnosis.blame import Verdict
 from tpusystem_operator.decisions.runs.run_status import amend
-from tpusystem_operator.decisions.status.text import as_line, as_text
-from tpusystem_operator.decisions.watching import records as recorded
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.text import as_line, as_text
+from tpusystem_operator.decisions.state.workers import WorkerState
 
 _EXCEPTION = re.compile(r"exited with code \d+: .")
 _ADDRESS = re.compile(r"0x[0-9a-f]+")
@@ -34,7 +34,7 @@ def signature_of(
     # One that has gone without its last report may have saved.
     if not all(worker.report and worker.report.ended for worker in workers):
         return None
-    records = [record for record in recorded.of_each(verdict.culprits or workers) if record.process]
+    records = [record for record in flight_records.of_each(verdict.culprits or workers) if record.process]
     place = min(((record.process, record.launches) for record in records), default=None)
     if verdict.reason is Reason.TPU_FAULT and place and place[1]:
         # libtpu's words have addresses and times in them.

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from tpusystem.api.run import TPURun
 from tpusystem.model.reported import MOST_NUMBERS
-from tpusystem_operator.decisions import deadlines
-from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.runs.run_status import amend
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.workers import WorkerState
 
 
 def update(draft: Draft, run: TPURun, workers: Sequence[WorkerState], is_last: bool = False) -> None:

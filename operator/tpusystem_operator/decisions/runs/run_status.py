@@ -4,10 +4,10 @@ from typing import Unpack
 
 from tpusystem.api.run import RunPhase, RunStatus, TPURun
 from tpusystem.api.watching import Accounting, RunTime
-from tpusystem_operator.decisions.changes import RunChanges
-from tpusystem_operator.decisions.draft import RunsDraft
-from tpusystem_operator.decisions.snapshot import Event, RunWrite
-from tpusystem_operator.decisions.status.conditions import Judgement, restate
+from tpusystem_operator.decisions.state.changes import RunChanges
+from tpusystem_operator.decisions.state.conditions import Judgement, restate
+from tpusystem_operator.decisions.state.draft import RunsDraft
+from tpusystem_operator.decisions.state.snapshot import Event, RunWrite
 from tpusystem_operator.reasons import AnyReason, EventReason, Remark, RunReason
 
 _ENDINGS: dict[RunPhase, AnyReason] = {

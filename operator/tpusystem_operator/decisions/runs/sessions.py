@@ -6,9 +6,9 @@ from tpusystem.api.run import TPURun
 from tpusystem.model import labels
 from tpusystem.model.orders import SessionTerms
 from tpusystem.model.reports import MESSAGE_LIMIT
-from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.epochs.workers import WorkerState
-from tpusystem_operator.decisions.status.text import as_line
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.text import as_line
+from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.reasons import Remark, RunReason
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.api.system_status import Phase, StandDownCause
 from tpusystem.model.errors import listed
-from tpusystem_operator.decisions.draft import Draft, RunsDraft
-from tpusystem_operator.decisions.epochs.workers import WorkerState
 from tpusystem_operator.decisions.runs.queue import next_run, waiting_runs
 from tpusystem_operator.decisions.runs.run_status import write
+from tpusystem_operator.decisions.state.draft import Draft, RunsDraft
+from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.reasons import Remark, RunReason
 
 # A burst of new runs must not hold back the system's own status.

@@ -7,15 +7,14 @@ from tpusystem.api.storage import runs_folder_of
 from tpusystem.api.system_status import StopCause
 from tpusystem.model.orders import EXIT_BARRIER_SECONDS
 from tpusystem.model.reports import MESSAGE_LIMIT, NEW_PODS, NoticeReason, Stage
-from tpusystem_operator.decisions import deadlines
-from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.epochs.workers import WorkerState
-from tpusystem_operator.decisions.failures.blame import title
+from tpusystem_operator.decisions.diagnosis import comparison, diagnoses, flight_records
+from tpusystem_operator.decisions.diagnosis.blame import title
 from tpusystem_operator.decisions.runs.run_status import amend
-from tpusystem_operator.decisions.snapshot import Event
-from tpusystem_operator.decisions.status.text import as_line
-from tpusystem_operator.decisions.watching import comparison, diagnoses
-from tpusystem_operator.decisions.watching import records as recorded
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.snapshot import Event
+from tpusystem_operator.decisions.state.text import as_line
+from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.facts import PRIMING
 from tpusystem_operator.reasons import EventReason, Remark
 
@@ -103,7 +102,7 @@ def _on_old_shortcuts(run: TPURun, workers: Sequence[WorkerState]) -> Iterator[R
 
 
 def _on_working_alone(draft: Draft, workers: Sequence[WorkerState], shown: Sequence[str]) -> Iterator[Remark]:
-    since, records = draft.memory.left_since, recorded.comparable(workers)
+    since, records = draft.memory.left_since, flight_records.comparable(workers)
     if not since or not records or draft.launch.stopping or any(_FINISHED in line for line in shown):
         return
     rest = [rank for rank, record in enumerate(records) if not comparison.has_left(record)]

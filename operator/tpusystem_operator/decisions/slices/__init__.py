@@ -1,1 +1,1 @@
-"""Which slices are members of the JAX world, and what the others do meanwhile."""
+"""Which slices are members of the JAX world, and when a run should grow to more of them."""

@@ -5,9 +5,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from tpusystem.api.system_status import Slice, Spare
-from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.pods.arrival import report_of
-from tpusystem_operator.decisions.pods.slots import is_stranded
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.slots import is_stranded
 from tpusystem_operator.facts import MAINTENANCE_TIME, Pod
 
 

@@ -3,11 +3,11 @@
 from itertools import pairwise
 
 from tpusystem.api.run import RunStatus, Stdin
-from tpusystem_operator.decisions import deadlines
-from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.runs import attempts, queue
 from tpusystem_operator.decisions.slices import fitness, set_up, sizes
 from tpusystem_operator.decisions.slices.fitness import Fitness
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.draft import Draft
 
 _REMEMBERED_SECONDS = 2 * 3600
 _MOST_DOUBLINGS = 5

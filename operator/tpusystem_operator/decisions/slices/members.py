@@ -6,11 +6,11 @@ A slice's identity names its pods and never changes. Its number in the world is 
 from collections.abc import Sequence
 
 from tpusystem.api.system_status import Slice, Spare
-from tpusystem_operator.decisions import deadlines
-from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.pods import upkeep
+from tpusystem_operator.decisions.pods import repair
 from tpusystem_operator.decisions.slices import fitness, sizes
 from tpusystem_operator.decisions.slices.fitness import Candidate, Fitness
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.reasons import EventReason
 
 
@@ -45,7 +45,7 @@ def update(draft: Draft) -> None:
     chosen = sorted(eligible, key=lambda one: -one.fitness)[:size]
     if len(chosen) == size and {one.identity for one in chosen} != set(draft.status.member_ids):
         _change(draft, members, spares, chosen)
-        upkeep.update_pods(draft)
+        repair.update_pods(draft)
 
 
 def _size(

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from tpusystem.model import labels
 from tpusystem.model.orders import Program
-from tpusystem_operator.decisions.draft import Draft
-from tpusystem_operator.decisions.epochs.orders import program_of
+from tpusystem_operator.decisions.outputs.orders import program_of
 from tpusystem_operator.decisions.runs import attempts, queue
+from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.facts import protocol_needed_by
 
 _PROTOCOL = 3

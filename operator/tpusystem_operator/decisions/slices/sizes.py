@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from tpusystem.api.run import TPURun
-from tpusystem_operator.decisions.draft import Draft
 from tpusystem_operator.decisions.runs import attempts, queue
+from tpusystem_operator.decisions.state.draft import Draft
 
 
 def usable_by(draft: Draft, run: TPURun | None) -> Sequence[int]:

@@ -1,0 +1,174 @@
+"""Names the worker at fault, and not those that were waiting for it.
+
+Evidence is ranked by its kind. The order in which it arrived says nothing: a dead process's peers
+notice within milliseconds, often before its own agent has spoken.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tpusystem.api.common import StackGroup
+from tpusystem.model import checks
+from tpusystem.model.errors import listed
+from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason, Stage
+from tpusystem_operator.decisions.diagnosis.faults import finding_against
+from tpusystem_operator.decisions.state.workers import WorkerState
+
+NOBODY = "The evidence does not single out a host."
+MOST_CULPRITS = 32
+
+# Within one kind of evidence, a cause comes before what it may have led to.
+_PRECEDENCE = [
+    Reason.PREEMPTED,
+    Reason.MAINTENANCE,
+    Reason.NODE_LOST,
+    Reason.POD_EVICTED,
+    Reason.POD_DELETED,
+    Reason.JAX_MISSING,
+    Reason.OUT_OF_DISK,
+    Reason.OUT_OF_MEMORY,
+    Reason.AGENT_RESTARTED,
+    Reason.DEVICE_BUSY,
+    Reason.DEVICE_INACCESSIBLE,
+    Reason.NO_DEVICES,
+    Reason.DEVICE_COUNT_MISMATCH,
+    Reason.TOPOLOGY_MISMATCH,
+    Reason.CHECK_FAILED,
+    Reason.START_FAILED,
+    Reason.JOINED_TWICE,
+    Reason.TPU_FAULT,
+    Reason.RUNTIME_CRASHED,
+]
+_UNDER_WAY = {
+    Stage.IMPORTING: "starting its runtime",
+    Stage.JOINING: "joining the coordinator",
+    Stage.OPENING: "opening its chips",
+    Stage.CHECKING_ALONE: "running its local checks",
+    Stage.CHECKING_TOGETHER: "running the collective checks",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    reason: Reason
+    evidence: Evidence
+    message: str
+    culprits: Sequence[WorkerState] = ()
+    fault: Fault | None = None
+    """The first culprit's, or a typical one when there is no culprit."""
+    stacks: tuple[StackGroup, ...] | None = None
+    launch: int | None = None
+    place: str | None = None
+    is_programs_own: bool = False
+    """For a reason that could also be the infrastructure's."""
+
+
+def verdict_on(
+    workers: Sequence[WorkerState], finding: Callable[[WorkerState], Fault | None] = finding_against
+) -> Verdict | None:
+    findings = [(worker, fault) for worker in workers if (fault := finding(worker))]
+    if not findings:
+        return None
+    echoes = _echoes(findings, len(workers))
+    ranks = [_rank(fault, fault.reason in echoes) for _, fault in findings]
+    best = max(ranks)
+    leading = [found for found, rank in zip(findings, ranks, strict=True) if rank == best]
+    culprits, fault = [worker for worker, _ in leading], leading[0][1]
+    several_slices = workers[-1].slice_id > 0
+    detail = fault.message[:MESSAGE_LIMIT].rstrip(".")
+
+    if best[0] is Evidence.VICTIM:
+        who = (
+            "Every worker"
+            if len(culprits) == len(workers)
+            else f"{len(culprits)} of {len(workers)} workers each"
+        )
+        return Verdict(fault.reason, Evidence.VICTIM, f"{who} {detail}. {NOBODY}", fault=fault)
+    if fault.reason is Reason.NODE_LOST and _whole_pools_are_gone(workers, culprits):
+        message = "The whole node pool was deleted under the slice."
+        return Verdict(Reason.PREEMPTED, Evidence.OUTSIDE, message, culprits)
+
+    message = f"{title(culprits[0], several_slices)} {detail}."
+    alike = [worker for worker, other in leading[1:] if kind_of(other) == kind_of(fault)]
+    different = [worker for worker, other in leading[1:] if kind_of(other) != kind_of(fault)]
+    if alike:
+        message += f" The same goes for {_named(alike, several_slices)}."
+    if different:
+        message += f" {_named(different, several_slices).capitalize()} failed too, in another way."
+    if not culprits[1:] and fault.evidence < Evidence.OUTSIDE and fault.exit_code is None:
+        message += _waiting_for(1, len(workers))
+    return Verdict(fault.reason, fault.evidence, message, culprits, fault)
+
+
+def verdict_on_timeout(workers: Sequence[WorkerState], reason: Reason, seconds: int) -> Verdict:
+    """Nobody has failed, yet the epoch hangs. Those who are behind the rest are holding it up."""
+    stages = [_progress(worker) for worker in workers]
+    behind = min(stages)
+    doing = _UNDER_WAY.get(Stage(behind), "finishing") if behind in set(Stage) else "taking up its order"
+    if behind == max(stages) and len(workers) > 1:
+        return Verdict(reason, Evidence.VICTIM, f"After {seconds} s every worker was still {doing}. {NOBODY}")
+    late = [worker for worker, stage in zip(workers, stages, strict=True) if stage == behind]
+    several_slices = workers[-1].slice_id > 0
+    names = listed(title(worker, several_slices) for worker in late)
+    message = f"{names} {'was' if len(late) == 1 else 'were each'} still {doing} after {seconds} s."
+    return Verdict(reason, Evidence.SILENT, message + _waiting_for(len(late), len(workers)), late)
+
+
+def kind_of(fault: Fault) -> tuple[object, ...]:
+    """For a program, how it ended and the exception's class. The rest of a message may name the host."""
+    return (fault.reason, *(fault.message.split(":")[:2] if fault.exit_code is not None else ()))
+
+
+def label(worker: WorkerState, several_slices: bool) -> str:
+    return f"{worker.slice_id}/{worker.status.id}" if several_slices else str(worker.status.id)
+
+
+def title(worker: WorkerState, several_slices: bool) -> str:
+    of_slice = f" of slice {worker.slice_id}" if several_slices else ""
+    return f"Worker {worker.status.id}{of_slice} (node {worker.status.node})"
+
+
+def _rank(fault: Fault, is_echo: bool) -> tuple[Evidence, int, bool]:
+    order = _PRECEDENCE.index(fault.reason) if fault.reason in _PRECEDENCE else len(_PRECEDENCE)
+    return Evidence.VICTIM if is_echo else fault.evidence, -order, fault.check not in checks.COLLECTIVE
+
+
+def _echoes(findings: Sequence[tuple[WorkerState, Fault]], size: int) -> set[Reason]:
+    """Errors that read like a worker's own, but that so many share that they point at nobody."""
+
+    def count(reason: Reason) -> int:
+        return sum(fault.reason is reason for _, fault in findings)
+
+    echoes = {Reason.TOPOLOGY_MISMATCH} if size > 1 else set()
+    if count(Reason.INITIALIZATION_FAILED) > max(size / 2, 1):
+        echoes.add(Reason.INITIALIZATION_FAILED)
+    # One bad value spoils everybody's sum.
+    collective = sum(fault.check in checks.COLLECTIVE for _, fault in findings)
+    if collective == count(Reason.CHECK_FAILED) > max(size / 2, 1):
+        echoes.add(Reason.CHECK_FAILED)
+    return echoes
+
+
+def _whole_pools_are_gone(workers: Sequence[WorkerState], lost: Sequence[WorkerState]) -> bool:
+    slices = {worker.slice_id for worker in lost}
+    group = [worker for worker in workers if worker.slice_id in slices]
+    return len(group) > len(slices) and all(worker.node is None for worker in group)
+
+
+def _progress(worker: WorkerState) -> int:
+    report = worker.report
+    if report is None or not worker.in_contact:
+        return -1
+    return (
+        -1 if report.stage is Stage.VERIFIED and report.checked_round < report.check_round else report.stage
+    )
+
+
+def _waiting_for(culprits: int, size: int) -> str:
+    rest = size - culprits
+    who = "The other worker was" if rest == 1 else f"The other {rest} were"
+    return f" {who} waiting for {'it' if culprits == 1 else 'them'}." if rest else ""
+
+
+def _named(group: Sequence[WorkerState], several_slices: bool) -> str:
+    return f"worker{'s' if group[1:] else ''} {listed(label(worker, several_slices) for worker in group)}"

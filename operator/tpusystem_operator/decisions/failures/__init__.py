@@ -1,1 +1,0 @@
-"""Who is to blame for a failure, and what follows from it."""

@@ -1,0 +1,78 @@
+"""How things stand at this moment, for somebody who has asked. It needs less patience than an alarm."""
+
+from collections.abc import Sequence
+
+from tpusystem.api.run import RunStatus, TPURun
+from tpusystem.api.watching import Diagnosis
+from tpusystem.model.records import ProcessState, Record
+from tpusystem.model.reports import OUTPUT_LIMIT, Reason
+from tpusystem_operator.decisions.diagnosis import (
+    comparison,
+    diagnoses,
+    flight_records,
+    hangs,
+    progress,
+    slow_hosts,
+)
+from tpusystem_operator.decisions.runs.warnings import OLD_AGENTS, has_old_agent
+from tpusystem_operator.decisions.state.text import as_line
+from tpusystem_operator.decisions.state.workers import WorkerState
+
+
+def of(
+    workers: Sequence[WorkerState], run: TPURun, status: RunStatus, is_whole: bool
+) -> tuple[str, Diagnosis | None]:
+    """`is_whole` says that every worker has answered."""
+    if status.paused and status.message:
+        return status.message, None
+    if not is_whole:
+        return "Not every worker has answered, so their records cannot be compared.", status.diagnosis
+    records = flight_records.comparable(workers)
+    if records is None:
+        if any(record.state is ProcessState.UNRECORDED for record in flight_records.of_each(workers)):
+            return "The flight recorder is off. `kubectl tpu stacks` shows where the workers are.", None
+        return "The program has not used JAX so far, so there are no launches to compare.", None
+    found = hangs.find(
+        workers, records, lambda record: record.suspicious or flight_records.stands_still(record)
+    )
+    # Until the run's own pace says otherwise, a launch that all wait for is only a long one.
+    if found and found.reason == Reason.ALL_WAITING and not any(record.suspicious for record in records):
+        found = None
+    found = found or hangs.find_unasked(run, workers, records)
+    found = found or slow_hosts.find(workers, records, status.diagnosis.culprits if status.diagnosis else ())
+    return found.message if found else as_line(_all_is_well(workers, records), OUTPUT_LIMIT), found
+
+
+def of_silence(workers: Sequence[WorkerState], answered: Sequence[bool]) -> str | None:
+    if any(map(has_old_agent, workers)):
+        return OLD_AGENTS
+    silent = [rank for rank, has_answered in enumerate(answered) if not has_answered]
+    return f"{diagnoses.named(workers, silent)} did not answer." if silent else None
+
+
+def _all_is_well(workers: Sequence[WorkerState], records: Sequence[Record]) -> str:
+    if compiling := [rank for rank, record in enumerate(records) if record.compiling]:
+        return f"Nothing is wrong so far. Compiling: {_who(workers, compiling)}."
+    working = [rank for rank, record in enumerate(records) if not flight_records.stands_still(record)]
+    if not working:
+        return (
+            f"Nothing has been launched for {diagnoses.quiet_seconds(records)} s, and no worker holds up the "
+            f"others. {diagnoses.whereabouts(workers, records)}"
+        )
+    if any(comparison.is_waiting(record) and flight_records.stands_still(record) for record in records):
+        return f"Nothing is wrong so far. Working alone while the others wait: {_who(workers, working)}."
+    # Hosts that each work on their own data never wait for one that has stopped.
+    if quiet := [rank for rank, one in enumerate(records) if one.suspicious and not comparison.has_left(one)]:
+        theirs = [records[rank] for rank in quiet]
+        return (
+            f"Nobody waits for {_who(workers, quiet)}, where nothing has been launched for "
+            f"{diagnoses.quiet_seconds(theirs)} s. {diagnoses.whereabouts(workers, records, quiet)}"
+        )
+    pace = progress.of(records)
+    step = f", and a step of {pace.program} takes {pace.step_seconds:g} s" if pace.step_seconds else ""
+    return f"All is well. Every worker has made {pace.launches} launches{step}."
+
+
+def _who(workers: Sequence[WorkerState], ranks: Sequence[int]) -> str:
+    name = "Every worker" if len(ranks) == len(workers) else diagnoses.named(workers, ranks)
+    return name[0].lower() + name[1:]

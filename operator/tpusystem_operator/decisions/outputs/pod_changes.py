@@ -1,0 +1,105 @@
+"""The changes that bring the pods in line with a status. It changes nothing in the draft."""
+
+from collections.abc import Sequence
+
+from tpusystem.model import labels
+from tpusystem_operator import kueue
+from tpusystem_operator.decisions.epochs.ending import unresponsive_pods
+from tpusystem_operator.decisions.pods import storage
+from tpusystem_operator.decisions.pods.repair import keep_off
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.slots import strays
+from tpusystem_operator.decisions.state.snapshot import PodChanges
+from tpusystem_operator.decisions.state.workers import WorkerState
+from tpusystem_operator.facts import Pod
+from tpusystem_operator.manifests.pods import NewPod, Ungate
+
+HURRIED_GRACE_SECONDS = 1
+
+
+def pod_changes(draft: Draft, workers: Sequence[WorkerState]) -> PodChanges:
+    is_placing = draft.status.pods is not None and draft.status.launch is None
+    pods, label = draft.snapshot.pods.values(), labels.shorten(draft.system.metadata.name)
+    deletions = [*strays(draft), *unresponsive_pods(draft, workers)]
+    deleted = {pod.name for pod in deletions}
+    return PodChanges(
+        deletions=deletions,
+        hurried=[pod for pod in pods if pod.deletion_deadline and _has_missed_sigterm(draft, pod)],
+        creations=_creations(draft) if is_placing else (),
+        ungates=_ungates(draft) if is_placing else (),
+        reclaims=[
+            pod for pod in pods if pod.marked_as != label and not pod.leaving and pod.name not in deleted
+        ],
+    )
+
+
+def _has_missed_sigterm(draft: Draft, pod: Pod) -> bool:
+    """A container's first process gets no SIGTERM before it has a handler, and the kubelet sends one."""
+    last = draft.snapshot.reports.get(pod.uid)
+    # An agent that has been in no epoch has nothing to save.
+    if last is None or last.report.epoch or last.report.terminating or pod.gone:
+        return False
+    deleted_at = (pod.deletion_deadline or 0) - pod.grace_seconds
+    return pod.grace_seconds > HURRIED_GRACE_SECONDS and draft.deadlines.passed(
+        deadlines.LOST_SIGTERM, deleted_at
+    )
+
+
+def with_those_of_spares(draft: Draft, own: PodChanges, spares: Sequence[PodChanges]) -> PodChanges:
+    """Spares get no pod while a member lacks one, as quota may be short, or while the members are checked."""
+    is_checking = draft.status.launch is not None and not draft.pods.verified
+    may_create = not is_checking and all(slot.pod for slot in draft.slots)
+    created = [new for changes in spares for new in changes.creations] if may_create else []
+    everything = [own, *spares]
+    return PodChanges(
+        deletions=[pod for changes in everything for pod in changes.deletions],
+        hurried=[pod for changes in everything for pod in changes.hurried],
+        creations=own.creations or created,
+        ungates=[one for changes in everything for one in changes.ungates],
+        reclaims=[pod for changes in everything for pod in changes.reclaims],
+        creates_spares=bool(created),
+    )
+
+
+def _stays_gated(draft: Draft) -> bool:
+    if (
+        draft.is_spare
+        and not draft.status.takes_whole_pools
+        and (draft.offer is None or draft.offer.hold_back)
+    ):
+        return True
+    return bool(draft.pods.refused)
+
+
+def _ungates(draft: Draft) -> list[Ungate]:
+    pools, offer, needs_pools = draft.status.slice_pools, draft.offer, draft.status.takes_whole_pools
+    ungates = []
+    for slot in draft.slots if not _stays_gated(draft) else ():
+        pod, pool = slot.pod, pools[slot.slice_id]
+        if pod is None or not pod.gated or pod.leaving or not kueue.may_be_pinned(draft.pods, pod):
+            continue
+        if pool or not needs_pools:
+            ungates.append(Ungate(pod, pool))
+        elif slot.worker_id == 0 and offer:
+            ungates.append(Ungate(pod, keep_off=keep_off(draft, offer, slot.slice_id)))
+    return ungates
+
+
+def _creations(draft: Draft) -> list[NewPod]:
+    pod_set, pools, needs_pools = draft.pods, draft.status.slice_pools, draft.status.takes_whole_pools
+    if draft.resolved.spec_hash != pod_set.spec_hash or storage.is_withdrawn(draft):
+        return []
+    may_pin = kueue.may_be_pinned(pod_set, None)
+    # A pool may be a moment away, and a pod that is created for its pool needs no second request.
+    awaits_offer = needs_pools and may_pin and not pod_set.refused and draft.offer is None
+    in_use = kueue.places_in_use(
+        kueue.group_name(draft.system.metadata, pod_set), draft.snapshot.pods.values()
+    )
+    creations, ids, stays_gated = [], draft.status.member_ids, _stays_gated(draft)
+    for slot in draft.slots:
+        pool = pools[slot.slice_id] if may_pin else None
+        if slot.pod is None and (slot.slice_id, slot.worker_id) not in in_use and (pool or not awaits_offer):
+            gated = stays_gated or (needs_pools and not pool)
+            creations.append(NewPod(slot.name, ids[slot.slice_id], slot.worker_id, pool, gated))
+    return creations

@@ -1,0 +1,230 @@
+"""Sums up the state of a system as its phase, its conditions and the events that mark their changes."""
+
+from collections.abc import Sequence
+
+from tpusystem.api.common import rfc3339
+from tpusystem.api.system_spec import AfterChecks, State
+from tpusystem.api.system_status import Phase, SparePhase, StandDownCause
+from tpusystem.model.errors import listed
+from tpusystem.model.reports import Reason
+from tpusystem_operator.decisions.pods import edits
+from tpusystem_operator.decisions.runs.queue import is_shrunk
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.conditions import Judgement, restate
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.slots import has_pods_left
+from tpusystem_operator.decisions.state.workers import WorkerState
+from tpusystem_operator.facts import MAINTENANCE_TIME
+from tpusystem_operator.reasons import EventReason, Remark, SystemReason, stored_reason
+from tpusystem_operator.resolved_spec import replication_on_fewer
+
+_RESTING = {
+    StandDownCause.REQUESTED: (Phase.SHUTDOWN, Remark(SystemReason.SHUTDOWN, "The system is shut down.")),
+    StandDownCause.RELEASED: (
+        Phase.RELEASED,
+        Remark(SystemReason.RELEASED, "The slice was verified, and its nodes are free."),
+    ),
+    StandDownCause.IDLE: (
+        Phase.SHUTDOWN,
+        Remark(SystemReason.IDLE, "The system was idle. A new run wakes it."),
+    ),
+}
+_AS_DESIRED = (Phase.READY, Phase.RELEASED, Phase.SHUTDOWN)
+_UNEVENTFUL = (
+    EventReason.OUTPUTS_HELD,
+    SystemReason.SCHEDULING,
+    SystemReason.WAITING_FOR_AGENTS,
+    SystemReason.CHECKING,
+    SystemReason.STOPPING,
+    SystemReason.STARTING,
+    SystemReason.BACKING_OFF,
+)
+_GOOD_NEWS = (
+    SystemReason.VERIFIED,
+    SystemReason.RELEASED,
+    SystemReason.SHUTDOWN,
+    SystemReason.IDLE,
+    SystemReason.SHUTTING_DOWN,
+    SystemReason.WAITING_FOR_ADMISSION,
+    SystemReason.UPDATE_PENDING,
+    SystemReason.UPDATING,
+)
+
+
+def write_summary(draft: Draft, workers: Sequence[WorkerState]) -> None:
+    old = draft.system.status
+    _reflect_spec(draft)
+    phase, remark = _phase(draft)
+    stall = remark if phase is Phase.FAILED else None
+    if draft.spec.state is State.INITIALIZED:
+        stall = draft.problem or stall
+    pending = _update_pending(draft)
+    verified = phase is Phase.READY
+    shortfall = (_not_yet_released(draft) or _slices_missing(draft)) if verified else None
+    ready = phase in _AS_DESIRED and not (stall or pending or shortfall)
+    headline = stall or pending or shortfall or remark
+    placed = draft.status.pods is not None and not draft.unplaced
+    judgements: dict[str, Judgement] = {
+        "Ready": (ready, headline),
+        "Reconciling": (True, headline) if not ready and not stall else (False, Remark(headline.reason)),
+        "Stalled": (True, stall) if stall else (False, Remark(SystemReason.NOT_STALLED)),
+        "Scheduled": (
+            placed,
+            Remark(SystemReason.PLACED) if placed else draft.unplaced or Remark(SystemReason.NO_PODS),
+        ),
+        "Initialized": (verified, Remark(remark.reason)),
+        "Healthy": _health(draft, workers) if verified else _health_when_down(draft),
+        "UpdatePending": (pending is not None, pending or Remark(SystemReason.UP_TO_DATE)),
+    }
+    if draft.spec.spare_slices:
+        judgements["SparesReady"] = _spares_ready(draft)
+    generation = draft.system.metadata.generation
+    hosts = draft.shape.hosts * draft.max_slices if draft.hosts else 0
+    draft.set(
+        phase=phase,
+        observed_generation=generation,
+        conditions=restate(old, judgements, generation, draft.now),
+        hosts_ready=f"{draft.hosts if verified else draft.hosts_ready}/{hosts}" if hosts else None,
+    )
+    _announce(draft, phase, headline, judgements["Healthy"])
+
+
+def _reflect_spec(draft: Draft) -> None:
+    if not draft.status.pods and not draft.status.topology:
+        draft.set(shape=draft.resolved.size)
+    if not draft.status.pods or draft.resolved.spec_hash == draft.pods.spec_hash:
+        on_fewer = is_shrunk(draft) and replication_on_fewer(draft.spec.replication, draft.size)
+        draft.set(replication=on_fewer or draft.replication.status)
+
+
+def _not_yet_released(draft: Draft) -> Remark | None:
+    """Whoever waits for such a system to be Ready goes on to take its nodes."""
+    if draft.spec.after_checks is not AfterChecks.RELEASE:
+        return None
+    if (held := draft.status.held_outputs) and held.message:
+        return Remark(EventReason.OUTPUTS_HELD, held.message)
+    return Remark(SystemReason.CHECKING, "The nodes will be freed when a further check has ended.")
+
+
+def _slices_missing(draft: Draft) -> Remark | None:
+    if not is_shrunk(draft):
+        return None
+    missing = (spare for spare in draft.status.spares or () if spare.phase is not SparePhase.READY)
+    why = next((f" Spare {spare.id}: {spare.message}" for spare in missing), "")
+    return Remark(
+        SystemReason.SLICES_MISSING, f"It is up on {draft.size.slices} of {draft.max_slices} slices.{why}"
+    )
+
+
+def _spares_ready(draft: Draft) -> Judgement:
+    """Those that stand in for missing members are not spare."""
+    ready = sum(spare.phase is SparePhase.READY for spare in draft.status.spares or ())
+    ready = max(ready - (draft.max_slices - draft.size.slices if draft.status.pods else 0), 0)
+    is_all = ready >= draft.spec.spare_slices
+    reason = SystemReason.SPARES_READY if is_all else SystemReason.SPARES_MISSING
+    return is_all, Remark(reason, f"{ready} of {draft.spec.spare_slices} spares are Ready.")
+
+
+def _phase(draft: Draft) -> tuple[Phase, Remark]:
+    status = draft.status
+    if status.stand_down:
+        return _phase_of_stand_down(draft, status.stand_down.cause)
+    if status.pods is None:
+        return Phase.FAILED, draft.problem or Remark(SystemReason.INVALID_SPEC)
+    if status.pods.verified:
+        how = " CPU devices stand in for the chips." if status.simulated else ""
+        hosts = "The host" if draft.hosts == 1 else f"All {draft.hosts} hosts"
+        return Phase.READY, Remark(SystemReason.VERIFIED, f"{hosts} passed the checks.{how}")
+    failure = status.last_failure if status.recovery.since else None
+    taken_away = failure is not None and failure.reason in (Reason.PREEMPTED, Reason.MAINTENANCE)
+    if draft.unplaced and (not failure or taken_away or draft.unplaced.reason is not SystemReason.SCHEDULING):
+        return Phase.PENDING, draft.unplaced
+    remark = draft.unplaced or draft.waiting or Remark(SystemReason.STARTING, "Starting the runtimes.")
+    if status.recovery.since is None:
+        return Phase.INITIALIZING, remark
+    if failure and failure.time >= status.recovery.since:
+        return Phase.RECOVERING, Remark(remark.reason, f"{remark.message} Recovering from: {failure.message}")
+    return Phase.RECOVERING, remark
+
+
+def _phase_of_stand_down(draft: Draft, cause: StandDownCause) -> tuple[Phase, Remark]:
+    failure = draft.status.last_failure
+    if cause is StandDownCause.FAILED and failure:
+        attempts = draft.status.recovery.attempts
+        gave_up = f"Gave up after {attempts} attempt{'s' if attempts > 1 else ''}"
+        advice = f"{gave_up}. Fix the spec or set a new initializeToken to try again."
+        return Phase.FAILED, Remark(stored_reason(failure.reason), f"{failure.message} {advice}")
+    if (held := draft.status.held_outputs) and held.message:
+        return Phase.SHUTTING_DOWN, Remark(EventReason.OUTPUTS_HELD, held.message)
+    if draft.status.pods or has_pods_left(draft):
+        return Phase.SHUTTING_DOWN, Remark(
+            SystemReason.SHUTTING_DOWN, "Stopping the workers and removing their pods."
+        )
+    return _RESTING[cause]
+
+
+def _update_pending(draft: Draft) -> Remark | None:
+    status = draft.status
+    if not status.pods or status.stand_down:
+        return None
+    holds_up_release = status.active_run and draft.spec.after_checks is AfterChecks.RELEASE
+    if not (edits.is_edited(draft) or edits.has_new_token(draft) or holds_up_release):
+        return None
+    if status.active_run:
+        return Remark(
+            SystemReason.UPDATE_PENDING,
+            f"The edit will take effect when the run {status.active_run.name} has ended.",
+        )
+    if (held := status.held_outputs) and held.message and edits.is_edited(draft):
+        return Remark(EventReason.OUTPUTS_HELD, held.message)
+    if not (edits.is_outdated(draft) or edits.has_new_token(draft)):
+        return Remark(
+            SystemReason.UPDATE_PENDING, "The edit will take effect once the API server has tried its pods."
+        )
+    return Remark(SystemReason.UPDATING, "Stopping the workers so that the edit can take effect.")
+
+
+def _health(draft: Draft, workers: Sequence[WorkerState]) -> Judgement:
+    for worker in workers:
+        time = worker.node.labels.get(MAINTENANCE_TIME, "") if worker.node else ""
+        if time.isdecimal() and len(time) < 12:
+            message = (
+                f"GKE will take the node {worker.status.node} down for maintenance at {rfc3339(int(time))}."
+            )
+            return False, Remark(Reason.MAINTENANCE, message)
+    for check in draft.status.checks or ():
+        if check.stragglers:
+            who = listed(f"Worker {culprit.worker} (node {culprit.node})" for culprit in check.stragglers)
+            rates = f"{check.lowest:g} {check.unit} where the median is {check.median:g}"
+            return False, Remark(
+                SystemReason.STRAGGLER, f"{who} ran the {check.name} check far slower than the rest: {rates}."
+            )
+    last_word = max((worker.last.at for worker in workers if worker.last), default=0)
+    if workers and draft.deadlines.passed(deadlines.SILENCE, last_word):
+        return None, Remark(
+            SystemReason.AGENTS_QUIET, "No agent can reach the operator. Running work is left alone."
+        )
+    return True, Remark(SystemReason.CHECKS_PASSED)
+
+
+def _health_when_down(draft: Draft) -> Judgement:
+    failure, since = draft.status.last_failure, draft.status.recovery.since
+    if failure and since and failure.time >= since:
+        return False, Remark(stored_reason(failure.reason), failure.message)
+    return None, Remark(SystemReason.NOT_INITIALIZED)
+
+
+def _announce(draft: Draft, phase: Phase, headline: Remark, health: Judgement) -> None:
+    old = draft.system.status
+    said = old.condition("Ready")
+    if (said is None or said.reason != headline.reason.value) and headline.reason not in _UNEVENTFUL:
+        gave_up = phase is Phase.FAILED and draft.status.stand_down is not None
+        is_verified = headline.reason is SystemReason.VERIFIED
+        reason = EventReason.FAILED if gave_up else EventReason.READY if is_verified else headline.reason
+        draft.add_event(reason, headline.message, warning=headline.reason not in _GOOD_NEWS)
+    felt = old.condition("Healthy")
+    if phase is Phase.READY and not health[0] and (felt is None or felt.reason != health[1].reason.value):
+        draft.add_event(health[1].reason, health[1].message, warning=True)
+    if old.replication != draft.status.replication:
+        for warning in draft.replication.warnings:
+            draft.add_event(EventReason.CORES_IDLE, warning, warning=True)

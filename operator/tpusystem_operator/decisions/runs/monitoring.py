@@ -1,0 +1,114 @@
+"""Keeps the active run's `diagnosis`, `progress` and `time` up to date."""
+
+from collections.abc import Sequence
+
+from tpusystem.api.run import TPURun
+from tpusystem.api.watching import Diagnosis
+from tpusystem.model.records import Record
+from tpusystem_operator.decisions.diagnosis import comparison, flight_records, hangs, progress, slow_hosts
+from tpusystem_operator.decisions.inspection import surveys
+from tpusystem_operator.decisions.runs import attempts, history
+from tpusystem_operator.decisions.runs.run_status import amend
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.snapshot import Event
+from tpusystem_operator.decisions.state.workers import WorkerState
+from tpusystem_operator.reasons import EventReason, stored_reason
+
+_SHORTEST_SURVEY_PAUSE = 2
+
+
+def update(draft: Draft, workers: Sequence[WorkerState]) -> None:
+    run, records = attempts.active_run(draft), hangs.live_records(workers)
+    if run is None or records is None:
+        return
+    # Records change all the time, and only a change in kind wakes the operator.
+    draft.deadlines.look_again_at(draft.now + deadlines.COMPARISON.seconds)
+    _watch_for_leavers(draft, records)
+    if not records_are_settled(draft, workers):
+        return
+    status = draft.status_of(run)
+    accounting = progress.accounting_of(status, draft.now)
+    is_first = accounting.written is None and all(record.launches for record in records)
+    is_due = is_first or draft.deadlines.passed(
+        deadlines.RUN_PROGRESS, accounting.written or accounting.since
+    )
+
+    found = hangs.find_unasked(run, workers, records)
+    if found and found.culprits and not found.place and not status.diagnosis:
+        # A process that has not used JAX tells where it is only when it is asked.
+        surveys.ask(draft)
+    _set_diagnosis(draft, run, found or _slow_hosts(draft, workers, records, status.diagnosis), is_due)
+    if is_due:
+        write_progress(draft, run, workers, draft.now)
+    elif (changed := draft.status_of(run)).diagnosis != status.diagnosis:
+        amend(draft, run, time=progress.time_of(changed, records, None, draft.now))
+
+
+def records_are_settled(draft: Draft, workers: Sequence[WorkerState]) -> bool:
+    """News of a worker's leaving can overtake the news that those who waited for it have gone on too."""
+    since = draft.memory.left_since
+    heard_at = (worker.last.at for worker in workers if worker.last and not worker.surely_stopped)
+    return since is None or all(at >= since + _SHORTEST_SURVEY_PAUSE for at in heard_at)
+
+
+def write_progress(draft: Draft, run: TPURun, workers: Sequence[WorkerState], now: float) -> None:
+    status, records = draft.status_of(run), flight_records.comparable(workers) or ()
+    amend(
+        draft,
+        run,
+        progress=progress.of(records) if records else status.progress,
+        time=progress.time_of(status, records, draft.launch.stopping, now),
+        accounting=progress.accounting_of(status, now).model_copy(update={"written": now}),
+    )
+    history.note_loss(draft, run, draft.now - now)
+
+
+def _watch_for_leavers(draft: Draft, records: Sequence[Record]) -> None:
+    """Once some have left, asks the rest whether they wait for them, and ever less often."""
+    left = sum(map(comparison.has_left, records))
+    since = (draft.memory.left_since or draft.now) if 0 < left < len(records) else None
+    draft.remember(left_since=since)
+    if since is None:
+        return
+    asked_at = max(draft.memory.surveyed_at, since)
+    if draft.deadlines.passed(
+        deadlines.PROGRESS, asked_at, max(_SHORTEST_SURVEY_PAUSE, (asked_at - since) / 4)
+    ):
+        surveys.ask(draft)
+
+
+def _slow_hosts(
+    draft: Draft, workers: Sequence[WorkerState], records: Sequence[Record], old: Diagnosis | None
+) -> Diagnosis | None:
+    known = old if old and old.reason == slow_hosts.REASON.value else None
+    if not slow_hosts.is_measured(records):
+        return known
+    found = slow_hosts.find(workers, records, known.culprits if known else ())
+    if found is None or (known and found.culprits == known.culprits) or surveys.is_answered(draft, workers):
+        return found
+    # Reports are up to 15 s apart, so the first to tell of a change on all hosts looks like a slow one.
+    if draft.deadlines.passed(deadlines.COMPARISON, draft.memory.surveyed_at):
+        surveys.ask(draft)
+    return known
+
+
+def _set_diagnosis(draft: Draft, run: TPURun, new: Diagnosis | None, refresh: bool) -> None:
+    status = draft.status_of(run)
+    old = status.diagnosis
+    if old and new and (old.reason, old.culprits, old.launch) == (new.reason, new.culprits, new.launch):
+        if refresh or (new.place and not old.place):
+            amend(draft, run, diagnosis=new.model_copy(update={"since": old.since}))
+        return
+    if new:
+        draft.events.append(Event(run, stored_reason(new.reason), new.message, warning=True))
+    elif old:
+        message = f"The run has moved on, and {old.reason} no longer holds."
+        draft.events.append(Event(run, EventReason.DIAGNOSIS_WITHDRAWN, message))
+    else:
+        return
+    accounting = progress.accounting_of(status, draft.now)
+    if old and old.since:
+        hung = max(round(((new and new.since) or draft.now) - old.since), 0)
+        accounting = accounting.model_copy(update={"hung_seconds": accounting.hung_seconds + hung})
+    amend(draft, run, diagnosis=new, accounting=accounting)

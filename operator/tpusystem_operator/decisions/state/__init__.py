@@ -1,0 +1,1 @@
+"""What every step works on: the snapshot, the draft, the deadlines, and views of the pods and workers."""

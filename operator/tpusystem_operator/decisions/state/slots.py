@@ -1,0 +1,41 @@
+"""Questions about the pods in a system's slots, and about their nodes."""
+
+from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.draft import Draft, PodSlot
+from tpusystem_operator.facts import LastReport, Pod
+
+
+def scouts(draft: Draft) -> list[PodSlot]:
+    """Each slice's first pod: the one that looks for a pool while the others wait behind our gate."""
+    return draft.slots[:: draft.shape.hosts]
+
+
+def strays(draft: Draft) -> list[Pod]:
+    """The pods that status has no place for, and that nobody has deleted yet."""
+    wanted = (
+        {worker.pod for worker in draft.workers} if draft.status.launch else {s.name for s in draft.slots}
+    )
+    pods = draft.snapshot.pods.values()
+    return [pod for pod in pods if pod.name not in wanted and not pod.gone and pod.deletion_deadline is None]
+
+
+def pool_under(draft: Draft, pod: Pod | None) -> str | None:
+    node = draft.snapshot.nodes.get(pod.node) if pod and pod.node else None
+    return node.pool if node else None
+
+
+def is_node_lost(draft: Draft, name: str, last: LastReport | None) -> bool:
+    """A node may be marked NotReady only because the control plane was away. Its agent knows better."""
+    node = draft.snapshot.nodes.get(name)
+    if node is None or node.ready:
+        return node is None
+    return draft.deadlines.passed(deadlines.LOST_CONTACT, last.at if last and not last.hung_up else 0)
+
+
+def is_stranded(draft: Draft, pod: Pod) -> bool:
+    return pod.node is not None and is_node_lost(draft, pod.node, draft.snapshot.reports.get(pod.uid))
+
+
+def has_pods_left(draft: Draft) -> bool:
+    """One on a lost node may stay Terminating for ever, and is not waited for."""
+    return any(not pod.gone and not is_stranded(draft, pod) for pod in draft.snapshot.pods.values())

@@ -1,1 +1,0 @@
-"""How a system's state is put into phases, conditions and events."""

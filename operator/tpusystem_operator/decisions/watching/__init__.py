@@ -1,1 +1,0 @@
-"""What the workers' flight records say of a running program."""
