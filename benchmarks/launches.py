@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.rows import Row, Samples
 from benchmarks.settings import Settings
 from tpusystem_agent.ipc import notices
-from tpusystem_agent.supervisor.monitoring import monitor
+from tpusystem_agent.supervisor.monitoring import record_reader
 
 _LAUNCHES_A_TURN = 200
 _TURNS = 100
@@ -47,10 +47,10 @@ def _row(outputs: int, repeats: int) -> Row:
 
 def _one_pair(outputs: int) -> tuple[float, float, float]:
     with tempfile.TemporaryDirectory() as folder:
-        monitor.prepare(Path(folder))
+        record_reader.prepare(Path(folder))
         with _started("recorded", outputs, folder) as recorded, _started("bare", outputs, folder) as bare:
             turns = [(_take_turn(recorded), _take_turn(bare)) for _ in range(_TURNS)]
-        if monitor.Monitor(Path(folder), None).read(()).launches < _TURNS * _LAUNCHES_A_TURN:
+        if record_reader.RecordReader(Path(folder), None).read(()).launches < _TURNS * _LAUNCHES_A_TURN:
             raise RuntimeError("The recorder was off.")
     ours, floor = map(statistics.median, zip(*turns, strict=True))
     return ours, floor, statistics.median(first - second for first, second in turns)

@@ -12,22 +12,22 @@ from tpusystem.model import open_files, wire
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import EXCERPT_LIMIT
 from tpusystem_agent.ipc.devices import is_simulated
-from tpusystem_agent.launchers.runtime.first_fork_server import fork_helper
+from tpusystem_agent.launchers.runtime.first_fork_server import fork_the_first_server
+from tpusystem_agent.supervisor.control_socket import ControlSocket
 from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
-from tpusystem_agent.supervisor.epoch.control_socket import Visits
 from tpusystem_agent.supervisor.epoch.epoch import ProcessEpoch
-from tpusystem_agent.supervisor.monitoring import monitor
+from tpusystem_agent.supervisor.monitoring import record_reader
 from tpusystem_agent.supervisor.operator_client.connection import MountedCredentials
 from tpusystem_agent.supervisor.operator_client.download import Downloader
 from tpusystem_agent.supervisor.operator_client.link import Link
-from tpusystem_agent.supervisor.operator_client.worker import Epoch, Tell, Worker
+from tpusystem_agent.supervisor.operator_client.worker import EpochControl, LocalWorker, UpdateReport
 from tpusystem_agent.supervisor.processes import tasks
 from tpusystem_agent.supervisor.processes.children import Children
+from tpusystem_agent.supervisor.secrets import run_secrets
 from tpusystem_agent.supervisor.starting import variables
-from tpusystem_agent.supervisor.starting.fork_server import Forker, Started
+from tpusystem_agent.supervisor.starting.forking import ForkServer, Started
 from tpusystem_agent.supervisor.starting.priming.primer import Primer
 from tpusystem_agent.supervisor.starting.workspace import Workspace
-from tpusystem_agent.supervisor.stdio import run_secrets
 
 log = logging.getLogger(__name__)
 
@@ -36,17 +36,17 @@ _LAST_REPORT_SECONDS = 1
 _TERMINATED = 128 + signal.SIGTERM
 
 
-def build_worker(system_uid: str, workspace: Workspace, helper: Started) -> Worker:
+def build_worker(system_uid: str, workspace: Workspace, helper: Started) -> LocalWorker:
     """A worker with real processes."""
     children = Children()
     primer = Primer(children, workspace.files)
 
-    def machine(launch: Launch, program: Program | None, tell: Tell) -> Epoch:
+    def machine(launch: Launch, program: Program | None, tell: UpdateReport) -> EpochControl:
         return ProcessEpoch(launch, program, tell, children, forker, primer, workspace)
 
-    worker = Worker(system_uid, machine, is_simulated())
-    workspace.results.tell = worker.tell
-    forker = Forker(children, helper, variables.for_every_child(workspace), worker.declare_unfit)
+    worker = LocalWorker(system_uid, machine, is_simulated())
+    workspace.results.tell = worker.update_report
+    forker = ForkServer(children, helper, variables.for_every_child(workspace), worker.declare_unfit)
     return worker
 
 
@@ -62,19 +62,19 @@ async def _serve(link: Link, workspace: Workspace, helper: Started) -> None:
         await workspace.remove_leftovers()
     except OSError as error:
         log.warning("Could not remove what an earlier run left: %s", error)
-    worker.tell(record=monitor.left_behind(workspace.stacks))
+    worker.update_report(record=record_reader.left_behind(workspace.stacks))
     if unfinished := StoredAttempt.left_behind(Path(wire.WORK)):
-        worker.tell(excerpt=unfinished.excerpt(EXCERPT_LIMIT))
+        worker.update_report(excerpt=unfinished.excerpt(EXCERPT_LIMIT))
         await workspace.results.put_away(unfinished)
     # Before the first report, or the operator would take it that nothing is held.
     await workspace.results.load()
 
     def on_visit(visited: bool) -> None:
-        worker.tell(visited=visited)
+        worker.update_report(visited=visited)
         workspace.note_visit()
 
     try:
-        await Visits(workspace, on_visit).listen()
+        await ControlSocket(workspace, on_visit).listen()
     except OSError as error:
         log.warning("Could not listen for `exec` and `cp`: %s", error)
     serving = tasks.start(link.serve(worker))
@@ -99,7 +99,7 @@ def main() -> None:
     # JAX's coordinator has a connection to every host.
     open_files.raise_limit()
     # It imports JAX at once, while this pod's peers are being placed.
-    helper = Started(*fork_helper(variables.for_every_child(workspace)))
+    helper = Started(*fork_the_first_server(variables.for_every_child(workspace)))
     run_secrets.close_own_memory()
     logging.basicConfig(level=logging.INFO, format="tpusystem: %(message)s", stream=sys.stdout)
     asyncio.run(_serve(Link(pod_uid, credentials), workspace, helper))

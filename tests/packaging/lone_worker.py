@@ -11,7 +11,7 @@ from tpusystem.model.orders import Launch, Order
 from tpusystem.model.reports import Stage
 from tpusystem.model.shape import resolve_shape
 from tpusystem.model.wire import pack_hosts
-from tpusystem_agent.launchers.runtime.first_fork_server import fork_helper
+from tpusystem_agent.launchers.runtime.first_fork_server import fork_the_first_server
 from tpusystem_agent.main import build_worker
 from tpusystem_agent.supervisor.disk import leftovers
 from tpusystem_agent.supervisor.starting.variables import for_every_child
@@ -40,7 +40,7 @@ async def main(workspace, helper):
         stand_in_chips=chips,
     )
     worker = build_worker("system", workspace, helper)
-    await worker.obey(Order("system", worker.report.boot, epoch=1, launch=launch))
+    await worker.apply_order(Order("system", worker.report.boot, epoch=1, launch=launch))
     while worker.report.stage < Stage.VERIFIED and not worker.report.fault and not worker.report.ended:
         await worker.has_news.wait()
         worker.has_news.clear()
@@ -51,4 +51,4 @@ async def main(workspace, helper):
 
 leftovers.LIBTPU_LOCK = Path(sys.argv[1], "libtpu_lockfile")
 workspace = Workspace(Path(sys.argv[1]), fetch=None)
-asyncio.run(main(workspace, fork_helper(for_every_child(workspace))))
+asyncio.run(main(workspace, fork_the_first_server(for_every_child(workspace))))

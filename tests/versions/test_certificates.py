@@ -46,7 +46,7 @@ def as_the_operator(server):
 def as_the_agent(server):
     async def ask():
         (server.folder / "token").write_text("mine")
-        opened = await agent.Connection.open(agent.MountedCredentials(server.folder), server.url)
+        opened = await agent.OperatorConnection.open(agent.MountedCredentials(server.folder), server.url)
         opened.get("/")
         answer = await opened.response()
         opened.close()

@@ -12,7 +12,7 @@ from tpusystem_agent.local_cache.removal import remove
 _PARALLEL_FETCHES = 4
 
 
-class Pieces:
+class Chunks:
     def __init__(self, folder: Path, fetch: Callable[[str], Awaitable[bytes]], most_bytes: int) -> None:
         self._folder = folder
         self._fetch = fetch

@@ -6,7 +6,7 @@ from functools import partial
 
 from tpusystem.model import labels, wire
 from tpusystem_agent.supervisor.operator_client.link import Link
-from tpusystem_agent.supervisor.operator_client.worker import Worker
+from tpusystem_agent.supervisor.operator_client.worker import LocalWorker
 from tpusystem_sandbox.kubelet.api import Api, ApiError, Object, now, path_of
 from tpusystem_sandbox.kubelet.tasks import Tasks
 from tpusystem_sandbox.light.credentials import HeldCredentials, Operator
@@ -24,7 +24,7 @@ class LightPod:
         self._metadata, self._spec = pod["metadata"], pod["spec"]
         self._path = path_of("pods", self._metadata)
         self._tasks = Tasks()
-        self._agent: tuple[Worker, Link] | None = None
+        self._agent: tuple[LocalWorker, Link] | None = None
         self._leaving = False
         if "deletionTimestamp" not in self._metadata:
             self._tasks.start(self._start())
@@ -66,7 +66,9 @@ class LightPod:
             raise NotImplementedError(f"{self._path} has `platform: cpu`, and light workers need TPU nodes.")
         variables = (each for container in self._spec["containers"] for each in container.get("env", []))
         system = next(each["value"] for each in variables if each["name"] == wire.SYSTEM_UID)
-        worker = Worker(system, partial(ScriptedEpoch, self._host.shape, self._host.position), simulated=True)
+        worker = LocalWorker(
+            system, partial(ScriptedEpoch, self._host.shape, self._host.position), simulated=True
+        )
         link = Link(self._metadata["uid"], credentials)
         self._agent = worker, link
         self._tasks.start(link.serve(worker))

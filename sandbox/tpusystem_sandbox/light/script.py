@@ -8,7 +8,7 @@ from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import Attempt, Stage
 from tpusystem.model.shape import Shape
 from tpusystem.model.topology import HostDevices
-from tpusystem_agent.supervisor.operator_client.worker import Tell
+from tpusystem_agent.supervisor.operator_client.worker import UpdateReport
 from tpusystem_sandbox.light import hang
 
 # Nothing is computed, so these are placeholders, alike on all hosts.
@@ -25,9 +25,9 @@ class ScriptedEpoch:
     """Every check passes. No command is run: `hang` hangs, `sleep N` waits, and the rest exit 0 at once."""
 
     def __init__(
-        self, shape: Shape, position: int, launch: Launch, fresh: Program | None, tell: Tell
+        self, shape: Shape, position: int, launch: Launch, fresh: Program | None, update_report: UpdateReport
     ) -> None:
-        self._tell = tell
+        self._update_report = update_report
         self._over = asyncio.Event()
         self._rank = launch.rank
         self._is_stuck: bool | None = None
@@ -35,7 +35,9 @@ class ScriptedEpoch:
             self.run_warm(fresh)
             return
         coordinates = shape.host_coordinates(shape.host_origin(position))
-        tell(host=HostDevices(launch.rank, launch.slice_id, shape.generation.device_kind, coordinates))
+        update_report(
+            host=HostDevices(launch.rank, launch.slice_id, shape.generation.device_kind, coordinates)
+        )
         self.check(0)
 
     def check(self, check_round: int) -> None:
@@ -44,12 +46,14 @@ class ScriptedEpoch:
 
     def run_warm(self, program: Program) -> None:
         if program.set_up_only:
-            self._tell(attempt=Attempt(program.uid, program.attempt, prepared=True, awaits_peers=True))
+            self._update_report(
+                attempt=Attempt(program.uid, program.attempt, prepared=True, awaits_peers=True)
+            )
         elif program.command[0] == hang.HANG:
             self._is_stuck = str(self._rank) in program.command[1:]
-            self._tell(stage=Stage.RUNNING, record=hang.summary(self._is_stuck))
+            self._update_report(stage=Stage.RUNNING, record=hang.summary(self._is_stuck))
         elif seconds := _sleep_seconds(program):
-            self._tell(stage=Stage.RUNNING)
+            self._update_report(stage=Stage.RUNNING)
             asyncio.get_running_loop().call_later(seconds, self._succeed, program)
         else:
             self._succeed(program)
@@ -65,21 +69,23 @@ class ScriptedEpoch:
 
     async def survey(self, with_usage: bool) -> None:
         if self._is_stuck is not None:
-            self._tell(record=hang.in_detail(self._is_stuck))
+            self._update_report(record=hang.in_detail(self._is_stuck))
 
     async def ended(self) -> None:
         await self._over.wait()
 
     def _succeed(self, program: Program) -> None:
         if not self._over.is_set():
-            self._tell(stage=Stage.RUNNING, attempt=Attempt(program.uid, program.attempt, succeeded=True))
+            self._update_report(
+                stage=Stage.RUNNING, attempt=Attempt(program.uid, program.attempt, succeeded=True)
+            )
             self.stop(0)
 
     def _pass(self, check_round: int) -> None:
         if not self._over.is_set():
-            self._tell(stage=Stage.VERIFIED, checked_round=check_round, rates=_RATES)
+            self._update_report(stage=Stage.VERIFIED, checked_round=check_round, rates=_RATES)
 
     def _end(self) -> None:
         if not self._over.is_set():
             self._over.set()
-            self._tell(ended=True)
+            self._update_report(ended=True)

@@ -8,7 +8,7 @@ from tpusystem_agent.failures.stack_text import tidy
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "train.py", line 1, in <module>\n'
 OPENING = "RuntimeError: Unable to initialize backend 'tpu': "
-GLOO = "jax.errors.JaxRuntimeError: UNKNOWN: Gloo all-reduce failed: Connection closed by peer"
+GLOO = "jax.errors.JaxRuntimeError: UNKNOWN: Gloo all-reduce failed: OperatorConnection closed by peer"
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from tests.cluster import replicas
 from tests.cluster.tenant import until, workers
 from tpusystem.model import archive, labels, wire
-from tpusystem_agent.supervisor.operator_client.connection import Connection, MountedCredentials
+from tpusystem_agent.supervisor.operator_client.connection import MountedCredentials, OperatorConnection
 
 # Older than any real report, so it is heard and changes nothing.
 STALE_REPORT = json.dumps({"boot": "0"})
@@ -123,7 +123,7 @@ def test_an_agent_takes_up_a_renewed_token_without_restarting(caller, tmp_path):
     (tmp_path / "ca.crt").write_text(caller.authority)
 
     async def answers():
-        connection, statuses = await Connection.open(MountedCredentials(tmp_path)), []
+        connection, statuses = await OperatorConnection.open(MountedCredentials(tmp_path)), []
         for pod in (own, own, other):
             (tmp_path / "token").write_text(caller.token(pod))
             connection.begin_post(wire.REPORT_PATH.format(pod=own["uid"]), STALE_REPORT.encode())

@@ -144,7 +144,7 @@ def test_a_selector_reaches_no_other_namespace_and_no_system_that_was_made_for_o
 
 def test_a_run_passes_over_a_system_whose_agents_would_ignore_its_setup():
     world = team("a", "b")
-    world.agent(0, "a").worker.tell(protocol=0)
+    world.agent(0, "a").worker.update_report(protocol=0)
 
     world.settle().submit("first", TEAM, setup=["true"]).submit("second", TEAM, setup=["true"]).settle()
     assert world.running() == {"first": "b"}
@@ -236,7 +236,9 @@ def test_a_run_that_fails_by_itself_starts_again_where_it_was():
 
 def test_a_run_whose_system_loses_its_pool_resumes_on_another_and_says_what_it_left_behind():
     world = team("a", "b").submit("train", TEAM).settle()
-    world.agent(1, "a").worker.tell(attempt=Attempt(world.runs["train"].metadata.uid, 1, has_files=True))
+    world.agent(1, "a").worker.update_report(
+        attempt=Attempt(world.runs["train"].metadata.uid, 1, has_files=True)
+    )
 
     world.settle().remove_pool("pool-a")
     status = world.after(20).runs["train"].status

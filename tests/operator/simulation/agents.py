@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tpusystem.model.records import Usage
 from tpusystem.model.reports import Attempt, Evidence, Fault, Reason, Stage
-from tpusystem_agent.supervisor.operator_client.worker import Worker
+from tpusystem_agent.supervisor.operator_client.worker import LocalWorker
 
 _boots = itertools.count(1)
 
@@ -74,7 +74,7 @@ class Agent:
         self.starts, self.pod_uid, self.pod_name, self.node = starts, pod_uid, pod_name, node
         self.processes = None
         self.reachable = True
-        self.worker = Worker(system_uid, self._launch, simulated=True, clock=clock)
+        self.worker = LocalWorker(system_uid, self._launch, simulated=True, clock=clock)
         self.worker.report = replace(self.worker.report, boot=f"{next(_boots):08x}")
         self.sent = [self.worker.report]
 
@@ -83,7 +83,7 @@ class Agent:
         return self.processes if self.processes and self.processes.alive else None
 
     def obey(self, order):
-        finish(self.worker.obey(order))
+        finish(self.worker.apply_order(order))
 
     def _launch(self, launch, program, tell):
         self.processes = Processes(self, launch, program, tell)

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
-from tpusystem_agent.failures.libtpu import log_files, pruning, words
+from tpusystem_agent.failures.libtpu import log_files, size_limit, words
 from tpusystem_agent.failures.libtpu.log_files import LogFile
 
 NEWS_LIMIT = 16384
 
-_MOST_MARKS = 2 * pruning.MOST_FILES
+_MOST_MARKS = 2 * size_limit.MOST_FILES
 _MARK_BYTES = 64
 _MOST_FILES_READ = 16
 _READ_BYTES = 1 << 18
@@ -50,7 +50,7 @@ class LibtpuLogs:
         """Safe while libtpu writes, and beside `news` in another thread."""
         if self._folder:
             with contextlib.suppress(OSError):
-                pruning.prune(self._folder)
+                size_limit.prune(self._folder)
 
     def _has_changed(self, file: LogFile) -> bool:
         if mark := self._marks.get(file.inode):

@@ -31,7 +31,7 @@ from tpusystem_agent.local_cache import package_folders
 def main(descriptor: int, modules_at_start: Collection[str]) -> None:
     _forget_modules_but(modules_at_start)
     agent = _Agent(descriptor)
-    interpreter = _Interpreter(agent, **agent.receive())
+    interpreter = _Launcher(agent, **agent.receive())
     while "step" in (command := agent.receive()):
         interpreter.load(Step(*command["step"]))
     program, learner = interpreter.take(**command)
@@ -74,7 +74,7 @@ class _Agent:
         self._channel.close()
 
 
-class _Interpreter:
+class _Launcher:
     def __init__(self, agent: _Agent, directory: str, files: str, empty: str) -> None:
         self._agent = agent
         self._files = files

@@ -12,7 +12,7 @@ from tpusystem_agent.injected import hooks
 from tpusystem_agent.launchers.runtime import fork_server
 
 
-def fork_helper(environment: dict[str, str]) -> tuple[int, socket.socket]:
+def fork_the_first_server(environment: dict[str, str]) -> tuple[int, socket.socket]:
     """JAX needs nearly all that the agent has imported, and this way a new pod imports it once.
 
     Call it before the agent has an event loop, a log handler or an open file.

@@ -14,15 +14,15 @@ from tpusystem_agent.local_cache.allowance import disk_allowance
 from tpusystem_agent.local_cache.pod_cache import PodCache
 from tpusystem_agent.supervisor.disk import excerpts, packing
 from tpusystem_agent.supervisor.disk.log_writer import LogWriter
-from tpusystem_agent.supervisor.monitoring.session_watch import SessionWatch
+from tpusystem_agent.supervisor.monitoring.session_timer import SessionTimer
 from tpusystem_agent.supervisor.processes.children import Children
+from tpusystem_agent.supervisor.secrets import run_secrets
+from tpusystem_agent.supervisor.secrets.stored_logins import StoredLogins
 from tpusystem_agent.supervisor.starting import variables
 from tpusystem_agent.supervisor.starting.dependencies.installation import Installation
-from tpusystem_agent.supervisor.starting.stored_logins import StoredLogins
 from tpusystem_agent.supervisor.starting.workspace import Workspace
-from tpusystem_agent.supervisor.stdio import run_secrets
 from tpusystem_agent.supervisor.stdio.console import Console
-from tpusystem_agent.supervisor.stdio.output import Output
+from tpusystem_agent.supervisor.stdio.output import OutputCopier
 
 _LONGEST_PAUSE_SECONDS = 30
 
@@ -37,7 +37,7 @@ class Prepared:
 
 
 class LocalAttempt:
-    def __init__(self, program: Program, launch: Launch, workspace: Workspace, output: Output) -> None:
+    def __init__(self, program: Program, launch: Launch, workspace: Workspace, output: OutputCopier) -> None:
         self._program = program
         self._launch = launch
         self._workspace = workspace
@@ -54,7 +54,7 @@ class LocalAttempt:
         if program.stdin and self._is_first_process:
             self._latest.console = Console(program.terminal, output.from_terminal)
         if program.session:
-            self._latest.session = SessionWatch(program.session, workspace.stacks, self._is_first_process)
+            self._latest.session = SessionTimer(program.session, workspace.stacks, self._is_first_process)
             self._latest.output = output
         self._import_seconds = 0
         self._logins: StoredLogins | None = None
@@ -66,7 +66,7 @@ class LocalAttempt:
         return self._latest.console
 
     @property
-    def session(self) -> SessionWatch | None:
+    def session(self) -> SessionTimer | None:
         return self._latest.session
 
     async def prepare(self, children: Children, waiting_for: Callable[[str], None]) -> Prepared:

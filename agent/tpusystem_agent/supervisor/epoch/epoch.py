@@ -24,24 +24,24 @@ from tpusystem_agent.ipc.exit_notes import Note
 from tpusystem_agent.ipc.markers import IGNORES_SIGTERM, NO_HANDLER
 from tpusystem_agent.ipc.process_table import Process
 from tpusystem_agent.supervisor.epoch.attempt import LocalAttempt, Prepared
-from tpusystem_agent.supervisor.monitoring import usage
-from tpusystem_agent.supervisor.monitoring.exit_evidence import ExitEvidence
 from tpusystem_agent.supervisor.monitoring.exits import saving
 from tpusystem_agent.supervisor.monitoring.exits.background import Background
-from tpusystem_agent.supervisor.monitoring.exits.follower import Exits
+from tpusystem_agent.supervisor.monitoring.exits.evidence import ExitEvidence
+from tpusystem_agent.supervisor.monitoring.exits.follower import ExitFollower
 from tpusystem_agent.supervisor.monitoring.watch import Watch
-from tpusystem_agent.supervisor.operator_client.worker import Tell
+from tpusystem_agent.supervisor.operator_client.worker import UpdateReport
 from tpusystem_agent.supervisor.processes import stacks, tasks
 from tpusystem_agent.supervisor.processes.children import Children
 from tpusystem_agent.supervisor.processes.termination import Termination, tell_of_the_kill
 from tpusystem_agent.supervisor.starting import variables
-from tpusystem_agent.supervisor.starting.dependencies.steps import SetupFailed
-from tpusystem_agent.supervisor.starting.fork_server import Forker
+from tpusystem_agent.supervisor.starting.dependencies.build_commands import SetupFailed
+from tpusystem_agent.supervisor.starting.forking import ForkServer
 from tpusystem_agent.supervisor.starting.priming.primed_attempt import PrimedAttempt
 from tpusystem_agent.supervisor.starting.priming.primer import Primer
 from tpusystem_agent.supervisor.starting.priming.recipe import Recipe
 from tpusystem_agent.supervisor.starting.workspace import Workspace
-from tpusystem_agent.supervisor.stdio.output import Output
+from tpusystem_agent.supervisor.stdio.output import OutputCopier
+from tpusystem_agent.supervisor.usage import measurement
 
 log = logging.getLogger(__name__)
 
@@ -67,9 +67,9 @@ class ProcessEpoch:
         self,
         launch: Launch,
         fresh: Program | None,
-        tell: Tell,
+        tell: UpdateReport,
         children: Children,
-        forker: Forker,
+        forker: ForkServer,
         primer: Primer,
         workspace: Workspace,
     ) -> None:
@@ -80,7 +80,7 @@ class ProcessEpoch:
         self._primer = primer
         self._primed: PrimedAttempt | None = None
         self._workspace = workspace
-        self._output = Output()
+        self._output = OutputCopier()
         self._program: Program | None = None
         self._attempt = Attempt("", 0)
         self._local: LocalAttempt | None = None
@@ -103,7 +103,7 @@ class ProcessEpoch:
         self._tasks: set[asyncio.Task[None]] = set()
 
         workspace.begin_epoch()
-        self._exits = Exits(workspace.stacks)
+        self._exits = ExitFollower(workspace.stacks)
         self._start_task(self._start_fresh(fresh) if fresh else self._start_runtime())
         self._start_task(self._watch())
         self._start_task(self._prune_logs())
@@ -132,7 +132,7 @@ class ProcessEpoch:
 
     async def survey(self, with_usage: bool) -> None:
         if with_usage:
-            self._tell(usage=await usage.measure(self._children.living))
+            self._tell(usage=await measurement.measure(self._children.living))
         await self._follow_the_record(self._children.living(), asked=True)
 
     async def ended(self) -> None:
@@ -388,7 +388,7 @@ class ProcessEpoch:
         is_preparing = self._program.starts_together and not self._running
         console = self._local.console
         if place or self._attempt.paused_at or is_preparing or (console and console.is_in_use):
-            self._recorder.excuse()
+            self._recorder.reset_hang_timer()
             self._output.last_written = time.monotonic()
         if place != self._attempt.paused_at:
             self._update_attempt(paused_at=place)
@@ -398,7 +398,7 @@ class ProcessEpoch:
             return
         self._exits.read(living)
         if self._exits.waits_for_threads:
-            self._recorder.excuse()
+            self._recorder.reset_hang_timer()
             self._output.last_written = time.monotonic()
         if self._exits.has_returned != self._attempt.returned:
             self._update_attempt(returned=not self._attempt.returned)

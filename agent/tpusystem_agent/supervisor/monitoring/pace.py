@@ -21,7 +21,7 @@ _WINDOW_STEPS = 10
 
 
 @dataclass(frozen=True)
-class Step:
+class TrainingStep:
     computation: int
     seconds: float | None = None
     """The mean, because launches that are seen to finish together get one time."""
@@ -34,7 +34,7 @@ class Step:
 
 def find_step(
     launches: Sequence[tuple[float, int]], inputs: Mapping[int, int], unfinished: int
-) -> Step | None:
+) -> TrainingStep | None:
     """Small computations may be launched more often than the step, but the step takes the whole model.
 
     The last `unfinished` have the times of their launches, and the others those at which they finished.
@@ -54,10 +54,12 @@ def find_step(
     gaps = sorted(b - a for a, b in pairs if a is not None and b is not None)
     if len(gaps) >= _FEWEST_GAPS and gaps[-1] > _PAUSE_FACTOR * gaps[-2]:
         gaps.pop()
-    return Step(main, sum(gaps) / len(gaps), gaps[len(gaps) // 2]) if any(gaps) else Step(main)
+    return (
+        TrainingStep(main, sum(gaps) / len(gaps), gaps[len(gaps) // 2]) if any(gaps) else TrainingStep(main)
+    )
 
 
-def late_share(samples: Sequence[int], step: Step) -> float | None:
+def late_share(samples: Sequence[int], step: TrainingStep) -> float | None:
     """An unusually long step is a checkpoint or an evaluation, and does not make a host always late."""
     longest = _PAUSE_FACTOR * max(step.median_seconds / SAMPLE_SECONDS, 1)
     late = Counter(sample for sample in samples if sample > 0)

@@ -10,7 +10,7 @@ from tpusystem_agent.failures.diagnosis import Ending
 from tpusystem_agent.ipc import notices
 from tpusystem_agent.ipc.process_table import Process
 from tpusystem_agent.supervisor.monitoring.from_outside import HostWork, uses_jax_without_hooks
-from tpusystem_agent.supervisor.monitoring.monitor import Monitor, with_stack
+from tpusystem_agent.supervisor.monitoring.record_reader import RecordReader, with_stack
 from tpusystem_agent.supervisor.processes import stacks
 
 # The operator waits for the last answer to a survey, and needs the first to be whole still.
@@ -27,7 +27,7 @@ _NO_HOOKS = (
 class Watch:
     def __init__(self, folder: Path, hang_seconds: int | None) -> None:
         self._folder = folder
-        self._monitor = Monitor(folder, hang_seconds)
+        self._monitor = RecordReader(folder, hang_seconds)
         self._detailed_until = 0.0
         self._dump, self._dumped_at = "", 0.0
         self._host_work = HostWork()
@@ -66,8 +66,8 @@ class Watch:
         is_current = self._dumped_at > time.monotonic() - record.quiet_seconds
         return with_stack(record, self._dump) if is_current and not record.stack else record
 
-    def excuse(self) -> None:
-        self._monitor.excuse()
+    def reset_hang_timer(self) -> None:
+        self._monitor.reset_hang_timer()
 
     def ending(self) -> Ending | None:
         return self._monitor.ending()

@@ -80,7 +80,7 @@ class Refused(ConnectionError):
         self.status = response.status
 
 
-class Connection:
+class OperatorConnection:
     def __init__(
         self,
         credentials: Credentials,
@@ -95,7 +95,7 @@ class Connection:
         self._writer = writer
 
     @classmethod
-    async def open(cls, credentials: Credentials, url: str | None = None) -> "Connection":
+    async def open(cls, credentials: Credentials, url: str | None = None) -> "OperatorConnection":
         target = urlsplit(url or credentials.endpoint())
         opening = asyncio.open_connection(
             target.hostname, target.port, ssl=credentials.tls(), server_hostname=SERVER_NAME

@@ -5,7 +5,12 @@ import contextlib
 from http import HTTPStatus
 
 from tpusystem.model import archive, wire
-from tpusystem_agent.supervisor.operator_client.connection import Connection, Credentials, Refused, Response
+from tpusystem_agent.supervisor.operator_client.connection import (
+    Credentials,
+    OperatorConnection,
+    Refused,
+    Response,
+)
 from tpusystem_agent.supervisor.operator_client.retries import REQUEST_ERRORS, Retries
 
 _ANSWER_SECONDS = 60
@@ -20,7 +25,7 @@ class Downloader:
         self._credentials = credentials
         self._leader: str | None = None
         self._retries = Retries("a request for the run's code", _LONGEST_PAUSE)
-        self._idle: dict[Connection, asyncio.TimerHandle] = {}
+        self._idle: dict[OperatorConnection, asyncio.TimerHandle] = {}
 
     async def fetch(self, digest: str) -> bytes:
         """It waits out an absent or busy operator, but not a missing piece."""
@@ -52,9 +57,9 @@ class Downloader:
             # The operator may have closed it meanwhile.
             with contextlib.suppress(ConnectionError, EOFError):
                 return await self._exchange(idle, path)
-        return await self._exchange(await Connection.open(self._credentials, url), path)
+        return await self._exchange(await OperatorConnection.open(self._credentials, url), path)
 
-    async def _exchange(self, connection: Connection, path: str) -> Response:
+    async def _exchange(self, connection: OperatorConnection, path: str) -> Response:
         try:
             connection.get(path)
             response = await asyncio.wait_for(connection.response(), _ANSWER_SECONDS)
@@ -69,6 +74,6 @@ class Downloader:
             connection.close()
         return response
 
-    def _close(self, connection: Connection) -> None:
+    def _close(self, connection: OperatorConnection) -> None:
         del self._idle[connection]
         connection.close()

@@ -12,9 +12,14 @@ from http import HTTPStatus
 
 from tpusystem.model import wire
 from tpusystem.model.orders import Order
-from tpusystem_agent.supervisor.operator_client.connection import Connection, Credentials, Refused, Response
+from tpusystem_agent.supervisor.operator_client.connection import (
+    Credentials,
+    OperatorConnection,
+    Refused,
+    Response,
+)
 from tpusystem_agent.supervisor.operator_client.retries import REQUEST_ERRORS, Retries
-from tpusystem_agent.supervisor.operator_client.worker import Worker
+from tpusystem_agent.supervisor.operator_client.worker import LocalWorker
 
 _ANSWER_SECONDS = 10
 _LONGEST_PAUSE = 1.5
@@ -25,13 +30,13 @@ class Link:
         self._pod_uid = pod_uid
         self._credentials = credentials
         self._leader: str | None = None
-        self._connection: Connection | None = None
+        self._connection: OperatorConnection | None = None
         self._retries = Retries("a report", _LONGEST_PAUSE)
         self._delivered = -1
         self._started = time.monotonic()
         self._answered = asyncio.Event()
 
-    async def serve(self, worker: Worker) -> None:
+    async def serve(self, worker: LocalWorker) -> None:
         """Never returns. While the operator is away, the worker carries on with its last order."""
         try:
             while True:
@@ -43,11 +48,11 @@ class Link:
                     await self._retries.pause_after(error)
                     continue
                 if order:
-                    await worker.obey(order)
+                    await worker.apply_order(order)
         finally:
             self._disconnect()
 
-    async def flush(self, worker: Worker) -> None:
+    async def flush(self, worker: LocalWorker) -> None:
         """Returns once the operator has the worker's latest report."""
         sequence = worker.report.sequence
         while self._delivered < sequence:
@@ -55,8 +60,8 @@ class Link:
             worker.has_news.set()
             await self._answered.wait()
 
-    async def _exchange(self, worker: Worker) -> Order | None:
-        self._connection = self._connection or await Connection.open(self._credentials, self._leader)
+    async def _exchange(self, worker: LocalWorker) -> Order | None:
+        self._connection = self._connection or await OperatorConnection.open(self._credentials, self._leader)
         sequence = worker.report.sequence
         response = await self._poll(self._connection, worker)
         if response.redirect and not self._leader:
@@ -71,7 +76,7 @@ class Link:
         self._retries.reset()
         return order
 
-    def _poll_seconds(self, worker: Worker) -> float:
+    def _poll_seconds(self, worker: LocalWorker) -> float:
         """A short poll finds a dead connection sooner, which matters less the longer the wait has been."""
         waited = 0 if worker.report.epoch else time.monotonic() - self._started
         return min(max(waited, wire.POLL_SECONDS), wire.FIRST_POLL_SECONDS)
@@ -81,7 +86,7 @@ class Link:
             self._connection.close()
             self._connection = None
 
-    async def _poll(self, connection: Connection, worker: Worker) -> Response:
+    async def _poll(self, connection: OperatorConnection, worker: LocalWorker) -> Response:
         worker.has_news.clear()
         connection.begin_post(wire.REPORT_PATH.format(pod=self._pod_uid), wire.encode(worker.report))
         answer = asyncio.ensure_future(connection.response())

@@ -1,6 +1,6 @@
 """The agent's half of the protocol: it obeys orders and keeps the report true.
 
-Processes are behind `Machine`, so that this same code can drive scripted workers in scale tests.
+Processes are behind `BeginEpoch`, so that this same code can drive scripted workers in scale tests.
 """
 
 import asyncio
@@ -21,12 +21,12 @@ log = logging.getLogger(__name__)
 _NOT_URGENT = {"stage", "host", "record", "usage", "excerpt", "numbers"}
 
 
-class Tell(Protocol):
+class UpdateReport(Protocol):
     def __call__(self, **changes: Any) -> None:
         """Changes fields of the report."""
 
 
-class Epoch(Protocol):
+class EpochControl(Protocol):
     """One epoch's processes on this worker. It tells `ended=True` when the last of them is gone."""
 
     def check(self, check_round: int) -> None: ...
@@ -47,24 +47,24 @@ class Epoch(Protocol):
     async def ended(self) -> None: ...
 
 
-Machine = Callable[[Launch, Program | None, Tell], Epoch]
+BeginEpoch = Callable[[Launch, Program | None, UpdateReport], EpochControl]
 
 
-class Worker:
+class LocalWorker:
     def __init__(
-        self, system: str, machine: Machine, simulated: bool, clock: Callable[[], float] = time.time
+        self, system: str, begin_epoch: BeginEpoch, simulated: bool, clock: Callable[[], float] = time.time
     ) -> None:
         self._clock = clock
         self._system = system
-        self._machine = machine
-        self._epoch: Epoch | None = None
+        self._begin_epoch = begin_epoch
+        self._epoch: EpochControl | None = None
         self._unfit: Fault | None = None
         self.report = Report(
             new_boot(time.time()), simulated=simulated, ended=True, survey="", protocol=PROTOCOL
         )
         self.has_news = asyncio.Event()
 
-    def tell(self, **changes: Any) -> None:
+    def update_report(self, **changes: Any) -> None:
         if changes.get("ended"):
             changes["ended_at"] = self._clock()
         old, self.report = self.report, replace(self.report, sequence=self.report.sequence + 1, **changes)
@@ -79,38 +79,38 @@ class Worker:
     def declare_unfit(self, fault: Fault) -> None:
         """For what no new epoch can mend, such as an image without JAX."""
         self._unfit = fault
-        self.tell(fault=fault)
+        self.update_report(fault=fault)
 
-    async def obey(self, order: Order) -> None:
+    async def apply_order(self, order: Order) -> None:
         if order.system != self._system or not order.is_news_to(self.report):
             return
         if order.epoch > self.report.epoch:
             await self._begin(order)
         if order.stack_request not in ("", self.report.stack_request):
-            self.tell(stack_request=order.stack_request, stack=await self._stack())
+            self.update_report(stack_request=order.stack_request, stack=await self._stack())
         if order.has_new_survey(self.report):
             if self._epoch and not self.report.ended:
                 await self._epoch.survey(order.with_usage)
-            self.tell(survey=order.survey)
+            self.update_report(survey=order.survey)
         if self._epoch is None or self.report.stopping or self.report.ended:
             return
         if order.stop:
             if order.stop.with_stack and not self.report.fault:
-                self.tell(stack=await self._stack())
-            self.tell(stopping=True)
+                self.update_report(stack=await self._stack())
+            self.update_report(stopping=True)
             self._epoch.stop(order.stop.grace_seconds, order.stop.peer_is_dead)
         elif order.check_round > self.report.check_round:
-            self.tell(check_round=order.check_round)
+            self.update_report(check_round=order.check_round)
             self._epoch.check(order.check_round)
         elif order.program and self.report.attempt is None:
-            self.tell(attempt=Attempt(order.program.uid, order.program.attempt))
+            self.update_report(attempt=Attempt(order.program.uid, order.program.attempt))
             self._epoch.run_warm(order.program)
         elif order.releases(self.report):
             self._epoch.release()
 
     async def terminate(self) -> None:
         """Stops in order because the pod is going."""
-        self.tell(terminating=True)
+        self.update_report(terminating=True)
         if self._epoch:
             self._epoch.stop(None)
             await self._epoch.ended()
@@ -128,15 +128,15 @@ class Worker:
         }
         self.report = Report(old.boot, old.sequence, old.simulated, old.terminating, order.epoch, **lasting)
         if order.launch is None or order.stop or old.terminating or self._unfit:
-            self.tell(stopping=order.stop is not None, ended=True, fault=self._unfit)
+            self.update_report(stopping=order.stop is not None, ended=True, fault=self._unfit)
             return
         fresh = order.program if order.program and not order.program.warm else None
-        self.tell(attempt=Attempt(fresh.uid, fresh.attempt) if fresh else None)
+        self.update_report(attempt=Attempt(fresh.uid, fresh.attempt) if fresh else None)
         try:
-            self._epoch = self._machine(order.launch, fresh, self.tell)
+            self._epoch = self._begin_epoch(order.launch, fresh, self.update_report)
         except Exception as error:
             log.exception("The agent could not begin epoch %d.", order.epoch)
-            self.tell(fault=diagnosis.of_agent_error(error, is_program=False), ended=True)
+            self.update_report(fault=diagnosis.of_agent_error(error, is_program=False), ended=True)
 
     async def _stack(self) -> str:
         return await self._epoch.stack() if self._epoch and not self.report.ended else ""

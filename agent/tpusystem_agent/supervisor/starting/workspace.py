@@ -13,16 +13,16 @@ from tpusystem.model import archive, run_folders
 from tpusystem.model.commands import relative_path
 from tpusystem.model.orders import Program
 from tpusystem_agent.local_cache.allowance import disk_allowance
-from tpusystem_agent.local_cache.chunks import Pieces
+from tpusystem_agent.local_cache.chunks import Chunks
 from tpusystem_agent.local_cache.removal import remove
 from tpusystem_agent.local_cache.trees import Trees
 from tpusystem_agent.supervisor.disk.leftovers import Leftovers
-from tpusystem_agent.supervisor.disk.results import Results
+from tpusystem_agent.supervisor.disk.result_store import ResultStore
 from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
-from tpusystem_agent.supervisor.monitoring import monitor
-from tpusystem_agent.supervisor.monitoring.session_watch import SessionWatch
+from tpusystem_agent.supervisor.monitoring import record_reader
+from tpusystem_agent.supervisor.monitoring.session_timer import SessionTimer
 from tpusystem_agent.supervisor.stdio.console import Console
-from tpusystem_agent.supervisor.stdio.output import Output
+from tpusystem_agent.supervisor.stdio.output import OutputCopier
 
 _SHARE_FOR_PIECES = 16
 _SHARE_FOR_TREES = 8
@@ -37,8 +37,8 @@ class LatestAttempt:
 
     stored: StoredAttempt
     console: Console | None = None
-    session: SessionWatch | None = None
-    output: Output | None = None
+    session: SessionTimer | None = None
+    output: OutputCopier | None = None
     is_running: bool = True
     crowding: str | None = None
     """Says which runs' outputs take much of the disk."""
@@ -49,7 +49,7 @@ class Workspace:
     def __init__(self, root: Path, fetch: Callable[[str], Awaitable[bytes]]) -> None:
         self._root = root
         self._caches = root / "cache"
-        self._pieces = Pieces(self._caches / "pieces", fetch, disk_allowance() // _SHARE_FOR_PIECES)
+        self._pieces = Chunks(self._caches / "pieces", fetch, disk_allowance() // _SHARE_FOR_PIECES)
         self.compilation_cache = self._caches / "jax"
         self.environments = self._caches / "environments"
         self.stacks = root / run_folders.EPOCH
@@ -62,7 +62,7 @@ class Workspace:
         self._had_a_runtime = False
         # Only one: a thread cannot be cancelled, and a stopped run's files must not land among the next's.
         self._thread = ThreadPoolExecutor(max_workers=1)
-        self.results = Results(root, self._thread)
+        self.results = ResultStore(root, self._thread)
 
     def write_json(self, name: str, document: dict[str, Any]) -> Path:
         path = self._root / f"{name}.json"
@@ -72,7 +72,7 @@ class Workspace:
     def begin_epoch(self) -> None:
         self._discard(self.stacks)
         self.stacks.mkdir(parents=True)
-        monitor.prepare(self.stacks)
+        record_reader.prepare(self.stacks)
 
     async def remove_leftovers(self) -> None:
         # Not in the files' thread: an epoch's end must not wait for a stopped start's work there.

@@ -12,7 +12,7 @@ from tpusystem.model import marks
 from tpusystem.model.orders import Program
 from tpusystem.model.reports import OUTPUT_LIMIT
 from tpusystem_agent.supervisor.disk.log_writer import LogWriter
-from tpusystem_agent.supervisor.stdio.run_secrets import Mask
+from tpusystem_agent.supervisor.secrets.run_secrets import Mask
 
 _READ_BYTES = 1 << 16
 # A longer line is logged in parts, each at most one read longer than this. Clients join them again.
@@ -39,7 +39,7 @@ def new_pipe() -> tuple[int, int]:
     return ours, theirs
 
 
-class Output:
+class OutputCopier:
     """Both streams go to the container's stdout: only one stream keeps its order in a pod's log."""
 
     def __init__(self) -> None:

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from tpusystem_agent.failures.libtpu import log_files, pruning
+from tpusystem_agent.failures.libtpu import log_files, size_limit
 from tpusystem_agent.failures.libtpu.logs import NEWS_LIMIT, LibtpuLogs
 
 KIB = 1024
@@ -99,7 +99,7 @@ def test_a_flood_does_not_push_out_the_cause(tmp_path, clues, severity):
 
 
 def test_what_is_not_this_hosts_log_is_neither_read_nor_removed(tmp_path, monkeypatch):
-    monkeypatch.setattr(pruning, "MOST_FILES", 1)
+    monkeypatch.setattr(size_limit, "MOST_FILES", 1)
     logs = watch(tmp_path)
     for other in ("notes.txt", "tpu_driver.ERROR.saved", name(host="another-pod")):
         append(tmp_path / other, line("not ours"), modified=1)
@@ -140,7 +140,7 @@ def test_the_default_folder_and_disabled_logging(tmp_path, monkeypatch, setting,
 
 @pytest.mark.parametrize(("limit", "value"), [("MOST_FILES", 3), ("FOLDER_BYTES", 224 * KIB)])
 def test_the_oldest_files_go_unless_they_are_open(tmp_path, monkeypatch, limit, value):
-    monkeypatch.setattr(pruning, limit, value)
+    monkeypatch.setattr(size_limit, limit, value)
     files = [append(tmp_path / name(pid=9 - age), "x" * 64 * KIB, modified=age) for age in range(1, 9)]
 
     with files[0].open("a"):
@@ -151,7 +151,7 @@ def test_the_oldest_files_go_unless_they_are_open(tmp_path, monkeypatch, limit, 
 
 @pytest.mark.parametrize("mode", ["ab", "wb"])
 def test_a_file_in_use_is_bounded_and_keeps_its_writer_and_its_end(tmp_path, monkeypatch, mode):
-    monkeypatch.setattr(pruning, "FILE_BYTES", 64 * KIB)
+    monkeypatch.setattr(size_limit, "FILE_BYTES", 64 * KIB)
     path = tmp_path / name("INFO")
     with path.open(mode, buffering=0) as writer:
         writer.write((line("chatter", "I") * 20000 + line("old")).encode())

@@ -12,10 +12,10 @@ from pathlib import Path
 from tpusystem_agent.injected import hooks
 from tpusystem_agent.injected.recorder import current
 from tpusystem_agent.ipc import notices
-from tpusystem_agent.supervisor.monitoring import monitor
+from tpusystem_agent.supervisor.monitoring import record_reader
 
 if "bare" not in sys.argv:
-    monitor.prepare(Path(os.environ[notices.FOLDER]))
+    record_reader.prepare(Path(os.environ[notices.FOLDER]))
     hooks.install()
 
 import jax

@@ -10,17 +10,17 @@ from pathlib import Path
 
 from tpusystem_agent.injected import hooks
 from tpusystem_agent.ipc import notices
-from tpusystem_agent.supervisor.monitoring import monitor
+from tpusystem_agent.supervisor.monitoring import record_reader
 
 folder = Path(os.environ[notices.FOLDER])
-monitor.prepare(folder)
+record_reader.prepare(folder)
 hooks.install()
 
 import jax  # noqa: E402 - the hooks go first
 import jax.numpy as jnp  # noqa: E402
 import numpy as np  # noqa: E402
 
-reader, found = monitor.Monitor(folder, None), {}
+reader, found = record_reader.RecordReader(folder, None), {}
 x = jax.device_put(np.ones((2, 4), np.float32))
 
 

@@ -37,8 +37,8 @@ QUEUES_STEPS = """
 import json, os, pathlib, time
 from tpusystem_agent.injected import hooks
 from tpusystem_agent.ipc import notices
-from tpusystem_agent.supervisor.monitoring import monitor
-monitor.prepare(folder := pathlib.Path(os.environ[notices.FOLDER]))
+from tpusystem_agent.supervisor.monitoring import record_reader
+record_reader.prepare(folder := pathlib.Path(os.environ[notices.FOLDER]))
 hooks.install()
 import jax, jax.numpy as jnp
 
@@ -56,7 +56,7 @@ for _ in range(12):
 queued = time.monotonic()
 loss.block_until_ready()
 ended = time.monotonic()
-record = monitor.Monitor(folder, None, lambda: ended).read([os.getpid()])
+record = record_reader.RecordReader(folder, None, lambda: ended).read([os.getpid()])
 print(json.dumps([queued - started, ended - started, record.step_seconds, record.quiet_seconds]))
 """
 
@@ -65,15 +65,15 @@ import os, pathlib
 from tpusystem_agent.injected import hooks
 from tpusystem_agent.ipc import notices
 from tpusystem_agent.injected.jax_internals import recorder_patches as jax_patches
-from tpusystem_agent.supervisor.monitoring import monitor
-monitor.prepare(folder := pathlib.Path(os.environ[notices.FOLDER]))
+from tpusystem_agent.supervisor.monitoring import record_reader
+record_reader.prepare(folder := pathlib.Path(os.environ[notices.FOLDER]))
 hooks.install()
 jax_patches.{patch} = lambda jax: jax.moved
 # As in an interpreter that waits for a Primed run.
 name = os.environ.pop("TPUSYSTEM_RUN_NAME")
 import jax
 os.environ["TPUSYSTEM_RUN_NAME"] = name
-print(jax.jit(lambda x: x + 1)(1), monitor.Monitor(folder, None).read([]).state.value)
+print(jax.jit(lambda x: x + 1)(1), record_reader.RecordReader(folder, None).read([]).state.value)
 """
 
 

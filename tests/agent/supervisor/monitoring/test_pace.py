@@ -1,8 +1,8 @@
 import pytest
 
-from tpusystem_agent.supervisor.monitoring.pace import Step, find_step, late_share
+from tpusystem_agent.supervisor.monitoring.pace import TrainingStep, find_step, late_share
 
-HALF_A_SECOND = Step(1, 0.5, 0.5)
+HALF_A_SECOND = TrainingStep(1, 0.5, 0.5)
 
 
 def steps(count, late, waiting):

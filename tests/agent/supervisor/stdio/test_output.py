@@ -7,7 +7,7 @@ from tests.client.logs.test_pod_log import sieve, stamped, texts
 from tpusystem.model.marks import Kind
 from tpusystem.model.orders import Program
 from tpusystem_agent.supervisor.stdio import output
-from tpusystem_agent.supervisor.stdio.output import Output
+from tpusystem_agent.supervisor.stdio.output import OutputCopier
 
 
 class Log:
@@ -36,7 +36,7 @@ def endless_pause(monkeypatch):
 
 def test_every_line_of_a_trickle_arrives_while_the_program_lives(log):
     async def scene():
-        out = Output().pipe(Kind.OUT)
+        out = OutputCopier().pipe(Kind.OUT)
         for number in range(3):
             os.write(out, b"%d\n" % number)
             await log.has(number + 1)
@@ -50,7 +50,7 @@ def test_a_backlog_that_is_slow_to_log_leaves_the_agent_its_turns(log, monkeypat
     monkeypatch.setattr(output, "_BACKLOG_SECONDS", 0)
 
     async def lines_at_each_turn():
-        os.write(Output().pipe(Kind.OUT), (b"x" * 1023 + b"\n") * 256)
+        os.write(OutputCopier().pipe(Kind.OUT), (b"x" * 1023 + b"\n") * 256)
         counts = set()
         while len(log.read()) < 256:
             counts.add(len(log.lines))
@@ -64,7 +64,7 @@ def test_a_traceback_comes_after_all_that_was_printed_during_a_pause(log, endles
     monkeypatch.setattr(output, "_BACKLOG_SECONDS", 3600)
 
     async def scene():
-        copier = Output()
+        copier = OutputCopier()
         out, err = copier.pipe(Kind.OUT), copier.pipe(Kind.ERR)
         os.write(out, b"first\n")
         await log.has(1)
@@ -79,7 +79,7 @@ def test_a_traceback_comes_after_all_that_was_printed_during_a_pause(log, endles
 
 def test_the_streams_keep_their_order_and_nothing_is_lost_at_the_end(log, endless_pause):
     async def scene():
-        copier = Output()
+        copier = OutputCopier()
         out, err = copier.pipe(Kind.OUT), copier.pipe(Kind.ERR)
         os.write(err, b"first\n")
         await log.has(1)
@@ -98,7 +98,7 @@ def test_a_burst_during_a_pause_does_not_hold_the_program_up(log, endless_pause)
     burst = b"a line of a long dump\n" * 40_000
 
     async def scene():
-        copier = Output()
+        copier = OutputCopier()
         out = copier.pipe(Kind.OUT)
         os.set_blocking(out, False)
         os.write(out, b"step\n")
@@ -117,7 +117,7 @@ def test_a_burst_during_a_pause_does_not_hold_the_program_up(log, endless_pause)
 )
 def test_a_long_line_is_logged_in_bounded_parts_and_reaches_the_client_whole(log, line, ending):
     async def scene():
-        copier = Output()
+        copier = OutputCopier()
         copier.begin(Program("train", "new", 1, ("true",)))
         with os.fdopen(copier.pipe(Kind.OUT), "wb") as out:
             await asyncio.to_thread(out.write, (line + ending).encode())

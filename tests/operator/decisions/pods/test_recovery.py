@@ -82,7 +82,7 @@ def test_progress_is_written_only_once_it_has_stood_for_a_while():
     world.after(10)
     writes = world.writes
 
-    world.agent(0).worker.tell(stage=Stage.VERIFIED, checked_round=0)
+    world.agent(0).worker.update_report(stage=Stage.VERIFIED, checked_round=0)
 
     assert (world.settle().writes, world.status().hosts_ready) == (writes, "0/4")
     assert (world.after(0.5).writes, world.status().hosts_ready) == (writes + 1, "1/4")

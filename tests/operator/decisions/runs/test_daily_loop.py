@@ -9,7 +9,7 @@ from tpusystem.model.reports import Attempt, Excerpt
 
 def tell_attempt(world, worker, **fields):
     run = world.runs["train"]
-    world.agent(worker).worker.tell(attempt=Attempt(run.metadata.uid, run.status.attempt, **fields))
+    world.agent(worker).worker.update_report(attempt=Attempt(run.metadata.uid, run.status.attempt, **fields))
 
 
 def stored(world):
@@ -54,9 +54,9 @@ def test_no_program_starts_until_every_worker_is_prepared():
 def test_a_visitor_keeps_the_system_from_idling_out_until_it_leaves():
     world = ready("2x2", idleShutdownSeconds=60)
 
-    world.agent(0).worker.tell(visited=True)
+    world.agent(0).worker.update_report(visited=True)
     assert world.after(600).status().phase == "Ready"
-    world.agent(0).worker.tell(visited=False)
+    world.agent(0).worker.update_report(visited=False)
 
     assert world.after(50).status().phase == "Ready"
     assert world.after(30).status().phase == "Shutdown"
@@ -76,7 +76,7 @@ def test_excerpts_are_kept_of_the_start_the_latest_attempt_and_the_culprit_and_o
 
     for attempt in (1, 2, 3, 4):
         for worker in (0, 1):
-            world.agent(worker).worker.tell(
+            world.agent(worker).worker.update_report(
                 excerpt=Excerpt(world.runs["train"].metadata.uid, attempt, "AAAA")
             )
         if attempt < 4:

@@ -82,7 +82,7 @@ def test_a_program_that_is_killed_with_its_pod_is_said_to_be():
     world = training(gracePeriodSeconds=600)
     agent, pod = world.agent(1), world.raw("pods", world.workers()[1].pod)
     agent.running.stop = lambda *_: None
-    agent.worker.tell(terminating=True)
+    agent.worker.update_report(terminating=True)
     world.exchange()
     world.api.change("pods", pod, status={"phase": "Failed"})
     world.sync()

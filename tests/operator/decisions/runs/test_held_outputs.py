@@ -15,7 +15,7 @@ MIB = 1 << 20
 def hold(world, run, worker=0, size=MIB, unfetched=None, system="demo"):
     own = world.agent(worker, system).worker
     key = short_uid(world.runs[run].metadata.uid)
-    own.tell(held=own.report.held | {key: Held(size, size if unfetched is None else unfetched)})
+    own.update_report(held=own.report.held | {key: Held(size, size if unfetched is None else unfetched)})
     return world
 
 
@@ -28,7 +28,7 @@ def with_outputs(world, name="train", workers=(0,), **spec):
 
 def pack(world, run, worker, data, size):
     packed = PackedOutputs(world.runs[run].metadata.uid, 1, size, data)
-    hold(world, run, worker, size).agent(worker).worker.tell(outputs=packed)
+    hold(world, run, worker, size).agent(worker).worker.update_report(outputs=packed)
 
 
 def guarded(world, **spec):
@@ -75,7 +75,7 @@ def test_a_finished_run_keeps_the_parts_that_the_cache_leaves_out_when_its_count
     world = ready("2x4").submit("train").settle()
     pack(world, "train", 0, "AAAA", 10)
     for worker in (0, 1):
-        world.agent(worker).worker.tell(excerpt=Excerpt(world.runs["train"].metadata.uid, 1, "BBBB"))
+        world.agent(worker).worker.update_report(excerpt=Excerpt(world.runs["train"].metadata.uid, 1, "BBBB"))
     hold(world, "train", 1).exit_programs().settle()
 
     status = hold(world, "train", 1, unfetched=0).settle().runs["train"].status
@@ -197,7 +197,7 @@ def test_a_run_whose_agent_died_before_it_could_count_is_kept_until_it_has(size)
     hold(world, "train", size=0).exit_programs(1).after(100)
 
     assert "may hold outputs" in world.status().held_outputs.describe("demo") and "train" in world.runs
-    hold(world, "train", size=size) if size else world.agent(0).worker.tell(held={})
+    hold(world, "train", size=size) if size else world.agent(0).worker.update_report(held={})
     assert ("train" in world.settle().runs, messages(world, "OutputsLost")) == (bool(size), [])
 
 
@@ -246,7 +246,7 @@ def test_no_history_lets_go_of_an_unfetched_output(steps):
             own, key = processes.agent.worker, short_uid(processes.program.uid)
             assert not {key for key, _ in unfetched.values()} & set(processes.program.released_outputs)
             unfetched[processes.program.name] = key, processes.agent
-            own.tell(held=own.report.held | {key: Held(MIB, MIB)})
+            own.update_report(held=own.report.held | {key: Held(MIB, MIB)})
 
     for number, (step, *details) in enumerate([*steps, *[("end", 0), ("wait",)] * 3]):
         if step == "submit":
@@ -260,7 +260,7 @@ def test_no_history_lets_go_of_an_unfetched_output(steps):
         elif step == "fetch":
             for name in [name for name in unfetched if world.runs[name].status.finished][:1]:
                 key, agent = unfetched.pop(name)
-                agent.worker.tell(held=agent.worker.report.held | {key: Held(MIB, 0)})
+                agent.worker.update_report(held=agent.worker.report.held | {key: Held(MIB, 0)})
         elif step == "shutdown":
             guarded(world, state="Shutdown").step()
         elif step == "init":

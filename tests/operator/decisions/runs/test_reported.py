@@ -2,7 +2,7 @@ from tests.operator.simulation.world import ready
 
 
 def reporting(world, worker=0, **numbers):
-    world.agent(worker).worker.tell(numbers=numbers)
+    world.agent(worker).worker.update_report(numbers=numbers)
     return world.settle().runs["train"].status.reported
 
 

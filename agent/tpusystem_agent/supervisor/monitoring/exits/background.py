@@ -10,7 +10,7 @@ from tpusystem.model.reports import Evidence, Fault, Reason
 from tpusystem_agent.failures.activity import Activity
 from tpusystem_agent.ipc import exit_notes, notices
 from tpusystem_agent.ipc.process_table import Process
-from tpusystem_agent.supervisor.monitoring.exits.follower import Exits
+from tpusystem_agent.supervisor.monitoring.exits.follower import ExitFollower
 from tpusystem_agent.supervisor.processes.children import Children
 
 JAX_IDLE_SECONDS = 300
@@ -25,7 +25,7 @@ _ADVICE = "End the script with `wait`, or stop what it has started"
 
 
 class Background:
-    def __init__(self, children: Children, exits: Exits, epoch_folder: Path) -> None:
+    def __init__(self, children: Children, exits: ExitFollower, epoch_folder: Path) -> None:
         self._children = children
         self._exits = exits
         self._folder = epoch_folder

@@ -19,7 +19,7 @@ _EXIT_SECONDS = 3
 _EXCUSED_SECONDS = 45
 
 
-class Exits:
+class ExitFollower:
     def __init__(self, epoch_folder: Path) -> None:
         self._epoch_folder = epoch_folder
         self._folder = epoch_folder / exit_notes.FOLDER

@@ -13,14 +13,14 @@ from tpusystem_agent.ipc.devices import beside_a_run
 from tpusystem_agent.local_cache.environments import Environment
 from tpusystem_agent.supervisor.disk import leftovers
 from tpusystem_agent.supervisor.processes.children import Children
+from tpusystem_agent.supervisor.secrets.stored_logins import StoredLogins
 from tpusystem_agent.supervisor.starting.dependencies import builds, folder_changes, home, inputs, wheel_cache
+from tpusystem_agent.supervisor.starting.dependencies.build_commands import BuildCommands
 from tpusystem_agent.supervisor.starting.dependencies.builds import Build
 from tpusystem_agent.supervisor.starting.dependencies.inputs import ALL_FILES, Inputs, State
 from tpusystem_agent.supervisor.starting.dependencies.requirements import Requirements
-from tpusystem_agent.supervisor.starting.dependencies.steps import Steps
-from tpusystem_agent.supervisor.starting.stored_logins import StoredLogins
 from tpusystem_agent.supervisor.starting.workspace import Workspace
-from tpusystem_agent.supervisor.stdio.output import Output
+from tpusystem_agent.supervisor.stdio.output import OutputCopier
 
 _EVERYTHING = Inputs(paths=(ALL_FILES,), reads_every_variable=True)
 _NAMED_CHANGES = 3
@@ -36,7 +36,7 @@ class Installed:
 class Installation:
     workspace: Workspace
     children: Children
-    output: Output
+    output: OutputCopier
     waiting_for: Callable[[str], None]
 
     async def prepare(self, program: Program, directory: Path, secrets: dict[str, str]) -> Installed | None:
@@ -50,7 +50,7 @@ class Installation:
             return None
         if program.requirements and not (workspace.files / program.requirements).is_file():
             raise LookupError(f"its requirements, {program.requirements}, are not among its files")
-        request = _Request(program, directory, secrets, workspace, Steps(self.children, self.output))
+        request = _Request(program, directory, secrets, workspace, BuildCommands(self.children, self.output))
         self.waiting_for("its requirements to be installed" if program.requirements else "its setup command")
         environment = await request.reuse() or await request.build(self.waiting_for)
         environment.mark_as_used()
@@ -59,7 +59,12 @@ class Installation:
 
 class _Request:
     def __init__(
-        self, program: Program, directory: Path, secrets: dict[str, str], workspace: Workspace, steps: Steps
+        self,
+        program: Program,
+        directory: Path,
+        secrets: dict[str, str],
+        workspace: Workspace,
+        steps: BuildCommands,
     ) -> None:
         self._program = program
         self._directory = directory

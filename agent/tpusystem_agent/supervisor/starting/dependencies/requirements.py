@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tpusystem_agent.local_cache.environments import Environment
+from tpusystem_agent.supervisor.starting.dependencies.build_commands import BuildCommands
 from tpusystem_agent.supervisor.starting.dependencies.build_hook import BUILT
 from tpusystem_agent.supervisor.starting.dependencies.inputs import Inputs
-from tpusystem_agent.supervisor.starting.dependencies.steps import Steps
 
 _LIBRARY = str(Path(__file__).parents[4])
 # In place of the run's folder, whose modules must not stand in for pip's.
@@ -25,7 +25,7 @@ _HOOK = "_tpusystem_build_hook"
 class Requirements:
     name: str
     files: Path
-    steps: Steps
+    steps: BuildCommands
 
     async def parse(self, given: dict[str, str], answer: Path) -> Inputs | None:
         """None if pip could not say."""

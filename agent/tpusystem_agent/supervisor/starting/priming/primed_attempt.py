@@ -14,11 +14,11 @@ from tpusystem.model.orders import Launch, Program
 from tpusystem.model.records import Record
 from tpusystem_agent.ipc import notices, priming_steps, priming_terms
 from tpusystem_agent.ipc.environment import changes_between
-from tpusystem_agent.supervisor.starting.priming.primer import Interpreter, Primer
+from tpusystem_agent.supervisor.starting.priming.primer import PrimedInterpreter, Primer
 from tpusystem_agent.supervisor.starting.priming.recipe import Recipe
 from tpusystem_agent.supervisor.starting.workspace import Workspace
 from tpusystem_agent.supervisor.stdio.console import Console
-from tpusystem_agent.supervisor.stdio.output import Output
+from tpusystem_agent.supervisor.stdio.output import OutputCopier
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class PrimedAttempt:
         primer: Primer,
         workspace: Workspace,
         launch: Launch,
-        output: Output,
+        output: OutputCopier,
     ) -> None:
         self._program = program
         self._variables = variables
@@ -105,7 +105,7 @@ class PrimedAttempt:
             self._primer.prime(recipe)
 
     async def _try_out(
-        self, primed: Interpreter, recipe: Recipe, directory: Path, console: Console | None
+        self, primed: PrimedInterpreter, recipe: Recipe, directory: Path, console: Console | None
     ) -> str | None:
         """Returns why the interpreter has not become the program, and is gone."""
         order = {

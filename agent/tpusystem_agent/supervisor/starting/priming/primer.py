@@ -19,7 +19,7 @@ from tpusystem_agent.local_cache.removal import remove
 from tpusystem_agent.supervisor.processes import tasks
 from tpusystem_agent.supervisor.processes.children import Children
 from tpusystem_agent.supervisor.starting.priming.recipe import Recipe
-from tpusystem_agent.supervisor.stdio.output import Output, new_pipe
+from tpusystem_agent.supervisor.stdio.output import OutputCopier, new_pipe
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ _MOST_STARTS = 8
 _ANSWER_BYTES = 1 << 16
 
 
-class Interpreter:
+class PrimedInterpreter:
     def __init__(self, children: Children, recipe: Recipe, files: Path) -> None:
         self.recipe = replace(recipe, steps=())
         """With the steps that it has been through."""
@@ -67,7 +67,7 @@ class Interpreter:
         self.folders = answer.get("folders", self.folders)
         return answer
 
-    async def try_out(self, order: dict[str, Any], output: Output) -> str | None:
+    async def try_out(self, order: dict[str, Any], output: OutputCopier) -> str | None:
         """Starts the program, and waits for the end of its trial. Returns why it failed, if it did."""
         self._children.lasting.discard(self._pid)
         too_slow = f"the program has not reached the primed imports after {_TRIAL_SECONDS} s"
@@ -119,7 +119,7 @@ class Primer:
         self.problems: dict[str, str] = {}
         """By the module that cannot be imported ahead of time."""
         self._files = files
-        self._interpreter: Interpreter | None = None
+        self._interpreter: PrimedInterpreter | None = None
         self._loading: asyncio.Task[None] | None = None
         self._is_wanted_now = False
         self._guess: Recipe | None = None
@@ -142,7 +142,7 @@ class Primer:
             self.problems.clear()
         self._loading = tasks.start(self._load_all())
 
-    async def take(self) -> Interpreter | None:
+    async def take(self) -> PrimedInterpreter | None:
         """With whichever steps it has been through by now. The caller uses it or discards it."""
         self._is_wanted_now = True
         if self._loading:
@@ -160,7 +160,7 @@ class Primer:
             if done == len(recipe.steps) or (not self._interpreter and (starts := starts + 1) > _MOST_STARTS):
                 return
             try:
-                self._interpreter = self._interpreter or Interpreter(self.children, recipe, self._files)
+                self._interpreter = self._interpreter or PrimedInterpreter(self.children, recipe, self._files)
             except OSError:
                 # Its Python has gone with a virtual environment.
                 return

@@ -159,8 +159,8 @@ def test_a_run_has_succeeded_exactly_when_its_trainer_has(hosts, wrapper, entry,
 
 
 TRUSTS_THE_EXIT_CODE = """
-from tpusystem_agent.supervisor.monitoring.exits.follower import Exits
-Exits.failure = lambda _: None
+from tpusystem_agent.supervisor.monitoring.exits.follower import ExitFollower
+ExitFollower.failure = lambda _: None
 """
 LEAVES_THE_BACKGROUND = """
 from tpusystem_agent.supervisor.monitoring.exits.background import Background
@@ -255,8 +255,8 @@ def test_one_of_two_trainers_side_by_side_fails_the_run(hosts):
 
 
 COUNTS_KILLS_IN_A_FILE = """
-from tpusystem_agent.supervisor.monitoring import exit_evidence
-exit_evidence.memory_kills = lambda: int((folder / "oom").exists())
+from tpusystem_agent.supervisor.monitoring.exits import evidence
+evidence.memory_kills = lambda: int((folder / "oom").exists())
 """
 
 

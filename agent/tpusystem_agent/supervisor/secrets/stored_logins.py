@@ -19,7 +19,7 @@ from pathlib import Path
 from tpusystem.model import wire
 from tpusystem.remote.run_files import real
 from tpusystem_agent.supervisor.disk import own_folders
-from tpusystem_agent.supervisor.stdio.run_secrets import SHORTEST, spellings
+from tpusystem_agent.supervisor.secrets.run_secrets import SHORTEST, spellings
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ _EXIT_SECONDS = 10
 _MARGIN_SECONDS = 30
 
 
-class SessionWatch:
+class SessionTimer:
     def __init__(self, terms: SessionTerms, folder: Path, takes_the_client: bool) -> None:
         self.clients = 0
         self._terms = terms

@@ -13,8 +13,8 @@ from tpusystem.model.marks import Kind
 from tpusystem.model.orders import Program
 from tpusystem.model.reports import OUTPUT_LIMIT, Attempt, Evidence, Fault, Reason
 from tpusystem.model.sealing import KEY_PREFIX, SealedSecrets, seal_key, seal_values
-from tpusystem_agent.supervisor.stdio import run_secrets
-from tpusystem_agent.supervisor.stdio.output import Output
+from tpusystem_agent.supervisor.secrets import run_secrets
+from tpusystem_agent.supervisor.stdio.output import OutputCopier
 
 TOKEN = "hf_4kXq9TzLm2Vw8RbN"
 PROGRAM = Program("run", "uid", 1, ("true",), secrets=("KEY",), secrets_version=2)
@@ -98,7 +98,7 @@ def test_no_part_of_a_secret_is_left_at_an_edge(capsys, shift, around):
     before, after = (max(size - shift, 0) for size in around)
 
     async def copy():
-        (output := Output()).begin(PROGRAM)
+        (output := OutputCopier()).begin(PROGRAM)
         output.mask = run_secrets.Mask([TOKEN])
         os.write(pipe := output.pipe(Kind.OUT), f"{'.' * before}{TOKEN}{'.' * after}".encode())
         os.close(pipe)
@@ -114,7 +114,7 @@ def test_no_part_of_a_secret_is_left_at_an_edge(capsys, shift, around):
 
 @pytest.mark.parametrize("is_closed", [True, False])
 def test_a_program_cannot_read_the_agents_memory(tmp_path, is_closed):
-    left_open = "from tpusystem_agent.supervisor.stdio import run_secrets"
+    left_open = "from tpusystem_agent.supervisor.secrets import run_secrets"
     left_open += "; run_secrets.close_own_memory = lambda: None"
     yama = Path("/proc/sys/kernel/yama/ptrace_scope")
     kernel_forbids_it = yama.exists() and int(yama.read_text()) > 0

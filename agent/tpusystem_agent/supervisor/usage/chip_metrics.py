@@ -14,13 +14,13 @@ from pathlib import Path
 from tpusystem.model.records import Usage
 
 _USED, _TOTAL, _DUTY_CYCLE = "hbm_capacity_usage", "hbm_capacity_total", "duty_cycle_pct"
-_SCRIPT = Path(__file__).with_name("metrics_reader.py")
+_SCRIPT = Path(__file__).with_name("print_metrics.py")
 _STARTUP = Path(__file__).parents[2] / "injected" / "startup"
 _PROXIES = ("grpc_proxy", "https_proxy", "http_proxy")
 _READ_BYTES = 1 << 16
 
 
-class Reader:
+class ChipMetricsReader:
     """Starts the process, or raises OSError. `Children` reaps it, as it does every child of the agent."""
 
     def __init__(self) -> None:

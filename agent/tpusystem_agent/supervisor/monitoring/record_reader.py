@@ -30,11 +30,11 @@ def prepare(folder: Path) -> None:
 
 def left_behind(folder: Path) -> Record | None:
     """The record of a program that died with its agent's container."""
-    record = Monitor(folder, None).read((), detailed=True)
+    record = RecordReader(folder, None).read((), detailed=True)
     return replace(record, seconds=0, starting_seconds=0) if record.process else None
 
 
-class Monitor:
+class RecordReader:
     def __init__(self, folder: Path, hang_seconds: int | None, clock: Callable[[], float] = time.monotonic):
         self._path = folder / file.NAME
         self._hang_seconds = hang_seconds
@@ -47,7 +47,7 @@ class Monitor:
         self._longest_pause = 0.0
         self._excused_at = self._started_at
 
-    def excuse(self) -> None:
+    def reset_hang_timer(self) -> None:
         """It has a reason to be quiet so far, such as a person at its debugger."""
         self._excused_at = self._clock()
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tpusystem.model import marks
 from tpusystem_agent.supervisor.processes.children import Children
-from tpusystem_agent.supervisor.stdio.output import Output
+from tpusystem_agent.supervisor.stdio.output import OutputCopier
 
 _ERROR = re.compile(r"^(?:ERROR|error):.*", re.MULTILINE)
 _QUOTED = 400
@@ -27,11 +27,11 @@ class SetupFailed(Exception):
 
 
 @dataclass(frozen=True)
-class Steps:
+class BuildCommands:
     """All output goes to standard error. Standard output is the program's own."""
 
     children: Children
-    output: Output
+    output: OutputCopier
 
     def say(self, sentence: str) -> None:
         with os.fdopen(self.output.pipe(marks.Kind.ERR), "wb") as pipe:

@@ -14,7 +14,7 @@ from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
 from tpusystem_agent.supervisor.processes import tasks
 
 
-class Results:
+class ResultStore:
     def __init__(self, work: Path, disk_thread: Executor) -> None:
         self.tell: Callable[..., None] = lambda **_: None
         """Changes fields of the report."""

@@ -15,7 +15,7 @@ from tpusystem_agent.supervisor.starting.workspace import Workspace
 _UNREAD_BYTES = 8 << 20
 
 
-class Visits:
+class ControlSocket:
     def __init__(self, workspace: Workspace, tell_visited: Callable[[bool], None]) -> None:
         self._workspace = workspace
         self._tell_visited = tell_visited

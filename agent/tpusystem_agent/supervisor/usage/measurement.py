@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 from tpusystem.model.records import Usage
 from tpusystem_agent.ipc.devices import is_simulated
 from tpusystem_agent.ipc.process_table import Process
-from tpusystem_agent.supervisor.monitoring.metrics import Reader
+from tpusystem_agent.supervisor.usage.chip_metrics import ChipMetricsReader
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ async def _or_none(what: str, reading: Awaitable[_T]) -> _T | None:
 async def _chips() -> Usage:
     if is_simulated():
         return Usage()
-    reader = Reader()
+    reader = ChipMetricsReader()
     _reader_sessions.add(reader.session)
     try:
         return await reader.read(_DEADLINE_SECONDS)

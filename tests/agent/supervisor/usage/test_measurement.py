@@ -14,8 +14,8 @@ from tests.cluster.tenant import until
 from tpusystem.model import environment, wire
 from tpusystem.model.records import Usage
 from tpusystem_agent.ipc.process_table import Process
-from tpusystem_agent.supervisor.monitoring import usage
 from tpusystem_agent.supervisor.starting import variables
+from tpusystem_agent.supervisor.usage import measurement
 
 MIB = 1 << 20
 SDK = """
@@ -49,7 +49,7 @@ for _ in range(3):
 @pytest.fixture(autouse=True)
 def simulated(monkeypatch):
     monkeypatch.setenv(wire.CPU_DEVICES, "1")
-    monkeypatch.setattr(usage, "_WINDOW_SECONDS", 0.01)
+    monkeypatch.setattr(measurement, "_WINDOW_SECONDS", 0.01)
 
 
 @pytest.fixture
@@ -89,7 +89,7 @@ def family(pid):
 
 
 def measure(processes=list):
-    return asyncio.run(usage.measure(processes))
+    return asyncio.run(measurement.measure(processes))
 
 
 def test_pages_that_loaders_share_count_once(loaders):
@@ -97,8 +97,8 @@ def test_pages_that_loaders_share_count_once(loaders):
 
 
 def test_huge_processes_are_not_walked(loaders, tmp_path, monkeypatch):
-    monkeypatch.setattr(usage, "_MOST_BYTES_TO_WALK", MIB)
-    monkeypatch.setattr(usage, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(measurement, "_MOST_BYTES_TO_WALK", MIB)
+    monkeypatch.setattr(measurement, "_CGROUPS", tmp_path)
     assert measure(lambda: loaders()[:1]).memory_bytes > 64 * MIB
     assert measure(loaders).memory_bytes is None
 
@@ -109,7 +109,7 @@ def test_huge_processes_are_not_walked(loaders, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("work", [":", "/bin/true"], ids=["its own", "short-lived children's"])
 def test_cpu_is_that_of_the_window(monkeypatch, work):
-    monkeypatch.setattr(usage, "_WINDOW_SECONDS", 0.2)
+    monkeypatch.setattr(measurement, "_WINDOW_SECONDS", 0.2)
     with subprocess.Popen(["sh", "-c", f"while :; do {work}; done"]) as shell:
         try:
             only_the_shell = [Process(shell.pid, 0, False)]
@@ -155,7 +155,7 @@ def test_libtpu_gives_what_it_can(libtpu, metrics, more, expected):
 
 def test_a_reader_that_hangs_is_not_counted_and_is_killed_in_time(libtpu, monkeypatch):
     seen = libtpu(HBM | {"duty_cycle_pct": "hang"})
-    monkeypatch.setattr(usage, "_DEADLINE_SECONDS", 1)
+    monkeypatch.setattr(measurement, "_DEADLINE_SECONDS", 1)
     others, began = set(family(os.getpid())), time.monotonic()
 
     measured = measure(lambda: list(set(family(os.getpid())) - others))

@@ -72,7 +72,7 @@ class _Helper:
         self.imported.add_done_callback(lambda _: self.channel.close())
 
 
-class Forker:
+class ForkServer:
     def __init__(
         self, children: Children, first: Started, environment: dict[str, str], unfit: Callable[[Fault], None]
     ) -> None:

@@ -7,8 +7,8 @@ import pytest
 
 from tests.agent.pod import Pod
 from tpusystem_agent.supervisor.disk import own_folders
-from tpusystem_agent.supervisor.starting import stored_logins
-from tpusystem_agent.supervisor.starting.stored_logins import StoredLogins
+from tpusystem_agent.supervisor.secrets import stored_logins
+from tpusystem_agent.supervisor.secrets.stored_logins import StoredLogins
 
 TOKEN = "tok-4kXq9TzLm2Vw8RbN"
 STARS = "*" * len(TOKEN)

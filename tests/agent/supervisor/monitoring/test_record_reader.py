@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from tpusystem.model.records import MOST_RECENT_LAUNCHES, Record
 from tpusystem_agent.injected.recorder import recording
 from tpusystem_agent.ipc import record_file
-from tpusystem_agent.supervisor.monitoring import monitor
+from tpusystem_agent.supervisor.monitoring import record_reader
 from tpusystem_agent.supervisor.monitoring.pace import MOST_QUEUED
 
 
-class Output:
+class OutputCopier:
     """Of a launch that is done at a given time."""
 
     def __init__(self, program, ready_at):
@@ -30,18 +30,18 @@ class Output:
 class Program:
     def __init__(self, folder, monkeypatch):
         self.now = 1000.0
-        monitor.prepare(folder)
+        record_reader.prepare(folder)
         monkeypatch.setattr(recording, "monotonic", lambda: self.now)
         monkeypatch.setattr(recording.Recorder, "_sample", lambda *_: None)
         self.recorder = recording.Recorder(str(folder / record_file.NAME))
-        self._monitor = monitor.Monitor(folder, 90, lambda: self.now)
+        self._monitor = record_reader.RecordReader(folder, 90, lambda: self.now)
         self._launchables = {}
         assert self.recorder.claim()
 
     def launch(self, name="train_step", inputs=50, times=1, every=1.0):
         for _ in range(times):
             self.now += every
-            self.dispatch([Output(self, self.now)], name, inputs)
+            self.dispatch([OutputCopier(self, self.now)], name, inputs)
 
     def dispatch(self, outputs, name="train_step", inputs=50):
         if launchable := self._launchables.get(name):
@@ -62,8 +62,8 @@ class Program:
             ready_at = max(self.now, states[-1].ready_at if states else 0) + step_seconds
             for donated in states[-1:]:
                 donated.donated = True
-            states.append(Output(self, ready_at))
-            self.dispatch([states[-1], *[Output(self, ready_at)] * has_loss])
+            states.append(OutputCopier(self, ready_at))
+            self.dispatch([states[-1], *[OutputCopier(self, ready_at)] * has_loss])
             if step % sync_every == 0:
                 yield from self.wait_for(states[-1], step_seconds / 10)
 
@@ -148,7 +148,7 @@ def test_a_queue_that_stops_moving_is_overdue_all_the_same(program, donates_all,
     list(program.train(20, 3, 20, has_loss=not donates_all))
     program.after()
     for left in reversed(range(MOST_QUEUED)):
-        state, loss = Output(program, math.inf), Output(program, math.inf)
+        state, loss = OutputCopier(program, math.inf), OutputCopier(program, math.inf)
         state.donated = left > 0
         program.dispatch([state] if donates_all else [state, loss])
 
@@ -157,7 +157,7 @@ def test_a_queue_that_stops_moving_is_overdue_all_the_same(program, donates_all,
 
 def test_launches_that_finish_on_one_host_alone_are_activity_too(program):
     program.launch(times=3)
-    outputs = [Output(program, program.now + 15 * number) for number in range(1, 33)]
+    outputs = [OutputCopier(program, program.now + 15 * number) for number in range(1, 33)]
     for output in outputs:
         program.recorder.note_local_launch(output)
 
@@ -186,7 +186,7 @@ def test_a_program_that_ruins_the_file_does_not_break_the_agent(tmp_path_factory
     data[-(1 << 16) : -(1 << 16) + len(text)] = text
     (folder / record_file.NAME).write_bytes(data[:length])
 
-    reader = monitor.Monitor(folder, 60)
+    reader = record_reader.RecordReader(folder, 60)
 
     assert isinstance(reader.read([1], detailed=True), Record)
     assert len(reader.thread) == 2

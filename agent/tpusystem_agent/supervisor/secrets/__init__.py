@@ -1,0 +1,1 @@
+"""Reads a run's secrets, and keeps them from logs, reports and later runs."""

@@ -1,0 +1,1 @@
+"""Measures what a run uses, for `kubectl tpu top`."""
