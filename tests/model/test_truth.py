@@ -1,78 +1,87 @@
-"""The model against what xpk, libtpu and TensorFlow say. The tables are not part of the project."""
+"""The model against what xpk, libtpu and TensorFlow say. The files in `truth/` name their sources."""
 
-import base64
-import csv
-import json
+import hashlib
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tpusystem.model.catalog import GENERATIONS, format_topology
 from tpusystem.model.replication import Replication, plan_replication
 from tpusystem.model.shape import resolve_shape
 from tpusystem.model.topology import Topology
 
-TRUTH = Path(__file__).parents[3] / "shared" / "truth"
-
-pytestmark = pytest.mark.skipif(not TRUTH.is_dir(), reason="the tables of other programs are absent")
-
-
-def records(name):
-    found = [json.loads(line) for line in (TRUTH / name).read_text().splitlines()]
-    assert {record["generation"] for record in found} == {generation.name for generation in GENERATIONS}
-    return [(resolve_shape(r["generation"], r["topology"], r["chipsPerHost"]), r) for r in found]
+SHAPES, LAYOUTS, ASSIGNMENTS = (
+    yaml.safe_load((Path(__file__).with_name("truth") / f"{name}.yaml").read_text())
+    for name in ("shapes", "layouts", "assignments")
+)
 
 
-def catalog(generation):
-    with (TRUTH / "catalog.csv").open() as table:
-        return [row for row in csv.DictReader(table) if row["accelerator"] == generation.label]
+def name_of(case):
+    return "-".join(map(str, case["shape"]))
+
+
+def numbers(text, separator):
+    return list(map(int, text.split(separator)))
+
+
+def test_the_samples_cover_every_generation():
+    names = {generation.name for generation in GENERATIONS}
+
+    assert SHAPES.keys() == names
+    assert {case["shape"][0] for case in LAYOUTS} == {case["shape"][0] for case in ASSIGNMENTS} == names
 
 
 @pytest.mark.parametrize("generation", GENERATIONS, ids=lambda generation: generation.name)
 def test_a_generation_offers_the_shapes_that_xpk_lists(generation):
+    listed = SHAPES[generation.name]
     omitted_by_xpk = {"1x1", "2x2"} if generation.name == "v5e" else set()
 
     offered = {format_topology(dimensions) for dimensions in generation.topologies()}
 
-    assert offered == {row["topology"] for row in catalog(generation)} | omitted_by_xpk
+    shared = sorted(offered - omitted_by_xpk)
+    assert offered >= omitted_by_xpk
+    assert len(shared) == listed["count"]
+    assert hashlib.sha256(" ".join(shared).encode()).hexdigest() == listed["sha256"]
 
 
-@pytest.mark.parametrize("generation", GENERATIONS, ids=lambda generation: generation.name)
+@pytest.mark.parametrize("generation", SHAPES)
 def test_hosts_and_size_names_agree_with_xpk(generation):
-    for row in catalog(generation):
-        shape = resolve_shape(row["short_name"], row["topology"])
-        is_default = resolve_shape(row["short_name"]) == shape
+    for size_name, topology, hosts, chips_per_host, is_default in SHAPES[generation]["shapes"]:
+        shape = resolve_shape(size_name, topology)
 
-        assert shape == resolve_shape(row["accelerator"], row["topology"])
-        assert (shape.hosts, shape.chips_per_host) == (int(row["hosts"]), int(row["chips_per_host"]))
-        assert is_default == (row["short_name_default"] == "true"), row
-
-
-def test_layouts_agree_with_libtpu():
-    for shape, record in records("layouts.jsonl"):
-        topology = Topology.expected(shape, record["slices"])
-
-        devices = [[host.process_index, *place] for host in topology.hosts for place in host.coordinates]
-
-        assert devices == [device[1:] for device in record["devices"]], shape
-        assert topology.device_kind == record["deviceKind"]
+        assert shape == resolve_shape(SHAPES[generation]["label"], topology)
+        assert (shape.hosts, shape.chips_per_host) == (hosts, chips_per_host)
+        assert (resolve_shape(size_name) == shape) == is_default, shape
 
 
-def test_protos_agree_with_tensorflow_byte_for_byte():
-    for shape, record in records("assignments.jsonl"):
-        topology = Topology.expected(shape)
-        proto = base64.b64decode(record["topologyProto"])
+@pytest.mark.parametrize("case", LAYOUTS, ids=name_of)
+def test_layouts_agree_with_libtpu(case):
+    topology = Topology.expected(resolve_shape(*case["shape"]), case["slices"])
 
-        assert topology.to_proto() == proto, shape
-        assert Topology.from_proto(proto, topology.device_kind) == topology
-        assert list(topology.mesh_shape) == record["meshShape"]
+    assert [(host.process_index, list(map(list, host.coordinates))) for host in topology.hosts] == [
+        (process, [numbers(device, ",") for device in devices.split()])
+        for process, devices in case["processes"].items()
+    ]
+    assert topology.device_kind == case["kind"]
 
 
-def test_assignments_agree_with_tensorflow():
-    for shape, record in records("assignments.jsonl"):
-        for case in record["assignments"]:
-            replication = Replication.from_spec({"computationShape": case["computationShape"]})
+@pytest.mark.parametrize("case", ASSIGNMENTS, ids=name_of)
+def test_protos_agree_with_tensorflow_byte_for_byte(case):
+    topology = Topology.expected(resolve_shape(*case["shape"]))
 
-            plan = plan_replication(replication, Topology.expected(shape))
+    assert topology.to_proto() == case["proto"]
+    assert Topology.from_proto(case["proto"], topology.device_kind) == topology
+    assert list(topology.mesh_shape) == case["mesh"]
 
-            assert plan.assignment.to_lists() == case["replicas"], (shape, case["computationShape"])
+
+@pytest.mark.parametrize("case", ASSIGNMENTS, ids=name_of)
+def test_assignments_agree_with_tensorflow(case):
+    topology = Topology.expected(resolve_shape(*case["shape"]))
+    for computation_shape, replicas in case["replicas"].items():
+        replication = Replication.from_spec({"computationShape": numbers(computation_shape, "x")})
+
+        plan = plan_replication(replication, topology)
+
+        expected = [[numbers(core, ":") for core in replica.split()] for replica in replicas.split("|")]
+        assert plan.assignment.to_lists() == expected, computation_shape
