@@ -63,9 +63,11 @@ def test_the_slice_is_verified_and_says_whether_it_is_simulated(tenant):
 def test_a_plain_jax_program_runs_on_the_same_pods(tenant, start):
     pods = tenant.pod_uids(SYSTEM)
 
-    status = tenant.finished(tenant.run(SYSTEM, ALL_REDUCE, start=start))
+    status = tenant.finished(run := tenant.run(SYSTEM, ALL_REDUCE, start=start))
 
-    assert status["phase"] == "Succeeded", status
+    assert (status["phase"], status["attempt"], status["exitCode"]) == ("Succeeded", 1, 0), status
+    assert holds(status, "Complete") and not holds(status, "Reconciling")
+    tenant.wait_for_output(SYSTEM, f"[{run}/1 end]", hosts(tenant))
     assert status["progress"]["launches"] > 0
     assert tenant.pod_uids(SYSTEM) == pods
 

@@ -100,7 +100,9 @@ class TestOneSession:
             float(step(x).sum())
         """)
 
-        assert session.listener.text == "the same\nI am 0\nfrom a child\n[process 1] I am 1\n"
+        # The other host's line may come before process 0 has finished.
+        before, other, after = session.listener.text.partition("[process 1] I am 1\n")
+        assert other and before + after == "the same\nI am 0\nfrom a child\n"
 
     def test_output_comes_while_the_cell_runs(self, session, client):
         session.listener.on_output = lambda _: client.exec("demo", ["touch", "/tmp/heard"], workers="all")
@@ -205,10 +207,14 @@ class TestOneSession:
             for channel in list(channels) if "00\n" in text else ():
                 channel.close()
 
+        # The read that is under way began before the patch.
+        session.execute("pass")
         session.listener.on_output = cut
         session.execute("for number in range(300): print(number); time.sleep(0.01)")
 
         assert session.listener.text.split() == list(map(str, range(300)))
+        # The cell's end may have arrived before the cut, but this cannot have.
+        assert session.evaluate("number") == [299, 299]
         assert len(channels) > 1
 
     def test_it_outlives_the_operator(self, session, tenant):
@@ -266,10 +272,9 @@ class TestOneSession:
         assert session.evaluate("'x' in globals()") == [False, False]
 
     def test_a_host_that_is_lost_between_cells_is_told_before_the_next(self, session, tenant):
-        attempt = session.run.status().attempt
-
         tenant.kubectl("delete", "pod", workers(tenant.status("demo"))[1]["pod"], "--wait=false")
-        until(lambda: session.run.status().attempt > attempt)
+        # The session has a watch of its own, which may be behind what the API server would tell us.
+        until(lambda: not session._keeper.live)
 
         with pytest.warns(StateLostWarning, match="All variables from earlier cells are gone"):
             assert session.evaluate("'x' in globals()") == [False, False]

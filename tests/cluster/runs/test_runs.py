@@ -7,7 +7,6 @@ import pytest
 
 from tests.cluster import replicas
 from tests.cluster.tenant import condition, holds, until, workers
-from tpusystem.bundled import EXAMPLES
 
 JOIN = """
 import os, signal, sys, time
@@ -47,17 +46,6 @@ def shell(tenant, script, **spec):
     return tenant.run("held", command=["sh", "-c", script], **spec)
 
 
-@pytest.mark.parametrize("start", ["Fresh", "Warm"])
-def test_an_unmodified_multi_host_script_runs(held, start):
-    run = held.run("held", (EXAMPLES / "unmodified/all_reduce.py").read_text(), start=start)
-
-    status = held.finished(run)
-
-    assert (status["phase"], status["attempt"], status["exitCode"]) == ("Succeeded", 1, 0), status
-    assert holds(status, "Complete") and not holds(status, "Reconciling")
-    assert held.output("held").count(f"[{run}/1 end]") == 2
-
-
 def test_a_warm_run_is_inside_the_verified_runtime_on_its_main_thread(held):
     program = """
 import os, sys, threading
@@ -73,6 +61,7 @@ print(__name__, sys.argv[1:], os.environ["GREETING"], "replicas", context.num_re
     status = held.finished(run)
 
     assert status["phase"] == "Succeeded", status
+    held.wait_for_output("held", f"[{run}/1 end]", 2)
     assert held.output("held").count(f"[{run}/1] imported True main True") == 2
     assert f"[{run}/1] __main__ ['a b'] $(HOME) `id` replicas 8" in held.output("held")
 
@@ -163,6 +152,7 @@ time.sleep(600)
     held.edit(run, "tpur", cancel=True)
 
     assert held.finished(run)["phase"] == "Cancelled"
+    held.wait_for_output("held", f"[{run}/1 end]", 2)
     assert held.output("held").count(f"[{run}/1] saved") == 2
 
 
@@ -175,38 +165,52 @@ while not reached_preemption_sync_point(step := step + 1):
     say("under way") if step == 1 else sync_global_devices("step")
 say("went on")
 """
-    # This one would print before a grace period of 30 s was over.
-    ignores = "say('under way')\ntime.sleep(25)\nsay('went on')\ntime.sleep(600)"
+    ignores = "say('under way')\ntime.sleep(600)"
     for program, printed in ((asks, 2), (ignores, 0)):
         run = held.run("held", JOIN + program, start=start)
         held.wait_for_output("held", f"[{run}/1 err] under way", 2)
 
         held.edit(run, "tpur", cancel=True)
 
-        assert held.finished(run)["phase"] == "Cancelled"
+        status = held.finished(run)
+        assert status["phase"] == "Cancelled"
+        # A program that is waited for in vain is killed at the end of its grace period, with these words.
+        assert "may not have saved" not in status["message"]
+        held.wait_for_output("held", f"[{run}/1 end]", 2)
         assert held.output("held").count(f"[{run}/1 err] went on") == printed
 
 
-def test_a_timeout_kills_the_whole_tree_and_the_ttl_removes_the_run(held):
-    mark = str(time.time_ns())
-    script = f"trap '' TERM; (setsid sleep {mark} &); sleep {mark}"
-    run = shell(held, script, timeoutSeconds=3, gracePeriodSeconds=1, ttlSecondsAfterFinished=3)
+def start_stubborn_sleepers(tenant, **spec):
+    """Returns the run, and a function that finds its processes, of which each host has two."""
+    sleep = f"sleep {time.time_ns()}"
 
     def sleepers():
-        return [
-            process
-            for process in psutil.process_iter(["cmdline"])
-            if process.info["cmdline"] == ["sleep", mark]
-        ]
+        return [one for one in psutil.process_iter(["cmdline"]) if one.info["cmdline"] == sleep.split()]
 
+    return shell(tenant, f"trap '' TERM; (setsid {sleep} &); {sleep}", gracePeriodSeconds=1, **spec), sleepers
+
+
+def test_a_stop_kills_the_whole_tree(held):
+    run, sleepers = start_stubborn_sleepers(held)
     until(lambda: len(sleepers()) == 4)
-    assert held.wait_for_event(run, "Failed")["message"] == "The run did not finish within 3 s."
+
+    held.edit(run, "tpur", cancel=True)
+
+    held.finished(run)
     assert sleepers() == []
-    until(lambda: held.kubectl("get", "tpur", run, check=False).returncode)
+
+
+def test_a_timeout_stops_the_run_and_the_ttl_removes_it(held):
+    run, sleepers = start_stubborn_sleepers(held, timeoutSeconds=2, ttlSecondsAfterFinished=1)
+
+    assert held.wait_for_event(run, "Failed")["message"] == "The run did not finish within 2 s."
+    assert sleepers() == []
+    until(lambda: not held.list("tpuruns"))
 
 
 def test_a_silent_run_fails_with_its_stacks(held):
-    program = f"{JOIN}\ndef stuck_here():\n    time.sleep(600)\nstuck_here()"
+    # It does not join the other host, which would be silent too, for as long as that takes.
+    program = "import time\ndef stuck_here():\n    time.sleep(600)\nstuck_here()"
 
     failure = held.finished(warm(held, program, stallTimeoutSeconds=2, gracePeriodSeconds=0))["failure"]
 
