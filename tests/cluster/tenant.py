@@ -1,4 +1,4 @@
-"""A test's view of the cluster: a namespace and pools of its own, used as a user would, through kubectl."""
+"""A test's view of the cluster: a namespace and pools of its own, which it changes as a user would."""
 
 import json
 import os
@@ -6,15 +6,25 @@ import subprocess
 import sys
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
-from tpusystem.client.kube.kinds import RUNS, SYSTEMS
+from tpusystem.client.errors import ClusterError
+from tpusystem.client.kube.kinds import CONFIG_MAPS, EVENTS, PODS, RUNS, SYSTEMS
 from tpusystem.client.kube.kubeconfig import find_server
 
 API_VERSION = "tpusystem.dev/v1alpha1"
 PATIENCE = int(os.environ.get("TPUSYSTEM_TEST_PATIENCE", "150"))
 
-_KINDS = {"tpus": SYSTEMS, "tpur": RUNS}
+# Tests poll these. Starting kubectl for each look would take a core away from what is being waited for.
+_KINDS = {
+    **dict.fromkeys(["tpus", "tpusystems"], SYSTEMS),
+    **dict.fromkeys(["tpur", "tpuruns"], RUNS),
+    **dict.fromkeys(["pod", "pods"], PODS),
+    **dict.fromkeys(["cm", "configmaps"], CONFIG_MAPS),
+    "events": EVENTS,
+}
+_NAMESPACES = "/api/v1/namespaces"
 
 
 def until(probe, what=None, patience=PATIENCE):
@@ -61,8 +71,8 @@ class Tenant:
         self._server, _ = find_server(sandbox.kubeconfig, None)
 
     def __enter__(self):
-        self.sandbox.kubectl("create", "namespace", self.namespace)
-        until(lambda: self.kubectl("get", "serviceaccount", "default", check=False).returncode == 0)
+        self._server.create(_NAMESPACES, {"metadata": {"name": self.namespace}})
+        until(lambda: self._server.find(f"{_NAMESPACES}/{self.namespace}/serviceaccounts/default"))
         return self
 
     def __exit__(self, *_):
@@ -70,7 +80,7 @@ class Tenant:
         self.kubectl("delete", "pods", "--all", "--force", "--grace-period=0", "--wait=false")
         for name in list(self.pools):
             self.remove_pool(name)
-        self.sandbox.kubectl("delete", "namespace", self.namespace, "--wait=false")
+        self._server.delete(f"{_NAMESPACES}/{self.namespace}")
         self._server.close()
 
     def kubectl(self, *args, **options):
@@ -125,9 +135,13 @@ class Tenant:
         return self.kubectl("apply", *flags, "-f", "-", input=json.dumps(document), **options)
 
     def get(self, kind, name):
+        if kind in _KINDS:
+            return _as_kubectl_shows(self._server.get(_KINDS[kind].path(self.namespace, name)))
         return json.loads(self.kubectl("get", kind, name, "-o", "json").stdout)
 
     def list(self, kind, *flags):
+        if kind in _KINDS and not flags:
+            return self._items(_KINDS[kind])
         return json.loads(self.kubectl("get", kind, *flags, "-o", "json").stdout)["items"]
 
     def edit(self, name, kind="tpus", **spec):
@@ -140,8 +154,7 @@ class Tenant:
         """The first status of the current generation for which `wanted` holds."""
 
         def probe():
-            # Starting kubectl for each look would take a core away from what is being waited for.
-            resource = self._server.get(_KINDS[kind].path(self.namespace, name))
+            resource = self.get(kind, name)
             status = resource["status"]
             return (
                 status["observedGeneration"] == resource["metadata"]["generation"]
@@ -178,21 +191,26 @@ class Tenant:
         return self.wait(run, lambda status: "completionTime" in status, kind="tpur")
 
     def pods(self, system):
-        return self.list("pods", "-l", f"tpusystem.dev/system={system}")
+        return self._items(PODS, labelSelector=f"tpusystem.dev/system={system}")
 
     def pod_uids(self, system):
         return {pod["metadata"]["uid"] for pod in self.pods(system)}
 
     def output(self, system):
         """The logs of all of a system's workers."""
-        selector = f"tpusystem.dev/system={system}"
-        return self.kubectl("logs", "-l", selector, "-c", "worker", "--tail=-1", check=False).stdout
+        lines = []
+        for pod in self.pods(system):
+            path = PODS.path(self.namespace, pod["metadata"]["name"])
+            with suppress(ClusterError):  # It has not started, or has just gone.
+                for batch in self._server.lines(f"{path}/log", {"container": "worker"}):
+                    lines += batch
+        return b"".join(line + b"\n" for line in lines).decode(errors="replace")
 
     def wait_for_output(self, system, text, count=1):
         until(lambda: self.output(system).count(text) >= count, lambda: self.output(system), self.patience)
 
     def events(self, name):
-        return self.list("events", "--field-selector", f"involvedObject.name={name}")
+        return self._items(EVENTS, fieldSelector=f"involvedObject.name={name}")
 
     def wait_for_event(self, name, reason):
         return until(
@@ -204,3 +222,12 @@ class Tenant:
     def pids(self, pod):
         """The worker container's processes, the agent first."""
         return self.sandbox.container_pids(self.namespace, pod, "worker")
+
+    def _items(self, kind, **selectors):
+        found = self._server.items(kind.path(self.namespace), **selectors)
+        return [_as_kubectl_shows(item) for item in found]
+
+
+def _as_kubectl_shows(resource):
+    resource["metadata"].pop("managedFields", None)
+    return resource

@@ -59,9 +59,9 @@ def admit(tenant, flavor):
     return group
 
 
-def test_admission_flavor_preemption_and_deletion(queued):
+def test_admission_flavor_preemption_and_deletion(queued, light_workers):
     for flavor in ("on-demand", "spot"):
-        queued.add_pool("v5e:2x4", flavor, labels={"flavor": flavor})
+        queued.add_pool("v5e:2x4", flavor, labels={"flavor": flavor}, kubelet=False)
     spec = {
         "accelerator": "v5e",
         "topology": "2x4",

@@ -11,7 +11,7 @@ def waiting_for(tenant, name, reason):
     return status["phase"], condition(status, "Ready")["message"]
 
 
-def test_a_system_waits_for_its_pool_and_a_rival_waits_for_the_system(tenant):
+def test_a_system_waits_for_its_pool_and_a_rival_waits_for_the_system(tenant, light_workers):
     tenant.system("first")
     phase, message = waiting_for(tenant, "first", "Unschedulable")
     assert phase == "Pending"
@@ -22,7 +22,7 @@ def test_a_system_waits_for_its_pool_and_a_rival_waits_for_the_system(tenant):
     tenant.system("second")
     waiting_for(tenant, "second", "Unschedulable")
 
-    pool = tenant.add_pool("v5e:2x4")
+    pool = tenant.add_pool("v5e:2x4", kubelet=False)
     assert tenant.ready("first")["slices"][0]["nodePools"] == [pool]
     held = f"The pool {pool} is held by the system first."
     assert (
