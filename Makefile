@@ -5,26 +5,32 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 # With hard links, any later install would touch these files, and Primed runs would take them for changed.
 UV_INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --link-mode=copy --compile-bytecode --constraint constraints.txt
-# Less two files, so that both halves of `make test` take about as long.
-SHARING_A_CLUSTER := $(filter-out %/test_upgrade.py %/test_daily_loop.py,$(sort $(wildcard tests/cluster/*/test_*.py)))
+PYTEST := $(BIN)/pytest --quiet --numprocesses=auto --dist=loadgroup --no-loadscope-reorder
+# Without bytecode every process starts later, and pods cannot write it themselves.
+COMPILE := $(BIN)/python -m compileall -q agent benchmarks cli lib operator sandbox
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-cluster test-rest test-fast test-jax test-node conformance images bench soak soak-starts lint format generate constraints
+.PHONY: demo test test-fast test-long durations test-jax test-node conformance images bench soak soak-starts lint format generate constraints
 
 demo: $(INSTALLED)
 	$(BIN)/tpusystem demo
 
-# The tests that share one cluster spend much of their time waiting, so the rest run beside them.
+# docs/testing.md describes the tiers. For example: make test ARGS="-n 4 -k sessions"
 test: $(INSTALLED)
-	$(MAKE) --no-print-directory --jobs=2 --keep-going test-cluster test-rest
-
-test-cluster: $(INSTALLED)
-	$(BIN)/pytest --quiet $(SHARING_A_CLUSTER)
-
-test-rest: $(INSTALLED)
-	$(BIN)/pytest --quiet $(addprefix --ignore=,$(SHARING_A_CLUSTER))
+	$(COMPILE)
+	$(PYTEST) --tier=usual $(ARGS)
 
 test-fast: $(INSTALLED)
-	$(BIN)/pytest -m "not cluster and not slow"
+	$(COMPILE)
+	$(PYTEST) --tier=fast $(ARGS)
+
+test-long: $(INSTALLED)
+	$(COMPILE)
+	$(PYTEST) --tier=long $(ARGS)
+
+# From the last whole run of `make test`, and of `make test-long`.
+durations: $(INSTALLED)
+	$(BIN)/python -m tests.tiers
 
 # On the oldest and the newest JAX and Python. For example: make test-jax ARGS="--only newest -k primed"
 test-jax: $(INSTALLED)
@@ -78,5 +84,5 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
 	$(UV_INSTALL) --editable ".[dev]"
-	$(BIN)/python -m compileall -q agent cli lib operator sandbox
+	$(COMPILE)
 	touch $@

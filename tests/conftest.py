@@ -40,14 +40,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if any(item.path.is_relative_to(TESTS / folder) for folder in ("cluster", "conformance")):
             item.add_marker(pytest.mark.cluster)
-    # Even an idle cluster takes a tenth of a core, so the shared one starts as late as it can.
-    on_the_sandbox = {item.path for item in items if {"sandbox", "cluster"} & set(item.fixturenames)}
-    items.sort(key=lambda item: item.path in on_the_sandbox)
 
 
 @pytest.fixture(scope="session")
 def sandbox(tmp_path_factory):
-    """One cluster for all tests, with the operator installed by the chart and no TPU pools."""
+    """One cluster for all of a worker's tests, with the operator installed by the chart and no TPU pools."""
     started = Sandbox.up(tmp_path_factory.mktemp("cluster") / "sandbox")
     yield started
     started.down()

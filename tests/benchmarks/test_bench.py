@@ -24,15 +24,18 @@ SMALLEST += " --copy-mebibytes 1"
 
 
 @pytest.mark.cluster
-def test_the_benchmarks_report_their_samples_as_json_and_say_what_is_simulated():
+@pytest.mark.parametrize(
+    "names", [["step", "in-place"], pytest.param(GROUPS, marks=pytest.mark.long)], ids=["two", "all"]
+)
+def test_the_benchmarks_report_their_samples_as_json_and_say_what_is_simulated(names):
     command = [sys.executable, "-m", "benchmarks", "-o", "json", *SMALLEST.split()]
-    command += [f"--only={group}" for group in GROUPS]
+    command += [f"--only={name}" for name in names]
 
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
 
     assert done.returncode == 0, done.stderr
     groups = {group["group"]: group for group in json.loads(done.stdout)["groups"]}
-    assert list(groups) == GROUPS
+    assert list(groups) == names
     assert groups["step"]["label"].startswith("CPU figures")
     assert groups["in-place"]["label"].startswith("control plane only")
     for side in groups["step"]["rows"][0]["sides"].values():

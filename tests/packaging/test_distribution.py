@@ -1,5 +1,8 @@
+import os
 import shutil
+import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -66,6 +69,16 @@ def test_installing_from_git_gives_the_same_files_as_the_wheel(repository, wheel
         assert [name for name in names if (packages / name).read_bytes() != archive.read(name)] == []
 
 
+def test_the_demo_runs_and_cleans_up(scratch):
+    program = Path(sys.executable).with_name("tpusystem")
+
+    demo = run(program, "demo", cwd=scratch, env=os.environ | {"TMPDIR": str(scratch)})
+
+    assert "All cleaned up." in demo.stdout + demo.stderr
+    assert not list(scratch.glob("*/sandbox"))
+
+
+@pytest.mark.long
 def test_the_demo_runs_outside_the_checkout(wheel, scratch):
     elsewhere = Environment(scratch / "venv").install("--compile-bytecode", f"{wheel}[sandbox]")
 

@@ -1,6 +1,6 @@
 """Whatever else happens on a system, every byte that a run wrote to its output folder can be fetched.
 
-A history is all of the events below in an order, and with sizes, that its seed chooses.
+A history has the events below in an order, and with sizes, that its seed chooses.
 TPUSYSTEM_TEST_SEEDS=20 searches further.
 """
 
@@ -16,7 +16,7 @@ from tests.cluster.replicas import kill_leader
 from tests.cluster.results.outputs import WORKERS, WRITER, digests_in, digests_written_by
 from tests.cluster.tenant import until, workers
 
-SEEDS = int(os.environ.get("TPUSYSTEM_TEST_SEEDS", "1"))
+SEEDS = int(os.environ.get("TPUSYSTEM_TEST_SEEDS", "2"))
 SMALL, MEDIUM, LARGE = 100, 100_000, 3 << 20
 # A tenth of this is kept of earlier runs, which is less than two large outputs.
 DISK = {"name": "worker", "resources": {"limits": {"ephemeral-storage": "56Mi"}}}
@@ -132,18 +132,26 @@ EVENTS = (
     History.system_of_its_own,
     History.fetch_some,
 )
+CASES = [
+    pytest.param(False, 0, (History.container_restart, History.time_to_live, History.idling), id="small"),
+    pytest.param(True, 0, (History.time_to_live, History.shutdown), id="small-with-storage"),
+    *(
+        pytest.param(has_storage, seed, EVENTS, id=f"{name}-{seed}", marks=pytest.mark.long)
+        for has_storage, name in ((False, "whole"), (True, "whole-with-storage"))
+        for seed in range(SEEDS)
+    ),
+]
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
-@pytest.mark.parametrize("has_storage", [False, True], ids=["without-storage", "with-storage"])
-def test_every_byte_of_every_output_can_be_fetched(tenant, tmp_path, has_storage, seed):
+@pytest.mark.parametrize(("has_storage", "seed", "events"), CASES)
+def test_every_byte_of_every_output_can_be_fetched(tenant, tmp_path, has_storage, seed, events):
     history = History(tenant, tmp_path, seed, has_storage and tenant.add_storage())
     for _ in range(2):
         tenant.add_pool("v5e:2x4")
     tenant.system("demo", template={"spec": {"containers": [DISK]}})
     history.succeeds(history.submit(size=LARGE))
 
-    for event in history.random.sample(EVENTS, len(EVENTS)):
+    for event in history.random.sample(events, len(events)):
         print(event.__name__)
         event(history)
     for name in list(history.unfetched):

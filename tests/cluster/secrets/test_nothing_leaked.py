@@ -1,7 +1,7 @@
 """Nothing leaked: a run's marked secret shows in no later run, and in no object, log or file of the cluster.
 
-Each run of a seeded history searches its pod, and then is careless with a secret of its own. More than one
-TPUSYSTEM_TEST_SEEDS tries other orders.
+Each run of a seeded history searches its pod, and then is careless with a secret of its own.
+TPUSYSTEM_TEST_SEEDS=20 tries more orders.
 """
 
 import base64
@@ -21,7 +21,7 @@ import pytest
 from tests.cluster.secrets import leaking
 from tests.cluster.tenant import sharing
 
-SEEDS = int(os.environ.get("TPUSYSTEM_TEST_SEEDS", "1"))
+SEEDS = int(os.environ.get("TPUSYSTEM_TEST_SEEDS", "2"))
 BASE64 = re.compile(rb"[A-Za-z0-9+/]{24,}={0,2}")
 # Each kind's flags, and the actions of its first and its second run. Only a success primes an interpreter.
 KINDS = {
@@ -111,15 +111,24 @@ class History:
                 self.note("a bug report", archive.extractfile(member).read())
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
-def test_a_secret_shows_in_no_later_run_and_nowhere_in_the_cluster(tenant, tmp_path, seed):
+@pytest.mark.parametrize(
+    ("seed", "kinds"),
+    [
+        pytest.param(0, ["Fresh", "Primed"], id="small"),
+        *(
+            pytest.param(seed, list(KINDS), id=f"whole-{seed}", marks=pytest.mark.long)
+            for seed in range(SEEDS)
+        ),
+    ],
+)
+def test_a_secret_shows_in_no_later_run_and_nowhere_in_the_cluster(tenant, tmp_path, seed, kinds):
     (runs_folder := tmp_path / "runs").mkdir()
     runs_folder.chmod(0o777)
     tenant.add_pool("v6e:2x2")
     tenant.system("demo", "v6e", "2x2", template=sharing(runs_folder), runsFolder="/shared")
     history = History(tenant, tmp_path, seed)
 
-    for kind in history.random.sample(list(KINDS), len(KINDS)):
+    for kind in history.random.sample(kinds, len(kinds)):
         for actions in KINDS[kind][1]:
             history.run(kind, actions)
     history.search("a run with no secret", "run", "demo", "--primed")
