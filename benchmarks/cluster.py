@@ -9,12 +9,11 @@ from collections.abc import AsyncIterator, Callable
 from http import HTTPStatus
 from pathlib import Path
 
-import aiohttp
 import psutil
 
-from tpusystem_sandbox import pki
+from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.folder import Folder
-from tpusystem_sandbox.kubelet.api import Api, ApiError, Object
+from tpusystem_sandbox.kubelet.api import Api, Object, connect_as_admin
 from tpusystem_sandbox.sandbox import Sandbox
 
 NAMESPACE = "default"
@@ -76,12 +75,11 @@ async def poll(what: str, holds: Callable[[], object], seconds: float = PATIENCE
 
 
 class Cluster:
-    def __init__(self, sandbox: Sandbox, session: aiohttp.ClientSession, scratch: Path) -> None:
+    def __init__(self, sandbox: Sandbox, api: Api, scratch: Path) -> None:
         self.sandbox = sandbox
         self.scratch = scratch
-        self.api = Api(session)
+        self.api = api
         self.systems, self.runs = Watch(), Watch()
-        self._session = session
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -90,13 +88,8 @@ class Cluster:
         with tempfile.TemporaryDirectory(prefix="tpusystem-bench-") as scratch:
             sandbox = Sandbox.up(Path(scratch, "sandbox"), values={"replicas": 1, **(values or {})})
             try:
-                folder = Folder(sandbox.directory)
-                async with aiohttp.ClientSession(
-                    folder.network.api_url,
-                    connector=aiohttp.TCPConnector(ssl=pki.admin_context(folder.pki), limit=0),
-                    timeout=aiohttp.ClientTimeout(total=None),
-                ) as session:
-                    cluster = cls(sandbox, session, Path(scratch))
+                async with connect_as_admin(Folder(sandbox.directory)) as api:
+                    cluster = cls(sandbox, api, Path(scratch))
                     async with cluster.watch(SYSTEMS) as cluster.systems, cluster.watch(RUNS) as cluster.runs:
                         yield cluster
             finally:
@@ -126,9 +119,7 @@ class Cluster:
     async def text(
         self, method: str, path: str, body: Object | None = None, headers: dict[str, str] | None = None
     ) -> str:
-        async with self._session.request(method, path, json=body, headers=headers) as response:
-            if not response.ok:
-                raise ApiError(response.status, await response.text())
+        async with self.api.request(method, path, body, headers) as response:
             return await response.text()
 
     async def until_no_pods(self, path: str = PODS, **query: str) -> None:

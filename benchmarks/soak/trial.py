@@ -17,6 +17,7 @@ from benchmarks.soak.rig import LABELS, PATIENCE, Rig
 from benchmarks.soak.testimony import Accusation, Testimony
 from benchmarks.system import new_name
 from tpusystem.model.reports import Reason
+from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.errors import SandboxError
 from tpusystem_sandbox.kubelet.api import Object
 
@@ -109,7 +110,7 @@ class Trial:
             kind, target = self._faults[1]
             try:
                 await kind.inject(target)
-            except (SandboxError, IndexError, psutil.NoSuchProcess):
+            except (ApiError, SandboxError, IndexError, psutil.NoSuchProcess):
                 # The first fault has already taken its node, pod or process away.
                 del self._faults[1]
                 return
@@ -163,7 +164,7 @@ class Trial:
             await poll("a verdict", self._verdict_is_final, _DETECTION_SECONDS)
         for kind, target in reversed(self._faults):
             # Another fault may have taken the node away.
-            with suppress(SandboxError):
+            with suppress(ApiError, SandboxError):
                 await kind.clear(target)
         if self._kind.reason == STRAGGLER:
             await self._system.check(PATIENCE)

@@ -5,7 +5,7 @@ from enum import Enum
 from tpusystem_sandbox.errors import SandboxError
 
 
-class Fault(Enum):
+class FaultKind(Enum):
     CRASH = "crash"
     HANG = "hang"
     TPU_FAULT = "tpu-fault"
@@ -19,9 +19,9 @@ class Fault(Enum):
     MAINTENANCE = "maintenance"
 
 
-def parse_fault(kind: str) -> Fault:
+def parse_fault(kind: str) -> FaultKind:
     try:
-        return Fault(kind)
+        return FaultKind(kind)
     except ValueError:
-        kinds = ", ".join(fault.value for fault in Fault)
+        kinds = ", ".join(fault.value for fault in FaultKind)
         raise SandboxError(f"There is no fault called {kind!r}. The kinds are {kinds}.") from None

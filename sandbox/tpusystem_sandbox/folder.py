@@ -14,7 +14,7 @@ from tpusystem_sandbox.network import Network
 
 
 @dataclass(frozen=True)
-class Record:
+class SandboxRecord:
     network: int
     tools: str
     made_folder: bool
@@ -41,8 +41,8 @@ class Folder:
         return *of_the_cluster, self.nodes, self.pods, self.volumes
 
     @cached_property
-    def _record(self) -> Record:
-        return Record(**json.loads(self.marker.read_text()))
+    def _record(self) -> SandboxRecord:
+        return SandboxRecord(**json.loads(self.marker.read_text()))
 
     @property
     def network(self) -> Network:
@@ -53,7 +53,7 @@ class Folder:
         return Path(self._record.tools)
 
     def create(self, network: Network, tools: Path) -> None:
-        record = Record(network.number, str(tools), made_folder=not self.root.exists())
+        record = SandboxRecord(network.number, str(tools), made_folder=not self.root.exists())
         try:
             self.root.mkdir(parents=True, exist_ok=True)
             if any(self.root.iterdir()):

@@ -15,7 +15,7 @@ EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
 @dataclass(frozen=True)
-class Pool:
+class PoolSpec:
     name: str
     shape: Shape | None
     nodes: int
@@ -66,7 +66,7 @@ def parse_pool(
     taints: Sequence[str | Mapping[str, str]] | None = None,
     nodes: int | None = None,
     kubelet: bool = True,
-) -> Pool:
+) -> PoolSpec:
     shape = _parse_shape(spec)
     hosts = shape.hosts if shape else 1
     if nodes is not None and nodes < 1:
@@ -80,7 +80,7 @@ def parse_pool(
             f"{name!r} is not a pool name. Use up to 40 lower-case letters, digits and hyphens."
         )
     parsed = [_parse_taint(taint) if isinstance(taint, str) else taint for taint in taints or ()]
-    return Pool(name, shape, nodes or hosts, labels or {}, parsed, kubelet)
+    return PoolSpec(name, shape, nodes or hosts, labels or {}, parsed, kubelet)
 
 
 def _parse_shape(spec: str) -> Shape | None:

@@ -25,6 +25,8 @@ from tpusystem_sandbox.network import API_PORT, CONTROL_PORT, claim_network
 from tpusystem_sandbox.pools import PoolSummary, parse_pool
 from tpusystem_sandbox.tools import install_tools, require_user_namespaces
 
+__all__ = ["Sandbox"]
+
 DAEMONS = ("kubelet", "scheduler", "controller-manager", "api-server", "etcd")
 LIGHT_WORKERS = "light-workers"
 

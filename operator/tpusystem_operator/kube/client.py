@@ -45,7 +45,7 @@ class ApiError(Exception):
 
     @property
     def is_refusal(self) -> bool:
-        """It is about this one request. A webhook that fails, and etcd's limit on size, give a 500."""
+        """Only this request is at fault. A failing webhook and etcd's size limit both give a 500."""
         return self.is_invalid or self.status in (
             HTTPStatus.FORBIDDEN,
             HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
@@ -54,7 +54,7 @@ class ApiError(Exception):
 
     @property
     def changed_nothing(self) -> bool:
-        """Otherwise a write may have happened all the same."""
+        """After any other error, the write may have happened."""
         return HTTPStatus.BAD_REQUEST <= self.status < HTTPStatus.INTERNAL_SERVER_ERROR
 
 
@@ -74,7 +74,7 @@ class Kube:
         query: Mapping[str, str] | None = None,
     ) -> Json:
         headers = {"Content-Type": content_type, "Accept": accept}
-        async with self._request(method, path, body, headers, seconds, query or {}) as response:
+        async with self.request(method, path, body, headers, seconds, query) as response:
             return dict(json.loads(await response.read()))
 
     async def apply(self, path: str, body: Json) -> Json:
@@ -113,10 +113,12 @@ class Kube:
                 return
             query["continue"] = page["metadata"]["continue"]
 
-    async def watch(self, path: str, version: str, seconds: int, fields: str = "") -> AsyncIterator[Json]:
-        query = {"watch": "true", "allowWatchBookmarks": "true", "fieldSelector": fields}
-        query |= {"resourceVersion": version, "timeoutSeconds": str(seconds)}
-        async with self._request("GET", path, None, {}, seconds + 10, query) as response:
+    async def watch_events(
+        self, path: str, version: str, seconds: int, selector: str = "", fields: str = ""
+    ) -> AsyncIterator[Json]:
+        query = {"labelSelector": selector, "fieldSelector": fields, "resourceVersion": version}
+        query |= {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
+        async with self.request("GET", path, None, {}, seconds + 10, query) as response:
             async for line in _lines(response.content):
                 event = json.loads(line)
                 if event["type"] == "ERROR":
@@ -124,15 +126,22 @@ class Kube:
                 yield event
 
     @contextlib.asynccontextmanager
-    async def _request(
-        self, method: str, path: str, body: Any, headers: Json, seconds: float, query: Mapping[str, str]
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        headers: Json | None = None,
+        seconds: float = 60,
+        query: Mapping[str, str] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Yields a successful response with its body still unread. Every failure is an `ApiError`."""
         client = self.connection.client
         # The body is plain JSON already, and `param_serialize` would copy it value by value.
         _, url, headers, _, _ = await client.param_serialize(
             method,
             path,
-            query_params=list(query.items()),
+            query_params=list((query or {}).items()),
             header_params=headers,
             auth_settings=["BearerToken"],
         )
@@ -143,14 +152,14 @@ class Kube:
                 if response.status == HTTPStatus.UNAUTHORIZED:
                     await self.connection.renew()
                 if not response.ok:
-                    raise ApiError(response.status, await _complaint(response))
+                    raise ApiError(response.status, await _error_message(response))
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(0, f"the API server did not answer: {error!r}") from error
 
 
 async def _lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
-    """aiohttp's own reader has a limit, which one large pod would pass, and so end the watch of all."""
+    """aiohttp limits the length of a line, so one large pod would break the watch of all pods."""
     parts: list[bytes] = []
     async for data in stream.iter_any():
         *ends, rest = data.split(b"\n")
@@ -160,6 +169,6 @@ async def _lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
         parts.append(rest)
 
 
-async def _complaint(response: aiohttp.ClientResponse) -> str:
+async def _error_message(response: aiohttp.ClientResponse) -> str:
     is_status = response.content_type == JSON
     return str((await response.json()).get("message", "")) if is_status else await response.text()

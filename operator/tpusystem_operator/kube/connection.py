@@ -1,5 +1,6 @@
-"""Where the API server is and who we are to it: the pod's service account, or a kubeconfig."""
+"""Where the API server is and who we are to it: a service account, a kubeconfig or a certificate."""
 
+from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -37,6 +38,18 @@ class Connection:
         if configuration.host.startswith("https:") and not (configuration.api_key or configuration.cert_file):
             raise config.ConfigException("the kubeconfig's user gives no credentials.")
         return cls(configuration, chosen)
+
+    @classmethod
+    def with_certificate(
+        cls, server: str, authority: Path, certificate: Path, key: Path, user_agent: str
+    ) -> "Connection":
+        """For a server on this machine, which is reached without any proxy."""
+        configuration = _configuration()
+        configuration.host, configuration.proxy, configuration.ssl_ca_cert = server, None, str(authority)
+        configuration.cert_file, configuration.key_file = str(certificate), str(key)
+        connection = cls(configuration, None)
+        connection.client.user_agent = user_agent
+        return connection
 
     async def renew(self) -> None:
         """After a 401. A pod's token renews itself, but a kubeconfig's plugin has to be asked again."""

@@ -1,47 +1,63 @@
-"""Lists and then watches Kubernetes's own kinds, of which pods and nodes come in thousands.
+"""Keeps a store up to date with the API server, by listing and then watching, as client-go's Reflector does.
 
-Through kopf each of their events would cost a task, a memory and a third of a millisecond.
+Pods and nodes come in thousands. Through kopf each of their events would cost a task and a third of a
+millisecond.
 """
 
 import asyncio
 import logging
+from collections.abc import AsyncIterator
+from typing import Protocol
 
-from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError, Kube
-from tpusystem_operator.kube.resources import Resource
+from tpusystem_operator.kube.resources import Json
 
 log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 300
 
 
+class Store(Protocol):
+    async def replace(self, pages: AsyncIterator[list[Json]]) -> None:
+        """Takes a whole listing. An object that it lacks has been deleted."""
+
+    def note(self, raw: Json, deleted: bool) -> None:
+        """Takes one event of the watch."""
+
+
 async def list_and_watch(
-    api: Kube, cache: Cache, resource: Resource, namespace: str, listed: asyncio.Event
+    api: Kube,
+    path: str,
+    store: Store,
+    *,
+    selector: str = "",
+    fields: str = "",
+    retry_seconds: float = 1,
+    resume: bool = True,
 ) -> None:
-    """Never returns. There is a new listing whenever events may have been missed."""
-    path, version = resource.path(namespace), None
+    """Never returns. It lists again whenever events may have been missed.
+
+    With `resume`, a watch that only lost its connection goes on from where it was, without a listing.
+    """
+    version = listed_version = ""
+
+    async def pages() -> AsyncIterator[list[Json]]:
+        nonlocal listed_version
+        async for page in api.pages(path, selector=selector, fields=fields):
+            listed_version = page["metadata"]["resourceVersion"]
+            yield page.pop("items")
+
     while True:
         try:
-            version = version or await _list(api, cache, resource, namespace)
-            listed.set()
-            async for event in api.watch(path, version, _WATCH_SECONDS, resource.field_selector):
+            if not version:
+                await store.replace(pages())
+                version = listed_version
+            async for event in api.watch_events(path, version, _WATCH_SECONDS, selector, fields):
                 version = event["object"]["metadata"]["resourceVersion"]
                 if event["type"] != "BOOKMARK":
-                    cache.note(resource, event["object"], deleted=event["type"] == "DELETED")
+                    store.note(event["object"], deleted=event["type"] == "DELETED")
         except ApiError as error:
             log.warning("Watching %s again: %s", path, error)
-            # After a mere break in the connection, the watch can go on from where it was.
-            version = None if error.status else version
-            await asyncio.sleep(1)
-
-
-async def _list(api: Kube, cache: Cache, resource: Resource, namespace: str) -> str:
-    """Returns the version to watch from."""
-    unseen = cache.ledgers[resource].uids_in(namespace)
-    async for page in api.pages(resource.path(namespace), fields=resource.field_selector):
-        for raw in page.pop("items"):
-            unseen.discard(raw["metadata"]["uid"])
-            cache.put(resource, raw)
-    for uid in unseen:
-        cache.remove(resource, uid)
-    return str(page["metadata"]["resourceVersion"])
+            if error.status or not resume:
+                version = ""
+            await asyncio.sleep(retry_seconds)

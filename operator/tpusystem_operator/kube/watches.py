@@ -9,7 +9,7 @@ import contextlib
 import itertools
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 import kopf
@@ -25,6 +25,7 @@ from tpusystem_operator.kube.resources import (
     RUNS,
     RUNS_CLAIMS,
     SYSTEMS,
+    Json,
     Resource,
 )
 
@@ -42,6 +43,31 @@ class HistoryRewound(Exception):
     """The API server holds an older version of an object than it once gave us, as after an etcd restore."""
 
 
+class _CacheStore:
+    """The part of the cache that one watch fills: one kind, in one namespace or in all."""
+
+    def __init__(self, cache: Cache, resource: Resource, namespace: str) -> None:
+        self._cache = cache
+        self.resource = resource
+        self.namespace = namespace
+        self.listed = asyncio.Event()
+
+    async def replace(self, pages: AsyncIterator[list[Json]]) -> None:
+        unseen = self._cache.ledgers[self.resource].uids_in(self.namespace)
+        async for page in pages:
+            for raw in page:
+                unseen.discard(raw["metadata"]["uid"])
+                self._cache.put(self.resource, raw)
+            # Otherwise these objects would stay in memory while the next page is read.
+            page.clear()
+        for uid in unseen:
+            self._cache.remove(self.resource, uid)
+        self.listed.set()
+
+    def note(self, raw: Json, deleted: bool) -> None:
+        self._cache.note(self.resource, raw, deleted)
+
+
 class Watches:
     def __init__(
         self, api: Kube, cache: Cache, namespaces: Sequence[str], with_policies: bool = True
@@ -51,9 +77,9 @@ class Watches:
         self._namespaces = namespaces
         self._watched_directly = [PODS, NODES, RUNS_CLAIMS, *([NETWORK_POLICIES] if with_policies else [])]
         self._relisted = asyncio.Event()
-        self._listed = {
-            (kind, scope): asyncio.Event() for kind in self._watched_directly for scope in self._scopes(kind)
-        }
+        self._stores = [
+            _CacheStore(cache, kind, scope) for kind in self._watched_directly for scope in self._scopes(kind)
+        ]
         self._failed_audits = 0
         self._audited_at = dict.fromkeys(self._watched_directly, time.monotonic())
         self.caught_up = asyncio.Event()
@@ -65,7 +91,10 @@ class Watches:
     async def watch_pods_and_nodes(self) -> None:
         """And claims and policies. Every pod: ours can lose their labels, and others' can hold chips."""
         watches = (
-            list_and_watch(self._api, self._cache, *scope, done) for scope, done in self._listed.items()
+            list_and_watch(
+                self._api, one.resource.path(one.namespace), one, fields=one.resource.field_selector
+            )
+            for one in self._stores
         )
         await asyncio.gather(*watches)
 
@@ -96,8 +125,8 @@ class Watches:
         )
 
     async def audit_for_ever(self) -> None:
-        for listed in self._listed.values():
-            await listed.wait()
+        for store in self._stores:
+            await store.listed.wait()
         while True:
             self._relisted.clear()
             try:

@@ -1,16 +1,19 @@
-"""The kubelet's line to the API server: raw dictionaries, and patience while the server is away."""
+"""The operator's API client as a kubelet needs it: it waits for as long as the server is away."""
 
 import asyncio
-import json
 import logging
 from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from http import HTTPStatus
 from typing import Any
 
-import aiohttp
-
-from tpusystem_sandbox.errors import SandboxError
+from tpusystem_operator.kube.client import MERGE, ApiError, Kube
+from tpusystem_operator.kube.connection import Connection
+from tpusystem_operator.kube.list_watch import list_and_watch
+from tpusystem_sandbox.folder import Folder
+from tpusystem_sandbox.pki import ADMIN
 
 Object = dict[str, Any]
 
@@ -18,12 +21,6 @@ RETRY_SECONDS = 0.2
 REQUESTS_IN_FLIGHT = 32
 
 log = logging.getLogger(__name__)
-
-
-class ApiError(SandboxError):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 def now() -> str:
@@ -34,27 +31,40 @@ def path_of(plural: str, metadata: Object) -> str:
     return f"namespaces/{metadata['namespace']}/{plural}/{metadata['name']}"
 
 
-class Api:
-    """Paths are relative to /api/v1: a kubelet needs no other group."""
+class Api(Kube):
+    """A path that does not begin with a slash is relative to /api/v1."""
 
-    def __init__(self, session: aiohttp.ClientSession) -> None:
-        self._session = session
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
         self._in_flight = asyncio.Semaphore(REQUESTS_IN_FLIGHT)
 
+    async def call(self, method: str, path: str, body: Any = None, **options: Any) -> Object:
+        while True:
+            try:
+                async with self._in_flight:
+                    return await super().call(method, _absolute(path), body, **options)
+            except ApiError as error:
+                if error.changed_nothing and error.status != HTTPStatus.TOO_MANY_REQUESTS:
+                    raise
+                log.debug("%s %s will be tried again: %s", method, path, error)
+            await asyncio.sleep(RETRY_SECONDS)
+
     async def get(self, path: str, **query: str) -> Object:
-        return await self._request("GET", path, params=query)
+        return await self.call("GET", path, query=query)
 
     async def create(self, path: str, body: Object) -> Object:
-        return await self._request("POST", path, json=body)
+        return await self.call("POST", path, body)
 
     async def patch(self, path: str, body: Object) -> None:
         """A strategic merge, which does nothing if the object has gone."""
-        headers = {"Content-Type": "application/strategic-merge-patch+json"}
-        await self._request_unless_gone("PATCH", path, json=body, headers=headers)
+        try:
+            await self.call("PATCH", path, body, content_type=MERGE)
+        except ApiError as error:
+            if not (error.is_missing or error.is_conflict):
+                raise
 
-    async def delete(self, path: str, uid: str | None = None) -> None:
-        body = {"gracePeriodSeconds": 0, "preconditions": {"uid": uid}}
-        await self._request_unless_gone("DELETE", path, json=body)
+    async def delete(self, path: str, uid: str | None = None, grace_seconds: int | None = 0) -> Object | None:
+        return await super().delete(path, uid, grace_seconds)
 
     async def warn(self, kind: str, metadata: Object, reason: str, message: str) -> None:
         event = {
@@ -76,54 +86,52 @@ class Api:
     async def watch(
         self, path: str, changed: Callable[[Object], None], gone: Callable[[Object], None], **query: str
     ) -> None:
-        """Reports every object and then every change, for ever. After a break it lists again."""
-        known: dict[str, Object] = {}
-        while True:
-            listing = await self.get(path, **query)
-            previous, known = known, {item["metadata"]["uid"]: item for item in listing["items"]}
-            for uid in previous.keys() - known.keys():
-                gone(previous[uid])
-            for item in known.values():
-                changed(item)
-            version = listing["metadata"]["resourceVersion"]
-            async for kind, item in self._events(path, {**query, "watch": "1", "resourceVersion": version}):
-                if kind == "DELETED":
-                    known.pop(item["metadata"]["uid"], None)
-                    gone(item)
-                else:
-                    known[item["metadata"]["uid"]] = item
-                    changed(item)
-            await asyncio.sleep(RETRY_SECONDS)
+        """Reports every object and then every change, for ever. `query` may hold the two selectors."""
+        await list_and_watch(
+            self,
+            _absolute(path),
+            _Callbacks(changed, gone),
+            selector=query.get("labelSelector", ""),
+            fields=query.get("fieldSelector", ""),
+            retry_seconds=RETRY_SECONDS,
+            # Only a listing shows whether the server came back with an older etcd.
+            resume=False,
+        )
 
-    async def _events(self, path: str, query: dict[str, str]) -> AsyncIterator[tuple[str, Object]]:
-        try:
-            # The buffer bounds a line, which must hold the largest object that etcd takes.
-            async with self._session.get(path, params=query, read_bufsize=4 << 20) as response:
-                response.raise_for_status()
-                async for line in response.content:
-                    event = json.loads(line)
-                    if event["type"] == "ERROR":
-                        return
-                    yield event["type"], event["object"]
-        except (aiohttp.ClientError, ValueError) as error:
-            log.info("The watch of %s broke: %r", path, error)
 
-    async def _request_unless_gone(self, method: str, path: str, **options: Any) -> None:
-        try:
-            await self._request(method, path, **options)
-        except ApiError as error:
-            if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
-                raise
+@asynccontextmanager
+async def connect_as_admin(folder: Folder) -> AsyncIterator[Api]:
+    authority, certificate, key = (folder.pki / name for name in ("ca.crt", f"{ADMIN}.crt", f"{ADMIN}.key"))
+    connection = Connection.with_certificate(
+        folder.network.api_url, authority, certificate, key, user_agent="tpusystem-sandbox"
+    )
+    async with connection.client:
+        yield Api(connection)
 
-    async def _request(self, method: str, path: str, **options: Any) -> Object:
-        while True:
-            try:
-                async with self._in_flight, self._session.request(method, path, **options) as response:
-                    if response.status < 500 and response.status != HTTPStatus.TOO_MANY_REQUESTS:
-                        answer: Object = await response.json()
-                        if not response.ok:
-                            raise ApiError(response.status, answer["message"])
-                        return answer
-            except aiohttp.ClientError as error:
-                log.debug("%s %s will be tried again: %r", method, path, error)
-            await asyncio.sleep(RETRY_SECONDS)
+
+def _absolute(path: str) -> str:
+    return path if path.startswith("/") else f"/api/v1/{path}"
+
+
+@dataclass
+class _Callbacks:
+    changed: Callable[[Object], None]
+    gone: Callable[[Object], None]
+    _known: dict[str, Object] = field(default_factory=dict)
+
+    async def replace(self, pages: AsyncIterator[list[Object]]) -> None:
+        listed = {item["metadata"]["uid"]: item async for page in pages for item in page}
+        previous, self._known = self._known, listed
+        # Deletions come first, because a new object may have taken a deleted one's name.
+        for uid in previous.keys() - listed.keys():
+            self.gone(previous[uid])
+        for item in listed.values():
+            self.changed(item)
+
+    def note(self, raw: Object, deleted: bool) -> None:
+        if deleted:
+            self._known.pop(raw["metadata"]["uid"], None)
+            self.gone(raw)
+        else:
+            self._known[raw["metadata"]["uid"]] = raw
+            self.changed(raw)

@@ -10,11 +10,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.errors import SandboxError
-from tpusystem_sandbox.kubelet.api import Api, ApiError, Object
+from tpusystem_sandbox.kubelet.api import Api, Object
 from tpusystem_sandbox.kubelet.node_pools import NodePools
 from tpusystem_sandbox.kubelet.tasks import Tasks
-from tpusystem_sandbox.pools import TPU_RESOURCE, Pool, parse_pool
+from tpusystem_sandbox.pools import TPU_RESOURCE, PoolSpec, parse_pool
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ SCAN_SECONDS = 1
 
 @dataclass
 class _Group:
-    pool: Pool
+    pool: PoolSpec
     request: dict[str, Any]
     boot_seconds: float | None
     """None for a pool whose machines are out of stock."""
@@ -100,7 +101,7 @@ def _is_unschedulable(pod: Object) -> bool:
     )
 
 
-def _pack(pending: list[Object], pool: Pool) -> list[Object]:
+def _pack(pending: list[Object], pool: PoolSpec) -> list[Object]:
     """One pod on each of the pool's nodes, as for pods that take all of a node's chips."""
     node_labels, taken = pool.node_labels(""), list[Object]()
     for pod in pending:
@@ -110,7 +111,7 @@ def _pack(pending: list[Object], pool: Pool) -> list[Object]:
     return taken
 
 
-def _fits(spec: Object, pool: Pool, node_labels: Mapping[str, str]) -> bool:
+def _fits(spec: Object, pool: PoolSpec, node_labels: Mapping[str, str]) -> bool:
     limits = (container.get("resources", {}).get("limits", {}) for container in spec["containers"])
     chips = sum(int(limit.get(TPU_RESOURCE, 0)) for limit in limits)
     terms = _required(spec, "nodeAffinity", {}).get("nodeSelectorTerms", [{}])

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from tpusystem.model.shape import Shape
-from tpusystem_sandbox.faults import Fault
+from tpusystem_sandbox.faults import FaultKind
 from tpusystem_sandbox.folder import write_atomically
 from tpusystem_sandbox.kubelet.image import Mount
 from tpusystem_sandbox.kubelet.tasks import Tasks
@@ -20,17 +20,17 @@ from tpusystem_sandbox.kubelet.tasks import Tasks
 DRIVER = Path(__file__).parents[1] / "driver.py"
 DRIVER_PATH = Path("/run/sandbox/python")
 DEVICE_PATH = Path("/run/sandbox/chips")
-SIGNALS = {Fault.CRASH: signal.SIGKILL, Fault.HANG: signal.SIGSTOP}
+SIGNALS = {FaultKind.CRASH: signal.SIGKILL, FaultKind.HANG: signal.SIGSTOP}
 # C's struct flock: type, whence, start, length, pid.
 FLOCK = struct.Struct("hhqqi4x")
 
 
-class Chips:
+class NodeChips:
     def __init__(self, folder: Path, shape: Shape, position: int) -> None:
-        self._faults: set[Fault] = set()
+        self._faults: set[FaultKind] = set()
         self._folder = folder
         # The driver removes this as it strikes, so only the file knows whether the fault is still to come.
-        self._tpu_fault = folder / "faults" / Fault.TPU_FAULT.value
+        self._tpu_fault = folder / "faults" / FaultKind.TPU_FAULT.value
         self._shape = shape
         self._coordinates = list(shape.host_coordinates(shape.host_origin(position)))
         self._ambushes = Tasks()
@@ -45,8 +45,8 @@ class Chips:
         ]
 
     @property
-    def faults(self) -> set[Fault]:
-        return self._faults | ({Fault.TPU_FAULT} if self._tpu_fault.exists() else set())
+    def faults(self) -> set[FaultKind]:
+        return self._faults | ({FaultKind.TPU_FAULT} if self._tpu_fault.exists() else set())
 
     @property
     def variables(self) -> dict[str, str]:
@@ -66,8 +66,8 @@ class Chips:
             "TPUSYSTEM_SIMULATED_CHIPS": str(DEVICE_PATH / "chips.json"),
         }
 
-    def inject(self, fault: Fault) -> None:
-        if fault is Fault.TPU_FAULT:
+    def inject(self, fault: FaultKind) -> None:
+        if fault is FaultKind.TPU_FAULT:
             self._tpu_fault.touch()
             return
         if fault in self._faults or (fault in SIGNALS and self._signal_holder(fault)):
@@ -87,27 +87,27 @@ class Chips:
                 self._frozen.pop().resume()
 
     def _publish(self) -> None:
-        coordinates = self._coordinates[:-1] if Fault.MISSING_CHIP in self._faults else self._coordinates
+        coordinates = self._coordinates[:-1] if FaultKind.MISSING_CHIP in self._faults else self._coordinates
         description = {
             "deviceKind": self._shape.generation.device_kind,
-            "coordinates": [] if Fault.NO_TPU in self._faults else coordinates,
-            "heldBy": os.getpid() if Fault.BUSY in self._faults else None,
+            "coordinates": [] if FaultKind.NO_TPU in self._faults else coordinates,
+            "heldBy": os.getpid() if FaultKind.BUSY in self._faults else None,
         }
         write_atomically(self._folder / "chips.json", json.dumps(description).encode())
-        for fault in set(Fault) - {Fault.TPU_FAULT}:
+        for fault in set(FaultKind) - {FaultKind.TPU_FAULT}:
             flag = self._folder / "faults" / fault.value
             if fault in self._faults:
                 flag.touch()
             else:
                 flag.unlink(missing_ok=True)
 
-    async def _signal_next_holder(self, fault: Fault) -> None:
+    async def _signal_next_holder(self, fault: FaultKind) -> None:
         while not self._signal_holder(fault):
             await asyncio.sleep(0.02)
         self._faults.remove(fault)
         self._publish()
 
-    def _signal_holder(self, fault: Fault) -> bool:
+    def _signal_holder(self, fault: FaultKind) -> bool:
         # The kernel names the lock's holder by its id in our namespace, not in the container's.
         with (self._folder / "lock").open("rb") as lock:
             answer = fcntl.fcntl(lock, fcntl.F_GETLK, FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0))
@@ -119,6 +119,6 @@ class Chips:
             holder.send_signal(SIGNALS[fault])
         except psutil.NoSuchProcess:
             return False
-        if fault is Fault.HANG:
+        if fault is FaultKind.HANG:
             self._frozen.append(holder)
         return True

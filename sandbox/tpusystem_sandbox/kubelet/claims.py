@@ -5,8 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from tpusystem.api import buckets
+from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.folder import Folder, remove_tree
-from tpusystem_sandbox.kubelet.api import Api, ApiError, Object, path_of
+from tpusystem_sandbox.kubelet.api import Api, Object, path_of
 from tpusystem_sandbox.kubelet.environment import ConfigError
 from tpusystem_sandbox.kubelet.tasks import Tasks
 from tpusystem_sandbox.storage import PROVISIONER

@@ -13,7 +13,7 @@ from tpusystem_sandbox.kubelet.environment import ConfigError
 from tpusystem_sandbox.kubelet.launch import Launcher
 from tpusystem_sandbox.kubelet.logs import Log
 from tpusystem_sandbox.kubelet.probes import verdicts
-from tpusystem_sandbox.kubelet.process import Launch, Process, StartError
+from tpusystem_sandbox.kubelet.process import ContainerProcess, ProcessSpec, StartError
 from tpusystem_sandbox.kubelet.tasks import Tasks, until_any
 
 BACK_OFF_SECONDS = (0, 10, 20, 40, 80, 160, 300)
@@ -28,14 +28,14 @@ START_FAILED = (
 )
 
 
-class Container:
+class ContainerRunner:
     def __init__(self, launcher: Launcher, spec: Object, policy: str, changed: Callable[[], None]) -> None:
         self.name: str = spec["name"]
         has_inits = launcher.pod["spec"].get("initContainers")
         self.state: Object = {"waiting": {"reason": "PodInitializing" if has_inits else "ContainerCreating"}}
         self.started = asyncio.Event()
         self.ready = False
-        self.process: Process | None = None
+        self.process: ContainerProcess | None = None
         self.log: Log | None = None
         self.previous_log: Log | None = None
         self._launcher = launcher
@@ -108,7 +108,7 @@ class Container:
     def _wait(self, reason: str, message: str) -> None:
         self._enter({"waiting": {"reason": reason, "message": message}})
 
-    async def _prepare(self) -> Launch | None:
+    async def _prepare(self) -> ProcessSpec | None:
         """Tries until the container can start, or need not."""
         name, pulls = self._spec["image"], 0
         while not self._stopping.is_set():
@@ -126,9 +126,9 @@ class Container:
             await until_any(self._stopping, seconds=RETRY_SECONDS)
         return None
 
-    async def _run_once(self, launch: Launch) -> Object:
+    async def _run_once(self, launch: ProcessSpec) -> Object:
         self.log = log = Log()
-        process, watchers = Process(log), Tasks()
+        process, watchers = ContainerProcess(log), Tasks()
         self._starts += 1
         self._id = f"sandbox://{uuid4().hex}"
         self._out_of_memory = False
@@ -163,14 +163,14 @@ class Container:
             words = log.tail(80)[-2048:]
         return words.decode(errors="replace")
 
-    async def _enforce_memory(self, process: Process, limit: int) -> None:
+    async def _enforce_memory(self, process: ContainerProcess, limit: int) -> None:
         while True:
             await asyncio.sleep(MEMORY_SAMPLE_SECONDS)
             if process.exceeds(limit):
                 self._out_of_memory = True
                 process.signal(signal.SIGKILL)
 
-    async def _probe(self, process: Process, watchers: Tasks) -> None:
+    async def _probe(self, process: ContainerProcess, watchers: Tasks) -> None:
         spec, address = self._spec, self._launcher.pod["status"]["podIP"]
         if "startupProbe" in spec and not await anext(verdicts(spec["startupProbe"], spec, address)):
             await self._end_unhealthy(process, "Startup")
@@ -186,12 +186,12 @@ class Container:
                     self.ready = ready
                     self._changed()
 
-    async def _probe_liveness(self, process: Process, address: str) -> None:
+    async def _probe_liveness(self, process: ContainerProcess, address: str) -> None:
         async for alive in verdicts(self._spec["livenessProbe"], self._spec, address):
             if not alive:
                 await self._end_unhealthy(process, "Liveness")
 
-    async def _end_unhealthy(self, process: Process, probe: str) -> None:
+    async def _end_unhealthy(self, process: ContainerProcess, probe: str) -> None:
         pod = self._launcher.pod
         await self._launcher.site.cluster.api.warn(
             "Pod", pod["metadata"], "Unhealthy", f"{probe} probe failed"

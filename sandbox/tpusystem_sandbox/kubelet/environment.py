@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from kubernetes.utils.quantity import parse_quantity
 
-from tpusystem_sandbox.kubelet.api import Api, ApiError, Object
+from tpusystem_operator.kube.client import ApiError
+from tpusystem_sandbox.kubelet.api import Api, Object
 
 
 class ConfigError(Exception):

@@ -13,7 +13,7 @@ from contextlib import suppress
 from aiohttp import WSMsgType, web
 
 from tpusystem_sandbox.kubelet import enter
-from tpusystem_sandbox.kubelet.process import Launch
+from tpusystem_sandbox.kubelet.process import ProcessSpec
 
 _STDIN, _STDOUT, _STDERR, _STATUS, _RESIZE, _CLOSE = 0, 1, 2, 3, 4, 255
 _PROTOCOLS = ("v5.channel.k8s.io", "v4.channel.k8s.io")
@@ -21,7 +21,7 @@ _PROTOCOLS = ("v5.channel.k8s.io", "v4.channel.k8s.io")
 _READ_BYTES = 32 << 10
 
 
-async def serve(request: web.Request, pid: int, launch: Launch) -> web.StreamResponse:
+async def serve(request: web.Request, pid: int, launch: ProcessSpec) -> web.StreamResponse:
     """As on a real node, the command outlives a client that goes away. Only its input ends."""
     socket = web.WebSocketResponse(protocols=_PROTOCOLS, compress=False)
     if not socket.can_prepare(request):
@@ -32,7 +32,7 @@ async def serve(request: web.Request, pid: int, launch: Launch) -> web.StreamRes
     return socket
 
 
-async def _run(request: web.Request, socket: web.WebSocketResponse, pid: int, launch: Launch) -> None:
+async def _run(request: web.Request, socket: web.WebSocketResponse, pid: int, launch: ProcessSpec) -> None:
     has_terminal = request.query.get("tty") == "1"
     if has_terminal:
         master, slave = os.openpty()

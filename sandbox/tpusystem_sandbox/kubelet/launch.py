@@ -6,7 +6,7 @@ from tpusystem_sandbox.kubelet.api import Object
 from tpusystem_sandbox.kubelet.chips import DRIVER_PATH
 from tpusystem_sandbox.kubelet.environment import expand, resolve_variables
 from tpusystem_sandbox.kubelet.image import HOME, Image, Mount
-from tpusystem_sandbox.kubelet.process import Launch
+from tpusystem_sandbox.kubelet.process import ProcessSpec
 from tpusystem_sandbox.kubelet.surroundings import Site
 from tpusystem_sandbox.kubelet.volumes import Volume
 from tpusystem_sandbox.network import API_PORT
@@ -36,7 +36,7 @@ class Launcher:
     def termination_file(self, container: Object) -> Path:
         return self.folder / "containers" / str(container["name"]) / "termination-log"
 
-    async def prepare(self, container: Object, image: Image) -> Launch:
+    async def prepare(self, container: Object, image: Image) -> ProcessSpec:
         cluster = self.site.cluster
         api_server = {
             "KUBERNETES_SERVICE_HOST": cluster.folder.network.host,
@@ -52,7 +52,7 @@ class Launcher:
         security = {**self.pod["spec"].get("securityContext", {}), **container.get("securityContext", {})}
         user = security.get("runAsUser", 65532 if security.get("runAsNonRoot") else 0)
         group = security.get("runAsGroup", 0)
-        return Launch(
+        return ProcessSpec(
             command=[expand(word, own) for word in container.get("command", []) + container.get("args", [])],
             variables=variables,
             working_dir=Path("/", container.get("workingDir", "")),

@@ -13,7 +13,7 @@ LONGEST_LINE = 1 << 20
 LINE_OVERHEAD = 40
 
 
-class Line(NamedTuple):
+class StampedLine(NamedTuple):
     nanoseconds: int
     text: bytes
 
@@ -27,7 +27,7 @@ class Log:
     """Rotates as a kubelet's does. Only the newest file can be opened, so a slow follower skips some."""
 
     def __init__(self) -> None:
-        self._lines: list[Line] = []
+        self._lines: list[StampedLine] = []
         self._size = 0
         self._unfinished = b""
         self._closed = False
@@ -84,7 +84,7 @@ class Log:
             self._unfinished = b""
 
     def _append(self, text: bytes) -> None:
-        self._lines.append(Line(time.time_ns(), text))
+        self._lines.append(StampedLine(time.time_ns(), text))
         self._size += len(text) + LINE_OVERHEAD
 
     def _wake_followers(self) -> None:

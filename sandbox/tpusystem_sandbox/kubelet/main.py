@@ -6,35 +6,29 @@ import socket
 import sys
 from pathlib import Path
 
-import aiohttp
 import uvloop
 from aiohttp import web
 
 from tpusystem.model import open_files
 from tpusystem_sandbox import pki
 from tpusystem_sandbox.folder import Folder
-from tpusystem_sandbox.kubelet.api import Api
+from tpusystem_sandbox.kubelet.api import connect_as_admin
 from tpusystem_sandbox.kubelet.autoscaler import Autoscaler
 from tpusystem_sandbox.kubelet.claims import Provisioner
 from tpusystem_sandbox.kubelet.image import Images
 from tpusystem_sandbox.kubelet.node_pools import NodePools
 from tpusystem_sandbox.kubelet.servers import control_app, kubelet_app
 from tpusystem_sandbox.kubelet.services import Services
-from tpusystem_sandbox.kubelet.surroundings import Cluster
+from tpusystem_sandbox.kubelet.surroundings import ClusterContext
 from tpusystem_sandbox.network import CONTROL_PORT, Addresses
 
 
 async def serve(folder: Folder, kubelet_socket: socket.socket) -> None:
     network = folder.network
-    async with aiohttp.ClientSession(
-        f"{network.api_url}/api/v1/",
-        connector=aiohttp.TCPConnector(ssl=pki.admin_context(folder.pki), limit=0),
-        timeout=aiohttp.ClientTimeout(total=None),
-    ) as session:
-        api = Api(session)
+    async with connect_as_admin(folder) as api:
         services = Services(api)
         node_pools = NodePools(
-            Cluster(api, folder, Images(folder.cache / "image"), services, Addresses(network.pods))
+            ClusterContext(api, folder, Images(folder.cache / "image"), services, Addresses(network.pods))
         )
         control_socket = socket.create_server((network.host, CONTROL_PORT))
         for runner, listener in (

@@ -5,14 +5,15 @@ import time
 from contextlib import suppress
 from http import HTTPStatus
 
+from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.errors import SandboxError
-from tpusystem_sandbox.faults import Fault
-from tpusystem_sandbox.kubelet.api import ApiError, Object, now, path_of
-from tpusystem_sandbox.kubelet.pod import MINIMUM_GRACE_SECONDS, Pod
+from tpusystem_sandbox.faults import FaultKind
+from tpusystem_sandbox.kubelet.api import Object, now, path_of
+from tpusystem_sandbox.kubelet.pod import MINIMUM_GRACE_SECONDS, PodRunner
 from tpusystem_sandbox.kubelet.surroundings import Site
 from tpusystem_sandbox.kubelet.tasks import Tasks
 from tpusystem_sandbox.network import KUBELET_PORT
-from tpusystem_sandbox.pools import Pool
+from tpusystem_sandbox.pools import PoolSpec
 
 NOTICE_LOSS_SECONDS = 3
 MAINTENANCE_NOTICE_SECONDS = 5
@@ -28,19 +29,19 @@ def _ready(status: str, reason: str, message: str) -> Object:
     }
 
 
-class Node:
-    def __init__(self, site: Site, pool: Pool) -> None:
+class SimulatedNode:
+    def __init__(self, site: Site, pool: PoolSpec) -> None:
         self.name = site.node
         self.address = site.address
         self.pool = pool
-        self.pods: dict[str, Pod] = {}
+        self.pods: dict[str, PodRunner] = {}
         self._site, self._api = site, site.cluster.api
         self._path = f"nodes/{self.name}"
-        self._faults: set[Fault] = set()
+        self._faults: set[FaultKind] = set()
         self._watch, self._discards, self._unfolding = Tasks(), Tasks(), Tasks()
 
     @property
-    def faults(self) -> set[Fault]:
+    def faults(self) -> set[FaultKind]:
         return self._faults | (self._site.chips.faults if self._site.chips else set())
 
     async def boot(self) -> None:
@@ -75,15 +76,15 @@ class Node:
             self._site.chips.repair()
         await self._api.delete(self._path)
 
-    async def inject(self, fault: Fault) -> None:
+    async def inject(self, fault: FaultKind) -> None:
         """Any fault but preemption, which takes a whole pool."""
         if fault in self._faults:
             return
-        if fault is Fault.NODE_LOSS:
+        if fault is FaultKind.NODE_LOSS:
             self._faults.add(fault)
             await self._power_off()
             self._unfolding.start(self._report_loss())
-        elif fault is Fault.MAINTENANCE:
+        elif fault is FaultKind.MAINTENANCE:
             self._faults.add(fault)
             await self._label({MAINTENANCE_TIME: str(int(time.time()) + MAINTENANCE_NOTICE_SECONDS)})
             self._unfolding.start(self._begin_maintenance())
@@ -97,15 +98,15 @@ class Node:
         faults, self._faults = self._faults, set()
         if self._site.chips:
             self._site.chips.repair()
-        if Fault.MAINTENANCE in faults:
+        if FaultKind.MAINTENANCE in faults:
             await self._label({MAINTENANCE_TIME: None, MAINTENANCE_ACTIVE: None})
             await self._set_maintenance_taint(False)
-        if faults & {Fault.NODE_LOSS, Fault.PREEMPT}:
+        if faults & {FaultKind.NODE_LOSS, FaultKind.PREEMPT}:
             await self.boot()
 
     async def announce_shutdown(self) -> None:
-        self._faults.add(Fault.PREEMPT)
-        if Fault.NODE_LOSS not in self._faults:
+        self._faults.add(FaultKind.PREEMPT)
+        if FaultKind.NODE_LOSS not in self._faults:
             status = _ready("False", "KubeletNotReady", "node is shutting down")
             await self._api.patch(f"{self._path}/status", {"status": status})
 
@@ -119,8 +120,8 @@ class Node:
                 if metadata.get("deletionGracePeriodSeconds"):
                     self._discards.start(self._api.delete(path_of("pods", metadata), metadata["uid"]))
                 return
-            self.pods[metadata["uid"]] = Pod(self._site, pod)
-            if Fault.PREEMPT in self._faults:
+            self.pods[metadata["uid"]] = PodRunner(self._site, pod)
+            if FaultKind.PREEMPT in self._faults:
                 self._discards.start(self.pods[metadata["uid"]].shut_down())
         self.pods[metadata["uid"]].update(pod)
 

@@ -7,24 +7,25 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.errors import SandboxError
-from tpusystem_sandbox.faults import Fault
+from tpusystem_sandbox.faults import FaultKind
 from tpusystem_sandbox.folder import remove_tree
-from tpusystem_sandbox.kubelet.api import ApiError, Object, path_of
-from tpusystem_sandbox.kubelet.chips import Chips
-from tpusystem_sandbox.kubelet.container import Container
-from tpusystem_sandbox.kubelet.node import Node
-from tpusystem_sandbox.kubelet.surroundings import Cluster, Site
+from tpusystem_sandbox.kubelet.api import Object, path_of
+from tpusystem_sandbox.kubelet.chips import NodeChips
+from tpusystem_sandbox.kubelet.container import ContainerRunner
+from tpusystem_sandbox.kubelet.node import SimulatedNode
+from tpusystem_sandbox.kubelet.surroundings import ClusterContext, Site
 from tpusystem_sandbox.kubelet.tasks import Tasks
 from tpusystem_sandbox.network import Addresses
-from tpusystem_sandbox.pools import Pool, PoolSummary, parse_pool
+from tpusystem_sandbox.pools import PoolSpec, PoolSummary, parse_pool
 
 
 class NodePools:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterContext) -> None:
         self._cluster = cluster
         self._addresses = Addresses(cluster.folder.network.nodes)
-        self._pools: dict[str, list[Node]] = {}
+        self._pools: dict[str, list[SimulatedNode]] = {}
         self._preemptions: dict[str, Tasks] = {}
 
     async def add_pool(self, name: str | None, **request: Any) -> list[str]:
@@ -81,11 +82,11 @@ class NodePools:
         self._cluster.images.add(reference, Path(packages))
 
     async def fault(self, kind: str, node: str) -> None:
-        target, fault = self._node(node), Fault(kind)
+        target, fault = self._node(node), FaultKind(kind)
         pool = target.pool.name
         if pool in self._preemptions:
             raise SandboxError(f"Pool {pool} is preempted. Bring it back with `fault clear {node}` first.")
-        if fault is Fault.PREEMPT:
+        if fault is FaultKind.PREEMPT:
             self._preemptions[pool] = Tasks()
             await asyncio.gather(*(each.announce_shutdown() for each in self._pools[pool]))
             self._preemptions[pool].start(_preempt(self._pools[pool]))
@@ -103,7 +104,7 @@ class NodePools:
         found = self.container(namespace, pod, container)
         return [process.pid for process in found.process.family()] if found and found.process else []
 
-    def container(self, namespace: str, pod: str, name: str | None) -> Container | None:
+    def container(self, namespace: str, pod: str, name: str | None) -> ContainerRunner | None:
         """Without a name, the pod's first container."""
         for node in itertools.chain(*self._pools.values()):
             for running in node.pods.values():
@@ -111,14 +112,14 @@ class NodePools:
                     return running.containers.get(name or next(iter(running.containers)))
         return None
 
-    def _make_node(self, pool: Pool, index: int, position: int) -> Node:
+    def _make_node(self, pool: PoolSpec, index: int, position: int) -> SimulatedNode:
         name = f"{pool.name}-{index}"
         chips = None
         if pool.shape and pool.kubelet:
-            chips = Chips(self._cluster.folder.nodes / name, pool.shape, position % pool.shape.hosts)
-        return Node(Site(self._cluster, name, self._addresses.take(), chips), pool)
+            chips = NodeChips(self._cluster.folder.nodes / name, pool.shape, position % pool.shape.hosts)
+        return SimulatedNode(Site(self._cluster, name, self._addresses.take(), chips), pool)
 
-    def _node(self, name: str) -> Node:
+    def _node(self, name: str) -> SimulatedNode:
         for node in itertools.chain(*self._pools.values()):
             if node.name == name:
                 return node
@@ -130,6 +131,6 @@ class NodePools:
         return preemption is not None
 
 
-async def _preempt(nodes: list[Node]) -> None:
+async def _preempt(nodes: list[SimulatedNode]) -> None:
     await asyncio.gather(*(node.shut_down_pods() for node in nodes))
     await asyncio.gather(*(node.remove() for node in nodes))

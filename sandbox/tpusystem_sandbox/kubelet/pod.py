@@ -3,13 +3,14 @@
 import asyncio
 import logging
 
+from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.folder import remove_tree
 from tpusystem_sandbox.kubelet import storage
-from tpusystem_sandbox.kubelet.api import ApiError, Object, now, path_of
-from tpusystem_sandbox.kubelet.container import Container
+from tpusystem_sandbox.kubelet.api import Object, now, path_of
+from tpusystem_sandbox.kubelet.container import ContainerRunner
 from tpusystem_sandbox.kubelet.environment import ConfigError
 from tpusystem_sandbox.kubelet.launch import Launcher
-from tpusystem_sandbox.kubelet.services import Endpoint
+from tpusystem_sandbox.kubelet.services import ServiceEndpoint
 from tpusystem_sandbox.kubelet.surroundings import Site
 from tpusystem_sandbox.kubelet.tasks import Tasks, until_any
 from tpusystem_sandbox.kubelet.volumes import keep_fresh
@@ -28,7 +29,7 @@ LOST = {
 log = logging.getLogger(__name__)
 
 
-class Pod:
+class PodRunner:
     def __init__(self, site: Site, pod: Object) -> None:
         self._site, self._api = site, site.cluster.api
         self._spec: Object = pod["spec"]
@@ -38,7 +39,7 @@ class Pod:
         self._outlived_its_node = "startTime" in pod["status"]
         self._pod = {**pod, "status": {"podIP": address, "hostIP": site.address}}
         self._launcher = Launcher(site, self._pod)
-        self._endpoint = Endpoint(self._pod, self._launcher.hostname, self._launcher.hosts_file)
+        self._endpoint = ServiceEndpoint(self._pod, self._launcher.hostname, self._launcher.hosts_file)
         self._start_time = now()
         self._transitions: dict[str, tuple[bool, str]] = {}
         self._disrupted = False
@@ -47,15 +48,15 @@ class Pod:
         self._dirty, self._stopping, self._deleted = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._ended = asyncio.Event()
         self._initialized = not self._spec.get("initContainers")
-        self._inits: list[Container] = []
-        self._sidecars: list[Container] = []
+        self._inits: list[ContainerRunner] = []
+        self._sidecars: list[ContainerRunner] = []
         policy = self._spec["restartPolicy"]
         for spec in self._spec.get("initContainers", []):
             own_policy = spec.get("restartPolicy", "Never" if policy == "Never" else "OnFailure")
-            self._inits.append(Container(self._launcher, spec, own_policy, self._changed))
+            self._inits.append(ContainerRunner(self._launcher, spec, own_policy, self._changed))
             self._sidecars += self._inits[-1:] if own_policy == "Always" else []
         self._mains = [
-            Container(self._launcher, spec, policy, self._changed) for spec in self._spec["containers"]
+            ContainerRunner(self._launcher, spec, policy, self._changed) for spec in self._spec["containers"]
         ]
         self.containers = {container.name: container for container in (*self._mains, *self._inits)}
         self._life = self._tasks.start(self._live())

@@ -23,7 +23,7 @@ class StartError(Exception):
 
 
 @dataclass(frozen=True)
-class Launch:
+class ProcessSpec:
     command: list[str]
     variables: dict[str, str]
     working_dir: Path
@@ -75,13 +75,13 @@ class Launch:
         return False
 
 
-class Process:
+class ContainerProcess:
     def __init__(self, log: Log) -> None:
-        self.launch: Launch | None = None
+        self.launch: ProcessSpec | None = None
         self._log = log
         self._main: psutil.Process | None = None
 
-    async def start(self, bubblewrap: Path, launch: Launch) -> None:
+    async def start(self, bubblewrap: Path, launch: ProcessSpec) -> None:
         launch.check_executable()
         self.launch = launch
         self._status, status_end = await _pipe()

@@ -11,6 +11,7 @@ from functools import partial
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.errors import SandboxError
 from tpusystem_sandbox.kubelet import exec_sessions
 from tpusystem_sandbox.kubelet.autoscaler import Autoscaler
@@ -90,7 +91,7 @@ def control_app(node_pools: NodePools, autoscaler: Autoscaler) -> web.Applicatio
         try:
             async with one_change_at_a_time if action in changes else nullcontext():
                 return web.json_response(await action(**await request.json()))
-        except SandboxError as error:
+        except (ApiError, SandboxError) as error:
             raise web.HTTPBadRequest(text=str(error)) from error
 
     async def ready(_: web.Request) -> web.StreamResponse:

@@ -16,7 +16,7 @@ from tpusystem_sandbox.kubelet.tasks import Tasks
 
 
 @dataclass(eq=False)
-class Endpoint:
+class ServiceEndpoint:
     pod: Object
     hostname: str
     hosts_file: Path
@@ -28,7 +28,7 @@ class Endpoint:
         return str(self.pod["status"]["podIP"])
 
 
-def members(service: Object, endpoints: Iterable[Endpoint]) -> list[Endpoint]:
+def members(service: Object, endpoints: Iterable[ServiceEndpoint]) -> list[ServiceEndpoint]:
     selector = service["spec"].get("selector")
     return [
         endpoint
@@ -40,7 +40,7 @@ def members(service: Object, endpoints: Iterable[Endpoint]) -> list[Endpoint]:
     ]
 
 
-def records(service: Object, endpoints: Iterable[Endpoint]) -> Iterator[tuple[str, str]]:
+def records(service: Object, endpoints: Iterable[ServiceEndpoint]) -> Iterator[tuple[str, str]]:
     """Pairs of an address and a name relative to the service's namespace."""
     name, address = service["metadata"]["name"], service["spec"].get("clusterIP")
     if address == "None":
@@ -58,19 +58,19 @@ class Services:
         self._api = api
         self._services: dict[str, Object] = {}
         self._proxies: dict[str, Tasks] = {}
-        self._endpoints: set[Endpoint] = set()
+        self._endpoints: set[ServiceEndpoint] = set()
         self._stale = asyncio.Event()
 
     async def run(self) -> None:
         await asyncio.gather(self._api.watch("services", self._changed, self._gone), self._keep_names())
 
-    def add(self, endpoint: Endpoint) -> None:
+    def add(self, endpoint: ServiceEndpoint) -> None:
         endpoint.hosts_file.touch()
         self._endpoints.add(endpoint)
         self._write_hosts([endpoint])
         self.refresh()
 
-    def remove(self, endpoint: Endpoint) -> None:
+    def remove(self, endpoint: ServiceEndpoint) -> None:
         self._endpoints.discard(endpoint)
         self.refresh()
 
@@ -102,7 +102,7 @@ class Services:
             self._stale.clear()
             self._write_hosts(self._endpoints)
 
-    def _write_hosts(self, endpoints: Iterable[Endpoint]) -> None:
+    def _write_hosts(self, endpoints: Iterable[ServiceEndpoint]) -> None:
         names = [
             (address, name, service["metadata"]["namespace"])
             for service in self._services.values()

@@ -9,13 +9,13 @@ from pathlib import Path
 from kubernetes.utils.quantity import parse_quantity
 
 from tpusystem_sandbox.kubelet.api import Object
-from tpusystem_sandbox.kubelet.container import Container
+from tpusystem_sandbox.kubelet.container import ContainerRunner
 
 SAMPLE_SECONDS = 1
 
 
 async def first_excess(
-    spec: Object, containers: Mapping[str, Container], folders: Mapping[str, Path]
+    spec: Object, containers: Mapping[str, ContainerRunner], folders: Mapping[str, Path]
 ) -> str | None:
     """Waits until the pod is over a limit. None for a pod that has no limit."""
     volumes = {one["name"]: one["emptyDir"] for one in spec.get("volumes", []) if "emptyDir" in one}

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from tpusystem_sandbox.folder import Folder
 from tpusystem_sandbox.kubelet.api import Api
-from tpusystem_sandbox.kubelet.chips import Chips
+from tpusystem_sandbox.kubelet.chips import NodeChips
 from tpusystem_sandbox.kubelet.image import Images
 from tpusystem_sandbox.kubelet.services import Services
 from tpusystem_sandbox.network import Addresses
 
 
 @dataclass(frozen=True)
-class Cluster:
+class ClusterContext:
     api: Api
     folder: Folder
     images: Images
@@ -21,7 +21,7 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Site:
-    cluster: Cluster
+    cluster: ClusterContext
     node: str
     address: str
-    chips: Chips | None
+    chips: NodeChips | None

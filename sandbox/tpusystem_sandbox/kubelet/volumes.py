@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.folder import Folder, write_atomically
-from tpusystem_sandbox.kubelet.api import Api, ApiError, Object, path_of
+from tpusystem_sandbox.kubelet.api import Api, Object, path_of
 from tpusystem_sandbox.kubelet.claims import shared_folder
 from tpusystem_sandbox.kubelet.environment import ConfigError, expand, field_value, read_content
 from tpusystem_sandbox.kubelet.image import Mount
@@ -16,7 +17,7 @@ REFRESH_SECONDS = 2
 RENEW_AT_SHARE_OF_LIFETIME = 0.8
 
 
-class File(NamedTuple):
+class VolumeFile(NamedTuple):
     content: bytes
     mode: int
 
@@ -26,8 +27,8 @@ class Volume:
         self._api = api
         self._sandbox = sandbox
         self._spec = spec
-        self._files: dict[str, File] = {}
-        self._immutable: dict[int, dict[str, File]] = {}
+        self._files: dict[str, VolumeFile] = {}
+        self._immutable: dict[int, dict[str, VolumeFile]] = {}
         self._tokens: dict[str, tuple[bytes, float]] = {}
         self.path = Path(spec["hostPath"]["path"]) if "hostPath" in spec else parent / spec["name"]
         kind = next((key for key in ("projected", "configMap", "secret", "downwardAPI") if key in spec), None)
@@ -47,7 +48,7 @@ class Volume:
             raise ConfigError(f'MountVolume.SetUp failed for volume "{name}" : {error}') from error
 
     async def refresh(self, pod: Object) -> None:
-        files: dict[str, File] = {}
+        files: dict[str, VolumeFile] = {}
         for source in self._sources:
             files |= self._immutable.get(id(source)) or await self._project(pod, source)
         for name in self._files.keys() - files.keys():
@@ -78,9 +79,9 @@ class Volume:
         else:
             raise ConfigError(f"hostPath type check failed: {self.path} is not a {kind.lower()}")
 
-    async def _project(self, pod: Object, source: Object) -> dict[str, File]:
+    async def _project(self, pod: Object, source: Object) -> dict[str, VolumeFile]:
         if token := source.get("serviceAccountToken"):
-            return {token["path"]: File(await self._token(pod, token), self._mode)}
+            return {token["path"]: VolumeFile(await self._token(pod, token), self._mode)}
         if "downwardAPI" in source:
             items = [item for item in source["downwardAPI"].get("items", []) if "fieldRef" in item]
             return {
@@ -102,8 +103,8 @@ class Volume:
             self._immutable[id(source)] = files
         return files
 
-    def _file(self, content: bytes, item: Object) -> File:
-        return File(content, item.get("mode", self._mode))
+    def _file(self, content: bytes, item: Object) -> VolumeFile:
+        return VolumeFile(content, item.get("mode", self._mode))
 
     async def _token(self, pod: Object, source: Object) -> bytes:
         token, renew_at = self._tokens.get(source["path"], (b"", 0.0))

@@ -6,13 +6,11 @@ import logging
 import sys
 from pathlib import Path
 
-import aiohttp
 import uvloop
 
 from tpusystem.model import open_files
-from tpusystem_sandbox import pki
 from tpusystem_sandbox.folder import Folder
-from tpusystem_sandbox.kubelet.api import Api, Object
+from tpusystem_sandbox.kubelet.api import Api, Object, connect_as_admin
 from tpusystem_sandbox.light.credentials import Operator
 from tpusystem_sandbox.light.hosts import Host
 from tpusystem_sandbox.light.pod import LightPod
@@ -63,12 +61,8 @@ class LightKubelet:
 
 
 async def serve(folder: Folder) -> None:
-    async with aiohttp.ClientSession(
-        f"{folder.network.api_url}/api/v1/",
-        connector=aiohttp.TCPConnector(ssl=pki.admin_context(folder.pki), limit=0),
-        timeout=aiohttp.ClientTimeout(total=None),
-    ) as session:
-        await LightKubelet(Api(session)).run()
+    async with connect_as_admin(folder) as api:
+        await LightKubelet(api).run()
 
 
 def main() -> None:

@@ -7,7 +7,8 @@ from functools import partial
 from tpusystem.model import labels, wire
 from tpusystem_agent.supervisor.operator_client.link import Link
 from tpusystem_agent.supervisor.operator_client.worker import LocalWorker
-from tpusystem_sandbox.kubelet.api import Api, ApiError, Object, now, path_of
+from tpusystem_operator.kube.client import ApiError
+from tpusystem_sandbox.kubelet.api import Api, Object, now, path_of
 from tpusystem_sandbox.kubelet.tasks import Tasks
 from tpusystem_sandbox.light.credentials import HeldCredentials, Operator
 from tpusystem_sandbox.light.hosts import Host
