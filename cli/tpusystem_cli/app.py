@@ -17,8 +17,10 @@ from tpusystem.model.errors import InvalidSpec
 from tpusystem.model.hosts import TopologyError
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.error_output import errors_as_data
-from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, Output
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import Output
 from tpusystem_cli.options.flag_names import errors_naming_flags
+from tpusystem_cli.options.groups import with_option_groups
 
 # The panels of --help: each one's title, its folder under commands/, and its commands.
 _PANELS = (
@@ -60,14 +62,17 @@ class _LazyCommands(TyperGroup):
 
 
 def _load(folder: str, name: str) -> typer.Typer:
+    """A command's module has a function of the same name, or else an `app` of subcommands."""
     name = name.replace("-", "_")
     module = importlib.import_module(f"tpusystem_cli.commands.{folder}.{name}")
-    holder = typer.Typer(add_completion=False)
     if hasattr(module, "app"):
+        for command in module.app.registered_commands:
+            command.callback = with_option_groups(command.callback)
         holder = typer.Typer(add_completion=False, help=module.app.info.help, no_args_is_help=True)
         holder.add_typer(module.app)
     else:
-        holder.command(cls=getattr(module, "Parser", None))(getattr(module, name))
+        holder = typer.Typer(add_completion=False)
+        holder.command(cls=getattr(module, "COMMAND_CLASS", None))(with_option_groups(getattr(module, name)))
     return holder
 
 
@@ -88,18 +93,17 @@ def _print_version(wanted: bool) -> None:
 
 
 @app.callback()
+@with_option_groups
 def _before_any_command(
     ctx: typer.Context,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    cluster: ClusterOptions,
     output: Output = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """Bring up TPU slices on Kubernetes, prove that they work, and run programs on them."""
-    given = {"namespace": namespace, "context": context, "kubeconfig": kubeconfig, "output": output}
+    given = vars(cluster) | {"output": output}
     defaults = {key: value for key, value in given.items() if value}
     name, group = str(ctx.invoked_subcommand), ctx.command
     inner = getattr(group.get_command(ctx, name), "commands", ()) if isinstance(group, TyperGroup) else ()

@@ -9,7 +9,7 @@ import typer
 from tpusystem_cli.console.formats import Format, emit
 
 
-class Reported(typer.Exit):
+class ReportedError(typer.Exit):
     """Ends a command that has already written its error to standard error."""
 
     def __init__(self, reason: str, message: str) -> None:
@@ -30,7 +30,7 @@ def errors_as_data(args: Sequence[str]) -> Iterator[None]:
 
 
 def _describe(error: BaseException) -> tuple[str, str] | None:
-    if isinstance(error, Reported):
+    if isinstance(error, ReportedError):
         return error.reason, error.message
     if isinstance(error, typer.Exit | BrokenPipeError):
         return None
@@ -43,7 +43,7 @@ def _describe(error: BaseException) -> tuple[str, str] | None:
 
 
 def _requested_format(args: Sequence[str]) -> Format | None:
-    """Typer gives no option's value for a command line that it refuses, so this one is read apart."""
+    """Typer gives no option's value for a command line that it refuses, so -o is parsed separately."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("-o", "--output", type=str.lower)
     parser.add_argument("-A", "-d", action="store_true")  # They may be joined with it, as in `-Ao json`.

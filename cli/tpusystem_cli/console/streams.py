@@ -5,12 +5,13 @@ import os
 import sys
 from contextlib import suppress
 
+from tpusystem.api.run import Stdin
 from tpusystem.client.logs.terminal_text import program_output
 from tpusystem_cli.console import terminal
 
 
 class Passthrough:
-    """A pipe gets the very bytes. A terminal gets text that gives it no orders."""
+    """A pipe gets the bytes unchanged. A terminal gets text whose control sequences are made harmless."""
 
     def __init__(self) -> None:
         self._decoders = [codecs.getincrementaldecoder("utf-8")("replace") for _ in range(2)]
@@ -23,6 +24,10 @@ class Passthrough:
             stream.flush()
             stream.buffer.write(data)
         stream.flush()
+
+
+def stdin_kind() -> Stdin:
+    return Stdin.TERMINAL if os.isatty(0) and sys.stdout.isatty() else Stdin.PIPE
 
 
 def warn_of_unread_input() -> None:

@@ -1,49 +1,18 @@
-"""What `run` does around a run for `-i` and `--download`."""
+"""Fetches what `run --download` names."""
 
-import os
-import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
-from tpusystem.api.run import Stdin
 from tpusystem.client.errors import ClusterError, Incomplete
-from tpusystem.client.pod_exec.relay import restoring_the_terminal
 from tpusystem.client.runs.run import Run
 from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.progress import copy_progress
 
-_LAST_OUTPUT_SECONDS = 5
 
-
-def kind_of_input() -> Stdin:
-    return Stdin.TERMINAL if os.isatty(0) and sys.stdout.isatty() else Stdin.PIPE
-
-
-@contextmanager
-def attached(run: Run, failed: threading.Event) -> Iterator[None]:
-    """A run that has had only a part of its input must not pass for one that had all of it."""
-
-    def attach() -> None:
-        try:
-            run.attach()
-        except ClusterError as error:
-            terminal.error(str(error))
-            failed.set()
-            with suppress(ClusterError):
-                run.cancel()
-
-    thread = threading.Thread(target=attach, daemon=True)
-    with restoring_the_terminal():
-        thread.start()
-        yield
-        thread.join(_LAST_OUTPUT_SECONDS)
-
-
-def download(run: Run, paths: Sequence[str], workers: str | None, local: str = ".") -> bool:
-    """Whether all of them came. Those of a sweep's runs go into folders of their own, with no bar."""
+def download_results(run: Run, paths: Sequence[str], workers: str | None, local: str = ".") -> bool:
+    """Returns whether all paths arrived. A sweep gives each run a `local` folder, and shows no bar."""
     is_complete, is_alone = True, local == "."
     for path in paths:
         try:

@@ -1,4 +1,4 @@
-"""Tells an attached user of a run's warnings and its diagnosis, as they come and go."""
+"""Prints a followed run's warnings and its diagnosis, as they come and go."""
 
 from contextlib import suppress
 
@@ -10,7 +10,7 @@ from tpusystem.model.errors import InvalidSpec
 from tpusystem_cli.console import terminal
 
 
-class RunNews:
+class RunNotices:
     def __init__(self) -> None:
         self._warnings: set[str] = set()
         self._diagnosis: Diagnosis | None = None
@@ -18,19 +18,19 @@ class RunNews:
         self._pause: str | None = None
         self._has_suggested = False
 
-    def tell(self, run: TPURun) -> None:
+    def update(self, run: TPURun) -> None:
         for line in warning_lines(run.status.warning):
             if line not in self._warnings:
                 self._warnings.add(line)
                 terminal.warn(terminal.one_line(line))
-        self._tell_diagnosis(run)
+        self._update_diagnosis(run)
         self._suggest_priming(run)
         pause = run.status.message if run.status.reason == "Paused" else None
-        # On its own terminal, the user is at the debugger already.
-        is_at_hand = run.spec.stdin is Stdin.TERMINAL and all(
+        # If the paused worker has the user's terminal, the user already sees the debugger.
+        is_at_the_debugger = run.spec.stdin is Stdin.TERMINAL and all(
             one.pod == run.status.output_pod for one in run.status.paused or ()
         )
-        if pause and pause != self._pause and not is_at_hand:
+        if pause and pause != self._pause and not is_at_the_debugger:
             terminal.note(terminal.one_line(pause))
         self._pause = pause
 
@@ -45,20 +45,20 @@ class RunNews:
                 "finds them imported."
             )
 
-    def _tell_diagnosis(self, run: TPURun) -> None:
+    def _update_diagnosis(self, run: TPURun) -> None:
         status, name = run.status, run.metadata.name
-        # A diagnosis that goes because its attempt ends has not been taken back.
+        # When an attempt ends its diagnosis is cleared, which does not mean that the run has recovered.
         if status.phase is not RunPhase.RUNNING or is_stopping(status) or run.spec.cancel:
             return
         told = self._diagnosis if status.attempt == self._attempt else None
         self._diagnosis, self._attempt = status.diagnosis, status.attempt
-        if (new := status.diagnosis) and (told is None or _gist(told) != _gist(new)):
+        if (new := status.diagnosis) and (told is None or _identity(told) != _identity(new)):
             advice = f"`kubectl tpu {'why' if new.stacks else 'top'} {name}` shows more."
             terminal.warn(terminal.one_line(f"{new.reason}: {new.message} {advice}"))
         elif told and not new:
             terminal.note(terminal.one_line(f"{told.reason} no longer holds: {name} has moved on."))
 
 
-def _gist(diagnosis: Diagnosis) -> tuple[str, set[tuple[int, int]]]:
-    """Its message counts seconds, and so changes when nothing has."""
+def _identity(diagnosis: Diagnosis) -> tuple[str, set[tuple[int, int]]]:
+    """The message is left out, because it counts seconds and so changes all the time."""
     return diagnosis.reason, {(culprit.slice, culprit.worker) for culprit in diagnosis.culprits}

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from tpusystem.api.run import TPURun
 from tpusystem.client.sweeps.run_set import RunSet
 from tpusystem_cli.console import terminal
-from tpusystem_cli.follow import download
+from tpusystem_cli.follow.download import download_results
 
 _AT_ONCE = 4
 
@@ -25,7 +25,7 @@ class SweepDownload:
             name = run.metadata.name
             if run.status.finished and name not in self._begun:
                 self._begun[name] = self._threads.submit(
-                    download.download,
+                    download_results,
                     self._runs.handle_of(name),
                     self._paths,
                     self._workers,
@@ -33,7 +33,7 @@ class SweepDownload:
                 )
 
     def wait(self) -> bool:
-        """Whether everything came, from all runs but those that have been rerun."""
+        """Returns whether every download is complete. Runs that have been rerun do not count."""
         came = {name: download.result() for name, download in self._begun.items()}
         runs = self._runs.as_last_seen() if self._paths else []
         if lacking := sum(not came.get(run.name) for run in runs):

@@ -15,7 +15,7 @@ from tpusystem.model.errors import InvalidSpec
 from tpusystem_cli.console import terminal
 
 
-class ManyLogs:
+class SweepOutput:
     def __init__(self, runs: RunSet, workers: Selection | None) -> None:
         self._runs = runs
         self._workers = workers
@@ -23,20 +23,20 @@ class ManyLogs:
         self._closed_pipe: BrokenPipeError | None = None
 
     def show(self) -> None:
-        """One run after another."""
+        """Prints the output so far, one run after another."""
         for run in self._runs.runs():
             if run.resource["status"].get("attempt"):
                 self._print(run, follow=False)
 
     def follow(self) -> bool:
-        """Until all have ended. Returns whether all succeeded."""
+        """Prints output until all runs have ended, and returns whether all succeeded."""
         readers: dict[str, threading.Thread] = {}
         for changed in self._runs.changes():
             begun = {run.metadata.name for run in changed if run.status.attempt} - readers.keys()
             for run in (run for run in self._runs.as_last_seen() if run.name in begun) if begun else ():
                 reader = readers[run.name] = threading.Thread(target=self._follow, args=(run,), daemon=True)
                 reader.start()
-                # Only those that run are read side by side, so connections stay as few as the systems.
+                # Finished runs are read one at a time, so there is about one connection for each system.
                 if run.is_finished:
                     reader.join()
             if self._closed_pipe:

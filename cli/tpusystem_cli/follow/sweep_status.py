@@ -1,4 +1,4 @@
-"""Stays with many runs: a table that keeps itself up to date, and one exit code for them all."""
+"""Shows the status of many runs: a live table while they run, and their results when all have ended."""
 
 import shlex
 import sys
@@ -18,7 +18,7 @@ from tpusystem.client.sweeps.run_set import RunSet
 from tpusystem.client.systems.lifecycle import UNSEEN, UNSEEN_SECONDS
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import Format, emit_list
-from tpusystem_cli.follow.run_output import INTERRUPTED
+from tpusystem_cli.follow.exit_codes import INTERRUPTED
 from tpusystem_cli.views.runs import best_first, sweep_table, tally, warn_if_unreported
 from tpusystem_cli.views.warnings import show_warnings, warnings_of
 
@@ -72,13 +72,13 @@ def _live_table(sort: str | None) -> Iterator[Show]:
         runs = best_first(not_rerun(list(latest.values())), sort)
         warnings = warnings_of(runs, _LIVE_WARNINGS)
         room = max(console.height - _LINES_AROUND_THE_TABLE - len(warnings), 1)
-        shown = _most_telling(runs, room)
+        shown = _runs_that_fit(runs, room)
         lines = [
             Text.assemble(*((part.text, "bold" if part.bold else part.colour or "") for part in parts))
             for parts in terminal.aligned(*sweep_table(shown))
         ]
         lines += [Text.assemble(("Warning: ", "yellow"), warning) for warning in warnings]
-        lines += [Text(terminal.one_line(text)) for text in (tally(runs), _holdup(runs)) if text]
+        lines += [Text(terminal.one_line(text)) for text in (tally(runs), _reason_for_waiting(runs)) if text]
         for line in lines:
             line.no_wrap, line.overflow = True, "ellipsis"
         return Group(*lines if runs else ())
@@ -120,7 +120,7 @@ def _line_for_each_change(_: str | None) -> Iterator[Show]:
 
 
 def _new_warnings(run: TPURun, old: TPURun | None) -> Iterator[str]:
-    """Those of a run that has ended wait for the results."""
+    """The warnings of a run that has ended are shown later, with the results."""
     if run.status.finished:
         return
     yield from warnings_in(run.status)
@@ -129,14 +129,14 @@ def _new_warnings(run: TPURun, old: TPURun | None) -> Iterator[str]:
         yield f"{found.reason}: {found.message}"
 
 
-def _most_telling(runs: Sequence[TPURun], room: int) -> list[TPURun]:
-    """When not all fit: those that run, and then the first of the rest."""
+def _runs_that_fit(runs: Sequence[TPURun], room: int) -> list[TPURun]:
+    """Runs that are running get a line first."""
     running_first = sorted(runs, key=lambda run: run.status.phase is not RunPhase.RUNNING)
     names = {run.metadata.name for run in running_first[:room]}
     return [run for run in runs if run.metadata.name in names]
 
 
-def _holdup(runs: Sequence[TPURun]) -> str | None:
+def _reason_for_waiting(runs: Sequence[TPURun]) -> str | None:
     if any(run.status.phase is RunPhase.RUNNING for run in runs):
         return None
     waiting = next((run for run in runs if not run.status.finished), None)

@@ -54,7 +54,7 @@ def read_documents(path: Path) -> list[Any]:
     if len(content) > MAX_BYTES:
         raise InvalidSpec(f"{name} is over {MAX_BYTES >> 20} MiB. Pass only the manifests that matter here.")
     try:
-        _Survey().check(content)
+        _SizeCheck().check(content)
         documents = json.loads(json.dumps(list(yaml.load_all(content, _Loader))))
     except yaml.MarkedYAMLError as error:
         raise InvalidSpec(f"{name}{_located(error)}") from None
@@ -89,7 +89,7 @@ class _Open:
 
 
 @dataclass
-class _Survey:
+class _SizeCheck:
     """Measures a file as if its aliases were expanded, from the parser's events and without building it."""
 
     size: int = 0

@@ -1,4 +1,4 @@
-"""Judges manifests by the operator's own checks, and works out the status that each system should reach."""
+"""Checks manifests as the operator would, and works out the status that each system should reach."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -77,13 +77,13 @@ def plan_files(paths: Iterable[Path]) -> Plans:
     for path in paths:
         sources.append(source_name(path))
         try:
-            manifests = list(opened(read_documents(path)))
+            manifests = list(flatten_lists(read_documents(path)))
         except InvalidSpec as error:
             plans.errors.append(str(error))
             continue
         for number, manifest in enumerate(manifests, 1):
             try:
-                judge(manifest, plans)
+                add_to_plans(manifest, plans)
             except InvalidSpec as error:
                 plans.errors.append(f"{sources[-1]}, {title_of(manifest) or f'document {number}'}: {error}")
     if not (plans.systems or plans.runs or plans.errors):
@@ -91,11 +91,11 @@ def plan_files(paths: Iterable[Path]) -> Plans:
     return plans
 
 
-def opened(documents: list[Any]) -> Iterator[Any]:
+def flatten_lists(documents: list[Any]) -> Iterator[Any]:
     for document in documents:
         kind = str(document.get("kind")) if isinstance(document, dict) else ""
         if kind.endswith("List") and isinstance(document.get("items", []), list):
-            yield from opened(document.get("items", []))
+            yield from flatten_lists(document.get("items", []))
         else:
             yield document
 
@@ -110,8 +110,8 @@ def title_of(manifest: Any) -> str | None:
     return f"{manifest['kind']!s:.64} {name!s:.253}" if name and "kind" in manifest else None
 
 
-def judge(manifest: Any, plans: Plans) -> None:
-    """Adds it to the plans, or raises `InvalidSpec`."""
+def add_to_plans(manifest: Any, plans: Plans) -> None:
+    """Raises `InvalidSpec` for a wrong manifest, and skips one of another API group."""
     if not isinstance(manifest, dict) or "kind" not in manifest:
         raise InvalidSpec("It has no `kind`, so it is not a Kubernetes resource.")
     kind, version = str(manifest["kind"]), str(manifest.get("apiVersion", ""))

@@ -1,7 +1,6 @@
 """Options and arguments that several commands share."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,8 +9,6 @@ from tpusystem.api.selectors import check_labels
 from tpusystem_cli.console.formats import Format
 from tpusystem_cli.options.durations import seconds
 from tpusystem_cli.options.name_completion import run_and_system_names, system_names
-
-_CLUSTER = "Cluster"
 
 
 def label_pairs(texts: Iterable[str] | None) -> dict[str, str]:
@@ -34,17 +31,6 @@ def duration(name: str, help: str, panel: str | None = None) -> object:
     return typer.Option(name, parser=seconds, metavar="DURATION", help=help, rich_help_panel=panel)
 
 
-Namespace = Annotated[
-    str | None,
-    typer.Option("--namespace", "-n", help="By default, the context's.", rich_help_panel=_CLUSTER),
-]
-Context = Annotated[
-    str | None, typer.Option("--context", help="By default, the current one.", rich_help_panel=_CLUSTER)
-]
-Kubeconfig = Annotated[
-    Path | None,
-    typer.Option("--kubeconfig", help="By default, $KUBECONFIG or ~/.kube/config.", rich_help_panel=_CLUSTER),
-]
 Output = Annotated[
     Format | None, typer.Option("--output", "-o", case_sensitive=False, help="Print data for programs.")
 ]

@@ -1,4 +1,4 @@
-"""Makes an error about a field name the flag that was typed for it."""
+"""Rewrites an error about a field of a spec, so that it names the flag that set the field."""
 
 import re
 from collections.abc import Iterator
@@ -12,15 +12,6 @@ from tpusystem.model.errors import InvalidSpec
 
 # Any other parameter has the name of its field.
 _PARAMETERS = {
-    "timeout_seconds": "timeout",
-    "stall_timeout_seconds": "stall_timeout",
-    "hang_timeout_seconds": "hang_timeout",
-    "queue_timeout_seconds": "queue_timeout",
-    "grace_period_seconds": "grace_period",
-    "ttl_seconds_after_finished": "ttl",
-    "restart_on_exit_codes": "restart_on",
-    "setup_inputs": "setup_input",
-    "secrets": "secret",
     "system_selector": "on",
     "session.idle_seconds": "idle_timeout",
     "sweep.max_parallel": "max_parallel",
@@ -46,5 +37,5 @@ def errors_naming_flags(group: Any, ctx: Any) -> Iterator[None]:
 
 
 def _flags_of(command: Any) -> dict[str, str]:
-    """By their parameters' names."""
+    """Each parameter's long flag, by the parameter's name."""
     return {one.name: one.opts[0] for one in command.params if one.opts[0].startswith("--")}

@@ -5,10 +5,10 @@ from typing import Any
 from typer.core import TyperCommand
 
 COMMAND = "tpusystem.command"
-"""Its key in the context's `meta`."""
+"""The key under which the context's `meta` holds the words after `--`."""
 
 
-class Parser(TyperCommand):
+class TrailingCommand(TyperCommand):
     """Keeps what follows `--` apart. With --rm, only that tells a system's name from the command."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

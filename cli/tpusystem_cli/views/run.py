@@ -37,7 +37,7 @@ def show_runs(runs: Sequence[TPURun]) -> None:
 
 
 def show_run(run: TPURun, state: str | None = None) -> None:
-    """`state` says more than the status does of what the run is doing."""
+    """`state` describes what the run is doing, in more detail than its status."""
     status = run.status
     say(Styled(f"TPURun {run.metadata.name}", bold=True), "  ", phase_cell(status.phase))
     facts = {
@@ -61,7 +61,7 @@ def show_run(run: TPURun, state: str | None = None) -> None:
 
 
 def show_active_run(run: TPURun) -> None:
-    """Under its system, and so without stacks."""
+    """A short form without stacks, which is shown below the run's system."""
     if facts := [*_owner_facts(run), *_program_facts(run.status)]:
         say()
         say(Styled(f"TPURun {run.metadata.name}", bold=True), "  ", phase_cell(run.status.phase))
@@ -86,7 +86,7 @@ def show_output(output: str, reason: str | None, author: Culprit | None, write: 
 def show_stacks(
     groups: Iterable[StackGroup], write: Callable[..., None] = say, culprits: Sequence[Culprit] = ()
 ) -> None:
-    """The culprit's comes last, next to the prompt. Without one the rarest does, as the one to look at."""
+    """The culprit's stack, or else the rarest, is printed last, where the user looks first."""
     for group in sorted(groups, key=lambda group: (_holds_any(group, culprits), -group.count)):
         title = one_line(f"{count(group.count, 'worker')}: {group.workers}")
         write(Styled(title, bold=True), "\n", quote(group.stack))
@@ -108,7 +108,7 @@ def _holds_any(group: StackGroup, culprits: Sequence[Culprit]) -> bool:
 
 
 def _slices(run: TPURun) -> str | None:
-    """Those of each attempt, when they can differ."""
+    """Each attempt's number of slices, if the run can change its size."""
     if not run.spec.min_slices:
         return None
     sizes = [str(size) for size, _ in groupby(record.slices for record in run.status.history or ())]
@@ -134,7 +134,7 @@ def _program_facts(status: RunStatus) -> Iterator[tuple[Cell, Cell]]:
     if status.progress:
         yield "Progress", _progress(status.progress)
     if numbers := reported_numbers(status):
-        yield "Reported", ", ".join(f"{name} {number_text(number)}" for name, number in numbers.items())
+        yield "ReportedError", ", ".join(f"{name} {number_text(number)}" for name, number in numbers.items())
     if status.time and (spent := _time(status.time)):
         yield "Time", spent
     if status.diagnosis:

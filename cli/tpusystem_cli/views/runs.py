@@ -88,7 +88,7 @@ def sweep_table(runs: Sequence[TPURun], places: Mapping[str, Position] | None = 
 
 
 def best_first(runs: Sequence[TPURun], sort: str | None) -> list[TPURun]:
-    """Unless told, only by a loss: of any other number nobody knows which end is the better."""
+    """Without `sort`, only a loss orders them. For other numbers, higher may be better or worse."""
     names = _names(run.status.reported or () for run in runs)
     losses = [name for name in names if "loss" in name.lower()]
     chosen = sort or ("loss" if "loss" in losses else next(iter(losses), None))
@@ -156,7 +156,7 @@ def _warnings(run: TPURun) -> Cell:
 
 
 def _duration(run: TPURun) -> str:
-    """On chips, over all attempts."""
+    """The time that the run has held chips, over all attempts."""
     status = run.status
     if status.history:
         seconds = sum((record.end or time.time()) - record.start for record in status.history)

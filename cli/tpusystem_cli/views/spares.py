@@ -11,7 +11,7 @@ _SHOWN = 16
 
 
 def show_spares(status: SystemStatus) -> None:
-    """Under the members, whose pools are listed too: their numbers are not those in their pods' names."""
+    """It lists the members' pools too, because a member's number may differ from that in its pods' names."""
     if not status.spares:
         return
     rows: list[list[Cell]] = [

@@ -129,7 +129,7 @@ def _show_workers(status: SystemStatus, all_workers: bool) -> None:
     if not workers:
         return
     remarks = _remarks(status, workers)
-    # Those with a remark come first in the choice, so that a culprit is never among the hidden.
+    # Workers with a remark are chosen first, so that a culprit is never hidden.
     chosen = sorted(
         sorted(workers, key=lambda key: key not in remarks)[: None if all_workers else SHOWN_WORKERS]
     )

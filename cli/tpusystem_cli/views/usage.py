@@ -34,7 +34,7 @@ def write_csv(usage: Usage) -> None:
     )
 
 
-def reach_of(usage: Usage) -> str:
+def describe_period(usage: Usage) -> str:
     if usage.records_since is None:
         return "There is no record of chips being used in this namespace."
     oldest = _moment(usage.records_since)

@@ -1,4 +1,4 @@
-"""The warnings of many runs. Those of a sweep often have the same, which is then shown once."""
+"""The warnings of many runs. A warning that several runs share is shown once."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _MOST_NAMES = 3
 
 
 def warnings_of(runs: Sequence[TPURun], most: int = _MOST_SHOWN) -> list[str]:
-    """A line for each, which begins with the runs that have it, and one more for those past `most`."""
+    """One line for each warning, with the runs that have it. A last line counts those beyond `most`."""
     names = defaultdict(list)
     for run in runs:
         for warning in warnings_in(run.status):

@@ -9,7 +9,7 @@ from tests.operator.simulation.slices import lose, system
 from tests.operator.simulation.world import TEAM, team
 from tests.operator.usage.reading import HOUR, hours, usage_of
 from tpusystem.model.errors import InvalidSpec
-from tpusystem_cli.views.usage import reach_of, write_csv
+from tpusystem_cli.views.usage import describe_period, write_csv
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def test_since_cuts_attempts_exactly_and_says_how_far_the_records_reach(world):
     assert hours(world, last=2 * HOUR)["x"] == (1, 0, 0)
     assert "x" not in hours(world, last=HOUR)
     assert usage_of(world).records_since == world.now - 4 * HOUR
-    assert "as far back as the records reach" in reach_of(usage_of(world, last=10**5))
+    assert "as far back as the records reach" in describe_period(usage_of(world, last=10**5))
 
 
 def test_a_price_is_for_a_chip_hour_of_each_accelerator(world):

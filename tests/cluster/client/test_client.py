@@ -19,7 +19,7 @@ from tpusystem.client.errors import (
 from tpusystem.client.kube.kinds import SYSTEMS
 from tpusystem.client.kube.watch import watch
 from tpusystem.client.systems import lifecycle
-from tpusystem_cli.follow import run_output
+from tpusystem_cli.follow import queue_wait, run_output
 
 NO_SUCH_POOL = ["no-such-pool"]
 
@@ -153,11 +153,11 @@ def test_a_wait_names_a_silent_operator_only_after_some_seconds(tenant, client, 
 
 
 def test_following_a_run_is_as_slow_to_name_a_silent_operator(client, monkeypatch, capsys):
-    monkeypatch.setattr(run_output, "UNSEEN_SECONDS", PATIENCE)
-    monkeypatch.setattr(run_output, "_NOTICEABLE_WAIT_SECONDS", 0)
+    monkeypatch.setattr(queue_wait, "UNSEEN_SECONDS", PATIENCE)
+    monkeypatch.setattr(queue_wait, "_NOTICEABLE_WAIT_SECONDS", 0)
     client.systems.create("down", {"accelerator": "v4-8", "state": "Shutdown"})
 
-    run_output.Attachment(client.run("down", "true", cancel=True), workers=None).show()
+    run_output.RunOutput(client.run("down", "true", cancel=True), workers=None).show()
 
     assert lifecycle.UNSEEN not in capsys.readouterr().err
 

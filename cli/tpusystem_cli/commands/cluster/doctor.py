@@ -2,41 +2,31 @@
 
 import typer
 
-from tpusystem.client.client import connect
 from tpusystem.model.errors import listed
-from tpusystem_cli.commands.cluster.doctor_checks import NOT_SUPPORTED, Verdict, diagnose
+from tpusystem_cli.commands.cluster.doctor_checks import NOT_SUPPORTED, Verdict, run_checks
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import emit
 from tpusystem_cli.console.terminal import Styled
-from tpusystem_cli.options.common import (
-    Context,
-    Kubeconfig,
-    Namespace,
-    Output,
-)
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import Output
 from tpusystem_cli.views.pools import show_pools
 
 _COLOURS = {Verdict.OK: "green", Verdict.WARNING: "yellow", Verdict.PROBLEM: "red"}
 
 
-def doctor(
-    output: Output = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
-) -> None:
+def doctor(output: Output = None, *, cluster: ClusterOptions) -> None:
     """Check the CRDs, the operator and your permissions, and list the TPU pools."""
-    diagnosis = diagnose(connect(namespace, context=context, kubeconfig=kubeconfig))
+    report = run_checks(cluster.connect())
     if output:
-        emit(diagnosis.to_data(), output)
+        emit(report.to_data(), output)
     else:
         terminal.table(
-            (Styled(finding.verdict.value, _COLOURS[finding.verdict]), finding.subject, finding.message)
-            for finding in diagnosis.findings
+            (Styled(check.verdict.value, _COLOURS[check.verdict]), check.subject, check.message)
+            for check in report.checks
         )
-        if diagnosis.pools:
+        if report.pools:
             terminal.say()
-            show_pools(diagnosis.pools)
+            show_pools(report.pools)
         terminal.say(f"\nNot supported yet: {listed(NOT_SUPPORTED)}.")
-    if any(finding.verdict is Verdict.PROBLEM for finding in diagnosis.findings):
+    if any(check.verdict is Verdict.PROBLEM for check in report.checks):
         raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""What `doctor` finds out. A question that the user may not ask gives a warning, and the rest go on."""
+"""The checks of `doctor`. One that the user has no right to make gives a warning, and the rest go on."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -53,7 +53,7 @@ class Verdict(str, Enum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class DoctorCheck:
     subject: str
     verdict: Verdict
     message: str
@@ -63,38 +63,38 @@ _Answer = tuple[Verdict, str]
 
 
 @dataclass
-class Diagnosis:
-    findings: list[Finding] = field(default_factory=list)
+class DoctorReport:
+    checks: list[DoctorCheck] = field(default_factory=list)
     pools: list[Pool] = field(default_factory=list)
 
     def to_data(self) -> dict[str, Any]:
         return {
-            "findings": [asdict(finding) for finding in self.findings],
+            "findings": [asdict(check) for check in self.checks],
             "pools": list(map(pool_as_data, self.pools)),
             "notSupported": NOT_SUPPORTED,
         }
 
 
-def diagnose(client: Client) -> Diagnosis:
+def run_checks(client: Client) -> DoctorReport:
     version = client.server.get("/version").get("gitVersion")
-    diagnosis = Diagnosis(
-        [Finding("Cluster", Verdict.OK, f"Kubernetes {version} at {client.server.address}")]
+    report = DoctorReport(
+        [DoctorCheck("Cluster", Verdict.OK, f"Kubernetes {version} at {client.server.address}")]
     )
     questions: dict[str, Callable[[], Iterator[_Answer]]] = {
         "CRDs": lambda: _crds(client),
         "Operator": lambda: _operator(client),
         "Permissions": lambda: _permissions(client),
         "Storage": lambda: _storage(client),
-        "TPU pools": lambda: _pools(client, diagnosis.pools),
+        "TPU pools": lambda: _pools(client, report.pools),
     }
     for subject, question in questions.items():
         try:
             for verdict, message in question():
-                diagnosis.findings.append(Finding(subject, verdict, message))
+                report.checks.append(DoctorCheck(subject, verdict, message))
         except Forbidden as error:
             cause = str(error).partition(" `kubectl")[0]
-            diagnosis.findings.append(Finding(subject, Verdict.WARNING, f"Cannot tell. {cause}"))
-    return diagnosis
+            report.checks.append(DoctorCheck(subject, Verdict.WARNING, f"Cannot tell. {cause}"))
+    return report
 
 
 def _crds(client: Client) -> Iterator[_Answer]:

@@ -1,18 +1,16 @@
 """`tpusystem pools`."""
 
-from tpusystem.client.client import connect
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import emit
 from tpusystem_cli.console.interrupts import interrupting_on_termination
-from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, Output
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import Output
 from tpusystem_cli.views.pools import pool_as_data, show_pools
 
 
-def pools(
-    output: Output = None, namespace: Namespace = None, context: Context = None, kubeconfig: Kubeconfig = None
-) -> None:
+def pools(output: Output = None, *, cluster: ClusterOptions) -> None:
     """List the TPU node pools, and which are free. It needs rights in one namespace only."""
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    client = cluster.connect()
     with interrupting_on_termination():
         found = client.pools()
     if output:

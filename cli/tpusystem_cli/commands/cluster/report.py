@@ -8,15 +8,10 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.client import connect
 from tpusystem.model.errors import InvalidSpec
 from tpusystem_cli.commands.cluster.report_files import gather
 from tpusystem_cli.console import terminal
-from tpusystem_cli.options.common import (
-    Context,
-    Kubeconfig,
-    Namespace,
-)
+from tpusystem_cli.options.cluster import ClusterOptions
 from tpusystem_cli.options.name_completion import system_names
 
 
@@ -34,12 +29,11 @@ def report(
     program_output: Annotated[
         bool, typer.Option("--program-output", help="Add what runs printed, which may hold anything.")
     ] = False,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
 ) -> None:
     """Write an archive for a bug report, with no Secrets, variables' values or code."""
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    client = cluster.connect()
     files = gather(client, name, program_output)
     folder = time.strftime("tpusystem-report-%Y%m%d-%H%M%S")
     file = file or Path(f"{folder}.tar.gz")

@@ -11,7 +11,7 @@ from tpusystem.client.kube import kinds
 from tpusystem.client.kube.run_listing import system_of
 from tpusystem.client.kube.server import Resource
 from tpusystem.model import labels, marks
-from tpusystem_cli.commands.cluster.doctor_checks import OPERATOR_SELECTOR, diagnose
+from tpusystem_cli.commands.cluster.doctor_checks import OPERATOR_SELECTOR, run_checks
 from tpusystem_cli.commands.cluster.redaction import Redactor
 from tpusystem_cli.console.formats import Format, dump
 
@@ -21,17 +21,17 @@ _LOG_LINES = 2000
 
 def gather(client: Client, system: str | None, program_output: bool) -> dict[str, str]:
     """Text by path. What cannot be read is listed in missing.txt."""
-    return _Evidence(client, program_output).gather(system)
+    return _ReportFiles(client, program_output).gather(system)
 
 
 def _blamed_pods(system: Resource, runs: list[Resource]) -> set[str]:
     culprits = list(system.get("status", {}).get("lastFailure", {}).get("culprits", ()))
     for status in (run.get("status", {}) for run in runs):
-        culprits += [status.get("failure", {}), *status.get("diagnosis", {}).get("culprits", ())]
+        culprits += [status.get("failure", {}), *status.get("report", {}).get("culprits", ())]
     return {culprit["pod"] for culprit in culprits if "pod" in culprit}
 
 
-class _Evidence:
+class _ReportFiles:
     def __init__(self, client: Client, program_output: bool) -> None:
         self._client = client
         self._redactor = Redactor(program_output)
@@ -41,7 +41,7 @@ class _Evidence:
 
     def gather(self, name: str | None) -> dict[str, str]:
         client, namespace = self._client, self._client.namespace
-        self._data["doctor"] = diagnose(client).to_data()
+        self._data["doctor"] = run_checks(client).to_data()
         self._data["client"] = {"tpusystem": version("tpusystem"), "python": platform.python_version()}
         systems = [client.systems.get(name)] if name else self._list(kinds.SYSTEMS, namespace)
         runs = [run for run in self._list(kinds.RUNS, namespace) if name in (None, system_of(run))]

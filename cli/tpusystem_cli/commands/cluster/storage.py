@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from tpusystem.api.buckets import Bucket
-from tpusystem.client.client import connect
 from tpusystem.client.kube.kinds import check_name
 from tpusystem.client.kube.server import Resource
 from tpusystem.client.systems import storage
@@ -13,7 +12,8 @@ from tpusystem.model.labels import RUNS_CLAIM
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import Format, emit_list
 from tpusystem_cli.console.progress import progress
-from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, Output, Timeout
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import Output, Timeout
 
 app = typer.Typer(help="Give the namespace storage, where runs' logs and results outlast the pods.")
 
@@ -54,9 +54,8 @@ def create(
     ] = False,
     timeout: Timeout = None,
     output: Output = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
 ) -> None:
     """Create the claim tpusystem-runs. New pods of every system without a runsFolder use it."""
     if (bucket is None) == (storage_class is None):
@@ -64,7 +63,7 @@ def create(
     if bucket is not None and (size or image):
         raise typer.BadParameter("--size and --image go with --storage-class, and not with --bucket.")
     place = None if bucket is None else Bucket.parse(bucket)
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    client = cluster.connect()
     volume: Resource | None = None
     if place:
         volume, claim = storage.for_bucket(client.namespace, place)

@@ -10,14 +10,14 @@ import typer
 
 from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem_cli.console import terminal
-from tpusystem_cli.console.formats import Format, dump, emit
+from tpusystem_cli.console.formats import Format, dump, emit_list
 from tpusystem_cli.manifests.conversion import resources, workload
-from tpusystem_cli.manifests.conversion.manifests import Json
+from tpusystem_cli.manifests.conversion.job_models import Json
 from tpusystem_cli.manifests.conversion.shapes import ShapeFlags
 from tpusystem_cli.manifests.documents import read_documents, source_name
-from tpusystem_cli.manifests.planning import Plans, judge, opened, title_of
+from tpusystem_cli.manifests.planning import Plans, add_to_plans, flatten_lists, title_of
 from tpusystem_cli.options.common import Output
-from tpusystem_cli.options.system import advise
+from tpusystem_cli.views.advice import advise
 
 _PLACEHOLDER = re.compile(r"\$\{\w+\}|\{\{.*\}\}")
 
@@ -34,7 +34,7 @@ def convert(
 ) -> None:
     """Print a JobSet or an Indexed Job as a TPUSystem and a TPURun, and name what does not carry over."""
     converted: list[Json] = []
-    for number, manifest in enumerate(opened(read_documents(file)), 1):
+    for number, manifest in enumerate(flatten_lists(read_documents(file)), 1):
         title = title_of(manifest) or f"document {number}"
         if isinstance(manifest, dict) and manifest.get("kind") in workload.KINDS:
             try:
@@ -46,7 +46,7 @@ def convert(
     if not converted:
         raise InvalidSpec(f"There is no {listed(workload.KINDS, 'or')} in {source_name(file)}.")
     if output is Format.JSON:
-        emit({"apiVersion": "v1", "kind": "List", "items": converted}, output)
+        emit_list(converted, output)
     else:
         sys.stdout.write("---\n".join(dump(manifest, Format.YAML) for manifest in converted))
 
@@ -56,8 +56,8 @@ def _converted(manifest: Json, flags: ShapeFlags, title: str) -> tuple[Json, Jso
     if not (original := workload.read(manifest, note)).name:
         raise InvalidSpec("metadata.name is required.")
     system, run = resources.convert(original, flags, note)
-    judge(system, plans)
-    judge(run, plans)
+    add_to_plans(system, plans)
+    add_to_plans(run, plans)
     advise(plans.systems[0].name, plans.systems[0].spec)
     return system, run
 

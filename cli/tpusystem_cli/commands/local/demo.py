@@ -15,7 +15,8 @@ from tpusystem.client.systems.lifecycle import observed_topology
 from tpusystem_cli.commands.local.sandbox import sandbox_class
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.progress import progress
-from tpusystem_cli.follow.run_output import Attachment, exit_code
+from tpusystem_cli.follow.exit_codes import exit_code
+from tpusystem_cli.follow.run_output import RunOutput
 from tpusystem_cli.views.system import show_checks, summary
 from tpusystem_cli.views.topology import show_mesh
 
@@ -74,7 +75,7 @@ def _tour(sandbox: "Sandbox") -> int:
         start="Warm",
         timeout_seconds=_TIMEOUT_SECONDS,
     )
-    code = exit_code(Attachment(training, workers=None).show())
+    code = exit_code(RunOutput(training, workers=None).show())
 
     _step(f"kubectl tpu shutdown {_NAME}")
     with progress() as show:

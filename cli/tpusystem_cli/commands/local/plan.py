@@ -8,13 +8,11 @@ import typer
 from tpusystem.api.observed import shape_status, topology_status
 from tpusystem.api.system_status import ReplicationStatus
 from tpusystem_cli.console import terminal
-from tpusystem_cli.console.error_output import Reported
+from tpusystem_cli.console.error_output import ReportedError
 from tpusystem_cli.console.formats import emit
 from tpusystem_cli.manifests.planning import SystemPlan, plan_files
-from tpusystem_cli.options.common import (
-    Output,
-)
-from tpusystem_cli.options.system import advise
+from tpusystem_cli.options.common import Output
+from tpusystem_cli.views.advice import advise
 from tpusystem_cli.views.spares import size_rows
 from tpusystem_cli.views.topology import replication_rows, shape_name, topology_rows
 
@@ -39,7 +37,7 @@ def plan(
     for error in plans.errors:
         terminal.error(error)
     if plans.errors:
-        raise Reported("InvalidSpec", "\n".join(plans.errors))
+        raise ReportedError("InvalidSpec", "\n".join(plans.errors))
 
 
 def _show(system: SystemPlan) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from tpusystem_cli.console.error_output import Reported
+from tpusystem_cli.console.error_output import ReportedError
 
 if TYPE_CHECKING:
     from tpusystem_sandbox.sandbox import Sandbox
@@ -29,7 +29,7 @@ Directory = Annotated[Path, typer.Option("--dir", envvar="TPUSYSTEM_SANDBOX", he
 
 def _fail(message: str) -> NoReturn:
     typer.echo(message, err=True)
-    raise Reported("SandboxError", message)
+    raise ReportedError("SandboxError", message)
 
 
 @contextmanager

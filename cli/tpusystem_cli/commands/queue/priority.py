@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 
 from tpusystem.api.common import INT32_MAX
-from tpusystem.client.client import connect
 from tpusystem.client.errors import Conflict
 from tpusystem_cli.console import terminal
-from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, RunSelector, require_name_or_selector
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import RunSelector, require_name_or_selector
 from tpusystem_cli.options.name_completion import run_and_system_names
 
 
@@ -20,13 +20,12 @@ def priority(
         str | None, typer.Argument(metavar="RUN", help="The run.", autocompletion=run_and_system_names)
     ] = None,
     selector: RunSelector = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
 ) -> None:
     """Change the priority of a run that has not ended."""
     require_name_or_selector(name, selector)
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    client = cluster.connect()
     if name is None:
         runs = client.select(selector or "")
         runs.require()

@@ -4,23 +4,17 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.client import connect
 from tpusystem.client.runs.run import Run
 from tpusystem.client.sweeps.run_set import RunSet
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import Format, emit, emit_list
-from tpusystem_cli.console.interrupts import cancelling_on_interrupt, interrupting_on_termination
+from tpusystem_cli.console.interrupts import interrupting_on_termination
 from tpusystem_cli.follow import sweep_status
-from tpusystem_cli.follow.run_output import Attachment, exit_code
-from tpusystem_cli.options.common import (
-    Context,
-    Kubeconfig,
-    Namespace,
-    Output,
-    RunSelector,
-    Sort,
-    require_name_or_selector,
-)
+from tpusystem_cli.follow.cancelling import cancelling_on_interrupt
+from tpusystem_cli.follow.exit_codes import exit_code
+from tpusystem_cli.follow.run_output import RunOutput
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import Output, RunSelector, Sort, require_name_or_selector
 from tpusystem_cli.options.name_completion import run_and_system_names
 
 
@@ -45,15 +39,14 @@ def rerun(
     detach: Annotated[bool, typer.Option("--detach", "-d", help="Print the new names and return.")] = False,
     sort: Sort = None,
     output: Output = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
 ) -> None:
     """Submit a run again, or with -l those that failed. Its secrets get your values."""
     require_name_or_selector(name, selector)
     if (include or exclude) and not new_code:
         raise typer.BadParameter("--include and --exclude choose from the current folder: add --new-code.")
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    client = cluster.connect()
     old = client.select(selector or "") if name is None else client.runs.get(name)
     if isinstance(old, RunSet):
         old.require()
@@ -74,7 +67,7 @@ def rerun(
         raise typer.Exit(sweep_status.show_results(old, sort, output))
     else:
         with cancelling_on_interrupt(new[0]):
-            status = Attachment(new[0], None, output is not None).show()
+            status = RunOutput(new[0], None, output is not None).show()
         if output:
             emit(new[0].resource, output)
         raise typer.Exit(exit_code(status))

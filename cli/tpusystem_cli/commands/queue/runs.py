@@ -8,7 +8,7 @@ import typer
 from tpusystem.api.run import TPURun
 from tpusystem.api.selectors import Selector
 from tpusystem.api.system import TPUSystem
-from tpusystem.client.client import Client, connect
+from tpusystem.client.client import Client
 from tpusystem.client.errors import Forbidden
 from tpusystem.client.kube.kinds import RUNS
 from tpusystem.client.kube.parsing import parse_each
@@ -18,7 +18,8 @@ from tpusystem.model import labels
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import emit_list
 from tpusystem_cli.follow import sweep_status
-from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, Output, RunSelector, Sort
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import Output, RunSelector, Sort
 from tpusystem_cli.options.name_completion import system_names
 from tpusystem_cli.views.runs import best_first, queue_table, sweep_table, tally, warn_if_unreported
 from tpusystem_cli.views.warnings import show_warnings
@@ -41,15 +42,14 @@ def runs(
         typer.Option("--watch", "-w", help="With -l: stay until all have ended, and exit as `run` does."),
     ] = False,
     output: Output = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
 ) -> None:
     """List the runs, newest first. Those of one sweep are listed with their values and results."""
     if watch and (selector is None or system or mine or active):
         raise typer.BadParameter("--watch needs -l, and takes no other filter.")
     wanted = Selector() if selector is None else Selector.parse(selector)
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    client = cluster.connect()
     if watch:
         chosen = client.select(wanted)
         chosen.require()

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.client import connect
 from tpusystem.client.diagnostics.usage import Prices
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import Format, emit
-from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, duration
-from tpusystem_cli.views.usage import reach_of, show_usage, write_csv
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import duration
+from tpusystem_cli.views.usage import describe_period, show_usage, write_csv
 
 
 class UsageFormat(str, Enum):
@@ -32,20 +32,19 @@ def usage(
         UsageFormat | None,
         typer.Option("--output", "-o", case_sensitive=False, help="Print data for programs."),
     ] = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
 ) -> None:
     """Add up the namespace's chip-hours, as running, lost and idle."""
     prices = _prices(price) if price else None
-    found = connect(namespace, context=context, kubeconfig=kubeconfig).usage(by, since=since, price=prices)
+    found = cluster.connect().usage(by, since=since, price=prices)
     if output is UsageFormat.CSV:
         write_csv(found)
     elif output:
         emit(found.model_dump(mode="json", by_alias=True), Format(output.value))
     elif found.rows:
         show_usage(found)
-    terminal.note(reach_of(found))
+    terminal.note(describe_period(found))
 
 
 def _prices(texts: list[str]) -> Prices:

@@ -7,17 +7,15 @@ from typing import Annotated
 import typer
 
 from tpusystem.api.run import TPURun
-from tpusystem.client.client import Client, connect
+from tpusystem.client.client import Client
 from tpusystem.client.kube.parsing import parse
 from tpusystem.client.runs.run import Run, situation
 from tpusystem.model.errors import listed
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import Format, emit, emit_list
 from tpusystem_cli.console.progress import progress
+from tpusystem_cli.options.cluster import ClusterOptions
 from tpusystem_cli.options.common import (
-    Context,
-    Kubeconfig,
-    Namespace,
     Output,
     RunNameUnlessSelected,
     RunSelector,
@@ -32,15 +30,14 @@ def cancel(
     wait: Wait = True,
     timeout: Timeout = None,
     output: Output = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
     selector: RunSelector = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask about other people's runs.")] = False,
 ) -> None:
     """Stop a run: SIGTERM, its grace period to save, then SIGKILL."""
     require_name_or_selector(name, selector)
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    client = cluster.connect()
     if name is None:
         _cancel_selected(client, selector or "", yes, wait, timeout, output)
         return

@@ -4,18 +4,12 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.client import connect
-from tpusystem_cli.follow.run_output import Attachment, exit_code, select_workers
-from tpusystem_cli.follow.sweep_output import ManyLogs
-from tpusystem_cli.options.common import (
-    Context,
-    Kubeconfig,
-    Namespace,
-    RunNameUnlessSelected,
-    RunSelector,
-    Workers,
-    require_name_or_selector,
-)
+from tpusystem_cli.follow.exit_codes import exit_code
+from tpusystem_cli.follow.run_output import RunOutput
+from tpusystem_cli.follow.sweep_output import SweepOutput
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import RunNameUnlessSelected, RunSelector, Workers, require_name_or_selector
+from tpusystem_cli.options.workers import select_workers
 
 
 def logs(
@@ -24,23 +18,22 @@ def logs(
         bool, typer.Option("--follow", "-f", help="Stay until the run ends, and exit with its code.")
     ] = False,
     workers: Workers = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
     selector: RunSelector = None,
 ) -> None:
     """Print a run's output. Ctrl-C leaves the run alone."""
     require_name_or_selector(name, selector)
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    client = cluster.connect()
     if name is None:
         runs = client.select(selector or "")
         runs.require()
-        many = ManyLogs(runs, select_workers(workers, None))
+        many = SweepOutput(runs, select_workers(workers, None))
         if follow:
             raise typer.Exit(0 if many.follow() else 1)
         many.show()
         return
     run = client.get_run(name)
     system = client.systems.find(run.system) if workers and run.system else None
-    status = Attachment(run, select_workers(workers, system and system["spec"])).show(follow)
+    status = RunOutput(run, select_workers(workers, system and system["spec"])).show(follow)
     raise typer.Exit(exit_code(status) if follow else 0)

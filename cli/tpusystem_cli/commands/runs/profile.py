@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 from rich import filesize
 
-from tpusystem.client.client import connect
 from tpusystem.client.pod_exec.profiles import LONGEST_SECONDS
 from tpusystem_cli.console import terminal
-from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, RunOrSystemName
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import RunOrSystemName
 
 
 def profile(
@@ -21,12 +21,11 @@ def profile(
         typer.Option(metavar="all|IDS", help="all, or ids such as 0,2-3. By default, JAX process 0."),
     ] = None,
     logdir: Annotated[Path, typer.Option(help="The folder here that gets the trace.")] = Path("profiles"),
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
 ) -> None:
     """Capture a trace of a running JAX program, for XProf or TensorBoard."""
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    client = cluster.connect()
     files = client.profile(name, seconds, logdir, workers=workers, progress=terminal.note)
     size = filesize.decimal(sum(file.stat().st_size for file in files))
     terminal.say(f"Saved {size} in {files[0].parent}. After `pip install xprof`, open it with:")

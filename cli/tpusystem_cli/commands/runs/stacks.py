@@ -2,34 +2,23 @@
 
 from tpusystem.api.common import Culprit, StackGroup
 from tpusystem.api.run import RunPhase, TPURun
-from tpusystem.client.client import Client, connect
+from tpusystem.client.client import Client
 from tpusystem.client.diagnostics.explanation import culprits_of
 from tpusystem.client.errors import Conflict
 from tpusystem.client.kube.parsing import parse
 from tpusystem.client.runs.run import situation
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import emit
-from tpusystem_cli.options.common import (
-    Context,
-    Kubeconfig,
-    Namespace,
-    Output,
-    RunOrSystemName,
-    Timeout,
-)
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import Output, RunOrSystemName, Timeout
 from tpusystem_cli.views.run import show_stacks
 
 
 def stacks(
-    name: RunOrSystemName,
-    timeout: Timeout = 60,
-    output: Output = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    name: RunOrSystemName, timeout: Timeout = 60, output: Output = None, *, cluster: ClusterOptions
 ) -> None:
     """Print every worker's Python stack, equal ones together."""
-    groups, culprits = _collect(connect(namespace, context=context, kubeconfig=kubeconfig), name, timeout)
+    groups, culprits = _collect(cluster.connect(), name, timeout)
     if output:
         emit([group.to_resource() for group in groups], output)
     elif groups:

@@ -6,19 +6,14 @@ import typer
 
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.watching import MOST_SURVEYED_WORKERS
-from tpusystem.client.client import Client, connect
+from tpusystem.client.client import Client
 from tpusystem.client.diagnostics.surveys import SURVEY_SECONDS, SystemSurvey
 from tpusystem.client.errors import ClusterError
 from tpusystem.client.kube.parsing import parse_each
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import emit
-from tpusystem_cli.options.common import (
-    Context,
-    Kubeconfig,
-    Namespace,
-    Output,
-    Timeout,
-)
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import Output, Timeout
 from tpusystem_cli.options.name_completion import run_and_system_names
 from tpusystem_cli.views.survey import show_survey
 from tpusystem_cli.views.system import SHOWN_WORKERS
@@ -41,12 +36,11 @@ def top(
     ] = False,
     timeout: Timeout = SURVEY_SECONDS,
     output: Output = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
 ) -> None:
     """Show each host's launches, step time, CPU, memory, HBM and duty cycle, outliers first."""
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    client = cluster.connect()
     surveys = _survey_namespace(client, timeout) if name is None else [client.top(name, timeout=timeout)]
     if output:
         data = [{"system": survey.system} | survey.to_resource() for survey in surveys]
@@ -59,7 +53,7 @@ def top(
 
 
 def _survey_namespace(client: Client, timeout: int | None) -> list[SystemSurvey]:
-    """A system that gives no answer hides no other's."""
+    """A system that does not answer gives a warning, and the others are still shown."""
     systems = [system for system in parse_each(TPUSystem, client.systems.all()) if system.status.pods]
     if not systems:
         terminal.note(

@@ -4,16 +4,10 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.client import connect
 from tpusystem.client.diagnostics.surveys import SURVEY_SECONDS
 from tpusystem_cli.console.formats import emit
-from tpusystem_cli.options.common import (
-    Context,
-    Kubeconfig,
-    Namespace,
-    Output,
-    Timeout,
-)
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import Output, Timeout
 from tpusystem_cli.options.name_completion import run_and_system_names
 from tpusystem_cli.views.explanation import show_explanation
 
@@ -27,12 +21,11 @@ def why(
     ],
     timeout: Timeout = SURVEY_SECONDS,
     output: Output = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
 ) -> None:
     """Say why a run hangs, is slow, waits or has failed, and name the host at fault."""
-    explanation = connect(namespace, context=context, kubeconfig=kubeconfig).why(name, timeout=timeout)
+    explanation = cluster.connect().why(name, timeout=timeout)
     if output:
         # With its nulls, so that every answer has the same keys.
         emit(explanation.model_dump(mode="json", by_alias=True), output)

@@ -7,19 +7,18 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.client import connect
 from tpusystem.client.errors import ClusterError
 from tpusystem.client.kube.rights import require_exec
 from tpusystem_cli.console import terminal
-from tpusystem_cli.options import session
-from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, SystemName
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import SystemName
+from tpusystem_cli.options.session import SessionOptions
 
 app = typer.Typer(help="Use a system from JupyterLab or VS Code.")
 
 
 @app.command()
 def install(
-    ctx: typer.Context,
     name: SystemName,
     kernel_name: Annotated[
         str | None, typer.Option("--name", help="What notebooks know it by. By default, tpu-NAME.")
@@ -27,15 +26,9 @@ def install(
     prefix: Annotated[
         Path | None, typer.Option(help="Install under this folder, such as an environment, and not for you.")
     ] = None,
-    idle_timeout: session.IdleTimeout = None,
-    no_files: session.NoFiles = False,
-    include: session.Include = None,
-    exclude: session.Exclude = None,
-    requirements: session.Requirements = None,
-    secret: session.Secret = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    options: SessionOptions,
+    cluster: ClusterOptions,
 ) -> None:
     """Add a Jupyter kernel whose cells run on every host of the system."""
     try:
@@ -47,16 +40,15 @@ def install(
 
     if kernel_name is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", kernel_name):
         raise typer.BadParameter("A kernel's --name has only letters, digits, `.`, `_` and `-`.")
-    options = session.session_options(ctx.params)
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    keywords = options.keywords()
+    client = cluster.connect()
     client.systems.get(name)
     require_exec(client.server, client.namespace, "A kernel")
     # Jupyter may be started with other variables, and long after `kubectl config use-context`.
-    files = str(kubeconfig or os.environ.get("KUBECONFIG", "")).split(os.pathsep)
+    files = str(cluster.kubeconfig or os.environ.get("KUBECONFIG", "")).split(os.pathsep)
     paths = os.pathsep.join(str(Path(file).expanduser().absolute()) for file in files if file) or None
-    settings = Settings(
-        name, client.namespace, context or current_context(paths), paths, not no_files, options
-    )
+    context = cluster.context or current_context(paths)
+    settings = Settings(name, client.namespace, context, paths, not options.no_files, keywords)
     shown = kernel_name or f"TPU: {name}"
     try:
         folder = kernel_spec.install(settings, kernel_name or f"tpu-{name}", shown, prefix)

@@ -3,31 +3,19 @@
 import typer
 
 from tpusystem.api.system import TPUSystem
-from tpusystem.client.client import connect
 from tpusystem.client.kube.parsing import parse
 from tpusystem_cli.console.formats import emit
 from tpusystem_cli.console.progress import progress
-from tpusystem_cli.options.common import (
-    Context,
-    Kubeconfig,
-    Namespace,
-    Output,
-    SystemName,
-    Timeout,
-)
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import Output, SystemName, Timeout
 from tpusystem_cli.views.system import show_checks
 
 
 def check(
-    name: SystemName,
-    timeout: Timeout = None,
-    output: Output = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    name: SystemName, timeout: Timeout = None, output: Output = None, *, cluster: ClusterOptions
 ) -> None:
     """Run the known-answer checks on every device, after any active run."""
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    client = cluster.connect()
     with progress() as show:
         status = parse(TPUSystem, client.systems.check(name, timeout, show)).status
     if output:

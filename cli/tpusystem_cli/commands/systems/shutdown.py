@@ -4,19 +4,11 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.client import connect
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import emit
 from tpusystem_cli.console.progress import progress
-from tpusystem_cli.options.common import (
-    Context,
-    Kubeconfig,
-    Namespace,
-    Output,
-    SystemName,
-    Timeout,
-    Wait,
-)
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import Output, SystemName, Timeout, Wait
 
 
 def shutdown(
@@ -28,12 +20,11 @@ def shutdown(
     wait: Wait = True,
     timeout: Timeout = None,
     output: Output = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
 ) -> None:
     """Stop a system in order and free its nodes. The resource stays, and init brings it back."""
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    client = cluster.connect()
     resource = client.systems.request_shutdown(name, force, discard)
     if wait:
         with progress(f"TPUSystem {name} goes on shutting down.") as show:

@@ -7,13 +7,14 @@ import typer
 
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
-from tpusystem.client.client import Client, connect
+from tpusystem.client.client import Client
 from tpusystem.client.errors import Forbidden
 from tpusystem.client.kube.kinds import SYSTEMS
 from tpusystem.client.kube.parsing import parse, parse_each
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import Format, emit, emit_list
-from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, Output
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import Output
 from tpusystem_cli.options.name_completion import run_and_system_names
 from tpusystem_cli.views.run import show_active_run, show_run, show_runs
 from tpusystem_cli.views.system import SHOWN_WORKERS, show_system, show_systems
@@ -37,12 +38,11 @@ def status(
         bool, typer.Option("--all-workers", help=f"List every worker, not only {SHOWN_WORKERS}.")
     ] = False,
     output: Output = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
 ) -> None:
     """List the systems, or show one with its workers, checks, last failure and runs."""
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    client = cluster.connect()
     if name is None:
         _list(client, all_namespaces, output)
         return

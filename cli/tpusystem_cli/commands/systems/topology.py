@@ -7,7 +7,6 @@ import typer
 
 from tpusystem.api.system_spec import SystemSpec
 from tpusystem.api.system_status import SystemStatus
-from tpusystem.client.client import connect
 from tpusystem.client.systems.lifecycle import observed_topology
 from tpusystem.model.assignment import DeviceAssignment
 from tpusystem.model.errors import InvalidSpec, listed
@@ -16,12 +15,8 @@ from tpusystem.model.topology import Topology
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import emit
 from tpusystem_cli.manifests.planning import SystemPlan, plan_files
-from tpusystem_cli.options.common import (
-    Context,
-    Kubeconfig,
-    Namespace,
-    Output,
-)
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import Output
 from tpusystem_cli.options.name_completion import system_names
 from tpusystem_cli.views.drawing import svg as svg_drawing
 from tpusystem_cli.views.spares import show_spares
@@ -46,9 +41,8 @@ def topology(
     by: Annotated[Literal["host", "replica"], typer.Option(help="What the colours show.")] = "host",
     svg: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the drawing as SVG.")] = None,
     output: Output = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
 ) -> None:
     """Draw a system's mesh, coloured by host or by replica."""
     status: dict[str, Any]
@@ -57,7 +51,7 @@ def topology(
         plan = _planned(file, name)
         spec, mesh, status = plan.spec, plan.topology(), plan.to_status()
     elif name:
-        system = connect(namespace, context=context, kubeconfig=kubeconfig).get_system(name)
+        system = cluster.connect().get_system(name)
         spec, mesh, observed = system.spec, observed_topology(system), system.status.to_resource()
         live = system.status
         status = {"name": name} | {key: observed[key] for key in _FIELDS if key in observed}

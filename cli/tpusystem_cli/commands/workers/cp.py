@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.client import connect
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.interrupts import exiting_on_termination
 from tpusystem_cli.console.progress import copy_progress
-from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, RunSelector
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import RunSelector
 
 _REMOTE = re.compile(r"([a-z0-9][a-z0-9.-]*):(.*)", re.DOTALL)
 
@@ -24,9 +24,8 @@ def cp(
             help="all, or ids such as 0,2-3. By default, it joins the workers' outputs, and sends to all.",
         ),
     ] = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
     selector: RunSelector = None,
 ) -> None:
     """Copy a file or a folder from or to the workers.
@@ -41,7 +40,7 @@ def cp(
             raise typer.BadParameter(
                 "With -l it fetches, and takes no name: cp -l LABELS :results.json FOLDER"
             )
-        runs = connect(namespace, context=context, kubeconfig=kubeconfig).select(selector)
+        runs = cluster.connect().select(selector)
         with exiting_on_termination():
             written = runs.download(source.removeprefix(":"), destination, workers)
         terminal.say("\n".join(map(str, written)))
@@ -52,8 +51,8 @@ def cp(
             "Exactly one side is NAME:PATH, as in `cp demo:results.json .`; "
             "begin a local path that has a colon with ./"
         )
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
-    # So that the file that is under way is removed.
+    client = cluster.connect()
+    # SIGTERM must raise, so that a half-copied file is removed.
     with exiting_on_termination(), copy_progress() as progress:
         if fetched:
             written = client.download(fetched[1], fetched[2], destination, workers=workers, progress=progress)

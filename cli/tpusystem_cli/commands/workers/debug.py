@@ -7,13 +7,13 @@ from typing import Annotated
 import typer
 
 from tpusystem.api.run import Stdin
-from tpusystem.client.client import connect
 from tpusystem.client.errors import Conflict
 from tpusystem.client.pod_exec import debugging
 from tpusystem.model.worker_ranges import as_ranges
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.streams import Passthrough
-from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, RunOrSystemName
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import RunOrSystemName
 
 
 def debug(
@@ -27,12 +27,11 @@ def debug(
     resume: Annotated[
         bool, typer.Option("--continue", help="Let all paused workers go on, and attach to none.")
     ] = False,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
 ) -> None:
     """Attach to a worker that is paused at breakpoint(), or by run --pdb."""
-    run = connect(namespace, context=context, kubeconfig=kubeconfig).get_run(name)
+    run = cluster.connect().get_run(name)
     if resume:
         if not (resumed := run.resume()):
             raise Conflict(f"No worker of TPURun {run.name} is paused.")
@@ -44,7 +43,7 @@ def debug(
         run.attach()
         return
     has_more = debugging.debug(run.latest_target, worker, 0, Passthrough(), terminal.note)
-    # A person stays for the next pause, until the run ends.
+    # On a terminal, attach again at each pause until the run ends.
     with suppress(Conflict):
         while has_more and sys.stdin.isatty():
             has_more = debugging.debug(run.latest_target, worker, 0, Passthrough(), terminal.note)

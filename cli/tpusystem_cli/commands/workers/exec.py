@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.client import connect
 from tpusystem.client.pod_exec import commands
 from tpusystem.client.systems.workers import Selection
 from tpusystem.model.errors import InvalidSpec
@@ -14,10 +13,12 @@ from tpusystem.model.worker_ranges import as_ranges
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import emit
 from tpusystem_cli.console.streams import Passthrough, warn_of_unread_input
-from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, Output
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import Output
 from tpusystem_cli.options.name_completion import run_and_system_names
-from tpusystem_cli.options.trailing_command import COMMAND
-from tpusystem_cli.options.trailing_command import Parser as Parser
+from tpusystem_cli.options.trailing_command import COMMAND, TrailingCommand
+
+COMMAND_CLASS = TrailingCommand
 
 _LONGEST_INPUT = 16 << 20
 
@@ -42,16 +43,15 @@ def exec(
         bool, typer.Option("--stdin", "-i", help="Give the command your standard input.")
     ] = False,
     output: Output = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    *,
+    cluster: ClusterOptions,
 ) -> None:
     """Run a command now, beside any run and in its folder, and exit with its code."""
     name, command = words[0], ctx.meta.get(COMMAND, words[1:])
     if not command or (COMMAND in ctx.meta and words[1:]):
         raise typer.BadParameter("Name a run or a system, and a command, as in: exec demo -- df -h")
     selection = None if workers is None else Selection.parse(workers)
-    target = connect(namespace, context=context, kubeconfig=kubeconfig).runs.target(name)
+    target = cluster.connect().runs.target(name)
     chosen = target.live_workers(selection)
     if not stdin:
         warn_of_unread_input()

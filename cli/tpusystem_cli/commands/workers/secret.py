@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.client import connect
 from tpusystem.client.systems import secrets
 from tpusystem.model.errors import InvalidSpec
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import emit
-from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, Output, SystemName
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import Output, SystemName
 
 app = typer.Typer(help="Manage the tokens that all of a system's users share. A run asks with --secret.")
 
@@ -20,16 +20,10 @@ Key = Annotated[str, typer.Argument(metavar="KEY", help="The variable's name, su
 
 
 @app.command("set")
-def set_value(
-    name: SystemName,
-    key: Key,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
-) -> None:
+def set_value(name: SystemName, key: Key, cluster: ClusterOptions) -> None:
     """Ask for a value, or read it from standard input, and share it with the system's users."""
     secrets.check({key: None})
-    stored = connect(namespace, context=context, kubeconfig=kubeconfig).secrets(name)
+    stored = cluster.connect().secrets(name)
     stored.set(key, getpass.getpass(f"{key}: ") if sys.stdin.isatty() else _piped_value())
     terminal.say(
         f"Stored {key} for all users of {name}. To use it: kubectl tpu run {name} --secret {key} -- COMMAND"
@@ -37,15 +31,9 @@ def set_value(
 
 
 @app.command("list")
-def list_keys(
-    name: SystemName,
-    output: Output = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
-) -> None:
+def list_keys(name: SystemName, output: Output = None, *, cluster: ClusterOptions) -> None:
     """Print the keys, and never a value."""
-    keys = connect(namespace, context=context, kubeconfig=kubeconfig).secrets(name).list()
+    keys = cluster.connect().secrets(name).list()
     if output:
         emit(keys, output)
     elif keys:
@@ -55,15 +43,9 @@ def list_keys(
 
 
 @app.command()
-def delete(
-    name: SystemName,
-    key: Key,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
-) -> None:
+def delete(name: SystemName, key: Key, cluster: ClusterOptions) -> None:
     """Remove one. A run that has it already keeps it."""
-    connect(namespace, context=context, kubeconfig=kubeconfig).secrets(name).delete(key)
+    cluster.connect().secrets(name).delete(key)
     terminal.say(f"Deleted {key}.")
 
 

@@ -2,20 +2,16 @@
 
 import typer
 
-from tpusystem.client.client import connect
-from tpusystem_cli.options.common import Context, Kubeconfig, Namespace, RunOrSystemName, Worker
-from tpusystem_cli.options.trailing_command import COMMAND
-from tpusystem_cli.options.trailing_command import Parser as Parser
+from tpusystem_cli.options.cluster import ClusterOptions
+from tpusystem_cli.options.common import RunOrSystemName, Worker
+from tpusystem_cli.options.trailing_command import COMMAND, TrailingCommand
+
+COMMAND_CLASS = TrailingCommand
 
 
 def shell(
-    ctx: typer.Context,
-    name: RunOrSystemName,
-    worker: Worker = None,
-    namespace: Namespace = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
+    ctx: typer.Context, name: RunOrSystemName, worker: Worker = None, *, cluster: ClusterOptions
 ) -> None:
     """Open a shell on a worker, in the run's folder. After --, name another program, such as top."""
-    client = connect(namespace, context=context, kubeconfig=kubeconfig)
+    client = cluster.connect()
     raise typer.Exit(client.shell(name, worker=worker, command=ctx.meta.get(COMMAND, ())))

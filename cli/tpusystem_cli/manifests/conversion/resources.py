@@ -1,4 +1,4 @@
-"""The TPUSystem and the TPURun that mean what a workload does."""
+"""Builds the TPUSystem and the TPURun that do what a workload does."""
 
 import re
 
@@ -6,7 +6,7 @@ from tpusystem.api.common import API_VERSION
 from tpusystem.client.kube.kinds import RUNS, SYSTEMS
 from tpusystem.model import labels
 from tpusystem_cli.manifests.conversion import command, template, variables
-from tpusystem_cli.manifests.conversion.manifests import Json
+from tpusystem_cli.manifests.conversion.job_models import Json
 from tpusystem_cli.manifests.conversion.shapes import ShapeFlags, shape_of
 from tpusystem_cli.manifests.conversion.template import PROVISIONING_KEYS, QUEUE_KEYS, without_empty
 from tpusystem_cli.manifests.conversion.workload import Note, Workload

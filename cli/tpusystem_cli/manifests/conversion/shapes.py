@@ -7,7 +7,7 @@ from tpusystem.model import labels
 from tpusystem.model.catalog import GENERATIONS, parse_topology, read_accelerator
 from tpusystem.model.errors import InvalidSpec, listed, quoted
 from tpusystem.model.shape import Shape, resolve_shape
-from tpusystem_cli.manifests.conversion.manifests import PodSpec
+from tpusystem_cli.manifests.conversion.job_models import PodSpec
 from tpusystem_cli.manifests.conversion.template import SLICE_TOPOLOGY
 from tpusystem_cli.manifests.conversion.workload import Note, Workload
 

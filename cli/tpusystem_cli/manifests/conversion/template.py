@@ -3,7 +3,7 @@
 from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem_cli.manifests.conversion import variables
-from tpusystem_cli.manifests.conversion.manifests import Container, Json, PodSpec
+from tpusystem_cli.manifests.conversion.job_models import Container, Json, PodSpec
 from tpusystem_cli.manifests.conversion.workload import Note, Workload
 
 QUEUE_KEYS = "kueue.x-k8s.io/"

@@ -5,7 +5,7 @@ import re
 from tpusystem.model import labels
 from tpusystem.model.commands import AGENT_VARIABLE_PATTERN
 from tpusystem_cli.manifests.conversion import command
-from tpusystem_cli.manifests.conversion.manifests import Container, Json, Variable
+from tpusystem_cli.manifests.conversion.job_models import Container, Json, Variable
 from tpusystem_cli.manifests.conversion.workload import Note, Workload
 
 _INDEX = "JOB_COMPLETION_INDEX"

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from tpusystem.api.problems import describe
 from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec, listed
-from tpusystem_cli.manifests.conversion.manifests import (
+from tpusystem_cli.manifests.conversion.job_models import (
     FailureRule,
     Job,
     JobSet,

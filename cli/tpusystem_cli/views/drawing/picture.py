@@ -13,6 +13,7 @@ from tpusystem.model.assignment import ONE_CORE, DeviceAssignment
 from tpusystem.model.catalog import GENERATIONS, format_topology
 from tpusystem.model.shape import Coordinates, Extent
 from tpusystem.model.topology import Core, Topology
+from tpusystem_cli.console import terminal
 
 By = Literal["host", "replica"]
 
@@ -104,20 +105,16 @@ def _colour(place: Coordinates, block: Extent, mesh: Extent) -> str:
     return _PALETTE[(column + 3 * y + 2 * z) % len(_PALETTE)]
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _chips(extent: Extent) -> str:
     return format_topology(extent[:3] if extent[2] > 1 else extent[:2])
 
 
 def _title(topology: Topology) -> str:
-    counts = [_counted(topology.num_slices, "slice")] if topology.num_slices > 1 else []
+    counts = [terminal.count(topology.num_slices, "slice")] if topology.num_slices > 1 else []
     counts += [
-        _counted(topology.num_hosts, "host"),
-        _counted(topology.num_chips, "chip"),
-        _counted(topology.num_devices, "device"),
+        terminal.count(topology.num_hosts, "host"),
+        terminal.count(topology.num_chips, "chip"),
+        terminal.count(topology.num_devices, "device"),
     ]
     rank = next((known.rank for known in GENERATIONS if known.device_kind == topology.device_kind), 3)
     return (
@@ -134,7 +131,9 @@ def _layer_title(topology: Topology, slice_index: int, z: int, depth: int) -> st
 
 def _legend(by: By, groups: int, block: Extent, step: Extent, cells_per_x: int, idle: bool) -> str:
     sentences = (
-        [f"{_counted(groups, 'replica')} of {_counted(math.prod(block), 'core')}."] if by == "replica" else []
+        [f"{terminal.count(groups, 'replica')} of {terminal.count(math.prod(block), 'core')}."]
+        if by == "replica"
+        else []
     )
     if step != block:
         sentences.append(f"A cell is a device: {by}.{'ordinal' if by == 'host' else 'core'}.")

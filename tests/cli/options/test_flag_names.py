@@ -38,8 +38,9 @@ def client(monkeypatch):
     (server := ApiServer()).system()
     for method in ("create", "patch"):
         monkeypatch.setattr(server.client.server, method, refuse)
-    for command in ("runs.run", "systems.init"):
-        monkeypatch.setattr(f"tpusystem_cli.commands.{command}.connect", lambda *_, **__: server.client)
+    monkeypatch.setattr(
+        "tpusystem.client.kube.kubeconfig.find_server", lambda *_: (server.client.server, "default")
+    )
     return server.client
 
 
@@ -52,7 +53,7 @@ def flags_with_values(command):
 def test_no_error_speaks_of_a_manifest(tpu, client, command):
     before, after = COMMANDS[command]
     named = set()
-    for flag in set(flags_with_values(before[0])) - {"--workers", "--include", "--template"}:
+    for flag in set(flags_with_values(before[0])) - {"--namespace", "--workers", "--include", "--template"}:
         for value in ("0", "999999999d", "", "/x"):
             error = tpu(*before, f"{flag}={value}", *after).err
             assert not MANIFEST_WORDS.search(error), f"{flag}={value[:20]}"

@@ -6,7 +6,7 @@ from tpusystem.api.common import StackGroup
 from tpusystem.api.run import RunStatus
 from tpusystem.api.system import TPUSystem
 from tpusystem.client.logs.terminal_text import program_output
-from tpusystem_cli.follow.run_output import exit_code
+from tpusystem_cli.follow.exit_codes import exit_code
 from tpusystem_cli.views.run import show_stacks
 from tpusystem_cli.views.system import show_system, show_systems
 

@@ -4,7 +4,8 @@ import pytest
 
 from tpusystem.api.run import TPURun
 from tpusystem.client.logs.pod_log import OutputLine
-from tpusystem_cli.follow.run_output import Attachment, exit_code
+from tpusystem_cli.follow.exit_codes import exit_code
+from tpusystem_cli.follow.run_output import RunOutput
 
 WORKERS = [{"slice": 0, "worker": worker, "pod": f"pod-{worker}"} for worker in range(2)]
 TRACEBACK = "Traceback\n  File train.py\nValueError: nan"
@@ -32,7 +33,7 @@ def printed(text, attempt=1):
 def attach(capsys):
     def follow(*events):
         run = SimpleNamespace(name="train", events=lambda *_: (one for one in events), explain=lambda _: "")
-        status = Attachment(run, None).show()
+        status = RunOutput(run, None).show()
         return SimpleNamespace(code=exit_code(status), err=capsys.readouterr().err)
 
     return follow

@@ -1,0 +1,26 @@
+"""The options that choose a cluster and a namespace, as kubectl's do."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from tpusystem.client.client import Client
+
+_option = partial(typer.Option, rich_help_panel="Cluster")
+
+
+@dataclass(frozen=True)
+class ClusterOptions:
+    namespace: Annotated[str | None, _option("--namespace", "-n", help="By default, the context's.")] = None
+    context: Annotated[str | None, _option(help="By default, the current one.")] = None
+    kubeconfig: Annotated[Path | None, _option(help="By default, $KUBECONFIG or ~/.kube/config.")] = None
+
+    def connect(self) -> "Client":
+        # Every command loads this module, and those that need no cluster start sooner without the client.
+        from tpusystem.client.client import connect
+
+        return connect(self.namespace, context=self.context, kubeconfig=self.kubeconfig)
