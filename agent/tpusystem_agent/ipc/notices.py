@@ -17,6 +17,7 @@ NOT_EXITING = "NotExiting"
 LEFT_IN_BACKGROUND = "LeftInBackground"
 CUT_SHORT = "CutShort"
 SAVED = "Saved"
+UNKNOWN_JAX = "UnknownJAX"
 
 _MESSAGE_BYTES = 1000
 

@@ -25,7 +25,7 @@ class Interruption:
         self._launches_before = current.active.position().launches if current.active else 0
         self._last_launch = 0
         self._agreed = threading.Event()
-        self._is_running = self._is_owed = self._is_signalled = self._is_tracing = False
+        self._is_running = self._is_interrupt_due = self._is_signalled = self._is_tracing = False
 
     def position(self) -> Position:
         """With launches counted from the cell's start."""
@@ -52,7 +52,7 @@ class Interruption:
 
     def hold(self) -> None:
         """The cell gets at most one launch past its present position."""
-        self._is_owed = True
+        self._is_interrupt_due = True
         if current.active:
             current.active.after_each_launch(self._on_launch)
 
@@ -64,13 +64,13 @@ class Interruption:
         """For a cell that launches nothing more."""
         self._is_signalled = True
         self._agreed.set()
-        if self._is_running and self._is_owed and (main := threading.main_thread().ident):
+        if self._is_running and self._is_interrupt_due and (main := threading.main_thread().ident):
             signal.pthread_kill(main, signal.SIGINT)
 
     def _raise(self, *_: object) -> None:
         """Only once: a cell may catch it, and save a checkpoint."""
-        if self._is_running and self._is_owed:
-            self._is_owed = False
+        if self._is_running and self._is_interrupt_due:
+            self._is_interrupt_due = False
             raise KeyboardInterrupt
 
     def _on_launch(self, number: int) -> None:

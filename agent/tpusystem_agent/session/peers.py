@@ -1,14 +1,12 @@
 """Packets between process 0 and the other hosts, through the keys of JAX's coordination service."""
 
-import inspect
 import threading
 from collections.abc import Callable
-from typing import Any
 
 import jax
-from jax._src import distributed
 
 from tpusystem.remote.packets import Packet, Topic
+from tpusystem_agent.injected.jax_internals import coordinator
 from tpusystem_agent.launchers.runtime.secret_folder import agree_on_a_secret_folder
 
 _CHUNK_BYTES = 1 << 20
@@ -23,7 +21,7 @@ class Peers:
         self.process, self.hosts = jax.process_index(), jax.process_count()
         self.batch_seconds = max(0.1, self.hosts / _PACKETS_PER_SECOND)
         """How often every host can post without falling behind the hub."""
-        self._client: Any = distributed.global_state.client
+        self._client = coordinator.client()
         self._prefix = agree_on_a_secret_folder("session") if self.hosts > 1 else ""
         self._posting = threading.Lock()
         self._posted = self._broadcast = self._heard = self._forgotten = 0
@@ -82,11 +80,9 @@ class Peers:
         self._client.key_value_set_bytes(f"{self._prefix}/{key}", value, allow_overwrite=True)
 
     def _wait_for(self, key: str) -> bytes:
-        # The flight recorder would take this for a wait of the program's.
-        get = inspect.unwrap(type(self._client).blocking_key_value_get_bytes)
         while True:
             try:
-                return bytes(get(self._client, f"{self._prefix}/{key}", _FOR_EVER_MILLISECONDS))
+                return coordinator.get_unrecorded(f"{self._prefix}/{key}", _FOR_EVER_MILLISECONDS)
             except jax.errors.JaxRuntimeError as error:
                 if "DEADLINE_EXCEEDED" not in str(error):
                     raise

@@ -1,4 +1,4 @@
-"""A session cannot go on without one of its own threads."""
+"""Starts the session's own threads. If one of them fails, the process exits."""
 
 import os
 import threading

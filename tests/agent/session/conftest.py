@@ -62,6 +62,7 @@ class Bench:
 
     def close(self):
         self.session.close()
+        self.runtime.interpreter._reloader._reads.pause()
         for name in sys.modules.keys() - self._modules:
             names = vars(sys.modules[name])
             place = names.get("__file__") or getattr(names.get("__path__"), "_path", "")

@@ -174,6 +174,24 @@ CASES = {
         {"size1.txt": "2"},
         "X",
     ),
+    "a new file that was only looked for": (
+        {"m.py": "import os\nX = [os.path.exists(f'flag{n}.txt') for n in range(2)]"},
+        "import m",
+        {"flag1.txt": ""},
+        "m.X",
+    ),
+    "a new folder that was only looked for": (
+        {"m.py": "import pathlib\nX = [pathlib.Path(f'set{n}').is_dir() for n in range(2)]"},
+        "import m",
+        {"set1/deep/plugin.py": ""},
+        "m.X",
+    ),
+    "a file whose size was asked for": (
+        {"size1.txt": "1", "m.py": "import os\nX = os.stat(f'size{0 + 1}.txt').st_size"},
+        "import m",
+        {"size1.txt": "22"},
+        "m.X",
+    ),
     "a new data file that a glob finds": (
         {"conf/a.txt": "1", "m.py": "import glob\nX = sorted(glob.glob('conf/*.txt'))"},
         "import m",
@@ -196,7 +214,9 @@ def test_it_gives_what_a_new_interpreter_gives(bench, capsys, files, cell, edit,
 
 
 def test_a_data_file_that_no_module_has_read_reloads_nothing(bench):
-    bench.sync({"m.py": "import other\nSTATE = []", "other.py": "", "notes.txt": "1"})
+    # To resolve a path is to probe each folder on the way.
+    module = "import other, pathlib\nSTATE, HERE = [], pathlib.Path(__file__).resolve()"
+    bench.sync({"m.py": module, "other.py": "", "notes.txt": "1"})
     bench.session.execute("import m; m.STATE.append(1)")
 
     bench.sync({"notes.txt": "2"})

@@ -62,7 +62,7 @@ def threads() -> list[Holder]:
     return [_holder(thread, frames[thread.ident]) for thread in others if thread.ident in frames]
 
 
-def named(holders: list[Holder]) -> str:
+def describe(holders: list[Holder]) -> str:
     return listed(holders, limit=3)
 
 
@@ -96,7 +96,7 @@ class Lingering:
             raise _StopWaiting
 
     def _watch(self) -> None:
-        has_told = False
+        has_warned = False
         while self._is_joining or self._children:
             time.sleep(_POLL_SECONDS)
             holders = threads() if self._is_joining else self._awaited_children()
@@ -105,8 +105,8 @@ class Lingering:
                 continue
             if self._is_time_to_end():
                 self._end(holders)
-            elif not has_told and time.monotonic() > self._returned_at + NOTICE_SECONDS:
-                has_told = True
+            elif not has_warned and time.monotonic() > self._returned_at + NOTICE_SECONDS:
+                has_warned = True
                 self._warn(holders)
 
     def _awaited_children(self) -> list[Holder]:
@@ -149,14 +149,14 @@ class Lingering:
         if not self._is_the_program:
             notices.replace(
                 notices.NOT_EXITING,
-                f"has returned from its main thread, and is kept alive by {named(holders)}. It stops "
+                f"has returned from its main thread, and is kept alive by {describe(holders)}. It stops "
                 f"waiting after {PARKED_SECONDS} s for a thread that is blocked on a queue or an event, "
                 f"after {IDLE_SECONDS} s for one that does no work, and after {LONGEST_SECONDS} s at most",
             )
 
     def _end(self, holders: list[Holder]) -> None:
         seconds = round(time.monotonic() - self._returned_at)
-        ended = f"ended {named(holders)} {seconds} s after its main thread had returned"
+        ended = f"ended {describe(holders)} {seconds} s after its main thread had returned"
         if self._has_nothing_to_do:
             notices.replace(
                 notices.NOT_EXITING,

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from importlib.machinery import BuiltinImporter
 from typing import Any, NoReturn
 
+from tpusystem_agent.injected.error_text import first_line
 from tpusystem_agent.ipc import exit_notes, notices
 from tpusystem_agent.ipc.environment import skips_exit_check
 from tpusystem_agent.ipc.exit_notes import Note
@@ -250,9 +251,4 @@ def _named(error: BaseException | None) -> str:
             return error.code.partition("\n")[0]
         # Hydra and many launchers print the exception that they have caught, and exit.
         error = error.__context__
-    if error is None or isinstance(error, SystemExit):
-        return ""
-    # An exception's own `__str__` can fail.
-    with contextlib.suppress(Exception):
-        return f"{type(error).__name__}: {error}".partition("\n")[0].removesuffix(": ")
-    return type(error).__name__
+    return first_line(error)

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-from tpusystem_agent.injected.imports import import_time, load_hook, side_effects
+from tpusystem_agent.injected.imports import import_time, module_loads, side_effects
 from tpusystem_agent.injected.imports.observing import audit
 from tpusystem_agent.injected.imports.observing.file_use import is_inside
 from tpusystem_agent.injected.imports.observing.observed_import import ObservedImport
@@ -41,7 +41,7 @@ class Learner:
         """The installed module that is being imported. All that it imports comes with it."""
         self._is_over = False
         self._deadline = time.monotonic() + OWN_SECONDS
-        load_hook.listen(self._around_load)
+        module_loads.listen(self._around_load)
         audit.listen(self._hear)
 
     def end(self, reason: str) -> None:
@@ -49,7 +49,7 @@ class Learner:
         if self._is_over:
             return
         self._is_over = True
-        load_hook.listen(None)
+        module_loads.listen(None)
         audit.stop(self._hear)
         if self._trial:
             self._trial.fail_unless_passed(reason)
@@ -58,7 +58,7 @@ class Learner:
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if self._importing:
-            if event == load_hook.USES_DEVICES:
+            if event == audit.USES_DEVICES:
                 self.end(f"importing {self._importing} uses JAX's devices")
         elif event in ("os.putenv", "os.unsetenv"):
             name, value = (*map(os.fsdecode, arguments), None)[:2]

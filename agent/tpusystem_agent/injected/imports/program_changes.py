@@ -78,7 +78,7 @@ class ProgramChanges:
 def repeat(step: Step) -> None:
     """Changes the settings as the program did before that step. The variables are not among them."""
     for name, value in step.jax_options:
-        sys.modules["jax._src.config"].config.update(name, value)
+        sys.modules["jax"].config.update(name, value)
     for action, message, category, module, line in reversed(step.warning_filters):
         sys.modules["warnings"].filterwarnings(action, message, getattr(builtins, category), module, line)
 

@@ -3,7 +3,6 @@
 import os
 from typing import Any
 
-from tpusystem_agent.injected.imports.load_hook import USES_DEVICES
 from tpusystem_agent.injected.imports.observing import audit
 
 _CHANGES_A_FILE = "changes a file"
@@ -18,7 +17,7 @@ _EVENTS = {
     "uses the network": "socket.bind socket.connect socket.sendmsg socket.sendto syslog.syslog",
     "loads a library": "ctypes.dlopen",
     "changes a limit": "resource.setrlimit resource.prlimit",
-    "uses JAX's devices": USES_DEVICES,
+    "uses JAX's devices": audit.USES_DEVICES,
 }
 _DESCRIPTIONS = {event: description for description, events in _EVENTS.items() for event in events.split()}
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC

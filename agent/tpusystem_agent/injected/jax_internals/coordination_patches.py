@@ -1,15 +1,18 @@
 """Shows the recorder how the program joins its peers, waits for them, and leaves them."""
 
-import functools
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from tpusystem_agent.injected.jax_internals.patching import Feature
+from tpusystem_agent.injected.jax_internals.shared_targets import MAKE_CLIENT, MAKE_SERVICE, OPEN_BACKEND
 from tpusystem_agent.injected.recorder import current
-from tpusystem_agent.injected.recorder.exits import JoinedTwice, note_exit
+from tpusystem_agent.injected.recorder.errors import JoinedTwice
 from tpusystem_agent.injected.recorder.recording import Recorder
 
+_CLIENT = "jax._src.distributed:_jax.DistributedRuntimeClient"
 _NAME_LIMIT = 100
 
 
@@ -19,17 +22,19 @@ def begin_warm_run(coordinator: str) -> None:
         recorder.join(_port(coordinator))
 
 
-def patch_coordination(jax: Any) -> None:
-    native, bridge = jax._src.distributed._jax, jax._src.xla_bridge
-    client = native.DistributedRuntimeClient
-    for name in ("get_distributed_runtime_service", "get_distributed_runtime_client"):
-        setattr(native, name, _joining(getattr(native, name)))
-    client.connect = _waiting(client.connect, lambda *_, **__: ("jax.distributed.initialize()", True))
-    client.wait_at_barrier = _waiting(client.wait_at_barrier, _barrier)
-    for name in ("blocking_key_value_get", "blocking_key_value_get_bytes"):
-        setattr(client, name, _waiting(getattr(client, name), _key))
-    client.shutdown = _leaving(client.shutdown)
-    bridge._init_backend = _opening(bridge._init_backend)
+def install(feature: Feature) -> None:
+    feature.wrap(MAKE_SERVICE, _joining)
+    feature.wrap(MAKE_CLIENT, _joining)
+    waits = {
+        "connect": lambda *_, **__: ("jax.distributed.initialize()", True),
+        "wait_at_barrier": _barrier,
+        "blocking_key_value_get": _key,
+        "blocking_key_value_get_bytes": _key,
+    }
+    for name, describe in waits.items():
+        feature.wrap(f"{_CLIENT}.{name}", partial(_waiting, current.guarded(describe)))
+    feature.wrap(f"{_CLIENT}.shutdown", _leaving)
+    feature.wrap(OPEN_BACKEND, _opening)
 
 
 def _barrier(_client: Any = None, barrier_id: Any = "", *rest: Any, **options: Any) -> tuple[str, bool]:
@@ -42,53 +47,60 @@ def _key(_client: Any = None, key: Any = "", *_: Any, **__: Any) -> tuple[str, b
 
 
 def _joining(make: Callable[..., Any]) -> Callable[..., Any]:
-    def join(address: str, *arguments: Any, **options: Any) -> Any:
+    def join(*arguments: Any, **options: Any) -> Any:
         # JAX would take the child for a restarted host, and abort every process without saying why.
-        if (recorder := current.recorder()) and not recorder.join(_port(address)):
+        if _is_a_second_join(*arguments, **options):
             raise JoinedTwice
-        return make(address, *arguments, **options)
+        return make(*arguments, **options)
 
     return join
 
 
-def _waiting(call: Callable[..., Any], describe: Callable[..., tuple[str, bool]]) -> Callable[..., Any]:
-    @functools.wraps(call)
+@current.guarded
+def _is_a_second_join(address: str, *_: Any, **__: Any) -> bool:
+    recorder = current.recorder()
+    return recorder is not None and not recorder.join(_port(address))
+
+
+def _waiting(describe: Callable[..., tuple[str, bool]], call: Callable[..., Any]) -> Callable[..., Any]:
+    """`describe` says what the call waits for, and whether that is a barrier of all hosts."""
+
     def wait(*arguments: Any, **options: Any) -> Any:
-        if not current.active:
-            return call(*arguments, **options)
-        return current.active.wait(*describe(*arguments, **options), lambda: call(*arguments, **options))
+        if (recorder := current.active) and (description := describe(*arguments, **options)):
+            return recorder.wait(*description, lambda: call(*arguments, **options))
+        return call(*arguments, **options)
 
     return wait
 
 
 def _leaving(shut_down: Callable[..., Any]) -> Callable[..., Any]:
-    def leave(client: Any) -> Any:
-        if not current.active:
-            return shut_down(client)
+    def leave(*arguments: Any, **options: Any) -> Any:
+        if not (recorder := current.active):
+            return shut_down(*arguments, **options)
         # With `finally: jax.distributed.shutdown()`, a failure waits at this barrier before it is printed.
         if isinstance(error := sys.exc_info()[1], Exception):
-            note_exit(1, error)
+            current.note_exit(1, error)
         elif isinstance(error, SystemExit) and isinstance(error.code, int):
-            note_exit(error.code & 0xFF, error)
-        with current.active.leaving():
-            return shut_down(client)
+            current.note_exit(error.code & 0xFF, error)
+        with recorder.leaving():
+            return shut_down(*arguments, **options)
 
     return leave
 
 
 def _opening(open_backend: Callable[..., Any]) -> Callable[..., Any]:
-    def open_(platform: str, *rest: Any) -> Any:
+    def open_(*arguments: Any, **options: Any) -> Any:
         if not (recorder := current.recorder()):
-            return open_backend(platform, *rest)
-        backend = recorder.wait("the opening of the chips", True, lambda: open_backend(platform, *rest))
-        _after_opening(recorder, platform, backend)
+            return open_backend(*arguments, **options)
+        backend = recorder.wait("the opening of the chips", True, lambda: open_backend(*arguments, **options))
+        _after_opening(recorder, backend, *arguments, **options)
         return backend
 
     return open_
 
 
 @current.guarded
-def _after_opening(recorder: Recorder, platform: str, backend: Any) -> None:
+def _after_opening(recorder: Recorder, backend: Any, platform: str, *_: Any, **__: Any) -> None:
     """A program on one host need not join, and on TPUs neither need one on several."""
     is_main = platform == os.environ.get("JAX_PLATFORMS", "").partition(",")[0]
     if is_main and len({device.process_index for device in backend.devices()}) == current.hosts():

@@ -1,53 +1,91 @@
-"""Shows a process's note what it does with JAX, and lets a host that is still at work finish."""
+"""Shows `exits` what the process does with JAX, and lets a host that is still at work finish."""
 
+import atexit
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
 
 from tpusystem.model import environment, wire
 from tpusystem.model.orders import EXIT_BARRIER_SECONDS
-from tpusystem_agent.injected.exits import own_note
+from tpusystem_agent.injected.exits import own_note, shutdown, sigterm
+from tpusystem_agent.injected.jax_internals.patching import Feature, find
+from tpusystem_agent.injected.jax_internals.shared_targets import (
+    DISTRIBUTED_STATE,
+    MAKE_CLIENT,
+    MAKE_SERVICE,
+    OPEN_BACKEND,
+)
 from tpusystem_agent.ipc import notices
 
 _JAXS_EXIT_BARRIER_SECONDS = 300
 
 
-def install(jax: Any) -> None:
+def watch_the_join(feature: Feature) -> None:
     own_note.note_jax_import()
-    native, bridge = jax._src.distributed._jax, jax._src.xla_bridge
-    native.get_distributed_runtime_service = _patient(native.get_distributed_runtime_service)
-    native.get_distributed_runtime_client = _joining(_patient(native.get_distributed_runtime_client))
-    bridge._init_backend = _opening(bridge._init_backend)
-    jax.monitoring.register_event_duration_secs_listener(_note_a_checkpoint)
+    for path in (MAKE_SERVICE, MAKE_CLIENT):
+        feature.wrap(path, functools.partial(_with_a_long_barrier, feature))
+    feature.before(MAKE_CLIENT, lambda *_, **__: own_note.note_join())
+    feature.before(OPEN_BACKEND, _note_opening)
+    feature.listen("event_duration_secs", _note_a_checkpoint)
 
 
-def _patient(make: Callable[..., Any]) -> Callable[..., Any]:
+def watch_sigterm(feature: Feature) -> None:
+    feature.before(MAKE_CLIENT, lambda *_, **__: sigterm.note_join())
+
+
+def watch_polling(feature: Feature) -> None:
+    path = "jax.experimental.multihost_utils:reached_preemption_sync_point"
+    feature.before(path, lambda *_, **__: sigterm.note_polling())
+
+
+def assume_polling() -> None:
+    """A program that may be about to save must not be killed early."""
+    sigterm.note_polling()
+
+
+def find_the_barrier(_: Feature) -> None:
+    shutdown.barrier = _ExitBarrier()
+
+
+class _ExitBarrier:
+    def __init__(self) -> None:
+        self._state, self._exit_handler = find(DISTRIBUTED_STATE), find("jax._src.api:clean_up")
+        for name in ("client", "service", "num_processes"):
+            find(f"{DISTRIBUTED_STATE}.{name}")
+
+    def is_ahead(self) -> bool:
+        return self._state.client is not None
+
+    def is_coordinator(self) -> bool:
+        return bool(self._state.service and self._state.num_processes > 1)
+
+    def skip(self) -> None:
+        atexit.unregister(self._exit_handler)
+
+
+def _with_a_long_barrier(feature: Feature, make: Callable[..., Any]) -> Callable[..., Any]:
     """JAX aborts every process when one is five minutes later than the first to exit, as for an export."""
 
-    def patient(*arguments: Any, **options: Any) -> Any:
+    def wrapper(*arguments: Any, **options: Any) -> Any:
         if options.get("shutdown_timeout") in (None, _JAXS_EXIT_BARRIER_SECONDS):
-            options["shutdown_timeout"] = EXIT_BARRIER_SECONDS
+            try:
+                return make(*arguments, **options | {"shutdown_timeout": EXIT_BARRIER_SECONDS})
+            except TypeError as error:
+                refusal = error
+            # If this fails too, the program's own arguments are wrong, and it gets the error.
+            made = make(*arguments, **options)
+            feature.give_up(refusal)
+            return made
         return make(*arguments, **options)
 
-    return patient
+    return wrapper
 
 
-def _joining(make_client: Callable[..., Any]) -> Callable[..., Any]:
-    def join(*arguments: Any, **options: Any) -> Any:
-        own_note.note_join()
-        return make_client(*arguments, **options)
-
-    return join
-
-
-def _opening(open_backend: Callable[..., Any]) -> Callable[..., Any]:
-    def open_(platform: str, *rest: Any) -> Any:
-        # A program on one host need not join, and on TPUs neither need one on several.
-        if platform == "tpu" or (platform == "cpu" and _is_a_simulated_host_by_itself()):
-            own_note.note_chips_opened()
-        return open_backend(platform, *rest)
-
-    return open_
+def _note_opening(platform: str, *_: Any, **__: Any) -> None:
+    """A program on one host need not join, and on TPUs neither need one on several."""
+    if platform == "tpu" or (platform == "cpu" and _is_a_simulated_host_by_itself()):
+        own_note.note_chips_opened()
 
 
 def _is_a_simulated_host_by_itself() -> bool:
@@ -55,7 +93,7 @@ def _is_a_simulated_host_by_itself() -> bool:
     return is_simulated and os.environ.get(environment.WORLD_SIZE) == "1"
 
 
-def _note_a_checkpoint(event: str, *_: Any, **__: Any) -> None:
+def _note_a_checkpoint(event: str) -> None:
     """Orbax reports how long each save took once it is complete, wherever it went."""
     if "/write/" in event and event.endswith(("/total_duration_secs", "/durations_sec")):
         notices.send(notices.SAVED, event)

@@ -8,16 +8,18 @@ import hashlib
 import itertools
 import math
 import re
-import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tpusystem_agent.injected.jax_internals import output_tree
+from tpusystem_agent.injected.jax_internals.patching import Feature, find
 from tpusystem_agent.injected.recorder import current
-from tpusystem_agent.injected.recorder.exits import runtime_error_behind
+from tpusystem_agent.injected.recorder.errors import runtime_error_behind
 from tpusystem_agent.injected.recorder.recording import Launchable, Recorder
 
+_ARRAY = "jax._src.array:ArrayImpl"
+_COMPILING_EVENTS = ("JAXPR_TRACE_EVENT", "JAXPR_TO_MLIR_MODULE_EVENT", "BACKEND_COMPILE_EVENT")
 _SHAPES_SHOWN = 8
 _NAME_LIMIT = 100
 _FEW_INPUTS = 4
@@ -28,25 +30,28 @@ _launchables: dict[int, Launchable] = {}
 """By the id of the executable."""
 
 
-def patch_launches(jax: Any) -> None:
-    pxla = jax._src.interpreters.pxla
+def install(feature: Feature) -> None:
     # Were the fast path to go another way, a healthy run would look hung.
-    if "MeshExecutableFastpathData" not in jax._src.pjit._get_fastpath_data.__code__.co_names:
-        raise AttributeError("its fast path has changed")
-    output_tree.register(jax)
-    _patch_fast_path(pxla.MeshExecutableFastpathData)
+    if "MeshExecutableFastpathData" not in find("jax._src.pjit:_get_fastpath_data.__code__.co_names"):
+        raise LookupError("its fast path has changed")
+    find(_ARRAY)
+    _patch_fast_path(feature, "jax._src.interpreters.pxla:MeshExecutableFastpathData")
     # Since JAX 0.8, pmap is built on jit.
-    if pmap_data := getattr(jax._src.api, "_PmapFastpathData", None):
-        _patch_fast_path(pmap_data)
-    execute = pxla.ExecuteReplicated.__call__
+    if hasattr(find("jax._src.api"), "_PmapFastpathData"):
+        _patch_fast_path(feature, "jax._src.api:_PmapFastpathData")
+    feature.wrap("jax._src.interpreters.pxla:ExecuteReplicated.__call__", _recording_slow_launches)
+    _listen_to_compiling(feature)
+    output_tree.register()
 
-    def call(self: Any, *arguments: Any) -> Any:
+
+def _recording_slow_launches(execute: Callable[..., Any]) -> Callable[..., Any]:
+    def call(self: Any, *arguments: Any, **options: Any) -> Any:
         recorder = current.recorder()
         launchable = _before_slow_launch(recorder, self, arguments) if recorder else None
         if not (recorder and launchable):
-            return execute(self, *arguments)
+            return execute(self, *arguments, **options)
         try:
-            outputs = execute(self, *arguments)
+            outputs = execute(self, *arguments, **options)
         except BaseException as error:
             if launchable.number and (words := runtime_error_behind(error)):
                 recorder.note_call(words)
@@ -56,19 +61,21 @@ def patch_launches(jax: Any) -> None:
         _after_slow_launch(recorder, launchable, outputs)
         return outputs
 
-    pxla.ExecuteReplicated.__call__ = call
+    return call
 
 
-def _patch_fast_path(data_class: Any) -> None:
-    if not {"xla_executable", "out_pytree_def", "out_avals"} <= set(data_class._fields):
-        raise AttributeError(f"{data_class.__name__} has changed")
-    construct = data_class.__new__
+def _patch_fast_path(feature: Feature, data_class: str) -> None:
+    if not {"xla_executable", "out_pytree_def", "out_avals"} <= set(find(f"{data_class}._fields")):
+        raise LookupError(f"{data_class} has changed")
 
-    def new(*arguments: Any, **fields: Any) -> Any:
-        data = construct(*arguments, **fields)
-        return (_reporting(current.active, data) if current.active else None) or data
+    def make_wrapper(construct: Callable[..., Any]) -> Callable[..., Any]:
+        def new(*arguments: Any, **fields: Any) -> Any:
+            data = construct(*arguments, **fields)
+            return (_reporting(current.active, data) if current.active else None) or data
 
-    data_class.__new__ = staticmethod(new)
+        return new
+
+    feature.wrap(f"{data_class}.__new__", make_wrapper)
 
 
 @current.guarded
@@ -104,7 +111,7 @@ def _after_slow_launch(recorder: Recorder, launchable: Launchable, outputs: Sequ
 
 def _sizes(outputs: Sequence[Any]) -> dict[int, int]:
     """The bytes that each array takes on a device, by its index."""
-    array = sys.modules["jax"]._src.array.ArrayImpl
+    array = find(_ARRAY)
     return {
         index: math.prod(output.sharding.shard_shape(output.shape)) * output.dtype.itemsize
         for index, output in enumerate(outputs)
@@ -151,19 +158,17 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:12]
 
 
-def patch_compiling(jax: Any) -> None:
-    """JAX times its tracing, lowering and compiling with this."""
-    timer = jax._src.dispatch.LogElapsedTimeContextManager
-    enter, leave = timer.__enter__, timer.__exit__
+def _listen_to_compiling(feature: Feature) -> None:
+    """JAX records a scalar as it begins to trace, lower or compile, and a duration when that ends."""
+    events = {find(f"jax._src.dispatch:{name}") for name in _COMPILING_EVENTS}
 
-    def on_enter(self: Any) -> Any:
-        if recorder := current.recorder():
+    def on_begin(event: str) -> None:
+        if event in events and (recorder := current.recorder()):
             recorder.begin_compiling()
-        return enter(self)
 
-    def on_exit(self: Any, *error: Any) -> Any:
-        if current.active:
+    def on_end(event: str) -> None:
+        if event in events and current.active:
             current.active.end_compiling()
-        return leave(self, *error)
 
-    timer.__enter__, timer.__exit__ = on_enter, on_exit
+    feature.listen("scalar", on_begin)
+    feature.listen("event_duration_secs", on_end)

@@ -12,34 +12,40 @@ from pathlib import Path
 from typing import Any
 
 from tpusystem.model.environment import OUTPUT_DIR
+from tpusystem_agent.injected.jax_internals.patching import Feature
 from tpusystem_agent.ipc import notices
 
-_Check = Callable[[Any, Sequence[Any], Path], None]
+_Check = Callable[[Any, Sequence[Any], Path], str | None]
+"""Returns why the save is refused, if it is."""
 
 
-def install(checkpoint: Any) -> None:
-    """`checkpoint` is the module `orbax.checkpoint`. Every way to save goes through these handlers."""
-    handlers = checkpoint.type_handlers
-    handlers.ArrayHandler.serialize = _checked(handlers.ArrayHandler.serialize, _check_arrays)
-    handlers.NumpyHandler.serialize = _checked(handlers.NumpyHandler.serialize, _warn_of_one_copy)
+def install(feature: Feature) -> None:
+    """Every way to save goes through these handlers."""
+    for handler, check in (("ArrayHandler", _check_arrays), ("NumpyHandler", _warn_of_one_copy)):
+        path = f"orbax.checkpoint:type_handlers.{handler}.serialize"
+        feature.wrap(path, functools.partial(_checked, feature, check))
 
 
-def _checked(serialize: Callable[..., Any], check: _Check) -> Callable[..., Any]:
-    @functools.wraps(serialize)
-    async def checked(
-        handler: Any, values: Sequence[Any], infos: Sequence[Any], *rest: Any, **options: Any
-    ) -> Any:
-        if (folder := _folder_of(infos)) and _is_the_pods_own(folder):
-            check(handler, values, folder)
-        return await serialize(handler, values, infos, *rest, **options)
+def _checked(feature: Feature, check: _Check, serialize: Callable[..., Any]) -> Callable[..., Any]:
+    def refusal_of(handler: Any, values: Sequence[Any], infos: Sequence[Any], *_: Any, **__: Any) -> Any:
+        folder = _folder_of(infos)
+        return check(handler, values, folder) if folder and _is_the_pods_own(folder) else None
+
+    async def checked(*arguments: Any, **options: Any) -> Any:
+        refusal = None
+        with feature.guarded():
+            refusal = refusal_of(*arguments, **options)
+        if refusal:
+            raise RuntimeError(refusal)
+        return await serialize(*arguments, **options)
 
     return checked
 
 
-def _check_arrays(handler: Any, arrays: Sequence[Any], folder: Path) -> None:
+def _check_arrays(handler: Any, arrays: Sequence[Any], folder: Path) -> str | None:
     # Local checkpoints have no primary host: each keeps one of its own, on purpose.
     if getattr(handler, "_primary_host", None) is None:
-        return
+        return None
     shares_out_replicas = getattr(handler, "_use_replica_parallel", False)
     spread = [array for array in arrays if not getattr(array, "is_fully_addressable", True)]
     if any(shares_out_replicas or not array.is_fully_replicated for array in spread):
@@ -48,8 +54,9 @@ def _check_arrays(handler: Any, arrays: Sequence[Any], folder: Path) -> None:
         where = f"The folder is {str(folder).partition('.orbax-checkpoint-tmp')[0]}."
         # The program may catch the error, and train on without checkpoints.
         notices.send(notices.FOLDER_NOT_SHARED, f"could not save a checkpoint. {problem} {where}")
-        raise RuntimeError(f"{problem}\n{where}")
+        return f"{problem}\n{where}"
     _warn_of_one_copy(handler, arrays, folder)
+    return None
 
 
 def _warn_of_one_copy(_handler: Any, _values: Sequence[Any], folder: Path) -> None:

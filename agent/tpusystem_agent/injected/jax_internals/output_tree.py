@@ -20,8 +20,8 @@ class _Root:
     about: _About
 
 
-def register(jax: Any) -> None:
-    jax.tree_util.register_pytree_node(_Root, lambda root: (root.leaves, root.about), _build)
+def register() -> None:
+    sys.modules["jax"].tree_util.register_pytree_node(_Root, lambda root: (root.leaves, root.about), _build)
 
 
 def reporting(tree: Any, recorder: Recorder, launchable: Launchable) -> Any:

@@ -15,21 +15,21 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from tpusystem_agent.injected.jax_internals import unknown_jax
+from tpusystem_agent.injected.jax_internals.patching import Feature, find, jax_version
+from tpusystem_agent.injected.jax_internals.shared_targets import DISTRIBUTED_STATE, OPEN_BACKEND
 from tpusystem_agent.ipc import notices
 
 _SOCKET = ".profiler"
 """As in `run_folders`, which the program's own `tpusystem` may be too old to have."""
-_FEATURE = "`kubectl tpu profile`"
 _PAUSE_SECONDS = 0.05
 _PATIENCE_SECONDS = 120
 _LAST_SEND_SECONDS = 10
 
 
-def install(jax: Any) -> None:
-    with unknown_jax.costs(_FEATURE):
-        _own_trace(jax._src.profiler._profile_state)
-        _listen_with_the_backend(jax)
+def install(feature: Feature) -> None:
+    profiler = _Profiler()
+    # Until a backend is up, a program may fork, and libtpu cannot be traced.
+    feature.after(OPEN_BACKEND, lambda *_, **__: profiler.start())
 
 
 def _own_trace(state: Any) -> Any:
@@ -39,37 +39,28 @@ def _own_trace(state: Any) -> Any:
     return state.session
 
 
-def _listen_with_the_backend(jax: Any) -> None:
-    """Not before the backend is up: until then a program may fork, and libtpu cannot be traced."""
-    bridge = jax._src.xla_bridge
-    start_backend = bridge._init_backend
-
-    def start_backend_and_listen(*arguments: Any, **options: Any) -> Any:
-        backend = start_backend(*arguments, **options)
-        bridge._init_backend = start_backend
-        with suppress(KeyError, OSError), unknown_jax.costs(_FEATURE):
-            _Profiler(jax).listen(f"{os.environ[notices.FOLDER]}/{os.getpid()}{_SOCKET}")
-        return backend
-
-    bridge._init_backend = start_backend_and_listen
-
-
 class _Profiler:
     """It stands in for the lock that JAX takes to start a trace, and so can give way to the program's."""
 
-    def __init__(self, jax: Any) -> None:
-        self._jax = jax
-        self._state = jax._src.profiler._profile_state
-        self._lock = self._state.lock
-        self._new_session = jax._src.profiler._profiler.ProfilerSession
-        self._world = jax._src.distributed.global_state
-        self._started_at = time.monotonic()
+    def __init__(self) -> None:
+        self._state = find("jax._src.profiler:_profile_state")
+        self._lock = find("jax._src.profiler:_profile_state.lock")
+        self._new_session = find("jax._src.profiler:_profiler.ProfilerSession")
+        self._world = find(DISTRIBUTED_STATE)
+        _own_trace(self._state)
+        self._started_at = 0.0
         self._session: Any = None
         self._tracing_since = 0.0
         self._outcome: tuple[dict[str, Any], bytes] = {}, b""
         self._serving = threading.Lock()
 
-    def listen(self, path: str) -> None:
+    def start(self) -> None:
+        if not self._started_at:
+            self._started_at = time.monotonic()
+            with suppress(KeyError, OSError):
+                self._listen(f"{os.environ[notices.FOLDER]}/{os.getpid()}{_SOCKET}")
+
+    def _listen(self, path: str) -> None:
         listener = socket.socket(socket.AF_UNIX)
         listener.settimeout(None)
         listener.bind(path)
@@ -97,17 +88,17 @@ class _Profiler:
         with peer, suppress(Exception), peer.makefile("rb") as lines:
             peer.settimeout(_PATIENCE_SECONDS)
             has_joined = self._world.client is not None
-            _tell(peer, {"has_joined": has_joined, "started_at": self._started_at})
+            _send(peer, {"has_joined": has_joined, "started_at": self._started_at})
             seconds = json.loads(lines.readline())["seconds"]
             if not self._serving.acquire(blocking=False):
-                _tell(peer, {"refusal": "is being profiled by somebody else"})
+                _send(peer, {"refusal": "is being profiled by somebody else"})
                 return
             try:
                 try:
                     message, trace = self._capture(peer, seconds)
                 except Exception as error:
                     message, trace = self._failure(error), b""
-                _tell(peer, message | {"size": len(trace)})
+                _send(peer, message | {"size": len(trace)})
                 peer.sendall(trace)
             finally:
                 self._serving.release()
@@ -117,7 +108,7 @@ class _Profiler:
             if (own := _own_trace(self._state)) is not None:
                 where = f", into {own.log_dir}" if own.log_dir else ""
                 return {"refusal": f"is already profiling itself{where}. That trace goes on"}, b""
-            options = self._jax.profiler.ProfileOptions()
+            options = find("jax.profiler:ProfileOptions")()
             # Tracing each Python call would slow the steps that are being measured.
             options.python_tracer_level = 0
             self._session = self._new_session(options)
@@ -143,7 +134,7 @@ class _Profiler:
             self._outcome = self._failure(error), b""
 
     def _failure(self, error: Exception) -> dict[str, Any]:
-        return {"refusal": f"could not be traced with JAX {self._jax.__version__}: {str(error).rstrip('.')}"}
+        return {"refusal": f"could not be traced with JAX {jax_version()}: {str(error).rstrip('.')}"}
 
     def _finish(self, owner: int) -> None:
         if os.getpid() == owner and self._serving.locked():
@@ -152,5 +143,5 @@ class _Profiler:
             self._serving.acquire(timeout=_LAST_SEND_SECONDS)
 
 
-def _tell(peer: socket.socket, message: dict[str, Any]) -> None:
+def _send(peer: socket.socket, message: dict[str, Any]) -> None:
     peer.sendall(json.dumps(message).encode() + b"\n")

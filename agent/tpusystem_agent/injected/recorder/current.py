@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from tpusystem_agent.injected.error_text import first_line
+from tpusystem_agent.injected.recorder import errors
 from tpusystem_agent.injected.recorder.recording import Recorder
 from tpusystem_agent.ipc import notices, record_file
 
@@ -12,7 +14,7 @@ _SWITCH = "NO_FLIGHT_RECORDER"
 
 active: Recorder | None = None
 problem: str | None = None
-"""Why there can be none. It is told once a run uses JAX."""
+"""Why there can be none. The run is warned once it uses JAX."""
 _is_settled = False
 
 
@@ -33,19 +35,27 @@ def recorder() -> Recorder | None:
 
 
 def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A JAX that surprises us costs the record, and never the run."""
+    """An error turns the recorder off and gives None, so that the run goes on."""
 
     @functools.wraps(function)
-    def guarded(*arguments: Any) -> Any:
+    def guarded(*arguments: Any, **options: Any) -> Any:
         try:
-            return function(*arguments)
+            return function(*arguments, **options)
         except RecursionError:
             raise
-        except (AttributeError, LookupError, TypeError, ValueError, RuntimeError) as error:
-            _turn_off(f"of an error in it ({type(error).__name__}: {error})")
+        except Exception as error:
+            _turn_off(f"of an error in it ({first_line(error)})")
             return None
 
     return guarded
+
+
+@guarded
+def note_exit(status: int, error: BaseException | None) -> None:
+    if isinstance(error, errors.JoinedTwice):
+        notices.send(notices.JOINED_TWICE, f"failed because {errors.JOINED_TWICE}")
+    if active:
+        active.note_exit(status, error, errors.runtime_error_behind(error))
 
 
 def hosts() -> int:

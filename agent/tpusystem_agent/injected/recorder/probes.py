@@ -1,4 +1,4 @@
-"""Finds out which launches have finished. Dispatch is asynchronous, so only asking their outputs tells."""
+"""Finds out which launches have finished. Dispatch is asynchronous, so their outputs are polled."""
 
 import weakref
 from collections import deque
@@ -13,7 +13,7 @@ _MOST_CANDIDATES = 64
 
 
 class Probe:
-    """Picks the output of a computation that is asked: the smallest that the next step does not use up."""
+    """Picks the output of a computation that is polled: the smallest that the next step does not use up."""
 
     def __init__(self) -> None:
         self.index: int | None = None
@@ -58,7 +58,7 @@ class Call:
 
 
 def output_of(held: Any) -> Any:
-    """None if it can no longer be asked."""
+    """None if it can no longer be polled."""
     output = held() if isinstance(held, weakref.ref) else held
     return None if output is None or output.is_deleted() else output
 

@@ -15,6 +15,7 @@ from time import monotonic, sleep
 from typing import Any
 
 from tpusystem.model.records import MOST_RECENT_LAUNCHES
+from tpusystem_agent.injected.error_text import first_line
 from tpusystem_agent.injected.recorder import thread_dump
 from tpusystem_agent.injected.recorder.probes import Backlog, Call, Probe, output_of
 from tpusystem_agent.ipc import record_file as file
@@ -57,12 +58,6 @@ class Position:
     is_compiling: bool = False
     is_launching: bool = False
     """The latest launch was a moment ago."""
-
-
-def _named(error: BaseException | None) -> str:
-    if error is None or isinstance(error, SystemExit):
-        return ""
-    return f"{type(error).__name__}: {error}".partition("\n")[0].removesuffix(": ")[:_ERROR_LIMIT]
 
 
 class Recorder:
@@ -112,7 +107,7 @@ class Recorder:
     @contextlib.contextmanager
     def leaving(self) -> Iterator[None]:
         """Around the barrier at which processes part."""
-        self._update(leaving=True, launch_failed=bool(self._look_at_the_last_launch()))
+        self._update(leaving=True, launch_failed=bool(self._error_of_the_last_launch()))
         yield
         # An exception on its way through a `finally` may yet be caught, now that nothing holds it up.
         self._situation.pop("status", None)
@@ -231,13 +226,16 @@ class Recorder:
         """`runtime_error` is JAX's own, wherever it is in the chain of exceptions."""
         if not self.is_recording or "status" in self._situation:
             return
-        launch_error = self._look_at_the_last_launch()
+        launch_error = self._error_of_the_last_launch()
         if status and error and error.__traceback__:
             self._situation["stack"] = thread_dump.of_traceback(error.__traceback__)
             self._cells[file.STACK_AT] = monotonic()
         cause = (launch_error or runtime_error or "")[:_ERROR_LIMIT]
         self._update(
-            status=status, error=_named(error), launch_failed=bool(launch_error), runtime_error=cause
+            status=status,
+            error=first_line(error)[:_ERROR_LIMIT],
+            launch_failed=bool(launch_error),
+            runtime_error=cause,
         )
 
     def _list(self, launchable: Launchable, launch: int) -> None:
@@ -259,7 +257,7 @@ class Recorder:
                 self._file.write(file.SITUATION, dict(self._situation))
 
     def _sample(self, process: float) -> None:
-        """Only asking tells whether this host waits or is waited for, and how fast its devices go."""
+        """Polls the launches, which shows whether this host waits or is waited for, and its devices' pace."""
         cells, phase = self._cells, 0.0
         cells[file.THREAD] = threading.get_native_id()
         while True:
@@ -320,8 +318,8 @@ class Recorder:
         self._cells[file.FINISHED_LAUNCH if is_ready else file.PENDING_LAUNCH] = launch
         return output if is_ready else None
 
-    def _look_at_the_last_launch(self) -> str | None:
-        """Its error, if it has failed. A failed launch is ready too, and only waiting for it tells."""
+    def _error_of_the_last_launch(self) -> str | None:
+        """A failed launch is ready too, and raises only when it is waited for."""
         if not self.is_recording:
             return None
         # The process may be gone before the next sample, and the run's last pace would lack these launches.
@@ -335,7 +333,7 @@ class Recorder:
         return None
 
     def _save_stack(self, now: float) -> None:
-        """Ahead of any request: when a peer's exit aborts this process, nobody can ask any more."""
+        """It is saved unasked, because a peer's exit can abort this process at any time."""
         if self._situation.get("status"):
             return
         stack = thread_dump.of_threads(self._launching_thread)

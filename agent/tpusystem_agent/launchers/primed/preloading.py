@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tpusystem_agent.injected.imports import load_hook, program_changes
+from tpusystem_agent.injected.imports import module_loads, program_changes
 from tpusystem_agent.injected.imports.observing import audit, settings
 from tpusystem_agent.injected.imports.observing.file_use import pretend_to_be_in
 from tpusystem_agent.injected.imports.observing.observed_import import ObservedImport
@@ -34,7 +34,7 @@ class Preloader:
         self._is_importing = False
         pretend_to_be_in(directory, empty)
         self.first_settings = settings.now()
-        load_hook.listen(self._around_load)
+        module_loads.listen(self._around_load)
         audit.listen(self._forbid_devices)
 
     def load(self, step: Step) -> None:
@@ -46,7 +46,7 @@ class Preloader:
 
     def finish(self) -> None:
         """Leaves the variables as they were before any import."""
-        load_hook.listen(None)
+        module_loads.listen(None)
         audit.stop(self._forbid_devices)
         set_variables(changes_between(os.environ, self._variables))
 
@@ -69,7 +69,7 @@ class Preloader:
         self._is_importing = False
 
     def _forbid_devices(self, event: str, _: tuple[Any, ...]) -> None:
-        if event == load_hook.USES_DEVICES:
+        if event == audit.USES_DEVICES:
             self._give_up("it uses JAX's devices as it is imported")
 
 

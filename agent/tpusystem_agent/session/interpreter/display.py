@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tpusystem.remote.packets import Packet, Topic
-from tpusystem_agent.injected.jax_internals import jax_hooks
+from tpusystem_agent.injected.imports import finder
 
 _BACKEND = "module://tpusystem_agent.session.interpreter.matplotlib_backend"
 _METHODS = {
@@ -49,7 +49,7 @@ def install(publish: Callable[[Packet], None] | None) -> None:
     # With `preload`, it has read that variable already.
     if matplotlib := sys.modules.get("matplotlib"):
         matplotlib.rcParams["backend"] = _BACKEND
-    jax_hooks.around_import("IPython.core.display_functions", _replacing_ipythons)
+    finder.AROUND_IMPORT["IPython.core.display_functions"] = _replacing_ipythons
 
 
 def display(

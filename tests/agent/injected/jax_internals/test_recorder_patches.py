@@ -17,8 +17,8 @@ WAYS = ("jit", "custom", "ahead of time", "eager", "donating", "effects", "pmap"
 
 TRACES_ITSELF = """
 import glob, json, socket, sys
-from tpusystem_agent.injected.jax_internals import jax_hooks
-jax_hooks.install()
+from tpusystem_agent.injected import hooks
+hooks.install()
 import jax
 
 jax.devices()
@@ -64,11 +64,11 @@ ON_AN_UNKNOWN_JAX = """
 import os, pathlib
 from tpusystem_agent.injected import hooks
 from tpusystem_agent.ipc import notices
-from tpusystem_agent.injected.jax_internals import recorder_patches as jax_patches
+from tpusystem_agent.injected.jax_internals import {patches}
 from tpusystem_agent.supervisor.monitoring import record_reader
 record_reader.prepare(folder := pathlib.Path(os.environ[notices.FOLDER]))
 hooks.install()
-jax_patches.{patch} = lambda jax: jax.moved
+{patches}.install = lambda feature: feature.wrap("jax:moved", print)
 # As in an interpreter that waits for a Primed run.
 name = os.environ.pop("TPUSYSTEM_RUN_NAME")
 import jax
@@ -137,9 +137,9 @@ def test_queued_steps_that_donate_their_state_are_timed_as_they_finish(tmp_path)
     assert step > whole / 12 / 4 and quiet < whole * 3 / 4
 
 
-@pytest.mark.parametrize("patch", ["patch_launches", "patch_compiling", "patch_coordination"])
-def test_on_an_unknown_jax_the_recorder_says_that_it_is_off(tmp_path, patch):
-    [host] = run_on_hosts(1, tmp_path, sys.executable, "-c", ON_AN_UNKNOWN_JAX.format(patch=patch))
+@pytest.mark.parametrize("patches", ["launch_patches", "coordination_patches"])
+def test_on_an_unknown_jax_the_recorder_says_that_it_is_off(tmp_path, patches):
+    [host] = run_on_hosts(1, tmp_path, sys.executable, "-c", ON_AN_UNKNOWN_JAX.format(patches=patches))
 
     assert host.stdout == "2 Unrecorded\n", host.stderr
     assert "it does not know JAX" in notices.read(epoch_folder(tmp_path, 0), notices.RECORDER_OFF)

@@ -7,6 +7,9 @@ from typing import Any
 
 Listener = Callable[[str, tuple[Any, ...]], None]
 
+USES_DEVICES = "tpusystem.devices"
+"""An audit event of our own: JAX is about to join its peers or to open a backend."""
+
 _GO_BETWEENS = ("os", "posixpath", "genericpath", "pathlib", "collections", "_collections_abc")
 _OURS = ("tpusystem_agent.injected.imports.", "tpusystem_agent.launchers.primed.", "tpusystem_agent.ipc.")
 
@@ -48,16 +51,16 @@ def module_of(frame: FrameType) -> str:
 
 
 def has_the_constant(frame: FrameType, text: str) -> bool:
-    """Then the text is part of the code, and comes from no argument, variable or secret."""
+    """If so, the text is part of the code, and comes from no argument, variable or secret."""
     constants = frame.f_code.co_consts
     return text in constants or any(isinstance(one, tuple) and text in one for one in constants)
 
 
 def is_import_system(frame: FrameType) -> bool:
-    """It reads modules and metadata, and writes bytecode."""
+    """The import system reads modules and metadata, and writes bytecode."""
     return module_of(frame).startswith(("importlib", "_frozen_importlib", "zipimport"))
 
 
 def is_our_hook(frame: FrameType) -> bool:
-    """Whatever one of these reads during an import, it reads again when that matters."""
+    """Reads by our own hooks are skipped, because those never cache the value."""
     return module_of(frame).startswith("tpusystem_agent.")

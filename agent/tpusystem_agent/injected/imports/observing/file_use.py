@@ -5,19 +5,13 @@
 
 import os
 import stat
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tpusystem_agent.injected.imports.observing import audit
+from tpusystem_agent.injected.imports.observing import audit, file_events
 
-_OPENING = frozenset(("open", "os.listdir", "os.scandir", "sqlite3.connect"))
-# Python has no audit event for these.
-_UNAUDITED = ("stat", "lstat", "access", "getcwd")
-# A package that looks at the stack makes these read the source of whatever is importing it.
-_SOURCE_READERS = ("inspect", "linecache", "tokenize")
 _NOT_FILES = ("/proc/", "/sys/", "/dev/")
 
 _watcher: "FileUse | None" = None
@@ -65,41 +59,27 @@ class FileUse:
     @contextmanager
     def watching(self) -> Iterator[None]:
         global _watcher
-        # Python 3.10's pathlib keeps references of its own.
-        owners = [os, getattr(sys.modules.get("pathlib"), "_normal_accessor", None)]
-        stand_ins = [
-            (owner, name, _StandIn(name, getattr(owner, name)))
-            for owner in owners
-            for name in _UNAUDITED
-            if hasattr(owner, name)
-        ]
-        for owner, name, stand_in in stand_ins:
-            setattr(owner, name, stand_in)
         _watcher = self
         audit.listen(self._hear)
         try:
-            yield
+            with file_events.auditing_probes(), file_events.intercepting(["getcwd"], _answer_getcwd):
+                yield
         finally:
             audit.stop(self._hear)
             _watcher = None
-            for owner, name, stand_in in stand_ins:
-                if getattr(owner, name) is stand_in:
-                    setattr(owner, name, stand_in.real)
             self._stamps = {path: self._stamp(path) for path in self._is_opened}
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _OPENING:
-            self.note("." if arguments[0] is None else arguments[0], is_opened=True)
-        elif event == "os.mkdir":
-            self.note(arguments[0], is_opened=False)
-
-    def note(self, path: object, is_opened: bool) -> None:
-        if not isinstance(path, str | bytes | os.PathLike) or threading.get_ident() != self._thread:
+        is_opened = event in file_events.OPENING
+        if not (is_opened or event in (file_events.PROBE, "os.mkdir")):
             return
-        frame, name = audit.caller(), os.fsdecode(path)
-        is_for_code = audit.is_import_system(frame) or audit.module_of(frame) in _SOURCE_READERS
-        if not (is_for_code or audit.is_our_hook(frame) or name.startswith(_NOT_FILES)):
-            self._is_opened[name] = is_opened or self._is_opened.get(name, False)
+        if threading.get_ident() != self._thread or (path := file_events.path_in(arguments)) is None:
+            return
+        frame = audit.caller()
+        if not (
+            audit.is_import_system(frame) or file_events.is_incidental(frame) or path.startswith(_NOT_FILES)
+        ):
+            self._is_opened[path] = is_opened or self._is_opened.get(path, False)
 
     def _stamp(self, path: str) -> object:
         """None if there is no such file, and True for a folder whose contents do not matter."""
@@ -112,22 +92,8 @@ class FileUse:
         return status.st_ino, status.st_size, status.st_ctime_ns
 
 
-class _StandIn:
-    """For a function of `os`. A package may keep it, or look for it in a set such as `os.supports_fd`."""
-
-    def __init__(self, name: str, real: Callable[..., Any]) -> None:
-        self.__name__, self.real = name, real
-
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        if _watcher and self.__name__ == "getcwd":
-            _watcher.asked_for_the_folder.add(audit.module_of(audit.caller()).partition(".")[0])
-            return working_folder()
-        if _watcher:
-            _watcher.note(arguments[0] if arguments else options.get("path"), is_opened=False)
-        return self.real(*arguments, **options)
-
-    def __eq__(self, other: object) -> bool:
-        return self.real == other
-
-    def __hash__(self) -> int:
-        return hash(self.real)
+def _answer_getcwd(real: Callable[[], str]) -> str:
+    if not _watcher:
+        return real()
+    _watcher.asked_for_the_folder.add(audit.module_of(audit.caller()).partition(".")[0])
+    return working_folder()

@@ -77,9 +77,9 @@ def _of_generators() -> Iterator[tuple[str, Setting]]:
 
 
 def _of_jax() -> Iterator[tuple[str, Setting]]:
-    if config := getattr(sys.modules.get("jax._src.config"), "config", None):
-        for name, value in config.values.items():
-            yield JAX_OPTION + name, Setting(value, partial(config.update, name, value))
+    config: Any = getattr(sys.modules.get("jax"), "config", None)
+    for name, value in getattr(config, "values", {}).items():
+        yield JAX_OPTION + name, Setting(value, partial(config.update, name, value))
 
 
 def _setting(value: Any, choose: Callable[[Any], object]) -> Setting:

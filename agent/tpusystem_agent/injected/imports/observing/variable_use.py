@@ -1,8 +1,7 @@
 """Which environment variables an import reads and sets."""
 
 import os
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,8 +15,9 @@ READ_BY_COMPILED_CODE = (
 )
 # It copies all variables as it is imported, but only for the requests of a WSGI server.
 _COPIES_FOR_NOTHING = "wsgiref.handlers"
-_TPU_SET_UP = "jax._src.cloud_tpu_init"
-_TPU_FLAGS = "LIBTPU_INIT_ARGS"
+
+REPEATABLE: dict[tuple[str, object], Callable[[], None]] = {}
+"""By a module and a variable: a function that does again what the module does with it as it is imported."""
 
 
 def set_variables(values: Values) -> None:
@@ -47,7 +47,7 @@ class VariableUse:
         """Any variable that begins with one of these may have been read."""
         self._written: set[str] = set()
         self._scans: list[list[_ScannedName]] = []
-        self._adds_tpu_flags = False
+        self._repeats: set[Callable[[], None]] = set()
 
     def read_among(self, names: Iterable[str]) -> list[str]:
         prefixes = tuple(self._prefixes)
@@ -63,10 +63,8 @@ class VariableUse:
 
     def repeat_writes(self) -> None:
         set_variables({name: self.after.get(name) for name in self._written})
-        if self._adds_tpu_flags:
-            # JAX adds a flag unless the program has chosen it. Its own code decides, so any flags will do.
-            with sys.modules["warnings"].catch_warnings(record=True):
-                sys.modules[_TPU_SET_UP].cloud_tpu_init()
+        for repeat in self._repeats:
+            repeat()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -104,10 +102,11 @@ class VariableUse:
 
     def _counts(self, name: object) -> bool:
         frame = audit.caller()
-        if (audit.module_of(frame), name) == (_TPU_SET_UP, _TPU_FLAGS):
-            self._adds_tpu_flags = True
+        if not isinstance(name, str | bytes):
             return False
-        return isinstance(name, str | bytes) and not audit.is_our_hook(frame)
+        if repeat := REPEATABLE.get((audit.module_of(frame), name)):
+            self._repeats.add(repeat)
+        return not (repeat or audit.is_our_hook(frame))
 
     def _scan(self, names: list[Any], are_text: bool) -> list[Any]:
         if not are_text:

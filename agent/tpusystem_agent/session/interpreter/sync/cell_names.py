@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from tpusystem_agent.injected.imports.observing.namespaces import namespace_of
 from tpusystem_agent.session.interpreter.sync.imports import in_own_scope
-from tpusystem_agent.session.interpreter.sync.own_modules import namespace_of
 
 _MISSING = object()
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
-from tpusystem_agent.session.interpreter.sync.own_modules import namespace_of
+from tpusystem_agent.injected.imports.observing.namespaces import namespace_of
 
 _MARK = "__tpusystem_replaced__"
 _MOST_OBJECTS = 1_000_000

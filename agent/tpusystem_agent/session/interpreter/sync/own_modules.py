@@ -5,15 +5,9 @@ import os
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from types import ModuleType
-from typing import Any
 
+from tpusystem_agent.injected.imports.observing.namespaces import namespace_of
 from tpusystem_agent.session.interpreter.sync.imports import Uses, uses_of, with_parents
-
-
-def namespace_of(module: object) -> dict[str, Any]:
-    """`vars` would set off the imports of a lazy module."""
-    return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
 
 
 class OwnModules:

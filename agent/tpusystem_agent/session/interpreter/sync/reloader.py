@@ -14,12 +14,13 @@ from typing import Any
 import jax
 
 from tpusystem.model.errors import listed
+from tpusystem_agent.injected.imports.observing.namespaces import namespace_of
 from tpusystem_agent.session.interpreter import functions
 from tpusystem_agent.session.interpreter.sync.cell_names import CellNames
 from tpusystem_agent.session.interpreter.sync.data_reads import DataReads
 from tpusystem_agent.session.interpreter.sync.imports import ImportLog, with_parents
 from tpusystem_agent.session.interpreter.sync.old_code import OldCode, Search, classes_of
-from tpusystem_agent.session.interpreter.sync.own_modules import OwnModules, namespace_of
+from tpusystem_agent.session.interpreter.sync.own_modules import OwnModules
 
 _MOST_NAMED = 40
 # These keep no reference to the functions that they were made from.
@@ -52,7 +53,6 @@ class Reloader:
         if not (old or by_path):
             return
         self._import_anew(old, self._wanted(own, old, [origin.module for origin in origins.values()]), own)
-        self._reads.pause()
         self._old_code.add([*old.values(), *by_path], classes)
         orphans = list(self._cells.renew(origins, old))
         # A jitted function would go on running what it traced from the old code.
@@ -99,6 +99,8 @@ class Reloader:
             self._log.importers = importers
             _warn("Nothing was reloaded, and the session has its old code. Mend this error, and sync again.")
             raise
+        finally:
+            self._reads.pause()
 
     def _name_old_values(self, search: Search, orphans: Collection[str]) -> None:
         verdicts = {

@@ -1,12 +1,16 @@
+import os
 import subprocess
 import sys
 
 import pytest
 
+from tests.environments import run
+from tpusystem_agent.ipc import notices
+
 PROGRAM = """
 import gc
-from tpusystem_agent.injected.jax_internals import jax_hooks
-jax_hooks.install()
+from tpusystem_agent.injected import hooks
+hooks.install()
 {before}
 before = gc.isenabled(), gc.get_freeze_count() > 2000
 try:
@@ -27,3 +31,13 @@ def test_the_collector_is_paused_for_jax_and_left_as_the_program_had_it(tmp_path
 
     collected_meanwhile, restored = done.stdout.split()
     assert (collected_meanwhile, restored) == (str(before == "gc.freeze()"), "True")
+
+
+def test_an_import_succeeds_even_if_our_patches_cannot_be_imported(tmp_path):
+    for name in ("jax", "socket"):
+        (tmp_path / f"{name}.py").write_text("" if name == "jax" else "1 / 0")
+    variables = os.environ | {"TPUSYSTEM_RUN_NAME": "train", notices.FOLDER: str(tmp_path)}
+
+    run(sys.executable, "-c", PROGRAM.format(before=""), cwd=tmp_path, env=variables)
+
+    assert "ZeroDivisionError" in notices.read(tmp_path, notices.UNKNOWN_JAX)

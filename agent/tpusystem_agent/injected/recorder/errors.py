@@ -1,12 +1,9 @@
-"""Records how the program leaves Python."""
+"""Recognizes and describes the exceptions with which a program ends."""
 
 import re
 
-from tpusystem_agent.injected.recorder import current
-from tpusystem_agent.ipc import notices
-
 _STATUS = re.compile(r"(UNKNOWN|INTERNAL|UNAVAILABLE|ABORTED|DEADLINE_EXCEEDED|FAILED_PRECONDITION): ")
-_JOINED_TWICE = (
+JOINED_TWICE = (
     "a child process called jax.distributed.initialize(), although its host has joined already. Processes "
     "that multiprocessing or a data loader spawns import the main file again, so call it under "
     '`if __name__ == "__main__":`'
@@ -14,18 +11,12 @@ _JOINED_TWICE = (
 
 
 class JoinedTwice(RuntimeError):
-    def __init__(self, message: str = _JOINED_TWICE) -> None:
+    def __init__(self, message: str = JOINED_TWICE) -> None:
         super().__init__(message)
 
 
-def note_exit(status: int, error: BaseException | None) -> None:
-    if isinstance(error, JoinedTwice):
-        notices.send(notices.JOINED_TWICE, f"failed because {_JOINED_TWICE}")
-    if current.active:
-        current.active.note_exit(status, error, runtime_error_behind(error))
-
-
 def runtime_error_behind(error: BaseException | None) -> str | None:
+    """The message of JAX's own error, wherever that is in the chain of exceptions."""
     seen = set()
     while error and id(error) not in seen:
         if type(error).__name__ in ("JaxRuntimeError", "XlaRuntimeError") or _is_from_dispatch(error):
