@@ -90,6 +90,10 @@ class Node:
             taint.key == TERMINATION_TAINT for taint in self.taints
         )
 
+    @property
+    def is_going_down(self) -> bool:
+        return self.in_maintenance or self.shutting_down
+
 
 @dataclass(frozen=True, slots=True)
 class Disruption:

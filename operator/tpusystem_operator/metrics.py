@@ -16,7 +16,7 @@ from tpusystem.api.watching import RunTime
 from tpusystem.model.reports import Reason
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.chip_meter import ChipMeter
-from tpusystem_operator.decisions.state.snapshot import Decision
+from tpusystem_operator.decisions.state.decision import Decision
 from tpusystem_operator.facts import key_of, owner_of
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.lease import Lease

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tpusystem.api.system import TPUSystem
-from tpusystem_operator.decisions.state.snapshot import Event
+from tpusystem_operator.decisions.state.decision import Event
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.kube.events import Events

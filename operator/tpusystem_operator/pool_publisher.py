@@ -88,7 +88,7 @@ class PoolPublisher:
         for node in cache.nodes.values():
             if labels.ACCELERATOR in node.labels:
                 pool, user = node.pool or pools.NO_POOL, users.get(node.name)
-                is_going = node.cordoned or node.in_maintenance or node.shutting_down
+                is_going = node.cordoned or node.is_going_down
                 is_usable = node.ready and node.chips > 0 and not is_going
                 members[pool].append(PoolNode(node.labels, node.chips, is_usable, user is not None))
                 if user:

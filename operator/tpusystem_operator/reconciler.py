@@ -12,13 +12,9 @@ from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.decisions.decide import decide, decide_for_unbound, decide_without_system
 from tpusystem_operator.decisions.outputs.pod_changes import HURRIED_GRACE_SECONDS
 from tpusystem_operator.decisions.pods.replacement import new_pod_set
-from tpusystem_operator.decisions.state.snapshot import (
-    Decision,
-    Defaults,
-    Memory,
-    PodChanges,
-    Snapshot,
-)
+from tpusystem_operator.decisions.state.decision import Decision, PodChanges
+from tpusystem_operator.decisions.state.memory import Memory
+from tpusystem_operator.decisions.state.snapshot import Defaults, Snapshot
 from tpusystem_operator.dispatcher import Dispatcher
 from tpusystem_operator.dry_runs import DryRuns, is_needed
 from tpusystem_operator.facts import Key, Owner, key_of, owner_of
@@ -97,7 +93,8 @@ class Reconciler:
             return None
         team = self.dispatcher.team(namespace)
         team.refusals.keep_only(queue.runs)
-        for run in filter(None, map(queue.runs.get, queue.to_examine(self.clock())[:_EXAMINED_PER_PASS])):
+        queue.mark_due(self.clock())
+        for run in filter(None, map(queue.runs.get, queue.unexamined()[:_EXAMINED_PER_PASS])):
             decision = decide_for_unbound(run, team.systems, self.clock())
             written = await self._write_runs(decision, team.refusals)
             self._announce(written)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
-from tpusystem_operator.decisions.state.snapshot import Decision, Event
+from tpusystem_operator.decisions.state.decision import Decision, Event
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.kube.events import Events
 from tpusystem_operator.kube.writer import Writer

@@ -6,7 +6,7 @@ from tpusystem.api.run import RunStatus, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import Phase, SystemStatus
 from tpusystem.model.reports import Reason
-from tpusystem_operator.decisions.state.snapshot import Decision, Event, RunWrite
+from tpusystem_operator.decisions.state.decision import Decision, Event, RunWrite
 from tpusystem_operator.metrics import Metrics
 
 SYSTEM = TPUSystem.model_validate({"metadata": {"name": "demo"}, "spec": {"accelerator": "v5e"}})

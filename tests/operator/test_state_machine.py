@@ -495,16 +495,14 @@ def trust_the_catalog(_):
     def host_of(worker):
         places = tuple((x, 2 * worker.status.id + y, 0, 0) for y in (0, 1) for x in (0, 1))
         return verification.HostDevices(
-            2 * worker.slice_id + worker.status.id, worker.slice_id, "TPU", places
+            2 * worker.slice_index + worker.status.id, worker.slice_index, "TPU", places
         )
 
     return host_of
 
 
 def record_by_cause(record):
-    return lambda draft, run, workers, _, verdict: record(
-        draft, run, workers, draft.launch.stopping.cause, verdict
-    )
+    return lambda draft, run, workers, _, *rest: record(draft, run, workers, draft.stopping.cause, *rest)
 
 
 def offer_every_pool(_):

@@ -79,13 +79,15 @@ class SharedQueue:
             if not run.status.finished:
                 self._mark(run)
 
-    def to_examine(self, now: float) -> list[str]:
-        """The UIDs of those that have changed or have reached a deadline, the most urgent first."""
+    def mark_due(self, now: float) -> None:
         if now >= self._next_due:
             for uid in [uid for uid, time in self._due.items() if time <= now]:
                 del self._due[uid]
                 self._mark(self.runs[uid])
             self._next_due = min(self._due.values(), default=math.inf)
+
+    def unexamined(self) -> list[str]:
+        """The UIDs of the runs that have changed or have reached a deadline, the most urgent first."""
         return sorted(self._unexamined, key=self._unexamined.__getitem__)
 
     def note_examined(self, run: TPURun, again_at: float | None) -> None:

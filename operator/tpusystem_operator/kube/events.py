@@ -7,7 +7,7 @@ from collections import deque
 
 from tpusystem.api.common import API_VERSION, rfc3339
 from tpusystem.model import labels
-from tpusystem_operator.decisions.state.snapshot import Event
+from tpusystem_operator.decisions.state.decision import Event
 from tpusystem_operator.kube.client import FIELD_MANAGER, ApiError, Kube
 from tpusystem_operator.kube.resources import EVENTS, Json
 

@@ -79,7 +79,7 @@ class Pools:
         nodes = self._nodes[pool]
         if self._has_other_hosts(nodes):
             return other_form(self._shape, max(node.chips for node in nodes))
-        if any(node.in_maintenance or node.shutting_down for node in nodes):
+        if any(node.is_going_down for node in nodes):
             return "is being taken down"
         return "is in use by another workload" if any(node.name in occupied for node in nodes) else None
 

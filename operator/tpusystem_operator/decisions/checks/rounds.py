@@ -30,11 +30,10 @@ def unanswered_request(draft: Draft) -> str:
     return "" if request == draft.status.check_request else request
 
 
-def is_overdue(draft: Draft) -> bool:
-    """Also when this operator has seen no check, and so cannot tell."""
+def is_due(draft: Draft, last_checked_at: float | None) -> bool:
+    """A check is also due when the time of the last one is not known, as after the operator's restart."""
     interval = draft.spec.checks.interval_seconds
-    since = draft.memory.last_checked_at or 0
-    return interval > 0 and draft.deadlines.passed(deadlines.CHECK_INTERVAL, since, interval)
+    return interval > 0 and draft.deadlines.passed(deadlines.CHECK_INTERVAL, last_checked_at or 0, interval)
 
 
 def awaits_second_reading(draft: Draft) -> bool:
@@ -56,7 +55,7 @@ def update_rounds(draft: Draft, workers: Sequence[WorkerState]) -> None:
         return
     if request := unanswered_request(draft):
         draft.remember(check_request=request)
-    if request or is_overdue(draft):
+    if request or is_due(draft, draft.memory.last_checked_at):
         _begin_round(draft, draft.memory.check_round + 1)
 
 

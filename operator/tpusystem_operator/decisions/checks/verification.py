@@ -9,6 +9,7 @@ from tpusystem.model.reports import Evidence, Reason
 from tpusystem.model.topology import HostDevices, Topology, TopologyError
 from tpusystem_operator.decisions.diagnosis.blame import NOBODY, Verdict
 from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.system_progress import SystemProgress
 from tpusystem_operator.decisions.state.text import as_text
 from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.reasons import Remark, SystemReason
@@ -20,10 +21,9 @@ def has_passed(worker: WorkerState) -> bool:
     return worker.report is not None and worker.report.checked_round >= 0
 
 
-def progress(draft: Draft) -> Remark:
-    return Remark(
-        SystemReason.CHECKING, f"{draft.hosts_ready} of {draft.hosts} hosts have passed the checks."
-    )
+def progress(draft: Draft, hosts_passed: int) -> SystemProgress:
+    message = f"{hosts_passed} of {draft.hosts} hosts have passed the checks."
+    return SystemProgress(waiting=Remark(SystemReason.CHECKING, message), hosts_passed=hosts_passed)
 
 
 def observe(draft: Draft, workers: Sequence[WorkerState]) -> Topology | Verdict:
@@ -50,12 +50,12 @@ def observe(draft: Draft, workers: Sequence[WorkerState]) -> Topology | Verdict:
 def publish(draft: Draft, workers: Sequence[WorkerState], topology: Topology) -> None:
     hosts = iter(map(_host_of, workers))
     slices = []
-    for slice_id, entry in enumerate(draft.slices):
+    for slice_index, entry in enumerate(draft.slices):
         placed = tuple(
             worker.model_copy(update={"process_index": host.process_index, "origin": host.origin})
             for worker, host in zip(entry.workers or (), hosts, strict=False)
         )
-        proto = topology_proto(topology, slice_id)
+        proto = topology_proto(topology, slice_index)
         slices.append(entry.model_copy(update={"workers": placed, "topology_proto": proto}))
     draft.set(
         slices=tuple(slices),
@@ -69,5 +69,5 @@ def publish(draft: Draft, workers: Sequence[WorkerState], topology: Topology) ->
 def _host_of(worker: WorkerState) -> HostDevices:
     host = worker.report.host if worker.report else None
     if host is None:
-        return HostDevices(-1, worker.slice_id, "", ())
-    return replace(host, slice_index=worker.slice_id, device_kind=as_text(host.device_kind, _KIND_LIMIT))
+        return HostDevices(-1, worker.slice_index, "", ())
+    return replace(host, slice_index=worker.slice_index, device_kind=as_text(host.device_kind, _KIND_LIMIT))

@@ -74,7 +74,6 @@ def verdict_on(
     best = max(ranks)
     leading = [found for found, rank in zip(findings, ranks, strict=True) if rank == best]
     culprits, fault = [worker for worker, _ in leading], leading[0][1]
-    several_slices = workers[-1].slice_id > 0
     detail = fault.message[:MESSAGE_LIMIT].rstrip(".")
 
     if best[0] is Evidence.VICTIM:
@@ -88,13 +87,13 @@ def verdict_on(
         message = "The whole node pool was deleted under the slice."
         return Verdict(Reason.PREEMPTED, Evidence.OUTSIDE, message, culprits)
 
-    message = f"{title(culprits[0], several_slices)} {detail}."
+    message = f"{culprits[0].title} {detail}."
     alike = [worker for worker, other in leading[1:] if kind_of(other) == kind_of(fault)]
     different = [worker for worker, other in leading[1:] if kind_of(other) != kind_of(fault)]
     if alike:
-        message += f" The same goes for {_named(alike, several_slices)}."
+        message += f" The same goes for {_named(alike)}."
     if different:
-        message += f" {_named(different, several_slices).capitalize()} failed too, in another way."
+        message += f" {_named(different).capitalize()} failed too, in another way."
     if not culprits[1:] and fault.evidence < Evidence.OUTSIDE and fault.exit_code is None:
         message += _waiting_for(1, len(workers))
     return Verdict(fault.reason, fault.evidence, message, culprits, fault)
@@ -108,8 +107,7 @@ def verdict_on_timeout(workers: Sequence[WorkerState], reason: Reason, seconds: 
     if behind == max(stages) and len(workers) > 1:
         return Verdict(reason, Evidence.VICTIM, f"After {seconds} s every worker was still {doing}. {NOBODY}")
     late = [worker for worker, stage in zip(workers, stages, strict=True) if stage == behind]
-    several_slices = workers[-1].slice_id > 0
-    names = listed(title(worker, several_slices) for worker in late)
+    names = listed(worker.title for worker in late)
     message = f"{names} {'was' if len(late) == 1 else 'were each'} still {doing} after {seconds} s."
     return Verdict(reason, Evidence.SILENT, message + _waiting_for(len(late), len(workers)), late)
 
@@ -117,15 +115,6 @@ def verdict_on_timeout(workers: Sequence[WorkerState], reason: Reason, seconds: 
 def kind_of(fault: Fault) -> tuple[object, ...]:
     """For a program, how it ended and the exception's class. The rest of a message may name the host."""
     return (fault.reason, *(fault.message.split(":")[:2] if fault.exit_code is not None else ()))
-
-
-def label(worker: WorkerState, several_slices: bool) -> str:
-    return f"{worker.slice_id}/{worker.status.id}" if several_slices else str(worker.status.id)
-
-
-def title(worker: WorkerState, several_slices: bool) -> str:
-    of_slice = f" of slice {worker.slice_id}" if several_slices else ""
-    return f"Worker {worker.status.id}{of_slice} (node {worker.status.node})"
 
 
 def _rank(fault: Fault, is_echo: bool) -> tuple[Evidence, int, bool]:
@@ -150,8 +139,8 @@ def _echoes(findings: Sequence[tuple[WorkerState, Fault]], size: int) -> set[Rea
 
 
 def _whole_pools_are_gone(workers: Sequence[WorkerState], lost: Sequence[WorkerState]) -> bool:
-    slices = {worker.slice_id for worker in lost}
-    group = [worker for worker in workers if worker.slice_id in slices]
+    slices = {worker.slice_index for worker in lost}
+    group = [worker for worker in workers if worker.slice_index in slices]
     return len(group) > len(slices) and all(worker.node is None for worker in group)
 
 
@@ -170,5 +159,5 @@ def _waiting_for(culprits: int, size: int) -> str:
     return f" {who} waiting for {'it' if culprits == 1 else 'them'}." if rest else ""
 
 
-def _named(group: Sequence[WorkerState], several_slices: bool) -> str:
-    return f"worker{'s' if group[1:] else ''} {listed(label(worker, several_slices) for worker in group)}"
+def _named(group: Sequence[WorkerState]) -> str:
+    return f"worker{'s' if group[1:] else ''} {listed(worker.label for worker in group)}"

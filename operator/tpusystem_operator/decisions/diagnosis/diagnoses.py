@@ -3,16 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from tpusystem.api.common import StackGroup
 from tpusystem.api.watching import Diagnosis
 from tpusystem.model.errors import listed
 from tpusystem.model.records import TEXT_LIMIT, Computation, Outcome, ProcessState, Record
 from tpusystem.model.reports import OUTPUT_LIMIT, Reason
-from tpusystem_operator.decisions.diagnosis.blame import MOST_CULPRITS, NOBODY, title
+from tpusystem_operator.decisions.diagnosis.blame import MOST_CULPRITS, NOBODY
 from tpusystem_operator.decisions.diagnosis.comparison import Holdup, has_left, is_waiting
-from tpusystem_operator.decisions.inspection import stacks
+from tpusystem_operator.decisions.diagnosis.stack_groups import reported_stacks
 from tpusystem_operator.decisions.state.text import as_line
-from tpusystem_operator.decisions.state.workers import WorkerState
+from tpusystem_operator.decisions.state.workers import WorkerState, label_ranges
 
 _MOST_GROUPS = 4
 
@@ -40,23 +39,15 @@ def describe(holdup: Holdup, workers: Sequence[WorkerState], records: Sequence[R
         since=None if since is None else round(since, 3),
         launch=holdup.launch,
         place=as_line(place, TEXT_LIMIT) if place else None,
-        stacks=stack_groups(workers),
+        stacks=reported_stacks(workers),
     )
-
-
-def stack_groups(workers: Sequence[WorkerState]) -> tuple[StackGroup, ...] | None:
-    texts = [
-        (w.report.record and w.report.record.stack) or w.report.stack if w.report else None for w in workers
-    ]
-    return stacks.grouped(workers, texts) if any(texts) else None
 
 
 def named(workers: Sequence[WorkerState], ranks: Sequence[int]) -> str:
     """To begin a sentence."""
-    several_slices = workers[-1].slice_id > 0
     if len(ranks) == 1:
-        return title(workers[ranks[0]], several_slices)
-    spans = stacks.ranges([workers[rank] for rank in ranks], several_slices).split(",")
+        return workers[ranks[0]].title
+    spans = label_ranges(workers[rank] for rank in ranks).split(",")
     return f"Workers {listed(spans)}"
 
 

@@ -90,7 +90,7 @@ def verdict_of(diagnosis: Diagnosis, workers: Sequence[WorkerState], repeated: b
         reason,
         Evidence.SILENT,
         f"{diagnosis.message} {_REPEATED}" if repeated else diagnosis.message,
-        [worker for worker in workers if (worker.slice_id, worker.status.id) in at_fault],
+        [worker for worker in workers if (worker.slice_index, worker.status.id) in at_fault],
         stacks=diagnosis.stacks,
         launch=diagnosis.launch,
         place=diagnosis.place,

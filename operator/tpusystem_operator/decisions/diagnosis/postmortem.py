@@ -21,6 +21,7 @@ from tpusystem_operator.decisions.diagnosis import (
 )
 from tpusystem_operator.decisions.diagnosis.blame import Verdict
 from tpusystem_operator.decisions.diagnosis.faults import own_finding
+from tpusystem_operator.decisions.diagnosis.stack_groups import reported_stacks
 from tpusystem_operator.decisions.state.workers import WorkerState
 
 _ABORTED = 128 + signal.SIGABRT
@@ -43,11 +44,7 @@ def verdict_on(workers: Sequence[WorkerState], is_run: bool) -> Verdict | None:
     if is_run and _may_be_a_consequence(verdict) and (found := _by_comparison(workers, verdict)):
         return found
     verdict = tpu_faults.correct(workers, verdict)
-    return (
-        verdict
-        if verdict.culprits or not is_run
-        else replace(verdict, stacks=diagnoses.stack_groups(workers))
-    )
+    return verdict if verdict.culprits or not is_run else replace(verdict, stacks=reported_stacks(workers))
 
 
 def _record(worker: WorkerState) -> Record:

@@ -18,7 +18,6 @@ def correct(workers: Sequence[WorkerState], verdict: Verdict) -> Verdict:
     reported = [(w, fault) for w in workers if (fault := own_finding(w)) and fault.reason is Reason.TPU_FAULT]
     addresses = Counter(fault.address for _, fault in reported if fault.address)
     by_address = {worker.status.address: worker for worker in workers}
-    several_slices = workers[-1].slice_id > 0
     # A host whose own chips failed is better evidence than a peer that merely lost touch with somebody.
     is_minority = verdict.culprits and len(verdict.culprits) <= max(len(workers) / 2, 1)
     own_addresses = {fault.address for _, fault in reported if fault.evidence is Evidence.OWN}
@@ -26,10 +25,8 @@ def correct(workers: Sequence[WorkerState], verdict: Verdict) -> Verdict:
         if address in by_address and (address in own_addresses or not is_minority):
             reporter, fault = next(pair for pair in reported if pair[1].address == address)
             culprit, detail = by_address[address], fault.message[:MESSAGE_LIMIT].rstrip(".")
-            subject = "It" if reporter is culprit else blame.title(reporter, several_slices)
-            message = (
-                f"{blame.title(culprit, several_slices)} is the host that libtpu blames. {subject} {detail}."
-            )
+            subject = "It" if reporter is culprit else reporter.title
+            message = f"{culprit.title} is the host that libtpu blames. {subject} {detail}."
             return Verdict(Reason.TPU_FAULT, Evidence.OWN, message, [culprit], fault)
     if is_minority or not verdict.culprits or not verdict.fault:
         return verdict

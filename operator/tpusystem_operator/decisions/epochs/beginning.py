@@ -3,11 +3,9 @@
 from tpusystem.api.run import TPURun
 from tpusystem.api.system_status import LaunchStatus, Slice, Worker
 from tpusystem.model.wire import COORDINATOR_PORT, COORDINATOR_PORTS
-from tpusystem_operator.decisions.checks import verification
-from tpusystem_operator.decisions.pods import arrival
 from tpusystem_operator.decisions.runs import attempts
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.decisions.state.slots import pool_under, scouts
+from tpusystem_operator.decisions.state.slots import pool_under, report_of, scouts
 from tpusystem_operator.reasons import EventReason
 
 
@@ -27,7 +25,7 @@ def record_launch(draft: Draft, fresh: bool) -> None:
     workers: list[list[Worker]] = [[] for _ in draft.slices]
     simulated = False
     for slot in draft.slots:
-        report = arrival.report_of(draft, slot.pod)
+        report = report_of(draft, slot.pod)
         assert report and slot.pod
         simulated |= report.simulated
         seen = {"node": slot.pod.node, "address": slot.pod.address, "boot": report.boot}
@@ -35,7 +33,7 @@ def record_launch(draft: Draft, fresh: bool) -> None:
         worker = (
             before.model_copy(update=seen) if before else Worker(id=slot.worker_id, pod=slot.name, **seen)
         )
-        workers[slot.slice_id].append(worker)
+        workers[slot.slice_index].append(worker)
 
     slices = []
     for entry, held, scout, own in zip(
@@ -56,4 +54,3 @@ def record_launch(draft: Draft, fresh: bool) -> None:
     )
     draft.set_recovery(not_before=None)
     draft.memory = draft.memory.for_epoch(draft.status.epoch)
-    draft.waiting = verification.progress(draft)

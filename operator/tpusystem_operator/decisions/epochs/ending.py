@@ -14,8 +14,8 @@ from tpusystem_operator.decisions.runs import attempts, outcomes
 from tpusystem_operator.decisions.slices import members
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.system_progress import SystemProgress
 from tpusystem_operator.decisions.state.workers import WorkerState
-from tpusystem_operator.facts import Pod
 from tpusystem_operator.reasons import Remark, SystemReason
 
 _ON_PURPOSE = (StopCause.STAND_DOWN, StopCause.UPDATE)
@@ -24,8 +24,8 @@ _CLOCK_SKEW_SECONDS = 1
 
 def advance(
     draft: Draft, workers: Sequence[WorkerState], stopping: Stopping, verdict: Verdict | None
-) -> None:
-    is_explained = not _awaits_the_kubelet(draft, workers)
+) -> SystemProgress:
+    is_explained = not _awaits_the_kubelet(draft, workers, stopping)
     ended = is_explained and all(worker.stopped for worker in workers)
     # What the kubelet says may make it the program's own failure, which the system does not record.
     is_open = draft.status.active_run and not is_explained
@@ -40,48 +40,26 @@ def advance(
 
     if not ended:
         attempts.note_progress(draft, workers, verdict)
-        draft.waiting = Remark(
-            SystemReason.STOPPING, f"Stopping the processes of epoch {draft.status.epoch}."
-        )
-        return
+        message = f"Stopping the processes of epoch {draft.status.epoch}."
+        return SystemProgress(waiting=Remark(SystemReason.STOPPING, message))
     # A program that was stopped may have left the chips in any state, so they are checked.
     was_preempted = draft.status.active_run and stopping.cause is StopCause.MAKE_WAY
-    draft.ended_by = StopCause.CANCELLED if was_preempted else stopping.cause
+    ended_by = StopCause.CANCELLED if was_preempted else stopping.cause
+    culprits = [worker.culprit for worker in verdict.culprits] if verdict else []
     if draft.status.active_run:
-        outcomes.finish(draft, workers, stopping.cause, verdict)
+        may_move = failed and recovery.may_leave(draft, culprits, members.replaceable(draft))
+        outcomes.finish(draft, workers, stopping.cause, verdict, may_move)
     draft.set(launch=None)
     if not all(worker.surely_stopped for worker in workers):
         # A process on a node that comes back would dial the coordinator with a rank that is still valid.
         draft.set_recovery(coordinator_moves=draft.status.recovery.coordinator_moves + 1)
-    if verdict and failed and not draft.status.stand_down:
-        recovery.escalate(draft, [worker.culprit for worker in verdict.culprits], members.replaceable(draft))
+    if failed and not draft.status.stand_down:
+        recovery.escalate(draft, culprits, members.replaceable(draft))
+    return SystemProgress(ended_by=ended_by)
 
 
-def unresponsive_pods(draft: Draft, workers: Sequence[WorkerState]) -> list[Pod]:
-    """When an agent cannot end its processes, the kubelet can."""
-    stopping = draft.status.launch.stopping if draft.status.launch else None
-    if stopping is None:
-        return []
-
-    def is_overdue(worker: WorkerState) -> bool:
-        # An agent that was out of touch has had the order only since it came back.
-        told = max(stopping.time, worker.last.since if worker.last and worker.in_contact else 0)
-        return draft.deadlines.passed(deadlines.STOP, told, stopping.grace_seconds)
-
-    return [
-        worker.pod
-        for worker in workers
-        if worker.pod
-        and not worker.pod.leaving
-        and not worker.stopped
-        and (worker.silent or is_overdue(worker))
-    ]
-
-
-def _awaits_the_kubelet(draft: Draft, workers: Sequence[WorkerState]) -> bool:
+def _awaits_the_kubelet(draft: Draft, workers: Sequence[WorkerState], stopping: Stopping) -> bool:
     unexplained = [worker for worker in workers if worker.has_unexplained_exit]
-    stopping = draft.launch.stopping
-    assert stopping
     if not unexplained or stopping.cause in _ON_PURPOSE:
         return False
     # An agent may take its grace period to go, and the kubelet says nothing until it has.
@@ -105,7 +83,7 @@ def _best_verdict(
         # An agent tells how far it had come when it confirms the order to stop.
         if not ended and not draft.deadlines.passed(deadlines.EVIDENCE_WITHOUT_A_CULPRIT, stopping.time):
             return None
-        was_up = draft.status.verified_epoch == draft.status.epoch
+        was_up = draft.epoch_is_verified
         reason = Reason.WORKER_UNRESPONSIVE if was_up else Reason.INITIALIZATION_TIMED_OUT
         return blame.verdict_on_timeout(workers, reason, draft.spec.timeouts.initialize_seconds)
     if stopping.cause is not StopCause.FAULT:

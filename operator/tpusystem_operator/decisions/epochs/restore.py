@@ -10,10 +10,10 @@ from tpusystem.api.system_status import StopCause
 from tpusystem.model.reports import Report
 from tpusystem_operator import names
 from tpusystem_operator.decisions.epochs import beginning, running
-from tpusystem_operator.decisions.pods import arrival, replacement
+from tpusystem_operator.decisions.pods import replacement
 from tpusystem_operator.decisions.runs import attempts
 from tpusystem_operator.decisions.state.draft import Draft, PodSlot
-from tpusystem_operator.decisions.state.slots import strays
+from tpusystem_operator.decisions.state.slots import report_of, strays
 from tpusystem_operator.reasons import EventReason
 
 # Pods that are further ahead than this are replaced, not adopted.
@@ -35,13 +35,13 @@ def catch_up(draft: Draft) -> None:
 
 def has_unknown_epoch(draft: Draft) -> bool:
     """Between epochs, no agent should have a process, or a result that no run has recorded."""
-    reports = [arrival.report_of(draft, slot.pod) for slot in draft.slots]
+    reports = [report_of(draft, slot.pod) for slot in draft.slots]
     return any(report and (not report.ended or _unrecorded_run(draft, report)) for report in reports)
 
 
 def adopt_epoch(draft: Draft) -> None:
     """It goes on if all agents are in it, and is stopped in order otherwise."""
-    reports = [report for slot in draft.slots if (report := arrival.report_of(draft, slot.pod))]
+    reports = [report for slot in draft.slots if (report := report_of(draft, slot.pod))]
     inside = [report for report in reports if report.epoch == draft.status.epoch]
     draft.set_pods(verified=False)
     found = ((_unrecorded_run(draft, report), report.attempt) for report in reports)
@@ -58,7 +58,7 @@ def adopt_epoch(draft: Draft) -> None:
 
 def _is_in_its_place(report: Report, slot: PodSlot) -> bool:
     """Spares may have changed the members since this status was written."""
-    has_another_number = report.host is not None and report.host.slice_index != slot.slice_id
+    has_another_number = report.host is not None and report.host.slice_index != slot.slice_index
     has_had_no_part = report.ended and not (report.fault or (report.attempt and report.attempt.succeeded))
     return not (report.stopping or has_another_number or has_had_no_part)
 

@@ -1,6 +1,7 @@
 """An epoch that has not been told to stop: its checks, its run, and when it must stop."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tpusystem.api.system_status import StopCause, Stopping
 from tpusystem.api.watching import Diagnosis
@@ -13,27 +14,23 @@ from tpusystem_operator.decisions.runs import attempts, monitoring, queue, sessi
 from tpusystem_operator.decisions.slices import growth, members
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.decisions.state.snapshot import Event
+from tpusystem_operator.decisions.state.system_progress import SystemProgress
 from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.reasons import RunReason
 
 
-def advance(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict | None) -> None:
-    draft.remember(trouble_since=(draft.memory.trouble_since or draft.now) if verdict else None)
+def advance(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict | None) -> SystemProgress:
     if cause := _cause_to_stop(draft, workers, verdict):
         stop(draft, cause, verdict)
         if cause is StopCause.MAKE_WAY:
-            _say_what_for(draft)
-    elif verdict:
-        return
-    elif draft.status.active_run:
+            _explain_making_way(draft)
+    elif not verdict and draft.status.active_run:
         attempts.note_progress(draft, workers, None)
         monitoring.update(draft, workers)
         _stop_if_hung(draft, workers)
-    else:
-        verify(draft, workers)
-        if draft.status.verified_epoch == draft.status.epoch:
-            _check_or_serve(draft, workers)
+    elif not verdict:
+        return _advance_without_run(draft, workers)
+    return SystemProgress()
 
 
 def stop(
@@ -53,22 +50,20 @@ def stop(
     draft.set(launch=draft.launch.model_copy(update={"stopping": stopping}))
 
 
-def _say_what_for(draft: Draft) -> None:
+def _explain_making_way(draft: Draft) -> None:
     """A run makes way for another run, or for more slices."""
-    run, stopping = attempts.active_run(draft), draft.launch.stopping
+    run, stopping = draft.active_run, draft.stopping
     if run and (other := attempts.more_urgent_run(draft, run)):
         message = f"Giving way to {other.metadata.name}, whose priority is {other.spec.priority}."
-        draft.events.append(Event(run, RunReason.YIELDED, message))
+        draft.add_run_event(run, RunReason.YIELDED, message)
     elif run and stopping:
         marked = stopping.model_copy(update={"grows": True})
         draft.set(launch=draft.launch.model_copy(update={"stopping": marked}))
-        draft.events.append(
-            Event(run, RunReason.GROWING, "Slices have returned. Stopping, to start again on more.")
-        )
+        draft.add_run_event(run, RunReason.GROWING, "Slices have returned. Stopping, to start again on more.")
 
 
 def _stop_if_hung(draft: Draft, workers: Sequence[WorkerState]) -> None:
-    run = attempts.active_run(draft)
+    run = draft.active_run
     if run is None or draft.status_of(run).paused:
         return
     if monitoring.records_are_settled(draft, workers) and (diagnosis := hangs.to_stop_for(workers)):
@@ -114,35 +109,41 @@ def has_all_evidence(draft: Draft, workers: Sequence[WorkerState], verdict: Verd
     return draft.deadlines.passed(deadline, since)
 
 
-def verify(draft: Draft, workers: Sequence[WorkerState]) -> None:
-    if draft.status.verified_epoch == draft.status.epoch:
-        return
-    draft.hosts_ready = sum(map(verification.has_passed, workers))
-    if draft.hosts_ready < len(workers):
-        draft.waiting = verification.progress(draft)
+def verify(draft: Draft, workers: Sequence[WorkerState]) -> SystemProgress:
+    """Publishes the topology once every host has passed the checks, or stops the epoch."""
+    if draft.epoch_is_verified:
+        return SystemProgress()
+    passed = sum(map(verification.has_passed, workers))
+    if passed < len(workers):
         _stop_if_late(draft, workers, draft.launch.time)
-    elif isinstance(observed := verification.observe(draft, workers), Verdict):
+        return verification.progress(draft, passed)
+    if isinstance(observed := verification.observe(draft, workers), Verdict):
         stop(draft, StopCause.FAULT)
     else:
         verification.publish(draft, workers, observed)
+    return SystemProgress(hosts_passed=passed)
 
 
-def _check_or_serve(draft: Draft, workers: Sequence[WorkerState]) -> None:
-    """A check that is asked for or due goes before the next run."""
+def _advance_without_run(draft: Draft, workers: Sequence[WorkerState]) -> SystemProgress:
+    """A round of checks that is requested or due goes before the next run."""
+    progress = verify(draft, workers)
+    if not draft.epoch_is_verified:
+        return progress
     rounds.update_rounds(draft, workers)
     if not rounds.round_is_finished(draft, workers):
         if draft.memory.round_since:
             _stop_if_late(draft, workers, draft.memory.round_since)
-        return
+        return progress
     shutdown.update(draft)
     run = queue.next_run(draft)
-    draft.could_start_a_run = all(worker.in_contact for worker in workers)
+    can_start_run = all(worker.in_contact for worker in workers)
     if draft.status.stand_down:
         stop(draft, StopCause.STAND_DOWN)
     elif run and run.spec.start.opens_the_chips:
         stop(draft, StopCause.MAKE_WAY)
-    elif run and draft.could_start_a_run:
+    elif run and can_start_run:
         attempts.start(draft, run)
+    return replace(progress, can_start_run=can_start_run)
 
 
 def _stop_if_late(draft: Draft, workers: Sequence[WorkerState], since: float) -> None:
@@ -156,10 +157,10 @@ def _stop_if_late(draft: Draft, workers: Sequence[WorkerState], since: float) ->
 
 
 def _grace_seconds(draft: Draft, cause: StopCause, verdict: Verdict | None) -> int:
-    if (run := attempts.active_run(draft)) and sessions.wants_restart(draft, run):
+    if (run := draft.active_run) and sessions.wants_restart(draft, run):
         return 0
     if draft.status.active_run:
         return attempts.grace_seconds(draft, verdict)
     # jax.distributed.shutdown is a barrier, which a broken or unfinished world never passes.
-    is_whole = draft.status.verified_epoch == draft.status.epoch and not verdict
+    is_whole = draft.epoch_is_verified and not verdict
     return draft.spec.timeouts.shutdown_seconds if is_whole and cause is not StopCause.TIMEOUT else 0

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tpusystem.api.run import RunStatus, TPURun
 from tpusystem.api.watching import Diagnosis
 from tpusystem.model.records import ProcessState, Record
-from tpusystem.model.reports import OUTPUT_LIMIT, Reason
+from tpusystem.model.reports import NEW_PODS, OUTPUT_LIMIT, Reason
 from tpusystem_operator.decisions.diagnosis import (
     comparison,
     diagnoses,
@@ -14,9 +14,14 @@ from tpusystem_operator.decisions.diagnosis import (
     progress,
     slow_hosts,
 )
-from tpusystem_operator.decisions.runs.warnings import OLD_AGENTS, has_old_agent
 from tpusystem_operator.decisions.state.text import as_line
 from tpusystem_operator.decisions.state.workers import WorkerState
+
+OLD_AGENTS = f"These pods have the agent of an earlier release, which has no flight recorder. {NEW_PODS}"
+
+
+def has_old_agent(worker: WorkerState) -> bool:
+    return worker.report is not None and worker.report.survey is None
 
 
 def of(

@@ -6,7 +6,6 @@ from tpusystem.api.watching import Readings, Survey, SurveyedWorker
 from tpusystem.model import labels
 from tpusystem.model.records import TEXT_LIMIT, ProcessState, Record, Usage
 from tpusystem_operator.decisions.inspection import outliers, situation
-from tpusystem_operator.decisions.runs import attempts
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.workers import WorkerState
@@ -47,7 +46,7 @@ def update(draft: Draft, workers: Sequence[WorkerState]) -> None:
 
 def _answer(draft: Draft, workers: Sequence[WorkerState], request: str) -> Survey:
     answered = [worker.report is not None and worker.report.survey == request for worker in workers]
-    run = attempts.active_run(draft)
+    run = draft.active_run
     message, diagnosis = (
         situation.of(workers, run, draft.status_of(run), all(answered)) if run else (_NO_RUN, None)
     )

@@ -3,24 +3,24 @@
 from tpusystem.api.queue import is_for_one_run
 from tpusystem.api.system_spec import AfterChecks
 from tpusystem.api.system_status import Phase, StandDownCause, StopCause
-from tpusystem_operator.decisions.runs import attempts, queue
+from tpusystem_operator.decisions.runs import queue
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.dispatch.availability import Availability, Readiness
 
 
-def note_readiness(draft: Draft) -> None:
-    is_unready = not (draft.status.active_run or draft.status.stand_down or draft.could_start_a_run)
+def note_readiness(draft: Draft, can_start_run: bool) -> None:
+    is_unready = not (draft.status.active_run or draft.status.stand_down or can_start_run)
     draft.remember(unready_since=(draft.memory.unready_since or draft.now) if is_unready else None)
 
 
-def of_system(draft: Draft) -> Availability | None:
+def of_system(draft: Draft, can_start_run: bool) -> Availability | None:
     if is_for_one_run(draft.system):
         return None
     obstacle, ahead = _obstacle(draft), [queue.next_own_run(draft)]
-    readiness = Readiness.BUSY if obstacle else _readiness(draft)
-    stopping = draft.status.launch.stopping if draft.status.launch else None
-    active = attempts.active_run(draft)
+    readiness = Readiness.BUSY if obstacle else _readiness(draft, can_start_run)
+    stopping = draft.stopping
+    active = draft.active_run
     # A run that is being stopped may well start again here.
     if active and not (queue.is_cancelled(active) or (stopping and stopping.cause is StopCause.FINISHED)):
         ahead.append(active)
@@ -33,7 +33,7 @@ def of_system(draft: Draft) -> Availability | None:
         obstacle=obstacle,
         slices=draft.spec.slices,
         can_shrink=not draft.resolved.queue,
-        is_shrunk=queue.is_shrunk(draft),
+        is_shrunk=draft.is_shrunk,
     )
 
 
@@ -48,21 +48,21 @@ def _obstacle(draft: Draft) -> str | None:
     return "cannot have its status written" if draft.snapshot.was_unwritable else None
 
 
-def _readiness(draft: Draft) -> Readiness:
+def _readiness(draft: Draft, can_start_run: bool) -> Readiness:
     status = draft.status
-    stopping = status.launch.stopping if status.launch else None
+    stopping = draft.stopping
     if status.stand_down:
         return Readiness.ASLEEP
     if status.active_run:
         if stopping:
             is_late = draft.deadlines.passed(deadlines.READY_SOON, stopping.time, stopping.grace_seconds)
             return Readiness.BUSY if is_late else Readiness.SOON
-        run = attempts.active_run(draft)
+        run = draft.active_run
         return Readiness.PREEMPTIBLE if run and run.spec.preemptible else Readiness.BUSY
     if stopping and stopping.cause is StopCause.MAKE_WAY:
         is_late = draft.deadlines.passed(deadlines.MAKING_WAY, stopping.time)
         return _while_unready(draft) if is_late else Readiness.MAKING_WAY
-    return Readiness.READY if draft.could_start_a_run and not stopping else _while_unready(draft)
+    return Readiness.READY if can_start_run and not stopping else _while_unready(draft)
 
 
 def _while_unready(draft: Draft) -> Readiness:

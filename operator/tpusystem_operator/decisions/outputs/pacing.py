@@ -7,8 +7,8 @@ make every other workload in the cluster wait for a minute.
 from dataclasses import replace
 
 from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.decision import PodChanges
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.decisions.state.snapshot import PodChanges
 
 WINDOW = 200
 
@@ -16,7 +16,7 @@ WINDOW = 200
 def paced(draft: Draft, changes: PodChanges) -> PodChanges:
     if not _feeds_the_scheduler(draft, changes):
         return changes
-    room = WINDOW - sum(pod.is_queued for pod in draft.whole.pods.values())
+    room = WINDOW - sum(pod.is_queued for pod in draft.all_pods.values())
     if room <= 0:
         # A scheduler that is placing other systems' pods is only busy.
         since = max(draft.memory.pods_released_at, draft.snapshot.pod_placed_at)

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 from tpusystem.model import labels
 from tpusystem_operator import kueue
-from tpusystem_operator.decisions.epochs.ending import unresponsive_pods
 from tpusystem_operator.decisions.pods import storage
 from tpusystem_operator.decisions.pods.repair import keep_off
 from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state.decision import PodChanges
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.slots import strays
-from tpusystem_operator.decisions.state.snapshot import PodChanges
 from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.facts import Pod
 from tpusystem_operator.manifests.pods import NewPod, Ungate
@@ -21,7 +20,7 @@ HURRIED_GRACE_SECONDS = 1
 def pod_changes(draft: Draft, workers: Sequence[WorkerState]) -> PodChanges:
     is_placing = draft.status.pods is not None and draft.status.launch is None
     pods, label = draft.snapshot.pods.values(), labels.shorten(draft.system.metadata.name)
-    deletions = [*strays(draft), *unresponsive_pods(draft, workers)]
+    deletions = [*strays(draft), *_unresponsive_pods(draft, workers)]
     deleted = {pod.name for pod in deletions}
     return PodChanges(
         deletions=deletions,
@@ -76,19 +75,19 @@ def _ungates(draft: Draft) -> list[Ungate]:
     pools, offer, needs_pools = draft.status.slice_pools, draft.offer, draft.status.takes_whole_pools
     ungates = []
     for slot in draft.slots if not _stays_gated(draft) else ():
-        pod, pool = slot.pod, pools[slot.slice_id]
+        pod, pool = slot.pod, pools[slot.slice_index]
         if pod is None or not pod.gated or pod.leaving or not kueue.may_be_pinned(draft.pods, pod):
             continue
         if pool or not needs_pools:
             ungates.append(Ungate(pod, pool))
         elif slot.worker_id == 0 and offer:
-            ungates.append(Ungate(pod, keep_off=keep_off(draft, offer, slot.slice_id)))
+            ungates.append(Ungate(pod, keep_off=keep_off(draft, offer, slot.slice_index)))
     return ungates
 
 
 def _creations(draft: Draft) -> list[NewPod]:
     pod_set, pools, needs_pools = draft.pods, draft.status.slice_pools, draft.status.takes_whole_pools
-    if draft.resolved.spec_hash != pod_set.spec_hash or storage.is_withdrawn(draft):
+    if not draft.pods_match_spec or storage.is_withdrawn(draft):
         return []
     may_pin = kueue.may_be_pinned(pod_set, None)
     # A pool may be a moment away, and a pod that is created for its pool needs no second request.
@@ -98,8 +97,33 @@ def _creations(draft: Draft) -> list[NewPod]:
     )
     creations, ids, stays_gated = [], draft.status.member_ids, _stays_gated(draft)
     for slot in draft.slots:
-        pool = pools[slot.slice_id] if may_pin else None
-        if slot.pod is None and (slot.slice_id, slot.worker_id) not in in_use and (pool or not awaits_offer):
+        pool = pools[slot.slice_index] if may_pin else None
+        if (
+            slot.pod is None
+            and (slot.slice_index, slot.worker_id) not in in_use
+            and (pool or not awaits_offer)
+        ):
             gated = stays_gated or (needs_pools and not pool)
-            creations.append(NewPod(slot.name, ids[slot.slice_id], slot.worker_id, pool, gated))
+            creations.append(NewPod(slot.name, ids[slot.slice_index], slot.worker_id, pool, gated))
     return creations
+
+
+def _unresponsive_pods(draft: Draft, workers: Sequence[WorkerState]) -> list[Pod]:
+    """When an agent cannot end its processes, the kubelet can."""
+    stopping = draft.stopping
+    if stopping is None:
+        return []
+
+    def is_overdue(worker: WorkerState) -> bool:
+        # An agent that was out of touch has had the order only since it came back.
+        told = max(stopping.time, worker.last.since if worker.last and worker.in_contact else 0)
+        return draft.deadlines.passed(deadlines.STOP, told, stopping.grace_seconds)
+
+    return [
+        worker.pod
+        for worker in workers
+        if worker.pod
+        and not worker.pod.leaving
+        and not worker.stopped
+        and (worker.silent or is_overdue(worker))
+    ]

@@ -7,12 +7,12 @@ from tpusystem.api.system_spec import AfterChecks, State
 from tpusystem.api.system_status import Phase, SparePhase, StandDownCause
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import Reason
-from tpusystem_operator.decisions.pods import edits
-from tpusystem_operator.decisions.runs.queue import is_shrunk
+from tpusystem_operator.decisions.pods import edits, storage
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.conditions import Judgement, restate
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.slots import has_pods_left
+from tpusystem_operator.decisions.state.system_progress import SystemProgress
 from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.facts import MAINTENANCE_TIME
 from tpusystem_operator.reasons import EventReason, Remark, SystemReason, stored_reason
@@ -51,26 +51,26 @@ _GOOD_NEWS = (
 )
 
 
-def write_summary(draft: Draft, workers: Sequence[WorkerState]) -> None:
+def write_summary(draft: Draft, workers: Sequence[WorkerState], progress: SystemProgress) -> None:
     old = draft.system.status
     _reflect_spec(draft)
-    phase, remark = _phase(draft)
+    phase, remark = _phase(draft, progress)
     stall = remark if phase is Phase.FAILED else None
     if draft.spec.state is State.INITIALIZED:
-        stall = draft.problem or stall
+        stall = _problem(draft) or stall
     pending = _update_pending(draft)
     verified = phase is Phase.READY
     shortfall = (_not_yet_released(draft) or _slices_missing(draft)) if verified else None
     ready = phase in _AS_DESIRED and not (stall or pending or shortfall)
     headline = stall or pending or shortfall or remark
-    placed = draft.status.pods is not None and not draft.unplaced
+    placed = draft.status.pods is not None and not progress.unplaced
     judgements: dict[str, Judgement] = {
         "Ready": (ready, headline),
         "Reconciling": (True, headline) if not ready and not stall else (False, Remark(headline.reason)),
         "Stalled": (True, stall) if stall else (False, Remark(SystemReason.NOT_STALLED)),
         "Scheduled": (
             placed,
-            Remark(SystemReason.PLACED) if placed else draft.unplaced or Remark(SystemReason.NO_PODS),
+            Remark(SystemReason.PLACED) if placed else progress.unplaced or Remark(SystemReason.NO_PODS),
         ),
         "Initialized": (verified, Remark(remark.reason)),
         "Healthy": _health(draft, workers) if verified else _health_when_down(draft),
@@ -84,16 +84,22 @@ def write_summary(draft: Draft, workers: Sequence[WorkerState]) -> None:
         phase=phase,
         observed_generation=generation,
         conditions=restate(old, judgements, generation, draft.now),
-        hosts_ready=f"{draft.hosts if verified else draft.hosts_ready}/{hosts}" if hosts else None,
+        hosts_ready=f"{draft.hosts if verified else progress.hosts_passed}/{hosts}" if hosts else None,
     )
     _announce(draft, phase, headline, judgements["Healthy"])
+
+
+def _problem(draft: Draft) -> Remark | None:
+    """What somebody must fix: a mistake in the spec, or storage that keeps the system from getting pods."""
+    lacks_pods = not (draft.status.pods or draft.status.stand_down)
+    return draft.spec_problem or (storage.obstacle_to_new_pods(draft) if lacks_pods else None)
 
 
 def _reflect_spec(draft: Draft) -> None:
     if not draft.status.pods and not draft.status.topology:
         draft.set(shape=draft.resolved.size)
-    if not draft.status.pods or draft.resolved.spec_hash == draft.pods.spec_hash:
-        on_fewer = is_shrunk(draft) and replication_on_fewer(draft.spec.replication, draft.size)
+    if not draft.status.pods or draft.pods_match_spec:
+        on_fewer = draft.is_shrunk and replication_on_fewer(draft.spec.replication, draft.size)
         draft.set(replication=on_fewer or draft.replication.status)
 
 
@@ -107,7 +113,7 @@ def _not_yet_released(draft: Draft) -> Remark | None:
 
 
 def _slices_missing(draft: Draft) -> Remark | None:
-    if not is_shrunk(draft):
+    if not draft.is_shrunk:
         return None
     missing = (spare for spare in draft.status.spares or () if spare.phase is not SparePhase.READY)
     why = next((f" Spare {spare.id}: {spare.message}" for spare in missing), "")
@@ -125,21 +131,22 @@ def _spares_ready(draft: Draft) -> Judgement:
     return is_all, Remark(reason, f"{ready} of {draft.spec.spare_slices} spares are Ready.")
 
 
-def _phase(draft: Draft) -> tuple[Phase, Remark]:
+def _phase(draft: Draft, progress: SystemProgress) -> tuple[Phase, Remark]:
     status = draft.status
     if status.stand_down:
         return _phase_of_stand_down(draft, status.stand_down.cause)
     if status.pods is None:
-        return Phase.FAILED, draft.problem or Remark(SystemReason.INVALID_SPEC)
+        return Phase.FAILED, _problem(draft) or Remark(SystemReason.INVALID_SPEC)
     if status.pods.verified:
         how = " CPU devices stand in for the chips." if status.simulated else ""
         hosts = "The host" if draft.hosts == 1 else f"All {draft.hosts} hosts"
         return Phase.READY, Remark(SystemReason.VERIFIED, f"{hosts} passed the checks.{how}")
     failure = status.last_failure if status.recovery.since else None
     taken_away = failure is not None and failure.reason in (Reason.PREEMPTED, Reason.MAINTENANCE)
-    if draft.unplaced and (not failure or taken_away or draft.unplaced.reason is not SystemReason.SCHEDULING):
-        return Phase.PENDING, draft.unplaced
-    remark = draft.unplaced or draft.waiting or Remark(SystemReason.STARTING, "Starting the runtimes.")
+    unplaced = progress.unplaced
+    if unplaced and (not failure or taken_away or unplaced.reason is not SystemReason.SCHEDULING):
+        return Phase.PENDING, unplaced
+    remark = progress.obstacle or Remark(SystemReason.STARTING, "Starting the runtimes.")
     if status.recovery.since is None:
         return Phase.INITIALIZING, remark
     if failure and failure.time >= status.recovery.since:

@@ -7,21 +7,17 @@ from tpusystem.api import advice
 from tpusystem.api.common import Culprit
 from tpusystem.api.storage import UNBOUND
 from tpusystem.model.errors import listed
-from tpusystem.model.reports import MESSAGE_LIMIT, Reason, Report, boot_time
+from tpusystem.model.reports import MESSAGE_LIMIT, Reason, boot_time
 from tpusystem_operator.decisions.pods import recovery, storage
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.slots import report_of
+from tpusystem_operator.decisions.state.system_progress import SystemProgress
 from tpusystem_operator.decisions.state.text import as_text
 from tpusystem_operator.facts import Pod
 from tpusystem_operator.reasons import Remark, SystemReason
 
 _BOILERPLATE = re.compile(r" ?(no new claims to deallocate|preemption: ).*", re.DOTALL)
-
-
-def report_of(draft: Draft, pod: Pod | None) -> Report | None:
-    """Its agent's report, if that agent could take part in an epoch now."""
-    last = draft.snapshot.reports.get(pod.uid) if pod and pod.address else None
-    return last.report if last and last.in_contact(draft.now) and not last.report.terminating else None
 
 
 def fail_unfit_pods(draft: Draft) -> None:
@@ -43,14 +39,14 @@ def fail_unfit_pods(draft: Draft) -> None:
             return
 
 
-def await_workers(draft: Draft) -> None:
-    """Sets `unplaced` or `waiting` unless all are there, and fails those that are too late."""
+def await_workers(draft: Draft) -> SystemProgress:
+    """Fails the workers that are too late. Returns no obstacle once all have arrived."""
     pods = _present_pods(draft)
-    draft.unplaced = _why_unplaced(draft, pods)
-    absent = [] if draft.unplaced else [pod for pod in pods if not report_of(draft, pod)]
+    unplaced = _why_unplaced(draft, pods)
+    absent = [] if unplaced else [pod for pod in pods if not report_of(draft, pod)]
     if not absent:
         draft.set_pods(waiting_since=None)
-        return
+        return SystemProgress(unplaced=unplaced)
 
     troubled = next((pod for pod in absent if pod.trouble), None)
     message = f"{len(pods) - len(absent)} of {len(pods)} agents have reported."
@@ -60,7 +56,7 @@ def await_workers(draft: Draft) -> None:
         message += f" The container of {down.name} {how}, and is starting again."
     elif advice_on_mounting := storage.advice_on_mounting(draft, absent):
         message += f" {advice_on_mounting}"
-    draft.waiting = _trouble_of(troubled) if troubled else Remark(SystemReason.WAITING_FOR_AGENTS, message)
+    waiting = _trouble_of(troubled) if troubled else Remark(SystemReason.WAITING_FOR_AGENTS, message)
     since = draft.pods.waiting_since or draft.now
     draft.set_pods(waiting_since=since)
     seconds = draft.spec.timeouts.initialize_seconds
@@ -68,7 +64,8 @@ def await_workers(draft: Draft) -> None:
         who = listed(f"{pod.worker_id} (node {pod.node})" for pod in absent)
         message = f"Worker{'s' if len(absent) > 1 else ''} {who} did not arrive within {seconds} s."
         draft.set_pods(waiting_since=draft.now)
-        _fail(draft, Reason.INITIALIZATION_TIMED_OUT, f"{message} {draft.waiting.message}", absent)
+        _fail(draft, Reason.INITIALIZATION_TIMED_OUT, f"{message} {waiting.message}", absent)
+    return SystemProgress(waiting=waiting)
 
 
 def _has_lost_its_agent(draft: Draft, pod: Pod) -> bool:
@@ -91,8 +88,9 @@ def _why_unplaced(draft: Draft, pods: Sequence[Pod]) -> Remark | None:
         return None
     if storage.is_withdrawn(draft):
         return Remark(SystemReason.STORAGE_NOT_READY, f"{count} {storage.WITHDRAWN}")
-    if (refusal := draft.snapshot.pod_refusal or draft.pods.refused) and len(pods) < draft.hosts:
-        words = f": {as_text(refusal, MESSAGE_LIMIT)}" if isinstance(refusal, str) else "."
+    refusal = draft.snapshot.pod_refusal
+    if (refusal or draft.pods.refused) and len(pods) < draft.hosts:
+        words = f": {as_text(refusal, MESSAGE_LIMIT)}" if refusal else "."
         return Remark(SystemReason.POD_REFUSED, f"{count} The API server refused a pod{words}")
     if gates := next((pod.other_gates for pod in pods if pod.other_gates), None):
         by = f"Kueue's queue {draft.pods.queue}" if draft.pods.queue else f"the gate {listed(gates)}"

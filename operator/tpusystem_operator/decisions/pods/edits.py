@@ -8,7 +8,7 @@ from tpusystem_operator.reasons import EventReason
 
 def is_edited(draft: Draft) -> bool:
     """Whether the spec asks for other pods, and no mistake has been found in it."""
-    return not draft.problem and draft.resolved.spec_hash != draft.pods.spec_hash
+    return not draft.spec_problem and not draft.pods_match_spec
 
 
 def is_outdated(draft: Draft) -> bool:
@@ -21,7 +21,7 @@ def has_new_token(draft: Draft) -> bool:
 
 
 def apply_spec(draft: Draft) -> None:
-    if is_outdated(draft) if draft.status.pods else not draft.problem:
+    if is_outdated(draft) if draft.status.pods else not draft.spec_problem:
         replacement.replace_all(draft, keep_pools=True)
         draft.set(checks=None)
         draft.set_recovery(attempts=0, since=None, not_before=None)
@@ -40,10 +40,5 @@ def apply_token(draft: Draft) -> None:
 
 def drop_unfinishable_pods(draft: Draft) -> None:
     """A spec with a mistake in it cannot supply the missing pods, and the rest would block a pool."""
-    if (
-        draft.status.pods
-        and draft.unplaced
-        and draft.problem
-        and draft.resolved.spec_hash != draft.pods.spec_hash
-    ):
+    if draft.status.pods and draft.spec_problem and not draft.pods_match_spec:
         replacement.drop_all(draft)

@@ -119,6 +119,11 @@ def may_leave(draft: Draft, culprits: Sequence[Culprit], replaceable: int) -> bo
     )
 
 
+def is_backing_off(draft: Draft) -> bool:
+    not_before = draft.status.recovery.not_before
+    return not_before is not None and not draft.deadlines.passed(deadlines.BACK_OFF, not_before)
+
+
 def forget_expired(draft: Draft) -> None:
     """Only when placing pods, so that an entry that runs out costs a resting system no write."""
     avoided = draft.status.recovery.avoided
@@ -148,8 +153,8 @@ def _vacate(draft: Draft, culprits: Sequence[Culprit]) -> None:
     if any(map(kueue.has_evicted, pods)):
         replacement.replace_all(draft, keep_pools=False)
     elif draft.status.takes_whole_pools:
-        for slice_id in sorted({culprit.slice for culprit in culprits}):
-            replacement.leave_pool(draft, slice_id)
+        for slice_index in sorted({culprit.slice for culprit in culprits}):
+            replacement.leave_pool(draft, slice_index)
     else:
         replacement.replace_workers(draft, [(culprit.slice, culprit.worker) for culprit in culprits])
 
@@ -186,10 +191,10 @@ def _move(draft: Draft, culprits: Sequence[Culprit]) -> None:
         message = f"Moving to another node, and avoiding this one for {AVOID_SECONDS} s."
         draft.add_event(EventReason.MOVING, message)
         return
-    for slice_id in _slices_of(draft, culprits):
-        pool = draft.status.slice_pools[slice_id]
+    for slice_index in _slices_of(draft, culprits):
+        pool = draft.status.slice_pools[slice_index]
         avoid(draft, node_pool=pool)
         draft.add_event(
             EventReason.MOVING, f"Leaving the pool {pool}, and avoiding it for {AVOID_SECONDS} s."
         )
-        replacement.leave_pool(draft, slice_id)
+        replacement.leave_pool(draft, slice_index)

@@ -10,11 +10,10 @@ from functools import partial
 from tpusystem.model.errors import listed
 from tpusystem_operator import kueue
 from tpusystem_operator.decisions.pods import pool_claims, replacement, storage
-from tpusystem_operator.decisions.pods.arrival import report_of
 from tpusystem_operator.decisions.runs import held_outputs
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft, PodSlot
-from tpusystem_operator.decisions.state.slots import is_stranded, pool_under, scouts
+from tpusystem_operator.decisions.state.slots import is_stranded, pool_under, report_of, scouts
 from tpusystem_operator.placement.offer import Offer
 from tpusystem_operator.reasons import EventReason
 
@@ -39,21 +38,21 @@ def update_pods(draft: Draft) -> None:
         _replace(draft, (slot for slot in draft.slots if slot.pod and not (slot.pod.gated or slot.pod.node)))
 
 
-def keep_off(draft: Draft, offer: Offer, slice_id: int, only_earlier: bool = False) -> frozenset[str]:
+def keep_off(draft: Draft, offer: Offer, slice_index: int, only_earlier: bool = False) -> frozenset[str]:
     """The pools that a slice's scout must not land on."""
-    others = scouts(draft)[: slice_id if only_earlier else None]
-    siblings = (pool_under(draft, slot.pod) for slot in others if slot.slice_id != slice_id)
+    others = scouts(draft)[: slice_index if only_earlier else None]
+    siblings = (pool_under(draft, slot.pod) for slot in others if slot.slice_index != slice_index)
     avoided = (entry.node_pool for entry in draft.status.recovery.avoided)
     return offer.excluded.union(filter(None, [*siblings, *avoided]))
 
 
 def _has_placed_pods(draft: Draft) -> bool:
-    pods = draft.whole.pods.values()
+    pods = draft.all_pods.values()
     return any(pod.node and not pod.leaving and not is_stranded(draft, pod) for pod in pods)
 
 
 def _replace(draft: Draft, slots: Iterable[PodSlot]) -> None:
-    replacement.replace_workers(draft, [(slot.slice_id, slot.worker_id) for slot in slots])
+    replacement.replace_workers(draft, [(slot.slice_index, slot.worker_id) for slot in slots])
 
 
 def _is_lost(draft: Draft, slot: PodSlot, former: set[str]) -> bool:
@@ -113,7 +112,7 @@ def _misplaced(draft: Draft) -> list[PodSlot]:
     pools, offer = draft.status.slice_pools, draft.offer
     found = []
     for slot in draft.slots:
-        pod, pool = slot.pod, pools[slot.slice_id]
+        pod, pool = slot.pod, pools[slot.slice_index]
         if pod is None or pod.gated:
             continue
         landed = pool_under(draft, pod)
@@ -124,9 +123,9 @@ def _misplaced(draft: Draft) -> list[PodSlot]:
         elif slot.worker_id:
             wrong = True
         elif pod.node:
-            wrong = landed in keep_off(draft, offer, slot.slice_id, only_earlier=True)
+            wrong = landed in keep_off(draft, offer, slot.slice_index, only_earlier=True)
         else:
-            wrong = not pod.keeps_off <= keep_off(draft, offer, slot.slice_id)
+            wrong = not pod.keeps_off <= keep_off(draft, offer, slot.slice_index)
         if wrong:
             found.append(slot)
     return found

@@ -48,7 +48,6 @@ def replace_all(draft: Draft, keep_pools: bool, adopts: bool = False) -> None:
     obstacle = None if adopts else storage.obstacle_to_new_pods(draft)
     if size is None or obstacle:
         # Without pods, a system that waits for its storage keeps no pool from others.
-        draft.problem = draft.problem or obstacle
         drop_all(draft)
         return
     _forget_devices(draft)
@@ -80,22 +79,22 @@ def drop_spares(draft: Draft) -> None:
     draft.set(spares=None, epoch=epoch)
 
 
-def rename_slice(draft: Draft, identity: int) -> None:
+def rename_slice(draft: Draft, slice_id: int) -> None:
     _advance_serial(draft)
-    kept = {key: serial for key, serial in draft.pods.replaced.items() if not key.startswith(f"{identity}/")}
-    draft.set_pods(replaced=kept | {str(identity): draft.status.pod_serial})
+    kept = {key: serial for key, serial in draft.pods.replaced.items() if not key.startswith(f"{slice_id}/")}
+    draft.set_pods(replaced=kept | {str(slice_id): draft.status.pod_serial})
 
 
-def leave_pool(draft: Draft, slice_id: int) -> None:
-    rename_slice(draft, draft.status.member_ids[slice_id])
+def leave_pool(draft: Draft, slice_index: int) -> None:
+    rename_slice(draft, draft.status.member_ids[slice_index])
     draft.set_pods(verified=False, unfilled_since=None)
-    draft.set_slice(slice_id, Slice())
+    draft.set_slice(slice_index, Slice())
     _forget_devices(draft)
 
 
 def replace_workers(draft: Draft, places: Iterable[tuple[int, int]]) -> None:
     ids = draft.status.member_ids
-    if keys := [f"{ids[slice_id]}/{worker_id}" for slice_id, worker_id in places]:
+    if keys := [f"{ids[slice_index]}/{worker_id}" for slice_index, worker_id in places]:
         _advance_serial(draft)
         draft.set_pods(
             replaced=draft.pods.replaced | dict.fromkeys(keys, draft.status.pod_serial), verified=False

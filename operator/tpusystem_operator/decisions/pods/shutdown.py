@@ -156,7 +156,7 @@ def _has_idled_long_enough(draft: Draft) -> bool:
 
 
 def _is_over(draft: Draft, stand_down: StandDown) -> bool:
-    edited = not draft.problem and draft.resolved.spec_hash != stand_down.spec_hash
+    edited = not draft.spec_problem and draft.resolved.spec_hash != stand_down.spec_hash
     if edited or has_new_token(draft):
         return True
     return {

@@ -14,17 +14,16 @@ from tpusystem.model.errors import listed
 from tpusystem.model.orders import GRACE_SECONDS
 from tpusystem.model.reports import MESSAGE_LIMIT, OUTPUT_LIMIT, Evidence, Reason
 from tpusystem.model.run_folders import worker_name
-from tpusystem_operator.decisions.diagnosis.blame import MOST_CULPRITS, Verdict, title
+from tpusystem_operator.decisions.diagnosis.blame import MOST_CULPRITS, Verdict
 from tpusystem_operator.decisions.diagnosis.faults import own_finding
 from tpusystem_operator.decisions.runs import files, history, queue, reported, sessions, warnings
-from tpusystem_operator.decisions.runs.run_status import amend, write, write_before_the_system
+from tpusystem_operator.decisions.runs.run_status import amend, remark_of, write, write_before_the_system
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.decisions.state.snapshot import Event
 from tpusystem_operator.decisions.state.text import as_line, as_text
 from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.facts import LastReport
-from tpusystem_operator.reasons import EventReason, Remark, RunReason, stored_reason
+from tpusystem_operator.reasons import EventReason, Remark, RunReason
 
 GRACE_AFTER_OWN_FAILURE = 5
 
@@ -37,16 +36,6 @@ _PROGRAMS_OWN = (
     Reason.JOINED_TWICE,
     Reason.NEVER_EXITED,
 )
-
-
-def active_run(draft: Draft) -> TPURun | None:
-    """None also when the run has been deleted, or already has this attempt's result."""
-    active = draft.status.active_run
-    run = draft.runs.get(active.uid) if active else None
-    if active is None or run is None:
-        return None
-    status = draft.status_of(run)
-    return run if status.phase is RunPhase.RUNNING and status.attempt == active.attempt else None
 
 
 def has_its_outcome(status: RunStatus) -> bool:
@@ -76,13 +65,13 @@ def grace_seconds(draft: Draft, verdict: Verdict | None) -> int:
 
 
 def has_succeeded(workers: Sequence[WorkerState]) -> bool:
-    all_exited_0 = all(w.report and w.report.attempt and w.report.attempt.succeeded for w in workers)
+    all_exited_0 = all(w.attempt and w.attempt.succeeded for w in workers)
     return all_exited_0 or sessions.ending(workers) is not None
 
 
 def has_done_its_work(workers: Sequence[WorkerState]) -> bool:
     """Every worker's main thread has returned, so starting the run again would repeat all of it."""
-    attempts = (worker.report.attempt if worker.report else None for worker in workers)
+    attempts = (worker.attempt for worker in workers)
     return all(attempt and (attempt.returned or attempt.succeeded) for attempt in attempts)
 
 
@@ -97,7 +86,7 @@ def start(draft: Draft, run: TPURun) -> None:
         _note_move(draft, run, status)
     elif loss := files.lost_with_its_storage(draft, run, status):
         warnings.add(draft, run, [Remark(EventReason.FILES_LOST, loss)])
-    draft.events.append(Event(run, EventReason.STARTED, _running(draft, attempt).message))
+    draft.add_run_event(run, EventReason.STARTED, _running(draft, attempt).message)
 
 
 def adopt(draft: Draft, run: TPURun, attempt: int) -> None:
@@ -108,13 +97,13 @@ def adopt(draft: Draft, run: TPURun, attempt: int) -> None:
 
 
 def cause_to_stop(draft: Draft, workers: Sequence[WorkerState]) -> StopCause | None:
-    run = active_run(draft)
+    run = draft.active_run
     if run is None or queue.is_cancelled(run) or sessions.wants_restart(draft, run):
         return StopCause.CANCELLED
     if queue.is_overdue(draft, run):
         return StopCause.RUN_TIMED_OUT
     # Many programs print only on process 0, so one quiet worker means nothing.
-    attempts = [worker.report.attempt if worker.report else None for worker in workers]
+    attempts = [worker.attempt for worker in workers]
     if all(attempt and (attempt.quiet or attempt.succeeded) for attempt in attempts):
         return StopCause.STALLED
     if more_urgent_run(draft, run):
@@ -134,30 +123,30 @@ def more_urgent_run(draft: Draft, run: TPURun) -> TPURun | None:
 
 def note_progress(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict | None) -> None:
     """A failure is shown at once, while the other workers are still stopping."""
-    run = active_run(draft)
+    run = draft.active_run
     if run is None:
         return
     status = draft.status_of(run)
-    remark, failure = Remark(stored_reason(status.reason), status.message or ""), status.failure
+    remark, failure = remark_of(status), status.failure
     paused = _paused(workers)
     if verdict and verdict.evidence is not Evidence.VICTIM:
         failure = failure_of(verdict, status.attempt, workers)
         remark = Remark(RunReason.STOPPING, f"{failure.message} Stopping the rest.")
-    elif draft.launch.stopping and draft.launch.stopping.grows:
+    elif draft.stopping and draft.stopping.grows:
         remark = Remark(RunReason.STOPPING, "It is stopping, to start again on more slices.")
-    elif draft.launch.stopping and draft.launch.stopping.cause is StopCause.MAKE_WAY:
+    elif draft.stopping and draft.stopping.cause is StopCause.MAKE_WAY:
         remark = Remark(RunReason.STOPPING, "It is giving way to a run with a higher priority.")
-    elif not draft.launch.stopping:
+    elif not draft.stopping:
         remark = (
-            _pause_remark(run, paused, several_slices=workers[-1].slice_id > 0)
+            _pause_remark(run, paused)
             if paused
             else _holdup(workers, status.attempt) or _running(draft, status.attempt)
         )
     if remark.reason is RunReason.PAUSED and status.reason != remark.reason.value:
-        draft.events.append(Event(run, remark.reason, remark.message))
+        draft.add_run_event(run, remark.reason, remark.message)
     named = tuple(worker.culprit for worker, _ in paused[:MOST_CULPRITS])
     write(draft, run, RunPhase.RUNNING, remark, failure=failure, paused=named or None)
-    reports = (worker.report.attempt for worker in workers if worker.report)
+    reports = (worker.attempt for worker in workers)
     if seconds := next((one.import_seconds for one in reports if one and one.import_seconds), 0):
         amend(draft, run, import_seconds=min(seconds, INT32_MAX))
     files.note_files(draft, run, workers)
@@ -165,12 +154,12 @@ def note_progress(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict
     reported.update(draft, run, workers)
 
 
-def _pause_remark(run: TPURun, paused: Sequence[tuple[WorkerState, str]], *, several_slices: bool) -> Remark:
+def _pause_remark(run: TPURun, paused: Sequence[tuple[WorkerState, str]]) -> Remark:
     first, place = paused[0]
     others = (
         f" So {'is 1 other' if len(paused) == 2 else f'are {len(paused) - 1} others'}." if paused[1:] else ""
     )
-    where = f"{title(first, several_slices)} is paused in {as_line(place, MESSAGE_LIMIT)}.{others}"
+    where = f"{first.title} is paused in {as_line(place, MESSAGE_LIMIT)}.{others}"
     return Remark(RunReason.PAUSED, f"{where} To attach: kubectl tpu debug {run.metadata.name}")
 
 
@@ -180,7 +169,7 @@ def output_rank(draft: Draft, run: TPURun) -> int:
 
 
 def _paused(workers: Sequence[WorkerState]) -> list[tuple[WorkerState, str]]:
-    attempts = ((worker, worker.report.attempt) for worker in workers if worker.report)
+    attempts = ((worker, worker.attempt) for worker in workers)
     return [(worker, attempt.paused_at) for worker, attempt in attempts if attempt and attempt.paused_at]
 
 
@@ -244,7 +233,7 @@ def _activate(draft: Draft, run: TPURun, attempt: int, output_pod: str | None) -
 
 def _note_move(draft: Draft, run: TPURun, before: RunStatus) -> None:
     message = f"The run has moved from {run.system} to {draft.system.metadata.name}."
-    draft.events.append(Event(run, EventReason.MOVED, message))
+    draft.add_run_event(run, EventReason.MOVED, message)
     if loss := files.lost_in_a_move(draft, run, before):
         warnings.add(draft, run, [Remark(EventReason.FILES_LOST, loss)])
     amend(draft, run, ranks_with_files=None)
@@ -252,7 +241,7 @@ def _note_move(draft: Draft, run: TPURun, before: RunStatus) -> None:
 
 def _yet_to_start(workers: Sequence[WorkerState]) -> list[WorkerState]:
     """Those that fell silent before they had taken up the attempt."""
-    return [w for w in workers if w.last and not w.in_contact and not (w.report and w.report.attempt)]
+    return [w for w in workers if w.last and not w.in_contact and not w.attempt]
 
 
 def _running(draft: Draft, attempt: int) -> Remark:
@@ -265,7 +254,7 @@ def _holdup(workers: Sequence[WorkerState], attempt: int) -> Remark | None:
     if silent := _yet_to_start(workers):
         nodes = listed((worker.status.node for worker in silent), limit=3)
         return Remark(RunReason.STARTING, f"Attempt {attempt} is waiting to hear from the agent on {nodes}.")
-    attempts = (worker.report.attempt for worker in workers if worker.report)
+    attempts = (worker.attempt for worker in workers)
     if what := next((one.waiting_for for one in attempts if one and one.waiting_for), None):
         return Remark(RunReason.STARTING, f"Attempt {attempt} is waiting for {as_text(what, MESSAGE_LIMIT)}.")
     return None

@@ -6,7 +6,6 @@ from tpusystem.model import labels
 from tpusystem_operator.decisions.runs.run_status import amend
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import RunsDraft
-from tpusystem_operator.decisions.state.snapshot import Event
 from tpusystem_operator.reasons import EventReason
 
 # A client that has died never says that it is through.
@@ -25,7 +24,7 @@ def expire(draft: RunsDraft, run: TPURun) -> None:
         )
         if run.status.retained != message:
             amend(draft, run, retained=message)
-            draft.events.append(Event(run, EventReason.OUTPUTS_HELD, message))
+            draft.add_run_event(run, EventReason.OUTPUTS_HELD, message)
     elif not _is_being_downloaded(run) or draft.deadlines.passed(
         deadlines.RUN_EXPIRY, ended, _DOWNLOAD_SECONDS
     ):

@@ -18,7 +18,7 @@ def storage(draft: Draft, run: TPURun) -> RunStorage | None:
     folder, resolved = runs_folder_of(draft.spec, draft.status.pods), draft.resolved
     if not folder:
         return None
-    if resolved.spec_hash != draft.pods.spec_hash:
+    if not draft.pods_match_spec:
         # An edit has a mistake in it, so nothing says which volumes the pods have.
         return draft.status_of(run).storage if run.system == draft.system.metadata.name else None
     pods = Pods(draft.system, resolved, draft.pods)
@@ -75,7 +75,7 @@ def _place_of(storage: RunStorage | None) -> object:
 def note_files(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:
     mask = ranks_with_files(draft, run)
     for rank, worker in enumerate(workers):
-        if worker.report and worker.report.attempt and worker.report.attempt.has_files:
+        if worker.attempt and worker.attempt.has_files:
             mask |= 1 << rank
     amend(draft, run, ranks_with_files=f"{mask:x}" if mask else None)
 
@@ -104,7 +104,7 @@ def keep_excerpts(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> 
             and sent
             and (sent.uid, sent.attempt) == (run.metadata.uid, status.attempt)
         ):
-            name = worker_name(worker.slice_id, worker.status.id, draft.size.slices)
+            name = worker_name(worker.slice_index, worker.status.id, draft.size.slices)
             new.append(LogExcerpt(attempt=status.attempt, worker=name, pod=pod, data=sent.data))
 
     def stays(old: LogExcerpt) -> bool:

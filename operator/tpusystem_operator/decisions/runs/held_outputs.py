@@ -18,7 +18,6 @@ from tpusystem.model.worker_ranges import as_ranges, from_ranges
 from tpusystem_operator.decisions.runs import files
 from tpusystem_operator.decisions.runs.run_status import amend
 from tpusystem_operator.decisions.state.draft import Draft, RunsDraft
-from tpusystem_operator.decisions.state.snapshot import Event
 from tpusystem_operator.facts import Pod
 from tpusystem_operator.reasons import EventReason
 
@@ -122,7 +121,7 @@ def _disks(draft: Draft) -> dict[str, _Disk]:
         if slot.pod and not slot.pod.leaving:
             last, name = (
                 draft.snapshot.reports.get(slot.pod.uid),
-                worker_name(slot.slice_id, slot.worker_id, slices),
+                worker_name(slot.slice_index, slot.worker_id, slices),
             )
             disks[name] = _Disk(name, slot.pod.uid, last.report if last else None)
     return disks
@@ -206,7 +205,7 @@ def _note_loss(draft: RunsDraft, run: TPURun, size: int, workers: str, gone_with
         return  # The agent goes on copying them as its pod stops, and the storage shows if it was cut short.
     whose = f"worker{'s' if len(from_ranges(workers)) > 1 else ''} {workers}"
     message = f"{byte_size(size)} of the outputs of {run.metadata.name}, on {whose}, went with {gone_with}."
-    draft.events.append(Event(run, EventReason.OUTPUTS_LOST, message, warning=True))
+    draft.add_run_event(run, EventReason.OUTPUTS_LOST, message, warning=True)
     if draft.status_of(run).finished:
         amend(draft, run, lost_outputs=message)
 

@@ -7,11 +7,10 @@ from tpusystem.api.watching import Diagnosis
 from tpusystem.model.records import Record
 from tpusystem_operator.decisions.diagnosis import comparison, flight_records, hangs, progress, slow_hosts
 from tpusystem_operator.decisions.inspection import surveys
-from tpusystem_operator.decisions.runs import attempts, history
+from tpusystem_operator.decisions.runs import history
 from tpusystem_operator.decisions.runs.run_status import amend
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.decisions.state.snapshot import Event
 from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.reasons import EventReason, stored_reason
 
@@ -19,7 +18,7 @@ _SHORTEST_SURVEY_PAUSE = 2
 
 
 def update(draft: Draft, workers: Sequence[WorkerState]) -> None:
-    run, records = attempts.active_run(draft), hangs.live_records(workers)
+    run, records = draft.active_run, hangs.live_records(workers)
     if run is None or records is None:
         return
     # Records change all the time, and only a change in kind wakes the operator.
@@ -58,7 +57,7 @@ def write_progress(draft: Draft, run: TPURun, workers: Sequence[WorkerState], no
         draft,
         run,
         progress=progress.of(records) if records else status.progress,
-        time=progress.time_of(status, records, draft.launch.stopping, now),
+        time=progress.time_of(status, records, draft.stopping, now),
         accounting=progress.accounting_of(status, now).model_copy(update={"written": now}),
     )
     history.note_loss(draft, run, draft.now - now)
@@ -101,10 +100,10 @@ def _set_diagnosis(draft: Draft, run: TPURun, new: Diagnosis | None, refresh: bo
             amend(draft, run, diagnosis=new.model_copy(update={"since": old.since}))
         return
     if new:
-        draft.events.append(Event(run, stored_reason(new.reason), new.message, warning=True))
+        draft.add_run_event(run, stored_reason(new.reason), new.message, warning=True)
     elif old:
         message = f"The run has moved on, and {old.reason} no longer holds."
-        draft.events.append(Event(run, EventReason.DIAGNOSIS_WITHDRAWN, message))
+        draft.add_run_event(run, EventReason.DIAGNOSIS_WITHDRAWN, message)
     else:
         return
     accounting = progress.accounting_of(status, draft.now)

@@ -7,8 +7,7 @@ from tpusystem.api.system_status import StopCause
 from tpusystem.model.reports import Reason
 from tpusystem_operator.decisions.diagnosis import hangs
 from tpusystem_operator.decisions.diagnosis.blame import Verdict
-from tpusystem_operator.decisions.inspection import stacks
-from tpusystem_operator.decisions.pods import recovery
+from tpusystem_operator.decisions.diagnosis.stack_groups import group_stacks
 from tpusystem_operator.decisions.runs import (
     attempts,
     files,
@@ -19,37 +18,41 @@ from tpusystem_operator.decisions.runs import (
     sessions,
     warnings,
 )
-from tpusystem_operator.decisions.runs.run_status import amend, write, write_before_the_system
-from tpusystem_operator.decisions.slices import members
+from tpusystem_operator.decisions.runs.run_status import amend, remark_of, write, write_before_the_system
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.decisions.state.snapshot import Event
 from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.reasons import EventReason, Remark, RunReason, stored_reason
 
 _KILLED = " It was killed when its grace period ended, and may not have saved."
 
 
-def finish(draft: Draft, workers: Sequence[WorkerState], cause: StopCause, verdict: Verdict | None) -> None:
+def finish(
+    draft: Draft, workers: Sequence[WorkerState], cause: StopCause, verdict: Verdict | None, may_move: bool
+) -> None:
+    """`may_move` says that the next attempt may get other nodes than those which were blamed."""
     attempts.note_progress(draft, workers, None)
-    if run := attempts.active_run(draft):
+    if run := draft.active_run:
         ended_at = _ended_unseen_at(draft, run, workers)
         monitoring.write_progress(draft, run, workers, ended_at or draft.now)
         reported.update(draft, run, workers, is_last=True)
         # Whatever we stopped it for, it may have ended by itself before it heard of that.
-        _record(
-            draft, run, workers, StopCause.FINISHED if attempts.has_succeeded(workers) else cause, verdict
-        )
+        cause = StopCause.FINISHED if attempts.has_succeeded(workers) else cause
+        _record(draft, run, workers, cause, verdict, may_move)
         files.keep_excerpts(draft, run, workers)
         status = draft.status_of(run)
         if status.phase and status.finished and ended_at:
-            remark = Remark(stored_reason(status.reason), status.message or "")
-            write(draft, run, status.phase, remark, completion_time=ended_at)
+            write(draft, run, status.phase, remark_of(status), completion_time=ended_at)
         write_before_the_system(draft, run)
     draft.set(active_run=None)
 
 
 def _record(
-    draft: Draft, run: TPURun, workers: Sequence[WorkerState], cause: StopCause, verdict: Verdict | None
+    draft: Draft,
+    run: TPURun,
+    workers: Sequence[WorkerState],
+    cause: StopCause,
+    verdict: Verdict | None,
+    may_move: bool,
 ) -> None:
     attempt = draft.status_of(run).attempt
     killed = _KILLED if warnings.was_cut_short(workers) else ""
@@ -67,7 +70,7 @@ def _record(
     elif cause is StopCause.CANCELLED:
         _interrupt(draft, run, failure(RunReason.CANCELLED, "A cancel was withdrawn."))
     elif cause is StopCause.MAKE_WAY:
-        if draft.launch.stopping and draft.launch.stopping.grows:
+        if draft.stopping and draft.stopping.grows:
             stopped = failure(RunReason.GROWING, f"It stopped to take in slices that had returned.{killed}")
         else:
             stopped = failure(RunReason.YIELDED, f"It gave way to a run with a higher priority.{killed}")
@@ -79,11 +82,16 @@ def _record(
     elif cause is StopCause.RUN_TIMED_OUT:
         queue.time_out(draft, run)
     else:
-        _record_failure(draft, run, workers, cause, verdict)
+        _record_failure(draft, run, workers, cause, verdict, may_move)
 
 
 def _record_failure(
-    draft: Draft, run: TPURun, workers: Sequence[WorkerState], cause: StopCause, verdict: Verdict | None
+    draft: Draft,
+    run: TPURun,
+    workers: Sequence[WorkerState],
+    cause: StopCause,
+    verdict: Verdict | None,
+    may_move: bool,
 ) -> None:
     status = draft.status_of(run)
     is_stalled = cause is StopCause.STALLED and (not verdict or attempts.is_programs_own(draft, verdict))
@@ -99,9 +107,8 @@ def _record_failure(
         )
 
     signature = None if is_stalled else repeats.signature_of(run, workers, verdict, is_own)
-    is_repeat = repeats.is_repeat(status, signature) and (
-        is_own or not (verdict and _may_fare_better_elsewhere(draft, verdict))
-    )
+    # A broken chip can also fail at the same launch each time, so other nodes are worth another attempt.
+    is_repeat = repeats.is_repeat(status, signature) and not may_move
     repeats.remember(draft, run, workers, failure, signature)
     is_done = failure.reason == Reason.NEVER_EXITED or (is_stalled and attempts.has_done_its_work(workers))
     if is_repeat or is_done:
@@ -115,15 +122,9 @@ def _record_failure(
 def _stall(run: TPURun, workers: Sequence[WorkerState], attempt: int) -> RunFailure:
     seconds = run.spec.stall_timeout_seconds or 0
     message = f"No worker printed anything for {seconds} s."
-    where = stacks.grouped(workers, [worker.report.stack if worker.report else None for worker in workers])
+    where = group_stacks(workers, [worker.report.stack if worker.report else None for worker in workers])
     stalled = RunFailure(reason=RunReason.STALLED.value, message=message, attempt=attempt, stacks=where)
     return hangs.with_culprit(stalled, workers, seconds)
-
-
-def _may_fare_better_elsewhere(draft: Draft, verdict: Verdict) -> bool:
-    """A broken chip can fail at the same launch each time, too."""
-    culprits = [worker.culprit for worker in verdict.culprits]
-    return recovery.may_leave(draft, culprits, members.replaceable(draft))
 
 
 def _ended_unseen_at(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> float | None:
@@ -172,7 +173,7 @@ def _give_up(draft: Draft, run: TPURun, failure: RunFailure, is_repeat: bool = F
 
 
 def _announce_restart(draft: Draft, run: TPURun, reason: EventReason, failure: RunFailure) -> None:
-    draft.events.append(Event(run, reason, f"{failure.message} The run will start again.", warning=True))
+    draft.add_run_event(run, reason, f"{failure.message} The run will start again.", warning=True)
 
 
 def _remark(failure: RunFailure) -> Remark:

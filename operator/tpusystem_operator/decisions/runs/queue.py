@@ -7,11 +7,11 @@ from tpusystem.api.validation import check_run, check_size
 from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem.model.reports import NEW_PODS, PROTOCOL
 from tpusystem_operator.decisions.runs import expiry
-from tpusystem_operator.decisions.runs.run_status import write
+from tpusystem_operator.decisions.runs.run_status import remark_of, write
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft, RunsDraft
 from tpusystem_operator.facts import protocol_needed_by, protocols_needed_by
-from tpusystem_operator.reasons import Remark, RunReason, stored_reason
+from tpusystem_operator.reasons import Remark, RunReason
 
 
 def waiting_runs(draft: RunsDraft, active: ActiveRun | None) -> list[TPURun]:
@@ -37,10 +37,6 @@ def oldest_protocol(draft: Draft) -> int:
     slots = () if draft.status.stand_down else draft.slots
     reports = (draft.snapshot.reports.get(slot.pod.uid) for slot in slots if slot.pod)
     return min((last.report.protocol for last in reports if last), default=PROTOCOL)
-
-
-def is_shrunk(draft: Draft) -> bool:
-    return draft.status.pods is not None and draft.size.slices < draft.max_slices
 
 
 def is_cancelled(run: TPURun) -> bool:
@@ -71,7 +67,7 @@ def expire_runs(draft: RunsDraft, active: ActiveRun | None) -> None:
         if not (status.phase and status.finished):
             continue
         if status.observed_generation != run.metadata.generation:
-            write(draft, run, status.phase, Remark(stored_reason(status.reason), status.message or ""))
+            write(draft, run, status.phase, remark_of(status))
         else:
             expiry.expire(draft, run)
     for run in waiting_runs(draft, active):
@@ -132,7 +128,7 @@ def _offered_run(draft: Draft, only_if_assigned: bool) -> TPURun | None:
         return None
     needed = protocol_needed_by(offer.run.spec)
     is_understood = not needed or needed <= oldest_protocol(draft)
-    would_wait_for_slices = not offer.run.spec.min_slices and is_shrunk(draft)
+    would_wait_for_slices = not offer.run.spec.min_slices and draft.is_shrunk
     is_suited = is_understood and not would_wait_for_slices and _is_selected_by(draft, offer.run)
     return offer.run if is_suited else None
 

@@ -78,4 +78,4 @@ def with_its_history(failure: RunFailure, first: RunFailure | None, is_repeated:
 
 
 def _has_saved(workers: Sequence[WorkerState]) -> bool:
-    return any(worker.report and worker.report.attempt and worker.report.attempt.saved for worker in workers)
+    return any(worker.attempt and worker.attempt.saved for worker in workers)

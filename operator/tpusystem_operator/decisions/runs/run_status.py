@@ -6,15 +6,19 @@ from tpusystem.api.run import RunPhase, RunStatus, TPURun
 from tpusystem.api.watching import Accounting, RunTime
 from tpusystem_operator.decisions.state.changes import RunChanges
 from tpusystem_operator.decisions.state.conditions import Judgement, restate
+from tpusystem_operator.decisions.state.decision import RunWrite
 from tpusystem_operator.decisions.state.draft import RunsDraft
-from tpusystem_operator.decisions.state.snapshot import Event, RunWrite
-from tpusystem_operator.reasons import AnyReason, EventReason, Remark, RunReason
+from tpusystem_operator.reasons import AnyReason, EventReason, Remark, RunReason, stored_reason
 
 _ENDINGS: dict[RunPhase, AnyReason] = {
     RunPhase.SUCCEEDED: RunReason.SUCCEEDED,
     RunPhase.CANCELLED: RunReason.CANCELLED,
     RunPhase.FAILED: EventReason.FAILED,
 }
+
+
+def remark_of(status: RunStatus) -> Remark:
+    return Remark(stored_reason(status.reason), status.message or "")
 
 
 def write(
@@ -49,7 +53,7 @@ def write(
     )
     _store(draft, run, status)
     if finished and not old.finished:
-        draft.events.append(Event(run, _ENDINGS[phase], remark.message, warning=phase is RunPhase.FAILED))
+        draft.add_run_event(run, _ENDINGS[phase], remark.message, warning=phase is RunPhase.FAILED)
 
 
 def amend(draft: RunsDraft, run: TPURun, **changes: Unpack[RunChanges]) -> None:

@@ -24,7 +24,7 @@ def wants_restart(draft: Draft, run: TPURun) -> bool:
 
 
 def ending(workers: Sequence[WorkerState]) -> Remark | None:
-    attempts = (worker.report.attempt for worker in workers if worker.report)
+    attempts = (worker.attempt for worker in workers)
     if cause := next((attempt.session_end for attempt in attempts if attempt and attempt.session_end), None):
         return Remark(RunReason.SESSION_ENDED, f"The session ended, because {as_line(cause, MESSAGE_LIMIT)}.")
     return None

@@ -16,39 +16,39 @@ from tpusystem_operator.decisions.state.draft import Draft, RunsDraft
 _LOOK_FOR_PODS_SECONDS = 1
 
 
-def release_runs(draft: Draft) -> None:
+def unbind_runs(draft: Draft, is_unplaced: bool) -> None:
     for run in queue.waiting_runs(draft, draft.status.active_run):
-        if run.spec.system or _stays_with_its_outputs(draft, run):
+        if run.spec.system or _stays_with_its_outputs(draft, run, is_unplaced):
             continue
-        if not _is_about_to_start(draft, run) and _attempt_is_over(draft, run):
-            _release(draft, run, draft.snapshot.former_systems)
+        if (is_unplaced or not _is_about_to_start(draft, run)) and _attempt_is_over(draft, run):
+            _unbind(draft, run, draft.snapshot.former_systems)
 
 
-def release_all(draft: RunsDraft, former_systems: Collection[str]) -> None:
+def unbind_all(draft: RunsDraft, former_systems: Collection[str]) -> None:
     """For the runs of a system that is gone."""
     for run in queue.waiting_runs(draft, None):
         if not run.spec.system:
-            _release(draft, run, former_systems)
+            _unbind(draft, run, former_systems)
 
 
-def _release(draft: RunsDraft, run: TPURun, former_systems: Collection[str]) -> None:
+def _unbind(draft: RunsDraft, run: TPURun, former_systems: Collection[str]) -> None:
     if run.status.system_uid in former_systems and not attempts.has_its_outcome(draft.status_of(run)):
         draft.deadlines.look_again_at(draft.now + _LOOK_FOR_PODS_SECONDS)
     else:
         write(draft, run, RunPhase.QUEUED, waiting_for_any(run), system=None)
 
 
-def _stays_with_its_outputs(draft: Draft, run: TPURun) -> bool:
+def _stays_with_its_outputs(draft: Draft, run: TPURun, is_unplaced: bool) -> bool:
     """No other system has its checkpoints. It leaves them only when this one has lost nodes or given up."""
     status, selector, stand_down = draft.status_of(run), run.spec.system_selector, draft.status.stand_down
-    is_broken = draft.unplaced or (stand_down and stand_down.cause is StandDownCause.FAILED)
+    is_broken = is_unplaced or (stand_down and stand_down.cause is StandDownCause.FAILED)
     is_selected = selector is not None and selector.matches(draft.system.metadata.labels)
     return bool(status.held_outputs) and not status.storage and is_selected and not is_broken
 
 
 def _is_about_to_start(draft: Draft, run: TPURun) -> bool:
     status = draft.status
-    if status.active_run or status.stand_down or draft.unplaced or queue.next_run(draft) is not run:
+    if status.active_run or status.stand_down or queue.next_run(draft) is not run:
         return False
     is_sound = status.pods is not None and status.pods.verified
     return not _has_waited(
@@ -57,14 +57,14 @@ def _is_about_to_start(draft: Draft, run: TPURun) -> bool:
 
 
 def _attempt_is_over(draft: Draft, run: TPURun) -> bool:
-    snapshot, reports = draft.whole, attempts.reports_about(draft, run)
+    snapshot, reports = draft.snapshot, attempts.reports_about(draft, run)
     if attempts.has_its_outcome(draft.status_of(run)):
         # Right after an absence, silence says nothing.
         return draft.deadlines.agents_are_back and all(
             last.report.ended or not last.in_contact(draft.now) for last in reports
         )
     # Status has lost sight of the attempt, as after a restore. The agents may have it all the same.
-    running = (pod for pod in snapshot.pods.values() if pod.running and not (pod.gone or pod.finished))
+    running = (pod for pod in draft.all_pods.values() if pod.running and not (pod.gone or pod.finished))
     heard = (snapshot.reports.get(pod.uid) for pod in running if pod.node in snapshot.nodes)
     all_have_told = all(last and last.in_contact(draft.now) for last in heard)
     return all_have_told and not reports and _has_waited(draft, run, deadlines.RECOVERY_IN_PLACE)

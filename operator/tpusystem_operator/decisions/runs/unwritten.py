@@ -7,8 +7,8 @@ from tpusystem.api.run import RunFailure, RunPhase, TPURun
 from tpusystem.api.system_status import UnwrittenResult
 from tpusystem.model.reports import MESSAGE_LIMIT
 from tpusystem_operator.decisions.runs.run_status import write
+from tpusystem_operator.decisions.state.decision import RunWrite
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.decisions.state.snapshot import RunWrite
 from tpusystem_operator.reasons import Remark, stored_reason
 
 _MOST_RESULTS = 32

@@ -8,17 +8,14 @@ from tpusystem.api.system_status import StopCause
 from tpusystem.model.orders import EXIT_BARRIER_SECONDS
 from tpusystem.model.reports import MESSAGE_LIMIT, NEW_PODS, NoticeReason, Stage
 from tpusystem_operator.decisions.diagnosis import comparison, diagnoses, flight_records
-from tpusystem_operator.decisions.diagnosis.blame import title
+from tpusystem_operator.decisions.inspection.situation import OLD_AGENTS, has_old_agent
 from tpusystem_operator.decisions.runs.run_status import amend
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.decisions.state.snapshot import Event
 from tpusystem_operator.decisions.state.text import as_line
 from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.facts import PRIMING
 from tpusystem_operator.reasons import EventReason, Remark
-
-OLD_AGENTS = f"These pods have the agent of an earlier release, which has no flight recorder. {NEW_PODS}"
 
 _MOST_WARNINGS = 16
 _SOUND_SHORTCUTS = 5
@@ -29,12 +26,8 @@ _POD_KILLED = "was still running when its pod's grace period ended, and was kill
 _OF_VARIABLES = "The run set "
 
 
-def has_old_agent(worker: WorkerState) -> bool:
-    return worker.report is not None and worker.report.survey is None
-
-
 def was_cut_short(workers: Sequence[WorkerState]) -> bool:
-    attempts = (worker.report.attempt for worker in workers if worker.report and worker.report.attempt)
+    attempts = (worker.attempt for worker in workers if worker.attempt)
     return any(notice.reason is NoticeReason.CUT_SHORT for attempt in attempts for notice in attempt.notices)
 
 
@@ -65,7 +58,7 @@ def add(draft: Draft, run: TPURun, remarks: Iterable[Remark]) -> None:
             lines.append(line)
             # A long export is worth a word, and is no alarm.
             is_alarm = remark.reason is not EventReason.WORKING_ALONE
-            draft.events.append(Event(run, remark.reason, line, warning=is_alarm))
+            draft.add_run_event(run, remark.reason, line, warning=is_alarm)
     amend(draft, run, warning="\n".join(lines) or None)
 
 
@@ -103,7 +96,7 @@ def _on_old_shortcuts(run: TPURun, workers: Sequence[WorkerState]) -> Iterator[R
 
 def _on_working_alone(draft: Draft, workers: Sequence[WorkerState], shown: Sequence[str]) -> Iterator[Remark]:
     since, records = draft.memory.left_since, flight_records.comparable(workers)
-    if not since or not records or draft.launch.stopping or any(_FINISHED in line for line in shown):
+    if not since or not records or draft.stopping or any(_FINISHED in line for line in shown):
         return
     rest = [rank for rank, record in enumerate(records) if not comparison.has_left(record)]
     if rest and draft.deadlines.passed(deadlines.WORKING_ALONE, since):
@@ -127,7 +120,7 @@ def _on_killed_pods(draft: Draft, workers: Sequence[WorkerState], shown: Sequenc
         deadline = pod.deletion_deadline
         if pod.finished or (deadline and draft.deadlines.passed(deadlines.POD_GRACE, deadline)):
             message = (
-                f"{title(worker, workers[-1].slice_id > 0)} {_POD_KILLED}, so it may not have saved. Have it "
+                f"{worker.title} {_POD_KILLED}, so it may not have saved. Have it "
                 "save sooner after SIGTERM, or raise terminationGracePeriodSeconds in the system's template."
             )
             yield Remark(EventReason.CUT_SHORT, message)
@@ -136,7 +129,7 @@ def _on_killed_pods(draft: Draft, workers: Sequence[WorkerState], shown: Sequenc
 
 def _passed_over(draft: Draft, run: TPURun) -> Sequence[NoticeReason]:
     """A program that hangs, or that waits for a peer which has failed, could not have saved in any time."""
-    status, stopping = draft.status_of(run), draft.launch.stopping
+    status, stopping = draft.status_of(run), draft.stopping
     is_still = stopping is not None and stopping.cause in (StopCause.HUNG, StopCause.STALLED)
     failure = status.failure if status.failure and status.failure.attempt == status.attempt else None
     return [NoticeReason.CUT_SHORT] if is_still or (failure and failure.exit_code is not None) else []
@@ -145,14 +138,14 @@ def _passed_over(draft: Draft, run: TPURun) -> Sequence[NoticeReason]:
 def _remarks(
     run: TPURun, workers: Sequence[WorkerState], shown: Sequence[str], passed_over: Sequence[NoticeReason]
 ) -> Iterator[Remark]:
-    attempts = [(w, w.report.attempt) for w in workers if w.report and w.report.attempt]
+    attempts = [(w, w.attempt) for w in workers if w.attempt]
     if warning := next((attempt.warning for _, attempt in attempts if attempt.warning), None):
         yield Remark(EventReason.VARIABLE_IGNORED, warning)
     if run.spec.hang_timeout_seconds and any(map(has_old_agent, workers)):
         yield Remark(EventReason.RECORDER_OFF, f"hangTimeoutSeconds has no effect. {OLD_AGENTS}")
     for reason in NoticeReason:
         lines = [
-            as_line(f"{title(worker, workers[-1].slice_id > 0)} {notice.message.rstrip('.')}.", MESSAGE_LIMIT)
+            as_line(f"{worker.title} {notice.message.rstrip('.')}.", MESSAGE_LIMIT)
             for worker, attempt in attempts
             for notice in attempt.notices
             if notice.reason is reason

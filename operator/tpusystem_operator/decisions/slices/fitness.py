@@ -5,9 +5,8 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from tpusystem.api.system_status import Slice, Spare
-from tpusystem_operator.decisions.pods.arrival import report_of
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.decisions.state.slots import is_stranded
+from tpusystem_operator.decisions.state.slots import is_stranded, report_of
 from tpusystem_operator.facts import MAINTENANCE_TIME, Pod
 
 
@@ -26,7 +25,7 @@ class Fitness(IntEnum):
 
 
 class Candidate(NamedTuple):
-    identity: int
+    slice_id: int
     entry: Slice
     fitness: Fitness
 
@@ -41,8 +40,8 @@ class Candidate(NamedTuple):
 
 
 def members(draft: Draft) -> Iterator[Candidate]:
-    for identity, entry in zip(draft.status.member_ids, draft.slices, strict=True):
-        yield Candidate(identity, entry, _of_its_pods(draft, identity, entry))
+    for slice_id, entry in zip(draft.status.member_ids, draft.slices, strict=True):
+        yield Candidate(slice_id, entry, _of_its_pods(draft, slice_id, entry))
 
 
 def spares(draft: Draft) -> Iterator[Candidate]:
@@ -55,15 +54,15 @@ def spares(draft: Draft) -> Iterator[Candidate]:
         yield Candidate(spare.id, spare, fitness)
 
 
-def _of_its_pods(draft: Draft, identity: int, entry: Slice) -> Fitness:
-    pods = [draft.whole.pods.get(name) for name in draft.pod_names(identity)]
+def _of_its_pods(draft: Draft, slice_id: int, entry: Slice) -> Fitness:
+    pods = [draft.all_pods.get(name) for name in draft.pod_names(slice_id)]
     has_no_pool = draft.status.takes_whole_pools and not entry.node_pools
     if has_no_pool or any(pod and not pod.node and pod.unschedulable for pod in pods):
         return Fitness.HOMELESS
     if not all(pod and _has_arrived(draft, pod) for pod in pods):
         return Fitness.ARRIVING
-    nodes = [draft.whole.nodes[pod.node] for pod in pods if pod and pod.node]
-    if any(node.in_maintenance or node.shutting_down for node in nodes):
+    nodes = [draft.snapshot.nodes[pod.node] for pod in pods if pod and pod.node]
+    if any(node.is_going_down for node in nodes):
         return Fitness.HOMELESS
     return (
         Fitness.WHOLE_BUT_WORSE if any(MAINTENANCE_TIME in node.labels for node in nodes) else Fitness.WHOLE

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from tpusystem.api.run import RunStatus, Stdin
-from tpusystem_operator.decisions.runs import attempts, queue
+from tpusystem_operator.decisions.runs import queue
 from tpusystem_operator.decisions.slices import fitness, set_up, sizes
 from tpusystem_operator.decisions.slices.fitness import Fitness
 from tpusystem_operator.decisions.state import deadlines
@@ -16,7 +16,7 @@ _TIMES_ITS_START = 5
 
 
 def is_due(draft: Draft) -> bool:
-    run = attempts.active_run(draft) if queue.is_shrunk(draft) else None
+    run = draft.active_run if draft.is_shrunk else None
     # These would lose what they hold in memory, or what was piped in.
     if run is None or run.spec.session or run.spec.stdin is Stdin.PIPE:
         return False

@@ -1,6 +1,6 @@
 """Between epochs: chooses which slices are the members, and how many.
 
-A slice's identity names its pods and never changes. Its number in the world is its place in `status.slices`.
+A slice's slice_id names its pods and never changes. Its index in the world is its place in `status.slices`.
 """
 
 from collections.abc import Sequence
@@ -40,49 +40,51 @@ def update(draft: Draft) -> None:
         return
     members, spares = list(fitness.members(draft)), list(fitness.spares(draft))
     eligible = [*members, *(one for one in spares if not one.is_busy)]
-    size = _size(draft, usable, eligible, spares)
+    unchanged = next(size for size in usable if size >= draft.size.slices)
+    ready = sum(one.fitness.is_whole for one in eligible)
+    size = max((size for size in usable if size <= ready), default=unchanged)
+    since = (draft.memory.enough_since or draft.now) if size < unchanged else None
+    draft.remember(enough_since=since)
+    if (
+        since
+        and _is_worth_waiting(usable, size, eligible, spares)
+        and not draft.deadlines.passed(deadlines.LATE_SLICES, since)
+    ):
+        size = unchanged
     # The sort is stable, so that among equals a member stays.
     chosen = sorted(eligible, key=lambda one: -one.fitness)[:size]
-    if len(chosen) == size and {one.identity for one in chosen} != set(draft.status.member_ids):
+    if len(chosen) == size and {one.slice_id for one in chosen} != set(draft.status.member_ids):
         _change(draft, members, spares, chosen)
         repair.update_pods(draft)
 
 
-def _size(
-    draft: Draft, usable: Sequence[int], eligible: Sequence[Candidate], spares: Sequence[Candidate]
-) -> int:
-    present = draft.size.slices
-    unchanged = next(size for size in usable if size >= present)
-    whole = sum(one.fitness.is_whole for one in eligible)
-    best = max((size for size in usable if size <= whole), default=None)
-    since = (draft.memory.enough_since or draft.now) if best and best < unchanged else None
-    draft.remember(enough_since=since)
-    if best is None or since is None:
-        return best or unchanged
-    arriving = sum(one.fitness is Fitness.ARRIVING for one in eligible)
-    arriving += sum(one.is_busy and one.fitness >= Fitness.ARRIVING for one in spares)
-    is_worth_a_wait = any(best < size <= whole + arriving for size in usable)
-    return unchanged if is_worth_a_wait and not draft.deadlines.passed(deadlines.LATE_SLICES, since) else best
+def _is_worth_waiting(
+    usable: Sequence[int], best: int, eligible: Sequence[Candidate], spares: Sequence[Candidate]
+) -> bool:
+    """Whether the slices that are about to be ready would allow a larger size than `best`."""
+    soon = sum(one.fitness >= Fitness.ARRIVING for one in eligible)
+    soon += sum(one.is_busy and one.fitness >= Fitness.ARRIVING for one in spares)
+    return any(best < size <= soon for size in usable)
 
 
 def _change(
     draft: Draft, members: Sequence[Candidate], spares: Sequence[Candidate], chosen: Sequence[Candidate]
 ) -> None:
-    ids, size = {one.identity for one in chosen}, len(chosen)
+    ids, size = {one.slice_id for one in chosen}, len(chosen)
     # Those that stay keep their numbers where they can, and with them their files and compiled code.
-    staying = {number: one for number, one in enumerate(members[:size]) if one.identity in ids}
-    others = iter([one for one in (*spares, *members[size:]) if one.identity in ids])
-    arranged = [staying.get(number) or next(others) for number in range(size)]
+    staying = {index: one for index, one in enumerate(members[:size]) if one.slice_id in ids}
+    others = iter([one for one in (*spares, *members[size:]) if one.slice_id in ids])
+    arranged = [staying.get(index) or next(others) for index in range(size)]
     _announce(draft, members, arranged)
 
     # An agent obeys only a higher epoch than its last, whoever's that was.
     epoch = max(draft.status.epoch, *(one.spare.epoch if one.spare else 0 for one in arranged))
-    leaving = (one for one in members if one.identity not in ids)
-    rest = [one.spare for one in spares if one.spare and one.identity not in ids]
-    rest += [Spare(id=one.identity, epoch=epoch, **_place_of(one)) for one in leaving]
+    leaving = (one for one in members if one.slice_id not in ids)
+    rest = [one.spare for one in spares if one.spare and one.slice_id not in ids]
+    rest += [Spare(id=one.slice_id, epoch=epoch, **_place_of(one)) for one in leaving]
     slices = (
-        Slice(id=None if one.identity == number else one.identity, **_place_of(one))
-        for number, one in enumerate(arranged)
+        Slice(id=None if one.slice_id == index else one.slice_id, **_place_of(one))
+        for index, one in enumerate(arranged)
     )
     draft.set(
         slices=tuple(slices),
@@ -101,10 +103,10 @@ def _place_of(one: Candidate) -> dict[str, object]:
 
 
 def _announce(draft: Draft, members: Sequence[Candidate], arranged: Sequence[Candidate]) -> None:
-    for number, (old, new) in enumerate(zip(members, arranged, strict=False)):
+    for index, (old, new) in enumerate(zip(members, arranged, strict=False)):
         if new.spare:
             where = f" on the pool {new.entry.node_pools[0]}" if new.entry.node_pools else ""
-            message = f"The spare {new.identity}{where} takes the place of slice {number}."
+            message = f"The spare {new.slice_id}{where} takes the place of slice {index}."
             draft.add_event(EventReason.SLICE_REPLACED, message, warning=not old.fitness.is_whole)
     size, most = len(arranged), draft.max_slices
     if size < len(members):

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from tpusystem.model import labels
 from tpusystem.model.orders import Program
-from tpusystem_operator.decisions.outputs.orders import program_of
-from tpusystem_operator.decisions.runs import attempts, queue
+from tpusystem_operator.decisions.runs import queue
+from tpusystem_operator.decisions.runs.program import program_of
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.facts import protocol_needed_by
 
@@ -14,7 +14,7 @@ _PROTOCOL = 3
 
 def program_for(draft: Draft) -> Program | None:
     """Its `uid` is a hash of what it needs, so that runs with the same needs share one set-up."""
-    run = attempts.active_run(draft)
+    run = draft.active_run
     if run is None or not (run.spec.archive or run.spec.requirements or run.spec.setup):
         return None
     if queue.oldest_protocol(draft) < max(_PROTOCOL, protocol_needed_by(run.spec)):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tpusystem.api.run import TPURun
-from tpusystem_operator.decisions.runs import attempts, queue
+from tpusystem_operator.decisions.runs import queue
 from tpusystem_operator.decisions.state.draft import Draft
 
 
@@ -18,7 +18,7 @@ def usable_by(draft: Draft, run: TPURun | None) -> Sequence[int]:
 
 
 def usable_now(draft: Draft) -> Sequence[int]:
-    return usable_by(draft, attempts.active_run(draft) or queue.next_run(draft))
+    return usable_by(draft, draft.active_run or queue.next_run(draft))
 
 
 def wanted(draft: Draft) -> Sequence[int]:

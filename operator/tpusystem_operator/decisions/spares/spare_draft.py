@@ -8,7 +8,8 @@ from tpusystem.model.orders import Program
 from tpusystem.model.reports import MESSAGE_LIMIT, Reason
 from tpusystem_operator.decisions.state.changes import SpareChanges
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.decisions.state.snapshot import Memory
+from tpusystem_operator.decisions.state.memory import Memory
+from tpusystem_operator.decisions.state.system_progress import SystemProgress
 from tpusystem_operator.decisions.state.text import as_line
 from tpusystem_operator.reasons import EventReason
 from tpusystem_operator.spare_view import as_a_system
@@ -18,17 +19,17 @@ class SpareDraft(Draft):
     is_spare = True
 
     def __init__(self, members: Draft, spare: Spare, set_up: Program | None) -> None:
-        whole = members.whole
+        snapshot = members.snapshot
         super().__init__(
             replace(
-                whole,
+                snapshot,
                 system=as_a_system(members.system, members.status, spare),
                 pods=members.pods_by_spare[spare.id],
                 runs=(),
                 run_offer=None,
-                offer=whole.spare_offers.get(spare.id),
+                offer=snapshot.spare_offers.get(spare.id),
                 dry_run=None,
-                pod_refusal=whole.spare_pod_refusal,
+                pod_refusal=snapshot.spare_pod_refusal,
                 memory=members.memory.spares.get(spare.id, Memory()),
             )
         )
@@ -41,8 +42,8 @@ class SpareDraft(Draft):
     def set_spare(self, **changes: Unpack[SpareChanges]) -> None:
         self.spare = self.spare.model_copy(update=changes)
 
-    def hand_back(self, members: Draft) -> None:
-        self._store()
+    def merge_into(self, members: Draft, progress: SystemProgress) -> None:
+        self._store(progress)
         others = members.status.spares or ()
         members.set(
             spares=tuple(self.spare if one.id == self.spare.id else one for one in others),
@@ -64,7 +65,7 @@ class SpareDraft(Draft):
                 reason = EventReason.SPARE_FAILED if isinstance(event.reason, Reason) else event.reason
                 members.add_event(reason, f"Spare {self.spare.id}: {event.message}", event.warning)
 
-    def _store(self) -> None:
+    def _store(self, progress: SystemProgress) -> None:
         status, pods, old = self.status, self.pods, self.spare
         if pods.verified and old.ready_since is None:
             self.add_event(EventReason.SPARE_READY, "It has passed the checks.")
@@ -87,16 +88,16 @@ class SpareDraft(Draft):
             refused=pods.refused,
         )
         if self.deadlines.agents_are_back:
-            phase, message = self._summary()
+            phase, message = self._summary(progress)
             self.set_spare(phase=phase, message=message[:MESSAGE_LIMIT])
 
-    def _summary(self) -> tuple[SparePhase, str]:
-        spare, remark = self.spare, self.unplaced or self.waiting
+    def _summary(self, progress: SystemProgress) -> tuple[SparePhase, str]:
+        spare, remark = self.spare, progress.obstacle
         if spare.ready_since is None:
             doing = remark.message if remark else "Starting the runtimes."
             phase = (
                 SparePhase.PENDING
-                if self.unplaced
+                if progress.unplaced
                 else SparePhase.FAILING
                 if spare.failure
                 else SparePhase.CHECKING

@@ -8,7 +8,7 @@ from tpusystem.api.outputs import HeldOutputs, SmallOutputs, SystemOutputs
 from tpusystem.api.run import LogExcerpt, RunFailure, RunStorage
 from tpusystem.api.usage import AttemptRecord, ChipTime
 from tpusystem.api.watching import Accounting, Diagnosis, Progress, RunTime, Survey
-from tpusystem_operator.decisions.state.snapshot import Memory
+from tpusystem_operator.decisions.state.memory import Memory
 
 
 class StatusChanges(TypedDict, total=False):

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Unpack
+from typing import Final, Unpack
 
 from tpusystem.api.common import Metadata
 from tpusystem.api.queue import rank
-from tpusystem.api.run import RunStatus, TPURun
-from tpusystem.api.system_status import LaunchStatus, PodSet, ShapeStatus, Slice, StopCause, Worker
+from tpusystem.api.run import RunPhase, RunStatus, TPURun
+from tpusystem.api.system_status import LaunchStatus, PodSet, ShapeStatus, Slice, Stopping, Worker
 from tpusystem.model.shape import Shape
 from tpusystem_operator import names
 from tpusystem_operator.decisions.state.changes import (
@@ -18,7 +18,8 @@ from tpusystem_operator.decisions.state.changes import (
     StatusChanges,
 )
 from tpusystem_operator.decisions.state.deadlines import RECONNECT_SECONDS, Deadlines
-from tpusystem_operator.decisions.state.snapshot import Event, RunWrite, Snapshot
+from tpusystem_operator.decisions.state.decision import Event, RunWrite
+from tpusystem_operator.decisions.state.snapshot import Snapshot
 from tpusystem_operator.facts import Pod
 from tpusystem_operator.placement.demand import standing_of
 from tpusystem_operator.placement.offer import Offer
@@ -31,8 +32,8 @@ from tpusystem_operator.spare_view import pods_by_spare
 class PodSlot:
     """The place that status gives a worker, with the pod that fills it."""
 
-    slice_id: int
-    """The slice's number among the members."""
+    slice_index: int
+    """The slice's place among the members. It differs from the slice's id once a spare has joined."""
     worker_id: int
     name: str
     pod: Pod | None
@@ -62,6 +63,9 @@ class RunsDraft:
         write = self.run_writes.get(run.metadata.uid)
         return write.status if write else run.status
 
+    def add_run_event(self, run: TPURun, reason: AnyReason, message: str, warning: bool = False) -> None:
+        self.events.append(Event(run, reason, message, warning))
+
 
 class Draft(RunsDraft):
     """Of the members. Each spare gets a draft of its own."""
@@ -71,32 +75,27 @@ class Draft(RunsDraft):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot.now, snapshot.runs, snapshot.unwritable_runs)
         self.status = snapshot.system.status
-        self.whole = snapshot
-        """With the spares' pods too."""
-        self._share_out_pods()
+        self.memory = snapshot.memory
+
+        # The steps only read the rest, which follows from the snapshot.
+        self.snapshot = snapshot
+        """It leaves out the spares' pods."""
+        self.all_pods = snapshot.pods
+        self._split_pods()
         self.deadlines = Deadlines(self.now, snapshot.listening_since, _agents_are_missing(self.snapshot))
         self.system = snapshot.system
         self.spec = snapshot.system.spec
         self.resolved = snapshot.spec
         self.replication = resolve_replication(self.spec.replication, self.resolved.size)
-        self.problem = self.resolved.problem or self.replication.problem or _dry_run_problem(snapshot)
-        """The mistake in the spec, if there is one."""
-        self.memory = snapshot.memory
-        self.recent_owners = self.status.recent_owners or ()
-        self.could_start_a_run = False
-        self.ended_by: StopCause | None = None
-        """Why an epoch ended in this pass."""
-        self.unplaced: Remark | None = None
-        """Why the system is Pending, when it is."""
-        self.waiting: Remark | None = None
-        """What it is waiting for otherwise."""
-        self.hosts_ready = 0
-
-    def _share_out_pods(self) -> None:
-        self.pods_by_spare = pods_by_spare(self.status, self.whole.pods)
-        self.snapshot = (
-            replace(self.whole, pods=self.pods_by_spare[None]) if self.status.spares else self.whole
+        self.spec_problem: Final = (
+            self.resolved.problem or self.replication.problem or _dry_run_problem(snapshot)
         )
+        self.recent_owners = self.status.recent_owners or ()
+
+    def _split_pods(self) -> None:
+        self.pods_by_spare = pods_by_spare(self.status, self.all_pods)
+        if self.snapshot.pods is not self.pods_by_spare[None]:
+            self.snapshot = replace(self.snapshot, pods=self.pods_by_spare[None])
         self._slots: tuple[object, list[PodSlot]] = None, []
 
     @property
@@ -107,8 +106,8 @@ class Draft(RunsDraft):
         naming = (pods.serial, pods.replaced, self.status.shape, ids) if pods else None
         if naming != self._slots[0]:
             slots = [
-                PodSlot(number, worker_id, name, self.snapshot.pods.get(name))
-                for number, slice_id in enumerate(ids)
+                PodSlot(slice_index, worker_id, name, self.snapshot.pods.get(name))
+                for slice_index, slice_id in enumerate(ids)
                 for worker_id, name in enumerate(self.pod_names(slice_id))
             ]
             self._slots = naming, slots
@@ -135,6 +134,32 @@ class Draft(RunsDraft):
     def launch(self) -> LaunchStatus:
         assert self.status.launch
         return self.status.launch
+
+    @property
+    def stopping(self) -> Stopping | None:
+        return self.status.launch.stopping if self.status.launch else None
+
+    @property
+    def epoch_is_verified(self) -> bool:
+        return self.status.verified_epoch == self.status.epoch
+
+    @property
+    def pods_match_spec(self) -> bool:
+        return self.resolved.spec_hash == self.pods.spec_hash
+
+    @property
+    def active_run(self) -> TPURun | None:
+        """The run that status names as active, unless it was deleted or already has this attempt's result."""
+        active = self.status.active_run
+        run = self.runs.get(active.uid) if active else None
+        if active is None or run is None:
+            return None
+        status = self.status_of(run)
+        return run if status.phase is RunPhase.RUNNING and status.attempt == active.attempt else None
+
+    @property
+    def is_shrunk(self) -> bool:
+        return self.status.pods is not None and self.size.slices < self.max_slices
 
     @property
     def size(self) -> ShapeStatus:
@@ -172,7 +197,7 @@ class Draft(RunsDraft):
             "spares" in changes
             and {None, *(one.id for one in self.status.spares or ())} != self.pods_by_spare.keys()
         ):
-            self._share_out_pods()
+            self._split_pods()
 
     def set_pods(self, **changes: Unpack[PodSetChanges]) -> None:
         self.set(pods=self.pods.model_copy(update=changes))
@@ -180,9 +205,9 @@ class Draft(RunsDraft):
     def set_recovery(self, **changes: Unpack[RecoveryChanges]) -> None:
         self.set(recovery=self.status.recovery.model_copy(update=changes))
 
-    def set_slice(self, slice_id: int, entry: Slice) -> None:
-        entry = entry.model_copy(update={"id": self.slices[slice_id].id})
-        self.set(slices=(*self.slices[:slice_id], entry, *self.slices[slice_id + 1 :]))
+    def set_slice(self, slice_index: int, entry: Slice) -> None:
+        entry = entry.model_copy(update={"id": self.slices[slice_index].id})
+        self.set(slices=(*self.slices[:slice_index], entry, *self.slices[slice_index + 1 :]))
 
     def remember(self, **changes: Unpack[MemoryChanges]) -> None:
         self.memory = replace(self.memory, **changes)

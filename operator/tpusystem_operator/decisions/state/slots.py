@@ -1,5 +1,6 @@
 """Questions about the pods in a system's slots, and about their nodes."""
 
+from tpusystem.model.reports import Report
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft, PodSlot
 from tpusystem_operator.facts import LastReport, Pod
@@ -39,3 +40,9 @@ def is_stranded(draft: Draft, pod: Pod) -> bool:
 def has_pods_left(draft: Draft) -> bool:
     """One on a lost node may stay Terminating for ever, and is not waited for."""
     return any(not pod.gone and not is_stranded(draft, pod) for pod in draft.snapshot.pods.values())
+
+
+def report_of(draft: Draft, pod: Pod | None) -> Report | None:
+    """Its agent's report, if that agent could take part in an epoch now."""
+    last = draft.snapshot.reports.get(pod.uid) if pod and pod.address else None
+    return last.report if last and last.in_contact(draft.now) and not last.report.terminating else None

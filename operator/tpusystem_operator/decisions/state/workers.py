@@ -1,10 +1,12 @@
 """The workers of the current epoch, each with all that is known of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tpusystem.api.common import Culprit
 from tpusystem.api.system_status import Worker
-from tpusystem.model.reports import Report, boot_time
+from tpusystem.model.reports import Attempt, Report, boot_time
+from tpusystem.model.worker_ranges import as_ranges
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.slots import is_node_lost
@@ -13,7 +15,8 @@ from tpusystem_operator.facts import LastReport, Node, Pod
 
 @dataclass(frozen=True, slots=True)
 class WorkerState:
-    slice_id: int
+    slice_index: int
+    is_multislice: bool
     status: Worker
     pod: Pod | None
     node: Node | None
@@ -26,6 +29,23 @@ class WorkerState:
     written_off: bool
     """Its pod or its node is gone, so it counts as stopped although it cannot say so."""
     silent: bool
+
+    @property
+    def label(self) -> str:
+        return f"{self.slice_index}/{self.status.id}" if self.is_multislice else str(self.status.id)
+
+    @property
+    def title(self) -> str:
+        of_slice = f" of slice {self.slice_index}" if self.is_multislice else ""
+        return f"Worker {self.status.id}{of_slice} (node {self.status.node})"
+
+    @property
+    def attempt(self) -> Attempt | None:
+        return self.report.attempt if self.report else None
+
+    @property
+    def is_prepared(self) -> bool:
+        return self.attempt is not None and self.attempt.prepared
 
     @property
     def surely_stopped(self) -> bool:
@@ -48,7 +68,7 @@ class WorkerState:
         pod = self.pod
         if pod is None or pod.leaving or pod.disruption or self.node_lost:
             return False
-        if self.node and (self.node.shutting_down or self.node.in_maintenance):
+        if self.node and self.node.is_going_down:
             return False
         is_explained = self.pod_tells_of_its_exit and (pod.out_of_memory or pod.running or pod.backing_off)
         return not is_explained and (self.restarted or bool(self.last and self.last.report.terminating))
@@ -56,7 +76,12 @@ class WorkerState:
     @property
     def culprit(self) -> Culprit:
         status = self.status
-        return Culprit(slice=self.slice_id, worker=status.id, node=status.node, pod=status.pod)
+        return Culprit(slice=self.slice_index, worker=status.id, node=status.node, pod=status.pod)
+
+
+def label_ranges(workers: Iterable[WorkerState]) -> str:
+    ordered = sorted(workers, key=lambda worker: (worker.slice_index, worker.status.id))
+    return as_ranges(worker.label for worker in ordered)
 
 
 def observe_workers(draft: Draft) -> list[WorkerState]:
@@ -74,7 +99,7 @@ def observe_workers(draft: Draft) -> list[WorkerState]:
     ]
 
 
-def _observe(draft: Draft, slice_id: int, worker: Worker, others_heard: bool) -> WorkerState:
+def _observe(draft: Draft, slice_index: int, worker: Worker, others_heard: bool) -> WorkerState:
     pod = draft.snapshot.pods.get(worker.pod)
     last = draft.snapshot.reports.get(pod.uid) if pod else None
     own = last.report if last and last.report.boot == worker.boot else None
@@ -83,7 +108,8 @@ def _observe(draft: Draft, slice_id: int, worker: Worker, others_heard: bool) ->
     deadline = pod.deletion_deadline if pod else None
     is_stuck = deadline is not None and draft.deadlines.passed(deadlines.STUCK_DELETION, deadline)
     return WorkerState(
-        slice_id=slice_id,
+        slice_index=slice_index,
+        is_multislice=len(draft.slices) > 1,
         status=worker,
         pod=pod,
         node=draft.snapshot.nodes.get(worker.node),

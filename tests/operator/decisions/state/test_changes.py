@@ -5,7 +5,7 @@ import pytest
 from tpusystem.api.run import RunStatus
 from tpusystem.api.system_status import PodSet, RecoveryStatus, SystemStatus
 from tpusystem_operator.decisions.state import changes
-from tpusystem_operator.decisions.state.snapshot import Memory
+from tpusystem_operator.decisions.state.memory import Memory
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,68 @@
+"""Turns a run into the program that an order gives to the agents."""
+
+from typing import Any
+
+from tpusystem.api.run import Start, Stdin, TPURun
+from tpusystem.model import labels
+from tpusystem.model.orders import Program
+from tpusystem_operator.decisions.runs import attempts, files, held_outputs, queue, sessions
+from tpusystem_operator.decisions.state.draft import Draft
+
+_STARTING_OVER = 5
+"""The agents' protocol that brought it."""
+
+
+def program_of(draft: Draft, run: TPURun) -> Program:
+    spec, storage = run.spec, draft.status_of(run).storage
+    version = draft.system.metadata.annotations.get(labels.SECRETS_VERSION, "")
+    name, own = draft.system.metadata.name, spec.own_secrets
+    return Program(
+        name=run.metadata.name,
+        uid=run.metadata.uid,
+        attempt=draft.status_of(run).attempt,
+        command=spec.command,
+        warm=spec.start is Start.WARM,
+        # An older agent's interpreter would carry one run's settings and secrets into the next.
+        primed=spec.start is Start.PRIMED and queue.oldest_protocol(draft) >= _STARTING_OVER,
+        env={variable.name: variable.value for variable in spec.env or ()},
+        files=spec.files or {},
+        archive=spec.archive,
+        working_dir=spec.working_dir,
+        compilation_cache=draft.spec.compilation_cache,
+        context=_context(draft),
+        grace_seconds=attempts.grace_seconds(draft, None),
+        grace_was_chosen=spec.grace_period_seconds is not None,
+        stall_seconds=spec.stall_timeout_seconds,
+        hang_seconds=spec.hang_timeout_seconds,
+        runs_folder=storage.runs_folder if storage else None,
+        output_rank=attempts.output_rank(draft, run),
+        ranks_with_files=f"{files.ranks_with_files(draft, run):x}",
+        requirements=spec.requirements,
+        setup=spec.setup or (),
+        setup_inputs=spec.setup_inputs or (),
+        owner=spec.owner or "",
+        download=spec.download or (),
+        released_outputs=held_outputs.released(draft),
+        secrets=spec.secrets or (),
+        own_secrets=own.for_system(name) if own and name in own.systems else None,
+        secrets_version=int(version[:18]) if version.isdecimal() else 0,
+        stdin=spec.stdin is not None,
+        terminal=spec.stdin is Stdin.TERMINAL,
+        post_mortem=bool(spec.post_mortem),
+        session=sessions.terms(run),
+    )
+
+
+def _context(draft: Draft) -> dict[str, Any]:
+    replication = draft.spec.replication
+    context = {"replication": replication.to_resource() if replication else None, "simulated": None}
+    if draft.status.simulated:
+        # Real devices know their own place. CPU devices are told the places that were verified.
+        places = sorted(
+            (worker.process_index or 0, slice_index, *(worker.origin or ()))
+            for slice_index, entry in enumerate(draft.slices)
+            for worker in entry.workers or ()
+        )
+        origins = [place[1:] for place in places]
+        context["simulated"] = draft.size.to_resource() | {"origins": origins}
+    return context

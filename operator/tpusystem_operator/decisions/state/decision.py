@@ -1,0 +1,64 @@
+"""What comes out of a decision: the writes, the orders and the changes to pods."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tpusystem.api.common import Metadata
+from tpusystem.api.run import RunStatus, TPURun
+from tpusystem.api.system import TPUSystem
+from tpusystem.api.system_status import SystemStatus
+from tpusystem.model.orders import Order
+from tpusystem_operator.decisions.state.memory import Memory
+from tpusystem_operator.dispatch.availability import Availability
+from tpusystem_operator.facts import Pod
+from tpusystem_operator.manifests.pods import NewPod, Ungate
+from tpusystem_operator.reasons import AnyReason
+
+
+@dataclass(frozen=True)
+class Event:
+    about: TPUSystem | TPURun
+    reason: AnyReason
+    message: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class RunWrite:
+    run: TPURun
+    status: RunStatus
+    essential: bool = False
+    """It counts an attempt or holds a result, so the system's status may be written only after it."""
+
+
+@dataclass(frozen=True)
+class PodChanges:
+    deletions: Sequence[Pod] = ()
+    hurried: Sequence[Pod] = ()
+    """Deleted already, and now to be given no more time."""
+    creations: Sequence[NewPod] = ()
+    ungates: Sequence[Ungate] = ()
+    reclaims: Sequence[Pod] = ()
+    """To get their labels and their owner back."""
+    creates_spares: bool = False
+    """One pass creates either members' pods or spares', so that a refusal is known to be whose."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """To be carried out in this order: runs, status, orders, then the rest."""
+
+    run_writes: Sequence[RunWrite] = ()
+    status: SystemStatus = field(default_factory=SystemStatus)
+    orders: Mapping[str, Order] = field(default_factory=dict)
+    """By the pod's UID, and only where the agent has something to learn."""
+    pods: PodChanges = PodChanges()
+    expired_runs: Sequence[Metadata] = ()
+    delete_system: bool = False
+    events: Sequence[Event] = ()
+    memory: Memory = field(default_factory=Memory)
+    wake_at: float | None = None
+    availability: Availability | None = None
+    """None for a system that no selector gets."""
+    bound_run: TPURun | None = None
+    """The offered run, if one of the writes binds it."""
