@@ -12,17 +12,17 @@ from tpusystem_operator.decisions.outputs.pacing import WINDOW
 from tpusystem_operator.facts import Key
 from tpusystem_operator.kube.cache import orphans_key, unbound_key
 from tpusystem_operator.kube.client import ApiError
-from tpusystem_operator.orphans import tidy_orphans
-from tpusystem_operator.reconciler import Notes, Reconciler
-from tpusystem_operator.workqueue import WorkQueue, rest
+from tpusystem_operator.orphans import clean_up_orphans
+from tpusystem_operator.reconciler import LoopState, Reconciler
+from tpusystem_operator.workqueue import WorkQueue, wait_until_due
 
 log = logging.getLogger(__name__)
 
 _FIRST_RETRY = 0.01
 _LONGEST_RETRY = 5
 # Placement gets at most a tenth of the time, however fast the cluster changes.
-_PLACEMENT_REST = 9
-_LONGEST_PLACEMENT_REST = 2
+_PLACEMENT_PAUSE_FACTOR = 9
+_LONGEST_PLACEMENT_PAUSE = 2
 # A pool that a system avoids becomes usable again with no event.
 _PLACEMENT_SECONDS = 15
 
@@ -31,7 +31,7 @@ class Controller:
     def __init__(self, queue: WorkQueue, reconciler: Reconciler) -> None:
         self._queue = queue
         self._reconciler = reconciler
-        self._notes: dict[Key, Notes] = {}
+        self._states: dict[Key, LoopState] = {}
         self._queued_pods: dict[Key, int] = {}
         self._started_at = reconciler.clock()
 
@@ -47,10 +47,10 @@ class Controller:
             self._queue.wake(key)
 
     async def reconcile(self, key: Key) -> float | None:
-        """One pass. Returns when to look again, if anything waits for a time."""
+        """Makes one pass. Returns when to look again, if anything waits for a time."""
         reconciler = self._reconciler
         if key == orphans_key(key.namespace):
-            await tidy_orphans(key.namespace, reconciler.cache, reconciler.sessions, reconciler.writer)
+            await clean_up_orphans(key.namespace, reconciler.cache, reconciler.sessions, reconciler.writer)
             return None
         try:
             if key == unbound_key(key.namespace):
@@ -63,24 +63,24 @@ class Controller:
         reconciler = self._reconciler
         system = reconciler.cache.systems.get(key)
         uid = system.metadata.uid if system else ""
-        if key not in self._notes or self._notes[key].uid != uid:
-            self._notes[key] = Notes(uid)
-        notes, is_broken = self._notes[key], False
+        if key not in self._states or self._states[key].uid != uid:
+            self._states[key] = LoopState(uid)
+        state, is_broken = self._states[key], False
         try:
-            return await reconciler.reconcile(key, notes, max(self._started_at, reconciler.lease.held_since))
+            return await reconciler.reconcile(key, state, max(self._started_at, reconciler.lease.held_since))
         except Exception as error:
             if is_broken := not isinstance(error, ApiError):
                 reconciler.dispatcher.note(key, None)
             raise
         finally:
-            reconciler.placer.set_stuck(key, is_broken or notes.refusals.system_is_unwritable)
+            reconciler.placer.set_stuck(key, is_broken or state.refusals.system_is_unwritable)
 
     async def _placement_loop(self) -> None:
         while True:
             started = time.perf_counter()
             self.place()
             await asyncio.sleep(
-                min((time.perf_counter() - started) * _PLACEMENT_REST, _LONGEST_PLACEMENT_REST)
+                min((time.perf_counter() - started) * _PLACEMENT_PAUSE_FACTOR, _LONGEST_PLACEMENT_PAUSE)
             )
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_PLACEMENT_SECONDS):
@@ -107,10 +107,10 @@ class Controller:
                 # Large systems share the scheduler, so each waits for the others' pods too.
                 self._queued_pods[key] = queued
                 queued = sum(self._queued_pods.values())
-            await rest(woken, len(pods), queued, wake_at)
+            await wait_until_due(woken, len(pods), queued, wake_at)
             self._queued_pods.pop(key, None)
         del self._queue.by_system[key]
-        self._notes.pop(key, None)
+        self._states.pop(key, None)
 
 
 def _log_failure(key: Key, error: Exception) -> None:

@@ -11,7 +11,7 @@ from tpusystem_operator.resolved_spec import ResolvedSpec
 
 
 def is_needed(system: TPUSystem, spec: ResolvedSpec, pods_are_refused: bool) -> bool:
-    """Before anything is given up or claimed for new pods, and to tell a mistake from a quota."""
+    """A dry run precedes any change that is made for new pods. It also tells a mistake from a quota."""
     wants_pods = spec.size is not None and system.spec.state is State.INITIALIZED
     return wants_pods and (system.status.pods is None or _is_edit(system, spec) or pods_are_refused)
 
@@ -33,7 +33,7 @@ class DryRuns:
         elif isinstance(error, ApiError) and (error.is_invalid or error.is_forbidden):
             self.result, self.retry_at = DryRun(spec.spec_hash, str(error)), now + RETRY_SECONDS
         else:
-            # No answer is no news, so a refusal of this spec stands.
+            # The API server did not answer, so an earlier refusal of this spec still holds.
             self.retry_at = now + POD_RETRY_SECONDS
 
 
@@ -42,7 +42,7 @@ def _is_edit(system: TPUSystem, spec: ResolvedSpec) -> bool:
 
 
 def _can_be_waited_out(error: Exception, is_edit: bool) -> bool:
-    # The old pods still count against quota. And with none to give up, waiting for a policy loses nothing.
+    # The old pods still count against quota. A system without pods loses nothing by waiting for a policy.
     return (
         isinstance(error, ApiError) and error.is_forbidden and ("exceeded quota" in str(error) or not is_edit)
     )

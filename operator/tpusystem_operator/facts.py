@@ -108,7 +108,7 @@ class Pod:
     name: str
     uid: str
     slice_id: int
-    """Its slice's identity, which need not be that slice's number in an epoch."""
+    """The id of its slice, which need not be that slice's index in an epoch."""
     worker_id: int
     node: str | None = None
     address: str | None = None
@@ -121,20 +121,20 @@ class Pod:
     trouble: Remark | None = None
     """Why its containers do not start."""
     running: bool = False
-    """The agent's container is."""
+    """The agent's container is running."""
     exited: bool = False
     """The agent's container has run, and is not running now."""
     out_of_memory: bool = False
-    """That is what last ended the agent's container."""
+    """The agent's container last ended because it ran out of memory."""
     exited_at: float | None = None
-    """When that was, by the node's clock."""
+    """When the agent's container last ended, by the node's clock."""
     restarts: int = 0
     backing_off: bool = False
     """The kubelet has said that it waits before it starts the agent's container again."""
     disruption: Disruption | None = None
     deletion_deadline: float | None = None
     grace_seconds: int = 0
-    """Of its deletion."""
+    """The grace period of its deletion."""
     finished: bool = False
     gone: bool = False
     """Deleted. It is remembered for a while, as evidence and so that its name is not used again."""
@@ -143,12 +143,12 @@ class Pod:
     image: str = ""
     agent: str = ""
     spec_hash: str | None = None
-    """The first release's pods do not say."""
+    """The first release's pods have none."""
     claim: MountedClaim | None = None
     group: str | None = None
     has_finalizers: bool = False
     tolerations: Sequence[Mapping[str, Any]] = ()
-    """Of a slice's first pod. Admission adds some, as GKE does for a compute class."""
+    """Kept only for a slice's first pod. Admission adds some, as GKE does for a compute class."""
     admitted_with: Mapping[str, Any] = field(default_factory=dict)
     """In a Kueue group: its nodeSelector and tolerations, to which Kueue adds the flavor's."""
 
@@ -172,7 +172,7 @@ class LastReport:
     report: Report
     at: float
     since: float
-    """When the agent's present, unbroken contact began."""
+    """Since when the agent has been in contact without a break."""
     hung_up: bool = False
 
     def in_contact(self, now: float) -> bool:

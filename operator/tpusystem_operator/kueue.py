@@ -66,10 +66,10 @@ def admitted_pod(group: str | None, pods: Iterable[Pod]) -> Pod | None:
     return next((pod for pod in pods if pod.group == group and not (pod.leaving or pod.other_gates)), None)
 
 
-def is_broken(group: str, pods: Iterable[Pod], is_stranded: Callable[[Pod], bool]) -> bool:
+def is_broken(group: str, pods: Iterable[Pod], is_on_lost_node: Callable[[Pod], bool]) -> bool:
     """Kueue takes no replacement for a pod that it has evicted, or that never finishes."""
     return any(
-        has_evicted(pod) or (not pod.gone and not pod.finished and is_stranded(pod))
+        has_evicted(pod) or (not pod.gone and not pod.finished and is_on_lost_node(pod))
         for pod in pods
         if pod.group == group
     )

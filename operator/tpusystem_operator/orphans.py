@@ -1,4 +1,4 @@
-"""Sees to the pods whose system is gone. The garbage collector deletes those that still name it."""
+"""Cleans up after systems that are gone. The garbage collector deletes the pods that still name theirs."""
 
 from tpusystem_operator import kueue, names
 from tpusystem_operator.agents.sessions import Sessions
@@ -6,7 +6,7 @@ from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.writer import Writer
 
 
-async def tidy_orphans(namespace: str, cache: Cache, sessions: Sessions, writer: Writer) -> None:
+async def clean_up_orphans(namespace: str, cache: Cache, sessions: Sessions, writer: Writer) -> None:
     pods = []
     for owner, owned in cache.orphans(namespace).items():
         pods += [pod for pod in owned.values() if not pod.gone]

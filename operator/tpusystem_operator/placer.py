@@ -44,7 +44,9 @@ class Placer:
 
     def refresh(self, now: float) -> list[Key]:
         """Returns the systems whose offer has changed."""
-        self._unconfirmed = {key: one for key, one in self._unconfirmed.items() if self._may_yet_land(one)}
+        self._unconfirmed = {
+            key: one for key, one in self._unconfirmed.items() if self._may_still_be_written(one)
+        }
         reserved = {pool: uid for one in self._unconfirmed.values() for pool, uid in _claims_of(one)}
         demands = list(self._demands(now))
         old, self._offers = self._offers, allocate(demands, self._current_inventory(now), reserved)
@@ -58,7 +60,7 @@ class Placer:
 
     @contextlib.contextmanager
     def reserving(self, before: TPUSystem, decided: TPUSystem) -> Iterator[None]:
-        """Around a write of status. One that gets no answer may still happen, so its claims stand."""
+        """Wraps a write of status. One that gets no answer may still happen, so its pools stay reserved."""
         key = key_of(decided)
         if set(decided.status.held_pools) - set(before.status.held_pools):
             self._unconfirmed[key] = decided
@@ -78,7 +80,7 @@ class Placer:
             self._inventory, self._inventory_of = Inventory(cache.nodes.values(), occupied), state
         return self._inventory
 
-    def _may_yet_land(self, decided: TPUSystem) -> bool:
+    def _may_still_be_written(self, decided: TPUSystem) -> bool:
         stored = self._cache.systems.get(key_of(decided))
         return stored is not None and stored.metadata.resource_version == decided.metadata.resource_version
 

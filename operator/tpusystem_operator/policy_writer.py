@@ -17,11 +17,11 @@ from tpusystem_operator.resolved_spec import ResolvedSpec
 
 
 @dataclass
-class PortGuard:
+class PolicyWriter:
     retry_at: float = 0
     """Set while the API server refuses the policy."""
     _applied: tuple[Json, Policy | None] | None = None
-    """What was last sent, and what became of it. Admission may change a policy."""
+    """The policy that was last sent, and the one that was stored. Admission may change a policy."""
 
     async def update(
         self, system: TPUSystem, spec: ResolvedSpec, cache: Cache, writer: Writer, events: Events, now: float

@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 
 _PAUSE_SECONDS = 2
 # It gets at most a fiftieth of the time, however many namespaces and nodes there are.
-_REST = 49
-_LONGEST_REST_SECONDS = 60
+_PAUSE_FACTOR = 49
+_LONGEST_PAUSE_SECONDS = 60
 _RETRY_SECONDS = 60
 _MOST_HOLDERS = 16
 _ANOTHER_WORKLOAD = Key("", "")
@@ -35,16 +35,16 @@ class PoolPublisher:
         self._retry_at: dict[str, float] = {}
 
     async def publish_for_ever(self) -> None:
-        rest = 0.0
+        pause = 0.0
         while True:
-            await asyncio.sleep(min(max(rest, _PAUSE_SECONDS), _LONGEST_REST_SECONDS))
+            await asyncio.sleep(min(max(pause, _PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS))
             started = time.perf_counter()
             try:
                 changed = list(self._changes())
             except Exception:
                 log.exception("Cannot list the pools.")
                 changed = []
-            rest = (time.perf_counter() - started) * _REST
+            pause = (time.perf_counter() - started) * _PAUSE_FACTOR
             await self._write(changed)
 
     async def publish(self) -> None:
@@ -60,7 +60,8 @@ class PoolPublisher:
         found = self._pools() if owners else []
         for namespace in owners.keys() - self._retry_at.keys():
             listed = PoolList(pools=tuple(_as_seen_from(namespace, *one) for one in found))
-            # The oldest keeps it from the garbage collector, and a new one has it written again.
+            # The oldest owner keeps the ConfigMap from the garbage collector. The newest is named too, so
+            # that a new system has it written again.
             by_age = sorted(owners[namespace], key=lambda one: (one.creation_timestamp, one.name))
             config_map = config_maps.for_pools([by_age[0], *by_age[1:][-1:]], listed)
             if self._published.get(namespace) != config_map:
@@ -100,7 +101,7 @@ class PoolPublisher:
 
 
 def _as_seen_from(namespace: str, pool: Pool, holders: set[Key]) -> Pool:
-    """Names in another namespace are that team's own affair."""
+    """A system's name is not shown to other namespaces."""
     own = sorted(f"TPUSystem {key.name}" for key in holders if key.namespace == namespace)
     others = sorted(
         {

@@ -10,7 +10,7 @@ from tpusystem.api.system_status import SystemStatus
 from tpusystem_operator import kueue
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.decisions.decide import decide, decide_for_unbound, decide_without_system
-from tpusystem_operator.decisions.outputs.pod_changes import HURRIED_GRACE_SECONDS
+from tpusystem_operator.decisions.outputs.pod_changes import SHORT_GRACE_SECONDS
 from tpusystem_operator.decisions.pods.replacement import new_pod_set
 from tpusystem_operator.decisions.state.decision import Decision, PodChanges
 from tpusystem_operator.decisions.state.memory import Memory
@@ -26,7 +26,7 @@ from tpusystem_operator.kube.resources import RUNS, SYSTEMS
 from tpusystem_operator.kube.writer import Writer
 from tpusystem_operator.metrics import Metrics
 from tpusystem_operator.placer import Placer
-from tpusystem_operator.policy_writer import PortGuard
+from tpusystem_operator.policy_writer import PolicyWriter
 from tpusystem_operator.refusals import POD_RETRY_SECONDS, Refusals
 from tpusystem_operator.resolved_spec import ResolvedSpec
 from tpusystem_operator.run_writer import RunWriter, status_refused
@@ -38,14 +38,14 @@ _EXAMINE_AGAIN_SECONDS = 1
 
 
 @dataclass
-class Notes:
+class LoopState:
     """What one system's passes carry from each to the next."""
 
     uid: str = ""
     memory: Memory = field(default_factory=Memory)
     refusals: Refusals = field(default_factory=Refusals)
     dry_runs: DryRuns = field(default_factory=DryRuns)
-    port_guard: PortGuard = field(default_factory=PortGuard)
+    policy_writer: PolicyWriter = field(default_factory=PolicyWriter)
     endpoint_published: bool = False
 
 
@@ -62,18 +62,18 @@ class Reconciler:
     clock: Callable[[], float]
     dispatcher: Dispatcher
     usage: UsageKeeper
-    guards_ports: bool = True
+    writes_policies: bool = True
 
-    async def reconcile(self, key: Key, notes: Notes, listening_since: float) -> float | None:
+    async def reconcile(self, key: Key, state: LoopState, listening_since: float) -> float | None:
         """Returns when to look again, if anything waits for a time. Raises `ApiError`."""
         self.lease.require()
         started = self.clock()
         if system := self._live_system(key):
-            await self._dry_run(system, notes)
-        refusals, runs = notes.refusals, self.cache.runs.get(key, {})
+            await self._dry_run(system, state)
+        refusals, runs = state.refusals, self.cache.runs.get(key, {})
         refusals.keep_only(runs)
         if system := self._live_system(key):
-            decision = await self._reconcile_system(system, notes, listening_since)
+            decision = await self._reconcile_system(system, state, listening_since)
         else:
             self.dispatcher.note(key, None)
             unwritable, former = set(refusals.run_retry_at), self._former_systems(key)
@@ -81,36 +81,38 @@ class Reconciler:
             self._announce(await self._write_runs(decision, refusals))
         await self.usage.save_before_deleting(decision.expired_runs)
         await self.writer.delete(RUNS, decision.expired_runs)
-        times = notes.dry_runs.retry_at, notes.port_guard.retry_at, *refusals.retry_times()
+        times = state.dry_runs.retry_at, state.policy_writer.retry_at, *refusals.retry_times()
         retries = (time for time in times if time and time > started)
         return min(filter(None, [decision.wake_at, *retries]), default=None)
 
     async def reconcile_unbound(self, namespace: str) -> float | None:
-        """The same for the runs that have a selector and no system: those that have changed, or are due."""
+        """A pass over the runs that have a selector and no system, and that have changed or are due."""
         self.lease.require()
         queue = self.cache.shared.get(namespace)
         if queue is None or not self.dispatcher.knows_all_systems(namespace):
             return None
-        team = self.dispatcher.team(namespace)
-        team.refusals.keep_only(queue.runs)
+        state = self.dispatcher.state_of(namespace)
+        state.refusals.keep_only(queue.runs)
         queue.mark_due(self.clock())
         for run in filter(None, map(queue.runs.get, queue.unexamined()[:_EXAMINED_PER_PASS])):
-            decision = decide_for_unbound(run, team.systems, self.clock())
-            written = await self._write_runs(decision, team.refusals)
+            decision = decide_for_unbound(run, state.systems, self.clock())
+            written = await self._write_runs(decision, state.refusals)
             self._announce(written)
             await self.usage.save_before_deleting(decision.expired_runs)
             await self.writer.delete(RUNS, decision.expired_runs)
             is_done = len(written.run_writes) == len(decision.run_writes)
-            retry_at = team.refusals.run_retry_at.get(run.metadata.uid, self.clock() + _EXAMINE_AGAIN_SECONDS)
+            retry_at = state.refusals.run_retry_at.get(
+                run.metadata.uid, self.clock() + _EXAMINE_AGAIN_SECONDS
+            )
             queue.note_examined(run, decision.wake_at if is_done else retry_at)
             self.dispatcher.refresh(namespace)
-        retries = (time for time in team.refusals.retry_times() if time > self.clock())
+        retries = (time for time in state.refusals.retry_times() if time > self.clock())
         return min(filter(None, [queue.next_examination(self.clock()), *retries]), default=None)
 
     async def _write_runs(self, decision: Decision, own: Refusals) -> Decision:
         def refusals_of(run: TPURun) -> Refusals:
             is_offered = run is decision.bound_run
-            return self.dispatcher.team(run.metadata.namespace).refusals if is_offered else own
+            return self.dispatcher.state_of(run.metadata.namespace).refusals if is_offered else own
 
         written = await RunWriter(self.writer, self.events, self.clock).write(decision, refusals_of)
         self.metrics.note_runs(written)
@@ -127,8 +129,10 @@ class Reconciler:
         system = self.cache.systems.get(key)
         return system if system and not system.metadata.deletion_timestamp else None
 
-    async def _reconcile_system(self, system: TPUSystem, notes: Notes, listening_since: float) -> Decision:
-        key, refusals = key_of(system), notes.refusals
+    async def _reconcile_system(
+        self, system: TPUSystem, state: LoopState, listening_since: float
+    ) -> Decision:
+        key, refusals = key_of(system), state.refusals
         spec, pods = self.cache.specs[key], self.cache.pods_of(system)
         snapshot = Snapshot(
             now=self.clock(),
@@ -142,11 +146,11 @@ class Reconciler:
             storage=self.cache.storage.get(key.namespace),
             offer=self.placer.offer_for(system),
             spare_offers=self.placer.offers_for_spares(system),
-            dry_run=notes.dry_runs.result,
+            dry_run=state.dry_runs.result,
             pod_refusal=refusals.of_pods(spec.spec_hash, of_spares=False),
             spare_pod_refusal=refusals.of_pods(spec.spec_hash, of_spares=True),
             unwritable_runs=set(refusals.run_retry_at),
-            memory=notes.memory,
+            memory=state.memory,
             listening_since=listening_since,
             pod_placed_at=self.cache.pod_placed_at,
             run_offer=self.dispatcher.offer_for(system),
@@ -160,7 +164,7 @@ class Reconciler:
             decision = await self._write_runs(decision, refusals)
             if decision.status is not system.status:
                 await self._write_system(system, decision, refusals)
-        notes.memory, refusals.system_status = decision.memory, 0
+        state.memory, refusals.system_status = decision.memory, 0
         self.metrics.note(system, decision)
         self.sessions.publish(owner_of(system), decision.orders)
         self._announce(decision)
@@ -170,25 +174,25 @@ class Reconciler:
         if forgotten := {uid for uid, name in deleted.items() if name not in evidence}:
             self.cache.forget_pods(owner_of(system), forgotten)
             self.sessions.forget(owner_of(system), forgotten)
-        await self._change_pods(decided, spec, decision.pods, notes)
+        await self._change_pods(decided, spec, decision.pods, state)
         if decision.delete_system:
             await self.usage.save_before_deleting([system.metadata])
             await self.writer.delete(SYSTEMS, [system.metadata])
         return decision
 
-    async def _dry_run(self, system: TPUSystem, notes: Notes) -> None:
+    async def _dry_run(self, system: TPUSystem, state: LoopState) -> None:
         spec = self.cache.specs[key_of(system)]
         if not is_needed(
-            system, spec, pods_are_refused=bool(notes.refusals.pod and not notes.refusals.pod_was_a_spares)
+            system, spec, pods_are_refused=bool(state.refusals.pod and not state.refusals.pod_was_a_spares)
         ):
-            notes.dry_runs = DryRuns()
-        elif notes.dry_runs.is_due(system, spec, self.clock()):
+            state.dry_runs = DryRuns()
+        elif state.dry_runs.is_due(system, spec, self.clock()):
             storage = self.cache.storage.get(system.metadata.namespace)
             try:
                 await self.writer.try_pod(system, spec, new_pod_set(system, spec, self.defaults, 0, storage))
-                notes.dry_runs.record(system, spec, None, self.clock())
+                state.dry_runs.record(system, spec, None, self.clock())
             except (ApiError, TimeoutError) as error:
-                notes.dry_runs.record(system, spec, error, self.clock())
+                state.dry_runs.record(system, spec, error, self.clock())
 
     async def _write_system(self, system: TPUSystem, decision: Decision, refusals: Refusals) -> None:
         try:
@@ -200,22 +204,22 @@ class Reconciler:
             if was_writable and refusals.system_is_unwritable:
                 self.events.add(status_refused(system, error))
             if refusals.system_is_unwritable and system.spec.state is State.SHUTDOWN:
-                # The chips must come free all the same. The agents stop in order when their pods go.
+                # The chips must be freed anyway. The agents stop gracefully when their pods are deleted.
                 pods = [pod for pod in self.cache.pods_of(system).values() if not pod.leaving]
                 await self.writer.delete_pods(system.metadata.namespace, pods)
             raise
 
     async def _change_pods(
-        self, system: TPUSystem, spec: ResolvedSpec, changes: PodChanges, notes: Notes
+        self, system: TPUSystem, spec: ResolvedSpec, changes: PodChanges, state: LoopState
     ) -> None:
         """A step that fails does not keep the later ones from being tried."""
         writer, namespace, errors = self.writer, system.metadata.namespace, []
         group = kueue.group_name(system.metadata, system.status.pods)
         steps: tuple[Callable[[], Awaitable[None]], ...] = (
             lambda: writer.delete_pods(namespace, changes.deletions),
-            lambda: writer.delete_pods(namespace, changes.hurried, HURRIED_GRACE_SECONDS),
-            lambda: self._guard_ports(system, spec, notes.port_guard),
-            lambda: self._create_pods(system, spec, changes, notes),
+            lambda: writer.delete_pods(namespace, changes.fast_deletions, SHORT_GRACE_SECONDS),
+            lambda: self._write_policy(system, spec, state.policy_writer),
+            lambda: self._create_pods(system, spec, changes, state),
             lambda: writer.ungate_pods(namespace, changes.ungates),
             lambda: writer.reclaim_pods(system.metadata, changes.reclaims),
             lambda: writer.dissolve_groups(
@@ -230,20 +234,20 @@ class Reconciler:
         if errors:
             raise errors[0]
 
-    async def _guard_ports(self, system: TPUSystem, spec: ResolvedSpec, guard: PortGuard) -> None:
-        if self.guards_ports:
-            await guard.update(system, spec, self.cache, self.writer, self.events, self.clock())
+    async def _write_policy(self, system: TPUSystem, spec: ResolvedSpec, policy_writer: PolicyWriter) -> None:
+        if self.writes_policies:
+            await policy_writer.update(system, spec, self.cache, self.writer, self.events, self.clock())
 
     async def _create_pods(
-        self, system: TPUSystem, spec: ResolvedSpec, changes: PodChanges, notes: Notes
+        self, system: TPUSystem, spec: ResolvedSpec, changes: PodChanges, state: LoopState
     ) -> None:
-        refusals = notes.refusals
+        refusals = state.refusals
         if not changes.creations:
             refusals.pod = None
-            if system.status.pods and not notes.endpoint_published:
+            if system.status.pods and not state.endpoint_published:
                 # The certificate authority may be new, as after a reinstall.
                 await self.writer.publish_endpoint(system)
-                notes.endpoint_published = True
+                state.endpoint_published = True
         elif (
             not refusals.of_pods(spec.spec_hash, changes.creates_spares)
             or self.clock() >= refusals.pod_retry_at
@@ -251,10 +255,10 @@ class Reconciler:
             try:
                 # A large system's pods come in many batches, and the agent's zip is costly to apply.
                 is_mid_way = any(pod.is_queued for pod in self.cache.pods_of(system).values())
-                if not (is_mid_way and notes.endpoint_published):
+                if not (is_mid_way and state.endpoint_published):
                     await self.writer.publish_mounts(system)
                 await self.writer.create_pods(system, spec, changes.creations)
-                refusals.pod, notes.endpoint_published = None, True
+                refusals.pod, state.endpoint_published = None, True
             except ApiError as error:
                 if not error.is_refusal:
                     raise

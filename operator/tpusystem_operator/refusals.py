@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 POD_RETRY_SECONDS = 5
 RETRY_SECONDS = 30
 
-# One refusal can be a hiccup, which should not cost a run its place in the queue.
+# One refusal can be transient, and should not cost a run its place in the queue.
 _UNTIL_UNWRITABLE = 2
 
 
@@ -18,7 +18,7 @@ class Refusals:
     pod_retry_at: float = 0
 
     system_status: int = 0
-    """How often in a row."""
+    """How many times in a row the system's status was refused."""
     system_retry_at: float = 0
     """Until then the system takes no run that could go elsewhere."""
     _run_status: dict[str, int] = field(default_factory=dict)

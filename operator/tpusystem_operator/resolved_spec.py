@@ -54,7 +54,7 @@ def resolve_spec(system: TPUSystem) -> ResolvedSpec:
 
 @lru_cache(maxsize=1024)
 def resolve_replication(replication: ReplicationSpec | None, size: ShapeStatus | None) -> ResolvedReplication:
-    """Apart from the rest, because for the largest slices it takes a fifth of a second."""
+    """This is cached apart from the spec, because for the largest slices it takes a fifth of a second."""
     if replication is None or size is None:
         return ResolvedReplication()
     try:

@@ -1,4 +1,4 @@
-"""A spare as a system of one slice, so that placement, upkeep, the checks and blame serve it unchanged."""
+"""A spare as a system of one slice, so that placement, repair, the checks and blame serve it unchanged."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ from tpusystem_operator.facts import Pod
 
 
 def as_a_system(system: TPUSystem, status: SystemStatus, spare: Spare) -> TPUSystem:
-    """It shares the pods' serials, and what recovery knows of pools and nodes."""
+    """The view shares the system's pod serials, and what recovery knows of pools and nodes."""
     assert status.pods and status.shape
     own_pods = {
         "verified": spare.ready_since is not None,
@@ -37,7 +37,7 @@ def as_a_system(system: TPUSystem, status: SystemStatus, spare: Spare) -> TPUSys
 
 
 def pods_by_spare(status: SystemStatus, pods: Mapping[str, Pod]) -> dict[int | None, Mapping[str, Pod]]:
-    """Under None are the members', and those that belong to no slice."""
+    """The pods by their spare's id. The members' pods, and those of no slice, are under None."""
     if not status.spares:
         return {None: pods}
     parts: dict[int | None, dict[str, Pod]] = {None: {}, **{spare.id: {} for spare in status.spares}}
@@ -47,5 +47,5 @@ def pods_by_spare(status: SystemStatus, pods: Mapping[str, Pod]) -> dict[int | N
 
 
 def demand_uid(system: TPUSystem, spare: Spare | None) -> str:
-    """What placement knows the members, or one spare, by."""
+    """The key under which placement knows the members, or one spare."""
     return system.metadata.uid + (f"/{spare.id}" if spare else "")

@@ -13,11 +13,11 @@ from tpusystem_operator.facts import Key
 
 # An agent's silence raises no event.
 _LONGEST_SLEEP = 15
-_REST_PER_POD = 50e-6
+_PAUSE_PER_POD = 50e-6
 # While the scheduler still has pods to place, there is nothing to hurry for. It takes 10 to 20 ms over each.
-_REST_PER_QUEUED_POD = 8e-3
-_LULL_PER_POD = 5e-6
-_PATIENCE_PER_POD = 400e-6
+_PAUSE_PER_QUEUED_POD = 8e-3
+_DEBOUNCE_PER_POD = 5e-6
+_LONGEST_DEBOUNCE_PER_POD = 400e-6
 
 
 class WorkQueue:
@@ -42,13 +42,14 @@ class WorkQueue:
         self.by_system[key].set()
 
 
-async def rest(woken: asyncio.Event, pods: int, queued_pods: int, wake_at: float | None) -> None:
+async def wait_until_due(woken: asyncio.Event, pods: int, queued_pods: int, wake_at: float | None) -> None:
     """Returns when the next pass is due."""
-    await asyncio.sleep(pods * _REST_PER_POD + min(queued_pods * _REST_PER_QUEUED_POD, _LONGEST_SLEEP))
+    await asyncio.sleep(pods * _PAUSE_PER_POD + min(queued_pods * _PAUSE_PER_QUEUED_POD, _LONGEST_SLEEP))
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(woken.wait(), min((wake_at or math.inf) - time.time(), _LONGEST_SLEEP))
-    # Agents answer in one wave, and a pass in the middle of it would find only that some are missing.
-    deadline = time.monotonic() + pods * _PATIENCE_PER_POD
+    # Agents answer almost together, so wait for a gap: a pass in between would find only that some are
+    # missing.
+    deadline = time.monotonic() + pods * _LONGEST_DEBOUNCE_PER_POD
     while woken.is_set() and time.monotonic() < deadline:
         woken.clear()
-        await asyncio.sleep(pods * _LULL_PER_POD)
+        await asyncio.sleep(pods * _DEBOUNCE_PER_POD)

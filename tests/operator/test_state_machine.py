@@ -487,8 +487,8 @@ def start_without_counting(start):
     return planted
 
 
-def restamp(restate):
-    return lambda old, *rest: restate(type(old)(), *rest)
+def restamp(build_conditions):
+    return lambda old, *rest: build_conditions(type(old)(), *rest)
 
 
 def trust_the_catalog(_):
@@ -512,9 +512,9 @@ def offer_every_pool(_):
 def reserve_for_any_system(assign):
     """Also for one that is busy, which then keeps its run from the free ones."""
 
-    def planted(systems, choice, worst):
+    def planted(systems, picker, worst):
         ready = {name: replace(one, readiness=Readiness.READY, above=None) for name, one in systems.items()}
-        return assign(ready, choice, worst)
+        return assign(ready, picker, worst)
 
     return planted
 
@@ -548,8 +548,10 @@ BUGS = {
     "a run has a size that it can use": [
         (sizes, "usable_by", lambda _: lambda draft, run: range(1, draft.max_slices + 1))
     ],
-    "one pod per worker": [(pod_changes, "strays", lambda _: lambda draft: [])],
-    "the writes (never )?stop": [(summary, "restate", lambda _: restamp(conditions.restate))],
+    "one pod per worker": [(pod_changes, "unwanted_pods", lambda _: lambda draft: [])],
+    "the writes (never )?stop": [
+        (summary, "build_conditions", lambda _: restamp(conditions.build_conditions))
+    ],
     "these very pods passed together": [
         (verification, "has_passed", lambda _: lambda worker: worker.report is not None),
         (verification, "_host_of", trust_the_catalog),

@@ -9,7 +9,7 @@ from tpusystem_operator.decisions.epochs import current, preparation, restore, r
 from tpusystem_operator.decisions.inspection import stacks, surveys
 from tpusystem_operator.decisions.outputs import availability, chip_time, pacing, status_writes, summary
 from tpusystem_operator.decisions.outputs.orders import orders_for
-from tpusystem_operator.decisions.outputs.pod_changes import pod_changes, with_those_of_spares
+from tpusystem_operator.decisions.outputs.pod_changes import merged_with_spares, pod_changes
 from tpusystem_operator.decisions.pods import shutdown
 from tpusystem_operator.decisions.runs import held_outputs, queue, unbinding, unbound, unwritten, waiting
 from tpusystem_operator.decisions.slices import sizes
@@ -103,7 +103,7 @@ def _answer_requests(draft: Draft, workers: Sequence[WorkerState]) -> None:
 
 def _complete_status(draft: Draft, members: _Members) -> None:
     """Writes the parts of the system's and the runs' status that sum up the earlier steps."""
-    sizes.publish_least(draft)
+    sizes.publish_min_slices(draft)
     shutdown.note_idleness(draft)
     held_outputs.announce(draft, shutdown.what_waits_for_outputs(draft))
     availability.note_readiness(draft, members.progress.can_start_run)
@@ -116,14 +116,14 @@ def _complete_status(draft: Draft, members: _Members) -> None:
 def _conclude(draft: Draft, members: _Members, spares: Sequence[SpareDraft]) -> Decision:
     """Status is final by now, and the pods and the orders follow from it."""
     pods, orders = _pods_and_orders(draft, members.workers, spares)
-    pacing.note_release(draft, pods)
+    pacing.note_queued_pods(draft, pods)
     for pod in pods.reclaims[:1]:
         message = f"Giving the pod {pod.name} its labels and its owner back."
         draft.add_event(EventReason.POD_RECLAIMED, message)
     delete_system = shutdown.is_disposable(draft)
     available = availability.of_system(draft, members.progress.can_start_run)
     offer = draft.snapshot.run_offer
-    status_writes.hold_back_mere_progress(draft)
+    status_writes.delay_minor_changes(draft)
     return replace(
         _about_runs(draft),
         status=draft.status,
@@ -145,7 +145,7 @@ def _pods_and_orders(
         its_workers = observe_workers(spare)
         of_spares.append(pod_changes(spare, its_workers))
         orders |= supervision.orders_of(spare, its_workers)
-    return pacing.paced(draft, with_those_of_spares(draft, pods, of_spares) if of_spares else pods), orders
+    return pacing.paced(draft, merged_with_spares(draft, pods, of_spares) if of_spares else pods), orders
 
 
 def _about_runs(draft: RunsDraft) -> Decision:

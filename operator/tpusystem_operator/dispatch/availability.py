@@ -20,7 +20,7 @@ class Readiness(IntEnum):
 
     @property
     def reserves(self) -> bool:
-        """Otherwise any system that comes free first may take the run that this one was assigned."""
+        """Whether its assigned run is kept for it. Otherwise the first system to come free may take that."""
         return self <= Readiness.READY
 
 
@@ -28,7 +28,7 @@ class Readiness(IntEnum):
 class Availability:
     labels: Mapping[str, str]
     protocol: int
-    """That of its oldest agent."""
+    """The protocol of its oldest agent."""
     readiness: Readiness = Readiness.BUSY
     above: int | None = None
     """It is available only to a higher priority than this."""
@@ -47,4 +47,4 @@ class Availability:
 class RunOffer:
     run: TPURun
     is_assigned: bool
-    """Only then may the system wake or preempt for it. Otherwise it is for a system that comes free."""
+    """A system may wake or preempt only for an assigned run. It takes any other only if it comes free."""

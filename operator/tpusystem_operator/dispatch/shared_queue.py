@@ -1,4 +1,4 @@
-"""One namespace's runs that have a selector and no system, kept so that no event costs a look at all."""
+"""One namespace's runs that have a selector and no system, indexed so that no event costs a full scan."""
 
 import bisect
 import math
@@ -12,7 +12,7 @@ from tpusystem.model import labels
 from tpusystem_operator.facts import protocol_needed_by
 
 
-class Terms(NamedTuple):
+class LineKey(NamedTuple):
     """Runs that agree in these go oldest first on every system, and so stand in one line."""
 
     selector: str
@@ -24,11 +24,11 @@ class Terms(NamedTuple):
     sweep: str | None
     max_parallel: int | None
     systems: frozenset[str] | None
-    """The only ones that can open its own secrets, if it has any."""
+    """The only systems that can decrypt the run's own secrets, if it has any."""
 
 
 Entry = tuple[Age, str]
-"""With the run's UID."""
+"""A run's age and its UID."""
 
 
 def limited_sweep(run: TPURun) -> str | None:
@@ -41,11 +41,11 @@ class SharedQueue:
     def __init__(self) -> None:
         self.runs: dict[str, TPURun] = {}
         """By UID, also those that ended before they got a system."""
-        self.lines: dict[Terms, list[Entry]] = {}
+        self.lines: dict[LineKey, list[Entry]] = {}
         self.started: Counter[str] = Counter()
         """How many runs of each limited sweep have a system."""
         self.changes = 0
-        """Grows whenever either of those two changes."""
+        """Grows whenever `lines` or `started` changes."""
         self._undo: dict[str, Callable[[], None]] = {}
         self._unexamined: dict[str, tuple[int, Age]] = {}
         self._due: dict[str, float] = {}
@@ -105,14 +105,14 @@ class SharedQueue:
         self._unexamined[run.metadata.uid] = -run.spec.priority, age
 
     def _join_a_line(self, run: TPURun) -> None:
-        terms, entry = _terms_of(run), (queue_order(run.metadata, run.status.queued_time), run.metadata.uid)
-        line = self.lines.setdefault(terms, [])
+        key, entry = _line_of(run), (queue_order(run.metadata, run.status.queued_time), run.metadata.uid)
+        line = self.lines.setdefault(key, [])
         bisect.insort(line, entry)
 
         def leave() -> None:
             del line[bisect.bisect_left(line, entry)]
             if not line:
-                del self.lines[terms]
+                del self.lines[key]
 
         self._undo[run.metadata.uid] = leave
         self.changes += 1
@@ -128,9 +128,9 @@ class SharedQueue:
         self.changes += 1
 
 
-def _terms_of(run: TPURun) -> Terms:
+def _line_of(run: TPURun) -> LineKey:
     spec, sweep = run.spec, limited_sweep(run)
-    return Terms(
+    return LineKey(
         selector=str(spec.system_selector),
         priority=spec.priority,
         is_new=not run.status.attempt,

@@ -36,13 +36,13 @@ Selector = tuple[Requirement, ...]
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    """One that is stored."""
+    """A NetworkPolicy that is stored in the cluster."""
 
     own_spec: Json | None = None
-    """If it is a system's."""
+    """Its spec, if the policy is a system's."""
     owners: tuple[str, ...] = ()
     isolates: Selector | None = None
-    """If it is anybody else's, and governs what these pods accept."""
+    """The pods that it selects, if it is somebody else's and restricts their ingress."""
 
     @classmethod
     def of(cls, raw: Json) -> "Policy":

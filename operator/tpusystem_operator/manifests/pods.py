@@ -54,7 +54,7 @@ class NewPod:
 
 @dataclass(frozen=True)
 class Ungate:
-    """Lets a pod go: to one pool, or to any but some."""
+    """Lifts a pod's scheduling gate, and sends it either to one pool or to any but `keep_off`."""
 
     pod: Pod
     pool: str | None = None
@@ -82,11 +82,11 @@ class Pods:
         if new.gated:
             spec["schedulingGates"] = [*spec.get("schedulingGates", []), {"name": GATE}]
         # Kueue wants a group's pods alike, and has its own way of asking for several pools.
-        is_scout = (
+        is_first_pod = (
             new.gated and new.worker_id == 0 and self._set.platform is Platform.TPU and self._shape.hosts > 1
         )
-        if is_scout and self._size.slices + self._owner.spec.spare_slices > 1 and not self._set.queue:
-            spec |= self._apart_from_other_scouts(new.slice_id)
+        if is_first_pod and self._size.slices + self._owner.spec.spare_slices > 1 and not self._set.queue:
+            spec |= self._apart_from_other_first_pods(new.slice_id)
         if non_root:
             spec["securityContext"] = {"runAsNonRoot": True} | spec["securityContext"]
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
@@ -123,15 +123,15 @@ class Pods:
             },
         }
 
-    def _apart_from_other_scouts(self, slice_id: int) -> Json:
-        """An autoscaler would pack them all into one new pool, and the slices would get theirs in turn."""
-        scouts = {
+    def _apart_from_other_first_pods(self, slice_id: int) -> Json:
+        """An autoscaler would pack all first pods into one new pool, and slices would get pools in turn."""
+        first_pods = {
             "matchLabels": {labels.SYSTEM: self._metadata["labels"][labels.SYSTEM], labels.WORKER: "0"},
             "matchExpressions": [{"key": labels.SLICE, "operator": "NotIn", "values": [str(slice_id)]}],
         }
         affinity = self._spec.get("affinity", {})
         theirs = affinity.get("podAntiAffinity", {})
-        terms = [*theirs.get(REQUIRED, []), {"labelSelector": scouts, "topologyKey": labels.NODE_POOL}]
+        terms = [*theirs.get(REQUIRED, []), {"labelSelector": first_pods, "topologyKey": labels.NODE_POOL}]
         return {"affinity": affinity | {"podAntiAffinity": theirs | {REQUIRED: terms}}}
 
     def _shared_metadata(self, theirs: Json) -> Json:
@@ -273,7 +273,7 @@ class Pods:
 
 
 def claim_in(annotations: Mapping[str, str]) -> MountedClaim | None:
-    """Of a worker, or of a run's reader."""
+    """The claim that a worker, or a run's reader, mounts."""
     uid = annotations.get(_BUCKET) or annotations.get(_CLAIM)
     return MountedClaim(uid=uid, bucket=_BUCKET in annotations) if uid else None
 

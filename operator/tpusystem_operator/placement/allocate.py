@@ -13,7 +13,7 @@ from tpusystem_operator.placement.offer import Offer
 def allocate(
     demands: Iterable[Demand], inventory: Inventory, reserved: Mapping[str, str]
 ) -> dict[str, Offer]:
-    """By the system's UID. `reserved` has the UID of the system whose claim on a pool is being written."""
+    """Returns the offers by system UID. `reserved` maps a pool to the system whose claim is being written."""
     by_shape: dict[Shape | None, list[Demand]] = defaultdict(list)
     for demand in sorted(demands, key=lambda one: (one.created, one.key)):
         by_shape[demand.shape if demand.on_tpu else None].append(demand)
@@ -21,12 +21,12 @@ def allocate(
     offers: dict[str, Offer] = {}
     for shape, rivals in by_shape.items():
         if shape is None:
-            offers |= shared_nodes.survey(rivals, inventory.without_chips, ())
+            offers |= shared_nodes.make_offers(rivals, inventory.without_chips, ())
         elif shape.hosts == 1:
             labelled = inventory.labelled(shape)
             fitting = [node for node in labelled if node.chips == shape.chips_per_host]
             unlike = [node for node in labelled if node.chips not in (0, shape.chips_per_host)]
-            offers |= shared_nodes.survey(rivals, fitting, inventory.occupied, unlike)
+            offers |= shared_nodes.make_offers(rivals, fitting, inventory.occupied, unlike)
         else:
-            offers |= whole_pools.share_out(rivals, inventory.pools(shape), reserved)
+            offers |= whole_pools.make_offers(rivals, inventory.pools(shape), reserved)
     return offers

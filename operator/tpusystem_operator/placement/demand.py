@@ -16,15 +16,15 @@ from tpusystem_operator.placement.matching import Constraints
 from tpusystem_operator.resolved_spec import ResolvedSpec
 
 
-class Standing(NamedTuple):
+class Assumptions(NamedTuple):
     """What an offer assumes of a system. Once that has changed, the system needs a new one."""
 
     size: ShapeStatus
     spec_hash: str
     held: tuple[str, ...]
-    in_line: bool
-    least: int
-    """With this many slices it can work."""
+    wants_pools: bool
+    min_slices: int
+    """The fewest slices that it can work with."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Demand:
     uid: str
     key: Key
     created: float
-    standing: Standing
+    assumptions: Assumptions
     shape: Shape
     on_tpu: bool
     constraints: Constraints
@@ -41,36 +41,36 @@ class Demand:
     avoided: frozenset[str]
     in_epoch: bool
     nodes: frozenset[str]
-    """Those that its pods are on. Left empty while it runs on whole pools, whose claims say as much."""
-    settled: bool
-    """More than its scouts are placed, as when its status has been lost."""
+    """The nodes that its pods are on. Empty while it runs on whole pools, because its claims cover those."""
+    is_partly_placed: bool
+    """Pods other than its slices' first ones are placed, as when its status has been lost."""
     former_nodes: frozenset[str] = frozenset()
-    """Those of its latest epoch, if it holds no pools. One that its pod has just left is no other place."""
+    """The nodes of its latest epoch, if it holds no pools. They do not count as places to move to."""
     is_spare: bool = False
     is_held_up: bool = False
-    """By admission or by quota, so that a free node would be of no use to it."""
+    """It waits for admission or for quota, so a free node would be of no use to it."""
 
     @property
     def has_too_few(self) -> bool:
-        return not self.is_spare and len(self.standing.held) < self.standing.least
+        return not self.is_spare and len(self.assumptions.held) < self.assumptions.min_slices
 
     @property
     def missing(self) -> int:
-        return self.standing.size.slices - len(self.standing.held)
+        return self.assumptions.size.slices - len(self.assumptions.held)
 
 
-def standing_of(system: Metadata, status: SystemStatus, pods: Iterable[Pod]) -> Standing | None:
+def assumptions_of(system: Metadata, status: SystemStatus, pods: Iterable[Pod]) -> Assumptions | None:
     if not (status.pods and (size := status.world)):
         return None
     held, group = status.member_pools, kueue.group_name(system, status.pods)
-    in_line = (
+    wants_pools = (
         status.takes_whole_pools
         and len(held) < size.slices
         and not status.pods.refused
         and (group is None or kueue.admitted_pod(group, pods) is not None)
     )
-    least = min(status.min_slices or size.slices, size.slices)
-    return Standing(size, status.pods.spec_hash, held, in_line, least)
+    min_slices = min(status.min_slices or size.slices, size.slices)
+    return Assumptions(size, status.pods.spec_hash, held, wants_pools, min_slices)
 
 
 def demand_of(
@@ -79,16 +79,16 @@ def demand_of(
     """None for a system that has no pods and is not about to."""
     metadata, status = system.metadata, system.status
     may_claim = may_claim and system.spec.state is State.INITIALIZED and not metadata.deletion_timestamp
-    standing = standing_of(metadata, status, pods)
+    assumptions = assumptions_of(metadata, status, pods)
     on_tpu = (status.pods or system.spec).platform is Platform.TPU
-    if standing is None:
+    if assumptions is None:
         if not (may_claim and spec.size and status.observed_generation < 0):
             return None
-        # One that has not been looked at yet keeps its turn too.
-        in_line = on_tpu and spec.size.resolve().hosts > 1 and not spec.queue
-        standing = Standing(spec.size, spec.spec_hash, (), in_line, spec.size.slices)
-    elif not may_claim or standing.spec_hash != spec.spec_hash:
-        standing = standing._replace(in_line=False)
+        # A system that has not had a pass yet keeps its turn too.
+        wants_pools = on_tpu and spec.size.resolve().hosts > 1 and not spec.queue
+        assumptions = Assumptions(spec.size, spec.spec_hash, (), wants_pools, spec.size.slices)
+    elif not may_claim or assumptions.spec_hash != spec.spec_hash:
+        assumptions = assumptions._replace(wants_pools=False)
 
     needs_nodes = not (status.launch and status.takes_whole_pools)
     placed = [pod for pod in pods if pod.node and not pod.leaving] if needs_nodes else []
@@ -100,8 +100,8 @@ def demand_of(
         uid=metadata.uid,
         key=key_of(system),
         created=metadata.creation_timestamp,
-        standing=standing,
-        shape=standing.size.resolve(),
+        assumptions=assumptions,
+        shape=assumptions.size.resolve(),
         on_tpu=on_tpu,
         constraints=Constraints.of({**spec.template.get("spec", {}), **admitted.admitted_with})
         if admitted
@@ -110,7 +110,7 @@ def demand_of(
         avoided=frozenset(entry.node_pool or entry.node or "" for entry in avoided),
         in_epoch=status.launch is not None,
         nodes=frozenset(pod.node for pod in placed if pod.node),
-        settled=any(pod.worker_id > 0 for pod in placed),
+        is_partly_placed=any(pod.worker_id > 0 for pod in placed),
         former_nodes=frozenset(worker.node for entry in shared for worker in entry.workers or ()),
         is_held_up=not may_claim or bool(status.pods and status.pods.refused) or bool(group and not admitted),
     )

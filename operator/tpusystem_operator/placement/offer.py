@@ -3,26 +3,26 @@
 from dataclasses import dataclass
 
 from tpusystem.model.shape import Shape
-from tpusystem_operator.placement.demand import Demand, Standing
+from tpusystem_operator.placement.demand import Assumptions, Demand
 
 MOST_OBSTACLES = 3
 
 
 @dataclass(frozen=True)
 class Offer:
-    standing: Standing
+    assumptions: Assumptions
     granted: tuple[str, ...] = ()
     """Pools for the slices that have none: enough to work with, or nothing. No other is offered these."""
     alternatives: int = 0
     """How many of its slices, or of its hosts if it holds no whole pools, would find another place now."""
     excluded: frozenset[str] = frozenset()
-    """Pools of its shape that its scouts must keep off."""
+    """Pools of its shape that its slices' first pods must keep off."""
     unfit: frozenset[str] = frozenset()
     """Pools that it holds, but which cannot carry a slice just now."""
     gone: frozenset[str] = frozenset()
     """Pools that it holds, but which no longer exist or suit it, or are another's."""
     give_way: bool = False
-    """An older system can start only if this one lets go of its part of what it needs."""
+    """This system must give up its pools: it has too few to work, and an older system needs them."""
     hold_back: bool = False
     """For a spare of single hosts: a system that has too few is waiting for such a node."""
     obstacles: tuple[str, ...] = ()
@@ -39,7 +39,7 @@ def other_form(shape: Shape, chips: int) -> str:
 
 
 def held_by(holder: Demand, asker: Demand) -> str:
-    """Completes a sentence. Names in another namespace are that team's own affair."""
+    """Completes a sentence. A system's name is not shown to other namespaces."""
     if holder.key.namespace == asker.key.namespace:
         return f"is held by {'a spare of ' if holder.is_spare else ''}the system {holder.key.name}"
     return f"is held by a system in the namespace {holder.key.namespace}"

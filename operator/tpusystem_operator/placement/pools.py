@@ -21,19 +21,19 @@ class Pools:
                 self._nodes[node.pool].append(node)
                 self._pool_of[node.name] = node.pool
         self.names = sorted(self._nodes)
-        self.barred = {pool: why for pool in self.names if (why := self._why_barred(pool, occupied))}
+        self.unusable = {pool: why for pool in self.names if (why := self._why_unusable(pool, occupied))}
         """What keeps every system off a pool."""
         # A pool fits only if all of its nodes are selected, so its first one can rule it out.
         self._index = NodeIndex([self._nodes[pool][0] for pool in self.names])
         self._selected: dict[Constraints, list[str]] = {}
         self._admitting: dict[tuple[Constraints, str], bool] = {}
 
-    def under(self, demand: Demand) -> list[str]:
+    def used_by(self, demand: Demand) -> list[str]:
         """The pools that its pods are on."""
         return sorted({self._pool_of[node] for node in demand.nodes if node in self._pool_of})
 
     def selected(self, demand: Demand) -> Sequence[str]:
-        """Those that its selectors and its `nodePools` point to, by name."""
+        """The names of the pools that its selectors and its `nodePools` allow."""
         constraints = demand.constraints
         if constraints not in self._selected:
             nodes = self._index.selected_by(constraints)
@@ -48,9 +48,9 @@ class Pools:
 
     def fits(self, pool: str, demand: Demand) -> bool:
         """Whether a slice could start on it now, claims aside."""
-        if pool in self.barred or pool in demand.avoided:
+        if pool in self.unusable or pool in demand.avoided:
             return False
-        if demand.allowed and pool not in demand.allowed and pool not in demand.standing.held:
+        if demand.allowed and pool not in demand.allowed and pool not in demand.assumptions.held:
             return False
         key = demand.constraints, pool
         if key not in self._admitting:
@@ -63,8 +63,8 @@ class Pools:
     def describe(self, pool: str, demand: Demand) -> str:
         """Completes a sentence about a pool that no system holds."""
         nodes = self._nodes[pool]
-        if pool in self.barred:
-            return self.barred[pool]
+        if pool in self.unusable:
+            return self.unusable[pool]
         if pool in demand.avoided:
             return "is avoided for now, after a failure there"
         if self.fits(pool, demand):
@@ -75,7 +75,7 @@ class Pools:
         usable = sum(bool(node.chips) and demand.constraints.admits(node) for node in nodes)
         return f"has {usable} usable nodes where {self._shape.hosts} are needed"
 
-    def _why_barred(self, pool: str, occupied: Collection[str]) -> str | None:
+    def _why_unusable(self, pool: str, occupied: Collection[str]) -> str | None:
         nodes = self._nodes[pool]
         if self._has_other_hosts(nodes):
             return other_form(self._shape, max(node.chips for node in nodes))

@@ -8,10 +8,10 @@ from tpusystem_operator.placement.demand import Demand
 from tpusystem_operator.placement.offer import MOST_OBSTACLES, Offer, held_by, other_form
 
 
-def survey(
+def make_offers(
     demands: Sequence[Demand], nodes: Sequence[Node], occupied: Collection[str], unlike: Sequence[Node] = ()
 ) -> dict[str, Offer]:
-    """All of `demands` are for this kind of `nodes`. The `unlike` have their labels and other chips."""
+    """All `demands` are for nodes like `nodes`. The `unlike` ones differ only in their number of chips."""
     # CPUs can be shared, and chips cannot.
     holders = {node: demand for demand in demands if demand.on_tpu for node in demand.nodes}
     vacant = [n for n in nodes if n.name not in holders and n.name not in occupied and not n.in_maintenance]
@@ -31,7 +31,7 @@ def survey(
         for demand in demands
         if demand.on_tpu
         and not (demand.is_spare or demand.is_held_up)
-        and len(demand.nodes) < demand.standing.least
+        and len(demand.nodes) < demand.assumptions.min_slices
     ]
     has_spares = any(demand.is_spare for demand in demands)
     wanted = {node.name for demand in waiting for node in _selected(nodes, demand)} if has_spares else set()
@@ -40,9 +40,9 @@ def survey(
     for demand in demands:
         others = (node for node in _selected(vacant, demand) if node.name not in demand.former_nodes)
         has_another = any(map(demand.constraints.admits, others))
-        waits = not has_another and len(demand.nodes) < demand.standing.size.slices
+        waits = not has_another and len(demand.nodes) < demand.assumptions.size.slices
         offers[demand.uid] = Offer(
-            demand.standing,
+            demand.assumptions,
             alternatives=int(has_another),
             hold_back=demand.is_spare and any(node.name in wanted for node in _selected(nodes, demand)),
             obstacles=tuple(islice(obstacles(demand), MOST_OBSTACLES)) if waits else (),

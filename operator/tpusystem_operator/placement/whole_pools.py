@@ -13,18 +13,18 @@ from tpusystem_operator.placement.offer import MOST_OBSTACLES, Offer, held_by
 from tpusystem_operator.placement.pools import Pools
 
 
-def share_out(demands: Sequence[Demand], pools: Pools, reserved: Mapping[str, str]) -> dict[str, Offer]:
+def make_offers(demands: Sequence[Demand], pools: Pools, reserved: Mapping[str, str]) -> dict[str, Offer]:
     """`demands` are oldest first. `reserved` has the UID of the system that may have just claimed a pool."""
     grants = _Grants(demands, pools, reserved)
-    in_line = [demand for demand in demands if demand.standing.in_line]
-    for demand in in_line:
+    waiting = [demand for demand in demands if demand.assumptions.wants_pools]
+    for demand in waiting:
         if demand.has_too_few:
-            grants.serve(demand)
-    if rest := [demand for demand in in_line if not demand.has_too_few]:
+            grants.grant_minimum(demand)
+    if rest := [demand for demand in waiting if not demand.has_too_few]:
         grants.set_aside_for(demand for demand in demands if not demand.is_spare)
     for demand in sorted(rest, key=lambda one: one.is_spare):
-        grants.top_up(demand)
-    excluded = frozenset([*grants.taken, *pools.barred])
+        grants.grant_extra(demand)
+    excluded = frozenset([*grants.taken, *pools.unusable])
     return {demand.uid: grants.offer(demand, excluded) for demand in demands}
 
 
@@ -34,31 +34,31 @@ class _Grants:
         self._holders: dict[str, Demand] = {}
         # A status restored from a backup can claim a pool again that another system has taken since.
         for demand in sorted(demands, key=lambda one: (not one.in_epoch, not one.nodes)):
-            for pool in demand.standing.held:
+            for pool in demand.assumptions.held:
                 self._holders.setdefault(pool, demand)
         self.taken = dict(self._holders)
-        """Each pool that is held, or kept for one system, with that system."""
+        """The system that each pool is held by, or kept for."""
         self._kept: dict[Demand, list[str]] = {}
         by_uid = {demand.uid: demand for demand in demands}
         kept = [(pool, by_uid[uid]) for pool, uid in reserved.items() if uid in by_uid]
         kept += [
             (pool, one)
             for one in demands
-            if one.standing.in_line and one.settled
-            for pool in pools.under(one)
+            if one.assumptions.wants_pools and one.is_partly_placed
+            for pool in pools.used_by(one)
         ]
         for pool, demand in kept:
             if pool not in self.taken:
                 self.taken[pool] = demand
                 self._kept.setdefault(demand, []).append(pool)
         self._partial = [
-            one for one in demands if one.standing.in_line and one.standing.held and one.has_too_few
+            one for one in demands if one.assumptions.wants_pools and one.assumptions.held and one.has_too_few
         ]
         self._set_aside: set[str] = set()
         self._granted: dict[Demand, tuple[str, ...]] = {}
         self._giving_way: set[Demand] = set()
 
-    def serve(self, demand: Demand) -> None:
+    def grant_minimum(self, demand: Demand) -> None:
         self._partial = [other for other in self._partial if other is not demand]
         if demand in self._giving_way:
             return
@@ -67,10 +67,10 @@ class _Grants:
         within_reach = (
             pool
             for younger in self._partial
-            for pool in younger.standing.held
+            for pool in younger.assumptions.held
             if self.taken[pool] is younger and self._pools.fits(pool, demand)
         )
-        needed = demand.standing.least - len(demand.standing.held)
+        needed = demand.assumptions.min_slices - len(demand.assumptions.held)
         yielded = list(islice(within_reach, max(needed - len(free), 0)))
         if len(free) + len(yielded) >= needed:
             self._giving_way.update(self.taken[pool] for pool in yielded)
@@ -78,38 +78,38 @@ class _Grants:
             self._granted[demand] = () if yielded else tuple(free)
 
     def set_aside_for(self, demands: Iterable[Demand]) -> None:
-        """The pools that systems are still short of, or would move to because their own are broken."""
+        """Sets aside the pools that systems still need, or would move to because their own are broken."""
         pools = self._pools
         for demand in demands:
-            standing = demand.standing
-            if standing.in_line and demand.has_too_few and demand not in self._granted:
+            assumptions = demand.assumptions
+            if assumptions.wants_pools and demand.has_too_few and demand not in self._granted:
                 wanted: Iterable[str] = (
                     pool for pool in pools.selected(demand) if pool not in demand.avoided
                 )
             else:
-                sound = sum(demand.in_epoch or pools.fits(pool, demand) for pool in standing.held)
-                broken = min(standing.least, len(standing.held)) - sound
+                sound = sum(demand.in_epoch or pools.fits(pool, demand) for pool in assumptions.held)
+                broken = min(assumptions.min_slices, len(assumptions.held)) - sound
                 others = (pool for pool in self._unclaimed(demand) if pool not in self._set_aside)
                 wanted = list(islice(others, max(broken, 0)))
             self._set_aside.update(wanted)
 
-    def top_up(self, demand: Demand) -> None:
+    def grant_extra(self, demand: Demand) -> None:
         free = (pool for pool in self._free_for(demand) if pool not in self._set_aside)
         if granted := tuple(islice(free, demand.missing)):
             self.taken.update(dict.fromkeys(granted, demand))
             self._granted[demand] = granted
 
     def offer(self, demand: Demand, excluded: frozenset[str]) -> Offer:
-        pools, held = self._pools, () if demand.in_epoch else demand.standing.held
+        pools, held = self._pools, () if demand.in_epoch else demand.assumptions.held
         granted = self._granted.get(demand, ())
-        waits = demand.standing.in_line and not granted
+        waits = demand.assumptions.wants_pools and not granted
         others = (
             pool for pool in self._unclaimed(demand) if not (demand.is_spare and pool in self._set_aside)
         )
         return Offer(
-            standing=demand.standing,
+            assumptions=demand.assumptions,
             granted=granted,
-            alternatives=len(list(islice(others, len(demand.standing.held)))),
+            alternatives=len(list(islice(others, len(demand.assumptions.held)))),
             excluded=(excluded if demand.has_too_few else excluded.union(self._set_aside))
             if waits
             else frozenset(),
@@ -120,10 +120,10 @@ class _Grants:
         )
 
     def _free_for(self, demand: Demand) -> Iterator[str]:
-        """The best first."""
+        """The pools that it could have, the best first."""
         pools, kept = self._pools, self._kept.get(demand, [])
-        own = [*kept, *(pool for pool in pools.under(demand) if pool not in self.taken)]
-        own = [pool for pool in own if pool not in pools.barred and pool not in demand.avoided]
+        own = [*kept, *(pool for pool in pools.used_by(demand) if pool not in self.taken)]
+        own = [pool for pool in own if pool not in pools.unusable and pool not in demand.avoided]
         yield from (pool for pool in own if pools.fits(pool, demand))
         yield from (pool for pool in self._unclaimed(demand) if pool not in own)
         # A pool that is still scaling up is claimed by the pod that brought it about.

@@ -1,6 +1,6 @@
 """Checks an idle system again, and publishes what the checks measured.
 
-Rounds are counted in memory and in the reports, not in status, so a system at rest costs no writes.
+Rounds are counted in memory and in the reports, not in status, so an idle system costs no writes.
 """
 
 import math

@@ -7,7 +7,7 @@ from tpusystem.api.observed import topology_proto, topology_status
 from tpusystem.model.catalog import format_topology
 from tpusystem.model.reports import Evidence, Reason
 from tpusystem.model.topology import HostDevices, Topology, TopologyError
-from tpusystem_operator.decisions.diagnosis.blame import NOBODY, Verdict
+from tpusystem_operator.decisions.diagnosis.blame import NO_CULPRIT, Verdict
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.system_progress import SystemProgress
 from tpusystem_operator.decisions.state.text import as_text
@@ -34,7 +34,7 @@ def observe(draft: Draft, workers: Sequence[WorkerState]) -> Topology | Verdict:
         odd = set(error.process_indexes)
         culprits = [worker for worker, host in zip(workers, hosts, strict=True) if host.process_index in odd]
         return Verdict(
-            Reason(error.reason), Evidence.OWN, str(error) if culprits else f"{error} {NOBODY}", culprits
+            Reason(error.reason), Evidence.OWN, str(error) if culprits else f"{error} {NO_CULPRIT}", culprits
         )
     shape = draft.shape
     if (topology.mesh_shape, topology.host_shape) != (shape.mesh_shape, shape.host_shape):

@@ -1,7 +1,7 @@
 """Names the worker at fault, and not those that were waiting for it.
 
-Evidence is ranked by its kind. The order in which it arrived says nothing: a dead process's peers
-notice within milliseconds, often before its own agent has spoken.
+Evidence is ranked by its kind, and not by when it arrived: a dead process's peers notice within milliseconds,
+often before its own agent has reported.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,10 +11,10 @@ from tpusystem.api.common import StackGroup
 from tpusystem.model import checks
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason, Stage
-from tpusystem_operator.decisions.diagnosis.faults import finding_against
+from tpusystem_operator.decisions.diagnosis.faults import fault_of
 from tpusystem_operator.decisions.state.workers import WorkerState
 
-NOBODY = "The evidence does not single out a host."
+NO_CULPRIT = "The evidence does not single out a host."
 MOST_CULPRITS = 32
 
 # Within one kind of evidence, a cause comes before what it may have led to.
@@ -55,24 +55,24 @@ class Verdict:
     message: str
     culprits: Sequence[WorkerState] = ()
     fault: Fault | None = None
-    """The first culprit's, or a typical one when there is no culprit."""
+    """The first culprit's fault, or a typical one when there is no culprit."""
     stacks: tuple[StackGroup, ...] | None = None
     launch: int | None = None
     place: str | None = None
     is_programs_own: bool = False
-    """For a reason that could also be the infrastructure's."""
+    """Blames the program although `reason` could also be the infrastructure's fault."""
 
 
 def verdict_on(
-    workers: Sequence[WorkerState], finding: Callable[[WorkerState], Fault | None] = finding_against
+    workers: Sequence[WorkerState], find_fault: Callable[[WorkerState], Fault | None] = fault_of
 ) -> Verdict | None:
-    findings = [(worker, fault) for worker in workers if (fault := finding(worker))]
-    if not findings:
+    faults = [(worker, fault) for worker in workers if (fault := find_fault(worker))]
+    if not faults:
         return None
-    echoes = _echoes(findings, len(workers))
-    ranks = [_rank(fault, fault.reason in echoes) for _, fault in findings]
+    widespread = _widespread_reasons(faults, len(workers))
+    ranks = [_rank(fault, fault.reason in widespread) for _, fault in faults]
     best = max(ranks)
-    leading = [found for found, rank in zip(findings, ranks, strict=True) if rank == best]
+    leading = [found for found, rank in zip(faults, ranks, strict=True) if rank == best]
     culprits, fault = [worker for worker, _ in leading], leading[0][1]
     detail = fault.message[:MESSAGE_LIMIT].rstrip(".")
 
@@ -82,7 +82,7 @@ def verdict_on(
             if len(culprits) == len(workers)
             else f"{len(culprits)} of {len(workers)} workers each"
         )
-        return Verdict(fault.reason, Evidence.VICTIM, f"{who} {detail}. {NOBODY}", fault=fault)
+        return Verdict(fault.reason, Evidence.VICTIM, f"{who} {detail}. {NO_CULPRIT}", fault=fault)
     if fault.reason is Reason.NODE_LOST and _whole_pools_are_gone(workers, culprits):
         message = "The whole node pool was deleted under the slice."
         return Verdict(Reason.PREEMPTED, Evidence.OUTSIDE, message, culprits)
@@ -100,12 +100,14 @@ def verdict_on(
 
 
 def verdict_on_timeout(workers: Sequence[WorkerState], reason: Reason, seconds: int) -> Verdict:
-    """Nobody has failed, yet the epoch hangs. Those who are behind the rest are holding it up."""
+    """For an epoch that hangs without a fault. The workers at the earliest stage are the culprits."""
     stages = [_progress(worker) for worker in workers]
     behind = min(stages)
     doing = _UNDER_WAY.get(Stage(behind), "finishing") if behind in set(Stage) else "taking up its order"
     if behind == max(stages) and len(workers) > 1:
-        return Verdict(reason, Evidence.VICTIM, f"After {seconds} s every worker was still {doing}. {NOBODY}")
+        return Verdict(
+            reason, Evidence.VICTIM, f"After {seconds} s every worker was still {doing}. {NO_CULPRIT}"
+        )
     late = [worker for worker, stage in zip(workers, stages, strict=True) if stage == behind]
     names = listed(worker.title for worker in late)
     message = f"{names} {'was' if len(late) == 1 else 'were each'} still {doing} after {seconds} s."
@@ -117,25 +119,25 @@ def kind_of(fault: Fault) -> tuple[object, ...]:
     return (fault.reason, *(fault.message.split(":")[:2] if fault.exit_code is not None else ()))
 
 
-def _rank(fault: Fault, is_echo: bool) -> tuple[Evidence, int, bool]:
+def _rank(fault: Fault, is_widespread: bool) -> tuple[Evidence, int, bool]:
     order = _PRECEDENCE.index(fault.reason) if fault.reason in _PRECEDENCE else len(_PRECEDENCE)
-    return Evidence.VICTIM if is_echo else fault.evidence, -order, fault.check not in checks.COLLECTIVE
+    return Evidence.VICTIM if is_widespread else fault.evidence, -order, fault.check not in checks.COLLECTIVE
 
 
-def _echoes(findings: Sequence[tuple[WorkerState, Fault]], size: int) -> set[Reason]:
-    """Errors that read like a worker's own, but that so many share that they point at nobody."""
+def _widespread_reasons(faults: Sequence[tuple[WorkerState, Fault]], size: int) -> set[Reason]:
+    """Errors that look like a worker's own, but that so many workers share that they single out none."""
 
     def count(reason: Reason) -> int:
-        return sum(fault.reason is reason for _, fault in findings)
+        return sum(fault.reason is reason for _, fault in faults)
 
-    echoes = {Reason.TOPOLOGY_MISMATCH} if size > 1 else set()
+    widespread = {Reason.TOPOLOGY_MISMATCH} if size > 1 else set()
     if count(Reason.INITIALIZATION_FAILED) > max(size / 2, 1):
-        echoes.add(Reason.INITIALIZATION_FAILED)
+        widespread.add(Reason.INITIALIZATION_FAILED)
     # One bad value spoils everybody's sum.
-    collective = sum(fault.check in checks.COLLECTIVE for _, fault in findings)
+    collective = sum(fault.check in checks.COLLECTIVE for _, fault in faults)
     if collective == count(Reason.CHECK_FAILED) > max(size / 2, 1):
-        echoes.add(Reason.CHECK_FAILED)
-    return echoes
+        widespread.add(Reason.CHECK_FAILED)
+    return widespread
 
 
 def _whole_pools_are_gone(workers: Sequence[WorkerState], lost: Sequence[WorkerState]) -> bool:

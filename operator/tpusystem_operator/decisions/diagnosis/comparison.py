@@ -18,7 +18,7 @@ _SHUTDOWN = "the barrier in jax.distributed.shutdown()"
 
 @dataclass(frozen=True)
 class Holdup:
-    """Workers go by their ranks."""
+    """What keeps a program from moving. Workers are given by their ranks."""
 
     reason: Reason
     launch: int
@@ -31,7 +31,7 @@ class Holdup:
 
 
 def is_waiting(record: Record) -> bool:
-    """For its devices or its peers. One whose wait has failed counts too."""
+    """Whether the program waits for its devices or its peers. A wait that has failed counts too."""
     return record.last_launch in (Outcome.PENDING, Outcome.FAILED) or record.wait is not None
 
 
@@ -40,7 +40,7 @@ def has_left(record: Record) -> bool:
 
 
 def compare(records: Sequence[Record], is_over: bool = False) -> Holdup | None:
-    """None for a pause in which nobody waits for anybody. `is_over`: the attempt is ending anyway."""
+    """Returns None if nobody waits for anybody, unless `is_over` says that the attempt is ending anyway."""
     if not is_over and not any(map(is_waiting, records)):
         return None
     return (
@@ -59,7 +59,7 @@ def all_waiting(records: Sequence[Record]) -> Holdup:
 
 
 def find_left(records: Sequence[Record]) -> Holdup | None:
-    """Some wait for what those that have left will never do."""
+    """Finds hosts that wait for a launch or a barrier which those that have left will never reach."""
     latest = max(record.process for record in records)
     left = [rank for rank, record in enumerate(records) if has_left(record) and record.process == latest]
     if not left:
@@ -113,14 +113,14 @@ def _still_there(records: Sequence[Record]) -> Holdup | None:
 
 
 def _stuck(records: Sequence[Record], ranks: Sequence[int], barrier: str | None) -> Holdup | None:
-    """When most hosts do the same, that is what the program does."""
+    """A majority is never stuck: what most hosts do is what the program does."""
     if not ranks or 2 * len(ranks) > len(records):
         return None
     return Holdup(Reason.HOST_STUCK, records[ranks[0]].launches + 1, ranks, barrier)
 
 
 def _compiled_differently(records: Sequence[Record]) -> Holdup | None:
-    """Programs that differ only in their constants work together, so this needs one that never has."""
+    """Programs that differ only in constants can work together, so this needs one that never finished."""
     holdup = _diverged(records, lambda computation: computation.fingerprint)
     if not holdup or not holdup.culprits:
         return None

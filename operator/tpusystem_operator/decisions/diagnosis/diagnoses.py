@@ -7,7 +7,7 @@ from tpusystem.api.watching import Diagnosis
 from tpusystem.model.errors import listed
 from tpusystem.model.records import TEXT_LIMIT, Computation, Outcome, ProcessState, Record
 from tpusystem.model.reports import OUTPUT_LIMIT, Reason
-from tpusystem_operator.decisions.diagnosis.blame import MOST_CULPRITS, NOBODY
+from tpusystem_operator.decisions.diagnosis.blame import MOST_CULPRITS, NO_CULPRIT
 from tpusystem_operator.decisions.diagnosis.comparison import Holdup, has_left, is_waiting
 from tpusystem_operator.decisions.diagnosis.stack_groups import reported_stacks
 from tpusystem_operator.decisions.state.text import as_line
@@ -44,14 +44,16 @@ def describe(holdup: Holdup, workers: Sequence[WorkerState], records: Sequence[R
 
 
 def named(workers: Sequence[WorkerState], ranks: Sequence[int]) -> str:
-    """To begin a sentence."""
+    """Names the workers, for the start of a sentence."""
     if len(ranks) == 1:
         return workers[ranks[0]].title
     spans = label_ranges(workers[rank] for rank in ranks).split(",")
     return f"Workers {listed(spans)}"
 
 
-def whereabouts(workers: Sequence[WorkerState], records: Sequence[Record], only: Sequence[int] = ()) -> str:
+def describe_places(
+    workers: Sequence[WorkerState], records: Sequence[Record], only: Sequence[int] = ()
+) -> str:
     """A sentence for each group of workers that are in one place. `only` has the ranks, if not all."""
     groups = defaultdict(list)
     for rank in only or range(len(records)):
@@ -123,15 +125,15 @@ def _diverged(holdup: Holdup, workers: Sequence[WorkerState], records: Sequence[
     )
     return (
         f"The hosts' programs differ at launch {holdup.launch}. {launched} Every host must launch the same "
-        f"computations, with the same shapes, in the same order.{'' if holdup.culprits else f' {NOBODY}'}"
+        f"computations, with the same shapes, in the same order.{'' if holdup.culprits else f' {NO_CULPRIT}'}"
     )
 
 
 def _all_waiting(holdup: Holdup, workers: Sequence[WorkerState], records: Sequence[Record]) -> str:
     message = f"No worker has launched or compiled anything for {quiet_seconds(records)} s."
     # The user would look for a culprit only where hosts wait for each other.
-    doubt = f" {NOBODY}" if len(records) > 1 and any(map(is_waiting, records)) else ""
-    return f"{message} {whereabouts(workers, records)}{doubt}"
+    doubt = f" {NO_CULPRIT}" if len(records) > 1 and any(map(is_waiting, records)) else ""
+    return f"{message} {describe_places(workers, records)}{doubt}"
 
 
 def _call(computation: Computation) -> str:

@@ -1,4 +1,4 @@
-"""What there is against one worker, from its node, its pod and its own report."""
+"""Finds one worker's fault, from its node, its pod and its own report."""
 
 import re
 
@@ -15,7 +15,7 @@ _DISRUPTIONS = {
 }
 _BY_KUEUE = (Reason.PREEMPTED, "was preempted by Kueue")
 _EVICTED = (Reason.POD_EVICTED, "was evicted")
-# The kubelet's words, for a limit of the pod's and for a node that the pod has filled.
+# The kubelet's messages for a pod that exceeded its own limit, or that filled its node.
 _EXHAUSTED = {
     re.compile(r"local (ephemeral )?storage|Usage of EmptyDir|low on resource: (ephemeral-storage|inodes)"): (
         Reason.OUT_OF_DISK,
@@ -25,7 +25,7 @@ _EXHAUSTED = {
 }
 
 
-def finding_against(worker: WorkerState) -> Fault | None:
+def fault_of(worker: WorkerState) -> Fault | None:
     cause = _of_node(worker) or _of_disruption(worker.pod)
     if cause:
         return Fault(cause[0], Evidence.OUTSIDE, cause[1])
@@ -35,10 +35,10 @@ def finding_against(worker: WorkerState) -> Fault | None:
         return Fault(Reason.WORKER_UNRESPONSIVE, Evidence.SILENT, message)
     if cause := _of_pod(worker):
         return Fault(cause[0], Evidence.OUTSIDE, cause[1])
-    return own_finding(worker)
+    return reported_fault(worker)
 
 
-def own_finding(worker: WorkerState) -> Fault | None:
+def reported_fault(worker: WorkerState) -> Fault | None:
     return worker.report.fault if worker.report else None
 
 
@@ -71,7 +71,7 @@ def _of_pod(worker: WorkerState) -> tuple[Reason, str] | None:
         return Reason.NODE_LOST, "had its pod ended by its node, which may have restarted"
     if pod is None or pod.leaving:
         return Reason.POD_DELETED, "had its pod deleted"
-    if worker.restarted and pod.out_of_memory and worker.pod_tells_of_its_exit:
+    if worker.restarted and pod.out_of_memory and worker.pod_shows_its_exit:
         return Reason.OUT_OF_MEMORY, "had its container killed for using too much memory"
     if worker.restarted or (worker.last and worker.last.report.terminating):
         return Reason.AGENT_RESTARTED, "had its container restarted"

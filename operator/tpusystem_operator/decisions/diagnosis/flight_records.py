@@ -1,4 +1,4 @@
-"""The workers' records, made fit to be compared."""
+"""The workers' flight records, prepared for comparison."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,12 +12,12 @@ _STANDSTILL_STEPS = 3
 
 
 def of_each(workers: Sequence[WorkerState]) -> list[Record]:
-    """Those that there are."""
+    """The records of the workers that have one."""
     return [worker.report.record for worker in workers if worker.report and worker.report.record]
 
 
 def comparable(workers: Sequence[WorkerState]) -> list[Record] | None:
-    """By rank. None unless every worker is recorded, and some have used JAX."""
+    """The records by rank. None unless every worker is recorded, and some have used JAX."""
     found = of_each(workers)
     if len(found) < len(workers) or any(record.state is ProcessState.UNRECORDED for record in found):
         return None
@@ -27,14 +27,14 @@ def comparable(workers: Sequence[WorkerState]) -> list[Record] | None:
 
 
 def stands_still(record: Record, seconds: float = SHORTEST_STANDSTILL_SECONDS) -> bool:
-    """For too long to be between two steps, although maybe not for long enough to raise an alarm."""
+    """Whether the program has been quiet for longer than between two steps. That need not be an alarm yet."""
     return record.quiet_seconds >= max(seconds, _STANDSTILL_STEPS * (record.step_seconds or 0))
 
 
 def _with_exit(record: Record, report: Report, latest_process: int) -> Record:
     if report.attempt and report.attempt.succeeded and record.process < latest_process:
         return Record(ProcessState.LEAVING, latest_process)
-    # It went without a word, as with os._exit(0), or its wrapper hides its failure.
+    # The process ended without a note, as with os._exit(0), or its wrapper hides its failure.
     if record.state is ProcessState.GONE and not report.fault:
         return replace(record, state=ProcessState.LEAVING)
     return record

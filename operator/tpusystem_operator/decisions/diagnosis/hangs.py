@@ -1,4 +1,4 @@
-"""When a standstill is a hang: for status, and for ending the attempt."""
+"""Decides when a program that stands still has hung, both for its diagnosis and for stopping it."""
 
 from collections.abc import Callable, Sequence
 
@@ -20,7 +20,7 @@ _REPEATED = (
 
 
 def live_records(workers: Sequence[WorkerState]) -> list[Record] | None:
-    """None also when some are out of date: that worker's program may have gone on."""
+    """The comparable records, or None if one is out of date: that worker's program may have gone on."""
     is_current = all(worker.in_contact or worker.surely_stopped for worker in workers)
     return flight_records.comparable(workers) if is_current else None
 
@@ -31,7 +31,7 @@ def find(
     is_still: Callable[[Record], bool],
     is_over: bool = False,
 ) -> Diagnosis | None:
-    """Only when every program that has not left `is_still`: while one works, the rest may rightly wait."""
+    """Diagnoses only if every remaining program `is_still`: while one works, the rest may rightly wait."""
     if not all(is_still(record) or comparison.has_left(record) for record in records):
         return None
     if all(record.state in (ProcessState.ABSENT, ProcessState.LEAVING) for record in records):
@@ -40,11 +40,11 @@ def find(
     return diagnoses.describe(holdup, workers, records) if holdup else None
 
 
-def find_unasked(run: TPURun, workers: Sequence[WorkerState], records: Sequence[Record]) -> Diagnosis | None:
+def find_alarming(run: TPURun, workers: Sequence[WorkerState], records: Sequence[Record]) -> Diagnosis | None:
     """A standstill that has lasted long enough for an alarm."""
     if any(map(comparison.is_waiting, records)):
         return find(workers, records, lambda record: record.suspicious)
-    # A session rests between cells.
+    # A session is idle between cells.
     if run.spec.session or not all(map(_is_blocked, records)):
         return None
     # Nobody waits for a launch, so differences between the hosts' launches are not the cause.
@@ -52,7 +52,7 @@ def find_unasked(run: TPURun, workers: Sequence[WorkerState], records: Sequence[
 
 
 def _is_blocked(record: Record) -> bool:
-    """When all are, it is a hang even if none waits for another, as when their source of data has stopped."""
+    """If all programs are blocked it is a hang, even if none waits for another, as when their input stops."""
     has_begun = record.launches > 0 or record.quiet_seconds >= _LONGEST_START_SECONDS
     return record.state is ProcessState.ALIVE and record.suspicious and has_begun and not record.is_busy
 
@@ -99,7 +99,7 @@ def verdict_of(diagnosis: Diagnosis, workers: Sequence[WorkerState], repeated: b
 
 
 def with_culprit(stalled: RunFailure, workers: Sequence[WorkerState], stall_seconds: int) -> RunFailure:
-    """A program that prints nothing may be working all the same."""
+    """Adds a culprit to a stall if the records show a hang. A program that prints nothing may be working."""
     seconds = min(flight_records.SHORTEST_STANDSTILL_SECONDS, stall_seconds / 2)
     records = flight_records.comparable(workers)
     found = (

@@ -20,7 +20,7 @@ from tpusystem_operator.decisions.diagnosis import (
     tpu_faults,
 )
 from tpusystem_operator.decisions.diagnosis.blame import Verdict
-from tpusystem_operator.decisions.diagnosis.faults import own_finding
+from tpusystem_operator.decisions.diagnosis.faults import reported_fault
 from tpusystem_operator.decisions.diagnosis.stack_groups import reported_stacks
 from tpusystem_operator.decisions.state.workers import WorkerState
 
@@ -56,7 +56,7 @@ def _among_failed_programs(workers: Sequence[WorkerState], verdict: Verdict) -> 
     failed = failed or list(verdict.culprits)
     alike = defaultdict(list)
     for worker in failed:
-        fault = own_finding(worker)
+        fault = reported_fault(worker)
         alike[blame.kind_of(fault) if fault else ()].append(worker)
     most = max(alike.values(), key=len)
     if len(most) > max(len(workers) / 2, 1):
@@ -70,16 +70,16 @@ def _among_failed_programs(workers: Sequence[WorkerState], verdict: Verdict) -> 
             w for w in failed if _record(w).launches == fewest or _record(w).last_launch is Outcome.FINISHED
         ]
     chosen = set(map(id, failed))
-    return blame.verdict_on(workers, lambda w: own_finding(w) if id(w) in chosen else None) or verdict
+    return blame.verdict_on(workers, lambda w: reported_fault(w) if id(w) in chosen else None) or verdict
 
 
 def _is_shared_by_most(workers: Sequence[WorkerState], verdict: Verdict) -> bool:
-    kinds = {blame.kind_of(fault) for fault in map(own_finding, verdict.culprits) if fault}
+    kinds = {blame.kind_of(fault) for fault in map(reported_fault, verdict.culprits) if fault}
     return len(kinds) == 1 and len(verdict.culprits) > max(len(workers) / 2, 1)
 
 
 def _without_a_culprit(workers: Sequence[WorkerState], failed: Sequence[WorkerState]) -> Verdict:
-    fault = own_finding(failed[0])
+    fault = reported_fault(failed[0])
     assert fault
     who = "All workers" if len(failed) == len(workers) else f"{len(failed)} of {len(workers)} workers"
     place = _record(failed[0]).place
@@ -98,7 +98,7 @@ def _may_be_a_consequence(verdict: Verdict) -> bool:
 
 
 def _by_comparison(workers: Sequence[WorkerState], verdict: Verdict) -> Verdict | None:
-    """Only the records of ended programs are whole and of one moment."""
+    """Records are compared only once all programs have ended, when they are complete."""
     records = flight_records.comparable(workers) if all(worker.surely_stopped for worker in workers) else None
     holdup = comparison.compare(records, is_over=True) if records else None
     if records is None or holdup is None or holdup.reason is Reason.ALL_WAITING:
@@ -106,13 +106,13 @@ def _by_comparison(workers: Sequence[WorkerState], verdict: Verdict) -> Verdict 
     if holdup.reason is Reason.HOST_STUCK and not _was_waited_for(holdup, records, verdict):
         return None
     found = hangs.verdict_of(diagnoses.describe(holdup, workers, records), workers)
-    # The exit code is that of those who gave up. A host that left has none to speak of.
+    # The exit code comes from the hosts that gave up waiting. A host that left exited without an error.
     fault = None if holdup.reason is Reason.HOST_LEFT else _first_to_give_up(workers, verdict)
     return replace(found, fault=fault, is_programs_own=True)
 
 
 def _was_waited_for(holdup: comparison.Holdup, records: Sequence[Record], verdict: Verdict) -> bool:
-    """At any moment some host is the last. That makes it the cause only if the others ran out of patience."""
+    """Some host is always the last. It is the cause only if the others timed out, or it stood still."""
     if verdict.reason is not Reason.PEER_LOST:
         return False
     timed_out = holdup.barrier and any(record.wait and record.wait.failed for record in records)
@@ -120,7 +120,7 @@ def _was_waited_for(holdup: comparison.Holdup, records: Sequence[Record], verdic
 
 
 def _first_to_give_up(workers: Sequence[WorkerState], verdict: Verdict) -> Fault | None:
-    faults = filter(None, map(own_finding, workers))
+    faults = filter(None, map(reported_fault, workers))
     return next((fault for fault in faults if fault.exit_code != _ABORTED), verdict.fault)
 
 

@@ -24,7 +24,7 @@ def of(records: Sequence[Record]) -> Progress:
 
 
 def accounting_of(status: RunStatus, now: float) -> Accounting:
-    """An attempt that an earlier release began has none."""
+    """An attempt that an earlier release began has no accounting yet."""
     return status.accounting or Accounting(since=status.start_time or now, before=RunTime())
 
 

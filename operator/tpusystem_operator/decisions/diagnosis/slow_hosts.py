@@ -27,7 +27,7 @@ def is_measured(records: Sequence[Record]) -> bool:
 def find(
     workers: Sequence[WorkerState], records: Sequence[Record], known: Collection[Culprit] = ()
 ) -> Diagnosis | None:
-    """A host that is `known` to be slow stays so until it is half as late, lest the diagnosis flicker."""
+    """A `known` slow host stays slow until it is half as late, so that the diagnosis does not flicker."""
     if not is_measured(records):
         return None
     shares = [record.late_share or 0 for record in records]

@@ -23,7 +23,7 @@ def group_stacks(workers: Sequence[WorkerState], stacks: Sequence[str | None]) -
         by_stack[text].append(worker)
     ordered = sorted(by_stack.items(), key=lambda item: -len(item[1]))
     if len(ordered) > _MOST_GROUPS:
-        # The usual place and the rarest ones say the most.
+        # The most common stack and the rarest ones say the most.
         middle = [worker for _, group in ordered[1 : 2 - _MOST_GROUPS] for worker in group]
         ordered[1 : 2 - _MOST_GROUPS] = [("(various other stacks)", middle)]
     return tuple(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Reason
 from tpusystem_operator.decisions.diagnosis import blame
 from tpusystem_operator.decisions.diagnosis.blame import Verdict
-from tpusystem_operator.decisions.diagnosis.faults import own_finding
+from tpusystem_operator.decisions.diagnosis.faults import reported_fault
 from tpusystem_operator.decisions.state.workers import WorkerState
 
 
@@ -15,7 +15,9 @@ def correct(workers: Sequence[WorkerState], verdict: Verdict) -> Verdict:
     """The culprit is the host whose address libtpu gives, or else the few whose own chips failed."""
     if verdict.reason is not Reason.TPU_FAULT:
         return verdict
-    reported = [(w, fault) for w in workers if (fault := own_finding(w)) and fault.reason is Reason.TPU_FAULT]
+    reported = [
+        (w, fault) for w in workers if (fault := reported_fault(w)) and fault.reason is Reason.TPU_FAULT
+    ]
     addresses = Counter(fault.address for _, fault in reported if fault.address)
     by_address = {worker.status.address: worker for worker in workers}
     # A host whose own chips failed is better evidence than a peer that merely lost touch with somebody.
@@ -31,5 +33,5 @@ def correct(workers: Sequence[WorkerState], verdict: Verdict) -> Verdict:
     if is_minority or not verdict.culprits or not verdict.fault:
         return verdict
     detail = verdict.fault.message[:MESSAGE_LIMIT].rstrip(".")
-    message = f"{len(verdict.culprits)} of {len(workers)} workers each {detail}. {blame.NOBODY}"
+    message = f"{len(verdict.culprits)} of {len(workers)} workers each {detail}. {blame.NO_CULPRIT}"
     return replace(verdict, message=message, culprits=())

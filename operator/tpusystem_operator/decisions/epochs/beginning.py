@@ -5,7 +5,7 @@ from tpusystem.api.system_status import LaunchStatus, Slice, Worker
 from tpusystem.model.wire import COORDINATOR_PORT, COORDINATOR_PORTS
 from tpusystem_operator.decisions.runs import attempts
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.decisions.state.slots import pool_under, report_of, scouts
+from tpusystem_operator.decisions.state.slots import first_pods, pool_of, report_of
 from tpusystem_operator.reasons import EventReason
 
 
@@ -20,7 +20,7 @@ def begin(draft: Draft, fresh_run: TPURun | None) -> None:
 
 
 def record_launch(draft: Draft, fresh: bool) -> None:
-    """Chooses these very agents, all of which must have arrived."""
+    """Records the agents that take part in the epoch. All of them must have arrived."""
     known = {worker.pod: worker for worker in draft.workers} if draft.pods.verified else {}
     workers: list[list[Worker]] = [[] for _ in draft.slices]
     simulated = False
@@ -36,10 +36,10 @@ def record_launch(draft: Draft, fresh: bool) -> None:
         workers[slot.slice_index].append(worker)
 
     slices = []
-    for entry, held, scout, own in zip(
-        draft.slices, draft.status.slice_pools, scouts(draft), workers, strict=True
+    for entry, held, first_pod, own in zip(
+        draft.slices, draft.status.slice_pools, first_pods(draft), workers, strict=True
     ):
-        pool = held or pool_under(draft, scout.pod)
+        pool = held or pool_of(draft, first_pod.pod)
         proto = entry.topology_proto if known else None
         pools = (pool,) if pool else None
         slices.append(Slice(id=entry.id, node_pools=pools, topology_proto=proto, workers=tuple(own)))

@@ -1,4 +1,4 @@
-"""An epoch that has been told to stop: waiting for its processes, and what to make of it after."""
+"""An epoch that has been told to stop: waits for its processes, and then records how it ended."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from tpusystem.model.reports import Evidence, Fault, Reason
 from tpusystem_operator.decisions.checks import verification
 from tpusystem_operator.decisions.diagnosis import blame, hangs
 from tpusystem_operator.decisions.diagnosis.blame import Verdict
-from tpusystem_operator.decisions.diagnosis.faults import own_finding
+from tpusystem_operator.decisions.diagnosis.faults import reported_fault
 from tpusystem_operator.decisions.pods import edits, recovery
 from tpusystem_operator.decisions.runs import attempts, outcomes
 from tpusystem_operator.decisions.slices import members
@@ -27,7 +27,7 @@ def advance(
 ) -> SystemProgress:
     is_explained = not _awaits_the_kubelet(draft, workers, stopping)
     ended = is_explained and all(worker.stopped for worker in workers)
-    # What the kubelet says may make it the program's own failure, which the system does not record.
+    # The kubelet may yet show that the program itself failed, and that is not recorded against the system.
     is_open = draft.status.active_run and not is_explained
     verdict = None if is_open else _best_verdict(draft, workers, stopping, verdict, ended)
     failed = verdict is not None and not attempts.is_programs_own(draft, verdict)
@@ -64,7 +64,7 @@ def _awaits_the_kubelet(draft: Draft, workers: Sequence[WorkerState], stopping: 
         return False
     # An agent may take its grace period to go, and the kubelet says nothing until it has.
     grace = 0 if all(worker.restarted for worker in unexplained) else stopping.grace_seconds
-    return not draft.deadlines.passed(deadlines.KUBELETS_WORD, stopping.time, grace)
+    return not draft.deadlines.passed(deadlines.EXIT_REASON, stopping.time, grace)
 
 
 def _best_verdict(
@@ -76,11 +76,11 @@ def _best_verdict(
         hang = hangs.verdict_of(stopping.diagnosis, workers, bool(stopping.repeated))
         return verdict if verdict and _explains_the_hang(verdict, hang) else hang
     if verdict and verdict.reason is Reason.POD_DELETED:
-        verdict = _before_our_remedy(draft, workers, stopping, verdict)
+        verdict = _before_our_deletion(draft, workers, stopping, verdict)
     if verdict and verdict.evidence is not Evidence.VICTIM:
         return verdict
     if stopping.cause is StopCause.TIMEOUT:
-        # An agent tells how far it had come when it confirms the order to stop.
+        # An agent reports how far it had come when it confirms the order to stop.
         if not ended and not draft.deadlines.passed(deadlines.EVIDENCE_WITHOUT_A_CULPRIT, stopping.time):
             return None
         was_up = draft.epoch_is_verified
@@ -93,13 +93,13 @@ def _best_verdict(
         verdict = observed if isinstance(observed, Verdict) else None
     if verdict is None and ended:
         # The evidence has gone again, as when a lost node returns.
-        message = f"The epoch was stopped for a fault that has since gone away. {blame.NOBODY}"
+        message = f"The epoch was stopped for a fault that has since gone away. {blame.NO_CULPRIT}"
         return Verdict(Reason.NODE_LOST, Evidence.VICTIM, message)
     return verdict
 
 
 def _explains_the_hang(verdict: Verdict, hang: Verdict) -> bool:
-    """Most of what happens after the stop is our own doing, such as deleting a pod that will not stop."""
+    """We cause most faults after the stop ourselves, for example by deleting a pod that will not stop."""
     if verdict.evidence is Evidence.VICTIM or verdict.reason is Reason.POD_DELETED or not verdict.culprits:
         return False
     return verdict.evidence is Evidence.OUTSIDE or verdict.culprits[0] in hang.culprits
@@ -108,23 +108,23 @@ def _explains_the_hang(verdict: Verdict, hang: Verdict) -> bool:
 def _failure_before_the_stop(
     draft: Draft, workers: Sequence[WorkerState], stopping: Stopping
 ) -> Verdict | None:
-    """A program that failed by itself has failed all the same, unlike one that lost a stopped peer."""
+    """A program that failed before we stopped it has still failed. One that lost a stopped peer has not."""
     stopped_at = (w.report.ended_at for w in workers if w.report and w.report.stopping)
     limit = min([max(stopping.time, draft.snapshot.listening_since), *filter(None, stopped_at)])
 
-    def early_finding(worker: WorkerState) -> Fault | None:
+    def early_fault(worker: WorkerState) -> Fault | None:
         report = worker.report
         ended_at = report.ended_at if report and not report.stopping else None
-        return own_finding(worker) if ended_at and ended_at < limit - _CLOCK_SKEW_SECONDS else None
+        return reported_fault(worker) if ended_at and ended_at < limit - _CLOCK_SKEW_SECONDS else None
 
-    own = blame.verdict_on(workers, early_finding)
+    own = blame.verdict_on(workers, early_fault)
     return own if own and own.culprits and attempts.is_programs_own(draft, own) else None
 
 
-def _before_our_remedy(
+def _before_our_deletion(
     draft: Draft, workers: Sequence[WorkerState], stopping: Stopping, deletion: Verdict
 ) -> Verdict:
-    """We delete the pod of an agent that is silent or does not stop. That is not what ended the epoch."""
+    """We delete the pod of an agent that is silent or does not stop, so that deletion is not the cause."""
     recorded = draft.status.last_failure
     if recorded and recorded.epoch == draft.status.epoch:
         ours = recorded.reason == Reason.WORKER_UNRESPONSIVE
@@ -133,6 +133,6 @@ def _before_our_remedy(
             if ours
             else deletion
         )
-    own = blame.verdict_on(workers, own_finding)
+    own = blame.verdict_on(workers, reported_fault)
     is_late = draft.now >= stopping.time + stopping.grace_seconds + deadlines.STOP.seconds
     return own if is_late and own and own.culprits else deletion

@@ -26,7 +26,7 @@ def prepare(draft: Draft, ended_by: StopCause | None) -> SystemProgress:
             step(draft)
     progress = _begin_when_arrived(draft, ended_by) if _is_coming_up(draft) else SystemProgress()
     if draft.status.stand_down:
-        shutdown.release_pods(draft)
+        shutdown.drop_pods(draft)
     return progress
 
 

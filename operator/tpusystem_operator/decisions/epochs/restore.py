@@ -1,6 +1,6 @@
 """Catches up when status is older than the pods or the agents, as after a restore from a backup.
 
-They know better than status does. So what they are doing is adopted, and nobody is blamed.
+The pods and the agents are then right. So status adopts what they are doing, and nobody is blamed.
 """
 
 from functools import lru_cache
@@ -13,7 +13,7 @@ from tpusystem_operator.decisions.epochs import beginning, running
 from tpusystem_operator.decisions.pods import replacement
 from tpusystem_operator.decisions.runs import attempts
 from tpusystem_operator.decisions.state.draft import Draft, PodSlot
-from tpusystem_operator.decisions.state.slots import report_of, strays
+from tpusystem_operator.decisions.state.slots import report_of, unwanted_pods
 from tpusystem_operator.reasons import EventReason
 
 # Pods that are further ahead than this are replaced, not adopted.
@@ -40,7 +40,7 @@ def has_unknown_epoch(draft: Draft) -> bool:
 
 
 def adopt_epoch(draft: Draft) -> None:
-    """It goes on if all agents are in it, and is stopped in order otherwise."""
+    """The epoch goes on if all agents are in it. Otherwise it is stopped gracefully."""
     reports = [report for slot in draft.slots if (report := report_of(draft, slot.pod))]
     inside = [report for report in reports if report.epoch == draft.status.epoch]
     draft.set_pods(verified=False)
@@ -81,7 +81,7 @@ def _unrecorded_run(draft: Draft, report: Report) -> TPURun | None:
 
 
 def _catch_up_with_pods(draft: Draft) -> None:
-    if not (unexpected := strays(draft)):
+    if not (unexpected := unwanted_pods(draft)):
         return
     known = draft.status.pod_serial
     serials = _serials(draft.system.metadata.uid, known + _SERIALS_AHEAD)
@@ -120,5 +120,5 @@ def _forget_epoch(draft: Draft) -> None:
 
 @lru_cache(maxsize=64)
 def _serials(uid: str, highest: int) -> dict[str, int]:
-    """By the suffix that each gives to pods' names."""
+    """The serials, by the suffix that each gives to pods' names."""
     return {names.suffix(uid, serial): serial for serial in range(1, highest + 1)}

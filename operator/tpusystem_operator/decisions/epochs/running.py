@@ -51,7 +51,7 @@ def stop(
 
 
 def _explain_making_way(draft: Draft) -> None:
-    """A run makes way for another run, or for more slices."""
+    """A run is stopped either for a run with a higher priority, or to start again on more slices."""
     run, stopping = draft.active_run, draft.stopping
     if run and (other := attempts.more_urgent_run(draft, run)):
         message = f"Giving way to {other.metadata.name}, whose priority is {other.spec.priority}."
@@ -73,7 +73,7 @@ def _stop_if_hung(draft: Draft, workers: Sequence[WorkerState]) -> None:
         repeated = hangs.is_repeated(diagnosis, draft.status_of(run))
         stop(draft, StopCause.HUNG, hangs.verdict_of(diagnosis, workers, repeated), diagnosis, repeated)
         if repeated:
-            recovery.acquit(draft, diagnosis.reason)
+            recovery.clear_failure(draft, diagnosis.reason)
 
 
 def _cause_to_stop(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict | None) -> StopCause | None:
@@ -96,10 +96,11 @@ def _cause_to_stop(draft: Draft, workers: Sequence[WorkerState], verdict: Verdic
 
 
 def has_all_evidence(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict) -> bool:
-    """Stopping the others ends their part of the story, so first they get a moment to tell it."""
+    """The other workers get a moment to report their own faults, because stopping them would hide those."""
     since = draft.memory.trouble_since or draft.now
     if verdict.evidence is Evidence.OUTSIDE:
-        # Nothing outranks a kill. News of pods and nodes comes in pieces, the best often last.
+        # No evidence outranks a killed process. Updates of pods and nodes arrive one by one, and the best
+        # evidence often comes last.
         return verdict.reason is Reason.RUNTIME_CRASHED or draft.deadlines.passed(deadlines.EVIDENCE, since)
     if all(worker.report and (worker.report.fault or worker.report.ended) for worker in workers):
         return True
@@ -148,7 +149,7 @@ def _advance_without_run(draft: Draft, workers: Sequence[WorkerState]) -> System
 
 def _stop_if_late(draft: Draft, workers: Sequence[WorkerState], since: float) -> None:
     if draft.pods.verified:
-        # A system that is up is not taken down for silence: an agent out of touch may well have passed.
+        # A verified system is not stopped for silence: an agent that is out of contact may have passed.
         if not all(worker.in_contact for worker in workers):
             return
         since = max(since, *(worker.last.since for worker in workers if worker.last))
@@ -161,6 +162,6 @@ def _grace_seconds(draft: Draft, cause: StopCause, verdict: Verdict | None) -> i
         return 0
     if draft.status.active_run:
         return attempts.grace_seconds(draft, verdict)
-    # jax.distributed.shutdown is a barrier, which a broken or unfinished world never passes.
+    # jax.distributed.shutdown is a barrier, which hangs unless every host has joined and is healthy.
     is_whole = draft.epoch_is_verified and not verdict
     return draft.spec.timeouts.shutdown_seconds if is_whole and cause is not StopCause.TIMEOUT else 0

@@ -1,4 +1,4 @@
-"""How things stand at this moment, for somebody who has asked. It needs less patience than an alarm."""
+"""Describes a run's state now, for a user who has asked. It reports a hang sooner than an alarm would."""
 
 from collections.abc import Sequence
 
@@ -43,7 +43,7 @@ def of(
     # Until the run's own pace says otherwise, a launch that all wait for is only a long one.
     if found and found.reason == Reason.ALL_WAITING and not any(record.suspicious for record in records):
         found = None
-    found = found or hangs.find_unasked(run, workers, records)
+    found = found or hangs.find_alarming(run, workers, records)
     found = found or slow_hosts.find(workers, records, status.diagnosis.culprits if status.diagnosis else ())
     return found.message if found else as_line(_all_is_well(workers, records), OUTPUT_LIMIT), found
 
@@ -62,7 +62,7 @@ def _all_is_well(workers: Sequence[WorkerState], records: Sequence[Record]) -> s
     if not working:
         return (
             f"Nothing has been launched for {diagnoses.quiet_seconds(records)} s, and no worker holds up the "
-            f"others. {diagnoses.whereabouts(workers, records)}"
+            f"others. {diagnoses.describe_places(workers, records)}"
         )
     if any(comparison.is_waiting(record) and flight_records.stands_still(record) for record in records):
         return f"Nothing is wrong so far. Working alone while the others wait: {_who(workers, working)}."
@@ -71,7 +71,7 @@ def _all_is_well(workers: Sequence[WorkerState], records: Sequence[Record]) -> s
         theirs = [records[rank] for rank in quiet]
         return (
             f"Nobody waits for {_who(workers, quiet)}, where nothing has been launched for "
-            f"{diagnoses.quiet_seconds(theirs)} s. {diagnoses.whereabouts(workers, records, quiet)}"
+            f"{diagnoses.quiet_seconds(theirs)} s. {diagnoses.describe_places(workers, records, quiet)}"
         )
     pace = progress.of(records)
     step = f", and a step of {pace.program} takes {pace.step_seconds:g} s" if pace.step_seconds else ""

@@ -1,4 +1,4 @@
-"""Gathers the workers' Python stacks, equal ones together."""
+"""Answers a request for the workers' Python stacks."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Keeps the system's account of its chips' time. It changes only when they, or what they do, change."""
+"""Accounts for the time of the system's chips. Status changes only when their number or activity does."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ def update(draft: Draft) -> None:
 
 
 def _chips_held(draft: Draft, old: ChipTime) -> tuple[int, int]:
-    """The members' and the spares'. Pods on their way out count as they did, until the last has gone."""
+    """The members' and the spares' chips. Terminating pods count as before, until the last has gone."""
     placed = {
         spare: sum(bool(pod.node) and not (pod.gone or pod.finished) for pod in pods.values())
         for spare, pods in draft.pods_by_spare.items()
@@ -47,7 +47,8 @@ def _closed(time: ChipTime, now: float) -> tuple[ChipPeriod, ...]:
         if periods[1:] and now - periods[-2].start <= _SHORTEST_PERIOD_SECONDS:
             periods[-2:] = [_joined(periods[-2:])]
     if len(periods) > _MOST_PERIODS:
-        # The pair that is shortest for its age, so that every span from now is known to within a fraction.
+        # Merge the pair that is shortest for its age, so that usage since any time is known to within a
+        # fraction.
         at = min(
             range(len(periods) - 1),
             key=lambda at: (periods[at + 1].end - periods[at].start) / max(now - periods[at].start, 1),

@@ -13,13 +13,13 @@ from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.workers import WorkerState
 
 _STANDSTILLS = (StopCause.TIMEOUT, StopCause.STALLED, StopCause.HUNG)
-_DEATHS = (Reason.RUNTIME_CRASHED, Reason.TPU_FAULT)
+_CRASHES = (Reason.RUNTIME_CRASHED, Reason.TPU_FAULT)
 
 
 def orders_for(
     draft: Draft, workers: Sequence[WorkerState], set_up: Program | None = None
 ) -> dict[str, Order]:
-    """`set_up` is for a spare, in place of a run."""
+    """A spare passes `set_up`, which takes the place of a run's program."""
     stopping = draft.stopping
     with_stack = stopping is not None and stopping.cause in _STANDSTILLS
     stop = Stop(stopping.grace_seconds, with_stack, any(map(_is_dead, workers))) if stopping else None
@@ -56,7 +56,7 @@ def orders_for(
 
 def _is_dead(worker: WorkerState) -> bool:
     fault = worker.report.fault if worker.report else None
-    return worker.node_lost or worker.restarted or (fault is not None and fault.reason in _DEATHS)
+    return worker.node_lost or worker.restarted or (fault is not None and fault.reason in _CRASHES)
 
 
 def _launch(draft: Draft, worker: WorkerState, rank: int, addresses: str) -> Launch:

@@ -14,13 +14,13 @@ WINDOW = 200
 
 
 def paced(draft: Draft, changes: PodChanges) -> PodChanges:
-    if not _feeds_the_scheduler(draft, changes):
+    if not _queues_pods(draft, changes):
         return changes
     room = WINDOW - sum(pod.is_queued for pod in draft.all_pods.values())
     if room <= 0:
         # A scheduler that is placing other systems' pods is only busy.
-        since = max(draft.memory.pods_released_at, draft.snapshot.pod_placed_at)
-        room = WINDOW if draft.deadlines.passed(deadlines.SCHEDULER_PATIENCE, since) else 0
+        since = max(draft.memory.pods_queued_at, draft.snapshot.pod_placed_at)
+        room = WINDOW if draft.deadlines.passed(deadlines.SCHEDULER_STALL, since) else 0
     ungates = changes.ungates[:room]
     ungated = [new for new in changes.creations if not new.gated][: room - len(ungates)]
     return replace(
@@ -28,12 +28,12 @@ def paced(draft: Draft, changes: PodChanges) -> PodChanges:
     )
 
 
-def note_release(draft: Draft, changes: PodChanges) -> None:
-    if _feeds_the_scheduler(draft, changes):
-        draft.remember(pods_released_at=draft.now)
+def note_queued_pods(draft: Draft, changes: PodChanges) -> None:
+    if _queues_pods(draft, changes):
+        draft.remember(pods_queued_at=draft.now)
 
 
-def _feeds_the_scheduler(draft: Draft, changes: PodChanges) -> bool:
+def _queues_pods(draft: Draft, changes: PodChanges) -> bool:
     """Kueue admits a group only when it is complete, so its pods are not paced."""
-    any_released = changes.ungates or any(not new.gated for new in changes.creations)
-    return bool(any_released) and draft.hosts > WINDOW and not draft.pods.queue
+    any_queued = changes.ungates or any(not new.gated for new in changes.creations)
+    return bool(any_queued) and draft.hosts > WINDOW and not draft.pods.queue

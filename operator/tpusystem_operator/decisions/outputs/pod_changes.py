@@ -9,22 +9,22 @@ from tpusystem_operator.decisions.pods.repair import keep_off
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.decision import PodChanges
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.decisions.state.slots import strays
+from tpusystem_operator.decisions.state.slots import unwanted_pods
 from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.facts import Pod
 from tpusystem_operator.manifests.pods import NewPod, Ungate
 
-HURRIED_GRACE_SECONDS = 1
+SHORT_GRACE_SECONDS = 1
 
 
 def pod_changes(draft: Draft, workers: Sequence[WorkerState]) -> PodChanges:
     is_placing = draft.status.pods is not None and draft.status.launch is None
     pods, label = draft.snapshot.pods.values(), labels.shorten(draft.system.metadata.name)
-    deletions = [*strays(draft), *_unresponsive_pods(draft, workers)]
+    deletions = [*unwanted_pods(draft), *_unresponsive_pods(draft, workers)]
     deleted = {pod.name for pod in deletions}
     return PodChanges(
         deletions=deletions,
-        hurried=[pod for pod in pods if pod.deletion_deadline and _has_missed_sigterm(draft, pod)],
+        fast_deletions=[pod for pod in pods if pod.deletion_deadline and _has_missed_sigterm(draft, pod)],
         creations=_creations(draft) if is_placing else (),
         ungates=_ungates(draft) if is_placing else (),
         reclaims=[
@@ -40,12 +40,12 @@ def _has_missed_sigterm(draft: Draft, pod: Pod) -> bool:
     if last is None or last.report.epoch or last.report.terminating or pod.gone:
         return False
     deleted_at = (pod.deletion_deadline or 0) - pod.grace_seconds
-    return pod.grace_seconds > HURRIED_GRACE_SECONDS and draft.deadlines.passed(
+    return pod.grace_seconds > SHORT_GRACE_SECONDS and draft.deadlines.passed(
         deadlines.LOST_SIGTERM, deleted_at
     )
 
 
-def with_those_of_spares(draft: Draft, own: PodChanges, spares: Sequence[PodChanges]) -> PodChanges:
+def merged_with_spares(draft: Draft, own: PodChanges, spares: Sequence[PodChanges]) -> PodChanges:
     """Spares get no pod while a member lacks one, as quota may be short, or while the members are checked."""
     is_checking = draft.status.launch is not None and not draft.pods.verified
     may_create = not is_checking and all(slot.pod for slot in draft.slots)
@@ -53,7 +53,7 @@ def with_those_of_spares(draft: Draft, own: PodChanges, spares: Sequence[PodChan
     everything = [own, *spares]
     return PodChanges(
         deletions=[pod for changes in everything for pod in changes.deletions],
-        hurried=[pod for changes in everything for pod in changes.hurried],
+        fast_deletions=[pod for changes in everything for pod in changes.fast_deletions],
         creations=own.creations or created,
         ungates=[one for changes in everything for one in changes.ungates],
         reclaims=[pod for changes in everything for pod in changes.reclaims],
@@ -109,7 +109,7 @@ def _creations(draft: Draft) -> list[NewPod]:
 
 
 def _unresponsive_pods(draft: Draft, workers: Sequence[WorkerState]) -> list[Pod]:
-    """When an agent cannot end its processes, the kubelet can."""
+    """The pods whose agent does not stop its processes. Deleting them has the kubelet do it."""
     stopping = draft.stopping
     if stopping is None:
         return []

@@ -9,7 +9,7 @@ from tpusystem.model.errors import listed
 from tpusystem.model.reports import Reason
 from tpusystem_operator.decisions.pods import edits, storage
 from tpusystem_operator.decisions.state import deadlines
-from tpusystem_operator.decisions.state.conditions import Judgement, restate
+from tpusystem_operator.decisions.state.conditions import ConditionState, build_conditions
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.slots import has_pods_left
 from tpusystem_operator.decisions.state.system_progress import SystemProgress
@@ -18,7 +18,7 @@ from tpusystem_operator.facts import MAINTENANCE_TIME
 from tpusystem_operator.reasons import EventReason, Remark, SystemReason, stored_reason
 from tpusystem_operator.resolved_spec import replication_on_fewer
 
-_RESTING = {
+_WITHOUT_PODS = {
     StandDownCause.REQUESTED: (Phase.SHUTDOWN, Remark(SystemReason.SHUTDOWN, "The system is shut down.")),
     StandDownCause.RELEASED: (
         Phase.RELEASED,
@@ -30,7 +30,7 @@ _RESTING = {
     ),
 }
 _AS_DESIRED = (Phase.READY, Phase.RELEASED, Phase.SHUTDOWN)
-_UNEVENTFUL = (
+_WITHOUT_EVENT = (
     EventReason.OUTPUTS_HELD,
     SystemReason.SCHEDULING,
     SystemReason.WAITING_FOR_AGENTS,
@@ -39,7 +39,7 @@ _UNEVENTFUL = (
     SystemReason.STARTING,
     SystemReason.BACKING_OFF,
 )
-_GOOD_NEWS = (
+_NOT_WARNINGS = (
     SystemReason.VERIFIED,
     SystemReason.RELEASED,
     SystemReason.SHUTDOWN,
@@ -64,7 +64,7 @@ def write_summary(draft: Draft, workers: Sequence[WorkerState], progress: System
     ready = phase in _AS_DESIRED and not (stall or pending or shortfall)
     headline = stall or pending or shortfall or remark
     placed = draft.status.pods is not None and not progress.unplaced
-    judgements: dict[str, Judgement] = {
+    states: dict[str, ConditionState] = {
         "Ready": (ready, headline),
         "Reconciling": (True, headline) if not ready and not stall else (False, Remark(headline.reason)),
         "Stalled": (True, stall) if stall else (False, Remark(SystemReason.NOT_STALLED)),
@@ -77,16 +77,16 @@ def write_summary(draft: Draft, workers: Sequence[WorkerState], progress: System
         "UpdatePending": (pending is not None, pending or Remark(SystemReason.UP_TO_DATE)),
     }
     if draft.spec.spare_slices:
-        judgements["SparesReady"] = _spares_ready(draft)
+        states["SparesReady"] = _spares_ready(draft)
     generation = draft.system.metadata.generation
     hosts = draft.shape.hosts * draft.max_slices if draft.hosts else 0
     draft.set(
         phase=phase,
         observed_generation=generation,
-        conditions=restate(old, judgements, generation, draft.now),
+        conditions=build_conditions(old, states, generation, draft.now),
         hosts_ready=f"{draft.hosts if verified else progress.hosts_passed}/{hosts}" if hosts else None,
     )
-    _announce(draft, phase, headline, judgements["Healthy"])
+    _announce(draft, phase, headline, states["Healthy"])
 
 
 def _problem(draft: Draft) -> Remark | None:
@@ -104,7 +104,7 @@ def _reflect_spec(draft: Draft) -> None:
 
 
 def _not_yet_released(draft: Draft) -> Remark | None:
-    """Whoever waits for such a system to be Ready goes on to take its nodes."""
+    """With `afterChecks: Release`, Ready must wait for the release: others take the nodes on seeing it."""
     if draft.spec.after_checks is not AfterChecks.RELEASE:
         return None
     if (held := draft.status.held_outputs) and held.message:
@@ -122,8 +122,8 @@ def _slices_missing(draft: Draft) -> Remark | None:
     )
 
 
-def _spares_ready(draft: Draft) -> Judgement:
-    """Those that stand in for missing members are not spare."""
+def _spares_ready(draft: Draft) -> ConditionState:
+    """Spares that stand in for missing members are not counted."""
     ready = sum(spare.phase is SparePhase.READY for spare in draft.status.spares or ())
     ready = max(ready - (draft.max_slices - draft.size.slices if draft.status.pods else 0), 0)
     is_all = ready >= draft.spec.spare_slices
@@ -167,7 +167,7 @@ def _phase_of_stand_down(draft: Draft, cause: StandDownCause) -> tuple[Phase, Re
         return Phase.SHUTTING_DOWN, Remark(
             SystemReason.SHUTTING_DOWN, "Stopping the workers and removing their pods."
         )
-    return _RESTING[cause]
+    return _WITHOUT_PODS[cause]
 
 
 def _update_pending(draft: Draft) -> Remark | None:
@@ -191,7 +191,7 @@ def _update_pending(draft: Draft) -> Remark | None:
     return Remark(SystemReason.UPDATING, "Stopping the workers so that the edit can take effect.")
 
 
-def _health(draft: Draft, workers: Sequence[WorkerState]) -> Judgement:
+def _health(draft: Draft, workers: Sequence[WorkerState]) -> ConditionState:
     for worker in workers:
         time = worker.node.labels.get(MAINTENANCE_TIME, "") if worker.node else ""
         if time.isdecimal() and len(time) < 12:
@@ -206,31 +206,35 @@ def _health(draft: Draft, workers: Sequence[WorkerState]) -> Judgement:
             return False, Remark(
                 SystemReason.STRAGGLER, f"{who} ran the {check.name} check far slower than the rest: {rates}."
             )
-    last_word = max((worker.last.at for worker in workers if worker.last), default=0)
-    if workers and draft.deadlines.passed(deadlines.SILENCE, last_word):
+    last_heard = max((worker.last.at for worker in workers if worker.last), default=0)
+    if workers and draft.deadlines.passed(deadlines.SILENCE, last_heard):
         return None, Remark(
             SystemReason.AGENTS_QUIET, "No agent can reach the operator. Running work is left alone."
         )
     return True, Remark(SystemReason.CHECKS_PASSED)
 
 
-def _health_when_down(draft: Draft) -> Judgement:
+def _health_when_down(draft: Draft) -> ConditionState:
     failure, since = draft.status.last_failure, draft.status.recovery.since
     if failure and since and failure.time >= since:
         return False, Remark(stored_reason(failure.reason), failure.message)
     return None, Remark(SystemReason.NOT_INITIALIZED)
 
 
-def _announce(draft: Draft, phase: Phase, headline: Remark, health: Judgement) -> None:
+def _announce(draft: Draft, phase: Phase, headline: Remark, health: ConditionState) -> None:
     old = draft.system.status
     said = old.condition("Ready")
-    if (said is None or said.reason != headline.reason.value) and headline.reason not in _UNEVENTFUL:
+    if (said is None or said.reason != headline.reason.value) and headline.reason not in _WITHOUT_EVENT:
         gave_up = phase is Phase.FAILED and draft.status.stand_down is not None
         is_verified = headline.reason is SystemReason.VERIFIED
         reason = EventReason.FAILED if gave_up else EventReason.READY if is_verified else headline.reason
-        draft.add_event(reason, headline.message, warning=headline.reason not in _GOOD_NEWS)
-    felt = old.condition("Healthy")
-    if phase is Phase.READY and not health[0] and (felt is None or felt.reason != health[1].reason.value):
+        draft.add_event(reason, headline.message, warning=headline.reason not in _NOT_WARNINGS)
+    old_health = old.condition("Healthy")
+    if (
+        phase is Phase.READY
+        and not health[0]
+        and (old_health is None or old_health.reason != health[1].reason.value)
+    ):
         draft.add_event(health[1].reason, health[1].message, warning=True)
     if old.replication != draft.status.replication:
         for warning in draft.replication.warnings:

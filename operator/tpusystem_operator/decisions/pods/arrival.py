@@ -103,7 +103,7 @@ def _why_unplaced(draft: Draft, pods: Sequence[Pod]) -> Remark | None:
     elif said:
         sentences.append(f"The scheduler says: {_BOILERPLATE.sub('', said)}")
     if storage.is_unbound(draft):
-        # Its volume may be made only once a pod has found a node, so the want of nodes is named too.
+        # The volume may be provisioned only once a pod has a node, so the message names missing nodes too.
         return Remark(SystemReason.STORAGE_NOT_READY, " ".join([count, UNBOUND, *sentences[1:]]))
     if said:
         sentences += advice.on_gke(draft.spec, draft.shape)

@@ -1,4 +1,4 @@
-"""What an edit of the spec does to the pods. One with any mistake in it leaves the present pods alone."""
+"""Applies an edit of the spec to the pods. An edit with a mistake in it leaves the present pods alone."""
 
 from tpusystem_operator.decisions.pods import replacement
 from tpusystem_operator.decisions.state.draft import Draft
@@ -12,7 +12,7 @@ def is_edited(draft: Draft) -> bool:
 
 
 def is_outdated(draft: Draft) -> bool:
-    """Whether the API server has also said that it would take those pods."""
+    """Whether the spec asks for other pods, and the API server has accepted them in a dry run."""
     return is_edited(draft) and draft.snapshot.dry_run == DryRun(draft.resolved.spec_hash)
 
 
@@ -39,6 +39,6 @@ def apply_token(draft: Draft) -> None:
 
 
 def drop_unfinishable_pods(draft: Draft) -> None:
-    """A spec with a mistake in it cannot supply the missing pods, and the rest would block a pool."""
+    """For an unplaced system: a faulty spec cannot make the missing pods, and the rest would block a pool."""
     if draft.status.pods and draft.spec_problem and not draft.pods_match_spec:
         replacement.drop_all(draft)

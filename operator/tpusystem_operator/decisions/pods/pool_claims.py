@@ -1,11 +1,11 @@
-"""Takes and gives up pools for one system, within what placement has offered it."""
+"""Claims and gives up node pools for one system, within what placement has offered it."""
 
 from tpusystem.api.system_status import Slice
 from tpusystem.model.errors import listed
 from tpusystem_operator.decisions.pods import recovery, replacement, storage
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.decisions.state.slots import pool_under, scouts
+from tpusystem_operator.decisions.state.slots import first_pods, pool_of
 from tpusystem_operator.placement.offer import Offer
 from tpusystem_operator.reasons import EventReason
 
@@ -57,7 +57,7 @@ def _claim(draft: Draft, pools: list[str]) -> None:
     message = f"Claimed the node pool{'s' if len(pools) > 1 else ''} {listed(pools)}."
     draft.add_event(EventReason.POOL_CLAIMED, message)
     held = draft.status.slice_pools
-    landed = {s.slice_index: pool_under(draft, s.pod) for s in scouts(draft) if not held[s.slice_index]}
+    landed = {s.slice_index: pool_of(draft, s.pod) for s in first_pods(draft) if not held[s.slice_index]}
     # A slice whose first pod has already landed on one of the pools keeps that pod.
     for slice_index in sorted(landed, key=lambda index: landed[index] not in pools)[: len(pools)]:
         pool = own if (own := landed[slice_index]) and own in pools else pools[-1]

@@ -1,4 +1,4 @@
-"""What follows a failure: restart in place, then move, then give up."""
+"""Recovers from a failure: first restarts in place, then moves to other nodes, and then gives up."""
 
 from collections.abc import Sequence
 
@@ -22,9 +22,9 @@ FAILURE_WINDOW_SECONDS = 24 * 3600
 
 _FIRST_PAUSE = 5
 _LONGEST_PAUSE = 300
-_TAKEN_AWAY = (Reason.PREEMPTED, Reason.MAINTENANCE)
-_HOPELESS = (Reason.PYTHON_MISSING, Reason.JAX_MISSING)
-_NOT_THE_NODES = (Reason.POD_DELETED, Reason.JAX_MISSING)
+_NODE_TAKEN = (Reason.PREEMPTED, Reason.MAINTENANCE)
+_UNRECOVERABLE = (Reason.PYTHON_MISSING, Reason.JAX_MISSING)
+_NOT_THE_NODES_FAULT = (Reason.POD_DELETED, Reason.JAX_MISSING)
 _HANGS = (Reason.WORKER_UNRESPONSIVE, Reason.INITIALIZATION_TIMED_OUT, Reason.HOST_STUCK)
 
 
@@ -67,42 +67,42 @@ def begin(draft: Draft) -> None:
 
 
 def escalate(draft: Draft, culprits: Sequence[Culprit], replaceable: int = 0) -> None:
-    """Acts on `lastFailure`, once nothing is left of the epoch that it ended.
+    """Acts on `lastFailure`, once the epoch that it ended has no process left.
 
-    `replaceable`: how many slices can go at once, as there are spares, or as the run can do without them.
+    `replaceable` is how many slices can go at once, because there are spares or the run can do without them.
     """
     failure = draft.status.last_failure
     assert failure
     reason = Reason(failure.reason)
     draft.add_event(reason, failure.message, warning=True)
-    if reason in _TAKEN_AWAY:
-        _vacate(draft, culprits)
+    if reason in _NODE_TAKEN:
+        _leave_taken_nodes(draft, culprits)
         return
 
     attempts = draft.status.recovery.attempts + 1
     draft.set_recovery(attempts=attempts)
-    if reason not in _NOT_THE_NODES:
+    if reason not in _NOT_THE_NODES_FAULT:
         _count_against_nodes(draft, culprits)
-    repeaters = [culprit for culprit in culprits if _failures_of(draft, culprit.node) >= FAILURES_OF_A_NODE]
+    repeated = [culprit for culprit in culprits if _failures_of(draft, culprit.node) >= FAILURES_OF_A_NODE]
     if reason is Reason.JAX_MISSING and draft.pods.used and not held_outputs.has_results(draft):
         draft.add_event(EventReason.REPLACING_PODS, "A run has broken JAX on these pods. Making them anew.")
         replacement.replace_all(draft, keep_pools=True)
-    elif reason in _HOPELESS or attempts >= draft.spec.recovery.max_attempts:
+    elif reason in _UNRECOVERABLE or attempts >= draft.spec.recovery.max_attempts:
         _give_up(draft)
     elif (
-        (attempts >= ATTEMPTS_IN_PLACE or repeaters)
-        and _can_move(draft, repeaters or culprits, replaceable)
+        (attempts >= ATTEMPTS_IN_PLACE or repeated)
+        and _can_move(draft, repeated or culprits, replaceable)
         and (reason is Reason.NODE_LOST or not held_outputs.has_results(draft))
     ):
-        _move(draft, repeaters or culprits)
+        _move(draft, repeated or culprits)
     elif attempts > 1 or reason is Reason.DEVICE_BUSY:
         # A chip can stay busy for some seconds after its owner has gone.
         pause = min(_FIRST_PAUSE * 2 ** min(attempts - 2, 10), _LONGEST_PAUSE)
         draft.set_recovery(not_before=round(draft.now + pause, 3))
 
 
-def acquit(draft: Draft, reason: str) -> None:
-    """The last failure has turned out to be the program's own."""
+def clear_failure(draft: Draft, reason: str) -> None:
+    """Stops counting the last failure against its nodes, because it turned out to be the program's own."""
     failure = draft.status.last_failure
     if failure and failure.reason == reason:
         nodes = {culprit.node for culprit in failure.culprits}
@@ -113,10 +113,8 @@ def acquit(draft: Draft, reason: str) -> None:
 
 def may_leave(draft: Draft, culprits: Sequence[Culprit], replaceable: int) -> bool:
     """Whether a culprit's node has failed before, and the slice has somewhere else to go."""
-    repeaters = [culprit for culprit in culprits if _failures_of(draft, culprit.node)]
-    return (
-        bool(repeaters) and _can_move(draft, repeaters, replaceable) and not held_outputs.has_results(draft)
-    )
+    repeated = [culprit for culprit in culprits if _failures_of(draft, culprit.node)]
+    return bool(repeated) and _can_move(draft, repeated, replaceable) and not held_outputs.has_results(draft)
 
 
 def is_backing_off(draft: Draft) -> bool:
@@ -125,7 +123,7 @@ def is_backing_off(draft: Draft) -> bool:
 
 
 def forget_expired(draft: Draft) -> None:
-    """Only when placing pods, so that an entry that runs out costs a resting system no write."""
+    """This is called only between epochs, so that an expiring entry costs an idle system no write."""
     avoided = draft.status.recovery.avoided
     draft.set_recovery(
         avoided=tuple(e for e in avoided if not draft.deadlines.passed(deadlines.AVOIDANCE, e.until))
@@ -138,7 +136,7 @@ def avoid(draft: Draft, node_pool: str | None = None, node: str | None = None) -
 
 
 def _give_up(draft: Draft) -> None:
-    """A spare gives up only its place, and looks for another."""
+    """A system shuts down. A spare only leaves its nodes, and looks for others."""
     if not draft.is_spare:
         shutdown.begin(draft, StandDownCause.FAILED)
         return
@@ -148,7 +146,7 @@ def _give_up(draft: Draft) -> None:
     draft.set_recovery(attempts=0)
 
 
-def _vacate(draft: Draft, culprits: Sequence[Culprit]) -> None:
+def _leave_taken_nodes(draft: Draft, culprits: Sequence[Culprit]) -> None:
     pods = (draft.snapshot.pods.get(culprit.pod or "") for culprit in culprits)
     if any(map(kueue.has_evicted, pods)):
         replacement.replace_all(draft, keep_pools=False)
@@ -176,7 +174,7 @@ def _slices_of(draft: Draft, culprits: Sequence[Culprit]) -> list[int]:
 
 
 def _can_move(draft: Draft, culprits: Sequence[Culprit], replaceable: int) -> bool:
-    """Only if there is somewhere to go: a pool that might heal is better than none."""
+    """A slice moves only if there is another place, because a pool that might recover is better than none."""
     alternatives = replaceable + (offer.alternatives if (offer := draft.offer) else 0)
     if draft.status.takes_whole_pools:
         return alternatives >= len(_slices_of(draft, culprits))

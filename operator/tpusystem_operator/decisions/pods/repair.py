@@ -1,7 +1,7 @@
-"""Between epochs: replaces the pods that are lost or in the wrong place, and sees to the pools.
+"""Between epochs: replaces the pods that are lost or in the wrong place, and updates the claims on pools.
 
-A slice without a pool has all of its pods behind our scheduling gate but one, the scout. That pending
-pod is what makes GKE scale a pool up, and the rest follow it there.
+A slice without a pool has all of its pods behind our scheduling gate except the first. That pending pod makes
+GKE scale a pool up, and the rest follow it there.
 """
 
 from collections.abc import Iterable
@@ -13,14 +13,14 @@ from tpusystem_operator.decisions.pods import pool_claims, replacement, storage
 from tpusystem_operator.decisions.runs import held_outputs
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft, PodSlot
-from tpusystem_operator.decisions.state.slots import is_stranded, pool_under, report_of, scouts
+from tpusystem_operator.decisions.state.slots import first_pods, is_on_lost_node, pool_of, report_of
 from tpusystem_operator.placement.offer import Offer
 from tpusystem_operator.reasons import EventReason
 
 
 def update_pods(draft: Draft) -> None:
     group = kueue.group_name(draft.system.metadata, draft.pods)
-    if group and kueue.is_broken(group, draft.snapshot.pods.values(), partial(is_stranded, draft)):
+    if group and kueue.is_broken(group, draft.snapshot.pods.values(), partial(is_on_lost_node, draft)):
         replacement.replace_all(draft, keep_pools=False)
         return
     if storage.is_withdrawn(draft) and not draft.is_spare and not _has_placed_pods(draft):
@@ -29,7 +29,7 @@ def update_pods(draft: Draft) -> None:
     former = {worker.pod for worker in draft.workers}
     _replace(draft, (slot for slot in draft.slots if _is_lost(draft, slot, former)))
     _replace_rather_than_wait(draft, former)
-    _heed_refusal(draft)
+    _handle_refusal(draft)
     if draft.status.takes_whole_pools and (offer := draft.offer):
         pool_claims.update_claims(draft, offer)
     if draft.status.takes_whole_pools:
@@ -39,16 +39,16 @@ def update_pods(draft: Draft) -> None:
 
 
 def keep_off(draft: Draft, offer: Offer, slice_index: int, only_earlier: bool = False) -> frozenset[str]:
-    """The pools that a slice's scout must not land on."""
-    others = scouts(draft)[: slice_index if only_earlier else None]
-    siblings = (pool_under(draft, slot.pod) for slot in others if slot.slice_index != slice_index)
+    """The pools that a slice's first pod must not land on."""
+    others = first_pods(draft)[: slice_index if only_earlier else None]
+    siblings = (pool_of(draft, slot.pod) for slot in others if slot.slice_index != slice_index)
     avoided = (entry.node_pool for entry in draft.status.recovery.avoided)
     return offer.excluded.union(filter(None, [*siblings, *avoided]))
 
 
 def _has_placed_pods(draft: Draft) -> bool:
     pods = draft.all_pods.values()
-    return any(pod.node and not pod.leaving and not is_stranded(draft, pod) for pod in pods)
+    return any(pod.node and not pod.leaving and not is_on_lost_node(draft, pod) for pod in pods)
 
 
 def _replace(draft: Draft, slots: Iterable[PodSlot]) -> None:
@@ -59,17 +59,17 @@ def _is_lost(draft: Draft, slot: PodSlot, former: set[str]) -> bool:
     pod = slot.pod
     if pod is None:
         return slot.name in former
-    # A status that was restored can give a pod's name to a pod of another spec.
-    # Pods that say nothing, as when a webhook has stripped their annotations, must not be replaced for ever.
+    # A restored status can give a pod's name to a pod of another spec. A pod without a hash, as when a
+    # webhook has stripped its annotations, is kept: it would be replaced for ever.
     is_of_another_set = pod.spec_hash is not None and (pod.spec_hash, pod.claim) != (
         draft.pods.spec_hash,
         draft.pods.claim,
     )
-    return pod.leaving or is_stranded(draft, pod) or is_of_another_set
+    return pod.leaving or is_on_lost_node(draft, pod) or is_of_another_set
 
 
 def _replace_rather_than_wait(draft: Draft, former: set[str]) -> None:
-    """A pod that has never been in an epoch keeps the kubelet's back-off: its successor would crash too."""
+    """Avoids the kubelet's back-off. A pod that was never in an epoch stays: a new one would crash too."""
     slots = [
         slot
         for slot in draft.slots
@@ -86,14 +86,15 @@ def _replace_rather_than_wait(draft: Draft, former: set[str]) -> None:
         _replace(draft, slots)
 
 
-def _heed_refusal(draft: Draft) -> None:
+def _handle_refusal(draft: Draft) -> None:
     """A system that cannot have all of its pods holds no pool or node until all exist behind our gate."""
     is_complete = all(slot.pod for slot in draft.slots)
     if is_complete:
         draft.set_pods(refused=None)
     # Quota counts a pod until it is gone, so the refusal of its successor may pass by itself.
     is_passing = any(
-        pod.leaving and not pod.gone and not is_stranded(draft, pod) for pod in draft.snapshot.pods.values()
+        pod.leaving and not pod.gone and not is_on_lost_node(draft, pod)
+        for pod in draft.snapshot.pods.values()
     )
     if is_complete or is_passing or draft.pods.refused or not draft.snapshot.pod_refusal:
         draft.remember(pods_refused_since=None)
@@ -108,14 +109,14 @@ def _heed_refusal(draft: Draft) -> None:
 
 
 def _misplaced(draft: Draft) -> list[PodSlot]:
-    """Pods that were let go and cannot end up where they should. Only a gated pod can be redirected."""
+    """Ungated pods that cannot end up where they should. Only a gated pod can be redirected."""
     pools, offer = draft.status.slice_pools, draft.offer
     found = []
     for slot in draft.slots:
         pod, pool = slot.pod, pools[slot.slice_index]
         if pod is None or pod.gated:
             continue
-        landed = pool_under(draft, pod)
+        landed = pool_of(draft, pod)
         if pool:
             wrong = pool not in (landed, pod.pinned_to)
         elif offer is None:

@@ -1,4 +1,4 @@
-"""Replaces pods by giving their slots new names. The old pods are then strays, and the slots are empty."""
+"""Replaces pods by giving their slots new names. The old pods are then deleted, and new ones are created."""
 
 from collections.abc import Iterable
 
@@ -34,9 +34,9 @@ def new_pod_set(
 
 
 def replace_all(draft: Draft, keep_pools: bool, adopts: bool = False) -> None:
-    """Makes the pods anew from the present spec and this operator's agent, if the spec allows any.
+    """Replaces all pods, using the present spec and this operator's agent, if the spec allows any.
 
-    `adopts`: the set is for pods that exist, and that have their storage already.
+    `adopts` says that the pods exist already, and so have their storage.
     """
     if draft.is_spare:
         leave_pool(draft, 0)
@@ -74,7 +74,7 @@ def drop_all(draft: Draft) -> None:
 
 
 def drop_spares(draft: Draft) -> None:
-    """Between epochs. Their agents must not then seem to be ahead of the system."""
+    """Drops the spares between epochs. The epoch is raised so that their agents do not seem to be ahead."""
     epoch = max([draft.status.epoch, *(spare.epoch for spare in draft.status.spares or ())])
     draft.set(spares=None, epoch=epoch)
 

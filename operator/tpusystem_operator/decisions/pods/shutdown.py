@@ -28,7 +28,7 @@ def update(draft: Draft) -> None:
                 message = "Shutting down a system that was never initialized."
                 draft.add_event(SystemReason.NOT_INITIALIZED, message, warning=True)
             begin(draft, StandDownCause.REQUESTED)
-    elif _has_served_its_owner(draft):
+    elif _owner_run_is_over(draft):
         if not (status.stand_down or status.held_outputs):
             begin(draft, StandDownCause.IDLE)
     elif status.stand_down:
@@ -58,8 +58,8 @@ def begin(draft: Draft, cause: StandDownCause) -> None:
         draft.set_pods(verified=False)
 
 
-def release_pods(draft: Draft) -> None:
-    """Once no process is left. A released system keeps what was verified."""
+def drop_pods(draft: Draft) -> None:
+    """Drops the pods once no process is left. A released system keeps the topology that was verified."""
     assert draft.status.stand_down
     cause = draft.status.stand_down.cause
     if _keeps_its_pods(draft, cause):
@@ -87,7 +87,7 @@ def what_waits_for_outputs(draft: Draft) -> str | None:
         return "The edit"
     if draft.spec.after_checks is AfterChecks.RELEASE:
         return "Freeing the nodes" if held_outputs.are_guarded(draft) else None
-    if _has_served_its_owner(draft):
+    if _owner_run_is_over(draft):
         return "Removing the system"
     return "The idle shutdown" if _has_idled_long_enough(draft) else None
 
@@ -95,7 +95,7 @@ def what_waits_for_outputs(draft: Draft) -> str | None:
 def note_idleness(draft: Draft) -> None:
     status = draft.status
     idle = status.pods and status.pods.verified and not status.active_run and not next_run(draft)
-    idle = idle and not _is_visited(draft)
+    idle = idle and not _has_visitor(draft)
     draft.set(idle_since=(status.idle_since or draft.now) if idle else None)
 
 
@@ -103,11 +103,11 @@ def is_disposable(draft: Draft) -> bool:
     """Whether it was made for one run, and has nothing left to do or to hold."""
     status = draft.status
     is_empty = not (status.pods or status.unwritten_results or draft.run_writes)
-    return is_empty and _has_served_its_owner(draft) and not has_pods_left(draft)
+    return is_empty and _owner_run_is_over(draft) and not has_pods_left(draft)
 
 
 def _keeps_its_pods(draft: Draft, cause: StandDownCause) -> bool:
-    """Only somebody's own order destroys outputs."""
+    """Held outputs are destroyed only when a user has asked for the pods to go."""
     if cause in (StandDownCause.REQUESTED, StandDownCause.RELEASED):
         return held_outputs.are_guarded(draft)
     return draft.status.held_outputs is not None
@@ -123,11 +123,11 @@ def _owner_run(draft: Draft) -> TPURun | None:
     return next((draft.runs.get(one.uid) for one in references if one.kind == run_api.KIND), None)
 
 
-def _has_served_its_owner(draft: Draft) -> bool:
-    """In whatever state it is: it may never have come up."""
+def _owner_run_is_over(draft: Draft) -> bool:
+    """Whether the run that this system was made for has ended. The system may never have come up."""
     owner = _owner_run(draft)
     ended = draft.status_of(owner).completion_time if owner else None
-    if ended is None or draft.status.active_run or next_run(draft) or _is_visited(draft):
+    if ended is None or draft.status.active_run or next_run(draft) or _has_visitor(draft):
         return False
     return draft.deadlines.passed(deadlines.IDLENESS, ended, _linger_seconds(draft))
 
@@ -137,7 +137,7 @@ def _linger_seconds(draft: Draft) -> int:
     return int(asked[:4]) if asked.isdecimal() and draft.status.pods else _LINGER_SECONDS
 
 
-def _is_visited(draft: Draft) -> bool:
+def _has_visitor(draft: Draft) -> bool:
     visited = [last for last in draft.snapshot.reports.values() if last.report.visited and not last.hung_up]
     return any(not draft.deadlines.passed(deadlines.LOST_CONTACT, last.at) for last in visited)
 
@@ -152,7 +152,7 @@ def _has_idled_long_enough(draft: Draft) -> bool:
     if limit is None or since is None or next_run(draft) or has_new_token(draft):
         return False
     seconds = max(limit, _linger_seconds(draft))
-    return draft.deadlines.passed(deadlines.IDLENESS, since, seconds) and not _is_visited(draft)
+    return draft.deadlines.passed(deadlines.IDLENESS, since, seconds) and not _has_visitor(draft)
 
 
 def _is_over(draft: Draft, stand_down: StandDown) -> bool:

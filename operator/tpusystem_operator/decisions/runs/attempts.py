@@ -1,7 +1,7 @@
-"""The attempt that holds the system: its start, its progress, and when to stop it.
+"""The active run's attempt: its start, its progress, and when to stop it.
 
-A run's status is always written before the system's. So the system names a run as active only after
-the run counts that attempt, and lets go of it only after the run has the result.
+A run's status is always written before the system's. So the system names a run as active only after the run
+counts that attempt, and clears it only after the run has the result.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from tpusystem.model.orders import GRACE_SECONDS
 from tpusystem.model.reports import MESSAGE_LIMIT, OUTPUT_LIMIT, Evidence, Reason
 from tpusystem.model.run_folders import worker_name
 from tpusystem_operator.decisions.diagnosis.blame import MOST_CULPRITS, Verdict
-from tpusystem_operator.decisions.diagnosis.faults import own_finding
+from tpusystem_operator.decisions.diagnosis.faults import reported_fault
 from tpusystem_operator.decisions.runs import files, history, queue, reported, sessions, warnings
 from tpusystem_operator.decisions.runs.run_status import amend, remark_of, write, write_before_the_system
 from tpusystem_operator.decisions.state import deadlines
@@ -45,7 +45,7 @@ def has_its_outcome(status: RunStatus) -> bool:
 
 
 def reports_about(draft: Draft, run: TPURun) -> list[LastReport]:
-    """Of the agents that have taken up its latest attempt."""
+    """The reports of the agents that have taken up the run's latest attempt."""
     latest = run.metadata.uid, run.status.attempt
     reports = draft.snapshot.reports.values()
     return [last for last in reports if (one := last.report.attempt) and (one.uid, one.number) == latest]
@@ -116,7 +116,7 @@ def cause_to_stop(draft: Draft, workers: Sequence[WorkerState]) -> StopCause | N
 
 
 def more_urgent_run(draft: Draft, run: TPURun) -> TPURun | None:
-    """The one that the active run must give way to."""
+    """The run that the active one must give way to."""
     other = queue.next_run(draft, only_if_assigned=True) if run.spec.preemptible else None
     return other if other and other.spec.priority > run.spec.priority else None
 
@@ -140,14 +140,14 @@ def note_progress(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict
         remark = (
             _pause_remark(run, paused)
             if paused
-            else _holdup(workers, status.attempt) or _running(draft, status.attempt)
+            else _why_starting(workers, status.attempt) or _running(draft, status.attempt)
         )
     if remark.reason is RunReason.PAUSED and status.reason != remark.reason.value:
         draft.add_run_event(run, remark.reason, remark.message)
     named = tuple(worker.culprit for worker, _ in paused[:MOST_CULPRITS])
     write(draft, run, RunPhase.RUNNING, remark, failure=failure, paused=named or None)
-    reports = (worker.attempt for worker in workers)
-    if seconds := next((one.import_seconds for one in reports if one and one.import_seconds), 0):
+    attempts = (worker.attempt for worker in workers)
+    if seconds := next((one.import_seconds for one in attempts if one and one.import_seconds), 0):
         amend(draft, run, import_seconds=min(seconds, INT32_MAX))
     files.note_files(draft, run, workers)
     warnings.update(draft, run, workers)
@@ -195,7 +195,7 @@ def failure_of(verdict: Verdict, attempt: int, workers: Sequence[WorkerState]) -
 
 def _author_of(output: str, workers: Sequence[WorkerState]) -> Culprit | None:
     """The culprit of a hang has no error of its own, and libtpu may blame one host in the log of another."""
-    return next((w.culprit for w in workers if (own := own_finding(w)) and own.output == output), None)
+    return next((w.culprit for w in workers if (own := reported_fault(w)) and own.output == output), None)
 
 
 def _activate(draft: Draft, run: TPURun, attempt: int, output_pod: str | None) -> None:
@@ -240,7 +240,7 @@ def _note_move(draft: Draft, run: TPURun, before: RunStatus) -> None:
 
 
 def _yet_to_start(workers: Sequence[WorkerState]) -> list[WorkerState]:
-    """Those that fell silent before they had taken up the attempt."""
+    """The workers that fell silent before they had taken up the attempt."""
     return [w for w in workers if w.last and not w.in_contact and not w.attempt]
 
 
@@ -250,7 +250,7 @@ def _running(draft: Draft, attempt: int) -> Remark:
     return Remark(RunReason.RUNNING, f"Attempt {attempt} is running on {draft.system.metadata.name}{fewer}.")
 
 
-def _holdup(workers: Sequence[WorkerState], attempt: int) -> Remark | None:
+def _why_starting(workers: Sequence[WorkerState], attempt: int) -> Remark | None:
     if silent := _yet_to_start(workers):
         nodes = listed((worker.status.node for worker in silent), limit=3)
         return Remark(RunReason.STARTING, f"Attempt {attempt} is waiting to hear from the agent on {nodes}.")

@@ -8,7 +8,7 @@ from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import RunsDraft
 from tpusystem_operator.reasons import EventReason
 
-# A client that has died never says that it is through.
+# A client that has died never reports that its download has finished.
 _DOWNLOAD_SECONDS = 24 * 3600
 
 

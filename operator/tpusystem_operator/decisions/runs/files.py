@@ -88,7 +88,7 @@ def ranks_with_files(draft: Draft, run: TPURun) -> int:
 
 
 def keep_excerpts(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:
-    """Once the attempt's outcome is in the draft. What a session has printed is for its owner."""
+    """Call this after the outcome is in the draft. A session's output is private, so none is kept."""
     if run.spec.session:
         return
     status = draft.status_of(run)
@@ -96,7 +96,7 @@ def keep_excerpts(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> 
     culprit = failure.pod if failure and failure.attempt == status.attempt else None
     new = []
     for worker in workers:
-        # After its container's restart, it is the new agent that has it.
+        # After a restart of the container, the new agent sends the excerpt.
         sent = worker.last.report.excerpt if worker.last else None
         pod = worker.status.pod
         if (

@@ -1,7 +1,7 @@
-"""Outputs that are only on the pods' disks: which runs have some, and when the agents may let go of them.
+"""Outputs that are only on the pods' disks: which runs have some, and when the agents may delete them.
 
-The agents count, and hold everything until an order releases it. A run's own status keeps the count, so
-that neither a restart of the operator nor a silent agent makes it look as if nothing were held.
+The agents count the bytes, and keep everything until an order releases it. A run's own status keeps the
+count, so that neither a restart of the operator nor a silent agent makes it look as if nothing were held.
 """
 
 from collections import defaultdict
@@ -59,19 +59,19 @@ def lose_all(draft: RunsDraft, system: str) -> None:
             amend(draft, run, held_outputs=None)
 
 
-def released(draft: Draft) -> tuple[str, ...]:
-    """The runs whose outputs the agents hold and need not."""
+def releasable(draft: Draft) -> tuple[str, ...]:
+    """The runs whose outputs the agents still hold, and may delete."""
     reported = _by_run(_disks(draft).values())
     runs = {short_uid(uid): run for uid, run in draft.runs.items()} if reported else {}
     return tuple(key for key in sorted(reported) if not _is_needed(draft, runs.get(key), reported[key]))
 
 
 def are_on(draft: Draft, pod: Pod) -> bool:
-    """Also those of an attempt whose agent died before it could count them."""
+    """Whether the pod holds outputs, including any that its agent died too early to count."""
     last = draft.snapshot.reports.get(pod.uid)
     if last is None or not last.report.held or draft.spec.discard_outputs:
         return False
-    return not last.report.held.keys() <= set(released(draft))
+    return not last.report.held.keys() <= set(releasable(draft))
 
 
 def has_results(draft: Draft) -> bool:
@@ -98,7 +98,7 @@ def announce(draft: Draft, what_waits: str | None) -> None:
 
 
 def _may_hold_any(draft: Draft) -> bool:
-    """Usually none does, and a system may have thousands of hosts."""
+    """A quick test first, because usually no pod holds any, and a system may have thousands."""
     active = draft.status.active_run
     own = {short_uid(active.uid)} if active else set()
     return any(last.report.held.keys() - own for last in draft.snapshot.reports.values()) or any(
@@ -115,7 +115,7 @@ def _begin(draft: Draft, run: TPURun) -> None:
 
 
 def _disks(draft: Draft) -> dict[str, _Disk]:
-    """By worker, of the pods that are there to stay."""
+    """The disks of the pods that are not leaving, by worker."""
     disks, slices = {}, len(draft.slices)
     for slot in draft.slots:
         if slot.pod and not slot.pod.leaving:
@@ -146,10 +146,10 @@ def _is_needed(draft: Draft, run: TPURun | None, holders: Sequence[tuple[_Disk, 
 
 
 def _sizes(draft: Draft, run: TPURun, holders: Sequence[tuple[_Disk, Held]]) -> dict[str, int]:
-    """By worker, with 0 where the agent died before it could count."""
+    """The held bytes by worker, with 0 where the agent died before it could count."""
     status = draft.status_of(run)
     if not (status.finished or status.storage):
-        # It will start again, and needs its files there whoever has a copy.
+        # The run will start again and needs its files on the pods, even if somebody has fetched them.
         return {disk.worker: held.size for disk, held in holders}
     small = {worker: one.bytes for one in status.small_outputs or () for worker in from_ranges(one.workers)}
     return {

@@ -29,7 +29,7 @@ def note_start(draft: Draft, run: TPURun) -> None:
 
 
 def note_loss(draft: Draft, run: TPURun, unseen_seconds: float) -> None:
-    """`unseen_seconds`: for how long the attempt had been over, with its chips held, before we knew."""
+    """`unseen_seconds` is how long the attempt had been over before the operator learned of it."""
     status = draft.status_of(run)
     if status.history and status.history[-1].attempt == status.attempt and status.time and status.accounting:
         lost = status.time.lost - status.accounting.before.lost + round(unseen_seconds)

@@ -23,7 +23,7 @@ def update(draft: Draft, workers: Sequence[WorkerState]) -> None:
         return
     # Records change all the time, and only a change in kind wakes the operator.
     draft.deadlines.look_again_at(draft.now + deadlines.COMPARISON.seconds)
-    _watch_for_leavers(draft, records)
+    _watch_for_exits(draft, records)
     if not records_are_settled(draft, workers):
         return
     status = draft.status_of(run)
@@ -33,9 +33,9 @@ def update(draft: Draft, workers: Sequence[WorkerState]) -> None:
         deadlines.RUN_PROGRESS, accounting.written or accounting.since
     )
 
-    found = hangs.find_unasked(run, workers, records)
+    found = hangs.find_alarming(run, workers, records)
     if found and found.culprits and not found.place and not status.diagnosis:
-        # A process that has not used JAX tells where it is only when it is asked.
+        # A process that has not used JAX reports where it is only in a survey.
         surveys.ask(draft)
     _set_diagnosis(draft, run, found or _slow_hosts(draft, workers, records, status.diagnosis), is_due)
     if is_due:
@@ -45,7 +45,7 @@ def update(draft: Draft, workers: Sequence[WorkerState]) -> None:
 
 
 def records_are_settled(draft: Draft, workers: Sequence[WorkerState]) -> bool:
-    """News of a worker's leaving can overtake the news that those who waited for it have gone on too."""
+    """The report that a worker has left can arrive before the reports that its peers have moved on."""
     since = draft.memory.left_since
     heard_at = (worker.last.at for worker in workers if worker.last and not worker.surely_stopped)
     return since is None or all(at >= since + _SHORTEST_SURVEY_PAUSE for at in heard_at)
@@ -63,7 +63,7 @@ def write_progress(draft: Draft, run: TPURun, workers: Sequence[WorkerState], no
     history.note_loss(draft, run, draft.now - now)
 
 
-def _watch_for_leavers(draft: Draft, records: Sequence[Record]) -> None:
+def _watch_for_exits(draft: Draft, records: Sequence[Record]) -> None:
     """Once some have left, asks the rest whether they wait for them, and ever less often."""
     left = sum(map(comparison.has_left, records))
     since = (draft.memory.left_since or draft.now) if 0 < left < len(records) else None
@@ -86,7 +86,8 @@ def _slow_hosts(
     found = slow_hosts.find(workers, records, known.culprits if known else ())
     if found is None or (known and found.culprits == known.culprits) or surveys.is_answered(draft, workers):
         return found
-    # Reports are up to 15 s apart, so the first to tell of a change on all hosts looks like a slow one.
+    # Reports are up to 15 s apart, so when all hosts slow down, the first to report it looks like a slow
+    # host.
     if draft.deadlines.passed(deadlines.COMPARISON, draft.memory.surveyed_at):
         surveys.ask(draft)
     return known

@@ -1,4 +1,4 @@
-"""What came of an attempt, once all of its processes are gone."""
+"""Records the outcome of an attempt, once all of its processes are gone."""
 
 from collections.abc import Sequence
 
@@ -35,7 +35,7 @@ def finish(
         ended_at = _ended_unseen_at(draft, run, workers)
         monitoring.write_progress(draft, run, workers, ended_at or draft.now)
         reported.update(draft, run, workers, is_last=True)
-        # Whatever we stopped it for, it may have ended by itself before it heard of that.
+        # Whatever we stopped the run for, it may have succeeded before the order arrived.
         cause = StopCause.FINISHED if attempts.has_succeeded(workers) else cause
         _record(draft, run, workers, cause, verdict, may_move)
         files.keep_excerpts(draft, run, workers)
@@ -128,7 +128,7 @@ def _stall(run: TPURun, workers: Sequence[WorkerState], attempt: int) -> RunFail
 
 
 def _ended_unseen_at(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> float | None:
-    """When it ended, if that was before this operator listened. Otherwise our own clock is the better one."""
+    """When the attempt ended, if the operator was away then. Otherwise our own clock is more reliable."""
     times = [worker.report.ended_at if worker.report else None for worker in workers]
     latest = max(filter(None, times)) if all(times) else 0
     started = draft.status_of(run).start_time or draft.now
@@ -148,7 +148,7 @@ def _fail(draft: Draft, run: TPURun, failure: RunFailure) -> None:
 
 
 def _interrupt(draft: Draft, run: TPURun, failure: RunFailure) -> None:
-    """Whatever the exit code: real trainers save on SIGTERM and exit 0."""
+    """An interruption counts whatever the exit code was, because trainers save on SIGTERM and exit 0."""
     count = draft.status_of(run).interruptions
     if _can_repeat(run) and count < run.spec.max_interruptions:
         write(draft, run, RunPhase.QUEUED, _remark(failure), failure=failure, interruptions=count + 1)
@@ -158,12 +158,12 @@ def _interrupt(draft: Draft, run: TPURun, failure: RunFailure) -> None:
 
 
 def _requeue(draft: Draft, run: TPURun, failure: RunFailure) -> None:
-    """It spends nothing. The failure is what tells a later pass that this attempt has its outcome."""
+    """Uses up no restart. The failure tells a later pass that this attempt has its outcome."""
     write(draft, run, RunPhase.QUEUED, _remark(failure), failure=failure)
 
 
 def _can_repeat(run: TPURun) -> bool:
-    """What was piped in has been read, and a program that found no input might well succeed."""
+    """Piped input cannot be read twice, and a program that found no input might wrongly succeed."""
     return run.spec.stdin is not Stdin.PIPE
 
 

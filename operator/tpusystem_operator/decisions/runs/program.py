@@ -42,7 +42,7 @@ def program_of(draft: Draft, run: TPURun) -> Program:
         setup_inputs=spec.setup_inputs or (),
         owner=spec.owner or "",
         download=spec.download or (),
-        released_outputs=held_outputs.released(draft),
+        released_outputs=held_outputs.releasable(draft),
         secrets=spec.secrets or (),
         own_secrets=own.for_system(name) if own and name in own.systems else None,
         secrets_version=int(version[:18]) if version.isdecimal() else 0,

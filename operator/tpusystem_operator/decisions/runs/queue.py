@@ -20,7 +20,7 @@ def waiting_runs(draft: RunsDraft, active: ActiveRun | None) -> list[TPURun]:
 
 
 def next_run(draft: Draft, only_if_assigned: bool = False) -> TPURun | None:
-    """The first of the system's own, or the run that it is offered if that ranks higher."""
+    """The first of the system's own runs, or the run that it is offered if that ranks higher."""
     candidates = filter(None, [next_own_run(draft), _offered_run(draft, only_if_assigned)])
     return min(candidates, key=lambda run: rank(run, draft.recent_owners), default=None)
 

@@ -1,7 +1,7 @@
-"""Tells an attempt that only repeated the last one's failure, and keeps the failure that began it all.
+"""Detects an attempt that only repeated the last one's failure, and keeps the run's first failure.
 
 Launches are counted from 1 in each attempt, so a run that saves and resumes can fail twice at the same
-one. Any sign that it has got further therefore makes it no repeat.
+launch. Any sign that it got further therefore means that it is not a repeat.
 """
 
 import hashlib
@@ -26,18 +26,18 @@ _LAST_STEPS = 3
 def signature_of(
     run: TPURun, workers: Sequence[WorkerState], verdict: Verdict | None, is_own: bool
 ) -> str | None:
-    """None for a failure of which a second try may rightly make something else."""
+    """A hash of the failure, or None if another attempt could well end differently."""
     fault = verdict.fault if verdict else None
     is_asked_for = fault and fault.exit_code in (run.spec.restart_on_exit_codes or ())
     if verdict is None or is_asked_for or run.spec.session or _has_saved(workers):
         return None
-    # One that has gone without its last report may have saved.
+    # A worker that has gone without its last report may have saved.
     if not all(worker.report and worker.report.ended for worker in workers):
         return None
     records = [record for record in flight_records.of_each(verdict.culprits or workers) if record.process]
     place = min(((record.process, record.launches) for record in records), default=None)
     if verdict.reason is Reason.TPU_FAULT and place and place[1]:
-        # libtpu's words have addresses and times in them.
+        # libtpu's messages contain addresses and times, which differ between attempts.
         error = ""
     elif is_own and (place or (fault and _EXCEPTION.match(fault.message))):
         error = _ADDRESS.sub("", fault.message) if fault else ""
@@ -64,7 +64,7 @@ def remember(
 
 
 def with_its_history(failure: RunFailure, first: RunFailure | None, is_repeated: bool) -> RunFailure:
-    """For the failure that ends a run."""
+    """For the failure that ends a run: adds whether it was a repeat, and what the first cause was."""
     parts = [as_text(failure.message, OUTPUT_LIMIT - 2 * MESSAGE_LIMIT)]
     if is_repeated:
         parts.append(

@@ -5,7 +5,7 @@ from typing import Unpack
 from tpusystem.api.run import RunPhase, RunStatus, TPURun
 from tpusystem.api.watching import Accounting, RunTime
 from tpusystem_operator.decisions.state.changes import RunChanges
-from tpusystem_operator.decisions.state.conditions import Judgement, restate
+from tpusystem_operator.decisions.state.conditions import ConditionState, build_conditions
 from tpusystem_operator.decisions.state.decision import RunWrite
 from tpusystem_operator.decisions.state.draft import RunsDraft
 from tpusystem_operator.reasons import AnyReason, EventReason, Remark, RunReason, stored_reason
@@ -33,14 +33,14 @@ def write(
         "Reconciling": not finished,
         "Stalled": unsuccessful,
     }
-    judgements: dict[str, Judgement] = {
+    states: dict[str, ConditionState] = {
         kind: (holds, remark if holds else Remark(remark.reason)) for kind, holds in holding.items()
     }
     ended_at = changes.pop("completion_time", None) or old.completion_time or draft.now
     status = old.model_copy(
         update={
             "observed_generation": generation,
-            "conditions": restate(run.status, judgements, generation, draft.now),
+            "conditions": build_conditions(run.status, states, generation, draft.now),
             "phase": phase,
             "reason": remark.reason.value,
             "message": remark.message,
@@ -57,12 +57,12 @@ def write(
 
 
 def amend(draft: RunsDraft, run: TPURun, **changes: Unpack[RunChanges]) -> None:
-    """For what leaves the phase and the conditions as they are."""
+    """Changes fields of a run's status, and leaves its phase and conditions as they are."""
     _store(draft, run, draft.status_of(run).model_copy(update=changes))
 
 
 def write_before_the_system(draft: RunsDraft, run: TPURun) -> None:
-    """Even if nothing has changed: the precondition proves that the run was not read from a stale cache."""
+    """Writes even if nothing has changed: the precondition proves that the cached run was not stale."""
     draft.run_writes[run.metadata.uid] = RunWrite(run, draft.status_of(run), essential=True)
 
 

@@ -1,4 +1,4 @@
-"""How a session differs from other runs: its client can restart it, and one worker's word ends it."""
+"""How a session differs from other runs: its client can restart it, and one worker's report ends it."""
 
 from collections.abc import Sequence
 

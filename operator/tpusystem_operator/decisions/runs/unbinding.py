@@ -1,6 +1,6 @@
 """Gives a run with a selector back to the namespace's queue, when its system will not start it again soon.
 
-Until its attempt is surely over it stays, or two systems could run it at once.
+The run stays until its attempt is surely over. Otherwise two systems could run it at once.
 """
 
 from collections.abc import Collection
@@ -39,7 +39,7 @@ def _unbind(draft: RunsDraft, run: TPURun, former_systems: Collection[str]) -> N
 
 
 def _stays_with_its_outputs(draft: Draft, run: TPURun, is_unplaced: bool) -> bool:
-    """No other system has its checkpoints. It leaves them only when this one has lost nodes or given up."""
+    """No other system has the run's checkpoints, so it leaves only if this one has lost nodes or given up."""
     status, selector, stand_down = draft.status_of(run), run.spec.system_selector, draft.status.stand_down
     is_broken = is_unplaced or (stand_down and stand_down.cause is StandDownCause.FAILED)
     is_selected = selector is not None and selector.matches(draft.system.metadata.labels)
@@ -59,11 +59,11 @@ def _is_about_to_start(draft: Draft, run: TPURun) -> bool:
 def _attempt_is_over(draft: Draft, run: TPURun) -> bool:
     snapshot, reports = draft.snapshot, attempts.reports_about(draft, run)
     if attempts.has_its_outcome(draft.status_of(run)):
-        # Right after an absence, silence says nothing.
+        # Right after the operator's return, a silent agent may still be running the attempt.
         return draft.deadlines.agents_are_back and all(
             last.report.ended or not last.in_contact(draft.now) for last in reports
         )
-    # Status has lost sight of the attempt, as after a restore. The agents may have it all the same.
+    # Status has lost track of the attempt, as after a restore, but the agents may still be running it.
     running = (pod for pod in draft.all_pods.values() if pod.running and not (pod.gone or pod.finished))
     heard = (snapshot.reports.get(pod.uid) for pod in running if pod.node in snapshot.nodes)
     all_have_told = all(last and last.in_contact(draft.now) for last in heard)

@@ -1,6 +1,6 @@
-"""Tells a run that has a selector and no system what it is waiting for.
+"""Explains what a run with a selector and no system is waiting for.
 
-The words leave out whatever changes as other runs start and end, or each of those would rewrite this one.
+The message leaves out whatever changes as other runs start and end, or each of those would cost a write.
 """
 
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Runs whose status the API server refuses. They hold up nothing, and lose no result.
+"""Handles runs whose status the API server refuses, so that they block nothing and lose no result.
 
 A result that cannot go into its run goes into the system's status, and from there into the run once it can.
 """
@@ -25,7 +25,7 @@ def apply_results(draft: Draft) -> None:
 
 
 def keep_results(draft: Draft) -> None:
-    """Also leaves a write for each such run, by which the controller finds out that it is writable again."""
+    """Also keeps a write for each unwritable run, by which the reconciler learns that it is writable."""
     results = list(draft.status.unwritten_results or ())
     for run in filter(None, map(draft.runs.get, draft.unwritable_runs)):
         uid, status = run.metadata.uid, draft.status_of(run)

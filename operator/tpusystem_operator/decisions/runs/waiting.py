@@ -27,8 +27,8 @@ def explain_queue(draft: Draft, workers: Sequence[WorkerState]) -> None:
     if not runs:
         return
     behind = Remark(RunReason.BEHIND, f"Other runs on {draft.system.metadata.name} come first.")
-    if needs_a_person := _needs_a_person(draft):
-        _explain(draft, runs, needs_a_person, needs_a_person)
+    if needs_action := _needs_user_action(draft):
+        _explain(draft, runs, needs_action, needs_action)
     elif status.active_run or _another_is_offered(draft):
         _explain(draft, runs, behind, behind)
     else:
@@ -50,8 +50,8 @@ def _another_is_offered(draft: Draft) -> bool:
     return run is not None and run.metadata.uid not in draft.runs
 
 
-def _needs_a_person(draft: Draft) -> Remark | None:
-    """Then no place in the queue helps."""
+def _needs_user_action(draft: Draft) -> Remark | None:
+    """Why no run can start until somebody changes the system."""
     name, stand_down = draft.system.metadata.name, draft.status.stand_down
     cause = stand_down.cause if stand_down else None
     if cause is StandDownCause.RELEASED:

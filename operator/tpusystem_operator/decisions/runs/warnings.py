@@ -37,7 +37,7 @@ def update(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:
         draft,
         run,
         [
-            *_remarks(run, workers, shown, _passed_over(draft, run)),
+            *_remarks(run, workers, shown, _skipped(draft, run)),
             *_on_storage(draft, run, workers),
             *_on_preload(draft, run, workers),
             *_on_old_shortcuts(run, workers),
@@ -56,7 +56,7 @@ def add(draft: Draft, run: TPURun, remarks: Iterable[Remark]) -> None:
             lines[at] = line
         elif line not in lines and len(lines) < _MOST_WARNINGS:
             lines.append(line)
-            # A long export is worth a word, and is no alarm.
+            # A worker that goes on alone, as for a long export, is normal.
             is_alarm = remark.reason is not EventReason.WORKING_ALONE
             draft.add_run_event(run, remark.reason, line, warning=is_alarm)
     amend(draft, run, warning="\n".join(lines) or None)
@@ -110,7 +110,7 @@ def _on_working_alone(draft: Draft, workers: Sequence[WorkerState], shown: Seque
 
 
 def _on_killed_pods(draft: Draft, workers: Sequence[WorkerState], shown: Sequence[str]) -> Iterator[Remark]:
-    """The kubelet kills the agent too, which then cannot say so."""
+    """The kubelet kills the agent too, so the agent cannot report this itself."""
     if any(_POD_KILLED in line for line in shown):
         return
     for worker in workers:
@@ -120,14 +120,14 @@ def _on_killed_pods(draft: Draft, workers: Sequence[WorkerState], shown: Sequenc
         deadline = pod.deletion_deadline
         if pod.finished or (deadline and draft.deadlines.passed(deadlines.POD_GRACE, deadline)):
             message = (
-                f"{worker.title} {_POD_KILLED}, so it may not have saved. Have it "
-                "save sooner after SIGTERM, or raise terminationGracePeriodSeconds in the system's template."
+                f"{worker.title} {_POD_KILLED}, so it may not have saved. Have it save sooner after SIGTERM, "
+                "or raise terminationGracePeriodSeconds in the system's template."
             )
             yield Remark(EventReason.CUT_SHORT, message)
             return
 
 
-def _passed_over(draft: Draft, run: TPURun) -> Sequence[NoticeReason]:
+def _skipped(draft: Draft, run: TPURun) -> Sequence[NoticeReason]:
     """A program that hangs, or that waits for a peer which has failed, could not have saved in any time."""
     status, stopping = draft.status_of(run), draft.stopping
     is_still = stopping is not None and stopping.cause in (StopCause.HUNG, StopCause.STALLED)
@@ -136,7 +136,7 @@ def _passed_over(draft: Draft, run: TPURun) -> Sequence[NoticeReason]:
 
 
 def _remarks(
-    run: TPURun, workers: Sequence[WorkerState], shown: Sequence[str], passed_over: Sequence[NoticeReason]
+    run: TPURun, workers: Sequence[WorkerState], shown: Sequence[str], skipped: Sequence[NoticeReason]
 ) -> Iterator[Remark]:
     attempts = [(w, w.attempt) for w in workers if w.attempt]
     if warning := next((attempt.warning for _, attempt in attempts if attempt.warning), None):
@@ -150,6 +150,6 @@ def _remarks(
             for notice in attempt.notices
             if notice.reason is reason
         ]
-        # Often every worker has the same to say, and one of them is enough.
-        if lines and reason not in passed_over and set(lines).isdisjoint(shown):
+        # Often every worker sends the same notice, and one is enough.
+        if lines and reason not in skipped and set(lines).isdisjoint(shown):
             yield Remark(EventReason(reason.value), lines[0])

@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 from tpusystem.api.system_status import Slice, Spare
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.decisions.state.slots import is_stranded, report_of
+from tpusystem_operator.decisions.state.slots import is_on_lost_node, report_of
 from tpusystem_operator.facts import MAINTENANCE_TIME, Pod
 
 
 class Fitness(IntEnum):
     FAILING = 0
-    HOMELESS = 1
+    UNPLACED = 1
     """It has no pool, or the scheduler finds no node for a pod."""
     ARRIVING = 2
-    WHOLE_BUT_WORSE = 3
+    DEGRADED = 3
     """Maintenance is scheduled for it, or the run could not be set up on it."""
-    WHOLE = 4
+    READY = 4
 
     @property
-    def is_whole(self) -> bool:
-        return self >= Fitness.WHOLE_BUT_WORSE
+    def is_ready(self) -> bool:
+        return self >= Fitness.DEGRADED
 
 
 class Candidate(NamedTuple):
@@ -50,7 +50,7 @@ def spares(draft: Draft) -> Iterator[Candidate]:
         if spare.ready_since is None:
             fitness = Fitness.FAILING if spare.failure else min(fitness, Fitness.ARRIVING)
         elif spare.setup_failure:
-            fitness = min(fitness, Fitness.WHOLE_BUT_WORSE)
+            fitness = min(fitness, Fitness.DEGRADED)
         yield Candidate(spare.id, spare, fitness)
 
 
@@ -58,17 +58,15 @@ def _of_its_pods(draft: Draft, slice_id: int, entry: Slice) -> Fitness:
     pods = [draft.all_pods.get(name) for name in draft.pod_names(slice_id)]
     has_no_pool = draft.status.takes_whole_pools and not entry.node_pools
     if has_no_pool or any(pod and not pod.node and pod.unschedulable for pod in pods):
-        return Fitness.HOMELESS
+        return Fitness.UNPLACED
     if not all(pod and _has_arrived(draft, pod) for pod in pods):
         return Fitness.ARRIVING
     nodes = [draft.snapshot.nodes[pod.node] for pod in pods if pod and pod.node]
     if any(node.is_going_down for node in nodes):
-        return Fitness.HOMELESS
-    return (
-        Fitness.WHOLE_BUT_WORSE if any(MAINTENANCE_TIME in node.labels for node in nodes) else Fitness.WHOLE
-    )
+        return Fitness.UNPLACED
+    return Fitness.DEGRADED if any(MAINTENANCE_TIME in node.labels for node in nodes) else Fitness.READY
 
 
 def _has_arrived(draft: Draft, pod: Pod) -> bool:
-    is_placed = pod.node is not None and not (pod.leaving or pod.disruption or is_stranded(draft, pod))
+    is_placed = pod.node is not None and not (pod.leaving or pod.disruption or is_on_lost_node(draft, pod))
     return is_placed and report_of(draft, pod) is not None

@@ -17,7 +17,7 @@ _TIMES_ITS_START = 5
 
 def is_due(draft: Draft) -> bool:
     run = draft.active_run if draft.is_shrunk else None
-    # These would lose what they hold in memory, or what was piped in.
+    # A session would lose what it holds in memory, and a piped run its input.
     if run is None or run.spec.session or run.spec.stdin is Stdin.PIPE:
         return False
     status, other = draft.status_of(run), queue.next_run(draft)
@@ -29,7 +29,7 @@ def is_due(draft: Draft) -> bool:
     )
     program = set_up.program_for(draft)
     stayed = sum(
-        one.fitness is Fitness.WHOLE
+        one.fitness is Fitness.READY
         and not one.is_busy
         and (program is None or one.spare.set_up_for == program.uid)
         and draft.deadlines.passed(deadlines.GROWTH, one.spare.ready_since or draft.now, wait)

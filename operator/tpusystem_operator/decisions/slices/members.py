@@ -1,6 +1,6 @@
 """Between epochs: chooses which slices are the members, and how many.
 
-A slice's slice_id names its pods and never changes. Its index in the world is its place in `status.slices`.
+A slice's id names its pods and never changes. Its index in the JAX world is its place in `status.slices`.
 """
 
 from collections.abc import Sequence
@@ -15,11 +15,11 @@ from tpusystem_operator.reasons import EventReason
 
 
 def is_wrong_size(draft: Draft) -> bool:
-    """For an epoch without a run: the next run cannot use its size, or could use a larger one now."""
+    """For an epoch without a run: whether the next run needs another size, or could use a larger one now."""
     size = draft.size.slices
     if size == draft.max_slices:
         return False
-    ready = sum(one.fitness.is_whole and not one.is_busy for one in fitness.spares(draft))
+    ready = sum(one.fitness.is_ready and not one.is_busy for one in fitness.spares(draft))
     usable = sizes.wanted(draft)
     return size not in usable or any(size < larger <= size + ready for larger in usable)
 
@@ -28,7 +28,7 @@ def replaceable(draft: Draft) -> int:
     """How many members could be given up with no wait for new ones."""
     if draft.is_spare:
         return 0
-    ready = sum(one.fitness.is_whole for one in fitness.spares(draft))
+    ready = sum(one.fitness.is_ready for one in fitness.spares(draft))
     return ready + max(draft.size.slices - sizes.usable_now(draft)[0], 0)
 
 
@@ -41,7 +41,7 @@ def update(draft: Draft) -> None:
     members, spares = list(fitness.members(draft)), list(fitness.spares(draft))
     eligible = [*members, *(one for one in spares if not one.is_busy)]
     unchanged = next(size for size in usable if size >= draft.size.slices)
-    ready = sum(one.fitness.is_whole for one in eligible)
+    ready = sum(one.fitness.is_ready for one in eligible)
     size = max((size for size in usable if size <= ready), default=unchanged)
     since = (draft.memory.enough_since or draft.now) if size < unchanged else None
     draft.remember(enough_since=since)
@@ -71,13 +71,13 @@ def _change(
     draft: Draft, members: Sequence[Candidate], spares: Sequence[Candidate], chosen: Sequence[Candidate]
 ) -> None:
     ids, size = {one.slice_id for one in chosen}, len(chosen)
-    # Those that stay keep their numbers where they can, and with them their files and compiled code.
+    # Slices that stay keep their indexes where they can, and with them their files and compiled code.
     staying = {index: one for index, one in enumerate(members[:size]) if one.slice_id in ids}
     others = iter([one for one in (*spares, *members[size:]) if one.slice_id in ids])
     arranged = [staying.get(index) or next(others) for index in range(size)]
     _announce(draft, members, arranged)
 
-    # An agent obeys only a higher epoch than its last, whoever's that was.
+    # An agent takes only an order with a higher epoch than its last, which may have been a spare's.
     epoch = max(draft.status.epoch, *(one.spare.epoch if one.spare else 0 for one in arranged))
     leaving = (one for one in members if one.slice_id not in ids)
     rest = [one.spare for one in spares if one.spare and one.slice_id not in ids]
@@ -107,9 +107,9 @@ def _announce(draft: Draft, members: Sequence[Candidate], arranged: Sequence[Can
         if new.spare:
             where = f" on the pool {new.entry.node_pools[0]}" if new.entry.node_pools else ""
             message = f"The spare {new.slice_id}{where} takes the place of slice {index}."
-            draft.add_event(EventReason.SLICE_REPLACED, message, warning=not old.fitness.is_whole)
+            draft.add_event(EventReason.SLICE_REPLACED, message, warning=not old.fitness.is_ready)
     size, most = len(arranged), draft.max_slices
     if size < len(members):
         draft.add_event(EventReason.SHRUNK, f"Going on with {size} of {most} slices.", warning=True)
-    elif size > len(members) and all(one.fitness.is_whole for one in arranged):
+    elif size > len(members) and all(one.fitness.is_ready for one in arranged):
         draft.add_event(EventReason.GROWN, f"Going on with {size} of {most} slices.")

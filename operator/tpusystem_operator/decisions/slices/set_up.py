@@ -1,4 +1,4 @@
-"""What a spare is given ahead of time, so that taking over waits for no download and no pip."""
+"""The program that sets a spare up ahead of time, so that taking over waits for no download and no pip."""
 
 from dataclasses import replace
 

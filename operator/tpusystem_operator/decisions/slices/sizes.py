@@ -8,11 +8,11 @@ from tpusystem_operator.decisions.state.draft import Draft
 
 
 def usable_by(draft: Draft, run: TPURun | None) -> Sequence[int]:
-    """Ascending, and always with the full size."""
+    """The numbers of slices that the run can use, ascending. The full size is always among them."""
     most, least = draft.max_slices, run.spec.min_slices if run else None
     if least is None or draft.pods.queue:
         return [most]
-    # After an edit of the shape, the batches have been judged against the new one.
+    # After an edit of the shape, the batch sizes were checked against the new shape, and so do not apply.
     divisible = draft.replication.sizes if draft.resolved.size == draft.status.shape else ()
     return [*(size for size in range(least, most) if divisible is None or size in divisible), most]
 
@@ -22,15 +22,15 @@ def usable_now(draft: Draft) -> Sequence[int]:
 
 
 def wanted(draft: Draft) -> Sequence[int]:
-    """For the next epoch. A sound system that has no run stays as it is, and so can still idle out."""
+    """The sizes for the next epoch. A verified system without a run keeps its size, so it can still idle."""
     run = queue.next_run(draft)
     if run is None and draft.pods.verified:
         return sorted({draft.size.slices, draft.max_slices})
     return usable_by(draft, run)
 
 
-def publish_least(draft: Draft) -> None:
-    """For placement, which may then grant some pools of several."""
+def publish_min_slices(draft: Draft) -> None:
+    """Tells placement how few slices are enough, so that it may grant only some of the pools."""
     least = None
     if draft.status.pods and draft.max_slices > 1:
         least = usable_now(draft)[0]

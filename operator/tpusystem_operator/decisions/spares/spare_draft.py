@@ -1,4 +1,4 @@
-"""The decision about one spare. It starts from the members' draft, and is handed back to that."""
+"""The decision about one spare. It starts from the members' draft, and is merged back into that."""
 
 from dataclasses import replace
 from typing import Unpack

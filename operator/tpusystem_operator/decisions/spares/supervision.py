@@ -1,6 +1,6 @@
-"""Keeps the spares placed, checked and set up, each in epochs of its own that the members never notice.
+"""Supervises the spares. Each is checked and set up in epochs of its own, which the members never notice.
 
-In between a spare has no process, so it can join the next epoch at once.
+Between those epochs a spare has no process, so it can join the members' next epoch at once.
 """
 
 import itertools
@@ -44,7 +44,7 @@ def orders_of(draft: SpareDraft, workers: Sequence[WorkerState]) -> dict[str, Or
 
 
 def _match_count(draft: Draft) -> None:
-    """A spec with a mistake in it leaves them as they are."""
+    """Adds or drops spares to match the spec. A spec with a mistake in it leaves them as they are."""
     if not draft.status.pods or draft.status.stand_down or draft.resolved.size is None:
         return
     spares = list(draft.status.spares or ())
@@ -55,7 +55,7 @@ def _match_count(draft: Draft) -> None:
     used = {*draft.status.member_ids, *(spare.id for spare in spares)}
     unused = (number for number in itertools.count() if number not in used)
     for slice_id in itertools.islice(unused, count - len(spares)):
-        # An earlier spare of this slice_id may have left pods.
+        # An earlier spare with this id may have left pods.
         replacement.rename_slice(draft, slice_id)
         spares.append(Spare(id=slice_id))
     draft.set(spares=tuple(sorted(spares, key=lambda spare: spare.id)) or None)
@@ -75,7 +75,7 @@ def _supervise(draft: SpareDraft) -> SystemProgress:
 
 
 def _catch_up_with_agents(draft: SpareDraft) -> None:
-    """After a restore. A spare's epoch holds nothing worth adopting, and the next one ends it."""
+    """After a restore, a spare's unknown epoch is not adopted. Its next epoch ends it."""
     launch = draft.status.launch
     reports = [report for slot in draft.slots if (report := report_of(draft, slot.pod))]
     epoch = max([draft.status.epoch, *(report.epoch for report in reports)])
@@ -90,7 +90,7 @@ def _catch_up_with_agents(draft: SpareDraft) -> None:
 
 def _handle_failure(draft: SpareDraft, workers: Sequence[WorkerState], verdict: Verdict) -> None:
     if verdict.reason is Reason.START_FAILED:
-        # That says nothing against its chips.
+        # A failed set-up is no fault of the spare's chips.
         message = as_line(verdict.message, MESSAGE_LIMIT)
         draft.set_spare(set_up_for=next(iter(_program_uids(workers)), None), setup_failure=message)
         draft.add_event(EventReason.SPARE_FAILED, f"The run could not be set up. {message}", warning=True)
@@ -173,9 +173,9 @@ def _wait_for_the_edit(draft: SpareDraft) -> SystemProgress:
 
 def _leave_nodes_that_are_going(draft: SpareDraft) -> None:
     nodes = (draft.snapshot.nodes.get(slot.pod.node) for slot in draft.slots if slot.pod and slot.pod.node)
-    if going := next((node for node in nodes if node and (node.is_going_down)), None):
+    if going := next((node for node in nodes if node and node.is_going_down), None):
         draft.add_event(EventReason.MOVING, f"Its node {going.name} is being taken down.", warning=True)
         if not draft.status.takes_whole_pools:
-            # Or the scheduler could put it back there.
+            # Otherwise the scheduler could put the pod on that node again.
             recovery.avoid(draft, node=going.name)
         replacement.leave_pool(draft, 0)

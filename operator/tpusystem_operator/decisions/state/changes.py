@@ -104,7 +104,7 @@ class RunChanges(TypedDict, total=False):
 class MemoryChanges(TypedDict, total=False):
     last_checked_at: float
     pods_refused_since: float | None
-    pods_released_at: float
+    pods_queued_at: float
     progress_since: float | None
     unready_since: float | None
     reported_at: float

@@ -6,7 +6,7 @@ from typing import Literal
 from tpusystem.api.common import Condition, Conditioned
 from tpusystem_operator.reasons import Remark
 
-Judgement = tuple[bool | None, Remark]
+ConditionState = tuple[bool | None, Remark]
 
 _MESSAGE_LIMIT = 2048
 _WORDS: dict[bool | None, Literal["True", "False", "Unknown"]] = {
@@ -16,11 +16,11 @@ _WORDS: dict[bool | None, Literal["True", "False", "Unknown"]] = {
 }
 
 
-def restate(
-    old: Conditioned, judgements: Mapping[str, Judgement], generation: int, now: float
+def build_conditions(
+    old: Conditioned, states: Mapping[str, ConditionState], generation: int, now: float
 ) -> tuple[Condition, ...]:
     conditions = []
-    for kind, (holds, remark) in judgements.items():
+    for kind, (holds, remark) in states.items():
         before = old.condition(kind)
         conditions.append(
             Condition(

@@ -1,7 +1,7 @@
 """Every deadline, and the one function that says whether one has passed.
 
-Time goes on while the operator or the API server is away, but on its return the operator knows nothing of
-what happened meanwhile. So a deadline that ends, deletes or blames anything waits for the agents' news.
+Time goes on while the operator or the API server is down, and afterwards the operator does not know what
+happened meanwhile. So a deadline that ends, deletes or blames anything waits until the agents have reported.
 """
 
 from dataclasses import dataclass
@@ -15,30 +15,30 @@ RECONNECT_SECONDS = 45
 
 class AfterAbsence(Enum):
     FIRES = auto()
-    """It destroys nothing."""
+    """The deadline counts as usual, because it destroys nothing."""
     WAITS = auto()
     """It fires once the agents have reconnected, or have had the time to."""
     STARTS_OVER = auto()
-    """It times what could not go on without the operator."""
+    """The deadline counts from the operator's return, because nothing could progress without it."""
 
 
 @dataclass(frozen=True)
 class Deadline:
     after_absence: AfterAbsence
     seconds: float = 0
-    """To which a spec may add its own."""
+    """A caller may add to this, for example a timeout from the spec."""
 
 
 # Agents and their nodes.
 LOST_CONTACT = Deadline(AfterAbsence.WAITS, CONTACT_SECONDS)
 SILENCE = Deadline(AfterAbsence.STARTS_OVER, 75)
-"""Longer than Kubernetes takes to mark a dead node, which is the better evidence."""
+"""This is longer than Kubernetes takes to mark a dead node, which is the better evidence."""
 
 # Pods and pools.
 CLAIM = Deadline(AfterAbsence.STARTS_OVER, 600)
 POD_REFUSAL = Deadline(AfterAbsence.STARTS_OVER, 15)
-SCHEDULER_PATIENCE = Deadline(AfterAbsence.FIRES, 10)
-"""A scheduler that places gangs takes none until it has them all."""
+SCHEDULER_STALL = Deadline(AfterAbsence.FIRES, 10)
+"""After this long, more pods are queued anyway: a gang scheduler places none until it has them all."""
 ARRIVAL = Deadline(AfterAbsence.STARTS_OVER)
 MOUNTING = Deadline(AfterAbsence.FIRES, 30)
 """After this long, a pod that has not started may be failing to mount its storage."""
@@ -62,10 +62,10 @@ EVIDENCE = Deadline(AfterAbsence.WAITS, 0.5)
 EVIDENCE_AGAINST_A_PROGRAM = Deadline(AfterAbsence.WAITS, 1)
 """The others may be failing alike, and the coordinator's process lingers before it exits."""
 EVIDENCE_WITHOUT_A_CULPRIT = Deadline(AfterAbsence.WAITS, 2)
-KUBELETS_WORD = Deadline(AfterAbsence.WAITS, 30)
-"""For a pod's status to say why its container has ended."""
+EXIT_REASON = Deadline(AfterAbsence.WAITS, 30)
+"""How long to wait for a pod's status to say why its container has ended."""
 STOP = Deadline(AfterAbsence.STARTS_OVER, SILENCE.seconds)
-"""Beyond the grace period. The order to stop may not have been given before the operator went away."""
+"""It follows the grace period. The order to stop may not have been sent before the operator went away."""
 BACK_OFF = Deadline(AfterAbsence.FIRES)
 AVOIDANCE = Deadline(AfterAbsence.FIRES)
 
@@ -73,13 +73,13 @@ AVOIDANCE = Deadline(AfterAbsence.FIRES)
 MAKING_WAY = Deadline(AfterAbsence.FIRES, 10)
 """For this long, a system that has stopped its runtimes for a Fresh run has that run to itself."""
 READY_SOON = Deadline(AfterAbsence.FIRES, 60)
-"""For this long, a free system that is being checked saves another from preempting."""
+"""For this long, a run waits for a free system that is being checked, and preempts no other run."""
 WAKING = Deadline(AfterAbsence.FIRES, 300)
-"""For this long, a free system that is coming up saves another from waking."""
+"""For this long, a run waits for a free system that is coming up, and wakes no other system."""
 RESTART_IN_PLACE = Deadline(AfterAbsence.STARTS_OVER, 60)
-"""For this long, a run waits for its own sound system, where its files and its compiled code are."""
+"""For this long, a run waits for its own healthy system, where its files and its compiled code are."""
 RECOVERY_IN_PLACE = Deadline(AfterAbsence.STARTS_OVER, 15)
-"""The same, after the system has failed."""
+"""For this long, a run waits for its own system after that has failed."""
 
 # Runs and status.
 RUN_TIMEOUT = Deadline(AfterAbsence.WAITS)
@@ -96,7 +96,7 @@ COMPARISON = Deadline(AfterAbsence.FIRES, 15)
 
 class Deadlines:
     def __init__(self, now: float, listening_since: float = 0, agents_missing: bool = False) -> None:
-        """`agents_missing`: a running agent has not been heard since the operator began to listen."""
+        """`agents_missing` says that some running agent has not reported since `listening_since`."""
         self._now = now
         self._listening_since = listening_since
         self._informed_at = listening_since + RECONNECT_SECONDS if agents_missing else 0

@@ -34,24 +34,24 @@ class RunWrite:
 @dataclass(frozen=True)
 class PodChanges:
     deletions: Sequence[Pod] = ()
-    hurried: Sequence[Pod] = ()
-    """Deleted already, and now to be given no more time."""
+    fast_deletions: Sequence[Pod] = ()
+    """Pods that are being deleted, and now get a short grace period."""
     creations: Sequence[NewPod] = ()
     ungates: Sequence[Ungate] = ()
     reclaims: Sequence[Pod] = ()
-    """To get their labels and their owner back."""
+    """Pods that get their labels and their owner reference back."""
     creates_spares: bool = False
-    """One pass creates either members' pods or spares', so that a refusal is known to be whose."""
+    """A pass creates either members' or spares' pods, so that it is clear whose pod was refused."""
 
 
 @dataclass(frozen=True)
 class Decision:
-    """To be carried out in this order: runs, status, orders, then the rest."""
+    """The reconciler carries this out in order: the runs, the status, the orders, and then the rest."""
 
     run_writes: Sequence[RunWrite] = ()
     status: SystemStatus = field(default_factory=SystemStatus)
     orders: Mapping[str, Order] = field(default_factory=dict)
-    """By the pod's UID, and only where the agent has something to learn."""
+    """By the pod's UID. An agent that already knows its order has none here."""
     pods: PodChanges = PodChanges()
     expired_runs: Sequence[Metadata] = ()
     delete_system: bool = False

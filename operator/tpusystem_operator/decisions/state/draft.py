@@ -1,4 +1,7 @@
-"""A decision in the making. A function either changes it and returns nothing, or only reads it."""
+"""A decision in the making: what will be written or ordered, beside read-only views of the snapshot.
+
+Steps do not pass information to each other through the draft. They return what they found.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +24,7 @@ from tpusystem_operator.decisions.state.deadlines import RECONNECT_SECONDS, Dead
 from tpusystem_operator.decisions.state.decision import Event, RunWrite
 from tpusystem_operator.decisions.state.snapshot import Snapshot
 from tpusystem_operator.facts import Pod
-from tpusystem_operator.placement.demand import standing_of
+from tpusystem_operator.placement.demand import assumptions_of
 from tpusystem_operator.placement.offer import Offer
 from tpusystem_operator.reasons import AnyReason, Remark, SystemReason
 from tpusystem_operator.resolved_spec import resolve_replication
@@ -40,7 +43,7 @@ class PodSlot:
 
 
 class RunsDraft:
-    """The part that runs need even when their system does not exist."""
+    """The writes to runs. These are needed even when the runs' system does not exist."""
 
     def __init__(self, now: float, runs: Sequence[TPURun], unwritable: Collection[str]) -> None:
         # Status keeps milliseconds, and a time must read back as it was written.
@@ -55,7 +58,7 @@ class RunsDraft:
 
     @cached_property
     def runs_in_order(self) -> list[TPURun]:
-        """Those that were unfinished when the pass began."""
+        """The runs that were unfinished when the pass began, the most urgent first."""
         unfinished = (run for run in self.runs.values() if not run.status.finished)
         return sorted(unfinished, key=lambda run: rank(run, self.recent_owners))
 
@@ -68,7 +71,7 @@ class RunsDraft:
 
 
 class Draft(RunsDraft):
-    """Of the members. Each spare gets a draft of its own."""
+    """The decision about a system's member slices. Each spare gets a draft of its own."""
 
     is_spare = False
 
@@ -100,7 +103,7 @@ class Draft(RunsDraft):
 
     @property
     def slots(self) -> list[PodSlot]:
-        """By rank. There may be thousands, so they are made again only when their names change."""
+        """The slots by rank. There may be thousands, so they are rebuilt only when their names change."""
         pods = self.status.pods
         ids = self.status.member_ids if pods else ()
         naming = (pods.serial, pods.replaced, self.status.shape, ids) if pods else None
@@ -114,16 +117,16 @@ class Draft(RunsDraft):
         return self._slots[1]
 
     def pod_names(self, slice_id: int) -> Iterator[str]:
-        """Of a member or a spare, by its identity."""
+        """The names of a member's or a spare's pods."""
         metadata, pods = self.system.metadata, self.pods
         return (names.pod_name(metadata, pods, slice_id, worker) for worker in range(self.shape.hosts))
 
     @property
     def offer(self) -> Offer | None:
-        """None until placement has seen the system as it now stands."""
+        """Placement's offer, or None if the system has changed since it was made."""
         offer = self.snapshot.offer
-        standing = standing_of(self.system.metadata, self.status, self.snapshot.pods.values())
-        return offer if offer and offer.standing == standing else None
+        assumptions = assumptions_of(self.system.metadata, self.status, self.snapshot.pods.values())
+        return offer if offer and offer.assumptions == assumptions else None
 
     @property
     def pods(self) -> PodSet:
@@ -163,7 +166,7 @@ class Draft(RunsDraft):
 
     @property
     def size(self) -> ShapeStatus:
-        """With as many slices as are members."""
+        """The pods' shape, with as many slices as are members now."""
         size = self.status.world
         assert size
         return size
@@ -175,7 +178,7 @@ class Draft(RunsDraft):
 
     @property
     def shape(self) -> Shape:
-        """Of the pods, which an edit of the spec may have left behind."""
+        """The pods' shape, which can differ from that of an edited spec."""
         return self.size.resolve()
 
     @property
@@ -188,7 +191,7 @@ class Draft(RunsDraft):
 
     @property
     def workers(self) -> list[Worker]:
-        """Of the latest epoch, by rank."""
+        """The workers of the latest epoch, by rank."""
         return [worker for entry in self.slices for worker in entry.workers or ()]
 
     def set(self, **changes: Unpack[StatusChanges]) -> None:

@@ -10,7 +10,7 @@ class Memory:
 
     last_checked_at: float | None = None
     pods_refused_since: float | None = None
-    pods_released_at: float = 0
+    pods_queued_at: float = 0
     progress_since: float | None = None
     unready_since: float | None = None
     """Since when the system has been awake and free, and not ready to start a run."""
@@ -23,18 +23,18 @@ class Memory:
     round_since: float | None = None
     checked_at: float | None = None
     check_request: str | None = None
-    """The request that the present round will answer. It came before the round began."""
+    """The request that the current round will answer. It came before the round began."""
     suspected_round: int | None = None
     stack_request: str = ""
     stack_request_since: float = 0
     survey: str = ""
-    """The one whose answers are awaited."""
+    """The survey whose answers are awaited."""
     surveyed_at: float = 0
     left_since: float | None = None
     """Since when some of the run's programs have left, and others have not."""
     reported_at: float = 0
     enough_since: float | None = None
-    """Since when, after its end, enough slices have been whole for the next run, and not all."""
+    """Since when, after the epoch's end, some but not all slices have been ready for the next run."""
 
     def for_epoch(self, epoch: int) -> "Memory":
         if epoch == self.epoch:

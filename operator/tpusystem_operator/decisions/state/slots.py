@@ -6,12 +6,12 @@ from tpusystem_operator.decisions.state.draft import Draft, PodSlot
 from tpusystem_operator.facts import LastReport, Pod
 
 
-def scouts(draft: Draft) -> list[PodSlot]:
-    """Each slice's first pod: the one that looks for a pool while the others wait behind our gate."""
+def first_pods(draft: Draft) -> list[PodSlot]:
+    """Each slice's first pod, which looks for a pool while the others wait behind our scheduling gate."""
     return draft.slots[:: draft.shape.hosts]
 
 
-def strays(draft: Draft) -> list[Pod]:
+def unwanted_pods(draft: Draft) -> list[Pod]:
     """The pods that status has no place for, and that nobody has deleted yet."""
     wanted = (
         {worker.pod for worker in draft.workers} if draft.status.launch else {s.name for s in draft.slots}
@@ -20,29 +20,29 @@ def strays(draft: Draft) -> list[Pod]:
     return [pod for pod in pods if pod.name not in wanted and not pod.gone and pod.deletion_deadline is None]
 
 
-def pool_under(draft: Draft, pod: Pod | None) -> str | None:
+def pool_of(draft: Draft, pod: Pod | None) -> str | None:
     node = draft.snapshot.nodes.get(pod.node) if pod and pod.node else None
     return node.pool if node else None
 
 
 def is_node_lost(draft: Draft, name: str, last: LastReport | None) -> bool:
-    """A node may be marked NotReady only because the control plane was away. Its agent knows better."""
+    """A NotReady node is lost only if its agent is silent too: the control plane may have been down."""
     node = draft.snapshot.nodes.get(name)
     if node is None or node.ready:
         return node is None
     return draft.deadlines.passed(deadlines.LOST_CONTACT, last.at if last and not last.hung_up else 0)
 
 
-def is_stranded(draft: Draft, pod: Pod) -> bool:
+def is_on_lost_node(draft: Draft, pod: Pod) -> bool:
     return pod.node is not None and is_node_lost(draft, pod.node, draft.snapshot.reports.get(pod.uid))
 
 
 def has_pods_left(draft: Draft) -> bool:
-    """One on a lost node may stay Terminating for ever, and is not waited for."""
-    return any(not pod.gone and not is_stranded(draft, pod) for pod in draft.snapshot.pods.values())
+    """A pod on a lost node may stay Terminating for ever, so it does not count."""
+    return any(not pod.gone and not is_on_lost_node(draft, pod) for pod in draft.snapshot.pods.values())
 
 
 def report_of(draft: Draft, pod: Pod | None) -> Report | None:
-    """Its agent's report, if that agent could take part in an epoch now."""
+    """The report of the pod's agent, if that agent could take part in an epoch now."""
     last = draft.snapshot.reports.get(pod.uid) if pod and pod.address else None
     return last.report if last and last.in_contact(draft.now) and not last.report.terminating else None

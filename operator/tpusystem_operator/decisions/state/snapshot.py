@@ -23,7 +23,7 @@ class Defaults:
 
 @dataclass(frozen=True)
 class DryRun:
-    """What the API server made of a pod from one spec."""
+    """The API server's answer to a dry run of one spec's pod."""
 
     spec_hash: str
     refusal: str | None = None
@@ -36,13 +36,13 @@ class Snapshot:
     spec: ResolvedSpec
     defaults: Defaults
     pods: Mapping[str, Pod] = field(default_factory=dict)
-    """The system's own, by name."""
+    """The system's own pods, by name."""
     nodes: Mapping[str, Node] = field(default_factory=dict)
     reports: Mapping[str, LastReport] = field(default_factory=dict)
     """By the pod's UID."""
     runs: Sequence[TPURun] = ()
     storage: Storage | None = None
-    """The namespace's."""
+    """The namespace's claim, if it has one."""
     offer: Offer | None = None
     spare_offers: Mapping[int, Offer] = field(default_factory=dict)
     dry_run: DryRun | None = None

@@ -1,4 +1,4 @@
-"""Makes what workers wrote fit for status: short, and nothing that a terminal would act on."""
+"""Makes the workers' text safe for status: short, and without control characters."""
 
 import re
 

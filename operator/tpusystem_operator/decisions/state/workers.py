@@ -26,7 +26,7 @@ class WorkerState:
     in_contact: bool
     restarted: bool
     node_lost: bool
-    written_off: bool
+    presumed_stopped: bool
     """Its pod or its node is gone, so it counts as stopped although it cannot say so."""
     silent: bool
 
@@ -54,10 +54,10 @@ class WorkerState:
 
     @property
     def stopped(self) -> bool:
-        return self.surely_stopped or self.written_off
+        return self.surely_stopped or self.presumed_stopped
 
     @property
-    def pod_tells_of_its_exit(self) -> bool:
+    def pod_shows_its_exit(self) -> bool:
         """The pod's status lags, and may still be about the container before this agent's."""
         exited_at = self.pod.exited_at if self.pod else None
         return exited_at is not None and exited_at >= boot_time(self.status.boot)
@@ -70,7 +70,7 @@ class WorkerState:
             return False
         if self.node and self.node.is_going_down:
             return False
-        is_explained = self.pod_tells_of_its_exit and (pod.out_of_memory or pod.running or pod.backing_off)
+        is_explained = self.pod_shows_its_exit and (pod.out_of_memory or pod.running or pod.backing_off)
         return not is_explained and (self.restarted or bool(self.last and self.last.report.terminating))
 
     @property
@@ -85,11 +85,11 @@ def label_ranges(workers: Iterable[WorkerState]) -> str:
 
 
 def observe_workers(draft: Draft) -> list[WorkerState]:
-    """By rank. None between epochs."""
+    """The workers by rank. The list is empty between epochs."""
     if not draft.status.launch:
         return []
     places = [(index, worker) for index, entry in enumerate(draft.slices) for worker in entry.workers or ()]
-    # One agent's silence means something only if the others have been getting through all along.
+    # One agent's silence counts against it only if the others have been in contact all along.
     heard = filter(None, (draft.snapshot.reports.get(pod.uid) for pod in draft.snapshot.pods.values()))
     steady = sum(
         last.in_contact(draft.now) and draft.now - last.since > deadlines.SILENCE.seconds for last in heard
@@ -118,7 +118,7 @@ def _observe(draft: Draft, slice_index: int, worker: Worker, others_heard: bool)
         in_contact=in_contact,
         restarted=(last is not None and own is None) or (pod is not None and pod.exited and not in_contact),
         node_lost=node_lost,
-        written_off=node_lost or pod is None or pod.gone or is_stuck,
+        presumed_stopped=node_lost or pod is None or pod.gone or is_stuck,
         silent=not in_contact
         and others_heard
         and draft.deadlines.passed(deadlines.SILENCE, last.at if last else 0),
