@@ -5,7 +5,9 @@ that recurses. What lies deeper than any usable resource goes is replaced by a n
 """
 
 import json
-import re
+import json.scanner
+import sys
+import threading
 import warnings
 from typing import Any
 
@@ -14,18 +16,23 @@ from tpusystem.client.errors import ClusterWarning
 MAX_DEPTH = 100
 TOO_DEEP = "(nested too deeply to show)"
 
-_STRING_OR_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|(?P<opening>[\[{])|(?P<closing>[\]}])')
+# The API server stores up to 10,000 levels, and the decoder takes two calls for each.
+_DEEPEST_RECURSION = 21_000
+_raising_the_limit = threading.Lock()
 
 
 def decode(answer: bytes) -> dict[str, Any]:
     """A resource, a list of them or a watch event. Raises `TypeError` or `ValueError` for anything else."""
     try:
         data = dict(json.loads(answer))
-        if len(_levels(data)) <= MAX_DEPTH:
-            return data
     except RecursionError:
-        pass
-    data = dict(json.loads(_without_deep_levels(answer)))
+        data = dict(_decode_deep(answer))
+    if len(levels := _levels(data)) <= MAX_DEPTH:
+        return data
+    for outer in levels[MAX_DEPTH - 1]:
+        for key in outer if isinstance(outer, dict) else range(len(outer)):
+            if isinstance(outer[key], (dict, list)):
+                outer[key] = TOO_DEEP
     for resource in data.get("items") or [data.get("object", data)]:
         if TOO_DEEP in json.dumps(resource):
             message = f"{title(resource)} is nested too deeply to be read whole. Correct it, or delete it."
@@ -51,16 +58,16 @@ def _levels(data: Any) -> list[list[Any]]:
     return levels
 
 
-def _without_deep_levels(answer: bytes) -> bytes:
-    kept: list[bytes] = []
-    depth = start = 0
-    for token in _STRING_OR_BRACKET.finditer(answer):
-        if token["opening"]:
-            depth += 1
-            if depth == MAX_DEPTH + 1:
-                kept += answer[start : token.start()], json.dumps(TOO_DEEP).encode()
-        elif token["closing"]:
-            depth -= 1
-            if depth == MAX_DEPTH:
-                start = token.end()
-    return b"".join([*kept, answer[start:]])
+def _decode_deep(answer: bytes) -> Any:
+    """Uses the standard library's decoder in Python, which unlike the one in C cannot overflow the stack."""
+    decoder: Any = json.JSONDecoder()
+    decoder.scan_once = json.scanner.py_make_scanner(decoder)  # type: ignore[attr-defined]
+    with _raising_the_limit:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + _DEEPEST_RECURSION)
+        try:
+            return decoder.decode(answer.decode())
+        except RecursionError:
+            raise ValueError("It is nested more deeply than an API server allows.") from None
+        finally:
+            sys.setrecursionlimit(limit)
