@@ -242,6 +242,25 @@ def test_a_runs_folder_opens_whole_from_the_old_pods_from_none_and_from_new_ones
     assert_whole(tmp_path / "new pods")
 
 
+@pytest.mark.parametrize("upgrade", RELEASES[1:], indirect=True)
+def test_a_working_folder_comes_from_all_of_the_old_pods(upgrade, tmp_path):
+    tenant, gate = upgrade.tenant, upgrade.shared / "parts-may-end"
+    script = (
+        "mkdir preds; touch preds/$TPU_WORKER_ID; echo written; "
+        f"until [ -e /shared/{gate.name} ]; do sleep 0.1; done"
+    )
+    tenant.run("demo", name="parts", command=["sh", "-c", script])
+    tenant.wait_for_output("demo", "written", count=2)
+
+    tenant.tpu("cp", "parts:preds", tmp_path / "running")
+    gate.touch()
+    tenant.finished("parts")
+    tenant.tpu("cp", "parts:preds", tmp_path / "finished")
+
+    for folder in ("running", "finished"):
+        assert sorted(path.name for path in (tmp_path / folder).iterdir()) == ["0", "1"]
+
+
 @pytest.mark.parametrize("name", ["succeeded", "failed"])
 def test_a_finished_run_keeps_its_record(upgrade, name):
     stored = upgrade.before.resources[name]["status"]

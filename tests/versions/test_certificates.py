@@ -27,8 +27,8 @@ def as_the_client(server):
 
 def as_the_clients_websocket(server):
     websocket = tpusystem.connect(kubeconfig=server.kubeconfig(USER)).server.websocket("/", {}, "any")
-    websocket.shutdown()
-    return websocket.getstatus()
+    websocket.close()
+    return websocket._connection.response.status_code
 
 
 def as_the_operator(server):

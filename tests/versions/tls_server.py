@@ -27,6 +27,7 @@ class _Handler(BaseHTTPRequestHandler):
         if key := self.headers["Sec-WebSocket-Key"]:
             accept = base64.b64encode(hashlib.sha1(f"{key}{_WEBSOCKET_GUID}".encode()).digest()).decode()
             headers = {"Upgrade": "websocket", "Connection": "Upgrade", "Sec-WebSocket-Accept": accept}
+            self.protocol_version = "HTTP/1.1"
             return self._answer(101, headers, b"")
         peer = self.connection.getpeercert()
         body = json.dumps({"authorization": self.headers["Authorization"], "has_certificate": bool(peer)})

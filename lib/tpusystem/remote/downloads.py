@@ -94,7 +94,7 @@ class Download:
         """Returns the workers that have to be asked themselves."""
         path, incomplete, elsewhere = self._request.path, [], []
         for other in mirrored.of_other_workers(self._work, self._files.folders[-1]):
-            if not other.is_complete(path):
+            if not (other.records_its_progress and other.is_complete(path)):
                 incomplete.append(other.folder.worker)
             elif other.is_only_on_its_pod(path):
                 elsewhere.append(other.folder.worker)

@@ -9,12 +9,17 @@ from tpusystem.remote.run_files import NEVER, RunFiles, Source, real
 
 
 class Mirrored:
-    """One worker's."""
+    """One worker's copy."""
 
     def __init__(self, work: Path, folder: RunFolder) -> None:
         self.folder = folder
         self.run_files = RunFiles(work, [folder])
         self._files = work / run_folders.FILES
+
+    @property
+    def records_its_progress(self) -> bool:
+        """The agent of an earlier release does not, so its copy may only look complete."""
+        return self.folder.written.exists()
 
     def is_complete(self, path: str) -> bool:
         """Whether the worker has copied all of the path that it kept."""

@@ -19,7 +19,6 @@ from kubernetes.config.incluster_config import (
     load_incluster_config,
 )
 from kubernetes.config.kube_config import KubeConfigMerger
-from kubernetes.stream.ws_client import create_websocket
 from urllib3 import PoolManager
 from urllib3.util import create_urllib3_context
 
@@ -65,7 +64,7 @@ def find_server(kubeconfig: str | os.PathLike[str] | None, context: str | None) 
         configuration.host,
         pool,
         lambda: configuration.get_api_key_with_prefix("BearerToken"),
-        partial(create_websocket, configuration),
+        partial(_websocket_route, configuration, pool),
     ), namespace
 
 
@@ -73,7 +72,25 @@ def _pool_for(configuration: Configuration) -> PoolManager:
     configuration.connection_pool_maxsize = PARALLEL_REQUESTS
     configuration.keep_alive = True
     pool: PoolManager = RESTClientObject(configuration).pool_manager
-    tls = create_urllib3_context(cert_reqs=pool.connection_pool_kw["cert_reqs"])
+    # urllib3 would load the files again for each connection, while other threads use the context.
+    tls = _tls_context(configuration)
+    pool.connection_pool_kw.update(ssl_context=tls, ca_certs=None, cert_file=None, key_file=None)
+    return pool
+
+
+def _websocket_route(configuration: Configuration, pool: PoolManager) -> dict[str, Any]:
+    """Worked out for each WebSocket, because a credential plugin may have renewed the certificate."""
+    # The library has chosen the kind of pool by `proxy-url`, HTTPS_PROXY and NO_PROXY.
+    route: dict[str, Any] = {"proxy": None if type(pool) is PoolManager else configuration.proxy}
+    if configuration.host.startswith("https:"):
+        route["ssl"] = _tls_context(configuration)
+        if configuration.tls_server_name:
+            route["server_hostname"] = configuration.tls_server_name
+    return route
+
+
+def _tls_context(configuration: Configuration) -> ssl.SSLContext:
+    tls = create_urllib3_context(cert_reqs=ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE)
     # Python 3.13 began to demand key identifiers, which older clusters' certificates lack. Their signatures,
     # names and dates are still verified.
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
@@ -83,9 +100,7 @@ def _pool_for(configuration: Configuration) -> PoolManager:
         tls.load_default_certs()
     if configuration.cert_file:
         tls.load_cert_chain(configuration.cert_file, configuration.key_file)
-    # urllib3 would load the files again for each connection, while other threads use the context.
-    pool.connection_pool_kw.update(ssl_context=tls, ca_certs=None, cert_file=None, key_file=None)
-    return pool
+    return tls
 
 
 def current_context(paths: str | None) -> str | None:

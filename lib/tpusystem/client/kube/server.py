@@ -7,16 +7,18 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from http import HTTPStatus
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 import urllib3
-from websocket import WebSocket, WebSocketBadStatusException, WebSocketException
 
 from tpusystem.api.common import GROUP
 from tpusystem.client.errors import ClusterError, Conflict, Forbidden, NotFound, NotInstalled, Unreachable
 from tpusystem.client.kube.decoding import decode
 from tpusystem.client.kube.hangup import Hangup
+
+if TYPE_CHECKING:
+    from tpusystem.client.kube.websocket import WebSocket
 
 Resource = dict[str, Any]
 
@@ -47,12 +49,12 @@ class Server:
         address: str,
         pool: urllib3.PoolManager,
         authorization: Callable[[], str | None],
-        open_websocket: Callable[[str, dict[str, str]], WebSocket] | None = None,
+        websocket_route: Callable[[], dict[str, Any]] = dict,
     ) -> None:
         self.address = address.rstrip("/")
         self._pool = pool
         self._authorization = authorization
-        self._open_websocket = open_websocket
+        self._websocket_route = websocket_route
 
     def get(self, path: str, **query: object) -> Resource:
         return self._json("GET", path, query)
@@ -115,22 +117,18 @@ class Server:
                     *whole, rest = (rest + chunk).split(b"\n")
                     yield whole
 
-    def websocket(self, path: str, query: Mapping[str, object], protocol: str) -> WebSocket:
-        if self._open_websocket is None:
-            raise ClusterError(
-                "This client was made with no way to open a WebSocket. Use `tpusystem.connect()`."
-            )
-        headers = {"sec-websocket-protocol": protocol}
-        if authorization := self._authorization():
-            headers["authorization"] = authorization
+    def websocket(self, path: str, query: Mapping[str, object], protocol: str) -> "WebSocket":
+        # Most commands open none, and each would pay for the import.
+        from tpusystem.client.kube.websocket import HandshakeRefused, WebSocket
+
+        authorization = self._authorization()
+        headers = {"Authorization": authorization} if authorization else {}
         url = f"ws{self.address.removeprefix('http')}{path}?{urlencode(query, doseq=True)}"
         with self._connected():
             try:
-                return self._open_websocket(url, headers)
-            except WebSocketBadStatusException as error:
-                raise self._refusal(path, error.status_code, error.resp_body or b"") from None
-            except WebSocketException as error:
-                raise ConnectionError(str(error)) from None
+                return WebSocket(url, protocol, headers, **self._websocket_route())
+            except HandshakeRefused as refused:
+                raise self._refusal(path, refused.status, refused.body) from None
 
     def close(self) -> None:
         self._pool.clear()
@@ -187,7 +185,7 @@ class Server:
             root: BaseException = error
             while deeper := root.__cause__:
                 root = deeper
-            cause = getattr(root, "strerror", None) or root
+            cause = getattr(root, "strerror", None) or str(root) or "no answer"
             raise Unreachable(
                 f"Cannot reach the cluster at {self.address}: {cause}. Check KUBECONFIG and --context."
             ) from error

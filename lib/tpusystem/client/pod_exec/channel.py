@@ -1,80 +1,42 @@
 """One exec in one pod, with `tpusystem.remote` at its other end."""
 
 import json
-import selectors
-import socket
-import ssl
-import struct
 import threading
 import time
-from collections.abc import Callable
+from collections import deque
 from contextlib import suppress
 from types import TracebackType
-from typing import Any, TypeVar
-
-from websocket import ABNF, WebSocket, WebSocketException
+from typing import TYPE_CHECKING, Any
 
 from tpusystem.client.errors import AgentTooOld, ClusterError, NotFound, PodIsGone, Unreachable
 from tpusystem.client.kube.kinds import PODS
 from tpusystem.client.kube.server import Server
-from tpusystem.model import labels, wire
+from tpusystem.client.pod_exec import remote_code
+from tpusystem.model import labels
 from tpusystem.model.reports import NEW_PODS
 from tpusystem.remote.frames import PING_SECONDS, Kind, Refusal, Stream
 from tpusystem.remote.requests import Request
 
+if TYPE_CHECKING:
+    from tpusystem.client.kube.websocket import WebSocket
+
 _PROTOCOL = "v4.channel.k8s.io"
 _STDIN, _STDOUT, _STDERR, _STATUS = b"\0", 1, 2, 3
-_START = f"import sys; sys.path.insert(0, {wire.LIBRARY!r}); from tpusystem.remote.main import main; main()"
 _REMEMBERED_BYTES = 2048
-_LONG_FRAME_BYTES = 1 << 16
-_LONG_FRAME_WITH_MASK_0 = struct.Struct("!BBQ4x")
-
-T = TypeVar("T")
 
 
-class _SharedSocket:
-    """One thread reads while others write, and OpenSSL allows only one call at a time on a connection."""
-
-    def __init__(self, connected: socket.socket) -> None:
-        connected.setblocking(False)
-        self._socket = connected
-        self._lock = threading.Lock()
-
-    def recv(self, size: int) -> bytes:
-        return self._when_ready(lambda: self._socket.recv(size), selectors.EVENT_READ)
-
-    def send(self, data: bytes | memoryview) -> int:
-        return self._when_ready(lambda: self._socket.send(data), selectors.EVENT_WRITE)
-
-    def gettimeout(self) -> float:
-        """Tells the library not to wait by itself."""
-        return 0
-
-    def close(self) -> None:
-        with self._lock, suppress(OSError), self._socket:
-            # Not the TLS socket's own, which would leave it sending plain text.
-            socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
-
-    def _when_ready(self, call: Callable[[], T], event: int) -> T:
-        while True:
-            with self._lock, suppress(BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
-                return call()
-            with selectors.DefaultSelector() as selector:
-                selector.register(self._socket, event)
-                selector.select(1)
+class _NeedsTheClientsCode(AgentTooOld):
+    pass
 
 
 class Channel(Stream):
     """As a context manager, it turns the stream's errors into the client's."""
 
-    def __init__(self, websocket: WebSocket, title: str) -> None:
+    def __init__(self, websocket: "WebSocket", title: str) -> None:
         super().__init__()
-        assert websocket.sock
         self._title = title
         self._websocket = websocket
-        self._has_tls = isinstance(websocket.sock, ssl.SSLSocket)
-        self._socket = _SharedSocket(websocket.sock)
-        websocket.sock = self._socket  # type: ignore[assignment]
+        self._messages: deque[bytes] = deque()
         self._last_words = b""
         self._closed = threading.Event()
         self._heard_at = time.time()
@@ -82,28 +44,35 @@ class Channel(Stream):
 
     @classmethod
     def open(cls, server: Server, namespace: str, pod: str, python: str, request: Request) -> "Channel":
-        command = [python, "-I", "-S", "-c", _START, wire.encode(request).decode()]
-        query: dict[str, Any] = {"container": labels.WORKER_CONTAINER, "command": command}
-        query |= dict.fromkeys(("stdin", "stdout", "stderr"), "true")
+        def start(command: list[str], code: bytes = b"") -> "Channel":
+            query: dict[str, Any] = {"container": labels.WORKER_CONTAINER, "command": command}
+            query |= dict.fromkeys(("stdin", "stdout", "stderr"), "true")
+            try:
+                websocket = server.websocket(f"{PODS.path(namespace, pod)}/exec", query, _PROTOCOL)
+            except NotFound:
+                raise PodIsGone(f"Pod {pod} of worker {request.worker} is gone.") from None
+            channel = cls(websocket, f"Worker {request.worker} (pod {pod})")
+            try:
+                if code:
+                    channel._write(code)
+                channel.message()
+            except BaseException as error:
+                channel.__exit__(None, error, None)
+                raise
+            return channel
+
         try:
-            websocket = server.websocket(f"{PODS.path(namespace, pod)}/exec", query, _PROTOCOL)
-        except NotFound:
-            raise PodIsGone(f"Pod {pod} of worker {request.worker} is gone.") from None
-        channel = cls(websocket, f"Worker {request.worker} (pod {pod})")
-        try:
-            channel.message()
-        except BaseException as error:
-            channel.__exit__(None, error, None)
-            raise
-        return channel
+            return start(remote_code.with_the_pods_code(python, request))
+        except _NeedsTheClientsCode:
+            return start(remote_code.with_the_clients_code(python, request), remote_code.zipped())
 
     def close(self) -> None:
-        """From any thread."""
+        """Any thread may call it."""
         self._closed.set()
-        self._socket.close()
+        self._websocket.close()
 
     def close_when_silent(self, seconds: float) -> None:
-        """For a command that sends pings. The time that a laptop sleeps counts."""
+        """For a command that sends pings. It uses the wall clock, so that a laptop's sleep counts."""
         self._heard_at = time.time()
 
         def watch() -> None:
@@ -125,24 +94,21 @@ class Channel(Stream):
 
     def _why_it_ended(self) -> ClusterError:
         words = self._last_words.decode(errors="replace").strip()
+        too_old = f"{self._title} has the agent of an earlier release, which cannot do this. {NEW_PODS}"
+        if f"No module named {remote_code.DOWNLOADS_MODULE!r}" in words:
+            return _NeedsTheClientsCode(too_old)
         if "No module named 'tpusystem.remote'" in words or "is not a valid Action" in words:
-            return AgentTooOld(
-                f"{self._title} has the agent of an earlier release, which cannot do this. {NEW_PODS}"
-            )
+            return AgentTooOld(too_old)
         cause = f": {words.splitlines()[-1].rstrip('.')}" if words else ""
         return Unreachable(f"The connection to {self._title[0].lower()}{self._title[1:]} ended{cause}.")
 
     def _read(self) -> bytes:
         while True:
-            try:
-                opcode, data = self._websocket.recv_data()
-            except (OSError, ValueError, WebSocketException):
-                raise EOFError from None
-            self._heard_at = time.time()
-            if opcode == ABNF.OPCODE_CLOSE:
-                raise EOFError
+            if not self._messages:
+                self._messages += self._websocket.receive()
+            data, self._heard_at = self._messages.popleft(), time.time()
             if data and data[0] == _STDOUT:
-                return bytes(data[1:])
+                return data[1:]
             if data and data[0] == _STDERR:
                 self._last_words = (self._last_words + data[1:])[-_REMEMBERED_BYTES:]
             elif len(data) > 1 and data[0] == _STATUS:
@@ -151,17 +117,7 @@ class Channel(Stream):
                 raise EOFError
 
     def _write(self, data: bytes) -> None:
-        try:
-            if len(data) < _LONG_FRAME_BYTES or not self._has_tls:
-                self._websocket.send_binary(_STDIN + data)
-                return
-            # Masking in Python would take most of an upload's time. It protects proxies, which TLS does too.
-            rest = memoryview(_LONG_FRAME_WITH_MASK_0.pack(0x82, 0xFF, len(data) + 1) + _STDIN + data)
-            with self._websocket.lock:
-                while rest:
-                    rest = rest[self._socket.send(rest) :]
-        except (OSError, ValueError, WebSocketException):
-            raise EOFError from None
+        self._websocket.send(_STDIN + data)
 
     def _ping(self) -> None:
         with suppress(EOFError):

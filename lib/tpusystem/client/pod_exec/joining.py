@@ -89,11 +89,8 @@ class Joining:
 
     def _add_from_storage(self) -> None:
         """One pod sends all that has been copied there, and names the workers that have more."""
-        try:
-            with self._target.open_volume(self.first, Action.GATHER, **self._request) as channel:
-                offer = self._take_offer(channel, self.first)
-        except AgentTooOld:
-            return
+        with self._target.open_volume(self.first, Action.GATHER, **self._request) as channel:
+            offer = self._take_offer(channel, self.first)
         names = {*offer["incomplete"], *(name for name in offer["elsewhere"] if name in self._target.pods)}
         for name in in_order(self._those_with_files(names, self._open_pod_or_storage)):
             self._add(name, self._open_pod_or_storage)
@@ -112,7 +109,7 @@ class Joining:
                 with open_one(workers[index]) as channel:
                     track(channel)
                     return bool(self._read_offer(channel, workers[index])["has_files"])
-            except (NotFound, AgentTooOld):
+            except NotFound:
                 return False
             except ClusterError as error:
                 if self._may_have_more(workers[index]):
@@ -123,7 +120,7 @@ class Joining:
         return {worker.name for worker, answer in zip(workers, answers, strict=True) if answer}
 
     def _may_have_more(self, worker: Worker) -> bool:
-        """For one that did not answer."""
+        """Whether a worker that did not answer may have files that the copy lacks."""
         if self.copy.path and self.copy.path.is_file():
             return False
         if self._target.run and self._target.run.status.storage:

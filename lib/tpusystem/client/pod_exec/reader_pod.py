@@ -1,41 +1,21 @@
 """A small pod that mounts a run's runsFolder, for when no worker does. It takes no TPU."""
 
-import base64
-import io
 import time
 import warnings
-import zipfile
 from contextlib import suppress
-from pathlib import Path
 
 from tpusystem.api.run import RunStorage
 from tpusystem.client.errors import ClusterError, ClusterWarning, Forbidden, WaitTimeout
 from tpusystem.client.kube.kinds import CLAIMS, PODS
 from tpusystem.client.kube.server import Resource, Server
-from tpusystem.model import labels, wire
+from tpusystem.client.pod_exec import remote_code
+from tpusystem.model import labels
 
 READER_FOR = "tpusystem.dev/reader-for"
 
 # An autoscaler may have to add a node, which then pulls the image.
 _PATIENCE_SECONDS = 600
 _QUIET_SECONDS = 10
-_CODE = (
-    "__init__.py",
-    "remote/*.py",
-    *(
-        f"model/{name}.py"
-        for name in ("__init__", "environment", "errors", "labels", "marks", "run_folders", "wire")
-    ),
-)
-_START = f"""\
-import base64, io, os, signal, sys, zipfile
-signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-zipfile.ZipFile(io.BytesIO(base64.b64decode(sys.argv[1]))).extractall({wire.LIBRARY!r})
-sys.path.insert(0, {wire.LIBRARY!r})
-from tpusystem.remote.main import stay_while_used
-print("ready", flush=True)
-stay_while_used()
-"""
 
 
 class ReaderPod:
@@ -46,8 +26,7 @@ class ReaderPod:
         self._namespace = namespace
         template = storage.reader
         _require_its_claim(server, namespace, template)
-        # The system's agent may have gone with the system, so the code comes from here.
-        command = [storage.python.replace("$", "$$"), "-I", "-S", "-c", _START, _zipped_code()]
+        command = remote_code.for_a_reader_pod(storage.python)
         own = {"command": command, "terminationMessagePolicy": "FallbackToLogsOnError"}
         metadata = {
             "generateName": f"{labels.shorten(run, 48)}-reader-".replace(".", "-"),
@@ -103,14 +82,6 @@ def _require_its_claim(server: Server, namespace: str, template: Resource) -> No
                         f"The run's logs and files are on the claim {name}, which has been deleted. "
                         "If its bucket or volume still exists, make the claim again."
                     )
-
-
-def _zipped_code() -> str:
-    root, buffer = Path(wire.__file__).parents[1], io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for path in (path for pattern in _CODE for path in root.glob(pattern)):
-            archive.write(path, path.relative_to(root.parent))
-    return base64.b64encode(buffer.getvalue()).decode()
 
 
 def _trouble(status: Resource) -> str:
