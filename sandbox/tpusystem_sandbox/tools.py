@@ -3,13 +3,13 @@
 import asyncio
 import fcntl
 import hashlib
-import os
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tpusystem.client.cache import cache_folder
 from tpusystem_sandbox.errors import SandboxError
 
 PACKAGES = (
@@ -25,7 +25,7 @@ def install_tools() -> Path:
     """Returns the folder that holds the programs. Uses the network only the first time."""
     if sys.platform != "linux":
         raise SandboxError("The sandbox needs Linux. On another system, run it in a Linux virtual machine.")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tpusystem"
+    cache = cache_folder()
     cache.mkdir(parents=True, exist_ok=True)
     prefix = cache / f"tools-{hashlib.sha256(repr(PACKAGES).encode()).hexdigest()[:12]}"
     with (cache / "tools.lock").open("w") as lock:

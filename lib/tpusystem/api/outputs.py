@@ -1,5 +1,8 @@
 """What status says of outputs that are on no storage, and so must be held until somebody fetches them."""
 
+import shlex
+from collections.abc import Sequence
+
 from tpusystem.api.common import Model
 from tpusystem.model.errors import listed
 from tpusystem.model.sizes import byte_size
@@ -33,10 +36,18 @@ class SystemOutputs(Model):
     message: str | None = None
     """What waits for them to be fetched, if anything does."""
 
-    def describe(self, system: str) -> str:
-        fetch = f"kubectl tpu cp {self.runs[0] if len(self.runs) == 1 else 'RUN'}: FOLDER"
+    def describe(self, system: str, downloads: Sequence[str] | None = None) -> str:
         what = f"hold {byte_size(self.bytes)} of" if self.bytes else "may hold"
+        fetch = how_to_fetch(self.runs[0] if len(self.runs) == 1 else "RUN", downloads)
         return (
             f"The pods of {system} {what} outputs that nobody has fetched, from "
-            f"{listed(self.runs)}. Fetch them with `{fetch}`, or delete the run{'s' * (len(self.runs) > 1)}."
+            f"{listed(self.runs)}. {fetch}, or delete the run{'s' * (len(self.runs) > 1)}."
         )
+
+
+def how_to_fetch(run: str, downloads: Sequence[str] | None) -> str:
+    """The pods hold the output folder and the paths in `spec.download`. None means that those are unknown."""
+    paths = dict.fromkeys(["", *(downloads or ())])
+    commands = [f"`kubectl tpu cp {shlex.quote(f'{run}:{path}')} FOLDER`" for path in paths]
+    named = f" (`{run}:PATH` for a path that --download named)" if downloads is None else ""
+    return f"Fetch them with {listed(commands)}{named}"

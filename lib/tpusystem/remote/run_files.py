@@ -15,10 +15,12 @@ from tpusystem.remote.transfer import is_file_or_link, walk
 NEVER = 1 << 63
 """The start of an attempt whose program has not started."""
 
+_SYSTEM_FOLDERS = tuple(map(Path, ("/dev", "/proc", "/sys", "/var/run/secrets", wire.HOME)))
+
 
 @dataclass(frozen=True)
 class Written:
-    """What has changed between these times, by the files' own clock, the run has written."""
+    """The run wrote what changed between these times, by the files' clock. Earlier releases noted none."""
 
     since: int = 0
     until: int | None = None
@@ -32,6 +34,12 @@ class Source:
     path: Path
     since: int = 0
     until: int | None = None
+    excluded: frozenset[Path] = frozenset()
+    """Folders within it that never hold the run's files."""
+
+    def skips(self, folder: Path, status: os.stat_result) -> bool:
+        """The run cannot have written in an older folder that is closed to it, such as /root."""
+        return folder in self.excluded or (status.st_ctime_ns < self.since and not os.access(folder, os.R_OK))
 
     def has(self, status: os.stat_result) -> bool:
         return status.st_ctime_ns >= self.since and not self.is_later(status)
@@ -43,7 +51,7 @@ class Source:
         return any(self.files()) if self.since else self.path.exists()
 
     def files(self) -> Iterator[tuple[Path, os.stat_result]]:
-        """Also links."""
+        """Links count as files."""
         return ((path, status) for path, status in self._all_files() if self.has(status))
 
     def changed_later(self) -> Iterator[Path]:
@@ -53,7 +61,7 @@ class Source:
 
     def _all_files(self) -> Iterator[tuple[Path, os.stat_result]]:
         with suppress(FileNotFoundError, NotADirectoryError):
-            entries = walk(self.path) if self.path.is_dir() else [(self.path, self.path.stat())]
+            entries = walk(self.path, self.skips) if self.path.is_dir() else [(self.path, self.path.stat())]
             yield from ((path, status) for path, status in entries if is_file_or_link(status))
 
 
@@ -116,6 +124,11 @@ class RunFiles:
         """Where the run's own process found the path."""
         return self.working_dir and Path(os.path.normpath(self.working_dir / path))
 
+    def in_place(self, live: Path, since: int, until: int | None = None) -> Source:
+        """What the run wrote at a path that others write under too, as they do under `/`."""
+        ours = (self._files.parent, *(folder.path.parent for folder in self.folders))
+        return Source(real(live), since, until, frozenset(map(real, (*_SYSTEM_FOLDERS, *ours))))
+
     def gaps(self, source: Source) -> str | None:
         """What a copy of it lacks. Completes a sentence that begins with the worker's name."""
         if left_out := self._left_out(source.path):
@@ -168,12 +181,12 @@ class RunFiles:
 
     def _where_it_ran(self, live: Path) -> Iterator[Source]:
         written = self.written
-        if self._is_running and written.since:
-            yield Source(real(live), written.since)
+        if self._is_running:
+            yield self.in_place(live, written.since)
         yield from (self._through_links(self.copy_of(live, folder)) for folder in self.folders)
         # The run's own folder is the next run's by now, or may be so in the middle of a copy.
         if not (self._is_running or live.is_relative_to(self._files)):
-            yield Source(real(live), written.since, None if self._is_latest else written.until)
+            yield self.in_place(live, written.since, None if self._is_latest else written.until)
 
     def _through_links(self, path: Path) -> Source:
         """A link into the run's own folder means that folder as the run left it."""

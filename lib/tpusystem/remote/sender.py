@@ -72,7 +72,7 @@ class Sender:
 
 
 def _entries(part: Part) -> Iterator[Entry]:
-    for entry in transfer.entries_of(part.source.path):
+    for entry in transfer.entries_of(part.source.path, part.source.skips):
         if (entry.name == "." and stat.S_ISDIR(entry.status.st_mode)) or part.source.has(entry.status):
             yield entry
 

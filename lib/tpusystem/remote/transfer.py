@@ -1,6 +1,10 @@
 """Copies a file or a folder over a stream, in constant memory. Both ends use it, for both directions.
 
 The receiver trusts no path: whatever the sender says, nothing is written outside the target.
+
+`tarfile` took about as much CPU time, for one large file and for 3,000 small ones, but it needs each size
+first: a file that a running program shortens ends the whole copy, and a file of /proc arrives empty. Released
+clients also speak this format to every pod.
 """
 
 import os
@@ -16,17 +20,19 @@ from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, Stream, read_mes
 
 Progress = Callable[[int, int], None]
 """Is told the bytes so far, and the bytes in all."""
+Skips = Callable[[Path, os.stat_result], bool]
+"""Says whether to leave a folder out."""
 
 
 class Entry(NamedTuple):
     name: str
-    """In the copy."""
+    """Its path within the copy."""
     path: Path
     status: os.stat_result
     top: Path
 
 
-def walk(top: Path) -> Iterator[tuple[Path, os.stat_result]]:
+def walk(top: Path, skips: Skips | None = None) -> Iterator[tuple[Path, os.stat_result]]:
     """All that is in a folder, parents first. It follows no link, and passes over what vanishes meanwhile."""
     pending = [top]
     while pending:
@@ -35,6 +41,8 @@ def walk(top: Path) -> Iterator[tuple[Path, os.stat_result]]:
                 with suppress(FileNotFoundError):
                     status = entry.stat(follow_symlinks=False)
                     if stat.S_ISDIR(status.st_mode):
+                        if skips and skips(Path(entry.path), status):
+                            continue
                         pending.append(Path(entry.path))
                     yield Path(entry.path), status
 
@@ -54,8 +62,8 @@ def link_target(link: Path, top: Path) -> str:
     return os.path.relpath(place, os.path.realpath(link.parent)) if is_within else os.fspath(to)
 
 
-def entries_of(top: Path) -> Iterator[Entry]:
-    for path, status in chain([(top, top.stat())], walk(top)):
+def entries_of(top: Path, skips: Skips | None = None) -> Iterator[Entry]:
+    for path, status in chain([(top, top.stat())], walk(top, skips)):
         yield Entry(path.relative_to(top).as_posix(), path, status, top)
 
 
@@ -100,7 +108,15 @@ def send_entries(
 
 
 class Receiver:
-    def __init__(self, stream: Stream, progress: Progress, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        stream: Stream,
+        progress: Progress,
+        warn: Callable[[str], None],
+        check: Callable[[Path, str], None] = lambda *_: None,
+    ) -> None:
+        """`check` gets the target and each name in a folder before that is written. It may raise OSError."""
+        self._check = check
         self._stream = stream
         self._progress = progress
         self._warn = warn
@@ -127,14 +143,18 @@ class Receiver:
         links = []
         try:
             while "done" not in (entry := self._message()):
+                name = entry.get("file") or entry.get("folder") or entry["link"]
+                path = _inside(root, name)
+                if heading.get("is_folder"):
+                    self._check(target, name)
                 if "file" in entry:
-                    self._write_file(_inside(root, entry["file"]), int(entry["mode"]), int(entry["modified"]))
-                    self.names.append(entry["file"])
+                    self._write_file(path, int(entry["mode"]), int(entry["modified"]))
+                    self.names.append(name)
                 elif "folder" in entry:
-                    _inside(root, entry["folder"]).mkdir(parents=True, exist_ok=True)
-                    self.folders.append(entry["folder"])
+                    path.mkdir(parents=True, exist_ok=True)
+                    self.folders.append(name)
                 else:
-                    links.append((entry["link"], str(entry["to"])))
+                    links.append((name, str(entry["to"])))
             self.last_message = entry
             self._make_links(root, links)
         except (KeyError, TypeError, ValueError, OverflowError):
@@ -168,7 +188,7 @@ class Receiver:
                 partial.unlink()
 
     def _make_links(self, root: Path, links: list[tuple[str, str]]) -> None:
-        """Last, so that nothing is written through one."""
+        """Links are made last, so that nothing is written through one."""
         for name, to in links:
             path = _inside(root, name)
             # Only at its start does `..` lead to one place whatever other links there are.

@@ -1,8 +1,15 @@
+import re
+from itertools import takewhile
+from pathlib import Path
+
 import pytest
 
 from tests.client.pod_exec.pods import Pods, contents, write
-from tpusystem.client.errors import ClusterWarning, Incomplete, NotFound
+from tpusystem.api.outputs import SystemOutputs
+from tpusystem.client.errors import AgentTooOld, ClusterWarning, Incomplete, NotFound
 from tpusystem.remote.requests import Action
+from tpusystem.remote.run_files import RunFiles
+from tpusystem.remote.transfer import walk
 from tpusystem_agent.supervisor.disk import mirror
 
 pytestmark = pytest.mark.filterwarnings("error::tpusystem.client.errors.ClusterWarning")
@@ -30,6 +37,63 @@ def test_workers_working_folders_are_joined_each_time(pods, here, download, mirr
     assert pods.download("preds/part-1")[0].read_text() == "1"
     with pytest.raises(NotFound, match="has no typo"):
         pods.download("typo")
+
+
+@pytest.mark.parametrize("mirrored", ["012", "0"])
+def test_so_are_those_of_an_agent_that_noted_no_times(pods, here, tmp_path, mirrored):
+    pods.attempt(writes_parts, mirrored=mirrored)
+    for note in list(tmp_path.rglob("written.json")):
+        note.unlink()
+
+    pods.download("preds")
+
+    assert contents(here) == PARTS
+
+
+def test_a_worker_that_cannot_join_is_a_gap(tmp_path, here):
+    class OldPods(Pods):
+        def open(self, worker, action, **fields):
+            if action is Action.JOIN:
+                raise AgentTooOld("It has the agent of an earlier release.")
+            return super().open(worker, action, **fields)
+
+        def find(self, _):
+            return {"status": {"phase": "Running"}}
+
+    (pods := OldPods(tmp_path, False)).attempt(writes_parts)
+
+    with pytest.raises(Incomplete, match=r"Worker 1 may have more\. It has the agent of an earlier release"):
+        pods.download("preds")
+    assert contents(here) == {"preds/part-0": "0"}
+
+
+def test_the_advised_commands_fetch_all_that_is_held(tmp_path):
+    def program(worker, files, output):
+        writes_parts(worker, files, output)
+        write(output, {"model": "model"})
+
+    (pods := Pods(tmp_path, False)).attempt(program, download=("preds",))
+    advice = SystemOutputs(runs=("fit",), bytes=1).describe("demo", ["preds"])
+
+    for path in re.findall(r"`kubectl tpu cp fit:(\S*) FOLDER`", advice):
+        assert pods.holders()
+        pods.download(path, "fetched")
+
+    assert not pods.holders()
+
+
+def test_a_working_folder_at_the_root_has_none_of_the_kernels_files_or_ours(tmp_path):
+    write(tmp_path, {"result": "", "work/runs/log": ""})
+    files = RunFiles(tmp_path / "work", [])
+
+    at_the_root = takewhile(lambda one: one[0].parent == Path("/"), entries(files.in_place(Path("/"), 1)))
+
+    assert {path.name for path, _ in at_the_root} & {"dev", "proc", "sys", "usr"} == {"usr"}
+    assert [path.name for path, _ in files.in_place(tmp_path, 1).files()] == ["result"]
+
+
+def entries(source):
+    return walk(source.path, source.skips)
 
 
 def test_one_pod_sends_all_that_is_on_the_storage_also_after_a_shutdown(tmp_path, here):

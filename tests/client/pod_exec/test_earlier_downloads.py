@@ -1,7 +1,10 @@
+import shutil
+
 import pytest
 
 from tests.client.pod_exec.pods import Pods, contents, write
 from tpusystem.client.errors import ClusterWarning
+from tpusystem.model.errors import InvalidSpec
 
 pytestmark = pytest.mark.filterwarnings("error::tpusystem.client.errors.ClusterWarning")
 
@@ -57,3 +60,37 @@ def test_a_folder_that_a_download_made_is_kept_apart_and_one_runs_downloads_add_
         fetch("b", ["second"], "", "output")
 
     assert contents(here) == {"output/second": "b", "output.a/first": "a", "output.a/more": "a"}
+
+
+@pytest.mark.parametrize("path", ["ckpt", ".", ""])
+def test_without_the_record_nothing_goes_into_another_runs_folder(fetch, here, tmp_path, path):
+    fetch("a", ["ckpt/5/w", "ckpt/30/w"], path)
+    shutil.rmtree(tmp_path / "cache")
+
+    for _ in range(2):
+        with pytest.raises(InvalidSpec, match=r"^ckpt cannot be written: .* may be another run's"):
+            fetch("b", ["ckpt/0/w", "ckpt/5/w"], path)
+
+    assert contents(here) == {"ckpt/5/w": "a", "ckpt/30/w": "a"}
+
+
+@pytest.mark.parametrize(("mine", "path"), [("out/.gitkeep", "out"), ("out/model.py", ".")])
+def test_a_hidden_file_or_the_users_code_stops_no_download(fetch, here, mine, path):
+    write(here, {mine: "mine"})
+
+    with pytest.warns(ClusterWarning, match="did not come from a"):
+        fetch("a", ["out/new"], path)
+
+    assert contents(here) == {mine: "mine", "out/new": "a"}
+
+
+@pytest.mark.parametrize(
+    ("path", "local"), [("", "out"), ("ckpt/30", "out/ckpt/"), ("ckpt/30/w", "out/ckpt/30/")]
+)
+def test_a_folder_is_known_from_a_download_around_it_or_within_it(fetch, here, path, local):
+    fetch("a", ["ckpt/30/w"], path, local)
+
+    with pytest.warns(ClusterWarning, match="Moved 1 file"):
+        fetch("b", ["ckpt/5/w"], "ckpt", "out")
+
+    assert contents(here / "out") == {"ckpt/5/w": "b", "ckpt.a/30/w": "a"}

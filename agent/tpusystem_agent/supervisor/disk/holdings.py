@@ -13,7 +13,10 @@ from tpusystem.remote import receipts
 from tpusystem_agent.local_cache.allowance import disk_allowance, disk_limit
 from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
 
-_ADVICE = "Fetch them with `kubectl tpu cp RUN: FOLDER`, or delete those runs"
+_ADVICE = (
+    "Fetch them with `kubectl tpu cp RUN: FOLDER` (`RUN:PATH` for a path that --download named), "
+    "or delete those runs"
+)
 
 
 class Holdings:

@@ -14,7 +14,7 @@ from tpusystem.model import run_folders, wire
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import Excerpt
 from tpusystem.remote import attempts
-from tpusystem.remote.run_files import NEVER, RunFiles, Source, Written, real
+from tpusystem.remote.run_files import NEVER, RunFiles, Written, real
 from tpusystem_agent.local_cache.allowance import disk_allowance
 from tpusystem_agent.supervisor.disk import excerpts, mirror, pruning, written
 
@@ -148,7 +148,7 @@ class StoredAttempt:
         for live in filter(None, map(files.live, filter(None, self.download))):
             if not (live.is_relative_to(Path(self.work, run_folders.FILES)) or files.is_output(real(live))):
                 written.keep_a_copy(
-                    Source(real(live), since), files.copy_of(live, self.folders[0]), disk_allowance()
+                    files.in_place(live, since), files.copy_of(live, self.folders[0]), disk_allowance()
                 )
 
     def _note_times(self, folders: Iterable[run_folders.RunFolder], until: int | None) -> None:

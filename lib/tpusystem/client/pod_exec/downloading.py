@@ -8,14 +8,20 @@ from pathlib import Path, PurePosixPath
 
 from tpusystem.client.errors import ClusterError, Incomplete, NotFound, PodIsGone
 from tpusystem.client.kube.kinds import RUNS
-from tpusystem.client.kube.watch import watch
 from tpusystem.client.pod_exec.copying import AT_ONCE, Tally, local_errors, warn, workers_of
-from tpusystem.client.pod_exec.earlier_downloads import FetchedFolder, fetched_folders, keep_runs_apart
+from tpusystem.client.pod_exec.earlier_downloads import (
+    FetchedFolder,
+    FolderGuard,
+    fetched_folders,
+    keep_runs_apart,
+    remember,
+)
 from tpusystem.client.pod_exec.fan_out import Track, on_each
 from tpusystem.client.pod_exec.joining import Joining, in_order, named
 from tpusystem.client.pod_exec.local_copy import LocalCopy
 from tpusystem.client.pod_exec.small_outputs import SmallOutputs
 from tpusystem.client.pod_exec.target import Target, Worker
+from tpusystem.client.systems.held_outputs import wait_until_released
 from tpusystem.client.systems.workers import Selection
 from tpusystem.model.errors import listed
 from tpusystem.model.run_folders import worker_folder
@@ -34,7 +40,7 @@ def download(
     chosen: Selection | None,
     progress: Progress | None,
 ) -> list[Path]:
-    """What was written. With several workers, each one's goes into a folder of its own."""
+    """Returns what was written. With several workers, each one's goes into a folder of its own."""
     with closing(SmallOutputs(target.run)) as small, local_errors("written"):
         fetch = _Download(target, path, small, progress)
         workers = _chosen_workers(target, chosen, small)
@@ -46,9 +52,8 @@ def download(
                 written = [fetch.joined(workers[0], local, with_others=chosen is None)]
         finally:
             small.note_what_was_fetched(target.server)
-            for folder in (folders := fetch.folders()):
-                folder.remember()
-        keep_runs_apart(folders)
+            fetch.remember_origins()
+        keep_runs_apart(fetch.folders())
     fetch.warn_of_versions()
     fetch.wait_for_status()
     if gaps := list(fetch.gaps()):
@@ -90,7 +95,7 @@ class _Download:
         return [one for one in results.values() if isinstance(one, Path)]
 
     def joined(self, first: Worker, local: str | os.PathLike[str], with_others: bool) -> Path:
-        """The first worker's, with the files that only others have."""
+        """Fetches the first worker's files, and those that only the others have."""
         joining = self._begin(first, Path(local), os.fspath(local).endswith(("/", os.sep)), 0)
         missing = joining.add_first()
         if with_others:
@@ -108,6 +113,13 @@ class _Download:
             if run
             for folder in fetched_folders(joining.copy, is_its_own, run.metadata.name, run.metadata.uid)
         ]
+
+    def remember_origins(self) -> None:
+        for folder in self.folders():
+            remember(folder.path, folder.names, folder.run, folder.uid)
+        for copy in (joining.copy for joining in self._joinings):
+            if (run := self._target.run) and copy.path and copy.names == {"."}:
+                remember(copy.path, copy.names, run.metadata.name, run.metadata.uid)
 
     def warn_of_versions(self) -> None:
         in_both_places, of_others, others = set(), set(), set()
@@ -146,13 +158,15 @@ class _Download:
             return
         with suppress(ClusterError):
             resource = self._target.server.get(RUNS.path(run.metadata.namespace, run.metadata.name))
-            states = watch(self._target.server, RUNS, resource, _CATCH_UP_SECONDS)
-            any("heldOutputs" not in state["status"] for state in states)
+            wait_until_released(self._target.server, resource, _CATCH_UP_SECONDS)
 
     def _begin(self, worker: Worker, local: Path, is_folder: bool, index: int) -> Joining:
-        copy = LocalCopy(local, self._name, is_folder, self._tally.of(index), warn)
+        is_its_own = bool(self._name) or not local.exists()
+        guard = FolderGuard(is_its_own, is_the_working_folder=bool(self._path) and not self._name)
+        check = guard.check if self._target.run else lambda *_: None
+        copy = LocalCopy(local, self._name, is_folder, self._tally.of(index), warn, check)
         joining = Joining(self._target, self._path, self._small, copy, worker)
-        self._joinings[joining] = bool(self._name) or not local.exists()
+        self._joinings[joining] = is_its_own
         return joining
 
 

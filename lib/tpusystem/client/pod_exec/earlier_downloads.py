@@ -1,12 +1,14 @@
 """Keeps two runs' downloads into one folder apart, so that nothing takes one run's file for the other's.
 
-The user's cache remembers which run each downloaded file came from. No other file is ever moved.
+The user's cache remembers which run each downloaded file came from. No other file is ever moved. A folder
+that the cache knows nothing about may hold any run's files, so no download goes into it.
 """
 
-import json
+import errno
 import os
 import shutil
 import stat
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,12 +16,14 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from tpusystem.client.cache import PathRecords
 from tpusystem.client.pod_exec.copying import warn
 from tpusystem.client.pod_exec.local_copy import LocalCopy
-from tpusystem.model import archive
 from tpusystem.model.errors import listed
 from tpusystem.remote.run_files import real
 from tpusystem.remote.transfer import walk
+
+_SUBJECT = "downloads"
 
 
 class _Origin(NamedTuple):
@@ -37,30 +41,19 @@ class FetchedFolder:
     run: str
     uid: str
 
-    def remember(self) -> None:
-        origins = _read(self.path)
-        for name in self.names:
-            with suppress(OSError):
-                origins[name] = _Origin(self.run, self.uid, *_stamp((self.path / name).lstat()))
-        origins = {name: one for name, one in origins.items() if os.path.lexists(self.path / name)}
-        # Without a record, the next download names these files and leaves them where they are.
-        with suppress(OSError):
-            (record := _record_of(self.path)).parent.mkdir(parents=True, exist_ok=True)
-            (new := record.with_suffix(f".{os.urandom(8).hex()}")).write_text(json.dumps(origins))
-            new.replace(record)
-
     def set_aside_other_runs(self) -> list[Path]:
         """Returns the files that stay although this run did not write them."""
-        origins, strangers = _read(self.path), []
+        origins, strangers = _origins_in(self.path), []
         by_run: dict[tuple[str, str], list[str]] = {}
         for path, status in walk(self.path):
             if (name := path.relative_to(self.path).as_posix()) in self.names:
                 continue
-            origin = origins.get(name)
-            if origin and origin.uid == self.uid:
+            known = origins.get(name, [])
+            unchanged = [one for one in known if (one.size, one.modified) == _stamp(status)]
+            if any(one.uid == self.uid for one in unchanged or known):
                 continue
-            if origin and (origin.size, origin.modified) == _stamp(status):
-                by_run.setdefault((origin.run, origin.uid), []).append(name)
+            if unchanged:
+                by_run.setdefault((unchanged[0].run, unchanged[0].uid), []).append(name)
             elif not stat.S_ISDIR(status.st_mode):
                 strangers.append(path)
         for (run, _), names in by_run.items():
@@ -85,13 +78,56 @@ class FetchedFolder:
             warn(f"Moved {files} that came from {run}, and not {self.run}, from {self.path} to {sibling}.")
 
 
+class FolderGuard:
+    """Stops a download before it writes into a folder whose files may be another run's."""
+
+    def __init__(self, is_its_own: bool, is_the_working_folder: bool) -> None:
+        self._is_its_own = is_its_own
+        self._is_the_working_folder = is_the_working_folder
+        self._is_one_folder: bool | None = None
+        self._checked: set[str] = set()
+
+    def check(self, copy: Path, name: str) -> None:
+        if self._is_one_folder is None:
+            self._is_one_folder = _is_one_folder(copy, self._is_its_own)
+        top = "." if self._is_one_folder else name.partition("/")[0]
+        if top in self._checked or (top == "." and not self._is_one_folder):
+            return
+        folder = copy / top
+        if (self._is_one_folder or not _has_the_current_folder(folder)) and self._is_unknown(folder):
+            raise FileExistsError(
+                errno.EEXIST,
+                "it has files that no download on this machine brought, which may be another run's. "
+                "Move it away, or fetch into another folder with `kubectl tpu cp`",
+                os.fspath(folder),
+            )
+        self._checked.add(top)
+
+    def _is_unknown(self, folder: Path) -> bool:
+        """Hidden files, such as .gitkeep, do not count. Nor do the folders of the code that was sent."""
+        files = (path for path, status in walk(folder) if not stat.S_ISDIR(status.st_mode))
+        names = {path.relative_to(folder).as_posix() for path in files if not path.name.startswith(".")}
+        is_code = self._is_the_working_folder and any(name.endswith(".py") for name in names)
+        return bool(names) and not is_code and names.isdisjoint(_origins_in(folder))
+
+
+def remember(path: Path, names: Collection[str], run: str, uid: str) -> None:
+    """Records the run that some names under a folder came from. For a single file, the name is `.`."""
+    origins = _recorded(path := real(path))
+    for name in names:
+        with suppress(OSError):
+            origins[name] = _Origin(run, uid, *_stamp((path / name).lstat()))
+    if origins := {name: one for name, one in origins.items() if os.path.lexists(path / name)}:
+        PathRecords(_SUBJECT).write(path, origins)
+
+
 def fetched_folders(copy: LocalCopy, is_its_own: bool, run: str, uid: str) -> Iterator[FetchedFolder]:
     """The copy, or else the folders in it if it went into a folder that has other uses."""
     if copy.path is None or not copy.path.is_dir():
         return
     paths = [PurePosixPath(name) for name in copy.names | copy.folders]
     names = {str(one) for path in paths for one in (path, *path.parents)} - {"."}
-    if not _has_the_current_folder(copy.path) and (is_its_own or _record_of(copy.path).exists()):
+    if _is_one_folder(copy.path, is_its_own):
         yield FetchedFolder(copy.path, names, run, uid)
         return
     inner: dict[str, set[str]] = {}
@@ -108,6 +144,11 @@ def keep_runs_apart(folders: Collection[FetchedFolder]) -> None:
         warn(f"Beside the download are files that did not come from {run}: {listed(strangers)}.")
 
 
+def _is_one_folder(copy: Path, is_its_own: bool) -> bool:
+    """Whether the copy is kept apart as a whole. If it has other uses, only the folders in it are."""
+    return not _has_the_current_folder(copy) and (is_its_own or PathRecords(_SUBJECT).has(real(copy)))
+
+
 def _has_the_current_folder(folder: Path) -> bool:
     return real(Path()).is_relative_to(real(folder))
 
@@ -116,14 +157,17 @@ def _stamp(status: os.stat_result) -> tuple[int, int]:
     return (-1, 0) if stat.S_ISDIR(status.st_mode) else (status.st_size, status.st_mtime_ns)
 
 
-def _record_of(folder: Path) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "tpusystem" / "downloads" / f"{archive.digest_of(os.fsencode(real(folder)))[:32]}.json"
+def _origins_in(folder: Path) -> dict[str, list[_Origin]]:
+    """Earlier downloads may have brought the folder, a part of it, or a folder around it."""
+    top, records, origins = real(folder), PathRecords(_SUBJECT), defaultdict(list)
+    for place in filter(records.has, (top, *top.parents, *(path for path, _ in walk(top)))):
+        for name, origin in _recorded(place).items():
+            if (path := place / name).is_relative_to(top):
+                origins[path.relative_to(top).as_posix()].append(origin)
+    return origins
 
 
-def _read(folder: Path) -> dict[str, _Origin]:
-    with suppress(OSError, TypeError, ValueError):
-        return {
-            name: _Origin(*one) for name, one in dict(json.loads(_record_of(folder).read_bytes())).items()
-        }
+def _recorded(path: Path) -> dict[str, _Origin]:
+    with suppress(TypeError):
+        return {name: _Origin(*one) for name, one in PathRecords(_SUBJECT).read(path).items()}
     return {}

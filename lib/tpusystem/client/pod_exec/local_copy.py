@@ -22,6 +22,7 @@ class LocalCopy:
         is_folder: bool,
         progress: transfer.Progress,
         warn: Callable[[str], None],
+        check: Callable[[Path, str], None],
     ) -> None:
         self.path: Path | None = None
         """Where it is, once something has come."""
@@ -31,6 +32,7 @@ class LocalCopy:
         self._place = destination, name, is_folder
         self._progress = progress
         self._warn = warn
+        self._check = check
         self._digests: dict[str, str | None] = {}
 
     @property
@@ -40,7 +42,7 @@ class LocalCopy:
 
     def receive(self, stream: Stream) -> dict[str, Any]:
         """Returns the sender's last message."""
-        receiver = transfer.Receiver(stream, self._progress, self._warn)
+        receiver = transfer.Receiver(stream, self._progress, self._warn, self._check)
         try:
             receiver.receive(*self._place)
         finally:
@@ -58,7 +60,7 @@ class LocalCopy:
         stream.tell()
 
     def add_from(self, worker: str, sources: Sequence[Path]) -> Sender:
-        """From this machine, in the same way as from a worker."""
+        """Adds files that are on this machine, by the same rules as a worker's."""
         sender = Sender([Part(worker, Source(source)) for source in sources], self._present())
         stream = _Buffer()
         sender.send(stream, self._warn)

@@ -29,6 +29,7 @@ from tpusystem.client.pod_exec.relay import to_own_output
 from tpusystem.client.pod_exec.target import Target
 from tpusystem.client.runs.positions import Position, positions
 from tpusystem.client.runs.results import reported_numbers
+from tpusystem.client.systems import held_outputs
 from tpusystem.client.systems.lifecycle import UNSEEN, advice_if_shut_down
 from tpusystem.client.systems.workers import Selection
 from tpusystem.model import labels
@@ -149,12 +150,10 @@ class Run:
             )
 
     def wait_until_released(self, timeout: float) -> bool:
-        """Whether its pods hold none of its outputs any more by then."""
-        states = watch(self._server, RUNS, self.resource, timeout)
-        return any("heldOutputs" not in state["status"] for state in states)
+        return held_outputs.wait_until_released(self._server, self.resource, timeout)
 
     def end_download(self) -> None:
-        """Its time to live waits for `spec.download` until this is said."""
+        """Tells the operator that `spec.download` has been fetched, which its time to live waits for."""
         with suppress(ClusterError):  # Then it waits for a day.
             self._server.patch(self._path, {"metadata": {"annotations": {labels.DOWNLOADED: "true"}}})
 

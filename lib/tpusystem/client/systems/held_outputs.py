@@ -9,26 +9,40 @@ from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import AfterChecks, SystemSpec
 from tpusystem.api.validation import check_system
 from tpusystem.client.errors import OutputsHeld
+from tpusystem.client.kube.kinds import RUNS
 from tpusystem.client.kube.run_listing import runs_on
 from tpusystem.client.kube.server import Resource, Server
+from tpusystem.client.kube.watch import watch
 from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec
 
 DISCARD = "To let them go, add --discard."
 
 
-def held_by(server: Server, system: TPUSystem) -> SystemOutputs | None:
-    """By the runs' own status, which is written before the system's."""
+def describe(server: Server, system: TPUSystem) -> str | None:
+    """Says what the pods hold, if anything. It reads the runs, whose status is written first."""
     if not system.status.pods or system.spec.discard_outputs:
         return None
     runs = runs_on(server, system.metadata.namespace, system.metadata.name)
-    held = {run["metadata"]["name"]: one for run in runs if (one := run.get("status", {}).get("heldOutputs"))}
-    return SystemOutputs(runs=tuple(held), bytes=sum(one["bytes"] for one in held.values())) if held else None
+    if not (runs := [run for run in runs if run.get("status", {}).get("heldOutputs")]):
+        return None
+    held = SystemOutputs(
+        runs=tuple(run["metadata"]["name"] for run in runs),
+        bytes=sum(run["status"]["heldOutputs"]["bytes"] for run in runs),
+    )
+    return held.describe(
+        system.metadata.name, [one for run in runs for one in run["spec"].get("download", ())]
+    )
 
 
 def refuse_to_destroy(server: Server, system: TPUSystem, what_was_not_done: str) -> None:
-    if held := held_by(server, system):
-        raise OutputsHeld(f"{what_was_not_done}. {held.describe(system.metadata.name)} {DISCARD}")
+    if held := describe(server, system):
+        raise OutputsHeld(f"{what_was_not_done}. {held} {DISCARD}")
+
+
+def wait_until_released(server: Server, run: Resource, timeout: float) -> bool:
+    """Returns whether the pods have stopped holding the run's outputs in time."""
+    return any("heldOutputs" not in state["status"] for state in watch(server, RUNS, run, timeout))
 
 
 def guard(generation: int, discard: bool) -> dict[str, str]:

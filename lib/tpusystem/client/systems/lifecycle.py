@@ -200,8 +200,8 @@ class Systems:
                 warnings.warn(message, ClusterWarning, stacklevel=4)
                 return None
             if stopping := self._shut_down_if_unchanged(system, discard=False):
-                if held := held_outputs.held_by(self._server, system):
-                    message = f"TPUSystem {name} will shut down later. {held.describe(name)}"
+                if held := held_outputs.describe(self._server, system):
+                    message = f"TPUSystem {name} will shut down later. {held}"
                     warnings.warn(message, ClusterWarning, stacklevel=4)
                 return None if held else stopping
 

@@ -3,17 +3,16 @@
 The digests of each group's pieces are remembered in the user's cache, by its files' sizes and times.
 """
 
-import json
 import os
 import stat
 import threading
 import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from tpusystem.client.cache import PathRecords
 from tpusystem.model import archive
 from tpusystem.model.archive import Archive, File
 from tpusystem.model.errors import InvalidSpec, listed
@@ -75,11 +74,11 @@ def packed(code: Sequence[File]) -> Archive | None:
 class _Pieces(Mapping[str, bytes]):
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._memory = _Memory(tree.root)
+        self._records = PathRecords("trees")
         self._made: dict[str, bytes] = {}
         self._groups: dict[str, list[str]] = {}
         self._making = threading.Lock()
-        known, settled, digests = self._memory.read(), {}, []
+        known, settled, digests = self._records.read(tree.root), {}, list[str]()
         for group in archive.grouped({path: status.st_size for path, status in tree.statuses.items()}):
             key = self._key(group)
             own = known.get(key) or self._make(group)
@@ -91,7 +90,8 @@ class _Pieces(Mapping[str, bytes]):
         self.name = archive.digest_of(index)
         self._made[self.name], self._groups[self.name] = index, []
         if settled != known:
-            self._memory.write(settled)
+            self._records.write(tree.root, settled)
+            self._records.keep_newest(_REMEMBERED_FOLDERS)
 
     def __len__(self) -> int:
         return len(self._groups)
@@ -102,7 +102,7 @@ class _Pieces(Mapping[str, bytes]):
     def __getitem__(self, digest: str) -> bytes:
         with self._making:
             if digest not in self._made and digest not in self._make(group := self._groups[digest]):
-                self._memory.write({})
+                self._records.write(self._tree.root, {})
                 raise InvalidSpec(f"{listed(group, 'or')} changed while the code was being sent. Try again.")
         return self._made[digest]
 
@@ -116,26 +116,3 @@ class _Pieces(Mapping[str, bytes]):
     def _key(self, group: list[str]) -> str:
         stamps = list(map(self._tree.stamp, group))
         return archive.digest_of(ascii((zlib.ZLIB_RUNTIME_VERSION, group, stamps)).encode())
-
-
-class _Memory:
-    """It is only a short cut, so any trouble with it just means reading."""
-
-    def __init__(self, root: Path) -> None:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        self._path = cache / "tpusystem" / "trees" / f"{archive.digest_of(os.fsencode(root))[:32]}.json"
-
-    def read(self) -> dict[str, list[str]]:
-        with suppress(OSError, TypeError, ValueError):
-            return dict(json.loads(self._path.read_bytes()))
-        return {}
-
-    def write(self, digests: dict[str, list[str]]) -> None:
-        with suppress(OSError):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            # Two clients may send one folder at once.
-            unfinished = self._path.with_suffix(f".{os.urandom(8).hex()}")
-            unfinished.write_text(json.dumps(digests))
-            unfinished.replace(self._path)
-            for path in sorted(self._path.parent.iterdir(), key=os.path.getmtime)[:-_REMEMBERED_FOLDERS]:
-                path.unlink()

@@ -1,6 +1,6 @@
 """Deletes a finished run when its time to live has passed, unless a result would go with it."""
 
-from tpusystem.api.outputs import ALL_FETCHED
+from tpusystem.api.outputs import ALL_FETCHED, how_to_fetch
 from tpusystem.api.run import TPURun
 from tpusystem.model import labels
 from tpusystem_operator.decisions.runs.run_status import amend
@@ -20,7 +20,7 @@ def expire(draft: RunsDraft, run: TPURun) -> None:
         name = run.metadata.name
         message = (
             f"Its time to live has passed, and it stays because nobody has fetched all of its outputs. "
-            f"Fetch them with `kubectl tpu cp {name}: FOLDER`, or delete the run."
+            f"{how_to_fetch(name, run.spec.download or ())}, or delete the run."
         )
         if run.status.retained != message:
             amend(draft, run, retained=message)
