@@ -17,18 +17,18 @@ def tree():
 
 def unpack(packed, directory):
     archive.unpack(
-        [packed.pieces[digest] for digest in archive.listed_in(packed.pieces[packed.name])], directory
+        [packed.chunks[digest] for digest in archive.listed_in(packed.chunks[packed.name])], directory
     )
 
 
-def test_a_tree_comes_back_whole_from_pieces_that_fit_a_config_map(tmp_path):
+def test_a_tree_comes_back_whole_from_chunks_that_fit_a_config_map(tmp_path):
     packed = archive.pack(tree())
 
     unpack(packed, tmp_path)
 
     assert all((tmp_path / file.path).read_bytes() == file.content for file in tree())
     assert (tmp_path / "src/é 1.py").stat().st_mode & 0o100
-    assert max(map(len, packed.pieces.values())) < 1_000_000
+    assert max(map(len, packed.chunks.values())) < 1_000_000
 
 
 def test_an_edit_changes_little():
@@ -36,7 +36,7 @@ def test_an_edit_changes_little():
     before = archive.pack(files)
     files[150] = archive.File(files[150].path, files[150].content + b"one more line\n" * 50)
 
-    assert len(archive.pack(files).pieces.keys() - before.pieces.keys()) <= 3 < len(before.pieces)
+    assert len(archive.pack(files).chunks.keys() - before.chunks.keys()) <= 3 < len(before.chunks)
 
 
 @pytest.mark.parametrize("path", ["../outside", "/etc/outside", "inside/../../outside"])

@@ -10,7 +10,7 @@ from tpusystem.client.errors import ClusterError, NotFound
 from tpusystem.client.kube.parsing import parse
 from tpusystem.client.runs.run import Run
 from tpusystem.client.runs.submission import LINGER_SECONDS
-from tpusystem.client.systems.lifecycle import situation
+from tpusystem.client.systems.status import situation
 from tpusystem_cli.console import terminal
 
 _COPY_SECONDS = 10

@@ -4,7 +4,7 @@ import threading
 
 from tpusystem.api.run import RunStatus
 from tpusystem.client.runs.run import Run
-from tpusystem.client.systems.lifecycle import UNSEEN_SECONDS
+from tpusystem.client.systems.status import UNSEEN_SECONDS
 from tpusystem_cli.console import terminal
 
 # Nearly every run is queued for an instant, which is not worth a line.

@@ -6,8 +6,7 @@ from collections import deque
 from contextlib import closing
 
 from tpusystem.api.run import RunFailure, RunPhase, RunStatus, TPURun
-from tpusystem.client.logs.following import Gap
-from tpusystem.client.logs.pod_log import OutputLine
+from tpusystem.client.logs.log_lines import Gap, OutputLine
 from tpusystem.client.logs.terminal_text import program_output
 from tpusystem.client.runs.run import Run
 from tpusystem.client.systems.workers import Selection

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from tpusystem.api.run import RunPhase
 from tpusystem.client.errors import ClusterError
-from tpusystem.client.logs.following import Gap
+from tpusystem.client.logs.log_lines import Gap
 from tpusystem.client.logs.terminal_text import program_output
 from tpusystem.client.runs.run import Run
 from tpusystem.client.sweeps.run_set import RunSet

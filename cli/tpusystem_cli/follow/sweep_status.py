@@ -15,7 +15,7 @@ from tpusystem.client.diagnostics.explanation import warnings_in
 from tpusystem.client.kube.parsing import parse_each
 from tpusystem.client.runs.results import not_rerun
 from tpusystem.client.sweeps.run_set import RunSet
-from tpusystem.client.systems.lifecycle import UNSEEN, UNSEEN_SECONDS
+from tpusystem.client.systems.status import UNSEEN, UNSEEN_SECONDS
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import Format, emit_list
 from tpusystem_cli.follow.exit_codes import INTERRUPTED

@@ -10,11 +10,12 @@ from tpusystem.api.run import RunFailure, RunStatus, TPURun
 from tpusystem.api.watching import Progress, RunTime
 from tpusystem.client.diagnostics.explanation import culprits_of, warnings_in
 from tpusystem.client.runs.results import reported_numbers
-from tpusystem.client.systems.lifecycle import UNSEEN
-from tpusystem.client.systems.workers import Selection, worker_name
+from tpusystem.client.systems.status import UNSEEN
+from tpusystem.client.systems.workers import Selection
 from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem.model.reports import Reason
+from tpusystem.model.run_folders import worker_name
 from tpusystem.model.sizes import byte_size
 from tpusystem_cli.console.terminal import Cell, Styled, age, count, one_line, quote, say, table
 from tpusystem_cli.views.phases import phase_cell

@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_camel
 from tpusystem.api.watching import Readings, SurveyedWorker
 from tpusystem.client.diagnostics.explanation import warning_lines
 from tpusystem.client.diagnostics.surveys import SystemSurvey
-from tpusystem.client.systems.workers import worker_name
+from tpusystem.model.run_folders import worker_name
 from tpusystem_cli.console.terminal import Cell, Styled, count, one_line, say, table, warn
 from tpusystem_cli.views.quantities import short_time, size
 from tpusystem_cli.views.system import SHOWN_WORKERS

@@ -6,9 +6,9 @@ from tpusystem.api.common import Culprit
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import CheckResult, Failure, SystemStatus, Worker
 from tpusystem.client.diagnostics.explanation import author_of_output
-from tpusystem.client.systems.lifecycle import UNSEEN, is_current, situation
-from tpusystem.client.systems.workers import worker_name
+from tpusystem.client.systems.status import UNSEEN, is_current, situation
 from tpusystem.model.errors import listed
+from tpusystem.model.run_folders import worker_name
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.terminal import Cell, Styled, age, say, table
 from tpusystem_cli.views.phases import phase_cell

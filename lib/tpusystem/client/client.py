@@ -12,6 +12,7 @@ from tpusystem.api.pools import Pool
 from tpusystem.api.run import RunPhase
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import CheckResult
+from tpusystem.client.diagnostics import inspection
 from tpusystem.client.diagnostics.explanation import Explanation
 from tpusystem.client.diagnostics.surveys import SURVEY_SECONDS, Surveys, SystemSurvey
 from tpusystem.client.diagnostics.usage import Prices, Usage, read_usage
@@ -25,9 +26,11 @@ from tpusystem.client.runs.run import Run
 from tpusystem.client.runs.submission import DEFAULT_TTL_SECONDS, Runs
 from tpusystem.client.sweeps.launching import Sweeps
 from tpusystem.client.sweeps.run_set import RunSet
-from tpusystem.client.systems.lifecycle import Progress, Systems, is_live, observed_topology
+from tpusystem.client.systems.lifecycle import Systems
 from tpusystem.client.systems.pools import read_pools
 from tpusystem.client.systems.secrets import Secrets
+from tpusystem.client.systems.status import is_live, observed_topology
+from tpusystem.client.systems.waiting import Progress
 from tpusystem.client.systems.workers import Selection
 from tpusystem.client.upload.file_choice import FileChoice, NewCode
 from tpusystem.client.upload.packing import Tree
@@ -172,11 +175,16 @@ class Client:
         self, name: str, *, timeout: float | None = _TIMEOUT_SECONDS, progress: Progress | None = None
     ) -> tuple[CheckResult, ...]:
         """Runs the known-answer checks, after any active run. Raises `SystemFailed` if one fails."""
-        return parse(TPUSystem, self.systems.check(name, timeout, progress)).status.checks or ()
+        return (
+            parse(
+                TPUSystem, inspection.check(self.server, self.systems.get(name), timeout, progress)
+            ).status.checks
+            or ()
+        )
 
     def stacks(self, name: str, *, timeout: float | None = 60) -> tuple[StackGroup, ...]:
         """The Python stacks of a system's workers, equal ones together."""
-        return self.systems.stacks(name, timeout)
+        return inspection.stacks(self.server, self.systems.get(name), timeout)
 
     def why(self, name: str, *, timeout: float | None = SURVEY_SECONDS) -> Explanation:
         """Why a run, or a system's active run, hangs, is slow, waits or has failed."""

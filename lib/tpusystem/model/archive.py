@@ -1,8 +1,8 @@
-"""A tree of code as content-addressed pieces, each small enough for a ConfigMap.
+"""A tree of code as content-addressed chunks, each small enough for a ConfigMap.
 
 The tree is one tar stream. It is cut after files chosen by their path, never by their offset, so an
-edit changes one piece and leaves the others as they were. An archive is named by the digest of its
-index, which is itself a piece.
+edit changes one chunk and leaves the others as they were. An archive is named by the digest of its
+index, which is itself a chunk.
 """
 
 import hashlib
@@ -16,13 +16,13 @@ from pathlib import Path
 
 from tpusystem.model.commands import relative_path
 
-PIECE_KEY = "piece"
+CHUNK_KEY = "piece"
 DIGEST_PATTERN = "^[0-9a-f]{64}$"
 MAX_BYTES = 64 * 1024 * 1024
 MAX_FILES = 20_000
 
-_LARGEST_PIECE = 768 * 1024
-_USUAL_PIECE = 192 * 1024
+_LARGEST_CHUNK = 768 * 1024
+_USUAL_CHUNK = 192 * 1024
 _LARGEST_STREAM = MAX_BYTES + MAX_FILES * 4096
 
 
@@ -36,38 +36,38 @@ class File:
 @dataclass(frozen=True)
 class Archive:
     name: str
-    pieces: Mapping[str, bytes]
+    chunks: Mapping[str, bytes]
     """By digest, with the index among them."""
 
 
-def digest_of(piece: bytes) -> str:
-    return hashlib.sha256(piece).hexdigest()
+def digest_of(chunk: bytes) -> str:
+    return hashlib.sha256(chunk).hexdigest()
 
 
 def pack(files: Iterable[File]) -> Archive:
     by_path = {file.path: file for file in files}
     groups = grouped({path: len(file.content) for path, file in by_path.items()})
-    pieces = [piece for group in groups for piece in pieces_of(by_path[path] for path in group)]
-    index = index_of(map(digest_of, pieces))
-    return Archive(digest_of(index), {digest_of(piece): piece for piece in [*pieces, index]})
+    chunks = [chunk for group in groups for chunk in chunks_of(by_path[path] for path in group)]
+    index = index_of(map(digest_of, chunks))
+    return Archive(digest_of(index), {digest_of(chunk): chunk for chunk in [*chunks, index]})
 
 
 def grouped(sizes: Mapping[str, int]) -> Iterator[list[str]]:
-    """The paths of the files that share pieces."""
+    """The paths of the files that share chunks."""
     group = []
     for path in sorted(sizes):
         group.append(path)
-        # A file ends its group with a chance that grows with its size, which keeps pieces even.
-        if zlib.crc32(path.encode(errors="surrogateescape")) % _USUAL_PIECE < sizes[path] + tarfile.BLOCKSIZE:
+        # A file ends its group with a chance that grows with its size, which keeps chunks even.
+        if zlib.crc32(path.encode(errors="surrogateescape")) % _USUAL_CHUNK < sizes[path] + tarfile.BLOCKSIZE:
             yield group
             group = []
     if group:
         yield group
 
 
-def pieces_of(group: Iterable[File]) -> list[bytes]:
+def chunks_of(group: Iterable[File]) -> list[bytes]:
     stream = memoryview(b"".join(map(_tar_entry, group)))
-    return [zlib.compress(stream[at : at + _LARGEST_PIECE]) for at in range(0, len(stream), _LARGEST_PIECE)]
+    return [zlib.compress(stream[at : at + _LARGEST_CHUNK]) for at in range(0, len(stream), _LARGEST_CHUNK)]
 
 
 def index_of(digests: Iterable[str]) -> bytes:
@@ -75,15 +75,15 @@ def index_of(digests: Iterable[str]) -> bytes:
 
 
 def listed_in(index: bytes) -> list[str]:
-    """The digests of an archive's pieces, in order."""
+    """The digests of an archive's chunks, in order."""
     return index.decode().split()
 
 
-def unpack(pieces: Iterable[bytes], directory: Path) -> list[tuple[int, list[str]]]:
-    """Returns each stretch of pieces that ends with the end of a file: its length, and its files."""
+def unpack(chunks: Iterable[bytes], directory: Path) -> list[tuple[int, list[str]]]:
+    """Returns each stretch of chunks that ends with the end of a file: its length, and its files."""
     stream, counts = io.BytesIO(), {}
-    for count, piece in enumerate(pieces, 1):
-        stream.write(zlib.decompressobj().decompress(piece, _LARGEST_PIECE))
+    for count, chunk in enumerate(chunks, 1):
+        stream.write(zlib.decompressobj().decompress(chunk, _LARGEST_CHUNK))
         counts[stream.tell()] = count
         if stream.tell() > _LARGEST_STREAM:
             raise ValueError(f"the archive holds more than {MAX_BYTES >> 20} MiB")

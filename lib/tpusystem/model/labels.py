@@ -5,7 +5,7 @@ import hashlib
 SYSTEM = "tpusystem.dev/system"
 SLICE = "tpusystem.dev/slice"
 WORKER = "tpusystem.dev/worker"
-PIECE_OF = "tpusystem.dev/piece-of"
+CHUNK_OF = "tpusystem.dev/piece-of"
 SWEEP = "tpusystem.dev/sweep"
 
 CHECK_REQUEST = "tpusystem.dev/check"
@@ -61,6 +61,6 @@ def secret_name(system: str) -> str:
     return f"tpusystem-{shorten(system)}-secrets"
 
 
-def piece_name(system: str, piece_digest: str) -> str:
-    """The ConfigMap that holds one piece of the code sent to a system."""
-    return f"{shorten(system)}-code-{piece_digest}"
+def chunk_name(system: str, chunk_digest: str) -> str:
+    """The ConfigMap that holds one chunk of the code sent to a system."""
+    return f"{shorten(system)}-code-{chunk_digest}"

@@ -34,12 +34,12 @@ class Pieces:
     async def _fetch(self, key: Key, digest: str) -> bytes | None:
         try:
             found = await self._api.call(
-                "GET", CONFIG_MAPS.path(key.namespace, labels.piece_name(key.name, digest))
+                "GET", CONFIG_MAPS.path(key.namespace, labels.chunk_name(key.name, digest))
             )
         except ApiError as error:
             if error.is_missing:
                 return None
             raise
         # Whoever asks has to know the content's hash, so a run cannot use us to read other ConfigMaps.
-        piece = base64.b64decode(found.get("binaryData", {}).get(archive.PIECE_KEY, ""))
+        piece = base64.b64decode(found.get("binaryData", {}).get(archive.CHUNK_KEY, ""))
         return piece if archive.digest_of(piece) == digest else None

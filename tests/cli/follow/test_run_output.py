@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from tpusystem.api.run import TPURun
-from tpusystem.client.logs.pod_log import OutputLine
+from tpusystem.client.logs.log_lines import OutputLine
 from tpusystem_cli.follow.exit_codes import exit_code
 from tpusystem_cli.follow.run_output import RunOutput
 

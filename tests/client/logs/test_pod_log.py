@@ -3,7 +3,8 @@ from hypothesis import strategies as st
 
 from tpusystem.api.common import rfc3339, unix_time
 from tpusystem.api.run import TPURun
-from tpusystem.client.logs.pod_log import LONGEST_LINE, Sieve
+from tpusystem.client.logs.log_lines import LONGEST_LINE
+from tpusystem.client.logs.pod_log import Sieve
 
 START = 1_800_000_000
 RUN = TPURun.model_validate(

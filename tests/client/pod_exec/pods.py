@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from tpusystem.api.outputs import HeldOutputs, SmallOutputs
 from tpusystem.client.errors import ClusterError, NotFound, PodIsGone
 from tpusystem.client.pod_exec import downloading
-from tpusystem.client.pod_exec.target import Worker
+from tpusystem.client.pod_exec.target import WorkerPod
 from tpusystem.client.systems.workers import Selection
 from tpusystem.remote import receipts
 from tpusystem.remote.downloads import Download
@@ -124,7 +124,7 @@ class Pods:
         return downloading.download(self, path, local, workers and Selection.parse(workers), None)
 
     def workers_of_the_run(self, chosen):
-        return [Worker(name, self.pods.get(name)) for name in (self.attempts if chosen else ["0"])]
+        return [WorkerPod(name, self.pods.get(name)) for name in (self.attempts if chosen else ["0"])]
 
     live_workers = workers_of_the_run
 

@@ -31,15 +31,15 @@ def reads(monkeypatch):
     return names
 
 
-def test_an_unchanged_folder_is_not_read_and_still_has_every_piece(folder, reads):
+def test_an_unchanged_folder_is_not_read_and_still_has_every_chunk(folder, reads):
     expected = archive.pack(collect(folder))
     packed(scan(folder))
     reads.clear()
 
     again = packed(scan(folder))
 
-    assert (again.name, set(again.pieces), reads) == (expected.name, set(expected.pieces), [])
-    assert dict(again.pieces) == expected.pieces
+    assert (again.name, set(again.chunks), reads) == (expected.name, set(expected.chunks), [])
+    assert dict(again.chunks) == expected.chunks
 
 
 def test_an_edit_that_keeps_the_size_and_the_time_is_seen_and_little_else_is_read(folder, reads):
@@ -89,13 +89,13 @@ def test_a_sessions_sync_reads_a_file_again_that_had_only_just_changed(folder, r
     assert (session_files(folder).changes().written, reads.count("7.py")) == ([], 2)
 
 
-def test_a_file_that_changes_before_its_piece_is_sent_is_named(folder):
+def test_a_file_that_changes_before_its_chunk_is_sent_is_named(folder):
     packed(scan(folder))
-    pieces = packed(scan(folder)).pieces
+    chunks = packed(scan(folder)).chunks
     (folder / "large.bin").write_bytes(b"x" * 3_000_000)
 
     with pytest.raises(InvalidSpec, match="changed while the code was being sent"):
-        dict(pieces)
+        dict(chunks)
 
 
 @pytest.mark.parametrize("content", ["", "[1]", "7"])

@@ -18,7 +18,7 @@ from tpusystem.client.errors import (
 )
 from tpusystem.client.kube.kinds import SYSTEMS
 from tpusystem.client.kube.watch import watch
-from tpusystem.client.systems import lifecycle
+from tpusystem.client.systems import waiting
 from tpusystem_cli.follow import queue_wait, run_output
 
 NO_SUCH_POOL = ["no-such-pool"]
@@ -141,15 +141,15 @@ def test_a_timeout_says_what_was_waited_for_and_leaves_no_claim_behind(tenant, c
 
 def test_a_wait_names_a_silent_operator_only_after_some_seconds(tenant, client, monkeypatch):
     said = []
-    monkeypatch.setattr(lifecycle, "UNSEEN_SECONDS", PATIENCE)
+    monkeypatch.setattr(waiting, "UNSEEN_SECONDS", PATIENCE)
     unseen = client.systems.create("down", {"accelerator": "v4-8", "state": "Shutdown"})
 
     client.systems.wait_until_shut_down(unseen, None, said.append)
-    assert lifecycle.UNSEEN not in said
+    assert waiting.UNSEEN not in said
 
-    monkeypatch.setattr(lifecycle, "UNSEEN_SECONDS", 0)
+    monkeypatch.setattr(waiting, "UNSEEN_SECONDS", 0)
     client.systems.wait_until_shut_down(unseen, None, said.append)
-    assert said.count(lifecycle.UNSEEN) == 1
+    assert said.count(waiting.UNSEEN) == 1
 
 
 def test_following_a_run_is_as_slow_to_name_a_silent_operator(client, monkeypatch, capsys):
@@ -159,7 +159,7 @@ def test_following_a_run_is_as_slow_to_name_a_silent_operator(client, monkeypatc
 
     run_output.RunOutput(client.run("down", "true", cancel=True), workers=None).show()
 
-    assert lifecycle.UNSEEN not in capsys.readouterr().err
+    assert waiting.UNSEEN not in capsys.readouterr().err
 
 
 def test_a_stalled_system_ends_the_wait(tenant, client):

@@ -20,9 +20,9 @@ from tpusystem.client.kube.kinds import CONFIG_MAPS, RUNS
 from tpusystem.client.kube.ownership import owned_by, owner_uids
 from tpusystem.client.upload import chunk_holder
 from tpusystem.client.upload.chunk_holder import BATCH_OF, HOLDER_OF
-from tpusystem.client.upload.chunks import RESERVATION_SECONDS, UPLOAD_SECONDS, Pieces
+from tpusystem.client.upload.chunks import RESERVATION_SECONDS, UPLOAD_SECONDS, ChunkStore
 from tpusystem.model import labels
-from tpusystem.model.archive import PIECE_KEY, File, pack
+from tpusystem.model.archive import CHUNK_KEY, File, pack
 
 DOWN = {"accelerator": "v5e", "topology": "2x2", "state": "Shutdown"}
 COMMAND = {"command": ["cat", "note"]}
@@ -40,18 +40,18 @@ def client(connect):
     return connect()
 
 
-def pieces_of(client, system):
-    return Pieces(client.server, client.namespace, system)
+def chunks_of(client, system):
+    return ChunkStore(client.server, client.namespace, system)
 
 
 def stored(client, system):
-    selector = f"{labels.PIECE_OF}={system}"
+    selector = f"{labels.CHUNK_OF}={system}"
     found = client.server.items(CONFIG_MAPS.path(client.namespace), labelSelector=selector)
-    return {piece["metadata"]["name"]: piece for piece in found}
+    return {chunk["metadata"]["name"]: chunk for chunk in found}
 
 
 def names(system, code):
-    return {labels.piece_name(system, digest) for digest in pack(code).pieces}
+    return {labels.chunk_name(system, digest) for digest in pack(code).chunks}
 
 
 def our_config_maps(tenant):
@@ -92,7 +92,7 @@ class Pause:
         return future
 
 
-def test_no_order_of_a_sweep_and_a_submit_takes_a_piece_from_the_run(connect, client):
+def test_no_order_of_a_sweep_and_a_submit_takes_a_chunk_from_the_run(connect, client):
     steps = {}
     sweeper, submitter = (connect(lambda *request, who=who: steps[who](*request)) for who in (0, 1))
 
@@ -100,15 +100,15 @@ def test_no_order_of_a_sweep_and_a_submit_takes_a_piece_from_the_run(connect, cl
         """The sweep starts, the submit starts, the sweep ends, the submit ends."""
         name = f"s{sweep_steps}-{submit_steps}"
         system = client.systems.create(name, DOWN)
-        pieces_of(client, name).upload(pack(CODE), system)
+        chunks_of(client, name).upload(pack(CODE), system)
         sweep, submit = steps[0], steps[1] = Pause(sweep_steps), Pause(submit_steps)
         with ThreadPoolExecutor() as threads:
             try:
-                sweeping = sweep.start(threads, pieces_of(sweeper, name).sweep, when_old())
+                sweeping = sweep.start(threads, chunks_of(sweeper, name).sweep, when_old())
                 submitting = submit.start(threads, submitter.runs.start, system, COMMAND, CODE)
                 sweep.go_on.set()
                 sweeping.result()
-                # An agent may ask for the pieces as soon as the run exists.
+                # An agent may ask for the chunks as soon as the run exists.
                 started = bool(client.runs.of_system(name))
                 assert not started or stored(client, name).keys() == names(name, CODE), name
             finally:
@@ -143,16 +143,16 @@ def finished(client, system, code):
     return run
 
 
-def test_pieces_stay_while_they_are_young_or_their_run_exists(tenant, client):
+def test_chunks_stay_while_they_are_young_or_their_run_exists(tenant, client):
     system = client.systems.create("demo", DOWN)
     gone, *versions = ([File("note", b"%d" % number)] for number in range(6))
     deleted, oldest, *_ = (finished(client, system, code) for code in (gone, *versions))
     tenant.kubectl("delete", "tpur", deleted.name)
     kept = {name for code in versions for name in names("demo", code)}
 
-    pieces_of(client, "demo").sweep(time.time())
+    chunks_of(client, "demo").sweep(time.time())
     assert stored(client, "demo").keys() == kept | names("demo", gone)
-    pieces_of(client, "demo").sweep(when_old())
+    chunks_of(client, "demo").sweep(when_old())
     assert stored(client, "demo").keys() == kept
     [again] = client.rerun(oldest)
     assert again.resource["spec"]["archive"] == pack(versions[0]).name
@@ -172,12 +172,12 @@ def test_new_code_is_refused_while_the_runs_hold_too_much(tenant, client, monkey
 
 
 def test_the_reservation_of_a_client_that_died_expires(tenant, client):
-    system, pieces = client.systems.create("demo", DOWN), pieces_of(client, "demo")
+    system, chunks = client.systems.create("demo", DOWN), chunks_of(client, "demo")
 
-    with pieces.reserved(pack(CODE), system):
-        pieces.sweep(when_old())
+    with chunks.reserved(pack(CODE), system):
+        chunks.sweep(when_old())
         assert stored(client, "demo").keys() == names("demo", CODE)
-        pieces.sweep(time.time() + RESERVATION_SECONDS + 1)
+        chunks.sweep(time.time() + RESERVATION_SECONDS + 1)
         assert [found.get("data") for found in our_config_maps(tenant)] == [None]
 
 
@@ -217,22 +217,22 @@ def test_the_oldest_of_any_number_of_finished_runs_holds_its_code_alone(tenant, 
     collect_garbage(client, system)
     until(lambda: [len(owner_uids(holder)) for holder in tenant.list("cm", "-l", HOLDER_OF)] == [1])
 
-    assert pieces_of(client, "demo").read(oldest.resource["spec"]["archive"])
+    assert chunks_of(client, "demo").read(oldest.resource["spec"]["archive"])
     tenant.kubectl("delete", "tpur", oldest.name)
     until(lambda: not our_config_maps(tenant))
 
 
-def test_the_pieces_and_runs_of_an_older_client_are_taken_over(tenant, client):
+def test_the_chunks_and_runs_of_an_older_client_are_taken_over(tenant, client):
     system, older = client.systems.create("demo", DOWN), [File("note", b"older")]
-    for digest, content in (pack(older).pieces | pack(CODE).pieces).items():
+    for digest, content in (pack(older).chunks | pack(CODE).chunks).items():
         metadata = {
-            "name": labels.piece_name("demo", digest),
-            "labels": {labels.PIECE_OF: "demo"},
+            "name": labels.chunk_name("demo", digest),
+            "labels": {labels.CHUNK_OF: "demo"},
             "ownerReferences": owned_by(system),
         }
-        data = {PIECE_KEY: base64.b64encode(content).decode()}
-        piece = {"metadata": metadata, "immutable": True, "binaryData": data}
-        client.server.create(CONFIG_MAPS.path(client.namespace), piece)
+        data = {CHUNK_KEY: base64.b64encode(content).decode()}
+        chunk = {"metadata": metadata, "immutable": True, "binaryData": data}
+        client.server.create(CONFIG_MAPS.path(client.namespace), chunk)
     queued = tenant.get("tpur", tenant.run("demo", archive=pack(older).name, **COMMAND))
 
     run = client.runs.start(system, COMMAND, CODE)
@@ -241,14 +241,14 @@ def test_the_pieces_and_runs_of_an_older_client_are_taken_over(tenant, client):
 
     [holder] = tenant.list("cm", "-l", HOLDER_OF)
     assert queued["metadata"]["uid"] in owner_uids(holder)
-    assert all(owner_uids(piece) == {holder["metadata"]["uid"]} for piece in stored(client, "demo").values())
+    assert all(owner_uids(chunk) == {holder["metadata"]["uid"]} for chunk in stored(client, "demo").values())
     assert run.uploaded_bytes == 0
     assert stored(client, "demo").keys() == names("demo", CODE) | names("demo", older)
 
 
 def test_an_unchanged_tree_costs_as_many_requests_whatever_its_size(connect, client):
     large = [File(f"data{number}", random.Random(number).randbytes(200_000)) for number in range(12)]
-    assert len(pack(large).pieces) > 8
+    assert len(pack(large).chunks) > 8
     counts = []
     for name, code in (("small", CODE), ("large", large)):
         system, requests = client.systems.create(name, DOWN), []
@@ -265,7 +265,7 @@ def test_an_unchanged_tree_costs_as_many_requests_whatever_its_size(connect, cli
 
 def test_the_charts_role_is_enough_to_submit_and_sweep(tenant, client, tmp_path):
     system = client.systems.create("demo", DOWN)
-    pieces_of(client, "demo").upload(pack([File("note", b"spare")]), system)
+    chunks_of(client, "demo").upload(pack([File("note", b"spare")]), system)
     role = ("--clusterrole=tpusystem-edit", f"--serviceaccount={tenant.namespace}:default")
     tenant.kubectl("create", "rolebinding", "user", *role)
     config = json.loads(tenant.kubectl("config", "view", "--raw", "--flatten", "-o", "json").stdout)
@@ -274,7 +274,7 @@ def test_the_charts_role_is_enough_to_submit_and_sweep(tenant, client, tmp_path)
 
     with tpusystem.connect(tenant.namespace, kubeconfig=tmp_path / "user") as user:
         user.runs.start(system, COMMAND, CODE)
-        pieces_of(user, "demo").sweep(when_old())
+        chunks_of(user, "demo").sweep(when_old())
 
     assert stored(client, "demo").keys() == names("demo", CODE)
     assert len(our_config_maps(tenant)) == len(names("demo", CODE)) + 1

@@ -18,7 +18,7 @@ from tests.cluster.replicas import kill_leader
 from tests.cluster.tenant import until, workers
 from tpusystem.client.errors import Forbidden, RunFailed
 from tpusystem.client.pod_exec.channel import Channel
-from tpusystem.client.session.connection import Connection
+from tpusystem.client.session.connection import HubConnection
 from tpusystem.client.session.errors import RemoteError, SessionError, StateLost, StateLostWarning
 from tpusystem.client.session.listener import Listener
 
@@ -226,7 +226,7 @@ class TestOneSession:
 
     def test_status_names_its_owner_and_no_other_client_drives_it(self, session, tenant):
         owner = json.loads(tenant.kubectl("auth", "whoami", "-o", "json").stdout)["status"]["userInfo"]
-        stranger = Connection(session.run.latest_target(), "another key", lambda: None)
+        stranger = HubConnection(session.run.latest_target(), "another key", lambda: None)
 
         assert "only from the client that opened the session" in str(until(lambda: stranger.error))
         for name in ("demo", session.run.name):

@@ -70,9 +70,9 @@ def test_only_the_pods_own_token_is_accepted(caller):
 def test_a_pod_with_a_forged_owner_is_given_nothing(caller, tenant, name):
     victim, piece = caller.tenant, b"private code"
     digest = archive.digest_of(piece)
-    data = {"binaryData": {archive.PIECE_KEY: base64.b64encode(piece).decode()}}
+    data = {"binaryData": {archive.CHUNK_KEY: base64.b64encode(piece).decode()}}
     victim.apply(
-        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": labels.piece_name("guarded", digest)}}
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": labels.chunk_name("guarded", digest)}}
         | data
     )
     owner = {"apiVersion": "tpusystem.dev/v1alpha1", "kind": "TPUSystem", "controller": True}

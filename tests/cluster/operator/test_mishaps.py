@@ -127,6 +127,6 @@ def test_a_detached_run_outlives_its_own_system_and_takes_its_code_along(tenant,
         }
 
     until(lambda: names("tpus,tpur,pods") == {"job"}, lambda: names("tpus,tpur,pods"))
-    assert labels.piece_name("once", tenant.get("tpur", "job")["spec"]["archive"]) in names("configmaps")
+    assert labels.chunk_name("once", tenant.get("tpur", "job")["spec"]["archive"]) in names("configmaps")
     tenant.kubectl("delete", "tpur", "job")
     until(lambda: not names("configmaps"), lambda: names("configmaps"))

@@ -11,7 +11,7 @@ from tpusystem.api.system import TPUSystem
 from tpusystem.bundled import EXAMPLES
 from tpusystem.client.client import connect
 from tpusystem.client.kube.parsing import parse
-from tpusystem.client.systems.lifecycle import observed_topology
+from tpusystem.client.systems.status import observed_topology
 from tpusystem_cli.commands.local.sandbox import sandbox_class
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.progress import progress

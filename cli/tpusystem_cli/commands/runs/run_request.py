@@ -11,7 +11,7 @@ from tpusystem.client.runs.destination import Destination, find_destination
 from tpusystem.client.runs.run import Run
 from tpusystem.client.sweeps.run_set import RunSet
 from tpusystem.client.sweeps.sweep_values import cross, parse_sweeps
-from tpusystem.client.systems.lifecycle import advice_if_shut_down
+from tpusystem.client.systems.status import advice_if_shut_down
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.model.labels import RUNS_CLAIM
 from tpusystem_cli.console import terminal

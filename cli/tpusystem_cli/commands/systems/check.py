@@ -3,6 +3,7 @@
 import typer
 
 from tpusystem.api.system import TPUSystem
+from tpusystem.client.diagnostics import inspection
 from tpusystem.client.kube.parsing import parse
 from tpusystem_cli.console.formats import emit
 from tpusystem_cli.console.progress import progress
@@ -17,7 +18,9 @@ def check(
     """Run the known-answer checks on every device, after any active run."""
     client = cluster.connect()
     with progress() as show:
-        status = parse(TPUSystem, client.systems.check(name, timeout, show)).status
+        status = parse(
+            TPUSystem, inspection.check(client.server, client.systems.get(name), timeout, show)
+        ).status
     if output:
         emit([result.to_resource() for result in status.checks or ()], output)
     else:

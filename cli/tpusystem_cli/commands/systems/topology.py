@@ -7,7 +7,7 @@ import typer
 
 from tpusystem.api.system_spec import SystemSpec
 from tpusystem.api.system_status import SystemStatus
-from tpusystem.client.systems.lifecycle import observed_topology
+from tpusystem.client.systems.status import observed_topology
 from tpusystem.model.assignment import DeviceAssignment
 from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem.model.replication import Replication, plan_replication

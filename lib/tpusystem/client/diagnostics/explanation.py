@@ -5,7 +5,7 @@ from tpusystem.api.run import RunFailure, RunPhase, RunStatus, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import Failure, Phase
 from tpusystem.api.watching import Survey
-from tpusystem.client.systems.lifecycle import UNSEEN, telling_condition
+from tpusystem.client.systems.status import UNSEEN, telling_condition
 from tpusystem.model.reports import Reason
 
 

@@ -22,7 +22,8 @@ from tpusystem.client.kube.server import Server
 from tpusystem.client.kube.watch import watch
 from tpusystem.client.runs.run import Run, situation
 from tpusystem.client.runs.submission import Runs
-from tpusystem.client.systems.lifecycle import Systems, require_workers
+from tpusystem.client.systems.lifecycle import Systems
+from tpusystem.client.systems.status import require_workers
 from tpusystem.model import labels
 
 SURVEY_SECONDS = 30

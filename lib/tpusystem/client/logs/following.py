@@ -17,8 +17,7 @@ from tpusystem.client.kube.hangup import Hangup
 from tpusystem.client.kube.kinds import RUNS
 from tpusystem.client.kube.server import Resource, Server
 from tpusystem.client.kube.watch import watch
-from tpusystem.client.logs.log_lines import Gap as Gap
-from tpusystem.client.logs.log_lines import OutputLine
+from tpusystem.client.logs.log_lines import Gap, OutputLine
 from tpusystem.client.logs.worker_log import WorkerLog
 from tpusystem.client.pod_exec.target import Target
 from tpusystem.client.systems.workers import Selection

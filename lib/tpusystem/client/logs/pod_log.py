@@ -9,9 +9,7 @@ from tpusystem.client.errors import ClusterError, Forbidden, NotFound
 from tpusystem.client.kube.hangup import Hangup
 from tpusystem.client.kube.kinds import PODS
 from tpusystem.client.kube.server import Server
-from tpusystem.client.logs.log_lines import LONGEST_LINE as LONGEST_LINE
-from tpusystem.client.logs.log_lines import Joiner
-from tpusystem.client.logs.log_lines import OutputLine as OutputLine
+from tpusystem.client.logs.log_lines import Joiner, OutputLine
 from tpusystem.model import labels, marks
 
 # The start time is by the operator's clock, and the log's stamps are by the node's.

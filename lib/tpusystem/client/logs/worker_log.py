@@ -15,7 +15,7 @@ from tpusystem.client.logs.log_lines import Gap
 from tpusystem.client.logs.pod_log import AttemptEnd, PodLog, Sieve
 from tpusystem.client.logs.stored_log import Cursor, Item
 from tpusystem.client.pod_exec.channel import Channel
-from tpusystem.client.pod_exec.target import Target, Worker
+from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.model import excerpts
 from tpusystem.remote.frames import Kind, read_message
 from tpusystem.remote.requests import Action
@@ -28,7 +28,12 @@ _PAUSE_SECONDS = 0.5
 
 class WorkerLog:
     def __init__(
-        self, target: Target, worker: Worker, label: str | None, attempts: range, latest: Callable[[], TPURun]
+        self,
+        target: Target,
+        worker: WorkerPod,
+        label: str | None,
+        attempts: range,
+        latest: Callable[[], TPURun],
     ) -> None:
         self.end = AttemptEnd()
         self.done = threading.Event()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from tpusystem.client.errors import AgentTooOld, ClusterError, Forbidden
 from tpusystem.client.pod_exec.fan_out import Track, on_each
 from tpusystem.client.pod_exec.relay import Input, Relay, Write, raw_terminal, to_own_output, window
-from tpusystem.client.pod_exec.target import Target, Worker
+from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.remote.requests import Action
 
@@ -30,12 +30,12 @@ class Outcome:
     """Why there is no exit code, or why the output is incomplete."""
 
 
-def stream(target: Target, worker: Worker, command: Sequence[str], source: Input, write: Write) -> int:
+def stream(target: Target, worker: WorkerPod, command: Sequence[str], source: Input, write: Write) -> int:
     with target.open(worker, Action.EXEC, command=_checked(command)) as channel:
         return Relay(channel, source, write).run() or 0
 
 
-def shell(target: Target, worker: Worker, command: Sequence[str] = ()) -> int:
+def shell(target: Target, worker: WorkerPod, command: Sequence[str] = ()) -> int:
     """On this process's own terminal. Without one, the shell reads standard input as a script."""
     words = _checked(command) if command else ()
     if not (os.isatty(0) and os.isatty(1)):
@@ -46,7 +46,9 @@ def shell(target: Target, worker: Worker, command: Sequence[str] = ()) -> int:
         return Relay(channel, 0, to_own_output, sends_window=True).run() or 0
 
 
-def gather(target: Target, workers: Sequence[Worker], command: Sequence[str], source: bytes) -> list[Outcome]:
+def gather(
+    target: Target, workers: Sequence[WorkerPod], command: Sequence[str], source: bytes
+) -> list[Outcome]:
     """Equal results together, in the order of their first workers."""
     words, lock = _checked(command), threading.Lock()
     groups: dict[Outcome, list[int]] = {}

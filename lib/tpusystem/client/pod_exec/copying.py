@@ -12,7 +12,7 @@ from typing import Any
 from tpusystem.client.errors import ClusterWarning, PodIsGone, Unreachable
 from tpusystem.client.pod_exec.channel import Channel
 from tpusystem.client.pod_exec.fan_out import Track, on_each
-from tpusystem.client.pod_exec.target import Target, Worker
+from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.client.systems.workers import Selection
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.remote import transfer
@@ -57,7 +57,7 @@ def upload(
     return on_each(len(workers), send, AT_ONCE)[0]
 
 
-def workers_of(target: Target, chosen: Selection | None) -> list[Worker]:
+def workers_of(target: Target, chosen: Selection | None) -> list[WorkerPod]:
     if target.run is None or (target.pods and chosen):
         return target.live_workers(chosen)
     if not (target.pods or target.run.status.storage):
@@ -67,7 +67,7 @@ def workers_of(target: Target, chosen: Selection | None) -> list[Worker]:
     raise InvalidSpec(f"TPURun {target.run.metadata.name} had no such workers.")
 
 
-def open_files(target: Target, worker: Worker, action: Action, **fields: Any) -> Channel:
+def open_files(target: Target, worker: WorkerPod, action: Action, **fields: Any) -> Channel:
     try:
         return target.open(worker, action, **fields)
     except (PodIsGone, Unreachable) as error:
@@ -76,7 +76,7 @@ def open_files(target: Target, worker: Worker, action: Action, **fields: Any) ->
         if isinstance(error, Unreachable) or not target.run:
             raise
         if PurePosixPath(fields["path"]).is_absolute() and (pod := target.pods.get(worker.name)):
-            return target.open(Worker(worker.name, pod), action, **fields)
+            return target.open(WorkerPod(worker.name, pod), action, **fields)
         raise _gone(target) from None
 
 

@@ -8,7 +8,7 @@ from tpusystem.api.run import RunPhase, Stdin, TPURun
 from tpusystem.client.errors import Conflict, NotFound, PodIsGone, Unreachable
 from tpusystem.client.pod_exec.fan_out import Track, on_each
 from tpusystem.client.pod_exec.relay import Input, Relay, Write, raw_terminal, window
-from tpusystem.client.pod_exec.target import Target, Worker
+from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.client.systems.workers import Selection
 from tpusystem.remote.frames import WINDOW, Kind
 from tpusystem.remote.requests import Action
@@ -87,7 +87,7 @@ def resume(target: Target) -> list[str]:
     return [worker.name for worker, was_paused in zip(workers, resumed, strict=True) if was_paused]
 
 
-def _paused_worker(target: Target, name: str | int | None) -> Worker | None:
+def _paused_worker(target: Target, name: str | int | None) -> WorkerPod | None:
     status = _run_of(target).status
     if not status.paused:
         return None
@@ -95,7 +95,7 @@ def _paused_worker(target: Target, name: str | int | None) -> Worker | None:
         return target.live_worker(name)
     pods = [worker.pod for worker in status.paused]
     pod = status.output_pod if status.output_pod in pods else pods[0]
-    return next((Worker(worker, own) for worker, own in target.pods.items() if own == pod), None)
+    return next((WorkerPod(worker, own) for worker, own in target.pods.items() if own == pod), None)
 
 
 def _run_of(target: Target) -> TPURun:

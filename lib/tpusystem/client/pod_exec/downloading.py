@@ -19,8 +19,8 @@ from tpusystem.client.pod_exec.earlier_downloads import (
 from tpusystem.client.pod_exec.fan_out import Track, on_each
 from tpusystem.client.pod_exec.joining import Joining, in_order, named
 from tpusystem.client.pod_exec.local_copy import LocalCopy
-from tpusystem.client.pod_exec.small_outputs import SmallOutputs
-from tpusystem.client.pod_exec.target import Target, Worker
+from tpusystem.client.pod_exec.small_outputs import UnpackedOutputs
+from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.client.systems.held_outputs import wait_until_released
 from tpusystem.client.systems.workers import Selection
 from tpusystem.model.errors import listed
@@ -41,7 +41,7 @@ def download(
     progress: Progress | None,
 ) -> list[Path]:
     """Returns what was written. With several workers, each one's goes into a folder of its own."""
-    with closing(SmallOutputs(target.run)) as small, local_errors("written"):
+    with closing(UnpackedOutputs(target.run)) as small, local_errors("written"):
         fetch = _Download(target, path, small, progress)
         workers = _chosen_workers(target, chosen, small)
         is_several = chosen is not None and (chosen.ranges is None or len(workers) > 1)
@@ -66,7 +66,7 @@ def download(
 
 
 class _Download:
-    def __init__(self, target: Target, path: str, small: SmallOutputs, progress: Progress | None) -> None:
+    def __init__(self, target: Target, path: str, small: UnpackedOutputs, progress: Progress | None) -> None:
         self._target = target
         self._path = path
         self._name = "" if PurePosixPath(path).name == ".." else PurePosixPath(path).name
@@ -76,7 +76,7 @@ class _Download:
         self._joinings: dict[Joining, bool] = {}
         """Each with whether its copy is a folder of its own, and not one that the user had before."""
 
-    def each_apart(self, workers: Sequence[Worker], local: Path) -> list[Path]:
+    def each_apart(self, workers: Sequence[WorkerPod], local: Path) -> list[Path]:
         def fetch(index: int, track: Track) -> Path | NotFound:
             folder = local / worker_folder(workers[index].name)
             joining = self._begin(workers[index], folder, True, index)
@@ -94,7 +94,7 @@ class _Download:
             warn(f"Nothing came from {named(list(lacking))}. {next(iter(lacking.values()))}")
         return [one for one in results.values() if isinstance(one, Path)]
 
-    def joined(self, first: Worker, local: str | os.PathLike[str], with_others: bool) -> Path:
+    def joined(self, first: WorkerPod, local: str | os.PathLike[str], with_others: bool) -> Path:
         """Fetches the first worker's files, and those that only the others have."""
         joining = self._begin(first, Path(local), os.fspath(local).endswith(("/", os.sep)), 0)
         missing = joining.add_first()
@@ -160,7 +160,7 @@ class _Download:
             resource = self._target.server.get(RUNS.path(run.metadata.namespace, run.metadata.name))
             wait_until_released(self._target.server, resource, _CATCH_UP_SECONDS)
 
-    def _begin(self, worker: Worker, local: Path, is_folder: bool, index: int) -> Joining:
+    def _begin(self, worker: WorkerPod, local: Path, is_folder: bool, index: int) -> Joining:
         is_its_own = bool(self._name) or not local.exists()
         guard = FolderGuard(is_its_own, is_the_working_folder=bool(self._path) and not self._name)
         check = guard.check if self._target.run else lambda *_: None
@@ -170,9 +170,9 @@ class _Download:
         return joining
 
 
-def _chosen_workers(target: Target, chosen: Selection | None, small: SmallOutputs) -> list[Worker]:
+def _chosen_workers(target: Target, chosen: Selection | None, small: UnpackedOutputs) -> list[WorkerPod]:
     if target.pods or not small.workers:
         return workers_of(target, chosen)
     names = in_order(name for name in small.workers if chosen and chosen.covers_name(name))
-    kept = [Worker(name, None) for name in names]
+    kept = [WorkerPod(name, None) for name in names]
     return kept or target.workers_of_the_run(chosen) or workers_of(target, chosen)

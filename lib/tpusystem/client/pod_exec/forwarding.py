@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from tpusystem.client.errors import ClusterError, ClusterWarning, NotFound, PodIsGone
 from tpusystem.client.pod_exec.relay import Relay
-from tpusystem.client.pod_exec.target import Target, Worker
+from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.remote.requests import Action
 
@@ -24,7 +24,7 @@ class _Listener(socketserver.ThreadingTCPServer):
 
 
 @contextmanager
-def forward(target: Target, worker: Worker, port: int, local_port: int) -> Iterator[int]:
+def forward(target: Target, worker: WorkerPod, port: int, local_port: int) -> Iterator[int]:
     """Yields the local port. 0 takes any that is free."""
     if not (0 < port < 65536 and 0 <= local_port < 65536):
         raise InvalidSpec("A port is a number from 1 to 65535.")

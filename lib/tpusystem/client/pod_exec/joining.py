@@ -11,8 +11,8 @@ from tpusystem.client.pod_exec.channel import Channel
 from tpusystem.client.pod_exec.copying import open_files, warn
 from tpusystem.client.pod_exec.fan_out import Track, on_each
 from tpusystem.client.pod_exec.local_copy import LocalCopy
-from tpusystem.client.pod_exec.small_outputs import SmallOutputs
-from tpusystem.client.pod_exec.target import Target, Worker
+from tpusystem.client.pod_exec.small_outputs import UnpackedOutputs
+from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.model.worker_ranges import as_ranges, from_ranges
 from tpusystem.remote.requests import Action
 
@@ -21,7 +21,7 @@ _ASKED_AT_ONCE = 32
 
 class Joining:
     def __init__(
-        self, target: Target, path: str, small: SmallOutputs, copy: LocalCopy, first: Worker
+        self, target: Target, path: str, small: UnpackedOutputs, copy: LocalCopy, first: WorkerPod
     ) -> None:
         self.copy = copy
         self.first = first
@@ -101,7 +101,7 @@ class Joining:
                 "which went with the pod."
             )
 
-    def _those_with_files(self, names: Iterable[str], open_one: Callable[[Worker], Channel]) -> set[str]:
+    def _those_with_files(self, names: Iterable[str], open_one: Callable[[WorkerPod], Channel]) -> set[str]:
         workers = [self._worker(name) for name in in_order(names)]
 
         def has_files(index: int, track: Track) -> bool:
@@ -119,7 +119,7 @@ class Joining:
         answers = on_each(len(workers), has_files, _ASKED_AT_ONCE)
         return {worker.name for worker, answer in zip(workers, answers, strict=True) if answer}
 
-    def _may_have_more(self, worker: Worker) -> bool:
+    def _may_have_more(self, worker: WorkerPod) -> bool:
         """Whether a worker that did not answer may have files that the copy lacks."""
         if self.copy.path and self.copy.path.is_file():
             return False
@@ -129,7 +129,7 @@ class Joining:
         pod = self._target.server.find(PODS.path(self._target.namespace, worker.pod))
         return pod is not None and pod["status"]["phase"] != "Pending"
 
-    def _add(self, name: str, open_one: Callable[[Worker], Channel]) -> None:
+    def _add(self, name: str, open_one: Callable[[WorkerPod], Channel]) -> None:
         try:
             with open_one(worker := self._worker(name)) as channel:
                 self._take_offer(channel, worker)
@@ -142,29 +142,29 @@ class Joining:
         if names := self._small.add_to(self.copy, worker, self._path):
             self.versions.setdefault(worker, []).extend(names)
 
-    def _worker(self, name: str) -> Worker:
-        return Worker(name, self._target.pods.get(name))
+    def _worker(self, name: str) -> WorkerPod:
+        return WorkerPod(name, self._target.pods.get(name))
 
-    def _open_pod(self, worker: Worker) -> Channel:
+    def _open_pod(self, worker: WorkerPod) -> Channel:
         return self._target.open(worker, Action.JOIN, **self._request)
 
-    def _open_pod_or_storage(self, worker: Worker) -> Channel:
+    def _open_pod_or_storage(self, worker: WorkerPod) -> Channel:
         return open_files(self._target, worker, Action.JOIN, **self._request)
 
-    def _read_offer(self, channel: Channel, worker: Worker) -> dict[str, Any]:
+    def _read_offer(self, channel: Channel, worker: WorkerPod) -> dict[str, Any]:
         offer = channel.message()
         if offer["is_lost"]:
             self._lost.add(worker.name)
         return offer
 
-    def _take_offer(self, channel: Channel, worker: Worker) -> dict[str, Any]:
+    def _take_offer(self, channel: Channel, worker: WorkerPod) -> dict[str, Any]:
         offer = self._read_offer(channel, worker)
         if offer["has_files"]:
             self.copy.tell_what_is_present(channel)
             self._receive(channel, worker)
         return offer
 
-    def _receive(self, channel: Channel, worker: Worker) -> None:
+    def _receive(self, channel: Channel, worker: WorkerPod) -> None:
         last = self.copy.receive(channel)
         self._is_all_output &= bool(last.get("is_all_output"))
         for name, versions in last.get("versions", {}).items():

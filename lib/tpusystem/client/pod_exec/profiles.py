@@ -12,7 +12,7 @@ from tpusystem.client.errors import ClusterError, ClusterWarning, Conflict
 from tpusystem.client.pod_exec.channel import Channel
 from tpusystem.client.pod_exec.copying import local_errors
 from tpusystem.client.pod_exec.fan_out import Track, on_each
-from tpusystem.client.pod_exec.target import Target, Worker
+from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.client.systems.workers import Selection
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.model.run_folders import worker_folder
@@ -66,7 +66,7 @@ def capture(
     return [one for one in results if isinstance(one, Path)]
 
 
-def _workers(target: Target, seconds: float, chosen: Selection | None) -> list[Worker]:
+def _workers(target: Target, seconds: float, chosen: Selection | None) -> list[WorkerPod]:
     assert target.run
     if not 0 < seconds <= LONGEST_SECONDS:
         raise InvalidSpec(

@@ -16,7 +16,7 @@ from tpusystem.model.worker_ranges import from_ranges
 from tpusystem.remote.run_files import real
 
 
-class SmallOutputs:
+class UnpackedOutputs:
     """Close it."""
 
     def __init__(self, run: TPURun | None) -> None:

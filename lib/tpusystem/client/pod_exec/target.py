@@ -16,13 +16,14 @@ from tpusystem.client.kube.parsing import parse
 from tpusystem.client.kube.server import Server
 from tpusystem.client.pod_exec.channel import Channel
 from tpusystem.client.pod_exec.reader_pod import ReaderPod
-from tpusystem.client.systems.workers import Selection, worker_name
+from tpusystem.client.systems.workers import Selection
 from tpusystem.model.errors import InvalidSpec
+from tpusystem.model.run_folders import worker_name
 from tpusystem.remote.requests import Action, Request
 
 
 @dataclass(frozen=True)
-class Worker:
+class WorkerPod:
     name: str
     pod: str | None
     """None when the system no longer says."""
@@ -53,7 +54,7 @@ class Target:
         pods = Selection(None).pods(self.system.status) if self.system and self.system.status.pods else {}
         return {worker: pod for pod, worker in pods.items()}
 
-    def live_workers(self, chosen: Selection | None) -> list[Worker]:
+    def live_workers(self, chosen: Selection | None) -> list[WorkerPod]:
         """Without `chosen`, that of JAX process 0."""
         if not self.pods:
             state = (
@@ -66,41 +67,41 @@ class Target:
         slices = self.system.status.slices or ()
         if chosen:
             chosen.check(len(slices), len(slices[0].workers or ()), most=None)
-            return [Worker(name, pod) for pod, name in chosen.pods(self.system.status).items()]
+            return [WorkerPod(name, pod) for pod, name in chosen.pods(self.system.status).items()]
         first = (w.pod for entry in slices for w in entry.workers or () if w.process_index == 0)
         pod = next(first, None)
         name = next((name for name, own in self.pods.items() if own == pod), next(iter(self.pods)))
-        return [Worker(name, self.pods[name])]
+        return [WorkerPod(name, self.pods[name])]
 
-    def live_worker(self, name: str | int | None) -> Worker:
+    def live_worker(self, name: str | int | None) -> WorkerPod:
         first, *others = self.live_workers(None if name is None else Selection.parse(str(name)))
         if others:
             raise InvalidSpec(f"{name} names several workers, and this takes one.")
         return first
 
-    def workers_of_the_run(self, chosen: Selection | None) -> list[Worker]:
+    def workers_of_the_run(self, chosen: Selection | None) -> list[WorkerPod]:
         """Also those whose pods are gone, as far as its status tells."""
         assert self.run
         status = self.run.status
         if chosen is None:
-            return [Worker(status.output_worker or "0", status.output_pod)]
+            return [WorkerPod(status.output_worker or "0", status.output_pod)]
         # On another number of slices, the workers have other names.
         if self.pods and self.system and status.slices in (None, len(self.system.status.slices or ())):
-            return [Worker(name, pod) for pod, name in chosen.pods(self.system.status).items()]
+            return [WorkerPod(name, pod) for pod, name in chosen.pods(self.system.status).items()]
         if storage := status.storage:
             places = ((index, worker) for index in range(storage.slices) for worker in range(storage.hosts))
             names = (worker_name(*place, storage.slices) for place in places if chosen.covers(*place))
-            return [Worker(name, None) for name in names]
+            return [WorkerPod(name, None) for name in names]
         kept = {excerpt.worker: excerpt.pod for excerpt in status.excerpts or ()}
-        return [Worker(name, pod) for name, pod in sorted(kept.items()) if chosen.covers_name(name)]
+        return [WorkerPod(name, pod) for name, pod in sorted(kept.items()) if chosen.covers_name(name)]
 
-    def open(self, worker: Worker, action: Action, **fields: Any) -> Channel:
+    def open(self, worker: WorkerPod, action: Action, **fields: Any) -> Channel:
         """On the worker's own pod."""
         if worker.pod is None or self.system is None:
             raise PodIsGone(f"The pod of worker {worker.name} is gone.")
         return self._open(worker.pod, self.system.spec.python, worker, action, fields)
 
-    def open_volume(self, worker: Worker, action: Action, **fields: Any) -> Channel:
+    def open_volume(self, worker: WorkerPod, action: Action, **fields: Any) -> Channel:
         """On any pod that mounts the run's runsFolder."""
         assert self.run and self.run.status.storage
         storage = self.run.status.storage
@@ -141,7 +142,9 @@ class Target:
         except ClusterError as error:
             self._reader_error = error
 
-    def _open(self, pod: str, python: str, worker: Worker, action: Action, fields: dict[str, Any]) -> Channel:
+    def _open(
+        self, pod: str, python: str, worker: WorkerPod, action: Action, fields: dict[str, Any]
+    ) -> Channel:
         if run := self.run:
             folder = run.status.storage.runs_folder if run.status.storage else None
             fields = {"run": run.metadata.name, "uid": run.metadata.uid, "runs_folder": folder, **fields}

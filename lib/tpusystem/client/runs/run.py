@@ -22,15 +22,15 @@ from tpusystem.client.kube.parsing import parse, parse_each
 from tpusystem.client.kube.run_listing import is_finished, is_running, system_of
 from tpusystem.client.kube.server import Resource, Server
 from tpusystem.client.kube.watch import watch
-from tpusystem.client.logs.following import Event, Following, Gap
-from tpusystem.client.logs.pod_log import OutputLine
+from tpusystem.client.logs.following import Event, Following
+from tpusystem.client.logs.log_lines import Gap, OutputLine
 from tpusystem.client.pod_exec import debugging, downloading
 from tpusystem.client.pod_exec.relay import to_own_output
 from tpusystem.client.pod_exec.target import Target
 from tpusystem.client.runs.positions import Position, positions
 from tpusystem.client.runs.results import reported_numbers
 from tpusystem.client.systems import held_outputs
-from tpusystem.client.systems.lifecycle import UNSEEN, advice_if_shut_down
+from tpusystem.client.systems.status import UNSEEN, advice_if_shut_down
 from tpusystem.client.systems.workers import Selection
 from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec

@@ -20,12 +20,13 @@ from tpusystem.client.kube.server import Resource, Server
 from tpusystem.client.pod_exec.target import Target
 from tpusystem.client.runs.destination import Destination
 from tpusystem.client.runs.run import Run
-from tpusystem.client.systems.lifecycle import Progress, Systems
+from tpusystem.client.systems.lifecycle import Systems
 from tpusystem.client.systems.own_secrets import Sealer, own_values, shared_names
 from tpusystem.client.systems.sealing_keys import SealingKey, keys_of, store_key
 from tpusystem.client.systems.secrets import Secrets
 from tpusystem.client.systems.specs import check_run_fits, run_spec, system_spec
-from tpusystem.client.upload.chunks import Pieces
+from tpusystem.client.systems.waiting import Progress
+from tpusystem.client.upload.chunks import ChunkStore
 from tpusystem.client.upload.packing import packed, paths_of
 from tpusystem.model import labels
 from tpusystem.model.archive import Archive, File
@@ -107,9 +108,9 @@ class Runs:
             Secrets(self._server, system).require(sorted(shared))
         brings_values = any(run.own_values for run in runs)
         sealer = Sealer(keys_of(self._server, destination.systems) if brings_values else {})
-        pieces, created = Pieces(self._server, self._namespace, destination.store), []
+        chunks, created = ChunkStore(self._server, self._namespace, destination.store), []
         with ExitStack() as until_returned:
-            with pieces.reserved(archive, *destination.systems) if archive else nullcontext(0) as uploaded:
+            with chunks.reserved(archive, *destination.systems) if archive else nullcontext(0) as uploaded:
                 for number, run in enumerate(runs, 1):
                     spec = sealer.sealed(run.spec, run.own_values) | (
                         {"archive": archive.name} if archive else {}
@@ -119,11 +120,11 @@ class Runs:
                     if progress and not number % _RUNS_BETWEEN_NOTES:
                         progress(f"Submitted {number:,} of {len(runs):,} runs.")
                 # This also replaces what went meanwhile with a deleted system, or by an older client's sweep.
-                uploaded += pieces.upload(archive, created[-1]) if archive else 0
+                uploaded += chunks.upload(archive, created[-1]) if archive else 0
             if archive:
                 with suppress(ClusterError):  # No run depends on these, and the next one tries again.
-                    pieces.update_owners(*destination.systems)
-                    pieces.sweep(unix_time(created[-1]["metadata"]["creationTimestamp"]), keep=archive)
+                    chunks.update_owners(*destination.systems)
+                    chunks.sweep(unix_time(created[-1]["metadata"]["creationTimestamp"]), keep=archive)
             yield [Run(self._server, resource, uploaded) for resource in created]
 
     def start_on_own_system(
@@ -157,17 +158,17 @@ class Runs:
             raise Conflict(
                 f"TPUSystem {system_name} exists. Leave out --rm to use it, or choose another name."
             )
-        pieces = Pieces(self._server, self._namespace, system_name)
+        chunks = ChunkStore(self._server, self._namespace, system_name)
         spec = Sealer({system_name: key}).sealed(spec, values)
         new = NewRun(spec, name, system_name, run_labels or {}, run_annotations or {})
         with self._created(new) as resource:
-            uploaded = pieces.upload(archive, resource) if archive else 0
+            uploaded = chunks.upload(archive, resource) if archive else 0
             annotations = {labels.LINGER_SECONDS: str(LINGER_SECONDS)} if lingers else None
             created = self._systems.create(system_name, system, system_labels, resource, annotations)
             if values:
                 store_key(self._server, created, key)
             if archive:
-                pieces.update_owners(created)
+                chunks.update_owners(created)
         return Run(self._server, resource, uploaded)
 
     def remove_own_system(self, run: Run) -> None:

@@ -19,7 +19,7 @@ _PAUSE_SECONDS = 0.5
 _SILENCE_SECONDS = 3.5 * PING_SECONDS
 
 
-class Connection:
+class HubConnection:
     def __init__(self, target: Target, key: str, wake: Callable[[], None]) -> None:
         assert target.run
         self.attempt = target.run.status.attempt
@@ -33,7 +33,7 @@ class Connection:
         self._packets: deque[Packet] = deque()
         self._channel: Channel | None = None
         self._closed = threading.Event()
-        threading.Thread(target=self._keep_up, args=(target, key), daemon=True).start()
+        threading.Thread(target=self._stay_connected, args=(target, key), daemon=True).start()
 
     def take(self) -> Packet | None:
         if not self._packets:
@@ -50,7 +50,7 @@ class Connection:
         self._packets.append(packet)
         self._wake()
 
-    def _keep_up(self, target: Target, key: str) -> None:
+    def _stay_connected(self, target: Target, key: str) -> None:
         while not self._closed.is_set():
             try:
                 with suppress(NotFound, Unreachable):

@@ -50,10 +50,10 @@ class Files:
         # One may have been saved again since.
         versions |= {file.path: _version_of(file) for file in changed}
         packed = archive.pack(changed)
-        pieces = [packed.pieces[digest] for digest in archive.listed_in(packed.pieces[packed.name])]
+        chunks = [packed.chunks[digest] for digest in archive.listed_in(packed.chunks[packed.name])]
         written = sorted(file.path for file in changed)
         return Changes(
-            written, sorted(self._there.keys() - versions), pickle.dumps((written, pieces), 5), versions
+            written, sorted(self._there.keys() - versions), pickle.dumps((written, chunks), 5), versions
         )
 
     def note_sending(self, changes: Changes) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from tpusystem.client.errors import RunFailed, WaitTimeout
 from tpusystem.client.kube.server import Server
 from tpusystem.client.runs.run import Run
-from tpusystem.client.session.connection import Connection
+from tpusystem.client.session.connection import HubConnection
 from tpusystem.client.session.listener import Listener
 from tpusystem.client.session.runtime import Runtime
 from tpusystem.client.session.session_run import SessionRun
@@ -29,7 +29,7 @@ class RuntimeKeeper:
         self._start = start
         self._listener = listener
         self._key = ""
-        self._connection: Connection | None = None
+        self._connection: HubConnection | None = None
         self._runtime: Runtime | None = None
         self._last_attempt = 0
 
@@ -113,7 +113,7 @@ class RuntimeKeeper:
         if (target := run.running_target()) and target.run and target.run.status.attempt > self._last_attempt:
             if self._connection:
                 self._connection.close()
-            self._connection = Connection(target, self._key, self.wakeups.wake)
+            self._connection = HubConnection(target, self._key, self.wakeups.wake)
             self._last_attempt = self._connection.attempt
         if (connection := self._connection) and connection.error:
             raise connection.error

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tpusystem.client.logs.terminal_text import without_orders
-from tpusystem.client.session.connection import Connection
+from tpusystem.client.session.connection import HubConnection
 from tpusystem.client.session.errors import RemoteError, SessionError, StateLost
 from tpusystem.client.session.listener import Display, Listener
 from tpusystem.client.session.session_run import SessionRun
@@ -22,7 +22,7 @@ _QUOTED_LINES = 20
 
 class Runtime:
     def __init__(
-        self, run: SessionRun, connection: Connection, wakeups: Wakeups, listener: Callable[[], Listener]
+        self, run: SessionRun, connection: HubConnection, wakeups: Wakeups, listener: Callable[[], Listener]
     ) -> None:
         self.python: tuple[int, ...] = tuple(connection.greeting["python"])
         self.hosts: int = connection.greeting["hosts"]

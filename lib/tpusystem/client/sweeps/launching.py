@@ -17,10 +17,11 @@ from tpusystem.client.runs.run import Run
 from tpusystem.client.runs.submission import NewRun, Runs, check_requirements
 from tpusystem.client.sweeps.run_set import RunSet
 from tpusystem.client.sweeps.sweep_values import check_use, cross, filled_in
-from tpusystem.client.systems.lifecycle import Progress, Systems
+from tpusystem.client.systems.lifecycle import Systems
 from tpusystem.client.systems.own_secrets import own_values
 from tpusystem.client.systems.specs import run_spec
-from tpusystem.client.upload.chunks import Pieces
+from tpusystem.client.systems.waiting import Progress
+from tpusystem.client.upload.chunks import ChunkStore
 from tpusystem.client.upload.file_choice import FileChoice, NewCode
 from tpusystem.client.upload.packing import packed
 from tpusystem.client.upload.source import source_of
@@ -114,7 +115,7 @@ class Sweeps:
     def _code_of(self, run: TPURun, destination: Destination) -> Archive | None:
         if run.spec.archive is None:
             return None
-        if archive := Pieces(self._server, self._namespace, destination.store).read(run.spec.archive):
+        if archive := ChunkStore(self._server, self._namespace, destination.store).read(run.spec.archive):
             return archive
         raise NotFound(
             f"The code of {run.metadata.name} is no longer in the cluster. "

@@ -1,77 +1,26 @@
-"""Asks things of TPUSystems, and waits for the operator's answer."""
+"""Creates, initializes, shuts down and deletes TPUSystems."""
 
-import math
 import secrets
 import warnings
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from itertools import filterfalse
 from typing import Any
 
-from tpusystem.api.common import Condition, StackGroup
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import State, SystemSpec
-from tpusystem.api.system_status import Phase
-from tpusystem.client.errors import ClusterWarning, Conflict, NotFound, OutputsHeld, SystemFailed, WaitTimeout
+from tpusystem.client.errors import ClusterWarning, Conflict, NotFound
 from tpusystem.client.kube.kinds import RUNS, SYSTEMS
 from tpusystem.client.kube.ownership import owned_by
 from tpusystem.client.kube.parsing import parse
 from tpusystem.client.kube.run_listing import is_finished, is_running, runs_on
 from tpusystem.client.kube.server import Resource, Server
-from tpusystem.client.kube.watch import watch
 from tpusystem.client.systems import held_outputs
 from tpusystem.client.systems.specs import system_changes, system_spec
+from tpusystem.client.systems.status import is_live, situation
 from tpusystem.client.systems.template_changes import dropped
-from tpusystem.model import labels
+from tpusystem.client.systems.waiting import Progress, is_ready, is_shut_down, wait_for
 from tpusystem.model.errors import listed
-from tpusystem.model.topology import Topology
-
-Progress = Callable[[str], None]
-"""Is told what is being waited for, each time that changes."""
-
-UNSEEN = "The operator has not seen it yet. If that lasts, run `kubectl tpu doctor`."
-UNSEEN_SECONDS = 5
-"""How long a wait keeps quiet about that. A healthy operator answers sooner."""
-
-_WITHOUT_WORKERS = (Phase.RELEASED, Phase.SHUTTING_DOWN, Phase.SHUTDOWN, Phase.FAILED)
-
-
-def is_current(system: TPUSystem) -> bool:
-    return system.status.observed_generation == system.metadata.generation
-
-
-def is_live(system: TPUSystem) -> bool:
-    return system.status.holds("Initialized") and system.status.phase not in _WITHOUT_WORKERS
-
-
-def observed_topology(system: TPUSystem) -> Topology:
-    if system.status.topology is None:
-        raise Conflict(
-            f"TPUSystem {system.metadata.name} has no verified topology at present. {situation(system)}"
-        )
-    return Topology.from_status(system.status.to_resource())
-
-
-def telling_condition(system: TPUSystem) -> Condition | None:
-    """The one that says most of what the system is doing. None until the operator has seen its spec."""
-    kind = next((kind for kind in ("Stalled", "UpdatePending") if system.status.holds(kind)), "Ready")
-    return system.status.condition(kind) if is_current(system) else None
-
-
-def situation(system: TPUSystem) -> str:
-    """What the system is doing or waiting for, as a sentence."""
-    status, condition = system.status, telling_condition(system)
-    if not (status.phase and condition):
-        return UNSEEN
-    return f"{status.phase.value}: {condition.message or condition.reason}"
-
-
-def advice_if_shut_down(system: Resource) -> str | None:
-    """For a run that waits. A system that only idles needs none, because a run wakes it."""
-    name = system["metadata"]["name"]
-    if system["spec"].get("state") != State.SHUTDOWN:
-        return None
-    return f"No run starts on {name} until `kubectl tpu init {name}` brings it back from its shutdown."
 
 
 class Systems:
@@ -206,65 +155,23 @@ class Systems:
                 return None if held else stopping
 
     def wait_until_ready(self, start: Resource, timeout: float | None, progress: Progress | None) -> Resource:
-        def ready(system: TPUSystem) -> bool:
-            status = system.status
-            if status.holds("Stalled"):
-                raise SystemFailed(
-                    f"TPUSystem {system.metadata.name} cannot become ready. {situation(system)}"
-                )
-            _raise_if_held_up(system)
-            if not status.holds("Ready") or status.holds("UpdatePending"):
-                return False
-            acted_on = status.initialize_token == system.spec.initialize_token
-            if status.phase is Phase.SHUTDOWN and (acted_on or system.spec.state is State.SHUTDOWN):
-                raise Conflict(f"TPUSystem {system.metadata.name} did not stay up. {situation(system)}")
-            return acted_on and status.phase in (Phase.READY, Phase.RELEASED)
-
-        return self._wait(start, "to be ready", ready, situation, timeout, progress)
+        return wait_for(self._server, start, "to be ready", is_ready, situation, timeout, progress)
 
     def wait_until_shut_down(
         self, start: Resource, timeout: float | None, progress: Progress | None
     ) -> Resource:
-        def down(system: TPUSystem) -> bool:
-            if system.spec.state is not State.SHUTDOWN:
-                raise Conflict(f"TPUSystem {system.metadata.name} was initialized again while it shut down.")
-            _raise_if_held_up(system)
-            return system.status.phase is Phase.SHUTDOWN
-
-        return self._wait(start, "to shut down", down, situation, timeout, progress)
+        return wait_for(self._server, start, "to shut down", is_shut_down, situation, timeout, progress)
 
     def wait_until_stalled(self, name: str) -> Resource:
-        return self._wait(
-            self.get(name), "", lambda system: system.status.holds("Stalled"), situation, None, None
+        return wait_for(
+            self._server,
+            self.get(name),
+            "",
+            lambda system: system.status.holds("Stalled"),
+            situation,
+            None,
+            None,
         )
-
-    def check(self, name: str, timeout: float | None, progress: Progress | None) -> Resource:
-        """Raises `SystemFailed` with the blame if the checks, or anything before them, fail."""
-        start = self._ask(name, labels.CHECK_REQUEST)
-        earlier_failure = parse(TPUSystem, start).status.last_failure
-
-        def answered(system: TPUSystem) -> bool:
-            failure = system.status.last_failure
-            if failure and failure != earlier_failure:
-                raise SystemFailed(f"TPUSystem {name} failed ({failure.reason}). {failure.message}")
-            # Someone else's later request replaces ours, and its answer serves as well.
-            return _answers(system, labels.CHECK_REQUEST, system.status.check_request)
-
-        def waiting(system: TPUSystem) -> str:
-            if run := system.status.active_run:
-                return f"The checks wait for the run {run.name} to end."
-            return "The workers are checking their devices." if is_live(system) else situation(system)
-
-        return self._wait(start, "to be checked", answered, waiting, timeout, progress)
-
-    def stacks(self, name: str, timeout: float | None) -> tuple[StackGroup, ...]:
-        def answered(system: TPUSystem) -> bool:
-            stacks = system.status.stacks
-            return _answers(system, labels.STACKS_REQUEST, stacks.request if stacks else None)
-
-        start = self._ask(name, labels.STACKS_REQUEST)
-        end = self._wait(start, "to send its stacks", answered, situation, timeout, None)
-        return tuple(map(StackGroup.model_validate, end["status"]["stacks"].get("groups", ())))
 
     def _shut_down_if_unchanged(self, system: TPUSystem, discard: bool) -> Resource | None:
         """The start of a run changes the system, so none that started since it was read is interrupted."""
@@ -289,59 +196,9 @@ class Systems:
         resource = self._server.find(RUNS.path(self._namespace, run))
         return resource is not None and not is_finished(resource)
 
-    def _ask(self, name: str, annotation: str) -> Resource:
-        require_workers(parse(TPUSystem, self.get(name)))
-        request = {"metadata": {"annotations": {annotation: secrets.token_hex(8)}}}
-        return self._server.patch(SYSTEMS.path(self._namespace, name), request)
-
-    def _wait(
-        self,
-        start: Resource,
-        goal: str,
-        reached: Callable[[TPUSystem], bool],
-        explain: Callable[[TPUSystem], str],
-        timeout: float | None,
-        progress: Progress | None,
-    ) -> Resource:
-        latest, said, told = start, UNSEEN, None
-        limit = math.inf if timeout is None else max(timeout, 0)
-        # A watch yields only changes, so the quiet seconds are a watch of their own.
-        for quiet, seconds in ((True, min(limit, UNSEEN_SECONDS)), (False, limit - UNSEEN_SECONDS)):
-            for resource in watch(self._server, SYSTEMS, latest, seconds) if seconds >= 0 else ():
-                latest, system = resource, parse(TPUSystem, resource)
-                if is_current(system) and reached(system):
-                    return resource
-                said = explain(system)
-                # After the operator's first answer, an edit is unseen only for an instant.
-                if progress and said != told and (said != UNSEEN or not (quiet or told)):
-                    progress(told := said)
-        raise WaitTimeout(f"Waited {timeout:g} s for TPUSystem {start['metadata']['name']} {goal}. {said}")
-
 
 def _after(spec: SystemSpec, changes: list[Resource]) -> SystemSpec:
     fields = spec.to_resource() | {
         change["path"].removeprefix("/spec/"): change.get("value") for change in changes
     }
     return SystemSpec.model_validate({key: value for key, value in fields.items() if value is not None})
-
-
-def _raise_if_held_up(system: TPUSystem) -> None:
-    ready, metadata = system.status.condition("Ready"), system.metadata
-    is_guarded = metadata.annotations.get(labels.KEEP_OUTPUTS) == str(metadata.generation)
-    if is_guarded and ready and ready.reason == "OutputsHeld":
-        raise OutputsHeld(f"{ready.message} It goes on by itself then. {held_outputs.DISCARD}")
-
-
-def _answers(system: TPUSystem, annotation: str, answered: str | None) -> bool:
-    if answered is not None and answered == system.metadata.annotations.get(annotation):
-        return True
-    require_workers(system)
-    return False
-
-
-def require_workers(system: TPUSystem) -> None:
-    name, status = system.metadata.name, system.status
-    if status.phase in _WITHOUT_WORKERS and is_current(system):
-        raise Conflict(
-            f"TPUSystem {name} has no workers; `kubectl tpu init {name}` starts them. {situation(system)}"
-        )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tpusystem.api.system_status import SystemStatus
 from tpusystem.model.errors import InvalidSpec, quoted
-from tpusystem.model.run_folders import worker_name as worker_name
+from tpusystem.model.run_folders import worker_name
 
 MAX_STREAMS = 256
 

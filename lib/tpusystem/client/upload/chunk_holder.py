@@ -1,7 +1,7 @@
-"""The empty ConfigMap that owns a system's pieces of code.
+"""The empty ConfigMap that owns a system's chunks of code.
 
-Its own owners are the system and the runs with code, so the garbage collector spares the pieces while any
-of those exists, and a new run costs one patch however many pieces it has. An object cannot list thousands
+Its own owners are the system and the runs with code, so the garbage collector spares the chunks while any
+of those exists, and a new run costs one patch however many chunks it has. An object cannot list thousands
 of owners, so older runs own it in batches, each through one more empty ConfigMap.
 """
 
@@ -19,13 +19,13 @@ BATCH_OF = "tpusystem.dev/batch-of"
 MOST_OWNERS = 200
 
 
-class PieceHolder:
+class ChunkHolder:
     def __init__(self, server: Server, namespace: str, system: str) -> None:
         self._server = server
         self._namespace = namespace
         self._system = system
         # The hash keeps it from taking the name of a ConfigMap of the user's.
-        self._name = labels.piece_name(system, f"holder-{labels.digest(system)}")
+        self._name = labels.chunk_name(system, f"holder-{labels.digest(system)}")
 
     def hold_for(self, owners: Iterable[Resource], release: Iterable[str] = ()) -> Resource:
         """Adds `owners`, drops those whose UIDs are in `release`, and returns the holder, made if absent."""
@@ -80,7 +80,7 @@ class PieceHolder:
 
     def _batch(self, runs: Sequence[Resource]) -> Resource:
         metadata = {
-            "generateName": labels.piece_name(self._system, "runs-"),
+            "generateName": labels.chunk_name(self._system, "runs-"),
             "labels": {BATCH_OF: labels.shorten(self._system)},
             "ownerReferences": [reference for run in runs for reference in owned_by(run)],
         }

@@ -1,15 +1,15 @@
-"""The pieces of code that the cluster holds for one system, or for all runs with a selector, in ConfigMaps.
+"""The chunks of code that the cluster holds for one system, or for all runs with a selector, in ConfigMaps.
 
-A piece stays for as long as any run names it, finished or not, so that the run can be repeated.
+A chunk stays for as long as any run names it, finished or not, so that the run can be repeated.
 Clients submit and sweep at the same time, with no lock:
 
-- To submit, a client reserves its pieces, then sends the missing ones and unmarks the marked ones, then
+- To submit, a client reserves its chunks, then sends the missing ones and unmarks the marked ones, then
   creates the run, and only then drops the reservation.
-- To sweep, a client marks pieces, then reads the reservations and after them the runs, and deletes what
+- To sweep, a client marks chunks, then reads the reservations and after them the runs, and deletes what
   none of them needs, if it is unchanged since it was marked.
 
 So a sweep either sees the reservation or its run, or made its marks before the submitter looked. In that
-case the submitter finds the piece gone and sends it, or unmarks it, which makes the deletion fail.
+case the submitter finds the chunk gone and sends it, or unmarks it, which makes the deletion fail.
 """
 
 import base64
@@ -26,12 +26,12 @@ from tpusystem.client.kube.kinds import CONFIG_MAPS
 from tpusystem.client.kube.ownership import owned_by, owner_uids
 from tpusystem.client.kube.run_listing import place_in_queue, runs_with_code_in
 from tpusystem.client.kube.server import PARALLEL_REQUESTS, Resource, Server
-from tpusystem.client.upload.chunk_holder import MOST_OWNERS, PieceHolder
+from tpusystem.client.upload.chunk_holder import MOST_OWNERS, ChunkHolder
 from tpusystem.model import labels
-from tpusystem.model.archive import PIECE_KEY, Archive, digest_of, listed_in
+from tpusystem.model.archive import CHUNK_KEY, Archive, digest_of, listed_in
 
 UPLOAD_SECONDS = 300
-"""A younger piece may belong to an upload by an older client, which makes no reservation."""
+"""A younger chunk may belong to an upload by an older client, which makes no reservation."""
 RESERVATION_SECONDS = 24 * 3600
 """An older reservation was left by a client that died."""
 
@@ -47,25 +47,25 @@ _ARCHIVES_PER_SWEEP = 32
 _Result = TypeVar("_Result")
 
 
-class Pieces:
+class ChunkStore:
     def __init__(self, server: Server, namespace: str, system: str) -> None:
         self._server = server
         self._namespace = namespace
         self._system = system
-        self._holder = PieceHolder(server, namespace, system)
+        self._holder = ChunkHolder(server, namespace, system)
         self._written: str | None = None
         self._indexes: dict[str, list[str]] = {}
 
     @contextmanager
     def reserved(self, archive: Archive, *systems: Resource) -> Iterator[int]:
-        """Uploads, and yields how many bytes that took. No sweep takes the pieces during the block."""
+        """Uploads, and yields how many bytes that took. No sweep takes the chunks during the block."""
         holder = self._holder.hold_for(systems[:MOST_OWNERS])
         metadata = {
             "generateName": self._name("upload-"),
             "labels": {RESERVATION_FOR: labels.shorten(self._system)},
             "ownerReferences": owned_by(holder),
         }
-        content = {"metadata": metadata, "data": {_DIGESTS_KEY: "\n".join(archive.pieces)}}
+        content = {"metadata": metadata, "data": {_DIGESTS_KEY: "\n".join(archive.chunks)}}
         reservation = self._server.create(self._path(), content)
         self._written = reservation["metadata"]["resourceVersion"]
         try:
@@ -75,7 +75,7 @@ class Pieces:
                 self._server.delete(self._path(reservation["metadata"]["name"]))
 
     def upload(self, archive: Archive, owner: Resource) -> int:
-        """Sends the pieces that are missing, and returns how many bytes that took.
+        """Sends the chunks that are missing, and returns how many bytes that took.
 
         They outlast the system for as long as `owner` exists. Only a run keeps them from a sweep.
         """
@@ -84,26 +84,26 @@ class Pieces:
         return self._complete(archive, holder, self._stored())
 
     def read(self, archive: str) -> Archive | None:
-        """None if any of its pieces is gone."""
-        pieces = _in_parallel(self._content, {archive, *self._listed_in(archive)})
-        found = {digest: piece for digest, piece in pieces.items() if digest_of(piece) == digest}
-        return Archive(archive, found) if len(found) == len(pieces) else None
+        """None if any of its chunks is gone."""
+        chunks = _in_parallel(self._content, {archive, *self._listed_in(archive)})
+        found = {digest: chunk for digest, chunk in chunks.items() if digest_of(chunk) == digest}
+        return Archive(archive, found) if len(found) == len(chunks) else None
 
     def update_owners(self, *systems: Resource) -> None:
-        """Leaves the pieces to the systems and to all runs with code."""
+        """Leaves the chunks to the systems and to all runs with code."""
         runs = runs_with_code_in(self._server, self._namespace, self._system)
         self._holder.hold_for_all(systems, sorted(runs, key=place_in_queue))
 
     def sweep(self, now: float, keep: Archive | None = None) -> None:
         """Deletes what no run or upload needs, nor `keep`. `now` is by the API server's clock."""
-        old = {name for name, piece in self._stored().items() if _age(piece, now) > UPLOAD_SECONDS}
-        old -= set(map(self._name, keep.pieces if keep else ()))
+        old = {name for name, chunk in self._stored().items() if _age(chunk, now) > UPLOAD_SECONDS}
+        old -= set(map(self._name, keep.chunks if keep else ()))
         # It reads the index of each archive, so where there are many, only some submits do it.
         if old and random.random() * len(self._archives()) < _ARCHIVES_PER_SWEEP:
             self._delete_unneeded(old, now)
 
     def _name(self, digest: str) -> str:
-        return labels.piece_name(self._system, digest)
+        return labels.chunk_name(self._system, digest)
 
     def _path(self, name: str | None = None) -> str:
         return CONFIG_MAPS.path(self._namespace, name)
@@ -112,12 +112,12 @@ class Pieces:
         return f"{label}={labels.shorten(self._system)}"
 
     def _stored(self) -> dict[str, Resource]:
-        """As of our latest write. The API server has that in memory, where etcd would send every piece."""
-        query = {"labelSelector": self._selector(labels.PIECE_OF)}
+        """As of our latest write. The API server has that in memory, where etcd would send every chunk."""
+        query = {"labelSelector": self._selector(labels.CHUNK_OF)}
         if self._written:
             query |= {"resourceVersion": self._written, "resourceVersionMatch": "NotOlderThan"}
         found = self._server.items(self._path(), True, **query)
-        return {piece["metadata"]["name"]: piece for piece in found}
+        return {chunk["metadata"]["name"]: chunk for chunk in found}
 
     def _stored_with_room_for(self, archive: Archive) -> dict[str, Resource]:
         def is_full(stored: dict[str, Resource]) -> bool:
@@ -135,34 +135,34 @@ class Pieces:
         return stored
 
     def _complete(self, archive: Archive, holder: Resource, stored: dict[str, Resource]) -> int:
-        wanted = {self._name(digest): digest for digest in archive.pieces}
-        marked = {name for name, piece in stored.items() if _MARK in piece["metadata"].get("annotations", ())}
-        # Older clients give pieces to the system, and those of an earlier holder are about to be collected.
-        foreign = {name for name, piece in stored.items() if owner_uids(piece) != {holder["metadata"]["uid"]}}
+        wanted = {self._name(digest): digest for digest in archive.chunks}
+        marked = {name for name, chunk in stored.items() if _MARK in chunk["metadata"].get("annotations", ())}
+        # Older clients give chunks to the system, and those of an earlier holder are about to be collected.
+        foreign = {name for name, chunk in stored.items() if owner_uids(chunk) != {holder["metadata"]["uid"]}}
 
         def secure(name: str) -> int:
             if name in stored and self._adopt(name, holder):
                 return 0
-            return self._send(name, archive.pieces[wanted[name]], holder) if name in wanted else 0
+            return self._send(name, archive.chunks[wanted[name]], holder) if name in wanted else 0
 
         missing = wanted.keys() - stored.keys()
         return sum(_in_parallel(secure, missing | foreign | (marked & wanted.keys())).values())
 
     def _metadata(self, holder: Resource) -> Resource:
         return {
-            "labels": {labels.PIECE_OF: labels.shorten(self._system)},
+            "labels": {labels.CHUNK_OF: labels.shorten(self._system)},
             "ownerReferences": owned_by(holder),
         }
 
     def _adopt(self, name: str, holder: Resource) -> bool:
-        """Gives the piece to the holder and unmarks it. False if it is gone."""
+        """Gives the chunk to the holder and unmarks it. False if it is gone."""
         return self._patch(name, {**self._metadata(holder), "annotations": {_MARK: None}}) is not None
 
     def _send(self, name: str, content: bytes, holder: Resource) -> int:
         resource = {
             "metadata": {"name": name, "annotations": {_BYTES: str(len(content))}, **self._metadata(holder)},
             "immutable": True,
-            "binaryData": {PIECE_KEY: base64.b64encode(content).decode()},
+            "binaryData": {CHUNK_KEY: base64.b64encode(content).decode()},
         }
         while True:
             with suppress(Conflict):
@@ -172,14 +172,14 @@ class Pieces:
                 return len(content)
 
     def _patch(self, name: str, metadata: Resource) -> str | None:
-        """The piece's new version, or None if it is gone."""
+        """The chunk's new version, or None if it is gone."""
         with suppress(NotFound):
-            piece = self._server.patch(self._path(name), {"metadata": metadata}, metadata_only=True)
-            return str(piece["metadata"]["resourceVersion"])
+            chunk = self._server.patch(self._path(name), {"metadata": metadata}, metadata_only=True)
+            return str(chunk["metadata"]["resourceVersion"])
         return None
 
     def _delete_unneeded(self, candidates: set[str], now: float) -> None:
-        # This first look only saves marking the pieces of every run at every sweep.
+        # This first look only saves marking the chunks of every run at every sweep.
         if not candidates or not (spare := candidates - self._needed(now)):
             return
         versions = _in_parallel(lambda name: self._patch(name, {"annotations": {_MARK: "true"}}), spare)
@@ -219,16 +219,16 @@ class Pieces:
         return []
 
     def _content(self, digest: str) -> bytes:
-        piece = self._server.find(self._path(self._name(digest))) or {}
-        return base64.b64decode(piece.get("binaryData", {}).get(PIECE_KEY, ""))
+        chunk = self._server.find(self._path(self._name(digest))) or {}
+        return base64.b64decode(chunk.get("binaryData", {}).get(CHUNK_KEY, ""))
 
 
 def _age(resource: Resource, now: float) -> float:
     return float(now - unix_time(resource["metadata"]["creationTimestamp"]))
 
 
-def _size(piece: Resource) -> int:
-    noted = piece["metadata"].get("annotations", {}).get(_BYTES, "")
+def _size(chunk: Resource) -> int:
+    noted = chunk["metadata"].get("annotations", {}).get(_BYTES, "")
     return int(noted) if noted.isdecimal() else 0
 
 

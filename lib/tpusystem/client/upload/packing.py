@@ -1,6 +1,6 @@
 """Packs a folder's files, and reads only those that have changed or that the cluster lacks.
 
-The digests of each group's pieces are remembered in the user's cache, by its files' sizes and times.
+The digests of each group's chunks are remembered in the user's cache, by its files' sizes and times.
 """
 
 import os
@@ -66,12 +66,12 @@ def paths_of(code: Sequence[File]) -> list[str]:
 def packed(code: Sequence[File]) -> Archive | None:
     """None for no files."""
     if code and isinstance(code, Tree):
-        pieces = _Pieces(code)
-        return Archive(pieces.name, pieces)
+        chunks = _TreeChunks(code)
+        return Archive(chunks.name, chunks)
     return archive.pack(code) if code else None
 
 
-class _Pieces(Mapping[str, bytes]):
+class _TreeChunks(Mapping[str, bytes]):
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._records = PathRecords("trees")
@@ -107,11 +107,11 @@ class _Pieces(Mapping[str, bytes]):
         return self._made[digest]
 
     def _make(self, group: list[str]) -> list[str]:
-        pieces = [
-            (archive.digest_of(piece), piece) for piece in archive.pieces_of(map(self._tree.read, group))
+        chunks = [
+            (archive.digest_of(chunk), chunk) for chunk in archive.chunks_of(map(self._tree.read, group))
         ]
-        self._made.update(pieces)
-        return [digest for digest, _ in pieces]
+        self._made.update(chunks)
+        return [digest for digest, _ in chunks]
 
     def _key(self, group: list[str]) -> str:
         stamps = list(map(self._tree.stamp, group))

@@ -40,7 +40,7 @@ def zipped(**modules):
 
 def upload(pod, path, content):
     packed = archive.pack([archive.File(path, content)])
-    pod.operator.pieces = packed.pieces
+    pod.operator.pieces = packed.chunks
     return packed.name
 
 

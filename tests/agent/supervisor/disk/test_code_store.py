@@ -33,7 +33,7 @@ class Pod:
     def lay_out(self, files, **inline):
         """Checks the folder, and returns the names of the files that had to be written."""
         packed = archive.pack(archive.File(*file) for file in files.items())
-        self.pieces, self.fetched = packed.pieces, []
+        self.pieces, self.fetched = packed.chunks, []
         since = next_tick(self.root / "clock")
         program = Program("run", "uid", 1, ("true",), archive=packed.name if files else None, files=inline)
         asyncio.run(self.workspace.lay_out(program, lambda _: None))

@@ -48,7 +48,7 @@ def test_what_a_link_leads_to_is_left_alone(pod, tmp_path):
 
 def test_a_run_that_was_stopped_while_unpacking_leaves_nothing_to_the_next(pod):
     packed = archive.pack(archive.File(f"many/{number}", b"") for number in range(10_000))
-    pod.operator.pieces = packed.pieces
+    pod.operator.pieces = packed.chunks
     pod.submit("true", archive=packed.name)
     pod.wait(lambda _: (pod.work / "files/many").exists())
 

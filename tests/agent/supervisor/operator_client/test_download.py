@@ -16,9 +16,9 @@ def upload(operator, seed):
     """Returns the archive's name and its pieces' digests. Its 40 files have 100 kB each."""
     generator = random.Random(seed)
     packed = archive.pack(archive.File(f"{number}.bin", generator.randbytes(100_000)) for number in range(40))
-    operator.pieces, operator.before_piece = packed.pieces, lambda _: None
+    operator.pieces, operator.before_piece = packed.chunks, lambda _: None
     operator.piece_requests.clear()
-    return packed.name, archive.listed_in(packed.pieces[packed.name])
+    return packed.name, archive.listed_in(packed.chunks[packed.name])
 
 
 def count_bytes(pod, name):
