@@ -79,7 +79,8 @@ def test_queued_runs_sweeps_restarts_and_reruns_have_their_submitters_value(modu
 
 def test_outputs_that_hold_a_secret_do_not_travel_with_the_run(module_tenant, people):
     saves = ["sh", "-c", 'env > "$TPUSYSTEM_OUTPUT_DIR/variables"']
-    secret, plain = "MARK" + "0" * 16, "MARK" + "1" * 16
+    # As constants they would be in this file's bytecode, where the search for leaks could find them.
+    secret, plain = (f"MARK{digit * 16}" for digit in "01")
     client = people[0].client
 
     for run in (
