@@ -8,44 +8,53 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tpusystem.client.client import connect as connect
-    from tpusystem.model.assignment import DeviceAssignment as DeviceAssignment
-    from tpusystem.model.errors import InvalidSpec as InvalidSpec
-    from tpusystem.model.inputs import InputCall as InputCall
-    from tpusystem.model.inputs import InputMode as InputMode
-    from tpusystem.model.inputs import Mode as Mode
-    from tpusystem.model.replication import Replication as Replication
-    from tpusystem.model.reported import report as report
-    from tpusystem.model.shape import Shape as Shape
-    from tpusystem.model.shape import resolve_shape as resolve_shape
-    from tpusystem.model.shards import number_of_shards as number_of_shards
-    from tpusystem.model.shards import shard_context as shard_context
-    from tpusystem.model.topology import Core as Core
-    from tpusystem.model.topology import Topology as Topology
-    from tpusystem.model.topology import TopologyError as TopologyError
-    from tpusystem.notebook.extension import load_ipython_extension as load_ipython_extension
-    from tpusystem.program.accelerators import accelerator_devices as accelerator_devices
-    from tpusystem.program.accelerators import first_host as first_host
-    from tpusystem.program.accelerators import run_on_device as run_on_device
-    from tpusystem.program.context import TPUContext as TPUContext
-    from tpusystem.program.gradients import cross_replica_gradients as cross_replica_gradients
-    from tpusystem.program.loops import jit as jit
-    from tpusystem.program.loops import on_device_training_loop as on_device_training_loop
-    from tpusystem.program.loops import repeat as repeat
-    from tpusystem.program.world import initialize as initialize
+    from tpusystem.client.client import connect
+    from tpusystem.model.assignment import DeviceAssignment
+    from tpusystem.model.errors import InvalidSpec
+    from tpusystem.model.inputs import InputCall, InputMode
+    from tpusystem.model.replication import Replication
+    from tpusystem.model.reported import report
+    from tpusystem.model.shape import resolve_shape
+    from tpusystem.model.shards import number_of_shards, shard_context
+    from tpusystem.model.topology import Topology
+    from tpusystem.program.accelerators import accelerator_devices, first_host, run_on_device
+    from tpusystem.program.context import TPUContext
+    from tpusystem.program.gradients import cross_replica_gradients
+    from tpusystem.program.loops import jit, on_device_training_loop, repeat
+    from tpusystem.program.world import initialize
 
+__all__ = [
+    "DeviceAssignment",
+    "InputCall",
+    "InputMode",
+    "InvalidSpec",
+    "Replication",
+    "TPUContext",
+    "Topology",
+    "accelerator_devices",
+    "connect",
+    "cross_replica_gradients",
+    "first_host",
+    "initialize",
+    "jit",
+    "number_of_shards",
+    "on_device_training_loop",
+    "repeat",
+    "report",
+    "resolve_shape",
+    "run_on_device",
+    "shard_context",
+]
+
+# `%load_ext tpusystem` looks up `load_ipython_extension`.
 _MODULES = {
-    "Core": "model.topology",
     "DeviceAssignment": "model.assignment",
     "InputCall": "model.inputs",
     "InputMode": "model.inputs",
     "InvalidSpec": "model.errors",
-    "Mode": "model.inputs",
     "Replication": "model.replication",
-    "Shape": "model.shape",
     "TPUContext": "program.context",
     "Topology": "model.topology",
-    "TopologyError": "model.topology",
     "accelerator_devices": "program.accelerators",
     "connect": "client.client",
     "cross_replica_gradients": "program.gradients",

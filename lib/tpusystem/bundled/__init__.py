@@ -3,5 +3,4 @@
 from pathlib import Path
 
 CHART = (Path(__file__).parent / "chart").resolve()
-CRDS = (Path(__file__).parent / "crds").resolve()
 EXAMPLES = (Path(__file__).parent / "examples").resolve()

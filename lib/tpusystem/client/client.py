@@ -19,11 +19,12 @@ from tpusystem.client.diagnostics.usage import Prices, Usage, read_usage
 from tpusystem.client.errors import ClusterWarning, NotFound
 from tpusystem.client.kube.parsing import parse, parse_each
 from tpusystem.client.kube.server import Server
-from tpusystem.client.pod_exec import commands, copying, downloading, forwarding, profiles
+from tpusystem.client.pod_exec import commands, downloading, forwarding, profiles, uploading
+from tpusystem.client.runs.arguments import code_to_send, run_fields
 from tpusystem.client.runs.command_string import split_command
 from tpusystem.client.runs.destination import Labels, as_selector, find_destination
 from tpusystem.client.runs.run import Run
-from tpusystem.client.runs.submission import DEFAULT_TTL_SECONDS, Runs
+from tpusystem.client.runs.submission import Runs
 from tpusystem.client.sweeps.launching import Sweeps
 from tpusystem.client.sweeps.run_set import RunSet
 from tpusystem.client.systems.lifecycle import Systems
@@ -33,8 +34,6 @@ from tpusystem.client.systems.status import is_live, observed_topology
 from tpusystem.client.systems.waiting import Progress
 from tpusystem.client.systems.workers import Selection
 from tpusystem.client.upload.file_choice import FileChoice, NewCode
-from tpusystem.client.upload.packing import Tree
-from tpusystem.client.upload.source import source_of
 from tpusystem.model.orders import IDLE_SECONDS, RECONNECT_SECONDS
 from tpusystem.model.topology import Topology
 from tpusystem.remote.transfer import Progress as CopyProgress
@@ -56,30 +55,6 @@ def connect(
 
     server, default_namespace = find_server(kubeconfig, context)
     return Client(server, namespace or default_namespace)
-
-
-def _run_fields(
-    env: Mapping[str, str] | None, directory: str | os.PathLike[str] | None, spec: Mapping[str, Any]
-) -> dict[str, Any]:
-    return {
-        "source": None if directory is None else source_of(directory),
-        "env": [{"name": key, "value": value} for key, value in env.items()] if env else None,
-        "ttl_seconds_after_finished": DEFAULT_TTL_SECONDS,
-        **spec,
-        **{
-            name: split_command(spec[name])
-            for name in ("command", "setup")
-            if isinstance(spec.get(name), str)
-        },
-    }
-
-
-def _code(
-    directory: str | os.PathLike[str] | None, include: Iterable[str], exclude: Iterable[str]
-) -> tuple[Tree, dict[str, str]]:
-    """With the annotations that record the choice. To give no code at all is no choice to repeat."""
-    choice = FileChoice.given(include, exclude, only_included=directory is None)
-    return choice.scan(directory or "."), choice.annotations() if directory or choice.include else {}
 
 
 class Client:
@@ -214,8 +189,8 @@ class Client:
         Each name in `secrets` gets its value from this process's environment, for this run alone, or else
         from the system's shared secrets. A mapping gives the values itself, with None for a shared one.
         """
-        fields = _run_fields(env, directory, {"command": command, **spec})
-        code, annotations = _code(directory, include, exclude)
+        fields = run_fields(env, directory, {"command": command, **spec})
+        code, annotations = code_to_send(directory, include, exclude)
         destination = find_destination(self.systems, system)
         return self.runs.start(destination, fields, code, name, labels, annotations)
 
@@ -235,8 +210,8 @@ class Client:
         **spec: Any,
     ) -> RunSet:
         """As `run`, for each combination of `values`, which replace `{NAME}` in `command` and `env`."""
-        fields = _run_fields(env, directory, {"command": command, **spec})
-        code, annotations = _code(directory, include, exclude)
+        fields = run_fields(env, directory, {"command": command, **spec})
+        code, annotations = code_to_send(directory, include, exclude)
         destination = find_destination(self.systems, system)
         return self.sweeps.start(
             destination, fields, code, values, name, labels, max_parallel, annotations=annotations
@@ -305,8 +280,8 @@ class Client:
         from tpusystem.client.session.session import Session
 
         terms = {"idle_seconds": idle_seconds, "reconnect_seconds": reconnect_seconds}
-        fields = _run_fields(env, directory, {**spec, "session": terms})
-        files = Files(None if directory is None else Path(directory), include, exclude)
+        fields = run_fields(env, directory, {**spec, "session": terms})
+        files = Files(None if directory is None else Path(directory), FileChoice.given(include, exclude))
         session = Session(
             self.server,
             self.systems,
@@ -328,7 +303,7 @@ class Client:
 
     def exec(
         self, name: str, command: str | Sequence[str], *, workers: str | None = None, input: bytes = b""
-    ) -> list[commands.Outcome]:
+    ) -> list[commands.ExecResult]:
         """Runs a command beside a run, or on a system, and waits. Workers with equal results share one."""
         words = split_command(command) if isinstance(command, str) else command
         target = self.runs.target(name)
@@ -366,7 +341,7 @@ class Client:
     ) -> str:
         """Sends a file or a folder to the workers, and returns its path there."""
         with self.runs.target(name, latest_run=True) as target:
-            return copying.upload(target, local, path, Selection.parse(workers), progress)
+            return uploading.upload(target, local, path, Selection.parse(workers), progress)
 
     def port_forward(
         self, name: str, port: int, *, local_port: int = 0, worker: str | int | None = None

@@ -1,5 +1,23 @@
 """What the client raises. Every message is one line that is fit to print."""
 
+__all__ = [
+    "AgentTooOld",
+    "ClusterError",
+    "ClusterWarning",
+    "Conflict",
+    "Forbidden",
+    "Incomplete",
+    "Malformed",
+    "NotFound",
+    "NotInstalled",
+    "OutputsHeld",
+    "PodIsGone",
+    "RunFailed",
+    "SystemFailed",
+    "Unreachable",
+    "WaitTimeout",
+]
+
 
 class ClusterError(Exception):
     """A request could not be carried out."""

@@ -180,12 +180,6 @@ def read_accelerator(text: str) -> Accelerator:
     return Accelerator(_BY_NAME[name], cores=int(size) if size else None)
 
 
-def parse_accelerator(text: str) -> tuple[Generation, int | None]:
-    """The generation, and the number of cores if the text is a size name such as v4-32."""
-    found = read_accelerator(text)
-    return found.generation, found.cores
-
-
 def _suggestion(spelling: str) -> str:
     # The agent imports this module, and has no use for that one.
     import difflib

@@ -8,7 +8,7 @@ from typing import Any
 from tpusystem.client.client import connect
 from tpusystem.client.session.listener import Listener
 from tpusystem.client.session.session import Session
-from tpusystem.client.upload.tree import collect
+from tpusystem.client.upload.file_choice import FileChoice
 from tpusystem.model.errors import InvalidSpec
 
 _NOTEBOOKS = ("*.ipynb", ".ipynb_checkpoints")
@@ -31,7 +31,7 @@ class Settings:
         if self.sends_files:
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    collect(".", options.get("include", ()), exclude=options["exclude"])
+                    FileChoice.given(options.get("include", ()), options["exclude"]).scan(".").read_all()
                 options["directory"] = Path.cwd()
             except InvalidSpec as error:
                 # People keep notebooks in their home folder, or beside their data.

@@ -66,7 +66,7 @@ class Download:
         )
 
     def note_receipt(self) -> None:
-        """The client has it all on its disk. It is told how much of the run is still only here."""
+        """Records that the client has the files, and tells it how much is still unfetched."""
         folder, unfetched = self._place.own_folder, 0
         try:
             if folder and folder.held.exists():

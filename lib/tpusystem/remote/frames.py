@@ -128,7 +128,7 @@ class SocketStream(Stream):
         self._socket = connected
 
     def hang_up(self) -> None:
-        """From any thread. Closing would not do: a forked child may hold the socket too."""
+        """Any thread may call it. Closing would not do: a forked child may hold the socket too."""
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
 

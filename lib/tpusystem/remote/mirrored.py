@@ -41,7 +41,7 @@ class Mirrored:
 
 
 def of_other_workers(work: Path, own: RunFolder) -> Iterator[Mirrored]:
-    """In the order of their ids."""
+    """Yields them in the order of the workers' ids."""
     ids = (path.name.split("-")[1:] for path in own.path.glob("worker-*") if path != own.own)
     for numbers in sorted([*map(int, one)] for one in ids if all(map(str.isdecimal, one))):
         yield Mirrored(work, RunFolder(own.path, "/".join(map(str, numbers))))

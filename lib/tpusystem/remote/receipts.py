@@ -36,6 +36,6 @@ def size_of(files: Iterable[File]) -> int:
 
 
 def _receipt(file: File) -> str:
-    """It does not cover a later change."""
+    """It has the size and the time, so a file that changes later counts as unfetched."""
     path, status = file
     return json.dumps([os.fspath(path), status.st_size, status.st_mtime_ns])

@@ -36,7 +36,7 @@ class Request:
     window: tuple[int, ...] = (24, 80)
     path: str = ""
     name: str = ""
-    """Of what is uploaded."""
+    """The name of the uploaded file or folder."""
     attempt: int = 0
     offset: int = 0
     follow: bool = False

@@ -130,7 +130,7 @@ class RunFiles:
         return Source(real(live), since, until, frozenset(map(real, (*_SYSTEM_FOLDERS, *ours))))
 
     def gaps(self, source: Source) -> str | None:
-        """What a copy of it lacks. Completes a sentence that begins with the worker's name."""
+        """Says what a copy of it would lack. Completes a sentence that begins with the worker's name."""
         if left_out := self._left_out(source.path):
             return f"no longer has {listed(left_out)}, which was too large to keep"
         if later := [path.name for path in source.changed_later()]:

@@ -9,6 +9,7 @@ import pytest
 from tpusystem.client.session.files import Files
 from tpusystem.client.session.listener import Listener
 from tpusystem.client.session.session import Session
+from tpusystem.client.upload.file_choice import FileChoice
 from tpusystem.remote.packets import CLOUDPICKLE, Packet, Topic
 from tpusystem_agent.injected.imports.observing import audit
 from tpusystem_agent.session.interpreter import display
@@ -45,7 +46,9 @@ class Bench:
         patch.setattr(display, "install", lambda _: None)
         patch.chdir(self.remote)
         self.runtime = DirectRuntime(Interpreter(0, self.remote, None, None))
-        self.session = Session(None, None, None, "demo", {}, Files(self.local, (), ()), None, Listener())
+        self.session = Session(
+            None, None, None, "demo", {}, Files(self.local, FileChoice()), None, Listener()
+        )
         self.session._keeper = SimpleNamespace(
             runtime=lambda _: self.runtime, live=self.runtime, close=lambda: None
         )

@@ -7,8 +7,9 @@ import pytest
 
 from tpusystem.client.session.files import Files
 from tpusystem.client.upload import packing
+from tpusystem.client.upload.file_choice import FileChoice
 from tpusystem.client.upload.packing import packed
-from tpusystem.client.upload.tree import collect, scan
+from tpusystem.client.upload.tree import scan
 from tpusystem.model import archive
 from tpusystem.model.errors import InvalidSpec
 
@@ -32,7 +33,7 @@ def reads(monkeypatch):
 
 
 def test_an_unchanged_folder_is_not_read_and_still_has_every_chunk(folder, reads):
-    expected = archive.pack(collect(folder))
+    expected = archive.pack(scan(folder).read_all())
     packed(scan(folder))
     reads.clear()
 
@@ -53,7 +54,7 @@ def test_an_edit_that_keeps_the_size_and_the_time_is_seen_and_little_else_is_rea
     name = packed(scan(folder)).name
 
     assert "7.py" in reads and len(reads) < 25
-    assert name == archive.pack(collect(folder)).name
+    assert name == archive.pack(scan(folder).read_all()).name
 
 
 def test_a_file_that_has_only_just_changed_is_read_every_time(folder, reads, monkeypatch):
@@ -65,7 +66,7 @@ def test_a_file_that_has_only_just_changed_is_read_every_time(folder, reads, mon
 
 
 def session_files(folder):
-    files = Files(folder, (), ())
+    files = Files(folder, FileChoice())
     files.for_a_new_run()
     files.note_new_runtime()
     return files

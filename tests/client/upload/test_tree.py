@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tpusystem.client.errors import ClusterWarning
-from tpusystem.client.upload.tree import collect
+from tpusystem.client.upload.tree import scan
 from tpusystem.model.archive import MAX_BYTES, MAX_FILES
 from tpusystem.model.errors import InvalidSpec
 
@@ -18,7 +18,7 @@ def write(root, files):
 
 
 def sent(root, *include, **options):
-    return {file.path for file in collect(root, include, **options)}
+    return {file.path for file in scan(root, include, **options).read_all()}
 
 
 PROJECT = {
@@ -102,7 +102,7 @@ def test_links_are_followed_within_the_folder_and_beyond_it_only_by_name(tmp_pat
     os.mkfifo(root / "pipe")
 
     with pytest.warns(ClusterWarning, match="(broken and out|out and broken)"):
-        files = {file.path: file.content for file in collect(root)}
+        files = {file.path: file.content for file in scan(root).read_all()}
     with pytest.warns(ClusterWarning, match=r"not sent: broken\."):
         with_link = sent(root, "out")
 
@@ -114,7 +114,7 @@ def test_scripts_stay_executable(tmp_path):
     write(tmp_path, {"run.sh": "", "a.py": ""})
     (tmp_path / "run.sh").chmod(0o755)
 
-    assert {file.path for file in collect(tmp_path) if file.executable} == {"run.sh"}
+    assert {file.path for file in scan(tmp_path).read_all() if file.executable} == {"run.sh"}
 
 
 def test_too_many_bytes_are_refused_with_the_largest_files(tmp_path):
@@ -123,7 +123,7 @@ def test_too_many_bytes_are_refused_with_the_largest_files(tmp_path):
     os.truncate(tmp_path / "data.npy", MAX_BYTES)
 
     with pytest.raises(InvalidSpec, match=r"largest: weights.bin \(1,048,576.0 MiB\), data.npy \(64.0 MiB\)"):
-        collect(tmp_path)
+        scan(tmp_path).read_all()
 
 
 def test_too_many_files_are_refused_with_the_fullest_folder(tmp_path):
@@ -132,7 +132,7 @@ def test_too_many_files_are_refused_with_the_fullest_folder(tmp_path):
         os.link(tmp_path / "a.py", tmp_path / f"images/{number}")
 
     with pytest.raises(InvalidSpec, match="Most are in images/"):
-        collect(tmp_path)
+        scan(tmp_path).read_all()
 
 
 def test_the_home_folder_is_not_sent_as_a_whole(tmp_path, monkeypatch):
@@ -140,7 +140,7 @@ def test_the_home_folder_is_not_sent_as_a_whole(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
 
     with pytest.raises(InvalidSpec, match="home folder"):
-        collect(tmp_path)
+        scan(tmp_path).read_all()
     assert sent(tmp_path, "train.py", only_included=True) == {"train.py"}
 
 
@@ -192,7 +192,7 @@ def test_the_flags_that_a_refusal_gives_make_it_fit_and_spare_the_code(tmp_path,
         os.truncate(tmp_path / name, mebibytes << 20)
 
     with pytest.raises(InvalidSpec) as refusal:
-        collect(tmp_path)
+        scan(tmp_path).read_all()
 
     flags = shlex.split(re.search("fit with `(.*)`", str(refusal.value))[1])
     assert set(flags[::2]) == {"--exclude"} and len(flags) <= 4
@@ -212,4 +212,4 @@ def test_test_data_is_offered_before_larger_files_that_a_run_may_need(tmp_path):
         os.truncate(tmp_path / name, mebibytes << 20)
 
     with pytest.raises(InvalidSpec, match="fit with `--exclude /tests/golden/`"):
-        collect(tmp_path)
+        scan(tmp_path).read_all()

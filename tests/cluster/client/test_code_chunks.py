@@ -8,7 +8,10 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -18,9 +21,11 @@ from tests.cluster.tenant import PATIENCE, until
 from tpusystem.client.errors import Conflict
 from tpusystem.client.kube.kinds import CONFIG_MAPS, RUNS
 from tpusystem.client.kube.ownership import owned_by, owner_uids
+from tpusystem.client.runs.destination import Destination
 from tpusystem.client.upload import chunk_holder
 from tpusystem.client.upload.chunk_holder import BATCH_OF, HOLDER_OF
 from tpusystem.client.upload.chunks import RESERVATION_SECONDS, UPLOAD_SECONDS, ChunkStore
+from tpusystem.client.upload.packing import Tree
 from tpusystem.model import labels
 from tpusystem.model.archive import CHUNK_KEY, File, pack
 
@@ -38,6 +43,19 @@ def connect(tenant):
 @pytest.fixture
 def client(connect):
     return connect()
+
+
+@contextmanager
+def tree_of(code):
+    with TemporaryDirectory() as folder:
+        for file in code:
+            Path(folder, file.path).write_bytes(file.content)
+        yield Tree(Path(folder), {file.path: Path(folder, file.path).stat() for file in code})
+
+
+def start(client, system, fields, code):
+    with tree_of(code) as tree:
+        return client.runs.start(Destination([system]), fields, tree)
 
 
 def chunks_of(client, system):
@@ -105,7 +123,7 @@ def test_no_order_of_a_sweep_and_a_submit_takes_a_chunk_from_the_run(connect, cl
         with ThreadPoolExecutor() as threads:
             try:
                 sweeping = sweep.start(threads, chunks_of(sweeper, name).sweep, when_old())
-                submitting = submit.start(threads, submitter.runs.start, system, COMMAND, CODE)
+                submitting = submit.start(threads, start, submitter, system, COMMAND, CODE)
                 sweep.go_on.set()
                 sweeping.result()
                 # An agent may ask for the chunks as soon as the run exists.
@@ -138,7 +156,7 @@ def test_no_order_of_a_sweep_and_a_submit_takes_a_chunk_from_the_run(connect, cl
 
 
 def finished(client, system, code):
-    run = client.runs.start(system, {**COMMAND, "cancel": True}, code)
+    run = start(client, system, {**COMMAND, "cancel": True}, code)
     run.wait(PATIENCE, check=False)
     return run
 
@@ -161,13 +179,13 @@ def test_chunks_stay_while_they_are_young_or_their_run_exists(tenant, client):
 def test_new_code_is_refused_while_the_runs_hold_too_much(tenant, client, monkeypatch):
     monkeypatch.setattr("tpusystem.client.upload.chunks.MOST_STORED_BYTES", 10)
     system, edited = client.systems.create("demo", DOWN), [File("note", b"edited")]
-    runs = [client.runs.start(system, COMMAND, CODE).name for _ in range(2)]
+    runs = [start(client, system, COMMAND, CODE).name for _ in range(2)]
 
     with pytest.raises(Conflict, match="kubectl delete tpurun"):
-        client.runs.start(system, COMMAND, edited)
+        start(client, system, COMMAND, edited)
     assert stored(client, "demo").keys() == names("demo", CODE)
     tenant.kubectl("delete", "tpur", *runs)
-    client.runs.start(system, COMMAND, edited)
+    start(client, system, COMMAND, edited)
     assert stored(client, "demo").keys() == names("demo", edited)
 
 
@@ -182,7 +200,7 @@ def test_the_reservation_of_a_client_that_died_expires(tenant, client):
 
 
 def test_queued_runs_keep_their_code_when_their_system_is_made_again(tenant, client):
-    run = client.runs.start(system := client.systems.create("demo", DOWN), COMMAND, CODE)
+    run = start(client, system := client.systems.create("demo", DOWN), COMMAND, CODE)
 
     collect_garbage(client, system)
     tenant.system("demo", topology="2x2", nodePools=[tenant.add_pool("v5e:2x2")])
@@ -201,7 +219,7 @@ def test_code_that_goes_with_its_system_during_a_submit_is_sent_again(connect, c
             client.systems.delete("demo")
             until(lambda: not stored(client, "demo"))
 
-    connect(before_request).runs.start(system, COMMAND, CODE)
+    start(connect(before_request), system, COMMAND, CODE)
 
     collect_garbage(client, system)
     assert stored(client, "demo").keys() == names("demo", CODE)
@@ -235,7 +253,7 @@ def test_the_chunks_and_runs_of_an_older_client_are_taken_over(tenant, client):
         client.server.create(CONFIG_MAPS.path(client.namespace), chunk)
     queued = tenant.get("tpur", tenant.run("demo", archive=pack(older).name, **COMMAND))
 
-    run = client.runs.start(system, COMMAND, CODE)
+    run = start(client, system, COMMAND, CODE)
     tenant.kubectl("delete", "tpur", run.name)
     collect_garbage(client, system)
 
@@ -252,11 +270,9 @@ def test_an_unchanged_tree_costs_as_many_requests_whatever_its_size(connect, cli
     counts = []
     for name, code in (("small", CODE), ("large", large)):
         system, requests = client.systems.create(name, DOWN), []
-        client.runs.start(system, COMMAND, code)
+        start(client, system, COMMAND, code)
 
-        again = connect(lambda *request, seen=requests: seen.append(request)).runs.start(
-            system, COMMAND, code
-        )
+        again = start(connect(lambda *request, seen=requests: seen.append(request)), system, COMMAND, code)
 
         assert again.uploaded_bytes == 0
         counts.append(len(requests))
@@ -273,7 +289,7 @@ def test_the_charts_role_is_enough_to_submit_and_sweep(tenant, client, tmp_path)
     (tmp_path / "user").write_text(json.dumps(config))
 
     with tpusystem.connect(tenant.namespace, kubeconfig=tmp_path / "user") as user:
-        user.runs.start(system, COMMAND, CODE)
+        start(user, system, COMMAND, CODE)
         chunks_of(user, "demo").sweep(when_old())
 
     assert stored(client, "demo").keys() == names("demo", CODE)
@@ -282,7 +298,8 @@ def test_the_charts_role_is_enough_to_submit_and_sweep(tenant, client, tmp_path)
 
 def on_own_system(client):
     fields = {"accelerator": "v5e", "topology": "2x2", "node_pools": ["no-such-pool"]}
-    return client.runs.start_on_own_system(fields, COMMAND, CODE, system_name="once")
+    with tree_of(CODE) as tree:
+        return client.runs.start_on_own_system(fields, COMMAND, tree, system_name="once")
 
 
 def test_the_code_of_a_run_with_its_own_system_outlasts_that_and_goes_with_the_run(tenant, client):
@@ -323,7 +340,7 @@ def test_ctrl_c_while_the_run_is_being_created_leaves_no_run(tenant, connect, cl
     before = signal.signal(signal.SIGUSR1, interrupt)
     try:
         with pytest.raises(KeyboardInterrupt):
-            connect(after_request=after_the_run_is_sent).runs.start(system, COMMAND, CODE)
+            start(connect(after_request=after_the_run_is_sent), system, COMMAND, CODE)
     finally:
         signal.signal(signal.SIGUSR1, before)
 

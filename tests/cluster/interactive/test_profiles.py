@@ -11,7 +11,7 @@ import tpusystem
 from tests.cluster.tenant import sharing, until
 from tests.environments import run
 from tpusystem.client.errors import ClusterError, ClusterWarning
-from tpusystem.client.upload.tree import collect
+from tpusystem.client.upload.tree import scan
 
 # It does what the files in /shared tell it, and says so.
 PROGRAM = """
@@ -72,7 +72,7 @@ def test_the_trace_has_the_programs_steps_and_is_not_sent_with_the_next_run(tena
     assert done.stdout.endswith("  xprof --logdir='my traces'\n")
     assert [one["hostname"] for one in xprof("get_hosts", folder)["hosts"]] == ["worker-0", "worker-1"]
     assert "PjitFunction(train_step)" in json.dumps(events)
-    assert not collect(tmp_path, ())
+    assert not scan(tmp_path, ()).read_all()
 
 
 def test_bad_requests_are_refused_and_leave_nothing(tenant, tmp_path):

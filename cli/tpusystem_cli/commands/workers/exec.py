@@ -70,7 +70,7 @@ def exec(
     raise typer.Exit(max(1 if one.exit_code is None else one.exit_code for one in outcomes))
 
 
-def _show(outcomes: Sequence[commands.Outcome]) -> None:
+def _show(outcomes: Sequence[commands.ExecResult]) -> None:
     for outcome in outcomes:
         code = f", exit code {outcome.exit_code}" if outcome.exit_code else ""
         title = f"Worker{'s' * (len(outcome.workers) > 1)} {as_ranges(outcome.workers)}{code}:"
@@ -82,7 +82,7 @@ def _show(outcomes: Sequence[commands.Outcome]) -> None:
             (terminal.error if outcome.exit_code is None else terminal.warn)(outcome.error)
 
 
-def _as_data(outcome: commands.Outcome) -> dict[str, object]:
+def _as_data(outcome: commands.ExecResult) -> dict[str, object]:
     return {
         "workers": list(outcome.workers),
         "exitCode": outcome.exit_code,

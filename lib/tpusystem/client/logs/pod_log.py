@@ -168,12 +168,6 @@ class PodLog:
         if not (self.sieve.ended or self._end.is_abandoned):
             yield from self._stream(follow=False)
 
-    def attempt_is_over(self) -> None:
-        self._end.attempt_is_over()
-
-    def abandon(self) -> None:
-        self._end.abandon()
-
     def _stream(self, follow: bool) -> Iterator[list[OutputLine]]:
         query = {"container": labels.WORKER_CONTAINER, "timestamps": "true", "sinceTime": self.sieve.rewind()}
         batches = (

@@ -19,7 +19,7 @@ _AT_ONCE = 64
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ExecResult:
     workers: tuple[str, ...]
     """All that gave this very result."""
     exit_code: int | None
@@ -48,10 +48,10 @@ def shell(target: Target, worker: WorkerPod, command: Sequence[str] = ()) -> int
 
 def gather(
     target: Target, workers: Sequence[WorkerPod], command: Sequence[str], source: bytes
-) -> list[Outcome]:
+) -> list[ExecResult]:
     """Equal results together, in the order of their first workers."""
     words, lock = _checked(command), threading.Lock()
-    groups: dict[Outcome, list[int]] = {}
+    groups: dict[ExecResult, list[int]] = {}
 
     def execute(index: int, track: Track) -> None:
         output, code, error = [bytearray(), bytearray()], None, None
@@ -71,7 +71,7 @@ def gather(
             error = f"The output is cut at {LONGEST_OUTPUT >> 20} MiB. One worker's alone has no limit."
         stdout, stderr = (bytes(data[:LONGEST_OUTPUT]) for data in output)
         with lock:
-            groups.setdefault(Outcome((), code, stdout, stderr, error), []).append(index)
+            groups.setdefault(ExecResult((), code, stdout, stderr, error), []).append(index)
 
     on_each(len(workers), execute, _AT_ONCE)
     return [

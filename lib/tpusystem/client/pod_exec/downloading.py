@@ -17,12 +17,12 @@ from tpusystem.client.pod_exec.earlier_downloads import (
     remember,
 )
 from tpusystem.client.pod_exec.fan_out import Track, on_each
-from tpusystem.client.pod_exec.joining import Joining, in_order, named
+from tpusystem.client.pod_exec.joining import Joining
 from tpusystem.client.pod_exec.local_copy import LocalCopy
 from tpusystem.client.pod_exec.small_outputs import UnpackedOutputs
 from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.client.systems.held_outputs import wait_until_released
-from tpusystem.client.systems.workers import Selection
+from tpusystem.client.systems.workers import Selection, in_order, named
 from tpusystem.model.errors import listed
 from tpusystem.model.run_folders import worker_folder
 from tpusystem.model.worker_ranges import from_ranges

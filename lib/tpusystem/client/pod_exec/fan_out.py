@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 def on_each(count: int, act: Callable[[int, Track], T], at_once: int) -> list[T]:
-    """After an error or Ctrl-C it closes the channels that `act` has told it of, and begins no more."""
+    """After an error or Ctrl-C it closes the channels that `act` has tracked, and starts no more."""
     channels: set[Channel] = set()
     stopped = threading.Event()
 

@@ -1,6 +1,6 @@
 """Brings into one copy what the workers have of one path."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -13,7 +13,8 @@ from tpusystem.client.pod_exec.fan_out import Track, on_each
 from tpusystem.client.pod_exec.local_copy import LocalCopy
 from tpusystem.client.pod_exec.small_outputs import UnpackedOutputs
 from tpusystem.client.pod_exec.target import Target, WorkerPod
-from tpusystem.model.worker_ranges import as_ranges, from_ranges
+from tpusystem.client.systems.workers import in_order, named
+from tpusystem.model.worker_ranges import from_ranges
 from tpusystem.remote.requests import Action
 
 _ASKED_AT_ONCE = 32
@@ -56,7 +57,7 @@ class Joining:
             else:
                 raise
         else:
-            # This only counts them as fetched.
+            # The pod has sent these already, so this only counts them as fetched.
             self._small.add_to(self.copy, worker.name, self._path)
         return None
 
@@ -76,7 +77,7 @@ class Joining:
     def _add_from_pods(self, run: TPURun, is_a_file: bool, is_a_result: bool) -> None:
         holders = set(from_ranges(run.status.held_outputs.workers) if run.status.held_outputs else ())
         small = set(self._small.workers)
-        # Status does not list those with scratch files, with outputs that were fetched before, or running.
+        # Status omits workers that are running, or have only scratch files or fetched outputs.
         unlisted = (
             set() if is_a_file else set(self._target.pods) - holders - (small if is_a_result else set())
         )
@@ -176,11 +177,3 @@ class Joining:
                 warn(str(answer["warning"]))
             if not answer.get("unfetched"):
                 self.emptied.add(worker.name)
-
-
-def in_order(workers: Iterable[str]) -> list[str]:
-    return sorted(workers, key=lambda name: [int(number) for number in name.split("/")])
-
-
-def named(workers: Sequence[str]) -> str:
-    return f"worker{'s' * (len(workers) > 1)} {as_ranges(workers)}"

@@ -70,7 +70,7 @@ class LocalCopy:
         return sender
 
     def _present(self) -> dict[str, str]:
-        """Only what this copy has brought: a file from an earlier one is to be replaced."""
+        """Lists only what this download has brought, so that an earlier download's files are replaced."""
         present = {}
         for name, digest in self._digests.items():
             assert self.path

@@ -2,21 +2,19 @@
 
 import itertools
 import time
-import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from tpusystem.api.run import RunPhase
-from tpusystem.client.errors import ClusterError, ClusterWarning, Conflict
+from tpusystem.client.errors import ClusterError, Conflict
 from tpusystem.client.pod_exec.channel import Channel
-from tpusystem.client.pod_exec.copying import local_errors
+from tpusystem.client.pod_exec.copying import local_errors, warn
 from tpusystem.client.pod_exec.fan_out import Track, on_each
 from tpusystem.client.pod_exec.target import Target, WorkerPod
-from tpusystem.client.systems.workers import Selection
+from tpusystem.client.systems.workers import Selection, named
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.model.run_folders import worker_folder
-from tpusystem.model.worker_ranges import as_ranges
 from tpusystem.remote.frames import Kind, read_message
 from tpusystem.remote.requests import Action
 
@@ -39,7 +37,7 @@ def capture(
             return stack.enter_context(target.open(workers[index], Action.PROFILE))
 
         channels = on_each(len(workers), connect, MOST_WORKERS)
-        progress(f"Tracing {_named([worker.name for worker in workers])} for {seconds:g} s.")
+        progress(f"Tracing {named([worker.name for worker in workers])} for {seconds:g} s.")
         cut_short: dict[str, str] = {}
 
         def receive(index: int, track: Track) -> Path | ClusterError:
@@ -60,9 +58,9 @@ def capture(
     if len(failed) == len(workers):
         raise next(iter(failed.values()))
     if failed:
-        _warn(f"No trace came from {_named(list(failed))}. {next(iter(failed.values()))}")
+        warn(f"No trace came from {named(list(failed))}. {next(iter(failed.values()))}")
     if cut_short:
-        _warn(f"The trace of {_named(list(cut_short))} ends after {next(iter(cut_short.values()))}.")
+        warn(f"The trace of {named(list(cut_short))} ends after {next(iter(cut_short.values()))}.")
     return [one for one in results if isinstance(one, Path)]
 
 
@@ -113,11 +111,3 @@ def _save(channel: Channel, path: Path) -> Path:
             return partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def _named(workers: list[str]) -> str:
-    return f"worker{'s' * (len(workers) > 1)} {as_ranges(workers)}"
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, ClusterWarning, stacklevel=4)

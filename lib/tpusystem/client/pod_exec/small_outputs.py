@@ -17,7 +17,7 @@ from tpusystem.remote.run_files import real
 
 
 class UnpackedOutputs:
-    """Close it."""
+    """Unpacks them into a temporary folder, which `close` removes."""
 
     def __init__(self, run: TPURun | None) -> None:
         self._run = run
@@ -53,7 +53,7 @@ class UnpackedOutputs:
         return sender.differing.get(worker, [])
 
     def note_what_was_fetched(self, server: Server) -> None:
-        """As a hexadecimal mask of the files. Without it the run only outstays its time to live."""
+        """Writes a hexadecimal mask of the files. If that fails, the run only outstays its time to live."""
         mask = sum(1 << at for at, file in enumerate(self._files) if file in self._fetched)
         if not (mask and self._run and self._run.status.finished):
             return

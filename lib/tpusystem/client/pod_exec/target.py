@@ -26,7 +26,7 @@ from tpusystem.remote.requests import Action, Request
 class WorkerPod:
     name: str
     pod: str | None
-    """None when the system no longer says."""
+    """None when the system's status no longer names it."""
 
 
 class Target:
@@ -50,12 +50,12 @@ class Target:
 
     @cached_property
     def pods(self) -> dict[str, str]:
-        """The system's present ones, by worker."""
+        """The names of the system's current pods, by worker."""
         pods = Selection(None).pods(self.system.status) if self.system and self.system.status.pods else {}
         return {worker: pod for pod, worker in pods.items()}
 
     def live_workers(self, chosen: Selection | None) -> list[WorkerPod]:
-        """Without `chosen`, that of JAX process 0."""
+        """Without `chosen`, returns the worker of JAX process 0."""
         if not self.pods:
             state = (
                 f"has no workers; `kubectl tpu init {self.system_name}` starts them"
@@ -80,7 +80,7 @@ class Target:
         return first
 
     def workers_of_the_run(self, chosen: Selection | None) -> list[WorkerPod]:
-        """Also those whose pods are gone, as far as its status tells."""
+        """Includes workers whose pods are gone, as far as the run's status names them."""
         assert self.run
         status = self.run.status
         if chosen is None:
@@ -96,13 +96,13 @@ class Target:
         return [WorkerPod(name, pod) for name, pod in sorted(kept.items()) if chosen.covers_name(name)]
 
     def open(self, worker: WorkerPod, action: Action, **fields: Any) -> Channel:
-        """On the worker's own pod."""
+        """Starts the action on the worker's own pod."""
         if worker.pod is None or self.system is None:
             raise PodIsGone(f"The pod of worker {worker.name} is gone.")
         return self._open(worker.pod, self.system.spec.python, worker, action, fields)
 
     def open_volume(self, worker: WorkerPod, action: Action, **fields: Any) -> Channel:
-        """On any pod that mounts the run's runsFolder."""
+        """Starts the action on any pod that mounts the run's runsFolder."""
         assert self.run and self.run.status.storage
         storage = self.run.status.storage
         mounted = runs_folder_of(self.system.spec, self.system.status.pods) if self.system else None

@@ -27,9 +27,9 @@ from tpusystem.client.systems.secrets import Secrets
 from tpusystem.client.systems.specs import check_run_fits, run_spec, system_spec
 from tpusystem.client.systems.waiting import Progress
 from tpusystem.client.upload.chunks import ChunkStore
-from tpusystem.client.upload.packing import packed, paths_of
+from tpusystem.client.upload.packing import Tree, packed
 from tpusystem.model import labels
-from tpusystem.model.archive import Archive, File
+from tpusystem.model.archive import Archive
 from tpusystem.model.errors import InvalidSpec, listed
 
 DEFAULT_TTL_SECONDS = 7 * 24 * 3600
@@ -53,8 +53,8 @@ class NewRun:
     """Of those among the spec's `secrets` that its submitter brings. The others are the system's."""
 
 
-def check_requirements(spec: Resource, code: Sequence[File]) -> None:
-    names = [*paths_of(code), *spec.get("files", ())]
+def check_requirements(spec: Resource, code: Tree) -> None:
+    names = [*code.statuses, *spec.get("files", ())]
     if "requirements" in spec and PurePosixPath(spec["requirements"]) not in map(PurePosixPath, names):
         raise InvalidSpec(
             f"The requirements, {spec['requirements']}, are not among the files that are sent. "
@@ -78,14 +78,13 @@ class Runs:
 
     def start(
         self,
-        system: Resource | Destination,
+        destination: Destination,
         fields: Mapping[str, Any],
-        code: Sequence[File],
+        code: Tree,
         name: str | None = None,
         run_labels: Mapping[str, str] | None = None,
         annotations: Mapping[str, str] | None = None,
     ) -> Run:
-        destination = system if isinstance(system, Destination) else Destination([system])
         spec = run_spec({"owner": self.owner, **fields, **destination.fields})
         check_requirements(spec, code)
         new = NewRun(spec, name, None, run_labels or {}, annotations or {}, own_values(fields))
@@ -131,7 +130,7 @@ class Runs:
         self,
         system_fields: Mapping[str, Any],
         fields: Mapping[str, Any],
-        code: Sequence[File],
+        code: Tree,
         name: str | None = None,
         system_name: str | None = None,
         system_labels: Mapping[str, str] | None = None,

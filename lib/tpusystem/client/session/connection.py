@@ -26,7 +26,7 @@ class HubConnection:
         self.greeting: dict[str, Any] = {}
         """Empty until the hub has answered."""
         self.error: ClusterError | None = None
-        """One that trying again will not mend."""
+        """An error that reconnecting will not mend."""
         self.lost_at: float | None = None
         self.exchange = Exchange(self._deliver)
         self._wake = wake

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from tpusystem.client.errors import ClusterError
 from tpusystem.client.logs.terminal_text import without_orders
 
+__all__ = ["RemoteError", "StateLost", "StateLostWarning"]
+
 
 @dataclass(frozen=True)
 class Raised:
@@ -32,4 +34,4 @@ class StateLost(SessionError):
 
 
 class StateLostWarning(UserWarning):
-    """The same happened between cells."""
+    """The runtime was lost between cells, and all variables with it."""

@@ -1,12 +1,11 @@
 """The folder that a session's hosts have a copy of, and how that copy differs from it."""
 
 import pickle
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tpusystem.client.upload.file_choice import FileChoice
 from tpusystem.client.upload.packing import Tree
-from tpusystem.client.upload.tree import scan
 from tpusystem.model import archive
 
 _Version = tuple[str, bool]
@@ -23,12 +22,11 @@ class Changes:
 
 
 class Files:
-    def __init__(self, directory: Path | None, include: Iterable[str], exclude: Iterable[str]) -> None:
+    def __init__(self, directory: Path | None, choice: FileChoice) -> None:
         self.was_synced = False
         self._root = (directory or Path()).resolve()
         self._sends_all = directory is not None
-        self._include = [include] if isinstance(include, str) else list(include)
-        self._exclude = [exclude] if isinstance(exclude, str) else list(exclude)
+        self._choice = choice
         self._of_the_run: _Versions = {}
         self._there: _Versions = {}
         self._by_stamp: dict[tuple[str, tuple[int, ...]], _Version] = {}
@@ -43,7 +41,7 @@ class Files:
         self._there = self._of_the_run
 
     def changes(self) -> Changes:
-        self._sends_all = self._sends_all or not self._include
+        self._sends_all = self._sends_all or not self._choice.include
         tree = self._scan()
         versions = self._versions(tree)
         changed = [tree.read(path) for path, version in versions.items() if self._there.get(path) != version]
@@ -68,7 +66,7 @@ class Files:
         return path.is_relative_to(self._root) and path.relative_to(self._root).as_posix() in self._there
 
     def _scan(self) -> Tree:
-        return scan(self._root, self._include, only_included=not self._sends_all, exclude=self._exclude)
+        return replace(self._choice, only_included=not self._sends_all).scan(self._root)
 
     def _versions(self, tree: Tree) -> _Versions:
         """Reads only the files that may have changed since it last did."""

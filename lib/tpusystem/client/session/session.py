@@ -11,6 +11,7 @@ from tpusystem.api.run import Start
 from tpusystem.client.errors import Conflict, NotInstalled
 from tpusystem.client.kube.rights import require_exec
 from tpusystem.client.kube.server import Server
+from tpusystem.client.runs.destination import Destination
 from tpusystem.client.runs.run import Run
 from tpusystem.client.runs.submission import Runs
 from tpusystem.client.session import functions, results
@@ -165,7 +166,9 @@ class Session:
         terms = {**self._fields["session"], "key_digest": hashlib.sha256(key.encode()).hexdigest()}
         own = {"command": commands.SESSION, "start": Start.WARM, "session": terms}
         run = self._runs.start(
-            system, {"max_restarts": _RESTARTS, **self._fields, **own}, self._files.for_a_new_run()
+            Destination([system]),
+            {"max_restarts": _RESTARTS, **self._fields, **own},
+            self._files.for_a_new_run(),
         )
         if "session" not in run.resource["spec"]:
             run.cancel()

@@ -23,10 +23,10 @@ from tpusystem.client.systems.specs import run_spec
 from tpusystem.client.systems.waiting import Progress
 from tpusystem.client.upload.chunks import ChunkStore
 from tpusystem.client.upload.file_choice import FileChoice, NewCode
-from tpusystem.client.upload.packing import packed
+from tpusystem.client.upload.packing import Tree, packed
 from tpusystem.client.upload.source import source_of
 from tpusystem.model import labels
-from tpusystem.model.archive import Archive, File
+from tpusystem.model.archive import Archive
 from tpusystem.model.errors import InvalidSpec
 
 _LONGEST_STEM = 40
@@ -44,7 +44,7 @@ class Sweeps:
         self,
         destination: Destination,
         fields: Mapping[str, Any],
-        code: Sequence[File],
+        code: Tree,
         values: Mapping[str, Iterable[object]],
         name: str | None = None,
         run_labels: Mapping[str, str] | None = None,

@@ -51,7 +51,7 @@ def guard(generation: int, discard: bool) -> dict[str, str]:
 
 
 def guard_of_an_edit(system: TPUSystem, discard: bool) -> Resource:
-    """As a step of the edit's JSON Patch."""
+    """Returns `guard` as a step of the edit's JSON Patch."""
     annotations = guard(system.metadata.generation + 1, discard)
     if not system.metadata.annotations:
         return {"op": "add", "path": "/metadata/annotations", "value": annotations}

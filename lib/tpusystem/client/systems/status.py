@@ -32,7 +32,7 @@ def observed_topology(system: TPUSystem) -> Topology:
 
 
 def telling_condition(system: TPUSystem) -> Condition | None:
-    """The one that says most of what the system is doing. None until the operator has seen its spec."""
+    """The condition that best explains the system's state. None until the operator has seen its spec."""
     kind = next((kind for kind in ("Stalled", "UpdatePending") if system.status.holds(kind)), "Ready")
     return system.status.condition(kind) if is_current(system) else None
 
@@ -46,7 +46,7 @@ def situation(system: TPUSystem) -> str:
 
 
 def advice_if_shut_down(system: Resource) -> str | None:
-    """For a run that waits. A system that only idles needs none, because a run wakes it."""
+    """Advice for a waiting run. An idle system needs none, because a run wakes it."""
     name = system["metadata"]["name"]
     if system["spec"].get("state") != State.SHUTDOWN:
         return None

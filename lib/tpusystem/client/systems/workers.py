@@ -1,11 +1,13 @@
 """Chooses workers by the notation that status uses: `0-2,5`, or `1/0-3` for slice 1."""
 
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tpusystem.api.system_status import SystemStatus
 from tpusystem.model.errors import InvalidSpec, quoted
 from tpusystem.model.run_folders import worker_name
+from tpusystem.model.worker_ranges import as_ranges
 
 MAX_STREAMS = 256
 
@@ -65,3 +67,11 @@ class Selection:
             for worker in entry.workers or ()
             if self.covers(index, worker.id)
         }
+
+
+def in_order(workers: Iterable[str]) -> list[str]:
+    return sorted(workers, key=lambda name: [int(number) for number in name.split("/")])
+
+
+def named(workers: Sequence[str]) -> str:
+    return f"worker{'s' * (len(workers) > 1)} {as_ranges(workers)}"

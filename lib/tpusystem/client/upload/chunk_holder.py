@@ -55,7 +55,7 @@ class ChunkHolder:
         return holder
 
     def hold_for_all(self, systems: Sequence[Resource], runs: Sequence[Resource]) -> None:
-        """However many `runs` there are."""
+        """Makes them all owners, in batches if there are too many runs."""
         holder = self.hold_for(systems[:MOST_OWNERS])
         owners, batched = owner_uids(holder), self._in_batches(holder)
         loose = [run for run in runs if run["metadata"]["uid"] not in batched]

@@ -112,7 +112,7 @@ class ChunkStore:
         return f"{label}={labels.shorten(self._system)}"
 
     def _stored(self) -> dict[str, Resource]:
-        """As of our latest write. The API server has that in memory, where etcd would send every chunk."""
+        """Lists them as of our latest write, from the API server's cache. etcd would send every chunk."""
         query = {"labelSelector": self._selector(labels.CHUNK_OF)}
         if self._written:
             query |= {"resourceVersion": self._written, "resourceVersionMatch": "NotOlderThan"}

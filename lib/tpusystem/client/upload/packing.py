@@ -8,9 +8,8 @@ import stat
 import threading
 import time
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from tpusystem.client.cache import PathRecords
 from tpusystem.model import archive
@@ -26,21 +25,16 @@ def cannot_send(error: OSError) -> InvalidSpec:
     return InvalidSpec(f"{error.filename} cannot be sent: {error.strerror}. Leave it out with --exclude.")
 
 
-class Tree(Sequence[File]):
+class Tree:
     """Files that are read when they are asked for."""
 
     def __init__(self, root: Path, statuses: dict[str, os.stat_result]) -> None:
         self.root = root
         self.statuses = statuses
-        self._paths = list(statuses)
         self._settled_before = time.time() - _SETTLED_SECONDS
 
-    def __len__(self) -> int:
-        return len(self._paths)
-
-    def __getitem__(self, index: Any) -> Any:
-        paths = self._paths[index]
-        return self.read(paths) if isinstance(paths, str) else list(map(self.read, paths))
+    def read_all(self) -> list[File]:
+        return list(map(self.read, self.statuses))
 
     def stamp(self, path: str) -> tuple[int, ...]:
         """If the file `is_settled`, any change to it changes this."""
@@ -59,16 +53,12 @@ class Tree(Sequence[File]):
             raise cannot_send(error) from None
 
 
-def paths_of(code: Sequence[File]) -> list[str]:
-    return list(code.statuses) if isinstance(code, Tree) else [file.path for file in code]
-
-
-def packed(code: Sequence[File]) -> Archive | None:
-    """None for no files."""
-    if code and isinstance(code, Tree):
-        chunks = _TreeChunks(code)
-        return Archive(chunks.name, chunks)
-    return archive.pack(code) if code else None
+def packed(tree: Tree) -> Archive | None:
+    """Returns None if there are no files."""
+    if not tree.statuses:
+        return None
+    chunks = _TreeChunks(tree)
+    return Archive(chunks.name, chunks)
 
 
 class _TreeChunks(Mapping[str, bytes]):

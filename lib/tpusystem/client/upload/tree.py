@@ -11,20 +11,9 @@ from tpusystem.client.upload.ignores import Patterns
 from tpusystem.client.upload.limits import check_limits
 from tpusystem.client.upload.packing import Tree, cannot_send
 from tpusystem.client.upload.tree_walk import LeftOut, TreeWalk
-from tpusystem.model.archive import File
 from tpusystem.model.errors import listed
 
 _REMEDY = "Name one with --include to send it, or in .tpuignore to leave it out without this warning."
-
-
-def collect(
-    directory: str | os.PathLike[str],
-    include: Iterable[str] = (),
-    only_included: bool = False,
-    exclude: Iterable[str] = (),
-) -> list[File]:
-    """What `scan` finds, read at once."""
-    return list(scan(directory, include, only_included, exclude))
 
 
 def scan(
@@ -38,9 +27,9 @@ def scan(
     Warns of what the user may miss. Raises `InvalidSpec` when the files are too many or too large.
     """
     root = Path(directory).resolve()
-    walk = TreeWalk(root, Patterns.of_flags(root, [exclude] if isinstance(exclude, str) else exclude))
+    walk = TreeWalk(root, Patterns.of_flags(root, exclude))
     try:
-        for pattern in [include] if isinstance(include, str) else include:
+        for pattern in include:
             walk.include(pattern)
         if not only_included:
             walk.take_all()
