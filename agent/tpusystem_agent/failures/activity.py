@@ -1,10 +1,11 @@
 """Tells processes and threads that work from those that only wait, by what /proc counts."""
 
 import contextlib
-import os
 import time
 from collections.abc import Iterable
 from pathlib import Path
+
+from tpusystem_agent.ipc.process_table import TICKS_PER_SECOND, read_stat
 
 _WINDOW_SECONDS = 1
 # A loop that polls or logs stays below these.
@@ -43,12 +44,9 @@ class Activity:
 
 def _count(folder: str) -> tuple[float, int, bool] | None:
     """Its CPU seconds, the bytes that it has read and written, and whether it wants a core or a disk."""
-    try:
-        fields = Path(folder, "stat").read_bytes().rpartition(b")")[2].split()
-        ticks = int(fields[11]) + int(fields[12])
-    except (OSError, IndexError, ValueError):
+    if not (stat := read_stat(folder)):
         return None
     moved = 0
     with contextlib.suppress(OSError, ValueError):
         moved = sum(map(int, Path(folder, "io").read_bytes().split()[1:4:2]))
-    return ticks / os.sysconf("SC_CLK_TCK"), moved, fields[0] in (b"R", b"D")
+    return stat.cpu_ticks / TICKS_PER_SECOND, moved, stat.state in ("R", "D")

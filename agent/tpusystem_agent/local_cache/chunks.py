@@ -1,4 +1,4 @@
-"""The pieces of code that this pod has fetched."""
+"""The chunks of code that this pod has fetched."""
 
 import asyncio
 import os
@@ -12,17 +12,21 @@ from tpusystem_agent.local_cache.removal import remove
 _PARALLEL_FETCHES = 4
 
 
-class Chunks:
-    def __init__(self, folder: Path, fetch: Callable[[str], Awaitable[bytes]], most_bytes: int) -> None:
+Fetch = Callable[[str], Awaitable[bytes]]
+"""Downloads the chunk that has this digest."""
+
+
+class ChunkCache:
+    def __init__(self, folder: Path, fetch: Fetch, most_bytes: int) -> None:
         self._folder = folder
         self._fetch = fetch
         self._most_bytes = most_bytes
 
     async def obtain(self, digests: Sequence[str]) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
-        # In one order on all hosts, so that the operator reads each piece once.
+        # All hosts ask in the same order, so that the operator reads each chunk once.
         remaining = iter(dict.fromkeys(digests))
-        fetchers = [asyncio.ensure_future(self._obtain(remaining)) for _ in range(_PARALLEL_FETCHES)]
+        fetchers = [asyncio.ensure_future(self._obtain(remaining)) for _ in digests[:_PARALLEL_FETCHES]]
         try:
             await asyncio.gather(*fetchers)
         finally:
@@ -33,7 +37,7 @@ class Chunks:
         return (self._folder / digest).read_bytes()
 
     def prune(self, in_use: Iterable[str]) -> None:
-        """Beyond those in use, the most recently needed stay."""
+        """Keeps those in use, and as many of the most recently needed others as fit."""
         room, spared = self._most_bytes, set(in_use)
         others = [(path.stat(), path) for path in self._folder.iterdir() if path.name not in spared]
         for status, path in sorted(others, key=lambda other: -other[0].st_mtime):

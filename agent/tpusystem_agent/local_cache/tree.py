@@ -16,7 +16,7 @@ _FOLDER_MODE = 0o755
 
 
 class _Stretch(NamedTuple):
-    """Pieces that hold whole files."""
+    """Chunks that hold whole files."""
 
     digests: list[str]
     stamps: dict[str, list[int]]
@@ -44,7 +44,7 @@ class Tree:
         remove(self._notes)
 
     def clean(self, wanted: Sequence[str] | None = None, but_for: Collection[str] = ()) -> list[str]:
-        """Leaves only the untouched files of the `wanted` pieces, or of all. Returns the pieces it lacks."""
+        """Leaves only the untouched files of the `wanted` chunks, or of all. Returns the chunks it lacks."""
         stretches = self._read()
         stamps = {name: stamp for stretch in stretches for name, stamp in stretch.stamps.items()}
         contents = _Contents(self.folder, stamps)

@@ -34,7 +34,7 @@ class Trees:
         remove(self._files)
 
     def take(self, wanted: Sequence[str], but_for: Collection[str]) -> list[str] | None:
-        """Brings the tree that is most like `wanted` into use, and returns the pieces that it lacks.
+        """Brings the tree that is most like `wanted` into use, and returns the chunks that it lacks.
 
         Call `tidy` first. With None, no tree is in use, and whatever is in its place is to be removed.
         """

@@ -4,32 +4,53 @@ import asyncio
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from tpusystem.model import marks
 from tpusystem.remote.frames import Kind, frame
 from tpusystem.remote.places import ASK_FOR_CONSOLE, ASK_FOR_KEPT_FILES, ASK_FOR_OUTPUT, ASK_FOR_SESSION
 from tpusystem_agent.ipc.devices import beside_a_run
-from tpusystem_agent.supervisor.starting.workspace import Workspace
+from tpusystem_agent.supervisor.disk.result_store import ResultStore
+from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
+from tpusystem_agent.supervisor.monitoring.session_timer import SessionTimer
+from tpusystem_agent.supervisor.stdio.console import Console
+from tpusystem_agent.supervisor.stdio.output import OutputCopier
 
 _UNREAD_BYTES = 8 << 20
 
 
+@dataclass
+class LatestAttempt:
+    """What a visitor to the pod is told, and can attach to."""
+
+    stored: StoredAttempt
+    console: Console | None
+    session: SessionTimer | None
+    session_output: OutputCopier | None
+    is_running: bool = True
+    variables: dict[str, str] = field(default_factory=dict)
+
+
 class ControlSocket:
-    def __init__(self, workspace: Workspace, tell_visited: Callable[[bool], None]) -> None:
-        self._workspace = workspace
-        self._tell_visited = tell_visited
+    def __init__(self, path: Path, results: ResultStore, update_report: Callable[..., None]) -> None:
+        self.latest: LatestAttempt | None = None
+        self._path = path
+        self._results = results
+        self._update_report = update_report
         self._visitors = 0
 
     async def listen(self) -> asyncio.AbstractServer:
-        return await asyncio.start_unix_server(self._serve, self._workspace.socket)
+        return await asyncio.start_unix_server(self._serve, self._path)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._count(1)
+        self._count_visitors(1)
         try:
             with suppress(ConnectionError, asyncio.CancelledError):
-                if (question := await reader.readline()) == ASK_FOR_KEPT_FILES:
-                    await self._workspace.keep_later_files()
+                question = await reader.readline()
+                if question == ASK_FOR_KEPT_FILES and (ended := self._ended_attempt()):
+                    await self._results.keep_later_files(ended)
                 if question == ASK_FOR_CONSOLE:
                     await self._attach(reader, writer)
                 elif question == ASK_FOR_SESSION:
@@ -41,20 +62,24 @@ class ControlSocket:
                     await reader.read()
         finally:
             writer.close()
-            self._count(-1)
+            self._count_visitors(-1)
 
-    def _count(self, change: int) -> None:
+    def _count_visitors(self, change: int) -> None:
         self._visitors += change
-        self._tell_visited(self._visitors > 0)
+        self._update_report(visited=self._visitors > 0)
+        self._results.count_again(self._ended_attempt())
+
+    def _ended_attempt(self) -> StoredAttempt | None:
+        return self.latest.stored if self.latest and not self.latest.is_running else None
 
     def _place(self) -> dict[str, Any]:
         place: dict[str, Any] = {"environment": beside_a_run()}
-        if latest := self._workspace.latest:
+        if latest := self.latest:
             place |= vars(latest.stored) | {"is_running": latest.is_running, "variables": latest.variables}
         return place
 
     async def _attach(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        latest = self._workspace.latest
+        latest = self.latest
         if not (latest and latest.console):
             _answer(writer, {})
             return
@@ -63,7 +88,7 @@ class ControlSocket:
             await latest.console.serve(reader, writer)
 
     async def _attend_the_session(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        latest = self._workspace.latest
+        latest = self.latest
         if not (latest and latest.session and latest.is_running):
             _answer(writer, {})
             return
@@ -75,8 +100,8 @@ class ControlSocket:
             latest.session.clients -= 1
 
     async def _return_output(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """Were the process to read its own pipes, a crash would take its last words with it."""
-        output = self._workspace.latest.output if self._workspace.latest else None
+        """Sends a session its own output. If it read its pipes itself, a crash would lose the last lines."""
+        output = self.latest.session_output if self.latest else None
         _answer(writer, {})
         if output is None or output.tap:
             return

@@ -1,22 +1,18 @@
 """Gives a process that is running already the standard streams of an attempt."""
 
 import os
-import socket
 import sys
 
+from tpusystem.remote.commands import take_the_terminal
 
-def take_input(path: str) -> None:
-    """The process leads a session, so a terminal that it opens becomes its own."""
-    is_terminal = path.startswith("/dev/")
-    descriptor = os.open(path, os.O_RDWR) if is_terminal else _receive_pipe(path)
+
+def take_input(descriptor: int) -> None:
+    """A terminal becomes all three streams, and the controlling terminal of this process's session."""
+    is_terminal = os.isatty(descriptor)
     for standard in (0, 1, 2) if is_terminal else (0,):
         os.dup2(descriptor, standard)
     os.close(descriptor)
-    # The old one has found that it can seek.
+    if is_terminal:
+        take_the_terminal()
+    # The old object was made for /dev/null, and remembers that it can seek.
     sys.stdin = sys.__stdin__ = open(0, closefd=False)  # type: ignore[misc]  # noqa: SIM115
-
-
-def _receive_pipe(path: str) -> int:
-    with socket.socket(socket.AF_UNIX) as agent:
-        agent.connect(path)
-        return socket.recv_fds(agent, 1, 1)[1][0]

@@ -17,7 +17,7 @@ def fork_the_first_server(environment: dict[str, str]) -> tuple[int, socket.sock
 
     Call it before the agent has an event loop, a log handler or an open file.
     """
-    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    ours, theirs = socket.socketpair()
     if pid := os.fork():
         theirs.close()
         return pid, ours
@@ -34,7 +34,7 @@ def fork_the_first_server(environment: dict[str, str]) -> tuple[int, socket.sock
     hooks.install()
     # The hook that pauses the collector for JAX would take the bootstrap's freeze for a program's.
     gc.unfreeze()
-    fork_server.main(theirs)
+    fork_server.main(theirs.detach())
     raise SystemExit
 
 

@@ -1,24 +1,21 @@
-"""The runtime: it joins the world, opens the chips, checks them, and then does as the agent says."""
+"""The runtime: it joins the world, opens the chips, checks them, and then does as the supervisor says."""
 
-import json
 import os
 import shutil
-import socket
 import traceback
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import jax
 
-from tpusystem.model import wire
 from tpusystem.model.orders import Launch
 from tpusystem.model.reports import Evidence, Fault, Reason, Stage
 from tpusystem.program.devices import read_host
 from tpusystem_agent.failures import diagnosis
 from tpusystem_agent.injected import hooks
+from tpusystem_agent.ipc import runtime_messages as messages
+from tpusystem_agent.ipc.channel import BlockingChannel, Message, expect
 from tpusystem_agent.launchers.runtime import warm
 from tpusystem_agent.launchers.runtime.cache_exchange import Exchange
 from tpusystem_agent.launchers.runtime.checker import Checker, WrongAnswer
@@ -36,60 +33,57 @@ class _Unfit(Exception):
         self.fault = Fault(reason, evidence, message)
 
 
-def main(channel: socket.socket) -> None:
-    def tell(**changes: Any) -> None:
-        channel.sendall(json.dumps(changes, default=asdict).encode() + b"\n")
-
-    def next_command() -> dict[str, Any]:
-        command: dict[str, Any] = next(commands)
-        if "shutdown" in command:
+def main(supervisor: BlockingChannel) -> None:
+    def next_message() -> Message:
+        if isinstance(message := supervisor.receive(), messages.ShutDown):
             _shut_down()
-        return command
+        return message
+
+    def fail(fault: Fault) -> NoReturn:
+        supervisor.send(messages.Failed(fault))
+        # It waits to be killed. Its exit could reach the supervisor before the fault does, and process 0's
+        # would take the coordinator along, and so bring the others down before they report.
+        supervisor.receive()
+        os._exit(1)
+
+    def fail_to_start(error: Exception) -> NoReturn:
+        fail(diagnosis.of_start_error(error))
 
     hooks.allow_stack_requests()
-    commands = map(json.loads, channel.makefile("rb"))
-    first = next(commands)
-    os.environ.update(first["variables"])
+    first = expect(messages.OpenChips, supervisor.receive())
+    launch = first.launch
+    os.environ.update(first.variables)
     # Code that came out of JAX's cache cannot be saved again, and a bucket would be slow to ask.
     jax.config.update("jax_compilation_cache_dir", None)
     try:
-        _open(launch := wire.decode(Launch, first["launch"]), tell)
-        checker = Checker(jax.local_devices(), jax.devices(), SavedCode(**first["saved_code"]), launch.slices)
+        _open(launch, supervisor)
+        saved = SavedCode(first.saved_checks, first.shared_checks, first.read_shared_checks)
+        checker = Checker(jax.local_devices(), jax.devices(), saved, launch.slices)
         exchange = Exchange(PodCache(Path(os.environ[pod_cache.FOLDER])), launch)
         exchange.announce()
-        rates = _check(checker, tell)
+        rates = _check(checker, supervisor)
         exchange.complete()
-        tell(stage=Stage.VERIFIED, checked_round=0, rates=rates)
+        supervisor.send(messages.ChecksPassed(0, rates))
         checker.save_code()
-        command = preload(launch.preload, next_command) if launch.preload else next_command()
-        while "check" in command:
-            rates = _check(checker, tell)
-            tell(stage=Stage.VERIFIED, checked_round=command["check"], rates=rates)
-            command = next_command()
+        message = preload(launch.preload, next_message) if launch.preload else next_message()
+        while isinstance(message, messages.RunChecks):
+            supervisor.send(messages.ChecksPassed(message.check_round, _check(checker, supervisor)))
+            message = next_message()
     except Exception as error:
         # The checks' saved code may itself be what failed.
-        shutil.rmtree(first["saved_code"]["on_pod"], ignore_errors=True)
-        tell(fault=_explain(error))
-        # Process 0 carries the coordinator. Leaving now would bring the others down before they report.
-        next(commands, None)
-        os._exit(1)
+        shutil.rmtree(first.saved_checks, ignore_errors=True)
+        fail(_explain(error))
 
-    def fail(error: Exception) -> NoReturn:
-        tell(fault=diagnosis.of_start_error(error))
-        # The agent kills this process. An exit might reach it before the fault does.
-        next(commands, None)
-        os._exit(1)
-
-    del checker
+    del checker, saved
     try:
-        program = warm.prepare(command, fail)
+        program = warm.prepare(expect(messages.RunProgram, message), fail_to_start)
     except (warm.CannotRunWarm, OSError, ValueError) as error:
-        fail(error)
+        fail_to_start(error)
     program()
 
 
 def _shut_down() -> NoReturn:
-    """On any thread."""
+    """May be called on any thread."""
     try:
         jax.distributed.shutdown()
     except Exception:
@@ -99,15 +93,15 @@ def _shut_down() -> NoReturn:
     os._exit(0)
 
 
-def _check(checker: Checker, tell: Callable[..., None]) -> dict[str, float]:
-    tell(stage=Stage.CHECKING_ALONE)
+def _check(checker: Checker, supervisor: BlockingChannel) -> dict[str, float]:
+    supervisor.send(messages.StageReached(Stage.CHECKING_ALONE))
     rates = checker.check_alone()
-    tell(stage=Stage.CHECKING_TOGETHER)
+    supervisor.send(messages.StageReached(Stage.CHECKING_TOGETHER))
     return rates | checker.check_together()
 
 
-def _open(launch: Launch, tell: Callable[..., None]) -> None:
-    tell(stage=Stage.JOINING)
+def _open(launch: Launch, supervisor: BlockingChannel) -> None:
+    supervisor.send(messages.StageReached(Stage.JOINING))
     jax.distributed.initialize(
         coordinator_address=launch.coordinator,
         coordinator_bind_address=launch.coordinator,
@@ -116,9 +110,9 @@ def _open(launch: Launch, tell: Callable[..., None]) -> None:
         cluster_detection_method="deactivate",
         initialization_timeout=min(launch.initialize_seconds + _TIMEOUT_MARGIN_SECONDS, 2**31 - 1),
     )
-    tell(stage=Stage.OPENING)
+    supervisor.send(messages.StageReached(Stage.OPENING))
     host = read_host(jax.local_devices(), launch.slice_id)
-    tell(host=host)
+    supervisor.send(messages.ChipsOpened(host))
     counts = set(Counter(device.process_index for device in jax.devices()).values())
     _require_devices(len(host.coordinates), launch.devices_per_host, hosts_agree=len(counts) == 1)
 

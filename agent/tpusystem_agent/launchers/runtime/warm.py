@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import jax
 from jax.experimental.compilation_cache import compilation_cache
@@ -17,6 +17,7 @@ from tpusystem.model.environment import COMPILATION_CACHE, COORDINATOR_ADDRESS
 from tpusystem.model.errors import listed
 from tpusystem_agent.injected.imports import import_time
 from tpusystem_agent.injected.jax_internals import coordination_patches
+from tpusystem_agent.ipc.runtime_messages import RunProgram
 from tpusystem_agent.launchers.as_python import main_module, shadowing, streams
 from tpusystem_agent.launchers.runtime import late_settings
 from tpusystem_agent.launchers.runtime.early_imports import EarlyImports
@@ -46,28 +47,28 @@ class _Refusals:
             self._fail(CannotRunWarm(f"a Warm run {problem}. {_ADVICE}"))
 
 
-def prepare(order: dict[str, Any], fail: Callable[[Exception], NoReturn]) -> Callable[[], None]:
+def prepare(run: RunProgram, fail: Callable[[Exception], NoReturn]) -> Callable[[], None]:
     """Returns what runs the program. `fail` ends the run, if the program turns out to need another start."""
-    command, refusals = python_command(order["run"]), _Refusals(fail)
+    command, refusals = python_command(run.command), _Refusals(fail)
     # This one can be changed after the import, and is, below.
-    os.environ[COMPILATION_CACHE] = order["variables"][COMPILATION_CACHE]
+    os.environ[COMPILATION_CACHE] = run.variables[COMPILATION_CACHE]
     in_effect, early = dict(os.environ), EarlyImports(refusals.refuse)
-    changed = (name for name, value in order["variables"].items() if in_effect.get(name) != value)
+    changed = (name for name, value in run.variables.items() if in_effect.get(name) != value)
     if late := sorted(filter(_has_been_read, changed)):
         refusals.refuse(f"has already read {listed(late, 'and')}, and would ignore the run's value")
-    os.environ.update(order["variables"])
-    os.chdir(order["directory"])
-    packages = with_its_path_files(order["packages"]) if order["packages"] else []
-    sys.path[:0] = folders = [*main_module.first_on_path(command), *order["code"], *packages]
+    os.environ.update(run.variables)
+    os.chdir(run.directory)
+    packages = with_its_path_files(run.packages) if run.packages else []
+    sys.path[:0] = folders = [*main_module.first_on_path(command), *run.code, *packages]
     importlib.invalidate_caches()
     if ignored := shadowing.ignored_files(folders):
         raise CannotRunWarm(
             f"a Warm run would ignore {listed(ignored, 'and')}, because the runtime has already imported "
             "what goes by that name. Rename it or leave it out, or use start: Primed or Fresh"
         )
-    if order["stdin"]:
-        streams.take_input(order["stdin"])
-    sys.orig_argv = list(order["run"])
+    if run.descriptors:
+        streams.take_input(*run.descriptors)
+    sys.orig_argv = list(run.command)
     # These remember TZ and TMPDIR.
     time.tzset()
     tempfile.tempdir = None
@@ -78,7 +79,7 @@ def prepare(order: dict[str, Any], fail: Callable[[Exception], NoReturn]) -> Cal
     coordination_patches.begin_warm_run(os.environ[COORDINATOR_ADDRESS])
     early.watch(packages)
     is_too_late = late_settings.is_read_at_opening
-    if tuple(order["run"]) == SESSION:
+    if run.command == SESSION:
         importlib.import_module("jax")
         early.applied_later.add("MPLBACKEND")
         is_too_late, refusals.is_in_a_session = late_settings.is_too_late_for_a_session, True

@@ -4,19 +4,19 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 from tpusystem.model import run_folders
 from tpusystem_agent.injected.imports.observing.file_use import pretend_to_be_in
 from tpusystem_agent.ipc import notices
+from tpusystem_agent.ipc.channel import Message
 from tpusystem_agent.launchers.runtime import early_imports
 
 
-def preload(modules: Sequence[str], next_command: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """Returns the next command, which is read meanwhile because a shutdown must not wait for imports."""
-    commands: list[dict[str, Any]] = []
+def preload(modules: Sequence[str], next_message: Callable[[], Message]) -> Message:
+    """Returns the next message, which is read meanwhile because a shutdown must not wait for imports."""
+    messages: list[Message] = []
     # The imports stay on this thread: some packages set signal handlers.
-    reader = threading.Thread(target=lambda: commands.append(next_command()), daemon=True)
+    reader = threading.Thread(target=lambda: messages.append(next_message()), daemon=True)
     reader.start()
     epoch = Path(os.environ[notices.FOLDER]).resolve()
     pretend_to_be_in(str(epoch.with_name(run_folders.FILES)), str(epoch / "preload"))
@@ -28,4 +28,4 @@ def preload(modules: Sequence[str], next_command: Callable[[], dict[str, Any]]) 
                 notices.NOT_PRELOADED, f"could not preload {module}: {type(error).__name__}: {error}"
             )
     reader.join()
-    return commands[0]
+    return messages[0]

@@ -2,25 +2,26 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Collection
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Collection, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from tpusystem.model.reports import Held
-from tpusystem_agent.supervisor.disk import packing
+from tpusystem.model.reports import Held, PackedOutputs
+from tpusystem_agent.supervisor.disk.disk_thread import DiskThread
 from tpusystem_agent.supervisor.disk.holdings import Holdings
 from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
 from tpusystem_agent.supervisor.processes import tasks
 
+T = TypeVar("T")
+
 
 class ResultStore:
-    def __init__(self, work: Path, disk_thread: Executor) -> None:
-        self.tell: Callable[..., None] = lambda **_: None
-        """Changes fields of the report."""
+    def __init__(self, work: Path, disk: DiskThread, update_report: Callable[..., None]) -> None:
         self._holdings = Holdings(work)
-        self._told: dict[str, Held] = {}
-        self._disk_thread = disk_thread
+        self._disk = disk
+        self._update_report = update_report
+        self._reported: dict[str, Held] = {}
         # A volume can be slow, and the next attempt must not wait for it.
         self._volume_thread = ThreadPoolExecutor(max_workers=1)
         self._being_copied: Counter[Path] = Counter()
@@ -39,26 +40,30 @@ class ResultStore:
             self._holdings.hold(attempt)
             return self._holdings.crowding(attempt.uid)
 
-        warning: str | None = await self._on_disk(work)
-        return warning
+        return await self._on_disk(work)
 
-    async def put_away(self, attempt: StoredAttempt) -> None:
-        """Once its processes are gone."""
-        await self._on_disk(attempt.finish)
-        await self._on_disk(self._holdings.count_at_its_end, attempt)
+    async def put_away(
+        self, attempt: StoredAttempt, pack: Callable[[StoredAttempt], PackedOutputs | None] | None = None
+    ) -> None:
+        """Call it once the attempt's processes are gone. `pack` gives outputs that can go in the report."""
+
+        def work() -> PackedOutputs | None:
+            attempt.finish()
+            self._holdings.count_at_its_end(attempt)
+            return pack(attempt) if pack and not attempt.runs_folder else None
+
+        if outputs := await self._on_disk(work):
+            self._update_report(outputs=outputs)
         if attempt.runs_folder:
             self._being_copied[attempt.folders[0].path] += 1
             self._start(self._copy_to_the_volume(attempt))
 
-    async def pack(self, attempt: StoredAttempt, limit: int, has_a_secret: Callable[[bytes], bool]) -> None:
-        if not attempt.runs_folder:
-            self.tell(outputs=await self._on_disk(packing.pack, attempt, limit, has_a_secret))
-
     async def keep_later_files(self, attempt: StoredAttempt) -> None:
+        """Keeps what people have written in the last run's folder since it ended."""
         await self._on_disk(attempt.keep_files)
 
     def count_again(self, ended: StoredAttempt | None) -> None:
-        """After a visit, which may have fetched any run's outputs, or added to the last run's."""
+        """Call it after a visit, which may have fetched any run's outputs or added to the last run's."""
 
         def work() -> None:
             self._holdings.count_what_was_fetched()
@@ -78,23 +83,23 @@ class ResultStore:
             self._being_copied -= Counter([attempt.folders[0].path])
         await self._on_disk(self._holdings.count, attempt)
 
-    def _start(self, work: Any) -> None:
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
         self._unfinished.add(task := tasks.start(work))
         task.add_done_callback(self._unfinished.discard)
 
-    async def _on_disk(self, work: Callable[..., Any], *arguments: Any) -> Any:
+    async def _on_disk(self, work: Callable[..., T], *arguments: Any) -> T:
         loop = asyncio.get_running_loop()
 
-        def work_and_tell() -> Any:
+        def work_and_report() -> T:
             try:
                 return work(*arguments)
             finally:
-                # From the thread, so that it is told in order, and even if the caller has been cancelled.
-                loop.call_soon_threadsafe(self._tell_held, self._holdings.report())
+                # The thread sends this, so that reports keep their order and survive a cancelled caller.
+                loop.call_soon_threadsafe(self._report_held, self._holdings.report())
 
-        return await loop.run_in_executor(self._disk_thread, work_and_tell)
+        return await self._disk.run(work_and_report)
 
-    def _tell_held(self, held: dict[str, Held]) -> None:
-        if held != self._told:
-            self._told = held
-            self.tell(held=held)
+    def _report_held(self, held: dict[str, Held]) -> None:
+        if held != self._reported:
+            self._reported = held
+            self._update_report(held=held)

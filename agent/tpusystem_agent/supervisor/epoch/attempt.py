@@ -2,25 +2,29 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tpusystem.model import environment, run_folders
 from tpusystem.model.orders import Launch, Program
-from tpusystem.model.reports import EXCERPT_LIMIT, Excerpt, Notice, NoticeReason
-from tpusystem_agent.ipc import notices
+from tpusystem.model.reports import EXCERPT_LIMIT, Evidence, Notice, NoticeReason
 from tpusystem_agent.local_cache.allowance import disk_allowance
 from tpusystem_agent.local_cache.pod_cache import PodCache
+from tpusystem_agent.supervisor.control_socket import LatestAttempt
 from tpusystem_agent.supervisor.disk import excerpts, packing
 from tpusystem_agent.supervisor.disk.log_writer import LogWriter
+from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
+from tpusystem_agent.supervisor.epoch.pod_services import PodServices
+from tpusystem_agent.supervisor.monitoring.exits import saving
+from tpusystem_agent.supervisor.monitoring.program_events import ProgramEvents
 from tpusystem_agent.supervisor.monitoring.session_timer import SessionTimer
-from tpusystem_agent.supervisor.processes.children import Children
+from tpusystem_agent.supervisor.reporter import Reporter
 from tpusystem_agent.supervisor.secrets import run_secrets
+from tpusystem_agent.supervisor.secrets.mask import Mask
 from tpusystem_agent.supervisor.secrets.stored_logins import StoredLogins
 from tpusystem_agent.supervisor.starting import variables
 from tpusystem_agent.supervisor.starting.dependencies.installation import Installation
-from tpusystem_agent.supervisor.starting.workspace import Workspace
 from tpusystem_agent.supervisor.stdio.console import Console
 from tpusystem_agent.supervisor.stdio.output import OutputCopier
 
@@ -28,137 +32,136 @@ _LONGEST_PAUSE_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedProgram:
+    program: Program
     variables: dict[str, str]
+    """What the run adds to the epoch's."""
     directory: Path
     code: list[Path]
+    """The folders that its own modules are imported from."""
     packages: Path | None
-    """Of its requirements."""
+    """The folder of its requirements."""
+    console: Console | None
 
 
 class LocalAttempt:
-    def __init__(self, program: Program, launch: Launch, workspace: Workspace, output: OutputCopier) -> None:
-        self._program = program
+    def __init__(
+        self,
+        program: Program,
+        launch: Launch,
+        pod: PodServices,
+        reporter: Reporter,
+        output: OutputCopier,
+        events: ProgramEvents,
+    ) -> None:
+        self.program = program
+        self.is_first_process = launch.rank == program.output_rank
         self._launch = launch
-        self._workspace = workspace
+        self._pod = pod
+        self._reporter = reporter
         self._output = output
-        self._is_first_process = launch.rank == program.output_rank
-        worker = run_folders.worker_name(launch.slice_id, launch.worker_id, launch.slices)
-        self._latest = workspace.begin_attempt(program, worker)
-        self._stored = stored = self._latest.stored
-        self._is_new_pod = not stored.folders[0].own.exists()
-        self._log = LogWriter(
-            stored.log_folder, disk_allowance(), lambda: workspace.in_thread(stored.copy_log)
+        self._events = events
+        self._stored = stored = StoredAttempt(
+            work=str(pod.paths.work),
+            run=program.name,
+            uid=program.uid,
+            attempt=program.attempt,
+            worker=run_folders.worker_name(launch.slice_id, launch.worker_id, launch.slices),
+            runs_folder=program.runs_folder,
+            download=program.download,
         )
+        self._is_new_pod = not stored.folders[0].own.exists()
+        self._log = LogWriter(stored.log_folder, disk_allowance(), lambda: pod.disk.run(stored.copy_log))
         output.begin(program, self._log)
-        if program.stdin and self._is_first_process:
-            self._latest.console = Console(program.terminal, output.from_terminal)
-        if program.session:
-            self._latest.session = SessionTimer(program.session, workspace.stacks, self._is_first_process)
-            self._latest.output = output
-        self._import_seconds = 0
+        takes_input = program.stdin and self.is_first_process
+        self.console = Console(program.terminal, output.from_terminal) if takes_input else None
+        self.session = SessionTimer(program.session, self.is_first_process) if program.session else None
+        self._latest = LatestAttempt(stored, self.console, self.session, output if self.session else None)
+        pod.control_socket.latest = self._latest
         self._logins: StoredLogins | None = None
-        self._directory = Path()
-        self.notices: tuple[Notice, ...] = ()
+        self._released = asyncio.Event()
 
-    @property
-    def console(self) -> Console | None:
-        return self._latest.console
-
-    @property
-    def session(self) -> SessionTimer | None:
-        return self._latest.session
-
-    async def prepare(self, children: Children, waiting_for: Callable[[str], None]) -> Prepared:
-        program, workspace = self._program, self._workspace
-        if program.attempt > 1 and (loss := await workspace.in_thread(self._loss)):
-            self.notices = (Notice(NoticeReason.FILES_LOST, loss),)
-        if not program.set_up_only:
-            await asyncio.to_thread(PodCache(workspace.compilation_cache).note_run, program.uid, time.time())
-        code = await workspace.lay_out(program, waiting_for)
-        if crowding := self._latest.crowding:
-            self.notices += (Notice(NoticeReason.OUTPUTS_HELD, crowding),)
+    async def prepare(self) -> PreparedProgram:
+        """Returns once the program may start."""
+        program, pod, waiting_for = self.program, self._pod, self._reporter.set_waiting_for
+        code = await self._lay_out_files()
         directory = (code[0] if code else Path.cwd()) / (program.working_dir or "")
         if not directory.is_dir():
             raise LookupError(f"its workingDir {directory} is no folder")
-        await workspace.in_thread(self._stored.note_directory, directory)
+        await pod.disk.run(self._stored.note_directory, directory)
         secrets = await run_secrets.read(program, waiting_for)
-        self._output.mask = run_secrets.Mask(secrets.values())
+        self._output.mask = Mask(secrets.values())
         if secrets:
-            self._logins = await workspace.in_thread(StoredLogins, secrets.values())
-            self._directory = directory
+            self._logins = await pod.disk.run(StoredLogins, secrets.values(), program.env, directory)
         added, packages = secrets | {environment.OUTPUT_DIR: str(self._stored.output)}, None
-        installation = Installation(workspace, children, self._output, waiting_for)
+        installation = Installation(pod.paths, pod.disk, pod.children, self._output, waiting_for)
         if installed := await installation.prepare(program, directory, secrets):
             added |= installed.variables
             packages = installed.packages
             if self._logins and "HOME" in installed.variables:
-                await workspace.in_thread(self._logins.add_home, installed.variables["HOME"])
-        # On the path too, for the image's scripts, which name the image's own interpreter.
-        own = variables.for_program(program, workspace, [*code, *filter(None, [packages])]) | added
-        for_others = {name: value for name, value in own.items() if name not in secrets}
-        self._latest.variables = variables.of_a_run_for_others(for_others, self._launch)
-        await workspace.in_thread(self._stored.note_start)
-        if self.console:
-            waiting_for("somebody to attach to its input")
-            await self.console.first_client()
-        return Prepared(own, directory, code, packages)
+                await pod.disk.run(self._logins.add_home, installed.variables["HOME"])
+        # The packages go on PYTHONPATH too, because the image's scripts name the image's own interpreter.
+        own = variables.for_program(program, pod.paths, [*code, *filter(None, [packages])]) | added
+        without_secrets = {name: value for name, value in own.items() if name not in secrets}
+        self._latest.variables = variables.for_visitors(without_secrets, self._launch)
+        await pod.disk.run(self._stored.note_start)
+        await self._wait_for_input_and_peers()
+        return PreparedProgram(program, own, directory, code, packages, self.console)
 
-    async def keep_up(
-        self, tell_excerpt: Callable[[Excerpt | None], None], tell_of_files: Callable[[], None]
-    ) -> None:
-        """For the case that this worker dies without a last word."""
-        pause, logged, has_files = 1, 0, False
+    def release(self) -> None:
+        """Says that all of its peers are prepared too."""
+        self._reporter.update_attempt(awaits_peers=False)
+        self._released.set()
+
+    async def sync_logs_periodically(self) -> None:
+        """Keeps the excerpt and the volume's copy of the log recent, in case this worker dies suddenly."""
+        pause, logged = 1, 0
         while True:
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
             if logged < self._log.size:
                 logged = self._log.size
-                tell_excerpt(self.excerpt(is_at_fault=False))
-                await self._workspace.in_thread(self._stored.copy_log)
-            if not has_files and (has_files := await self.has_files()):
-                tell_of_files()
-
-    def import_seconds(self, is_last: bool) -> int:
-        """0 while it grows, and on all workers but one: each new figure is a write of the run's status."""
-        if self._program.primed or not self._is_first_process:
-            return 0
-        before, self._import_seconds = self._import_seconds, notices.import_seconds(self._workspace.stacks)
-        return self._import_seconds if is_last or before == self._import_seconds else 0
-
-    async def has_files(self) -> bool:
-        return await asyncio.to_thread(self._stored.has_files)
-
-    def excerpt(self, is_at_fault: bool) -> Excerpt | None:
-        is_wanted = is_at_fault or self._is_first_process
-        return self._stored.excerpt(
-            EXCERPT_LIMIT if is_wanted else excerpts.limit_among(self._launch.world_size)
-        )
+                self._report_excerpt(is_at_fault=False)
+                await self._pod.disk.run(self._stored.copy_log)
+            self._reporter.update_attempt(has_files=await self._has_files())
 
     def close_console(self) -> None:
         if console := self._latest.console:
             self._latest.console = None
             console.close()
 
-    async def put_away(self) -> None:
-        """Once its processes are gone and its log is closed."""
-        self._latest.is_running = False
-        if self._logins:
-            downloads = [self._directory / path for path in self._program.download if path]
-            outputs = [self._stored.output, *downloads]
-            await self._workspace.in_thread(self._logins.remove, self._directory, outputs)
-        results, mask = self._workspace.results, self._output.mask
-        await results.put_away(self._stored)
-        # What a session has made is for its owner.
-        if not self._program.session:
-            limit = packing.limit_among(1 if self._is_first_process else self._launch.world_size)
-            await results.pack(self._stored, limit, mask.finds)
+    async def finish(self, has_started: bool) -> None:
+        """Call it once the attempt's processes are gone and its log is closed."""
+        attempt, fault = self._reporter.attempt, self._reporter.fault
+        has_files = attempt.has_files if attempt.succeeded else await self._has_files()
+        await self._put_away()
+        saved = has_started and not attempt.succeeded and await self._has_saved()
+        self._reporter.update_attempt(has_files=has_files, saved=saved, paused_at=None, awaits_peers=False)
+        self._report_excerpt(is_at_fault=fault is not None and fault.evidence is not Evidence.VICTIM)
 
-    def _loss(self) -> str | None:
+    async def _lay_out_files(self) -> list[Path]:
+        pod, reporter = self._pod, self._reporter
+        pod.leftovers.begin_run()
+        reporter.set_waiting_for("the last run's files to be put away")
+        if loss := await pod.disk.run(self._take_over_the_disk):
+            reporter.add_start_notice(Notice(NoticeReason.FILES_LOST, loss))
+        if crowding := await pod.results.make_room(self._stored, self.program.released_outputs):
+            reporter.add_start_notice(Notice(NoticeReason.OUTPUTS_HELD, crowding))
+        return await pod.code.lay_out(self.program, reporter.set_waiting_for)
+
+    def _take_over_the_disk(self) -> str | None:
+        """Returns what this attempt lacks of the files that earlier ones wrote."""
+        # This comes first, because the last run may have filled the disk.
+        self._pod.code.tidy()
+        if not self.program.set_up_only:
+            PodCache(self._pod.paths.compilation_cache).note_run(self.program.uid, time.time())
+        return self._lost_files() if self.program.attempt > 1 else None
+
+    def _lost_files(self) -> str | None:
         """Completes a sentence that begins with the worker's name."""
-        if self._is_new_pod and int(self._program.ranks_with_files, 16) >> self._launch.rank & 1:
+        if self._is_new_pod and int(self.program.ranks_with_files, 16) >> self._launch.rank & 1:
             advice = f"write them to ${environment.OUTPUT_DIR}"
-            advice += "" if self._program.runs_folder else ", and run `kubectl tpu storage create`"
+            advice += "" if self.program.runs_folder else ", and run `kubectl tpu storage create`"
             return f"is a new pod, without the files that the run wrote on the old one. Next time, {advice}"
         if names := self._stored.files_of_earlier_attempts():
             return (
@@ -167,3 +170,35 @@ class LocalAttempt:
                 "stay in place"
             )
         return None
+
+    async def _wait_for_input_and_peers(self) -> None:
+        if self.console:
+            self._reporter.set_waiting_for("somebody to attach to its input")
+            await self.console.first_client()
+        if self.program.starts_together:
+            self._reporter.set_waiting_for(None)
+            self._reporter.update_attempt(prepared=True, awaits_peers=True)
+            await self._released.wait()
+
+    async def _put_away(self) -> None:
+        self._latest.is_running = False
+        if self._logins:
+            outputs = [self._stored.output, *map(Path, filter(None, self.program.download))]
+            await self._pod.disk.run(self._logins.remove, outputs)
+        limit = packing.limit_among(1 if self.is_first_process else self._launch.world_size)
+        pack = partial(packing.pack, limit=limit, has_a_secret=self._output.mask.finds)
+        # What a session has made is for its owner alone, so it does not travel with the run.
+        await self._pod.results.put_away(self._stored, None if self.session else pack)
+
+    async def _has_files(self) -> bool:
+        return self._reporter.attempt.has_files or await asyncio.to_thread(self._stored.has_files)
+
+    async def _has_saved(self) -> bool:
+        # One worker is enough to look into a folder that all of them share.
+        output = self._stored.output if self.is_first_process or not self._stored.runs_folder else None
+        return await saving.has_saved(self._events, output, self._stored.started_at or 0)
+
+    def _report_excerpt(self, is_at_fault: bool) -> None:
+        is_wanted = is_at_fault or self.is_first_process
+        limit = EXCERPT_LIMIT if is_wanted else excerpts.limit_among(self._launch.world_size)
+        self._reporter.update(excerpt=self._stored.excerpt(limit))

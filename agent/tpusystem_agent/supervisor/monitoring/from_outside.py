@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tpusystem.model.environment import RUN_NAME
-from tpusystem_agent.ipc.process_table import Process
+from tpusystem_agent.ipc.process_table import Process, read_stat
 
 _LOOKS = 30
 _BUSY_SHARE = 1 / 3
@@ -22,8 +22,8 @@ class HostWork:
 
     def look(self, living: Sequence[Process]) -> bool:
         """Whether it has been computing lately. Ask every second."""
-        states = (_read(process, "stat").rpartition(b")")[2].split()[:1] for process in living)
-        self._looks.append([b"R"] in states)
+        stats = (read_stat(f"/proc/{process.pid}") for process in living)
+        self._looks.append(any(stat and stat.state == "R" for stat in stats))
         return sum(self._looks) >= _BUSY_SHARE * len(self._looks)
 
 

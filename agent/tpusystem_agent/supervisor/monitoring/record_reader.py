@@ -1,4 +1,4 @@
-"""The agent's side of the recorder: reads the file, and makes a `Record` of it."""
+"""Reads the flight recorder's file, and makes a `Record` of it."""
 
 import logging
 import time
@@ -42,19 +42,24 @@ class RecordReader:
         self._started_at = clock()
         self._contents = file.Contents(b"")
         self._record = Record()
-        self.thread = 0, 0
+        self.pid = self._thread = 0
         """The recorded process, and the recorder's thread in it."""
         self._longest_pause = 0.0
-        self._excused_at = self._started_at
+        self._timer_reset_at = self._started_at
+
+    @property
+    def threads(self) -> dict[int, int]:
+        """The recorder's thread, by the process that it is in."""
+        return {self.pid: self._thread}
 
     def reset_hang_timer(self) -> None:
-        """It has a reason to be quiet so far, such as a person at its debugger."""
-        self._excused_at = self._clock()
+        """Call it while the program has a reason to be quiet, such as a person at its debugger."""
+        self._timer_reset_at = self._clock()
 
     def read(self, living: Collection[int], detailed: bool = False) -> Record:
         try:
             contents = file.Contents(self._path.read_bytes())
-            thread = int(contents.cells[file.PID]), int(contents.cells[file.THREAD])
+            pid, thread = int(contents.cells[file.PID]), int(contents.cells[file.THREAD])
             record = self._summary(contents, living)
             if detailed or record.suspicious or record.overdue:
                 record = _with_details(record, contents)
@@ -62,11 +67,11 @@ class RecordReader:
             # The program can write to the file, and a reading can fall between two of its writes.
             log.debug("Could not read the record: %r", error)
             return replace(self._record, suspicious=False, overdue=False)
-        self._contents, self._record, self.thread = contents, record, thread
+        self._contents, self._record, self.pid, self._thread = contents, record, pid, thread
         return record
 
     def ending(self) -> Ending | None:
-        """As of the last reading."""
+        """How the recorded process left Python, as of the last reading."""
         situation, record = self._contents.document(file.SITUATION), self._record
         if not isinstance(situation.get("status"), int):
             return None
@@ -85,7 +90,9 @@ class RecordReader:
         compiling = now - cells[file.COMPILING_SINCE] if cells[file.COMPILING_SINCE] and is_alive else 0
         # A launch that fails is ready too.
         finished_at = 0 if situation.get("launch_failed") else cells[file.FINISHED_AT]
-        quiet = 0 if compiling else max(now - max(cells[file.ACTIVE_AT], finished_at, self._excused_at), 0)
+        quiet = (
+            0 if compiling else max(now - max(cells[file.ACTIVE_AT], finished_at, self._timer_reset_at), 0)
+        )
         if quiet < self._record.quiet_seconds and self._record.launches:
             self._longest_pause = max(self._longest_pause, self._record.quiet_seconds)
         computations = {int(key): value for key, value in contents.document(file.COMPUTATIONS).items()}

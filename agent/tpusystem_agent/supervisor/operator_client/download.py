@@ -1,4 +1,4 @@
-"""Fetches pieces of a run's code from the leading operator, over connections that it uses again."""
+"""Fetches chunks of a run's code from the leading operator, over connections that it uses again."""
 
 import asyncio
 import contextlib
@@ -28,7 +28,7 @@ class Downloader:
         self._idle: dict[OperatorConnection, asyncio.TimerHandle] = {}
 
     async def fetch(self, digest: str) -> bytes:
-        """It waits out an absent or busy operator, but not a missing piece."""
+        """It waits out an absent or busy operator, but not a missing chunk."""
         while True:
             try:
                 response = await self._get(wire.PIECE_PATH.format(pod=self._pod_uid, digest=digest))
@@ -36,7 +36,7 @@ class Downloader:
                     self._retries.reset()
                     return response.body
                 if response.status in (HTTPStatus.OK, HTTPStatus.NOT_FOUND):
-                    raise LookupError(f"piece {digest[:12]} of the archive is missing; upload the code again")
+                    raise LookupError(f"chunk {digest[:12]} of the archive is missing; upload the code again")
                 raise Refused(response)
             except REQUEST_ERRORS as error:
                 # Only the leader counts requests. After any other error, another replica may lead.

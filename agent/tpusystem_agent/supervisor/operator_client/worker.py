@@ -1,6 +1,6 @@
-"""The agent's half of the protocol: it obeys orders and keeps the report true.
+"""The agent's half of the protocol: it applies orders and keeps the report true.
 
-Processes are behind `BeginEpoch`, so that this same code can drive scripted workers in scale tests.
+Processes are behind `EpochControl`, so that this same code can drive scripted workers in scale tests.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ class UpdateReport(Protocol):
 
 
 class EpochControl(Protocol):
-    """One epoch's processes on this worker. It tells `ended=True` when the last of them is gone."""
+    """One epoch's processes on this worker. It reports `ended=True` when the last of them is gone."""
 
     def check(self, check_round: int) -> None: ...
 
@@ -42,12 +42,13 @@ class EpochControl(Protocol):
     async def stack(self) -> str: ...
 
     async def survey(self, with_usage: bool) -> None:
-        """Tells the whole record as it is now."""
+        """Reports the whole record as it is now."""
 
     async def ended(self) -> None: ...
 
 
 BeginEpoch = Callable[[Launch, Program | None, UpdateReport], EpochControl]
+"""The program is a Fresh or Primed run's. A Warm one comes later, through `run_warm`."""
 
 
 class LocalWorker:
@@ -77,7 +78,7 @@ class LocalWorker:
             self.has_news.set()
 
     def declare_unfit(self, fault: Fault) -> None:
-        """For what no new epoch can mend, such as an image without JAX."""
+        """Reports a fault that no new epoch can mend, such as an image without JAX."""
         self._unfit = fault
         self.update_report(fault=fault)
 

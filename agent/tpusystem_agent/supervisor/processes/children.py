@@ -19,14 +19,15 @@ class Children:
     def __init__(self) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self.lasting: set[int] = set()
-        """The fork helper and the primed interpreter, which outlive epochs."""
+        """The fork server and the primed interpreter, which outlive epochs."""
         self._exits: dict[int, asyncio.Future[int]] = {}
         self._reaped = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap)
-        # The first helper is older than the handler.
+        # The first fork server may have exited before there was a handler.
         asyncio.get_running_loop().call_soon(self._reap)
 
-    def spawn(self, command: Sequence[str], **options: Any) -> int:
+    @staticmethod
+    def spawn(command: Sequence[str], **options: Any) -> int:
         process = subprocess.Popen(
             command, start_new_session=True, **{"stdin": subprocess.DEVNULL, **options}
         )

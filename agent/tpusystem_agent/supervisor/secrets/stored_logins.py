@@ -10,7 +10,7 @@ import os
 import re
 import stat
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -19,7 +19,7 @@ from pathlib import Path
 from tpusystem.model import wire
 from tpusystem.remote.run_files import real
 from tpusystem_agent.supervisor.disk import own_folders
-from tpusystem_agent.supervisor.secrets.run_secrets import SHORTEST, spellings
+from tpusystem_agent.supervisor.secrets.mask import SHORTEST, spellings
 
 log = logging.getLogger(__name__)
 
@@ -45,23 +45,25 @@ class _Copy:
 
 
 class StoredLogins:
-    def __init__(self, values: Iterable[str]) -> None:
+    def __init__(self, values: Iterable[str], run_variables: Mapping[str, str], working_folder: Path) -> None:
         """Make it before the program starts: it notes the files that are there already."""
+        self._working_folder = real(working_folder)
         long_enough = (value.strip() for value in values if len(value.strip()) >= SHORTEST)
         spelled = {os.fsencode(text) for value in long_enough for text in spellings(value)}
         self._values = sorted(spelled, key=len, reverse=True)
         self._folders: list[_Folder] = []
         if self._values:
             # Path.home raises for a user with no home.
-            home = real(Path(os.path.expanduser("~")))  # noqa: PTH111
-            temporary = real(Path(os.environ.get("TMPDIR") or "/tmp"))
-            self._folders.append(_Folder(home, is_home=True, is_own=own_folders.is_own(home)))
-            self._folders.append(_Folder(temporary, is_home=False, is_own=own_folders.is_own(temporary)))
+            homes = self._places(run_variables.get("HOME"), os.path.expanduser("~"))  # noqa: PTH111
+            temporary = self._places(run_variables.get("TMPDIR"), os.environ.get("TMPDIR") or "/tmp")
+            # The homes come first: one may be below /tmp, where a login would not be known as one.
+            self._folders += (_Folder(top, is_home=True) for top in homes)
+            self._folders += (_Folder(top, is_home=False) for top in temporary)
 
     def add_home(self, home: str) -> None:
-        """One that the agent has made for a setup. What a run saves there moves to the pod's home later."""
+        """Adds a setup's own home. What a run saves there moves to the pod's home later."""
         if self._values:
-            self._folders.append(_Folder(real(Path(home)), is_home=True, is_own=True))
+            self._folders.append(_Folder(real(Path(home)), is_home=True, is_the_agents=True))
 
     def found(self) -> list[Path]:
         """The files that `remove` would change."""
@@ -69,27 +71,36 @@ class StoredLogins:
             copy.path
             for folder in self._folders
             for copy in folder.copies(self._values)
-            if copy.is_a_login or folder.is_own
+            if copy.is_a_login or folder.is_own(copy.path)
         ]
 
-    def remove(self, working_folder: Path | None = None, outputs: Collection[Path] = ()) -> None:
+    def remove(self, outputs: Iterable[Path] = ()) -> None:
         """Only logins are cleared in `outputs`, and in a working folder below the home or /tmp."""
+        results = [real(self._working_folder / path) for path in outputs]
         for folder in self._folders:
-            spared = list(map(real, outputs))
-            if working_folder and folder.top in real(working_folder).parents:
-                spared.append(real(working_folder))
+            spared = (
+                [*results, self._working_folder] if folder.top in self._working_folder.parents else results
+            )
             for copy in folder.copies(self._values):
-                if copy.is_a_login or (folder.is_own and not any(map(copy.path.is_relative_to, spared))):
+                is_a_result = any(map(copy.path.is_relative_to, spared))
+                if copy.is_a_login or (folder.is_own(copy.path) and not is_a_result):
                     _clear(copy)
                 else:
                     log.warning(
                         "Left a secret in a file below %s that is a result or may be shared.", folder.top
                     )
 
+    def _places(self, the_runs: str | None, the_pods: str) -> list[Path]:
+        """A run that names a folder of its own can still write to the pod's."""
+        own = [real(self._working_folder / the_runs)] if the_runs else []
+        # In the agent's work folder it is among the run's results, where no later run looks for a login.
+        outside = [path for path in own if not path.is_relative_to(real(Path(wire.WORK)))]
+        return list(dict.fromkeys([*outside, real(Path(the_pods))]))
+
 
 class _Folder:
-    def __init__(self, top: Path, is_home: bool, is_own: bool) -> None:
-        self.top, self.is_own, self._is_home = top, is_own, is_home
+    def __init__(self, top: Path, is_home: bool, is_the_agents: bool = False) -> None:
+        self.top, self._is_home, self._is_the_agents = top, is_home, is_the_agents
         entries = self._entries()
         self._knows_all = len(entries) < _MOST_ENTRIES
         self._versions = {path: _version(status) for path, status in entries}
@@ -102,8 +113,11 @@ class _Folder:
                     self._contents[path] = path.read_bytes()
                     room -= status.st_size
 
+    def is_own(self, path: Path) -> bool:
+        return self._is_the_agents or own_folders.is_own(path)
+
     def copies(self, values: list[bytes]) -> Iterator[_Copy]:
-        """Among the files that have changed."""
+        """Looks only in the files that have changed."""
         room = _MOST_READ_BYTES
         for path, status in self._entries():
             has_changed = stat.S_ISREG(status.st_mode) and _version(status) != self._versions.get(path)
@@ -135,8 +149,8 @@ class _Folder:
         return self._is_home and path.parts[len(self.top.parts)].startswith(".")
 
     def _entries(self) -> list[tuple[Path, os.stat_result]]:
-        depth = _DEPTH if self._is_home or self.is_own else _DEPTH_IN_A_SHARED_TMP
-        left_out = {*own_folders.mount_points(), real(Path(wire.WORK))}
+        depth = _DEPTH if self._is_home or self.is_own(self.top) else _DEPTH_IN_A_SHARED_TMP
+        left_out = {*own_folders.shared_mount_points(), real(Path(wire.WORK))}
         return list(islice(_walk(self.top, depth, left_out), _MOST_ENTRIES))
 
 
@@ -146,7 +160,7 @@ def _version(status: os.stat_result) -> tuple[int, int, int]:
 
 
 def _walk(top: Path, depth: int, left_out: set[Path]) -> Iterator[tuple[Path, os.stat_result]]:
-    """The nearest first. It follows no link."""
+    """Yields the nearest entries first, and follows no link."""
     pending = deque([(top, depth)])
     while pending:
         folder, left = pending.popleft()

@@ -10,20 +10,18 @@ from tpusystem_agent.ipc import notices
 from tpusystem_agent.ipc.devices import is_simulated
 from tpusystem_agent.ipc.environment import POST_MORTEM, SESSION_TERMS
 from tpusystem_agent.local_cache import pod_cache
-from tpusystem_agent.supervisor.starting.workspace import Workspace
+from tpusystem_agent.supervisor.disk.paths import LIBRARY, STARTUP_HOOKS, Paths
 
-_LIBRARY = Path(__file__).parents[3]
-_STARTUP = _LIBRARY / "tpusystem_agent" / "injected" / "startup"
 _LIBTPU_PORT = "8471"
 _MEGASCALE_PORT = "8081"
 _ONLY_FOR_THE_PROGRAM = ("JAX_PLATFORMS", environment.CONTEXT, POST_MORTEM)
 
 
-def for_every_child(workspace: Workspace) -> dict[str, str]:
+def for_every_child(paths: Paths) -> dict[str, str]:
     """The whole environment, with all that JAX reads as it is imported."""
     variables = dict(os.environ, PYTHONUNBUFFERED="1", PYTHONPATH=python_path([]))
-    variables[notices.FOLDER] = str(workspace.stacks)
-    variables[pod_cache.FOLDER] = str(workspace.compilation_cache)
+    variables[notices.FOLDER] = str(paths.epoch_dir)
+    variables[pod_cache.FOLDER] = str(paths.compilation_cache)
     # These would win over TPU_WORKER_HOSTNAMES, and cannot be right for addresses that arrive in orders.
     for name in ("TPU_PROCESS_ADDRESSES", "TPU_PROCESS_ADDRESSES_PATH"):
         variables.pop(name, None)
@@ -38,22 +36,22 @@ def for_every_child(workspace: Workspace) -> dict[str, str]:
     return variables
 
 
-def of_a_run_for_others(own: dict[str, str], launch: Launch) -> dict[str, str]:
-    """What `beside_a_run` gains from one."""
+def for_visitors(own: dict[str, str], launch: Launch) -> dict[str, str]:
+    """What a run with these variables adds to `beside_a_run`, for `exec` and `shell`."""
     place = {"TPU_WORKER_ID": launch.worker_id, environment.RANK: launch.rank}
     variables = own | {name: str(value) for name, value in place.items()}
-    variables["PYTHONPATH"] = own["PYTHONPATH"].removeprefix(f"{_STARTUP}{os.pathsep}")
+    variables["PYTHONPATH"] = own["PYTHONPATH"].removeprefix(f"{STARTUP_HOOKS}{os.pathsep}")
     return {name: value for name, value in variables.items() if name not in _ONLY_FOR_THE_PROGRAM}
 
 
 def python_path(code: Iterable[Path]) -> str:
     """A run's own code comes before any copy of it in the image."""
     return os.pathsep.join(
-        filter(None, map(str, [_STARTUP, *code, _LIBRARY, os.environ.get("PYTHONPATH", "")]))
+        filter(None, map(str, [STARTUP_HOOKS, *code, LIBRARY, os.environ.get("PYTHONPATH", "")]))
     )
 
 
-def for_launch(launch: Launch, workspace: Workspace) -> dict[str, str]:
+def for_launch(launch: Launch, paths: Paths) -> dict[str, str]:
     hosts = wire.unpack_hosts(launch.hosts)
     coordinator_host = launch.coordinator.rpartition(":")[0]
     variables = {
@@ -80,7 +78,7 @@ def for_launch(launch: Launch, workspace: Workspace) -> dict[str, str]:
             MEGASCALE_PORT=_MEGASCALE_PORT,
         )
     if launch.stand_in_chips:
-        variables[environment.SIMULATED_CHIPS] = str(workspace.write_json("chips", launch.stand_in_chips))
+        variables[environment.SIMULATED_CHIPS] = str(paths.write_json("chips", launch.stand_in_chips))
     if is_simulated():
         # Without a real chip JAX does not detect GKE, and Slurm is the next way for a bare
         # jax.distributed.initialize() to learn its rank.
@@ -98,31 +96,31 @@ def for_launch(launch: Launch, workspace: Workspace) -> dict[str, str]:
     return variables
 
 
-def for_epoch(launch: Launch, workspace: Workspace) -> dict[str, str]:
+def for_epoch(launch: Launch, paths: Paths) -> dict[str, str]:
     """The whole environment of a new process, but for what its run adds."""
-    return for_every_child(workspace) | for_launch(launch, workspace)
+    return for_every_child(paths) | for_launch(launch, paths)
 
 
 def shared_cache(from_the_spec: str | None) -> str | None:
     return from_the_spec or os.environ.get(environment.COMPILATION_CACHE)
 
 
-def for_the_cache(from_the_spec: str | None, workspace: Workspace) -> dict[str, str]:
-    return {environment.COMPILATION_CACHE: shared_cache(from_the_spec) or str(workspace.compilation_cache)}
+def for_the_cache(from_the_spec: str | None, paths: Paths) -> dict[str, str]:
+    return {environment.COMPILATION_CACHE: shared_cache(from_the_spec) or str(paths.compilation_cache)}
 
 
-def for_program(program: Program, workspace: Workspace, code: list[Path]) -> dict[str, str]:
+def for_program(program: Program, paths: Paths, code: list[Path]) -> dict[str, str]:
     variables = {
-        **for_the_cache(program.compilation_cache, workspace),
+        **for_the_cache(program.compilation_cache, paths),
         **program.env,
-        environment.CONTEXT: str(workspace.write_json("context", program.context)),
-        environment.REPORTED: str(workspace.reported),
+        environment.CONTEXT: str(paths.write_json("context", program.context)),
+        environment.REPORTED: str(paths.reported_numbers),
         environment.RUN_NAME: program.name,
         environment.RUN_ATTEMPT: str(program.attempt),
     }
     if program.session:
-        terms = {"terms": vars(program.session), "environments": str(workspace.environments)}
-        variables[SESSION_TERMS] = str(workspace.write_json("session", terms))
+        terms = {"terms": vars(program.session), "environments": str(paths.environments)}
+        variables[SESSION_TERMS] = str(paths.write_json("session", terms))
     if program.post_mortem:
         variables[POST_MORTEM] = "1"
     variables["PYTHONPATH"] = os.pathsep.join(

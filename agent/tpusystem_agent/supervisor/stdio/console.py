@@ -3,14 +3,11 @@
 import asyncio
 import fcntl
 import os
-import socket
 import termios
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from tpusystem.model import wire
 from tpusystem.remote.commands import take_the_terminal
 from tpusystem.remote.frames import CHUNK_BYTES, HEADER, Kind
 from tpusystem_agent.supervisor.processes import tasks
@@ -18,7 +15,6 @@ from tpusystem_agent.supervisor.processes import tasks
 PATIENCE_SECONDS = 120
 _END_OF_FILE = b"\x04"
 _LAST_READS = 64
-_HAND_OVER_SOCKET = "input.sock"
 
 
 class Console:
@@ -28,7 +24,6 @@ class Console:
         self._client: asyncio.StreamWriter | None = None
         self._serving: asyncio.Task[None] | None = None
         self._attached = asyncio.Event()
-        self._handing_over: asyncio.Task[None] | None = None
         self._ours: int | None
         if is_terminal:
             self._ours, self.theirs = os.openpty()
@@ -37,20 +32,8 @@ class Console:
         os.set_blocking(self._ours, False)
         self._copying = tasks.start(self._copy_output(self._ours)) if is_terminal else None
 
-    @property
-    def path(self) -> str:
-        """For a process that is running already: the terminal, or a socket at which it gets the pipe."""
-        if self.is_terminal:
-            return os.ttyname(self.theirs)
-        path = Path(wire.WORK, _HAND_OVER_SOCKET)
-        if self._handing_over is None:
-            path.unlink(missing_ok=True)
-            listener = socket.create_server(os.fspath(path), family=socket.AF_UNIX)
-            self._handing_over = tasks.start(self._hand_over(listener))
-        return os.fspath(path)
-
     def process_options(self) -> dict[str, Any]:
-        """For one that is yet to be started."""
+        """Popen's options for a process that gets this console."""
         if self.is_terminal:
             return dict.fromkeys(("stdin", "stdout", "stderr"), self.theirs) | {
                 "preexec_fn": take_the_terminal
@@ -63,7 +46,7 @@ class Console:
 
     @property
     def is_in_use(self) -> bool:
-        """Then a program that does nothing may only be waiting for a person."""
+        """Whether a person is at the terminal. A quiet program may then only be waiting for them."""
         return self.is_terminal and self._client is not None
 
     async def first_client(self) -> None:
@@ -97,18 +80,10 @@ class Console:
             with suppress(OSError):
                 for _ in range(_LAST_READS):
                     self._show(os.read(self._ours, CHUNK_BYTES))
-        for task in filter(None, [self._copying, self._serving, self._handing_over]):
+        for task in filter(None, [self._copying, self._serving]):
             task.cancel()
         self._close_ours()
         os.close(self.theirs)
-
-    async def _hand_over(self, listener: socket.socket) -> None:
-        """A pipe has no name, and the agent's folder in /proc is closed to other processes."""
-        with listener:
-            listener.setblocking(False)
-            process, _ = await asyncio.get_running_loop().sock_accept(listener)
-        with process, suppress(ConnectionError):
-            socket.send_fds(process, [b"\0"], [self.theirs])
 
     async def _copy_output(self, terminal: int) -> None:
         loop = asyncio.get_running_loop()

@@ -12,7 +12,7 @@ from tpusystem.model import marks
 from tpusystem.model.orders import Program
 from tpusystem.model.reports import OUTPUT_LIMIT
 from tpusystem_agent.supervisor.disk.log_writer import LogWriter
-from tpusystem_agent.supervisor.secrets.run_secrets import Mask
+from tpusystem_agent.supervisor.secrets.mask import Mask
 
 _READ_BYTES = 1 << 16
 # A longer line is logged in parts, each at most one read longer than this. Clients join them again.
@@ -21,13 +21,16 @@ _UTF8_CONTINUATION = bytes(range(0x80, 0xC0))
 # A program that prints each step would wake the agent each step, so a trickle is collected at intervals.
 _TRICKLE_BYTES = 1 << 12
 _PAUSE_SECONDS = 0.1
-# What a program can write during a pause without being held up.
+# A program can write this much during a pause without being held up.
 _PIPE_BYTES = 1 << 20
 # A starved node takes the container's log slowly, and meanwhile the agent cannot answer the operator.
 _BACKLOG_SECONDS = 0.2
 _BYTES_BETWEEN_COUNTS = 1 << 17
-# Stands for a pipe.
+# A terminal has this in place of a pipe's descriptor.
 _TERMINAL = -1
+_LONGEST_SENTENCE = 1100
+
+OUR_PREFIX = "tpusystem: "
 
 
 def new_pipe() -> tuple[int, int]:
@@ -73,6 +76,13 @@ class OutputCopier:
         self._lines = self._uncounted_bytes = 0
         self._write(marks.opening(program.name, program.attempt, program.uid).encode() + b"\n")
 
+    def say(self, sentence: str) -> None:
+        """Adds a line of the agent's own to the run's standard error."""
+        line = f"{OUR_PREFIX}{' '.join(sentence[:_LONGEST_SENTENCE].splitlines())}\n"
+        with os.fdopen(self.pipe(marks.Kind.ERR), "wb") as pipe:
+            pipe.write(line.encode(errors="replace"))
+        self.drain()
+
     def tail(self) -> str:
         self.drain()
         tail = self.mask.of_bytes(self._tail)
@@ -97,7 +107,7 @@ class OutputCopier:
             self._stored.close()
 
     def drain(self) -> None:
-        # Bounded, because a process that is still alive may never stop writing.
+        # The reads are limited, because a process that is still alive may never stop writing.
         for pipe in list(self._kinds):
             for _ in range(32):
                 if not self._read(pipe):
@@ -118,7 +128,7 @@ class OutputCopier:
             self._paused = pipe, loop.call_later(_PAUSE_SECONDS, self._collect, pipe)
 
     def _read_backlog(self, pipe: int) -> int:
-        """Otherwise a traceback would land in the middle of the output that came before it."""
+        """Reads all that waits, or a traceback would land in the middle of the output before it."""
         deadline = time.monotonic() + _BACKLOG_SECONDS
         total = size = self._read(pipe)
         while size == _READ_BYTES and total < _PIPE_BYTES and time.monotonic() < deadline:
@@ -149,7 +159,7 @@ class OutputCopier:
             self._cut(pipe)
 
     def _cut(self, pipe: int) -> None:
-        """Holds the end back: a character or a secret may be incomplete, and a last part must follow."""
+        """Logs a long line but for its end, which may hold half a character or half a secret."""
         line = self.mask.of_bytes(self._unfinished[pipe])
         self._unfinished[pipe] = line
         if (end := len(line.rstrip(b"\r")) - 1 - self.mask.longest) < 4:

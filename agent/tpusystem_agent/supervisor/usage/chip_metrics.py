@@ -12,10 +12,11 @@ import sys
 from pathlib import Path
 
 from tpusystem.model.records import Usage
+from tpusystem_agent.supervisor.disk.paths import STARTUP_HOOKS
+from tpusystem_agent.supervisor.processes.children import Children
 
 _USED, _TOTAL, _DUTY_CYCLE = "hbm_capacity_usage", "hbm_capacity_total", "duty_cycle_pct"
 _SCRIPT = Path(__file__).with_name("print_metrics.py")
-_STARTUP = Path(__file__).parents[2] / "injected" / "startup"
 _PROXIES = ("grpc_proxy", "https_proxy", "http_proxy")
 _READ_BYTES = 1 << 16
 
@@ -29,30 +30,25 @@ class ChipMetricsReader:
         self._channel, theirs = socket.socketpair()
         self._channel.setblocking(False)
         try:
-            process = subprocess.Popen(
+            self.session = Children.spawn(
                 [sys.executable, str(_SCRIPT), _TOTAL, _USED, _DUTY_CYCLE],
                 env=_environment(),
-                stdin=subprocess.DEVNULL,
                 stdout=theirs.fileno(),
                 stderr=subprocess.DEVNULL,
-                start_new_session=True,
             )
         except OSError:
             self._channel.close()
             raise
         finally:
             theirs.close()
-        # Otherwise Popen would try to collect the exit status too.
-        process.returncode = 0
-        self.session = process.pid
 
     async def read(self, seconds: float) -> Usage:
-        """What it has printed by then. The process does not outlive this call."""
+        """Returns what the process has printed by then, and ends it."""
         try:
             with contextlib.suppress(asyncio.TimeoutError, OSError):
                 await asyncio.wait_for(self._collect(), seconds)
         finally:
-            # Once it has ended, its id may be another's.
+            # Once it has ended, its id may belong to another process.
             if not self._ended:
                 with contextlib.suppress(OSError):
                     os.killpg(self.session, signal.SIGKILL)
@@ -69,7 +65,9 @@ def _environment() -> dict[str, str]:
     # Its calls are to this host, which a proxy could not reach.
     variables = {name: value for name, value in os.environ.items() if name not in _PROXIES}
     path = variables.get("PYTHONPATH", "").split(os.pathsep)
-    variables["PYTHONPATH"] = os.pathsep.join(entry for entry in path if entry and Path(entry) != _STARTUP)
+    variables["PYTHONPATH"] = os.pathsep.join(
+        entry for entry in path if entry and Path(entry) != STARTUP_HOOKS
+    )
     # Its errors would be taken for the program's, if they were in the log folder.
     return variables | {"TPU_SKIP_MDS_QUERY": "1", "NO_GCE_CHECK": "true", "TPU_LOG_DIR": "disabled"}
 
@@ -87,7 +85,7 @@ def _parse(output: bytes) -> dict[str, list[float]]:
 
 def _usage_of(metrics: dict[str, list[float]]) -> Usage:
     used, totals, duty_cycles = (metrics.get(name, []) for name in (_USED, _TOTAL, _DUTY_CYCLE))
-    # No device has no memory, so these zeros only mean that nothing holds the chips.
+    # Every device has memory, so these zeros only mean that nothing holds the chips.
     if totals and not any(totals):
         return Usage()
     fullest = used.index(max(used)) if used else 0

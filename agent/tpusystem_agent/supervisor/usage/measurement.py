@@ -8,11 +8,11 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from tpusystem.model.records import Usage
 from tpusystem_agent.ipc.devices import is_simulated
-from tpusystem_agent.ipc.process_table import Process
+from tpusystem_agent.ipc.process_table import TICKS_PER_SECOND, Process, ProcStat, read_stat
 from tpusystem_agent.supervisor.usage.chip_metrics import ChipMetricsReader
 
 log = logging.getLogger(__name__)
@@ -26,17 +26,10 @@ _CGROUPS = Path("/sys/fs/cgroup")
 _T = TypeVar("_T")
 
 _reader_sessions: set[int] = set()
-"""Of all measurements under way, so that none counts another's reader."""
+"""The readers of all measurements under way. None of them is counted as the run's."""
 
 
-class _Counters(NamedTuple):
-    ticks: int
-    reaped_ticks: int
-    """Of the children that it has waited for, over their whole lives."""
-    resident_bytes: int
-
-
-_Sample = dict[int, _Counters]
+_Sample = dict[int, ProcStat]
 
 
 async def measure(processes: Callable[[], list[Process]]) -> Usage:
@@ -75,31 +68,26 @@ async def _cpu_cores(processes: Callable[[], list[Process]]) -> float | None:
     ended, after = await asyncio.to_thread(_sample, processes)
     if not after:
         return None
-    unborn = _Counters(0, 0, 0)
-    own = sum(max(0, now.ticks - before.get(pid, unborn).ticks) for pid, now in after.items())
+    unborn = ProcStat(b"", "", 0, 0, 0, 0, 0, 0)
+    own = sum(max(0, now.cpu_ticks - before.get(pid, unborn).cpu_ticks) for pid, now in after.items())
     # Short-lived children are in neither sample. Those in the first bring their earlier time along.
-    reaped = sum(now.reaped_ticks - before.get(pid, unborn).reaped_ticks for pid, now in after.items())
-    earlier = sum(then.ticks + then.reaped_ticks for pid, then in before.items() if pid not in after)
-    return (own + max(0, reaped - earlier)) / os.sysconf("SC_CLK_TCK") / (ended - began)
+    reaped = sum(
+        now.reaped_cpu_ticks - before.get(pid, unborn).reaped_cpu_ticks for pid, now in after.items()
+    )
+    earlier = sum(then.cpu_ticks + then.reaped_cpu_ticks for pid, then in before.items() if pid not in after)
+    return (own + max(0, reaped - earlier)) / TICKS_PER_SECOND / (ended - began)
 
 
 def _sample(processes: Callable[[], list[Process]]) -> tuple[float, _Sample]:
-    sample = {}
-    for process in processes():
-        with contextlib.suppress(OSError, ValueError, IndexError):
-            # proc(5) counts from 1, and the fields after the name from 3.
-            fields = [b""] * 3 + Path(f"/proc/{process.pid}/stat").read_bytes().rpartition(b")")[2].split()
-            user, system, reaped_user, reaped_system = map(int, fields[14:18])
-            if int(fields[6]) not in _reader_sessions:
-                resident = int(fields[24]) * os.sysconf("SC_PAGE_SIZE")
-                sample[process.pid] = _Counters(user + system, reaped_user + reaped_system, resident)
+    stats = {process.pid: read_stat(f"/proc/{process.pid}") for process in processes()}
+    sample = {pid: stat for pid, stat in stats.items() if stat and stat.session not in _reader_sessions}
     return time.monotonic(), sample
 
 
 def _memory(processes: Callable[[], list[Process]]) -> int | None:
     """Counts a page once, however many forked loaders share it."""
     _, sample = _sample(processes)
-    resident = sum(counters.resident_bytes for counters in sample.values())
+    resident = sum(stat.resident_pages for stat in sample.values()) * os.sysconf("SC_PAGE_SIZE")
     if not resident:
         return None
     if resident <= _MOST_BYTES_TO_WALK:
@@ -120,7 +108,7 @@ def _proportional_bytes(pid: int) -> int:
 
 
 def _container_bytes() -> int | None:
-    """The kernel keeps this sum ready. It includes the agent and its helper, and no cached files."""
+    """The kernel keeps this sum ready. It includes the agent and its fork server, and no cached files."""
     # A privileged container sees the node's whole tree, and not its own group as the root.
     own = Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip()
     for folder, names in ((own, ("anon", "shmem")), ("memory", ("total_rss", "total_shmem"))):

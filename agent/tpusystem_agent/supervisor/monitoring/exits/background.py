@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from tpusystem.model.errors import listed
 from tpusystem.model.records import Outcome, Record
-from tpusystem.model.reports import Evidence, Fault, Reason
+from tpusystem.model.reports import Evidence, Fault, NoticeReason, Reason
 from tpusystem_agent.failures.activity import Activity
-from tpusystem_agent.ipc import exit_notes, notices
+from tpusystem_agent.ipc import exit_notes
 from tpusystem_agent.ipc.process_table import Process
 from tpusystem_agent.supervisor.monitoring.exits.follower import ExitFollower
+from tpusystem_agent.supervisor.monitoring.program_events import ProgramEvents
 from tpusystem_agent.supervisor.processes.children import Children
 
 JAX_IDLE_SECONDS = 300
@@ -25,19 +25,20 @@ _ADVICE = "End the script with `wait`, or stop what it has started"
 
 
 class Background:
-    def __init__(self, children: Children, exits: ExitFollower, epoch_folder: Path) -> None:
+    def __init__(
+        self, living: list[Process], children: Children, exits: ExitFollower, events: ProgramEvents
+    ) -> None:
         self._children = children
         self._exits = exits
-        self._folder = epoch_folder
-        living = children.living()
+        self._events = events
         exits.read(living)
         # What ran beside a trainer that has ended, such as TensorBoard, was only there for its sake.
         ended = [note.time for note in exits.counted if note.joined and not exits.still_running]
-        self._helpers = {one.pid for one in living if ended and one.started_at <= max(ended)}
-        self.processes = self._without_helpers(living)
+        self._companions = {one.pid for one in living if ended and one.started_at <= max(ended)}
+        self.processes = self._without_companions(living)
 
     async def wait(self, record: Callable[[], Record]) -> Fault | None:
-        """Until they have ended or do nothing. Returns a fault if what is left may not have finished."""
+        """Waits until the processes end or go idle. Returns a fault if they may not have finished."""
         activity, since = Activity(), time.monotonic()
         seen_jax_at = since
         while self.processes and not self._exits.failure():
@@ -54,11 +55,11 @@ class Background:
                 return self._give_up(why, is_fault=not self._exits.counted)
             if now > since + _NOTICE_SECONDS:
                 message = f"waits for {self._names()}, which its command left in the background. {_ADVICE}"
-                notices.send(notices.LEFT_IN_BACKGROUND, message, self._folder)
+                self._events.add_notice(NoticeReason.LEFT_IN_BACKGROUND, message)
             await self._children.next_exit(_POLL_SECONDS)
             living = self._children.living()
             self._exits.read(living)
-            self.processes = self._without_helpers(living)
+            self.processes = self._without_companions(living)
         return None
 
     def _patience(self) -> int:
@@ -73,20 +74,19 @@ class Background:
         if is_fault:
             return Fault(Reason.PROGRAM_FAILED, Evidence.OWN, message, exit_code=1)
         if not self._exits.counted:
-            (self._folder / notices.LEFT_IN_BACKGROUND).unlink(missing_ok=True)
-            notices.send(notices.LEFT_IN_BACKGROUND, message, self._folder)
+            self._events.replace_notice(NoticeReason.LEFT_IN_BACKGROUND, message)
         return None
 
     def _names(self) -> str:
         names = [note.program for note in self._exits.still_running] or [one.name for one in self.processes]
         return listed(dict.fromkeys(names), limit=3)
 
-    def _without_helpers(self, living: list[Process]) -> list[Process]:
-        helpers = set(self._helpers)
+    def _without_companions(self, living: list[Process]) -> list[Process]:
+        companions = set(self._companions)
         for process in living:
-            if process.parent in helpers:
-                helpers.add(process.pid)
-        return [process for process in living if process.pid not in helpers]
+            if process.parent in companions:
+                companions.add(process.pid)
+        return [process for process in living if process.pid not in companions]
 
 
 def _is_busy_with_jax(record: Record) -> bool:

@@ -20,9 +20,9 @@ _EXCUSED_SECONDS = 45
 
 
 class ExitFollower:
-    def __init__(self, epoch_folder: Path) -> None:
-        self._epoch_folder = epoch_folder
-        self._folder = epoch_folder / exit_notes.FOLDER
+    def __init__(self, epoch_dir: Path) -> None:
+        self._epoch_dir = epoch_dir
+        self._folder = epoch_dir / exit_notes.FOLDER
         self._folder.mkdir()
         self.command_pid: int | None = None
         """Its exit code needs no note."""
@@ -73,7 +73,7 @@ class ExitFollower:
     def failure_in(self, output: str) -> Note | None:
         """A Python that starts without our hooks, as after `PYTHONPATH=src`, leaves only its traceback."""
         wrapped = self._pythons - {self.command_pid}
-        lacked_hooks = any(not (self._epoch_folder / str(pid)).exists() for pid in wrapped)
+        lacked_hooks = any(not (self._epoch_dir / str(pid)).exists() for pid in wrapped)
         error = tracebacks.final_error(output) if lacked_hooks and not self._notes else None
         return Note(0, "python", False, exit_notes.ENDED, 1, error) if error else None
 
@@ -87,7 +87,7 @@ class ExitFollower:
     ) -> Note | None:
         """Once the command has exited 0. Returns one that fails the run, and keeps any other for a notice."""
         has_joined = any(note.joined for note in self._notes)
-        found = swallowed.find(self._epoch_folder, command, variables, output, has_joined)
+        found = swallowed.find(self._epoch_dir, command, variables, output, has_joined)
         if found and found.fails_the_run:
             return found.note
         self._swallowed = found.note if found else None

@@ -4,16 +4,16 @@ import asyncio
 import contextlib
 from pathlib import Path
 
-from tpusystem_agent.ipc import notices
 from tpusystem_agent.supervisor.disk import written
+from tpusystem_agent.supervisor.monitoring.program_events import ProgramEvents
 
 _SEARCH_SECONDS = 1
 _LOGS = (".log", ".out", ".err")
 
 
-async def has_saved(epoch_folder: Path, output: Path | None, since: int) -> bool:
-    """`since` is by the files' clock. A bucket can be slow to list, and in doubt the attempt has."""
-    if notices.read(epoch_folder, notices.SAVED):
+async def has_saved(events: ProgramEvents, output: Path | None, since: int) -> bool:
+    """`since` is by the files' clock. If a bucket is too slow to list, the answer is yes."""
+    if events.has_saved_a_checkpoint():
         return True
     if output is None:
         return False

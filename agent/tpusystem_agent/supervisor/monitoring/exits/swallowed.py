@@ -29,13 +29,13 @@ class Swallowed(NamedTuple):
 
 
 def find(
-    epoch_folder: Path, command: Sequence[str], variables: Mapping[str, str], output: str, has_joined: bool
+    epoch_dir: Path, command: Sequence[str], variables: Mapping[str, str], output: str, has_joined: bool
 ) -> Swallowed | None:
     """For a command that has exited 0. `has_joined` is whether any process of it has."""
     if skips_exit_check(variables):
         return None
     found = [
-        *filter(None, (_of_python(epoch_folder, name, command) for name in exit_notes.EARLY_ERRORS)),
+        *filter(None, (_of_python(epoch_dir, name, command) for name in exit_notes.EARLY_ERRORS)),
         *filter(None, [_of_the_shell(command, output)]),
     ]
     if has_joined:
@@ -43,15 +43,15 @@ def find(
     return max(found, key=lambda one: one.fails_the_run, default=None)
 
 
-def _of_python(epoch_folder: Path, name: str, command: Sequence[str]) -> Swallowed | None:
-    path = epoch_folder / exit_notes.FOLDER / name
+def _of_python(epoch_dir: Path, name: str, command: Sequence[str]) -> Swallowed | None:
+    path = epoch_dir / exit_notes.FOLDER / name
     if not (note := exit_notes.read(str(path))):
         return None
     ends_the_command = any(_starts(words, note.program) for words in last_pipeline(command))
     is_clear = note.reaches_jax or (note.has_crashed and ends_the_command)
     # As after `| head`.
     was_cut_off = note.error.startswith("BrokenPipeError")
-    return Swallowed(note, is_clear and not was_cut_off and not _has_a_later_python(epoch_folder, path))
+    return Swallowed(note, is_clear and not was_cut_off and not _has_a_later_python(epoch_dir, path))
 
 
 def _starts(words: list[str], program: str) -> bool:
@@ -61,9 +61,9 @@ def _starts(words: list[str], program: str) -> bool:
     )
 
 
-def _has_a_later_python(epoch_folder: Path, note: Path) -> bool:
+def _has_a_later_python(epoch_dir: Path, note: Path) -> bool:
     """Each makes a file for its stack as it starts."""
-    with suppress(OSError), os.scandir(epoch_folder) as entries:
+    with suppress(OSError), os.scandir(epoch_dir) as entries:
         failed_at = note.stat().st_mtime_ns
         return any(entry.name.isdigit() and entry.stat().st_mtime_ns > failed_at for entry in entries)
     return True

@@ -12,12 +12,10 @@ from pathlib import Path
 
 from tpusystem.model import marks
 from tpusystem_agent.supervisor.processes.children import Children
-from tpusystem_agent.supervisor.stdio.output import OutputCopier
+from tpusystem_agent.supervisor.stdio.output import OUR_PREFIX, OutputCopier
 
 _ERROR = re.compile(r"^(?:ERROR|error):.*", re.MULTILINE)
 _QUOTED = 400
-_OURS = "tpusystem: "
-_LONGEST_LINE = 1000
 
 
 class SetupFailed(Exception):
@@ -33,11 +31,6 @@ class BuildCommands:
     children: Children
     output: OutputCopier
 
-    def say(self, sentence: str) -> None:
-        with os.fdopen(self.output.pipe(marks.Kind.ERR), "wb") as pipe:
-            pipe.write(os.fsencode(f"{_OURS}{' '.join(sentence[:_LONGEST_LINE].splitlines())}\n"))
-        self.output.drain()
-
     async def run(self, purpose: str, command: Sequence[str], directory: Path, given: dict[str, str]) -> None:
         pipe = self.output.pipe(marks.Kind.ERR)
         try:
@@ -47,7 +40,7 @@ class BuildCommands:
         if status := await self._exit_of(pid):
             tail, code = self.output.tail().strip(), status if status > 0 else 128 - status
             last = (_ERROR.findall(tail) or tail.splitlines() or [""])[-1]
-            words = "" if last.startswith(_OURS) else last[:_QUOTED].rstrip(".")
+            words = "" if last.startswith(OUR_PREFIX) else last[:_QUOTED].rstrip(".")
             message = f"could not {purpose}: {Path(command[0]).name} exited with code {code}"
             raise SetupFailed(f"{message}: {words}" if words else message, code)
 

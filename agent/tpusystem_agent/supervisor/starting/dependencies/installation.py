@@ -12,6 +12,8 @@ from tpusystem.model.orders import Program
 from tpusystem_agent.ipc.devices import beside_a_run
 from tpusystem_agent.local_cache.environments import Environment
 from tpusystem_agent.supervisor.disk import leftovers
+from tpusystem_agent.supervisor.disk.disk_thread import DiskThread
+from tpusystem_agent.supervisor.disk.paths import Paths
 from tpusystem_agent.supervisor.processes.children import Children
 from tpusystem_agent.supervisor.secrets.stored_logins import StoredLogins
 from tpusystem_agent.supervisor.starting.dependencies import builds, folder_changes, home, inputs, wheel_cache
@@ -19,7 +21,6 @@ from tpusystem_agent.supervisor.starting.dependencies.build_commands import Buil
 from tpusystem_agent.supervisor.starting.dependencies.builds import Build
 from tpusystem_agent.supervisor.starting.dependencies.inputs import ALL_FILES, Inputs, State
 from tpusystem_agent.supervisor.starting.dependencies.requirements import Requirements
-from tpusystem_agent.supervisor.starting.workspace import Workspace
 from tpusystem_agent.supervisor.stdio.output import OutputCopier
 
 _EVERYTHING = Inputs(paths=(ALL_FILES,), reads_every_variable=True)
@@ -34,7 +35,8 @@ class Installed:
 
 @dataclass(frozen=True)
 class Installation:
-    workspace: Workspace
+    paths: Paths
+    disk: DiskThread
     children: Children
     output: OutputCopier
     waiting_for: Callable[[str], None]
@@ -44,13 +46,15 @@ class Installation:
 
         Raises `SetupFailed`, and `LookupError` for a file that is not there.
         """
-        workspace = self.workspace
-        await workspace.in_thread(builds.clear_away, workspace.environments, program.owner, secrets)
+        if self.paths.environments.exists():
+            await self.disk.run(builds.clear_away, self.paths.environments, program.owner, secrets)
         if not (program.requirements or program.setup):
             return None
-        if program.requirements and not (workspace.files / program.requirements).is_file():
+        if program.requirements and not (self.paths.files / program.requirements).is_file():
             raise LookupError(f"its requirements, {program.requirements}, are not among its files")
-        request = _Request(program, directory, secrets, workspace, BuildCommands(self.children, self.output))
+        request = _Request(
+            program, directory, secrets, self.paths, self.disk, BuildCommands(self.children, self.output)
+        )
         self.waiting_for("its requirements to be installed" if program.requirements else "its setup command")
         environment = await request.reuse() or await request.build(self.waiting_for)
         environment.mark_as_used()
@@ -63,17 +67,18 @@ class _Request:
         program: Program,
         directory: Path,
         secrets: dict[str, str],
-        workspace: Workspace,
-        steps: BuildCommands,
+        paths: Paths,
+        disk: DiskThread,
+        commands: BuildCommands,
     ) -> None:
         self._program = program
         self._directory = directory
         self._secrets = secrets
-        self._workspace = workspace
-        self._files = workspace.files
-        self._in_thread = workspace.in_thread
-        self._steps = steps
-        self._requirements = Requirements(program.requirements or "", workspace.files, steps)
+        self._paths = paths
+        self._files = paths.files
+        self._disk = disk
+        self._commands = commands
+        self._requirements = Requirements(program.requirements or "", paths.files, commands)
         self._recipe = _digest(program.requirements, program.setup, program.setup_inputs, str(directory))
         self._has_own_home = bool(program.setup) and "HOME" not in program.env
         self._why_not_reused = ""
@@ -83,49 +88,51 @@ class _Request:
         return own | environment.variables((os.environ | self._program.env | own).get("PATH", os.defpath))
 
     async def reuse(self) -> Environment | None:
-        candidates = await self._in_thread(builds.builds_in, self._workspace.environments)
+        candidates = await self._disk.run(builds.builds_in, self._paths.environments)
         for environment, build in candidates.items():
             if (build.owner, build.recipe) != (self._program.owner, self._recipe):
                 continue
             if obstacle := await self._obstacle_to(environment, build):
                 self._why_not_reused = self._why_not_reused or obstacle
                 continue
-            await self._in_thread(self._take_over, environment, build)
-            self._steps.say(f"Reusing the environment that {build.run} built from the same inputs.")
+            await self._disk.run(self._take_over, environment, build)
+            self._commands.output.say(f"Reusing the environment that {build.run} built from the same inputs.")
             return environment
         return None
 
     async def build(self, waiting_for: Callable[[str], None]) -> Environment:
         program, files = self._program, self._files
-        for_setup = await self._in_thread(inputs.paths_for_setup, program, files, self._directory)
-        self._steps.say(f"Building the environment{self._why_not_reused}.")
+        for_setup = await self._disk.run(inputs.paths_for_setup, program, files, self._directory)
+        self._commands.output.say(f"Building the environment{self._why_not_reused}.")
         parsed = await self._parse() if program.requirements else Inputs()
         known = (parsed or _EVERYTHING).with_paths(for_setup, files)
         known = replace(known, reads_every_variable=known.reads_every_variable or bool(program.setup))
-        as_sent = await self._in_thread(inputs.state_of_files, files, [ALL_FILES])
-        before = await self._in_thread(folder_changes.listing, files)
-        environment, build = await self._in_thread(self._begin, known, as_sent)
+        as_sent = await self._disk.run(inputs.state_of_files, files, [ALL_FILES])
+        before = await self._disk.run(folder_changes.listing, files)
+        environment, build = await self._disk.run(self._begin, known, as_sent)
         given = await self._make(environment)
         if program.requirements:
             known = await self._requirements.install(environment, given, known)
         if parsed is None:
-            self._steps.say("This pip could not list what the requirements refer to, so all files count.")
+            self._commands.output.say(
+                "This pip could not list what the requirements refer to, so all files count."
+            )
         is_lasting = True
         if program.setup:
             waiting_for("its setup command")
             is_lasting = await self._set_up(given)
-        await self._in_thread(
+        await self._disk.run(
             self._finish, environment, replace(build, inputs=known), as_sent, before, is_lasting
         )
         return environment
 
     async def _obstacle_to(self, environment: Environment, build: Build) -> str | None:
         """Continues the sentence that announces a new build."""
-        if changed := await self._in_thread(self._changes_since, build):
+        if changed := await self._disk.run(self._changes_since, build):
             can_narrow = build.has_setup and not self._program.setup_inputs and self._is_a_file(changed[0])
             advice = ". --setup-input can name the files that the setup reads" if can_narrow else ""
             return f" again, after a change to {listed(changed, limit=_NAMED_CHANGES)}{advice}"
-        if not environment.is_complete or await self._in_thread(environment.seal) != build.seal:
+        if not environment.is_complete or await self._disk.run(environment.seal) != build.seal:
             return " again, because a run has changed it"
         # A run that restarts keeps what it began with, also while the network is down.
         if build.inputs.remote and build.used_by != self._program.uid:
@@ -158,10 +165,10 @@ class _Request:
 
     async def _parse(self) -> Inputs | None:
         given = beside_a_run() | self._program.env | self._secrets | {"PIP_NO_CACHE_DIR": "1"}
-        return await self._requirements.parse(given, self._workspace.stacks / "requirements.json")
+        return await self._requirements.parse(given, self._paths.epoch_dir / "requirements.json")
 
     def _begin(self, known: Inputs, as_sent: State) -> tuple[Environment, Build]:
-        program, environments = self._program, self._workspace.environments
+        program, environments = self._program, self._paths.environments
         # Its path can end up in compiled code, so all hosts must choose the same.
         state = known.among(as_sent) | replace(known, outside=()).state_of_the_rest(program.env, {})
         environment = Environment(environments / _digest(program.owner, self._recipe, sorted(state.items())))
@@ -180,13 +187,14 @@ class _Request:
 
     async def _make(self, environment: Environment) -> dict[str, str]:
         """Returns the variables for what is to be installed in it."""
-        caches = self._workspace.environments.with_name("wheels")
-        cache = await self._in_thread(wheel_cache.prepare, caches, self._program.owner)
+        cache = await self._disk.run(wheel_cache.prepare, self._paths.wheels, self._program.owner)
         given = cache | beside_a_run()
         # Images set these to stay small.
         given = {name: value for name, value in given.items() if name not in wheel_cache.SWITCHES}
         given |= self._program.env | self._secrets
-        await self._steps.run("make a virtual environment", environment.creation(), environment.path, given)
+        await self._commands.run(
+            "make a virtual environment", environment.creation(), environment.path, given
+        )
         environment.link_to_the_image()
         own = {"PYTHONUSERBASE": str(environment.path), "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
         return given | self.variables_in(environment) | own
@@ -194,18 +202,20 @@ class _Request:
     async def _set_up(self, given: dict[str, str]) -> bool:
         """Returns whether all that the command leaves will outlast this run."""
         before = self._processes_and_shared_memory()
-        logins = await self._in_thread(StoredLogins, self._secrets.values())
-        await self._steps.run("run its setup command", self._program.setup, self._directory, given)
+        logins = await self._disk.run(
+            StoredLogins, self._secrets.values(), self._program.env, self._directory
+        )
+        await self._commands.run("run its setup command", self._program.setup, self._directory, given)
         passing = self._processes_and_shared_memory() - before
-        if passing := passing | set(map(str, await self._in_thread(logins.found))):
-            self._steps.say(
+        if passing := passing | set(map(str, await self._disk.run(logins.found))):
+            self._commands.output.say(
                 f"Each run will repeat the setup, as {listed(sorted(passing))} will go with this one."
             )
         return not passing
 
     def _processes_and_shared_memory(self) -> set[str]:
         memory = leftovers.SHARED_MEMORY.iterdir() if os.environ.get(OWN_SHM) == "1" else ()
-        return {*map(str, memory), *(f"its process {one.pid}" for one in self._steps.children.living())}
+        return {*map(str, memory), *(f"its process {one.pid}" for one in self._commands.children.living())}
 
     def _finish(
         self,

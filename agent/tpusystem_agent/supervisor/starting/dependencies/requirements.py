@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tpusystem_agent.local_cache.environments import Environment
+from tpusystem_agent.supervisor.disk.paths import LIBRARY
 from tpusystem_agent.supervisor.starting.dependencies.build_commands import BuildCommands
 from tpusystem_agent.supervisor.starting.dependencies.build_hook import BUILT
 from tpusystem_agent.supervisor.starting.dependencies.inputs import Inputs
 
-_LIBRARY = str(Path(__file__).parents[4])
-# In place of the run's folder, whose modules must not stand in for pip's.
+# The agent's folder replaces the run's on the path, so that no file of the run's can shadow pip's modules.
 _PARSE = (
-    f"import sys; sys.path[0] = {_LIBRARY!r}; "
+    f"import sys; sys.path[0] = {str(LIBRARY)!r}; "
     "from tpusystem_agent.supervisor.starting.dependencies.pip_parser import main; main(*sys.argv[1:])"
 )
 _HOOK = "_tpusystem_build_hook"
@@ -25,12 +25,12 @@ _HOOK = "_tpusystem_build_hook"
 class Requirements:
     name: str
     files: Path
-    steps: BuildCommands
+    commands: BuildCommands
 
     async def parse(self, given: dict[str, str], answer: Path) -> Inputs | None:
         """None if pip could not say."""
         command = [sys.executable, "-c", _PARSE, f"./{self.name}", str(answer)]
-        if not await self.steps.succeeds_quietly(command, self.files, given):
+        if not await self.commands.succeeds_quietly(command, self.files, given):
             return None
         found = json.loads(answer.read_bytes())
         answer.unlink()
@@ -47,7 +47,7 @@ class Requirements:
         )
         loader.write_text(f"import {_HOOK}; {_HOOK}.install({str(self.files.resolve())!a}, {str(log)!a})\n")
         command = ["pip", "install", "--no-input", "--requirement", f"./{self.name}"]
-        await self.steps.run(f"install {self.name}", command, self.files, given)
+        await self.commands.run(f"install {self.name}", command, self.files, given)
         reads = set(os.fsdecode(log.read_bytes()).split("\0")[:-1])
         for path in (loader, module, log):
             path.unlink()

@@ -1,7 +1,6 @@
 """Keeps an interpreter primed for the next attempt. It is used once: imports start threads, so none forks."""
 
 import asyncio
-import json
 import logging
 import os
 import signal
@@ -9,14 +8,16 @@ import socket
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from tpusystem.model import marks
+from tpusystem_agent.ipc import messages
+from tpusystem_agent.ipc.channel import Message
 from tpusystem_agent.ipc.priming_steps import Step
 from tpusystem_agent.ipc.priming_terms import OWN_SECONDS
 from tpusystem_agent.local_cache import package_folders
 from tpusystem_agent.local_cache.removal import remove
 from tpusystem_agent.supervisor.processes import tasks
+from tpusystem_agent.supervisor.processes.async_channel import AsyncChannel
 from tpusystem_agent.supervisor.processes.children import Children
 from tpusystem_agent.supervisor.starting.priming.recipe import Recipe
 from tpusystem_agent.supervisor.stdio.output import OutputCopier, new_pipe
@@ -33,51 +34,52 @@ main(int(sys.argv.pop()), modules)
 _IMPORT_SECONDS = 120
 _TRIAL_SECONDS = OWN_SECONDS + 5
 _MOST_STARTS = 8
-_ANSWER_BYTES = 1 << 16
 
 
 class PrimedInterpreter:
     def __init__(self, children: Children, recipe: Recipe, files: Path) -> None:
         self.recipe = replace(recipe, steps=())
-        """With the steps that it has been through."""
+        """It has only the steps that are done or under way."""
         self.folders: dict[str, int | None] = {}
         self._children = children
         self._pipes: dict[marks.Kind, int] = {}
-        self._channel, theirs = socket.socketpair()
         remove(empty := files.with_name("priming"))
-        self._send(directory=recipe.directory, files=str(files), empty=str(empty))
-        self._channel.setblocking(False)
+        ours, theirs = socket.socketpair()
+        self._channel = AsyncChannel(ours)
+        self._channel.send(messages.BeginPriming(recipe.directory, str(files), str(empty)))
         (self._pipes[marks.Kind.OUT], out), (self._pipes[marks.Kind.ERR], err) = new_pipe(), new_pipe()
         command = [recipe.python, "-c", _MAIN, str(theirs.fileno())]
         try:
             options = {"env": recipe.variables, "stdout": out, "stderr": err, "pass_fds": [theirs.fileno()]}
-            self._pid = children.spawn(command, **options)
+            self.pid = children.spawn(command, **options)
         except OSError:
             self._close()
             raise
         finally:
             for descriptor in (theirs.detach(), out, err):
                 os.close(descriptor)
-        self.exit = children.exit_of(self._pid)
-        children.keep_across_epochs(self._pid, self.exit)
+        self.exit = children.exit_of(self.pid)
+        children.keep_across_epochs(self.pid, self.exit)
 
-    async def load(self, step: Step) -> dict[str, Any]:
+    async def load(self, step: Step) -> str | None:
+        """Returns why the import failed, if it did."""
         self.recipe = replace(self.recipe, steps=(*self.recipe.steps, step))
-        answer = await self._ask({"step": step}, _IMPORT_SECONDS, f"it takes over {_IMPORT_SECONDS} s")
-        self.folders = answer.get("folders", self.folders)
-        return answer
+        too_slow = f"it takes over {_IMPORT_SECONDS} s"
+        answer = await self._ask(messages.ImportAhead(step), _IMPORT_SECONDS, too_slow)
+        if isinstance(answer, messages.Imported):
+            self.folders = answer.package_folders
+        return answer.problem if isinstance(answer, messages.GaveUp) else None
 
-    async def try_out(self, order: dict[str, Any], output: OutputCopier) -> str | None:
+    async def try_out(self, start: messages.StartOnTrial, output: OutputCopier) -> str | None:
         """Starts the program, and waits for the end of its trial. Returns why it failed, if it did."""
-        self._children.lasting.discard(self._pid)
+        self._children.lasting.discard(self.pid)
         too_slow = f"the program has not reached the primed imports after {_TRIAL_SECONDS} s"
-        if problem := (await self._ask(order, _TRIAL_SECONDS, too_slow)).get("problem"):
-            return str(problem)
+        if isinstance(answer := await self._ask(start, _TRIAL_SECONDS, too_slow), messages.GaveUp):
+            return answer.problem
         while self._pipes:
             kind = next(iter(self._pipes))
             output.copy_from(self._pipes.pop(kind), kind)
-        with suppress(OSError):
-            self._send(go_on=True)
+        self._channel.send(messages.GoOn())
         self._close()
         return None
 
@@ -85,25 +87,15 @@ class PrimedInterpreter:
         self._close()
         if not self.exit.done():
             with suppress(ProcessLookupError):
-                os.killpg(self._pid, signal.SIGKILL)
+                os.killpg(self.pid, signal.SIGKILL)
 
-    async def _ask(self, command: dict[str, Any], seconds: float, too_slow: str) -> dict[str, Any]:
+    async def _ask(self, message: Message, seconds: float, too_slow: str) -> Message:
+        self._channel.send(message)
         try:
-            return await asyncio.wait_for(self._exchange(command), seconds)
+            answer = await asyncio.wait_for(self._channel.receive(), seconds)
         except asyncio.TimeoutError:
-            return {"problem": too_slow}
-
-    async def _exchange(self, command: dict[str, Any]) -> dict[str, Any]:
-        loop, answer = asyncio.get_running_loop(), b""
-        with suppress(OSError):
-            await loop.sock_sendall(self._channel, json.dumps(command).encode() + b"\n")
-            while chunk := await loop.sock_recv(self._channel, _ANSWER_BYTES):
-                if (answer := answer + chunk).endswith(b"\n"):
-                    return dict(json.loads(answer))
-        return {"problem": "the primed interpreter has ended"}
-
-    def _send(self, **short_command: Any) -> None:
-        self._channel.sendall(json.dumps(short_command).encode() + b"\n")
+            return messages.GaveUp(too_slow)
+        return answer or messages.GaveUp("the primed interpreter has ended")
 
     def _close(self) -> None:
         self._channel.close()
@@ -113,24 +105,30 @@ class PrimedInterpreter:
 
 class Primer:
     def __init__(self, children: Children, files: Path) -> None:
-        self.children = children
+        self._children = children
         self.recipe: Recipe | None = None
-        """Of the latest Primed attempt."""
+        """What the latest Primed attempt imported."""
         self.problems: dict[str, str] = {}
-        """By the module that cannot be imported ahead of time."""
+        """Why each of these modules cannot be imported ahead of time."""
         self._files = files
         self._interpreter: PrimedInterpreter | None = None
         self._loading: asyncio.Task[None] | None = None
         self._is_wanted_now = False
         self._guess: Recipe | None = None
 
-    def prime_until_a_run_shows_more(self, guess: Recipe) -> None:
+    def refresh(self) -> None:
+        """Primes an interpreter again, if the last one has been used, has died or is out of date."""
+        if self.recipe:
+            self.prime(self.recipe)
+
+    def prime_with_a_guess(self, guess: Recipe) -> None:
+        """The guess is used only until a Primed run has shown what it imports."""
         if self.recipe is self._guess:
             self.recipe = self._guess = guess
         self.prime(self.recipe or guess)
 
     def prime(self, recipe: Recipe) -> None:
-        """In the background. An interpreter that has the first steps already only imports the rest."""
+        """Works in the background. An interpreter that has done the first steps imports only the rest."""
         self.recipe, self._is_wanted_now = recipe, False
         if self._loading and not self._loading.done():
             return
@@ -143,7 +141,7 @@ class Primer:
         self._loading = tasks.start(self._load_all())
 
     async def take(self) -> PrimedInterpreter | None:
-        """With whichever steps it has been through by now. The caller uses it or discards it."""
+        """Hands the interpreter over, with the steps it has done by now. The caller uses or discards it."""
         self._is_wanted_now = True
         if self._loading:
             # The program would most likely need the import that is under way.
@@ -160,15 +158,16 @@ class Primer:
             if done == len(recipe.steps) or (not self._interpreter and (starts := starts + 1) > _MOST_STARTS):
                 return
             try:
-                self._interpreter = self._interpreter or PrimedInterpreter(self.children, recipe, self._files)
+                self._interpreter = self._interpreter or PrimedInterpreter(
+                    self._children, recipe, self._files
+                )
             except OSError:
                 # Its Python has gone with a virtual environment.
                 return
             step = recipe.steps[done]
-            answer = await self._interpreter.load(step)
-            if "problem" in answer:
-                log.info("%s cannot be preloaded: %.300s", step.module, answer["problem"])
-                self.problems[step.module] = answer["problem"]
+            if problem := await self._interpreter.load(step):
+                log.info("%s cannot be preloaded: %.300s", step.module, problem)
+                self.problems[step.module] = problem
                 self._discard()
 
     def _feasible_recipe(self) -> Recipe | None:

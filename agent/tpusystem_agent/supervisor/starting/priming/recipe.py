@@ -12,8 +12,8 @@ from tpusystem.model.errors import listed
 from tpusystem.model.orders import Launch, Program
 from tpusystem_agent.ipc.environment import changes_between
 from tpusystem_agent.ipc.priming_steps import Step
+from tpusystem_agent.supervisor.disk.paths import Paths
 from tpusystem_agent.supervisor.starting.variables import for_epoch, for_the_cache
-from tpusystem_agent.supervisor.starting.workspace import Workspace
 
 READ_AS_PYTHON_STARTS = ("PYTHON", "LD_", "LANG", "LC_", "MALLOC_", "GLIBC_")
 _ALSO_READ_AS_IT_STARTS = ("HOME", "TZ")
@@ -29,10 +29,10 @@ class Recipe:
     steps: tuple[Step, ...] = ()
 
     @classmethod
-    def for_preload(cls, launch: Launch, workspace: Workspace) -> "Recipe":
+    def for_preload(cls, launch: Launch, paths: Paths) -> "Recipe":
         """Before any Primed run, there is only the system's `preload` to go by."""
         steps = tuple(map(Step, launch.preload))
-        return cls(sys.executable, _of_the_system(launch, workspace), str(workspace.files.resolve()), steps)
+        return cls(sys.executable, _of_the_system(launch, paths), str(paths.files.resolve()), steps)
 
     @classmethod
     def for_runs_like(
@@ -41,18 +41,18 @@ class Recipe:
         variables: dict[str, str],
         directory: Path,
         launch: Launch,
-        workspace: Workspace,
+        paths: Paths,
     ) -> "Recipe":
         """Of the run's `variables`, it keeps those that select its requirements' environment."""
         own = {*program.env, *program.secret_names, *_OF_ONE_EPOCH}
-        kept = _of_the_system(launch, workspace) | {
+        kept = _of_the_system(launch, paths) | {
             name: value
             for name, value in variables.items()
             if name not in own and not name.startswith("TPUSYSTEM_")
         }
         if "PYTHONPATH" not in program.secret_names:
             path = variables["PYTHONPATH"].removesuffix(program.env.get("PYTHONPATH", ""))
-            kept["PYTHONPATH"] = _outside(path, workspace.files)
+            kept["PYTHONPATH"] = _outside(path, paths.files)
         return cls(_interpreter(program, variables, directory), kept, str(directory.resolve()))
 
     def can_grow_into(self, other: "Recipe") -> bool:
@@ -84,9 +84,9 @@ def _interpreter(program: Program, variables: dict[str, str], directory: Path) -
     return shutil.which(named, path=os.pathsep.join(folders)) or sys.executable
 
 
-def _of_the_system(launch: Launch, workspace: Workspace) -> dict[str, str]:
-    variables = for_epoch(launch, workspace) | for_the_cache(launch.compilation_cache, workspace)
-    variables["PYTHONPATH"] = _outside(variables["PYTHONPATH"], workspace.files)
+def _of_the_system(launch: Launch, paths: Paths) -> dict[str, str]:
+    variables = for_epoch(launch, paths) | for_the_cache(launch.compilation_cache, paths)
+    variables["PYTHONPATH"] = _outside(variables["PYTHONPATH"], paths.files)
     return {name: value for name, value in variables.items() if name not in _OF_ONE_EPOCH}
 
 
