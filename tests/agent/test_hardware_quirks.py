@@ -2,13 +2,13 @@
 
 import sys
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
 from tests.environments import run
 from tpusystem.model import wire
 from tpusystem.model.orders import Launch
+from tpusystem_agent.supervisor.disk.paths import Paths
 from tpusystem_agent.supervisor.starting import variables
 
 LAUNCH = Launch(0, 2, 0, 1, 0, wire.pack_hosts(["10.0.0.1", "10.0.0.2"]), "10.0.0.1:8482", 8, 60, 5)
@@ -42,12 +42,14 @@ for _ in range(2):
         ({"generation": "v6e"}, None),
     ],
 )
-def test_only_a_tpu7x_slice_of_several_hosts_gets_process_addresses(monkeypatch, changes, addresses):
+def test_only_a_tpu7x_slice_of_several_hosts_gets_process_addresses(
+    monkeypatch, tmp_path, changes, addresses
+):
     monkeypatch.setenv("TPU_PROCESS_ADDRESSES", "localhost:8471")
     monkeypatch.setenv("TPU_PROCESS_ADDRESSES_PATH", "/etc/addresses")
-    workspace = SimpleNamespace(stacks="stacks", compilation_cache="cache")
+    paths = Paths(tmp_path)
 
-    given = variables.for_every_child(workspace) | variables.for_launch(replace(LAUNCH, **changes), workspace)
+    given = variables.for_every_child(paths) | variables.for_launch(replace(LAUNCH, **changes), paths)
 
     assert given.get("TPU_PROCESS_ADDRESSES") == addresses
     assert given.get("TPU_PROCESS_PORT") == (addresses and "8471")

@@ -12,10 +12,10 @@ from tpusystem.model.reports import Stage
 from tpusystem.model.shape import resolve_shape
 from tpusystem.model.wire import pack_hosts
 from tpusystem_agent.launchers.runtime.first_fork_server import fork_the_first_server
-from tpusystem_agent.main import build_worker
 from tpusystem_agent.supervisor.disk import leftovers
+from tpusystem_agent.supervisor.disk.paths import Paths
+from tpusystem_agent.supervisor.lifecycle import Supervisor
 from tpusystem_agent.supervisor.starting.variables import for_every_child
-from tpusystem_agent.supervisor.starting.workspace import Workspace
 
 
 def free_address():
@@ -23,7 +23,7 @@ def free_address():
         return f"127.0.0.1:{listener.getsockname()[1]}"
 
 
-async def main(workspace, helper):
+async def main(paths, fork_server):
     shape = resolve_shape("v5e", "2x2")
     chips = {"deviceKind": shape.generation.device_kind, "coordinates": shape.host_coordinates((0, 0, 0))}
     launch = Launch(
@@ -39,7 +39,7 @@ async def main(workspace, helper):
         shutdown_seconds=30,
         stand_in_chips=chips,
     )
-    worker = build_worker("system", workspace, helper)
+    worker = Supervisor("system", paths, None, fork_server).worker
     await worker.apply_order(Order("system", worker.report.boot, epoch=1, launch=launch))
     while worker.report.stage < Stage.VERIFIED and not worker.report.fault and not worker.report.ended:
         await worker.has_news.wait()
@@ -50,5 +50,5 @@ async def main(workspace, helper):
 
 
 leftovers.LIBTPU_LOCK = Path(sys.argv[1], "libtpu_lockfile")
-workspace = Workspace(Path(sys.argv[1]), fetch=None)
-asyncio.run(main(workspace, fork_the_first_server(for_every_child(workspace))))
+paths = Paths(Path(sys.argv[1]))
+asyncio.run(main(paths, fork_the_first_server(for_every_child(paths))))

@@ -449,6 +449,14 @@ def test_it_reads_and_ends_as_under_python(image, name, target, program):
     assert fresh == learning == run(True)
 
 
+def test_the_exit_code_of_a_program_that_replaces_itself_counts_as_under_fresh(image):
+    files = {"main.py": "import jax, os; jax.distributed.initialize(); os.execvp('true', ['true'])"}
+
+    fresh, primed = (image.pod.run("python", "main.py", files=files, primed=one) for one in (False, True))
+
+    assert (fresh.report.fault, primed.report.fault) == (None, None)
+
+
 def test_the_systems_preload_serves_a_first_primed_run(tmp_path):
     image = new_image(tmp_path)
     image.pod.preload = ("wanted", "absent")

@@ -10,8 +10,10 @@ import pytest
 
 from tpusystem.model import archive, wire
 from tpusystem.model.orders import Program
+from tpusystem_agent.supervisor.disk.code_store import CodeStore
+from tpusystem_agent.supervisor.disk.disk_thread import DiskThread
+from tpusystem_agent.supervisor.disk.paths import Paths
 from tpusystem_agent.supervisor.disk.written import next_tick
-from tpusystem_agent.supervisor.starting.workspace import Workspace
 
 
 def tree(seed, count=80):
@@ -22,21 +24,22 @@ def tree(seed, count=80):
 
 class Pod:
     def __init__(self, root):
-        self.root, self.pieces, self.fetched = root, {}, []
-        self.workspace = Workspace(root, self.fetch)
-        self.files = self.workspace.files
+        self.root, self.chunks, self.fetched = root, {}, []
+        self.store = CodeStore(Paths(root), DiskThread(), self.fetch)
+        self.files = Paths(root).files
 
     async def fetch(self, digest):
         self.fetched.append(digest)
-        return self.pieces[digest]
+        return self.chunks[digest]
 
     def lay_out(self, files, **inline):
         """Checks the folder, and returns the names of the files that had to be written."""
         packed = archive.pack(archive.File(*file) for file in files.items())
-        self.pieces, self.fetched = packed.chunks, []
+        self.chunks, self.fetched = packed.chunks, []
         since = next_tick(self.root / "clock")
         program = Program("run", "uid", 1, ("true",), archive=packed.name if files else None, files=inline)
-        asyncio.run(self.workspace.lay_out(program, lambda _: None))
+        self.store.tidy()
+        asyncio.run(self.store.lay_out(program, lambda _: None))
         paths = [path for path in self.files.rglob("*") if "__pycache__" not in path.parts]
         found = {str(path.relative_to(self.files)): path for path in paths if not path.is_dir()}
         expected = files | {name: text.encode() for name, text in inline.items()}
@@ -62,7 +65,7 @@ def test_two_people_take_turns_at_no_cost_whatever_small_runs_come_between(pod):
         assert (pod.lay_out(tree(seed)), pod.fetched) == (set(), [])
 
 
-def test_an_edit_writes_one_piece_and_takes_only_its_own_bytecode_along(pod):
+def test_an_edit_writes_one_chunk_and_takes_only_its_own_bytecode_along(pod):
     pod.lay_out(files := tree(1) | {"a.py": b"", "a0.bin": bytes(200_000)})
     edited, untouched = (py_compile.compile(pod.files / name) for name in ("main.py", "a.py"))
 
@@ -125,19 +128,4 @@ def test_what_is_kept_stays_within_the_pods_share_of_the_disk(tmp_path, monkeypa
         return sum(path.stat().st_size for path in (tmp_path / "cache" / folder).rglob("*") if path.is_file())
 
     assert 0 < size("trees") < 5 << 20
-    assert size("pieces") < 7 << 20
-
-
-def test_what_the_last_run_wrote_goes_before_anything_is_fetched(pod):
-    pod.lay_out(tree(1, count=2))
-    (pod.files / "fills the disk").touch()
-    fetch, seen = pod.fetch, []
-
-    async def looking(digest):
-        seen.append((pod.files / "fills the disk").exists())
-        return await fetch(digest)
-
-    pod.workspace._pieces._fetch = looking
-    pod.lay_out(tree(2, count=2))
-
-    assert seen and not any(seen)
+    assert size("chunks") < 7 << 20

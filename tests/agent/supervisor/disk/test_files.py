@@ -1,7 +1,6 @@
 import asyncio
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -14,6 +13,7 @@ from tpusystem.remote.requests import Action, Request
 from tpusystem.remote.run_files import RunFiles
 from tpusystem_agent.local_cache.removal import remove
 from tpusystem_agent.supervisor.disk import mirror, packing
+from tpusystem_agent.supervisor.disk.disk_thread import DiskThread
 from tpusystem_agent.supervisor.disk.holdings import Holdings
 from tpusystem_agent.supervisor.disk.result_store import ResultStore
 from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
@@ -200,7 +200,7 @@ def test_the_next_attempt_does_not_wait_for_a_slow_volume_and_prunes_nothing_on_
     first = disk.attempt("run", {f"data/{n}": 5 * KIB for n in range(3)}, finish=False)
 
     async def restart():
-        results = ResultStore(disk.work, ThreadPoolExecutor(1))
+        results = ResultStore(disk.work, DiskThread(), lambda **_: None)
         await results.put_away(first)
         await asyncio.to_thread(copying.wait)
         await results.make_room(StoredAttempt(str(disk.work), "run", "run", 2, "0", disk.volume), ())

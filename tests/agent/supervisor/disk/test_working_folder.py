@@ -53,3 +53,16 @@ def test_a_run_that_was_stopped_while_unpacking_leaves_nothing_to_the_next(pod):
     pod.wait(lambda _: (pod.work / "files/many").exists())
 
     assert pod.run("ls", files={"own": ""}).out == ["own"]
+
+
+def test_what_the_last_run_wrote_goes_before_anything_is_fetched(pod, monkeypatch):
+    assert pod.run("touch", "fills the disk", files={"a": ""}).exit_code == 0
+    packed, seen = archive.pack([archive.File("new", b"new")]), []
+    pod.operator.pieces = packed.pieces
+    monkeypatch.setattr(
+        pod.operator, "before_piece", lambda _: seen.append((pod.work / "files/fills the disk").exists())
+    )
+
+    assert pod.run("true", archive=packed.name).exit_code == 0
+
+    assert seen and not any(seen)

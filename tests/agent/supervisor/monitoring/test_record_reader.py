@@ -189,4 +189,4 @@ def test_a_program_that_ruins_the_file_does_not_break_the_agent(tmp_path_factory
     reader = record_reader.RecordReader(folder, 60)
 
     assert isinstance(reader.read([1], detailed=True), Record)
-    assert len(reader.thread) == 2
+    assert reader.threads.keys() == {reader.pid}

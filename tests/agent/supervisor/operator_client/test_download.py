@@ -46,7 +46,7 @@ def test_a_slow_start_says_what_it_waits_for_and_pieces_come_in_parallel(pod):
     count_bytes(pod, name)
 
     report = pod.wait(lambda report: report.attempt.waiting_for and "(" in report.attempt.waiting_for)
-    assert report.attempt.waiting_for == f"its code ({len(digests)} pieces)"
+    assert report.attempt.waiting_for == f"its code ({len(digests)} chunks)"
     until(lambda: len(pod.operator.piece_requests) == 1 + 4)
     released.set()
     assert pod.result().out == ["4000000"]
@@ -54,7 +54,7 @@ def test_a_slow_start_says_what_it_waits_for_and_pieces_come_in_parallel(pod):
 
 
 @pytest.mark.parametrize("answer", [429, 503, 0], ids=["429", "503", "hanging up"])
-def test_a_piece_is_asked_for_again(pod, answer):
+def test_a_chunk_is_asked_for_again(pod, answer):
     name, digests = upload(pod.operator, answer)
     asked = Counter()
 
@@ -71,7 +71,7 @@ def test_a_piece_is_asked_for_again(pod, answer):
     assert pod.log().count(f"HTTP {answer}") <= 1
 
 
-def test_a_missing_piece_fails_the_start(pod):
+def test_a_missing_chunk_fails_the_start(pod):
     name, digests = upload(pod.operator, "missing")
     del pod.operator.pieces[digests[1]]
 
@@ -79,7 +79,7 @@ def test_a_missing_piece_fails_the_start(pod):
 
     fault = pod.result().report.fault
     assert fault.reason is Reason.START_FAILED
-    assert f"piece {digests[1][:12]} of the archive is missing" in fault.message
+    assert f"chunk {digests[1][:12]} of the archive is missing" in fault.message
 
 
 def test_a_run_can_be_stopped_while_it_waits_for_its_code(pod):

@@ -14,6 +14,7 @@ from tpusystem.model.orders import Program
 from tpusystem.model.reports import OUTPUT_LIMIT, Attempt, Evidence, Fault, Reason
 from tpusystem.model.sealing import KEY_PREFIX, SealedSecrets, seal_key, seal_values
 from tpusystem_agent.supervisor.secrets import run_secrets
+from tpusystem_agent.supervisor.secrets.mask import Mask
 from tpusystem_agent.supervisor.stdio.output import OutputCopier
 
 TOKEN = "hf_4kXq9TzLm2Vw8RbN"
@@ -73,18 +74,18 @@ def test_an_own_secret_whose_key_is_gone_is_named(mounted, monkeypatch):
 def test_a_secret_is_hidden_as_programs_commonly_print_it(spell):
     password = 'p\\ss/w"ört+='
 
-    assert run_secrets.Mask([password]).of_bytes(spell(password).encode()).strip(b"'\"") == b"***"
+    assert Mask([password]).of_bytes(spell(password).encode()).strip(b"'\"") == b"***"
 
 
 def test_numbers_and_identifiers_are_left_alone():
-    mask = run_secrets.Mask(["123456"])
+    mask = Mask(["123456"])
 
     assert mask.of({"loss": "0.123456", "at-123456": "1"}) == {"loss": "0.123456", "at-***": "1"}
     assert mask.of(Attempt("0123456a", 1, warning="123456")) == Attempt("0123456a", 1, warning="***")
 
 
 def test_a_report_hides_each_line_of_a_secret_even_where_it_was_cut_short():
-    mask = run_secrets.Mask([f"-----BEGIN\n{TOKEN}\n", "1"])
+    mask = Mask([f"-----BEGIN\n{TOKEN}\n", "1"])
     fault = Fault(Reason.PROGRAM_FAILED, Evidence.OWN, f"exited with 1: {TOKEN[:10]}", f"a {TOKEN} b")
 
     assert mask.of(fault) == Fault(Reason.PROGRAM_FAILED, Evidence.OWN, "exited with 1: ***", "a *** b")
@@ -99,7 +100,7 @@ def test_no_part_of_a_secret_is_left_at_an_edge(capsys, shift, around):
 
     async def copy():
         (output := OutputCopier()).begin(PROGRAM)
-        output.mask = run_secrets.Mask([TOKEN])
+        output.mask = Mask([TOKEN])
         os.write(pipe := output.pipe(Kind.OUT), f"{'.' * before}{TOKEN}{'.' * after}".encode())
         os.close(pipe)
         tail = output.tail()

@@ -13,6 +13,13 @@ from tpusystem_agent.supervisor.secrets.stored_logins import StoredLogins
 TOKEN = "tok-4kXq9TzLm2Vw8RbN"
 STARS = "*" * len(TOKEN)
 KEY = '{\n  "type": "service_account",\n  "private_key": "abc"\n}'
+# How mountinfo shows each kind of volume.
+SHARED = "/ {} rw,relatime - ext4 /dev/sdb rw"
+ON_DISK = (
+    "/var/lib/kubelet/pods/6f1c/volumes/kubernetes.io~empty-dir/scratch {} rw,relatime - ext4 /dev/sda1 rw"
+)
+IN_MEMORY = "/ {} rw,relatime shared:5 - tmpfs tmpfs rw,size=1024k"
+A_SECRET = "/ {} ro,relatime - tmpfs tmpfs rw,size=1024k"
 
 
 @pytest.fixture
@@ -25,11 +32,20 @@ def pod(tmp_path, monkeypatch):
 @pytest.fixture
 def container(pod, monkeypatch):
     """Its first process, with a volume at ~/data and a single file mounted at ~/my notes."""
-    mounts = ("/", pod / "home/data", f"{pod}/home/my\\040notes")
-    (pod / "mounts").write_text("".join(f"1 1 0:1 / {path} rw - ext4 disk rw\n" for path in mounts))
+    for point in ("/", pod / "home/data", f"{pod}/home/my\\040notes"):
+        mount(pod, point, SHARED)
     monkeypatch.setattr(own_folders, "MOUNTS", pod / "mounts")
     monkeypatch.setattr(own_folders, "os", SimpleNamespace(getpid=lambda: 1, fsdecode=os.fsdecode))
     return pod
+
+
+def mount(pod, point, kind):
+    with (pod / "mounts").open("a") as mounts:
+        print("1 1 0:1", kind.format(point), file=mounts)
+
+
+def noting(pod, *values, **run_variables):
+    return StoredLogins(values, run_variables, pod / "home/project")
 
 
 def write(pod, files):
@@ -47,7 +63,7 @@ def test_only_logins_go_from_folders_that_may_be_shared(pod):
     results = {"home/config.yaml": f"token: {TOKEN}\n", "tmp/out.txt": f"used {TOKEN}", "home/.cache/x": "x"}
     results["home/.cache/similar.json"] = '  "type": "service_account",\n'
     write(pod, image)
-    logins = StoredLogins([TOKEN, KEY, "x"])
+    logins = noting(pod, TOKEN, KEY, "x")
     write(pod, results)
     write(
         pod,
@@ -67,7 +83,7 @@ def test_only_logins_go_from_folders_that_may_be_shared(pod):
 
 def test_it_follows_no_link_out_of_the_home_folder(pod):
     write(pod, {"home/.keep": ""})
-    logins = StoredLogins([TOKEN])
+    logins = noting(pod, TOKEN)
     write(pod, {"outputs/token": TOKEN})
     (pod / "home/.folder").symlink_to(pod / "outputs")
     (pod / "home/.file").symlink_to(pod / "outputs/token")
@@ -82,7 +98,7 @@ def test_a_file_of_settings_still_means_what_it_meant(pod, monkeypatch, is_remem
     if not is_remembered:
         monkeypatch.setattr(stored_logins, "_MOST_REMEMBERED_BYTES", 0)
     write(pod, {"home/.gitconfig": (before := "[user]\n\tname = Ada\n")})
-    logins, git = StoredLogins([TOKEN]), ["git", "config", "--file", pod / "home/.gitconfig"]
+    logins, git = noting(pod, TOKEN), ["git", "config", "--file", pod / "home/.gitconfig"]
     subprocess.run([*git, f"url.https://u:{TOKEN}@h/.insteadOf", "https://h/"], check=True)
 
     logins.remove()
@@ -95,13 +111,13 @@ def test_a_file_of_settings_still_means_what_it_meant(pod, monkeypatch, is_remem
 def test_the_containers_other_files_lose_the_secret_and_nothing_else(container):
     spared = ["home/data/x", "home/my notes", "home/project/x", "tmp/wanted/x", "outputs/linked"]
     write(container, {"home/log": "first\n"})
-    logins = StoredLogins([TOKEN, KEY])
+    logins = noting(container, TOKEN, KEY)
     write(container, dict.fromkeys([*spared, "home/wandb/settings", "tmp/a/b/c"], f"key = {TOKEN}"))
     write(container, {"home/log": f"first\n{TOKEN}\n", "tmp/cfg.json": json.dumps({"key": KEY, "steps": 3})})
     os.link(container / "outputs/linked", container / "tmp/linked")
     (container / "tmp/a/b/c").chmod(0o400)
 
-    logins.remove(container / "home/project", [container / "tmp/wanted"])
+    logins.remove([container / "tmp/wanted"])
 
     files = files_of(container)
     assert {name for name, text in files.items() if TOKEN in text} == set(spared)
@@ -112,7 +128,7 @@ def test_the_containers_other_files_lose_the_secret_and_nothing_else(container):
 
 
 def test_a_name_that_is_kept_as_a_secret_spoils_no_data(container):
-    logins = StoredLogins(["research"])
+    logins = noting(container, "research")
     write(container, data := {"tmp/corpus.txt": "research shows"})
 
     logins.remove()
@@ -123,6 +139,61 @@ def test_a_name_that_is_kept_as_a_secret_spoils_no_data(container):
 def test_a_folder_on_a_volume_is_not_the_containers_own(container):
     assert own_folders.is_own(container / "home")
     assert not own_folders.is_own(container / "home/data/tmp")
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_cleared"),
+    [(ON_DISK, True), (IN_MEMORY, True), (SHARED, False), (A_SECRET, False)],
+    ids=["an emptyDir", "one in memory", "a shared volume", "a mounted Secret"],
+)
+@pytest.mark.parametrize(
+    ("point", "name"),
+    [
+        ("home", "home/wandb/settings"),
+        ("tmp", "tmp/a/b/cfg.json"),
+        ("home/.cache", "home/.cache/huggingface/token"),
+        ("home/data/scratch", "home/data/scratch/cfg.json"),
+    ],
+)
+def test_an_empty_dir_is_the_pods_own(container, kind, is_cleared, point, name):
+    mount(container, container / point, kind)
+    logins = noting(container, TOKEN, TMPDIR=str(container / "home/data/scratch"))
+    write(container, {name: f"key = {TOKEN}"})
+
+    logins.remove()
+
+    assert (TOKEN not in files_of(container).get(name, "")) == is_cleared
+
+
+def test_a_machines_own_tmpfs_is_no_empty_dir(pod, monkeypatch):
+    mount(pod, pod / "tmp", IN_MEMORY)
+    monkeypatch.setattr(own_folders, "MOUNTS", pod / "mounts")
+
+    assert not own_folders.is_own(pod / "tmp")
+
+
+def test_a_runs_own_home_and_tmpdir_are_searched_beside_the_pods(container):
+    logins = noting(container, TOKEN, HOME=str(container / "tmp/me"), TMPDIR="../../scratch")
+    write(container, dict.fromkeys(["tmp/me/.netrc", "home/.netrc", "scratch/x", "tmp/x"], f"key {TOKEN}"))
+
+    logins.remove()
+
+    left = {name: text for name, text in files_of(container).items() if name != "mounts"}
+    assert left == {"scratch/x": f"key {STARS}", "tmp/x": f"key {STARS}"}
+
+
+@pytest.mark.slow
+def test_a_runs_own_home_keeps_no_login_and_its_working_folder_is_untouched(new_pod):
+    (new_pod.folder / "secrets/KEY").write_text(TOKEN)
+    variables = {"HOME": str(new_pod.folder / "other"), "TMPDIR": "."}
+    saves = 'mkdir ~; echo "key $KEY" | tee ~/.netrc result'
+
+    new_pod.start().submit("sh", "-c", saves, secrets=("KEY",), env=variables, files={"README": ""})
+    new_pod.release()
+
+    assert new_pod.result().exit_code == 0
+    assert (new_pod.work / "files/result").read_text() == f"key {TOKEN}\n"
+    assert new_pod.run("sh", "-c", "ls -A ~", env=variables, owner="another").out == []
 
 
 @pytest.mark.slow

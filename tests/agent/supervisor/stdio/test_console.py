@@ -1,30 +1,34 @@
-import asyncio
-import sys
+"""A program's standard input, through the agent's control socket."""
 
-from tpusystem.model import wire
+import pytest
+
 from tpusystem.remote.frames import Kind, frame
-from tpusystem_agent.supervisor.stdio.console import Console
+from tpusystem.remote.places import ASK_FOR_CONSOLE, ask_agent
 
-READS_TWICE = """
-import sys
-from tpusystem_agent.launchers.as_python.streams import take_input
-take_input(sys.argv[1])
-print(sys.stdin.read(), repr(open("/dev/stdin").read()))
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("warm", [False, True], ids=["Fresh", "Warm"])]
+
+READS_TWICE = 'import sys; print(sys.stdin.read(), repr(open("/dev/stdin").read()))'
+AT_A_TERMINAL = """
+import os
+print(input(), [os.isatty(stream) for stream in range(3)], os.tcgetpgrp(0) == os.getpgrp())
 """
 
 
-def test_a_running_process_gets_piped_input_that_has_already_ended(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(wire, "WORK", ".")
+def last_line_given(pod, typed, program, **fields):
+    pod.submit("python", "main.py", files={"main.py": program}, stdin=True, **fields)
+    pod.wait(lambda report: report.attempt and "attach" in (report.attempt.waiting_for or ""))
+    client, _ = ask_agent(pod.work, ASK_FOR_CONSOLE)
+    with client:
+        client.sendall(frame(Kind.DATA, typed) + frame(Kind.END))
+        pod.release()
+        return pod.result().out[-1]
 
-    async def read_by_a_process():
-        console, client = Console(False, print), asyncio.StreamReader()
-        client.feed_data(frame(Kind.DATA, b"all of it") + frame(Kind.END))
-        await console.serve(client, None)
-        command = [sys.executable, "-c", READS_TWICE, console.path]
-        process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
-        output, _ = await process.communicate()
-        console.close()
-        return output
 
-    assert [asyncio.run(read_by_a_process()) for _ in range(2)] == [b"all of it ''\n"] * 2
+def test_a_program_gets_piped_input_that_has_already_ended(pod, warm):
+    assert last_line_given(pod, b"all of it", READS_TWICE, warm=warm) == "all of it ''"
+
+
+def test_a_terminal_is_the_programs_own(pod, warm):
+    shown = last_line_given(pod, b"typed\n", AT_A_TERMINAL, warm=warm, terminal=True)
+
+    assert shown == "typed [True, True, True] True"

@@ -164,7 +164,7 @@ ExitFollower.failure = lambda _: None
 """
 LEAVES_THE_BACKGROUND = """
 from tpusystem_agent.supervisor.monitoring.exits.background import Background
-Background._without_helpers = lambda *_: []
+Background._without_companions = lambda *_: []
 """
 
 
