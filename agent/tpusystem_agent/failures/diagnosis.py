@@ -56,7 +56,7 @@ class Ending:
 
 
 def of_runtime_error(error: str) -> Fault:
-    """For an exception while joining, opening the chips or checking them."""
+    """Describes an exception while joining, opening the chips or checking them."""
     detail = " ".join(error.split())[:MESSAGE_LIMIT]
     if _BUSY.search(error):
         message = f"could not open its chips: another process holds them. libtpu said: {detail}"
@@ -72,14 +72,14 @@ def of_runtime_error(error: str) -> Fault:
 
 
 def of_agent_error(error: BaseException, is_program: bool) -> Fault:
-    """For an exception in the agent itself."""
+    """Describes an exception in the agent itself."""
     reason = Reason.RUNTIME_CRASHED if is_program else Reason.INITIALIZATION_FAILED
     doing = "watch its program" if is_program else "start its processes"
     return Fault(reason, Evidence.OWN, f"could not {doing}: {_with_advice(error)}"[:MESSAGE_LIMIT])
 
 
 def of_start_error(error: Exception) -> Fault:
-    """For a run whose files could not be written, or whose command could not be executed."""
+    """Describes a run whose files could not be written, or whose command could not be executed."""
     # These are the codes that a shell would give.
     code = 127 if isinstance(error, FileNotFoundError) else 126 if isinstance(error, OSError) else 1
     message = f"could not start the command: {_with_advice(error)}"[:MESSAGE_LIMIT]
@@ -96,7 +96,7 @@ def _with_advice(error: BaseException) -> str:
 def of_exit(
     status: int, output: str, is_program: bool, out_of_memory: bool, ending: Ending | None = None
 ) -> Fault:
-    """For an exit that nobody asked for. `status` is the exit code, or minus the signal."""
+    """Describes an exit that nobody asked for. `status` is the exit code, or minus the signal."""
     if ending and ending.status and status in _ABORTED:
         # It was failing already when the coordinator's exit made JAX abort it.
         status = ending.status
@@ -118,7 +118,7 @@ def of_exit(
         and "Unable to initialize backend 'tpu'" in last_output
         and not _CAUSED_BY_A_PEER.search(last_output)
     ):
-        # The chips failed it before the program had done anything.
+        # The chips could not be opened, so the program had not done anything yet.
         cause = of_runtime_error(last_output.rpartition("Unable to initialize backend 'tpu'")[2])
         infrastructure = cause.reason is not Reason.INITIALIZATION_FAILED
         reason = cause.reason if infrastructure else Reason.PROGRAM_FAILED
@@ -134,7 +134,7 @@ def of_exit(
 
 
 def of_disappearance(output: str, out_of_memory: bool) -> Fault:
-    """For a process that ended without a word, under a wrapper that has kept its exit code to itself."""
+    """Describes a process that left no exit note, under a wrapper that has hidden its exit code."""
     if out_of_memory:
         return of_exit(-signal.SIGKILL, output, is_program=True, out_of_memory=True)
     if _ABORTED_BY_JAX in output.rpartition(_TRACEBACK)[2]:
@@ -164,7 +164,7 @@ def _error_behind(status: int, output: str, ending: Ending | None) -> str | None
 
 
 def _is_victim(status: int, output: str, ending: Ending | None) -> bool:
-    """What the recorder saw counts for more than output, in which a program can wrap or imitate words."""
+    """The recorder counts for more than the output, where a program can wrap or imitate JAX's errors."""
     if ending and ending.status:
         if ending.wait_failed or _CAUSED_BY_A_PEER.search(ending.runtime_error):
             return True

@@ -29,7 +29,7 @@ class BadScript(OSError):
 
 
 def check(command: Sequence[str], directory: Path, variables: Mapping[str, str]) -> None:
-    """Raises for the script that the command begins with."""
+    """Raises `BadScript` if the script that the command begins with cannot run."""
     name, *arguments = command
     if Path(name).name in _SHELLS and (text := _command_string(arguments)) is not None:
         # Only the first command: it may well mend the scripts that the later ones run.
@@ -40,13 +40,13 @@ def check(command: Sequence[str], directory: Path, variables: Mapping[str, str])
 
 
 def shell_text(command: Sequence[str]) -> str | None:
-    """Of `sh -c TEXT` and the like."""
+    """The TEXT of `sh -c TEXT` and the like."""
     name, *arguments = command
     return _command_string(arguments) if Path(name).name in _SHELLS else None
 
 
 def with_hint(fault: Fault, command: Sequence[str], directory: Path) -> Fault:
-    """For a command that has failed, perhaps in a script that it ran later."""
+    """Adds a hint to a command's fault, if a script that it ran was saved wrongly."""
     hint = _hint(command, directory, fault.output)
     return replace(fault, message=f"{fault.message}. {hint}"[:MESSAGE_LIMIT]) if hint else fault
 
@@ -136,7 +136,7 @@ def _script_among(arguments: Sequence[str]) -> str | None:
 
 
 def _simple_commands(text: str) -> list[list[str]]:
-    """Roughly, and without the variables in front of each."""
+    """Splits the text roughly into commands, and drops the assignments in front of each."""
     commands: list[list[str]] = []
     with contextlib.suppress(ValueError):
         for line in text.split("\n"):

@@ -13,7 +13,7 @@ _LAST_LINES = 5
 
 
 def last_chain(output: str) -> Iterator[str]:
-    """Each from its class's name on, the latest first."""
+    """Yields each chained exception's text from its class's name on, the latest first."""
     for age, traceback in enumerate(reversed(output.split(HEADING))):
         if age and not traceback.rstrip().endswith(_CHAINED):
             return

@@ -13,6 +13,6 @@ def disk_limit() -> int | None:
 
 
 def disk_allowance() -> int:
-    """Each of these gets as much: the log being written, earlier runs' scratch files, and compiled code."""
+    """The current log, earlier runs' scratch files and compiled code may each take this much."""
     disk = disk_limit()
     return min(disk // _SHARE_OF_THE_DISK, _MOST_BYTES) if disk else _MOST_BYTES

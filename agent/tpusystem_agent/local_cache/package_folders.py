@@ -13,7 +13,7 @@ def folders() -> dict[str, int | None]:
 
 
 def have_changed(before: dict[str, int | None], but_for: str | None = None) -> bool:
-    """Since `folders` gave `before`. An editable install puts a run's own folder among them."""
+    """`before` is from `folders`. `but_for` skips a run's own folder, which an editable install adds."""
     others = (folder for folder in before if not (but_for and Path(folder).is_relative_to(but_for)))
     return any(modified_at(folder) != before[folder] for folder in others)
 

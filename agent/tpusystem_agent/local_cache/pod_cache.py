@@ -14,7 +14,7 @@ _SUFFIX = "-cache"
 _UNFINISHED = ".unfinished"
 _LATEST_RUN = "latest-run"
 _BLOCK = 4096
-# A process lists them all before it first adds one.
+# The number is limited, because a process lists all entries before it first adds one.
 _MOST_ENTRIES = 20_000
 # Making room for more than one entry saves listing the folder for each.
 _FILLED_AFTER_PRUNING = 0.8

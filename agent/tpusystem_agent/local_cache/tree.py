@@ -23,7 +23,7 @@ class _Stretch(NamedTuple):
 
 
 def _stamp(status: os.stat_result) -> list[int]:
-    """No program can set a file's ctime back."""
+    """Uses the ctime, which no program can set back."""
     return [status.st_size, status.st_ctime_ns]
 
 

@@ -9,7 +9,7 @@ from tpusystem_agent.local_cache.removal import remove
 from tpusystem_agent.local_cache.tree import Tree
 
 _MOST_TREES = 8
-# With less in common it is somebody else's tree, who will want it back.
+# A tree with less in common is probably another project's, and is kept whole for its next run.
 _SHARE_OF_AN_EDIT = 0.75
 
 
@@ -36,7 +36,7 @@ class Trees:
     def take(self, wanted: Sequence[str], but_for: Collection[str]) -> list[str] | None:
         """Brings the tree that is most like `wanted` into use, and returns the chunks that it lacks.
 
-        Call `tidy` first. With None, no tree is in use, and whatever is in its place is to be removed.
+        Call `tidy` first. None means that no tree fits, and the caller must clear the folder.
         """
         trees = [*self._others, *filter(None, [self._current])]
         best = max(reversed(trees), key=lambda tree: _likeness(tree, wanted), default=None)

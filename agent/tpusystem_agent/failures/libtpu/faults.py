@@ -17,7 +17,7 @@ _SETTLED = (
     Reason.DEVICE_INACCESSIBLE,
     Reason.NO_DEVICES,
 )
-# As exit codes, because a shell wrapper passes on no signal.
+# These are exit codes, because a shell wrapper passes on no signal.
 _ENDED_BY_ANOTHER = [
     128 + number for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGKILL)
 ]
@@ -62,7 +62,7 @@ def explain(fault: Fault, log: str, ended_in_native_code: bool) -> Fault:
 
 
 def _session_failure(fault: Fault, log: str, in_native_code: bool, abruptly: bool) -> SessionFailure | None:
-    """The one that ended the process. A program can print any words, so only some of its output counts."""
+    """The failure that ended the process. A program can print anything, so only some output counts."""
     said = list(_runtime_errors(fault))
     ended_by_libtpu = bool(said) or abruptly or fault.evidence is Evidence.VICTIM
     if in_native_code:
@@ -75,7 +75,7 @@ def _session_failure(fault: Fault, log: str, in_native_code: bool, abruptly: boo
 
 
 def _runtime_errors(fault: Fault) -> Iterator[str]:
-    """Those from the TPU's runtime among the last exception and its causes."""
+    """Yields the errors of the TPU's runtime among the last exception and its causes."""
     # A fault with no exit code was reported by our own runtime, which put the exception in the message.
     if fault.exit_code is None and (reported := _RUNTIME_ERROR.search(fault.message)):
         yield fault.message[reported.start() :]
@@ -83,7 +83,7 @@ def _runtime_errors(fault: Fault) -> Iterator[str]:
 
 
 def _ends_with_a_traceback(output: str) -> bool:
-    """As when a program prints its exception and calls os._exit."""
+    """It does when a program prints its exception and calls os._exit."""
     return any(map(tracebacks.FRAME.match, output.splitlines()[-_LAST_LINES:]))
 
 

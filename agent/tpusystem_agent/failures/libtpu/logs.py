@@ -72,7 +72,7 @@ def _problems(text: bytes) -> Iterator[str]:
 
 
 def _most_telling(lines: Iterable[str]) -> list[str]:
-    """Those that fit the limit. A failure's cause comes first in time, and a flood may follow it."""
+    """Picks the lines that fit the limit. A failure's cause is kept, even if a flood follows it."""
     # A line is written to the file of its own severity, and to each lower one.
     by_time = sorted(dict.fromkeys(lines), key=lambda line: line[1:].split(" ", 2)[:2])
     failure = words.find("\n".join(by_time))
@@ -90,7 +90,7 @@ def _mark(file: LogFile) -> _Mark:
 
 
 def _was_rewritten(descriptor: int, size: int, mark: _Mark) -> bool:
-    """For a file that has changed. A new file that took a removed one's inode looks the same."""
+    """Whether a changed file was written anew, or is a new one that took a removed file's inode."""
     if size == mark.size:
         # Pruning also changes a file and not its size, but leaves a hole at the start.
         return os.pread(descriptor, 1, 0) != b"\0"

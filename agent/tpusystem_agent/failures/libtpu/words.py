@@ -8,7 +8,7 @@ _HOST_LIMIT = 253
 
 
 class Cause(Enum):
-    """In order of precedence: each also brings the words of those after it."""
+    """They are in order of precedence, because each cause also makes libtpu log the later ones' words."""
 
     CHIPS = re.compile(r"SLICE_FAILURE_(CHIP_DRIVER|INIT)_ERROR|chips having zero as chip id")
     SOFTWARE = re.compile(r"SLICE_FAILURE_SW_INJECT_ERROR|detected error injected from worker")
@@ -52,7 +52,7 @@ def find(text: str) -> SessionFailure | None:
 
 
 def _host_of(target: str) -> str | None:
-    """Of a gRPC target, with whatever punctuation its sentence put around it."""
+    """The host of a gRPC target, which may have a sentence's punctuation around it."""
     target = _SCHEME.sub("", target.strip("\"'()<>.,;").rstrip(":"))
     target = target.replace("%5B", "[").replace("%5D", "]")
     if target.startswith("["):

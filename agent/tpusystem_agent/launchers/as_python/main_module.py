@@ -90,5 +90,5 @@ def _is_folder_or_zip(command: PythonCommand) -> bool:
 
 
 def _absolute(target: str) -> str:
-    """As `python` has it in `__file__`: not normalized."""
+    """The path is not normalized, just as in `python`'s own `__file__`."""
     return os.path.join(Path.cwd(), target)  # noqa: PTH118

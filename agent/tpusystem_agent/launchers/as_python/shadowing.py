@@ -20,7 +20,7 @@ def ignored_files(folders: list[str]) -> list[str]:
 
 
 def warn_of_ignored(folders: list[str]) -> None:
-    """For a session, which gains files as it goes."""
+    """Only warns, because a session gains files while it runs."""
     if ignored := ignored_files(folders):
         print(
             f"tpusystem: The session goes on without {listed(ignored, 'and')}, because it has already "
@@ -53,7 +53,7 @@ def _candidates(folders: list[str], prefix: str) -> set[str]:
         try:
             names.update(prefix + entry.name.partition(".")[0] for entry in Path(folder).iterdir())
         except NotADirectoryError:
-            # A zip.
+            # The entry is a zip file.
             names.update(name for name in known if name == prefix + name.rpartition(".")[2])
         except OSError:
             continue

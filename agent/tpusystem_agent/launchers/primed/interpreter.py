@@ -44,7 +44,7 @@ def main(descriptor: int, modules_at_start: Collection[str]) -> None:
 
 
 def _forget_modules_but(kept: Collection[str]) -> None:
-    """We keep our references. A package or the program imports the others anew, as it would under Fresh."""
+    """Our own references stay valid. A package or the program imports those modules anew, as under Fresh."""
     for name in sys.modules.keys() - kept:
         if not name.startswith("tpusystem_agent"):
             del sys.modules[name]

@@ -74,7 +74,7 @@ class Preloader:
 
 
 def _take_output() -> tuple[bytes, bytes]:
-    """Out of our own pipes, which the agent does not read before a program has passed its trial."""
+    """Empties this process's own pipes. The supervisor reads them only once a program passes its trial."""
     return _emptied(1), _emptied(2)
 
 

@@ -23,7 +23,7 @@ _CHUNK_BYTES = 1 << 20
 _RUNS = "tpusystem-latest-runs"
 
 
-class Exchange:
+class CacheExchange:
     def __init__(self, cache: PodCache, launch: Launch) -> None:
         self._cache = cache
         self._rank = launch.rank
@@ -33,14 +33,14 @@ class Exchange:
         self._run, self._run_began = cache.latest_run()
 
     def announce(self) -> None:
-        """Hosts with the same latest run share a key, so its readers get no more to read on a large slice."""
+        """Hosts with the same latest run share a key, so a large slice makes no more keys to read."""
         claim = json.dumps([self._run_began, self._rank, self._run, self._has_shared_cache])
         self._client.key_value_set(f"{_RUNS}/{self._run}", claim, allow_overwrite=True)
 
     def complete(self) -> None:
         """Call it after a collective that every host began after `announce`."""
         claims = [json.loads(claim) for _, claim in self._client.key_value_dir_get(_RUNS)]
-        # All go by one host's word, because an edit of the spec may have come between their orders.
+        # All hosts follow the donor's setting, because the spec may have been edited between their orders.
         began, donor, run, has_shared_cache = max(claims)
         if len(claims) < 2 or has_shared_cache:
             return

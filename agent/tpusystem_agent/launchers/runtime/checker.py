@@ -61,7 +61,7 @@ class Checker:
         return rates
 
     def save_code(self) -> None:
-        """Once all checks have passed."""
+        """Call it once all checks have passed."""
         if self._saved:
             self._saved.keep({name: self._compiled[name] for name in self._reloadable})
 
@@ -87,7 +87,7 @@ class Checker:
         self, check: Check, compiled: jax.stages.Compiled, given: jax.Array, is_alone: bool
     ) -> list[float]:
         times = [_time(compiled, given) for _ in range(check.timings)]
-        # A later round may confirm a straggler, so it outlasts a moment in which the host is merely busy.
+        # A later round may confirm a straggler, so it measures for longer than a host is briefly busy.
         is_later_round = is_alone and check.name == MATMUL and self._has_run_before
         while is_later_round and len(times) < _MOST_TIMINGS and sum(times) < _TIMING_SECONDS:
             times.append(_time(compiled, given))

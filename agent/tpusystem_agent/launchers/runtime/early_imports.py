@@ -41,7 +41,7 @@ class _EarlyImport:
     seen: ObservedImport
     is_preload: bool
     imported: set[str] = field(default_factory=set)
-    """Also the modules that were loaded before it."""
+    """All that it imports, including modules that were loaded before it."""
     is_reached: bool = False
     is_applied: bool = False
 
@@ -137,7 +137,7 @@ class EarlyImports:
             self._unreached.discard(module)
 
     def _reach_all_of(self, early: _EarlyImport, is_whole: bool) -> None:
-        """Which part of an import depends on what is not known, so each part is held to all of it."""
+        """It is unknown which submodule read what, so reaching any of them checks the whole import."""
         if early.is_reached:
             return
         if difference := self._difference(early):
@@ -157,7 +157,7 @@ class EarlyImports:
 
     def _difference(self, early: _EarlyImport) -> str | None:
         seen = early.seen
-        # Whether or not the variables that the early imports set are back yet, those are no news.
+        # Variables that the early imports set are no change, whether or not they have been set again yet.
         changed = set(changes_between(self._variables, os.environ))
         changed &= changes_between(self._variables_at_first, os.environ).keys()
         changed -= self.harmless | self.applied_later | (set() if early.is_preload else _INDIFFERENT_TO_JAX)

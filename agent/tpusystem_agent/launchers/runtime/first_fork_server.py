@@ -28,7 +28,7 @@ def fork_the_first_server(environment: dict[str, str]) -> tuple[int, socket.sock
         os.dup2(nothing.fileno(), 0)
     os.environ.clear()
     os.environ.update(environment)
-    # A new interpreter would do the rest itself, for PYTHONUNBUFFERED and for our sitecustomize.
+    # The rest is what PYTHONUNBUFFERED and our sitecustomize do in a new interpreter.
     sys.stdout = sys.__stdout__ = _unbuffered(sys.stdout)  # type: ignore[misc]
     sys.stderr = sys.__stderr__ = _unbuffered(sys.stderr)  # type: ignore[misc]
     hooks.install()

@@ -31,7 +31,7 @@ _steps: dict[str, list[_Use | str]] = {}
 
 
 def seed_by_chance() -> None:
-    """As a new process does. Every runtime of a pod is forked with the same generator."""
+    """Seeds them as a new process does, since every runtime of a pod is forked with the same state."""
     random.seed()
     importlib.import_module("numpy.random").seed()
 
@@ -70,7 +70,7 @@ class Recording:
             bootstrap._load_unlocked = load
 
     def note_import(self, module: str) -> None:
-        """Also of one that is loaded already."""
+        """Call it also for a module that is loaded already."""
         if module in _steps and threading.get_ident() == self._thread:
             self._note_uses()
             self._loading[-1].append(module)

@@ -15,7 +15,7 @@ _is_installed = False
 
 
 def listen(listener: Listener) -> None:
-    """In place of the last one. The hook itself stays, because packages keep references to it."""
+    """Replaces the last listener. The hook itself stays, because packages keep references to it."""
     global _listener, _is_installed
     _listener = listener
     _known.clear()

@@ -17,7 +17,7 @@ from tpusystem_agent.injected import hooks
 from tpusystem_agent.ipc import runtime_messages as messages
 from tpusystem_agent.ipc.channel import BlockingChannel, Message, expect
 from tpusystem_agent.launchers.runtime import warm
-from tpusystem_agent.launchers.runtime.cache_exchange import Exchange
+from tpusystem_agent.launchers.runtime.cache_exchange import CacheExchange
 from tpusystem_agent.launchers.runtime.checker import Checker, WrongAnswer
 from tpusystem_agent.launchers.runtime.saved_code import SavedCode
 from tpusystem_agent.launchers.runtime.warm_preload import preload
@@ -59,7 +59,7 @@ def main(supervisor: BlockingChannel) -> None:
         _open(launch, supervisor)
         saved = SavedCode(first.saved_checks, first.shared_checks, first.read_shared_checks)
         checker = Checker(jax.local_devices(), jax.devices(), saved, launch.slices)
-        exchange = Exchange(PodCache(Path(os.environ[pod_cache.FOLDER])), launch)
+        exchange = CacheExchange(PodCache(Path(os.environ[pod_cache.FOLDER])), launch)
         exchange.announce()
         rates = _check(checker, supervisor)
         exchange.complete()

@@ -61,7 +61,7 @@ class SavedCode:
 
 @contextlib.contextmanager
 def _telling_why_not(what: str) -> Iterator[None]:
-    """In the worker's log, since it concerns the system's start and no run."""
+    """Prints the error to the worker's log, since it concerns the system's start and no run."""
     try:
         yield
     except Exception as error:

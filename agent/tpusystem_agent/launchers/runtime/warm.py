@@ -43,14 +43,14 @@ class _Refusals:
             raise CannotRunWarm(f"The session {problem}. A variable can go in the system's spec.template.")
         # A forked child sets variables for programs of its own.
         if os.getpid() == self._pid:
-            # Not by an exception, which the program could catch.
+            # This raises no exception, which the program could catch.
             self._fail(CannotRunWarm(f"a Warm run {problem}. {_ADVICE}"))
 
 
 def prepare(run: RunProgram, fail: Callable[[Exception], NoReturn]) -> Callable[[], None]:
     """Returns what runs the program. `fail` ends the run, if the program turns out to need another start."""
     command, refusals = python_command(run.command), _Refusals(fail)
-    # This one can be changed after the import, and is, below.
+    # JAX lets this setting be changed after its import, which is done below.
     os.environ[COMPILATION_CACHE] = run.variables[COMPILATION_CACHE]
     in_effect, early = dict(os.environ), EarlyImports(refusals.refuse)
     changed = (name for name, value in run.variables.items() if in_effect.get(name) != value)

@@ -20,7 +20,7 @@ _ADVICE = (
 
 
 class Holdings:
-    """Only the workspace's thread uses it."""
+    """Only the disk thread uses it."""
 
     def __init__(self, work: Path) -> None:
         self._work = work
@@ -32,13 +32,13 @@ class Holdings:
         return dict(self._held)
 
     def load(self) -> None:
-        """What an earlier start of the container held."""
+        """Counts what an earlier start of the container held."""
         for note in (self._work / run_folders.RUNS).glob(f"*/{run_folders.HELD}"):
             if attempt := StoredAttempt.read(note):
                 self.count(attempt)
 
     def hold(self, attempt: StoredAttempt) -> None:
-        """Before it can write anything."""
+        """Call it before the attempt can write anything."""
         self._running = key = run_folders.short_uid(attempt.uid)
         if attempt.download or not attempt.runs_folder:
             attempt.write(attempt.folders[0].held)

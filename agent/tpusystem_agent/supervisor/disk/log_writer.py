@@ -23,7 +23,7 @@ class LogWriter:
         self._file: int | None = None
 
     def write(self, lines: bytes) -> None:
-        """A full disk costs the log these lines, which its readers will notice, and the run nothing."""
+        """On a full disk the lines are dropped, and the run goes on. The log's readers will see the gap."""
         try:
             write_all(self._begin_segment() if self._file is None else self._file, lines)
         except OSError:

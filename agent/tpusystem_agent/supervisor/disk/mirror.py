@@ -11,7 +11,7 @@ from tpusystem.model.run_folders import RunFolder
 from tpusystem.remote import receipts
 from tpusystem.remote.logs import segment_path, segments
 from tpusystem.remote.run_files import RunFiles, real
-from tpusystem_agent.supervisor.disk.pruning import MOST_NAMED, Allowance, note_left_out
+from tpusystem_agent.supervisor.disk.pruning import MOST_NAMED, FilesThatFit, note_left_out
 
 MOST_FILE_BYTES = 1 << 30
 _PARTIAL = ".tpusystem-partial"
@@ -29,16 +29,16 @@ def copy_log(source: Path, target: Path) -> None:
 
 
 def copy_files(work: Path, source: RunFolder, target: RunFolder) -> None:
-    """First what is to be downloaded, whatever its size, and then the scratch files that fit."""
+    """Copies first what is to be downloaded, whatever its size, and then the scratch files that fit."""
     own, left_out = real(source.own), list[Path]()
     downloads = [one for _, one in RunFiles(work, [source]).downloads() if one.path.is_relative_to(own)]
     for download in downloads:
         files = list(download.files())
         for path, _ in files:
             _copy(path, target.own / path.relative_to(own))
-        # Nothing is lost with the pod any more.
+        # These files are safe now, so they count as fetched.
         receipts.note(source, files)
-    for path, fits in Allowance([source.kept], MOST_FILE_BYTES, [download.path for download in downloads]):
+    for path, fits in FilesThatFit([source.kept], MOST_FILE_BYTES, [download.path for download in downloads]):
         relative = path.relative_to(source.path)
         if fits:
             _copy(path, target.path / relative)

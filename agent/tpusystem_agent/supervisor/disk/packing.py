@@ -20,7 +20,7 @@ def limit_among(workers: int) -> int:
 
 
 def pack(attempt: StoredAttempt, limit: int, has_a_secret: Callable[[bytes], bool]) -> PackedOutputs | None:
-    """None also when a file has a secret in it: more people may read a run than may reach its pods."""
+    """Also returns None if a file holds a secret: more people may read a run than may reach its pods."""
     work, folder = Path(attempt.work), attempt.folders[0]
     sources = {small_outputs.OUTPUT: Source(real(folder.output))}
     sources |= {small_outputs.download_name(at): one for at, one in RunFiles(work, [folder]).downloads()}

@@ -17,7 +17,7 @@ _BLOCK = 4096
 MOST_NAMED = 1000
 
 
-class Allowance:
+class FilesThatFit:
     """Chooses the smallest files that fit, with no list of them: a run may have unpacked a data set."""
 
     def __init__(self, folders: Sequence[Path], most_bytes: int, but_for: Sequence[Path] = ()) -> None:
@@ -79,11 +79,11 @@ def note_left_out(folder: RunFolder, paths: Sequence[Path]) -> None:
 
 def _shrink(work: Path, folder: RunFolder, parts: Sequence[Path], most_bytes: int) -> int:
     downloads = [source.path for _, source in RunFiles(work, [folder]).downloads() if folder.held.exists()]
-    allowance, left_out = Allowance(parts, most_bytes, downloads), list[Path]()
-    for path, fits in allowance:
+    files, left_out = FilesThatFit(parts, most_bytes, downloads), list[Path]()
+    for path, fits in files:
         if not fits:
             remove(path)
             if len(left_out) < MOST_NAMED:
                 left_out.append(path.relative_to(folder.path))
     note_left_out(folder, left_out)
-    return allowance.left
+    return files.left

@@ -46,7 +46,7 @@ class StoredAttempt:
         return None
 
     def write(self, note: Path) -> None:
-        """In one step, since the container may die at any moment."""
+        """Replaces the file in one step, since the container may die at any moment."""
         (new := note.with_suffix(".new")).write_bytes(wire.encode(self))
         new.replace(note)
 
@@ -63,7 +63,7 @@ class StoredAttempt:
         return self.folders[-1].output
 
     def make_room(self, in_use: Collection[Path] = ()) -> None:
-        # First, because the disk may be full.
+        # Pruning comes first, because the disk may be full.
         pruning.prune(Path(self.work), self.folders[0], self.attempt, disk_allowance(), in_use)
         self.folders[0].own.mkdir(parents=True, exist_ok=True)
         os.utime(self.folders[0].path)
@@ -87,7 +87,7 @@ class StoredAttempt:
         return bool(self.started_at) and (any(written.files_in(self.folders[0].output)) or any(in_its_folder))
 
     def files_of_earlier_attempts(self) -> str:
-        """A few names. The run's folder no longer has them."""
+        """Names a few of the files that earlier attempts wrote, and that the run's folder no longer has."""
         kept = self.folders[0].kept
         names = [path.relative_to(kept) for path, _ in islice(written.files_in(kept), 4)]
         return listed([*names[:3], "more"] if len(names) > 3 else names)
@@ -114,7 +114,7 @@ class StoredAttempt:
                 log.warning("Could not list what %s wrote: %s", self.run, error)
 
     def finish(self) -> None:
-        """Once its processes are gone."""
+        """Keeps the log and what the attempt wrote. Call it once its processes are gone."""
         self.copy_log()
         try:
             self.keep_files()
@@ -126,12 +126,12 @@ class StoredAttempt:
             log.warning("Could not keep all that %s wrote: %s", self.run, error)
 
     def copy_files(self) -> None:
-        """To the volume, after `finish`. It can take minutes."""
+        """Copies them to the volume, which can take minutes. Call it after `finish`."""
         own = self.folders[0]
         try:
             for folder in self.folders[1:] if own.written.exists() else ():
                 has_files = own.kept.exists() or own.outside.exists()
-                # First, because an end time without this mark says that the copy is complete.
+                # The mark comes first, because an end time without it says that the copy is complete.
                 if has_files:
                     folder.copying.touch()
                 shutil.copyfile(own.written, folder.written)

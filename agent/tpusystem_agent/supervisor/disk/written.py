@@ -14,7 +14,7 @@ from tpusystem_agent.local_cache.removal import remove
 
 
 def next_tick(scratch: Path) -> int:
-    """Later than any file's time so far, and no later than any to come. Files' clocks are coarse."""
+    """Waits for the files' coarse clock to tick. Older files are before the result, and new ones are not."""
     scratch.touch()
     before = scratch.stat().st_ctime_ns
     while (now := scratch.stat().st_ctime_ns) == before:
@@ -24,7 +24,7 @@ def next_tick(scratch: Path) -> int:
 
 
 def files_in(folder: Path, since: int = 0) -> Iterator[tuple[Path, os.stat_result]]:
-    """Also links. It stops at a folder that it may not read."""
+    """Yields files and links. It stops at a folder that it may not read."""
     with suppress(PermissionError):
         for path, status in walk(folder):
             if is_file_or_link(status) and status.st_ctime_ns >= since and path.parent.name != "__pycache__":
@@ -32,7 +32,7 @@ def files_in(folder: Path, since: int = 0) -> Iterator[tuple[Path, os.stat_resul
 
 
 def keep(folder: Path, since: int, kept: Path) -> None:
-    """By hard links, so that it takes neither time nor room."""
+    """Keeps the new files as hard links, which cost neither time nor space."""
     for path, status in files_in(folder, since):
         link = kept / path.relative_to(folder)
         with suppress(OSError):
@@ -47,7 +47,7 @@ def keep(folder: Path, since: int, kept: Path) -> None:
 
 
 def keep_a_copy(source: Source, copy: Path, most_bytes: int) -> None:
-    """For a place that all runs share, where the next may write over the same file."""
+    """Copies from a place that all runs share, where the next run may write over the same file."""
     remove(copy)
     files = list(source.files())
     if sum(status.st_size for _, status in files) > most_bytes:
@@ -60,6 +60,6 @@ def keep_a_copy(source: Source, copy: Path, most_bytes: int) -> None:
             else:
                 shutil.copy2(path, target)
     except OSError:
-        # A part would pass for the whole.
+        # A partial copy would be taken for a whole one.
         remove(copy)
         raise

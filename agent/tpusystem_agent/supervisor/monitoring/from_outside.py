@@ -21,14 +21,14 @@ class HostWork:
         self._looks: deque[bool] = deque(maxlen=_LOOKS)
 
     def look(self, living: Sequence[Process]) -> bool:
-        """Whether it has been computing lately. Ask every second."""
+        """Whether it has been computing lately. Call it every second."""
         stats = (read_stat(f"/proc/{process.pid}") for process in living)
         self._looks.append(any(stat and stat.state == "R" for stat in stats))
         return sum(self._looks) >= _BUSY_SHARE * len(self._looks)
 
 
 def uses_jax_without_hooks(living: Sequence[Process], folder: Path) -> bool:
-    """A process with our hooks has a file for its stack. One that it forks has none, but the same command."""
+    """A process with our hooks has a file for its stack. Its forks have none, but have its command line."""
     hooked = {process.pid for process in living if (folder / str(process.pid)).exists()}
     commands = {process.pid: _read(process, "cmdline") for process in living}
     forked_from = {commands[pid] for pid in hooked}

@@ -88,7 +88,7 @@ class RecordReader:
         state = _state(contents, situation, living)
         is_alive = state is ProcessState.ALIVE
         compiling = now - cells[file.COMPILING_SINCE] if cells[file.COMPILING_SINCE] and is_alive else 0
-        # A launch that fails is ready too.
+        # The output of a failed launch also becomes ready, and that is no progress.
         finished_at = 0 if situation.get("launch_failed") else cells[file.FINISHED_AT]
         quiet = (
             0 if compiling else max(now - max(cells[file.ACTIVE_AT], finished_at, self._timer_reset_at), 0)
@@ -108,7 +108,7 @@ class RecordReader:
         unseen = min(cells[file.UNSEEN_LAUNCHES], pace.MOST_QUEUED)
 
         def is_quiet_for(seconds: float) -> bool:
-            """Launches that finish unseen each get a step, or as long again while the step is unknown."""
+            """Each launch whose end cannot be seen adds a step's time, or `seconds` if that is unknown."""
             return quiet >= seconds + unseen * (step_seconds or seconds)
 
         holds_gil = state is ProcessState.ALIVE and now - cells[file.HEARTBEAT_AT] > _GIL_SECONDS
@@ -165,7 +165,7 @@ def _last_launch(contents: file.Contents, situation: dict[str, Any], holds_gil: 
         return Outcome.FAILED
     if cells[file.FINISHED_LAUNCH] == cells[file.LAUNCHES]:
         return Outcome.FINISHED
-    # While the program holds the GIL nobody asks, and the launch may have finished long ago.
+    # While the program holds the GIL the recorder cannot poll, so the launch may have finished long ago.
     is_pending = cells[file.PENDING_LAUNCH] == cells[file.LAUNCHES] and not holds_gil
     return Outcome.PENDING if is_pending else Outcome.UNKNOWN
 

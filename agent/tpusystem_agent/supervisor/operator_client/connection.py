@@ -89,7 +89,7 @@ class OperatorConnection:
         writer: asyncio.StreamWriter,
     ) -> None:
         self.url = url
-        """None for the Service, which leads to any replica."""
+        """It is None for the operator's Service, which leads to any replica."""
         self._credentials = credentials
         self._reader = reader
         self._writer = writer

@@ -28,7 +28,7 @@ class Downloader:
         self._idle: dict[OperatorConnection, asyncio.TimerHandle] = {}
 
     async def fetch(self, digest: str) -> bytes:
-        """It waits out an absent or busy operator, but not a missing chunk."""
+        """Keeps trying while the operator is away or busy. Raises `LookupError` for a missing chunk."""
         while True:
             try:
                 response = await self._get(wire.PIECE_PATH.format(pod=self._pod_uid, digest=digest))

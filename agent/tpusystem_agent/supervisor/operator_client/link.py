@@ -77,7 +77,7 @@ class Link:
         return order
 
     def _poll_seconds(self, worker: LocalWorker) -> float:
-        """A short poll finds a dead connection sooner, which matters less the longer the wait has been."""
+        """A short poll finds a dead connection sooner. Polls grow during a long wait for the first epoch."""
         waited = 0 if worker.report.epoch else time.monotonic() - self._started
         return min(max(waited, wire.POLL_SECONDS), wire.FIRST_POLL_SECONDS)
 

@@ -1,4 +1,4 @@
-"""The agent's descendants: it adopts every orphan among them, so that none can outlive its epoch."""
+"""The supervisor's descendants. It adopts every orphan among them, so that none outlives its epoch."""
 
 import asyncio
 import contextlib
@@ -40,11 +40,11 @@ class Children:
         exited.add_done_callback(lambda _: self.lasting.discard(pid))
 
     def exit_of(self, pid: int) -> "asyncio.Future[int]":
-        """Its exit code, or minus its signal. Ask before yielding to the loop, or the exit may be missed."""
+        """Gives its exit code, or minus its signal. Call it before any `await`, or it may miss the exit."""
         return self._exits.setdefault(pid, asyncio.get_running_loop().create_future())
 
     def living(self) -> list[Process]:
-        """Parents before their children. What people have started beside the run is not among them."""
+        """The epoch's processes, parents first. Those of `exec` and `shell` are not among them."""
         return descendants_of(os.getpid(), but_for=self.lasting)
 
     async def kill_all(self) -> None:

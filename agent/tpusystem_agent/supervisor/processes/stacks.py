@@ -27,7 +27,7 @@ async def capture(processes: list[Process], directory: Path, threads: Mapping[in
 async def dumps(processes: list[Process], directory: Path, threads: Mapping[int, int]) -> list[str]:
     """Resumes a stopped process: it cannot write otherwise.
 
-    `threads` names, by process, a thread of ours to take the signal, which would cut a native sleep short.
+    `threads` gives, for a process, our own thread to signal. In the program's, it would cut a sleep short.
     """
     try:
         for _ in range(_MOST_TRIES):

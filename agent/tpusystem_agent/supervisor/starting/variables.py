@@ -97,7 +97,7 @@ def for_launch(launch: Launch, paths: Paths) -> dict[str, str]:
 
 
 def for_epoch(launch: Launch, paths: Paths) -> dict[str, str]:
-    """The whole environment of a new process, but for what its run adds."""
+    """The whole environment of a new process, except for what its run adds."""
     return for_every_child(paths) | for_launch(launch, paths)
 
 

@@ -56,7 +56,7 @@ class Console:
             raise LookupError(f"it takes input, and nobody attached within {PATIENCE_SECONDS} s") from None
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """A terminal outlasts its client, as a lost connection must not end a run. A pipe cannot."""
+        """A terminal stays open when its client goes, so that the run survives. A pipe is closed."""
         self._client, self._serving = writer, asyncio.current_task()
         try:
             while self._ours is not None:
@@ -118,7 +118,7 @@ async def _write(descriptor: int, data: bytes) -> None:
 
 
 async def _ready(descriptor: int, watch: Callable[..., object], unwatch: Callable[[int], object]) -> None:
-    """When it is cancelled, the descriptor has been closed, and its number may be another's by now."""
+    """If cancelled, it unwatches nothing: the descriptor is closed, and its number may be in new use."""
     ready = asyncio.Event()
     watch(descriptor, ready.set)
     await ready.wait()

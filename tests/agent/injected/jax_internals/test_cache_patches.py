@@ -45,7 +45,7 @@ EXCHANGES = """
 import json, os, pathlib, types
 import jax, tpusystem
 from jax.experimental import multihost_utils
-from tpusystem_agent.launchers.runtime.cache_exchange import Exchange
+from tpusystem_agent.launchers.runtime.cache_exchange import CacheExchange
 from tpusystem_agent.local_cache.pod_cache import PodCache
 
 tpusystem.initialize()
@@ -54,7 +54,8 @@ if rank == 1:
     jax.jit(lambda x: x + 1)(1)
     cache.note_run("earlier", 1)
 own = [entry.key for entry in cache.entries()]
-exchange = Exchange(cache, types.SimpleNamespace(rank=rank, compilation_cache=None, initialize_seconds=240))
+launch = types.SimpleNamespace(rank=rank, compilation_cache=None, initialize_seconds=240)
+exchange = CacheExchange(cache, launch)
 exchange.announce()
 multihost_utils.sync_global_devices("announced")
 exchange.complete()

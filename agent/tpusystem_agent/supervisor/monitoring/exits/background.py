@@ -32,7 +32,7 @@ class Background:
         self._exits = exits
         self._events = events
         exits.read(living)
-        # What ran beside a trainer that has ended, such as TensorBoard, was only there for its sake.
+        # Processes that ran beside a trainer that has ended, such as TensorBoard, are not waited for.
         ended = [note.time for note in exits.counted if note.joined and not exits.still_running]
         self._companions = {one.pid for one in living if ended and one.started_at <= max(ended)}
         self.processes = self._without_companions(living)

@@ -32,7 +32,7 @@ class ExitEvidence:
         return explain(fault, await asyncio.to_thread(self.libtpu_logs.news), in_native_code)
 
     async def fault_behind(self, note: Note, output: str, ending: diagnosis.Ending | None) -> Fault:
-        """For a failure that the command's own exit code does not show."""
+        """Describes a failure that the command's own exit code does not show."""
         if note.unfinished and not note.status:
             return Fault(Reason.NEVER_EXITED, Evidence.OWN, note.unfinished[:MESSAGE_LIMIT], output, 1)
         # The recorder also hears of an exception that was still on its way through a `finally`.
@@ -51,5 +51,5 @@ class ExitEvidence:
         return replace(fault, exit_code=fault.exit_code or 1)
 
     def explained(self, fault: Fault) -> Fault:
-        """For one that the runtime has reported itself."""
+        """Adds what libtpu has logged to a fault that the runtime has reported itself."""
         return explain(fault, self.libtpu_logs.news(), ended_in_native_code=False)

@@ -1,4 +1,4 @@
-"""The agent's reading of the notes that one attempt's processes keep on how they end."""
+"""Follows the notes that one attempt's processes keep on how they end."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,12 +11,12 @@ from tpusystem_agent.ipc.exit_notes import Note
 from tpusystem_agent.ipc.process_table import Process
 from tpusystem_agent.supervisor.monitoring.exits import swallowed
 
-# A wrapper that passes the failure on, or tries again, has usually done so by then.
+# A wrapper usually passes a failure on, or tries again, within this time.
 _WRAPPER_SECONDS = 5
-# Most processes are gone by then, and their exit is all the news there is.
+# Most processes exit within this time of returning, so an earlier report of the return is needless.
 _EXIT_SECONDS = 3
-# Longer than `lingering` waits for threads that have nothing to do.
-_EXCUSED_SECONDS = 45
+# This is longer than `lingering` waits for threads that have nothing to do.
+_THREADS_SECONDS = 45
 
 
 class ExitFollower:
@@ -25,7 +25,7 @@ class ExitFollower:
         self._folder = epoch_dir / exit_notes.FOLDER
         self._folder.mkdir()
         self.command_pid: int | None = None
-        """Its exit code needs no note."""
+        """The main process. Its exit code is known without a note."""
         self._notes: list[Note] = []
         self._living: set[int] = set()
         self._pythons: set[int] = set()
@@ -36,7 +36,7 @@ class ExitFollower:
         """`living` must be older than this call, or a process that ends in between would seem killed."""
         self._living = {process.pid for process in living}
         self._notes = sorted(exit_notes.read_all(str(self._folder)).values(), key=lambda note: note.time)
-        # One that has started since would seem killed too.
+        # A process that has started since `living` was read would seem killed too.
         self._living |= {note.pid for note in self._notes if Path(f"/proc/{note.pid}").exists()}
         self._failed_since = (self._failed_since or time.monotonic()) if self.failure() else None
         if not self._notes:
@@ -45,7 +45,7 @@ class ExitFollower:
 
     @property
     def counted(self) -> list[Note]:
-        """The processes that decide: those that joined last, or if none did, those that were meant to."""
+        """The notes that decide the result: of the processes that joined, or of all if none did."""
         return [note for note in self._notes if note.joined] or self._notes
 
     @property
@@ -54,7 +54,7 @@ class ExitFollower:
 
     @property
     def has_returned(self) -> bool:
-        """Its work is done, whatever keeps it from exiting."""
+        """Whether the program's work is done, although something keeps it from exiting."""
         running = self.still_running
         return bool(running) and all(
             note.stage != exit_notes.RUNNING and not note.status and age_of(note) > _EXIT_SECONDS
@@ -64,7 +64,7 @@ class ExitFollower:
     @property
     def waits_for_threads(self) -> bool:
         return any(
-            note.stage == exit_notes.HELD and age_of(note) < _EXCUSED_SECONDS for note in self.still_running
+            note.stage == exit_notes.HELD and age_of(note) < _THREADS_SECONDS for note in self.still_running
         )
 
     def failure(self) -> Note | None:
@@ -78,14 +78,14 @@ class ExitFollower:
         return Note(0, "python", False, exit_notes.ENDED, 1, error) if error else None
 
     def forget_early_errors(self) -> None:
-        """Those from before the command, as of its setup."""
+        """Forgets errors from before the command started, such as its setup's."""
         for name in exit_notes.EARLY_ERRORS:
             (self._folder / name).unlink(missing_ok=True)
 
     def judge_early_errors(
         self, command: Sequence[str], variables: Mapping[str, str], output: str
     ) -> Note | None:
-        """Once the command has exited 0. Returns one that fails the run, and keeps any other for a notice."""
+        """Call it after an exit 0. Returns an error that fails the run, and keeps others for a notice."""
         has_joined = any(note.joined for note in self._notes)
         found = swallowed.find(self._epoch_dir, command, variables, output, has_joined)
         if found and found.fails_the_run:
@@ -94,7 +94,7 @@ class ExitFollower:
         return None
 
     def notices(self) -> Iterator[Notice]:
-        """Of a failure that is not the attempt's, or not yet."""
+        """Tells of a process that failed while the attempt went on."""
         is_passed_over = self._failed_since and time.monotonic() > self._failed_since + _WRAPPER_SECONDS
         uncounted = (note for note in self._notes if note not in self.counted and note.status)
         note = (

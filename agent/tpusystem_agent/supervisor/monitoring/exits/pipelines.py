@@ -12,7 +12,7 @@ _OPERATORS = "();|&\n"
 
 
 def last_pipeline(command: Sequence[str]) -> list[list[str]]:
-    """The words of each command in it but the last, whose exit code the shell passes on. Empty if unsure."""
+    """The words of each command whose exit code the shell drops: all but the last. Empty if unsure."""
     text = scripts.shell_text(command)
     if not text or "<<" in text:
         return []

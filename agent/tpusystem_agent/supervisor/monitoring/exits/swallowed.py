@@ -1,4 +1,4 @@
-"""Judges an error that a command got over, in a process that had not come as far as importing JAX.
+"""Judges an error that a command ignored, in a process that had not come as far as importing JAX.
 
 It may be the trainer's, or that of a probe which is allowed to fail. Only a clear case fails the run.
 """
@@ -31,7 +31,7 @@ class Swallowed(NamedTuple):
 def find(
     epoch_dir: Path, command: Sequence[str], variables: Mapping[str, str], output: str, has_joined: bool
 ) -> Swallowed | None:
-    """For a command that has exited 0. `has_joined` is whether any process of it has."""
+    """Call it after an exit 0. `has_joined` says whether any of the command's processes joined its peers."""
     if skips_exit_check(variables):
         return None
     found = [
@@ -49,7 +49,7 @@ def _of_python(epoch_dir: Path, name: str, command: Sequence[str]) -> Swallowed 
         return None
     ends_the_command = any(_starts(words, note.program) for words in last_pipeline(command))
     is_clear = note.reaches_jax or (note.has_crashed and ends_the_command)
-    # As after `| head`.
+    # A pipe into `head` ends a healthy program this way.
     was_cut_off = note.error.startswith("BrokenPipeError")
     return Swallowed(note, is_clear and not was_cut_off and not _has_a_later_python(epoch_dir, path))
 
@@ -62,7 +62,7 @@ def _starts(words: list[str], program: str) -> bool:
 
 
 def _has_a_later_python(epoch_dir: Path, note: Path) -> bool:
-    """Each makes a file for its stack as it starts."""
+    """Each Python process makes a file for its stack as it starts."""
     with suppress(OSError), os.scandir(epoch_dir) as entries:
         failed_at = note.stat().st_mtime_ns
         return any(entry.name.isdigit() and entry.stat().st_mtime_ns > failed_at for entry in entries)
@@ -74,7 +74,7 @@ def _of_the_shell(command: Sequence[str], output: str) -> Swallowed | None:
     lines = [
         line
         for line in _NOT_FOUND.finditer(output)
-        # Bash says the latter of a missing program only if that was given by its path.
+        # Bash says "No such file" of a missing program only if that was given by its path.
         if (line["error"].endswith("found") or "/" in line["name"])
         and f"{NO_EXIT_CHECK}=1 {line['name']}" not in text
     ]

@@ -28,7 +28,7 @@ class Build:
     has_setup: bool
     salt: str
     secrets: State
-    """Those that it may have stored."""
+    """The secrets that the build may have stored."""
     inputs: Inputs
     state: State = field(default_factory=dict)
     changes: tuple[str, ...] = ()
@@ -36,7 +36,7 @@ class Build:
     home_entries: tuple[str, ...] | None = None
     """What its setup left in its home folder. None until then, and if it has no such folder."""
     seal: str | None = None
-    """None if it cannot be reused."""
+    """The environment's seal after the build. None if it cannot be reused."""
 
     def write(self, environment: Environment) -> None:
         unfinished = environment.path / f"{_FILE}.new"
@@ -54,7 +54,7 @@ def builds_in(environments: Path) -> dict[Environment, Build]:
 
 
 def clear_away(environments: Path, owner: str, secrets: Mapping[str, str]) -> None:
-    """Before any run: removes what cannot be reused, and what may hold a secret that this run lacks."""
+    """Removes the environments that cannot be reused, or may hold a secret that the next run lacks."""
     for environment, build in builds_in(environments).items():
         if build.home_entries is not None:
             home.hand_back(environment.home, build.home_entries)
@@ -74,6 +74,6 @@ def discard_setups(environments: Path) -> None:
 
 
 def _discard(environment: Environment) -> None:
-    """The record must outlast what may hold a login, in case the container dies meanwhile."""
+    """The record goes last. If the container dies meanwhile, the next start still knows to clear a login."""
     for path in (environment.home, environment.kept, environment.path):
         remove(path)

@@ -42,7 +42,7 @@ def _stamp(status: os.stat_result) -> tuple[int, ...]:
 
 
 def _link_all(source: Path, target: Path) -> None:
-    """Hard links take neither time nor room. A run that writes through one breaks the environment's seal."""
+    """Hard links cost neither time nor space. A run that writes through one breaks the environment's seal."""
     for path, status in _all_at(source):
         link = target / path.relative_to(source)
         if path == source:

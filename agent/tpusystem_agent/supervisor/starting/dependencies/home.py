@@ -16,7 +16,7 @@ _LARGEST_COPY = 1 << 16
 
 
 def furnish(home: Path) -> None:
-    """With copies of the pod's hidden settings, and links to all else in the pod's home, such as volumes."""
+    """Makes it, with copies of the hidden settings in the pod's home and links to all else there."""
     home.mkdir(mode=0o700)
     pending = deque((path, home / path.name) for path in _entries(_pods_home()) if path.name[0] == ".")
     room = _MOST_ENTRIES
@@ -53,7 +53,7 @@ def hand_back(home: Path, from_the_setup: Collection[str]) -> None:
 
 
 def variables(home: Path, own: Mapping[str, str]) -> dict[str, str]:
-    """Also those, like the image's `HF_HOME`, that lead to a hidden folder in the pod's home."""
+    """Points `HOME` at it, and also variables like `HF_HOME` that name a hidden folder of the pod's home."""
     hidden = f"{_pods_home()}/.".replace("//", "/")
     places = {name: value for name, value in os.environ.items() if name.endswith("_HOME") and name not in own}
     places["PATH"] = own.get("PATH", os.environ.get("PATH", os.defpath))

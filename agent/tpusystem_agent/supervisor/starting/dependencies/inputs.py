@@ -13,7 +13,7 @@ from tpusystem_agent.supervisor.disk.written import files_in
 
 ALL_FILES = "."
 
-# What pip itself goes by, when it only unpacks wheels.
+# pip itself reads only these variables, as long as it just unpacks wheels.
 _STARTS_OF_PIPS_VARIABLES = ("PIP_", "PYTHON", "XDG_", "SSL_", "GIT_", "LD_", "LC_", "LANG")
 _ENDS_OF_PIPS_VARIABLES = ("_PROXY", "_CA_BUNDLE")
 _PIPS_VARIABLES = ("HOME", "NETRC", "PATH")
@@ -27,7 +27,7 @@ State = dict[str, str]
 @dataclass(frozen=True)
 class Inputs:
     paths: tuple[str, ...] = ()
-    """Files, or whole folders, from the run's folder. One that is not there counts as that."""
+    """Files, or whole folders, from the run's folder. That one is missing is a state too."""
     outside: tuple[str, ...] = ()
     """The same, elsewhere on the pod."""
     variables: tuple[str, ...] = ()
@@ -54,7 +54,7 @@ class Inputs:
         )
 
     def among(self, files: State) -> State:
-        """Those of all the run's files that count."""
+        """Picks the inputs out of the state of all the run's files."""
         paths = set(self.paths)
         return {
             name: digest
@@ -116,7 +116,7 @@ def differences(before: State, now: State) -> list[str]:
 
 
 def _state_by_times(paths: Iterable[str]) -> State:
-    """A volume's files can be of any size and number."""
+    """Compares sizes and times, and not contents, because a volume's files can be of any size and number."""
     state: State = {}
     for top in paths:
         for count, (path, status) in enumerate(_files_at(Path(top))):

@@ -42,7 +42,7 @@ class Installation:
     waiting_for: Callable[[str], None]
 
     async def prepare(self, program: Program, directory: Path, secrets: dict[str, str]) -> Installed | None:
-        """For every run, once its files are laid out. None if it needs no environment.
+        """Call it for every run, once its files are laid out. Returns None if it needs no environment.
 
         Raises `SetupFailed`, and `LookupError` for a file that is not there.
         """
@@ -189,7 +189,7 @@ class _Request:
         """Returns the variables for what is to be installed in it."""
         cache = await self._disk.run(wheel_cache.prepare, self._paths.wheels, self._program.owner)
         given = cache | beside_a_run()
-        # Images set these to stay small.
+        # Images turn the caches off only to stay small.
         given = {name: value for name, value in given.items() if name not in wheel_cache.SWITCHES}
         given |= self._program.env | self._secrets
         await self._commands.run(

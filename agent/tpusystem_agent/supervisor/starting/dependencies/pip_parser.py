@@ -47,7 +47,7 @@ def _pip(module: str) -> Any:
 
 
 def _texts_as_they_are_read() -> dict[str, str]:
-    """Fills with each file of requirements or constraints, by its path or URL."""
+    """Returns a dictionary that gains each file of requirements or constraints, by its path or URL."""
     parser, texts = _pip("req.req_file"), {}
     read = parser.get_file_content
 
@@ -76,7 +76,7 @@ def _can_move(requirement: Any) -> bool:
 
 
 def _version_at(link: Any, session: Any) -> str:
-    """What a branch, a tag or an address stands for now. If that is not to be had, it equals nothing else."""
+    """What a branch, a tag or an address stands for now. If that is unknown, it is a random value."""
     version = None
     if link.scheme.startswith("git"):
         url, revision, _ = _pip("vcs.git").Git.get_url_rev_and_auth(link.url_without_fragment)

@@ -18,7 +18,7 @@ _DOWNLOADS = {"pip": ("http",), "uv": ("wheels-", "archive-")}
 
 
 def prepare(caches: Path, owner: str) -> dict[str, str]:
-    """Returns the variables that make a build use it. A private index's wheels stay with who fetched them."""
+    """Returns the variables that make a build use it. Each owner has one, as an index may be private."""
     cache = caches / hashlib.sha256(owner.encode(errors="replace")).hexdigest()[:16]
     for tool, kept in _DOWNLOADS.items():
         for path in list((cache / tool).glob("*")):

@@ -59,7 +59,7 @@ class Recipe:
         return self == replace(other, steps=other.steps[: len(self.steps)])
 
     def why_unfit_for(self, wanted: "Recipe", variables: dict[str, str]) -> str | None:
-        """For a run with these `variables`, for which `wanted` would have been primed."""
+        """Why this recipe cannot serve a run that has these `variables` and would need `wanted`."""
         if self._packages() != wanted._packages():
             return "the run has another Python, or other packages"
         if self.directory != wanted.directory:
@@ -71,7 +71,7 @@ class Recipe:
         return f"Python reads {listed(sorted(read), 'and')} as it starts" if read else None
 
     def _packages(self) -> tuple[Path, Path, str]:
-        """`python` and `python3` are often one, and a virtual environment's are only links."""
+        """`python` and `python3` are often the same file, and in a virtual environment both are links."""
         return Path(self.python).parent, Path(self.python).resolve(), self.variables["PYTHONPATH"]
 
 
