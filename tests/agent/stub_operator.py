@@ -41,10 +41,10 @@ class StubOperator(ThreadingHTTPServer):
         self.leader = leader
         self.order = None
         self.reports = []
-        self.pieces = {}
-        self.piece_requests = []
+        self.chunks = {}
+        self.chunk_requests = []
         """The client's port and the digest of each."""
-        self.before_piece = lambda digest: None
+        self.before_chunk = lambda digest: None
         """May block, or return a status to answer with instead. 0 hangs up."""
         self.report_status = None
         self.ordered = threading.Event()
@@ -68,14 +68,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         operator, digest = self.server, self.path.rpartition("/")[2]
-        operator.piece_requests.append((self.client_address[1], digest))
-        status = 307 if operator.leader else operator.before_piece(digest)
+        operator.chunk_requests.append((self.client_address[1], digest))
+        status = 307 if operator.leader else operator.before_chunk(digest)
         if status == 0:
             self.close_connection = True
         elif status:
             self._answer(status)
         else:
-            self._answer(200 if digest in operator.pieces else 404, operator.pieces.get(digest, b""))
+            self._answer(200 if digest in operator.chunks else 404, operator.chunks.get(digest, b""))
 
     def do_POST(self):
         operator = self.server

@@ -32,7 +32,7 @@ class OneHost:
     def run(self, run, start):
         pod = self._pod
         packed = archive.pack(archive.File(path, content) for path, content in run.all_files.items())
-        pod.operator.pieces = packed.chunks
+        pod.operator.chunks = packed.chunks
         for name, value in run.secrets.items():
             (pod.folder / "secrets" / name).write_text(value)
         fields = {"env": dict(run.env), "secrets": tuple(run.secrets), "archive": packed.name}

@@ -40,7 +40,7 @@ def zipped(**modules):
 
 def upload(pod, path, content):
     packed = archive.pack([archive.File(path, content)])
-    pod.operator.pieces = packed.chunks
+    pod.operator.chunks = packed.chunks
     return packed.name
 
 

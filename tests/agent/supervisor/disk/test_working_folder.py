@@ -48,7 +48,7 @@ def test_what_a_link_leads_to_is_left_alone(pod, tmp_path):
 
 def test_a_run_that_was_stopped_while_unpacking_leaves_nothing_to_the_next(pod):
     packed = archive.pack(archive.File(f"many/{number}", b"") for number in range(10_000))
-    pod.operator.pieces = packed.chunks
+    pod.operator.chunks = packed.chunks
     pod.submit("true", archive=packed.name)
     pod.wait(lambda _: (pod.work / "files/many").exists())
 
@@ -58,9 +58,9 @@ def test_a_run_that_was_stopped_while_unpacking_leaves_nothing_to_the_next(pod):
 def test_what_the_last_run_wrote_goes_before_anything_is_fetched(pod, monkeypatch):
     assert pod.run("touch", "fills the disk", files={"a": ""}).exit_code == 0
     packed, seen = archive.pack([archive.File("new", b"new")]), []
-    pod.operator.pieces = packed.pieces
+    pod.operator.chunks = packed.chunks
     monkeypatch.setattr(
-        pod.operator, "before_piece", lambda _: seen.append((pod.work / "files/fills the disk").exists())
+        pod.operator, "before_chunk", lambda _: seen.append((pod.work / "files/fills the disk").exists())
     )
 
     assert pod.run("true", archive=packed.name).exit_code == 0

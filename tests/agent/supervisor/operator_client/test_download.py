@@ -13,11 +13,11 @@ pytestmark = pytest.mark.slow
 
 
 def upload(operator, seed):
-    """Returns the archive's name and its pieces' digests. Its 40 files have 100 kB each."""
+    """Returns the archive's name and its chunks' digests. Its 40 files have 100 kB each."""
     generator = random.Random(seed)
     packed = archive.pack(archive.File(f"{number}.bin", generator.randbytes(100_000)) for number in range(40))
-    operator.pieces, operator.before_piece = packed.chunks, lambda _: None
-    operator.piece_requests.clear()
+    operator.chunks, operator.before_chunk = packed.chunks, lambda _: None
+    operator.chunk_requests.clear()
     return packed.name, archive.listed_in(packed.chunks[packed.name])
 
 
@@ -34,20 +34,20 @@ def test_a_standbys_redirect_is_followed_once_and_connections_are_used_again(new
         count_bytes(new_pod.start(), name)
 
         assert new_pod.result().out == ["4000000"]
-    assert [digest for _, digest in standby.piece_requests] == [name]
-    assert len({port for port, _ in leader.piece_requests}) < len(digests) / 2
+    assert [digest for _, digest in standby.chunk_requests] == [name]
+    assert len({port for port, _ in leader.chunk_requests}) < len(digests) / 2
 
 
-def test_a_slow_start_says_what_it_waits_for_and_pieces_come_in_parallel(pod):
+def test_a_slow_start_says_what_it_waits_for_and_chunks_come_in_parallel(pod):
     name, digests = upload(pod.operator, "slow")
     released = threading.Event()
-    pod.operator.before_piece = lambda digest: None if digest == name or released.wait(60) else 503
+    pod.operator.before_chunk = lambda digest: None if digest == name or released.wait(60) else 503
 
     count_bytes(pod, name)
 
     report = pod.wait(lambda report: report.attempt.waiting_for and "(" in report.attempt.waiting_for)
     assert report.attempt.waiting_for == f"its code ({len(digests)} chunks)"
-    until(lambda: len(pod.operator.piece_requests) == 1 + 4)
+    until(lambda: len(pod.operator.chunk_requests) == 1 + 4)
     released.set()
     assert pod.result().out == ["4000000"]
     assert {r.attempt.waiting_for for r in pod.operator.reports if r.stage is Stage.RUNNING} == {None}
@@ -62,7 +62,7 @@ def test_a_chunk_is_asked_for_again(pod, answer):
         asked[digest] += 1
         return answer if asked[digest] == 1 else None
 
-    pod.operator.before_piece = refuse_once
+    pod.operator.before_chunk = refuse_once
 
     count_bytes(pod, name)
 
@@ -73,7 +73,7 @@ def test_a_chunk_is_asked_for_again(pod, answer):
 
 def test_a_missing_chunk_fails_the_start(pod):
     name, digests = upload(pod.operator, "missing")
-    del pod.operator.pieces[digests[1]]
+    del pod.operator.chunks[digests[1]]
 
     count_bytes(pod, name)
 
@@ -84,7 +84,7 @@ def test_a_missing_chunk_fails_the_start(pod):
 
 def test_a_run_can_be_stopped_while_it_waits_for_its_code(pod):
     name, _ = upload(pod.operator, "stopped")
-    pod.operator.before_piece = lambda _: 503
+    pod.operator.before_chunk = lambda _: 503
     count_bytes(pod, name)
     pod.wait(lambda report: report.attempt.waiting_for == "its code")
 

@@ -39,7 +39,7 @@ def run(pod, script, files=None, secrets=None, setup=None, **fields):
         name: text if isinstance(text, bytes) else text.encode() for name, text in (files or {}).items()
     }
     packed = archive.pack(archive.File(name.removeprefix("./"), data) for name, data in contents.items())
-    pod.operator.pieces = packed.chunks
+    pod.operator.chunks = packed.chunks
     for name, value in (secrets or {}).items():
         (pod.folder / "secrets" / name).write_text(value)
     fields |= {"setup": ("sh", "-ec", setup)} if setup else {}
