@@ -15,6 +15,8 @@ from websockets.sync.server import serve
 import tpusystem
 from tests.versions.tls_server import TLSServer
 from tpusystem.client.errors import Forbidden, Unreachable
+from tpusystem.client.pod_exec.channel import Channel
+from tpusystem.remote.frames import Kind, frame
 
 NAME = "api.invalid"
 
@@ -145,3 +147,15 @@ def test_closing_it_ends_a_read_and_a_write_that_wait(cluster):
         websocket.close()
 
     assert [type(one.exception()) for one in waiting] == [EOFError, EOFError]
+
+
+def test_a_long_frame_goes_whole_to_standard_input_in_several_messages(cluster):
+    websocket, data, echoed = cluster.open(), os.urandom(100_000), []
+
+    with Channel(websocket, "Worker 0") as channel:
+        channel.send(Kind.DATA, data)
+        while sum(len(message) - 1 for message in echoed) < len(frame(Kind.DATA, data)):
+            echoed += websocket.receive()
+
+    assert len(echoed) > 1 and {message[0] for message in echoed} == {0}
+    assert b"".join(message[1:] for message in echoed) == frame(Kind.DATA, data)

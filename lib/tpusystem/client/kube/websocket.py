@@ -66,8 +66,12 @@ class WebSocket:
         except ImportError as error:  # A SOCKS proxy needs one more package, which the error names.
             raise ClusterError(f"Cannot reach a pod: {error}.") from None
 
-    def send(self, message: bytes) -> None:
-        self._run(self._connection.send(message))
+    def send(self, *messages: bytes) -> None:
+        async def send_each() -> None:
+            for message in messages:
+                await self._connection.send(message)
+
+        self._run(send_each())
 
     def receive(self) -> list[bytes]:
         """Waits for a message, and returns all that have arrived. That saves a switch of threads for each."""

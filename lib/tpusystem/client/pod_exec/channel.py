@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _PROTOCOL = "v4.channel.k8s.io"
 _STDIN, _STDOUT, _STDERR, _STATUS = b"\0", 1, 2, 3
 _REMEMBERED_BYTES = 2048
+# Masking copies a message several times, and each copy of a larger one costs page faults.
+_MESSAGE_BYTES = 32 << 10
 
 
 class _NeedsTheClientsCode(AgentTooOld):
@@ -117,7 +119,8 @@ class Channel(Stream):
                 raise EOFError
 
     def _write(self, data: bytes) -> None:
-        self._websocket.send(_STDIN + data)
+        starts = range(0, len(data), _MESSAGE_BYTES)
+        self._websocket.send(*(_STDIN + data[start : start + _MESSAGE_BYTES] for start in starts))
 
     def _ping(self) -> None:
         with suppress(EOFError):
