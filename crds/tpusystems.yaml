@@ -1320,7 +1320,10 @@ spec:
                     description: The image that the pods use.
                   agent:
                     type: string
-                    description: The SHA-256 of their agent.
+                    description: The SHA-256 of the agent that they start with.
+                  agentUpdates:
+                    type: boolean
+                    description: True if that agent updates itself after an upgrade of the operator.
                   platform:
                     enum:
                     - tpu

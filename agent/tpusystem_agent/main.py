@@ -17,6 +17,7 @@ from tpusystem_agent.supervisor.operator_client.link import Link
 from tpusystem_agent.supervisor.secrets import run_secrets
 from tpusystem_agent.supervisor.starting import variables
 from tpusystem_agent.supervisor.starting.forking import StartedServer
+from tpusystem_agent.supervisor.update.installations import Installations, running_digest
 
 # Not 0: Kueue counts a Succeeded pod as active, and would refuse its replacement.
 _TERMINATED = 128 + signal.SIGTERM
@@ -25,7 +26,10 @@ _TERMINATED = 128 + signal.SIGTERM
 def main() -> None:
     # A container's first process gets no signal for which it has no handler. Nothing needs stopping yet.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(_TERMINATED))
+    # An agent blocks it before it updates itself.
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     paths = Paths(Path(wire.WORK))
+    Installations(paths.work).resume()
     # JAX's coordinator has a connection to every host.
     open_files.raise_limit()
     # The fork server imports JAX at once, while this pod's peers are being placed.
@@ -39,5 +43,5 @@ def main() -> None:
 async def _serve(paths: Paths, fork_server: StartedServer) -> None:
     pod_uid, credentials = os.environ[wire.POD_UID], MountedCredentials(Path(wire.CREDENTIALS))
     fetch = Downloader(pod_uid, credentials).fetch
-    supervisor = Supervisor(os.environ[wire.SYSTEM_UID], paths, fetch, fork_server)
+    supervisor = Supervisor(os.environ[wire.SYSTEM_UID], running_digest(), paths, fetch, fork_server)
     await supervisor.serve(Link(pod_uid, credentials))

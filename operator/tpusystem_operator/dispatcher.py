@@ -134,4 +134,10 @@ class Dispatcher:
 
 def _outline(system: Availability | None) -> object:
     """What the messages of waiting runs depend on."""
-    return system and (system.labels, system.protocol, system.obstacle, system.slices, system.can_shrink)
+    return system and (
+        system.labels,
+        system.has_old_agents,
+        system.obstacle,
+        system.slices,
+        system.can_shrink,
+    )

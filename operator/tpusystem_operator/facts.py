@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic.alias_generators import to_camel
 
-from tpusystem.api.run import RunSpec, Start
+from tpusystem.api.run import RunSpec
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import MountedClaim
 from tpusystem.model import labels
@@ -21,14 +21,11 @@ NODE_SHUTDOWN = "NodeShutdown"
 
 CONTACT_SECONDS = POLL_SECONDS + 10
 
-PRIMING = 4
-"""The agents' protocol that brought it."""
-_PROTOCOL_NEEDED = {
-    **dict.fromkeys(("requirements", "setup", "secrets", "stdin", "post_mortem"), 1),
-    "session": 2,
-    "min_slices": 3,
-    "own_secrets": 5,
-}
+_BEYOND_A_PLAIN_RUN = (
+    *("requirements", "setup", "secrets", "own_secrets"),
+    *("stdin", "post_mortem", "session", "min_slices"),
+)
+"""Any new field of a run that an agent has to obey belongs here."""
 
 
 class Key(NamedTuple):
@@ -53,14 +50,9 @@ def owner_of(system: TPUSystem) -> Owner:
     return Owner(system.metadata.namespace, system.metadata.uid)
 
 
-def protocols_needed_by(spec: RunSpec) -> dict[str, int]:
-    """By what the run asks for, as its user wrote it. An older agent would ignore that."""
-    needed = {to_camel(name): protocol for name, protocol in _PROTOCOL_NEEDED.items() if getattr(spec, name)}
-    return needed | ({"start: Primed": PRIMING} if spec.start is Start.PRIMED else {})
-
-
-def protocol_needed_by(spec: RunSpec) -> int:
-    return max(protocols_needed_by(spec).values(), default=0)
+def fields_that_need_a_current_agent(spec: RunSpec) -> list[str]:
+    """The run's fields that an older agent might ignore. A plain run has none."""
+    return [to_camel(name) for name in _BEYOND_A_PLAIN_RUN if getattr(spec, name)]
 
 
 @dataclass(frozen=True, slots=True)

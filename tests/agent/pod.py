@@ -31,6 +31,7 @@ main()
 """
 # A pod's root has no capabilities, so permissions bind it too.
 AS_IN_A_POD = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+FIRST_AGENT = "first"
 CHIPS = {"deviceKind": "TPU v5 lite", "coordinates": [[0, 0, 0, 0]]}
 
 
@@ -77,9 +78,11 @@ class Pod:
         self.operator.reports.clear()
         # Importing JAX sets it, so pytest has it or not according to the tests that were collected.
         inherited = {name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"}
+        # The last three stand for those of the pod's bootstrap.
+        arguments = [self.folder, "agent.zip", FIRST_AGENT, "lib"]
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(
-                [*wrapper, sys.executable, "-c", START.format(before_main=before_main), self.folder],
+                [*wrapper, sys.executable, "-c", START.format(before_main=before_main), *arguments],
                 cwd=self.folder / "home",
                 env=inherited | self._variables,
                 stdout=log,
@@ -121,6 +124,10 @@ class Pod:
             self._order(replace(self.operator.order, program=program))
         else:
             self.begin_epoch(program)
+
+    def order_update(self, digest):
+        report = self.wait()
+        self._order(Order("system", report.boot, report.epoch, update_to=digest))
 
     def release(self):
         """Lets a program that starts together with its peers start, unless it has failed by then."""

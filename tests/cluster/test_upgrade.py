@@ -152,7 +152,10 @@ class Upgrade:
             assert sources(record / "agent") == sources(agent)
 
 
-@pytest.fixture(scope="module", params=RELEASES)
+@pytest.fixture(
+    scope="module",
+    params=[*(pytest.param(one, marks=pytest.mark.long) for one in RELEASES[:-1]), RELEASES[-1]],
+)
 def upgrade(request, tmp_path_factory):
     """A sandbox of its own, since the shared one has already stored what a release may not understand."""
     folder = tmp_path_factory.mktemp("upgrade")
@@ -293,8 +296,9 @@ def test_the_old_agents_take_a_new_run(upgrade, flags):
     tenant, name = upgrade.tenant, f"new{''.join(flags)}"
     pods = tenant.pod_uids("demo")
 
-    tenant.tpu("run", "demo", f"--name={name}", *flags, "--", "python", "main.py", cwd=upgrade.code)
+    done = tenant.tpu("run", "demo", f"--name={name}", *flags, "--", "python", "main.py", cwd=upgrade.code)
 
+    assert done.stderr.count("shut the system down and start it again") == 1
     upgrade.assert_succeeded(name, upgrade.agent)
     assert tenant.pod_uids("demo") == pods
 
@@ -306,11 +310,13 @@ def test_what_the_old_agents_cannot_do_is_refused_with_the_way_out(upgrade):
     set_up = tenant.tpu("run", "demo", "--no-files", "--setup=true", "--", "true", check=False)
     session = tenant.tpu("python", "demo", "--no-files", input="1", check=False)
 
+    assert (bool(reached.returncode), bool(set_up.returncode), bool(session.returncode)) == (
+        upgrade.is_first,
+        True,
+        True,
+    )
     for result in (reached, set_up, session):
-        assert bool(result.returncode) == upgrade.is_first, result
         assert not result.returncode or "shut the system down and start it again" in result.stderr
-    # Where it is not refused, the run is warned that its environment may be an earlier run's.
-    assert "shut the system down and start it again" in set_up.stderr
     assert tenant.tpu("logs", "succeeded").stdout.count("succeeded began") == 1
 
 

@@ -149,6 +149,10 @@ class Cluster(RuleBasedStateMachine):
             else:
                 self.mend(node)
 
+    @rule(agent=st.sampled_from(["agent", "newer", "newest"]))
+    def the_operator_is_upgraded(self, agent):
+        self.world.upgrade_operator(agent)
+
     @rule(pool=st.sampled_from(POOLS))
     def a_pool_comes_or_goes(self, pool):
         if f"{pool}-0" in self.world.nodes:
@@ -347,6 +351,12 @@ class Cluster(RuleBasedStateMachine):
             if agent.reachable and agent.running and agent.running.program
         }
         assert len(places) == len(dict(places)), "a run is on one system at a time"
+        running = (agent for agent in world.agents.values() if agent.running and agent.running.program)
+        versions = {
+            (agent.running.program.uid, agent.running.program.attempt, agent.worker.report.agent)
+            for agent in running
+        }
+        assert len(versions) == len({one[:2] for one in versions}), "an attempt has agents of one release"
         assert not neighbours.trespasses(world), "no name leads to another's objects"
         self.broken = False
 

@@ -39,7 +39,7 @@ async def main(paths, fork_server):
         shutdown_seconds=30,
         stand_in_chips=chips,
     )
-    worker = Supervisor("system", paths, None, fork_server).worker
+    worker = Supervisor("system", "agent", paths, None, fork_server).worker
     await worker.apply_order(Order("system", worker.report.boot, epoch=1, launch=launch))
     while worker.report.stage < Stage.VERIFIED and not worker.report.fault and not worker.report.ended:
         await worker.has_news.wait()

@@ -49,7 +49,7 @@ class ControlSocket:
         try:
             with suppress(ConnectionError, asyncio.CancelledError):
                 question = await reader.readline()
-                if question == ASK_FOR_KEPT_FILES and (ended := self._ended_attempt()):
+                if question == ASK_FOR_KEPT_FILES and (ended := self.ended_attempt()):
                     await self._results.keep_later_files(ended)
                 if question == ASK_FOR_CONSOLE:
                     await self._attach(reader, writer)
@@ -67,9 +67,9 @@ class ControlSocket:
     def _count_visitors(self, change: int) -> None:
         self._visitors += change
         self._update_report(visited=self._visitors > 0)
-        self._results.count_again(self._ended_attempt())
+        self._results.count_again(self.ended_attempt())
 
-    def _ended_attempt(self) -> StoredAttempt | None:
+    def ended_attempt(self) -> StoredAttempt | None:
         return self.latest.stored if self.latest and not self.latest.is_running else None
 
     def _place(self) -> dict[str, Any]:

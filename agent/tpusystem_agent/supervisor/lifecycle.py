@@ -27,6 +27,8 @@ from tpusystem_agent.supervisor.processes.children import Children
 from tpusystem_agent.supervisor.starting import variables
 from tpusystem_agent.supervisor.starting.forking import ForkServer, StartedServer
 from tpusystem_agent.supervisor.starting.priming.primer import Primer
+from tpusystem_agent.supervisor.update.installations import Installations
+from tpusystem_agent.supervisor.update.updater import Updater
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +36,10 @@ _LAST_REPORT_SECONDS = 1
 
 
 class Supervisor:
-    def __init__(self, system_uid: str, paths: Paths, fetch: Fetch, fork_server: StartedServer) -> None:
-        self.worker = LocalWorker(system_uid, lambda *order: Epoch(self._pod, *order), is_simulated())
+    def __init__(
+        self, system_uid: str, agent: str, paths: Paths, fetch: Fetch, fork_server: StartedServer
+    ) -> None:
+        self.worker = LocalWorker(system_uid, lambda *order: Epoch(self._pod, *order), is_simulated(), agent)
         children, disk = Children(), DiskThread()
         results = ResultStore(paths.work, disk, self.worker.update_report)
         self._pod: PodServices = PodServices(
@@ -51,6 +55,7 @@ class Supervisor:
             primer=Primer(children, paths.files),
             control_socket=ControlSocket(paths.control_socket, results, self.worker.update_report),
         )
+        self._updater = Updater(self.worker, Installations(paths.work), fetch, children, self._finish_writing)
 
     async def serve(self, link: Link) -> None:
         """Returns once the pod has been told to go, and its run has stopped."""
@@ -63,10 +68,10 @@ class Supervisor:
             await self._pod.control_socket.listen()
         except OSError as error:
             log.warning("Could not listen for `exec` and `cp`: %s", error)
-        serving = tasks.start(link.serve(self.worker))
+        serving = [tasks.start(link.serve(self.worker)), tasks.start(self._updater.serve(link))]
         waiting = asyncio.ensure_future(terminated.wait())
-        await asyncio.wait([serving, waiting], return_when=asyncio.FIRST_COMPLETED)
-        if serving.done():
+        await asyncio.wait([*serving, waiting], return_when=asyncio.FIRST_COMPLETED)
+        if any(task.done() for task in serving):
             sys.exit("The agent cannot go on, so its container restarts.")
         await self._shut_down(link)
 
@@ -83,6 +88,11 @@ class Supervisor:
             await pod.results.put_away(unfinished)
         # Without this, the first report would tell the operator that no outputs are held.
         await pod.results.load()
+
+    async def _finish_writing(self) -> None:
+        if ended := self._pod.control_socket.ended_attempt():
+            await self._pod.results.keep_later_files(ended)
+        await self._pod.results.wait_for_copies()
 
     async def _shut_down(self, link: Link) -> None:
         await self.worker.terminate()

@@ -277,7 +277,9 @@ class PodSet(Model):
     image: str
     """The image that the pods use."""
     agent: str
-    """The SHA-256 of their agent."""
+    """The SHA-256 of the agent that they start with."""
+    agent_updates: bool | None = None
+    """True if that agent updates itself after an upgrade of the operator."""
     platform: Platform
     """Their platform."""
     spec_hash: str

@@ -130,6 +130,8 @@ class Order:
     """The survey also asks what the worker is using."""
     all_prepared: bool = False
     """For a program that starts together."""
+    update_to: str = ""
+    """The SHA-256 of the operator's agent. It is sent between epochs, in an order that asks nothing else."""
 
     def releases(self, report: Report) -> bool:
         return self.all_prepared and report.attempt is not None and report.attempt.awaits_peers
@@ -140,6 +142,8 @@ class Order:
     def is_news_to(self, report: Report) -> bool:
         if report.boot != self.boot or report.epoch > self.epoch:
             return False
+        if self.update_to:
+            return report.ended and self.update_to not in (report.agent, report.updating_to)
         if report.epoch < self.epoch or self.stack_request not in ("", report.stack_request):
             return True
         if self.has_new_survey(report):

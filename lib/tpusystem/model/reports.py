@@ -14,10 +14,6 @@ MOST_NOTICES = 16
 EXCERPT_LIMIT = 12 * 1024
 SMALL_OUTPUTS_LIMIT = 32 * 1024
 MOST_HELD_RUNS = 1000
-PROTOCOL = 5
-"""1 stores logs and results, and obeys a run's fields up to `postMortem`. 2 has sessions and profiles.
-3 sets a spare up, and tells a program how many slices it has. 4 primes and preloads. 5 holds outputs, and
-keeps each run's variables, secrets and packages from the next."""
 NEW_PODS = "New pods get this release's: shut the system down and start it again."
 """Follows a sentence about an agent that is too old."""
 LIBTPU_LOG_HEADING = "From libtpu's log:"
@@ -215,7 +211,6 @@ class Report:
     survey: str | None = None
     """The survey that it answered last. None from an agent that has no recorder."""
     usage: Usage | None = None
-    protocol: int = 0
     visited: bool = False
     """Somebody has a shell, a command or a copy going in the pod."""
     excerpt: Excerpt | None = None
@@ -225,3 +220,9 @@ class Report:
     held: dict[str, Held] = field(default_factory=dict)
     """By `run_folders.short_uid`. A run stays here until an order releases it."""
     outputs: PackedOutputs | None = None
+    agent: str = ""
+    """The SHA-256 of the zip that this agent runs from. Agents that cannot update themselves send none."""
+    updating_to: str = ""
+    """The SHA-256 that it was last ordered to update to. It is cleared when the agent would try again."""
+    update_failure: str | None = None
+    """Why that update failed."""

@@ -33,6 +33,8 @@ SECRETS = f"{HOME}/secrets"
 WORK = f"{HOME}/work"
 LIBRARY = f"{WORK}/lib"
 """Where the agent's zip is unpacked."""
+UPDATE = "update"
+"""In the work folder of an agent that has updated itself: a link to a folder with the new zip and `lib`."""
 
 POD_UID = "TPUSYSTEM_POD_UID"
 SYSTEM_UID = "TPUSYSTEM_SYSTEM_UID"

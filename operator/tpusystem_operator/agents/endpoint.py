@@ -20,6 +20,7 @@ from tpusystem_operator.facts import Key, Owner, key_of
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError, Kube
 from tpusystem_operator.kube.lease import Lease
+from tpusystem_operator.manifests import bundle
 
 REPORTS_A_SECOND = 50
 _REPORT_BURST = 200
@@ -115,6 +116,8 @@ class Endpoint:
         async with self._admitted(request, self._piece_requests) as (owner, _):
             if not (system := self._cache.live_system(owner)):
                 raise _unowned()
+            if request.match_info["digest"] == bundle.agent().sha256:
+                return web.Response(body=bundle.agent().data)
             piece = await self._pieces.read(self._store_of(system), request.match_info["digest"])
             if piece is None:
                 raise web.HTTPNotFound(text="This system has no such piece.")

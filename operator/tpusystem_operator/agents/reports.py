@@ -42,6 +42,8 @@ def parse_report(line: bytes) -> Report:
         numbers += [host.process_index, *(number for place in host.coordinates for number in place)]
     words = [
         *report.rates,
+        report.agent,
+        report.updating_to,
         report.stack_request,
         report.survey or "",
         host.device_kind if host else "",
@@ -72,6 +74,7 @@ def parse_report(line: bytes) -> Report:
         held=_bounded_holdings(report.held),
         outputs=outputs if outputs and _is_sound(outputs) else None,
         stack=report.stack[:STACK_LIMIT],
+        update_failure=report.update_failure and report.update_failure[:MESSAGE_LIMIT],
         numbers=reported.valid(report.numbers),
         excerpt=excerpt if excerpt and _EXCERPT.fullmatch(excerpt.data) and len(excerpt.uid) <= 253 else None,
         record=_bounded(report.record) if report.record else None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from tpusystem.api.run import TPURun
 from tpusystem.model.orders import Order
-from tpusystem_operator.decisions.epochs import current, preparation, restore, running
+from tpusystem_operator.decisions.epochs import agent_updates, current, preparation, restore, running
 from tpusystem_operator.decisions.inspection import stacks, surveys
 from tpusystem_operator.decisions.outputs import availability, chip_time, pacing, status_writes, summary
 from tpusystem_operator.decisions.outputs.orders import orders_for
@@ -140,7 +140,10 @@ def _pods_and_orders(
     draft: Draft, workers: Sequence[WorkerState], spares: Sequence[SpareDraft]
 ) -> tuple[PodChanges, dict[str, Order]]:
     pods, of_spares = pod_changes(draft, workers), []
-    orders = orders_for(draft, workers) if draft.status.launch else {}
+    if draft.status.launch:
+        orders = orders_for(draft, workers)
+    else:
+        orders = {} if restore.has_unknown_epoch(draft) else agent_updates.orders(draft)
     for spare in spares:
         its_workers = observe_workers(spare)
         of_spares.append(pod_changes(spare, its_workers))

@@ -41,7 +41,7 @@ class RunPicker:
             return False
         if not system.could_have(key.min_slices) or (system.is_shrunk and not key.min_slices):
             return False
-        return key.protocol <= system.protocol and (above is None or key.priority > above)
+        return (key.is_plain or not system.has_old_agents) and (above is None or key.priority > above)
 
     def _head_of(self, key: LineKey) -> TPURun | None:
         line = self._queue.lines[key]

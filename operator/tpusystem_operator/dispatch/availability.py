@@ -27,8 +27,8 @@ class Readiness(IntEnum):
 @dataclass(frozen=True)
 class Availability:
     labels: Mapping[str, str]
-    protocol: int
-    """The protocol of its oldest agent."""
+    has_old_agents: bool
+    """Then it takes only plain runs."""
     readiness: Readiness = Readiness.BUSY
     above: int | None = None
     """It is available only to a higher priority than this."""

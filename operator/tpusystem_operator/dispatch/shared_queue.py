@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tpusystem.api.queue import Age
 from tpusystem.api.run import RunPhase, TPURun, queue_order
 from tpusystem.model import labels
-from tpusystem_operator.facts import protocol_needed_by
+from tpusystem_operator.facts import fields_that_need_a_current_agent
 
 
 class LineKey(NamedTuple):
@@ -19,7 +19,7 @@ class LineKey(NamedTuple):
     priority: int
     is_new: bool
     owner: str | None
-    protocol: int
+    is_plain: bool
     min_slices: int | None
     sweep: str | None
     max_parallel: int | None
@@ -135,7 +135,7 @@ def _line_of(run: TPURun) -> LineKey:
         priority=spec.priority,
         is_new=not run.status.attempt,
         owner=spec.owner,
-        protocol=protocol_needed_by(spec),
+        is_plain=not fields_that_need_a_current_agent(spec),
         min_slices=spec.min_slices,
         sweep=sweep,
         max_parallel=spec.sweep.max_parallel if sweep and spec.sweep else None,

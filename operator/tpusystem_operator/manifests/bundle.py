@@ -21,6 +21,7 @@ _CONTENTS = {
 # Its arguments are the zip, its SHA-256 and where to unpack it: Python cannot cache bytecode in a zip.
 # Every Python must be able to parse this, so that an old one can say that it is too old.
 # A replacement pod runs it on an earlier operator's zip, so all that it may ask of one is `main`.
+# An agent updates itself by running this again, with other arguments.
 # The agent is imported once per pod, so collecting garbage and saving bytecode meanwhile is wasted work.
 # A container's first process gets no signal for which it has no handler; `main` sets its own.
 BOOTSTRAP = f"""\

@@ -8,6 +8,7 @@ from tpusystem.model import labels, wire
 from tpusystem_agent.supervisor.operator_client.link import Link
 from tpusystem_agent.supervisor.operator_client.worker import LocalWorker
 from tpusystem_operator.kube.client import ApiError
+from tpusystem_operator.manifests import bundle
 from tpusystem_sandbox.kubelet.api import Api, Object, now, path_of
 from tpusystem_sandbox.kubelet.tasks import Tasks
 from tpusystem_sandbox.light.credentials import HeldCredentials, Operator
@@ -67,12 +68,20 @@ class LightPod:
             raise NotImplementedError(f"{self._path} has `platform: cpu`, and light workers need TPU nodes.")
         variables = (each for container in self._spec["containers"] for each in container.get("env", []))
         system = next(each["value"] for each in variables if each["name"] == wire.SYSTEM_UID)
-        worker = LocalWorker(
-            system, partial(ScriptedEpoch, self._host.shape, self._host.position), simulated=True
+        commands = (
+            each["command"] for each in self._spec["containers"] if each["name"] == labels.WORKER_CONTAINER
         )
+        begin_epoch = partial(ScriptedEpoch, self._host.shape, self._host.position)
+        worker = LocalWorker(system, begin_epoch, simulated=True, agent=bundle.digest_in(next(commands)))
         link = Link(self._metadata["uid"], credentials)
         self._agent = worker, link
         self._tasks.start(link.serve(worker))
+        self._tasks.start(self._pretend_to_update(worker))
+
+    async def _pretend_to_update(self, worker: LocalWorker) -> None:
+        while await worker.update_is_ordered.wait():
+            worker.update_is_ordered.clear()
+            worker.update_report(agent=worker.report.updating_to, updating_to="")
 
     async def _keep_renewing(self, credentials: HeldCredentials, wanted: Object) -> None:
         while True:

@@ -142,34 +142,6 @@ def test_a_selector_reaches_no_other_namespace_and_no_system_that_was_made_for_o
     assert world.submit("train", TEAM).settle().runs["train"].status.reason == "SystemNotFound"
 
 
-def test_a_run_passes_over_a_system_whose_agents_would_ignore_its_setup():
-    world = team("a", "b")
-    world.agent(0, "a").worker.update_report(protocol=0)
-
-    world.settle().submit("first", TEAM, setup=["true"]).submit("second", TEAM, setup=["true"]).settle()
-    assert world.running() == {"first": "b"}
-
-    status = world.apply("b", state="Shutdown").after(100).runs["second"].status
-    assert "a has the agent of an earlier release" in status.message
-
-
-@pytest.mark.parametrize(
-    ("spec", "then", "reason"),
-    [
-        ({"queueTimeoutSeconds": 50}, lambda world: world.after(60), "QueueTimedOut"),
-        ({}, lambda world: world.cancel("train").settle(), "Cancelled"),
-        ({"start": "Warm", "command": ["sh"]}, World.settle, "InvalidSpec"),
-        ({"systemSelector": {"matchLabels": {"no key": "a"}}}, World.settle, "InvalidSpec"),
-    ],
-)
-def test_a_run_can_end_and_expire_without_ever_getting_a_system(spec, then, reason):
-    world = then(World().submit("train", TEAM, ttlSecondsAfterFinished=100, **spec).settle())
-
-    assert world.runs["train"].status.reason == reason
-    assert not world.after(120).runs
-    assert (world.operator.cache.shared, world.operator.cache.runs) == ({}, {})
-
-
 def test_one_runs_ending_writes_only_that_run_and_the_next():
     world = submit(team("a", "b"), 30).settle()
     for number in range(10):

@@ -1,7 +1,5 @@
 """A run's own secrets reach the agents that can open them, and the run goes to no others."""
 
-from dataclasses import replace
-
 from tests.operator.simulation.slices import system
 from tests.operator.simulation.world import TEAM, team
 from tpusystem.model.sealing import SealedSecrets
@@ -34,17 +32,6 @@ def test_a_run_that_no_system_can_open_says_so():
     assert "cannot open its secrets. Submit it again." in runs["any"].status.message
     assert runs["named"].status.reason == "InvalidSpec"
     assert "encrypted for another system" in runs["named"].status.message
-
-
-def test_an_older_agent_is_never_given_the_run():
-    world = team("a")
-    worker = next(iter(world.agents.values())).worker
-    worker.report = replace(worker.report, protocol=4, sequence=worker.report.sequence + 1)
-
-    world.after(30).submit("own", "a", ownSecrets=sealed_for("a")).submit("shared", "a", secrets=["TOK"])
-
-    assert world.settle().runs["own"].status.reason == "AgentTooOld"
-    assert world.running() == {"shared": "a"}
 
 
 def test_a_spare_is_set_up_again_for_another_submitters_values():

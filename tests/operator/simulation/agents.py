@@ -70,13 +70,30 @@ class Processes:
 
 
 class Agent:
-    def __init__(self, system_uid, starts, pod_uid=None, pod_name=None, node=None, clock=time.time):
+    def __init__(
+        self, system_uid, starts, pod_uid=None, pod_name=None, node=None, clock=time.time, version="agent"
+    ):
         self.starts, self.pod_uid, self.pod_name, self.node = starts, pod_uid, pod_name, node
         self.processes = None
         self.reachable = True
-        self.worker = LocalWorker(system_uid, self._launch, simulated=True, clock=clock)
-        self.worker.report = replace(self.worker.report, boot=f"{next(_boots):08x}")
+        self._system_uid, self._clock = system_uid, clock
+        self._boot(version)
         self.sent = [self.worker.report]
+
+    def _boot(self, version):
+        self.worker = LocalWorker(self._system_uid, self._launch, True, version, clock=self._clock)
+        self.worker.report = replace(self.worker.report, boot=f"{next(_boots):08x}")
+
+    def update(self, failure=None):
+        """Carries out the update that it was ordered, if there is one."""
+        report = self.worker.report
+        if not report.updating_to or report.update_failure or not report.ended:
+            return
+        if failure:
+            self.worker.update_report(update_failure=failure)
+        else:
+            self._boot(report.updating_to)
+            self.worker.update_report(held=report.held)
 
     @property
     def running(self):

@@ -9,7 +9,11 @@ from tpusystem.model.reports import Attempt, Evidence, Fault, Reason, Stage
 from tpusystem.model.shape import resolve_shape
 from tpusystem.model.topology import HostDevices
 from tpusystem_operator.kube import parse
+from tpusystem_operator.manifests import bundle
 from tpusystem_operator.placement.matching import Constraints
+
+WITHOUT_UPDATES = "without updates"
+"""In place of a digest, for the agent of a release that could not update itself."""
 
 
 class Nodes:
@@ -20,6 +24,8 @@ class Nodes:
         """By node: what its runtime fails with, the stage that it hangs in, and its matmul rate."""
         self.starts, self.passed_together = [], set()
         self.set_ups, self.cannot_set_up = [], set()
+        self.cannot_update = {}
+        """By node: why its agent's updates fail."""
         self.unpullable, self.ignoring_sigterm = set(), set()
         """Images, and the names of pods."""
 
@@ -125,7 +131,9 @@ class Nodes:
         self.api.change("pods", pod, status={"containerStatuses": [status]})
         if pulls:
             uid, name, node = pod["metadata"]["uid"], pod["metadata"]["name"], pod["spec"]["nodeName"]
-            self.agents[uid] = Agent(parse.owner(pod).uid, self.starts, uid, name, node, self.api.clock)
+            version = bundle.digest_in(container["command"]).replace(WITHOUT_UPDATES, "")
+            system = parse.owner(pod).uid
+            self.agents[uid] = Agent(system, self.starts, uid, name, node, self.api.clock, version)
 
     def _terminate(self, pod):
         metadata = pod["metadata"]
@@ -140,6 +148,8 @@ class Nodes:
         self.api.store("pods", pod, deleted=True)
 
     def run_processes(self):
+        for agent in self.agents.values():
+            agent.update(self.cannot_update.get(agent.node))
         worlds = defaultdict(list)
         for agent in self.agents.values():
             if (processes := agent.running) and processes.stopping:

@@ -5,6 +5,7 @@ stop the operator between any two writes. Systems and runs go by their names, wh
 """
 
 import itertools
+from dataclasses import replace
 
 from tests.operator.simulation.api_server import ApiServer
 from tests.operator.simulation.nodes import Nodes
@@ -23,10 +24,10 @@ TEAM = {"team": "a"}
 
 
 class World(Nodes):
-    def __init__(self):
+    def __init__(self, agent="agent"):
         self.now = 1_000_000.0
         super().__init__(ApiServer(lambda: self.now))
-        self.events, self.defaults = [], Defaults("image", "agent")
+        self.events, self.defaults = [], Defaults("image", agent)
         self._numbers, self._parsed = itertools.count(1), {}
         self.restart_operator()
 
@@ -164,6 +165,10 @@ class World(Nodes):
         self.operator = Operator(self.api, self.defaults, self.events)
         return self
 
+    def upgrade_operator(self, agent="newer"):
+        self.defaults = replace(self.defaults, agent=agent)
+        return self.restart_operator()
+
     def sync(self, plurals=WATCHED):
         self.operator.sync(plurals)
 
@@ -244,17 +249,17 @@ class World(Nodes):
         return self.settle()
 
 
-def ready(topology="4x4", pools=("a",), **spec):
-    world = World()
+def ready(topology="4x4", pools=("a",), agent="agent", **spec):
+    world = World(agent)
     for pool in pools:
         world.add_pool(pool, topology=topology)
     assert world.apply(topology=topology, **spec).settle().status().phase == "Ready"
     return world
 
 
-def team(*names, topology="2x4", **spec):
+def team(*names, topology="2x4", agent="agent", **spec):
     """Ready systems with the labels `TEAM`, each on a pool of its own."""
-    world = World()
+    world = World(agent)
     for name in names:
         world.add_pool(f"pool-{name}", topology=topology)
         world.apply(name, metadata={"labels": TEAM}, topology=topology, nodePools=[f"pool-{name}"], **spec)

@@ -1,4 +1,4 @@
-"""Fetches chunks of a run's code from the leading operator, over connections that it uses again."""
+"""Fetches runs' code and new agents from the leading operator, over connections that it uses again."""
 
 import asyncio
 import contextlib

@@ -12,13 +12,15 @@ from typing import Any, Protocol
 
 from tpusystem.model.orders import Launch, Order, Program
 from tpusystem.model.records import kind_of
-from tpusystem.model.reports import PROTOCOL, Attempt, Fault, Report, new_boot
+from tpusystem.model.reports import Attempt, Fault, Report, new_boot
 from tpusystem_agent.failures import diagnosis
 
 log = logging.getLogger(__name__)
 
 # These matter only once something has gone wrong, so they wait for the next report.
 _NOT_URGENT = {"stage", "host", "record", "usage", "excerpt", "numbers"}
+# A new epoch clears the rest of the report.
+_OF_THE_POD = ("visited", "held", "agent", "updating_to", "update_failure")
 
 
 class UpdateReport(Protocol):
@@ -53,17 +55,22 @@ BeginEpoch = Callable[[Launch, Program | None, UpdateReport], EpochControl]
 
 class LocalWorker:
     def __init__(
-        self, system: str, begin_epoch: BeginEpoch, simulated: bool, clock: Callable[[], float] = time.time
+        self,
+        system: str,
+        begin_epoch: BeginEpoch,
+        simulated: bool,
+        agent: str,
+        clock: Callable[[], float] = time.time,
     ) -> None:
+        """`agent` is the SHA-256 of the zip that this code came in."""
         self._clock = clock
         self._system = system
         self._begin_epoch = begin_epoch
         self._epoch: EpochControl | None = None
         self._unfit: Fault | None = None
-        self.report = Report(
-            new_boot(time.time()), simulated=simulated, ended=True, survey="", protocol=PROTOCOL
-        )
+        self.report = Report(new_boot(time.time()), simulated=simulated, ended=True, survey="", agent=agent)
         self.has_news = asyncio.Event()
+        self.update_is_ordered = asyncio.Event()
 
     def update_report(self, **changes: Any) -> None:
         if changes.get("ended"):
@@ -85,6 +92,10 @@ class LocalWorker:
     async def apply_order(self, order: Order) -> None:
         if order.system != self._system or not order.is_news_to(self.report):
             return
+        if order.update_to:
+            self.update_report(updating_to=order.update_to, update_failure=None)
+            self.update_is_ordered.set()
+            return
         if order.epoch > self.report.epoch:
             await self._begin(order)
         if order.stack_request not in ("", self.report.stack_request):
@@ -93,21 +104,23 @@ class LocalWorker:
             if self._epoch and not self.report.ended:
                 await self._epoch.survey(order.with_usage)
             self.update_report(survey=order.survey)
-        if self._epoch is None or self.report.stopping or self.report.ended:
-            return
+        if self._epoch and not (self.report.stopping or self.report.ended):
+            await self._steer(self._epoch, order)
+
+    async def _steer(self, epoch: EpochControl, order: Order) -> None:
         if order.stop:
             if order.stop.with_stack and not self.report.fault:
                 self.update_report(stack=await self._stack())
             self.update_report(stopping=True)
-            self._epoch.stop(order.stop.grace_seconds, order.stop.peer_is_dead)
+            epoch.stop(order.stop.grace_seconds, order.stop.peer_is_dead)
         elif order.check_round > self.report.check_round:
             self.update_report(check_round=order.check_round)
-            self._epoch.check(order.check_round)
+            epoch.check(order.check_round)
         elif order.program and self.report.attempt is None:
             self.update_report(attempt=Attempt(order.program.uid, order.program.attempt))
-            self._epoch.run_warm(order.program)
+            epoch.run_warm(order.program)
         elif order.releases(self.report):
-            self._epoch.release()
+            epoch.release()
 
     async def terminate(self) -> None:
         """Stops in order because the pod is going."""
@@ -121,12 +134,7 @@ class LocalWorker:
             self._epoch.stop(0)
             await self._epoch.ended()
         old, self._epoch = self.report, None
-        lasting: dict[str, Any] = {
-            "survey": "",
-            "protocol": old.protocol,
-            "visited": old.visited,
-            "held": old.held,
-        }
+        lasting: dict[str, Any] = {name: getattr(old, name) for name in _OF_THE_POD} | {"survey": ""}
         self.report = Report(old.boot, old.sequence, old.simulated, old.terminating, order.epoch, **lasting)
         if order.launch is None or order.stop or old.terminating or self._unfit:
             self.update_report(stopping=order.stop is not None, ended=True, fault=self._unfit)

@@ -53,6 +53,11 @@ class Children:
                 process.send(signal.SIGKILL)
             await self.next_exit(0.1)
 
+    def kill_lasting(self) -> None:
+        for pid in self.lasting:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
     async def next_exit(self, timeout: float) -> None:
         self._reaped.clear()
         with contextlib.suppress(asyncio.TimeoutError):

@@ -22,7 +22,7 @@ _FILES = (
     ),
 )
 _MAIN = "from tpusystem.remote.main import main; main()"
-_FROM_THE_POD = f"import sys; sys.path.insert(0, {wire.LIBRARY!r})"
+_FROM_THE_POD = f"import sys; sys.path[:0] = '{wire.WORK}/{wire.UPDATE}/lib', '{wire.LIBRARY}'"
 _FROM_STDIN = """\
 import os, sys, tempfile
 code = tempfile.TemporaryFile(dir=sys.argv[3])

@@ -2,7 +2,7 @@
 
 from tpusystem.api.system_status import StopCause
 from tpusystem_operator.decisions.checks import rounds, verification
-from tpusystem_operator.decisions.epochs import beginning, restore
+from tpusystem_operator.decisions.epochs import agent_updates, beginning, restore
 from tpusystem_operator.decisions.pods import arrival, edits, recovery, repair, shutdown
 from tpusystem_operator.decisions.runs import queue
 from tpusystem_operator.decisions.slices import members, sizes
@@ -42,6 +42,10 @@ def _begin_when_arrived(draft: Draft, ended_by: StopCause | None) -> SystemProgr
         return progress
     if restore.has_unknown_epoch(draft):
         restore.adopt_epoch(draft)
+    elif updating := agent_updates.reason_to_wait(draft):
+        # The system is not Ready again until the new agents have passed the checks.
+        draft.set_pods(verified=False)
+        return SystemProgress(waiting=updating)
     elif delay := _reason_to_wait(draft):
         return SystemProgress(waiting=delay)
     else:

@@ -12,6 +12,7 @@ from tpusystem_operator import names
 from tpusystem_operator.decisions.epochs import beginning, running
 from tpusystem_operator.decisions.pods import replacement
 from tpusystem_operator.decisions.runs import attempts
+from tpusystem_operator.decisions.state import agent_versions
 from tpusystem_operator.decisions.state.draft import Draft, PodSlot
 from tpusystem_operator.decisions.state.slots import report_of, unwanted_pods
 from tpusystem_operator.reasons import EventReason
@@ -22,6 +23,10 @@ _SERIALS_AHEAD = 256
 
 def catch_up(draft: Draft) -> None:
     _catch_up_with_pods(draft)
+    # Adopted pods may be of an earlier release. All pods of a set start with the same agent.
+    for _, report in agent_versions.latest_reports(draft)[:1]:
+        if bool(report.agent) != bool(draft.pods.agent_updates):
+            draft.set_pods(agent_updates=bool(report.agent) or None)
     # The pods of a spare that is no longer wanted have had epochs of their own.
     ids, reports = draft.status.member_ids, draft.snapshot.reports
     pods = (pod for pod in draft.snapshot.pods.values() if not ids or pod.slice_id in ids)

@@ -9,6 +9,7 @@ from tpusystem.model.reports import Evidence, Reason
 from tpusystem_operator.decisions.checks import rounds, verification
 from tpusystem_operator.decisions.diagnosis import hangs
 from tpusystem_operator.decisions.diagnosis.blame import Verdict
+from tpusystem_operator.decisions.epochs import agent_updates
 from tpusystem_operator.decisions.pods import edits, recovery, shutdown
 from tpusystem_operator.decisions.runs import attempts, monitoring, queue, sessions
 from tpusystem_operator.decisions.slices import growth, members
@@ -88,7 +89,7 @@ def _cause_to_stop(draft: Draft, workers: Sequence[WorkerState], verdict: Verdic
         return attempts.cause_to_stop(draft, workers) or (
             StopCause.MAKE_WAY if growth.is_due(draft) else None
         )
-    if edits.is_outdated(draft):
+    if edits.is_outdated(draft) or agent_updates.reason_to_wait(draft):
         return StopCause.UPDATE
     if edits.has_new_token(draft):
         return StopCause.REINITIALIZE

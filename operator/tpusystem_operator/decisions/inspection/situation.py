@@ -17,12 +17,6 @@ from tpusystem_operator.decisions.diagnosis import (
 from tpusystem_operator.decisions.state.text import as_line
 from tpusystem_operator.decisions.state.workers import WorkerState
 
-OLD_AGENTS = f"These pods have the agent of an earlier release, which has no flight recorder. {NEW_PODS}"
-
-
-def has_old_agent(worker: WorkerState) -> bool:
-    return worker.report is not None and worker.report.survey is None
-
 
 def of(
     workers: Sequence[WorkerState], run: TPURun, status: RunStatus, is_whole: bool
@@ -49,8 +43,8 @@ def of(
 
 
 def of_silence(workers: Sequence[WorkerState], answered: Sequence[bool]) -> str | None:
-    if any(map(has_old_agent, workers)):
-        return OLD_AGENTS
+    if any(worker.report and worker.report.survey is None for worker in workers):
+        return f"These pods have the agent of an earlier release, which has no flight recorder. {NEW_PODS}"
     silent = [rank for rank, has_answered in enumerate(answered) if not has_answered]
     return f"{diagnoses.named(workers, silent)} did not answer." if silent else None
 

@@ -4,7 +4,7 @@ from tpusystem.api.queue import is_for_one_run
 from tpusystem.api.system_spec import AfterChecks
 from tpusystem.api.system_status import Phase, StandDownCause, StopCause
 from tpusystem_operator.decisions.runs import queue
-from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state import agent_versions, deadlines
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.dispatch.availability import Availability, Readiness
 
@@ -26,7 +26,7 @@ def of_system(draft: Draft, can_start_run: bool) -> Availability | None:
         ahead.append(active)
     return Availability(
         labels=draft.system.metadata.labels,
-        protocol=queue.oldest_protocol(draft),
+        has_old_agents=agent_versions.why_old(draft) is not None,
         readiness=readiness,
         above=max((run.spec.priority for run in ahead if run), default=None),
         recent_owners=draft.status.recent_owners or (),

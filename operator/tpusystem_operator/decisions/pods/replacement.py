@@ -25,6 +25,7 @@ def new_pod_set(
     return PodSet(
         image=system.spec.image or defaults.image,
         agent=defaults.agent,
+        agent_updates=True,
         platform=system.spec.platform,
         spec_hash=resolved.spec_hash,
         queue=resolved.queue,

@@ -5,11 +5,9 @@ from typing import Any
 from tpusystem.api.run import Start, Stdin, TPURun
 from tpusystem.model import labels
 from tpusystem.model.orders import Program
-from tpusystem_operator.decisions.runs import attempts, files, held_outputs, queue, sessions
+from tpusystem_operator.decisions.runs import attempts, files, held_outputs, sessions
+from tpusystem_operator.decisions.state import agent_versions
 from tpusystem_operator.decisions.state.draft import Draft
-
-_STARTING_OVER = 5
-"""The agents' protocol that brought it."""
 
 
 def program_of(draft: Draft, run: TPURun) -> Program:
@@ -23,7 +21,7 @@ def program_of(draft: Draft, run: TPURun) -> Program:
         command=spec.command,
         warm=spec.start is Start.WARM,
         # An older agent's interpreter would carry one run's settings and secrets into the next.
-        primed=spec.start is Start.PRIMED and queue.oldest_protocol(draft) >= _STARTING_OVER,
+        primed=spec.start is Start.PRIMED and not agent_versions.cannot_update(draft),
         env={variable.name: variable.value for variable in spec.env or ()},
         files=spec.files or {},
         archive=spec.archive,

@@ -5,12 +5,12 @@ from tpusystem.api.run import RunFailure, RunPhase, TPURun
 from tpusystem.api.system_status import ActiveRun
 from tpusystem.api.validation import check_run, check_size
 from tpusystem.model.errors import InvalidSpec, listed
-from tpusystem.model.reports import NEW_PODS, PROTOCOL
+from tpusystem.model.reports import NEW_PODS
 from tpusystem_operator.decisions.runs import expiry
 from tpusystem_operator.decisions.runs.run_status import remark_of, write
-from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state import agent_versions, deadlines
 from tpusystem_operator.decisions.state.draft import Draft, RunsDraft
-from tpusystem_operator.facts import protocol_needed_by, protocols_needed_by
+from tpusystem_operator.facts import fields_that_need_a_current_agent
 from tpusystem_operator.reasons import Remark, RunReason
 
 
@@ -30,13 +30,6 @@ def next_own_run(draft: Draft) -> TPURun | None:
     waiting = waiting_runs(draft, draft.status.active_run)
     writable = (run for run in waiting if run.metadata.uid not in draft.unwritable_runs)
     return next((run for run in writable if run.spec.system or _is_selected_by(draft, run)), None)
-
-
-def oldest_protocol(draft: Draft) -> int:
-    """Pods that are yet to report, or to be made, are taken to have this release's agent."""
-    slots = () if draft.status.stand_down else draft.slots
-    reports = (draft.snapshot.reports.get(slot.pod.uid) for slot in slots if slot.pod)
-    return min((last.report.protocol for last in reports if last), default=PROTOCOL)
 
 
 def is_cancelled(run: TPURun) -> bool:
@@ -92,13 +85,14 @@ def expire_runs(draft: RunsDraft, active: ActiveRun | None) -> None:
 
 
 def refuse_what_agents_would_ignore(draft: Draft) -> None:
-    runs = [run for run in waiting_runs(draft, draft.status.active_run) if protocol_needed_by(run.spec)]
-    oldest = oldest_protocol(draft) if runs else PROTOCOL
-    for run in runs:
-        if fields := _unknown_fields(run, oldest):
+    """Only new runs. One that is queued already was accepted for these agents by their own release."""
+    if not agent_versions.cannot_update(draft):
+        return
+    for run in waiting_runs(draft, draft.status.active_run):
+        if run.status.phase is None and (fields := fields_that_need_a_current_agent(run.spec)):
             message = (
-                f"The pods of {run.system} have the agent of an earlier release, which knows no "
-                f"{listed(fields, 'or')}. {NEW_PODS}"
+                f"The pods of {run.system} have the agent of an earlier release, which cannot be "
+                f"given {listed(fields, 'or')}. {NEW_PODS}"
             )
             _fail(draft, run, Remark(RunReason.AGENT_TOO_OLD, message))
 
@@ -126,8 +120,7 @@ def _offered_run(draft: Draft, only_if_assigned: bool) -> TPURun | None:
     offer = draft.snapshot.run_offer
     if offer is None or (only_if_assigned and not offer.is_assigned) or offer.run.metadata.uid in draft.runs:
         return None
-    needed = protocol_needed_by(offer.run.spec)
-    is_understood = not needed or needed <= oldest_protocol(draft)
+    is_understood = not (fields_that_need_a_current_agent(offer.run.spec) and agent_versions.why_old(draft))
     would_wait_for_slices = not offer.run.spec.min_slices and draft.is_shrunk
     is_suited = is_understood and not would_wait_for_slices and _is_selected_by(draft, offer.run)
     return offer.run if is_suited else None
@@ -138,10 +131,6 @@ def _is_selected_by(draft: Draft, run: TPURun) -> bool:
     selector = run.spec.system_selector
     matches = selector is not None and selector.matches(draft.system.metadata.labels)
     return matches and not (draft.snapshot.was_unwritable or _problem_with_size(draft, run))
-
-
-def _unknown_fields(run: TPURun, protocol: int) -> list[str]:
-    return [name for name, needed in protocols_needed_by(run.spec).items() if needed > protocol]
 
 
 def _has_queued_too_long(draft: RunsDraft, run: TPURun) -> bool:

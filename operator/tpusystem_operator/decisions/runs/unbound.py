@@ -9,7 +9,7 @@ from tpusystem.api.run import TPURun
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import NEW_PODS
 from tpusystem_operator.dispatch.availability import Availability
-from tpusystem_operator.facts import protocol_needed_by
+from tpusystem_operator.facts import fields_that_need_a_current_agent
 from tpusystem_operator.reasons import Remark, RunReason
 
 _LONGEST_SELECTOR = 200
@@ -24,14 +24,14 @@ def waiting_for_any(run: TPURun) -> Remark:
 
 
 def why_it_waits(run: TPURun, systems: Mapping[str, Availability]) -> Remark:
-    selector, needed, obstacles = run.spec.system_selector, protocol_needed_by(run.spec), {}
+    selector, obstacles = run.spec.system_selector, {}
     for name, system in systems.items():
         if selector and selector.matches(system.labels):
             if not run.spec.can_open_secrets_on(name):
                 obstacles[name] = _NO_KEY
             elif not system.could_have(run.spec.min_slices):
                 obstacles[name] = "has fewer slices than minSlices" if system.can_shrink else "is under Kueue"
-            elif system.obstacle or system.protocol < needed:
+            elif system.obstacle or (system.has_old_agents and fields_that_need_a_current_agent(run.spec)):
                 obstacles[name] = system.obstacle or _TOO_OLD
             else:
                 return waiting_for_any(run)

@@ -2,24 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from tpusystem.api.run import Start, TPURun
+from tpusystem.api.run import TPURun
 from tpusystem.api.storage import runs_folder_of
 from tpusystem.api.system_status import StopCause
 from tpusystem.model.orders import EXIT_BARRIER_SECONDS
-from tpusystem.model.reports import MESSAGE_LIMIT, NEW_PODS, NoticeReason, Stage
+from tpusystem.model.reports import MESSAGE_LIMIT, NoticeReason, Stage
 from tpusystem_operator.decisions.diagnosis import comparison, diagnoses, flight_records
-from tpusystem_operator.decisions.inspection.situation import OLD_AGENTS, has_old_agent
 from tpusystem_operator.decisions.runs.run_status import amend
-from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state import agent_versions, deadlines
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.text import as_line
 from tpusystem_operator.decisions.state.workers import WorkerState
-from tpusystem_operator.facts import PRIMING
 from tpusystem_operator.reasons import EventReason, Remark
 
 _MOST_WARNINGS = 16
-_SOUND_SHORTCUTS = 5
-"""The agents' protocol that brought them."""
 _FINISHED = "after the first of the others finished"
 _POD_KILLED = "was still running when its pod's grace period ended, and was killed with it"
 # The agent repeats this one with a longer list each time that it finds another variable.
@@ -37,10 +33,9 @@ def update(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:
         draft,
         run,
         [
-            *_remarks(run, workers, shown, _skipped(draft, run)),
-            *_on_storage(draft, run, workers),
-            *_on_preload(draft, run, workers),
-            *_on_old_shortcuts(run, workers),
+            *_remarks(workers, shown, _skipped(draft, run)),
+            *_on_old_agents(draft),
+            *_on_storage(draft, run),
             *_on_working_alone(draft, workers, shown),
             *_on_killed_pods(draft, workers, shown),
         ],
@@ -62,36 +57,18 @@ def add(draft: Draft, run: TPURun, remarks: Iterable[Remark]) -> None:
     amend(draft, run, warning="\n".join(lines) or None)
 
 
-def _on_storage(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> Iterator[Remark]:
-    if not runs_folder_of(draft.spec, draft.status.pods):
-        return
-    if any(worker.report and worker.report.protocol < 1 for worker in workers):
-        message = f"runsFolder has no effect: these pods have the agent of an earlier release. {NEW_PODS}"
-        yield Remark(EventReason.NOT_STORED, message)
-    elif not draft.status_of(run).storage:
+def _on_old_agents(draft: Draft) -> Iterator[Remark]:
+    if message := agent_versions.why_old(draft):
+        yield Remark(EventReason.OLD_AGENT, message)
+
+
+def _on_storage(draft: Draft, run: TPURun) -> Iterator[Remark]:
+    if runs_folder_of(draft.spec, draft.status.pods) and not draft.status_of(run).storage:
         message = (
             "This attempt does not use runsFolder, and keeps its results only on the pods' disks: the "
             "system's spec has a mistake, or its pods were made without the folder."
         )
         yield Remark(EventReason.NOT_STORED, message)
-
-
-def _on_preload(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> Iterator[Remark]:
-    is_wanted = draft.spec.preload and run.spec.start is Start.WARM
-    if is_wanted and any(worker.report and worker.report.protocol < PRIMING for worker in workers):
-        message = f"preload has no effect: these pods have the agent of an earlier release. {NEW_PODS}"
-        yield Remark(EventReason.NOT_PRELOADED, message)
-
-
-def _on_old_shortcuts(run: TPURun, workers: Sequence[WorkerState]) -> Iterator[Remark]:
-    spec = run.spec
-    takes_one = spec.start is not Start.FRESH or spec.requirements or spec.setup or spec.download
-    if takes_one and any(worker.report and worker.report.protocol < _SOUND_SHORTCUTS for worker in workers):
-        message = (
-            "These pods have the agent of an earlier release, whose shortcuts and downloads can give an "
-            f"earlier run's result. {NEW_PODS}"
-        )
-        yield Remark(EventReason.OLD_AGENT, message)
 
 
 def _on_working_alone(draft: Draft, workers: Sequence[WorkerState], shown: Sequence[str]) -> Iterator[Remark]:
@@ -136,13 +113,11 @@ def _skipped(draft: Draft, run: TPURun) -> Sequence[NoticeReason]:
 
 
 def _remarks(
-    run: TPURun, workers: Sequence[WorkerState], shown: Sequence[str], skipped: Sequence[NoticeReason]
+    workers: Sequence[WorkerState], shown: Sequence[str], skipped: Sequence[NoticeReason]
 ) -> Iterator[Remark]:
     attempts = [(w, w.attempt) for w in workers if w.attempt]
     if warning := next((attempt.warning for _, attempt in attempts if attempt.warning), None):
         yield Remark(EventReason.VARIABLE_IGNORED, warning)
-    if run.spec.hang_timeout_seconds and any(map(has_old_agent, workers)):
-        yield Remark(EventReason.RECORDER_OFF, f"hangTimeoutSeconds has no effect. {OLD_AGENTS}")
     for reason in NoticeReason:
         lines = [
             as_line(f"{worker.title} {notice.message.rstrip('.')}.", MESSAGE_LIMIT)

@@ -4,12 +4,9 @@ from dataclasses import replace
 
 from tpusystem.model import labels
 from tpusystem.model.orders import Program
-from tpusystem_operator.decisions.runs import queue
 from tpusystem_operator.decisions.runs.program import program_of
+from tpusystem_operator.decisions.state import agent_versions
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.facts import protocol_needed_by
-
-_PROTOCOL = 3
 
 
 def program_for(draft: Draft) -> Program | None:
@@ -17,7 +14,7 @@ def program_for(draft: Draft) -> Program | None:
     run = draft.active_run
     if run is None or not (run.spec.archive or run.spec.requirements or run.spec.setup):
         return None
-    if queue.oldest_protocol(draft) < max(_PROTOCOL, protocol_needed_by(run.spec)):
+    if agent_versions.cannot_update(draft):
         return None
     program = program_of(draft, run)
     needs: list[object] = [program.archive, program.working_dir, sorted(program.files.items())]

@@ -11,7 +11,7 @@ from tpusystem.model.orders import Order
 from tpusystem.model.reports import MESSAGE_LIMIT, Reason
 from tpusystem_operator.decisions.checks import rounds, verification
 from tpusystem_operator.decisions.diagnosis.blame import Verdict
-from tpusystem_operator.decisions.epochs import beginning, current, running
+from tpusystem_operator.decisions.epochs import agent_updates, beginning, current, restore, running
 from tpusystem_operator.decisions.outputs.orders import orders_for
 from tpusystem_operator.decisions.pods import arrival, recovery, repair, replacement
 from tpusystem_operator.decisions.slices import fitness, set_up
@@ -38,7 +38,7 @@ def supervise_all(members: Draft) -> list[SpareDraft]:
 
 def orders_of(draft: SpareDraft, workers: Sequence[WorkerState]) -> dict[str, Order]:
     if not draft.status.launch:
-        return {}
+        return agent_updates.orders(draft)
     is_verified = draft.epoch_is_verified and not draft.stopping
     return orders_for(draft, workers, draft.set_up if is_verified and _lacks_set_up(draft) else None)
 
@@ -148,6 +148,9 @@ def _prepare_next_epoch(draft: SpareDraft) -> SystemProgress:
         return progress
     if is_backing_off:
         return SystemProgress(waiting=Remark(SystemReason.BACKING_OFF, "Pausing before it is checked again."))
+    # An epoch that status does not know of can only be ended by the next one.
+    if not restore.has_unknown_epoch(draft) and (updating := agent_updates.reason_to_wait(draft)):
+        return SystemProgress(waiting=updating)
     if draft.pods.verified and not (draft.members_are_steady and _lacks_set_up(draft)):
         if not (draft.members_are_steady and rounds.is_due(draft, draft.spare.checked_at)):
             return progress

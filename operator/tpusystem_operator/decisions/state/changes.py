@@ -48,6 +48,7 @@ class StatusChanges(TypedDict, total=False):
 class PodSetChanges(TypedDict, total=False):
     image: str
     agent: str
+    agent_updates: bool | None
     claim: api.MountedClaim | None
     serial: int
     replaced: dict[str, int]

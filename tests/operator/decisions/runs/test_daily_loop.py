@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from tests.cluster.tenant import sharing
@@ -89,17 +87,6 @@ def test_excerpts_are_kept_of_the_start_the_latest_attempt_and_the_culprit_and_o
 
     kept = [(one["attempt"], int(one["worker"])) for one in stored(world)["excerpts"]]
     assert (kept, stored(world)["observedGeneration"]) == ([(1, first), (3, 1 - first), (4, first)], 2)
-
-
-def test_a_run_that_an_old_agent_would_get_wrong_is_refused():
-    world = ready("2x2")
-    worker = world.agent(0).worker
-    worker.report = replace(worker.report, protocol=0, sequence=worker.report.sequence + 1)
-
-    runs = world.after(30).submit("train", secrets=["KEY"], postMortem=True).submit("plain").settle().runs
-
-    assert (runs["train"].status.reason, runs["plain"].status.phase) == ("AgentTooOld", "Running")
-    assert "knows no secrets or postMortem" in runs["train"].status.message
 
 
 def test_the_reader_has_the_workers_identity_and_volume_and_nothing_that_leads_to_a_tpu():

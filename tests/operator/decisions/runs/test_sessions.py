@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 from tests.operator.simulation.world import ready
 from tpusystem.model import commands, labels
 from tpusystem.model.reports import Attempt
@@ -59,14 +57,3 @@ def test_one_workers_word_ends_it_even_if_the_others_are_stuck():
     assert (status.phase, status.reason) == ("Succeeded", "SessionEnded")
     assert "it had been idle" in status.message and "\x1b" not in status.message
     assert world.runs["next"].status.phase == "Running"
-
-
-def test_agents_that_know_no_sessions_are_never_given_one():
-    world = ready("2x4")
-    worker = world.agent(1).worker
-    worker.report = replace(worker.report, protocol=1)
-
-    world.settle().submit("notebook", **SESSION).settle()
-
-    assert world.runs["notebook"].status.reason == "AgentTooOld"
-    assert not world.programs()

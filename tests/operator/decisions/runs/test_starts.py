@@ -8,13 +8,6 @@ from tpusystem.model.reports import Evidence, Fault, Reason
 PYTHON = {"command": ["python", "train.py"]}
 
 
-def with_an_old_agent(protocol=3, **spec):
-    world = ready("2x4", **spec)
-    worker = world.agent(1).worker
-    worker.report = replace(worker.report, protocol=protocol)
-    return world.settle()
-
-
 def test_a_primed_run_gets_an_epoch_of_its_own_and_the_systems_preload():
     world = ready("2x4").apply(accelerator="v5e", topology="2x4", preload=["flax"]).settle()
     epoch = world.status().epoch
@@ -24,26 +17,6 @@ def test_a_primed_run_gets_an_epoch_of_its_own_and_the_systems_preload():
     assert world.status().epoch == epoch + 1
     told = [(one.program.primed, one.program.warm, one.launch.preload) for one in world.programs()]
     assert told == [(True, False, ("flax",))] * 2
-
-
-def test_agents_that_cannot_prime_are_never_given_a_primed_run():
-    world = with_an_old_agent().submit("train", start="Primed", **PYTHON).settle()
-
-    status = world.runs["train"].status
-    assert (status.reason, world.programs()) == ("AgentTooOld", [])
-    assert "knows no start: Primed" in status.message
-
-
-def test_agents_that_cannot_start_over_run_it_fresh():
-    world = with_an_old_agent(protocol=4).submit("train", start="Primed", **PYTHON).settle()
-
-    assert [one.program.primed for one in world.programs()] == [False, False]
-
-
-def test_a_warm_run_hears_that_such_agents_preload_nothing():
-    world = with_an_old_agent(preload=["flax"]).submit("train", start="Warm", **PYTHON).settle()
-
-    assert "preload has no effect" in world.runs["train"].status.warning
 
 
 def test_slow_imports_reach_the_runs_status_even_as_it_ends():
