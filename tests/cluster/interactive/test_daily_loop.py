@@ -16,8 +16,9 @@ from tests.cluster.tenant import Tenant, sharing, until, workers
 from tests.environments import ROOT
 from tests.terminals import Terminal
 from tests.wheels import write_wheel
-from tpusystem.client.errors import NotFound
+from tpusystem.client.errors import ClusterError, NotFound, Unreachable
 from tpusystem.client.pod_exec.channel import Channel
+from tpusystem.client.pod_exec.target import Target
 
 TOKEN = "hf_4kXq9TzLm2Vw8RbN"
 LOSES_FILES = """
@@ -175,6 +176,30 @@ def test_a_follower_that_loses_its_connection_misses_nothing(client, monkeypatch
 
     assert [line.text for line in run.output()] == list(map(str, range(3000)))
     assert next(frames) > 4
+
+
+def test_input_gets_through_although_the_pod_still_holds_a_lost_connection(client, monkeypatch):
+    open_channel, lost = Target.open, []
+
+    def losing_the_first_answer(*arguments, **fields):
+        try:
+            channel = open_channel(*arguments, **fields)
+        except ClusterError:
+            # Only now does the pod notice.
+            for earlier in lost:
+                earlier.close()
+            raise
+        if lost:
+            return channel
+        lost.append(channel)
+        raise Unreachable("The answer never came.")
+
+    run = client.run("demo", "python -", stdin="Pipe")
+    monkeypatch.setattr(Target, "open", losing_the_first_answer)
+
+    run.attach(b"raise SystemExit(3)")
+
+    assert run.wait(check=False).exit_code == 3
 
 
 def test_a_failed_installation_shows_pips_words_and_setup_runs_once(tenant, tmp_path):

@@ -1,16 +1,17 @@
 """Attaches to a run's own processes: to the input of process 0, or to a debugger."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 
 from tpusystem.api.run import RunPhase, Stdin, TPURun
-from tpusystem.client.errors import Conflict, NotFound, PodIsGone, Unreachable
+from tpusystem.client.errors import ClusterError, Conflict, NotFound, PodIsGone, Unreachable
 from tpusystem.client.pod_exec.fan_out import Track, on_each
 from tpusystem.client.pod_exec.relay import Input, Relay, Write, raw_terminal, window
 from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.client.systems.workers import Selection
-from tpusystem.remote.frames import WINDOW, Kind
+from tpusystem.remote.frames import PING_SECONDS, SILENCE_SECONDS, WINDOW, Kind
 from tpusystem.remote.requests import Action
 
 _PAUSE_SECONDS = 0.25
@@ -21,13 +22,20 @@ Latest = Callable[[], Target]
 
 def attach(latest: Latest, source: Input, write: Write, is_own_terminal: bool = False) -> None:
     """Until the run ends. A terminal is taken up again after a restart, or a lost connection."""
+    lost_at = -math.inf
     while not (run := _run_of(target := latest())).status.finished:
         if run.status.phase is RunPhase.RUNNING:
             try:
                 channel = target.open(
                     target.workers_of_the_run(None)[0], Action.CONSOLE, attempt=run.status.attempt
                 )
-            except (NotFound, Unreachable):
+            except ClusterError as error:
+                # Until the pod has noticed its silence, our own lost connection counts as an attached client.
+                may_be_our_own = time.monotonic() < lost_at + SILENCE_SECONDS + PING_SECONDS
+                if isinstance(error, Unreachable):
+                    lost_at = time.monotonic()
+                elif not (isinstance(error, NotFound) or may_be_our_own):
+                    raise
                 time.sleep(_PAUSE_SECONDS)
                 continue
             relay = Relay(channel, source, write, sends_window=is_own_terminal)
@@ -42,6 +50,7 @@ def attach(latest: Latest, source: Input, write: Write, is_own_terminal: bool = 
                     return
             if run.spec.stdin is Stdin.PIPE:
                 raise Unreachable(f"The connection to the input of {run.metadata.name} was lost.")
+            lost_at = time.monotonic()
         time.sleep(_PAUSE_SECONDS)
 
 
