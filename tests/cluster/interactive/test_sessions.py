@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from tests.cluster.replicas import kill_leader
 from tests.cluster.tenant import until, workers
 from tpusystem.client.errors import Forbidden, RunFailed
 from tpusystem.client.pod_exec.channel import Channel
+from tpusystem.client.pod_exec.target import Target
 from tpusystem.client.session.connection import HubConnection
 from tpusystem.client.session.errors import RemoteError, SessionError, StateLost, StateLostWarning
 from tpusystem.client.session.listener import Listener
@@ -290,6 +292,16 @@ def test_an_idle_session_frees_the_system_but_a_long_cell_is_not_idle(client, te
             assert session.evaluate("'kept' in globals()") == [False, False]
         assert (status["phase"], status["reason"], status["attempt"]) == ("Succeeded", "SessionEnded", 1)
         assert session.run.name != first
+
+
+def test_short_timeouts_do_not_count_the_clients_way_to_a_new_session(client, monkeypatch):
+    open_channel = Target.open
+    monkeypatch.setattr(
+        Target, "open", lambda *args, **fields: time.sleep(5) or open_channel(*args, **fields)
+    )
+
+    with client.session("demo", idle_seconds=2, reconnect_seconds=2) as session:
+        assert session.evaluate("6 * 7") == [42, 42]
 
 
 def test_a_session_whose_client_has_died_ends_in_the_middle_of_a_cell(tenant):

@@ -15,6 +15,8 @@ from tpusystem.remote.exchange import Exchange
 from tpusystem.remote.frames import Refusal, SocketStream
 from tpusystem_agent.session import threads
 
+_FIRST_CONNECTION_SECONDS = 20
+
 
 class ClientSocket:
     def __init__(self, terms: SessionTerms, exchange: Exchange, greeting: dict[str, Any]) -> None:
@@ -22,7 +24,8 @@ class ClientSocket:
         self._exchange = exchange
         self._greeting = greeting
         self._client: SocketStream | None = None
-        self._left_at = time.monotonic()
+        # A short timeout must not end the session while its client is still on its way.
+        self.first_client_at = self._left_at = time.monotonic() + _FIRST_CONNECTION_SECONDS
 
     @property
     def seconds_away(self) -> float:
@@ -48,6 +51,7 @@ class ClientSocket:
             if not hmac.compare_digest(digest, self._terms.key_digest):
                 stream.tell(refusal="takes cells only from the client that opened the session")
                 return
+            self.first_client_at = min(self.first_client_at, time.monotonic())
             earlier, self._client = self._client, stream
             if earlier:
                 earlier.hang_up()

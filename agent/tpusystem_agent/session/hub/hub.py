@@ -73,7 +73,8 @@ class Hub:
             return "its client closed it"
         if self._socket.seconds_away > terms.reconnect_seconds:
             return f"its client had been away for {terms.reconnect_seconds} s"
-        is_idle = not self._cell and time.monotonic() > self._used_at + terms.idle_seconds
+        used_at = max(self._used_at, self._socket.first_client_at)
+        is_idle = not self._cell and time.monotonic() > used_at + terms.idle_seconds
         return f"it had been idle for {terms.idle_seconds} s" if is_idle else None
 
     def _from_the_client(self, packet: Packet) -> None:
