@@ -77,6 +77,16 @@ def play(tmp_path, turns, tell=print):
         return search(turns, host, on_a_new_pod, tell)
 
 
+def test_every_run_of_a_short_history_is_the_same_as_on_a_new_pod(tmp_path):
+    kinds = {name: changes.OF_IMPORTS[name] for name in ("a secret", "a package's variable")}
+
+    findings = play(tmp_path, history(changes.WITHOUT_JAX, kinds, random.Random(SEED)))
+
+    assert not findings.complaints, "\n\n".join(findings.complaints)
+    assert findings.counts.keys() >= {"primed", "started over", "warm"}
+
+
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("plain", "kinds", "shortcuts"),
     [
@@ -115,6 +125,7 @@ class Caught(Exception):
     pass
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("bug", "start", "kind", "symptom"),
     [

@@ -27,7 +27,7 @@ from tpusystem_operator.placement import whole_pools
 
 POOLS = ("a", "b", "c", "d")
 SYSTEMS = ("one", "two")
-EXAMPLES = int(os.environ.get("TPUSYSTEM_TEST_EXAMPLES", "60"))
+EXAMPLES = int(os.environ.get("TPUSYSTEM_TEST_EXAMPLES", "200"))
 TIMEOUT_SECONDS = 100
 NO_IDLING = "no system idles while a run that it could take waits"
 systems = st.sampled_from(SYSTEMS)
@@ -484,8 +484,9 @@ def explore(examples, seed=0, machine=Cluster):
 
 
 @pytest.mark.slow
-def test_the_invariants_hold():
-    explore(EXAMPLES)
+@pytest.mark.parametrize("histories", [15, pytest.param(EXAMPLES, marks=pytest.mark.long)])
+def test_the_invariants_hold(histories):
+    explore(histories)
 
 
 def start_without_counting(start):
@@ -580,7 +581,7 @@ RULES = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("broken_promise", BUGS)
 def test_a_planted_bug_is_caught(monkeypatch, broken_promise):
     for owner, name, plant in BUGS[broken_promise]:

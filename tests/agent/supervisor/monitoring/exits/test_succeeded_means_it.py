@@ -168,6 +168,7 @@ Background._without_companions = lambda *_: []
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("bug", "wrapper", "ending"),
     [(TRUSTS_THE_EXIT_CODE, WRAPPERS[1], "exception"), (LEAVES_THE_BACKGROUND, WRAPPERS[7], "returns")],
