@@ -19,8 +19,10 @@ jax.distributed.initialize()
 print(name, "began")
 while name == "first" and not pathlib.Path("/shared/finish").exists():
     time.sleep(0.1)
-pathlib.Path(os.environ["TPUSYSTEM_OUTPUT_DIR"], f"weights-{jax.process_index()}").write_bytes(os.urandom(99999))
-print(name, "had", getattr(tpusystem_agent, "BUILD", "the first"), "on", process_allgather(numpy.ones(1)).size)
+weights = pathlib.Path(os.environ["TPUSYSTEM_OUTPUT_DIR"], f"weights-{jax.process_index()}")
+weights.write_bytes(os.urandom(99999))
+hosts = process_allgather(numpy.ones(1)).size
+print(name, "had", getattr(tpusystem_agent, "BUILD", "the first"), "on", hosts)
 """
 BROKEN = "raise ImportError('this build is broken')"
 # It holds the update up, so that the test can kill the operator in the middle of it.
