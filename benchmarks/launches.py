@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.rows import Row, Samples
 from benchmarks.settings import Settings
-from tpusystem_agent.ipc import notices
+from tpusystem_agent.ipc.environment import EPOCH_DIR
 from tpusystem_agent.supervisor.monitoring import record_reader
 
 _LAUNCHES_A_TURN = 200
@@ -61,7 +61,7 @@ def _started(side: str, outputs: int, folder: str) -> Iterator["subprocess.Popen
     variables = {"JAX_PLATFORMS": "cpu", "TPU_SKIP_MDS_QUERY": "1", "TPUSYSTEM_RUN_NAME": "launches"}
     with subprocess.Popen(
         [sys.executable, "-c", _PROGRAM, side, str(outputs)],
-        env=os.environ | variables | {notices.FOLDER: folder},
+        env=os.environ | variables | {EPOCH_DIR: folder},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

@@ -7,11 +7,16 @@ from contextlib import ExitStack
 
 from tests.environments import ROOT
 from tpusystem.model import environment
-from tpusystem_agent.ipc import notices
+from tpusystem_agent.ipc.environment import EPOCH_DIR
+from tpusystem_agent.supervisor.monitoring.program_events import ProgramEvents
 
 
 def epoch_folder(folder, rank):
     return folder / f"work-{rank}" / "stacks"
+
+
+def notices_in(epoch_dir):
+    return {notice.reason.value: notice.message for notice in ProgramEvents(epoch_dir).notices()}
 
 
 def run_on_hosts(hosts, folder, *command, **variables):
@@ -35,7 +40,7 @@ def run_on_hosts(hosts, folder, *command, **variables):
                 environment.RUN_NAME: "train",
                 # As in pods, one path leads to another folder on each host.
                 environment.OUTPUT_DIR: "/proc/self/cwd/output",
-                notices.FOLDER: str(epoch),
+                EPOCH_DIR: str(epoch),
             }
             out, err = (stack.enter_context(epoch.with_name(name).open("w+")) for name in ("out", "err"))
             options = {"env": os.environ | own | variables, "cwd": epoch.parent, "stdout": out, "stderr": err}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason
 from tpusystem_agent.failures import chips, tracebacks
-from tpusystem_agent.ipc.exit_notes import Note
+from tpusystem_agent.failures.exit_note import Note
 
 _BUSY = re.compile(
     r"already in use|(/dev/(vfio|accel)\S*|Couldn't mmap).*(resource busy|in use)", re.IGNORECASE

@@ -1,8 +1,9 @@
-"""pdb for a process that has no terminal. It waits at a Unix socket until `kubectl tpu debug` comes."""
+"""pdb for a process that has no terminal. It waits at the control socket until `kubectl tpu debug` comes."""
 
 import io
 import os
 import pdb
+import queue
 import socket
 import sys
 import threading
@@ -11,35 +12,38 @@ from pathlib import Path
 from types import FrameType, TracebackType
 from typing import Any
 
-from tpusystem.model.run_folders import DEBUGGER_SOCKET
-from tpusystem_agent.ipc import notices, pauses
+from tpusystem_agent.injected import control_socket
+from tpusystem_agent.ipc import events
 
 # Left to itself, such a pdb stops at the next line or call, which can be in another function.
 _STOPS_LATE = sys.version_info < (3, 13)
 
+_arrivals: "queue.SimpleQueue[socket.socket]" = queue.SimpleQueue()
+"""The clients that no paused thread has taken yet."""
+_paused: set["_Clients"] = set()
+
 
 class _Clients(io.TextIOBase):
-    """One after another. A client that leaves does not make the program go on, or quit."""
+    """One paused thread's, one after another. A client that leaves does not make the program go on."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self) -> None:
         self.greeting = ""
-        self._path = path
-        self._listener: socket.socket | None = None
         self._client: socket.socket | None = None
 
     def open(self) -> None:
-        if self._listener is None:
-            self._path.unlink(missing_ok=True)
-            self._listener = socket.socket(socket.AF_UNIX)
-            self._listener.settimeout(None)
-            self._listener.bind(os.fspath(self._path))
-            self._listener.listen()
+        _paused.add(self)
+        control_socket.open_service(control_socket.DEBUG, _arrivals.put)
 
     def shut(self) -> None:
-        self._path.unlink(missing_ok=True)
-        for each in filter(None, [self._listener, self._client]):
-            each.close()
-        self._listener = self._client = None
+        _paused.discard(self)
+        if self._client:
+            self._client.close()
+            self._client = None
+        if not _paused:
+            control_socket.close_service(control_socket.DEBUG)
+            with suppress(queue.Empty):
+                while True:
+                    _arrivals.get_nowait().close()
 
     def write(self, text: str) -> int:
         if self._client:
@@ -48,11 +52,11 @@ class _Clients(io.TextIOBase):
         return len(text)
 
     def readline(self, size: int = -1) -> str:  # type: ignore[override]
-        assert self._listener
         while True:
             if self._client is None:
-                self._client = self._listener.accept()[0]
-                self._client.settimeout(None)
+                while _arrivals.empty() and not control_socket.has_thread:
+                    control_socket.accept()
+                self._client = _arrivals.get()
                 self.write(self.greeting)
             with suppress(OSError), self._client.makefile("rb", buffering=0) as file:
                 if line := file.readline():
@@ -64,10 +68,8 @@ class _Clients(io.TextIOBase):
 class _Debugger(pdb.Pdb):
     def __init__(self, heading: str) -> None:
         self._heading = heading
-        self._folder = Path(os.environ[notices.FOLDER])
-        self._name = f"{os.getpid()}-{threading.get_native_id()}"
-        has_terminal = os.isatty(0)
-        self._clients = None if has_terminal else _Clients(self._folder / f"{self._name}{DEBUGGER_SOCKET}")
+        self._thread = threading.get_native_id()
+        self._clients = None if os.isatty(0) else _Clients()
         streams: Any = self._clients
         super().__init__(stdin=streams, stdout=streams, nosigint=True, readrc=False)
 
@@ -83,7 +85,7 @@ class _Debugger(pdb.Pdb):
             entry = self.format_stack_entry((frame, line), "\n-> ")
             self._clients.greeting = f"{self._heading}> {entry}\n{self.prompt}"
             self._clients.open()
-        pauses.begin(self._folder, self._name, place)
+        events.send(events.Paused(self._thread, place))
         super().preloop()
 
     def set_continue(self) -> None:
@@ -95,7 +97,7 @@ class _Debugger(pdb.Pdb):
         super().set_quit()
 
     def resume(self) -> None:
-        pauses.end(self._folder, self._name)
+        events.send(events.Resumed(self._thread))
         if self._clients:
             self._clients.shut()
 

@@ -7,28 +7,32 @@ import sys
 import threading
 from typing import Any
 
-from tpusystem_agent.injected.exits import own_note, shutdown, sigterm
+from tpusystem_agent.injected.exits import own_exit, shutdown, sigterm, system_exit
 from tpusystem_agent.injected.imports import finder, import_time
 from tpusystem_agent.injected.jax_internals import features
-from tpusystem_agent.ipc import notices
-from tpusystem_agent.ipc.markers import STACK_SIGNAL
+from tpusystem_agent.ipc import events, process_files
+from tpusystem_agent.ipc.environment import EPOCH_DIR
 
 
 def install() -> None:
-    allow_stack_requests()
+    attach_to_the_epoch()
     finder.install(import_time.note_import, sigterm.note_import)
     features.install()
     sigterm.install()
+    system_exit.install()
     shutdown.install()
-    own_note.install()
+    own_exit.install()
     _watch_threads()
     sys.breakpointhook = _breakpoint
 
 
-def allow_stack_requests() -> None:
+def attach_to_the_epoch() -> None:
+    """A launcher calls this again, as it was started before its program's epoch or is a fork."""
     with contextlib.suppress(KeyError, OSError):
-        path = f"{os.environ[notices.FOLDER]}/{os.getpid()}"
-        faulthandler.register(STACK_SIGNAL, os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600))
+        path = process_files.stack_dump(os.environ[EPOCH_DIR], os.getpid())
+        dump = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        faulthandler.register(process_files.STACK_SIGNAL, dump)
+    events.announce_process()
 
 
 def _watch_threads() -> None:
@@ -40,14 +44,14 @@ def _watch_threads() -> None:
             with contextlib.suppress(Exception):
                 name = getattr(died.thread, "name", "?")
                 error = f"{died.exc_type.__name__}: {died.exc_value}"
-                notices.send(notices.THREAD_DIED, f"had an uncaught exception in the thread {name}: {error}")
+                events.warn(events.THREAD_DIED, f"had an uncaught exception in the thread {name}: {error}")
         show(died)
 
     threading.excepthook = excepthook
 
 
 def _breakpoint(*arguments: Any, **options: Any) -> Any:
-    if os.environ.get("PYTHONBREAKPOINT") or notices.FOLDER not in os.environ:
+    if os.environ.get("PYTHONBREAKPOINT") or EPOCH_DIR not in os.environ:
         return sys.__breakpointhook__(*arguments, **options)
     from tpusystem_agent.injected import debugger
 

@@ -5,6 +5,7 @@ Every Python process of a run imports this module, so it needs nothing that is s
 
 from collections.abc import Mapping
 
+EPOCH_DIR = "TPUSYSTEM_STACKS"
 SESSION_TERMS = "TPUSYSTEM_SESSION"
 POST_MORTEM = "TPUSYSTEM_POST_MORTEM"
 NO_EXIT_CHECK = "NO_EXIT_CHECK"

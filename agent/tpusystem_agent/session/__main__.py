@@ -8,8 +8,7 @@ import jax
 
 from tpusystem.model import run_folders
 from tpusystem.model.orders import SessionTerms
-from tpusystem_agent.ipc import notices
-from tpusystem_agent.ipc.environment import SESSION_TERMS
+from tpusystem_agent.ipc.environment import EPOCH_DIR, SESSION_TERMS
 from tpusystem_agent.session import threads
 from tpusystem_agent.session.host import Host
 from tpusystem_agent.session.hub.hub import Hub
@@ -21,7 +20,7 @@ from tpusystem_agent.session.peers import Peers
 
 def main() -> None:
     given = json.loads(Path(os.environ.pop(SESSION_TERMS)).read_text())
-    terms, folder = SessionTerms(**given["terms"]), Path(os.environ[notices.FOLDER])
+    terms, folder = SessionTerms(**given["terms"]), Path(os.environ[EPOCH_DIR])
     peers = Peers()
     hub = Hub(terms, peers) if peers.process == 0 else None
     post = hub.from_own_host if hub else peers.post
@@ -29,10 +28,7 @@ def main() -> None:
     packages = Packages(Path(given["environments"]), terms.owner or terms.key_digest)
     interpreter = Interpreter(peers.process, folder.parent / run_folders.FILES, packages, output.publish)
     host = Host(peers.process, interpreter, output.publish, post)
-    if hub:
-        listener = hub.start(folder / run_folders.SESSION_SOCKET, host.receive)
-    else:
-        listener = threads.start(lambda: peers.listen(host.receive))
+    listener = hub.start(host.receive) if hub else threads.start(lambda: peers.listen(host.receive))
 
     # A pasted program would end the session with its last line.
     jax.distributed.shutdown = lambda: None

@@ -7,7 +7,7 @@ from typing import Any
 
 from tpusystem.remote.packets import Packet, Topic
 from tpusystem_agent.injected.recorder import current
-from tpusystem_agent.ipc import notices
+from tpusystem_agent.ipc import events
 from tpusystem_agent.session.interpreter import errors
 from tpusystem_agent.session.interpreter.interpreter import Interpreter
 from tpusystem_agent.session.interpreter.results import Result
@@ -47,7 +47,7 @@ class Host:
         elif packet.topic == Topic.SIGNAL:
             self._interruption.signal()
         elif packet.topic == Topic.END:
-            notices.send(notices.SESSION_ENDED, packet["cause"])
+            events.send_once(events.SessionEnded(packet["cause"]))
             self._interruption.hold()
             self._interruption.signal()
             self._requests.put(packet)

@@ -14,6 +14,7 @@ from tpusystem.remote.places import ASK_FOR_CONSOLE, ASK_FOR_KEPT_FILES, ASK_FOR
 from tpusystem_agent.ipc.devices import beside_a_run
 from tpusystem_agent.supervisor.disk.result_store import ResultStore
 from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
+from tpusystem_agent.supervisor.monitoring.program_events import ProgramEvents
 from tpusystem_agent.supervisor.monitoring.session_timer import SessionTimer
 from tpusystem_agent.supervisor.stdio.console import Console
 from tpusystem_agent.supervisor.stdio.output import OutputCopier
@@ -26,6 +27,7 @@ class LatestAttempt:
     """What a visitor to the pod is told, and can attach to."""
 
     stored: StoredAttempt
+    events: ProgramEvents
     console: Console | None
     session: SessionTimer | None
     session_output: OutputCopier | None
@@ -76,6 +78,9 @@ class ControlSocket:
         place: dict[str, Any] = {"environment": beside_a_run()}
         if latest := self.latest:
             place |= vars(latest.stored) | {"is_running": latest.is_running, "variables": latest.variables}
+            if latest.is_running:
+                notices = {notice.reason.value: notice.message for notice in latest.events.notices()}
+                place |= {"sockets": latest.events.sockets(), "notices": notices}
         return place
 
     async def _attach(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -92,7 +97,7 @@ class ControlSocket:
         if not (latest and latest.session and latest.is_running):
             _answer(writer, {})
             return
-        _answer(writer, vars(latest.stored))
+        _answer(writer, vars(latest.stored) | {"sockets": latest.events.sockets()})
         latest.session.clients += 1
         try:
             await reader.read()

@@ -30,13 +30,6 @@ FETCHED_FROM = "fetched-from"
 
 HELD = "held.json"
 
-DEBUGGER_SOCKET = ".debugger"
-"""The suffix of the socket, in the epoch's folder, at which a paused process waits."""
-PROFILER_SOCKET = ".profiler"
-"""The same, for a process that can be traced."""
-SESSION_SOCKET = "session.sock"
-"""In the epoch's folder of JAX process 0."""
-
 
 def short_uid(uid: str) -> str:
     return uid[:8]

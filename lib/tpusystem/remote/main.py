@@ -10,12 +10,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from tpusystem.model import run_folders, wire
+from tpusystem.model import wire
 from tpusystem.remote import commands, profiles, sessions, transfer
 from tpusystem.remote.downloads import Download
 from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, StandardStream, Stream, frame
 from tpusystem.remote.logs import StoredLog
-from tpusystem.remote.places import ASK_FOR_CONSOLE, Place, ask_agent, folders_of
+from tpusystem.remote.places import (
+    ASK_FOR_CONSOLE,
+    ASK_FOR_PLACE,
+    Place,
+    ask_agent,
+    connections_for,
+    folders_of,
+)
 from tpusystem.remote.requests import Action, Request
 
 _FOLLOW_SECONDS = 0.05
@@ -137,11 +144,11 @@ def _console(stream: Stream, request: Request, work: Path) -> None:
 
 
 def _debug(stream: Stream, _: Request, work: Path) -> None:
-    for path in sorted((work / run_folders.EPOCH).glob(f"*{run_folders.DEBUGGER_SOCKET}")):
-        debugger = socket.socket(socket.AF_UNIX)
-        if debugger.connect_ex(os.fspath(path)) == 0:
-            return _relay(stream, debugger)
-    raise Refusal("is not paused", is_missing=True)
+    agent, latest = ask_agent(work, ASK_FOR_PLACE)
+    agent.close()
+    if not (debugger := next(connections_for(Action.DEBUG, latest), None)):
+        raise Refusal("is not paused", is_missing=True)
+    _relay(stream, debugger)
 
 
 def _profile(stream: Stream, request: Request, work: Path) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -21,6 +22,7 @@ ASK_FOR_SESSION = b"session\n"
 ASK_FOR_OUTPUT = b"output\n"
 """A session's own process gets its output back in frames, and an END after each byte that it sends."""
 
+_CONNECT_SECONDS = 15
 _FETCHING = (Action.DOWNLOAD, Action.JOIN)
 
 
@@ -32,6 +34,22 @@ def ask_agent(work: Path, question: bytes) -> tuple[socket.socket, dict[str, Any
     # Unbuffered, because a console's output follows the answer.
     with agent.makefile("rb", buffering=0) as answer:
         return agent, json.loads(answer.readline() or b"{}")
+
+
+def connections_for(action: Action, answer: dict[str, Any]) -> Iterator[socket.socket]:
+    """To each process of the run whose control socket serves `action`, according to the agent's `answer`."""
+    for path in answer.get("sockets", {}).get(action.value, ()):
+        process = socket.socket(socket.AF_UNIX)
+        try:
+            # The queue of a process that is stopped can be full.
+            process.settimeout(_CONNECT_SECONDS)
+            process.connect(path)
+            process.sendall(f"{action.value}\n".encode())
+        except OSError:
+            process.close()  # It has exited.
+        else:
+            process.settimeout(None)
+            yield process
 
 
 def folders_of(work: Path, request: Request) -> list[run_folders.RunFolder]:

@@ -3,19 +3,17 @@
 import json
 import socket
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from tpusystem.model import run_folders
 from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, Stream, read_message
-from tpusystem.remote.places import ASK_FOR_PLACE, ask_agent
-from tpusystem.remote.requests import Request
+from tpusystem.remote.places import ASK_FOR_PLACE, ask_agent, connections_for
+from tpusystem.remote.requests import Action, Request
 
 _ANSWER_SECONDS = 15
 _UNKNOWN_JAX = "UnknownJAX"
-"""The file with the warning that names what the run goes without."""
+"""The reason of the warning that names what the run goes without."""
 _ENDED = "ended before its trace was complete"
 
 
@@ -50,25 +48,21 @@ def main_process(request: Request, work: Path) -> Process:
     agent.close()
     if latest.get("uid") != request.uid or not latest["is_running"]:
         raise Refusal(f"is not running {request.run} now", is_missing=True)
-    processes = _processes(work / run_folders.EPOCH)
+    processes = _processes(latest)
     found = min(
         processes, key=lambda one: (not one.greeting["has_joined"], one.greeting["started_at"]), default=None
     )
     if not found:
-        with suppress(OSError):
-            warning = (work / run_folders.EPOCH / _UNKNOWN_JAX).read_text()
-            if "`kubectl tpu profile`" in warning:
-                raise Refusal(warning)
+        if "`kubectl tpu profile`" in (warning := latest["notices"].get(_UNKNOWN_JAX, "")):
+            raise Refusal(warning)
         raise Refusal("has no process that has started JAX's backend yet", is_missing=True)
     return found
 
 
-def _processes(folder: Path) -> Iterator[Process]:
-    for path in folder.glob(f"*{run_folders.PROFILER_SOCKET}"):
-        process = socket.socket(socket.AF_UNIX)
+def _processes(latest: dict[str, Any]) -> Iterator[Process]:
+    for process in connections_for(Action.PROFILE, latest):
         process.settimeout(_ANSWER_SECONDS)
         try:
-            process.connect(str(path))
             answers = process.makefile("rb")
             if line := answers.readline():
                 yield Process(process, answers, json.loads(line))

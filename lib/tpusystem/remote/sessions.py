@@ -7,10 +7,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from tpusystem.model import run_folders
 from tpusystem.remote.frames import PING_SECONDS, Kind, Refusal, SocketStream, Stream
-from tpusystem.remote.places import ASK_FOR_SESSION, ask_agent
-from tpusystem.remote.requests import Request
+from tpusystem.remote.places import ASK_FOR_SESSION, ask_agent, connections_for
+from tpusystem.remote.requests import Action, Request
 
 _PATIENCE_SECONDS = 20
 _PAUSE_SECONDS = 0.02
@@ -32,19 +31,14 @@ def bridge(stream: Stream, request: Request, work: Path) -> None:
 
 def _wait_for_the_hub(request: Request, work: Path) -> tuple[socket.socket, SocketStream]:
     """Waiting here is quicker than one exec after another, and costs the API server nothing."""
-    path, deadline = (
-        work / run_folders.EPOCH / run_folders.SESSION_SOCKET,
-        time.monotonic() + _PATIENCE_SECONDS,
-    )
+    deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
         with suppress(FileNotFoundError, ConnectionError):
             agent, answer = ask_agent(work, ASK_FOR_SESSION)
-            hub = socket.socket(socket.AF_UNIX)
             is_meant = (answer.get("uid"), answer.get("attempt")) == (request.uid, request.attempt)
-            if is_meant and hub.connect_ex(os.fspath(path)) == 0:
+            if is_meant and (hub := next(connections_for(Action.SESSION, answer), None)):
                 return agent, SocketStream(hub)
             agent.close()
-            hub.close()
         time.sleep(_PAUSE_SECONDS)
     raise Refusal("has no such session", is_missing=True)
 

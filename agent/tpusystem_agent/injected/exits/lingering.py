@@ -18,9 +18,9 @@ from types import FrameType
 from tpusystem.model.errors import listed
 from tpusystem_agent.failures import stack_text
 from tpusystem_agent.failures.activity import Activity
-from tpusystem_agent.injected.exits import own_note
+from tpusystem_agent.injected.exits import own_exit
 from tpusystem_agent.injected.recorder import current, thread_dump
-from tpusystem_agent.ipc import exit_notes, notices
+from tpusystem_agent.ipc import events
 from tpusystem_agent.ipc.process_table import descendants_of
 
 NOTICE_SECONDS = 5
@@ -129,7 +129,7 @@ class Lingering:
         if not all(holder.is_parked for holder in holders):
             self._parked_since = now
         if self._is_the_program and self._is_joining:
-            own_note.note_stage(exit_notes.RUNNING)
+            own_exit.note_stage(events.RUNNING)
 
     @property
     def _is_the_program(self) -> bool:
@@ -147,23 +147,25 @@ class Lingering:
 
     def _warn(self, holders: list[Holder]) -> None:
         if not self._is_the_program:
-            notices.replace(
-                notices.NOT_EXITING,
+            events.warn(
+                events.NOT_EXITING,
                 f"has returned from its main thread, and is kept alive by {describe(holders)}. It stops "
                 f"waiting after {PARKED_SECONDS} s for a thread that is blocked on a queue or an event, "
                 f"after {IDLE_SECONDS} s for one that does no work, and after {LONGEST_SECONDS} s at most",
+                replaces=True,
             )
 
     def _end(self, holders: list[Holder]) -> None:
         seconds = round(time.monotonic() - self._returned_at)
         ended = f"ended {describe(holders)} {seconds} s after its main thread had returned"
         if self._has_nothing_to_do:
-            notices.replace(
-                notices.NOT_EXITING,
+            events.warn(
+                events.NOT_EXITING,
                 f"{ended}, as nothing was left to wake it. Start such a thread with daemon=True",
+                replaces=True,
             )
         else:
-            own_note.note_unfinished(
+            own_exit.note_unfinished(
                 f"{ended}. Whatever that was still saving is incomplete. Call join() on what must finish, "
                 "and start what never ends with daemon=True"
             )

@@ -15,10 +15,10 @@ import threading
 import time
 from collections.abc import Callable
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from tpusystem_agent.injected.exits import own_note
-from tpusystem_agent.ipc import exit_notes, notices
+from tpusystem_agent.injected.exits import own_exit, system_exit
+from tpusystem_agent.ipc import events
 from tpusystem_agent.ipc.environment import POST_MORTEM
 
 if TYPE_CHECKING:
@@ -41,36 +41,15 @@ _has_left_threads = False
 
 
 def install() -> None:
-    _watch_system_exit()
     _watch_uncaught_exceptions()
     _watch_the_wait_for_threads()
     # Registered first, so it runs after the program's own exit handlers.
     atexit.register(_after_exit_handlers)
 
 
-def _watch_system_exit() -> None:
-    """Python has no hook for it, and tells exit handlers nothing. But it does read the exception's `code`.
-
-    A subclass would miss `raise SystemExit(3)`, so the attribute is replaced in the built-in class itself.
-    """
-    code = vars(SystemExit)["code"]
-
-    def read(leaving: SystemExit) -> Any:
-        value = code.__get__(leaving)
-        # The interpreter asks with no frame left, unlike an `except` clause.
-        if sys._getframe().f_back is None:
-            _note_exit(value & 0xFF if isinstance(value, int) else int(value is not None), leaving)
-        return value
-
-    def leave(status: object = None, /) -> NoReturn:
-        # Before Python 3.12 the real one may make no exception object, and so none is asked for its code.
-        raise SystemExit(*(status if isinstance(status, tuple) else [] if status is None else [status]))
-
-    for attributes in gc.get_referents(vars(SystemExit)):
-        attributes["code"] = property(read, code.__set__, code.__delete__)
-    # The interpreter caches what it has looked up in classes.
-    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
-    sys.exit = leave
+def watch_system_exit() -> None:
+    """Only for a process that has joined."""
+    system_exit.watch(_note_exit)
 
 
 def _watch_uncaught_exceptions() -> None:
@@ -100,17 +79,17 @@ def _watch_the_wait_for_threads() -> None:
         # For a program that has set an excepthook of its own.
         _note_uncaught(_note_exit)
         if (
-            own_note.has_joined()
+            own_exit.has_joined()
             and not _failed_with
             and ((children := _awaited_children()) or _has_threads())
         ):
             from tpusystem_agent.injected.exits.lingering import Lingering
 
-            own_note.note_stage(exit_notes.HELD)
+            own_exit.note_stage(events.HELD)
             _has_left_threads = not Lingering(children).wait(join_threads)
         else:
             join_threads()
-        own_note.note_stage(exit_notes.RETURNED)
+        own_exit.note_stage(events.RETURNED)
 
     threading._shutdown = shut_down  # type: ignore[attr-defined]
 
@@ -138,7 +117,7 @@ def _note_uncaught(note: Callable[[int, BaseException | None], None]) -> None:
 
 def _record_exit(status: int, error: BaseException | None) -> None:
     with contextlib.suppress(Exception):
-        own_note.note_exit(status, error)
+        own_exit.note_exit(status, error)
     # A process that has not imported JAX has no recorder.
     if recorder := sys.modules.get("tpusystem_agent.injected.recorder.current"):
         with contextlib.suppress(Exception):
@@ -163,7 +142,7 @@ def _note_exit(status: int, error: BaseException | None) -> None:
 
 def _after_exit_handlers() -> None:
     with contextlib.suppress(Exception):
-        own_note.note_end()
+        own_exit.note_end()
     if _failed_with:
         _leave()
     elif _has_left_threads:
@@ -171,7 +150,7 @@ def _after_exit_handlers() -> None:
         _flush_files()
         if sys.version_info >= (3, 15):
             # It would now wait for them again.
-            os._exit(own_note.exit_code())
+            os._exit(own_exit.exit_code())
 
 
 def _leave_in_time() -> None:
@@ -179,8 +158,8 @@ def _leave_in_time() -> None:
         from tpusystem_agent.injected.exits import lingering
 
         if working := [thread for thread in lingering.threads() if not thread.is_parked]:
-            notices.send(
-                notices.NOT_EXITING,
+            events.warn(
+                events.NOT_EXITING,
                 f"ended {lingering.describe(working)} {_CLEAN_UP_SECONDS} s after its program had failed. "
                 "Whatever that was still saving is incomplete",
             )

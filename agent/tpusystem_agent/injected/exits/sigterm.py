@@ -1,33 +1,31 @@
 """Tells the supervisor whether SIGTERM would have any effect. JAX swallows it once a process has joined."""
 
-import contextlib
 import os
 import signal
 from typing import Any
 
-from tpusystem_agent.ipc.markers import IGNORES_SIGTERM, NO_HANDLER
-from tpusystem_agent.ipc.notices import FOLDER
+from tpusystem_agent.ipc import events
 
-_markers = {IGNORES_SIGTERM, NO_HANDLER}
-"""Those that hold for this process, once it joins."""
+_use = events.SwallowsSigterm(has_handler=False, polls=False)
+_joined_pid = 0
 
 
 def install() -> None:
     set_handler = signal.signal
 
     def watched(signalnum: Any, handler: Any) -> Any:
-        if signalnum == signal.SIGTERM:
-            _unmark(IGNORES_SIGTERM)
-            _unmark(NO_HANDLER)
+        if signalnum == signal.SIGTERM and not _use.has_handler:
+            _use.has_handler = True
+            _send()
         return set_handler(signalnum, handler)
 
     signal.signal = watched
 
 
 def note_join() -> None:
-    for marker in _markers:
-        with contextlib.suppress(OSError):
-            os.close(os.open(_path_of(marker), os.O_CREAT, 0o600))
+    global _joined_pid
+    _joined_pid = os.getpid()
+    _send()
 
 
 def note_import(name: str) -> None:
@@ -37,15 +35,11 @@ def note_import(name: str) -> None:
 
 def note_polling() -> None:
     """The program asks JAX whether the signal has come."""
-    _unmark(IGNORES_SIGTERM)
+    if not _use.polls:
+        _use.polls = True
+        _send()
 
 
-def _path_of(marker: str) -> str:
-    return f"{os.environ.get(FOLDER)}/{os.getpid()}{marker}"
-
-
-def _unmark(marker: str) -> None:
-    if marker in _markers:
-        _markers.discard(marker)
-        with contextlib.suppress(OSError):
-            os.unlink(_path_of(marker))  # noqa: PTH108
+def _send() -> None:
+    if _joined_pid == os.getpid():
+        events.send(_use, is_vital=True)

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 
-from tpusystem_agent.ipc import notices
+from tpusystem_agent.ipc import events
 
 WORTH_PRIMING_SECONDS = 3
 
@@ -23,7 +23,7 @@ def note_import(name: str) -> None:
         _outermost = name
     _last = now
     if before < int(_seconds) >= WORTH_PRIMING_SECONDS and "TPUSYSTEM_RUN_NAME" in os.environ:
-        notices.replace(notices.IMPORT_SECONDS, str(int(_seconds)))
+        events.send(events.ImportsTook(int(_seconds)))
         _warn_if_not_primed()
 
 
@@ -42,6 +42,6 @@ def note_end_of_priming(reason: str) -> None:
 
 def _warn_if_not_primed() -> None:
     if _why_not_primed and _seconds >= WORTH_PRIMING_SECONDS:
-        notices.send(
-            notices.NOT_PRELOADED, f"has slow imports that cannot be primed, because {_why_not_primed}"
+        events.warn(
+            events.NOT_PRELOADED, f"has slow imports that cannot be primed, because {_why_not_primed}"
         )

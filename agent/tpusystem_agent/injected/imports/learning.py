@@ -3,6 +3,7 @@
 That is the first after a side effect of the program's, or the first that depends on this run.
 """
 
+import atexit
 import os
 import sys
 import threading
@@ -18,14 +19,16 @@ from tpusystem_agent.injected.imports.observing.file_use import is_inside
 from tpusystem_agent.injected.imports.observing.observed_import import ObservedImport
 from tpusystem_agent.injected.imports.program_changes import CannotBePrimed, ProgramChanges
 from tpusystem_agent.injected.imports.trial import Trial
-from tpusystem_agent.ipc import notices, priming_steps
+from tpusystem_agent.ipc import events, priming_steps
 from tpusystem_agent.ipc.priming_terms import OWN_SECONDS, TERMS, Terms
 
 
 def begin_in_a_new_interpreter() -> None:
     terms = Terms.decoded(os.environ.pop(TERMS))
     own = set(map(os.path.abspath, terms.own_path))
-    Learner(terms, [entry for entry in sys.path if entry not in own and not is_inside(entry, terms.files)])
+    installed = [entry for entry in sys.path if entry not in own and not is_inside(entry, terms.files)]
+    # Our last exit handler imports a module, which is none of the program's.
+    atexit.register(Learner(terms, installed).stop)
 
 
 class Learner:
@@ -34,7 +37,6 @@ class Learner:
         self._files = terms.files
         self._installed_path = list(installed_path)
         self._trial = trial
-        self._folder = os.environ[notices.FOLDER]
         self._thread = threading.get_ident()
         self._changes = ProgramChanges(terms.run_variables)
         self._importing: str | None = None
@@ -48,13 +50,17 @@ class Learner:
         """Imports go on as under Fresh. If some are primed and not yet reached, the program starts over."""
         if self._is_over:
             return
-        self._is_over = True
-        module_loads.listen(None)
-        audit.stop(self._hear)
+        self.stop()
         if self._trial:
             self._trial.fail_unless_passed(reason)
-        priming_steps.append(self._folder, reason)
+        events.send(events.LearningEnded(reason))
         import_time.note_end_of_priming(reason)
+
+    def stop(self) -> None:
+        if not self._is_over:
+            self._is_over = True
+            module_loads.listen(None)
+            audit.stop(self._hear)
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if self._importing:
@@ -104,7 +110,7 @@ class Learner:
             with self._ending_if_unfit():
                 step = self._judged(step, seen, variables, path)
         if step and not self._is_over:
-            priming_steps.append(self._folder, step)
+            events.send(events.StepLearnt(tuple(step)))
             self._changes.begin_again(variables)
             import_time.start_again()
         self._importing = None

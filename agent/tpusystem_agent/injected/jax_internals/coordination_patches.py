@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from tpusystem_agent.injected.exits import shutdown
 from tpusystem_agent.injected.jax_internals.patching import Feature
 from tpusystem_agent.injected.jax_internals.shared_targets import MAKE_CLIENT, MAKE_SERVICE, OPEN_BACKEND
 from tpusystem_agent.injected.recorder import current
@@ -103,8 +104,9 @@ def _opening(open_backend: Callable[..., Any]) -> Callable[..., Any]:
 def _after_opening(recorder: Recorder, backend: Any, platform: str, *_: Any, **__: Any) -> None:
     """A program on one host need not join, and on TPUs neither need one on several."""
     is_main = platform == os.environ.get("JAX_PLATFORMS", "").partition(",")[0]
-    if is_main and len({device.process_index for device in backend.devices()}) == current.hosts():
-        recorder.claim()
+    has_all_hosts = is_main and len({one.process_index for one in backend.devices()}) == current.hosts()
+    if has_all_hosts and recorder.claim():
+        shutdown.watch_system_exit()
 
 
 def _port(address: str) -> int:

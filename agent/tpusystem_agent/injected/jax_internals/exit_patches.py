@@ -8,7 +8,7 @@ from typing import Any
 
 from tpusystem.model import environment, wire
 from tpusystem.model.orders import EXIT_BARRIER_SECONDS
-from tpusystem_agent.injected.exits import own_note, shutdown, sigterm
+from tpusystem_agent.injected.exits import own_exit, shutdown, sigterm
 from tpusystem_agent.injected.jax_internals.patching import Feature, find
 from tpusystem_agent.injected.jax_internals.shared_targets import (
     DISTRIBUTED_STATE,
@@ -16,16 +16,17 @@ from tpusystem_agent.injected.jax_internals.shared_targets import (
     MAKE_SERVICE,
     OPEN_BACKEND,
 )
-from tpusystem_agent.ipc import notices
+from tpusystem_agent.injected.recorder import current
+from tpusystem_agent.ipc import events
 
 _JAXS_EXIT_BARRIER_SECONDS = 300
 
 
 def watch_the_join(feature: Feature) -> None:
-    own_note.note_jax_import()
+    own_exit.note_jax_import()
     for path in (MAKE_SERVICE, MAKE_CLIENT):
         feature.wrap(path, functools.partial(_with_a_long_barrier, feature))
-    feature.before(MAKE_CLIENT, lambda *_, **__: own_note.note_join())
+    feature.before(MAKE_CLIENT, lambda *_, **__: own_exit.note_join())
     feature.before(OPEN_BACKEND, _note_opening)
     feature.listen("event_duration_secs", _note_a_checkpoint)
 
@@ -44,7 +45,8 @@ def assume_polling() -> None:
     sigterm.note_polling()
 
 
-def find_the_barrier(_: Feature) -> None:
+def find_the_barrier(feature: Feature) -> None:
+    feature.before(MAKE_CLIENT, lambda *_, **__: shutdown.watch_system_exit())
     shutdown.barrier = _ExitBarrier()
 
 
@@ -85,7 +87,9 @@ def _with_a_long_barrier(feature: Feature, make: Callable[..., Any]) -> Callable
 def _note_opening(platform: str, *_: Any, **__: Any) -> None:
     """A program on one host need not join, and on TPUs neither need one on several."""
     if platform == "tpu" or (platform == "cpu" and _is_a_simulated_host_by_itself()):
-        own_note.note_chips_opened()
+        own_exit.note_chips_opened(current.active.recorded_pid if current.active else 0)
+        if own_exit.has_joined():
+            shutdown.watch_system_exit()
 
 
 def _is_a_simulated_host_by_itself() -> bool:
@@ -96,4 +100,4 @@ def _is_a_simulated_host_by_itself() -> bool:
 def _note_a_checkpoint(event: str) -> None:
     """Orbax reports how long each save took once it is complete, wherever it went."""
     if "/write/" in event and event.endswith(("/total_duration_secs", "/durations_sec")):
-        notices.send(notices.SAVED, event)
+        events.send_once(events.CheckpointSaved())

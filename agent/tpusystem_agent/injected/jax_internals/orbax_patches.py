@@ -13,7 +13,8 @@ from typing import Any
 
 from tpusystem.model.environment import OUTPUT_DIR
 from tpusystem_agent.injected.jax_internals.patching import Feature
-from tpusystem_agent.ipc import notices
+from tpusystem_agent.ipc import events
+from tpusystem_agent.ipc.environment import EPOCH_DIR
 
 _Check = Callable[[Any, Sequence[Any], Path], str | None]
 """Returns why the save is refused, if it is."""
@@ -53,7 +54,7 @@ def _check_arrays(handler: Any, arrays: Sequence[Any], folder: Path) -> str | No
         problem = f"Orbax needs one folder for all hosts, and each pod has its own. {_remedy()}"
         where = f"The folder is {str(folder).partition('.orbax-checkpoint-tmp')[0]}."
         # The program may catch the error, and train on without checkpoints.
-        notices.send(notices.FOLDER_NOT_SHARED, f"could not save a checkpoint. {problem} {where}")
+        events.warn(events.FOLDER_NOT_SHARED, f"could not save a checkpoint. {problem} {where}")
         return f"{problem}\n{where}"
     _warn_of_one_copy(handler, arrays, folder)
     return None
@@ -62,8 +63,8 @@ def _check_arrays(handler: Any, arrays: Sequence[Any], folder: Path) -> str | No
 def _warn_of_one_copy(_handler: Any, _values: Sequence[Any], folder: Path) -> None:
     """Process 0 writes all of such a checkpoint, so it is whole, and the trouble comes with a restart."""
     if sys.modules["jax"].process_index() and folder.is_relative_to(_output_folder()):
-        notices.send(
-            notices.FOLDER_NOT_SHARED,
+        events.warn(
+            events.FOLDER_NOT_SHARED,
             f"will not be able to restore the checkpoint that Orbax saves: only process 0 writes it, and "
             f"each pod has its own ${OUTPUT_DIR}. {_remedy()}",
         )
@@ -75,13 +76,13 @@ def _folder_of(infos: Sequence[Any]) -> Path | None:
         path = os.fspath(infos[0].parent_dir)
     except (AttributeError, LookupError, TypeError, ValueError):
         return None
-    is_in_a_run = notices.FOLDER in os.environ and OUTPUT_DIR in os.environ
+    is_in_a_run = EPOCH_DIR in os.environ and OUTPUT_DIR in os.environ
     return Path(path).resolve() if is_in_a_run and path.startswith("/") else None
 
 
 def _is_the_pods_own(folder: Path) -> bool:
     """In the agent's work folder, or on the container's root. Any other volume may be shared."""
-    work = Path(os.environ[notices.FOLDER]).parent.resolve()
+    work = Path(os.environ[EPOCH_DIR]).parent.resolve()
     existing = next(one for one in (folder, *folder.parents) if one.exists())
     return (
         folder.is_relative_to(work) or existing.stat().st_dev == Path("/").stat().st_dev != work.stat().st_dev

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from tpusystem_agent.injected.error_text import first_line
-from tpusystem_agent.ipc import notices
+from tpusystem_agent.ipc import events
 
 _causes: dict[str, str] = {}
 """Why each feature is off."""
@@ -129,7 +129,7 @@ def _warn() -> None:
     _warned_of.update(_causes)
     features, causes = " and ".join(_causes), "; ".join(dict.fromkeys(_causes.values()))
     message = f"goes without {features}, because tpusystem does not know JAX {jax_version()} ({causes})"
-    notices.replace(notices.UNKNOWN_JAX, message)
+    events.warn(events.UNKNOWN_JAX, message, replaces=True)
 
 
 def jax_version() -> str:

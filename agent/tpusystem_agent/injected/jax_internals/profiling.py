@@ -1,7 +1,7 @@
 """Lets `kubectl tpu profile` trace a program that has done nothing for it.
 
-A process that has a JAX backend listens at a socket in the epoch's folder. `tpusystem.remote.profiles` is the
-other end. Each message is a line of JSON, and the last is followed by the trace.
+A process that has a JAX backend serves this at its control socket. `tpusystem.remote.profiles` is the other
+end. Each message is a line of JSON, and the last is followed by the trace.
 """
 
 import _thread
@@ -15,12 +15,10 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from tpusystem_agent.injected import control_socket
 from tpusystem_agent.injected.jax_internals.patching import Feature, find, jax_version
 from tpusystem_agent.injected.jax_internals.shared_targets import DISTRIBUTED_STATE, OPEN_BACKEND
-from tpusystem_agent.ipc import notices
 
-_SOCKET = ".profiler"
-"""As in `run_folders`, which the program's own `tpusystem` may be too old to have."""
 _PAUSE_SECONDS = 0.05
 _PATIENCE_SECONDS = 120
 _LAST_SEND_SECONDS = 10
@@ -58,18 +56,9 @@ class _Profiler:
         if not self._started_at:
             self._started_at = time.monotonic()
             with suppress(KeyError, OSError):
-                self._listen(f"{os.environ[notices.FOLDER]}/{os.getpid()}{_SOCKET}")
-
-    def _listen(self, path: str) -> None:
-        listener = socket.socket(socket.AF_UNIX)
-        listener.settimeout(None)
-        listener.bind(path)
-        listener.listen()
-        self._state.lock = self
-        atexit.register(self._finish, os.getpid())
-        os.register_at_fork(after_in_child=listener.close)
-        # Unlike a `Thread`, the program cannot come across this one and join it.
-        _thread.start_new_thread(self._accept, (listener,))
+                control_socket.open_service(control_socket.PROFILE, self._take)
+                self._state.lock = self
+                atexit.register(self._finish, os.getpid())
 
     def __enter__(self) -> None:
         self._lock.acquire()
@@ -78,10 +67,8 @@ class _Profiler:
     def __exit__(self, *_: object) -> None:
         self._lock.release()
 
-    def _accept(self, listener: socket.socket) -> None:
-        with suppress(OSError):
-            while True:
-                _thread.start_new_thread(self._serve, (listener.accept()[0],))
+    def _take(self, peer: socket.socket) -> None:
+        _thread.start_new_thread(self._serve, (peer,))
 
     def _serve(self, peer: socket.socket) -> None:
         # Python would print an error here into the program's output.

@@ -8,7 +8,8 @@ from typing import Any
 from tpusystem_agent.injected.error_text import first_line
 from tpusystem_agent.injected.recorder import errors
 from tpusystem_agent.injected.recorder.recording import Recorder
-from tpusystem_agent.ipc import notices, record_file
+from tpusystem_agent.ipc import events, record_file
+from tpusystem_agent.ipc.environment import EPOCH_DIR
 
 _SWITCH = "NO_FLIGHT_RECORDER"
 
@@ -25,9 +26,9 @@ def recorder() -> Recorder | None:
         return active
     _is_settled = True
     try:
-        active = Recorder(f"{os.environ[notices.FOLDER]}/{record_file.NAME}")
+        active = Recorder(f"{os.environ[EPOCH_DIR]}/{record_file.NAME}")
     except (KeyError, OSError, ValueError) as error:
-        notices.send_recorder_off(f"it could not open its file ({error})")
+        _warn(f"it could not open its file ({error})")
         return None
     if reason := f"{_SWITCH} is set" if os.environ.get(_SWITCH) else problem:
         _turn_off(reason)
@@ -53,7 +54,7 @@ def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
 @guarded
 def note_exit(status: int, error: BaseException | None) -> None:
     if isinstance(error, errors.JoinedTwice):
-        notices.send(notices.JOINED_TWICE, f"failed because {errors.JOINED_TWICE}")
+        events.send_once(events.JoinRefused(f"failed because {errors.JOINED_TWICE}"))
     if active:
         active.note_exit(status, error, errors.runtime_error_behind(error))
 
@@ -67,4 +68,8 @@ def _turn_off(reason: str) -> None:
     if active:
         active.turn_off()
         active = None
-        notices.send_recorder_off(reason)
+        _warn(reason)
+
+
+def _warn(cause: str) -> None:
+    events.warn(events.RECORDER_OFF, events.recorder_off_message(cause))

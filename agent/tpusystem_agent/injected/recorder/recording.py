@@ -82,6 +82,11 @@ class Recorder:
         self._waits: dict[int, dict[str, Any]] = {}
         self._situation: dict[str, Any] = {}
 
+    @property
+    def recorded_pid(self) -> int:
+        """The process of this host that is recorded, or was last. 0 if none has been."""
+        return int(self._cells[file.PID])
+
     def claim(self) -> bool:
         """False while another process of this host is being recorded."""
         if self.is_recording:

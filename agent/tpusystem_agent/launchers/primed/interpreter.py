@@ -87,7 +87,7 @@ class _Launcher:
 
         # The standard library imports some of its own modules only when they are used.
         _forget_modules_but(modules_at_start)
-        hooks.allow_stack_requests()
+        hooks.attach_to_the_epoch()
         # What was imported stays for good, and each full collection would trace it again.
         gc.freeze()
         sys.executable, sys.orig_argv = start.python, list(start.command)

@@ -6,12 +6,11 @@ Agents listen on no port, so it goes through JAX's coordination service, while t
 import json
 import time
 from contextlib import suppress
-from typing import Any
 
 import jax
-from jax._src import distributed
 
 from tpusystem.model.orders import Launch
+from tpusystem_agent.injected.jax_internals import coordinator
 from tpusystem_agent.launchers.runtime.secret_folder import agree_on_a_secret_folder
 from tpusystem_agent.local_cache.pod_cache import PodCache
 
@@ -29,16 +28,20 @@ class CacheExchange:
         self._rank = launch.rank
         self._has_shared_cache = bool(launch.compilation_cache)
         self._seconds = min(_MOST_SECONDS, launch.initialize_seconds / _SHARE_OF_THE_DEADLINE)
-        self._client: Any = distributed.global_state.client
+        self._client = coordinator.client_for("the exchange of compiled code")
         self._run, self._run_began = cache.latest_run()
 
     def announce(self) -> None:
         """Hosts with the same latest run share a key, so a large slice makes no more keys to read."""
+        if self._client is None:
+            return
         claim = json.dumps([self._run_began, self._rank, self._run, self._has_shared_cache])
         self._client.key_value_set(f"{_RUNS}/{self._run}", claim, allow_overwrite=True)
 
     def complete(self) -> None:
         """Call it after a collective that every host began after `announce`."""
+        if self._client is None:
+            return
         claims = [json.loads(claim) for _, claim in self._client.key_value_dir_get(_RUNS)]
         # All hosts follow the donor's setting, because the spec may have been edited between their orders.
         began, donor, run, has_shared_cache = max(claims)

@@ -16,7 +16,7 @@ from tpusystem_agent.injected.imports.observing import module_search, settings
 from tpusystem_agent.injected.imports.observing.observed_import import ObservedImport
 from tpusystem_agent.injected.imports.observing.variable_use import set_variables
 from tpusystem_agent.ipc.environment import changes_between
-from tpusystem_agent.launchers.runtime import import_draws, import_hook
+from tpusystem_agent.launchers.runtime import import_draws, import_statements
 
 READ_AT_OPENING = ("XLA_", "LIBTPU_", "TPU_", "MEGASCALE_")
 """Variables with these prefixes take effect when the chips are opened."""
@@ -75,13 +75,13 @@ def preload(name: str) -> None:
         early.imported.add(module)
         draws.note_import(module)
 
-    import_hook.listen(note)
+    import_statements.listen(note)
     try:
         # Listening anew makes the hook report a statement that it has heard in another module.
-        with early.seen.watching(), draws.watching(lambda: import_hook.listen(note)):
+        with early.seen.watching(), draws.watching(lambda: import_statements.listen(note)):
             importlib.import_module(name)
     finally:
-        import_hook.listen(lambda _: None)
+        import_statements.listen(lambda _: None)
     _done.append(early)
 
 
@@ -111,7 +111,7 @@ class EarlyImports:
         self._settings = settings.now()
         self._start_path = list(sys.path)
         self._path_for_jax = [entry for entry in sys.path if entry in self._path or entry in packages]
-        import_hook.listen(self._reach)
+        import_statements.listen(self._reach)
 
     def _reach(self, module: str) -> None:
         # Comparing may itself import something.

@@ -7,10 +7,10 @@ from types import FrameType
 from typing import Any
 
 import jax
-from jax._src import distributed
 
 from tpusystem_agent.injected.imports.observing import audit
 from tpusystem_agent.injected.imports.observing.variable_use import READ_BY_COMPILED_CODE
+from tpusystem_agent.injected.jax_internals import coordinator
 from tpusystem_agent.launchers.runtime.early_imports import READ_AT_OPENING, TELEMETRY
 
 Refuse = Callable[[str], None]
@@ -74,13 +74,13 @@ def guard_jax(refuse: Refuse) -> None:
         coordinator_address: Any = None, num_processes: Any = None, process_id: Any = None, *_: Any, **__: Any
     ) -> None:
         for name, value in (("num_processes", num_processes), ("process_id", process_id)):
-            if value not in (None, joined_with := getattr(distributed.global_state, name)):
+            if value not in (None, joined_with := coordinator.joined_with(name)):
                 refuse(
                     f"has already joined with {name}={joined_with}, and would ignore the program's {value}"
                 )
 
     jax.config.update = update_option  # type: ignore[method-assign]
-    jax.distributed.initialize = distributed.initialize = initialize
+    coordinator.replace_initialize(initialize)
 
 
 def _is_a_packages_own(name: str, value: str | None, setter: FrameType) -> bool:

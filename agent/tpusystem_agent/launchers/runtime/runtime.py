@@ -49,7 +49,7 @@ def main(supervisor: BlockingChannel) -> None:
     def fail_to_start(error: Exception) -> NoReturn:
         fail(diagnosis.of_start_error(error))
 
-    hooks.allow_stack_requests()
+    hooks.attach_to_the_epoch()
     first = expect(messages.OpenChips, supervisor.receive())
     launch = first.launch
     os.environ.update(first.variables)

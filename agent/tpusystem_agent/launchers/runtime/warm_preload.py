@@ -7,8 +7,9 @@ from pathlib import Path
 
 from tpusystem.model import run_folders
 from tpusystem_agent.injected.imports.observing.file_use import pretend_to_be_in
-from tpusystem_agent.ipc import notices
+from tpusystem_agent.ipc import events
 from tpusystem_agent.ipc.channel import Message
+from tpusystem_agent.ipc.environment import EPOCH_DIR
 from tpusystem_agent.launchers.runtime import early_imports
 
 
@@ -18,14 +19,12 @@ def preload(modules: Sequence[str], next_message: Callable[[], Message]) -> Mess
     # The imports stay on this thread: some packages set signal handlers.
     reader = threading.Thread(target=lambda: messages.append(next_message()), daemon=True)
     reader.start()
-    epoch = Path(os.environ[notices.FOLDER]).resolve()
+    epoch = Path(os.environ[EPOCH_DIR]).resolve()
     pretend_to_be_in(str(epoch.with_name(run_folders.FILES)), str(epoch / "preload"))
     for module in modules:
         try:
             early_imports.preload(module)
         except (Exception, SystemExit) as error:
-            notices.send(
-                notices.NOT_PRELOADED, f"could not preload {module}: {type(error).__name__}: {error}"
-            )
+            events.warn(events.NOT_PRELOADED, f"could not preload {module}: {type(error).__name__}: {error}")
     reader.join()
     return messages[0]

@@ -2,17 +2,16 @@
 
 import hashlib
 import hmac
-import os
 import socket
 import time
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from tpusystem.model.orders import SessionTerms
 from tpusystem.remote.exchange import Exchange
 from tpusystem.remote.frames import Refusal, SocketStream
+from tpusystem_agent.injected import control_socket
 from tpusystem_agent.session import threads
 
 _FIRST_CONNECTION_SECONDS = 20
@@ -31,18 +30,10 @@ class ClientSocket:
     def seconds_away(self) -> float:
         return 0 if self._client else time.monotonic() - self._left_at
 
-    def listen(self, path: Path) -> None:
-        listener = socket.socket(socket.AF_UNIX)
-        listener.bind(os.fspath(path))
-        listener.listen()
-        while True:
-            try:
-                # A cell may have set a default timeout for sockets.
-                (connection := listener.accept()[0]).settimeout(None)
-            except OSError:
-                time.sleep(1)  # It may also have used up the descriptors.
-            else:
-                threads.start(partial(self._serve, connection))
+    def open(self) -> None:
+        control_socket.open_service(
+            control_socket.SESSION, lambda one: threads.start(partial(self._serve, one))
+        )
 
     def _serve(self, connection: socket.socket) -> None:
         stream = SocketStream(connection)

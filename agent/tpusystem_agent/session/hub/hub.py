@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pathlib import Path
 
 import jax
 
@@ -44,9 +43,9 @@ class Hub:
     def from_own_host(self, packet: Packet) -> None:
         self._inbox.put((0, packet))
 
-    def start(self, socket_path: Path, to_own_host: Callable[[Packet], None]) -> threading.Thread:
+    def start(self, to_own_host: Callable[[Packet], None]) -> threading.Thread:
         self._to_own_host = to_own_host
-        threads.start(lambda: self._socket.listen(socket_path))
+        self._socket.open()
         return threads.start(self._serve)
 
     def _serve(self) -> None:

@@ -76,7 +76,9 @@ class LocalAttempt:
         takes_input = program.stdin and self.is_first_process
         self.console = Console(program.terminal, output.from_terminal) if takes_input else None
         self.session = SessionTimer(program.session, self.is_first_process) if program.session else None
-        self._latest = LatestAttempt(stored, self.console, self.session, output if self.session else None)
+        self._latest = LatestAttempt(
+            stored, events, self.console, self.session, output if self.session else None
+        )
         pod.control_socket.latest = self._latest
         self._logins: StoredLogins | None = None
         self._released = asyncio.Event()

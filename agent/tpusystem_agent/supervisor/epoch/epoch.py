@@ -14,7 +14,7 @@ from tpusystem.model.orders import Launch, Program
 from tpusystem.model.records import ProcessState
 from tpusystem.model.reports import Evidence, Fault, Reason, Stage
 from tpusystem_agent.failures import diagnosis
-from tpusystem_agent.ipc.exit_notes import Note
+from tpusystem_agent.failures.exit_note import Note
 from tpusystem_agent.ipc.process_table import Process
 from tpusystem_agent.supervisor.epoch import outcome
 from tpusystem_agent.supervisor.epoch.attempt import LocalAttempt
@@ -71,7 +71,7 @@ class Epoch:
         self._output = OutputCopier()
         self._reporter = Reporter(update_report, self._output)
         self._events = ProgramEvents(epoch_dir)
-        self._exits = ExitFollower(epoch_dir)
+        self._exits = ExitFollower(self._events)
         self._evidence = ExitEvidence(os.environ | (program.env if program else {}))
         self._monitor = Monitor(
             WatchedEpoch(
@@ -80,7 +80,9 @@ class Epoch:
         )
         self._graceful_stop = GracefulStop(pod.children, self._events)
         kind = RuntimeProcess if program is None else PrimedProcess if program.primed else FreshProcess
-        self._process: MainProcess = kind(pod, launch, self._reporter, self._output, self._on_spawn)
+        self._process: MainProcess = kind(
+            pod, launch, self._reporter, self._output, self._events, self._on_spawn
+        )
         self._exit: asyncio.Future[int] | None = None
         self._attempt: LocalAttempt | None = None
         self._tasks: set[asyncio.Task[None]] = set()

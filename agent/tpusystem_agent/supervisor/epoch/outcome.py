@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tpusystem_agent.failures.diagnosis import Ending
-from tpusystem_agent.ipc.exit_notes import Note
+from tpusystem_agent.failures.exit_note import Note
 
 
 @dataclass(frozen=True)

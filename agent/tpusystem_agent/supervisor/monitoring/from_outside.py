@@ -1,7 +1,7 @@
 """What /proc shows of a program that the recorder says nothing about."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 
 from tpusystem.model.environment import RUN_NAME
@@ -27,11 +27,10 @@ class HostWork:
         return sum(self._looks) >= _BUSY_SHARE * len(self._looks)
 
 
-def uses_jax_without_hooks(living: Sequence[Process], folder: Path) -> bool:
-    """A process with our hooks has a file for its stack. Its forks have none, but have its command line."""
-    hooked = {process.pid for process in living if (folder / str(process.pid)).exists()}
+def uses_jax_without_hooks(living: Sequence[Process], hooked: Set[int]) -> bool:
+    """A fork of a `hooked` process has our hooks too, and is known by its command line."""
     commands = {process.pid: _read(process, "cmdline") for process in living}
-    forked_from = {commands[pid] for pid in hooked}
+    forked_from = {commands[pid] for pid in commands.keys() & hooked}
     others = (process for process in living if commands[process.pid] not in forked_from)
     # The commands that set a run up have no hooks either, and are no part of its program.
     of_the_program = (process for process in others if f"{RUN_NAME}=".encode() in _read(process, "environ"))

@@ -4,8 +4,9 @@ import time
 from dataclasses import replace
 
 from tpusystem.model.records import ProcessState, Record
-from tpusystem.model.reports import Evidence, Fault, Reason
+from tpusystem.model.reports import Evidence, Fault, NoticeReason, Reason
 from tpusystem_agent.failures.diagnosis import Ending
+from tpusystem_agent.ipc.events import recorder_off_message
 from tpusystem_agent.ipc.process_table import Process
 from tpusystem_agent.supervisor.monitoring.from_outside import HostWork, uses_jax_without_hooks
 from tpusystem_agent.supervisor.monitoring.probe import Probe, WatchedAttempt, WatchedEpoch
@@ -82,9 +83,9 @@ class RecordProbe(Probe):
             return record
         if not self._lacks_hooks and time.monotonic() > self._searched_at + _SEARCH_SECONDS:
             self._searched_at = time.monotonic()
-            self._lacks_hooks = uses_jax_without_hooks(living, self.epoch.paths.epoch_dir)
+            self._lacks_hooks = uses_jax_without_hooks(living, self.epoch.events.hooked())
             if self._lacks_hooks:
-                self.epoch.events.note_recorder_off(_NO_HOOKS)
+                self.epoch.events.add_notice(NoticeReason.RECORDER_OFF, recorder_off_message(_NO_HOOKS))
         return replace(record, state=ProcessState.UNRECORDED) if self._lacks_hooks else record
 
     async def _dump_stacks(self, processes: list[Process]) -> None:

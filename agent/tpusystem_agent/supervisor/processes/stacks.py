@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tpusystem.model.reports import STACK_LIMIT
 from tpusystem_agent.failures import stack_text
-from tpusystem_agent.ipc.markers import STACK_SIGNAL
+from tpusystem_agent.ipc.process_files import STACK_SIGNAL, stack_dump
 from tpusystem_agent.ipc.process_table import Process
 
 log = logging.getLogger(__name__)
@@ -40,8 +40,9 @@ async def dumps(processes: list[Process], directory: Path, threads: Mapping[int,
 
 
 async def _dumps(processes: list[Process], directory: Path, threads: Mapping[int, int]) -> list[str]:
-    asked = [process for process in processes if (directory / str(process.pid)).exists()][:_MOST_PROCESSES]
-    files = [directory / str(process.pid) for process in asked]
+    paths = {process: Path(stack_dump(directory, process.pid)) for process in processes}
+    asked = [process for process in processes if paths[process].exists()][:_MOST_PROCESSES]
+    files = [paths[process] for process in asked]
     for process, file in zip(asked, files, strict=True):
         file.write_bytes(b"")
         thread = threads.get(process.pid)

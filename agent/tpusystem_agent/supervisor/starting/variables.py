@@ -6,9 +6,8 @@ from pathlib import Path
 
 from tpusystem.model import environment, wire
 from tpusystem.model.orders import Launch, Program
-from tpusystem_agent.ipc import notices
 from tpusystem_agent.ipc.devices import is_simulated
-from tpusystem_agent.ipc.environment import POST_MORTEM, SESSION_TERMS
+from tpusystem_agent.ipc.environment import EPOCH_DIR, POST_MORTEM, SESSION_TERMS
 from tpusystem_agent.local_cache import pod_cache
 from tpusystem_agent.supervisor.disk.paths import LIBRARY, STARTUP_HOOKS, Paths
 
@@ -20,7 +19,7 @@ _ONLY_FOR_THE_PROGRAM = ("JAX_PLATFORMS", environment.CONTEXT, POST_MORTEM)
 def for_every_child(paths: Paths) -> dict[str, str]:
     """The whole environment, with all that JAX reads as it is imported."""
     variables = dict(os.environ, PYTHONUNBUFFERED="1", PYTHONPATH=python_path([]))
-    variables[notices.FOLDER] = str(paths.epoch_dir)
+    variables[EPOCH_DIR] = str(paths.epoch_dir)
     variables[pod_cache.FOLDER] = str(paths.compilation_cache)
     # These would win over TPU_WORKER_HOSTNAMES, and cannot be right for addresses that arrive in orders.
     for name in ("TPU_PROCESS_ADDRESSES", "TPU_PROCESS_ADDRESSES_PATH"):

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from tpusystem_agent.injected import hooks
 from tpusystem_agent.injected.recorder import current
-from tpusystem_agent.ipc import notices
+from tpusystem_agent.ipc.environment import EPOCH_DIR
 from tpusystem_agent.supervisor.monitoring import record_reader
 
 if "bare" not in sys.argv:
-    record_reader.prepare(Path(os.environ[notices.FOLDER]))
+    record_reader.prepare(Path(os.environ[EPOCH_DIR]))
     hooks.install()
 
 import jax

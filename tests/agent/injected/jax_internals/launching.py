@@ -9,10 +9,10 @@ import weakref
 from pathlib import Path
 
 from tpusystem_agent.injected import hooks
-from tpusystem_agent.ipc import notices
+from tpusystem_agent.ipc.environment import EPOCH_DIR
 from tpusystem_agent.supervisor.monitoring import record_reader
 
-folder = Path(os.environ[notices.FOLDER])
+folder = Path(os.environ[EPOCH_DIR])
 record_reader.prepare(folder)
 hooks.install()
 

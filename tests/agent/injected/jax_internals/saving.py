@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 
 from tpusystem_agent.injected import hooks
-from tpusystem_agent.ipc import notices
+from tpusystem_agent.ipc import events
+from tpusystem_agent.ipc.environment import EPOCH_DIR
+from tpusystem_agent.supervisor.monitoring.event_reader import EventReader
 
 hooks.install()
 
@@ -59,13 +61,15 @@ WAYS = {
     "local": local,
 }
 
-outcomes, notice = {}, Path(os.environ[notices.FOLDER], notices.FOLDER_NOT_SHARED)
+outcomes, reader = {}, EventReader(Path(os.environ[EPOCH_DIR]))
 for way in sys.argv[1:]:
     error = None
     try:
         WAYS[way](Path(os.environ["TPUSYSTEM_OUTPUT_DIR"], way))
     except Exception as raised:
         error = f"{type(raised).__name__}: {raised}"
-    outcomes[way] = {"error": error, "notice": notice.read_text() if notice.exists() else None}
-    notice.unlink(missing_ok=True)
+    warnings = [event.message for event in reader.read() if isinstance(event, events.Warned)]
+    outcomes[way] = {"error": error, "notice": next(iter(warnings), None)}
+    # A process gives each warning only once.
+    events.announce_process()
 print(json.dumps(outcomes))

@@ -4,8 +4,9 @@ import sys
 
 import pytest
 
+from tests.agent.hosts import notices_in
 from tests.environments import run
-from tpusystem_agent.ipc import notices
+from tpusystem_agent.ipc.environment import EPOCH_DIR
 
 PROGRAM = """
 import gc
@@ -36,8 +37,8 @@ def test_the_collector_is_paused_for_jax_and_left_as_the_program_had_it(tmp_path
 def test_an_import_succeeds_even_if_our_patches_cannot_be_imported(tmp_path):
     for name in ("jax", "socket"):
         (tmp_path / f"{name}.py").write_text("" if name == "jax" else "1 / 0")
-    variables = os.environ | {"TPUSYSTEM_RUN_NAME": "train", notices.FOLDER: str(tmp_path)}
+    variables = os.environ | {"TPUSYSTEM_RUN_NAME": "train", EPOCH_DIR: str(tmp_path)}
 
     run(sys.executable, "-c", PROGRAM.format(before=""), cwd=tmp_path, env=variables)
 
-    assert "ZeroDivisionError" in notices.read(tmp_path, notices.UNKNOWN_JAX)
+    assert "ZeroDivisionError" in notices_in(tmp_path)["UnknownJAX"]

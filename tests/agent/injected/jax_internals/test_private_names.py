@@ -22,7 +22,7 @@ def private_names(source):
 
 
 def test_no_other_part_of_the_agent_does():
-    files = [path for path in AGENT.rglob("*.py") if not {"jax_internals", "launchers"} & set(path.parts)]
+    files = [path for path in AGENT.rglob("*.py") if "jax_internals" not in path.parts]
 
     assert files
     assert {path: names for path in files if (names := private_names(path.read_text()))} == {}

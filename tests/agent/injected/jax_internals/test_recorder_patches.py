@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.agent.hosts import epoch_folder, run_on_hosts
+from tests.agent.hosts import epoch_folder, notices_in, run_on_hosts
 from tests.environments import ROOT, run
-from tpusystem_agent.ipc import notices
+from tpusystem_agent.ipc.environment import EPOCH_DIR
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +23,8 @@ import jax
 
 jax.devices()
 peer = socket.socket(socket.AF_UNIX)
-peer.connect(*glob.glob(f"{sys.argv[1]}/*.profiler"))
+peer.connect(*glob.glob(f"{sys.argv[1]}/*.sock"))
+peer.sendall(b"profile\\n")
 answers = peer.makefile("rb")
 answers.readline()
 peer.sendall(b'{"seconds": 0.1}\\n')
@@ -36,9 +37,9 @@ with jax.profiler.trace(sys.argv[1]):
 QUEUES_STEPS = """
 import json, os, pathlib, time
 from tpusystem_agent.injected import hooks
-from tpusystem_agent.ipc import notices
+from tpusystem_agent.ipc.environment import EPOCH_DIR
 from tpusystem_agent.supervisor.monitoring import record_reader
-record_reader.prepare(folder := pathlib.Path(os.environ[notices.FOLDER]))
+record_reader.prepare(folder := pathlib.Path(os.environ[EPOCH_DIR]))
 hooks.install()
 import jax, jax.numpy as jnp
 
@@ -63,10 +64,10 @@ print(json.dumps([queued - started, ended - started, record.step_seconds, record
 ON_AN_UNKNOWN_JAX = """
 import os, pathlib
 from tpusystem_agent.injected import hooks
-from tpusystem_agent.ipc import notices
+from tpusystem_agent.ipc.environment import EPOCH_DIR
 from tpusystem_agent.injected.jax_internals import {patches}
 from tpusystem_agent.supervisor.monitoring import record_reader
-record_reader.prepare(folder := pathlib.Path(os.environ[notices.FOLDER]))
+record_reader.prepare(folder := pathlib.Path(os.environ[EPOCH_DIR]))
 hooks.install()
 {patches}.install = lambda feature: feature.wrap("jax:moved", print)
 # As in an interpreter that waits for a Primed run.
@@ -87,7 +88,7 @@ def test_every_launch_is_counted_once_and_the_program_notices_nothing(tmp_path):
         "PYTHONPATH": f"{ROOT / 'agent'}:{ROOT / 'lib'}",
         "JAX_NUM_CPU_DEVICES": "2",
         "TPUSYSTEM_RUN_NAME": "train",
-        notices.FOLDER: str(tmp_path),
+        EPOCH_DIR: str(tmp_path),
     }
 
     done = run(sys.executable, Path(__file__).with_name("launching.py"), env=os.environ | variables)
@@ -111,9 +112,9 @@ def test_everyday_jax_leaves_the_recorder_on_and_computes_what_it_does_without(t
     [recorded] = last_words(run_on_hosts(1, tmp_path / "recorded", sys.executable, program))
     [bare] = last_words(run_on_hosts(1, tmp_path / "bare", sys.executable, program, "bare"))
 
-    assert recorded["turned off by"] is None, notices.read(
-        epoch_folder(tmp_path / "recorded", 0), "RecorderOff"
-    )
+    assert recorded["turned off by"] is None, notices_in(epoch_folder(tmp_path / "recorded", 0))[
+        "RecorderOff"
+    ]
     assert recorded["results"] == bare["results"]
     assert recorded["launches"] > 2 * len(recorded["results"]) and not bare["launches"]
 
@@ -142,13 +143,13 @@ def test_on_an_unknown_jax_the_recorder_says_that_it_is_off(tmp_path, patches):
     [host] = run_on_hosts(1, tmp_path, sys.executable, "-c", ON_AN_UNKNOWN_JAX.format(patches=patches))
 
     assert host.stdout == "2 Unrecorded\n", host.stderr
-    assert "it does not know JAX" in notices.read(epoch_folder(tmp_path, 0), notices.RECORDER_OFF)
+    assert "it does not know JAX" in notices_in(epoch_folder(tmp_path, 0))["RecorderOff"]
 
 
 def test_a_process_gives_a_trace_and_can_then_take_its_own(tmp_path_factory):
     # A socket's path must be short.
     folder = tmp_path_factory.mktemp("p")
-    variables = {"PYTHONPATH": f"{ROOT / 'agent'}:{ROOT / 'lib'}", notices.FOLDER: str(folder)}
+    variables = {"PYTHONPATH": f"{ROOT / 'agent'}:{ROOT / 'lib'}", EPOCH_DIR: str(folder)}
 
     done = run(sys.executable, "-c", TRACES_ITSELF, folder, env=os.environ | variables)
 

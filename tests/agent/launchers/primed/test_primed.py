@@ -490,6 +490,13 @@ def test_our_own_hooks_reading_the_runs_name_does_not_cost_the_interpreter(image
     assert image.run(name).out == ["True 1"]
 
 
+def test_reporting_the_time_of_a_slow_import_does_not_cost_the_interpreter(image, name):
+    spin = "import time\nend = time.process_time() + 3.1\nwhile time.process_time() < end: pass"
+    image.prime(name, f"{spin}\nimport colorsys\nSEEN = 1")
+
+    assert image.run(name).out == ["True 1"]
+
+
 def test_slow_imports_are_reported_under_fresh_and_under_primed_if_they_cannot_be_primed(image):
     spin = "import time\nend = time.process_time() + 3.1\nwhile time.process_time() < end: pass"
     image.install("heavy", f"{spin}\nimport colorsys\nSEEN = 1")

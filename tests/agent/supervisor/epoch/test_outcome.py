@@ -1,7 +1,8 @@
 import pytest
 
 from tpusystem_agent.failures.diagnosis import Ending
-from tpusystem_agent.ipc.exit_notes import ENDED, Note
+from tpusystem_agent.failures.exit_note import Note
+from tpusystem_agent.ipc.events import ENDED
 from tpusystem_agent.supervisor.epoch.outcome import (
     Facts,
     FailedBehindAWrapper,

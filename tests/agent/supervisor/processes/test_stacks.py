@@ -10,7 +10,7 @@ from tpusystem_agent.supervisor.processes import children, stacks
 TORN = thread(("/code/model.py", "step")).removesuffix("\n") + "  <invalid frame>\n"
 ANSWERS = f"""
 import os, signal, sys, time
-from tpusystem_agent.ipc.markers import STACK_SIGNAL
+from tpusystem_agent.ipc.process_files import STACK_SIGNAL
 answers = iter({[TORN, TORN, thread(MAIN)]!r})
 signal.signal(STACK_SIGNAL, lambda *_: print(next(answers), file=file, flush=True))
 file = open(f"{{sys.argv[1]}}/{{os.getpid()}}", "a")

@@ -12,6 +12,8 @@ USES_DEVICES = "tpusystem.devices"
 
 _GO_BETWEENS = ("os", "posixpath", "genericpath", "pathlib", "collections", "_collections_abc")
 _OURS = ("tpusystem_agent.injected.imports.", "tpusystem_agent.launchers.primed.", "tpusystem_agent.ipc.")
+# What it does as it hears of a search is one of our hooks' doing, and not the import's.
+_FINDER = "tpusystem_agent.injected.imports.finder"
 
 _listeners: list[Listener] = []
 _is_installed = False
@@ -39,11 +41,13 @@ def _pass_on(event: str, arguments: tuple[Any, ...]) -> None:
 def caller(innermost: FrameType | None = None) -> FrameType:
     """The first frame that is neither ours, nor in `os` or a module like it."""
     frame = innermost or sys._getframe(1)
-    while frame.f_back and (
-        (name := module_of(frame)).startswith(_OURS) or name.partition(".")[0] in _GO_BETWEENS
-    ):
+    while frame.f_back and _is_skipped(module_of(frame)):
         frame = frame.f_back
     return frame
+
+
+def _is_skipped(module: str) -> bool:
+    return (module.startswith(_OURS) and module != _FINDER) or module.partition(".")[0] in _GO_BETWEENS
 
 
 def module_of(frame: FrameType) -> str:

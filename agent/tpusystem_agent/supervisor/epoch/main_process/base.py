@@ -13,6 +13,7 @@ from tpusystem.model.reports import Fault
 from tpusystem_agent.supervisor.epoch.attempt import PreparedProgram
 from tpusystem_agent.supervisor.epoch.pod_services import PodServices
 from tpusystem_agent.supervisor.monitoring.exits.evidence import ExitEvidence
+from tpusystem_agent.supervisor.monitoring.program_events import ProgramEvents
 from tpusystem_agent.supervisor.reporter import Reporter
 from tpusystem_agent.supervisor.stdio.output import OutputCopier
 
@@ -31,6 +32,7 @@ class MainProcess(ABC):
         launch: Launch,
         reporter: Reporter,
         output: OutputCopier,
+        events: ProgramEvents,
         on_spawn: Callable[[int, "asyncio.Future[int]"], None],
     ) -> None:
         """`on_spawn` is given the process's id and its exit, once that exit is to end the epoch."""
@@ -38,6 +40,7 @@ class MainProcess(ABC):
         self._launch = launch
         self._reporter = reporter
         self._output = output
+        self._events = events
         self._on_spawn = on_spawn
 
     @abstractmethod

@@ -18,7 +18,6 @@ from tpusystem_agent.ipc.messages import StartOnTrial
 from tpusystem_agent.ipc.priming_steps import Step
 from tpusystem_agent.supervisor.epoch.attempt import PreparedProgram
 from tpusystem_agent.supervisor.epoch.main_process.fresh import FreshProcess
-from tpusystem_agent.supervisor.monitoring.program_events import ProgramEvents
 from tpusystem_agent.supervisor.starting.priming.primer import PrimedInterpreter
 from tpusystem_agent.supervisor.starting.priming.recipe import Recipe
 
@@ -77,10 +76,6 @@ class PrimedProcess(FreshProcess):
 
     def close(self) -> None:
         self._prime_the_next(has_finished=self._reporter.attempt.succeeded)
-
-    @property
-    def _events(self) -> ProgramEvents:
-        return ProgramEvents(self._pod.paths.epoch_dir)
 
     def _prime_the_next(self, has_finished: bool) -> None:
         if self._recipe is None:

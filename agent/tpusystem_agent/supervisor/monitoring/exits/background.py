@@ -7,7 +7,7 @@ from tpusystem.model.errors import listed
 from tpusystem.model.records import Outcome, Record
 from tpusystem.model.reports import Evidence, Fault, NoticeReason, Reason
 from tpusystem_agent.failures.activity import Activity
-from tpusystem_agent.ipc import exit_notes
+from tpusystem_agent.ipc.events import RUNNING
 from tpusystem_agent.ipc.process_table import Process
 from tpusystem_agent.supervisor.monitoring.exits.follower import ExitFollower
 from tpusystem_agent.supervisor.monitoring.program_events import ProgramEvents
@@ -46,7 +46,7 @@ class Background:
             activity.read(f"/proc/{process.pid}" for process in self.processes)
             if trainers:
                 seen_jax_at = now
-                if _is_busy_with_jax(record()) or any(note.stage != exit_notes.RUNNING for note in trainers):
+                if _is_busy_with_jax(record()) or any(note.stage != RUNNING for note in trainers):
                     activity.note_work()
             if activity.idle_seconds >= (patience := self._patience()):
                 return self._give_up(f"did no work for {patience} s", is_fault=bool(trainers))
@@ -74,7 +74,7 @@ class Background:
         if is_fault:
             return Fault(Reason.PROGRAM_FAILED, Evidence.OWN, message, exit_code=1)
         if not self._exits.counted:
-            self._events.replace_notice(NoticeReason.LEFT_IN_BACKGROUND, message)
+            self._events.add_notice(NoticeReason.LEFT_IN_BACKGROUND, message, replaces=True)
         return None
 
     def _names(self) -> str:

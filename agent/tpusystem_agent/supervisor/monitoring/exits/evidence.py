@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason
 from tpusystem_agent.failures import diagnosis
+from tpusystem_agent.failures.exit_note import Note
 from tpusystem_agent.failures.libtpu.faults import explain
 from tpusystem_agent.failures.libtpu.logs import LibtpuLogs
-from tpusystem_agent.ipc.exit_notes import Note
 from tpusystem_agent.supervisor.processes.children import memory_kills
 
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)

@@ -3,17 +3,16 @@
 It may be the trainer's, or that of a probe which is allowed to fail. Only a clear case fails the run.
 """
 
-import os
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
-from tpusystem_agent.ipc import exit_notes
+from tpusystem_agent.failures.exit_note import Note
 from tpusystem_agent.ipc.environment import NO_EXIT_CHECK, skips_exit_check
-from tpusystem_agent.ipc.exit_notes import Note
+from tpusystem_agent.ipc.events import ENDED
+from tpusystem_agent.supervisor.monitoring.exits.ledger import EarlyError, Ledger
 from tpusystem_agent.supervisor.monitoring.exits.pipelines import last_pipeline
+from tpusystem_agent.supervisor.monitoring.exits.source_imports import reaches_jax
 
 _NOT_FOUND = re.compile(
     r"^(?:\S*sh:|\S+:(?: line)? \d+:)(?: line \d+:| \d+:)? (?P<name>\S+): "
@@ -26,32 +25,31 @@ _NOT_FOUND_STATUS = 127
 class Swallowed(NamedTuple):
     note: Note
     fails_the_run: bool
+    reaches_jax: bool = False
 
 
 def find(
-    epoch_dir: Path, command: Sequence[str], variables: Mapping[str, str], output: str, has_joined: bool
+    ledger: Ledger, command: Sequence[str], variables: Mapping[str, str], output: str
 ) -> Swallowed | None:
-    """Call it after an exit 0. `has_joined` says whether any of the command's processes joined its peers."""
+    """Call it after an exit 0."""
     if skips_exit_check(variables):
         return None
     found = [
-        *filter(None, (_of_python(epoch_dir, name, command) for name in exit_notes.EARLY_ERRORS)),
+        *(_of_python(error, command, ledger.last_start) for _, error in sorted(ledger.early_errors.items())),
         *filter(None, [_of_the_shell(command, output)]),
     ]
-    if has_joined:
-        return next((Swallowed(one.note, False) for one in found if one.note.reaches_jax), None)
+    if any(note.joined for note in ledger.notes):
+        return next((Swallowed(one.note, False) for one in found if one.reaches_jax), None)
     return max(found, key=lambda one: one.fails_the_run, default=None)
 
 
-def _of_python(epoch_dir: Path, name: str, command: Sequence[str]) -> Swallowed | None:
-    path = epoch_dir / exit_notes.FOLDER / name
-    if not (note := exit_notes.read(str(path))):
-        return None
+def _of_python(error: EarlyError, command: Sequence[str], last_start: float) -> Swallowed:
+    note, is_a_trainer = error.note, bool(error.script) and reaches_jax(error.script, error.path)
     ends_the_command = any(_starts(words, note.program) for words in last_pipeline(command))
-    is_clear = note.reaches_jax or (note.has_crashed and ends_the_command)
+    is_clear = is_a_trainer or (error.has_crashed and ends_the_command)
     # A pipe into `head` ends a healthy program this way.
     was_cut_off = note.error.startswith("BrokenPipeError")
-    return Swallowed(note, is_clear and not was_cut_off and not _has_a_later_python(epoch_dir, path))
+    return Swallowed(note, is_clear and not was_cut_off and last_start < note.time, is_a_trainer)
 
 
 def _starts(words: list[str], program: str) -> bool:
@@ -59,14 +57,6 @@ def _starts(words: list[str], program: str) -> bool:
     return names[0] == program or (
         names[0].startswith(("python", "uv")) and program.removeprefix("python ") in names
     )
-
-
-def _has_a_later_python(epoch_dir: Path, note: Path) -> bool:
-    """Each Python process makes a file for its stack as it starts."""
-    with suppress(OSError), os.scandir(epoch_dir) as entries:
-        failed_at = note.stat().st_mtime_ns
-        return any(entry.name.isdigit() and entry.stat().st_mtime_ns > failed_at for entry in entries)
-    return True
 
 
 def _of_the_shell(command: Sequence[str], output: str) -> Swallowed | None:
@@ -88,5 +78,5 @@ def _of_the_shell(command: Sequence[str], output: str) -> Swallowed | None:
         and not output[lines[-1].end() :].strip()
         and NO_EXIT_CHECK not in text
     )
-    note = Note(0, name[:100], False, exit_notes.ENDED, _NOT_FOUND_STATUS, f"{name}: {error}")
+    note = Note(0, name[:100], False, ENDED, _NOT_FOUND_STATUS, f"{name}: {error}")
     return Swallowed(note, is_clear)

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 _MOST_FILES = 500
@@ -15,7 +15,7 @@ _IMPORT = re.compile(
 )
 
 
-def reaches_jax(script: str) -> bool:
+def reaches_jax(script: str, sys_path: Sequence[str]) -> bool:
     """Through the run's own modules, or through installed ones. It imports nothing."""
     pending, seen = deque([Path(script)]), {Path(script)}
     while pending:
@@ -23,7 +23,7 @@ def reaches_jax(script: str) -> bool:
         for module in _imported_by(source):
             if module.partition(".")[0] == "jax":
                 return True
-            for path in _files_of(module, source):
+            for path in _files_of(module, source, sys_path):
                 if path not in seen and len(seen) < _MOST_FILES:
                     seen.add(path)
                     pending.append(path)
@@ -49,13 +49,13 @@ def _imported_by(source: Path) -> Iterator[str]:
             yield from names
 
 
-def _files_of(module: str, importer: Path) -> Iterator[Path]:
+def _files_of(module: str, importer: Path, sys_path: Sequence[str]) -> Iterator[Path]:
     """Also those of the packages that it is in."""
     parts = module.lstrip(".").split(".")
     if level := len(module) - len(module.lstrip(".")):
         folders = list(importer.parents)[level - 1 : level]
     else:
-        folders = [] if parts[0] in sys.stdlib_module_names else [Path(entry) for entry in sys.path]
+        folders = [] if parts[0] in sys.stdlib_module_names else [Path(entry) for entry in sys_path]
     for part in filter(None, parts):
         places = [folder / part for folder in folders]
         files = (path for place in places for path in (place / "__init__.py", place.with_suffix(".py")))
