@@ -15,13 +15,13 @@ from tpusystem_agent.launchers.as_python import shadowing
 
 def write(folder: Path, payload: bytes, removed: list[str]) -> set[Path]:
     """Returns the files that were written or removed, and the folders that went with those."""
-    written, pieces = pickle.loads(payload)
+    written, chunks = pickle.loads(payload)
     changed = {folder / relative_path(name) for name in [*removed, *written]}
     for path in changed:
         _remove(path)
     for name in removed:
         changed |= _remove_empty_parents(folder / relative_path(name), folder)
-    archive.unpack(pieces, folder)
+    archive.unpack(chunks, folder)
     if (source := folder / "src").is_dir() and str(source) not in sys.path:
         sys.path.insert(0, str(source))
     importlib.invalidate_caches()
