@@ -19,6 +19,6 @@ def new_parser(program: str, description: str | None) -> argparse.ArgumentParser
 
 
 def interrupt_on_sigterm() -> None:
-    """A sandbox outlives its starter, so SIGTERM has to unwind as Ctrl-C does."""
+    """A sandbox outlives the process that started it, so SIGTERM has to clean up as Ctrl-C does."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))

@@ -66,7 +66,7 @@ class Watch:
 
 
 async def poll(what: str, holds: Callable[[], object], seconds: float = PATIENCE) -> None:
-    """For waits that are not timed, or that are timed by a program's own clock."""
+    """Use it only for waits that are not timed, or that are timed by a program's own clock."""
     deadline = time.monotonic() + seconds
     while not holds():
         if time.monotonic() > deadline:
@@ -128,7 +128,7 @@ class Cluster:
                 await asyncio.sleep(0.1)
 
     async def operator(self, other_than: psutil.Process | None = None) -> psutil.Process:
-        """Returns as soon as its process exists."""
+        """Returns the operator's process as soon as it exists."""
         async with asyncio.timeout(PATIENCE):
             while True:
                 for pod in (await self.api.get(_OPERATOR_PODS))["items"]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Settings:
     repeats: int = 5
     scale_repeats: int = 5
-    """For what takes a minute or more: placing every pod of the large system, or a whole sweep."""
+    """Applies to what takes a minute or more: placing the large system's pods, or a whole sweep."""
     hosts: tuple[int, int] = (230, 2304)
     fleet_hosts: int = 12_000
     fleet_repeats: int = 1

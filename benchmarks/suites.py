@@ -61,7 +61,7 @@ class Suite(Generic[Bench]):
     label: str
     open: Callable[[Settings], AbstractAsyncContextManager[Bench]]
     groups: Sequence[Callable[[Bench], Awaitable[list[Row]]]]
-    """In the order that lets them share the most."""
+    """The groups are ordered so that they can share the most set-up."""
 
     @property
     def group_names(self) -> list[str]:

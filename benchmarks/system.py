@@ -85,7 +85,7 @@ class System:
         )
 
     async def survey(self, seconds: float = PATIENCE) -> Object:
-        """As `why` and `top` do."""
+        """Asks for a survey, as `why` and `top` do."""
         request = new_name("survey")
         await self._cluster.merge(self.path, {"metadata": {"annotations": {SURVEY_REQUEST: request}}})
         await self._cluster.systems.until(

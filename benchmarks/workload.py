@@ -31,7 +31,7 @@ class Host:
         self.size = int(os.environ.get("TPUSYSTEM_WORLD_SIZE") or os.environ["HOSTS"])
 
     def stamp(self, event: str, seconds: float = 0, at: float | None = None) -> None:
-        """`seconds` is how long it took, for what has no single beginning."""
+        """`seconds` gives the duration of an event that has no single beginning."""
         attempt = int(os.environ.get("TPUSYSTEM_RUN_ATTEMPT", 1))
         record = {"event": event, "attempt": attempt, "rank": self.rank, "time": at or time.time()}
         with (FOLDER / f"{self.name}.stamps").open("a") as stamps:
@@ -49,7 +49,7 @@ class Host:
         return (FOLDER / f"{self.name}.{what}").exists()
 
     def obey(self, order: str, before: Callable[[], object] = lambda: None) -> None:
-        """`before` lets the others read it too."""
+        """`before` runs before the order's file is removed, so that the other hosts can read it too."""
         file = FOLDER / f"{self.name}.{order}"
         what, number = file.read_text().split()
         before()
@@ -133,7 +133,7 @@ def steps_until_told(host: Host) -> None:
     deadline = time.monotonic() + LONGEST_SECONDS
     try:
         while time.monotonic() < deadline:
-            # The step brings all hosts to hear at once of what any of them has seen.
+            # The all-reduce tells all hosts at once about a file that any of them has seen.
             if step(host.is_told("finish") or host.is_told("order-all")):
                 if host.is_told("finish"):
                     break
@@ -142,7 +142,7 @@ def steps_until_told(host: Host) -> None:
                 host.obey(f"order-{host.rank}")
             time.sleep(host.pause)
     except Exception as error:
-        # As trainers do, so that a victim's last words are not JAX's.
+        # Trainers wrap errors like this, so a victim's last line of output is not JAX's.
         raise RuntimeError("The training step failed.") from error
     host.stamp("finished")
 
@@ -224,7 +224,7 @@ def lose_a_thread(host: Host, step: int) -> None:
 
 
 def join_again(host: Host, _: int) -> None:
-    """As a data loader's process does, when it imports the main file."""
+    """Joins from a child, as a data loader's process does when it imports the main file."""
     subprocess.run([sys.executable, "-c", "import jax; jax.distributed.initialize()"])
     time.sleep(LONGEST_SECONDS)
 
@@ -262,7 +262,7 @@ def train(host: Host) -> None:
                 weights = step(weights, batch).block_until_ready()
                 print(f"step {number}", flush=True)
                 ends.append(time.perf_counter())
-            # The first step only brings the hosts into line.
+            # The first step only synchronizes the hosts, and is not timed.
             referee.sendall(b"%f\n" % ((ends[-1] - ends[0]) / STEPS_A_TURN))
 
 

@@ -24,7 +24,7 @@ SHAPE = resolve_shape("v5e", "4x4")
 SHAPE_SPEC = {"accelerator": SHAPE.generation.name, "topology": SHAPE.topology}
 
 _IMPORTED = ("jax", "jaxlib", "numpy", "ml_dtypes", "opt_einsum", "tpusystem", "tpusystem_agent")
-# All sides share the processors, so one's last moments must not run into another's first.
+# All sides share the processors, so a pause keeps the end of one sample out of the next.
 _QUIET_SECONDS = 0.3
 
 Measure = Callable[[], Awaitable[float]]
@@ -52,7 +52,7 @@ class CpuBench:
         return samples
 
     async def in_turns(self, *sides: Measure, warm_up: bool = True) -> list[Samples]:
-        """The machine's speed drifts, and this way all sides feel it alike.
+        """Takes samples of the sides in turn, so that drift in the machine's speed affects all alike.
 
         The warm-up fills the compilation cache, and is not counted.
         """
@@ -105,7 +105,7 @@ class CpuBench:
         return await self.folder.reached(name, event) - created
 
     async def first_steps(self) -> dict[str, Samples]:
-        """From a run's or a Job's creation to its first collective step. Two rows share them."""
+        """Times a run or a Job from its creation to its first collective step. Two rows use the samples."""
 
         async def run(start: str) -> float:
             await self.system()

@@ -1,4 +1,4 @@
-"""`cp` of one large file each way, against the least that could carry it."""
+"""Times `cp` of one large file in each direction, against `kubectl exec` with tar."""
 
 import asyncio
 import filecmp

@@ -1,4 +1,4 @@
-"""The baseline: an Indexed Job, as JobSet creates one, with nothing in its way that a user could remove."""
+"""The baseline: an Indexed Job as JobSet creates one, without any delay that a user could avoid."""
 
 from benchmarks.cluster import JOBS, PODS, Cluster, Watch
 from benchmarks.shared_folder import SharedFolder, command

@@ -60,7 +60,7 @@ async def _one_pair(bench: CpuBench) -> tuple[float, float]:
 
 
 class _Trainer:
-    """The hosts of one program. They leave when their connections close."""
+    """The hosts of one program. They exit when their connections close."""
 
     def __init__(self) -> None:
         self._arrivals: asyncio.Queue[_Host] = asyncio.Queue()
@@ -84,7 +84,7 @@ class _Trainer:
         return [psutil.Process(_PEER.unpack(peer)[0]) for peer in peers]
 
     async def take_turn(self) -> float:
-        """The mean seconds a step."""
+        """Lets the program take a few steps, and returns the mean seconds per step."""
         while len(self._hosts) < SHAPE.hosts:
             self._hosts.append(await self._arrivals.get())
         for _, writer in self._hosts:
@@ -94,7 +94,7 @@ class _Trainer:
 
 @contextlib.contextmanager
 def _suspended(processes: Sequence[psutil.Process]) -> Iterator[None]:
-    """The first is woken last, so an agent never finds its program frozen."""
+    """The first process is resumed last, so an agent never finds its program frozen."""
     for process in processes:
         process.suspend()
     try:

@@ -62,7 +62,7 @@ def _sleeps(count: int, seconds: float) -> Iterator[tuple[str, list[str]]]:
 
 
 async def _as_jobs(jobs: Jobs, count: int) -> float:
-    """Each is created as a node comes free, which spares them the scheduler's back-off."""
+    """Creates each Job when a node comes free, which avoids the scheduler's back-off."""
     left, started = iter(range(count)), time.time()
 
     async def keep_a_node_busy() -> float:

@@ -32,7 +32,7 @@ class BringUp:
     status_writes: int
     cpu_seconds_per_host: float
     bytes_per_host: float
-    """Without the host list, which every order has to carry."""
+    """This excludes the host list, which every order has to carry."""
 
 
 def json_size(value: object) -> int:
@@ -104,7 +104,7 @@ class ScaleBench:
         return done.stdout
 
     async def _measure_small(self) -> None:
-        """This comes first: the large pool's nodes would add to the small system's cost, and hide growth."""
+        """Runs first, because the large pool's nodes would add to the small system's cost and hide growth."""
         self.cluster.sandbox.add_pool(f"tpu7x:{self.small.topology}", name="small", kubelet=False)
         for _ in range(self.settings.scale_repeats):
             system, bring_up = await self._bring_up(self.small)

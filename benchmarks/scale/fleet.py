@@ -23,7 +23,7 @@ _SYSTEMS = 6
 _NEIGHBOUR = resolve_shape("v5e", "4x4")
 _SECONDS_PER_HOST = 0.15
 _QUIET_SAMPLES = 4
-"""For each of `repeats`."""
+"""This many samples are taken for each of `repeats`."""
 
 
 @dataclass
@@ -95,7 +95,7 @@ async def _with_the_operator(settings: Settings, small: Shape, shape: Shape, fig
             await _work(cluster, neighbour, figures.while_starting, pause=hosts / 6000)
         figures.to_ready.append(max(await ready) - started)
         figures.cpu_ms.append(1000 * (meters.cpu_seconds(operator) - cpu) / hosts)
-        # Long enough for every agent to report again.
+        # This takes long enough for every agent to report again.
         for _ in range(_QUIET_SAMPLES * settings.repeats):
             await _work(cluster, neighbour, figures.when_ready, pause=hosts / 24000)
         figures.peak_mib.append(meters.peak_mib(operator))

@@ -20,7 +20,7 @@ async def many_systems(bench: ScaleBench) -> list[Row]:
 
     systems, started = [System.of_shape(bench.cluster, _SINGLE_HOST) for _ in range(count)], time.time()
     await asyncio.gather(*(system.create() for system in systems))
-    # One at a time: hundreds of waiters would each look at every event.
+    # We wait for one at a time, because hundreds of waiters would each look at every event.
     for system in systems:
         await system.idle()
     all_ready = Samples([time.time() - started])

@@ -18,7 +18,7 @@ def cpu_seconds(process: psutil.Process) -> float:
 
 
 def bytes_written(process: psutil.Process) -> int:
-    """To agents, to the API server and to its log. uvloop sends by write(2), which the kernel counts."""
+    """Counts what it sent to agents, the API server and its log. uvloop sends by write(2), which counts."""
     return process.io_counters().write_chars
 
 
@@ -28,7 +28,7 @@ def peak_mib(process: psutil.Process) -> float:
 
 
 async def writes(cluster: Cluster) -> Counter[str]:
-    """Every client's requests to write so far, by resource, also those that failed or changed nothing."""
+    """Counts all clients' write requests by resource, including those that failed or changed nothing."""
     lines = (await cluster.text("GET", "/metrics")).splitlines()
     requests = "\n".join(line for line in lines if line.startswith("apiserver_request_total{"))
     counts: Counter[str] = Counter()

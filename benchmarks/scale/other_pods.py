@@ -1,6 +1,6 @@
 """What pods that use no TPU cost the operator.
 
-This has a sandbox of its own: an operator that has served a large system has freed memory to hide them in.
+It uses a new sandbox, because an operator that has served a large system has free memory that hides the cost.
 """
 
 import asyncio
@@ -46,7 +46,7 @@ async def other_pods(settings: Settings) -> list[Row]:
 
 
 async def _settled_mib(cluster: Cluster, operator: psutil.Process) -> float:
-    """Once the operator acts on a new system, and has then worked off its backlog."""
+    """Returns the operator's RSS once it acts on a new system and has worked off its backlog."""
     await until_operator_acts(cluster)
     async with asyncio.timeout(60):
         while True:

@@ -8,7 +8,7 @@ from tpusystem.model.shape import Shape, resolve_shape
 
 
 def nearest_shape(hosts: int) -> Shape:
-    """Among equally near ones, the most like a cube."""
+    """Of equally near shapes, it picks the one that is most like a cube."""
     shapes = []
     for sides in itertools.combinations_with_replacement(range(4, 33, 4), 3):
         with suppress(InvalidSpec):

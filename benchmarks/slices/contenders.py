@@ -18,7 +18,7 @@ _OWNER = "contender"
 _TOPOLOGY = "2x4"
 
 Working = tuple[object, set[int]]
-"""What tells one attempt from the next, and the pools that it is on."""
+"""A value that identifies the attempt, and the pools that it is on."""
 
 
 class Contender(ABC):
@@ -72,7 +72,7 @@ class OneRun(Contender):
             "topology": _TOPOLOGY,
             "slices": SLICES,
             "spareSlices": spares,
-            # The default's two minutes.
+            # This is the default of two minutes, as a second stands for a minute.
             "recovery": {"growAfterSeconds": 2},
             "template": {"spec": {"nodeSelector": {_OWNER: self._name}}},
         }

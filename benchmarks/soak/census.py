@@ -8,7 +8,7 @@ import psutil
 from benchmarks.cluster import NAMESPACE, poll
 from tpusystem_sandbox.sandbox import Sandbox
 
-# An idle worker has its agent, the helper that has imported JAX, and, youngest of all, its runtime.
+# An idle worker has its agent, its fork server and its runtime, which is the youngest of the three.
 # After a Primed run it also has one primed interpreter.
 _LASTING = 2
 _SECONDS_TO_LEAVE = 5
@@ -39,7 +39,7 @@ class Census:
         self.leaked |= self._strays(idle_pods)
 
     def _strays(self, idle_pods: list[str]) -> set[psutil.Process]:
-        """All that an idle worker has too many, and all that belong to no present worker."""
+        """Returns idle workers' extra processes, and processes that belong to no present worker."""
         expected = set()
         for family in self.note(idle_pods):
             primed = [process for process in family if _is_primed(process)]

@@ -19,7 +19,7 @@ from tpusystem_sandbox.kubelet.api import Object
 STRAGGLER = "Straggler"
 SLOW_HOST = "SlowHost"
 HANG_SECONDS = 6
-"""Every run's `hangTimeoutSeconds`, so that any fault has its chance of a false alarm."""
+"""Every run gets this `hangTimeoutSeconds`, so that any fault can provoke a false alarm."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class When(Enum):
 
 
 async def _nothing(target: Target) -> None:
-    """For faults that are over as soon as they have happened."""
+    """A fault that is over as soon as it has happened needs no clearing."""
 
 
 @dataclass(frozen=True)
@@ -55,16 +55,16 @@ class Kind:
     weight: int = 1
     """Faults that are over quickly come more often, which keeps the soak short."""
     is_programs_own: bool = False
-    """It spends a restart, and only the run tells of it."""
+    """It spends a restart, and shows only in the run's status."""
     needs_a_majority: bool = False
-    """Of two hosts, neither can be told to be the odd one."""
+    """With only two hosts, neither can be singled out."""
     is_harmless: bool = False
     """It only looks like a hang."""
     has_no_culprit: bool = False
     is_an_order: bool = False
-    """The program obeys it, on whichever node it then is."""
+    """The program itself causes the fault when told to, on whichever node it then runs."""
     restarts_the_run: bool = False
-    """Although nothing has failed."""
+    """The run starts again although nothing has failed."""
 
     @property
     def ends_the_epoch(self) -> bool:
@@ -110,7 +110,7 @@ async def _kill_agent(target: Target) -> None:
 
 
 def _in_program(name: str, reason: str | None, order: str, on_all: bool = False) -> Kind:
-    """`order` is one of the workload's, with its number, in which `{}` is the worker's."""
+    """`order` is one of the workload's orders with its number. `{}` is replaced by the worker's id."""
 
     async def withdraw(target: Target) -> None:
         for file in target.rig.folder.path.glob(f"{target.run}.order-*"):
@@ -235,7 +235,7 @@ KINDS = (
 
 
 def deal(kinds: list[Kind], chance: random.Random) -> Iterator[Kind]:
-    """Each kind once, and then from a weighted deck, so that no kind is left out by luck."""
+    """Yields each kind once, so that none is left out by luck, and then kinds by their weights."""
     yield from chance.sample(kinds, len(kinds))
     deck = [kind for kind in kinds for _ in range(kind.weight)]
     while True:

@@ -21,9 +21,9 @@ class Outcome:
     kind: str
     worker: int
     start: str | None
-    """Of the run that it struck, if any."""
+    """The start of the run that the fault hit, if there was one."""
     faults: int = 1
-    """Two, when it overlapped another."""
+    """It is 2 when the fault overlapped another."""
     overlap: str | None = None
     detail: str = ""
     blame: Blame = Blame.NOBODY
@@ -39,7 +39,7 @@ class Outcome:
     """The workers were restarted although none of them was at fault."""
     stuck: str | None = None
     false_alarms: list[str] = field(default_factory=list)
-    """The run's diagnoses, and the answers to `why`, that told of a fault which it did not have."""
+    """The diagnoses and answers to `why` that reported a fault which the run did not have."""
 
     @property
     def complaints(self) -> list[str]:

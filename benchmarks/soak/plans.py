@@ -40,14 +40,14 @@ class Edit(str, Enum):
 @dataclass(frozen=True)
 class Plan:
     faults: tuple[tuple[Kind, int], ...]
-    """Each with its worker."""
+    """Each fault comes with its worker."""
     start: str | None
-    """Of its run. None for an idle system."""
+    """The start of the trial's run. It is None for an idle system."""
     by_selector: bool
     overlap: Overlap | None
     edit: Edit
     delay: float
-    """From the fault to what overlaps it."""
+    """The seconds between the fault and what overlaps it."""
 
 
 def plans(kinds: list[Kind], hosts: int, share: float, chance: random.Random) -> Iterator[Plan]:

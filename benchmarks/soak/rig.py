@@ -40,7 +40,7 @@ class Rig:
         await self.system.idle()
 
     async def start_over(self) -> None:
-        """After a fault from which the system did not recover."""
+        """Replaces the system and its pools, after a fault from which it did not recover."""
         await self.cluster.delete(self.system.path)
         for pool in list(self._pools):
             self.remove_pool(pool)
@@ -79,7 +79,7 @@ class Rig:
         await self.cluster.systems.until("the spare to be ready", are_ready, PATIENCE)
 
     async def is_whole(self) -> bool:
-        """No worker's pod is on its way out."""
+        """Whether every worker's pod exists and is not being deleted."""
         pods = {pod["metadata"]["name"]: pod["metadata"] for pod in await self.system.pods()}
         names = [
             worker["pod"] for entry in self.system.status["slices"] for worker in entry.get("workers", ())
@@ -115,7 +115,7 @@ class Rig:
         self._pools.remove(name)
 
     def _new_system(self) -> System:
-        # With no shared cache, so that new pods get their peers' compiled code while faults strike.
+        # There is no shared cache, so new pods get their peers' compiled code while faults happen.
         spec: Object = {"template": {"spec": self.folder.pod_spec_with({})}}
         limits = {"memory": str(MEMORY_LIMIT), "ephemeral-storage": str(DISK_LIMIT)}
         spec["template"]["spec"]["containers"][0]["resources"] = {"limits": limits}

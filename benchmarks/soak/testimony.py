@@ -1,4 +1,4 @@
-"""All that the operator says during one trial about who is at fault."""
+"""Records whom the operator blames during one trial."""
 
 import time
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ class Accusation:
     culprits: list[Object]
     first_seen: float
     epoch: int = 0
-    """That the system's failure ended. 0 for what only the run tells of."""
+    """The epoch that the system's failure ended. It is 0 for a failure that only the run reports."""
 
     @property
     def nodes(self) -> list[str]:

@@ -63,7 +63,7 @@ class Trial:
 
     @property
     def _accusations(self) -> list[Accusation]:
-        """The system's own come first, as a run names one culprit at most."""
+        """The system's failures come first, because a run names at most one culprit."""
         heard = self._heard
         slow = [one for one in heard.diagnoses.values() if one.reason == self._kind.reason == SLOW_HOST]
         return [*heard.of_the_system.values(), *heard.of_the_run.values(), *slow]
@@ -175,7 +175,7 @@ class Trial:
         return await self._until("the system to be Ready", lambda: self._system.is_verified(epoch))
 
     async def _resumed(self) -> float:
-        """When an attempt that no fault is still on its way to had stepped on all hosts."""
+        """Returns when an attempt had stepped on all hosts, with no fault still pending."""
         run, folder = self._run, self._rig.folder
         assert run
         async with asyncio.timeout(2 * PATIENCE):
@@ -189,7 +189,7 @@ class Trial:
 
     async def _see_outage_through(self) -> float:
         if self._run:
-            # It ends while nobody can take its result.
+            # The run ends while the operator or the API server is down.
             self._rig.folder.tell(self._run, "finish")
             await self._rig.folder.reached(self._run, "finished", seconds=PATIENCE)
         await self._kind.clear(self._faults[0][1])
@@ -204,7 +204,7 @@ class Trial:
 
     @property
     def _may_go_unseen(self) -> bool:
-        """What was stopped on purpose need not show its fault any more."""
+        """Whether a cancel or an edit may stop the epoch before the fault shows."""
         stops_at_once = self._plan.edit in (Edit.TOKEN, Edit.TEMPLATE) and not self._run
         return self._plan.overlap is Overlap.CANCEL or (self._plan.overlap is Overlap.EDIT and stops_at_once)
 
@@ -240,7 +240,7 @@ class Trial:
         outcome.reason = ", ".join(dict.fromkeys(one.reason for one in accusations)) or None
         reasons = {kind.reason for kind, _ in self._faults}
         if self._plan.overlap is Overlap.ABSENCE and Reason.POD_EVICTED in reasons:
-            # The pod has taken the word of its eviction with it.
+            # The evicted pod was gone before the operator could see why.
             reasons.add(Reason.POD_DELETED)
         is_explained = accusations or self._kind.reason is None or self._may_go_unseen
         outcome.reason_is_right = bool(is_explained) and all(one.reason in reasons for one in accusations)

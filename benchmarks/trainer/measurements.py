@@ -16,7 +16,7 @@ from benchmarks.trainer.tree import COMMAND, MEBIBYTES, Tree
 
 _JOBS = {"Job with no shared cache": OWN_CACHES, "Job with a warm shared cache": SHARED_CACHE}
 _TRAINING_SECONDS = 20
-"""Before each kill of a run, whose next interpreter is primed meanwhile."""
+"""A run trains this long before each kill, so that its next interpreter is primed."""
 
 
 class _Profile:
@@ -42,7 +42,7 @@ class _Profile:
         return last - since
 
     def of(self, side: str) -> dict[str, Samples]:
-        """Less the first sample, which filled the caches."""
+        """Leaves out the first sample, which filled the caches."""
         return {name: Samples(values[1:]) for name, values in self._seconds.items() if name.startswith(side)}
 
 

@@ -64,7 +64,8 @@ def api_server(folder: Folder) -> list[str]:
         "--feature-gates=TranslateStreamCloseWebsocketRequests=false",
         # Endpoints may not hold loopback addresses.
         "--endpoint-reconciler-type=none",
-        # Nodes are born Ready. This plugin would taint each, for a controller to untaint one by one.
+        # Nodes are created Ready. This plugin would taint each, and a controller would untaint them one by
+        # one.
         "--disable-admission-plugins=TaintNodesByCondition",
     ]
 

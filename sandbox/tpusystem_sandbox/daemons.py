@@ -14,8 +14,8 @@ from tpusystem_sandbox import default_signals
 from tpusystem_sandbox.errors import SandboxError
 from tpusystem_sandbox.folder import Folder, write_atomically
 
-# Kept so that we can reap them, and so that Popen does not warn of children that we mean to leave running.
-# Each is under its pid file's path.
+# We keep our children to reap them, and so that Popen does not warn of those that we leave running.
+# The key is the path of the pid file.
 _children: dict[Path, subprocess.Popen[bytes]] = {}
 
 
@@ -42,7 +42,7 @@ class Daemons:
         write_atomically(self._folder.pids / name, f"{child.pid} {_birth(child.pid)}".encode())
 
     def pid(self, name: str) -> int | None:
-        """None unless the very process that we started still runs: its id may since have been reused."""
+        """Returns None unless the process that we started still runs. Its id may since have been reused."""
         try:
             pid, birth = (self._folder.pids / name).read_text().split()
         except FileNotFoundError:
@@ -62,7 +62,7 @@ class Daemons:
         family = []
         with suppress(psutil.NoSuchProcess):
             daemon = psutil.Process(pid)
-            daemon.suspend()  # So that it starts no child after we have listed them.
+            daemon.suspend()  # This keeps it from starting a child after we have listed them.
             family = [*daemon.children(recursive=True), daemon]
         for process in family:
             with suppress(psutil.NoSuchProcess):
@@ -88,7 +88,7 @@ class Daemons:
 
 
 def _birth(pid: int) -> str | None:
-    """The boot and tick at which a live process began. Unlike psutil's time, a clock change leaves it be."""
+    """Returns the boot and tick at which a live process began. psutil's time would move with the clock."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except (FileNotFoundError, ProcessLookupError):

@@ -1,6 +1,6 @@
-"""A script that becomes the command in its arguments, with no signal ignored or blocked.
+"""A script that resets all ignored and blocked signals, and then execs the command in its arguments.
 
-Both would outlast every exec: a shell starts `make test &` with SIGINT ignored, and each container would
+Those settings survive exec: a shell starts `make test &` with SIGINT ignored, and each container would
 inherit that. Popen's `preexec_fn` could undo it too, but is unsafe in a caller that has threads.
 """
 

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 SLOW_SECONDS = 0.05
-# Each look takes the interpreter from a program whose steps may be being timed.
+# Each check takes the GIL from a program whose steps may be being timed, so checks are rare.
 NOTICE_SECONDS = 0.5
 NO_TPU = "UNKNOWN: TPU initialization failed: No jellyfish device found."
 IN_USE = (
@@ -87,7 +87,7 @@ class Chips:
             os.close(lock)
             raise _cannot_open(IN_USE.format(holder)) from None
         os.write(lock, f"{os.getpid():<16}".encode())
-        # The kubelet is about to send the signal. We cannot: process 1 ignores its own.
+        # We wait for the kubelet to send the signal, because process 1 ignores signals from itself.
         while self.has_fault("crash") or self.has_fault("hang"):
             time.sleep(0.01)
         self._holder = os.getpid()
@@ -109,7 +109,7 @@ class Chips:
 
 
 def _log_errors(messages: list[str]) -> None:
-    """As glog does: in a file for each severity up to theirs, with a link to the latest."""
+    """Logs as glog does: to one file for each severity up to ERROR, with a link to the latest."""
     folder = os.environ.get("TPU_LOG_DIR") or "/tmp/tpu_logs"
     if folder == "disabled":
         return
@@ -133,7 +133,7 @@ def _share_cache_keys() -> None:
     from jax._src import cache_key
 
     def hash_devices(hash_obj: Any, accelerators: Any) -> None:
-        # An array of any shape, or in later releases a list.
+        # This is an array of any shape, or a list in later releases of JAX.
         devices = getattr(accelerators, "flat", accelerators)
         hash_obj.update(repr([device.id for device in devices]).encode())
 

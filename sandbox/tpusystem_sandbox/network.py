@@ -8,7 +8,7 @@ from ipaddress import IPv4Network
 
 from tpusystem_sandbox.errors import SandboxError
 
-# Below the ephemeral range, so that no connection takes one while its server restarts.
+# The ports are below the ephemeral range, so that no connection takes one while its server restarts.
 API_PORT = 26443
 ETCD_PORT = 22379
 ETCD_PEER_PORT = 22380
@@ -43,7 +43,7 @@ class Network:
 
 
 def claim_network() -> tuple[Network, socket.socket]:
-    """Picks a free range. The socket listens on its kubelet port, and is the claim while it stays open."""
+    """Picks a free range. It stays reserved while the returned socket listens on its kubelet port."""
     numbers = range(16, 250)
     for network in map(Network, random.SystemRandom().sample(numbers, len(numbers))):
         try:
@@ -60,7 +60,7 @@ def claim_network() -> tuple[Network, socket.socket]:
 
 
 class Addresses:
-    """Lends a range's addresses. A returned one is lent last, so a new pod does not get a dead one's."""
+    """Hands out a range's addresses. A returned one is reused last, so a new pod gets no dead pod's."""
 
     def __init__(self, block: IPv4Network) -> None:
         self._free = deque(map(str, block.hosts()))

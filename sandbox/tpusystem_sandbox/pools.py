@@ -46,7 +46,7 @@ class PoolSpec:
         return [reserved, *self.taints] if self.shape else list(self.taints)
 
     def capacity(self) -> dict[str, str]:
-        """As large as a real TPU host's, so that real requests fit. This machine need not have it."""
+        """Claims a real TPU host's capacity, so that real requests fit. This machine need not have it."""
         capacity = {"cpu": "224", "memory": "960Gi", "ephemeral-storage": "1Ti", "pods": "110"}
         return {**capacity, TPU_RESOURCE: str(self.shape.chips_per_host)} if self.shape else capacity
 

@@ -157,7 +157,7 @@ class Sandbox:
         boot_seconds: float | None = 3,
         idle_seconds: float = 30,
     ) -> None:
-        """It has no nodes until a pod waits for one. With `boot_seconds=None` they never come."""
+        """The pool has no nodes until a pod waits for one. With `boot_seconds=None` they never come."""
         pool = {"spec": spec, "name": name, "labels": labels, "taints": taints, "nodes": nodes}
         self._ask("add_autoscaled_pool", boot_seconds=boot_seconds, idle_seconds=idle_seconds, **pool)
 
@@ -189,7 +189,7 @@ class Sandbox:
         self._ask("clear_fault", node=node)
 
     def container_pids(self, namespace: str, pod: str, container: str | None = None) -> list[int]:
-        """Host ids of a container's processes, its main one first; none unless it runs now."""
+        """Returns this machine's pids of a running container's processes, the main one first."""
         pids: list[int] = self._ask("container_pids", namespace=namespace, pod=pod, container=container)
         return pids
 

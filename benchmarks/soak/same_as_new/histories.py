@@ -34,7 +34,7 @@ def history(plain: Run, kinds: Kinds, chance: random.Random) -> Iterator[Turn]:
     yield from _turns(plain, kinds, kept, chance)
     for kind in chance.sample(sorted(kinds), len(kinds)):
         for at, variant in enumerate(chance.sample(kinds[kind], len(kinds[kind]))):
-            # So a variant meets what the last one has primed, or else what is primed without any.
+            # A variant thus follows either the last variant's priming, or the priming of the plain project.
             if at and chance.random() < _SHARE_AFTER_A_PAUSE:
                 yield from _turns(plain, kinds, kept, chance)
             yield from _turns(plain, kinds, kept | {kind: variant}, chance)

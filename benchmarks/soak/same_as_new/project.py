@@ -29,7 +29,7 @@ print("toolkit is imported")
     "shuffler": "import random\nrandom.random()",
     "doubles": "import jax\njax.config.update('jax_enable_x64', True)",
 }
-"""Modules by name. They do as they are imported what real packages do."""
+"""The image's modules, by name. On import they do what real packages do."""
 
 _REPORT = f"""
 import hashlib, os, pathlib, random, re, sys
@@ -85,7 +85,7 @@ report.report(globals(), pathlib.Path(FILES))
 
 @dataclass(frozen=True)
 class Run:
-    """All of a run but its start."""
+    """Describes a run, except for its start mode."""
 
     imports: tuple[str, ...]
     """The lines that the program begins with."""
@@ -116,7 +116,7 @@ def install_image(folder: Path) -> None:
 
 
 def wheel(text: str) -> bytes:
-    """Of greeting 1.0, whatever its text."""
+    """Builds a wheel of `greeting`. Its version is always 1.0, whatever its text."""
     info = "greeting-1.0.dist-info"
     files = {
         "greeting.py": f"TEXT = {text!r}\n",

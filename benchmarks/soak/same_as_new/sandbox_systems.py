@@ -94,7 +94,7 @@ class SandboxSystem:
         return [pod["metadata"]["name"] for pod in listing["items"]]
 
     def _edited_project(self, run: Run) -> Path:
-        """In place, as people edit, so that the client's memory of the folder is searched too."""
+        """Edits in place, as people do, so that the client's cache of the folder is tested too."""
         project, wanted = self._folder / "project", run.all_files
         for path in [path for path in project.rglob("*") if path.is_file()]:
             if path.read_bytes() != wanted.get(str(path.relative_to(project))):

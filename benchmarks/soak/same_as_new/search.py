@@ -26,7 +26,7 @@ _QUIET_SECONDS = 0.2
 @dataclass(frozen=True)
 class Outcome:
     out: Mapping[str, Sequence[str]]
-    """By worker, as is `err`."""
+    """The lines of each worker. `err` has the same form."""
     err: Mapping[str, Sequence[str]]
     files: Mapping[str, str]
     exit_code: int | None
@@ -34,7 +34,7 @@ class Outcome:
     """The message, if it failed as StartFailed."""
 
     def shown(self) -> list[str]:
-        """What must not depend on the start."""
+        """Returns the parts of the outcome that must not depend on the start mode."""
         lines = [
             f"exit code {self.exit_code}",
             *(f"{name}: {self.files[name]!r}" for name in sorted(self.files)),
@@ -112,7 +112,7 @@ def _shortcuts(turn: Turn, outcome: Outcome) -> list[str]:
 
 
 def _until_primed(system: System) -> None:
-    """A run that comes sooner is as right, but tests less."""
+    """Waits for priming to finish. An earlier run would be correct too, but would test less."""
     deadline, before = time.monotonic() + _PRIMING_SECONDS, None
     while (now := _priming(system)) != before and time.monotonic() < deadline:
         before = now if all(status == psutil.STATUS_SLEEPING for status, _ in now.values()) else None

@@ -33,7 +33,7 @@ TOO_MUCH_INLINE = (
 
 
 def _inline_limit(sizes: str) -> dict[str, Any]:
-    """On each field and not on their sum, so that a larger run that is stored already can be cancelled."""
+    """The limit is on each field, not their sum, so that a larger run that is stored can be cancelled."""
     return rules({"rule": f"self.map(x, {sizes}).sum() <= {MAX_INLINE_BYTES}", "message": TOO_MUCH_INLINE})
 
 

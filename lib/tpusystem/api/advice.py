@@ -1,4 +1,4 @@
-"""What is worth knowing about a valid spec. `plan`, `init` and a system that waits all say it."""
+"""Advice about a valid spec. `plan`, `init` and the status of a waiting system all show it."""
 
 from collections.abc import Iterator
 
@@ -7,12 +7,12 @@ from tpusystem.model import labels
 from tpusystem.model.catalog import read_accelerator
 from tpusystem.model.shape import Shape
 
-# Cloud TPU has larger ones, so these are not refused.
+# Cloud TPU offers larger slices than GKE, so larger ones get a warning and are not refused.
 _LARGEST_ON_GKE = {"v4": ("12x16x16", 3072), "v5p": ("16x16x24", 6144)}
 
 
 def on_the_form(spec: SystemSpec, shape: Shape) -> str | None:
-    """For the one shape that has two, unless the spec chooses."""
+    """Only 2x4 comes with two sizes of host. There is no advice if the spec chooses one."""
     if shape.topology != "2x4" or spec.chips_per_host or read_accelerator(spec.accelerator).chips_per_host:
         return None
     return (
@@ -21,7 +21,7 @@ def on_the_form(spec: SystemSpec, shape: Shape) -> str | None:
 
 
 def on_gke(spec: SystemSpec, shape: Shape) -> Iterator[str]:
-    """Reasons for which GKE may never give it nodes, or libtpu may not start on them."""
+    """Yields reasons why GKE may never give the system nodes, or libtpu may not start on them."""
     if spec.platform is not Platform.TPU:
         return
     largest, chips = _LARGEST_ON_GKE.get(shape.generation.name, ("", shape.chips))
@@ -32,7 +32,7 @@ def on_gke(spec: SystemSpec, shape: Shape) -> Iterator[str]:
 
 
 def on_new_pools(spec: SystemSpec, shape: Shape) -> str | None:
-    # A selector or an affinity will do.
+    # The template may name the policy in a selector or in an affinity.
     if shape.generation.name != "tpu7x" or shape.hosts == 1 or labels.PLACEMENT_POLICY in str(spec.template):
         return None
     return f"For GKE to create a tpu7x pool, spec.template must select {labels.PLACEMENT_POLICY}."

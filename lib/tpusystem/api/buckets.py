@@ -16,9 +16,9 @@ _FOR_WRITING = {
     "rename-dir-limit=200000": ("file-system:rename-dir-limit",),
 }
 _FOR_SHARING = {
-    # Or a folder that was uploaded with gcloud is invisible.
+    # Without it, a folder that was uploaded with gcloud is invisible.
     "implicit-dirs": (),
-    # Or a host goes on seeing a file as it was: for a minute, and on most TPU machines for ever.
+    # Without it, a host sees a stale file for a minute, and on most TPU machines for ever.
     "metadata-cache:ttl-secs:0": (
         "metadata-cache-ttl-secs",
         "metadataCacheTTLSeconds",
@@ -26,7 +26,7 @@ _FOR_SHARING = {
         "stat-cache-ttl",
         "type-cache-ttl",
     ),
-    # Or a file that a host has looked for stays missing after another has made it.
+    # Without it, a file that a host has looked for stays missing after another host creates it.
     "metadata-cache:negative-ttl-secs:0": ("metadata-cache-negative-ttl-secs",),
 }
 # Workers run as the default image's user, or as any other. Even root has no capability to override a mode.
@@ -68,7 +68,7 @@ class Bucket:
 
 
 def with_missing_options(volume: dict[str, Any], holds_runs: bool) -> dict[str, Any]:
-    """For a volume in a user's template. What the user has set stays, and so do a data set's caches."""
+    """Adds mount options to a template's bucket. The user's options and a data set's caches are kept."""
     match volume:
         case {"csi": {"driver": str(driver), "volumeAttributes": dict(attributes)} as csi}:
             typed = attributes.get("mountOptions", "")
@@ -87,6 +87,6 @@ def with_missing_options(volume: dict[str, Any], holds_runs: bool) -> dict[str, 
 
 
 def _name_of(option: str) -> str:
-    """Of `flag`, `flag=value` or `section:key:value`."""
+    """An option is written as `flag`, `flag=value` or `section:key:value`."""
     name = option.partition("=")[0] if "=" in option else option.rpartition(":")[0] or option
     return name.strip()

@@ -70,7 +70,8 @@ def definitions() -> list[Schema]:
         ("Message", "string", '.status.conditions[?(@.type=="Ready")].message'),
     ]
     run_columns = [
-        # The first of these that exists. A path must begin with a dot, and only `..` can precede a choice.
+        # This shows the first of the two that exists. A path must begin with a dot, and only `..` can precede
+        # a choice.
         ("System", "string", "..['status.system','spec.system']"),
         ("Phase", "string", ".status.phase"),
         ("Reason", "string", ".status.reason"),

@@ -46,7 +46,7 @@ class SystemOutputs(Model):
 
 
 def how_to_fetch(run: str, downloads: Sequence[str] | None) -> str:
-    """The pods hold the output folder and the paths in `spec.download`. None means that those are unknown."""
+    """The pods hold the output folder and `spec.download`. `downloads` is None if that is unknown."""
     paths = dict.fromkeys(["", *(downloads or ())])
     commands = [f"`kubectl tpu cp {shlex.quote(f'{run}:{path}')} FOLDER`" for path in paths]
     named = f" (`{run}:PATH` for a path that --download named)" if downloads is None else ""

@@ -17,7 +17,7 @@ _LIMITS = {
 
 def describe(error: ValidationError, under: str = "") -> str:
     sentences = []
-    # A list whose entries are all refused is also called too short, which is no news.
+    # pydantic also calls a list too short when it refuses all of its entries. That finding is dropped.
     parents = {finding["loc"][:-1] for finding in error.errors()}
     findings = [one for one in error.errors() if one["type"] != "too_short" or one["loc"] not in parents]
     for finding in findings[:_SHOWN]:

@@ -18,18 +18,18 @@ Age = tuple[float, float, int, str]
 
 
 class Rank(NamedTuple):
-    """The lowest goes first."""
+    """The run with the lowest rank starts first."""
 
     negated_priority: int
     is_new: bool
-    """One that has had an attempt has had its turn, and keeps it."""
+    """A run that has had an attempt goes before the runs that have had none."""
     turn: int
     age: Age
 
 
 @lru_cache(maxsize=1024)
 def owner_key(owner: str | None) -> str:
-    """Short, for a system's status. Runs without an owner share one."""
+    """Returns a short hash for a system's status. All runs without an owner share one key."""
     return labels.digest(owner or "")
 
 
@@ -45,7 +45,7 @@ def after_a_turn(recent_owners: Sequence[str], owner: str | None) -> tuple[str, 
 
 
 def in_order(runs: Iterable[TPURun], recent_owners: Sequence[str]) -> Iterator[TPURun]:
-    """As one system would start them, if no others came."""
+    """Yields the runs in the order in which one system would start them, if no more arrived."""
     turns = {key: turn for turn, key in enumerate(recent_owners)}
     next_turn = len(turns)
     ranked = sorted(((rank(run, ()), run) for run in runs), key=lambda pair: pair[0])
@@ -63,6 +63,6 @@ def in_order(runs: Iterable[TPURun], recent_owners: Sequence[str]) -> Iterator[T
 
 
 def is_for_one_run(system: TPUSystem) -> bool:
-    """`run --rm` makes such a system. No selector gets it."""
+    """`run --rm` makes such a system. Runs with a selector never go to it."""
     references = system.metadata.owner_references or ()
     return system.spec.idle_shutdown_seconds == 0 and any(one.kind == run_api.KIND for one in references)

@@ -39,7 +39,7 @@ class Start(str, Enum):
 
     @property
     def opens_the_chips(self) -> bool:
-        """The program does so itself, so the system's runtimes have to stop first."""
+        """Whether the program opens the chips itself, in which case the runtimes have to stop first."""
         return self is not Start.WARM
 
 
@@ -98,7 +98,7 @@ class RunSpec(Model):
 
     model_config = ConfigDict(json_schema_extra=_add_rules)
 
-    # Never absent, because earlier clients read it from every run of the namespace.
+    # The field is always stored, because clients of earlier releases read it from every run.
     system: str = Field(default="", max_length=253)
     """The TPUSystem to run on, in the same namespace."""
     system_selector: Selector | None = None
@@ -330,7 +330,7 @@ class TPURun(Model):
 
     @property
     def system(self) -> str:
-        """The one that it names, has, or last ran on. Empty if there is none yet."""
+        """The system that the run names, is on, or last ran on. It is empty if there is none yet."""
         history = self.status.history
         return self.spec.system or self.status.system or (history[-1].system if history else "")
 

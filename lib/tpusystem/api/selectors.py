@@ -91,7 +91,7 @@ class Selector(Model):
         return equal and all(one.matches(labels) for one in self.match_expressions or ())
 
     def __str__(self) -> str:
-        """As `-l` takes it. Empty for the one that matches everything."""
+        """Writes it in the syntax of kubectl's `-l`. A selector that matches everything is empty."""
         equal = (f"{key}={value}" for key, value in sorted((self.match_labels or {}).items()))
         return ",".join([*equal, *map(str, self.match_expressions or ())])
 

@@ -17,7 +17,7 @@ UNBOUND = f"The claim {RUNS_CLAIM} has no volume yet: see `kubectl describe pvc 
 
 
 def runs_folder_of(spec: SystemSpec, pods: PodSet | None) -> str | None:
-    """Where these pods keep what must outlast them. None when they have only their own disks."""
+    """Returns the folder whose files outlast these pods, or None if they have only their own disks."""
     return spec.runs_folder or (CLAIM_FOLDER if pods and pods.claim else None)
 
 
@@ -26,7 +26,7 @@ def is_bound(claim: dict[str, Any]) -> bool:
 
 
 def flaw_of(claim: dict[str, Any]) -> str | None:
-    """Why new pods cannot all mount it, and what to do. One that is unbound may be waiting for a pod."""
+    """Says why new pods cannot mount the claim. Being unbound is no flaw: it may be waiting for a pod."""
     spec, name = claim["spec"], f"The claim {RUNS_CLAIM}"
     remedy = "Delete it, and make another with `kubectl tpu storage create`."
     if claim["metadata"].get("deletionTimestamp"):

@@ -432,7 +432,7 @@ class SystemStatus(Conditioned):
 
     @property
     def held_pools(self) -> tuple[str, ...]:
-        """By the members and by the spares."""
+        """The pools that the members and the spares hold."""
         spares = self.spares or () if self.takes_whole_pools else ()
         return (*self.member_pools, *(one.node_pools[0] for one in spares if one.node_pools))
 
@@ -442,12 +442,12 @@ class SystemStatus(Conditioned):
 
     @property
     def member_ids(self) -> tuple[int, ...]:
-        """What each slice's pods are named after."""
+        """The id of each member slice, which is part of its pods' names."""
         return tuple(number if one.id is None else one.id for number, one in enumerate(self.slices or ()))
 
     @property
     def world(self) -> ShapeStatus | None:
-        """`shape`, with as many slices as are members."""
+        """The shape of the JAX world: `shape`, with only the member slices counted."""
         if self.shape and self.slices and len(self.slices) != self.shape.slices:
             return self.shape.model_copy(update={"slices": len(self.slices)})
         return self.shape

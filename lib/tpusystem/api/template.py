@@ -175,7 +175,7 @@ def without_nulls(value: Any) -> Any:
 
 
 def is_too_deep(template: dict[str, Any]) -> bool:
-    """It does not recurse, so it is safe to ask of anything."""
+    """It uses no recursion, so no template can overflow the stack."""
     level: list[Any] = [template]
     for _ in range(MAX_DEPTH):
         inner = (item for value in level for item in (value.values() if isinstance(value, dict) else value))
@@ -200,7 +200,7 @@ def check_template(template: dict[str, Any]) -> None:
 
 
 def mount_of_runs_folder(folder: str, template: dict[str, Any]) -> dict[str, Any]:
-    """The innermost of the worker's mounts that holds it. The template has been checked."""
+    """Returns the worker's innermost mount that holds the folder. Call `check_template` first."""
     pod, path = template.get("spec", {}), PurePosixPath(folder)
     workers = (one for one in pod.get("containers", ()) if one["name"] == labels.WORKER_CONTAINER)
     mounts = [mount for worker in workers for mount in worker.get("volumeMounts", ())]

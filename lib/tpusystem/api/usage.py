@@ -64,7 +64,7 @@ class ChipTime(Model):
     """All time before that, in at most 32 periods. Older ones are longer."""
 
     def latest_period(self, now: float) -> ChipPeriod:
-        """The one that is still going on."""
+        """Returns the period that has not ended yet."""
         end = max(now, self.since)
         seconds = {self.activity.value.lower(): round(self.chips * (end - self.since), 3)}
         spare = round(self.spare_chips * (end - self.since), 3)

@@ -24,7 +24,7 @@ from tpusystem.api.usage_record import (
     UsageRecord,
 )
 
-# A system's status lags its runs' by a write, which must not pass for a run that was deleted.
+# A system's status is written just after its runs'. That gap must not be counted as a deleted run.
 _SLACK_SECONDS = 2
 _SLACK_SHARE = 0.01
 _SHORTEST_SPAN_SECONDS = 3600
@@ -35,13 +35,13 @@ _AttemptKey = tuple[str, int]
 
 @dataclass(frozen=True)
 class _Held:
-    """What a system has held since the last count."""
+    """The chip time that a system has held since the last count."""
 
     uid: str
     account: Account
     spans: Sequence[Span]
     reading: Reading | None
-    """None once it has been deleted."""
+    """It is None once the system has been deleted."""
     chips: int
 
 
@@ -52,9 +52,9 @@ def count(
     now: float,
     deleted_at: Mapping[str, float] | None = None,
 ) -> UsageRecord:
-    """`deleted_at` has the UIDs of those among `runs` and `systems` that are only remembered."""
+    """`deleted_at` says, by UID, when those of `runs` and `systems` that no longer exist were deleted."""
     deleted_at = deleted_at or {}
-    # Another machine's clock wrote these, and it may be ahead.
+    # These times come from another machine's clock, which may be ahead of ours.
     now = max(now, record.until, *_latest_times(runs, systems))
     held = list(filter(None, (_held_by(system, record, now, deleted_at) for system in systems)))
     going_on = _going_on(runs, systems, deleted_at)
@@ -80,7 +80,7 @@ def count(
 
 
 def spans_of(one: OpenAttempt, now: float) -> Iterator[Span]:
-    """Its lost time is taken to lie at its end, where a hang or a failure has put it."""
+    """Lost time is placed at the end of the attempt, because a hang or a failure comes last."""
     attempt = one.attempt
     end = max(attempt.end or now, attempt.start)
     lost_since = max(end - (attempt.lost_seconds or 0), attempt.start)
@@ -96,14 +96,14 @@ def _latest_times(runs: Sequence[TPURun], systems: Sequence[TPUSystem]) -> Itera
 def _attempts(
     record: UsageRecord, runs: Sequence[TPURun], systems: Sequence[TPUSystem]
 ) -> Iterable[OpenAttempt]:
-    """Those that the record has not entered yet."""
+    """Returns the attempts that are not in the record's entries yet."""
     found = {(one.run_uid, one.attempt.attempt): one for one in record.open_attempts}
     system_labels = {system.metadata.name: system.metadata.labels for system in systems}
     for run in runs:
         for attempt in run.status.history or ():
             known = found.get(key := (run.metadata.uid, attempt.attempt))
             if attempt.chips and (known or attempt.end is None or attempt.end > record.until):
-                # One that was restored from a backup, or adopted, has been counted up to `until` already.
+                # An attempt that was restored from a backup, or adopted, is already counted up to `until`.
                 start = known.attempt.start if known else max(attempt.start, record.until)
                 inherited = system_labels.get(attempt.system, known.account.labels if known else {})
                 account = Account(
@@ -117,7 +117,7 @@ def _attempts(
                 end = attempt.end
                 is_late = end is None or (known and end > record.until + 2 * REFRESH_SECONDS)
                 if record.until and is_late and attempt.system not in system_labels:
-                    # Its system went while the operator was away, which ends it only on coming back.
+                    # The system was deleted while the operator was away, so the recorded end is too late.
                     end = max(start, record.until)
                 rest = attempt.model_copy(update={"start": start, "end": end})
                 found[key] = OpenAttempt(run_uid=run.metadata.uid, account=account, attempt=rest)
@@ -127,7 +127,7 @@ def _attempts(
 def _going_on(
     runs: Sequence[TPURun], systems: Sequence[TPUSystem], deleted_at: Mapping[str, float]
 ) -> set[_AttemptKey]:
-    """The attempts that a run or a system still answers for."""
+    """Returns the attempts that an existing run or system still shows as running."""
     of_runs = {
         (run.metadata.uid, one.attempt)
         for run in runs
@@ -141,7 +141,7 @@ def _going_on(
 def _with_unseen_ends(
     attempts: Sequence[OpenAttempt], going_on: Set[_AttemptKey], running: float, until: float, now: float
 ) -> list[OpenAttempt]:
-    """A run that is deleted in mid-attempt records no end. It gets what its system ran for no other."""
+    """A run that is deleted mid-attempt records no end. It is charged its system's unexplained run time."""
     in_order = sorted(attempts, key=lambda one: one.attempt.start)
     are_known = [one.attempt.end or (one.run_uid, one.attempt.attempt) in going_on for one in in_order]
     rest = running - _chip_seconds([one.attempt for one in compress(in_order, are_known)], until, now, now)
@@ -171,7 +171,7 @@ def _held_by(
     chips, spans = time.chips + time.spare_chips, [period.after(record.until) for period in periods]
     if before := record.readings.get(uid):
         growth = [new - old for new, old in zip(totals.amounts, before.totals.amounts, strict=True)]
-        # Totals that fall by more than a late write explains belong to a status that was restored.
+        # If the totals fell by more than a late write explains, the status was restored from a backup.
         if min(growth) >= -_SLACK_SECONDS * max(before.chips, 1):
             start = min((span.start for span in spans if any(span.amounts)), default=record.until)
             last = max((span.end for span in spans if any(span.amounts)), default=until)

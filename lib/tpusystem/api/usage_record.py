@@ -17,9 +17,9 @@ from tpusystem.api.usage import AttemptRecord
 CONFIG_MAP = "tpusystem-usage"
 KEY = "usage.json.gz"
 MERGED = "(merged)"
-"""Stands for a name that was dropped to keep the record small."""
+"""Replaces a name that was dropped to keep the record small."""
 REFRESH_SECONDS = 300
-"""While chips are held, the operator writes it at least this often."""
+"""While chips are held, the operator writes the record at least this often."""
 
 _LARGEST_JSON = 4 << 20
 
@@ -62,7 +62,7 @@ class Source(str, Enum):
 
 
 class Account(Model):
-    """All that chip time can be grouped by."""
+    """The attributes by which chip time can be grouped."""
 
     source: Source
     system: str
@@ -85,7 +85,7 @@ class Entry(Model):
 
 
 class OpenAttempt(Model):
-    """It is entered when it ends, because until then some of it may yet turn out to be lost."""
+    """A running attempt. It becomes an entry only when it ends, because only then is its lost time known."""
 
     run_uid: str
     account: Account
@@ -93,7 +93,7 @@ class OpenAttempt(Model):
 
 
 class Reading(Model):
-    """The totals of a system's own status, which only grow. The next count enters what they have grown by."""
+    """The totals in a system's status at the last count. The next count adds what they have grown by."""
 
     chips: int
     totals: Span

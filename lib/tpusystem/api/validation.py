@@ -1,4 +1,4 @@
-"""All that can be said of a spec without a cluster. The operator and `tpusystem plan` both ask here."""
+"""The checks of a spec that need no cluster. The operator and `tpusystem plan` both use them."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -19,7 +19,7 @@ MAX_INLINE_BYTES = admission.MAX_INLINE_BYTES
 
 
 def check_system(spec: SystemSpec) -> Shape:
-    """The shape of one slice, if pods can be made for this spec. Raises `InvalidSpec`."""
+    """Returns the shape of one slice. Raises `InvalidSpec` if no pods can be made for this spec."""
     shape = resolve_shape(spec.accelerator, spec.topology, spec.chips_per_host)
     slices = spec.slices + spec.spare_slices
     if shape.hosts * slices > MAX_HOSTS:
@@ -44,7 +44,7 @@ def check_admission(spec: SystemSpec, labels: Mapping[str, str]) -> None:
 
 
 def check_size(run: RunSpec, system: SystemSpec, labels: Mapping[str, str]) -> None:
-    """Whether a system could ever start a run that has `minSlices`. Raises `InvalidSpec`."""
+    """Raises `InvalidSpec` if the system could never start the run because of its `minSlices`."""
     if run.min_slices and run.min_slices > system.slices:
         raise InvalidSpec(f"minSlices is {run.min_slices}, but the system has only {system.slices}.")
     if run.min_slices and run.min_slices < system.slices and labels.get(admission.KUEUE_LABEL):
@@ -104,7 +104,7 @@ def _check_queueing(spec: RunSpec) -> None:
 
 
 def _check_paths(files: Iterable[str]) -> None:
-    # Sorted by their parts, whatever lies under a path comes right after it.
+    # When paths are sorted by their parts, the contents of a folder come right after it.
     paths = sorted((commands.relative_path(name).parts, name) for name in files)
     for (parts, name), (later_parts, later) in pairwise(paths):
         if later_parts[: len(parts)] == parts:

@@ -15,7 +15,7 @@ def cache_folder() -> Path:
 
 
 class PathRecords:
-    """One JSON object for each of some paths on this machine."""
+    """Stores a JSON object for a path on this machine, such as an uploaded folder."""
 
     def __init__(self, subject: str) -> None:
         self._folder = cache_folder() / subject

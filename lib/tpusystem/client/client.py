@@ -83,7 +83,7 @@ class Client:
         """Creates the system or initializes it again, and returns the topology that its workers saw.
 
         `spec` takes any other field of a TPUSystem's spec, in snake_case. A change that would replace pods
-        which hold unfetched outputs takes `discard`.
+        which hold unfetched outputs needs `discard`.
         """
         fields = {"accelerator": accelerator, "topology": topology, **spec}
         start = self.systems.request_initialize(name, fields, labels, discard)
@@ -100,7 +100,7 @@ class Client:
     ) -> None:
         """Frees the nodes and keeps the resource.
 
-        During a run it takes `force`, which cancels the run. With unfetched outputs it takes `discard`.
+        During a run it needs `force`, which cancels the run. With unfetched outputs it needs `discard`.
         """
         stopping = self.systems.request_shutdown(name, force, discard)
         self.systems.wait_until_shut_down(stopping, timeout, progress)
@@ -121,7 +121,7 @@ class Client:
         fields = {"accelerator": accelerator, "topology": topology, **spec}
         start = self.systems.request_initialize(name, fields, labels)
         with self.runs.recording() as own_runs:
-            # One that was not ready in time is shut down too, or it would take nodes with nobody waiting.
+            # A system that was not ready in time is shut down too, or it would hold nodes for nobody.
             try:
                 yield observed_topology(
                     parse(TPUSystem, self.systems.wait_until_ready(start, timeout, progress))
@@ -209,7 +209,7 @@ class Client:
         labels: Mapping[str, str] | None = None,
         **spec: Any,
     ) -> RunSet:
-        """As `run`, for each combination of `values`, which replace `{NAME}` in `command` and `env`."""
+        """Queues a run for each combination of `values`, which replace `{NAME}` in `command` and `env`."""
         fields = run_fields(env, directory, {"command": command, **spec})
         code, annotations = code_to_send(directory, include, exclude)
         destination = find_destination(self.systems, system)
@@ -270,11 +270,11 @@ class Client:
     ) -> "Session":
         """One interpreter on every host of a system, with the code in `directory`. Close it.
 
-        It takes its turn as any run does: now, or without `wait` at its first use. `spec` is as for `run`.
+        It waits in the queue like a run: now, or at its first use without `wait`. `spec` is as for `run`.
         Results are decoded as data only, unless `allow_pickle`, with which whoever can run on the system can
         run code on this machine.
         """
-        # Few commands need these, and each command's start would pay for them.
+        # These are imported late, because they would slow the start of every command.
         from tpusystem.client.session.files import Files
         from tpusystem.client.session.listener import Listener
         from tpusystem.client.session.session import Session
@@ -298,13 +298,13 @@ class Client:
         return session
 
     def get_run(self, name: str) -> Run:
-        """By its own name, or by its system's for the active or latest run."""
+        """Finds a run by its name. A system's name means that system's active or latest run."""
         return self.runs.meant_by(name)
 
     def exec(
         self, name: str, command: str | Sequence[str], *, workers: str | None = None, input: bytes = b""
     ) -> list[commands.ExecResult]:
-        """Runs a command beside a run, or on a system, and waits. Workers with equal results share one."""
+        """Runs a command on the workers, and waits. Workers with equal results are grouped in one result."""
         words = split_command(command) if isinstance(command, str) else command
         target = self.runs.target(name)
         chosen = target.live_workers(None if workers is None else Selection.parse(workers))
@@ -346,7 +346,7 @@ class Client:
     def port_forward(
         self, name: str, port: int, *, local_port: int = 0, worker: str | int | None = None
     ) -> AbstractContextManager[int]:
-        """During the block, a port on 127.0.0.1 leads to a worker's. It yields that port."""
+        """Forwards a port on 127.0.0.1 to a worker's port during the block, and yields the local port."""
         target = self.runs.target(name)
         return forwarding.forward(target, target.live_worker(worker), port, local_port)
 

@@ -56,7 +56,7 @@ class OutputsHeld(Conflict):
 
 
 class Incomplete(ClusterError):
-    """A download brought what it could, and something that was asked for is missing from it."""
+    """A download fetched what it could, but something that was asked for is missing."""
 
 
 class Malformed(ClusterError):

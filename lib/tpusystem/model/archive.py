@@ -37,7 +37,7 @@ class File:
 class Archive:
     name: str
     chunks: Mapping[str, bytes]
-    """By digest, with the index among them."""
+    """The chunks by digest, including the index."""
 
 
 def digest_of(chunk: bytes) -> str:
@@ -53,7 +53,7 @@ def pack(files: Iterable[File]) -> Archive:
 
 
 def grouped(sizes: Mapping[str, int]) -> Iterator[list[str]]:
-    """The paths of the files that share chunks."""
+    """Groups the files' paths. The files of one group share chunks."""
     group = []
     for path in sorted(sizes):
         group.append(path)
@@ -80,7 +80,7 @@ def listed_in(index: bytes) -> list[str]:
 
 
 def unpack(chunks: Iterable[bytes], directory: Path) -> list[tuple[int, list[str]]]:
-    """Returns each stretch of chunks that ends with the end of a file: its length, and its files."""
+    """Returns the groups of chunks that end where a file ends: each one's chunk count and its files."""
     stream, counts = io.BytesIO(), {}
     for count, chunk in enumerate(chunks, 1):
         stream.write(zlib.decompressobj().decompress(chunk, _LARGEST_CHUNK))

@@ -14,7 +14,8 @@ from tpusystem.model.topology import Core, Topology
 
 ONE_CORE: Extent = (1, 1, 1, 1)
 
-# By devices a chip, then by cores a replica. They follow TensorFlow, which no formula gives.
+# The keys are devices per chip, and then cores per replica. The blocks are TensorFlow's, and follow no
+# formula.
 _USUAL_BLOCKS: dict[int, dict[int, Extent]] = {
     1: {1: ONE_CORE, 2: (1, 2, 1, 1), 4: (2, 2, 1, 1), 8: (2, 4, 1, 1), 16: (4, 4, 1, 1)},
     2: {1: ONE_CORE, 2: (1, 1, 1, 2), 4: (1, 2, 1, 2), 8: (2, 2, 1, 2), 16: (4, 2, 1, 2)},
@@ -30,7 +31,7 @@ class DeviceAssignment:
 
     @classmethod
     def in_host_order(cls, topology: Topology, num_replicas: int | None = None) -> DeviceAssignment:
-        """One core a replica, host after host. By default every device is used."""
+        """Gives each replica one core, host after host. By default every device is used."""
         cores = itertools.product(range(topology.num_hosts), range(topology.devices_per_host))
         return cls(
             topology, ONE_CORE, tuple((Core(*core),) for core in itertools.islice(cores, num_replicas))
@@ -102,7 +103,7 @@ def block_for(cores: int, mesh: Extent) -> Extent | None:
         [side for side in range(1, min(cores, length) + 1) if length % side == 0] for length in mesh
     )
     fitting = (b for b in itertools.product(x_sides, y_sides, z_sides, core_sides) if math.prod(b) == cores)
-    # Whole chips first. Of equally compact blocks, the flattest: a host's chips share a layer.
+    # Prefer whole chips, then compact blocks, then flat ones, because a host's chips share a layer.
     return min(fitting, key=lambda block: (-block[3], sum(block), block[2], block[0]), default=None)
 
 

@@ -26,7 +26,7 @@ class Generation:
     """The value of GKE's `gke-tpu-accelerator` node label."""
     cores_per_chip: int
     devices_per_chip: int
-    """JAX devices. On v4 and v5p, a chip's two cores act as one."""
+    """The number of JAX devices. On v4 and v5p, a chip's two cores act as one."""
     device_kind: str
     size_prefix: str
     """What a size name starts with. Its number counts cores."""
@@ -36,7 +36,7 @@ class Generation:
     any_axis_order: bool = False
     compact_up_to: int = field(default=0, repr=False)
     compact_sizes: tuple[int, ...] = field(default=(), repr=False)
-    """With `compact_up_to`, the chip counts whose size name means the shape closest to a cube."""
+    """For these chip counts, and all up to `compact_up_to`, a size name means the shape closest to a cube."""
     machine_family: str = ""
     """GKE's machine types add the chips per host, as in `-4t`."""
     product_name: str = ""
@@ -162,7 +162,7 @@ class Accelerator:
 
 
 def read_accelerator(text: str) -> Accelerator:
-    """Ours, GKE's label values and machine types, xpk's `v6e-4x4` and SkyPilot's `tpu-v6e-16`."""
+    """Reads our names, GKE's labels and machine types, xpk's `v6e-4x4` and SkyPilot's `tpu-v6e-16`."""
     spelling = text.strip().lower()
     if not re.fullmatch(ACCELERATOR_PATTERN, text, re.ASCII):
         names = listed((found.name for found in GENERATIONS), "or")
@@ -181,7 +181,7 @@ def read_accelerator(text: str) -> Accelerator:
 
 
 def _suggestion(spelling: str) -> str:
-    # The agent imports this module, and has no use for that one.
+    # This is imported late, because the agent loads this module and never needs difflib.
     import difflib
 
     size = re.search(f"[-_ ]({_NUMBER}(x{_NUMBER}){{0,2}})$", spelling)

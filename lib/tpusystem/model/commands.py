@@ -1,4 +1,4 @@
-"""What a run's command, variables and file paths may be. The operator and the agent both ask."""
+"""What a run's command, variables and file paths may be. The operator and the agent both check them."""
 
 import re
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ class PythonCommand:
 
     @property
     def words(self) -> list[str]:
-        """Those after the interpreter."""
+        """The words that follow the interpreter."""
         return [*(["-m"] if self.is_module else []), self.target, *self.arguments]
 
 

@@ -38,7 +38,7 @@ class ReplicaContext:
         if not 0 <= current_host < self.topology.num_hosts:
             raise ValueError(f"{self.topology!r} has no host {current_host}.")
         self.max_slices = max_slices or self.topology.num_slices
-        """How many the system has when none is missing. A run with `minSlices` may have fewer."""
+        """The system's full number of slices. A run with `minSlices` may have fewer."""
         self.replication = replication or Replication()
         if self.topology.num_slices < self.max_slices:
             self.replication = self.replication.on_fewer_slices()
@@ -121,7 +121,7 @@ class ReplicaContext:
 
     @property
     def input_mode(self) -> InputMode:
-        """As it applies to this mode: PerCore may have become PerHost."""
+        """The input mode in effect. PerCore may have become PerHost."""
         return self.inputs.input_mode
 
     @property

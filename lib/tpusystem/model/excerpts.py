@@ -11,7 +11,7 @@ def pack(log: bytes) -> str:
 
 
 def unpack(data: str) -> bytes:
-    """Empty if it is no excerpt: a run's own programs could have written it."""
+    """Returns nothing for invalid data, which a run's own programs could have written."""
     try:
         return zlib.decompressobj().decompress(base64.b64decode(data), LARGEST_UNPACKED)
     except (ValueError, zlib.error):

@@ -1,6 +1,6 @@
-"""On CPUs, each device prints a line for each new collective. Only the log keeps those.
+"""Filters Gloo's greetings: the line that each CPU device prints for each new collective.
 
-A device's thread writes its line piece by piece, so the pieces of several lines come mixed.
+Each device's thread writes its line in several fragments, so the fragments of different lines get mixed.
 """
 
 import re
@@ -18,7 +18,7 @@ def without_greetings(output: str) -> str:
 
 
 class GreetingFilter:
-    """For output that comes in pieces, as a greeting does."""
+    """Filters output that arrives in fragments, and holds back a greeting that is not complete yet."""
 
     def __init__(self) -> None:
         self._unfinished = ""
@@ -29,7 +29,7 @@ class GreetingFilter:
 
 
 def _split(text: str) -> tuple[str, str]:
-    """The text without greetings, and its end if that may yet become some."""
+    """Returns the text without greetings, and separately any end that may still become a greeting."""
     kept: list[str] = []
     position = 0
     while (start := text.find(_FIRST, position)) >= 0:
@@ -37,14 +37,14 @@ def _split(text: str) -> tuple[str, str]:
         is_at_the_end = any(phrase.startswith(text[end : end + len(phrase)]) for phrase in _PHRASES)
         if not are_whole and is_at_the_end and len(text) - start <= _LONGEST_HELD:
             return "".join([*kept, text[position:start]]), text[start:]
-        # Where the program's own text has got in between, all is kept.
+        # If the program's own text is mixed in, nothing is removed.
         kept.append(text[position : start if are_whole else end])
         position = end
     return "".join([*kept, text[position:]]), ""
 
 
 def _read_greetings(text: str, position: int) -> tuple[int, bool]:
-    """Where their pieces stop, and whether every line that began has ended there."""
+    """Returns where the greetings' fragments stop, and whether all of their lines are complete."""
     seen: Counter[str] = Counter()
     while piece := _PIECE.match(text, position):
         seen[piece[0]] += 1

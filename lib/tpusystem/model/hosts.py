@@ -26,7 +26,7 @@ class TopologyError(ValueError):
         super().__init__(message)
         self.reason = reason
         self.process_indexes = tuple(sorted(set(process_indexes)))
-        """The odd ones out. Empty when no host stands out."""
+        """The hosts that differ from the rest. It is empty when no host stands out."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def mesh_extent(hosts: Iterable[HostDevices]) -> Extent:
 
 
 def group_into_slices(hosts: Sequence[HostDevices]) -> tuple[tuple[HostDevices, ...], ...]:
-    """The hosts of each slice, in their given order. Raises `TopologyError` unless all is whole."""
+    """Returns each slice's hosts, in their given order. Raises `TopologyError` unless all are whole."""
     if not hosts:
         raise TopologyError("NoDevices", "No host reported any TPU devices.")
     if empty := [host for host in hosts if not host.coordinates]:
@@ -141,7 +141,7 @@ def _require_whole(hosts: Sequence[HostDevices]) -> None:
         return
     holes = f"{len(claims)} devices do not fill a {format_topology(mesh)} mesh"
     for axis in range(4):
-        # A host stands out if a gap parts it from the others, or if they leave exactly its place free.
+        # A host is blamed if a gap separates it from the others, or if it belongs in the one hole.
         farthest = max(hosts, key=lambda host: max(place[axis] for place in host.coordinates))
         others = [host for host in hosts if host is not farthest]
         rest = mesh_extent(others) if others else (0, 0, 0, 0)

@@ -39,7 +39,7 @@ class InputCall:
 @dataclass(frozen=True)
 class InputPlan:
     input_mode: InputMode
-    """As it applies to this mode: PerCore may have become PerHost."""
+    """The input mode in effect. PerCore may have become PerHost."""
     calls: tuple[InputCall, ...]
     model_batch_size: int | None
 

@@ -7,6 +7,6 @@ _MOST = 1 << 20
 
 
 def raise_limit() -> None:
-    """For this process and its children."""
+    """Raises the limit for this process and its children."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MOST)), hard))

@@ -8,17 +8,17 @@ from enum import Enum
 
 MOST_COMPUTATIONS = 32
 MOST_RECENT_LAUNCHES = 128
-"""More than a host can launch ahead of its devices."""
+"""This is more than a host can launch ahead of its devices."""
 TEXT_LIMIT = 253
 FEWEST_LATENESS_SAMPLES = 80
-"""Behind a `late_share`."""
+"""A `late_share` is based on at least this many samples."""
 
 
 class ProcessState(str, Enum):
     ABSENT = "Absent"
     """No process of the program has used JAX yet."""
     UNRECORDED = "Unrecorded"
-    """One has, and the recorder is off."""
+    """A process has used JAX, but the recorder is off."""
     ALIVE = "Alive"
     LEAVING = "Leaving"
     """It is exiting in order, or has, and will launch nothing more."""
@@ -37,11 +37,11 @@ class Outcome(str, Enum):
 class Computation:
     name: str
     shapes: str
-    """Of its last few inputs, for people."""
+    """The shapes of its last few inputs, for people to read."""
     signature: str
     """A hash of its name and all of its inputs' shapes."""
     fingerprint: str = ""
-    """The compiler's. Constants are part of it, so it can differ between hosts that work well together."""
+    """The compiler's fingerprint. It covers constants, so it can differ between healthy hosts."""
     first_launch: int = 0
 
 
@@ -54,7 +54,7 @@ class Wait:
     is_barrier: bool = False
     """Every process must arrive at it."""
     blocks_launches: bool = False
-    """It holds the thread that launches, and not one in the background."""
+    """It blocks the thread that launches, and not a background thread."""
     failed: bool = False
 
 
@@ -64,18 +64,18 @@ class Record:
     process: int = 0
     """Counts the attempt's processes that have used JAX one after another. The rest is about the latest."""
     launches: int = 0
-    """Of computations that span all hosts."""
+    """Counts the launches of computations that span all hosts."""
     last_launch: Outcome = Outcome.UNKNOWN
     finished_launches: int = 0
-    """At least so many have run to their end."""
+    """At least this many launches have finished."""
     barriers: int = 0
-    """How many it has arrived at."""
+    """How many barriers the process has reached."""
     wait: Wait | None = None
     compiling: bool = False
 
     seconds_since_launch: float = 0
     quiet_seconds: float = 0
-    """Since it last launched, saw a launch finish, compiled or passed a barrier, alone or with others."""
+    """The time since it last launched, saw a launch finish, compiled or passed a barrier."""
     is_busy: bool = False
     """It is quiet, but its processes compute on the host."""
     suspicious: bool = False
@@ -87,10 +87,10 @@ class Record:
     """The name of the computation that makes a step."""
     step_seconds: float | None = None
     late_share: float | None = None
-    """The part of a usual step for which its devices have nothing to do but wait for its next launch."""
+    """The share of a usual step in which its devices are idle, waiting for its next launch."""
 
     seconds: float = 0
-    """Since the program started. The next two are parts of it."""
+    """The time since the program started. The next two fields are parts of it."""
     starting_seconds: float = 0
     compiling_seconds: float = 0
 
@@ -109,7 +109,7 @@ class Record:
 
 
 def kind_of(record: Record | None) -> tuple[object, ...]:
-    """A change in this is news. Anything else waits for the next report."""
+    """A change in this value is reported at once. Any other change waits for the next report."""
     record = record or Record()
     has_pace = record.late_share is not None
     return record.state, record.process, record.launches > 0, has_pace, record.suspicious, record.overdue
@@ -117,12 +117,12 @@ def kind_of(record: Record | None) -> tuple[object, ...]:
 
 @dataclass(frozen=True)
 class Usage:
-    """What a worker's processes and chips are using. None is what could not be read."""
+    """What a worker's processes and chips are using. A value that could not be read is None."""
 
     cpu_cores: float | None = None
     memory_bytes: int | None = None
     hbm_bytes: int | None = None
-    """On its fullest device."""
+    """The memory in use on its fullest device."""
     hbm_limit_bytes: int | None = None
     duty_cycle_percent: float | None = None
     """The mean over its chips."""

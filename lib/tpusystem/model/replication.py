@@ -79,7 +79,7 @@ class Replication:
         return self.eval_batch_size if mode is Mode.EVAL else self.predict_batch_size
 
     def on_fewer_slices(self) -> Replication:
-        """The global batches stay. The number of replicas that was expected of all slices does not."""
+        """Keeps the global batch sizes, and drops the number of replicas, which assumed all slices."""
         return self if self.replicas == 1 else replace(self, replicas=None)
 
     def runs_on_cpu(self, mode: Mode) -> bool:
@@ -91,7 +91,7 @@ class ReplicationPlan:
     replication: Replication
     assignment: DeviceAssignment
     inputs: Mapping[Mode, InputPlan]
-    """For each mode that has a batch size."""
+    """There is a plan for each mode that has a batch size."""
     warnings: tuple[str, ...]
 
     def usable_sizes(self) -> list[int]:

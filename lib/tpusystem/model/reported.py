@@ -36,13 +36,13 @@ def report(**numbers: SupportsFloat) -> None:
         )
     _names.update(values)
     if folder := os.environ.get(environment.REPORTED):
-        # A full disk must not end training that goes on well without this.
+        # A full disk must not end the training only because its numbers cannot be reported.
         with contextlib.suppress(OSError):
             _write(Path(folder), values)
 
 
 def read(folder: Path) -> dict[str, str]:
-    """The program may have put anything there."""
+    """Skips anything invalid, because the program can write any file into the folder."""
     found = {}
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         for _, entry in zip(range(4 * MOST_NUMBERS), entries, strict=False):

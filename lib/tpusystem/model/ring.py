@@ -24,9 +24,9 @@ def ring(extent: Position) -> list[Position]:
 
 
 def _closed_walk(columns: int, rows: int, layers: int) -> list[Position]:
-    """Snake out through the cells, and keep a lane free to come back by.
+    """Zigzags through the cells, and keeps a path free for the way back.
 
-    Within a layer that lane is column 0. Between layers it is the shaft through each one's corner.
+    Within a layer that path is column 0. Between layers it runs through each layer's corner.
     """
     outward = [(column, row) for row in range(rows) for column in range(1, columns)[:: _direction(row)]]
     back = [(0, row) for row in reversed(range(1, rows))]

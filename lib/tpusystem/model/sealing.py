@@ -1,7 +1,7 @@
 """How a submitter's own secrets travel in a run without being readable there.
 
 Every program on a system can read that system's Secret, and every viewer can read a run. So the run holds the
-values in encrypted form, the Secret holds the key, and neither says anything alone. The values are sealed
+values in encrypted form, the Secret holds the key, and neither is of use alone. The values are sealed
 once, with a key of their own, and that key is sealed for each system that may take the run.
 
 The agent has only the standard library, which has no cipher. This is encrypt-then-MAC, with SHAKE-256 as the
@@ -18,7 +18,7 @@ from dataclasses import dataclass
 
 KEY_BYTES = 32
 KEY_PREFIX = "tpusystem.key."
-"""Of the keys' entries in a system's Secret. No variable can have such a name."""
+"""The keys' entries in a system's Secret start with this. No variable can have such a name."""
 
 _NONCE_BYTES = 24
 _TAG_BYTES = 32

@@ -20,7 +20,7 @@ def download_name(index: int) -> str:
 
 
 def pack(files: Iterable[tuple[str, int, bytes]]) -> str:
-    """Of names, modes and contents. It has no times, so that workers who wrote the same send the same."""
+    """Packs (name, mode, content). No times are stored, so equal files give equal archives."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, mode, content in sorted(files):
@@ -31,7 +31,7 @@ def pack(files: Iterable[tuple[str, int, bytes]]) -> str:
 
 
 def unpack(data: str, folder: Path) -> list[Path]:
-    """The files, in a fixed order. Raises `ValueError`: a run's own programs could have written `data`."""
+    """Returns the files in a fixed order. Raises `ValueError`, as a program could have written `data`."""
     try:
         with zipfile.ZipFile(io.BytesIO(base64.b64decode(data))) as archive:
             entries = archive.infolist()

@@ -33,7 +33,7 @@ class Topology:
     """Build it with one of the class methods, which check that the devices form whole slices."""
 
     hosts: tuple[HostDevices, ...]
-    """By process index."""
+    """The hosts, by process index."""
     slices: tuple[tuple[HostDevices, ...], ...] = field(compare=False)
     """Each slice's hosts, in ascending process index."""
 
@@ -122,7 +122,7 @@ class Topology:
 
     @cached_property
     def mesh_shape(self) -> Extent:
-        """Of one slice."""
+        """The mesh of one slice."""
         return mesh_extent(self.slices[0])
 
     @property

@@ -17,13 +17,13 @@ AUDIENCE = "tpusystem.dev/agent"
 SERVER_NAME = "operator.tpusystem.dev"
 """The name in the endpoint's certificate, whichever address it is reached at."""
 TLS_CURVE = "prime256v1"
-"""Both ends ask for it: OpenSSL may otherwise agree on a curve that makes a handshake six times dearer."""
+"""Both ends ask for this curve. OpenSSL may otherwise pick one whose handshake costs six times as much."""
 
 REPORT_PATH = "/v1/pods/{pod}/report"
 PIECE_PATH = "/v1/pods/{pod}/pieces/{digest}"
 POLL_SECONDS = 15
 FIRST_POLL_SECONDS = 120
-"""The longest before an agent's first epoch. A large system's agents wait minutes for their peers."""
+"""The longest poll before an agent's first epoch. A large system's agents wait minutes for their peers."""
 REPORT_BYTES = 128 * 1024
 
 HOME = "/var/run/tpusystem"
@@ -55,7 +55,7 @@ _field_types = cache(get_type_hints)
 
 
 def pack_hosts(addresses: Iterable[str]) -> str:
-    """Every worker is sent this list, and its connection keeps a buffer as large as its largest order."""
+    """Compresses the list, because each worker's connection keeps a buffer as large as its largest order."""
     return base64.b64encode(zlib.compress(",".join(addresses).encode())).decode()
 
 

@@ -22,7 +22,7 @@ def as_ranges(names: Iterable[str]) -> str:
 
 
 def from_ranges(text: str) -> list[str]:
-    """The reverse. It passes over what `as_ranges` would not have written."""
+    """Reverses `as_ranges`, and skips anything that it would not have written."""
     spans = filter(None, map(_SPAN.fullmatch, text.split(",")))
     return [
         f"{span[1] or ''}{number}"

@@ -13,7 +13,7 @@ COMMANDS = {"sync": _sync, "restart": Session.restart}
 
 
 def carry_out_leading(session: Session, cell: str) -> str:
-    """Returns the cell with empty lines in their place, so that tracebacks count right."""
+    """Runs the commands that begin a cell, and blanks their lines so that tracebacks' numbers stay right."""
     lines = cell.split("\n")
     for number, line in enumerate(map(str.strip, lines)):
         if line.startswith("%") and line[1:] in COMMANDS:

@@ -68,7 +68,7 @@ class SessionMagics(Magics):
             )
             if given.pull:
                 pulled = session.call(eval, _PULL, {"names": given.pull})
-                # The hosts must not choose which of our variables they replace.
+                # Only the requested names are taken, so the hosts cannot replace our other variables.
                 self._shell.user_ns.update({name: pulled[name] for name in given.pull})
 
     @magic_arguments(name="tpu")

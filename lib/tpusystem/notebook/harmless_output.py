@@ -20,7 +20,7 @@ _MARKUP = ("text/markdown", "text/latex")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]*")
 # Jupyter typesets TeX in HTML too, and these commands can make a link to a script.
 _ACTIVE_TEX = re.compile(r"\\(href|url|require|unicode|mmlToken)")
-# Also a tag, a link that is not to the web, or a diagram.
+# Markup is also unsafe if it has a tag, a link that is not to the web, or a diagram.
 _ACTIVE_MARKUP = re.compile(rf"{_ACTIVE_TEX.pattern}|<[A-Za-z/!?]|\][(:](?!\s*https?://)|mermaid")
 _TAGS = frozenset(
     "a audio b blockquote br caption code col colgroup dd del details div dl dt em h1 h2 h3 h4 h5 h6 hr i "  # noqa: SIM905
@@ -32,7 +32,7 @@ _ATTRIBUTES = frozenset(
     "style title type valign value width".split()
 )
 _ADDRESSES = {"href": re.compile(r"https?://|#"), "src": re.compile(r"https?://|data:(image|audio|video)/")}
-# Without allow-same-origin, what is in the frame is a stranger to Jupyter's page and server.
+# Without allow-same-origin, a script in the frame cannot reach Jupyter's page or server.
 _FRAME = 'sandbox="allow-scripts" style="width:100%;height:480px;border:0;resize:vertical"'
 
 
@@ -49,7 +49,7 @@ def harmless(display: Display) -> Display:
     if _HTML in texts:
         data[_HTML] = _harmless_html(texts[_HTML])
     elif _SVG in texts:
-        # As the source of an image, it runs no script.
+        # An SVG that is the source of an image cannot run scripts.
         encoded = base64.b64encode(texts[_SVG].encode(errors="replace")).decode()
         data[_HTML] = f'<img src="data:{_SVG};base64,{encoded}">'
     plain = [texts[_TEXT]] if _TEXT in texts else []
@@ -71,7 +71,7 @@ def _sizes(metadata: Any) -> dict[str, Any]:
 
 
 def _harmless_html(text: str) -> str:
-    # AssertionError is the parser's word for a malformed declaration.
+    # The parser raises AssertionError for a malformed declaration.
     with suppress(_NotPassive, AssertionError):
         (parser := _PassiveHtml()).feed(text)
         parser.close()

@@ -65,7 +65,7 @@ class SessionKernel(Kernel):
 
     @property
     def kernel_info(self) -> Reply:
-        """A debugger or a subshell would be this process's, and not the hosts'."""
+        """Offers no debugger or subshell, because those would run in this process and not on the hosts."""
         return dict(super().kernel_info, supported_features=[])
 
     def set_parent(self, ident: Any, parent: Any, channel: str = "shell") -> None:

@@ -12,7 +12,7 @@ from tpusystem.notebook.settings import Settings
 
 
 def install(settings: Settings, name: str, display_name: str, prefix: Path | None) -> Path:
-    """For this user, or under `prefix`."""
+    """Installs the kernel for this user, or under `prefix`."""
     # With -P, no file beside a notebook can stand in for a module that the kernel imports.
     command = [sys.executable, "-P", "-m", "tpusystem.notebook.kernel", json.dumps(asdict(settings))]
     spec = {"argv": [*command, "-f", "{connection_file}"], "display_name": display_name, "language": "python"}

@@ -1,4 +1,4 @@
-"""Shows a session's output and news in a notebook."""
+"""Shows a session's output and notices in a notebook."""
 
 import secrets
 import sys
@@ -34,7 +34,7 @@ class NotebookListener(Listener, ABC):
         self.publish(harmless(display))
 
     def waiting(self, message: str) -> None:
-        """One line, which each message replaces."""
+        """Shows one status line, which each new message replaces."""
         is_update, self._status_id = bool(self._status_id), self._status_id or secrets.token_hex(8)
         self.display(Display({"text/plain": message}, {}, display_id=self._status_id, is_update=is_update))
 

@@ -22,10 +22,10 @@ class Settings:
     kubeconfig: str | None = None
     sends_files: bool = True
     options: dict[str, Any] = field(default_factory=dict)
-    """For `Client.session`."""
+    """These are passed to `Client.session`."""
 
     def session(self, listener: Listener) -> Session:
-        """It takes no chips before its first cell."""
+        """Returns a session that takes no chips before its first cell."""
         options = dict(self.options)
         options["exclude"] = [*_NOTEBOOKS, *options.get("exclude", ())]
         if self.sends_files:

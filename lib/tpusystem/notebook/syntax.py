@@ -1,4 +1,4 @@
-"""Makes Python of a cell's `!`, `%` and `?`, as IPython does."""
+"""Translates a cell's `!`, `%` and `?` into Python, as IPython does."""
 
 import re
 
@@ -9,7 +9,7 @@ from tpusystem.client.session.session import Session
 
 def run_cell(session: Session, cell: str, number: int | None) -> None:
     if cell.strip():
-        # IPython drops them, and a traceback would then name the wrong line.
+        # IPython drops leading empty lines, and a traceback would then name the wrong line.
         lines = cell.splitlines(keepends=True)
         empty = len(lines) - len(leading_empty_lines(lines))
         session.run_cell("\n" * empty + TransformerManager().transform_cell(cell), number)

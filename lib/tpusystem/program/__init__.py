@@ -1,1 +1,1 @@
-"""Helpers for code that runs on the slice."""
+"""The library for code that runs on the slice."""

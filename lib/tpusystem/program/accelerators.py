@@ -54,7 +54,7 @@ def _devices(platform: Platform) -> list[Any]:
     try:
         return list(jax.devices(platform))
     except RuntimeError:
-        # JAX's answer for a platform that it has not opened.
+        # JAX raises this for a platform that it has not opened.
         return []
 
 

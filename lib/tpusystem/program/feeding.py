@@ -1,7 +1,7 @@
 """Reads each host's input calls in step with the other hosts.
 
 A host that ran out of data alone would leave the rest hanging in a collective, and a host that
-feeds nothing cannot know what a batch looks like. So the hosts confer before a step.
+feeds nothing cannot know what a batch looks like. So the hosts exchange their state before a step.
 """
 
 from __future__ import annotations
@@ -92,7 +92,7 @@ def _global_batches(
 
 
 def _read(call: InputCall, source: Iterable[Any], input_mode: InputMode) -> Iterator[_Batches]:
-    """Deal one call's batches to its replicas, a step at a time."""
+    """Distributes one call's batches to its replicas, a step at a time."""
     batches = (_checked(call, batch) for batch in source)
     if input_mode is InputMode.PER_HOST:
         for batch in batches:

@@ -17,14 +17,14 @@ def list_path(folder: RunFolder, attempt: int) -> Path:
 
 
 def note(folder: RunFolder, attempt: int, names: Iterable[str]) -> None:
-    """Too many names are noted as null."""
+    """Writes null in place of the list if there are too many names."""
     some = list(islice(names, _MOST_NAMES + 1))
     if some:
         list_path(folder, attempt).write_text(json.dumps(some if len(some) <= _MOST_NAMES else None))
 
 
 def earlier_files(folders: Sequence[RunFolder], source: Source, latest: int) -> Iterator[tuple[Path, int]]:
-    """Those of its files that the latest attempt did not write, each with the attempt that did."""
+    """Yields the files that the latest attempt did not write, each with the attempt that did."""
     tops = (kept for folder in folders if source.path.is_relative_to(kept := real(folder.kept)))
     if latest < 2 or (top := next(tops, None)) is None:
         return

@@ -5,7 +5,7 @@ from types import CodeType
 
 
 def place_of(code: CodeType) -> list[object]:
-    """Equal free variables mean that a closure's cells fit."""
+    """Identifies a function in its file. The free variables must match for a closure's cells to fit."""
     return [code.co_name, code.co_firstlineno, code.co_freevars, code.co_varnames[: code.co_argcount]]
 
 

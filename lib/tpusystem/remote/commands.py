@@ -25,7 +25,7 @@ _LAST_READS = 64
 
 
 def set_apart() -> Callable[[], None]:
-    """Returns in a child that can outlive the exec, with the function that ends the exec."""
+    """Forks a child that can outlive the exec. In that child, returns the function that ends the exec."""
     libc = ctypes.CDLL(None)
     libc.prctl(_PR_SET_NAME, PROCESS_NAME, 0, 0, 0)
     waiting, ending = os.pipe()
@@ -47,7 +47,7 @@ def set_apart() -> Callable[[], None]:
 
 
 def take_the_terminal() -> None:
-    """In the leader of a new session, whose standard input is the terminal."""
+    """Call it in the leader of a new session, whose standard input is the terminal."""
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
 
@@ -80,7 +80,7 @@ class Command:
         self._exited, self._announce_exit = os.pipe()
 
     def serve(self, on_hangup: Callable[[], None]) -> None:
-        """Returns when the client has gone, and all processes that the command started."""
+        """Returns when the client has gone and all processes that the command started have ended."""
         threads = [
             threading.Thread(target=self._reap),
             threading.Thread(target=self._feed, args=(on_hangup,)),
@@ -90,7 +90,7 @@ class Command:
         with suppress(EOFError):
             while self._exited not in (ready := select.select([*self._outputs, self._exited], [], [])[0]):
                 self._copy(ready, self._stream.send)
-            # Bounded, because a process in the background may never stop writing.
+            # The reads are limited, because a process in the background may never stop writing.
             for _ in range(_LAST_READS):
                 self._copy(select.select(list(self._outputs), [], [], 0)[0], self._stream.send)
             code = self._process.returncode
@@ -124,7 +124,7 @@ class Command:
         with suppress(EOFError):
             while True:
                 kind, data = self._stream.receive()
-                with suppress(OSError):  # It need not read its input.
+                with suppress(OSError):  # The command may have closed its input.
                     if kind is Kind.WINDOW:
                         fcntl.ioctl(self._input, termios.TIOCSWINSZ, data)
                     elif kind is Kind.DATA and is_open:

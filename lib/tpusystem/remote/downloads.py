@@ -36,7 +36,7 @@ class Download:
                 others = self._find_others()
             else:
                 self._find_own()
-            # A client that wants none of it hangs up.
+            # A client that wants none of these files hangs up.
             stream.tell(has_files=bool(self._found), is_lost=self._is_lost(), **others)
             while batch := stream.message():
                 present |= batch["present"]
@@ -113,7 +113,7 @@ class Download:
         file = files.linked_file(link)
         if not (file and self._request.runs_folder and files.is_output(link)) or files.is_output(file):
             return file
-        # Any worker may have made a link in the shared folder, so none may have another such file.
+        # Any worker may have made this link, so it is followed only if no worker has a different file there.
         tops = (top for folder in files.folders if file.is_relative_to(top := real(folder.kept)))
         if (kept := next(tops, None)) is None:
             return None

@@ -1,4 +1,4 @@
-"""Packets both ways, each delivered once and in order, over one connection after another."""
+"""Delivers packets in both directions, each once and in order, across lost connections."""
 
 import struct
 import threading
@@ -15,7 +15,7 @@ _NUMBER = struct.Struct("!Q")
 class Exchange:
     def __init__(self, deliver: Callable[[Packet], None]) -> None:
         self.backlog_bytes = 0
-        """Sent, and not yet taken by the other side."""
+        """The bytes that were sent and that the other side has not confirmed yet."""
         self._deliver = deliver
         self._changed = threading.Condition()
         self._stream: Stream | None = None
@@ -31,7 +31,7 @@ class Exchange:
             self._changed.notify_all()
 
     def confirm(self) -> None:
-        """Once for each delivered packet that has been dealt with, so that a slow reader has a backlog."""
+        """Call it once for each packet that has been handled, so that a slow reader builds up a backlog."""
         with self._changed:
             self._taken_here += 1
             self._changed.notify_all()
@@ -41,7 +41,7 @@ class Exchange:
             return self._changed.wait_for(lambda: not self._backlog, seconds)
 
     def serve(self, stream: Stream) -> None:
-        """Takes over from any earlier stream, and raises what ends this one."""
+        """Replaces any earlier stream, and runs until this one raises."""
         with self._changed:
             self._stream = stream
             self._changed.notify_all()

@@ -29,7 +29,7 @@ class Kind(IntEnum):
     DATA = 0
     ERROR_OUTPUT = 1
     END = 2
-    """Of the data so far: a file, or standard input."""
+    """Marks the end of a file, or of standard input."""
     MESSAGE = 3
     PING = 4
     WINDOW = 5
@@ -106,7 +106,7 @@ def write_all(descriptor: int, data: bytes) -> None:
 
 
 class StandardStream(Stream):
-    """The pod's end."""
+    """The pod's end of an exec."""
 
     def _read(self) -> bytes:
         if select.select([0], [], [], SILENCE_SECONDS)[0] and (data := os.read(0, CHUNK_BYTES)):
@@ -121,7 +121,7 @@ class StandardStream(Stream):
 
 
 class SocketStream(Stream):
-    """Between two processes of a pod."""
+    """A stream between two processes of a pod."""
 
     def __init__(self, connected: socket.socket) -> None:
         super().__init__()

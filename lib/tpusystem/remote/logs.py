@@ -7,7 +7,7 @@ from pathlib import Path
 from tpusystem.model import marks
 
 _SUFFIX = ".log"
-# More than the longest line that an agent writes.
+# This is more than the longest line that an agent writes.
 _READ_BYTES = 1 << 20
 
 
@@ -16,7 +16,7 @@ def segment_path(folder: Path, offset: int) -> Path:
 
 
 def segments(folder: Path) -> list[range]:
-    """The offsets that each holds, in order."""
+    """Returns the range of offsets that each segment holds, in order."""
     try:
         with os.scandir(folder) as entries:
             sizes = {entry.name.removesuffix(_SUFFIX): entry.stat().st_size for entry in entries}
@@ -40,7 +40,7 @@ class StoredLog:
         return any(map(segments, self._folders))
 
     def read(self, size: int = _READ_BYTES) -> Iterator[bytes]:
-        """Whole lines, up to the present end."""
+        """Yields whole lines, up to the present end."""
         while lines := self._next(size):
             yield lines
 

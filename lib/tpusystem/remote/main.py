@@ -53,7 +53,7 @@ def stay_while_used() -> None:
 
 
 def _await_hangup(stream: Stream, on_message: Callable[[], None] = lambda: None) -> None:
-    """It then exits the process, because another thread may be stuck in a write."""
+    """Exits the process when the client hangs up, because another thread may be stuck in a write."""
     with suppress(EOFError):
         while True:
             if stream.receive()[0] is Kind.MESSAGE:

@@ -18,7 +18,7 @@ class Mirrored:
 
     @property
     def records_its_progress(self) -> bool:
-        """The agent of an earlier release does not, so its copy may only look complete."""
+        """An earlier release's agent records none, so its copy may look complete when it is not."""
         return self.folder.written.exists()
 
     def is_complete(self, path: str) -> bool:

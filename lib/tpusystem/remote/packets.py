@@ -10,7 +10,7 @@ from enum import Enum
 from typing import Any
 
 LARGEST_REQUEST = 64 << 20
-"""Of a cell, or a function with its arguments."""
+"""The limit for a cell, or for a function with its arguments."""
 LARGEST_RESULT = 1 << 30
 CLOUDPICKLE = "_tpusystem_cloudpickle"
 """The name under which hosts import the client's copy, beside any that the image has."""
@@ -48,7 +48,7 @@ class Work(str, Enum):
 
     EXECUTE = "execute"
     CELL = "cell"
-    """The same, and the value of the last expression is shown."""
+    """Executes the code, and shows the value of its last expression."""
     EVALUATE = "evaluate"
     CALL = "call"
     SYNC = "sync"

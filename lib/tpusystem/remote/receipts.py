@@ -31,7 +31,7 @@ def unfetched(folder: RunFolder, files: Iterable[File]) -> list[File]:
 
 
 def size_of(files: Iterable[File]) -> int:
-    """An empty file is a result too."""
+    """An empty file counts as one byte, so that it is held too."""
     return sum(max(status.st_size, 1) for _, status in files)
 
 

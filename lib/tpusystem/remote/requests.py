@@ -8,9 +8,9 @@ class Action(str, Enum):
     EXEC = "exec"
     DOWNLOAD = "download"
     JOIN = "join"
-    """A download of what one worker has, less what the client has from others."""
+    """Downloads one worker's files, except those that the client already has from others."""
     GATHER = "gather"
-    """The same for the copies on the storage of all other workers' working folders."""
+    """Does the same for all other workers at once, from their copies on the storage."""
     UPLOAD = "upload"
     LOG = "log"
     CONSOLE = "console"
@@ -30,7 +30,7 @@ class Request:
     runs_folder: str | None = None
 
     command: tuple[str, ...] = ()
-    """Empty for a shell."""
+    """An empty command starts a shell."""
     terminal: str | None = None
     """The value of TERM, if the command is to have a terminal."""
     window: tuple[int, ...] = (24, 80)

@@ -20,7 +20,7 @@ _SYSTEM_FOLDERS = tuple(map(Path, ("/dev", "/proc", "/sys", "/var/run/secrets", 
 
 @dataclass(frozen=True)
 class Written:
-    """The run wrote what changed between these times, by the files' clock. Earlier releases noted none."""
+    """A file that changed between these times belongs to the run. Earlier releases noted no times."""
 
     since: int = 0
     until: int | None = None
@@ -86,7 +86,7 @@ class RunFiles:
         return next(filter(Source.exists, self._candidates(path)), None)
 
     def find_all(self, path: str) -> list[Source]:
-        """As `find`, and then the same path in the output folder if both places have it."""
+        """Returns what `find` does, and also the same path in the output folder if both places have it."""
         if (first := self.find(path)) is None:
             return []
         if PurePosixPath(path).is_absolute():
@@ -98,7 +98,7 @@ class RunFiles:
     def linked_file(self, link: Path) -> Path | None:
         """The regular file that a link leads to, if this run wrote it."""
         target = Path(os.path.normpath(real(link.parent) / link.readlink()))
-        # Not through the run's own folder, which may be the next run's by now.
+        # The link is resolved in the kept copy, because the next run may be using the working folder now.
         tops = (top for top in (self._files, real(self._files)) if target.is_relative_to(top))
         if (top := next(tops, None)) and not self._is_running:
             places = [real(folder.kept / target.relative_to(top)) for folder in self.folders]
@@ -125,7 +125,7 @@ class RunFiles:
         return self.working_dir and Path(os.path.normpath(self.working_dir / path))
 
     def in_place(self, live: Path, since: int, until: int | None = None) -> Source:
-        """What the run wrote at a path that others write under too, as they do under `/`."""
+        """Selects by time what the run wrote under a path that others write to as well, such as `/`."""
         ours = (self._files.parent, *(folder.path.parent for folder in self.folders))
         return Source(real(live), since, until, frozenset(map(real, (*_SYSTEM_FOLDERS, *ours))))
 
@@ -144,7 +144,7 @@ class RunFiles:
         return None
 
     def why_missing(self, path: str) -> str:
-        """Follows "has no PATH"."""
+        """Returns the words that follow "has no PATH" in the message."""
         candidates = list(self._candidates(path))
         if self.has_left_out(path):
             return ": it was too large to keep"
@@ -184,7 +184,7 @@ class RunFiles:
         if self._is_running:
             yield self.in_place(live, written.since)
         yield from (self._through_links(self.copy_of(live, folder)) for folder in self.folders)
-        # The run's own folder is the next run's by now, or may be so in the middle of a copy.
+        # The working folder is not read: the next run may have it now, or may take it during the copy.
         if not (self._is_running or live.is_relative_to(self._files)):
             yield self.in_place(live, written.since, None if self._is_latest else written.until)
 
@@ -207,5 +207,5 @@ class RunFiles:
 
 
 def real(path: Path) -> Path:
-    """As `resolve`, which raises at a circle of links."""
+    """Resolves links. Unlike `Path.resolve`, it does not raise at a loop of links."""
     return Path(os.path.realpath(path))

@@ -1,4 +1,4 @@
-"""Sends several files or folders as one, less what the receiver has already."""
+"""Sends several files or folders as one copy, without the files that the receiver already has."""
 
 import hashlib
 import os
@@ -34,10 +34,10 @@ class Sender:
         self.delivered: list[File] = []
         """What was sent, and what the receiver had already."""
         self.differing: dict[str, list[str]] = {}
-        """By worker, the names of which the receiver has another version."""
+        """For each worker, the files of which the receiver has a different version."""
 
     def send(self, stream: Stream, warn: Callable[[str], None]) -> None:
-        """All but the last message."""
+        """Sends everything except the final message."""
         sizes = {
             entry.name: transfer.size_of([_stand_in(part, entry)])
             for part in self._parts
@@ -78,9 +78,9 @@ def _entries(part: Part) -> Iterator[Entry]:
 
 
 def _stand_in(part: Part, entry: Entry) -> Entry:
-    """The entry itself, unless it is a link out of the copy whose file can go in its place."""
+    """Replaces a link that points outside the copy with its file, if the run wrote that file."""
     if stat.S_ISLNK(entry.status.st_mode):
-        with suppress(OSError):  # Then it goes as a link, which the receiver reports.
+        with suppress(OSError):  # It is then sent as a link, which the receiver reports.
             to = Path(os.path.normpath(Path(entry.name).parent / transfer.link_target(entry.path, entry.top)))
             if (to.is_absolute() or ".." in to.parts) and (file := part.linked_file(entry.path)):
                 return Entry(entry.name, file, file.stat(), entry.top)

@@ -19,7 +19,7 @@ from tpusystem.model.errors import listed, quoted
 from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, Stream, read_message
 
 Progress = Callable[[int, int], None]
-"""Is told the bytes so far, and the bytes in all."""
+"""Is called with the bytes so far, and the total."""
 Skips = Callable[[Path, os.stat_result], bool]
 """Says whether to leave a folder out."""
 
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
 
 def walk(top: Path, skips: Skips | None = None) -> Iterator[tuple[Path, os.stat_result]]:
-    """All that is in a folder, parents first. It follows no link, and passes over what vanishes meanwhile."""
+    """Yields a folder's contents, parents first. It follows no link, and skips what vanishes meanwhile."""
     pending = [top]
     while pending:
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(pending.pop()) as entries:
@@ -52,7 +52,7 @@ def is_file_or_link(status: os.stat_result) -> bool:
 
 
 def link_target(link: Path, top: Path) -> str:
-    """Relative if it leads to within `top`, so that it still holds in a copy of `top`."""
+    """Makes a target inside `top` relative, so that the link still works in a copy of `top`."""
     to = link.readlink()
     if not to.is_absolute():
         return os.fspath(to)
@@ -122,15 +122,15 @@ class Receiver:
         self._warn = warn
         self._received = self._total = 0
         self.names: list[str] = []
-        """Of the files and links that were written, from the target."""
+        """The files and links that were written, relative to the target."""
         self.folders: list[str] = []
         self.left_out: dict[str, str] = {}
-        """The links that lead out of the copy, each with where it leads."""
+        """The links that point outside the copy, with their targets."""
         self.last_message: dict[str, Any] = {}
         self.target: Path | None = None
 
     def receive(self, destination: Path, name: str, is_folder: bool = False) -> Path:
-        """As `cp -r`: into `destination` under `name` if that is a folder, and otherwise as `destination`.
+        """Works like `cp -r`: writes `destination/name` if `destination` is a folder, or else `destination`.
 
         Without a name, a folder's contents go into `destination`. Returns what was written.
         """
@@ -191,7 +191,7 @@ class Receiver:
         """Links are made last, so that nothing is written through one."""
         for name, to in links:
             path = _inside(root, name)
-            # Only at its start does `..` lead to one place whatever other links there are.
+            # `..` is allowed only at the start, because after another link it could lead anywhere.
             steps = os.path.normpath(to) == to.rstrip("/").removeprefix("./")
             if path == root or not (steps and _is_within(root, path.parent / to)):
                 self.left_out[name] = to

@@ -1,1 +1,1 @@
-"""The operator's side of the agents' protocol: who may speak, what they said, and what they are told."""
+"""The operator's side of the agents' protocol: authentication, reports and orders."""

@@ -41,7 +41,7 @@ class Authority:
 
     @classmethod
     async def obtain(cls, api: Kube, namespace: str, name: str) -> "Authority":
-        """The one in our Secret. The first replica to get there makes it."""
+        """Reads the authority from our Secret. The first replica that finds none creates it."""
         try:
             secret = await api.call("GET", SECRETS.path(namespace, name))
         except ApiError as error:

@@ -1,4 +1,4 @@
-"""The HTTPS endpoint that agents dial. It answers each only for its own pod."""
+"""The HTTPS endpoint that agents connect to. An agent can ask only about its own pod."""
 
 import asyncio
 import contextlib
@@ -25,7 +25,7 @@ from tpusystem_operator.manifests import bundle
 REPORTS_A_SECOND = 50
 _REPORT_BURST = 200
 _PIECES_A_SECOND = 200
-# The largest upload has some 350 pieces, and more if its files are small.
+# The largest upload has some 350 chunks, and more if its files are small.
 _PIECE_BURST = 1000
 _READ_SECONDS = 5
 _WAIT_SECONDS = wire.POLL_SECONDS + _READ_SECONDS
@@ -82,7 +82,8 @@ class Endpoint:
         async with self._admitted(request, self._reports) as (owner, pod):
             report = await _read_report(request)
             if not self._cache.live_system(owner):
-                # Its pod will go soon. Refused, each of a large system's agents would dial again and again.
+                # The pod will be deleted soon. If we refused, every agent of a large system would keep
+                # retrying.
                 await _wait(request, asyncio.get_running_loop().create_future())
                 return web.Response(status=204)
             self._sessions.hear(owner, pod, report)
@@ -104,7 +105,7 @@ class Endpoint:
     async def _hold(
         self, request: web.Request, poll: "asyncio.Future[None]", owner: Owner, pod: str, report: Report
     ) -> None:
-        """Before its first epoch an agent reports less often, and its open request stands for it."""
+        """Before its first epoch an agent reports less often, so its open request counts as contact."""
         await _wait(request, poll)
         for _ in range(0 if report.epoch else int(wire.FIRST_POLL_SECONDS / _WAIT_SECONDS)):
             if poll.done() or request.content.is_eof():
@@ -158,7 +159,7 @@ class Endpoint:
             raise web.HTTPUnauthorized(text="Present the pod's token.")
         if self._tokens.is_known(token, pod):
             return
-        # Each review is a request to the API server, which must not inherit anybody's flood.
+        # Each review is a request to the API server, so a flood of tokens must not be passed on to it.
         caller = request.remote or ""
         if self._bad_tokens.is_spent(caller) or self._reviews.is_spent(caller + pod):
             raise web.HTTPTooManyRequests(text="Too many tokens that were refused.")
@@ -197,7 +198,7 @@ def _too_large() -> web.HTTPException:
 
 
 async def _wait(request: web.Request, poll: "asyncio.Future[None]") -> None:
-    """Until there is an order, or the agent ends its request because it has news."""
+    """Waits until there is an order, or until the agent ends its request to send a new report."""
     if request.content.is_eof():
         return
     request.content.on_eof(lambda: None if poll.done() else poll.set_result(None))

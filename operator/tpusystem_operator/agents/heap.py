@@ -1,7 +1,7 @@
 """Gives the memory of closed connections back to the system.
 
-Each connection has a buffer of 256 KiB that it hardly touches, which costs nothing in fresh pages. In pages
-that earlier connections have freed it costs in full, so each generation of agents would add to the last.
+Each connection has a buffer of 256 KiB that it hardly touches, so in fresh pages it uses little memory. In
+pages that earlier connections freed it counts in full, so memory would grow whenever agents reconnect.
 """
 
 import ctypes
@@ -16,7 +16,7 @@ _closed = itertools.count(1)
 
 
 class TrimsWhenFreed(ssl.SSLObject):
-    """For `SSLContext.sslobject_class`."""
+    """Set it as `SSLContext.sslobject_class`."""
 
     def __del__(self) -> None:
         if _trim and next(_closed) % _CLOSED_UNTIL_TRIM == 0:

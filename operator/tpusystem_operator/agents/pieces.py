@@ -1,4 +1,4 @@
-"""Reads the pieces of uploaded code for the agents, once for all of a system's hosts."""
+"""Reads the chunks of uploaded code for the agents, once for all of a system's hosts."""
 
 import asyncio
 import base64
@@ -40,6 +40,6 @@ class Pieces:
             if error.is_missing:
                 return None
             raise
-        # Whoever asks has to know the content's hash, so a run cannot use us to read other ConfigMaps.
+        # The caller must know the content's hash, so a run cannot use us to read other ConfigMaps.
         piece = base64.b64decode(found.get("binaryData", {}).get(archive.CHUNK_KEY, ""))
         return piece if archive.digest_of(piece) == digest else None

@@ -1,4 +1,4 @@
-"""A token bucket for each caller, so that one caller's flood is nobody else's problem."""
+"""A token bucket for each caller, so that a flood from one caller does not slow the others."""
 
 import time
 

@@ -84,7 +84,7 @@ def parse_report(line: bytes) -> Report:
 
 def _bounded_holdings(held: dict[str, Held]) -> dict[str, Held]:
     sound = ((key, one) for key, one in held.items() if len(key) <= 8 and _are_plausible(vars(one).values()))
-    # An agent refuses to start a run past the limit, and holds that one's folder for a moment too.
+    # One more is allowed: an agent that refuses a run at the limit briefly holds that run's folder too.
     return dict(islice(sound, MOST_HELD_RUNS + 1))
 
 
@@ -94,7 +94,7 @@ def _is_sound(outputs: PackedOutputs) -> bool:
 
 
 def _bounded(record: Record) -> Record | None:
-    """A program that has scribbled on its record loses that, and not its agent's contact."""
+    """Drops a record that the program has corrupted. The rest of the report still counts."""
     computations = record.computations
     words = [record.program, record.place, record.wait and record.wait.what]
     words += [word for one in computations for word in (one.name, one.shapes, one.signature, one.fingerprint)]
@@ -111,5 +111,5 @@ def _bounded(record: Record) -> Record | None:
 
 
 def _are_plausible(values: Iterable[object]) -> bool:
-    """NaN is not."""
+    """NaN fails the comparison, so it is not plausible."""
     return all(0 <= value <= _LARGEST_READING for value in values if isinstance(value, int | float))

@@ -30,7 +30,7 @@ class Sessions:
             self._wake(owner)
 
     def poll(self, pod: str) -> "asyncio.Future[None]":
-        """Resolves when the pod has an order, or when a newer poll of its takes this one's place."""
+        """Resolves when the pod has an order, or when a newer poll from that pod replaces this one."""
         self._end_wait(pod)
         future = self._polls[pod] = asyncio.get_running_loop().create_future()
         return future
@@ -78,7 +78,7 @@ class Sessions:
 
 
 def _is_news(old: Report, new: Report) -> bool:
-    """A running program's record differs in every report, which would keep a large system's passes going."""
+    """Ignores routine changes of the record, which would start a pass for every report of every host."""
     if (old.record, old.excerpt, old.numbers) == (new.record, new.excerpt, new.numbers):
         return old != new
     rest = replace(new, sequence=old.sequence, record=old.record, excerpt=old.excerpt, numbers=old.numbers)
@@ -87,7 +87,7 @@ def _is_news(old: Report, new: Report) -> bool:
 
 
 def latest(old: LastReport | None, report: Report, now: float) -> Report:
-    """A report can be overtaken on its way. An agent that is no longer in touch overtakes nobody."""
+    """Picks the newer report, as they can arrive out of order. A silent earlier agent's never wins."""
     if old is None or (old.report.boot != report.boot and not old.in_contact(now)):
         return report
     return max(report, old.report, key=lambda one: (one.boot, one.sequence))

@@ -1,4 +1,4 @@
-"""The operator's copy of the cluster. It never goes back in time, and it holds facts, not objects."""
+"""The operator's copy of the cluster. It holds parsed facts, and ignores versions older than its own."""
 
 import logging
 import time
@@ -45,7 +45,7 @@ class Ledger:
 
     seen: dict[str, Seen] = field(default_factory=dict)
     deleted: set[str] = field(default_factory=set)
-    """Lately, so that the answer to our own write cannot bring one back."""
+    """Recently deleted UIDs, so that the answer to our own write cannot bring an object back."""
 
     def version_of(self, uid: str) -> int:
         return self.seen[uid].version if uid in self.seen else 0
@@ -80,11 +80,11 @@ class Cache:
         self.systems: dict[Key, TPUSystem] = {}
         self.specs: dict[Key, ResolvedSpec] = {}
         self.runs: dict[Key, dict[str, TPURun]] = {}
-        """Under the system that each names or is bound to."""
+        """Each run is under the system that it names or is bound to."""
         self.shared: dict[str, SharedQueue] = {}
         """By namespace."""
         self.pods: dict[Owner, dict[str, Pod]] = {}
-        """Each by its name."""
+        """Each owner's pods, by name."""
         self.owners: dict[str, Owner] = {}
         """By the pod's UID."""
         self.storage: dict[str, Storage] = {}
@@ -97,7 +97,7 @@ class Cache:
         self.pod_placed_at = 0.0
         """When a pod of any system last got its node."""
         self.on_deleted: Callable[[TPUSystem | TPURun], None] = lambda _: None
-        """Is given the last version of each."""
+        """Is called with the last version of each deleted system or run."""
         self._keys: dict[Owner, Key] = {}
         self._run_keys: dict[str, Key] = {}
         self._pods_on: dict[str, set[str]] = defaultdict(set)
@@ -127,7 +127,7 @@ class Cache:
             return
         remove = ledger.seen[uid].remove if uid in ledger.seen else None
         try:
-            # Most of a cluster's pods are none of our business, and nothing is kept of those.
+            # Most of a cluster's pods are not ours and hold no chips, so nothing is kept of them.
             if resource is PODS and uid not in ledger.seen and not parse.concerns_us(raw):
                 return
             remove = self._stores[resource](raw)
@@ -161,7 +161,7 @@ class Cache:
         return {owner: self.pods[owner] for owner in owners if owner in self._keys or owner.uid not in stored}
 
     def occupied(self) -> set[str]:
-        """The nodes whose chips are held by pods that no system answers for."""
+        """Returns the nodes whose chips are held by pods that belong to no system."""
         orphans = (
             pod for owner, pods in self.pods.items() if owner not in self._keys for pod in pods.values()
         )
@@ -171,7 +171,7 @@ class Cache:
         self._wake(self._keys[owner] if self.live_system(owner) else orphans_key(owner.namespace))
 
     def forget_pods(self, owner: Owner, uids: Collection[str]) -> None:
-        """For deleted pods, once they are no longer evidence."""
+        """Forgets deleted pods, once decisions no longer need them as evidence."""
         pods = self.pods.get(owner, {})
         for pod in [pod for pod in pods.values() if pod.uid in uids]:
             del pods[pod.name]

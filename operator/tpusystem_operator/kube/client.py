@@ -84,7 +84,7 @@ class Kube:
     async def delete(
         self, path: str, uid: str | None = None, grace_seconds: int | None = None
     ) -> Json | None:
-        """None if the object, or the one with this UID, was already gone."""
+        """Returns None if the object, or the one with this UID, was already gone."""
         try:
             options = {"preconditions": {"uid": uid}, "gracePeriodSeconds": grace_seconds}
             return await self.call("DELETE", path, options)

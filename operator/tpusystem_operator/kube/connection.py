@@ -31,7 +31,7 @@ class Connection:
 
     @classmethod
     async def from_kubeconfig(cls, path: str | None, context: str | None) -> "Connection":
-        """None means what it does to kubectl."""
+        """A path or a context of None gets kubectl's default."""
         configuration, chosen = _configuration(), {"config_file": path, "context": context}
         await config.load_kube_config(**chosen, client_configuration=configuration, persist_config=False)
         # The library only logs that a credential plugin has failed.
@@ -43,7 +43,7 @@ class Connection:
     def with_certificate(
         cls, server: str, authority: Path, certificate: Path, key: Path, user_agent: str
     ) -> "Connection":
-        """For a server on this machine, which is reached without any proxy."""
+        """Connects to a server on this machine, without any proxy."""
         configuration = _configuration()
         configuration.host, configuration.proxy, configuration.ssl_ca_cert = server, None, str(authority)
         configuration.cert_file, configuration.key_file = str(certificate), str(key)
@@ -52,14 +52,14 @@ class Connection:
         return connection
 
     async def renew(self) -> None:
-        """After a 401. A pod's token renews itself, but a kubeconfig's plugin has to be asked again."""
+        """Call it after a 401. A pod's token renews itself, but a kubeconfig's plugin must be run again."""
         if self._kubeconfig:
             await config.load_kube_config(
                 **self._kubeconfig, client_configuration=self._configuration, persist_config=False
             )
 
     def new_session(self) -> aiohttp.ClientSession:
-        """For kopf, which makes its own requests and closes the session when it is done."""
+        """Returns a session for kopf, which makes its own requests and closes the session when it is done."""
         configuration = self._configuration
 
         async def sign(

@@ -1,4 +1,4 @@
-"""Posts Kubernetes events in the background. They are a courtesy, so they hold nothing up."""
+"""Posts Kubernetes events in the background. They are only informative, so nothing waits for them."""
 
 import asyncio
 import logging
@@ -34,7 +34,7 @@ class Events:
         log.log(logging.WARNING if event.warning else logging.INFO, "%s", event.message, extra=fields)
         subject = {"apiVersion": API_VERSION, "kind": kind, "name": about.name, "uid": about.uid}
         if about.namespace not in self._backlogs:
-            # Each namespace has its own, so that one team's flood drops and delays only its own events.
+            # Each namespace has its own backlog, so one team's flood drops and delays only its own events.
             self._backlogs[about.namespace] = deque(maxlen=_BACKLOG_OF_A_NAMESPACE)
             poster = asyncio.create_task(self._post(about.namespace))
             self._posters.add(poster)

@@ -3,7 +3,7 @@
 from tpusystem.api.run import RunStatus, TPURun
 from tpusystem.model import labels
 
-# kubectl's own repeats the whole spec.
+# Only these annotations are kept. The one that `kubectl apply` adds repeats the whole spec.
 _ANNOTATIONS = (labels.FETCHED, labels.DOWNLOADED)
 
 
@@ -26,7 +26,7 @@ def slim(run: TPURun) -> TPURun:
 
 
 def made_whole(status: RunStatus, stored: RunStatus) -> RunStatus:
-    """A new status that was worked out from a slim one, with what that lacked."""
+    """Puts the large parts back into a status that was computed from a slim run."""
     small = stored.small_outputs or status.small_outputs
     return status.model_copy(
         update={"excerpts": stored.excerpts, "storage": stored.storage, "small_outputs": small}

@@ -45,7 +45,7 @@ class Lease:
         return time.clock_gettime(time.CLOCK_BOOTTIME) < self._held_until
 
     def require(self) -> None:
-        """Before every pass and every write, so that a leader that was paused does nothing when it wakes."""
+        """Call it before every pass and write, so that a leader that was paused does nothing on waking."""
         if not self.is_held:
             raise ApiError(0, "the Lease has not been renewed")
 
@@ -60,7 +60,7 @@ class Lease:
         log.info("Leading.")
 
     async def keep(self) -> None:
-        """Raises `Deposed`. An absent API server deposes nobody: the leader just waits for it."""
+        """Raises `LeaseLost`. While the API server is down, the leader keeps its role and waits."""
         while True:
             await asyncio.sleep(_RENEW_SECONDS if self.is_held else _LOOK_SECONDS)
             try:

@@ -37,7 +37,7 @@ def allow_deep_json() -> None:
 def system(raw: Json) -> TPUSystem:
     given = raw["spec"].get("template")
     if isinstance(given, dict) and template.is_too_deep(given):
-        # A stand-in that is refused for the same reason, and that nothing can overflow on.
+        # Replace it with a smaller template that is refused for the same reason, and is safe to recurse into.
         stand_in: Json = {}
         for _ in range(template.MAX_DEPTH):
             stand_in = {"spec": stand_in}

@@ -1,7 +1,7 @@
 """Fills the cache, and audits it against the API server.
 
 kopf does not say when its first listing is over or what was deleted while its watch was down, and any watch
-can go deaf without an error. One listing of names and versions settles all three.
+can stop delivering events without an error. One listing of names and versions settles all three.
 """
 
 import asyncio
@@ -89,7 +89,7 @@ class Watches:
         return self._failed_audits >= _AUDITS_UNTIL_DEAF
 
     async def watch_pods_and_nodes(self) -> None:
-        """And claims and policies. Every pod: ours can lose their labels, and others' can hold chips."""
+        """Also watches claims and policies. Any pod counts: ours can lose labels, and others hold chips."""
         watches = (
             list_and_watch(
                 self._api, one.resource.path(one.namespace), one, fields=one.resource.field_selector
@@ -157,7 +157,7 @@ class Watches:
         return agrees
 
     def _is_due(self, resource: Resource) -> bool:
-        """Listing thousands each minute would cost more than all else that is done for them."""
+        """Large kinds are audited less often, because listing thousands each minute costs too much."""
         extra = len(self._cache.ledgers[resource].seen) - _AUDITED_EVERY_TIME
         return time.monotonic() - self._audited_at[resource] >= extra * _AUDIT_SECONDS_PER_OBJECT
 
@@ -192,7 +192,7 @@ class Watches:
         return await _catches_up(ledger, listed)
 
     async def _await_crds(self) -> None:
-        """kopf looks for them only once, and Helm may have created them a moment ago."""
+        """kopf looks for the CRDs only once, and Helm may have created them a moment ago."""
         namespace = next(iter(self._namespaces), None)
         while True:
             try:

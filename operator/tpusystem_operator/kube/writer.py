@@ -32,7 +32,7 @@ from tpusystem_operator.resolved_spec import ResolvedSpec
 T = TypeVar("T")
 
 _IN_FLIGHT = 32
-# For all large systems together. The scheduler takes their pods no faster, and with more in flight a small
+# All large systems share this limit. The scheduler takes their pods no faster, and with more a small
 # system's writes would queue behind them in the API server.
 _BULK_IN_FLIGHT = 8
 _DRY_RUN_SECONDS = 15
@@ -57,7 +57,7 @@ class Writer:
             self._cache.put(resource, await self._api.write_status(resource, metadata, status))
         except ApiError as error:
             if error.is_conflict:
-                # The watch would bring it too, but it may be the very thing that is behind.
+                # The conflict may mean that the watch is behind, so the object is read directly.
                 path = resource.path(metadata.namespace, metadata.name)
                 self._cache.put(resource, await self._api.call("GET", path))
             raise
@@ -87,7 +87,7 @@ class Writer:
             await self._create_first(owner, Pods(owner, spec, pod_set), new, dry_run=True)
 
     async def publish_mounts(self, owner: TPUSystem) -> None:
-        """Before pods are created."""
+        """Writes the ConfigMaps that the pods mount. Call it before creating pods."""
         assert owner.status.pods
         mounted = [config_maps.for_operator(owner.metadata, self._endpoint, self._authority)]
         # Pods of an earlier operator keep its agent, whose ConfigMap is still there.
@@ -148,7 +148,8 @@ class Writer:
         try:
             await self._create(owner, pods.pod(new), dry_run)
         except ApiError as error:
-            # Whether the image has a user of its own shows only on the node. Here it is the only hope.
+            # Only the node can tell whether the image's user is root, so we set runAsNonRoot and let it
+            # check.
             if "PodSecurity" not in str(error) or "runAsNonRoot" not in str(error):
                 raise
             await self._create(owner, pods.pod(new, non_root=True), dry_run)
@@ -178,9 +179,9 @@ def _unless(harmless: HTTPStatus) -> Iterator[None]:
 
 
 async def _each(act: Callable[[T], Awaitable[object]], items: Iterable[T]) -> None:
-    """Several at a time for each system, so that a large one takes no turns from a small one.
+    """Acts on several items at once. The limit is for each system, so a large one delays no small one.
 
-    A failure ends only its own lane, so one object that is refused does not keep the others as they are.
+    A failure ends only one of the parallel tasks, so one refused object does not block the others.
     """
     remaining = list(items)[::-1]
 

@@ -1,4 +1,4 @@
-"""Keeps a usage record small by giving up detail, the oldest first. No hours are ever given up."""
+"""Keeps a usage record small by dropping detail, the oldest first. The hours always add up the same."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +7,7 @@ from functools import partial
 from tpusystem.api.usage_record import MERGED, Account, Entry, Span, UsageRecord
 
 LARGEST_BYTES = 1 << 20
-"""Of its JSON, of which gzip leaves a third or less."""
+"""The limit for the record's JSON. gzip shrinks that to a third or less."""
 # With room to grow, it need not be compacted again at the next write.
 _TARGET_SHARE = 0.75
 
@@ -39,7 +39,7 @@ def _with_longer_spans(entries: Sequence[Entry], now: float, parts: int) -> list
 
 
 def _joined(spans: Sequence[Span], now: float, parts: int) -> tuple[Span, ...]:
-    """No joined span is longer than one of `parts` of its age, which bounds the error of `--since`."""
+    """A joined span is at most 1/`parts` of its age long, which bounds the error of `--since`."""
     kept: list[Span] = []
     for span in sorted(spans):
         if kept and (span.end <= kept[-1].end or span.end - kept[-1].start <= (now - span.end) / parts):
@@ -50,7 +50,7 @@ def _joined(spans: Sequence[Span], now: float, parts: int) -> tuple[Span, ...]:
 
 
 def _with_fewer_names(entries: Sequence[Entry], now: float, most_values: int, share: float) -> list[Entry]:
-    """Drops the labels that have many values, as a sweep's has, and so too the names of systems."""
+    """Drops labels with many values, such as a sweep's, and the systems' names if there are many."""
     values = defaultdict(set)
     for entry in entries:
         for label, value in entry.account.labels.items():

@@ -36,9 +36,9 @@ _MOST_REMEMBERED = 10_000
 class _Namespace:
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     deleted: list[tuple[TPUSystem | TPURun, float]] = field(default_factory=list)
-    """Those with time that is not saved yet, and when each went."""
+    """The deleted systems and runs whose time is not saved yet, each with the time of its deletion."""
     saved: UsageRecord | None = None
-    """Without its entries."""
+    """The record as it was last saved, without its entries."""
     saved_state: object = None
     rest_until: float = 0
     retry_at: float = 0
@@ -81,7 +81,7 @@ class UsageKeeper:
                 del self._namespaces[name]
 
     async def save_before_deleting(self, doomed: Sequence[Metadata]) -> None:
-        """For runs or systems of one namespace. Raises `ApiError` if trying again may help."""
+        """All must be in one namespace. Raises `ApiError` if trying again may help."""
         if not doomed:
             return
         name, uids = doomed[0].namespace, {one.uid for one in doomed}
@@ -97,7 +97,7 @@ class UsageKeeper:
             namespace.deleted.append((resource, self._clock()))
 
     def _states(self) -> dict[str, list[object]]:
-        """For each namespace with runs or systems. A system's changes whenever an attempt begins or ends."""
+        """Returns a value for each namespace in use. It changes whenever an attempt begins or ends."""
         states: dict[str, list[object]] = {key.namespace: [] for key in self._cache.runs}
         for key, system in self._cache.systems.items():
             metadata, chip_time = system.metadata, system.status.chip_time
@@ -132,14 +132,14 @@ class UsageKeeper:
             return
         except ApiError as error:
             if error.is_missing or "being terminated" in str(error):
-                # The namespace is going, and its record with it.
+                # The namespace is being deleted, and its record with it.
                 namespace.deleted.clear()
             elif error.is_refusal:
                 log.warning("Cannot save the usage record: %s", error, extra={"namespace": name})
             else:
                 raise
         except Exception:
-            # The namespace's users can write anything into it.
+            # The namespace's users can write anything into the ConfigMap.
             log.exception("Cannot bring the usage record up to date.", extra={"namespace": name})
         namespace.retry_at = self._clock() + _RETRY_SECONDS
 

@@ -1,1 +1,1 @@
-"""The stand-in kubelet: one daemon that plays every node. It knows nothing of TPUSystem."""
+"""The stand-in kubelet: one daemon that serves every node. It knows nothing of TPUSystem."""

@@ -27,7 +27,7 @@ class _Group:
     pool: PoolSpec
     request: dict[str, Any]
     boot_seconds: float | None
-    """None for a pool whose machines are out of stock."""
+    """It is None for a pool whose machines are out of stock."""
     idle_seconds: float
     is_growing: bool = False
     nodes: list[str] = field(default_factory=list)
@@ -51,7 +51,7 @@ class Autoscaler:
         self._groups[pool.name] = _Group(pool, request, boot_seconds, idle_seconds)
 
     async def remove_pool(self, name: str) -> None:
-        """Of either kind."""
+        """Removes an autoscaled or an ordinary pool."""
         group = self._groups.pop(name, None)
         if group is None or group.nodes:
             await self._node_pools.remove_pool(name)
@@ -102,7 +102,7 @@ def _is_unschedulable(pod: Object) -> bool:
 
 
 def _pack(pending: list[Object], pool: PoolSpec) -> list[Object]:
-    """One pod on each of the pool's nodes, as for pods that take all of a node's chips."""
+    """Places one pod on each of the pool's nodes, because a TPU pod takes all of a node's chips."""
     node_labels, taken = pool.node_labels(""), list[Object]()
     for pod in pending:
         repels = any(_repels(pod, other, node_labels) or _repels(other, pod, node_labels) for other in taken)

@@ -29,7 +29,8 @@ class NodeChips:
     def __init__(self, folder: Path, shape: Shape, position: int) -> None:
         self._faults: set[FaultKind] = set()
         self._folder = folder
-        # The driver removes this as it strikes, so only the file knows whether the fault is still to come.
+        # The driver removes this file when it fails the process, so the file shows whether that is still to
+        # come.
         self._tpu_fault = folder / "faults" / FaultKind.TPU_FAULT.value
         self._shape = shape
         self._coordinates = list(shape.host_coordinates(shape.host_origin(position)))

@@ -52,7 +52,7 @@ class Provisioner:
             "persistentVolumeReclaimPolicy": "Delete",
             "hostPath": {"path": str(self._folder.volumes / name)},
         }
-        # A claim may change again before it is bound.
+        # The volume may exist already, because a claim can change again before it is bound.
         with suppress(ApiError):
             volume = {"metadata": {"name": name, "annotations": {_MADE_BY: PROVISIONER}}, "spec": spec}
             await self._api.create("persistentvolumes", volume)
@@ -63,7 +63,7 @@ class Provisioner:
 
 
 async def shared_folder(api: Api, folder: Folder, pod: Object, volume: Object) -> Path | None:
-    """None for a volume that is neither a claim nor a bucket."""
+    """Returns None for a volume that is neither a claim nor a bucket."""
     if "persistentVolumeClaim" in volume:
         name = volume["persistentVolumeClaim"]["claimName"]
         claim = await api.get(path_of("persistentvolumeclaims", pod["metadata"] | {"name": name}))

@@ -1,4 +1,4 @@
-"""One container's life: pull, start, probe, end and restart, and the status that tells of it."""
+"""Pulls, starts, probes, stops and restarts one container, and reports its status."""
 
 import asyncio
 import signal
@@ -18,7 +18,7 @@ from tpusystem_sandbox.kubelet.tasks import Tasks, until_any
 
 BACK_OFF_SECONDS = (0, 10, 20, 40, 80, 160, 300)
 HEALTHY_AFTER_SECONDS = 600
-# People and tests kill the operator again and again, to see what becomes of their systems.
+# The operator's back-off is kept short, because people and tests kill it again and again.
 OPERATORS_NAMESPACE, OPERATORS_LONGEST_BACK_OFF = "tpusystem", 1
 RETRY_SECONDS = 1
 MEMORY_SAMPLE_SECONDS = 0.5
@@ -109,7 +109,7 @@ class ContainerRunner:
         self._enter({"waiting": {"reason": reason, "message": message}})
 
     async def _prepare(self) -> ProcessSpec | None:
-        """Tries until the container can start, or need not."""
+        """Retries until the container can start. Returns None if it is stopped first."""
         name, pulls = self._spec["image"], 0
         while not self._stopping.is_set():
             if image := self._launcher.site.cluster.images.pull(name):

@@ -44,7 +44,7 @@ class Content(NamedTuple):
 
 
 async def read_content(api: Api, pod: Object, plural: str, reference: Object) -> Content:
-    """Of a ConfigMap or Secret in the pod's namespace."""
+    """Reads a ConfigMap or a Secret in the pod's namespace."""
     name = reference.get("name") or reference.get("secretName")
     try:
         found = await api.get(f"namespaces/{pod['metadata']['namespace']}/{plural}/{name}")

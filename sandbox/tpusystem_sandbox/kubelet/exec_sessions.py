@@ -17,7 +17,7 @@ from tpusystem_sandbox.kubelet.process import ProcessSpec
 
 _STDIN, _STDOUT, _STDERR, _STATUS, _RESIZE, _CLOSE = 0, 1, 2, 3, 4, 255
 _PROTOCOLS = ("v5.channel.k8s.io", "v4.channel.k8s.io")
-# As a container runtime copies.
+# A container runtime copies output in blocks of this size.
 _READ_BYTES = 32 << 10
 
 

@@ -19,7 +19,7 @@ NO_JAX = "sandbox.invalid/no-jax"
 
 HOME = Path("/home/sandbox")
 SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/sys", "/nix/store")
-# Not all of /etc, which must stay open for pods to mount volumes in.
+# Only these parts of /etc are mounted, so that pods can still mount volumes in it.
 SYSTEM_SETTINGS = ("alternatives", "ld.so.cache", "os-release", "pki", "ssl")
 
 

@@ -17,7 +17,7 @@ NO_METADATA_SERVER = {"TPU_SKIP_MDS_QUERY": "1", "NO_GCE_CHECK": "true"}
 
 
 class Launcher:
-    """One for each pod: its containers share the volumes, the hostname and /dev/shm."""
+    """Each pod has one, because its containers share the volumes, the hostname and /dev/shm."""
 
     def __init__(self, site: Site, pod: Object) -> None:
         self.site = site
@@ -75,7 +75,7 @@ class Launcher:
         settings = {
             "passwd": f"{'sandbox' if user else 'root'}:x:{user}:{group}::{HOME}:/bin/sh\n",
             "group": f"{'sandbox' if group else 'root'}:x:{group}:\n",
-            # No name of the cluster's is ever asked of this machine's DNS server.
+            # This keeps the cluster's names from being sent to this machine's DNS server.
             "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
             "resolv.conf": f"nameserver {self.site.cluster.folder.network.host}\n",
         }

@@ -32,7 +32,7 @@ async def serve(folder: Folder, kubelet_socket: socket.socket) -> None:
         )
         control_socket = socket.create_server((network.host, CONTROL_PORT))
         for runner, listener in (
-            # A follower that hangs up must not wait for the container's next line to be let go.
+            # Cancellation frees a log follower that hangs up, without waiting for the container's next line.
             (
                 web.AppRunner(kubelet_app(node_pools), access_log=None, handler_cancellation=True),
                 kubelet_socket,

@@ -77,7 +77,7 @@ class SimulatedNode:
         await self._api.delete(self._path)
 
     async def inject(self, fault: FaultKind) -> None:
-        """Any fault but preemption, which takes a whole pool."""
+        """Injects any fault except preemption, which affects a whole pool."""
         if fault in self._faults:
             return
         if fault is FaultKind.NODE_LOSS:

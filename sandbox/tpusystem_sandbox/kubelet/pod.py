@@ -1,4 +1,4 @@
-"""One pod's life on its node: volumes, containers in their order, termination, and its status."""
+"""Runs one pod on its node: sets up its volumes, runs its containers in order, and writes its status."""
 
 import asyncio
 import logging
@@ -195,7 +195,7 @@ class PodRunner:
             final, status = self._ended.is_set(), self._status()
             if status != written:
                 written = status
-                # The uid keeps the write from a new pod of the same name.
+                # The uid keeps this write from changing a new pod of the same name.
                 patch = {"metadata": {"uid": self.metadata["uid"]}, "status": status}
                 try:
                     await self._api.patch(f"{path_of('pods', self.metadata)}/status", patch)

@@ -14,7 +14,7 @@ import psutil
 from tpusystem_sandbox.kubelet.image import HOME, Mount
 from tpusystem_sandbox.kubelet.logs import Log
 
-# As under containerd 2.
+# containerd 2 sets the same limit on open files.
 _LIMITS = ("/usr/bin/prlimit", "--nofile=1024:")
 
 
@@ -131,7 +131,7 @@ class ContainerProcess:
         return []
 
     def written_bytes(self) -> int:
-        """In its own root, which stands for a container's writable layer."""
+        """Returns the bytes in the container's root, which stands for its writable layer."""
         with suppress(OSError):
             if self._main:
                 root = os.statvfs(f"/proc/{self._main.pid}/root")
@@ -143,7 +143,7 @@ class ContainerProcess:
         family = self.family()
         with suppress(psutil.Error):
             if sum(usage.rss - usage.shared for usage in (each.memory_info() for each in family)) > limit:
-                # That counted the pages that forks share once for each. This does not, but is slow.
+                # The sum above counts shared pages once for each fork. PSS counts them once, but is slow.
                 return sum(each.memory_full_info().pss for each in family) > limit
         return False
 

@@ -116,7 +116,7 @@ class Services:
                 short = name if namespace == endpoint.pod["metadata"]["namespace"] else ""
                 full = f"{name}.{namespace}"
                 lines.append(f"{address} {full}.svc.cluster.local {full}.svc {full} {short}")
-            # The file is mounted, so it cannot be replaced; padded, it is never cut short under a reader.
+            # A mounted file cannot be replaced. It is padded and overwritten, so a reader never sees it cut.
             text = "\n".join([*lines, ""]).ljust(len(endpoint.written), "\n")
             if text != endpoint.written:
                 with endpoint.hosts_file.open("r+") as file:

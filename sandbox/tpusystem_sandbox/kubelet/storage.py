@@ -1,4 +1,4 @@
-"""Holds a pod to its `ephemeral-storage` limits and its volumes' `sizeLimit`, in a kubelet's words."""
+"""Enforces a pod's `ephemeral-storage` limits and its volumes' `sizeLimit`, with a kubelet's messages."""
 
 import asyncio
 import os
@@ -17,7 +17,7 @@ SAMPLE_SECONDS = 1
 async def first_excess(
     spec: Object, containers: Mapping[str, ContainerRunner], folders: Mapping[str, Path]
 ) -> str | None:
-    """Waits until the pod is over a limit. None for a pod that has no limit."""
+    """Waits until the pod is over a limit, and says which. Returns None for a pod without limits."""
     volumes = {one["name"]: one["emptyDir"] for one in spec.get("volumes", []) if "emptyDir" in one}
     limits = {
         one["name"]: limit

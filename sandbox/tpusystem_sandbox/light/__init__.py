@@ -1,1 +1,1 @@
-"""Light workers: thousands of agents in one process, real up to the runtime, which is a script."""
+"""Light workers: thousands of real agents in one process, each with a script in place of its runtime."""

@@ -15,7 +15,7 @@ _trusting = cache(trusting)
 
 
 class Operator:
-    """Knows the leader's own address. The sandbox's Service proxy would be the bottleneck on the way."""
+    """Finds the leader's own address, because the sandbox's Service proxy would be a bottleneck."""
 
     def __init__(self, api: Api) -> None:
         self._api = api

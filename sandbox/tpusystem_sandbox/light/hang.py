@@ -23,7 +23,7 @@ _COMPUTATIONS = tuple(
 
 
 def summary(is_stuck: bool) -> Record:
-    """Of a program that stopped moving too recently to raise an alarm."""
+    """Returns the record of a program that stopped too recently to raise an alarm."""
     return Record(
         ProcessState.ALIVE,
         process=1,
@@ -37,7 +37,7 @@ def summary(is_stuck: bool) -> Record:
 
 
 def in_detail(is_stuck: bool) -> Record:
-    """As large as a real trainer's can be."""
+    """Returns a record that is as large as a real trainer's can be."""
     function = "next_batch" if is_stuck else "train"
     frame = f'  File "scripted.py", line 1 in {function}\n'
     return replace(

@@ -67,10 +67,10 @@ async def serve(folder: Folder) -> None:
 
 def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    # Each of thousands would say that the operator is away.
+    # Otherwise thousands of agents would each log that the operator is down.
     logging.getLogger("tpusystem_agent").setLevel(logging.ERROR)
     open_files.raise_limit()
-    # Each collection would trace thousands of agents' objects, where a real agent's traces one's.
+    # Collect garbage rarely: here each collection traces the objects of thousands of agents.
     gc.freeze()
     gc.set_threshold(200_000, 10, 20)
     uvloop.run(serve(Folder(Path(sys.argv[1]))))

@@ -11,12 +11,12 @@ from tpusystem.model.topology import HostDevices
 from tpusystem_agent.supervisor.operator_client.worker import UpdateReport
 from tpusystem_sandbox.light import hang
 
-# Nothing is computed, so these are placeholders, alike on all hosts.
+# Nothing is computed, so these rates are placeholders, and equal on all hosts.
 _RATES = {MATMUL: 1e9, ALL_REDUCE: 1e9}
 
 
 def _sleep_seconds(program: Program) -> float:
-    """It is written as a module because a Warm run's command has to be Python's."""
+    """The command is `python -m sleep N`, because a Warm run's command has to be Python's."""
     found = re.fullmatch(r"python -m sleep ([0-9]+(\.[0-9]+)?)", " ".join(program.command))
     return float(found[1]) if found else 0
 
@@ -59,7 +59,7 @@ class ScriptedEpoch:
             self._succeed(program)
 
     def release(self) -> None:
-        """No run is held."""
+        """Does nothing, because a light worker never holds a run back."""
 
     def stop(self, grace_seconds: float | None, peer_is_dead: bool = False) -> None:
         asyncio.get_running_loop().call_soon(self._end)

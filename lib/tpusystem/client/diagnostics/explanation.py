@@ -13,9 +13,9 @@ class Explanation(Model):
     system: str
     run: str | None = None
     phase: str | None = None
-    """The run's, or the system's when there is no run."""
+    """The run's phase, or the system's when there is no run."""
     reason: str | None = None
-    """Of the diagnosis, the failure, the wait or the end. None when nothing was found."""
+    """The reason for the diagnosis, the failure, the wait or the end. None when nothing was found."""
     message: str
     culprits: tuple[Culprit, ...] = ()
     since: Timestamp | None = None
@@ -25,14 +25,14 @@ class Explanation(Model):
     output: str | None = None
     """The end of one worker's output, after a failure."""
     output_from: Culprit | None = None
-    """That worker, which need not be a culprit."""
+    """The worker that printed `output`. It need not be a culprit."""
     warnings: tuple[str, ...] = ()
     surveyed: bool = False
     """True when the workers were asked for this answer, and False when it was read from status."""
 
 
 def from_survey(system: str, survey: Survey, status: RunStatus | None) -> Explanation:
-    """`status` is that of the run that the survey is about."""
+    """`status` belongs to the run that the survey is about."""
     found = survey.diagnosis.model_dump(exclude_none=True) if survey.diagnosis else {}
     return Explanation.model_validate(
         {
@@ -98,13 +98,13 @@ def culprits_of(failure: RunFailure) -> tuple[Culprit, ...]:
 
 
 def author_of_output(failure: Failure) -> Culprit | None:
-    """The host that libtpu blames need not be the one on which it said so."""
+    """After a TPU fault this is unknown, because libtpu may blame one host in another host's output."""
     is_known = failure.output and failure.culprits and failure.reason != Reason.TPU_FAULT
     return failure.culprits[0] if is_known else None
 
 
 def warning_lines(*texts: str | None) -> tuple[str, ...]:
-    """One warning per line, each of them once."""
+    """Splits the texts into lines, and drops repeated ones."""
     return tuple(dict.fromkeys(line for text in texts for line in (text or "").split("\n") if line.strip()))
 
 
@@ -119,5 +119,5 @@ def is_stopping(status: RunStatus) -> bool:
 
 
 def _explains(failure: RunFailure, status: RunStatus) -> bool:
-    """Status keeps a failure after the run has got over it."""
+    """Whether the failure is the cause of the present state. Status keeps it after the run recovers."""
     return failure.attempt == status.attempt and (status.reason == failure.reason or is_stopping(status))

@@ -14,7 +14,7 @@ from tpusystem.model import labels
 
 
 def check(server: Server, resource: Resource, timeout: float | None, progress: Progress | None) -> Resource:
-    """Raises `SystemFailed` with the blame if the checks, or anything before them, fail."""
+    """Raises `SystemFailed`, which names the culprit, if the system fails before or during the checks."""
     start = _ask(server, resource, labels.CHECK_REQUEST)
     earlier_failure = parse(TPUSystem, start).status.last_failure
 

@@ -48,7 +48,7 @@ class Surveys:
             return from_system(system)
         try:
             survey = self._ask(name, timeout)
-        except Conflict:  # It lost its workers meanwhile.
+        except Conflict:  # The system has lost its workers meanwhile.
             return from_system(self._system(name))
         if survey.run and (run := self._runs.find(survey.run)):
             return _explain(run, survey)
@@ -74,7 +74,7 @@ class Surveys:
     def _explain_run(self, run: Run, timeout: float | None) -> Explanation:
         survey, status = None, parse(TPURun, run.resource).status
         if status.phase is RunPhase.RUNNING and not is_stopping(status):
-            with suppress(Conflict, NotFound):  # The system went, and the run's status will say so.
+            with suppress(Conflict, NotFound):  # The system is gone, and the run's status will say so.
                 survey = self._ask(run.system, timeout)
             run.status()
         return _explain(run, survey)
@@ -85,7 +85,7 @@ class Surveys:
         raise self._systems.missing(name, "TPURun or TPUSystem")
 
     def _ask(self, name: str, timeout: float | None) -> SystemSurvey:
-        """A system of thousands of hosts is half a megabyte, so only the version with the answer is read."""
+        """The patch returns only metadata, because a system of thousands of hosts is half a megabyte."""
         request = secrets.token_hex(8)
         change = {"metadata": {"annotations": {labels.SURVEY_REQUEST: request}}}
         asked = self._server.patch(SYSTEMS.path(self._namespace, name), change, metadata_only=True)
@@ -113,7 +113,7 @@ def _explain(run: Run, survey: Survey | None) -> Explanation:
 
 
 def _says_more(status: RunStatus, survey: Survey) -> bool:
-    """The attempt may have ended since the workers answered, or may be waiting to start its program."""
+    """Whether status explains more than the survey: the attempt has since ended, or has yet to begin."""
     if status.phase is not RunPhase.RUNNING or is_stopping(status):
         return True
     return status.reason in ("Starting", "Paused") and not survey.diagnosis

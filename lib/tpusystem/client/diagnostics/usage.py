@@ -27,7 +27,7 @@ _PATIENCE_SECONDS = 5
 _PAUSE_SECONDS = 0.25
 
 Prices = float | Mapping[str, float]
-"""Of one chip for an hour: for all, or by accelerator."""
+"""The price of one chip for an hour: one for all accelerators, or one for each."""
 
 
 class UsageRow(Model):
@@ -43,16 +43,16 @@ class UsageRow(Model):
 class Usage(Model):
     by: str
     since: Timestamp | None
-    """What was asked for."""
+    """The start of the period that was asked for."""
     until: Timestamp
     records_since: Timestamp | None
     """When the oldest record begins. Nothing is known of the time before."""
     saved_until: Timestamp | None = None
-    """Hours up to then stay when their runs and systems are deleted."""
+    """Hours up to this time are kept when their runs and systems are deleted."""
     simulated: bool
     """True when CPU devices stood in for any of the chips."""
     rows: tuple[UsageRow, ...]
-    """In chip-hours, the largest first."""
+    """The rows are in chip-hours, with the largest first."""
 
 
 class _Share(NamedTuple):
@@ -64,7 +64,7 @@ def read_usage(server: Server, namespace: str, by: str, last: float | None, pric
     """`last` is in seconds before now."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
-        # The record comes first. Runs that were older than it would show again what it has entered.
+        # The record is read first. With runs that were read before it, some time would be counted twice.
         record = _stored_record(server, namespace)
         runs = parse_each(TPURun, server.items(RUNS.path(namespace)))
         systems, now = parse_each(TPUSystem, server.items(SYSTEMS.path(namespace))), time.time()
@@ -82,7 +82,7 @@ def _stored_record(server: Server, namespace: str) -> UsageRecord:
 
 
 def _awaits_a_deletion(record: UsageRecord, systems: Sequence[TPUSystem], now: float) -> bool:
-    """Whether an operator that is at work has yet to enter the last minutes of a system."""
+    """Whether a running operator has yet to save the last minutes of a deleted system."""
     is_at_work = now - record.until < 2 * usage_record.REFRESH_SECONDS
     return is_at_work and not record.readings.keys() <= {system.metadata.uid for system in systems}
 

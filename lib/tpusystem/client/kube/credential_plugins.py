@@ -1,4 +1,4 @@
-"""A kubeconfig's `exec` plugin, such as GKE's. If it failed, the library would go on anonymously."""
+"""Reports a failure of a kubeconfig's `exec` plugin. The library alone would go on without credentials."""
 
 from datetime import datetime, timezone
 from pathlib import Path
@@ -23,7 +23,7 @@ class PluginCheckingLoader(KubeConfigLoader):
         if "exec" not in self._user:
             return False
         plugin = self._user["exec"]
-        # As for kubectl, a relative command is next to the file that names it.
+        # Like kubectl, we look for a relative command next to the kubeconfig that names it.
         folder = Path(self._user.path).absolute().parent
         try:
             self._take(ExecProvider(plugin, folder, self._cluster).run())
@@ -54,7 +54,7 @@ def _explain(plugin: dict[str, Any], error: Exception) -> str:
     name = f"the kubeconfig's credential plugin {quoted(plugin.get('command', ''))}"
     if isinstance(error, FileNotFoundError):
         return f"{name} is not installed. {_as_line(plugin.get('installHint') or 'Put it on your PATH.')}"
-    # On a terminal the plugin writes its own error, and the library trips over having captured none.
+    # On a terminal the plugin prints its own error, and the library fails because it captured none.
     cause = "see its output" if isinstance(error, AttributeError) else str(error).removeprefix("exec: ")
     return f"{name} failed: {_as_line(cause).rstrip('.')}."
 

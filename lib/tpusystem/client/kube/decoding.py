@@ -46,7 +46,7 @@ def title(resource: dict[str, Any]) -> str:
 
 
 def _levels(data: Any) -> list[list[Any]]:
-    """The mappings and lists at each depth."""
+    """Returns the mappings and lists at each depth."""
     levels = [[data]]
     while inner := [
         value

@@ -31,7 +31,7 @@ _DEFAULT = "~/.kube/config"
 
 
 def find_server(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> tuple[Server, str]:
-    """The API server, and the namespace that is meant when none is named."""
+    """Returns the API server and the default namespace."""
     chosen = os.fspath(kubeconfig or os.environ.get("KUBECONFIG", ""))
     paths = chosen or _DEFAULT
     configuration = Configuration()
@@ -79,7 +79,7 @@ def _pool_for(configuration: Configuration) -> PoolManager:
 
 
 def _websocket_route(configuration: Configuration, pool: PoolManager) -> dict[str, Any]:
-    """Worked out for each WebSocket, because a credential plugin may have renewed the certificate."""
+    """It is computed for each WebSocket, because a credential plugin may have renewed the certificate."""
     # The library has chosen the kind of pool by `proxy-url`, HTTPS_PROXY and NO_PROXY.
     route: dict[str, Any] = {"proxy": None if type(pool) is PoolManager else configuration.proxy}
     if configuration.host.startswith("https:"):
@@ -104,7 +104,7 @@ def _tls_context(configuration: Configuration) -> ssl.SSLContext:
 
 
 def current_context(paths: str | None) -> str | None:
-    """Of files that `find_server` has accepted. None in a pod that has none."""
+    """`find_server` must have accepted the files. Returns None in a pod that has no kubeconfig."""
     return _current_context(KubeConfigMerger(paths or _DEFAULT))
 
 

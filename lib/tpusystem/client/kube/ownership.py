@@ -4,7 +4,7 @@ from tpusystem.client.kube.server import Resource
 
 
 def owned_by(owner: Resource) -> list[Resource]:
-    """`metadata.ownerReferences` for what should go when `owner` does."""
+    """Returns the `metadata.ownerReferences` of a resource that is to be deleted with `owner`."""
     identity = {key: owner["metadata"][key] for key in ("name", "uid")}
     return [{"apiVersion": owner["apiVersion"], "kind": owner["kind"], **identity}]
 

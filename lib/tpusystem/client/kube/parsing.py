@@ -1,4 +1,4 @@
-"""Turns stored resources into our models. A malformed one is named, and hides no other."""
+"""Turns stored resources into our models. A malformed one is reported, and the others are still read."""
 
 import warnings
 from collections.abc import Iterable

@@ -20,7 +20,7 @@ def is_allowed(server: Server, namespace: str, kind: Kind, subresource: str, ver
 
 
 def require_exec(server: Server, namespace: str, purpose: str) -> None:
-    """For a run that would otherwise take its turn on the TPUs first."""
+    """Fails early, so that a run which needs `pods/exec` does not take the TPUs in vain."""
     if not is_allowed(server, namespace, PODS, "exec", "get"):
         raise Forbidden(
             f"{purpose} needs the right to get and create pods/exec in the namespace {namespace}. "

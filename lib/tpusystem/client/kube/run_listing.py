@@ -10,7 +10,7 @@ from tpusystem.model import labels
 
 
 def runs_on(server: Server, namespace: str, system: str) -> list[Resource]:
-    """Those that name it, and those with a selector that have it or last ran on it."""
+    """Returns the runs that name the system, and those with a selector that are or last were on it."""
     return [run for run in server.items(RUNS.path(namespace)) if system_of(run) == system]
 
 
@@ -21,7 +21,7 @@ def runs_with_code_in(server: Server, namespace: str, store: str) -> list[Resour
 
 
 def system_of(run: Resource) -> str:
-    """As `TPURun.system`."""
+    """Computes `TPURun.system` for a run that has not been parsed."""
     status = run.get("status", {})
     latest = (status.get("history") or [{}])[-1]
     return str(run["spec"].get("system") or status.get("system") or latest.get("system", ""))
@@ -35,7 +35,7 @@ def place_in_queue(run: Resource) -> tuple[float, float, int, str]:
 
 
 def latest_start(run: Resource) -> str:
-    """Of its latest attempt, as text that sorts by time. Empty if it has had none."""
+    """Returns when its latest attempt began, as text that sorts by time, or "" if it has had none."""
     status = run.get("status", {})
     return str((status.get("history") or [{}])[-1].get("start") or status.get("startTime", ""))
 

@@ -70,7 +70,7 @@ class Server:
         while True:
             page = self._json("GET", path, query, headers=headers)
             yield from page["items"] or ()
-            # The token holds the version from here on.
+            # The continue token carries the resource version, so later pages must not name one.
             query = {name: value for name, value in query.items() if not name.startswith("resourceVersion")}
             query["continue"] = page["metadata"].get("continue")
             if not query["continue"]:
@@ -106,7 +106,7 @@ class Server:
         silence: float = _ANSWER_SECONDS,
         hangup: Hangup | None = None,
     ) -> Iterator[list[bytes]]:
-        """A response's whole lines, in batches as they arrive. `silence` is how long it may send nothing."""
+        """Yields a response's whole lines in batches. `silence` is the read timeout in seconds."""
         hangup = hangup or Hangup()
         with self._connected():
             response = self._send("GET", path, query, None, {}, silence)
@@ -118,7 +118,7 @@ class Server:
                     yield whole
 
     def websocket(self, path: str, query: Mapping[str, object], protocol: str) -> "WebSocket":
-        # Most commands open none, and each would pay for the import.
+        # This is imported late, because it would slow the start of every command.
         from tpusystem.client.kube.websocket import HandshakeRefused, WebSocket
 
         authorization = self._authorization()

@@ -1,4 +1,4 @@
-"""Every state of one resource or of several, through dropped connections and restarts of the API server."""
+"""Watches one resource or several, and survives dropped connections and restarts of the API server."""
 
 import math
 import time
@@ -56,7 +56,7 @@ def watch_all(
 ) -> Iterator[dict[str, Resource | None]]:
     """Yields all that have some labels, and then those that change: by name, with None for a deletion.
 
-    `start` is all of them in the order of their creation, if the caller has just made them.
+    A caller that has just created them passes them as `start`, in the order of their creation.
     """
     path, hangup, last_contact = kind.path(namespace), Hangup(), time.monotonic()
     deadline = last_contact + timeout

@@ -31,7 +31,7 @@ Event = TPURun | list[OutputLine] | Gap
 """A finished `TPURun` comes after all output."""
 
 _Message = Event | WorkerLog | Exception
-"""A `WorkerLog` says that it has been read to its end."""
+"""A `WorkerLog` in the queue means that this log has been read to its end."""
 
 
 def _has_begun_its_log(run: TPURun) -> bool:
@@ -40,7 +40,7 @@ def _has_begun_its_log(run: TPURun) -> bool:
 
 
 def _by_place(run: TPURun, attempts: range) -> Iterable[tuple[TPURun, range]]:
-    """The attempts in each place in turn, with the run as it was at the last of them."""
+    """Groups the attempts by where they ran. Each group comes with the run as it was at that time."""
     records = {record.attempt: record for record in run.status.history or ()}
     places = {number: (one.system, one.slices, one.output_pod) for number, one in records.items()}
     present = places.get(run.status.attempt)
@@ -63,7 +63,7 @@ class Following:
         workers: Selection | None,
         note: Callable[[Resource], None] = lambda _: None,
     ) -> None:
-        """`note` is given each state of the run, on another thread."""
+        """`note` is called with each state of the run, on another thread."""
         self._note = note
         self._server = server
         self._resource = resource
@@ -77,7 +77,7 @@ class Following:
         self._latest = TPURun.model_validate(resource)
 
     def events(self, follow: bool) -> Generator[Event, None, None]:
-        """Without `follow`, only the present status and the output so far."""
+        """Without `follow`, it yields only the present status and the output so far."""
         try:
             self._spawn(lambda: self._statuses(follow))
             yield from self._merge(follow)
@@ -88,7 +88,7 @@ class Following:
             self._targets.close()
 
     def _next_message(self) -> _Message:
-        """A signal that another thread has taken is handled only when this one wakes."""
+        """Wakes regularly, because Python runs signal handlers only when this thread runs."""
         while True:
             with suppress(queue.Empty):
                 return self._inbox.get(timeout=_SIGNAL_SECONDS)

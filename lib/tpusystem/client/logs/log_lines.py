@@ -1,4 +1,4 @@
-"""A run's lines of output, from the marked lines of a log."""
+"""Turns the marked lines of a log into a run's lines of output."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 from tpusystem.model import marks
 
 LONGEST_LINE = 16 << 20
-"""In characters. A longer line is delivered as several, so that one without an end cannot fill memory."""
+"""A line of more characters is delivered as several, so that an endless line cannot fill memory."""
 
 
 @dataclass(frozen=True)
 class OutputLine:
     text: str
-    """Without its line ending."""
+    """The text has no line ending."""
     is_error: bool
     """Whether it went to standard error."""
     attempt: int
     pod: str
     worker: str | None
-    """Such as `2`, or `1/2` with several slices. None when only JAX process 0 is read."""
+    """The worker, such as `2`, or `1/2` with several slices. None when only JAX process 0 is read."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Joiner:
         self._lengths: Counter[marks.Kind] = Counter()
 
     def add(self, line: marks.Line) -> list[marks.Line]:
-        """The lines of output that are now complete."""
+        """Returns the lines of output that are now complete."""
         is_cut, self._next_is_cut = self._next_is_cut, line.kind is marks.Kind.CUT
         if line.kind is marks.Kind.CUT:
             return []

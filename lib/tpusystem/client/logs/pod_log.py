@@ -57,13 +57,13 @@ class Sieve:
         self._joiner = Joiner()
         self._tally = _Tally()
         self.gaps: list[str] = []
-        """What is missing, for the caller to take."""
+        """Messages about missing output. The caller removes those that it has shown."""
         self.lacks_the_start = False
         self.found = False
         self.ended = False
 
     def rewind(self) -> str:
-        """The time to read from, in the whole seconds that the API takes."""
+        """Prepares to read the log again, and returns the time to read from, in whole seconds."""
         self._to_skip = self._seen_at_stamp
         return rfc3339(int(self._stamp)).replace(".000", "")
 
@@ -80,7 +80,7 @@ class Sieve:
         return self._as_output(kept)
 
     def rest(self) -> list[OutputLine]:
-        """What there is of lines whose end never came, because the agent died or the log was lost."""
+        """Returns the lines that were left unfinished because the agent died or the log was lost."""
         return self._as_output(self._joiner.flush())
 
     def _as_output(self, lines: list[marks.Line]) -> list[OutputLine]:
@@ -104,7 +104,7 @@ class Sieve:
     def _is_wanted(self, line: marks.Line) -> bool:
         if line.run == self._run.name and line.kind is marks.Kind.BEGIN:
             self._ours = line.text == self._run.uid
-        # When the log has been rotated the opening line is gone, and only the time tells whose a line is.
+        # After a rotation the opening line is gone, so only a line's time shows which run wrote it.
         ours = self._stamp >= self._started if self._ours is None else self._ours
         if not (ours and line.run == self._run.name and line.attempt in self._attempts):
             self.ended = self._in_last_attempt and line.kind is marks.Kind.BEGIN
@@ -116,7 +116,7 @@ class Sieve:
 
 
 class AttemptEnd:
-    """Tells whatever follows an attempt's log that no more will come."""
+    """Tells the readers of an attempt's log that no more output will come."""
 
     def __init__(self) -> None:
         self.over = threading.Event()
@@ -124,7 +124,7 @@ class AttemptEnd:
         self.is_abandoned = False
 
     def attempt_is_over(self) -> None:
-        """An attempt that died with its agent has no closing line, so that is awaited only briefly."""
+        """Readers wait only briefly for the closing line, because an agent that died has written none."""
         if not self.over.is_set():
             self.over.set()
             timer = threading.Timer(_DRAIN_SECONDS, self.hangup.now)
@@ -161,7 +161,7 @@ class PodLog:
             except (Forbidden, NotFound):
                 raise
             except ClusterError:
-                pass  # The container is restarting, or the node or the API server is away.
+                pass  # The container is restarting, or the node or the API server is down.
             if self.sieve.ended:
                 return
             self._end.over.wait(_PAUSE_SECONDS)

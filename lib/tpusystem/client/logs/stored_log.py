@@ -1,4 +1,4 @@
-"""A place in one attempt's stored log, from which any copy of that log can go on."""
+"""An offset in one attempt's stored log. Reading can go on from it in any copy of that log."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ class Cursor:
         self._joiner = Joiner()
 
     def read(self, data: bytes, cause_of_gaps: str, start: int | None = None) -> Iterator[Item]:
-        """`data` is whole lines from `start`, by default this cursor's offset. No line comes twice."""
+        """`data` holds whole lines from `start`, by default the cursor's offset. No line is yielded twice."""
         position, lines = self.offset if start is None else start, list[marks.Line]()
         for raw in data.split(b"\n")[:-1]:
             line = marks.parse(raw.decode(errors="replace"))
@@ -39,13 +39,13 @@ class Cursor:
         yield from self._as_output(lines)
 
     def can_finish_with(self, log: bytes) -> bool:
-        """Whether a log from offset 0 has all the rest."""
+        """Whether a log that starts at offset 0 holds everything after the cursor, with no gap."""
         trial = Cursor(self.attempt, self._pod, self._worker)
         trial.offset = self.offset
         return not any(isinstance(item, Gap) for item in trial.read(log, "", start=0)) and trial.ended
 
     def rest(self) -> Iterator[Item]:
-        """What there is of lines whose end never came."""
+        """Yields the lines that were left unfinished."""
         return self._as_output(self._joiner.flush())
 
     @property

@@ -1,4 +1,4 @@
-"""Text from workers may colour a terminal, but must give it no other orders."""
+"""Strips escape sequences from workers' text, so that it can colour a terminal but not control it."""
 
 import os
 import re
@@ -16,7 +16,7 @@ def without_orders(text: str, keep_colours: bool = True) -> str:
 
 
 def program_output(text: str, stream: TextIO) -> str:
-    """A pipe gets a program's line as it is."""
+    """Strips the text only for a terminal. A pipe gets it unchanged."""
     return without_orders(text, has_colour(stream)) if stream.isatty() else text
 
 

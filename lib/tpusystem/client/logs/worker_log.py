@@ -1,6 +1,6 @@
 """One worker's output in some attempts, from the best copy that the user can reach.
 
-In turn: the log that its agent stores, its container's log, the runs folder, and the run's own excerpt.
+It tries the agent's stored log, the container's log, the runs folder, and then the excerpt in status.
 """
 
 import threading
@@ -45,7 +45,7 @@ class WorkerLog:
         self._may_exec = True
 
     def read(self, was_begun: bool) -> Iterator[Item]:
-        """`was_begun`: it is known to have begun its log, so that finding none is worth a warning."""
+        """`was_begun` says that the worker has started its log, so a missing log deserves a warning."""
         for attempt in self._attempts:
             cursor = Cursor(attempt, self._worker.pod or "", self._label)
             gap = yield from self._read_attempt(cursor, was_begun)
@@ -99,10 +99,10 @@ class WorkerLog:
         return None
 
     def _from_its_pod(self, cursor: Cursor) -> Generator[Item, None, bool]:
-        """True if it came to the present end of what is stored."""
+        """Returns whether it reached the present end of the stored log."""
         try:
             while self._may_exec and cursor.attempt == self._attempts[-1] and not self.end.over.is_set():
-                # The container may be restarting, or the node or the API server be away.
+                # The container may be restarting, or the node or the API server may be down.
                 with suppress(Unreachable):
                     yield from self._stream(cursor, self._target.open, follow=True)
                 if cursor.ended:
@@ -139,7 +139,7 @@ class WorkerLog:
                 yield from cursor.read(data, _PRUNED)
 
     def _from_its_container(self, cursor: Cursor) -> Generator[Item, None, bool]:
-        """False if that has nothing of the attempt, or less than the excerpt."""
+        """Returns False if the container's log has nothing of the attempt, or less than the excerpt."""
         assert self._worker.pod
         pod, attempt, end = self._worker.pod, cursor.attempt, self.end
         if attempt < self._attempts[-1]:

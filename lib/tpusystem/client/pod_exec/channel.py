@@ -74,7 +74,7 @@ class Channel(Stream):
         self._websocket.close()
 
     def close_when_silent(self, seconds: float) -> None:
-        """For a command that sends pings. It uses the wall clock, so that a laptop's sleep counts."""
+        """The remote side must send pings. The wall clock is used, so that a laptop's sleep counts."""
         self._heard_at = time.time()
 
         def watch() -> None:

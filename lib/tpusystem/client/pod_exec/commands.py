@@ -13,7 +13,7 @@ from tpusystem.model.errors import InvalidSpec
 from tpusystem.remote.requests import Action
 
 LONGEST_OUTPUT = 4 << 20
-"""Of each stream of each worker, when several are compared."""
+"""The limit for each stream of each worker, when several workers' results are compared."""
 LONGEST_COMMAND = 32 << 10
 _AT_ONCE = 64
 
@@ -21,9 +21,9 @@ _AT_ONCE = 64
 @dataclass(frozen=True)
 class ExecResult:
     workers: tuple[str, ...]
-    """All that gave this very result."""
+    """The workers that gave exactly this result."""
     exit_code: int | None
-    """None when they could not be reached, or the command not be started."""
+    """It is None if the workers could not be reached, or the command could not be started."""
     stdout: bytes = b""
     stderr: bytes = b""
     error: str | None = None
@@ -36,7 +36,7 @@ def stream(target: Target, worker: WorkerPod, command: Sequence[str], source: In
 
 
 def shell(target: Target, worker: WorkerPod, command: Sequence[str] = ()) -> int:
-    """On this process's own terminal. Without one, the shell reads standard input as a script."""
+    """Runs a shell on this process's terminal. Without a terminal, it reads standard input as a script."""
     words = _checked(command) if command else ()
     if not (os.isatty(0) and os.isatty(1)):
         with target.open(worker, Action.EXEC, command=words) as channel:
@@ -49,7 +49,7 @@ def shell(target: Target, worker: WorkerPod, command: Sequence[str] = ()) -> int
 def gather(
     target: Target, workers: Sequence[WorkerPod], command: Sequence[str], source: bytes
 ) -> list[ExecResult]:
-    """Equal results together, in the order of their first workers."""
+    """Runs the command on all workers, and groups equal results in the order of their first workers."""
     words, lock = _checked(command), threading.Lock()
     groups: dict[ExecResult, list[int]] = {}
 

@@ -17,11 +17,11 @@ from tpusystem.remote.requests import Action
 _PAUSE_SECONDS = 0.25
 
 Latest = Callable[[], Target]
-"""The run as it is now."""
+"""Reads the run again, and returns its present target."""
 
 
 def attach(latest: Latest, source: Input, write: Write, is_own_terminal: bool = False) -> None:
-    """Until the run ends. A terminal is taken up again after a restart, or a lost connection."""
+    """Stays attached until the run ends. A terminal reconnects after a restart or a lost connection."""
     lost_at = -math.inf
     while not (run := _run_of(target := latest())).status.finished:
         if run.status.phase is RunPhase.RUNNING:
@@ -30,7 +30,7 @@ def attach(latest: Latest, source: Input, write: Write, is_own_terminal: bool = 
                     target.workers_of_the_run(None)[0], Action.CONSOLE, attempt=run.status.attempt
                 )
             except ClusterError as error:
-                # Until the pod has noticed its silence, our own lost connection counts as an attached client.
+                # Until it times out, the pod counts our own lost connection as an attached client.
                 may_be_our_own = time.monotonic() < lost_at + SILENCE_SECONDS + PING_SECONDS
                 if isinstance(error, Unreachable):
                     lost_at = time.monotonic()
@@ -57,7 +57,7 @@ def attach(latest: Latest, source: Input, write: Write, is_own_terminal: bool = 
 def debug(
     latest: Latest, worker: str | int | None, source: Input, write: Write, tell: Callable[[str], None]
 ) -> bool:
-    """Waits for a pause, and stays until the program goes on. False when the input has ended."""
+    """Waits for a pause, and stays attached until the program goes on. Returns False if input ended."""
     is_told = False
     while not (run := _run_of(target := latest())).status.finished:
         if found := _paused_worker(target, worker):
@@ -66,7 +66,7 @@ def debug(
             except PodIsGone:
                 raise
             except NotFound:
-                pass  # Status is a second behind.
+                pass  # The status may be a second out of date.
             else:
                 tell(f"Attached to worker {found.name}. `c` goes on, and Ctrl-D leaves it paused.")
                 relay = Relay(channel, source, write)

@@ -1,4 +1,4 @@
-"""`cp` from the workers, with what it says of clashes and gaps."""
+"""`cp` from the workers. It warns of files that differ between them, and reports what is missing."""
 
 import os
 import shlex
@@ -29,7 +29,7 @@ from tpusystem.model.worker_ranges import from_ranges
 from tpusystem.remote.transfer import Progress, describe_left_out
 
 _MOST_GAPS_NAMED = 3
-# For the operator to hear of a download, so that a shutdown right after it is not refused.
+# We wait this long for the operator to learn of a download, so that a shutdown right after is not refused.
 _CATCH_UP_SECONDS = 10
 
 
@@ -74,7 +74,7 @@ class _Download:
         self._tally = Tally(progress)
         self._run = target.run.metadata.name if target.run else target.system_name
         self._joinings: dict[Joining, bool] = {}
-        """Each with whether its copy is a folder of its own, and not one that the user had before."""
+        """The value is True if the download has a folder to itself, and False if the folder existed."""
 
     def each_apart(self, workers: Sequence[WorkerPod], local: Path) -> list[Path]:
         def fetch(index: int, track: Track) -> Path | NotFound:

@@ -37,7 +37,7 @@ class _Origin(NamedTuple):
 class FetchedFolder:
     path: Path
     names: Collection[str]
-    """Of the files, links and folders that this download has written in it."""
+    """The files, links and folders that this download has written in it."""
     run: str
     uid: str
 
@@ -64,7 +64,7 @@ class FetchedFolder:
         top = self.path if self.path.name not in ("", "..") else real(self.path)
         siblings = (top.with_name(f"{top.name}.{run}{f'.{n}' if n > 1 else ''}") for n in count(1))
         sibling, moved = next(one for one in siblings if not os.path.lexists(one)), []
-        # A folder comes after what is in it. An empty one could pass for a checkpoint.
+        # Folders are removed after their contents, because an empty one could be taken for a checkpoint.
         for name in sorted(names, reverse=True):
             if stat.S_ISDIR((path := self.path / name).lstat().st_mode):
                 with suppress(OSError):
@@ -122,7 +122,7 @@ def remember(path: Path, names: Collection[str], run: str, uid: str) -> None:
 
 
 def fetched_folders(copy: LocalCopy, is_its_own: bool, run: str, uid: str) -> Iterator[FetchedFolder]:
-    """The copy, or else the folders in it if it went into a folder that has other uses."""
+    """Yields the copy, or the folders in it if the copy went into a folder that has other uses."""
     if copy.path is None or not copy.path.is_dir():
         return
     paths = [PurePosixPath(name) for name in copy.names | copy.folders]
@@ -158,7 +158,7 @@ def _stamp(status: os.stat_result) -> tuple[int, int]:
 
 
 def _origins_in(folder: Path) -> dict[str, list[_Origin]]:
-    """Earlier downloads may have brought the folder, a part of it, or a folder around it."""
+    """Earlier downloads may have fetched this folder, a part of it, or a folder that contains it."""
     top, records, origins = real(folder), PathRecords(_SUBJECT), defaultdict(list)
     for place in filter(records.has, (top, *top.parents, *(path for path, _ in walk(top)))):
         for name, origin in _recorded(place).items():

@@ -1,4 +1,4 @@
-"""`port-forward`. Each connection is an exec of its own, so it needs no further right."""
+"""`port-forward`. Each connection uses its own exec, so no right beyond `pods/exec` is needed."""
 
 import socket
 import socketserver
@@ -25,7 +25,7 @@ class _Listener(socketserver.ThreadingTCPServer):
 
 @contextmanager
 def forward(target: Target, worker: WorkerPod, port: int, local_port: int) -> Iterator[int]:
-    """Yields the local port. 0 takes any that is free."""
+    """Yields the local port. With `local_port` 0, a free one is chosen."""
     if not (0 < port < 65536 and 0 <= local_port < 65536):
         raise InvalidSpec("A port is a number from 1 to 65535.")
     try:

@@ -1,4 +1,4 @@
-"""Brings into one copy what the workers have of one path."""
+"""Merges the files that several workers have under one path into one local copy."""
 
 from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
@@ -27,10 +27,10 @@ class Joining:
         self.copy = copy
         self.first = first
         self.versions: dict[str, list[str]] = {}
-        """By worker, the names of which it has another version than the copy."""
+        """For each worker, the files of which it has a different version than the copy."""
         self.gaps: list[str] = []
         self.emptied: set[str] = set()
-        """The workers that now hold nothing of the run."""
+        """The workers that have no unfetched outputs of the run left."""
         self._target = target
         self._path = path
         self._small = small
@@ -52,7 +52,7 @@ class Joining:
             elif isinstance(error, NotFound):
                 return error
             elif self.copy.path and not isinstance(error, Unreachable):
-                # It has sent what it could, and the other workers' files are still wanted.
+                # The worker has sent what it could, and the other workers' files are still wanted.
                 self.gaps.append(str(error))
             else:
                 raise
@@ -63,7 +63,7 @@ class Joining:
 
     def add_others(self) -> None:
         run, is_a_file = self._target.run, self.copy.path is not None and self.copy.path.is_file()
-        # Another version of a file matters once it is final.
+        # The other workers' versions of a single file are compared only once the run has ended.
         if run is None or (is_a_file and not run.status.finished):
             return
         path, is_named = PurePosixPath(self._path), self._path in (run.spec.download or ())
@@ -89,13 +89,13 @@ class Joining:
                 self._add_small_outputs(name)
 
     def _add_from_storage(self) -> None:
-        """One pod sends all that has been copied there, and names the workers that have more."""
+        """One pod sends everything that is on the storage, and names the workers that have more."""
         with self._target.open_volume(self.first, Action.GATHER, **self._request) as channel:
             offer = self._take_offer(channel, self.first)
         names = {*offer["incomplete"], *(name for name in offer["elsewhere"] if name in self._target.pods)}
         for name in in_order(self._those_with_files(names, self._open_pod_or_storage)):
             self._add(name, self._open_pod_or_storage)
-        # A path that is only in the output folder has lost nothing with a pod.
+        # A path that is only in the output folder is on the storage, so a lost pod took none of it.
         if self._lost and not self._is_all_output and self.copy.path and self.copy.path.is_dir():
             self.gaps.append(
                 f"The storage lacks part of the working folder of {named(in_order(self._lost))}, "

@@ -25,10 +25,10 @@ class LocalCopy:
         check: Callable[[Path, str], None],
     ) -> None:
         self.path: Path | None = None
-        """Where it is, once something has come."""
+        """Its path. It is None until something has been received."""
         self.folders: set[str] = set()
         self.left_out: dict[str, str] = {}
-        """The links that lead out of it, each with where it leads."""
+        """The links that point outside the copy, with their targets."""
         self._place = destination, name, is_folder
         self._progress = progress
         self._warn = warn
@@ -37,7 +37,7 @@ class LocalCopy:
 
     @property
     def names(self) -> set[str]:
-        """Of the files and links that have come."""
+        """The names of the files and links that have been received."""
         return set(self._digests)
 
     def receive(self, stream: Stream) -> dict[str, Any]:

@@ -80,7 +80,7 @@ def _workers(target: Target, seconds: float, chosen: Selection | None) -> list[W
 
 
 def _new_folder(parent: Path, run: str) -> Path:
-    """XProf puts the last name first."""
+    """The name starts with the time, because XProf lists names in descending order."""
     stem = f"{time.strftime('%Y_%m_%d_%H_%M_%S')}_{run}"
     parent.mkdir(parents=True, exist_ok=True)
     for name in itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2))):

@@ -41,7 +41,7 @@ class ReaderPod:
         try:
             created = server.create(PODS.path(namespace), pod)
         except Forbidden as error:
-            # The operator makes the same promise for workers, where Pod Security demands it.
+            # Pod Security demands runAsNonRoot here. The operator sets it for workers in the same case.
             if "runAsNonRoot" not in str(error):
                 raise
             pod["spec"]["securityContext"] = {"runAsNonRoot": True} | pod["spec"].get("securityContext", {})
@@ -67,12 +67,12 @@ class ReaderPod:
         )
 
     def delete(self) -> None:
-        with suppress(ClusterError):  # It exits by itself, and goes with the run.
+        with suppress(ClusterError):  # The pod exits by itself, and is deleted with the run.
             self._server.delete(PODS.path(self._namespace, self.name))
 
 
 def _require_its_claim(server: Server, namespace: str, template: Resource) -> None:
-    """Without it, the pod would never be placed."""
+    """Raises if the claim is gone, because the pod would never be scheduled."""
     for volume in template["spec"].get("volumes", ()):
         if name := volume.get("persistentVolumeClaim", {}).get("claimName"):
             with suppress(Forbidden):

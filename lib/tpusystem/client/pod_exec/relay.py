@@ -12,7 +12,7 @@ from tpusystem.remote.frames import CHUNK_BYTES, WINDOW, Kind, Stream, read_mess
 Input = bytes | int
 """What to send, or the descriptor to read it from."""
 Write = Callable[[bytes, bool], None]
-"""Is given output, and whether it went to standard error."""
+"""Is called with output, and with whether that went to standard error."""
 
 _POLL_SECONDS = 0.1
 
@@ -41,7 +41,7 @@ def restoring_the_terminal() -> Iterator[None]:
 
 @contextmanager
 def raw_terminal(is_shared: bool = False) -> Iterator[None]:
-    """Every key goes to the other side. With `is_shared`, this side can go on printing lines."""
+    """Passes every key to the remote side. With `is_shared`, this side can still print lines."""
     import termios
     import tty
 
@@ -65,7 +65,7 @@ class Relay:
         self._over = threading.Event()
 
     def run(self) -> int | None:
-        """Until the other side ends. Returns its exit code, if it is a command."""
+        """Relays until the other side ends. Returns its exit code, if it is a command."""
         threading.Thread(target=self._feed, daemon=True).start()
         try:
             while True:

@@ -10,7 +10,7 @@ from tpusystem.model import wire
 from tpusystem.remote.requests import Action, Request
 
 DOWNLOADS_MODULE = "tpusystem.remote.downloads"
-"""A pod without it cannot join workers' files or report gaps, so it downloads with this client's code."""
+"""A pod that lacks this module cannot join files or report gaps, so it is sent this client's code."""
 
 _DOWNLOADS = (Action.DOWNLOAD, Action.JOIN, Action.GATHER)
 _FILES = (
@@ -53,7 +53,7 @@ def with_the_clients_code(python: str, request: Request) -> list[str]:
 
 
 def for_a_reader_pod(python: str) -> list[str]:
-    """The system's agent may have gone with the system, so the code comes from this client."""
+    """The agent's ConfigMap may have been deleted with the system, so this client sends the code."""
     return _command(python.replace("$", "$$"), _READER, base64.b64encode(zipped()).decode())
 
 

@@ -17,7 +17,7 @@ from tpusystem.remote.run_files import real
 
 
 class UnpackedOutputs:
-    """Unpacks them into a temporary folder, which `close` removes."""
+    """Unpacks a run's small outputs into a temporary folder, which `close` removes."""
 
     def __init__(self, run: TPURun | None) -> None:
         self._run = run
@@ -53,7 +53,7 @@ class UnpackedOutputs:
         return sender.differing.get(worker, [])
 
     def note_what_was_fetched(self, server: Server) -> None:
-        """Writes a hexadecimal mask of the files. If that fails, the run only outstays its time to live."""
+        """Annotates the run with a bit mask of the fetched files. A failure only delays its deletion."""
         mask = sum(1 << at for at, file in enumerate(self._files) if file in self._fetched)
         if not (mask and self._run and self._run.status.finished):
             return
@@ -79,7 +79,7 @@ class UnpackedOutputs:
         self._scratch.cleanup()
 
     def _sources(self, worker: str, path: str) -> list[Path]:
-        """As on a pod: first what the run wrote where it ran, and then its output folder."""
+        """Looks in the same order as a pod does: in the working folder, and then in the output folder."""
         if self._run is None or worker not in self._folders:
             return []
         wanted = PurePosixPath(os.path.normpath(path))

@@ -1,4 +1,4 @@
-"""The run or the system that a command is about, and the way to each of its workers."""
+"""The run or the system that a command is about. It opens channels to the workers."""
 
 import threading
 from contextlib import suppress
@@ -26,11 +26,11 @@ from tpusystem.remote.requests import Action, Request
 class WorkerPod:
     name: str
     pod: str | None
-    """None when the system's status no longer names it."""
+    """It is None when the system's status no longer names the pod."""
 
 
 class Target:
-    """Close it: it may have started a pod."""
+    """Close it after use, because it may have started a reader pod."""
 
     def __init__(self, server: Server, namespace: str, system: str, run: TPURun | None = None) -> None:
         self.server = server
@@ -85,7 +85,7 @@ class Target:
         status = self.run.status
         if chosen is None:
             return [WorkerPod(status.output_worker or "0", status.output_pod)]
-        # On another number of slices, the workers have other names.
+        # Workers' names depend on the number of slices, so the system must still have the run's number.
         if self.pods and self.system and status.slices in (None, len(self.system.status.slices or ())):
             return [WorkerPod(name, pod) for pod, name in chosen.pods(self.system.status).items()]
         if storage := status.storage:

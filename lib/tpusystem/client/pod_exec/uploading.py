@@ -21,14 +21,14 @@ def upload(
     chosen: Selection,
     progress: transfer.Progress | None,
 ) -> str:
-    """Returns its path on the workers."""
+    """Returns the path of the copy on the workers."""
     source, tally = Path(local), Tally(progress)
     with local_errors("read"):
         source.stat()
     if not (source.is_file() or source.is_dir()):
         raise InvalidSpec(f"{source} cannot be copied: it is neither a file nor a folder.")
     workers = workers_of(target, chosen)
-    # With no pods there is only the one volume.
+    # Without pods, the files go to the one shared volume, so they are sent only once.
     workers = workers if target.pods else workers[:1]
     name = "" if os.path.basename(local) in (".", "..") else source.name  # noqa: PTH119 - a Path drops a last `.`
 

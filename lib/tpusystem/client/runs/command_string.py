@@ -1,4 +1,4 @@
-"""Splits a command that was given as one string, and lets no shell syntax in it pass unnoticed."""
+"""Splits a command that was given as one string. Shell syntax in it raises an error or a warning."""
 
 import re
 import shlex
@@ -15,7 +15,7 @@ _MAY_NEED_A_SHELL = re.compile(r"[*\n]|(?<!\S)[~#]")
 
 
 def split_command(command: str, flag: str | None = None) -> list[str]:
-    """Raises `InvalidSpec` for syntax that only a shell could carry out. `flag` is the one that gave it."""
+    """Raises `InvalidSpec` for syntax that needs a shell. `flag` is the option that gave the command."""
     name = flag or "the command"
     try:
         words = shlex.split(command)

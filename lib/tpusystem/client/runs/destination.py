@@ -26,12 +26,12 @@ class Destination:
 
     @property
     def store(self) -> str:
-        """The name under which its code is kept."""
+        """The name under which the runs' code is stored."""
         return str(self.systems[0]["metadata"]["name"]) if self.selector is None else labels.ANY_SYSTEM
 
     @property
     def stem(self) -> str:
-        """What its runs are named after."""
+        """The prefix of the runs' generated names."""
         return self.store if self.selector is None else "run"
 
 
@@ -45,7 +45,7 @@ def as_selector(given: Labels) -> Selector:
 
 
 def find_destination(systems: Systems, where: Labels) -> Destination:
-    """A string is a system's name unless it has a sign that only a selector can have."""
+    """A string is a system's name, unless it has a character that only a selector can have."""
     if isinstance(where, str) and not any(sign in where for sign in "=(!"):
         return Destination([systems.get(where)])
     selector, everything = as_selector(where), systems.all()

@@ -1,4 +1,4 @@
-"""Where a waiting run stands. It is worked out here, as in status every start would rewrite every run."""
+"""A waiting run's place in the queue. The client computes it, or every start would rewrite every run."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ _NAMED = 3
 @dataclass(frozen=True)
 class Position:
     place: int
-    """From 1, among the runs that wait for any system that this one can use."""
+    """It counts from 1, among the runs that wait for any system that this run can use."""
     line: Sequence[TPURun]
     holders: Sequence[TPURun]
     """The runs that are on those systems now."""
@@ -36,7 +36,7 @@ class Position:
 def positions(
     wanted: Iterable[TPURun], runs: Iterable[TPURun], systems: Sequence[TPUSystem]
 ) -> dict[str, Position]:
-    """By name, for those of `wanted` that wait. `runs` and `systems` are all that the namespace has."""
+    """Returns the waiting runs of `wanted`, by name. `runs` and `systems` cover the whole namespace."""
     waiting, running = defaultdict(list), []
     for run in runs:
         if run.status.phase is RunPhase.RUNNING:

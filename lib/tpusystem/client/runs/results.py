@@ -1,4 +1,4 @@
-"""Which of some runs count, and their order by a number that they reported."""
+"""Drops runs that were rerun, and sorts runs by a number that they reported."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ def oldest_first(runs: Iterable[TPURun]) -> list[TPURun]:
 
 
 def not_rerun(runs: Iterable[TPURun]) -> list[TPURun]:
-    """Leaves out each run that another of them repeats. A sweep's keep the places that they had."""
+    """Leaves out the runs that were rerun. In a sweep, a rerun takes the place of the run it repeats."""
     ordered = oldest_first(runs)
     repeated = {run.metadata.annotations.get(labels.RERUN_OF) for run in ordered}
     sweeps: dict[str, int] = {}
@@ -34,7 +34,7 @@ def not_rerun(runs: Iterable[TPURun]) -> list[TPURun]:
 
 
 def sorted_by(runs: Sequence[TPURun], name: str) -> list[TPURun]:
-    """Lowest first, or highest with `-NAME`. Runs without the number, or with `nan`, come last."""
+    """Sorts lowest first, or highest with `-NAME`. Runs without the number, or with `nan`, come last."""
     sign = -1 if name.startswith("-") else 1
 
     def key(run: TPURun) -> tuple[bool, float]:

@@ -40,7 +40,7 @@ from tpusystem.remote.transfer import Progress
 class Run:
     def __init__(self, server: Server, resource: Resource, uploaded_bytes: int = 0) -> None:
         self.resource = resource
-        """As it was last read."""
+        """The resource as it was last read. The properties use it, and make no request."""
         self.name: str = resource["metadata"]["name"]
         self.uploaded_bytes = uploaded_bytes
         """How much code had to be sent, after compression."""
@@ -49,7 +49,7 @@ class Run:
 
     @property
     def system(self) -> str:
-        """The one that it names, has or last ran on, or else empty. All properties are as last read."""
+        """The system that the run names, is on or last ran on. It is empty if there is none yet."""
         return system_of(self.resource)
 
     @property
@@ -62,7 +62,7 @@ class Run:
 
     @property
     def values(self) -> dict[str, str]:
-        """Those that its sweep gave it."""
+        """The values that its sweep gave it."""
         return dict(self.resource["spec"].get("sweep", {}).get("values", {}))
 
     @property
@@ -86,16 +86,16 @@ class Run:
             )
 
     def position(self) -> Position | None:
-        """Its place in the queue, and what is ahead of it. None unless it waits."""
+        """Returns its place in the queue and the runs ahead of it, or None if it is not waiting."""
         namespace = self.resource["metadata"]["namespace"]
         unfinished = filterfalse(is_finished, self._server.items(RUNS.path(namespace)))
-        # Other people's broken resources are no news about this run.
+        # Other people's malformed resources are skipped without a warning.
         runs = parse_each(TPURun, unfinished, quietly=True)
         systems = parse_each(TPUSystem, self._server.items(SYSTEMS.path(namespace)), quietly=True)
         return positions([parse(TPURun, self.resource)], runs, systems).get(self.name)
 
     def wait(self, timeout: float | None = None, check: bool = True) -> RunStatus:
-        """The final status. With `check`, raises `RunFailed` unless the run succeeded."""
+        """Returns the final status. With `check`, raises `RunFailed` unless the run succeeded."""
         for resource in watch(self._server, RUNS, self.resource, timeout):
             self.resource = resource
             status = parse(TPURun, self.resource).status
@@ -106,7 +106,7 @@ class Run:
         raise WaitTimeout(f"Waited {timeout:g} s for TPURun {self.name} to end. {self.explain(status)}")
 
     def explain(self, status: RunStatus) -> str:
-        """`situation`, with its place in the queue, or the way out if its system is shut down."""
+        """Returns `situation`, plus the run's place in the queue or advice if its system is shut down."""
         sentence, more = situation(status), None
         if status.phase is not RunPhase.QUEUED or "kubectl tpu init" in sentence:
             return sentence
@@ -119,7 +119,7 @@ class Run:
         return f"{sentence} {more or ''}".rstrip()
 
     def output(self, workers: str | None = None, follow: bool = True) -> Iterator[OutputLine]:
-        """The lines of JAX process 0, or of `workers`: `all`, or ids such as `0,2-3`."""
+        """Yields the lines of JAX process 0, or of `workers`: `all`, or ids such as `0,2-3`."""
         with closing(self.events(None if workers is None else Selection.parse(workers), follow)) as events:
             for event in events:
                 if isinstance(event, list):
@@ -128,7 +128,7 @@ class Run:
                     warnings.warn(event.message, ClusterWarning, stacklevel=2)
 
     def events(self, workers: Selection | None = None, follow: bool = True) -> Generator[Event, None, None]:
-        """Output in batches, with every change of status in between."""
+        """Yields output in batches, with every change of status in between."""
         if not follow:
             self.status()
         parse(TPURun, self.resource)  # Raises `Malformed` here, and not an error of pydantic's from a thread.
@@ -153,12 +153,12 @@ class Run:
         return held_outputs.wait_until_released(self._server, self.resource, timeout)
 
     def end_download(self) -> None:
-        """Tells the operator that `spec.download` has been fetched, which its time to live waits for."""
-        with suppress(ClusterError):  # Then it waits for a day.
+        """Tells the operator that `spec.download` has been fetched, so the run may expire."""
+        with suppress(ClusterError):  # If this fails, the run expires a day later.
             self._server.patch(self._path, {"metadata": {"annotations": {labels.DOWNLOADED: "true"}}})
 
     def attach(self, input: bytes | None = None) -> None:
-        """Gives `input`, or else this process's own, to a run that has `stdin`, and waits for its end."""
+        """Sends `input`, or else this process's own input, to a run with `stdin`, and waits for its end."""
         stdin = parse(TPURun, self.resource).spec.stdin
         if stdin is None:
             raise InvalidSpec(f"TPURun {self.name} takes no input. Start it with `stdin`, or with -i.")

@@ -46,11 +46,11 @@ class NewRun:
     spec: Resource
     name: str | None = None
     stem: str | None = None
-    """Without a name, it gets this with a suffix."""
+    """A run without a name gets this prefix and a random suffix."""
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     own_values: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Of those among the spec's `secrets` that its submitter brings. The others are the system's."""
+    """The values that the submitter brings for the spec's `secrets`. The other secrets are shared ones."""
 
 
 def check_requirements(spec: Resource, code: Tree) -> None:
@@ -71,7 +71,7 @@ class Runs:
 
     @cached_property
     def owner(self) -> str | None:
-        """The name by which the cluster knows this client's user, if it will say."""
+        """The name by which the cluster knows this client's user, or None if the cluster does not say."""
         with suppress(Forbidden, NotFound):
             return user_name(self._server) or None
         return None
@@ -118,10 +118,11 @@ class Runs:
                     created.append(until_returned.enter_context(self._created(new)))
                     if progress and not number % _RUNS_BETWEEN_NOTES:
                         progress(f"Submitted {number:,} of {len(runs):,} runs.")
-                # This also replaces what went meanwhile with a deleted system, or by an older client's sweep.
+                # This also sends again any chunk that was deleted meanwhile, with a system or by an older
+                # client.
                 uploaded += chunks.upload(archive, created[-1]) if archive else 0
             if archive:
-                with suppress(ClusterError):  # No run depends on these, and the next one tries again.
+                with suppress(ClusterError):  # No run depends on these, and the next submit repeats them.
                     chunks.update_owners(*destination.systems)
                     chunks.sweep(unix_time(created[-1]["metadata"]["creationTimestamp"]), keep=archive)
             yield [Run(self._server, resource, uploaded) for resource in created]
@@ -140,7 +141,7 @@ class Runs:
     ) -> Run:
         """The run owns the system, so the operator deletes that as the run ends: no client has to stay.
 
-        With `lingers` it waits a while, for a client that fetches results and then calls `remove_own_system`.
+        With `lingers` the operator waits a while, so a client can fetch results and call `remove_own_system`.
         """
         system_name = system_name or f"once-{secrets.token_hex(3)}"
         system = system_spec({**system_fields, "idle_shutdown_seconds": 0})
@@ -171,7 +172,7 @@ class Runs:
         return Run(self._server, resource, uploaded)
 
     def remove_own_system(self, run: Run) -> None:
-        """Does at once what the operator would do, and as there, somebody else's run keeps the system."""
+        """Deletes the run's system without waiting for the operator, unless another run still needs it."""
         system, uid = self._systems.find(run.system), run.resource["metadata"]["uid"]
         if system is None or uid not in owner_uids(system):
             return
@@ -202,7 +203,7 @@ class Runs:
         )
 
     def of_system(self, system: str) -> list[Resource]:
-        """Oldest first."""
+        """Returns the system's runs, oldest first."""
         return sorted(runs_on(self._server, self._namespace, system), key=place_in_queue)
 
     def meant_by(self, name: str) -> Run:
@@ -220,7 +221,7 @@ class Runs:
         raise self._systems.missing(name, "TPURun or TPUSystem")
 
     def target(self, name: str, latest_run: bool = False) -> Target:
-        """A run or a system. With `latest_run`, a system stands for the last run that began on it."""
+        """Finds a run or a system. With `latest_run`, a system's name means the last run that began on it."""
         if run := self.find(name):
             if not run.resource.get("status", {}).get("attempt"):
                 advice = f" To reach its system, name {run.system}." if run.system else ""
@@ -253,10 +254,10 @@ class Runs:
 
     @contextmanager
     def _created(self, run: NewRun) -> Iterator[Resource]:
-        """The caller gets no handle after an error or Ctrl-C, so no run may be left to start later."""
+        """Creates the run, and deletes it after an error or Ctrl-C, when the caller gets no handle to it."""
         created: list[Resource] = []
         try:
-            # On a thread, the request is out of Ctrl-C's reach, so its answer always tells what to delete.
+            # Ctrl-C cannot interrupt a request on another thread, so we always learn which run to delete.
             with ThreadPoolExecutor(1) as thread:
                 thread.submit(lambda: created.append(self._create(run))).result()
             if lost := [

@@ -1,4 +1,4 @@
-"""The way to the hub of one attempt: one exec, which is opened again whenever it is lost."""
+"""The connection to one attempt's hub. It is one exec, which is opened again whenever it is lost."""
 
 import threading
 import time
@@ -24,9 +24,9 @@ class HubConnection:
         assert target.run
         self.attempt = target.run.status.attempt
         self.greeting: dict[str, Any] = {}
-        """Empty until the hub has answered."""
+        """It is empty until the hub has answered."""
         self.error: ClusterError | None = None
-        """An error that reconnecting will not mend."""
+        """An error that reconnecting will not fix."""
         self.lost_at: float | None = None
         self.exchange = Exchange(self._deliver)
         self._wake = wake

@@ -1,6 +1,6 @@
 """Rebuilds a result from the JSON that a host has written, which may be anything.
 
-The hosts choose only among the kinds that are listed here. Nothing is imported or called at their word.
+Only the types that are listed here can be built. The JSON cannot make us import or call anything else.
 """
 
 import collections
@@ -40,7 +40,7 @@ _FROM_ARGUMENTS: dict[str, Callable[..., Any]] = {
 
 class Decoder:
     def __init__(self, buffers: Sequence[bytearray], arrays: Sequence[Any], numpy: Callable[[], Any]) -> None:
-        """`arrays` are those that were JAX's. `numpy` imports it, which plain values do not need."""
+        """`arrays` holds the result's JAX arrays. `numpy` imports NumPy, which plain values do not need."""
         self._buffers = buffers
         self._numpy = numpy
         self._bytes = functools.cache(lambda number: bytes(buffers[number]))
@@ -79,11 +79,11 @@ class Decoder:
         return dict(zip(map(self._decode, keys), map(self._decode, values), strict=True))
 
     def _named_tuple(self, module: str, name: str, fields: list[str], items: list[Any]) -> Any:
-        """Of the class itself if this program has imported it, so that the pytree is the same."""
+        """Uses the original class if this program has imported it, so that the pytree is the same."""
         if len(items) != len(fields):
             raise ValueError("a named tuple has one item for each field")
         home = sys.modules.get(module)
-        # `getattr` would set off the imports of a lazy module.
+        # `getattr` would trigger the imports of a lazy module.
         own = object.__getattribute__(home, "__dict__").get(name) if type(home) is ModuleType else None
         is_same = (
             isinstance(own, type) and issubclass(own, tuple) and getattr(own, "_fields", 0) == (*fields,)
@@ -118,5 +118,5 @@ class Decoder:
 
 @functools.lru_cache(1024)
 def _stand_in(name: str, fields: tuple[str, ...]) -> Any:
-    """`namedtuple` takes nothing but identifiers. With the cache, like results have like structure."""
+    """`namedtuple` accepts only identifiers. The cache gives equal results the same class."""
     return collections.namedtuple(name, fields, rename=True)

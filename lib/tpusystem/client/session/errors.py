@@ -11,7 +11,7 @@ __all__ = ["RemoteError", "StateLost", "StateLostWarning"]
 
 @dataclass(frozen=True)
 class Raised:
-    """One exception, from all the hosts that raised it alike."""
+    """One exception, with all the processes that raised it."""
 
     processes: tuple[int, ...]
     name: str

@@ -37,7 +37,7 @@ class Files:
         return tree
 
     def note_new_runtime(self) -> None:
-        """It has laid the run's own files out again."""
+        """A new runtime starts with the files that the run was submitted with."""
         self._there = self._of_the_run
 
     def changes(self) -> Changes:
@@ -45,7 +45,7 @@ class Files:
         tree = self._scan()
         versions = self._versions(tree)
         changed = [tree.read(path) for path, version in versions.items() if self._there.get(path) != version]
-        # One may have been saved again since.
+        # A file may have been saved again since the scan.
         versions |= {file.path: _version_of(file) for file in changed}
         packed = archive.pack(changed)
         chunks = [packed.chunks[digest] for digest in archive.listed_in(packed.chunks[packed.name])]
@@ -55,7 +55,7 @@ class Files:
         )
 
     def note_sending(self, changes: Changes) -> None:
-        """After an error they are sent again, even if the edit is undone, and so get their reload."""
+        """Marks the files as unknown, so a failed sync sends and reloads them even if the edit is undone."""
         self._there = self._there | dict.fromkeys([*changes.written, *changes.removed], _UNKNOWN)
 
     def note_sent(self, changes: Changes) -> None:
@@ -69,7 +69,7 @@ class Files:
         return replace(self._choice, only_included=not self._sends_all).scan(self._root)
 
     def _versions(self, tree: Tree) -> _Versions:
-        """Reads only the files that may have changed since it last did."""
+        """Reads only the files that may have changed since the last call."""
         keys = {path: (path, tree.stamp(path)) for path in tree.statuses}
         versions = {
             path: self._by_stamp.get(key) or _version_of(tree.read(path)) for path, key in keys.items()

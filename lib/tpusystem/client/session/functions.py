@@ -43,7 +43,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, python: tuple[int, ...]) -> None:
         super().__init__(file, protocol=5)
         self.sources: dict[str, str] = {}
-        """For tracebacks, and for another version to compile."""
+        """The hosts need the sources for tracebacks, and to compile them with another version of Python."""
         self._python = python
 
     def persistent_id(self, value: Any) -> list[object] | None:
@@ -75,7 +75,7 @@ def _why_not_from_source(code: CodeType, source: str | None) -> str | None:
 
 @functools.lru_cache(8)
 def _compiled(source: str, name: str) -> list[CodeType]:
-    """As a whole, and by statement as IPython does, which gives other bytecode."""
+    """Compiles the source whole, and also statement by statement as IPython does. The bytecode differs."""
     try:
         module = ast.parse(source)
         parts = [module, *(ast.Module([statement], []) for statement in module.body)]
@@ -86,7 +86,7 @@ def _compiled(source: str, name: str) -> list[CodeType]:
 
 @contextmanager
 def _own_module_by_value(function: Any, is_there: Callable[[Path], bool]) -> Iterator[None]:
-    """Otherwise the hosts would be told to import a script or a test that only this machine has."""
+    """Pickles the function's module by value if it is a script or a test that the hosts cannot import."""
     while isinstance(function, functools.partial):
         function = function.func
     module = sys.modules.get(getattr(function, "__module__", ""))

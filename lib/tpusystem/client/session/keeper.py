@@ -1,4 +1,4 @@
-"""Has a runtime ready for each request: the one there is, the run's next, or that of a new run."""
+"""Provides a runtime for each request: the current one, the run's next attempt, or a new run's."""
 
 import math
 import secrets
@@ -22,7 +22,7 @@ _MOST_FALSE_STARTS = 3
 
 class RuntimeKeeper:
     def __init__(self, server: Server, start: Callable[[str], Run], listener: Callable[[], Listener]) -> None:
-        """`start` creates a run for a key."""
+        """`start` creates a run that accepts the given session key."""
         self.wakeups = Wakeups()
         self.run: SessionRun | None = None
         self._server = server
@@ -47,12 +47,12 @@ class RuntimeKeeper:
         try:
             return self._wait(time.monotonic() + (math.inf if timeout is None else timeout))
         except BaseException:
-            # Nobody would use the chips that it is waiting for.
+            # The run is cancelled, because nobody would use the chips that it is waiting for.
             self.close()
             raise
 
     def close(self) -> None:
-        """From any thread."""
+        """Any thread may call it."""
         run, connection = self.run, self._connection
         is_told = False
         if connection and self.live:
@@ -91,7 +91,7 @@ class RuntimeKeeper:
             raise KeyboardInterrupt
 
     def _let_go_of_the_old(self, run: SessionRun) -> bool:
-        """False while the operator is still finding out what went wrong."""
+        """Returns False while the operator is still finding out what went wrong."""
         assert self._runtime and self._connection
         if not self._runtime.is_abandoned:
             if not (loss := run.loss(self._connection.attempt)):

@@ -1,4 +1,4 @@
-"""Where a session's output and news go. This one prints, and a notebook has its own."""
+"""Receives a session's output and notices, and prints them. Notebooks use a subclass."""
 
 import sys
 import warnings
@@ -13,7 +13,7 @@ from tpusystem.client.session.errors import StateLostWarning
 @dataclass(frozen=True)
 class Display:
     data: dict[str, Any]
-    """By MIME type."""
+    """The content, by MIME type."""
     metadata: dict[str, Any]
     is_result: bool = False
     display_id: str | None = None
@@ -32,7 +32,7 @@ class Listener:
         self.output(f"{display.data.get('text/plain', '')}\n", is_error=False)
 
     def clear(self, wait: bool) -> None:
-        """What has been printed stays."""
+        """Does nothing, because printed text cannot be taken back."""
 
     def waiting(self, message: str) -> None:
         if self._progress:
@@ -45,5 +45,5 @@ class Listener:
         self.output(f"{message}\n", is_error=True)
 
     def state_lost(self, message: str) -> None:
-        # With no registry, it is shown again when it happens again.
+        # Without a registry, Python shows the warning every time.
         warnings.warn_explicit(without_orders(message), StateLostWarning, "<session>", 0)

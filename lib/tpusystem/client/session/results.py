@@ -1,4 +1,4 @@
-"""Reads a result from the hosts piece by piece, straight into the arrays that it becomes."""
+"""Reads a result from the hosts in chunks, straight into its arrays."""
 
 import io
 import json
@@ -27,12 +27,12 @@ class _Part:
     process: int
     number: int
     room: Any
-    """A writable buffer of its size."""
+    """A writable buffer of the part's size."""
     when_read: Callable[[], None] | None = None
 
 
 def fetch(read: Read, sizes: Sequence[list[int] | None], wanted: Sequence[int], as_data: bool) -> list[Any]:
-    """The values of the `wanted` processes. An array that spans hosts is fetched once, and shared.
+    """Returns the values of the `wanted` processes. An array that spans hosts is fetched only once.
 
     Only the caller decides whether a result is unpickled, whatever the hosts say of it.
     """

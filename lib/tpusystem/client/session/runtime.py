@@ -1,4 +1,4 @@
-"""One attempt of a session, which keeps its variables: makes requests of it, and waits for their ends."""
+"""One attempt of a session, which holds its variables. Sends it requests, and waits for them to finish."""
 
 import json
 import time
@@ -28,7 +28,7 @@ class Runtime:
         self.hosts: int = connection.greeting["hosts"]
         self.has_cloudpickle = False
         self.is_abandoned = False
-        """The user has been told that it is gone."""
+        """True once the user has been told that this runtime is gone."""
         self._run = run
         self._connection = connection
         self._wakeups = wakeups
@@ -39,10 +39,10 @@ class Runtime:
         self._is_busy = False
 
     def request(self, work: Work, payload: bytes, **fields: Any) -> list[list[int] | None]:
-        """Returns what each host has of a result."""
+        """Returns the sizes of each host's result, or None for a host that has none."""
         with self._wakeups.taking_ctrl_c():
             if self._is_busy:
-                # The caller of the last request has left, by an error of its own.
+                # The last request is still running, because its caller left with an error.
                 self._connection.exchange.send(Packet(Topic.INTERRUPT))
                 self._wait_until_done()
             self._number, self._is_busy = self._number + 1, True
@@ -60,7 +60,7 @@ class Runtime:
         return list(done["sizes"])
 
     def read(self, ranges: Sequence[tuple[int, int, int, int]]) -> dict[int, bytes]:
-        """Each is a process, a part of its result, an offset and a size. A process's come as one."""
+        """A range is (process, part, offset, size). Returns each process's ranges as one run of bytes."""
         answers: dict[int, bytes] = {}
         expected = len({process for process, *_ in ranges})
         self._connection.exchange.send(Packet(Topic.READ, {"number": self._number, "ranges": ranges}))
@@ -107,7 +107,7 @@ class Runtime:
         return packet, self._wakeups.take_interrupt() or interrupted_at is not None
 
     def _packets(self) -> Iterator[Packet | None]:
-        """Those about the present request, and None in between. It passes output on."""
+        """Yields the current request's packets, and None while it waits. It also shows any output."""
         while True:
             if packet := self._connection.take():
                 self._show(packet)

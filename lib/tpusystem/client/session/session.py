@@ -25,7 +25,7 @@ from tpusystem.model import commands
 from tpusystem.model.errors import byte_count
 from tpusystem.remote.packets import LARGEST_REQUEST, Work
 
-# Once these are spent, the next cell starts another run.
+# Once the run has used up these restarts, the next cell starts another run.
 _RESTARTS = 20
 
 
@@ -60,7 +60,7 @@ class Session:
 
     @property
     def run(self) -> Run | None:
-        """The TPURun that it is at present."""
+        """The TPURun that currently holds the session."""
         return self._keeper.run.handle if self._keeper.run else None
 
     def open(self) -> None:
@@ -72,11 +72,11 @@ class Session:
         self._request(Work.EXECUTE, textwrap.dedent(code))
 
     def run_cell(self, code: str, number: int | None = None) -> None:
-        """As `execute`, and shows the last expression and any figures. Tracebacks name it by `number`."""
+        """Runs code like `execute`, and shows its last expression and figures. `number` names the cell."""
         self._request(Work.CELL, code, **({"cell": number} if number else {}))
 
     def evaluate(self, expression: str) -> list[Any]:
-        """Its value on each host, by `jax.process_index()`. Arrays come as NumPy arrays."""
+        """Returns its value on each host, by `jax.process_index()`. Arrays come as NumPy arrays."""
         with self._turn:
             runtime = self._ready()
             payload, as_data = _within_the_limit(_encoded(textwrap.dedent(expression))), not self.allow_pickle
@@ -99,15 +99,15 @@ class Session:
             return self._sync(self._ready())
 
     def complete(self, before_the_cursor: str) -> list[str]:
-        """What can take the place of the last word. It never waits for chips."""
+        """Returns completions of the last word. It never waits for chips."""
         return self._ask(Work.COMPLETE, before_the_cursor) or []
 
     def inspect(self, dotted_name: str, detailed: bool = False) -> str:
-        """Help on a name, and with `detailed` its source. Empty for one that is not known."""
+        """Returns help on a name, with its source if `detailed`. It is empty for an unknown name."""
         return self._ask(Work.INSPECT, dotted_name, detailed) or ""
 
     def interrupt(self) -> None:
-        """As Ctrl-C does, from another thread."""
+        """Interrupts the cell as Ctrl-C does. Call it from another thread."""
         self._keeper.wakeups.interrupt()
 
     def restart(self) -> None:

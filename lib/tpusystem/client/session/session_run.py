@@ -1,4 +1,4 @@
-"""The TPURun that a session is, as its status last told."""
+"""Follows the status of a session's TPURun."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -41,7 +41,7 @@ class SessionRun:
         )
 
     def last_output(self, attempt: int) -> str:
-        """Of the worker that made it fail."""
+        """Returns the last output of the worker that made the attempt fail."""
         failure = self._latest.status.failure
         return gloo.without_greetings(failure.output or "") if failure and failure.attempt == attempt else ""
 
@@ -55,7 +55,7 @@ class SessionRun:
         return is_stopping(self._latest.status)
 
     def loss(self, attempt: int) -> str | None:
-        """Why an attempt is over, once that is known."""
+        """Says why an attempt has ended, or returns None while that is not known."""
         status = self._latest.status
         if not self.end and status.attempt == attempt and status.phase is RunPhase.RUNNING:
             return None
@@ -71,11 +71,11 @@ class SessionRun:
         self._gone = "The session was closed."
         self._hangup.now()
         if cancel and not self._latest.status.finished:
-            with suppress(ClusterError):  # It ends by itself, once it has missed its client.
+            with suppress(ClusterError):  # Without its client, the run ends by itself.
                 self.handle.cancel()
 
     def news(self) -> Iterator[str]:
-        """What has not been told yet."""
+        """Returns the warnings and diagnoses that are new since the last call."""
         status, name = self._latest.status, self.handle.name
         found: dict[object, str] = {line: f"Warning: {line}" for line in warning_lines(status.warning)}
         if diagnosis := status.diagnosis:

@@ -1,4 +1,4 @@
-"""The one thing that a caller waits on. Ctrl-C becomes a wake-up too, so that it never loses a packet."""
+"""Wakes the thread that waits for a session. Ctrl-C becomes a wake-up too, so it never loses a packet."""
 
 import queue
 import signal
@@ -11,7 +11,7 @@ _TICK_SECONDS = 0.25
 
 class Wakeups:
     def __init__(self) -> None:
-        # Of all that threads can wait on, only this may be used in a signal handler.
+        # SimpleQueue is the only blocking primitive that is safe in a signal handler.
         self._queue: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._is_interrupted = False
 
@@ -34,7 +34,7 @@ class Wakeups:
 
     @contextmanager
     def taking_ctrl_c(self) -> Iterator[None]:
-        """Unless the program has its own use for it."""
+        """Turns Ctrl-C into a wake-up during the block, unless the program has its own handler."""
         is_main = threading.current_thread() is threading.main_thread()
         if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
             yield

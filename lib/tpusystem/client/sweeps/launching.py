@@ -1,4 +1,4 @@
-"""Submits many runs at once: a sweep, or runs that have ended, once more."""
+"""Submits many runs at once: a sweep, or reruns of runs that have ended."""
 
 import secrets
 from collections import defaultdict
@@ -77,7 +77,7 @@ class Sweeps:
             return RunSet(self._server, self._namespace, selector, created)
 
     def rerun(self, runs: Sequence[Run], new_code: NewCode | None = None) -> list[Run]:
-        """New runs like these, which must have ended. Without `new_code`, each has the code that it had."""
+        """Submits these ended runs again. Without `new_code`, each gets the code that it had."""
         groups: dict[tuple[str, str, str | FileChoice | None], list[Run]] = defaultdict(list)
         for run in runs:
             old = _repeatable(run)
@@ -123,7 +123,7 @@ class Sweeps:
         )
 
     def _repetition(self, run: Run, changes: Mapping[str, Any], choice: FileChoice | None) -> NewRun:
-        """Its secrets are looked up again, as for any run of whoever submits it."""
+        """The secrets are looked up again, so the rerun gets the values of whoever submits it."""
         old = parse(TPURun, run.resource)
         fields = {key: value for key, value in run.resource["spec"].items() if key not in _NOT_REPEATED}
         fields |= {"owner": self._runs.owner, "secrets": old.spec.secret_names or None, **changes}

@@ -24,14 +24,14 @@ _DELETED = {"phase": "Cancelled", "reason": "Deleted", "message": "It was delete
 
 
 class RunSet:
-    """A run that has been rerun no longer counts: its repetition stands in its place."""
+    """When a run has been rerun, the rerun takes its place in the set."""
 
     def __init__(
         self, server: Server, namespace: str, selector: Selector, created: Sequence[Run] = ()
     ) -> None:
         self.selector = selector
         self.name = (selector.match_labels or {}).get(labels.SWEEP) or str(selector)
-        """The sweep's, if it is one."""
+        """The sweep's name, or else the selector."""
         self.created = list(created)
         """The runs that this client has just made."""
         self._server = server
@@ -40,20 +40,21 @@ class RunSet:
         self._seen: dict[str, Resource] = {}
 
     def runs(self, sort: str | None = None) -> list[Run]:
-        """In the sweep's order, or by a reported number: lowest first, or highest with `-NAME`."""
+        """Lists the runs in the sweep's order, or by a reported number. `-NAME` puts the highest first."""
         found = self._server.items(RUNS.path(self._namespace), labelSelector=str(self.selector))
         return self._handles({resource["metadata"]["name"]: resource for resource in found}, sort)
 
     def require(self) -> list[Run]:
-        """As `runs`, and raises `NotFound` if there are none."""
+        """Lists the runs, and raises `NotFound` if there are none."""
         if runs := self.runs():
             return runs
         raise self.missing()
 
     def changes(self, timeout: float | None = None) -> Iterator[list[TPURun]]:
-        """All of them, and then those that change, until all have ended. One that is deleted has ended."""
+        """Yields all runs, and then those that change, until all have ended or been deleted."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        # Going on from their creation misses none that ends and expires at once, but may lag behind a rerun.
+        # A watch from the runs' creation sees those that end and expire at once, but may miss a rerun. So a
+        # listing follows it.
         new, self._unwatched = self._unwatched, []
         for start in (new, []) if new else ([],):
             if unfinished := (yield from self._until_ended(start, deadline - time.monotonic())):
@@ -61,7 +62,7 @@ class RunSet:
                 raise WaitTimeout(f"Waited {timeout:g} s for the runs of {self.name}. Not ended: {names}.")
 
     def wait(self, timeout: float | None = None, check: bool = True, sort: str | None = None) -> list[Run]:
-        """The runs, once all have ended. With `check`, raises `RunFailed` unless all succeeded."""
+        """Returns the runs once all have ended. With `check`, raises `RunFailed` unless all succeeded."""
         for _ in self.changes(timeout):
             pass
         runs = self.as_last_seen(sort)
@@ -71,23 +72,23 @@ class RunSet:
         return runs
 
     def as_last_seen(self, sort: str | None = None) -> list[Run]:
-        """By `changes` or `wait`, with those that have been deleted since."""
+        """Returns the runs as `changes` or `wait` last saw them, including any that were deleted since."""
         return self._handles(self._seen, sort)
 
     def handle_of(self, name: str) -> Run:
-        """Of a run that `changes` has yielded."""
+        """The name must be one that `changes` has yielded."""
         return Run(self._server, self._seen[name])
 
     def cancel(self) -> list[Run]:
         """Asks all that have not ended to stop, and returns them at once."""
         unfinished = self.unfinished()
-        # Were a running one to end first, its system would start one of those that wait.
+        # Queued runs are cancelled first, or a freed system would start one of them.
         for is_running in (False, True):
             _for_each(Run.cancel, (run for run in reversed(unfinished) if run.is_running == is_running))
         return unfinished
 
     def set_priority(self, priority: int) -> list[Run]:
-        """Of all that have not ended, which it returns."""
+        """Sets the priority of the runs that have not ended, and returns them."""
         unfinished = self.unfinished()
         _for_each(lambda run: run.set_priority(priority), unfinished)
         return unfinished
@@ -98,7 +99,7 @@ class RunSet:
     def download(
         self, path: str = "", local: str | os.PathLike[str] = ".", workers: str | None = None
     ) -> list[Path]:
-        """Fetches from each run into a folder named after it. A gap raises, once the rest have come."""
+        """Fetches each run into a folder of its name. If any fails, it raises after fetching the rest."""
         runs = self.require()
 
         def fetch(run: Run) -> list[Path] | ClusterError:

@@ -1,4 +1,4 @@
-"""A sweep's values: as people type them, crossed, and put into a run's command and variables."""
+"""Parses a sweep's values, combines them, and puts them into a run's command and variables."""
 
 import itertools
 import math
@@ -21,7 +21,7 @@ _ITEM = re.compile(
 _RANGE = re.compile(r"(-?[0-9]{1,18})\.\.(-?[0-9]{1,18})(?:\.\.([0-9]{1,18}))?")
 _NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _LIKE_A_RANGE = re.compile(rf"{_NUMBER}(?:\s*(?:\.\.\.?|…)\s*{_NUMBER}){{1,2}}")
-# As Slurm, Python, Bash, Rust or plain English would write a range.
+# This matches a range as Slurm, Python, Bash, Rust or plain English would write it.
 _FOREIGN_RANGE = re.compile(
     rf"(?:range\s*)?[\[({{]?\s*(?P<first>{_NUMBER})\s*(?:[-\u2013:~]|\.\.[.=<]?|to)\s*(?P<last>{_NUMBER})"
     rf"(?:\s*(?::|%|\.\.)\s*{_NUMBER})?\s*[\])}}]?|range\s*\(\s*(?P<count>[0-9]{{1,18}})\s*\)"
@@ -47,7 +47,7 @@ def parse_sweeps(texts: Iterable[str]) -> dict[str, list[str]]:
 
 
 def cross(values: Mapping[str, Iterable[object]]) -> list[Point]:
-    """Every combination. The last name changes fastest."""
+    """Returns every combination. The last name changes fastest."""
     if not 0 < len(values) <= MOST_SWEPT_NAMES:
         raise InvalidSpec(f"A sweep needs 1 to {MOST_SWEPT_NAMES} names, and this has {len(values)}.")
     columns = {}
@@ -84,7 +84,7 @@ def check_use(fields: Mapping[str, Any], points: Sequence[Point]) -> None:
 
 
 def filled_in(fields: Mapping[str, Any], point: Point) -> dict[str, Any]:
-    """Braces around anything but a swept name stay, and a value is never looked into."""
+    """Replaces the swept names. Other braces stay, and so do braces inside the values."""
 
     def fill(text: str) -> str:
         return _PLACEHOLDER.sub(lambda found: point.get(found[1], found[0]), text)
@@ -145,7 +145,7 @@ def _unquoted(name: str, item: str, is_alone: bool) -> Iterator[str]:
 
 
 def _as_range(item: str, is_alone: bool) -> str | None:
-    """Among other values, only what goes upwards is suspect: 16:9 and 2025-01 are ordinary."""
+    """Suggests our spelling of a range. In a list only rising pairs count: 16:9 and 2025-01 are values."""
     if not (found := _FOREIGN_RANGE.fullmatch(item)):
         return None
     if found["count"]:
@@ -158,14 +158,14 @@ def _as_range(item: str, is_alone: bool) -> str | None:
 
 
 def _as_list(item: str, is_alone: bool) -> str | None:
-    """Among other values, only numbers are suspect: the commas show that the words belong together."""
+    """Suggests our spelling of a list. Beside other values only numbers count, as words may be a phrase."""
     parts = _FOREIGN_COMMA.split(item.strip("[](){} "))
     is_suspect = all(re.fullmatch(_WORD if is_alone else _NUMBER, part) for part in parts)
     return ",".join(parts) if len(parts) > 1 and is_suspect else None
 
 
 def _scripts(command: Sequence[str]) -> Iterator[str]:
-    """The words that a shell in the command is given with -c."""
+    """Yields the scripts that the command passes to a shell with -c."""
     for at, word in enumerate(command):
         if PurePosixPath(word).name in _SHELLS:
             rest = command[at + 1 :]

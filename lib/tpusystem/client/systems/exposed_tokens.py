@@ -18,7 +18,7 @@ _KNOWN_TOKENS = {
     "a PyPI token": r"pypi-AgE[\w-]{40}",
     "a JSON Web Token": r"eyJ[\w-]{8,4096}\.eyJ[\w-]{8,8192}\.[\w-]{16}",
     "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:\s|\\n){1,8}[A-Za-z0-9+/]{40}",
-    # `$NAME`, `{name}` and `%s` stand for a password, and are none.
+    # `$NAME`, `{name}` and `%s` are placeholders, not passwords.
     "a URL with a password": r"[a-z+]{2,20}://[^\s/@:]{0,256}:[^\s/@${}%<*][^\s/@]{0,2048}@(?!sha256:)\w",
 }
 _KNOWN = {kind: re.compile(rf"(?<![A-Za-z0-9])(?:{pattern})") for kind, pattern in _KNOWN_TOKENS.items()}
@@ -26,7 +26,7 @@ _KNOWN = {kind: re.compile(rf"(?<![A-Za-z0-9])(?:{pattern})") for kind, pattern 
 _NAME_OF_A_CREDENTIAL = re.compile(
     r"(?:(?:^|_)(?:TOKEN|SECRET)|PASSWORD|PASSWD|PASSPHRASE|(?:API|SECRET|ACCESS|PRIVATE|ACCOUNT)_?KEY)$"
 )
-# A language model's tokens, and switches.
+# These names are a language model's special tokens or switches, not credentials.
 _NAME_OF_A_SETTING = re.compile(
     r"(?:^|_)(?:BOS|EOS|EOT|EOD|PAD|PADDING|UNK|SEP|CLS|MASK|STOP|START|END|FIRST|LAST|NEXT|PER|BY|IMAGE"
     r"|SPECIAL|PREFIX|SUFFIX|PLACEHOLDER|TRIGGER|THINK)_TOKEN$"
@@ -77,7 +77,7 @@ def _is_distinct(value: str) -> bool:
 
 
 def _texts(spec: Resource) -> Iterator[tuple[str, str, str | None]]:
-    """Each with its place, and the variable whose value it is."""
+    """Yields where each text is, the text, and the variable's name if it is a variable's value."""
     for variable in spec.get("env", ()):
         yield f"The variable {variable['name']}", variable.get("value", ""), variable["name"]
     yield "The command", "\n".join(spec["command"]), None

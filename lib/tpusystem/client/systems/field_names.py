@@ -1,4 +1,4 @@
-"""Puts the fields that an error names into the words of somebody who wrote no manifest."""
+"""Rewrites the manifest fields in an error message as Python keywords or command-line flags."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -24,7 +24,7 @@ class InvalidField(InvalidSpec):
 
 
 def renamed(message: str, name_of: Callable[[str, str], str | None]) -> str:
-    """`name_of` is given a field, and the path within it. With None, the manifest's words stay."""
+    """`name_of` gets a field and the path within it. If it returns None, the text is left as it is."""
     return _PATH.sub(lambda path: name_of(path[1], path[2]) or path[0], message)
 
 

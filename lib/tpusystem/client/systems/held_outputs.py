@@ -46,7 +46,7 @@ def wait_until_released(server: Server, run: Resource, timeout: float) -> bool:
 
 
 def guard(generation: int, discard: bool) -> dict[str, str]:
-    """The annotation by which the operator makes an edit wait for what a run has yet to write."""
+    """Returns the annotation that makes the operator delay an edit until outputs are fetched."""
     return {labels.KEEP_OUTPUTS: "none" if discard else str(generation)}
 
 
@@ -60,7 +60,7 @@ def guard_of_an_edit(system: TPUSystem, discard: bool) -> Resource:
 
 
 def takes_the_pods(system: TPUSystem, spec: SystemSpec, new_labels: Mapping[str, str]) -> bool:
-    """Whether the pods would go if the system were given this spec and these labels."""
+    """Whether this spec and these labels would make the operator delete the pods."""
     old_queue = system.metadata.labels.get(KUEUE_LABEL)
     is_moved = new_labels.get(KUEUE_LABEL, old_queue) != old_queue
     return is_moved or spec.after_checks is AfterChecks.RELEASE or _of_pods(spec) != _of_pods(system.spec)

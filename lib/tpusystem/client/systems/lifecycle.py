@@ -174,7 +174,7 @@ class Systems:
         )
 
     def _shut_down_if_unchanged(self, system: TPUSystem, discard: bool) -> Resource | None:
-        """The start of a run changes the system, so none that started since it was read is interrupted."""
+        """Returns None if the system has changed since it was read, so a run that just started is safe."""
         name, version = system.metadata.name, system.metadata.resource_version
         generation = system.metadata.generation + (system.spec.state is not State.SHUTDOWN)
         metadata = {"resourceVersion": version, "annotations": held_outputs.guard(generation, discard)}

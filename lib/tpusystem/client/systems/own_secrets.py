@@ -31,14 +31,14 @@ def shared_names(spec: Resource, own: Mapping[str, str]) -> list[str]:
 
 
 class Sealer:
-    """Runs with the same values get the same text, so that a spare is set up once for all of a sweep."""
+    """Runs with equal values get equal ciphertext, so that a spare is set up only once for a sweep."""
 
     def __init__(self, keys: Mapping[str, SealingKey]) -> None:
         self._keys = keys
         self._sealed: dict[object, Resource] = {}
 
     def sealed(self, spec: Resource, own: Mapping[str, str]) -> Resource:
-        """The own names leave `secrets`, where an older operator would take them for shared ones."""
+        """Moves the submitter's names out of `secrets`, which an older operator would treat as shared."""
         if not own:
             return spec
         owner = spec.get("owner", "")

@@ -1,4 +1,4 @@
-"""Reads the operator's list of the node pools, which takes no right beyond one namespace."""
+"""Reads the operator's list of the node pools. That needs rights in only one namespace."""
 
 import secrets
 import time
@@ -39,7 +39,7 @@ def read_pools(server: Server, namespace: str, systems: Systems, timeout: float)
 
 @contextmanager
 def _a_new_system(systems: Systems, namespace: str) -> Iterator[None]:
-    """That has the operator write the list to its namespace."""
+    """Creates a system without pods, which makes the operator write the list to this namespace."""
     name, created = f"list-pools-{secrets.token_hex(3)}", None
     with suppress(Forbidden):
         created = systems.create(name, _WITHOUT_PODS)

@@ -1,8 +1,8 @@
 """The keys in a system's Secret with which its agents open their runs' own secrets.
 
-A kubelet can take two minutes to bring a change of the Secret to a pod, so a key serves many runs, and the
-newest key is only stored for later: the one before it seals. Old keys are removed, after which nobody can
-open what ended runs still hold.
+A kubelet can take two minutes to update a mounted Secret. So a key serves many runs, and runs are sealed
+with the second newest key, which the pods already have. Old keys are removed, after which nobody can
+decrypt the secrets of the runs that used them.
 """
 
 import base64
@@ -20,14 +20,14 @@ from tpusystem.client.systems.secrets import change_secret, find_secret
 from tpusystem.model.sealing import KEY_BYTES, KEY_PREFIX
 
 ROTATION_SECONDS = 3600
-# The next key, the present one, and the last one, whose runs another client may be creating at this moment.
+# We keep the next key, the current one, and the previous one, which another client may be using right now.
 _ALWAYS_KEPT = 3
 
 
 @dataclass(frozen=True, order=True)
 class SealingKey:
     name: str
-    """Has the time at which it was made, so names sort by age."""
+    """It contains the key's creation time, so names sort by age."""
     value: bytes = field(repr=False)
 
     @classmethod
@@ -39,7 +39,7 @@ class SealingKey:
 
 
 def keys_of(server: Server, systems: Iterable[Resource]) -> dict[str, SealingKey]:
-    """The key to seal with for each system, by its name."""
+    """Returns the key to seal with for each system, by name. It adds a key where one is due."""
     try:
         return {system["metadata"]["name"]: _present_key(server, system) for system in systems}
     except Forbidden as error:
@@ -50,7 +50,7 @@ def keys_of(server: Server, systems: Iterable[Resource]) -> dict[str, SealingKey
 
 
 def store_key(server: Server, system: Resource, key: SealingKey) -> None:
-    """For a system that was created after its run."""
+    """Stores a key that a run was sealed with before its system was created."""
     change_secret(server, system, find_secret(server, system), key.entry())
 
 
@@ -67,7 +67,7 @@ def _present_key(server: Server, system: Resource) -> SealingKey:
 
 
 def _keys_in(secret: Resource | None) -> list[SealingKey]:
-    """Oldest first."""
+    """Returns the keys, oldest first."""
     entries = (secret or {}).get("data", {}).items()
     return sorted(
         SealingKey(name, base64.b64decode(value)) for name, value in entries if name.startswith(KEY_PREFIX)

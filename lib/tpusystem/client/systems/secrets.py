@@ -19,7 +19,7 @@ LONGEST_VALUE = 64 << 10
 
 
 def check(values: Mapping[str, str | None]) -> None:
-    """Its messages quote no key that is not one: that may be a value."""
+    """An error never quotes an invalid key, because the user may have typed a value in its place."""
     for key, value in values.items():
         if not re.fullmatch(SECRET_PATTERN, key) or len(key) > 253:
             raise InvalidSpec(
@@ -72,7 +72,7 @@ class Secrets:
         self.update({key: None})
 
     def require(self, keys: Sequence[str]) -> None:
-        """Whoever may not read the Secret can use it too, and hears of a missing key from the run."""
+        """Raises for a missing key. A user who may not read the Secret gets that error from the run."""
         with suppress(Forbidden):
             if keys and (missing := sorted({*keys} - {*(present := self.list())})):
                 raise self._missing(missing, present, f"Export {missing[0]} to use a value of your own. ")

@@ -23,7 +23,7 @@ _Spec = TypeVar("_Spec", bound=Model)
 
 
 def system_spec(fields: Mapping[str, Any]) -> Resource:
-    """Only what was given: the CRD fills in the defaults."""
+    """Returns only the given fields, because the CRD fills in the defaults."""
     with errors_naming_keywords(fields):
         return _checked_system(fields)
 
@@ -49,7 +49,7 @@ def system_changes(current: SystemSpec, fields: Mapping[str, Any]) -> list[Resou
 
 
 def run_spec(fields: Mapping[str, Any]) -> Resource:
-    """Its `secrets` are all of the names, whoever gives the values."""
+    """The spec's `secrets` lists both the submitter's own secrets and the shared ones."""
     values = own_values(fields)
     if isinstance(fields.get("secrets"), Mapping):
         fields = {**fields, "secrets": list(fields["secrets"]) or None}
@@ -61,7 +61,7 @@ def run_spec(fields: Mapping[str, Any]) -> Resource:
 
 
 def check_run_fits(run: Resource, system: Resource) -> None:
-    """The operator would fail the run for the same reason, but in a manifest's words."""
+    """The operator would fail the run too, but its message would name manifest fields, not keywords."""
     if "minSlices" in run:
         parsed = parse(TPUSystem, system)
         with errors_naming_keywords(()):

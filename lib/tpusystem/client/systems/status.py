@@ -10,7 +10,7 @@ from tpusystem.model.topology import Topology
 
 UNSEEN = "The operator has not seen it yet. If that lasts, run `kubectl tpu doctor`."
 UNSEEN_SECONDS = 5
-"""How long a wait keeps quiet about that. A healthy operator answers sooner."""
+"""A wait shows `UNSEEN` only after this long. A healthy operator answers sooner."""
 
 _WITHOUT_WORKERS = (Phase.RELEASED, Phase.SHUTTING_DOWN, Phase.SHUTDOWN, Phase.FAILED)
 

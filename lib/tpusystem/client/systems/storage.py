@@ -33,7 +33,7 @@ _OPEN_TO_ALL = "ls -ld /runs | grep -q '^d......rw[xt]' || chmod 1777 /runs"
 
 
 def for_bucket(namespace: str, bucket: Bucket) -> tuple[Resource, Resource]:
-    """A volume and the claim on it."""
+    """Returns a volume for the bucket, and the claim on that volume."""
     key = labels.digest(f"{namespace}/{bucket}")
     name = f"{RUNS_CLAIM}-{namespace}-{key}"
     spec = {
@@ -45,7 +45,7 @@ def for_bucket(namespace: str, bucket: Bucket) -> tuple[Resource, Resource]:
         "mountOptions": bucket.mount_options,
         "csi": {
             "driver": buckets.DRIVER,
-            # A kubelet takes volumes with one handle for one, and a pod may mount this bucket elsewhere too.
+            # A kubelet treats equal handles as one volume, and a pod may also mount this bucket elsewhere.
             "volumeHandle": f"{bucket.name}:{key}",
             # Without it, a pod with hostNetwork would act as its node's account.
             "volumeAttributes": {"hostNetworkPodKSA": "true"},
@@ -95,7 +95,7 @@ class Storage:
         self._path = CLAIMS.path(namespace, RUNS_CLAIM)
 
     def bucket_driver(self) -> Resource:
-        """Empty for a user who may not look."""
+        """Returns an empty resource for a user who may not read it."""
         driver = self._look_up(CSI_DRIVERS, buckets.DRIVER)
         if driver is None:
             raise NotFound(
@@ -106,7 +106,7 @@ class Storage:
         return driver
 
     def storage_class(self, name: str) -> Resource:
-        """Empty for a user who may not look."""
+        """Returns an empty resource for a user who may not read it."""
         found = self._look_up(STORAGE_CLASSES, name)
         if found is None:
             classes = self._server.items(STORAGE_CLASSES.path())
@@ -129,7 +129,7 @@ class Storage:
                     f"The namespace {self._namespace} already keeps its runs on {source_of(existing)}. "
                     f"To change that, fetch what you need, shut its systems down, and run `{self._deletion}`."
                 )
-        # First, because the namespace's new pods would wait for a claim that has no volume.
+        # The volume is created first, because new pods would wait for a claim that has none.
         if volume and not (existing and is_bound(existing)):
             self._provide(volume)
         try:
@@ -182,7 +182,7 @@ class Storage:
         try:
             self._server.create(VOLUMES.path(), volume)
         except Conflict:
-            # It remembers a claim that was deleted, and binds to no other until it is told to forget.
+            # The volume still refers to a deleted claim, and binds to no other until that is cleared.
             change = {"spec": {"claimRef": {"uid": None, "resourceVersion": None}}}
             self._server.patch(VOLUMES.path(name=volume["metadata"]["name"]), change)
         except Forbidden:

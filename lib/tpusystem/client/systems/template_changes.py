@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from typing import Any
 
-# What tells one entry of a list from another, in order of preference.
+# These keys identify an entry of a list, in order of preference.
 _IDENTITIES = ("mountPath", "name", "key")
 
 
 def dropped(old: Any, new: Any) -> list[str]:
-    """Paths such as `spec.volumes[data]`. They hold no value, which may be secret."""
+    """Returns paths such as `spec.volumes[data]`. They contain no values, which may be secret."""
     return [path.removeprefix(".") for path in _dropped(old, new, "")]
 
 
 def _dropped(old: Any, new: Any, path: str) -> Iterator[str]:
     theirs = _parts(new)
     for name, part in _parts(old).items():
-        # That `spec` or `volumes` goes says less than which volumes do.
+        # It is more useful to name the dropped volumes than to say that `spec` or `volumes` is dropped.
         is_a_collection = not name.startswith("[") or name == "[worker]"
         if theirs.get(name) is not None or (is_a_collection and _parts(part)):
             yield from _dropped(part, theirs.get(name), path + name)

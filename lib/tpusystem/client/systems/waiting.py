@@ -21,7 +21,7 @@ from tpusystem.client.systems.status import (
 from tpusystem.model import labels
 
 Progress = Callable[[str], None]
-"""Is told what is being waited for, each time that changes."""
+"""Is called with what is being waited for, each time that changes."""
 
 
 def wait_for(
@@ -35,7 +35,7 @@ def wait_for(
 ) -> Resource:
     latest, said, told = start, UNSEEN, None
     limit = math.inf if timeout is None else max(timeout, 0)
-    # A watch yields only changes, so the quiet seconds are a watch of their own.
+    # A watch yields only changes, so a second watch starts when it is time to show `UNSEEN`.
     for quiet, seconds in ((True, min(limit, UNSEEN_SECONDS)), (False, limit - UNSEEN_SECONDS)):
         for resource in watch(server, SYSTEMS, latest, seconds) if seconds >= 0 else ():
             latest, system = resource, parse(TPUSystem, resource)

@@ -17,7 +17,7 @@ _PART = re.compile(r"(?:([0-9]{1,6})/)?([0-9]{1,6})(?:-([0-9]{1,6}))?")
 @dataclass(frozen=True)
 class Selection:
     ranges: tuple[tuple[int, range], ...] | None
-    """Slices with worker ids. None means all."""
+    """Pairs of a slice and its workers' ids. None means all workers."""
 
     @classmethod
     def parse(cls, text: str) -> "Selection":

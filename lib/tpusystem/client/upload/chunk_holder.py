@@ -55,7 +55,7 @@ class ChunkHolder:
         return holder
 
     def hold_for_all(self, systems: Sequence[Resource], runs: Sequence[Resource]) -> None:
-        """Makes them all owners, in batches if there are too many runs."""
+        """Makes the systems and runs own the holder. If there are too many runs, they own it in batches."""
         holder = self.hold_for(systems[:MOST_OWNERS])
         owners, batched = owner_uids(holder), self._in_batches(holder)
         loose = [run for run in runs if run["metadata"]["uid"] not in batched]
@@ -68,7 +68,7 @@ class ChunkHolder:
             self.hold_for(added, released & owners)
 
     def _in_batches(self, holder: Resource) -> set[str]:
-        """The UIDs of the runs that own it through a batch."""
+        """Returns the UIDs of the runs that own the holder through a batch."""
         references = holder["metadata"].get("ownerReferences", ())
         if not (
             batches := {reference["uid"] for reference in references if reference["kind"] == "ConfigMap"}

@@ -1,14 +1,14 @@
 """The chunks of code that the cluster holds for one system, or for all runs with a selector, in ConfigMaps.
 
 A chunk stays for as long as any run names it, finished or not, so that the run can be repeated.
-Clients submit and sweep at the same time, with no lock:
+Clients submit runs and collect garbage at the same time, with no lock:
 
 - To submit, a client reserves its chunks, then sends the missing ones and unmarks the marked ones, then
   creates the run, and only then drops the reservation.
-- To sweep, a client marks chunks, then reads the reservations and after them the runs, and deletes what
+- To collect, a client marks chunks, then reads the reservations and after them the runs, and deletes what
   none of them needs, if it is unchanged since it was marked.
 
-So a sweep either sees the reservation or its run, or made its marks before the submitter looked. In that
+So a collector either sees the reservation or its run, or marked before the submitter looked. In that
 case the submitter finds the chunk gone and sends it, or unmarks it, which makes the deletion fail.
 """
 
@@ -58,7 +58,7 @@ class ChunkStore:
 
     @contextmanager
     def reserved(self, archive: Archive, *systems: Resource) -> Iterator[int]:
-        """Uploads, and yields how many bytes that took. No sweep takes the chunks during the block."""
+        """Uploads, and yields the bytes sent. No client deletes the chunks during the block."""
         holder = self._holder.hold_for(systems[:MOST_OWNERS])
         metadata = {
             "generateName": self._name("upload-"),
@@ -71,34 +71,34 @@ class ChunkStore:
         try:
             yield self._complete(archive, holder, self._stored_with_room_for(archive))
         finally:
-            with suppress(ClusterError):  # It expires.
+            with suppress(ClusterError):  # If this fails, the reservation expires.
                 self._server.delete(self._path(reservation["metadata"]["name"]))
 
     def upload(self, archive: Archive, owner: Resource) -> int:
         """Sends the chunks that are missing, and returns how many bytes that took.
 
-        They outlast the system for as long as `owner` exists. Only a run keeps them from a sweep.
+        They outlast the system for as long as `owner` exists. Only a run keeps them from `collect_garbage`.
         """
         holder = self._holder.hold_for([owner])
         self._written = holder["metadata"]["resourceVersion"]
         return self._complete(archive, holder, self._stored())
 
     def read(self, archive: str) -> Archive | None:
-        """None if any of its chunks is gone."""
+        """Returns None if any of the archive's chunks is gone."""
         chunks = _in_parallel(self._content, {archive, *self._listed_in(archive)})
         found = {digest: chunk for digest, chunk in chunks.items() if digest_of(chunk) == digest}
         return Archive(archive, found) if len(found) == len(chunks) else None
 
     def update_owners(self, *systems: Resource) -> None:
-        """Leaves the chunks to the systems and to all runs with code."""
+        """Makes the systems and all runs with code own the chunks."""
         runs = runs_with_code_in(self._server, self._namespace, self._system)
         self._holder.hold_for_all(systems, sorted(runs, key=place_in_queue))
 
     def sweep(self, now: float, keep: Archive | None = None) -> None:
-        """Deletes what no run or upload needs, nor `keep`. `now` is by the API server's clock."""
+        """Deletes the chunks that no run, upload or `keep` needs. `now` is by the API server's clock."""
         old = {name for name, chunk in self._stored().items() if _age(chunk, now) > UPLOAD_SECONDS}
         old -= set(map(self._name, keep.chunks if keep else ()))
-        # It reads the index of each archive, so where there are many, only some submits do it.
+        # Collecting reads every archive's index, so with many archives only some submits do it.
         if old and random.random() * len(self._archives()) < _ARCHIVES_PER_SWEEP:
             self._delete_unneeded(old, now)
 
@@ -112,7 +112,7 @@ class ChunkStore:
         return f"{label}={labels.shorten(self._system)}"
 
     def _stored(self) -> dict[str, Resource]:
-        """Lists them as of our latest write, from the API server's cache. etcd would send every chunk."""
+        """Lists from the API server's cache, as of our last write. etcd would send every chunk whole."""
         query = {"labelSelector": self._selector(labels.CHUNK_OF)}
         if self._written:
             query |= {"resourceVersion": self._written, "resourceVersionMatch": "NotOlderThan"}
@@ -155,7 +155,7 @@ class ChunkStore:
         }
 
     def _adopt(self, name: str, holder: Resource) -> bool:
-        """Gives the chunk to the holder and unmarks it. False if it is gone."""
+        """Gives the chunk to the holder and unmarks it. Returns False if it is gone."""
         return self._patch(name, {**self._metadata(holder), "annotations": {_MARK: None}}) is not None
 
     def _send(self, name: str, content: bytes, holder: Resource) -> int:
@@ -172,14 +172,14 @@ class ChunkStore:
                 return len(content)
 
     def _patch(self, name: str, metadata: Resource) -> str | None:
-        """The chunk's new version, or None if it is gone."""
+        """Returns the chunk's new version, or None if it is gone."""
         with suppress(NotFound):
             chunk = self._server.patch(self._path(name), {"metadata": metadata}, metadata_only=True)
             return str(chunk["metadata"]["resourceVersion"])
         return None
 
     def _delete_unneeded(self, candidates: set[str], now: float) -> None:
-        # This first look only saves marking the chunks of every run at every sweep.
+        # This first check is only a shortcut: it avoids marking the chunks that runs are known to need.
         if not candidates or not (spare := candidates - self._needed(now)):
             return
         versions = _in_parallel(lambda name: self._patch(name, {"annotations": {_MARK: "true"}}), spare)
@@ -213,7 +213,7 @@ class ChunkStore:
         return {self._name(digest) for archive in archives for digest in (archive, *self._indexes[archive])}
 
     def _listed_in(self, archive: str) -> list[str]:
-        """Empty if the run names something that is no index."""
+        """Returns no digests if the run names a chunk that is not an index."""
         with suppress(UnicodeDecodeError):
             return listed_in(self._content(archive))
         return []

@@ -9,7 +9,7 @@ _NAMES = re.compile(
     | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | \.ssh | \.gnupg | \.aws | \.azure | \.kube""",
     re.VERBOSE | re.IGNORECASE,
 )
-# What editors and file managers put around the name of a copy.
+# This matches the names that editors and file managers give to a copy.
 _COPY = re.compile(
     r"\.(.+)\.sw[a-p]|#(.+)#|(.+?)(?:~|\.~\d+~|\.(?:bak|orig|old|save)|(?: -)? copy(?: \d+)?| \(\d+\))", re.I
 )
@@ -22,7 +22,7 @@ _READ = re.compile(
     r"\.?[^.]*|.*\.(json|pem|key|p8|txt|ya?ml|toml|ini|cfg|sh|conf|config|bak|old)", re.IGNORECASE
 )
 _LARGEST_KEY = 32 * 1024
-# Apart, because a pattern that starts with plain text is searched for many times faster.
+# The patterns are kept separate, because one that starts with plain text is searched many times faster.
 _CONTENTS = [
     re.compile(pattern)
     for pattern in (
@@ -50,7 +50,7 @@ def is_named_like_credentials(name: str) -> bool:
 
 
 def is_among_credentials(name: str) -> bool:
-    """Also by the name of a folder that it is in."""
+    """Whether the file, or any folder above it, is named like credentials."""
     return any(is_named_like_credentials(path.as_posix()) for path in (Path(name), *Path(name).parents))
 
 
@@ -59,13 +59,13 @@ def holds_a_key(name: str, path: str, size: int) -> bool:
     if size > _LARGEST_KEY or not any(is_read):
         return False
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path takes longer than the reading
-        # Without its zero bytes, ASCII in UTF-16 is ASCII.
+        # Removing the zero bytes turns ASCII text in UTF-16 into plain ASCII.
         content = file.read().replace(b"\0", b"")
     return any(pattern.search(content) for pattern in _CONTENTS)
 
 
 def _originals(name: str) -> list[str]:
-    """The paths of which it may be a copy, or else its own."""
+    """Returns the paths that the file may be a copy of, or else its own path."""
     folder, slash, own_name = name.rpartition("/")
     if not (copy := _COPY.fullmatch(own_name)):
         return [name]

@@ -60,7 +60,7 @@ class NewCode:
     added: FileChoice
 
     def choice_after(self, run: TPURun) -> FileChoice:
-        """To include the very pattern that the run excluded takes that back, and the other way round."""
+        """Including a pattern that the run excluded cancels the exclusion, and the other way round."""
         first = FileChoice.of(run)
         include = [pattern for pattern in first.include if pattern not in self.added.exclude]
         exclude = [pattern for pattern in first.exclude if pattern not in self.added.include]

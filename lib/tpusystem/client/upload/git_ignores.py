@@ -21,10 +21,10 @@ class _Repository:
     top: str
     options: tuple[str, ...] = ()
     tracked: frozenset[str] = frozenset()
-    """With the folders that lead to them."""
+    """The tracked files, and the folders that contain them."""
 
     def ignored(self, paths: list[str]) -> dict[str, str]:
-        # With `./`, a name that starts with a colon is not taken for an instruction.
+        # The `./` keeps Git from reading a name that starts with a colon as pathspec magic.
         asked = {os.fsencode(f".{path[len(self.top.rstrip(os.sep)) :]}"): path for path in paths}
         command = [
             *self.options,
@@ -51,7 +51,7 @@ class GitIgnores:
         self._by_folder = dict.fromkeys(map(str, (root, root.parent)), outermost)
 
     def ignored(self, paths: Iterable[str]) -> dict[str, str]:
-        """Those of these real paths that Git ignores, each with the file that says so."""
+        """Returns the paths that Git ignores, each with its ignore file. The paths must have no links."""
         untracked: dict[_Repository, list[str]] = defaultdict(list)
         for path in paths:
             repository = self._repository_of(path.rpartition(os.sep)[0] or os.sep)
@@ -94,7 +94,7 @@ def _git(folder: str, arguments: list[str], given: bytes = b"") -> bytes:
     done = subprocess.run(
         [*_GIT, *arguments], cwd=folder, env=variables | {"LC_ALL": "C"}, input=given, capture_output=True
     )
-    # check-ignore answers "none" with 1.
+    # check-ignore exits with 1 when no path is ignored.
     if done.returncode in (0, 1):
         return done.stdout
     if "rev-parse" in arguments and any(words in done.stderr.lower() for words in _NO_CHECKOUT):

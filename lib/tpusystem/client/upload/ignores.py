@@ -17,7 +17,7 @@ from tpusystem.model.errors import InvalidSpec, quoted
 OUR_FILE = ".tpuignore"
 GITS_FILE = ".gitignore"
 
-# Git takes these, and they then match nothing that their author meant.
+# Git accepts these patterns, but they do not match what their author meant.
 _MISTAKES = {
     r"(?<!\\)\\(\w|$)": "Separate folders with /",
     r"\s#": "Put a comment on a line of its own, and write \\# in a name",
@@ -27,26 +27,26 @@ _MISTAKES = {
 
 
 def inside(folder: Path, path: str) -> str:
-    """As `relative_to`, for a path that is known to be in the folder."""
+    """Works like `relative_to`, for a path that is known to be in the folder."""
     return path[len(str(folder)) :].replace(os.sep, "/").lstrip("/") or "."
 
 
 @dataclass(frozen=True)
 class Patterns:
-    """The ignore files that bear on a folder, each with the folder that its patterns start from."""
+    """The ignore files that apply to a folder, each with the folder that its patterns start from."""
 
     innermost_first: tuple[tuple[Path, GitIgnoreSpec], ...] = ()
 
     @classmethod
     def of_flags(cls, root: Path, exclude: Iterable[str]) -> "Patterns":
-        # A shell may have completed one to a whole path.
+        # A shell may have completed a pattern to an absolute path.
         lines = [f"/{inside(root, one)}" if one.startswith(f"{root}{os.sep}") else one for one in exclude]
         # A flag is never a comment.
         return cls()._adding(root, _ours((re.sub("^#", r"\\#", line) for line in lines), "--exclude"))
 
     @classmethod
     def above(cls, root: Path, name: str) -> "Patterns":
-        """What files of this name say about `root` from the folders above it in its checkout."""
+        """Reads the ignore files of this name in the folders above `root`, up to the top of its checkout."""
         folders = [root, *root.parents]
         top = next((folder for folder in folders if (folder / ".git").exists()), None)
         if top is None:
@@ -67,7 +67,7 @@ class Patterns:
         return self._adding(folder, _ours(text.split("\n"), str(folder / name)))
 
     def sparing(self, root: Path) -> "Patterns":
-        """Less the lines that leave out `root` as a whole, which are for uploads from further up."""
+        """Drops the lines that exclude all of `root`, which are meant for uploads from a parent folder."""
         if not self.cover(str(root), is_folder=True):
             return self
         return Patterns(
@@ -98,7 +98,7 @@ def not_utf8(path: Path) -> InvalidSpec:
 
 
 def _gits(lines: Iterable[str]) -> GitIgnoreSpec:
-    """Git passes over a line that makes no sense."""
+    """Skips invalid lines, as Git does."""
     patterns = GitIgnoreSpec([])
     for line in lines:
         with suppress(ValueError, re.error):

@@ -50,7 +50,7 @@ def _advice(sizes: dict[str, int]) -> str:
 
 
 def _candidates(sizes: dict[str, int]) -> dict[str, list[str]]:
-    """Patterns, with the files that each leaves out."""
+    """Returns possible patterns, each with the files that it would leave out."""
     candidates: dict[str, list[str]] = defaultdict(list)
     for name in sizes:
         path = PurePosixPath(name)
@@ -62,7 +62,7 @@ def _candidates(sizes: dict[str, int]) -> dict[str, list[str]]:
 
 
 def _to_exclude(sizes: dict[str, int], candidates: dict[str, list[str]]) -> list[str]:
-    """Empty if no few are enough. Of patterns that leave out as much, the narrowest is taken."""
+    """Returns no patterns if a few are not enough. Of equally effective ones, it takes the narrowest."""
     left, chosen = dict(sizes), list[str]()
     while (too_large := sum(left.values()) > MAX_BYTES) or len(left) > MAX_FILES:
         gains = {

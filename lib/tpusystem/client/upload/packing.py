@@ -16,7 +16,7 @@ from tpusystem.model import archive
 from tpusystem.model.archive import Archive, File
 from tpusystem.model.errors import InvalidSpec, listed
 
-# Files' clocks can be this coarse, so a younger file may change again with no change to its times.
+# File times can be this coarse, so a younger file may change again and keep the same times.
 _SETTLED_SECONDS = 2
 _REMEMBERED_FOLDERS = 100
 
@@ -37,7 +37,7 @@ class Tree:
         return list(map(self.read, self.statuses))
 
     def stamp(self, path: str) -> tuple[int, ...]:
-        """If the file `is_settled`, any change to it changes this."""
+        """If the file `is_settled`, its stamp changes whenever the file does."""
         status = self.statuses[path]
         return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_mode
 

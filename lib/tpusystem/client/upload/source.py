@@ -6,14 +6,14 @@ from contextlib import suppress
 
 from tpusystem.api.run import Source
 
-# It must not start a monitor that the checkout's own settings name, nor lock the index against the user.
+# Git must neither start a monitor that the checkout configures, nor lock the user's index.
 _STATUS = "git -c core.fsmonitor=false --no-optional-locks status --porcelain=v2 --branch --no-ahead-behind"
 _COMMIT = b"# branch.oid "
 _PATIENCE_SECONDS = 10
 
 
 def source_of(directory: str | os.PathLike[str]) -> Source | None:
-    """None without Git, outside a checkout, and before the first commit."""
+    """Returns None without Git, outside a checkout, and before the first commit."""
     with suppress(OSError, subprocess.SubprocessError, ValueError):
         lines = subprocess.run(
             [*_STATUS.split(), "--untracked-files=normal"],

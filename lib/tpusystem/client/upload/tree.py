@@ -22,7 +22,7 @@ def scan(
     only_included: bool = False,
     exclude: Iterable[str] = (),
 ) -> Tree:
-    """What Git does not ignore, less `.tpuignore`'s and credentials, plus `include`, less `exclude`.
+    """Takes what Git and `.tpuignore` allow, except credentials. Then adds `include` and drops `exclude`.
 
     Warns of what the user may miss. Raises `InvalidSpec` when the files are too many or too large.
     """
@@ -43,7 +43,7 @@ def scan(
 
 def _warnings(left_out: LeftOut, root: Path, sent: Iterable[str]) -> Iterator[str]:
     def missing(names: set[str]) -> str:
-        """`include` may have brought one back, or a part of it."""
+        """Lists the names that were not sent. `include` may have added one, or a part of it, after all."""
         starts = {name[: at.start()] for name in sent for at in re.finditer("/|$", name)} if names else set()
         return listed(name if name.isprintable() else ascii(name) for name in sorted(names - starts))
 

@@ -32,7 +32,7 @@ _NOT_WORTH_NAMING = re.compile(
 
 @dataclass
 class LeftOut:
-    """What no file in the folder says to leave out."""
+    """Files that were left out although the project's ignore files do not name them."""
 
     credentials: set[str] = field(default_factory=set)
     ignored: set[str] = field(default_factory=set)
@@ -44,26 +44,26 @@ class LeftOut:
 class _Folder:
     path: Path
     trail: tuple[str, ...]
-    """The real paths of the folders that lead to it, and its own."""
+    """The real paths of the folder and of those above it, by which a loop of links is noticed."""
     bounds: tuple[Path, ...]
-    """An archive holds only plain files, so a link that stays within these stands for what it leads to."""
+    """A link that points inside these folders is sent as its target, because an archive has no links."""
     ignore_files: dict[str, Patterns] = field(default_factory=dict)
-    """By the name of the files that they are read from."""
+    """The patterns in force, by the name of their ignore files."""
 
 
 class _Entry(NamedTuple):
     name: str
-    """From the root."""
+    """The path relative to the root."""
     path: str
     real: str
-    """With the links before its last part resolved."""
+    """The path with all links resolved, except in its last part."""
     is_folder: bool
     is_link: bool
     parent: _Folder
 
 
 class TreeWalk:
-    """A plain file gets no `Path`: on a large tree, making them would take most of a run's start."""
+    """Files are handled as strings, because making a `Path` for each would dominate a run's start."""
 
     def __init__(self, root: Path, excluded: Patterns) -> None:
         self.found: dict[str, os.stat_result] = {}
@@ -75,7 +75,7 @@ class TreeWalk:
     def include(self, pattern: str) -> None:
         for path in _matches(self._root, pattern):
             name = inside(self._root, str(path))
-            # A glob, or a folder that only contains credentials, does not ask for them.
+            # Credentials are sent only when named exactly, and not when a glob or a folder covers them.
             is_named = path == Path(os.path.normpath(self._root / pattern))
             self._has_included_all |= path == self._root
             by_name = is_among_credentials(name)
@@ -115,7 +115,7 @@ class TreeWalk:
                 )
 
     def _descend(self, top: _Folder, git: GitIgnores | None, with_credentials: bool) -> None:
-        """A level at a time, so that Git is asked only a few times, and never about what is left out."""
+        """Walks one level at a time, so Git is asked only a few times and never about ignored folders."""
         level = [top]
         while level:
             entries = chain.from_iterable(map(self._entries, level))
@@ -154,7 +154,7 @@ class TreeWalk:
                 yield _Entry(prefix + entry.name, entry.path, real, is_folder, entry.is_symlink(), folder)
 
     def _without_ignored(self, entries: Iterator[_Entry], git: GitIgnores) -> Iterator[_Entry]:
-        """In batches, so that a data set of millions of files is refused before all of it is listed."""
+        """Works in batches, so a folder of millions of files is refused before all of it is listed."""
         while batch := list(islice(entries, _BATCH)):
             ignored = git.ignored(entry.real for entry in batch)
             for entry in batch:
@@ -171,7 +171,7 @@ class TreeWalk:
         )
 
     def _target_of(self, link: _Entry, git: GitIgnores | None) -> str | None:
-        """None if it is not to be followed."""
+        """Returns None if the link must not be followed."""
         if not os.path.exists(link.path):  # noqa: PTH110 - Path.exists raises for some broken links
             return None
         target = Path(link.path).resolve()
@@ -190,7 +190,7 @@ class TreeWalk:
 
 
 def _is_personal(ignore_file: Path) -> bool:
-    """Git names a project's own by their path in the checkout."""
+    """Whether it is the user's own ignore file. Git gives a project's files as relative paths."""
     return ignore_file.is_absolute() or ignore_file.name != GITS_FILE
 
 
@@ -221,7 +221,7 @@ def _excluded(path: Path) -> bool:
 
 
 def _check_that_git_reads(path: Path) -> None:
-    """Git finds no pattern in such a file, and does not say so. PowerShell writes UTF-16."""
+    """Raises for an encoding in which Git silently finds no pattern. PowerShell writes UTF-16."""
     content = path.read_bytes()
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise not_utf8(path)
