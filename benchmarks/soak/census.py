@@ -51,5 +51,5 @@ class Census:
 
 def _is_primed(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
-        return "priming.interpreter" in " ".join(process.cmdline())
+        return "primed.interpreter" in " ".join(process.cmdline())
     return False

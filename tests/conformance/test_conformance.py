@@ -11,7 +11,7 @@ from tests.environments import ROOT
 ALL_REDUCE = (ROOT / "examples/unmodified/all_reduce.py").read_text()
 _IMPORTS, _JOINING, _REST = ALL_REDUCE.partition("jax.distributed.initialize()")
 FINDS_ALL_READY = f"""{_IMPORTS}
-assert "priming.interpreter" in open("/proc/self/cmdline").read(), "not primed"
+assert "primed.interpreter" in open("/proc/self/cmdline").read(), "not primed"
 events = []
 jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
 {_JOINING}{_REST}

@@ -124,6 +124,6 @@ def _priming(system: System) -> dict[int, tuple[str, float]]:
     for agent in system.agents():
         for child in agent.children():
             with suppress(psutil.Error):
-                if "priming.interpreter" in " ".join(child.cmdline()):
+                if "primed.interpreter" in " ".join(child.cmdline()):
                     states[child.pid] = child.status(), child.cpu_times().user
     return states
