@@ -11,9 +11,10 @@ from pathlib import Path
 
 import psutil
 
+from tpusystem.api.common import Json
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.folder import Folder
-from tpusystem_sandbox.kubelet.api import Api, Object, connect_as_admin
+from tpusystem_sandbox.kubelet.api import Api, connect_as_admin
 from tpusystem_sandbox.sandbox import Sandbox
 
 NAMESPACE = "default"
@@ -32,12 +33,12 @@ class Watch:
     """The latest state of some objects, by name."""
 
     def __init__(self) -> None:
-        self.objects: dict[str, Object] = {}
-        self.listeners: list[Callable[[Object], None]] = []
+        self.objects: dict[str, Json] = {}
+        self.listeners: list[Callable[[Json], None]] = []
         self._news = asyncio.Event()
 
-    def status(self, name: str) -> Object:
-        status: Object = self.objects.get(name, {}).get("status", {})
+    def status(self, name: str) -> Json:
+        status: Json = self.objects.get(name, {}).get("status", {})
         return status
 
     async def until(self, what: str, holds: Callable[[], object], seconds: float = PATIENCE) -> float:
@@ -50,13 +51,13 @@ class Watch:
             raise TimeoutError(f"Waited {seconds:g} s in vain for {what}.") from None
         return time.time()
 
-    def changed(self, item: Object) -> None:
+    def changed(self, item: Json) -> None:
         self.objects[item["metadata"]["name"]] = item
         for listener in self.listeners:
             listener(item)
         self._announce()
 
-    def gone(self, item: Object) -> None:
+    def gone(self, item: Json) -> None:
         self.objects.pop(item["metadata"]["name"], None)
         self._announce()
 
@@ -83,7 +84,7 @@ class Cluster:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def up(cls, values: Object | None = None) -> AsyncIterator["Cluster"]:
+    async def up(cls, values: Json | None = None) -> AsyncIterator["Cluster"]:
         """The operator has one replica: it is the one to measure, and it retakes its own Lease at once."""
         with tempfile.TemporaryDirectory(prefix="tpusystem-bench-") as scratch:
             sandbox = Sandbox.up(Path(scratch, "sandbox"), values={"replicas": 1, **(values or {})})
@@ -104,12 +105,12 @@ class Cluster:
         finally:
             task.cancel()
 
-    async def merge(self, path: str, patch: Object) -> Object:
+    async def merge(self, path: str, patch: Json) -> Json:
         headers = {"Content-Type": "application/merge-patch+json"}
-        answer: Object = json.loads(await self.text("PATCH", path, patch, headers))
+        answer: Json = json.loads(await self.text("PATCH", path, patch, headers))
         return answer
 
-    async def delete(self, path: str, options: Object | None = None) -> None:
+    async def delete(self, path: str, options: Json | None = None) -> None:
         try:
             await self.text("DELETE", path, {"propagationPolicy": "Background", **(options or {})})
         except ApiError as error:
@@ -117,7 +118,7 @@ class Cluster:
                 raise
 
     async def text(
-        self, method: str, path: str, body: Object | None = None, headers: dict[str, str] | None = None
+        self, method: str, path: str, body: Json | None = None, headers: dict[str, str] | None = None
     ) -> str:
         async with self.api.request(method, path, body, headers) as response:
             return await response.text()

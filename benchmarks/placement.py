@@ -4,6 +4,7 @@ import time
 
 from benchmarks.rows import Row, Samples
 from benchmarks.settings import Settings
+from tpusystem.api.common import Json
 from tpusystem.model import labels
 from tpusystem.model.shape import resolve_shape
 from tpusystem_operator import names
@@ -11,7 +12,7 @@ from tpusystem_operator.decisions.pods.replacement import new_pod_set
 from tpusystem_operator.decisions.state.snapshot import Defaults
 from tpusystem_operator.facts import Key
 from tpusystem_operator.kube.cache import Cache
-from tpusystem_operator.kube.resources import NODES, PODS, SYSTEMS, Json
+from tpusystem_operator.kube.resources import NODES, PODS, SYSTEMS
 from tpusystem_operator.manifests.pods import NewPod, Pods
 from tpusystem_operator.placer import Placer
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from benchmarks import workload
 from benchmarks.cluster import PATIENCE, poll
+from tpusystem.api.common import Json
 from tpusystem.model import labels
 from tpusystem_sandbox.folder import write_atomically
-from tpusystem_sandbox.kubelet.api import Object
 
 IN_PODS = Path("/shared")
 # By default JAX caches only what took a second to compile.
@@ -40,18 +40,18 @@ class SharedFolder:
         path.mkdir()
         shutil.copy(workload.__file__, path)
 
-    def pod_spec(self) -> Object:
+    def pod_spec(self) -> Json:
         """Every process in such a pod uses the cache, for the checks too."""
         return self.pod_spec_with(cache_variables(IN_PODS))
 
-    def system_spec(self) -> Object:
+    def system_spec(self) -> Json:
         """The usual way to give a system a cache, which only its runs use."""
         return {
             "compilationCache": str(IN_PODS / "cache"),
             "template": {"spec": self.pod_spec_with(CACHE_EVERYTHING)},
         }
 
-    def pod_spec_with(self, variables: dict[str, str]) -> Object:
+    def pod_spec_with(self, variables: dict[str, str]) -> Json:
         container = {
             "name": labels.WORKER_CONTAINER,
             "env": [{"name": name, "value": value} for name, value in variables.items()],

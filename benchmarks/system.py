@@ -3,10 +3,9 @@
 import itertools
 
 from benchmarks.cluster import PATIENCE, PODS, RUNS, SYSTEMS, Cluster
-from tpusystem.api.common import API_VERSION
+from tpusystem.api.common import API_VERSION, Json
 from tpusystem.model.labels import CHECK_REQUEST, SURVEY_REQUEST, SYSTEM
 from tpusystem.model.shape import Shape
-from tpusystem_sandbox.kubelet.api import Object
 
 _serials = itertools.count(1)
 
@@ -15,14 +14,12 @@ def new_name(stem: str) -> str:
     return f"{stem}-{next(_serials)}"
 
 
-def condition(status: Object, kind: str) -> Object:
+def condition(status: Json, kind: str) -> Json:
     return next((each for each in status.get("conditions", []) if each["type"] == kind), {})
 
 
 class System:
-    def __init__(
-        self, cluster: Cluster, spec: Object, stem: str = "bench", labels: Object | None = None
-    ) -> None:
+    def __init__(self, cluster: Cluster, spec: Json, stem: str = "bench", labels: Json | None = None) -> None:
         self.name = new_name(stem)
         self.selector = f"{SYSTEM}={self.name}"
         self.path = f"{SYSTEMS}/{self.name}"
@@ -35,11 +32,11 @@ class System:
         return cls(cluster, {"accelerator": shape.generation.name, "topology": shape.topology})
 
     @property
-    def status(self) -> Object:
+    def status(self) -> Json:
         return self._cluster.systems.status(self.name)
 
     @property
-    def workers(self) -> list[Object]:
+    def workers(self) -> list[Json]:
         return [worker for entry in self.status["slices"] for worker in entry["workers"]]
 
     def is_verified(self, after_epoch: int = 0) -> bool:
@@ -84,7 +81,7 @@ class System:
             "the check's answer", lambda: self.status.get("checkRequest") == request, seconds
         )
 
-    async def survey(self, seconds: float = PATIENCE) -> Object:
+    async def survey(self, seconds: float = PATIENCE) -> Json:
         """Asks for a survey, as `why` and `top` do."""
         request = new_name("survey")
         await self._cluster.merge(self.path, {"metadata": {"annotations": {SURVEY_REQUEST: request}}})
@@ -97,7 +94,7 @@ class System:
         fields = {"system": self.name, "command": command, **spec}
         await self._cluster.api.create(RUNS, manifest("TPURun", name, fields))
 
-    async def finished(self, run: str, seconds: float = PATIENCE) -> Object:
+    async def finished(self, run: str, seconds: float = PATIENCE) -> Json:
         runs = self._cluster.runs
         await runs.until(f"{run} to end", lambda: "completionTime" in runs.status(run), seconds)
         return runs.status(run)
@@ -107,8 +104,8 @@ class System:
         if status["phase"] != "Succeeded":
             raise RuntimeError(f"{run} failed: {status.get('failure')}")
 
-    async def pods(self) -> list[Object]:
-        pods: list[Object] = (await self._cluster.api.get(PODS, labelSelector=self.selector))["items"]
+    async def pods(self) -> list[Json]:
+        pods: list[Json] = (await self._cluster.api.get(PODS, labelSelector=self.selector))["items"]
         return pods
 
     async def remove(self) -> None:
@@ -124,7 +121,7 @@ async def until_operator_acts(cluster: Cluster) -> None:
     await probe.remove()
 
 
-def manifest(kind: str, name: str, spec: Object, labels: Object | None = None) -> Object:
+def manifest(kind: str, name: str, spec: Json, labels: Json | None = None) -> Json:
     return {
         "apiVersion": API_VERSION,
         "kind": kind,

@@ -3,9 +3,9 @@
 from benchmarks.cluster import JOBS, PODS, Cluster, Watch
 from benchmarks.shared_folder import SharedFolder, command
 from benchmarks.system import new_name
+from tpusystem.api.common import Json
 from tpusystem.model import labels
 from tpusystem.model.shape import Shape
-from tpusystem_sandbox.kubelet.api import Object
 
 JOB_LABEL = "batch.kubernetes.io/job-name"
 
@@ -21,7 +21,7 @@ class Jobs:
         await self.create(name, command(mode, name), self._folder.pod_spec())
         return name
 
-    async def create(self, name: str, words: list[str], pod: Object) -> None:
+    async def create(self, name: str, words: list[str], pod: Json) -> None:
         await self._cluster.api.create(JOBS, self._manifest(name, words, pod))
 
     async def succeeded(self, name: str) -> float:
@@ -47,13 +47,13 @@ class Jobs:
         await self._cluster.delete(f"{JOBS}/{name}")
         await self._cluster.delete(f"{PODS}?labelSelector={JOB_LABEL}={name}", {"gracePeriodSeconds": 0})
 
-    def _pods_of(self, name: str) -> list[Object]:
+    def _pods_of(self, name: str) -> list[Json]:
         return [pod for pod in self._pods.objects.values() if pod["metadata"]["labels"][JOB_LABEL] == name]
 
     def _phases(self, name: str) -> list[str]:
         return [pod["status"]["phase"] for pod in self._pods_of(name)]
 
-    def _manifest(self, name: str, words: list[str], pod: Object) -> Object:
+    def _manifest(self, name: str, words: list[str], pod: Json) -> Json:
         shape = self._shape
         pod["containers"][0] |= {
             "image": "jax",

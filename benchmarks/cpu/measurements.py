@@ -8,7 +8,7 @@ from benchmarks.cpu.bench import SHAPE, SHAPE_SPEC, CpuBench
 from benchmarks.rows import MIB, Row, Samples, faster, within
 from benchmarks.shared_folder import command
 from benchmarks.system import System, new_name
-from tpusystem_sandbox.kubelet.api import Object
+from tpusystem.api.common import Json
 
 
 async def ready(bench: CpuBench) -> list[Row]:
@@ -20,7 +20,7 @@ async def ready(bench: CpuBench) -> list[Row]:
     async def job() -> float:
         return await bench.time_job("checks", "checked")
 
-    async def apply(spec: Object) -> float:
+    async def apply(spec: Json) -> float:
         system = System(bench.cluster, SHAPE_SPEC | spec)
         started = time.time()
         await system.create()

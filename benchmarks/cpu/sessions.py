@@ -11,6 +11,7 @@ import tpusystem
 from benchmarks.cluster import NAMESPACE
 from benchmarks.cpu.bench import CpuBench
 from benchmarks.rows import MIB, Row, Samples, within
+from benchmarks.scale.meters import peak_mib
 from benchmarks.system import new_name
 from tpusystem.client.session.listener import Listener
 from tpusystem.client.session.session import Session
@@ -82,21 +83,17 @@ def _large_result(opened: Session, processes: Sequence[psutil.Process]) -> Row:
     for process in processes:
         # This resets its peak.
         Path(f"/proc/{process.pid}/clear_refs").write_text("5")
-    before, started = list(map(_peak, processes)), time.monotonic()
+    before, started = list(map(peak_mib, processes)), time.monotonic()
     if opened.evaluate("large")[0].nbytes != _RESULT_BYTES:
         raise RuntimeError("The result is not whole.")
     note = f"All processes' peaks, added. It took {time.monotonic() - started:.1f} s."
-    growth = [_peak(process) - early for process, early in zip(processes, before, strict=True)]
-    sides = {"the client": Samples([growth[0] / MIB], "MiB")}
+    growth = [peak_mib(process) - early for process, early in zip(processes, before, strict=True)]
+    sides = {"the client": Samples([growth[0]], "MiB")}
     return Row(
         "memory for a sharded result of 100 MB",
-        sum(growth) / _RESULT_BYTES,
+        sum(growth) * MIB / _RESULT_BYTES,
         "times its size",
         ("<=", 3),
         sides,
         note,
     )
-
-
-def _peak(process: psutil.Process) -> int:
-    return int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024

@@ -10,7 +10,7 @@ from benchmarks.rows import Row, Samples, within
 from benchmarks.scale import meters
 from benchmarks.settings import Settings
 from benchmarks.system import new_name
-from tpusystem_sandbox.kubelet.api import Object
+from tpusystem.api.common import Json
 
 _FOR_EVER = ["python", "-m", "sleep", "1000000"]
 _SHORT_QUEUE = 50
@@ -77,7 +77,7 @@ class _Queue:
         runs, system, written = self._cluster.runs, next(self._turns), set()
         ending = system.status["activeRun"]["name"]
 
-        def note(run: Object) -> None:
+        def note(run: Json) -> None:
             written.add(run["metadata"]["name"])
 
         runs.listeners.append(note)

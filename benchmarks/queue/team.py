@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from benchmarks.cluster import RUNS, Cluster
 from benchmarks.system import System, manifest, new_name
+from tpusystem.api.common import Json
 from tpusystem.model.shape import resolve_shape
-from tpusystem_sandbox.kubelet.api import Object
 
 SHAPE = resolve_shape("v5e", "2x2")
 POOL = f"{SHAPE.generation.name}:{SHAPE.topology}"
@@ -16,7 +16,7 @@ _PATIENCE_FOR_A_SWEEP = 1800
 
 
 class Team:
-    def __init__(self, cluster: Cluster, size: int, spec: Object | None = None) -> None:
+    def __init__(self, cluster: Cluster, size: int, spec: Json | None = None) -> None:
         self._cluster = cluster
         self._labels = {"team": new_name("team")}
         shape = {"accelerator": SHAPE.generation.name, "topology": SHAPE.topology}

@@ -15,9 +15,9 @@ from benchmarks.scale import meters, plain_pods
 from benchmarks.scale.shapes import nearest_shape
 from benchmarks.settings import Settings
 from benchmarks.system import System, until_operator_acts
+from tpusystem.api.common import Json
 from tpusystem.model.shape import Shape
 from tpusystem.model.wire import pack_hosts
-from tpusystem_sandbox.kubelet.api import Object
 
 SCREEN_LINES = 50
 
@@ -45,8 +45,8 @@ class ScaleBench:
         self.settings = settings
         self.small, self.large = map(nearest_shape, settings.hosts)
         self.small_bring_ups: list[BringUp] = []
-        self.small_status: Object = {}
-        self._model_pod: Object = {}
+        self.small_status: Json = {}
+        self._model_pod: Json = {}
         self._cycles: list[plain_pods.Cycle] = []
         self._bring_ups: list[BringUp] = []
         self._system: System | None = None

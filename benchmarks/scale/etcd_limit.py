@@ -5,10 +5,10 @@ import base64
 from benchmarks.rows import MIB, Row
 from benchmarks.scale.bench import ScaleBench, json_size
 from benchmarks.system import System, until_operator_acts
+from tpusystem.api.common import Json
 from tpusystem.model.catalog import MAX_HOSTS
 from tpusystem.model.reports import OUTPUT_LIMIT, STACK_LIMIT
 from tpusystem.model.shape import resolve_shape
-from tpusystem_sandbox.kubelet.api import Object
 
 _ETCD_LIMIT_MIB = 1.5
 _LONGEST_NAME = "n" * 63
@@ -29,7 +29,7 @@ async def etcd_limit(bench: ScaleBench) -> list[Row]:
     return [Row(title, json_size(stored) / MIB, "MiB", ("<", _ETCD_LIMIT_MIB), note=note)]
 
 
-def _enlarged(status: Object, hosts: int, slices: int) -> Object:
+def _enlarged(status: Json, hosts: int, slices: int) -> Json:
     real = status["slices"][0]
     names = {"node": _LONGEST_NAME, "pod": _LONGEST_NAME}
     widest = {"address": "127.255.255.255", "processIndex": MAX_HOSTS - 1, "origin": [14, 14, 15], **names}

@@ -14,8 +14,8 @@ from benchmarks.scale import meters, plain_pods
 from benchmarks.scale.shapes import nearest_shape
 from benchmarks.settings import Settings
 from benchmarks.system import System, new_name, until_operator_acts
+from tpusystem.api.common import Json
 from tpusystem.model.shape import Shape, resolve_shape
-from tpusystem_sandbox.kubelet.api import Object
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class _Figures:
     alone: _Latencies = field(default_factory=_Latencies)
     while_starting: _Latencies = field(default_factory=_Latencies)
     when_ready: _Latencies = field(default_factory=_Latencies)
-    model_pod: Object = field(default_factory=dict)
+    model_pod: Json = field(default_factory=dict)
 
 
 async def fleet(settings: Settings) -> list[Row]:
@@ -102,7 +102,7 @@ async def _with_the_operator(settings: Settings, small: Shape, shape: Shape, fig
         log.info("%s", {name: value for name, value in vars(figures).items() if name != "model_pod"})
 
 
-async def _without_it(shape: Shape, model: Object) -> float:
+async def _without_it(shape: Shape, model: Json) -> float:
     async with Cluster.up() as cluster:
         cluster.sandbox.start_light_workers()
         await cluster.stop_operator()

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from benchmarks.cluster import PATIENCE, PODS, Cluster, Watch
 from benchmarks.system import new_name
+from tpusystem.api.common import Json
 from tpusystem.model import labels
 from tpusystem.model.shape import Shape
-from tpusystem_sandbox.kubelet.api import Object
 
 _LABEL = "benchmark"
 _SECONDS_PER_POD = 0.15
@@ -22,7 +22,7 @@ class Cycle:
     to_gone: float
 
 
-async def cycle(cluster: Cluster, model: Object, shape: Shape, pool: str) -> Cycle:
+async def cycle(cluster: Cluster, model: Json, shape: Shape, pool: str) -> Cycle:
     """Fills the pool with copies of a worker's pod, and empties it again."""
     async with running(cluster, model, shape, [pool]) as (seconds, pods):
         filled = time.time()
@@ -34,7 +34,7 @@ async def cycle(cluster: Cluster, model: Object, shape: Shape, pool: str) -> Cyc
 
 @contextlib.asynccontextmanager
 async def running(
-    cluster: Cluster, model: Object, shape: Shape, pools: Sequence[str]
+    cluster: Cluster, model: Json, shape: Shape, pools: Sequence[str]
 ) -> AsyncIterator[tuple[float, Watch]]:
     """Fills the pools, and yields how long that took."""
     batch, manifests = new_name("plain"), []

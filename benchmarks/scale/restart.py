@@ -10,8 +10,8 @@ from benchmarks.cluster import NAMESPACE, PATIENCE
 from benchmarks.rows import Row, Samples, within
 from benchmarks.scale.bench import ScaleBench
 from benchmarks.system import System
+from tpusystem.api.common import Json
 from tpusystem.model import wire
-from tpusystem_sandbox.kubelet.api import Object
 
 _TOKEN_REVIEWS = "/apis/authentication.k8s.io/v1/tokenreviews"
 _TOKENS = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/default/token"
@@ -63,7 +63,7 @@ async def _incarnations(system: System) -> set[tuple[str, int]]:
     return {(pod["metadata"]["uid"], system.status["epoch"]) for pod in await system.pods()}
 
 
-async def _token(bench: ScaleBench, pod: Object) -> str:
+async def _token(bench: ScaleBench, pod: Json) -> str:
     spec = {"audiences": [wire.AUDIENCE], "boundObjectRef": {"kind": "Pod", "name": pod["metadata"]["name"]}}
     return str((await bench.cluster.api.create(_TOKENS, {"spec": spec}))["status"]["token"])
 

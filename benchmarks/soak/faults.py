@@ -13,8 +13,8 @@ from benchmarks.cluster import NAMESPACE, PODS
 from benchmarks.shared_folder import command
 from benchmarks.soak.rig import DISK_LIMIT, MEMORY_LIMIT, PATIENCE, Rig
 from benchmarks.system import new_name
+from tpusystem.api.common import Json
 from tpusystem.model.reports import Reason
-from tpusystem_sandbox.kubelet.api import Object
 
 STRAGGLER = "Straggler"
 SLOW_HOST = "SlowHost"
@@ -25,7 +25,7 @@ HANG_SECONDS = 6
 @dataclass(frozen=True)
 class Target:
     rig: Rig
-    worker: Object
+    worker: Json
     pool: str
     run: str | None
 

@@ -7,9 +7,9 @@ from benchmarks.cluster import PODS, Cluster
 from benchmarks.shared_folder import SharedFolder
 from benchmarks.soak.census import Census
 from benchmarks.system import System, condition, new_name
+from tpusystem.api.common import Json
 from tpusystem.client.session.session import Session
 from tpusystem.model.shape import Shape
-from tpusystem_sandbox.kubelet.api import Object
 
 MEMORY_LIMIT = 768 << 20
 DISK_LIMIT = 64 << 20
@@ -116,7 +116,7 @@ class Rig:
 
     def _new_system(self) -> System:
         # There is no shared cache, so new pods get their peers' compiled code while faults happen.
-        spec: Object = {"template": {"spec": self.folder.pod_spec_with({})}}
+        spec: Json = {"template": {"spec": self.folder.pod_spec_with({})}}
         limits = {"memory": str(MEMORY_LIMIT), "ephemeral-storage": str(DISK_LIMIT)}
         spec["template"]["spec"]["containers"][0]["resources"] = {"limits": limits}
         spec |= {

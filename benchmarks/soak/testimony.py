@@ -4,13 +4,13 @@ import time
 from dataclasses import dataclass
 
 from benchmarks.soak.faults import STRAGGLER
-from tpusystem_sandbox.kubelet.api import Object
+from tpusystem.api.common import Json
 
 
 @dataclass(frozen=True)
 class Accusation:
     reason: str
-    culprits: list[Object]
+    culprits: list[Json]
     first_seen: float
     epoch: int = 0
     """The epoch that the system's failure ended. It is 0 for a failure that only the run reports."""
@@ -21,7 +21,7 @@ class Accusation:
 
 
 class Testimony:
-    def __init__(self, system: str, before: Object, run: str | None) -> None:
+    def __init__(self, system: str, before: Json, run: str | None) -> None:
         self._system, self._before, self._run = system, before, run
         self.of_the_system: dict[int, Accusation] = {}
         """By epoch. A verdict may be revised until its epoch has ended, so only the last counts."""
@@ -29,7 +29,7 @@ class Testimony:
         """By attempt."""
         self.diagnoses: dict[tuple[str, ...], Accusation] = {}
 
-    def hear_system(self, system: Object) -> None:
+    def hear_system(self, system: Json) -> None:
         if system["metadata"]["name"] != self._system:
             return
         status = system["status"]
@@ -39,7 +39,7 @@ class Testimony:
         elif slow := [each for check in status.get("checks", []) for each in check.get("stragglers", [])]:
             _note(self.of_the_system, status["epoch"], STRAGGLER, slow, status["epoch"])
 
-    def hear_run(self, run: Object) -> None:
+    def hear_run(self, run: Json) -> None:
         if run["metadata"]["name"] != self._run:
             return
         if (failure := run["status"].get("failure")) and failure["reason"] != "Yielded":
@@ -51,7 +51,5 @@ class Testimony:
             self.diagnoses.setdefault((found.reason, *found.nodes), found)
 
 
-def _note(
-    known: dict[int, Accusation], key: int, reason: str, culprits: list[Object], epoch: int = 0
-) -> None:
+def _note(known: dict[int, Accusation], key: int, reason: str, culprits: list[Json], epoch: int = 0) -> None:
     known[key] = Accusation(reason, culprits, known[key].first_seen if key in known else time.time(), epoch)

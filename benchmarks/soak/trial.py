@@ -16,10 +16,10 @@ from benchmarks.soak.plans import Edit, Overlap, Plan
 from benchmarks.soak.rig import LABELS, PATIENCE, Rig
 from benchmarks.soak.testimony import Accusation, Testimony
 from benchmarks.system import new_name
+from tpusystem.api.common import Json
 from tpusystem.model.reports import Reason
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.errors import SandboxError
-from tpusystem_sandbox.kubelet.api import Object
 
 _DETECTION_SECONDS = 60
 _SECONDS_UNTIL_ASKING = 4
@@ -58,7 +58,7 @@ class Trial:
         return self._outcome
 
     @property
-    def run_status(self) -> Object:
+    def run_status(self) -> Json:
         return self._rig.cluster.runs.status(self._run or "")
 
     @property
@@ -91,7 +91,7 @@ class Trial:
 
     async def _start_run(self, run: str) -> None:
         plan = self._plan
-        options: Object = {
+        options: Json = {
             "start": plan.start,
             # Any other fault that spent a restart would fail the run, and so count as a lost result.
             "maxRestarts": sum(kind.is_programs_own for kind, _ in self._faults),
@@ -219,13 +219,13 @@ class Trial:
             return first.reason == STRAGGLER or "launch" not in status or status["epoch"] > first.epoch
         return bool(run["phase"] != "Running" or run["attempt"] > 1)
 
-    def _guilty(self, kind: Kind, target: Target) -> list[Object]:
+    def _guilty(self, kind: Kind, target: Target) -> list[Json]:
         if not kind.reason or kind.has_no_culprit or (kind.needs_a_majority and self._rig.folder.hosts == 2):
             return []
-        workers: list[Object] = self._before["slices"][0]["workers"] if kind.whole_pool else [target.worker]
+        workers: list[Json] = self._before["slices"][0]["workers"] if kind.whole_pool else [target.worker]
         return workers
 
-    def _is_guilty(self, culprit: Object) -> bool:
+    def _is_guilty(self, culprit: Json) -> bool:
         return any(
             culprit["node"] == worker["node"] or (kind.is_an_order and culprit["worker"] == worker["id"])
             for kind, target in self._faults

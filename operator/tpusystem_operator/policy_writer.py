@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from tpusystem.api.common import Json
 from tpusystem.api.system import TPUSystem
 from tpusystem_operator.decisions.state.decision import Event
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.kube.events import Events
-from tpusystem_operator.kube.resources import Json
 from tpusystem_operator.kube.writer import Writer
 from tpusystem_operator.manifests import network_policies
 from tpusystem_operator.manifests.network_policies import Policy

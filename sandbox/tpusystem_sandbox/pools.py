@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tpusystem.model.errors import InvalidSpec
+from tpusystem.model.labels import ACCELERATOR, NODE_POOL, TOPOLOGY, TPU_RESOURCE
 from tpusystem.model.shape import Shape, resolve_shape
 from tpusystem_sandbox.errors import SandboxError
 
-TPU_RESOURCE = "google.com/tpu"
 NO_KUBELET = "sandbox.tpusystem.dev/no-kubelet"
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
@@ -29,14 +29,14 @@ class PoolSpec:
         return f"{shape.generation.name}:{shape.topology}:{shape.chips_per_host}" if shape else "cpu"
 
     def node_labels(self, node: str) -> dict[str, str]:
-        labels = {"kubernetes.io/hostname": node, "cloud.google.com/gke-nodepool": self.name}
+        labels = {"kubernetes.io/hostname": node, NODE_POOL: self.name}
         # Without the beta forms, the node controller would add them to each node in turn.
         for prefix in ("kubernetes.io", "beta.kubernetes.io"):
             labels[f"{prefix}/os"] = "linux"
             labels[f"{prefix}/arch"] = "arm64" if platform.machine() == "aarch64" else "amd64"
         if self.shape:
-            labels["cloud.google.com/gke-tpu-accelerator"] = self.shape.generation.label
-            labels["cloud.google.com/gke-tpu-topology"] = self.shape.topology
+            labels[ACCELERATOR] = self.shape.generation.label
+            labels[TOPOLOGY] = self.shape.topology
         if not self.kubelet:
             labels[NO_KUBELET] = "true"
         return {**labels, **self.labels}

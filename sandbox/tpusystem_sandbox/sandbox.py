@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from tpusystem.bundled import CHART
+from tpusystem.client.systems.storage import for_class
 from tpusystem.model.labels import RUNS_CLAIM
 from tpusystem_sandbox import control_plane, pki, storage
 from tpusystem_sandbox.daemons import Daemons
@@ -169,7 +170,7 @@ class Sandbox:
 
     def add_storage(self, namespace: str) -> Path:
         """Gives the namespace its claim `tpusystem-runs`, and returns the folder that stands in for it."""
-        self._create(storage.claim(namespace))
+        self._create(for_class(namespace, storage.CLASS, "1Ti"))
         path = f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{RUNS_CLAIM}"
 
         def claim() -> Any:

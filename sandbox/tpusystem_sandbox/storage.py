@@ -1,10 +1,9 @@
-"""The storage that every sandbox starts with: a class, a driver for buckets, and a claim in `default`."""
+"""The storage that every sandbox starts with: a storage class, and a driver for buckets."""
 
 from typing import Any
 
 from tpusystem.api import buckets
-from tpusystem.api.storage import SHARED, SIMULATED
-from tpusystem.model.labels import RUNS_CLAIM
+from tpusystem.api.storage import SIMULATED
 
 CLASS = "sandbox"
 PROVISIONER = "sandbox.tpusystem.dev/folders"
@@ -24,17 +23,3 @@ def providers() -> list[dict[str, Any]]:
         "spec": {"attachRequired": False, "volumeLifecycleModes": ["Persistent", "Ephemeral"]},
     }
     return [{"apiVersion": "storage.k8s.io/v1", **one} for one in (storage_class, driver)]
-
-
-def claim(namespace: str) -> dict[str, Any]:
-    """Nothing holds it to its size."""
-    return {
-        "apiVersion": "v1",
-        "kind": "PersistentVolumeClaim",
-        "metadata": {"name": RUNS_CLAIM, "namespace": namespace},
-        "spec": {
-            "accessModes": [SHARED],
-            "storageClassName": CLASS,
-            "resources": {"requests": {"storage": "1Ti"}},
-        },
-    }

@@ -12,6 +12,8 @@ API_VERSION = f"{GROUP}/{VERSION}"
 
 INT32_MAX = 2**31 - 1
 
+Json = dict[str, Any]
+
 
 class Model(BaseModel):
     """Fields are snake_case here and camelCase in the resource. A field's docstring is its reference text."""

@@ -15,8 +15,6 @@ from tpusystem.model.replication import Replication, ReplicationPlan, plan_repli
 from tpusystem.model.shape import Shape, resolve_shape
 from tpusystem.model.topology import Topology
 
-MAX_INLINE_BYTES = admission.MAX_INLINE_BYTES
-
 
 def check_system(spec: SystemSpec) -> Shape:
     """Returns the shape of one slice. Raises `InvalidSpec` if no pods can be made for this spec."""
@@ -88,7 +86,7 @@ def check_run(spec: RunSpec) -> None:
         raise InvalidSpec("A run's command, setup, variables and working folder cannot hold a NUL character.")
     files = spec.files or {}
     _check_paths(files)
-    if sum(len(text.encode()) for text in [*words, *files, *files.values()]) > MAX_INLINE_BYTES:
+    if sum(len(text.encode()) for text in [*words, *files, *files.values()]) > admission.MAX_INLINE_BYTES:
         raise InvalidSpec(admission.TOO_MUCH_INLINE)
 
 

@@ -19,6 +19,7 @@ PING_SECONDS = 10
 SILENCE_SECONDS = 120
 CHUNK_BYTES = 1 << 18
 LARGEST_FRAME = 4 << 20
+NOT_OUR_PROTOCOL = "sent something that is not of our protocol"
 
 HEADER = struct.Struct("!BI")
 WINDOW = struct.Struct("HHxxxx")
@@ -71,7 +72,7 @@ class Stream(ABC):
         while True:
             kind, size = HEADER.unpack(self._take(HEADER.size))
             if kind > max(Kind) or size > LARGEST_FRAME:
-                raise Refusal("sent something that is not of our protocol")
+                raise Refusal(NOT_OUR_PROTOCOL)
             data = self._take(size)
             if kind != Kind.PING:
                 return Kind(kind), data
@@ -93,7 +94,7 @@ def read_message(data: bytes) -> dict[str, Any]:
     try:
         message = dict(json.loads(data))
     except (TypeError, ValueError):
-        raise Refusal("sent something that is not of our protocol") from None
+        raise Refusal(NOT_OUR_PROTOCOL) from None
     if "refusal" in message:
         raise Refusal(str(message["refusal"]), bool(message.get("is_missing")))
     return message

@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from tpusystem.model.errors import listed, quoted
-from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, Stream, read_message
+from tpusystem.remote.frames import CHUNK_BYTES, NOT_OUR_PROTOCOL, Kind, Refusal, Stream, read_message
 
 Progress = Callable[[int, int], None]
 """Is called with the bytes so far, and the total."""
@@ -158,7 +158,7 @@ class Receiver:
             self.last_message = entry
             self._make_links(root, links)
         except (KeyError, TypeError, ValueError, OverflowError):
-            raise Refusal("sent something that is not of our protocol") from None
+            raise Refusal(NOT_OUR_PROTOCOL) from None
         return target
 
     def _message(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from tpusystem.model.wire import SERVER_NAME
-from tpusystem_operator.kube.client import ApiError, Kube
+from tpusystem_operator.kube.client import Kube
 from tpusystem_operator.kube.resources import SECRETS
 
 _AUTHORITY_LIFE = timedelta(days=30 * 365)
@@ -42,11 +42,8 @@ class Authority:
     @classmethod
     async def obtain(cls, api: Kube, namespace: str, name: str) -> "Authority":
         """Reads the authority from our Secret. The first replica that finds none creates it."""
-        try:
-            secret = await api.call("GET", SECRETS.path(namespace, name))
-        except ApiError as error:
-            if not error.is_missing:
-                raise
+        secret = await api.find(SECRETS.path(namespace, name))
+        if secret is None:
             new = cls.create()
             data = {"tls.crt": new.pem, "tls.key": _key_pem(new.key).decode()}
             body = {"metadata": {"name": name}, "type": "kubernetes.io/tls", "stringData": data}

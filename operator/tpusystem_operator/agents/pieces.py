@@ -6,7 +6,7 @@ from collections import OrderedDict
 
 from tpusystem.model import archive, labels
 from tpusystem_operator.facts import Key
-from tpusystem_operator.kube.client import ApiError, Kube
+from tpusystem_operator.kube.client import Kube
 from tpusystem_operator.kube.resources import CONFIG_MAPS
 
 _CACHED_PIECES = 48
@@ -32,14 +32,9 @@ class Pieces:
                 self._cache.pop((key, digest), None)
 
     async def _fetch(self, key: Key, digest: str) -> bytes | None:
-        try:
-            found = await self._api.call(
-                "GET", CONFIG_MAPS.path(key.namespace, labels.chunk_name(key.name, digest))
-            )
-        except ApiError as error:
-            if error.is_missing:
-                return None
-            raise
+        found = await self._api.find(CONFIG_MAPS.path(key.namespace, labels.chunk_name(key.name, digest)))
+        if found is None:
+            return None
         # The caller must know the content's hash, so a run cannot use us to read other ConfigMaps.
         piece = base64.b64decode(found.get("binaryData", {}).get(archive.CHUNK_KEY, ""))
         return piece if archive.digest_of(piece) == digest else None

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from tpusystem.api.common import Json
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem_operator.dispatch.shared_queue import SharedQueue
@@ -21,7 +22,6 @@ from tpusystem_operator.kube.resources import (
     RUNS,
     RUNS_CLAIMS,
     SYSTEMS,
-    Json,
     Resource,
 )
 from tpusystem_operator.manifests.network_policies import Policy

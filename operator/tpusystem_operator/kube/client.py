@@ -9,8 +9,9 @@ from typing import Any
 import aiohttp
 
 from tpusystem.api import common
+from tpusystem.api.common import Json
 from tpusystem_operator.kube.connection import USER_AGENT, Connection
-from tpusystem_operator.kube.resources import Json, Resource
+from tpusystem_operator.kube.resources import Resource
 
 FIELD_MANAGER = USER_AGENT
 JSON = "application/json"
@@ -76,6 +77,15 @@ class Kube:
         headers = {"Content-Type": content_type, "Accept": accept}
         async with self.request(method, path, body, headers, seconds, query) as response:
             return dict(json.loads(await response.read()))
+
+    async def find(self, path: str, seconds: float = 60) -> Json | None:
+        """Returns None if there is no such object."""
+        try:
+            return await self.call("GET", path, seconds=seconds)
+        except ApiError as error:
+            if error.is_missing:
+                return None
+            raise
 
     async def apply(self, path: str, body: Json) -> Json:
         query = {"fieldManager": FIELD_MANAGER, "force": "true"}

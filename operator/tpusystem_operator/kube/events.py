@@ -5,11 +5,11 @@ import logging
 import time
 from collections import deque
 
-from tpusystem.api.common import API_VERSION, rfc3339
+from tpusystem.api.common import API_VERSION, Json, rfc3339
 from tpusystem.model import labels
 from tpusystem_operator.decisions.state.decision import Event
 from tpusystem_operator.kube.client import FIELD_MANAGER, ApiError, Kube
-from tpusystem_operator.kube.resources import EVENTS, Json
+from tpusystem_operator.kube.resources import EVENTS
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,10 @@ import logging
 import time
 from datetime import datetime, timezone
 
+from tpusystem.api.common import Json
 from tpusystem.model.labels import LEADER_ENDPOINT
 from tpusystem_operator.kube.client import ApiError, Kube
-from tpusystem_operator.kube.resources import LEASES, Json
+from tpusystem_operator.kube.resources import LEASES
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ class Lease:
 
     async def _try(self) -> None:
         started = time.clock_gettime(time.CLOCK_BOOTTIME)
-        current = await self._read()
+        current = await self._api.find(self._path, seconds=_RENEW_SECONDS)
         if current != self._seen:
             # Our own clock times the holder's silence, since its clock may differ from ours.
             self._seen, self._seen_at = current, time.monotonic()
@@ -93,14 +94,6 @@ class Lease:
         if not self.is_held:
             self.held_since = time.time()
         self._held_until = started + DURATION_SECONDS - _MARGIN_SECONDS
-
-    async def _read(self) -> Json | None:
-        try:
-            return await self._api.call("GET", self._path, seconds=_RENEW_SECONDS)
-        except ApiError as error:
-            if error.is_missing:
-                return None
-            raise
 
     async def _write(self, current: Json | None) -> Json:
         metadata = {"name": self._name, "annotations": {LEADER_ENDPOINT: self._endpoint}}

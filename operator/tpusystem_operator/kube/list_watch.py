@@ -9,8 +9,8 @@ import logging
 from collections.abc import AsyncIterator
 from typing import Protocol
 
+from tpusystem.api.common import Json
 from tpusystem_operator.kube.client import ApiError, Kube
-from tpusystem_operator.kube.resources import Json
 
 log = logging.getLogger(__name__)
 

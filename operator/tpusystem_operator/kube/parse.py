@@ -4,7 +4,7 @@ import re
 import sys
 
 from tpusystem.api import template
-from tpusystem.api.common import unix_time
+from tpusystem.api.common import Json, unix_time
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import KIND, TPUSystem
 from tpusystem.model import labels, wire
@@ -12,7 +12,6 @@ from tpusystem.model.reports import Reason
 from tpusystem_operator import kueue, names
 from tpusystem_operator.facts import NODE_SHUTDOWN, Disruption, Node, Owner, Pod, Taint
 from tpusystem_operator.kube import finished_runs
-from tpusystem_operator.kube.resources import Json
 from tpusystem_operator.manifests import bundle
 from tpusystem_operator.manifests.ownership import place_labels
 from tpusystem_operator.manifests.pods import GATE, KEEPS_OFF, SPEC_HASH, claim_in

@@ -1,14 +1,11 @@
 """The kinds that the operator reads and writes, and their paths."""
 
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import quote
 
 from tpusystem.api import common, run, system
 from tpusystem.model import labels
 from tpusystem_operator import kueue
-
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)

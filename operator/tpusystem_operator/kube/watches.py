@@ -14,6 +14,7 @@ from typing import Any
 
 import kopf
 
+from tpusystem.api.common import Json
 from tpusystem.model import labels
 from tpusystem_operator.kube.cache import Cache, Ledger
 from tpusystem_operator.kube.client import FIELD_MANAGER, ApiError, Kube
@@ -25,7 +26,6 @@ from tpusystem_operator.kube.resources import (
     RUNS,
     RUNS_CLAIMS,
     SYSTEMS,
-    Json,
     Resource,
 )
 

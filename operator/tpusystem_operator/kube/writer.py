@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from http import HTTPStatus
 from typing import TypeVar
 
-from tpusystem.api.common import Metadata, Model
+from tpusystem.api.common import Json, Metadata, Model
 from tpusystem.api.run import RunStatus, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import PodSet
@@ -16,15 +16,7 @@ from tpusystem_operator.kube import finished_runs
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import MERGE, ApiError, Kube
 from tpusystem_operator.kube.lease import Lease
-from tpusystem_operator.kube.resources import (
-    CONFIG_MAPS,
-    NETWORK_POLICIES,
-    PODS,
-    RUNS,
-    WORKLOADS,
-    Json,
-    Resource,
-)
+from tpusystem_operator.kube.resources import CONFIG_MAPS, NETWORK_POLICIES, PODS, RUNS, WORKLOADS, Resource
 from tpusystem_operator.manifests import bundle, config_maps
 from tpusystem_operator.manifests.pods import NewPod, Pods, Ungate, reclaiming, ungating
 from tpusystem_operator.resolved_spec import ResolvedSpec

@@ -8,15 +8,13 @@ pods that no other policy does.
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
+from tpusystem.api.common import Json
 from tpusystem.api.selectors import Operator, Requirement
 from tpusystem.api.system import TPUSystem
 from tpusystem.model import labels, wire
 from tpusystem_operator.manifests.ownership import owned_by
 from tpusystem_operator.resolved_spec import ResolvedSpec
-
-Json = dict[str, Any]
 
 _LIBTPU_PORT = 8471
 _MEGASCALE_PORT = 8081

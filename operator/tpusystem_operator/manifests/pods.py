@@ -3,10 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
 
 from tpusystem.api import buckets
-from tpusystem.api.common import Metadata
+from tpusystem.api.common import Json, Metadata
 from tpusystem.api.storage import CLAIM_FOLDER
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform
@@ -20,8 +19,6 @@ from tpusystem_operator.manifests import bundle
 from tpusystem_operator.manifests.ownership import owned_by, place_labels
 from tpusystem_operator.placement.matching import REQUIRED, TPU_TOLERATION, required_terms
 from tpusystem_operator.resolved_spec import ResolvedSpec
-
-Json = dict[str, Any]
 
 GATE = "tpusystem.dev/placement"
 KEEPS_OFF = "tpusystem.dev/keeps-off"

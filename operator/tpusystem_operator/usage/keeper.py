@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from tpusystem.api import usage_record
-from tpusystem.api.common import Metadata
+from tpusystem.api.common import Json, Metadata
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.usage_counting import count
@@ -19,7 +19,7 @@ from tpusystem.api.usage_record import CONFIG_MAP, REFRESH_SECONDS, UsageRecord
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import MERGE, ApiError, Kube
 from tpusystem_operator.kube.lease import Lease
-from tpusystem_operator.kube.resources import CONFIG_MAPS, Json
+from tpusystem_operator.kube.resources import CONFIG_MAPS
 from tpusystem_operator.usage.compaction import compacted
 
 log = logging.getLogger(__name__)
@@ -144,7 +144,7 @@ class UsageKeeper:
         namespace.retry_at = self._clock() + _RETRY_SECONDS
 
     async def _save(self, name: str, namespace: _Namespace) -> None:
-        stored = await self._stored(name)
+        stored = await self._api.find(CONFIG_MAPS.path(name, CONFIG_MAP))
         started, now = time.thread_time(), self._clock()
         (runs, systems), state = self._resources_in(name), self._states().get(name)
         deleted = list(namespace.deleted)
@@ -162,14 +162,6 @@ class UsageKeeper:
         del namespace.deleted[: len(deleted)]
         namespace.saved, namespace.saved_state = record.model_copy(update={"entries": ()}), state
         namespace.rest_until = now + min(rest, _RETRY_SECONDS)
-
-    async def _stored(self, name: str) -> Json | None:
-        try:
-            return await self._api.call("GET", CONFIG_MAPS.path(name, CONFIG_MAP))
-        except ApiError as error:
-            if error.is_missing:
-                return None
-            raise
 
     async def _write(self, name: str, stored: Json | None, data: dict[str, str]) -> None:
         self._lease.require()

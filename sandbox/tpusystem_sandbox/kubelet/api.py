@@ -9,13 +9,12 @@ from datetime import datetime, timezone
 from http import HTTPStatus
 from typing import Any
 
+from tpusystem.api.common import Json
 from tpusystem_operator.kube.client import MERGE, ApiError, Kube
 from tpusystem_operator.kube.connection import Connection
 from tpusystem_operator.kube.list_watch import list_and_watch
 from tpusystem_sandbox.folder import Folder
 from tpusystem_sandbox.pki import ADMIN
-
-Object = dict[str, Any]
 
 RETRY_SECONDS = 0.2
 REQUESTS_IN_FLIGHT = 32
@@ -27,7 +26,7 @@ def now() -> str:
     return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def path_of(plural: str, metadata: Object) -> str:
+def path_of(plural: str, metadata: Json) -> str:
     return f"namespaces/{metadata['namespace']}/{plural}/{metadata['name']}"
 
 
@@ -38,7 +37,7 @@ class Api(Kube):
         super().__init__(connection)
         self._in_flight = asyncio.Semaphore(REQUESTS_IN_FLIGHT)
 
-    async def call(self, method: str, path: str, body: Any = None, **options: Any) -> Object:
+    async def call(self, method: str, path: str, body: Any = None, **options: Any) -> Json:
         while True:
             try:
                 async with self._in_flight:
@@ -49,13 +48,13 @@ class Api(Kube):
                 log.debug("%s %s will be tried again: %s", method, path, error)
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def get(self, path: str, **query: str) -> Object:
+    async def get(self, path: str, **query: str) -> Json:
         return await self.call("GET", path, query=query)
 
-    async def create(self, path: str, body: Object) -> Object:
+    async def create(self, path: str, body: Json) -> Json:
         return await self.call("POST", path, body)
 
-    async def patch(self, path: str, body: Object) -> None:
+    async def patch(self, path: str, body: Json) -> None:
         """A strategic merge, which does nothing if the object has gone."""
         try:
             await self.call("PATCH", path, body, content_type=MERGE)
@@ -63,10 +62,20 @@ class Api(Kube):
             if not (error.is_missing or error.is_conflict):
                 raise
 
-    async def delete(self, path: str, uid: str | None = None, grace_seconds: int | None = 0) -> Object | None:
+    async def delete(self, path: str, uid: str | None = None, grace_seconds: int | None = 0) -> Json | None:
         return await super().delete(path, uid, grace_seconds)
 
-    async def warn(self, kind: str, metadata: Object, reason: str, message: str) -> None:
+    async def request_token(self, metadata: Json, account: str, projection: Json) -> str:
+        """Returns a token that is bound to the pod, for a volume's `serviceAccountToken`."""
+        spec = {
+            "audiences": [projection["audience"]] if projection.get("audience") else [],
+            "expirationSeconds": projection["expirationSeconds"],
+            "boundObjectRef": {"kind": "Pod", "name": metadata["name"], "uid": metadata["uid"]},
+        }
+        path = path_of("serviceaccounts", metadata | {"name": account})
+        return str((await self.create(f"{path}/token", {"spec": spec}))["status"]["token"])
+
+    async def warn(self, kind: str, metadata: Json, reason: str, message: str) -> None:
         event = {
             "metadata": {"generateName": f"{metadata['name'][:50].rstrip('.-')}-"},
             "involvedObject": {"kind": kind, **{key: metadata[key] for key in ("namespace", "name", "uid")}},
@@ -84,7 +93,7 @@ class Api(Kube):
             log.warning("Dropped the event %r: %s", message, error)
 
     async def watch(
-        self, path: str, changed: Callable[[Object], None], gone: Callable[[Object], None], **query: str
+        self, path: str, changed: Callable[[Json], None], gone: Callable[[Json], None], **query: str
     ) -> None:
         """Reports every object and then every change, for ever. `query` may hold the two selectors."""
         await list_and_watch(
@@ -115,11 +124,11 @@ def _absolute(path: str) -> str:
 
 @dataclass
 class _Callbacks:
-    changed: Callable[[Object], None]
-    gone: Callable[[Object], None]
-    _known: dict[str, Object] = field(default_factory=dict)
+    changed: Callable[[Json], None]
+    gone: Callable[[Json], None]
+    _known: dict[str, Json] = field(default_factory=dict)
 
-    async def replace(self, pages: AsyncIterator[list[Object]]) -> None:
+    async def replace(self, pages: AsyncIterator[list[Json]]) -> None:
         listed = {item["metadata"]["uid"]: item async for page in pages for item in page}
         previous, self._known = self._known, listed
         # Deletions come first, because a new object may have taken a deleted one's name.
@@ -128,7 +137,7 @@ class _Callbacks:
         for item in listed.values():
             self.changed(item)
 
-    def note(self, raw: Object, deleted: bool) -> None:
+    def note(self, raw: Json, deleted: bool) -> None:
         if deleted:
             self._known.pop(raw["metadata"]["uid"], None)
             self.gone(raw)

@@ -10,12 +10,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from tpusystem.api.common import Json
+from tpusystem.model.labels import TPU_RESOURCE
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.errors import SandboxError
-from tpusystem_sandbox.kubelet.api import Api, Object
+from tpusystem_sandbox.kubelet.api import Api
 from tpusystem_sandbox.kubelet.node_pools import NodePools
 from tpusystem_sandbox.kubelet.tasks import Tasks
-from tpusystem_sandbox.pools import TPU_RESOURCE, PoolSpec, parse_pool
+from tpusystem_sandbox.pools import PoolSpec, parse_pool
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +68,7 @@ class Autoscaler:
             except (ApiError, SandboxError) as error:
                 log.warning("The autoscaler's scan failed: %s", error)
 
-    async def _scan(self, pods: list[Object]) -> None:
+    async def _scan(self, pods: list[Json]) -> None:
         pods = [pod for pod in pods if pod["status"].get("phase") not in ("Succeeded", "Failed")]
         pending, busy = list(filter(_is_unschedulable, pods)), {pod["spec"].get("nodeName") for pod in pods}
         for group in sorted(self._groups.values(), key=lambda group: not group.is_growing):
@@ -81,7 +83,7 @@ class Autoscaler:
                     group.is_growing = True
                     self._tasks.start(self._grow(group, taken))
 
-    async def _grow(self, group: _Group, pods: list[Object]) -> None:
+    async def _grow(self, group: _Group, pods: list[Json]) -> None:
         pool = group.pool
         for pod in pods:
             message = f"pod triggered scale-up: [{{{pool.name} 0->{pool.nodes} (max: {pool.nodes})}}]"
@@ -94,16 +96,16 @@ class Autoscaler:
             group.is_growing, group.needed_at = False, time.monotonic()
 
 
-def _is_unschedulable(pod: Object) -> bool:
+def _is_unschedulable(pod: Json) -> bool:
     conditions = pod["status"].get("conditions", [])
     return "deletionTimestamp" not in pod["metadata"] and any(
         condition.get("reason") == "Unschedulable" for condition in conditions
     )
 
 
-def _pack(pending: list[Object], pool: PoolSpec) -> list[Object]:
+def _pack(pending: list[Json], pool: PoolSpec) -> list[Json]:
     """Places one pod on each of the pool's nodes, because a TPU pod takes all of a node's chips."""
-    node_labels, taken = pool.node_labels(""), list[Object]()
+    node_labels, taken = pool.node_labels(""), list[Json]()
     for pod in pending:
         repels = any(_repels(pod, other, node_labels) or _repels(other, pod, node_labels) for other in taken)
         if len(taken) < pool.nodes and _fits(pod["spec"], pool, node_labels) and not repels:
@@ -111,7 +113,7 @@ def _pack(pending: list[Object], pool: PoolSpec) -> list[Object]:
     return taken
 
 
-def _fits(spec: Object, pool: PoolSpec, node_labels: Mapping[str, str]) -> bool:
+def _fits(spec: Json, pool: PoolSpec, node_labels: Mapping[str, str]) -> bool:
     limits = (container.get("resources", {}).get("limits", {}) for container in spec["containers"])
     chips = sum(int(limit.get(TPU_RESOURCE, 0)) for limit in limits)
     terms = _required(spec, "nodeAffinity", {}).get("nodeSelectorTerms", [{}])
@@ -123,7 +125,7 @@ def _fits(spec: Object, pool: PoolSpec, node_labels: Mapping[str, str]) -> bool:
     )
 
 
-def _repels(pod: Object, other: Object, node_labels: Mapping[str, str]) -> bool:
+def _repels(pod: Json, other: Json, node_labels: Mapping[str, str]) -> bool:
     return pod["metadata"]["namespace"] == other["metadata"]["namespace"] and any(
         node_labels.get(term["topologyKey"])
         and _matches(term["labelSelector"], other["metadata"].get("labels", {}))
@@ -131,14 +133,14 @@ def _repels(pod: Object, other: Object, node_labels: Mapping[str, str]) -> bool:
     )
 
 
-def _required(spec: Object, kind: str, default: Any) -> Any:
+def _required(spec: Json, kind: str, default: Any) -> Any:
     return (
         spec.get("affinity", {}).get(kind, {}).get("requiredDuringSchedulingIgnoredDuringExecution", default)
     )
 
 
-def _matches(selector: Object, labels: Mapping[str, str]) -> bool:
-    def holds(rule: Object) -> bool:
+def _matches(selector: Json, labels: Mapping[str, str]) -> bool:
+    def holds(rule: Json) -> bool:
         if rule["operator"] in ("In", "NotIn"):
             return bool((labels.get(rule["key"]) in rule["values"]) == (rule["operator"] == "In"))
         return bool((rule["key"] in labels) == (rule["operator"] != "DoesNotExist"))
@@ -147,7 +149,7 @@ def _matches(selector: Object, labels: Mapping[str, str]) -> bool:
     return labels.items() >= wanted.items() and all(map(holds, selector.get("matchExpressions", [])))
 
 
-def _tolerations_of(spec: Object, taint: Mapping[str, str]) -> Iterator[bool]:
+def _tolerations_of(spec: Json, taint: Mapping[str, str]) -> Iterator[bool]:
     for one in spec.get("tolerations", []):
         is_for_it = one.get("key", taint["key"]) == taint["key"] and one.get("effect") in (
             None,

@@ -5,9 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from tpusystem.api import buckets
+from tpusystem.api.common import Json
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.folder import Folder, remove_tree
-from tpusystem_sandbox.kubelet.api import Api, Object, path_of
+from tpusystem_sandbox.kubelet.api import Api, path_of
 from tpusystem_sandbox.kubelet.environment import ConfigError
 from tpusystem_sandbox.kubelet.tasks import Tasks
 from tpusystem_sandbox.storage import PROVISIONER
@@ -30,18 +31,18 @@ class Provisioner:
             self._api.watch("persistentvolumes", self._volume_changed, lambda _: None),
         )
 
-    def _claim_changed(self, claim: Object) -> None:
+    def _claim_changed(self, claim: Json) -> None:
         is_ours = claim["metadata"].get("annotations", {}).get(_WANTED_FROM) == PROVISIONER
         if is_ours and not claim["spec"].get("volumeName"):
             self._tasks.start(self._provision(claim))
 
-    def _volume_changed(self, volume: Object) -> None:
+    def _volume_changed(self, volume: Json) -> None:
         is_ours = volume["metadata"].get("annotations", {}).get(_MADE_BY) == PROVISIONER
         is_released = volume["status"].get("phase") == "Released"
         if is_ours and is_released and volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete":
             self._tasks.start(self._delete(volume["metadata"]))
 
-    async def _provision(self, claim: Object) -> None:
+    async def _provision(self, claim: Json) -> None:
         metadata, wanted = claim["metadata"], claim["spec"]
         name = f"pvc-{metadata['uid']}"
         (self._folder.volumes / name).mkdir(exist_ok=True)
@@ -57,12 +58,12 @@ class Provisioner:
             volume = {"metadata": {"name": name, "annotations": {_MADE_BY: PROVISIONER}}, "spec": spec}
             await self._api.create("persistentvolumes", volume)
 
-    async def _delete(self, metadata: Object) -> None:
+    async def _delete(self, metadata: Json) -> None:
         await asyncio.to_thread(remove_tree, self._folder.volumes / metadata["name"])
         await self._api.delete(f"persistentvolumes/{metadata['name']}", metadata["uid"])
 
 
-async def shared_folder(api: Api, folder: Folder, pod: Object, volume: Object) -> Path | None:
+async def shared_folder(api: Api, folder: Folder, pod: Json, volume: Json) -> Path | None:
     """Returns None for a volume that is neither a claim nor a bucket."""
     if "persistentVolumeClaim" in volume:
         name = volume["persistentVolumeClaim"]["claimName"]
@@ -82,7 +83,7 @@ async def shared_folder(api: Api, folder: Folder, pod: Object, volume: Object) -
     return None
 
 
-def _in_bucket(folder: Folder, pod: Object, handle: str, options: list[str]) -> Path:
+def _in_bucket(folder: Folder, pod: Json, handle: str, options: list[str]) -> Path:
     if pod["metadata"].get("annotations", {}).get(buckets.SIDECAR, "").lower() != "true":
         raise ConfigError(f"failed to find the sidecar container in Pod spec: {buckets.SIDECAR} is not true")
     inside = next((one.removeprefix("only-dir=") for one in options if one.startswith("only-dir=")), "")

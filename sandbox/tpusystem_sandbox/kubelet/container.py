@@ -8,7 +8,8 @@ from uuid import uuid4
 
 from kubernetes.utils.quantity import parse_quantity
 
-from tpusystem_sandbox.kubelet.api import Object, now
+from tpusystem.api.common import Json
+from tpusystem_sandbox.kubelet.api import now
 from tpusystem_sandbox.kubelet.environment import ConfigError
 from tpusystem_sandbox.kubelet.launch import Launcher
 from tpusystem_sandbox.kubelet.logs import Log
@@ -29,10 +30,10 @@ START_FAILED = (
 
 
 class ContainerRunner:
-    def __init__(self, launcher: Launcher, spec: Object, policy: str, changed: Callable[[], None]) -> None:
+    def __init__(self, launcher: Launcher, spec: Json, policy: str, changed: Callable[[], None]) -> None:
         self.name: str = spec["name"]
         has_inits = launcher.pod["spec"].get("initContainers")
-        self.state: Object = {"waiting": {"reason": "PodInitializing" if has_inits else "ContainerCreating"}}
+        self.state: Json = {"waiting": {"reason": "PodInitializing" if has_inits else "ContainerCreating"}}
         self.started = asyncio.Event()
         self.ready = False
         self.process: ContainerProcess | None = None
@@ -42,7 +43,7 @@ class ContainerRunner:
         self._spec = spec
         self._policy = policy
         self._changed = changed
-        self._last_state: Object = {}
+        self._last_state: Json = {}
         self._id = ""
         self._starts = 0
         self._out_of_memory = False
@@ -52,7 +53,7 @@ class ContainerRunner:
     def succeeded(self) -> bool:
         return bool(self.state.get("terminated", {}).get("exitCode") == 0)
 
-    def status(self) -> Object:
+    def status(self) -> Json:
         return {
             "name": self.name,
             "image": self._spec["image"],
@@ -100,7 +101,7 @@ class ContainerRunner:
         if self.process:
             self.process.signal(signal.SIGKILL)
 
-    def _enter(self, state: Object) -> None:
+    def _enter(self, state: Json) -> None:
         if state != self.state:
             self.state = state
             self._changed()
@@ -126,7 +127,7 @@ class ContainerRunner:
             await until_any(self._stopping, seconds=RETRY_SECONDS)
         return None
 
-    async def _run_once(self, launch: ProcessSpec) -> Object:
+    async def _run_once(self, launch: ProcessSpec) -> Json:
         self.log = log = Log()
         process, watchers = ContainerProcess(log), Tasks()
         self._starts += 1

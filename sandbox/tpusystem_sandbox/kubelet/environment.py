@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from kubernetes.utils.quantity import parse_quantity
 
+from tpusystem.api.common import Json
 from tpusystem_operator.kube.client import ApiError
-from tpusystem_sandbox.kubelet.api import Api, Object
+from tpusystem_sandbox.kubelet.api import Api
 
 
 class ConfigError(Exception):
@@ -27,7 +28,7 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
     )
 
 
-def field_value(pod: Object, path: str) -> str:
+def field_value(pod: Json, path: str) -> str:
     if subscript := re.fullmatch(r"metadata\.(labels|annotations)\['(.+)'\]", path):
         return str(pod["metadata"].get(subscript[1], {}).get(subscript[2], ""))
     section, name = path.split(".")
@@ -43,7 +44,7 @@ class Content(NamedTuple):
     immutable: bool = False
 
 
-async def read_content(api: Api, pod: Object, plural: str, reference: Object) -> Content:
+async def read_content(api: Api, pod: Json, plural: str, reference: Json) -> Content:
     """Reads a ConfigMap or a Secret in the pod's namespace."""
     name = reference.get("name") or reference.get("secretName")
     try:
@@ -62,9 +63,7 @@ async def read_content(api: Api, pod: Object, plural: str, reference: Object) ->
     return Content(data, found.get("immutable", False))
 
 
-async def resolve_variables(
-    api: Api, pod: Object, container: Object, given: Mapping[str, str]
-) -> dict[str, str]:
+async def resolve_variables(api: Api, pod: Json, container: Json, given: Mapping[str, str]) -> dict[str, str]:
     variables = dict(given)
     for source in container.get("envFrom", []):
         for field, plural in (("configMapRef", "configmaps"), ("secretRef", "secrets")):
@@ -79,7 +78,7 @@ async def resolve_variables(
     return variables
 
 
-async def _value_from(api: Api, pod: Object, container: Object, source: Object) -> str | None:
+async def _value_from(api: Api, pod: Json, container: Json, source: Json) -> str | None:
     [(field, reference)] = source.items()
     if field == "fieldRef":
         return field_value(pod, reference["fieldPath"])

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from tpusystem_sandbox.kubelet.api import Object
+from tpusystem.api.common import Json
+from tpusystem.model.labels import TPU_RESOURCE
 from tpusystem_sandbox.kubelet.chips import DRIVER_PATH
 from tpusystem_sandbox.kubelet.environment import expand, resolve_variables
 from tpusystem_sandbox.kubelet.image import HOME, Image, Mount
@@ -10,7 +11,6 @@ from tpusystem_sandbox.kubelet.process import ProcessSpec
 from tpusystem_sandbox.kubelet.surroundings import Site
 from tpusystem_sandbox.kubelet.volumes import Volume
 from tpusystem_sandbox.network import API_PORT
-from tpusystem_sandbox.pools import TPU_RESOURCE
 
 # There is no cloud here, so JAX and Google's libraries must not look for its metadata server.
 NO_METADATA_SERVER = {"TPU_SKIP_MDS_QUERY": "1", "NO_GCE_CHECK": "true"}
@@ -19,7 +19,7 @@ NO_METADATA_SERVER = {"TPU_SKIP_MDS_QUERY": "1", "NO_GCE_CHECK": "true"}
 class Launcher:
     """Each pod has one, because its containers share the volumes, the hostname and /dev/shm."""
 
-    def __init__(self, site: Site, pod: Object) -> None:
+    def __init__(self, site: Site, pod: Json) -> None:
         self.site = site
         self.pod = pod
         spec, metadata = pod["spec"], pod["metadata"]
@@ -33,10 +33,10 @@ class Launcher:
         }
         (self.folder / "shm").mkdir(parents=True, exist_ok=True)
 
-    def termination_file(self, container: Object) -> Path:
+    def termination_file(self, container: Json) -> Path:
         return self.folder / "containers" / str(container["name"]) / "termination-log"
 
-    async def prepare(self, container: Object, image: Image) -> ProcessSpec:
+    async def prepare(self, container: Json, image: Image) -> ProcessSpec:
         cluster = self.site.cluster
         api_server = {
             "KUBERNETES_SERVICE_HOST": cluster.folder.network.host,
@@ -68,7 +68,7 @@ class Launcher:
             read_only_root=security.get("readOnlyRootFilesystem", False),
         )
 
-    def _system_files(self, container: Object, user: int, group: int) -> list[Mount]:
+    def _system_files(self, container: Json, user: int, group: int) -> list[Mount]:
         termination = self.termination_file(container)
         termination.parent.mkdir(parents=True, exist_ok=True)
         termination.write_bytes(b"")

@@ -5,10 +5,11 @@ import time
 from contextlib import suppress
 from http import HTTPStatus
 
+from tpusystem.api.common import Json
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.errors import SandboxError
 from tpusystem_sandbox.faults import FaultKind
-from tpusystem_sandbox.kubelet.api import Object, now, path_of
+from tpusystem_sandbox.kubelet.api import now, path_of
 from tpusystem_sandbox.kubelet.pod import MINIMUM_GRACE_SECONDS, PodRunner
 from tpusystem_sandbox.kubelet.surroundings import Site
 from tpusystem_sandbox.kubelet.tasks import Tasks
@@ -22,7 +23,7 @@ MAINTENANCE_ACTIVE = "cloud.google.com/active-node-maintenance"
 MAINTENANCE_TAINT = {"key": "cloud.google.com/impending-node-termination", "effect": "NoSchedule"}
 
 
-def _ready(status: str, reason: str, message: str) -> Object:
+def _ready(status: str, reason: str, message: str) -> Json:
     times = {"lastHeartbeatTime": now(), "lastTransitionTime": now()}
     return {
         "conditions": [{"type": "Ready", "status": status, "reason": reason, "message": message, **times}]
@@ -113,7 +114,7 @@ class SimulatedNode:
     async def shut_down_pods(self) -> None:
         await asyncio.gather(*(pod.shut_down() for pod in self.pods.values()))
 
-    def _changed(self, pod: Object) -> None:
+    def _changed(self, pod: Json) -> None:
         metadata = pod["metadata"]
         if metadata["uid"] not in self.pods:
             if pod["status"]["phase"] in ("Succeeded", "Failed"):
@@ -125,7 +126,7 @@ class SimulatedNode:
                 self._discards.start(self.pods[metadata["uid"]].shut_down())
         self.pods[metadata["uid"]].update(pod)
 
-    def _gone(self, pod: Object) -> None:
+    def _gone(self, pod: Json) -> None:
         if running := self.pods.pop(pod["metadata"]["uid"], None):
             self._discards.start(running.discard(MINIMUM_GRACE_SECONDS))
 

@@ -7,11 +7,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from tpusystem.api.common import Json
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.errors import SandboxError
 from tpusystem_sandbox.faults import FaultKind
 from tpusystem_sandbox.folder import remove_tree
-from tpusystem_sandbox.kubelet.api import Object, path_of
+from tpusystem_sandbox.kubelet.api import path_of
 from tpusystem_sandbox.kubelet.chips import NodeChips
 from tpusystem_sandbox.kubelet.container import ContainerRunner
 from tpusystem_sandbox.kubelet.node import SimulatedNode
@@ -69,7 +70,7 @@ class NodePools:
             self._addresses.give_back(node.address)
             remove_tree(self._cluster.folder.nodes / node.name)
 
-    async def pools(self) -> list[Object]:
+    async def pools(self) -> list[Json]:
         summaries = []
         for name, nodes in self._pools.items():
             faults = {node.name: sorted(each.value for each in node.faults) for node in nodes if node.faults}

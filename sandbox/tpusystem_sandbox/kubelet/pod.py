@@ -3,10 +3,11 @@
 import asyncio
 import logging
 
+from tpusystem.api.common import Json
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.folder import remove_tree
 from tpusystem_sandbox.kubelet import storage
-from tpusystem_sandbox.kubelet.api import Object, now, path_of
+from tpusystem_sandbox.kubelet.api import now, path_of
 from tpusystem_sandbox.kubelet.container import ContainerRunner
 from tpusystem_sandbox.kubelet.environment import ConfigError
 from tpusystem_sandbox.kubelet.launch import Launcher
@@ -30,9 +31,9 @@ log = logging.getLogger(__name__)
 
 
 class PodRunner:
-    def __init__(self, site: Site, pod: Object) -> None:
+    def __init__(self, site: Site, pod: Json) -> None:
         self._site, self._api = site, site.cluster.api
-        self._spec: Object = pod["spec"]
+        self._spec: Json = pod["spec"]
         self._own_address = not self._spec.get("hostNetwork")
         address = site.cluster.pod_addresses.take() if self._own_address else site.address
         # A pod that has a start time already was started before its node was lost.
@@ -63,11 +64,11 @@ class PodRunner:
         self._publisher = self._tasks.start(self._publish())
 
     @property
-    def metadata(self) -> Object:
-        metadata: Object = self._pod["metadata"]
+    def metadata(self) -> Json:
+        metadata: Json = self._pod["metadata"]
         return metadata
 
-    def update(self, pod: Object) -> None:
+    def update(self, pod: Json) -> None:
         relabelled = pod["metadata"].get("labels") != self.metadata.get("labels")
         self._pod["metadata"] = pod["metadata"]
         if relabelled:
@@ -209,7 +210,7 @@ class PodRunner:
             return "Succeeded" if succeeded else "Failed"
         return "Running" if all(container.log for container in self._mains) else "Pending"
 
-    def _status(self) -> Object:
+    def _status(self) -> Json:
         ready, initialized, phase = self._containers_ready(), self._initialized, self._phase()
         unready = "PodCompleted" if phase == "Succeeded" else "ContainersNotReady"
         conditions = [
@@ -217,7 +218,7 @@ class PodRunner:
             self._condition("ContainersReady", ready, None if ready else unready),
             self._condition("Ready", ready, None if ready else unready),
         ]
-        status: Object = {
+        status: Json = {
             "phase": phase,
             "conditions": conditions,
             "containerStatuses": [container.status() for container in self._mains],
@@ -238,7 +239,7 @@ class PodRunner:
             status |= {"reason": "Terminated", "message": SHUTDOWN_MESSAGE}
         return status
 
-    def _condition(self, kind: str, holds: bool, reason: str | None) -> Object:
+    def _condition(self, kind: str, holds: bool, reason: str | None) -> Json:
         if kind not in self._transitions or self._transitions[kind][0] != holds:
             self._transitions[kind] = holds, now()
         since = self._transitions[kind][1]

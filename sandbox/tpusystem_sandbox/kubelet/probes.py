@@ -6,20 +6,20 @@ from collections.abc import AsyncIterator
 
 import aiohttp
 
-from tpusystem_sandbox.kubelet.api import Object
+from tpusystem.api.common import Json
 
 # Until a probe first passes it is tried this often, so that a start is not rounded up to its period.
 EAGER_SECONDS = 0.1
 
 
-def port_number(port: int | str, containers: list[Object]) -> int | None:
+def port_number(port: int | str, containers: list[Json]) -> int | None:
     if isinstance(port, int):
         return port
     declared = (each for container in containers for each in container.get("ports", []))
     return next((int(each["containerPort"]) for each in declared if each.get("name") == port), None)
 
 
-async def verdicts(probe: Object, container: Object, address: str) -> AsyncIterator[bool]:
+async def verdicts(probe: Json, container: Json, address: str) -> AsyncIterator[bool]:
     """Yields True or False whenever enough attempts in a row have passed or failed."""
     await asyncio.sleep(probe.get("initialDelaySeconds", 0))
     period = probe["periodSeconds"]
@@ -37,7 +37,7 @@ async def verdicts(probe: Object, container: Object, address: str) -> AsyncItera
         ever_passed |= passed
 
 
-async def _attempt(probe: Object, container: Object, address: str) -> bool:
+async def _attempt(probe: Json, container: Json, address: str) -> bool:
     target = probe.get("httpGet") or probe.get("tcpSocket")
     if target is None:
         return True
@@ -50,7 +50,7 @@ async def _attempt(probe: Object, container: Object, address: str) -> bool:
         return False
 
 
-async def _get(target: Object, address: str, port: int) -> bool:
+async def _get(target: Json, address: str, port: int) -> bool:
     url = f"{target['scheme'].lower()}://{address}:{port}/{target['path'].lstrip('/')}"
     headers = {header["name"]: header["value"] for header in target.get("httpHeaders", [])}
     # Like the real kubelet, it does not verify a pod's certificate.

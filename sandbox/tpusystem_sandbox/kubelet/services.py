@@ -10,14 +10,15 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tpusystem_sandbox.kubelet.api import Api, Object
+from tpusystem.api.common import Json
+from tpusystem_sandbox.kubelet.api import Api
 from tpusystem_sandbox.kubelet.probes import port_number
 from tpusystem_sandbox.kubelet.tasks import Tasks
 
 
 @dataclass(eq=False)
 class ServiceEndpoint:
-    pod: Object
+    pod: Json
     hostname: str
     hosts_file: Path
     ready: bool = False
@@ -28,7 +29,7 @@ class ServiceEndpoint:
         return str(self.pod["status"]["podIP"])
 
 
-def members(service: Object, endpoints: Iterable[ServiceEndpoint]) -> list[ServiceEndpoint]:
+def members(service: Json, endpoints: Iterable[ServiceEndpoint]) -> list[ServiceEndpoint]:
     selector = service["spec"].get("selector")
     return [
         endpoint
@@ -40,7 +41,7 @@ def members(service: Object, endpoints: Iterable[ServiceEndpoint]) -> list[Servi
     ]
 
 
-def records(service: Object, endpoints: Iterable[ServiceEndpoint]) -> Iterator[tuple[str, str]]:
+def records(service: Json, endpoints: Iterable[ServiceEndpoint]) -> Iterator[tuple[str, str]]:
     """Pairs of an address and a name relative to the service's namespace."""
     name, address = service["metadata"]["name"], service["spec"].get("clusterIP")
     if address == "None":
@@ -56,7 +57,7 @@ def records(service: Object, endpoints: Iterable[ServiceEndpoint]) -> Iterator[t
 class Services:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._services: dict[str, Object] = {}
+        self._services: dict[str, Json] = {}
         self._proxies: dict[str, Tasks] = {}
         self._endpoints: set[ServiceEndpoint] = set()
         self._stale = asyncio.Event()
@@ -77,7 +78,7 @@ class Services:
     def refresh(self) -> None:
         self._stale.set()
 
-    def _changed(self, service: Object) -> None:
+    def _changed(self, service: Json) -> None:
         uid, spec = service["metadata"]["uid"], service["spec"]
         self._services[uid], previous = service, self._services.get(uid, {})
         self.refresh()
@@ -90,7 +91,7 @@ class Services:
                 if port["protocol"] == "TCP":
                     proxies.start(self._proxy(service, port))
 
-    def _gone(self, service: Object) -> None:
+    def _gone(self, service: Json) -> None:
         uid = service["metadata"]["uid"]
         del self._services[uid]
         self._proxies.pop(uid).cancel()
@@ -123,7 +124,7 @@ class Services:
                     file.write(text)
                 endpoint.written = text
 
-    async def _proxy(self, service: Object, port: Object) -> None:
+    async def _proxy(self, service: Json, port: Json) -> None:
         async def forward(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             targets = [
                 (member.address, number)

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from kubernetes.utils.quantity import parse_quantity
 
-from tpusystem_sandbox.kubelet.api import Object
+from tpusystem.api.common import Json
 from tpusystem_sandbox.kubelet.container import ContainerRunner
 
 SAMPLE_SECONDS = 1
 
 
 async def first_excess(
-    spec: Object, containers: Mapping[str, ContainerRunner], folders: Mapping[str, Path]
+    spec: Json, containers: Mapping[str, ContainerRunner], folders: Mapping[str, Path]
 ) -> str | None:
     """Waits until the pod is over a limit, and says which. Returns None for a pod without limits."""
     volumes = {one["name"]: one["emptyDir"] for one in spec.get("volumes", []) if "emptyDir" in one}

@@ -6,9 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from tpusystem.api.common import Json
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_sandbox.folder import Folder, write_atomically
-from tpusystem_sandbox.kubelet.api import Api, Object, path_of
+from tpusystem_sandbox.kubelet.api import Api
 from tpusystem_sandbox.kubelet.claims import shared_folder
 from tpusystem_sandbox.kubelet.environment import ConfigError, expand, field_value, read_content
 from tpusystem_sandbox.kubelet.image import Mount
@@ -23,7 +24,7 @@ class VolumeFile(NamedTuple):
 
 
 class Volume:
-    def __init__(self, api: Api, spec: Object, parent: Path, sandbox: Folder) -> None:
+    def __init__(self, api: Api, spec: Json, parent: Path, sandbox: Folder) -> None:
         self._api = api
         self._sandbox = sandbox
         self._spec = spec
@@ -32,13 +33,13 @@ class Volume:
         self._tokens: dict[str, tuple[bytes, float]] = {}
         self.path = Path(spec["hostPath"]["path"]) if "hostPath" in spec else parent / spec["name"]
         kind = next((key for key in ("projected", "configMap", "secret", "downwardAPI") if key in spec), None)
-        self._sources: list[Object] = []
+        self._sources: list[Json] = []
         if kind:
             # Each of the others is a projected volume with one source.
             self._sources = spec[kind].get("sources") or [] if kind == "projected" else [{kind: spec[kind]}]
             self._mode: int = spec[kind]["defaultMode"]
 
-    async def set_up(self, pod: Object) -> None:
+    async def set_up(self, pod: Json) -> None:
         try:
             self.path = await shared_folder(self._api, self._sandbox, pod, self._spec) or self.path
             self._create()
@@ -47,7 +48,7 @@ class Volume:
             name = self._spec["name"]
             raise ConfigError(f'MountVolume.SetUp failed for volume "{name}" : {error}') from error
 
-    async def refresh(self, pod: Object) -> None:
+    async def refresh(self, pod: Json) -> None:
         files: dict[str, VolumeFile] = {}
         for source in self._sources:
             files |= self._immutable.get(id(source)) or await self._project(pod, source)
@@ -59,7 +60,7 @@ class Volume:
                 write_atomically(self.path / name, file.content, file.mode)
         self._files = files
 
-    def mount(self, request: Object, variables: dict[str, str]) -> Mount:
+    def mount(self, request: Json, variables: dict[str, str]) -> Mount:
         inside = request.get("subPath") or expand(request.get("subPathExpr", ""), variables)
         source = self.path / inside
         if not source.exists():
@@ -79,7 +80,7 @@ class Volume:
         else:
             raise ConfigError(f"hostPath type check failed: {self.path} is not a {kind.lower()}")
 
-    async def _project(self, pod: Object, source: Object) -> dict[str, VolumeFile]:
+    async def _project(self, pod: Json, source: Json) -> dict[str, VolumeFile]:
         if token := source.get("serviceAccountToken"):
             return {token["path"]: VolumeFile(await self._token(pod, token), self._mode)}
         if "downwardAPI" in source:
@@ -103,27 +104,19 @@ class Volume:
             self._immutable[id(source)] = files
         return files
 
-    def _file(self, content: bytes, item: Object) -> VolumeFile:
+    def _file(self, content: bytes, item: Json) -> VolumeFile:
         return VolumeFile(content, item.get("mode", self._mode))
 
-    async def _token(self, pod: Object, source: Object) -> bytes:
+    async def _token(self, pod: Json, source: Json) -> bytes:
         token, renew_at = self._tokens.get(source["path"], (b"", 0.0))
         if time.time() >= renew_at:
-            metadata, lifetime = pod["metadata"], source["expirationSeconds"]
-            account = path_of("serviceaccounts", {**metadata, "name": pod["spec"]["serviceAccountName"]})
-            request = {
-                "audiences": [source["audience"]] if source.get("audience") else [],
-                "expirationSeconds": lifetime,
-                "boundObjectRef": {"kind": "Pod", "name": metadata["name"], "uid": metadata["uid"]},
-            }
-            token = (await self._api.create(f"{account}/token", {"spec": request}))["status"][
-                "token"
-            ].encode()
+            account, lifetime = pod["spec"]["serviceAccountName"], source["expirationSeconds"]
+            token = (await self._api.request_token(pod["metadata"], account, source)).encode()
             self._tokens[source["path"]] = token, time.time() + lifetime * RENEW_AT_SHARE_OF_LIFETIME
         return token
 
 
-async def keep_fresh(volumes: list[Volume], pod: Object) -> None:
+async def keep_fresh(volumes: list[Volume], pod: Json) -> None:
     while True:
         await asyncio.sleep(REFRESH_SECONDS)
         for volume in volumes:

@@ -5,9 +5,10 @@ import ssl
 from dataclasses import dataclass
 from functools import cache
 
+from tpusystem.api.common import Json
 from tpusystem.model.labels import LEADER_ENDPOINT
 from tpusystem_agent.supervisor.operator_client.connection import trusting
-from tpusystem_sandbox.kubelet.api import Api, Object
+from tpusystem_sandbox.kubelet.api import Api
 
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/tpusystem/leases"
 
@@ -19,7 +20,7 @@ class Operator:
 
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._config_maps: dict[str, asyncio.Future[Object]] = {}
+        self._config_maps: dict[str, asyncio.Future[Json]] = {}
         self.endpoint: str | None = None
 
     async def follow(self) -> None:
@@ -32,7 +33,7 @@ class Operator:
         # All of a system's pods share the request, and one of them may be deleted meanwhile.
         return _trusting((await asyncio.shield(self._config_maps[path]))["data"]["ca.crt"])
 
-    def _note(self, lease: Object) -> None:
+    def _note(self, lease: Json) -> None:
         self.endpoint = lease["metadata"].get("annotations", {}).get(LEADER_ENDPOINT, self.endpoint)
 
 

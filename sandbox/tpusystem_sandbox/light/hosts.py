@@ -4,9 +4,9 @@ import random
 from dataclasses import dataclass
 from functools import cache
 
+from tpusystem.api.common import Json
 from tpusystem.model import labels
 from tpusystem.model.shape import Shape, resolve_shape
-from tpusystem_sandbox.kubelet.api import Object
 
 _shape = cache(resolve_shape)
 
@@ -19,7 +19,7 @@ class Host:
     """Its place in the slice, which as on hardware is unrelated to its name."""
 
     @classmethod
-    def of(cls, node: Object) -> "Host":
+    def of(cls, node: Json) -> "Host":
         own, status = node["metadata"]["labels"], node["status"]
         address = next(each["address"] for each in status["addresses"] if each["type"] == "InternalIP")
         if labels.ACCELERATOR not in own:

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import uvloop
 
+from tpusystem.api.common import Json
 from tpusystem.model import open_files
 from tpusystem_sandbox.folder import Folder
-from tpusystem_sandbox.kubelet.api import Api, Object, connect_as_admin
+from tpusystem_sandbox.kubelet.api import Api, connect_as_admin
 from tpusystem_sandbox.light.credentials import Operator
 from tpusystem_sandbox.light.hosts import Host
 from tpusystem_sandbox.light.pod import LightPod
@@ -26,7 +27,7 @@ class LightKubelet:
         self._hosts: dict[str, Host] = {}
         self._pods: dict[str, LightPod] = {}
         # A pod may be seen before its node is.
-        self._elsewhere: dict[str, dict[str, Object]] = {}
+        self._elsewhere: dict[str, dict[str, Json]] = {}
 
     async def run(self) -> None:
         await asyncio.gather(
@@ -35,16 +36,16 @@ class LightKubelet:
             self._api.watch("pods", self._pod_changed, self._pod_gone, fieldSelector="spec.nodeName!="),
         )
 
-    def _node_changed(self, node: Object) -> None:
+    def _node_changed(self, node: Json) -> None:
         name = node["metadata"]["name"]
         self._hosts[name] = Host.of(node)
         for pod in self._elsewhere.pop(name, {}).values():
             self._pod_changed(pod)
 
-    def _node_gone(self, node: Object) -> None:
+    def _node_gone(self, node: Json) -> None:
         self._hosts.pop(node["metadata"]["name"], None)
 
-    def _pod_changed(self, pod: Object) -> None:
+    def _pod_changed(self, pod: Json) -> None:
         uid, node = pod["metadata"]["uid"], pod["spec"]["nodeName"]
         if uid not in self._pods:
             if node not in self._hosts:
@@ -53,7 +54,7 @@ class LightKubelet:
             self._pods[uid] = LightPod(self._api, self._operator, self._hosts[node], pod)
         self._pods[uid].update(pod)
 
-    def _pod_gone(self, pod: Object) -> None:
+    def _pod_gone(self, pod: Json) -> None:
         uid = pod["metadata"]["uid"]
         self._elsewhere.get(pod["spec"]["nodeName"], {}).pop(uid, None)
         if running := self._pods.pop(uid, None):

@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 from functools import partial
 
+from tpusystem.api.common import Json
 from tpusystem.model import labels, wire
 from tpusystem_agent.supervisor.operator_client.link import Link
 from tpusystem_agent.supervisor.operator_client.worker import LocalWorker
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.manifests import bundle
-from tpusystem_sandbox.kubelet.api import Api, Object, now, path_of
+from tpusystem_sandbox.kubelet.api import Api, now, path_of
 from tpusystem_sandbox.kubelet.tasks import Tasks
 from tpusystem_sandbox.light.credentials import HeldCredentials, Operator
 from tpusystem_sandbox.light.hosts import Host
@@ -21,7 +22,7 @@ _RENEW_AFTER = 0.8
 
 
 class LightPod:
-    def __init__(self, api: Api, operator: Operator, host: Host, pod: Object) -> None:
+    def __init__(self, api: Api, operator: Operator, host: Host, pod: Json) -> None:
         self._api, self._operator, self._host = api, operator, host
         self._metadata, self._spec = pod["metadata"], pod["spec"]
         self._path = path_of("pods", self._metadata)
@@ -31,7 +32,7 @@ class LightPod:
         if "deletionTimestamp" not in self._metadata:
             self._tasks.start(self._start())
 
-    def update(self, pod: Object) -> None:
+    def update(self, pod: Json) -> None:
         if "deletionTimestamp" in pod["metadata"] and not self._leaving:
             self._leaving = True
             self._tasks.start(self._leave())
@@ -52,7 +53,7 @@ class LightPod:
             f"{self._path}/status", {"metadata": {"uid": self._metadata["uid"]}, "status": self._running()}
         )
 
-    async def _mount(self, sources: list[Object]) -> None:
+    async def _mount(self, sources: list[Json]) -> None:
         """Every pod's tokens are requested, used or not, so that every pod costs the API server alike."""
         for wanted in (each["serviceAccountToken"] for each in sources if "serviceAccountToken" in each):
             token = await self._request_token(wanted)
@@ -83,20 +84,13 @@ class LightPod:
             worker.update_is_ordered.clear()
             worker.update_report(agent=worker.report.updating_to, updating_to="")
 
-    async def _keep_renewing(self, credentials: HeldCredentials, wanted: Object) -> None:
+    async def _keep_renewing(self, credentials: HeldCredentials, wanted: Json) -> None:
         while True:
             await asyncio.sleep(wanted["expirationSeconds"] * _RENEW_AFTER)
             credentials.current_token = await self._request_token(wanted)
 
-    async def _request_token(self, wanted: Object) -> str:
-        metadata = self._metadata
-        spec = {
-            "audiences": [wanted["audience"]] if "audience" in wanted else [],
-            "expirationSeconds": wanted["expirationSeconds"],
-            "boundObjectRef": {"kind": "Pod", "name": metadata["name"], "uid": metadata["uid"]},
-        }
-        account = f"namespaces/{metadata['namespace']}/serviceaccounts/{self._spec['serviceAccountName']}"
-        return str((await self._api.create(f"{account}/token", {"spec": spec}))["status"]["token"])
+    async def _request_token(self, wanted: Json) -> str:
+        return await self._api.request_token(self._metadata, self._spec["serviceAccountName"], wanted)
 
     async def _leave(self) -> None:
         if self._agent:
@@ -106,7 +100,7 @@ class LightPod:
                 await asyncio.wait_for(link.flush(worker), _LAST_REPORT_SECONDS)
         await self._api.delete(self._path, self._metadata["uid"])
 
-    def _running(self) -> Object:
+    def _running(self) -> Json:
         started, address = now(), self._host.address
         state = {"ready": True, "started": True, "state": {"running": {"startedAt": started}}}
         return {

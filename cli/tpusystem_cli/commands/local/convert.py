@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
+from tpusystem.api.common import Json
 from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import Format, dump, emit_list
 from tpusystem_cli.manifests.conversion import resources, workload
-from tpusystem_cli.manifests.conversion.job_models import Json
 from tpusystem_cli.manifests.conversion.shapes import ShapeFlags
 from tpusystem_cli.manifests.documents import read_documents, source_name
 from tpusystem_cli.manifests.planning import Plans, add_to_plans, flatten_lists, title_of

@@ -1,14 +1,10 @@
 """The parts of a JobSet and a Job that a conversion reads. The rest stays in `model_extra`, to be named."""
 
-from typing import Any
-
 from pydantic import ConfigDict
 
-from tpusystem.api.common import Count, Model
+from tpusystem.api.common import Count, Json, Model
 from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec, quoted
-
-Json = dict[str, Any]
 
 
 class Part(Model):

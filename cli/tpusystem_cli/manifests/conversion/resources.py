@@ -2,11 +2,10 @@
 
 import re
 
-from tpusystem.api.common import API_VERSION
+from tpusystem.api.common import API_VERSION, Json
 from tpusystem.client.kube.kinds import RUNS, SYSTEMS
 from tpusystem.model import labels
 from tpusystem_cli.manifests.conversion import command, template, variables
-from tpusystem_cli.manifests.conversion.job_models import Json
 from tpusystem_cli.manifests.conversion.shapes import ShapeFlags, shape_of
 from tpusystem_cli.manifests.conversion.template import PROVISIONING_KEYS, QUEUE_KEYS, without_empty
 from tpusystem_cli.manifests.conversion.workload import Note, Workload

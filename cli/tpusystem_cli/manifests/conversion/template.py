@@ -1,9 +1,10 @@
 """A Job's pod as a system's template."""
 
+from tpusystem.api.common import Json
 from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec, listed
 from tpusystem_cli.manifests.conversion import variables
-from tpusystem_cli.manifests.conversion.job_models import Container, Json, PodSpec
+from tpusystem_cli.manifests.conversion.job_models import Container, PodSpec
 from tpusystem_cli.manifests.conversion.workload import Note, Workload
 
 QUEUE_KEYS = "kueue.x-k8s.io/"

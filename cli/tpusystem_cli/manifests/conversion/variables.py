@@ -2,10 +2,11 @@
 
 import re
 
+from tpusystem.api.common import Json
 from tpusystem.model import labels
 from tpusystem.model.commands import AGENT_VARIABLE_PATTERN
 from tpusystem_cli.manifests.conversion import command
-from tpusystem_cli.manifests.conversion.job_models import Container, Json, Variable
+from tpusystem_cli.manifests.conversion.job_models import Container, Variable
 from tpusystem_cli.manifests.conversion.workload import Note, Workload
 
 _INDEX = "JOB_COMPLETION_INDEX"

@@ -6,18 +6,11 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from tpusystem.api.common import Json
 from tpusystem.api.problems import describe
 from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec, listed
-from tpusystem_cli.manifests.conversion.job_models import (
-    FailureRule,
-    Job,
-    JobSet,
-    JobSpec,
-    Json,
-    Metadata,
-    Part,
-)
+from tpusystem_cli.manifests.conversion.job_models import FailureRule, Job, JobSet, JobSpec, Metadata, Part
 
 Note = Callable[[str], None]
 """Names something that does not carry over."""

@@ -12,11 +12,10 @@ from tpusystem.api.storage import SHARED, SIMULATED, flaw_of, is_bound
 from tpusystem.client.errors import ClusterError, Conflict, Forbidden, NotFound, WaitTimeout
 from tpusystem.client.kube.kinds import CLAIMS, CSI_DRIVERS, EVENTS, PODS, STORAGE_CLASSES, VOLUMES, Kind
 from tpusystem.client.kube.server import Resource, Server
+from tpusystem.client.systems.waiting import Progress
 from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec, listed, quoted
 from tpusystem.model.labels import RUNS_CLAIM
-
-Progress = Callable[[str], None]
 
 _BUCKET = "tpusystem.dev/bucket"
 # Kubernetes wants a size, which means nothing to a bucket.
