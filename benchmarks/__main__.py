@@ -11,7 +11,7 @@ from dataclasses import asdict, fields
 from benchmarks import machine
 from benchmarks.arguments import interrupt_on_sigterm, new_parser, positive
 from benchmarks.settings import Settings
-from benchmarks.suites import SUITES, Result
+from benchmarks.suites import SUITES, GroupResult
 
 _COUNTS = {
     "repeats": "samples of each side",
@@ -63,9 +63,9 @@ def main() -> int:
     settings = Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
     text = sys.stderr if options.output == "json" else sys.stdout
     description = machine.describe()
-    results: list[Result] = []
+    results: list[GroupResult] = []
 
-    def report(result: Result) -> None:
+    def report(result: GroupResult) -> None:
         results.append(result)
         print(result, file=text, flush=True)
 

@@ -13,7 +13,7 @@ import psutil
 
 from tpusystem.api.common import Json
 from tpusystem_operator.kube.client import ApiError
-from tpusystem_sandbox.folder import Folder
+from tpusystem_sandbox.folder import SandboxFolder
 from tpusystem_sandbox.kubelet.api import Api, connect_as_admin
 from tpusystem_sandbox.sandbox import Sandbox
 
@@ -22,7 +22,7 @@ PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 JOBS = f"/apis/batch/v1/namespaces/{NAMESPACE}/jobs"
 SYSTEMS = f"/apis/tpusystem.dev/v1alpha1/namespaces/{NAMESPACE}/tpusystems"
 RUNS = f"/apis/tpusystem.dev/v1alpha1/namespaces/{NAMESPACE}/tpuruns"
-PATIENCE = 240
+TIMEOUT_SECONDS = 240
 
 _OPERATOR_NAMESPACE = "tpusystem"
 _OPERATOR_PODS = f"/api/v1/namespaces/{_OPERATOR_NAMESPACE}/pods"
@@ -41,7 +41,7 @@ class Watch:
         status: Json = self.objects.get(name, {}).get("status", {})
         return status
 
-    async def until(self, what: str, holds: Callable[[], object], seconds: float = PATIENCE) -> float:
+    async def until(self, what: str, holds: Callable[[], object], seconds: float = TIMEOUT_SECONDS) -> float:
         """Returns the time at which it was first seen to hold."""
         try:
             async with asyncio.timeout(seconds):
@@ -66,7 +66,7 @@ class Watch:
         self._news = asyncio.Event()
 
 
-async def poll(what: str, holds: Callable[[], object], seconds: float = PATIENCE) -> None:
+async def poll(what: str, holds: Callable[[], object], seconds: float = TIMEOUT_SECONDS) -> None:
     """Use it only for waits that are not timed, or that are timed by a program's own clock."""
     deadline = time.monotonic() + seconds
     while not holds():
@@ -89,7 +89,7 @@ class Cluster:
         with tempfile.TemporaryDirectory(prefix="tpusystem-bench-") as scratch:
             sandbox = Sandbox.up(Path(scratch, "sandbox"), values={"replicas": 1, **(values or {})})
             try:
-                async with connect_as_admin(Folder(sandbox.directory)) as api:
+                async with connect_as_admin(SandboxFolder(sandbox.directory)) as api:
                     cluster = cls(sandbox, api, Path(scratch))
                     async with cluster.watch(SYSTEMS) as cluster.systems, cluster.watch(RUNS) as cluster.runs:
                         yield cluster
@@ -124,13 +124,13 @@ class Cluster:
             return await response.text()
 
     async def until_no_pods(self, path: str = PODS, **query: str) -> None:
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             while (await self.api.get(path, limit="1", **query))["items"]:
                 await asyncio.sleep(0.1)
 
     async def operator(self, other_than: psutil.Process | None = None) -> psutil.Process:
         """Returns the operator's process as soon as it exists."""
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             while True:
                 for pod in (await self.api.get(_OPERATOR_PODS))["items"]:
                     for pid in self.sandbox.container_pids(_OPERATOR_NAMESPACE, pod["metadata"]["name"])[:1]:

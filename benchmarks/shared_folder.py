@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import workload
-from benchmarks.cluster import PATIENCE, poll
+from benchmarks.cluster import TIMEOUT_SECONDS, poll
 from tpusystem.api.common import Json
 from tpusystem.model import labels
 from tpusystem_sandbox.folder import write_atomically
@@ -62,7 +62,7 @@ class SharedFolder:
             "volumes": [{"name": "shared", "hostPath": {"path": str(self.path)}}],
         }
 
-    def tell(self, name: str, what: str, content: str = "") -> None:
+    def write_flag(self, name: str, what: str, content: str = "") -> None:
         write_atomically(self.path / f"{name}.{what}", content.encode())
 
     def stamps(self, name: str, event: str, attempt: int | None = None) -> list[Stamp]:
@@ -71,7 +71,9 @@ class SharedFolder:
         stamps = (Stamp(**json.loads(line)) for line in whole_lines)
         return [stamp for stamp in stamps if stamp.event == event and attempt in (None, stamp.attempt)]
 
-    async def reached(self, name: str, event: str, attempt: int = 1, seconds: float = PATIENCE) -> float:
+    async def reached(
+        self, name: str, event: str, attempt: int = 1, seconds: float = TIMEOUT_SECONDS
+    ) -> float:
         """The time at which the last host got there."""
         await poll(
             f"attempt {attempt} of {name} to have {event}",

@@ -40,7 +40,7 @@ _CONTROL_PLANE = "control plane only: kubelets and runtimes are scripted"
 
 
 @dataclass(frozen=True)
-class Result:
+class GroupResult:
     group: str
     label: str
     seconds: float
@@ -67,7 +67,9 @@ class Suite(Generic[Bench]):
     def group_names(self) -> list[str]:
         return [group.__name__.replace("_", "-") for group in self.groups]
 
-    async def run(self, settings: Settings, only: Collection[str], report: Callable[[Result], None]) -> None:
+    async def run(
+        self, settings: Settings, only: Collection[str], report: Callable[[GroupResult], None]
+    ) -> None:
         bench: Bench | None = None
         async with AsyncExitStack() as opened:
             for name, group in zip(self.group_names, self.groups, strict=True):
@@ -83,7 +85,7 @@ class Suite(Generic[Bench]):
                     # What it left behind would spoil the next group's figures.
                     bench = None
                     await opened.aclose()
-                report(Result(name, self.label, time.monotonic() - started, rows, error))
+                report(GroupResult(name, self.label, time.monotonic() - started, rows, error))
 
 
 SUITES: Sequence[Suite[Any]] = (

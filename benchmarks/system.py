@@ -2,7 +2,7 @@
 
 import itertools
 
-from benchmarks.cluster import PATIENCE, PODS, RUNS, SYSTEMS, Cluster
+from benchmarks.cluster import PODS, RUNS, SYSTEMS, TIMEOUT_SECONDS, Cluster
 from tpusystem.api.common import API_VERSION, Json
 from tpusystem.model.labels import CHECK_REQUEST, SURVEY_REQUEST, SYSTEM
 from tpusystem.model.shape import Shape
@@ -54,7 +54,7 @@ class System:
     async def create(self) -> None:
         await self._cluster.api.create(SYSTEMS, manifest("TPUSystem", self.name, self._spec, self._labels))
 
-    async def idle(self, after_epoch: int = 0, seconds: float = PATIENCE) -> float:
+    async def idle(self, after_epoch: int = 0, seconds: float = TIMEOUT_SECONDS) -> float:
         """Waits until it is verified and free."""
         try:
             return await self._cluster.systems.until(
@@ -74,14 +74,14 @@ class System:
         await self._cluster.merge(self.path, {"metadata": {"annotations": {CHECK_REQUEST: request}}})
         return request
 
-    async def check(self, seconds: float = PATIENCE) -> float:
+    async def check(self, seconds: float = TIMEOUT_SECONDS) -> float:
         """The answer proves that the operator is in touch with every worker."""
         request = await self.request_check()
         return await self._cluster.systems.until(
             "the check's answer", lambda: self.status.get("checkRequest") == request, seconds
         )
 
-    async def survey(self, seconds: float = PATIENCE) -> Json:
+    async def survey(self, seconds: float = TIMEOUT_SECONDS) -> Json:
         """Asks for a survey, as `why` and `top` do."""
         request = new_name("survey")
         await self._cluster.merge(self.path, {"metadata": {"annotations": {SURVEY_REQUEST: request}}})
@@ -94,12 +94,12 @@ class System:
         fields = {"system": self.name, "command": command, **spec}
         await self._cluster.api.create(RUNS, manifest("TPURun", name, fields))
 
-    async def finished(self, run: str, seconds: float = PATIENCE) -> Json:
+    async def finished(self, run: str, seconds: float = TIMEOUT_SECONDS) -> Json:
         runs = self._cluster.runs
         await runs.until(f"{run} to end", lambda: "completionTime" in runs.status(run), seconds)
         return runs.status(run)
 
-    async def succeeded(self, run: str, seconds: float = PATIENCE) -> None:
+    async def succeeded(self, run: str, seconds: float = TIMEOUT_SECONDS) -> None:
         status = await self.finished(run, seconds)
         if status["phase"] != "Succeeded":
             raise RuntimeError(f"{run} failed: {status.get('failure')}")

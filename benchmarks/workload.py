@@ -23,7 +23,7 @@ LONGEST_SECONDS = 600
 BARRIER_MILLISECONDS = 3000
 
 
-class Host:
+class WorkloadHost:
     def __init__(self, name: str) -> None:
         self.name = name
         self.pause = PAUSE_SECONDS
@@ -45,10 +45,10 @@ class Host:
             # JAX's exit barrier would keep a failed Job's pods on their nodes.
             os._exit(1)
 
-    def is_told(self, what: str) -> bool:
+    def has_flag(self, what: str) -> bool:
         return (FOLDER / f"{self.name}.{what}").exists()
 
-    def obey(self, order: str, before: Callable[[], object] = lambda: None) -> None:
+    def apply_order(self, order: str, before: Callable[[], object] = lambda: None) -> None:
         """`before` runs before the order's file is removed, so that the other hosts can read it too."""
         file = FOLDER / f"{self.name}.{order}"
         what, number = file.read_text().split()
@@ -107,7 +107,7 @@ def all_reduce() -> Callable[[bool], int]:
     return step
 
 
-def checks(host: Host) -> None:
+def checks(host: WorkloadHost) -> None:
     import jax
 
     from tpusystem_agent.launchers.runtime.checker import Checker
@@ -118,7 +118,7 @@ def checks(host: Host) -> None:
     host.stamp("checked")
 
 
-def one_step(host: Host) -> None:
+def one_step(host: WorkloadHost) -> None:
     import jax
 
     if all_reduce()(True) != jax.device_count():
@@ -126,7 +126,7 @@ def one_step(host: Host) -> None:
     host.stamp("stepped")
 
 
-def steps_until_told(host: Host) -> None:
+def steps_until_told(host: WorkloadHost) -> None:
     step = all_reduce()
     step(False)
     host.stamp("stepped")
@@ -134,12 +134,12 @@ def steps_until_told(host: Host) -> None:
     try:
         while time.monotonic() < deadline:
             # The all-reduce tells all hosts at once about a file that any of them has seen.
-            if step(host.is_told("finish") or host.is_told("order-all")):
-                if host.is_told("finish"):
+            if step(host.has_flag("finish") or host.has_flag("order-all")):
+                if host.has_flag("finish"):
                     break
-                host.obey("order-all", before=lambda: step(False))
-            elif host.is_told(f"order-{host.rank}"):
-                host.obey(f"order-{host.rank}")
+                host.apply_order("order-all", before=lambda: step(False))
+            elif host.has_flag(f"order-{host.rank}"):
+                host.apply_order(f"order-{host.rank}")
             time.sleep(host.pause)
     except Exception as error:
         # Trainers wrap errors like this, so a victim's last line of output is not JAX's.
@@ -147,33 +147,33 @@ def steps_until_told(host: Host) -> None:
     host.stamp("finished")
 
 
-def steps_with_a_child(host: Host) -> None:
+def steps_with_a_child(host: WorkloadHost) -> None:
     """The child leaves the process group and is never waited for, so a careless agent would leak it."""
     subprocess.Popen(["sleep", str(LONGEST_SECONDS)], start_new_session=True)
     steps_until_told(host)
 
 
-def allocate(host: Host, size: int) -> None:
+def allocate(host: WorkloadHost, size: int) -> None:
     ballast = b"x" * size
     time.sleep(LONGEST_SECONDS)
     del ballast
 
 
-def sleep(host: Host, seconds: int) -> None:
+def sleep(host: WorkloadHost, seconds: int) -> None:
     time.sleep(seconds)
 
 
-def hold_the_gil(host: Host, seconds: int) -> None:
+def hold_the_gil(host: WorkloadHost, seconds: int) -> None:
     import ctypes
 
     ctypes.PyDLL(None).sleep(seconds)
 
 
-def leave(host: Host, code: int) -> None:
+def leave(host: WorkloadHost, code: int) -> None:
     sys.exit(code)
 
 
-def diverge(host: Host, width: int) -> None:
+def diverge(host: WorkloadHost, width: int) -> None:
     import jax
     import numpy as np
     from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -183,11 +183,11 @@ def diverge(host: Host, width: int) -> None:
     jax.jit(lambda rows: rows.sum(axis=0))(rows).block_until_ready()
 
 
-def slow_down(host: Host, milliseconds: int) -> None:
+def slow_down(host: WorkloadHost, milliseconds: int) -> None:
     host.pause = milliseconds / 1000
 
 
-def evaluate(host: Host, seconds: int) -> None:
+def evaluate(host: WorkloadHost, seconds: int) -> None:
     import jax
 
     local, deadline = jax.jit(lambda x: x + 1), time.monotonic() + seconds
@@ -196,18 +196,18 @@ def evaluate(host: Host, seconds: int) -> None:
         time.sleep(PAUSE_SECONDS)
 
 
-def compile_slowly(host: Host, seconds: int) -> None:
+def compile_slowly(host: WorkloadHost, seconds: int) -> None:
     import jax
 
     jax.jit(lambda: time.sleep(seconds))()
 
 
-def fill_the_disk(host: Host, size: int) -> None:
+def fill_the_disk(host: WorkloadHost, size: int) -> None:
     Path("/tmp/ballast").write_bytes(b"x" * size)
     time.sleep(LONGEST_SECONDS)
 
 
-def miss_a_barrier(host: Host, late_rank: int) -> None:
+def miss_a_barrier(host: WorkloadHost, late_rank: int) -> None:
     from jax._src import distributed
 
     time.sleep(LONGEST_SECONDS if host.rank == late_rank else 0)
@@ -215,15 +215,15 @@ def miss_a_barrier(host: Host, late_rank: int) -> None:
     distributed.global_state.client.wait_at_barrier("saved", BARRIER_MILLISECONDS)
 
 
-def find_nan(host: Host, step: int) -> None:
+def find_nan(host: WorkloadHost, step: int) -> None:
     raise FloatingPointError(f"The loss is nan at step {step}.")
 
 
-def lose_a_thread(host: Host, step: int) -> None:
+def lose_a_thread(host: WorkloadHost, step: int) -> None:
     threading.Thread(target=find_nan, args=(host, step)).start()
 
 
-def join_again(host: Host, _: int) -> None:
+def join_again(host: WorkloadHost, _: int) -> None:
     """Joins from a child, as a data loader's process does when it imports the main file."""
     subprocess.run([sys.executable, "-c", "import jax; jax.distributed.initialize()"])
     time.sleep(LONGEST_SECONDS)
@@ -234,7 +234,7 @@ _HARMLESS_IF_SHORT = (sleep, slow_down, evaluate, compile_slowly, lose_a_thread)
 ORDERS = {order.__name__: order for order in (*_HARMFUL, *_HARMLESS_IF_SHORT)}
 
 
-def train(host: Host) -> None:
+def train(host: WorkloadHost) -> None:
     """Data-parallel gradient descent that prints each step, so that the agent has output to carry."""
     import jax
     import numpy as np
@@ -254,23 +254,23 @@ def train(host: Host) -> None:
         return weights - 0.1 * gradient
 
     step = jax.jit(descend, out_shardings=whole)
-    with socket.socket(socket.AF_UNIX) as referee:
-        referee.connect(str(FOLDER / f"{host.name}.turns"))
-        while referee.recv(1):
+    with socket.socket(socket.AF_UNIX) as benchmark:
+        benchmark.connect(str(FOLDER / f"{host.name}.turns"))
+        while benchmark.recv(1):
             ends = []
             for number in range(1 + STEPS_A_TURN):
                 weights = step(weights, batch).block_until_ready()
                 print(f"step {number}", flush=True)
                 ends.append(time.perf_counter())
             # The first step only synchronizes the hosts, and is not timed.
-            referee.sendall(b"%f\n" % ((ends[-1] - ends[0]) / STEPS_A_TURN))
+            benchmark.sendall(b"%f\n" % ((ends[-1] - ends[0]) / STEPS_A_TURN))
 
 
 MODES = {mode.__name__: mode for mode in (checks, one_step, steps_until_told, steps_with_a_child, train)}
 
 
 def main(mode: str, name: str) -> None:
-    host = Host(name)
+    host = WorkloadHost(name)
     host.stamp("started")
     host.fail_at_once(host.join)
     host.fail_at_once(lambda: MODES[mode](host))

@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 
-from benchmarks.cluster import PATIENCE
+from benchmarks.cluster import TIMEOUT_SECONDS
 from benchmarks.shared_folder import SharedFolder, cache_variables
 from tpusystem.model.shape import Shape
 
@@ -36,7 +36,9 @@ async def run_bare(folder: SharedFolder, shape: Shape, mode: str, name: str) -> 
                     start_new_session=True,
                 )
                 processes.append(process)
-        for exited in asyncio.as_completed([process.wait() for process in processes], timeout=PATIENCE):
+        for exited in asyncio.as_completed(
+            [process.wait() for process in processes], timeout=TIMEOUT_SECONDS
+        ):
             if await exited:
                 raise RuntimeError(f"{name} failed:\n{log.read_text()[-2000:]}")
     finally:

@@ -109,7 +109,7 @@ async def recovery(bench: CpuBench) -> list[Row]:
         return await folder.reached(job, "stepped") - killed
 
     baseline = await bench.sample(recreate_job, warm_up=False)
-    folder.tell(job, "finish")
+    folder.write_flag(job, "finish")
     await bench.jobs.succeeded(job)
     await bench.jobs.remove(job)
 
@@ -124,7 +124,7 @@ async def recovery(bench: CpuBench) -> list[Row]:
 
     ours = await bench.sample(restart_run, warm_up=False)
     epoch = system.status["epoch"]
-    folder.tell(run, "finish")
+    folder.write_flag(run, "finish")
     await system.idle(after_epoch=epoch)
     note = "Hosts are killed in turn. The Job is recreated when a pod fails. It gives no grace."
     sides = {"Warm run": ours, "Job": baseline}

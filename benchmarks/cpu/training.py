@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.cluster import PATIENCE
+from benchmarks.cluster import TIMEOUT_SECONDS
 from benchmarks.cpu.bare import run_bare
 from benchmarks.cpu.bench import SHAPE, CpuBench
 from benchmarks.rows import Row, Samples
@@ -42,7 +42,7 @@ async def _one_pair(bench: CpuBench) -> tuple[float, float]:
     epoch, agents = system.status["epoch"], await bench.agents()
     ours, floor = [], []
     async with (
-        asyncio.timeout(PATIENCE),
+        asyncio.timeout(TIMEOUT_SECONDS),
         asyncio.TaskGroup() as programs,
         _Trainer.listening(bench.folder.path / f"{run}.turns") as under_the_agent,
         _Trainer.listening(bench.folder.path / f"{bare}.turns") as in_bare_processes,

@@ -12,7 +12,7 @@ from tpusystem.model.shape import resolve_shape
 SHAPE = resolve_shape("v5e", "2x2")
 POOL = f"{SHAPE.generation.name}:{SHAPE.topology}"
 
-_PATIENCE_FOR_A_SWEEP = 1800
+_SWEEP_TIMEOUT_SECONDS = 1800
 
 
 class Team:
@@ -50,7 +50,7 @@ class Team:
             await self.submit(name, command)
             names.append(name)
         for name in names:
-            await self.systems[0].succeeded(name, _PATIENCE_FOR_A_SWEEP)
+            await self.systems[0].succeeded(name, _SWEEP_TIMEOUT_SECONDS)
         seconds = time.time() - started
         await self._cluster.delete(RUNS)
         await runs.until("the runs to be deleted", lambda: not runs.objects)

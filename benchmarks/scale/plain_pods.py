@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
-from benchmarks.cluster import PATIENCE, PODS, Cluster, Watch
+from benchmarks.cluster import PODS, TIMEOUT_SECONDS, Cluster, Watch
 from benchmarks.system import new_name
 from tpusystem.api.common import Json
 from tpusystem.model import labels
@@ -49,7 +49,7 @@ async def running(
     async with cluster.watch(PODS, **query) as pods:
         started, count = time.time(), len(manifests)
         await asyncio.gather(*(cluster.api.create(PODS, manifest) for manifest in manifests))
-        seconds = PATIENCE + count * _SECONDS_PER_POD
+        seconds = TIMEOUT_SECONDS + count * _SECONDS_PER_POD
         yield (
             await pods.until("the plain pods to run", lambda: len(pods.objects) == count, seconds) - started,
             pods,

@@ -6,7 +6,7 @@ import time
 
 import aiohttp
 
-from benchmarks.cluster import NAMESPACE, PATIENCE
+from benchmarks.cluster import NAMESPACE, TIMEOUT_SECONDS
 from benchmarks.rows import Row, Samples, within
 from benchmarks.scale.bench import ScaleBench
 from benchmarks.system import System
@@ -19,7 +19,7 @@ _TOKENS = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/default/token"
 
 async def operator_restart(bench: ScaleBench) -> list[Row]:
     cluster, system = bench.cluster, await bench.system()
-    before = await _incarnations(system)
+    before = await _pods_with_epoch(system)
     tokens = await asyncio.gather(*(_token(bench, pod) for pod in await system.pods()))
     metrics = await cluster.operator_metrics_url()
     floor, caught_up, checked = [], [], []
@@ -39,7 +39,7 @@ async def operator_restart(bench: ScaleBench) -> list[Row]:
         "from that start until all have also run a check that was asked for then": Samples(checked),
     }
     note = "One replica, ended by SIGKILL. The kubelet's back-off is left out."
-    restarted = len(before - await _incarnations(system))
+    restarted = len(before - await _pods_with_epoch(system))
     return [
         within(f"catching up after an operator restart, {bench.size}", sides, 3, note),
         Row("workers that it restarted", restarted, "workers", ("<=", 0)),
@@ -50,7 +50,7 @@ async def _all_heard(metrics: str, system: System) -> float:
     """The operator counts an agent only once it has listed the cluster and reviewed that agent's token."""
     labels = f'namespace="{NAMESPACE}",system="{system.name}"'
     line = f"tpusystem_agents_connected{{{labels}}} {len(system.workers)}.0"
-    async with asyncio.timeout(PATIENCE), aiohttp.ClientSession() as session:
+    async with asyncio.timeout(TIMEOUT_SECONDS), aiohttp.ClientSession() as session:
         while True:
             with contextlib.suppress(aiohttp.ClientError):
                 async with session.get(metrics) as page:
@@ -59,7 +59,7 @@ async def _all_heard(metrics: str, system: System) -> float:
             await asyncio.sleep(0.1)
 
 
-async def _incarnations(system: System) -> set[tuple[str, int]]:
+async def _pods_with_epoch(system: System) -> set[tuple[str, int]]:
     return {(pod["metadata"]["uid"], system.status["epoch"]) for pod in await system.pods()}
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from benchmarks.cluster import Cluster, Watch
 from benchmarks.cpu.jobs import Jobs
 from benchmarks.shared_folder import SharedFolder
-from benchmarks.slices.spot_model import Attempt, Change
+from benchmarks.slices.spot_model import Change, SpotAttempt
 from benchmarks.system import System, new_name
 from tpusystem.model.shape import resolve_shape
 
@@ -24,7 +24,7 @@ Working = tuple[object, set[int]]
 class Contender(ABC):
     def __init__(self, cluster: Cluster, generation: str, pools: int) -> None:
         self.pools = range(pools)
-        self.attempts: list[Attempt] = []
+        self.attempts: list[SpotAttempt] = []
         self._cluster, self._generation = cluster, generation
         self._name = new_name("spot")
         self._up_since: dict[int, float] = {}
@@ -55,7 +55,7 @@ class Contender(ABC):
         elif attempt not in (None, self._latest) and pools <= self._up_since.keys():
             self._latest, self._in_use = attempt, pools
             newest = max(self._up_since[pool] for pool in pools)
-            self.attempts.append(Attempt(minute, minute, len(pools), newest, was_lost=False))
+            self.attempts.append(SpotAttempt(minute, minute, len(pools), newest, was_lost=False))
         else:
             self._in_use = set()
 

@@ -49,7 +49,7 @@ async def _recoveries(cluster: Cluster, folder: SharedFolder, count: int, spares
         lost = time.time()
         cluster.sandbox.remove_pool(system.status["slices"][0]["nodePools"][0])
         seconds.append(await folder.reached(run, "stepped", attempt) - lost)
-    folder.tell(run, "finish")
+    folder.write_flag(run, "finish")
     await system.finished(run)
     await system.remove()
     return Samples(seconds[1:])

@@ -20,7 +20,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class SpotAttempt:
     start: float
     end: float
     slices: int

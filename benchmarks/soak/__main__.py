@@ -15,10 +15,10 @@ from benchmarks import machine
 from benchmarks.arguments import interrupt_on_sigterm, new_parser, positive
 from benchmarks.cluster import Cluster
 from benchmarks.soak.faults import KINDS
-from benchmarks.soak.outcomes import Outcome, timings, totals
+from benchmarks.soak.outcomes import TrialOutcome, timings, totals
 from benchmarks.soak.plans import plans
 from benchmarks.soak.rig import Rig
-from benchmarks.soak.trial import Trial
+from benchmarks.soak.trial import FaultTrial
 from tpusystem.model.shape import resolve_shape
 
 _TOPOLOGIES = {2: "2x4", 4: "4x4"}
@@ -30,7 +30,7 @@ _LABEL = (
 
 class Soak:
     def __init__(self, options: argparse.Namespace, text: TextIO) -> None:
-        self.outcomes: list[Outcome] = []
+        self.outcomes: list[TrialOutcome] = []
         self._rigs: list[Rig] = []
         self._options, self._text = options, text
         kinds = [kind for kind in KINDS if not options.only or kind.name in options.only]
@@ -40,7 +40,9 @@ class Soak:
     @property
     def leaks(self) -> tuple[int, int]:
         """Processes and chips."""
-        return sum(len(rig.census.leaked) for rig in self._rigs), sum(rig.leaked_chips for rig in self._rigs)
+        return sum(len(rig.leak_counter.leaked) for rig in self._rigs), sum(
+            rig.leaked_chips for rig in self._rigs
+        )
 
     async def run(self) -> None:
         shape = resolve_shape("v5e", _TOPOLOGIES[self._options.hosts], 4)
@@ -55,7 +57,7 @@ class Soak:
         await rig.set_up()
         await rig.settle()
         while self._faults() < self._options.faults and time.monotonic() < self._deadline:
-            trial, leaks = Trial(rig, next(self._plans)), self.leaks
+            trial, leaks = FaultTrial(rig, next(self._plans)), self.leaks
             self.outcomes.append(outcome := await trial.perform())
             leaked = "" if leaks == self.leaks else f" (processes and chips leaked so far: {self.leaks})"
             print(f"{self._faults():4} {outcome}{leaked}", file=self._text, flush=True)

@@ -11,7 +11,7 @@ import psutil
 import tpusystem
 from benchmarks.cluster import NAMESPACE, PODS
 from benchmarks.shared_folder import command
-from benchmarks.soak.rig import DISK_LIMIT, MEMORY_LIMIT, PATIENCE, Rig
+from benchmarks.soak.rig import DISK_LIMIT, MEMORY_LIMIT, SOAK_TIMEOUT_SECONDS, Rig
 from benchmarks.system import new_name
 from tpusystem.api.common import Json
 from tpusystem.model.reports import Reason
@@ -23,14 +23,14 @@ HANG_SECONDS = 6
 
 
 @dataclass(frozen=True)
-class Target:
+class FaultTarget:
     rig: Rig
     worker: Json
     pool: str
     run: str | None
 
 
-Action = Callable[[Target], Awaitable[None]]
+Action = Callable[[FaultTarget], Awaitable[None]]
 
 
 class When(Enum):
@@ -39,12 +39,12 @@ class When(Enum):
     EITHER = (False, True)
 
 
-async def _nothing(target: Target) -> None:
+async def _nothing(target: FaultTarget) -> None:
     """A fault that is over as soon as it has happened needs no clearing."""
 
 
 @dataclass(frozen=True)
-class Kind:
+class SoakFault:
     name: str
     reason: str | None
     """None when no worker is at fault, and all work ought to carry on."""
@@ -73,55 +73,55 @@ class Kind:
 
 def _in_sandbox(
     name: str, reason: str, weight: int, reveal: Action | None = None, whole_pool: bool = False
-) -> Kind:
+) -> SoakFault:
     """`reveal` opens or checks the chips, which happens only while no run is active."""
 
-    async def inject(target: Target) -> None:
+    async def inject(target: FaultTarget) -> None:
         target.rig.sandbox.fault(name, target.worker["node"])
         if reveal:
             await reveal(target)
 
-    async def clear(target: Target) -> None:
+    async def clear(target: FaultTarget) -> None:
         target.rig.sandbox.clear_fault(target.worker["node"])
 
-    return Kind(name, reason, inject, clear, When.IDLE if reveal else When.EITHER, whole_pool, weight)
+    return SoakFault(name, reason, inject, clear, When.IDLE if reveal else When.EITHER, whole_pool, weight)
 
 
-async def _reopen(target: Target) -> None:
+async def _reopen(target: FaultTarget) -> None:
     await target.rig.system.reinitialize()
 
 
-async def _check(target: Target) -> None:
+async def _check(target: FaultTarget) -> None:
     await target.rig.system.request_check()
 
 
-async def _delete_pod(target: Target) -> None:
+async def _delete_pod(target: FaultTarget) -> None:
     await target.rig.cluster.delete(f"{PODS}/{target.worker['pod']}")
 
 
-async def _evict_pod(target: Target) -> None:
+async def _evict_pod(target: FaultTarget) -> None:
     pod = target.worker["pod"]
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
     await target.rig.cluster.api.create(f"{PODS}/{pod}/eviction", eviction)
 
 
-async def _kill_agent(target: Target) -> None:
+async def _kill_agent(target: FaultTarget) -> None:
     psutil.Process(target.rig.sandbox.container_pids(NAMESPACE, target.worker["pod"])[0]).kill()
 
 
-def _in_program(name: str, reason: str | None, order: str, on_all: bool = False) -> Kind:
+def _in_program(name: str, reason: str | None, order: str, on_all: bool = False) -> SoakFault:
     """`order` is one of the workload's orders with its number. `{}` is replaced by the worker's id."""
 
-    async def withdraw(target: Target) -> None:
+    async def withdraw(target: FaultTarget) -> None:
         for file in target.rig.folder.path.glob(f"{target.run}.order-*"):
             file.unlink(missing_ok=True)
 
-    async def inject(target: Target) -> None:
+    async def inject(target: FaultTarget) -> None:
         assert target.run
         rank = target.worker["id"]
-        target.rig.folder.tell(target.run, f"order-{'all' if on_all else rank}", order.format(rank))
+        target.rig.folder.write_flag(target.run, f"order-{'all' if on_all else rank}", order.format(rank))
 
-    return Kind(
+    return SoakFault(
         name,
         reason,
         inject,
@@ -134,38 +134,38 @@ def _in_program(name: str, reason: str | None, order: str, on_all: bool = False)
     )
 
 
-async def _remove_pool(target: Target) -> None:
+async def _remove_pool(target: FaultTarget) -> None:
     target.rig.remove_pool(target.pool)
 
 
-async def _restore_pool(target: Target) -> None:
+async def _restore_pool(target: FaultTarget) -> None:
     target.rig.add_pool(target.pool)
 
 
-async def _add_other_pool(target: Target) -> None:
+async def _add_other_pool(target: FaultTarget) -> None:
     target.rig.add_pool()
 
 
-async def _kill_operator(target: Target) -> None:
+async def _kill_operator(target: FaultTarget) -> None:
     (await target.rig.cluster.operator()).kill()
 
 
-async def _stop_api_server(target: Target) -> None:
+async def _stop_api_server(target: FaultTarget) -> None:
     await asyncio.to_thread(target.rig.sandbox.stop_api_server)
 
 
-async def _start_api_server(target: Target) -> None:
+async def _start_api_server(target: FaultTarget) -> None:
     # Meanwhile the loop has to notice that its open connections are dead.
     await asyncio.to_thread(target.rig.sandbox.start_api_server)
 
 
-async def _outrank(target: Target) -> None:
+async def _outrank(target: FaultTarget) -> None:
     name, system = new_name("urgent"), target.rig.system
     await system.start_run(name, command("one_step", name), start="Warm", priority=1)
-    await system.succeeded(name, PATIENCE)
+    await system.succeeded(name, SOAK_TIMEOUT_SECONDS)
 
 
-async def _lose_a_spare(target: Target) -> None:
+async def _lose_a_spare(target: FaultTarget) -> None:
     rig = target.rig
     await rig.set_spares(1)
     await rig.until_spares_are_ready()
@@ -174,15 +174,17 @@ async def _lose_a_spare(target: Target) -> None:
     await rig.cluster.delete(f"{PODS}/{spares[target.worker['id']]}")
 
 
-async def _crash_a_session(target: Target) -> None:
+async def _crash_a_session(target: FaultTarget) -> None:
     rig = target.rig
     client = tpusystem.connect(NAMESPACE, kubeconfig=rig.sandbox.kubeconfig)
-    session = rig.session = await asyncio.to_thread(client.session, rig.system.name, timeout=PATIENCE)
+    session = rig.session = await asyncio.to_thread(
+        client.session, rig.system.name, timeout=SOAK_TIMEOUT_SECONDS
+    )
     await asyncio.to_thread(session.execute, "import jax")
     rig.sandbox.fault("crash", target.worker["node"])
 
 
-async def _close_the_session(target: Target) -> None:
+async def _close_the_session(target: FaultTarget) -> None:
     if session := target.rig.session:
         await asyncio.to_thread(session.close)
 
@@ -198,9 +200,9 @@ KINDS = (
     _in_sandbox("node-loss", Reason.NODE_LOST, 1),
     _in_sandbox("preempt", Reason.PREEMPTED, 1, whole_pool=True),
     _in_sandbox("maintenance", Reason.MAINTENANCE, 1),
-    Kind("pod-deleted", Reason.POD_DELETED, _delete_pod),
-    Kind("pod-evicted", Reason.POD_EVICTED, _evict_pod),
-    Kind("agent-killed", Reason.AGENT_RESTARTED, _kill_agent),
+    SoakFault("pod-deleted", Reason.POD_DELETED, _delete_pod),
+    SoakFault("pod-evicted", Reason.POD_EVICTED, _evict_pod),
+    SoakFault("agent-killed", Reason.AGENT_RESTARTED, _kill_agent),
     replace(_in_sandbox("tpu-fault", Reason.TPU_FAULT, 6), when=When.RUNNING),
     _in_program("out-of-memory", Reason.OUT_OF_MEMORY, f"allocate {MEMORY_LIMIT}"),
     _in_program("out-of-disk", Reason.OUT_OF_DISK, f"fill_the_disk {DISK_LIMIT + (1 << 20)}"),
@@ -224,17 +226,17 @@ KINDS = (
     _in_program("pause-on-all", None, f"sleep {HANG_SECONDS - 1}", on_all=True),
     _in_program("evaluating-alone", None, f"evaluate {HANG_SECONDS + 2}"),
     _in_program("long-compile", None, f"compile_slowly {HANG_SECONDS + 2}"),
-    Kind("pool-recreated", Reason.PREEMPTED, _remove_pool, _restore_pool, whole_pool=True),
-    Kind("pool-renamed", Reason.PREEMPTED, _remove_pool, _add_other_pool, whole_pool=True),
-    Kind("session-crashed", Reason.RUNTIME_CRASHED, _crash_a_session, _close_the_session, When.IDLE),
-    Kind("spare-lost", None, _lose_a_spare),
-    Kind("outranked", None, _outrank, when=When.RUNNING, weight=3, restarts_the_run=True),
-    Kind("operator-killed", None, _kill_operator),
-    Kind("api-server-restarted", None, _stop_api_server, _start_api_server),
+    SoakFault("pool-recreated", Reason.PREEMPTED, _remove_pool, _restore_pool, whole_pool=True),
+    SoakFault("pool-renamed", Reason.PREEMPTED, _remove_pool, _add_other_pool, whole_pool=True),
+    SoakFault("session-crashed", Reason.RUNTIME_CRASHED, _crash_a_session, _close_the_session, When.IDLE),
+    SoakFault("spare-lost", None, _lose_a_spare),
+    SoakFault("outranked", None, _outrank, when=When.RUNNING, weight=3, restarts_the_run=True),
+    SoakFault("operator-killed", None, _kill_operator),
+    SoakFault("api-server-restarted", None, _stop_api_server, _start_api_server),
 )
 
 
-def deal(kinds: list[Kind], chance: random.Random) -> Iterator[Kind]:
+def draw_kinds(kinds: list[SoakFault], chance: random.Random) -> Iterator[SoakFault]:
     """Yields each kind once, so that none is left out by luck, and then kinds by their weights."""
     yield from chance.sample(kinds, len(kinds))
     deck = [kind for kind in kinds for _ in range(kind.weight)]

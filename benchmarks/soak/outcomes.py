@@ -17,7 +17,7 @@ class Blame(str, Enum):
 
 
 @dataclass
-class Outcome:
+class TrialOutcome:
     kind: str
     worker: int
     start: str | None
@@ -63,7 +63,7 @@ class Outcome:
         return f"{self.kind:21}worker {self.worker}, {state:8}{', '.join([*news, verdict])}"
 
 
-def totals(outcomes: Sequence[Outcome], processes: int, chips: int) -> dict[str, int]:
+def totals(outcomes: Sequence[TrialOutcome], processes: int, chips: int) -> dict[str, int]:
     blames = Counter(outcome.blame for outcome in outcomes)
     return {
         "faults": sum(outcome.faults for outcome in outcomes),
@@ -86,7 +86,7 @@ def totals(outcomes: Sequence[Outcome], processes: int, chips: int) -> dict[str,
     }
 
 
-def timings(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Samples]]:
+def timings(outcomes: Sequence[TrialOutcome]) -> dict[str, dict[str, Samples]]:
     """Seconds from the injection, for all faults that overlapped nothing and for each kind."""
     outcomes = [outcome for outcome in outcomes if not outcome.overlap]
     kinds = sorted({outcome.kind for outcome in outcomes})
@@ -94,7 +94,7 @@ def timings(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Samples]]:
     return {name: _timings(group) for name, group in groups.items()}
 
 
-def _timings(outcomes: Sequence[Outcome]) -> dict[str, Samples]:
+def _timings(outcomes: Sequence[TrialOutcome]) -> dict[str, Samples]:
     seconds = {
         "detect": [each.seconds_to_detect for each in outcomes if each.seconds_to_detect is not None],
         "recover": [each.seconds_to_recover for each in outcomes if each.seconds_to_recover is not None],

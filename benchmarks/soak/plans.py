@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 
-from benchmarks.soak.faults import KINDS, Kind, deal
+from benchmarks.soak.faults import KINDS, SoakFault, draw_kinds
 from tpusystem.model.reports import Reason
 
 _SECOND_FAULTS = (
@@ -39,7 +39,7 @@ class Edit(str, Enum):
 
 @dataclass(frozen=True)
 class Plan:
-    faults: tuple[tuple[Kind, int], ...]
+    faults: tuple[tuple[SoakFault, int], ...]
     """Each fault comes with its worker."""
     start: str | None
     """The start of the trial's run. It is None for an idle system."""
@@ -50,10 +50,10 @@ class Plan:
     """The seconds between the fault and what overlaps it."""
 
 
-def plans(kinds: list[Kind], hosts: int, share: float, chance: random.Random) -> Iterator[Plan]:
+def plans(kinds: list[SoakFault], hosts: int, share: float, chance: random.Random) -> Iterator[Plan]:
     """At least `share` of the faults overlap something. Two that overlap each other both count."""
     total = overlapping = 0
-    for kind in deal(kinds, chance):
+    for kind in draw_kinds(kinds, chance):
         first, second = chance.sample(range(hosts), 2)
         faults, overlap = [(kind, first)], None
         during_run = chance.choice(kind.when.value)

@@ -5,7 +5,7 @@ import time
 
 from benchmarks.cluster import PODS, Cluster
 from benchmarks.shared_folder import SharedFolder
-from benchmarks.soak.census import Census
+from benchmarks.soak.leaks import LeakCounter
 from benchmarks.system import System, condition, new_name
 from tpusystem.api.common import Json
 from tpusystem.client.session.session import Session
@@ -13,7 +13,7 @@ from tpusystem.model.shape import Shape
 
 MEMORY_LIMIT = 768 << 20
 DISK_LIMIT = 64 << 20
-PATIENCE = 90
+SOAK_TIMEOUT_SECONDS = 90
 LABELS = {"soak": "true"}
 
 _TRIALS_WITH_A_SPARE = 5
@@ -24,7 +24,7 @@ class Rig:
         self.cluster = cluster
         self.sandbox = cluster.sandbox
         self.folder = SharedFolder(cluster.scratch / "shared", shape.hosts)
-        self.census = Census(cluster.sandbox)
+        self.leak_counter = LeakCounter(cluster.sandbox)
         self.leaked_chips = 0
         self.spares = 0
         self.session: Session | None = None
@@ -56,14 +56,14 @@ class Rig:
         if self.spares and self._trials_with_the_spare > _TRIALS_WITH_A_SPARE:
             await self.set_spares(0)
         # The answer comes after all edits, and shows that the newest runtime has started.
-        await system.check(PATIENCE)
-        await system.idle(seconds=PATIENCE)
+        await system.check(SOAK_TIMEOUT_SECONDS)
+        await system.idle(seconds=SOAK_TIMEOUT_SECONDS)
         if system.status.get("recovery", {}).get("avoided"):
             epoch = system.status["epoch"]
             await system.reinitialize()
-            await system.idle(epoch, PATIENCE)
-            await system.check(PATIENCE)
-        await self.cluster.systems.until("the system to be Healthy", self.is_healthy, PATIENCE)
+            await system.idle(epoch, SOAK_TIMEOUT_SECONDS)
+            await system.check(SOAK_TIMEOUT_SECONDS)
+        await self.cluster.systems.until("the system to be Healthy", self.is_healthy, SOAK_TIMEOUT_SECONDS)
 
     async def set_spares(self, count: int) -> None:
         self.spares, self._trials_with_the_spare = count, 0
@@ -76,7 +76,7 @@ class Rig:
                 condition(status, "SparesReady").get("status") == "True"
             )
 
-        await self.cluster.systems.until("the spare to be ready", are_ready, PATIENCE)
+        await self.cluster.systems.until("the spare to be ready", are_ready, SOAK_TIMEOUT_SECONDS)
 
     async def is_whole(self) -> bool:
         """Whether every worker's pod exists and is not being deleted."""
@@ -89,7 +89,7 @@ class Rig:
     async def count_leaks(self, slices: int = 1) -> None:
         """A chip has leaked if a pod or a claim holds it that the system has no use for."""
         slices += self.spares * slices
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + SOAK_TIMEOUT_SECONDS
         while True:
             pods, status = (await self.cluster.api.get(PODS))["items"], self.system.status
             holding = [pod for pod in pods if pod["spec"].get("nodeName")]
@@ -100,7 +100,7 @@ class Rig:
                 break
             await asyncio.sleep(0.1)
         self.leaked_chips += max(extra, 0) * self._shape.chips_per_host
-        await self.census.count([pod["metadata"]["name"] for pod in holding])
+        await self.leak_counter.count([pod["metadata"]["name"] for pod in holding])
 
     def is_healthy(self) -> bool:
         return condition(self.system.status, "Healthy").get("status") == "True"

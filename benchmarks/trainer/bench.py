@@ -10,13 +10,13 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.cluster import PATIENCE, PODS, Cluster, Watch
+from benchmarks.cluster import PODS, TIMEOUT_SECONDS, Cluster, Watch
 from benchmarks.cpu.jobs import JOB_LABEL, Jobs
 from benchmarks.rows import Samples
 from benchmarks.settings import Settings
 from benchmarks.shared_folder import CACHE_EVERYTHING, IN_PODS, SharedFolder
 from benchmarks.system import System, new_name
-from benchmarks.trainer.tree import COMMAND, Tree
+from benchmarks.trainer.tree import COMMAND, Checkout
 from tpusystem.model.shape import resolve_shape
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class TrainerBench:
         self.cluster = cluster
         self.settings = settings
         self.folder = SharedFolder(cluster.scratch / "shared", SHAPE.hosts)
-        self.tree = Tree(self.folder.path / "tree", seed=0)
+        self.tree = Checkout(self.folder.path / "tree", seed=0)
         self.jobs = Jobs(cluster, job_pods, self.folder, SHAPE)
         pool = f"{SHAPE.generation.name}:{SHAPE.topology}:{SHAPE.chips_per_host}"
         self.system_nodes = cluster.sandbox.add_pool(pool, name="system")
@@ -73,7 +73,7 @@ class TrainerBench:
     async def until_quiet(self) -> None:
         """All sides share the processors, so priming must not run into the next sample."""
         await self.system.idle()
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             while await asyncio.to_thread(psutil.cpu_percent, 0.5) > _QUIET_PERCENT:
                 pass
 

@@ -12,7 +12,7 @@ from benchmarks.rows import Row, Samples, faster, within
 from benchmarks.shared_folder import IN_PODS
 from benchmarks.system import new_name
 from benchmarks.trainer.bench import OWN_CACHES, SHARED_CACHE, TrainerBench
-from benchmarks.trainer.tree import COMMAND, MEBIBYTES, Tree
+from benchmarks.trainer.tree import COMMAND, MEBIBYTES, Checkout
 
 _JOBS = {"Job with no shared cache": OWN_CACHES, "Job with a warm shared cache": SHARED_CACHE}
 _TRAINING_SECONDS = 20
@@ -125,7 +125,7 @@ def _against_jobs(
 async def unchanged(bench: TrainerBench) -> list[Row]:
     """The program is a Warm one that prints at once, so that nothing hides what the tree costs."""
     (empty := bench.cluster.scratch / "empty").mkdir()
-    other = Tree(bench.cluster.scratch / "other", seed=1)
+    other = Checkout(bench.cluster.scratch / "other", seed=1)
 
     async def first_line(folder: Path) -> float:
         entered, printed = await bench.cli(folder, "--warm", "--", "python", "-m", "platform")

@@ -30,7 +30,7 @@ _IGNORED = (
 )
 
 
-class Tree:
+class Checkout:
     def __init__(self, path: Path, seed: int) -> None:
         self.path = path
         self._edits = itertools.count(1)

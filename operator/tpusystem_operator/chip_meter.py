@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tpusystem.api.run import TPURun
 from tpusystem.api.system_status import SystemStatus
-from tpusystem.api.usage import Activity
+from tpusystem.api.usage import ChipActivity
 from tpusystem_operator.decisions.diagnosis.progress import FAILURES
 from tpusystem_operator.facts import Key
 
@@ -47,9 +47,9 @@ class ChipMeter:
 
 
 def _use_of(status: SystemStatus, run: TPURun | None) -> _Use:
-    activity = status.chip_time.activity if status.chip_time else Activity.IDLE
-    if activity is not Activity.RUNNING:
-        return "", "lost" if activity is Activity.RECOVERING else "idle"
+    activity = status.chip_time.activity if status.chip_time else ChipActivity.IDLE
+    if activity is not ChipActivity.RUNNING:
+        return "", "lost" if activity is ChipActivity.RECOVERING else "idle"
     stopping = status.launch.stopping if status.launch else None
     diagnosis = run.status.diagnosis if run else None
     is_lost = (stopping and stopping.cause in FAILURES) or (diagnosis and diagnosis.since)

@@ -32,9 +32,9 @@ from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError, Kube
 from tpusystem_operator.kube.connection import Connection
 from tpusystem_operator.kube.events import Events
-from tpusystem_operator.kube.lease import Deposed, Lease
+from tpusystem_operator.kube.lease import Lease, LeaseLost
 from tpusystem_operator.kube.watches import HistoryRewound, Watches
-from tpusystem_operator.kube.writer import Writer
+from tpusystem_operator.kube.writer import ApiWriter
 from tpusystem_operator.manifests import bundle
 from tpusystem_operator.metrics import Metrics
 from tpusystem_operator.placer import Placer
@@ -66,7 +66,7 @@ async def _operate(flags: argparse.Namespace) -> None:
     tls.set_ecdh_curve(TLS_CURVE)
     tls.sslobject_class = heap.TrimsWhenFreed
     authority.issue_into(tls, life)
-    writer = Writer(api, cache, lease, service, authority.pem)
+    writer = ApiWriter(api, cache, lease, service, authority.pem)
     defaults = Defaults(flags.worker_image, bundle.agent().sha256, flags.idle_shutdown_seconds)
     dispatcher = Dispatcher(cache, queue.wake, time.time)
     usage = UsageKeeper(api, cache, lease, time.time)
@@ -109,14 +109,14 @@ async def _operate(flags: argparse.Namespace) -> None:
     terminated = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, terminated.set)
-    await probes.serve(flags.address, flags.metrics_port, metrics.registry, lambda: watches.is_deaf)
+    await probes.serve(flags.address, flags.metrics_port, metrics.registry, lambda: watches.are_stalled)
     endpoint = Endpoint(api, cache, sessions, lease, watches.caught_up)
     exit_code = 1
     try:
         serving = endpoint.serve(flags.address, flags.port, tls)
         await _first_to_end(serving, authority.keep_renewing(tls, life), lead(), terminated.wait())
         exit_code = 0
-    except Deposed:
+    except LeaseLost:
         log.warning("Another replica leads now. Restarting as the standby.")
     except HistoryRewound:
         log.warning("The API server's objects have gone back in time. Restarting, to read them anew.")

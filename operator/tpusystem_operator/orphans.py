@@ -3,10 +3,10 @@
 from tpusystem_operator import kueue, names
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.kube.cache import Cache
-from tpusystem_operator.kube.writer import Writer
+from tpusystem_operator.kube.writer import ApiWriter
 
 
-async def clean_up_orphans(namespace: str, cache: Cache, sessions: Sessions, writer: Writer) -> None:
+async def clean_up_orphans(namespace: str, cache: Cache, sessions: Sessions, writer: ApiWriter) -> None:
     pods = []
     for owner, owned in cache.orphans(namespace).items():
         pods += [pod for pod in owned.values() if not pod.gone]

@@ -8,7 +8,7 @@ from tpusystem_operator.decisions.state.decision import Event
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.kube.events import Events
-from tpusystem_operator.kube.writer import Writer
+from tpusystem_operator.kube.writer import ApiWriter
 from tpusystem_operator.manifests import network_policies
 from tpusystem_operator.manifests.network_policies import Policy
 from tpusystem_operator.reasons import EventReason
@@ -24,7 +24,13 @@ class PolicyWriter:
     """The policy that was last sent, and the one that was stored. Admission may change a policy."""
 
     async def update(
-        self, system: TPUSystem, spec: ResolvedSpec, cache: Cache, writer: Writer, events: Events, now: float
+        self,
+        system: TPUSystem,
+        spec: ResolvedSpec,
+        cache: Cache,
+        writer: ApiWriter,
+        events: Events,
+        now: float,
     ) -> None:
         """A refusal does not stop the system: a cluster may keep its policies to its owner."""
         if not system.status.pods or now < self.retry_at:

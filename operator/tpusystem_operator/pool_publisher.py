@@ -13,7 +13,7 @@ from tpusystem.model import labels
 from tpusystem_operator.facts import Key
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError
-from tpusystem_operator.kube.writer import Writer
+from tpusystem_operator.kube.writer import ApiWriter
 from tpusystem_operator.manifests import config_maps
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ _ANOTHER_WORKLOAD = Key("", "")
 
 
 class PoolPublisher:
-    def __init__(self, cache: Cache, writer: Writer) -> None:
+    def __init__(self, cache: Cache, writer: ApiWriter) -> None:
         self._cache = cache
         self._writer = writer
         self._published: dict[str, object] = {}

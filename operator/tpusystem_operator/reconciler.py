@@ -23,7 +23,7 @@ from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.kube.events import Events
 from tpusystem_operator.kube.lease import Lease
 from tpusystem_operator.kube.resources import RUNS, SYSTEMS
-from tpusystem_operator.kube.writer import Writer
+from tpusystem_operator.kube.writer import ApiWriter
 from tpusystem_operator.metrics import Metrics
 from tpusystem_operator.placer import Placer
 from tpusystem_operator.policy_writer import PolicyWriter
@@ -54,7 +54,7 @@ class Reconciler:
     cache: Cache
     sessions: Sessions
     placer: Placer
-    writer: Writer
+    writer: ApiWriter
     events: Events
     metrics: Metrics
     lease: Lease

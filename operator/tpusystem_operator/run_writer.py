@@ -8,14 +8,14 @@ from tpusystem.api.system import TPUSystem
 from tpusystem_operator.decisions.state.decision import Decision, Event
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.kube.events import Events
-from tpusystem_operator.kube.writer import Writer
+from tpusystem_operator.kube.writer import ApiWriter
 from tpusystem_operator.reasons import EventReason
 from tpusystem_operator.refusals import Refusals
 
 
 @dataclass(frozen=True)
 class RunWriter:
-    writer: Writer
+    writer: ApiWriter
     events: Events
     clock: Callable[[], float]
 

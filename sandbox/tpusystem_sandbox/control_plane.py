@@ -3,12 +3,12 @@
 import base64
 import json
 
-from tpusystem_sandbox.folder import Folder, write_atomically
+from tpusystem_sandbox.folder import SandboxFolder, write_atomically
 from tpusystem_sandbox.network import API_PORT, ETCD_PEER_PORT, ETCD_PORT
 from tpusystem_sandbox.pki import ADMIN, API_SERVER, SERVER
 
 
-def etcd(folder: Folder) -> list[str]:
+def etcd(folder: SandboxFolder) -> list[str]:
     pki, host = folder.pki, folder.network.host
     clients, peers = f"https://{host}:{ETCD_PORT}", f"https://{host}:{ETCD_PEER_PORT}"
     tls = [
@@ -35,7 +35,7 @@ def etcd(folder: Folder) -> list[str]:
     ]
 
 
-def api_server(folder: Folder) -> list[str]:
+def api_server(folder: SandboxFolder) -> list[str]:
     pki, network = folder.pki, folder.network
     return [
         f"{folder.tools}/kube-apiserver",
@@ -70,7 +70,7 @@ def api_server(folder: Folder) -> list[str]:
     ]
 
 
-def controller_manager(folder: Folder) -> list[str]:
+def controller_manager(folder: SandboxFolder) -> list[str]:
     return [
         f"{folder.tools}/kube-controller-manager",
         *_as_only_instance(folder),
@@ -87,15 +87,15 @@ def controller_manager(folder: Folder) -> list[str]:
     ]
 
 
-def scheduler(folder: Folder) -> list[str]:
+def scheduler(folder: SandboxFolder) -> list[str]:
     return [f"{folder.tools}/kube-scheduler", *_as_only_instance(folder)]
 
 
-def _as_only_instance(folder: Folder) -> list[str]:
+def _as_only_instance(folder: SandboxFolder) -> list[str]:
     return [f"--kubeconfig={folder.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
 
 
-def write_kubeconfig(folder: Folder) -> None:
+def write_kubeconfig(folder: SandboxFolder) -> None:
     def embed(name: str) -> str:
         return base64.b64encode((folder.pki / name).read_bytes()).decode()
 

@@ -12,7 +12,7 @@ import psutil
 
 from tpusystem_sandbox import default_signals
 from tpusystem_sandbox.errors import SandboxError
-from tpusystem_sandbox.folder import Folder, write_atomically
+from tpusystem_sandbox.folder import SandboxFolder, write_atomically
 
 # We keep our children to reap them, and so that Popen does not warn of those that we leave running.
 # The key is the path of the pid file.
@@ -20,7 +20,7 @@ _children: dict[Path, subprocess.Popen[bytes]] = {}
 
 
 class Daemons:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: SandboxFolder) -> None:
         self._folder = folder
 
     def start(self, name: str, command: Sequence[str], pass_fds: Sequence[int] = ()) -> None:
@@ -39,35 +39,35 @@ class Daemons:
                 start_new_session=True,
             )
         _children[self._folder.pids / name] = child
-        write_atomically(self._folder.pids / name, f"{child.pid} {_birth(child.pid)}".encode())
+        write_atomically(self._folder.pids / name, f"{child.pid} {_start_stamp(child.pid)}".encode())
 
     def pid(self, name: str) -> int | None:
         """Returns None unless the process that we started still runs. Its id may since have been reused."""
         try:
-            pid, birth = (self._folder.pids / name).read_text().split()
+            pid, stamp = (self._folder.pids / name).read_text().split()
         except FileNotFoundError:
             return None
-        return int(pid) if _birth(int(pid)) == birth else None
+        return int(pid) if _start_stamp(int(pid)) == stamp else None
 
     def stop(self, name: str) -> None:
         """Kills it and all its descendants. None of them has anything to save."""
         if (pid := self.pid(name)) is not None:
-            self._kill_family(name, pid)
+            self._kill_tree(name, pid)
         # One that exited by itself is a zombie until now. One whose pid file was removed still runs.
         if child := _children.pop(self._folder.pids / name, None):
             child.kill()
             child.wait()
 
-    def _kill_family(self, name: str, pid: int) -> None:
-        family = []
+    def _kill_tree(self, name: str, pid: int) -> None:
+        tree = []
         with suppress(psutil.NoSuchProcess):
             daemon = psutil.Process(pid)
             daemon.suspend()  # This keeps it from starting a child after we have listed them.
-            family = [*daemon.children(recursive=True), daemon]
-        for process in family:
+            tree = [*daemon.children(recursive=True), daemon]
+        for process in tree:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        self.wait_for(f"{name} to end", lambda: all(map(_has_ended, family)))
+        self.wait_for(f"{name} to end", lambda: all(map(_has_ended, tree)))
 
     def wait_for(
         self, what: str, condition: Callable[[], bool], needs: Sequence[str] = (), seconds: float = 180
@@ -87,7 +87,7 @@ class Daemons:
         return self._folder.logs / f"{name}.log"
 
 
-def _birth(pid: int) -> str | None:
+def _start_stamp(pid: int) -> str | None:
     """Returns the boot and tick at which a live process began. psutil's time would move with the clock."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()

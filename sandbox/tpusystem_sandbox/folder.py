@@ -20,7 +20,7 @@ class SandboxRecord:
     made_folder: bool
 
 
-class Folder:
+class SandboxFolder:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.marker = root / "tpusystem-sandbox.json"

@@ -21,7 +21,7 @@ from tpusystem_sandbox import control_plane, pki, storage
 from tpusystem_sandbox.daemons import Daemons
 from tpusystem_sandbox.errors import SandboxError
 from tpusystem_sandbox.faults import parse_fault
-from tpusystem_sandbox.folder import Folder
+from tpusystem_sandbox.folder import SandboxFolder
 from tpusystem_sandbox.network import API_PORT, CONTROL_PORT, claim_network
 from tpusystem_sandbox.pools import PoolSummary, parse_pool
 from tpusystem_sandbox.tools import install_tools, require_user_namespaces
@@ -43,7 +43,7 @@ class Sandbox:
     def __init__(self, directory: str | Path) -> None:
         """Attaches to the sandbox that was started in this folder."""
         self.directory = Path(directory).expanduser().resolve()
-        self._folder = Folder(self.directory)
+        self._folder = SandboxFolder(self.directory)
         self._daemons = Daemons(self._folder)
         self.kubeconfig = self._folder.kubeconfig
         if not self._folder.marker.exists():
@@ -51,7 +51,7 @@ class Sandbox:
 
     @staticmethod
     def exists(directory: str | Path) -> bool:
-        return Folder(Path(directory).expanduser()).marker.exists()
+        return SandboxFolder(Path(directory).expanduser()).marker.exists()
 
     @classmethod
     def up(
@@ -65,7 +65,7 @@ class Sandbox:
         specs = list(pools)
         for spec in specs:
             parse_pool(spec)
-        folder = Folder(Path(directory).expanduser().resolve())
+        folder = SandboxFolder(Path(directory).expanduser().resolve())
         if folder.marker.exists():
             cls(folder.root)._clear_away_if_dead()
         tools = install_tools()

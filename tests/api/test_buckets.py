@@ -3,7 +3,7 @@ import yaml
 
 from tpusystem.api.buckets import DRIVER, Bucket, with_missing_options
 from tpusystem.bundled import EXAMPLES
-from tpusystem.client.systems.storage import check_size, for_bucket
+from tpusystem.client.systems.storage import check_volume_size, for_bucket
 from tpusystem.model.errors import InvalidSpec
 
 
@@ -33,7 +33,7 @@ def test_what_is_no_bucket_or_would_become_another_option_is_refused(text):
 @pytest.mark.parametrize("size", ["100", "1TB", "-1Ti", "big", "NaN", "Infinity", " 1Ti"])
 def test_what_is_no_size_is_refused(size):
     with pytest.raises(InvalidSpec, match="100Gi or 1Ti"):
-        check_size(size)
+        check_volume_size(size)
 
 
 def test_what_a_template_has_chosen_stays_under_any_of_its_names():

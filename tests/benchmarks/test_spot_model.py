@@ -1,11 +1,11 @@
-from benchmarks.slices.spot_model import Attempt, Change, billed, trace
+from benchmarks.slices.spot_model import Change, SpotAttempt, billed, trace
 
 
 def test_a_lost_attempt_keeps_what_it_saved_and_one_that_was_stopped_keeps_all():
-    assert Attempt(100, 129, slices=4, newest_pool_since=0, was_lost=True).trained == 4 * 20
-    assert Attempt(100, 129, slices=3, newest_pool_since=0, was_lost=False).trained == 3 * 27
-    assert Attempt(100, 129, slices=3, newest_pool_since=99, was_lost=False).trained == 3 * 25
-    assert Attempt(100, 101, slices=3, newest_pool_since=99, was_lost=False).trained == 0
+    assert SpotAttempt(100, 129, slices=4, newest_pool_since=0, was_lost=True).trained == 4 * 20
+    assert SpotAttempt(100, 129, slices=3, newest_pool_since=0, was_lost=False).trained == 3 * 27
+    assert SpotAttempt(100, 129, slices=3, newest_pool_since=99, was_lost=False).trained == 3 * 25
+    assert SpotAttempt(100, 101, slices=3, newest_pool_since=99, was_lost=False).trained == 0
 
 
 def test_a_pool_is_billed_only_while_it_is_up():

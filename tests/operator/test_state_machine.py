@@ -163,7 +163,7 @@ class Cluster(RuleBasedStateMachine):
     @rule(choice=choices, age=choices)
     def a_report_arrives_again(self, choice, age):
         for agent in pick(self.world.agents.values(), choice):
-            self.world.hear(agent, *pick(agent.sent, age))
+            self.world.record_report(agent, *pick(agent.sent, age))
 
     @rule(name=systems, age=st.none() | choices)
     def status_is_restored(self, name, age):

@@ -115,7 +115,7 @@ def test_partition_dims_cut_a_replicas_batch_among_its_cores(hosts, name):
     for replica, cores in enumerate(replicas):
         tiles = [np.split(observer.images(), len(replicas))[replica]]
         for axis, parts in enumerate(dims):
-            tiles = [piece for tile in tiles for piece in np.split(tile, parts, axis)]
+            tiles = [part for tile in tiles for part in np.split(tile, parts, axis)]
         for core, tile in zip(cores, tiles, strict=True):
             np.testing.assert_array_equal(images[core], tile)
             np.testing.assert_array_equal(labels[core], np.split(np.arange(32), len(replicas))[replica])

@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tpusystem_cli.commands.local import sandbox as command
-from tpusystem_sandbox.folder import Folder
+from tpusystem_sandbox.folder import SandboxFolder
 from tpusystem_sandbox.network import Network
 
 
@@ -14,7 +14,7 @@ def run(directory, *args):
 
 
 def test_exports_survive_the_shell(tmp_path):
-    folder = Folder(tmp_path / "it's $here")
+    folder = SandboxFolder(tmp_path / "it's $here")
     folder.create(Network(16), Path("unused"))
 
     script = run(folder.root, "env").stdout + 'echo "$KUBECONFIG"; echo "${PATH%%:*}"'

@@ -7,13 +7,13 @@ import pytest
 from tests.cluster.tenant import until
 from tests.sandbox.signal_state import NO_SIGNALS, SHOW_SIGNALS, signals_in
 from tpusystem_sandbox.daemons import Daemons
-from tpusystem_sandbox.folder import Folder
+from tpusystem_sandbox.folder import SandboxFolder
 from tpusystem_sandbox.network import Network
 
 
 @pytest.fixture
 def daemons(tmp_path):
-    folder = Folder(tmp_path)
+    folder = SandboxFolder(tmp_path)
     folder.create(Network(16), Path("unused"))
     own = Daemons(folder)
     yield own

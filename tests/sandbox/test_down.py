@@ -9,13 +9,13 @@ import pytest
 from tests.cluster.tenant import until
 from tpusystem_sandbox.daemons import Daemons
 from tpusystem_sandbox.errors import SandboxError
-from tpusystem_sandbox.folder import Folder
+from tpusystem_sandbox.folder import SandboxFolder
 from tpusystem_sandbox.network import Network, claim_network
 from tpusystem_sandbox.sandbox import Sandbox
 
 
 def created(root):
-    folder = Folder(root)
+    folder = SandboxFolder(root)
     folder.create(Network(16), Path("unused"))
     return folder
 

@@ -2,7 +2,7 @@ import asyncio
 import itertools
 import time
 
-from tpusystem_sandbox.folder import Folder
+from tpusystem_sandbox.folder import SandboxFolder
 from tpusystem_sandbox.kubelet.volumes import Volume
 
 POD = {"metadata": {"namespace": "n", "name": "p", "uid": "u"}, "spec": {"serviceAccountName": "default"}}
@@ -19,7 +19,7 @@ class TokenIssuer:
 def test_a_token_is_renewed_late_in_its_life_and_before_it_expires(tmp_path, monkeypatch):
     sources = [{"serviceAccountToken": {"path": "token", "expirationSeconds": 600}}]
     spec = {"name": "v", "projected": {"sources": sources, "defaultMode": 0o644}}
-    volume = Volume(TokenIssuer(), spec, tmp_path, Folder(tmp_path))
+    volume = Volume(TokenIssuer(), spec, tmp_path, SandboxFolder(tmp_path))
 
     def token_at(second):
         monkeypatch.setattr(time, "time", lambda: second)

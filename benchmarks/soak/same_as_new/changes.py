@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from benchmarks.soak.same_as_new.project import SECRET_MARK, Run, wheel
+from benchmarks.soak.same_as_new.project import SECRET_MARK, ProjectRun, wheel
 
-Change = Callable[[Run], Run]
+Change = Callable[[ProjectRun], ProjectRun]
 Kinds = Mapping[str, Sequence[Change]]
 
 _WHEEL = "greeting-1.0-py3-none-any.whl"
@@ -13,7 +13,7 @@ _SEED_NUMPY = "import numpy; numpy_seeded = numpy.random.seed(0)"
 
 
 def _all(*changes: Change) -> Change:
-    def change(run: Run) -> Run:
+    def change(run: ProjectRun) -> ProjectRun:
         for one in changes:
             run = one(run)
         return run
@@ -30,7 +30,7 @@ def _last(line: str) -> Change:
 
 
 def _after(module: str, line: str) -> Change:
-    def change(run: Run) -> Run:
+    def change(run: ProjectRun) -> ProjectRun:
         at = run.imports.index(f"import {module}") + 1
         return replace(run, imports=(*run.imports[:at], line, *run.imports[at:]))
 
@@ -55,7 +55,7 @@ def _as_a_constant(name: str, value: str) -> Change:
 
 
 def _from_an_argument(name: str, value: str) -> Change:
-    def change(run: Run) -> Run:
+    def change(run: ProjectRun) -> ProjectRun:
         line = f"os.environ[{name!r}] = sys.argv[{len(run.arguments) + 1}]"
         return replace(_first(line, name)(run), arguments=(*run.arguments, value))
 
@@ -141,5 +141,5 @@ OF_REAL_PACKAGES: Kinds = {
     "the precision": _variable("JAX_DEFAULT_MATMUL_PRECISION", "highest", "bfloat16"),
 }
 
-WITHOUT_JAX = Run(("import toolkit",))
-WITH_JAX = Run(("import jax", "import numpy", "import toolkit"))
+WITHOUT_JAX = ProjectRun(("import toolkit",))
+WITH_JAX = ProjectRun(("import jax", "import numpy", "import toolkit"))

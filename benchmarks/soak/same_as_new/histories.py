@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from benchmarks.soak.same_as_new.changes import Change, Kinds
-from benchmarks.soak.same_as_new.project import Run
+from benchmarks.soak.same_as_new.project import ProjectRun
 from tpusystem.model.commands import READ_AT_START
 
 _SHARE_KEPT = 0.3
@@ -18,7 +18,7 @@ _SHARE_WITH_A_NEW_POD = 0.06
 
 @dataclass(frozen=True)
 class Turn:
-    run: Run
+    run: ProjectRun
     start: str
     changes: str
     """How it differs from the plain project, in words."""
@@ -28,7 +28,7 @@ class Turn:
         return f"{self.start}{' after a pod was replaced' if self.replaces_a_pod else ''}: {self.changes}"
 
 
-def history(plain: Run, kinds: Kinds, chance: random.Random) -> Iterator[Turn]:
+def history(plain: ProjectRun, kinds: Kinds, chance: random.Random) -> Iterator[Turn]:
     """Goes through every variant of every kind once. Some stay in force while other kinds have their turn."""
     kept: dict[str, Change] = {}
     yield from _turns(plain, kinds, kept, chance)
@@ -46,7 +46,9 @@ def history(plain: Run, kinds: Kinds, chance: random.Random) -> Iterator[Turn]:
         yield from _turns(plain, kinds, kept, chance)
 
 
-def _turns(run: Run, kinds: Kinds, changes: dict[str, Change], chance: random.Random) -> Iterator[Turn]:
+def _turns(
+    run: ProjectRun, kinds: Kinds, changes: dict[str, Change], chance: random.Random
+) -> Iterator[Turn]:
     for change in changes.values():
         run = change(run)
     words = ", ".join(f"{kind} #{kinds[kind].index(change)}" for kind, change in changes.items()) or "plain"

@@ -84,7 +84,7 @@ report.report(globals(), pathlib.Path(FILES))
 
 
 @dataclass(frozen=True)
-class Run:
+class ProjectRun:
     """Describes a run, except for its start mode."""
 
     imports: tuple[str, ...]

@@ -10,14 +10,14 @@ from typing import Any
 import psutil
 
 import tpusystem
-from benchmarks.soak.same_as_new.project import Run, install_image
+from benchmarks.soak.same_as_new.project import ProjectRun, install_image
 from benchmarks.soak.same_as_new.search import Outcome
 from tpusystem.client.client import Client
 from tpusystem.model.labels import SYSTEM, WORKER_CONTAINER
 from tpusystem_sandbox.sandbox import Sandbox
 
 POOL = "v5e:2x4:4"
-_PATIENCE = 300
+_TIMEOUT_SECONDS = 300
 
 
 class SandboxSystem:
@@ -41,19 +41,19 @@ class SandboxSystem:
         }
 
     def start(self) -> None:
-        self._client.initialize_system(self._name, "v5e", "2x4", timeout=_PATIENCE, **self._spec)
+        self._client.initialize_system(self._name, "v5e", "2x4", timeout=_TIMEOUT_SECONDS, **self._spec)
 
     def close(self) -> None:
         self._client.close()
 
-    def run_on_new_pods(self, run: Run) -> Outcome:
+    def run_on_new_pods(self, run: ProjectRun) -> Outcome:
         self.start()
         try:
             return self.run(run, "Fresh")
         finally:
             self._client.shutdown_system(self._name, discard=True)
 
-    def run(self, run: Run, start: str) -> Outcome:
+    def run(self, run: ProjectRun, start: str) -> Outcome:
         spec: dict[str, Any] = {
             "requirements": run.requirements,
             "setup": run.setup,
@@ -67,7 +67,7 @@ class SandboxSystem:
             start=start,
             **{name: value for name, value in spec.items() if value},
         )
-        failure = submitted.wait(_PATIENCE, check=False).failure
+        failure = submitted.wait(_TIMEOUT_SECONDS, check=False).failure
         out, err = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
         for line in submitted.output("all"):
             (err if line.is_error else out)[str(line.worker)].append(line.text)
@@ -82,7 +82,7 @@ class SandboxSystem:
     def replace_a_pod(self) -> None:
         pods = self._pods()
         self._sandbox.kubectl("-n", self._namespace, "delete", "pod", pods[next(self._turns) % len(pods)])
-        self._client.check_system(self._name, timeout=_PATIENCE)
+        self._client.check_system(self._name, timeout=_TIMEOUT_SECONDS)
 
     def agents(self) -> list[psutil.Process]:
         pids = (self._sandbox.container_pids(self._namespace, pod) for pod in self._pods())
@@ -93,7 +93,7 @@ class SandboxSystem:
         listing = json.loads(self._sandbox.kubectl("-n", self._namespace, *query).stdout)
         return [pod["metadata"]["name"] for pod in listing["items"]]
 
-    def _edited_project(self, run: Run) -> Path:
+    def _edited_project(self, run: ProjectRun) -> Path:
         """Edits in place, as people do, so that the client's cache of the folder is tested too."""
         project, wanted = self._folder / "project", run.all_files
         for path in [path for path in project.rglob("*") if path.is_file()]:

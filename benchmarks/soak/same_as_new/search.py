@@ -13,7 +13,7 @@ from typing import Protocol
 import psutil
 
 from benchmarks.soak.same_as_new.histories import Turn
-from benchmarks.soak.same_as_new.project import AHEAD, BEGIN, OUTPUT_FOLDER, Run
+from benchmarks.soak.same_as_new.project import AHEAD, BEGIN, OUTPUT_FOLDER, ProjectRun
 
 # XLA and Gloo log times, addresses and what the compilation cache holds.
 _NATIVE_LOG = re.compile(r"[IWE]\d{4} \d\d:|\[Gloo\]|WARNING: All log messages")
@@ -53,8 +53,8 @@ class Outcome:
         return any(line.startswith(beginning) for lines in self.err.values() for line in lines)
 
 
-class System(Protocol):
-    def run(self, run: Run, start: str) -> Outcome: ...
+class SystemUnderTest(Protocol):
+    def run(self, run: ProjectRun, start: str) -> Outcome: ...
 
     def replace_a_pod(self) -> None: ...
 
@@ -69,7 +69,10 @@ class Findings:
 
 
 def search(
-    turns: Iterable[Turn], system: System, on_new_pods: Callable[[Run], Outcome], tell: Callable[[str], None]
+    turns: Iterable[Turn],
+    system: SystemUnderTest,
+    on_new_pods: Callable[[ProjectRun], Outcome],
+    log: Callable[[str], None],
 ) -> Findings:
     findings, expected = Findings(), dict[str, Future[Outcome]]()
     with ThreadPoolExecutor(max_workers=1) as beside:
@@ -82,10 +85,10 @@ def search(
             outcome = system.run(turn.run, turn.start)
             shortcuts = _shortcuts(turn, outcome)
             findings.counts.update(["runs", *shortcuts])
-            tell(f"{number:4} {turn} ({', '.join(shortcuts) or 'no shortcut'})")
+            log(f"{number:4} {turn} ({', '.join(shortcuts) or 'no shortcut'})")
             if complaint := _complaint(turn, outcome, expected[key].result()):
                 findings.complaints.append(f"Run {number}, {turn}\n{complaint}")
-                tell(complaint)
+                log(complaint)
     return findings
 
 
@@ -111,7 +114,7 @@ def _shortcuts(turn: Turn, outcome: Outcome) -> list[str]:
     return [name for name, is_taken in taken.items() if is_taken]
 
 
-def _until_primed(system: System) -> None:
+def _until_primed(system: SystemUnderTest) -> None:
     """Waits for priming to finish. An earlier run would be correct too, but would test less."""
     deadline, before = time.monotonic() + _PRIMING_SECONDS, None
     while (now := _priming(system)) != before and time.monotonic() < deadline:
@@ -119,7 +122,7 @@ def _until_primed(system: System) -> None:
         time.sleep(_QUIET_SECONDS)
 
 
-def _priming(system: System) -> dict[int, tuple[str, float]]:
+def _priming(system: SystemUnderTest) -> dict[int, tuple[str, float]]:
     states: dict[int, tuple[str, float]] = {}
     for agent in system.agents():
         for child in agent.children():

@@ -3,8 +3,8 @@
 import sys
 import time
 
-from benchmarks.workload import Host
+from benchmarks.workload import WorkloadHost
 
-host = Host(sys.argv[1])
+host = WorkloadHost(sys.argv[1])
 # It is written down later: no import that follows the writing of a file can be primed.
 started = time.time()

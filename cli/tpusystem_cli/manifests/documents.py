@@ -18,7 +18,7 @@ _MAX_EXPANDED_BYTES = 4 * MAX_BYTES
 _BYTES_PER_NODE = 48
 
 
-class _Loader(yaml.CSafeLoader):
+class _ManifestLoader(yaml.CSafeLoader):
     """To Kubernetes, 2025-01-31 and 12:30 are text, and 4.0 is a whole number."""
 
     def construct_text(self, node: yaml.ScalarNode) -> object:
@@ -34,9 +34,9 @@ class _Loader(yaml.CSafeLoader):
 
 
 for _tag in ("timestamp", "value", "binary"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_text)
+    _ManifestLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _ManifestLoader.construct_text)
 for _tag in ("int", "float"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_number)
+    _ManifestLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _ManifestLoader.construct_number)
 
 
 def source_name(path: Path) -> str:
@@ -55,7 +55,7 @@ def read_documents(path: Path) -> list[Any]:
         raise InvalidSpec(f"{name} is over {MAX_BYTES >> 20} MiB. Pass only the manifests that matter here.")
     try:
         _SizeCheck().check(content)
-        documents = json.loads(json.dumps(list(yaml.load_all(content, _Loader))))
+        documents = json.loads(json.dumps(list(yaml.load_all(content, _ManifestLoader))))
     except yaml.MarkedYAMLError as error:
         raise InvalidSpec(f"{name}{_located(error)}") from None
     except yaml.reader.ReaderError as error:
@@ -98,7 +98,7 @@ class _SizeCheck:
     """The size and height of what each stands for."""
 
     def check(self, content: bytes) -> None:
-        for event in yaml.parse(content, _Loader):
+        for event in yaml.parse(content, _ManifestLoader):
             if isinstance(event, yaml.NodeEvent):
                 self._begin(event)
             elif isinstance(event, yaml.CollectionEndEvent):

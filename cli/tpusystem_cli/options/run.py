@@ -17,7 +17,7 @@ from tpusystem.api.system_spec import SystemSpec
 from tpusystem.client.runs.command_string import split_command
 from tpusystem.client.runs.submission import DEFAULT_TTL_SECONDS
 from tpusystem.client.upload.file_choice import FileChoice
-from tpusystem.client.upload.source import source_of
+from tpusystem.client.upload.source import git_source_of
 from tpusystem_cli.console.streams import stdin_kind
 from tpusystem_cli.options.cluster import ClusterOptions
 from tpusystem_cli.options.common import Output, Workers, duration
@@ -73,7 +73,7 @@ class CodeOptions:
         return given_fields(self, RunSpec) | {
             "requirements": self.requirements and os.path.relpath(self.requirements),
             "setup": None if self.setup is None else split_command(self.setup, "--setup"),
-            "source": None if self.no_files else source_of("."),
+            "source": None if self.no_files else git_source_of("."),
         }
 
     def file_choice(self) -> FileChoice:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.client.diagnostics.explanation import warnings_in
-from tpusystem.client.runs.positions import Position
+from tpusystem.client.runs.positions import QueuePosition
 from tpusystem.client.runs.results import reported_numbers, sorted_by
 from tpusystem.model.errors import listed
 from tpusystem_cli.console import terminal
@@ -23,7 +23,9 @@ Table = tuple[list[list[Cell]], list[str]]
 """The rows, and their headings."""
 
 
-def queue_table(runs: Sequence[TPURun], places: Mapping[str, Position], sort: str | None = None) -> Table:
+def queue_table(
+    runs: Sequence[TPURun], places: Mapping[str, QueuePosition], sort: str | None = None
+) -> Table:
     has_priorities = any(run.spec.priority or run.spec.preemptible for run in runs)
     has_warnings = any(warnings_in(run.status) for run in runs)
     numbers = [sort.removeprefix("-")] if sort else []
@@ -57,7 +59,7 @@ def queue_table(runs: Sequence[TPURun], places: Mapping[str, Position], sort: st
     return rows, [*headings, *numbers, "COMMAND"]
 
 
-def sweep_table(runs: Sequence[TPURun], places: Mapping[str, Position] | None = None) -> Table:
+def sweep_table(runs: Sequence[TPURun], places: Mapping[str, QueuePosition] | None = None) -> Table:
     """Swept and reported names keep their case, as they are what `--sort` takes."""
     swept = _names(run.spec.sweep.values if run.spec.sweep else () for run in runs)
     numbers = _names(run.status.reported or () for run in runs)
@@ -136,7 +138,7 @@ def _system(run: TPURun) -> str:
     return f"({_cut(str(run.spec.system_selector) or 'any', _VALUE_WIDTH)})" if is_unbound else run.system
 
 
-def _phase(run: TPURun, position: Position | None) -> Cell:
+def _phase(run: TPURun, position: QueuePosition | None) -> Cell:
     cell = phase_cell(run.status.phase)
     return Styled(f"Queued#{position.place}", cell.colour) if position else cell
 

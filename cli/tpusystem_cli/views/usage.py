@@ -4,7 +4,7 @@ import csv
 import sys
 from datetime import datetime
 
-from tpusystem.client.diagnostics.usage import Usage, UsageRow
+from tpusystem.client.diagnostics.usage import UsageReport, UsageRow
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.terminal import Cell, Styled
 
@@ -12,7 +12,7 @@ _KINDS = ("running", "lost", "idle", "spare", "total")
 _SIGNS_OF_A_FORMULA = ("=", "+", "-", "@")
 
 
-def show_usage(usage: Usage) -> None:
+def show_usage(usage: UsageReport) -> None:
     columns = [kind for kind in _columns(usage) if kind != "spare" or any(row.spare for row in usage.rows)]
     sums = UsageRow(name="total", **{kind: sum(getattr(row, kind) for row in usage.rows) for kind in columns})
     rows: list[list[Cell]] = [
@@ -23,7 +23,7 @@ def show_usage(usage: Usage) -> None:
     terminal.table(rows, [heading, *(kind.upper() for kind in columns)])
 
 
-def write_csv(usage: Usage) -> None:
+def write_csv(usage: UsageReport) -> None:
     columns = _columns(usage)
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(
@@ -34,7 +34,7 @@ def write_csv(usage: Usage) -> None:
     )
 
 
-def describe_period(usage: Usage) -> str:
+def describe_period(usage: UsageReport) -> str:
     if usage.records_since is None:
         return "There is no record of chips being used in this namespace."
     oldest = _moment(usage.records_since)
@@ -47,7 +47,7 @@ def describe_period(usage: Usage) -> str:
     return f"{span}{'' if usage.saved_until else unsaved}{simulated}"
 
 
-def _columns(usage: Usage) -> tuple[str, ...]:
+def _columns(usage: UsageReport) -> tuple[str, ...]:
     return (*_KINDS, "cost") if any(row.cost is not None for row in usage.rows) else _KINDS
 
 

@@ -72,7 +72,7 @@ class SessionSpec(Model):
     """It also ends, even during a cell, when its client has been away for this long."""
 
 
-class Source(Model):
+class GitSource(Model):
     commit: str = Field(max_length=64, pattern="^[0-9a-f]{40,64}$")
     """The Git commit that was checked out."""
     dirty: bool = False
@@ -168,7 +168,7 @@ class RunSpec(Model):
     """Deletes the run this long after it ends. Leave it out of runs kept in Git, which would run again."""
     owner: str | None = Field(default=None, min_length=1, max_length=1024)
     """Who submitted it. The chart's admission policy allows only the name by which the cluster knows them."""
-    source: Source | None = None
+    source: GitSource | None = None
     """The state of the Git checkout that its code came from, as its client says."""
     sweep: SweepSpec | None = None
     """Its place in a sweep. The client sets it."""

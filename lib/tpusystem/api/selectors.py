@@ -25,7 +25,7 @@ _LONGEST_TEXT = 8192
 _Value = Annotated[str, Field(max_length=63)]
 
 
-class Operator(str, Enum):
+class SelectorOperator(str, Enum):
     IN = "In"
     NOT_IN = "NotIn"
     EXISTS = "Exists"
@@ -35,19 +35,19 @@ class Operator(str, Enum):
 class Requirement(Model):
     key: str = Field(max_length=317)
     """The label."""
-    operator: Operator
+    operator: SelectorOperator
     """How it is compared."""
     values: tuple[_Value, ...] | None = Field(default=None, max_length=256)
     """For `In` and `NotIn`."""
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         is_there = labels.get(self.key) in self.values if self.values else self.key in labels
-        return is_there == (self.operator in (Operator.IN, Operator.EXISTS))
+        return is_there == (self.operator in (SelectorOperator.IN, SelectorOperator.EXISTS))
 
     def __str__(self) -> str:
         if not self.values:
-            return self.key if self.operator is Operator.EXISTS else f"!{self.key}"
-        if self.operator is Operator.NOT_IN and len(self.values) == 1:
+            return self.key if self.operator is SelectorOperator.EXISTS else f"!{self.key}"
+        if self.operator is SelectorOperator.NOT_IN and len(self.values) == 1:
             return f"{self.key}!={self.values[0]}"
         return f"{self.key} {self.operator.value.lower()} ({','.join(self.values)})"
 
@@ -68,7 +68,12 @@ class Selector(Model):
         others = []
         for term in terms:
             one = _requirement(term.strip(), text)
-            if one.operator is Operator.IN and one.values and not one.values[1:] and one.key not in equal:
+            if (
+                one.operator is SelectorOperator.IN
+                and one.values
+                and not one.values[1:]
+                and one.key not in equal
+            ):
                 equal[one.key] = one.values[0]
             else:
                 others.append(one)
@@ -80,7 +85,7 @@ class Selector(Model):
         for one in self.match_expressions or ():
             for value in one.values or ("",):
                 check_labels({one.key: value})
-            if bool(one.values) != (one.operator in (Operator.IN, Operator.NOT_IN)):
+            if bool(one.values) != (one.operator in (SelectorOperator.IN, SelectorOperator.NOT_IN)):
                 raise InvalidSpec(
                     f"The selector's term for {one.key} is malformed: In and NotIn need values, "
                     "and Exists and DoesNotExist take none."
@@ -114,12 +119,15 @@ def _requirement(term: str, whole: str) -> Requirement:
             "'zone in (a,b)', with commas between them."
         )
     if match["sign"]:
-        operator, values = Operator.NOT_IN if match["sign"] == "!=" else Operator.IN, [match["value"]]
+        operator, values = (
+            SelectorOperator.NOT_IN if match["sign"] == "!=" else SelectorOperator.IN,
+            [match["value"]],
+        )
     elif match["word"]:
-        operator = Operator.IN if match["word"] == "in" else Operator.NOT_IN
+        operator = SelectorOperator.IN if match["word"] == "in" else SelectorOperator.NOT_IN
         values = [value.strip() for value in match["values"].split(",")]
     else:
-        operator, values = Operator.DOES_NOT_EXIST if match["absent"] else Operator.EXISTS, []
+        operator, values = SelectorOperator.DOES_NOT_EXIST if match["absent"] else SelectorOperator.EXISTS, []
     for value in values or ("",):
         check_labels({match["key"]: value})
     if values[256:]:

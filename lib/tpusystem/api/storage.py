@@ -25,7 +25,7 @@ def is_bound(claim: dict[str, Any]) -> bool:
     return bool(claim["status"].get("phase") == "Bound")
 
 
-def flaw_of(claim: dict[str, Any]) -> str | None:
+def flaw_of_claim(claim: dict[str, Any]) -> str | None:
     """Says why new pods cannot mount the claim. Being unbound is no flaw: it may be waiting for a pod."""
     spec, name = claim["spec"], f"The claim {RUNS_CLAIM}"
     remedy = "Delete it, and make another with `kubectl tpu storage create`."

@@ -99,32 +99,32 @@ class _Named(Model):
     name: str
 
 
-class _Mount(_Named):
+class _TemplateMount(_Named):
     mount_path: str
 
 
-class _Resources(Model):
+class _TemplateResources(Model):
     limits: dict[str, Any] = {}
     requests: dict[str, Any] = {}
 
 
-class _Container(_Named):
+class _TemplateContainer(_Named):
     image: str | None = None
     env: list[_Named] = []
-    volume_mounts: list[_Mount] = []
-    resources: _Resources = _Resources()
+    volume_mounts: list[_TemplateMount] = []
+    resources: _TemplateResources = _TemplateResources()
     security_context: dict[str, Any] = {}
 
 
-class _Requirement(Model):
+class _NodeRequirement(Model):
     key: str
     operator: str
     values: list[str] = []
 
 
 class _Term(Model):
-    match_expressions: list[_Requirement] = []
-    match_fields: list[_Requirement] = []
+    match_expressions: list[_NodeRequirement] = []
+    match_fields: list[_NodeRequirement] = []
 
 
 class _Required(Model):
@@ -139,32 +139,32 @@ class _Affinity(Model):
     node_affinity: _NodeAffinity = _NodeAffinity()
 
 
-class _Toleration(Model):
+class _TemplateToleration(Model):
     key: str = ""
     operator: str = ""
     value: str = ""
     effect: str = ""
 
 
-class _PodSpec(Model):
-    containers: list[_Container] = []
-    init_containers: list[_Container] = []
+class _TemplatePodSpec(Model):
+    containers: list[_TemplateContainer] = []
+    init_containers: list[_TemplateContainer] = []
     volumes: list[_Named] = []
     scheduling_gates: list[_Named] = []
     node_selector: dict[str, str] = {}
-    tolerations: list[_Toleration] = []
+    tolerations: list[_TemplateToleration] = []
     affinity: _Affinity = _Affinity()
     security_context: dict[str, Any] = {}
 
 
-class _Metadata(Model):
+class _TemplateMetadata(Model):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
 
 
 class _Template(Model):
-    metadata: _Metadata = Field(default_factory=_Metadata)
-    spec: _PodSpec = Field(default_factory=_PodSpec)
+    metadata: _TemplateMetadata = Field(default_factory=_TemplateMetadata)
+    spec: _TemplatePodSpec = Field(default_factory=_TemplatePodSpec)
 
 
 def without_nulls(value: Any) -> Any:
@@ -220,7 +220,7 @@ def mount_of_runs_folder(folder: str, template: dict[str, Any]) -> dict[str, Any
     return mount
 
 
-def _unworkable(pod: _PodSpec) -> Iterator[str]:
+def _unworkable(pod: _TemplatePodSpec) -> Iterator[str]:
     sidecars = [container for container in pod.containers if container.name != labels.WORKER_CONTAINER]
     for container in [*sidecars, *pod.init_containers]:
         if not container.image:
@@ -268,7 +268,7 @@ def _owned(pod: dict[str, Any], template: _Template) -> Iterator[str]:
             yield from _owned_in_worker(raw, container)
 
 
-def _owned_in_worker(raw: dict[str, Any], worker: _Container) -> Iterator[str]:
+def _owned_in_worker(raw: dict[str, Any], worker: _TemplateContainer) -> Iterator[str]:
     yield from (
         _refusal(f"{_WORKER}.{name}", advice) for name, advice in _WORKER_FIELDS.items() if name in raw
     )

@@ -30,7 +30,7 @@ class AttemptRecord(Model):
     """Its worker."""
 
 
-class Activity(str, Enum):
+class ChipActivity(str, Enum):
     RUNNING = "Running"
     RECOVERING = "Recovering"
     IDLE = "Idle"
@@ -56,7 +56,7 @@ class ChipTime(Model):
     """How many are under the members' pods now."""
     spare_chips: int = 0
     """How many are under the spares'."""
-    activity: Activity
+    activity: ChipActivity
     """What the members are doing."""
     since: Timestamp
     """When any of these last changed."""

@@ -16,12 +16,12 @@ from tpusystem.api.usage import AttemptRecord, ChipTime
 from tpusystem.api.usage_record import (
     REFRESH_SECONDS,
     Account,
-    Entry,
     OpenAttempt,
     Reading,
-    Source,
     Span,
+    UsageEntry,
     UsageRecord,
+    UsageSource,
 )
 
 # A system's status is written just after its runs'. That gap must not be counted as a deleted run.
@@ -34,7 +34,7 @@ _AttemptKey = tuple[str, int]
 
 
 @dataclass(frozen=True)
-class _Held:
+class _HeldChipTime:
     """The chip time that a system has held since the last count."""
 
     uid: str
@@ -57,7 +57,7 @@ def count(
     # These times come from another machine's clock, which may be ahead of ours.
     now = max(now, record.until, *_latest_times(runs, systems))
     held = list(filter(None, (_held_by(system, record, now, deleted_at) for system in systems)))
-    going_on = _going_on(runs, systems, deleted_at)
+    going_on = _running_attempts(runs, systems, deleted_at)
     on_system: dict[str, list[OpenAttempt]] = defaultdict(list)
     for one in _attempts(record, runs, systems):
         on_system[one.attempt.system].append(one)
@@ -73,7 +73,7 @@ def count(
         new += _without_runs(system, [one.attempt for one in on_system[system.account.system]], now)
     return UsageRecord(
         until=now,
-        entries=_entered(record.entries, new),
+        entries=_with_new_spans(record.entries, new),
         open_attempts=tuple(one for one in all_attempts if one.attempt.end is None),
         readings={one.uid: one.reading for one in held if one.reading},
     )
@@ -107,7 +107,7 @@ def _attempts(
                 start = known.attempt.start if known else max(attempt.start, record.until)
                 inherited = system_labels.get(attempt.system, known.account.labels if known else {})
                 account = Account(
-                    source=Source.RUN,
+                    source=UsageSource.RUN,
                     system=attempt.system,
                     accelerator=attempt.accelerator,
                     owner=run.spec.owner or None,
@@ -124,7 +124,7 @@ def _attempts(
     return found.values()
 
 
-def _going_on(
+def _running_attempts(
     runs: Sequence[TPURun], systems: Sequence[TPUSystem], deleted_at: Mapping[str, float]
 ) -> set[_AttemptKey]:
     """Returns the attempts that an existing run or system still shows as running."""
@@ -161,7 +161,7 @@ def _end_of(system: TPUSystem, deleted_at: Mapping[str, float]) -> float | None:
 
 def _held_by(
     system: TPUSystem, record: UsageRecord, now: float, deleted_at: Mapping[str, float]
-) -> _Held | None:
+) -> _HeldChipTime | None:
     if (time := system.status.chip_time) is None:
         return None
     uid, shape, end = system.metadata.uid, system.status.shape, _end_of(system, deleted_at)
@@ -177,14 +177,14 @@ def _held_by(
             last = max((span.end for span in spans if any(span.amounts)), default=until)
             spans = [Span(start, last, *(max(amount, 0) for amount in growth))]
     account = Account(
-        source=Source.NO_RUN,
+        source=UsageSource.NO_RUN,
         system=system.metadata.name,
         accelerator=shape.accelerator if shape else system.spec.accelerator,
         labels=system.metadata.labels,
         simulated=bool(system.status.simulated),
     )
     reading = None if end else Reading(chips=chips, totals=totals)
-    return _Held(uid, account, spans, reading, chips)
+    return _HeldChipTime(uid, account, spans, reading, chips)
 
 
 def _periods(time: ChipTime, now: float) -> list[Span]:
@@ -193,21 +193,23 @@ def _periods(time: ChipTime, now: float) -> list[Span]:
 
 
 def _without_runs(
-    held: _Held, attempts: Sequence[AttemptRecord], now: float
+    held: _HeldChipTime, attempts: Sequence[AttemptRecord], now: float
 ) -> Iterator[tuple[Account, Span]]:
     slack = _SLACK_SECONDS * max([held.chips, *(one.chips for one in attempts)])
     for span in held.spans:
         yield held.account, span._replace(running=0)
         rest = span.running - _chip_seconds(attempts, span.start, span.end, now) if span.running else 0
         if rest > max(slack, _SLACK_SHARE * span.running):
-            yield held.account.model_copy(update={"source": Source.UNKNOWN_RUN}), Span(*span[:2], rest)
+            yield held.account.model_copy(update={"source": UsageSource.UNKNOWN_RUN}), Span(*span[:2], rest)
 
 
 def _chip_seconds(attempts: Iterable[AttemptRecord], start: float, end: float, now: float) -> float:
     return sum(one.chips * max(min(one.end or now, end) - max(one.start, start), 0) for one in attempts)
 
 
-def _entered(entries: Sequence[Entry], new: Iterable[tuple[Account, Span]]) -> tuple[Entry, ...]:
+def _with_new_spans(
+    entries: Sequence[UsageEntry], new: Iterable[tuple[Account, Span]]
+) -> tuple[UsageEntry, ...]:
     by_key = {entry.account.key: entry for entry in entries}
     grown: dict[tuple[object, ...], tuple[Account, list[Span]]] = {}
     for account, exact in new:
@@ -216,9 +218,11 @@ def _entered(entries: Sequence[Entry], new: Iterable[tuple[Account, Span]]) -> t
                 grown[key] = account, list(by_key[key].spans if key in by_key else ())
             spans = grown[key][1]
             is_short = spans and span.end - spans[-1].start <= _SHORTEST_SPAN_SECONDS
-            if is_short and account.source is not Source.RUN:
+            if is_short and account.source is not UsageSource.RUN:
                 spans[-1] = spans[-1].joined(span)
             else:
                 spans.append(span)
-    by_key |= {key: Entry(account=account, spans=tuple(spans)) for key, (account, spans) in grown.items()}
+    by_key |= {
+        key: UsageEntry(account=account, spans=tuple(spans)) for key, (account, spans) in grown.items()
+    }
     return tuple(by_key.values())

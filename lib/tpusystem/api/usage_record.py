@@ -54,7 +54,7 @@ class Span(NamedTuple):
         return Span(*(round(number, 3) for number in self))
 
 
-class Source(str, Enum):
+class UsageSource(str, Enum):
     RUN = "Run"
     NO_RUN = "NoRun"
     UNKNOWN_RUN = "UnknownRun"
@@ -64,7 +64,7 @@ class Source(str, Enum):
 class Account(Model):
     """The attributes by which chip time can be grouped."""
 
-    source: Source
+    source: UsageSource
     system: str
     accelerator: str
     owner: str | None = None
@@ -79,7 +79,7 @@ class Account(Model):
         return tuple(frozenset(one.items()) if isinstance(one, dict) else one for one in vars(self).values())
 
 
-class Entry(Model):
+class UsageEntry(Model):
     account: Account
     spans: tuple[Span, ...]
 
@@ -102,7 +102,7 @@ class Reading(Model):
 class UsageRecord(Model):
     until: float = 0
     """All time before this has been counted, and is never counted again."""
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[UsageEntry, ...] = ()
     open_attempts: tuple[OpenAttempt, ...] = ()
     readings: dict[str, Reading] = {}
     """By the system's UID."""

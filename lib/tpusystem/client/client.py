@@ -15,7 +15,7 @@ from tpusystem.api.system_status import CheckResult
 from tpusystem.client.diagnostics import inspection
 from tpusystem.client.diagnostics.explanation import Explanation
 from tpusystem.client.diagnostics.surveys import SURVEY_SECONDS, Surveys, SystemSurvey
-from tpusystem.client.diagnostics.usage import Prices, Usage, read_usage
+from tpusystem.client.diagnostics.usage import Prices, UsageReport, read_usage
 from tpusystem.client.errors import ClusterWarning, NotFound
 from tpusystem.client.kube.parsing import parse, parse_each
 from tpusystem.client.kube.server import Server
@@ -244,7 +244,9 @@ class Client:
             return self.sweeps.rerun(chosen)
         return self.sweeps.rerun(chosen, NewCode(directory, FileChoice.given(include, exclude)))
 
-    def usage(self, by: str = "owner", *, since: float | None = None, price: Prices | None = None) -> Usage:
+    def usage(
+        self, by: str = "owner", *, since: float | None = None, price: Prices | None = None
+    ) -> UsageReport:
         """Chip-hours by `owner`, `system` or a label, over the last `since` seconds or all on record."""
         return read_usage(self.server, self.namespace, by, since, price)
 

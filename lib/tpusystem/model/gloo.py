@@ -9,7 +9,7 @@ from collections import Counter
 _FIRST = "[Gloo] Rank "
 _LAST = "Expected number of connected peer ranks is : "
 _PHRASES = (_FIRST, " is connected to ", " peer ranks. ", _LAST)
-_PIECE = re.compile("|".join([*map(re.escape, _PHRASES), r"\d+", "\n"]))
+_FRAGMENT = re.compile("|".join([*map(re.escape, _PHRASES), r"\d+", "\n"]))
 _LONGEST_HELD = 1 << 14
 
 
@@ -46,11 +46,11 @@ def _split(text: str) -> tuple[str, str]:
 def _read_greetings(text: str, position: int) -> tuple[int, bool]:
     """Returns where the greetings' fragments stop, and whether all of their lines are complete."""
     seen: Counter[str] = Counter()
-    while piece := _PIECE.match(text, position):
-        seen[piece[0]] += 1
+    while fragment := _FRAGMENT.match(text, position):
+        seen[fragment[0]] += 1
         if seen["\n"] > seen[_LAST]:
             break
-        position = piece.end()
+        position = fragment.end()
         if seen["\n"] == seen[_FIRST]:
             return position, True
     return position, False

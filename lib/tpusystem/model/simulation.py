@@ -16,7 +16,7 @@ from tpusystem.model.shape import resolve_shape
 
 
 @dataclass(frozen=True)
-class StandIn:
+class SimulatedChip:
     device: Any
     process_index: int
     slice_index: int | None
@@ -30,7 +30,9 @@ def local_chips(devices: Sequence[Any]) -> list[Any]:
     if chips := [device for device in devices if device.platform == "tpu"]:
         return chips
     declared = environment.read_document(environment.SIMULATED_CHIPS)
-    return _stand_ins(devices, None, declared["deviceKind"], declared["coordinates"]) if declared else []
+    return (
+        _simulated_chips(devices, None, declared["deviceKind"], declared["coordinates"]) if declared else []
+    )
 
 
 def chips_by_host(devices: Iterable[Any]) -> dict[int, list[Any]]:
@@ -47,16 +49,16 @@ def chips_by_host(devices: Iterable[Any]) -> dict[int, list[Any]]:
     shape = resolve_shape(declared["accelerator"], declared.get("topology"), declared.get("chipsPerHost"))
     for index, (slice_index, *origin) in enumerate(declared["origins"]):
         coordinates = shape.host_coordinates(origin)
-        chips[index] = _stand_ins(hosts[index], slice_index, shape.generation.device_kind, coordinates)
+        chips[index] = _simulated_chips(hosts[index], slice_index, shape.generation.device_kind, coordinates)
     return chips
 
 
-def _stand_ins(
+def _simulated_chips(
     devices: Sequence[Any], slice_index: int | None, kind: str, coordinates: Iterable[Sequence[int]]
-) -> list[StandIn]:
+) -> list[SimulatedChip]:
     processors = [device for device in devices if device.platform == "cpu"]
     # Too few of either leaves the host short of devices, which the topology then reports.
     return [
-        StandIn(device, device.process_index, slice_index, kind, (x, y, z), core)
+        SimulatedChip(device, device.process_index, slice_index, kind, (x, y, z), core)
         for device, (x, y, z, core) in zip(processors, coordinates, strict=False)
     ]

@@ -14,7 +14,7 @@ from tpusystem.client.session.session import Session
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.notebook import commands, syntax
 from tpusystem.notebook.listener import NotebookListener
-from tpusystem.notebook.settings import Settings
+from tpusystem.notebook.settings import NotebookSettings
 
 
 class _Shell(NotebookListener):
@@ -89,7 +89,7 @@ class SessionMagics(Magics):
             raise UsageError("Name the system the first time, as in: %%tpu demo")
         self._listener.begin_cell()
         if system not in self._sessions:
-            session = Settings(system, namespace).session(self._listener)
+            session = NotebookSettings(system, namespace).session(self._listener)
             session.open()
             self._sessions[system] = session
         self._last = system

@@ -10,7 +10,7 @@ from contextlib import suppress
 from html.parser import HTMLParser
 from typing import Any
 
-from tpusystem.client.logs.terminal_text import without_orders
+from tpusystem.client.logs.terminal_text import without_control_codes
 from tpusystem.client.session.listener import Display
 from tpusystem.model.errors import listed
 
@@ -56,7 +56,7 @@ def harmless(display: Display) -> Display:
     if not data and (left_out := sorted(given.keys() - {_TEXT})):
         plain.append(f"[A session does not show {listed(left_out, 'or')}. Display it as HTML or a picture.]")
     if plain:
-        data[_TEXT] = without_orders("\n".join(plain))
+        data[_TEXT] = without_control_codes("\n".join(plain))
     name = None if display.display_id is None else str(display.display_id)
     return Display(data, _sizes(display.metadata), bool(display.is_result), name, bool(display.is_update))
 

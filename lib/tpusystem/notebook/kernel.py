@@ -20,7 +20,7 @@ from tpusystem.client.session.session import Session
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.notebook import commands, syntax
 from tpusystem.notebook.listener import NotebookListener
-from tpusystem.notebook.settings import Settings
+from tpusystem.notebook.settings import NotebookSettings
 
 Reply = dict[str, Any]
 
@@ -56,7 +56,7 @@ class SessionKernel(Kernel):
         "codemirror_mode": {"name": "ipython", "version": 3},
         "nbconvert_exporter": "python",
     }
-    settings: Settings
+    settings: NotebookSettings
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -151,7 +151,7 @@ def _describe(error: BaseException) -> Reply:
 
 
 def main() -> None:
-    SessionKernel.settings = Settings(**json.loads(sys.argv[1]))
+    SessionKernel.settings = NotebookSettings(**json.loads(sys.argv[1]))
     warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
     IPKernelApp.launch_instance(sys.argv[2:], kernel_class=SessionKernel)
 

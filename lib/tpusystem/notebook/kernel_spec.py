@@ -8,10 +8,10 @@ from pathlib import Path
 
 from jupyter_client.kernelspec import KernelSpecManager
 
-from tpusystem.notebook.settings import Settings
+from tpusystem.notebook.settings import NotebookSettings
 
 
-def install(settings: Settings, name: str, display_name: str, prefix: Path | None) -> Path:
+def install(settings: NotebookSettings, name: str, display_name: str, prefix: Path | None) -> Path:
     """Installs the kernel for this user, or under `prefix`."""
     # With -P, no file beside a notebook can stand in for a module that the kernel imports.
     command = [sys.executable, "-P", "-m", "tpusystem.notebook.kernel", json.dumps(asdict(settings))]

@@ -15,7 +15,7 @@ _NOTEBOOKS = ("*.ipynb", ".ipynb_checkpoints")
 
 
 @dataclass(frozen=True)
-class Settings:
+class NotebookSettings:
     system: str
     namespace: str | None = None
     context: str | None = None

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, get_args
 import jax
 
 from tpusystem.model.errors import listed
-from tpusystem.model.simulation import StandIn, chips_by_host
+from tpusystem.model.simulation import SimulatedChip, chips_by_host
 
 Platform = Literal["tpu", "gpu", "cpu"]
 
@@ -50,7 +50,7 @@ def run_on_device(fn: Callable[..., _Result], platform: Platform, *args: Any) ->
 def _devices(platform: Platform) -> list[Any]:
     if platform == "tpu":
         chips = (chip for own in chips_by_host(jax.devices()).values() for chip in own)
-        return [chip.device if isinstance(chip, StandIn) else chip for chip in chips]
+        return [chip.device if isinstance(chip, SimulatedChip) else chip for chip in chips]
     try:
         return list(jax.devices(platform))
     except RuntimeError:

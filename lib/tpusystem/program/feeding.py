@@ -72,7 +72,7 @@ def _global_batches(
         batches = {replica: batch for part in parts for replica, batch in part.items()}
         own = [_Layout.of(batch) for batch in batches.values()]
         if not alone and (steps is None or layout is None):
-            layout = _confer(context, ended, own[0] if own else None, layout)
+            layout = _agree_on_layout(context, ended, own[0] if own else None, layout)
         elif ended:
             layout = None
         elif alone:
@@ -122,16 +122,16 @@ def _split(batch: Any, parts: int) -> list[Any]:
             f"A batch of {len(leaves[0])} rows does not divide among this host's {parts} replicas. "
             f"Yield a multiple of {parts}."
         )
-    pieces = zip(*(np.split(leaf, parts) for leaf in leaves), strict=True)
-    return [jax.tree.unflatten(tree, piece) for piece in pieces]
+    split_leaves = zip(*(np.split(leaf, parts) for leaf in leaves), strict=True)
+    return [jax.tree.unflatten(tree, part) for part in split_leaves]
 
 
-def _confer(
+def _agree_on_layout(
     context: ReplicaContext, ended: bool, own: _Layout | None, last: _Layout | None
 ) -> _Layout | None:
     """The layout of this step's batches on all hosts, or None if any host's input has ended."""
-    ballot = np.array([ended, own is not None, own.checksum if own else 0], np.uint32)
-    endings, feeding, checksums = multihost_utils.process_allgather(ballot).T
+    own_state = np.array([ended, own is not None, own.checksum if own else 0], np.uint32)
+    endings, feeding, checksums = multihost_utils.process_allgather(own_state).T
     if endings.any():
         return None
     agreed = set(checksums[feeding == 1])

@@ -12,7 +12,7 @@ from tpusystem.remote.frames import Refusal, Stream
 from tpusystem.remote.places import Place
 from tpusystem.remote.requests import Action, Request
 from tpusystem.remote.run_files import RunFiles, Source, real
-from tpusystem.remote.sender import Part, Sender
+from tpusystem.remote.sender import Sender, WorkerFiles
 
 _MOST_NAMED = 100
 
@@ -41,7 +41,7 @@ class Download:
             while batch := stream.message():
                 present |= batch["present"]
         parts = [
-            Part(
+            WorkerFiles(
                 files.folders[0].worker if files.folders else request.worker,
                 one,
                 partial(self._linked, files),

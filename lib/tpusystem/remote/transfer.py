@@ -24,7 +24,7 @@ Skips = Callable[[Path, os.stat_result], bool]
 """Says whether to leave a folder out."""
 
 
-class Entry(NamedTuple):
+class CopyEntry(NamedTuple):
     name: str
     """Its path within the copy."""
     path: Path
@@ -62,12 +62,12 @@ def link_target(link: Path, top: Path) -> str:
     return os.path.relpath(place, os.path.realpath(link.parent)) if is_within else os.fspath(to)
 
 
-def entries_of(top: Path, skips: Skips | None = None) -> Iterator[Entry]:
+def entries_of(top: Path, skips: Skips | None = None) -> Iterator[CopyEntry]:
     for path, status in chain([(top, top.stat())], walk(top, skips)):
-        yield Entry(path.relative_to(top).as_posix(), path, status, top)
+        yield CopyEntry(path.relative_to(top).as_posix(), path, status, top)
 
 
-def size_of(entries: Iterable[Entry]) -> int:
+def size_of(entries: Iterable[CopyEntry]) -> int:
     return sum(entry.status.st_size for entry in entries if stat.S_ISREG(entry.status.st_mode))
 
 
@@ -78,7 +78,7 @@ def send(stream: Stream, source: Path, progress: Progress, warn: Callable[[str],
 
 def send_entries(
     stream: Stream,
-    entries: Iterable[Entry],
+    entries: Iterable[CopyEntry],
     total: int,
     is_folder: bool,
     progress: Progress,

@@ -11,7 +11,7 @@ from aiohttp.http_exceptions import HttpProcessingError
 from tpusystem.api.system import TPUSystem
 from tpusystem.model import labels, wire
 from tpusystem.model.reports import Report
-from tpusystem_operator.agents.pieces import Pieces
+from tpusystem_operator.agents.chunks import ChunkReader
 from tpusystem_operator.agents.rate_limit import RateLimit
 from tpusystem_operator.agents.reports import parse_report
 from tpusystem_operator.agents.sessions import Sessions
@@ -24,9 +24,9 @@ from tpusystem_operator.manifests import bundle
 
 REPORTS_A_SECOND = 50
 _REPORT_BURST = 200
-_PIECES_A_SECOND = 200
+_CHUNKS_A_SECOND = 200
 # The largest upload has some 350 chunks, and more if its files are small.
-_PIECE_BURST = 1000
+_CHUNK_BURST = 1000
 _READ_SECONDS = 5
 _WAIT_SECONDS = wire.POLL_SECONDS + _READ_SECONDS
 _SWEEP_SECONDS = 5
@@ -41,9 +41,9 @@ class Endpoint:
         self._lease = lease
         self._caught_up = caught_up
         self._tokens = Tokens(api)
-        self._pieces = Pieces(api)
+        self._chunks = ChunkReader(api)
         self._reports = RateLimit(REPORTS_A_SECOND, _REPORT_BURST)
-        self._piece_requests = RateLimit(_PIECES_A_SECOND, _PIECE_BURST)
+        self._chunk_requests = RateLimit(_CHUNKS_A_SECOND, _CHUNK_BURST)
         self._reviews = RateLimit(per_second=1, burst=10)
         self._bad_tokens = RateLimit(per_second=5, burst=50)
         self._in_use: set[web.RequestHandler] = set()
@@ -52,7 +52,7 @@ class Endpoint:
     def application(self) -> web.Application:
         application = web.Application(handler_args={"read_bufsize": wire.REPORT_BYTES // 2})
         application.router.add_post(wire.REPORT_PATH, self._report)
-        application.router.add_get(wire.PIECE_PATH.replace("{digest}", "{digest:[0-9a-f]{64}}"), self._piece)
+        application.router.add_get(wire.PIECE_PATH.replace("{digest}", "{digest:[0-9a-f]{64}}"), self._chunk)
         return application
 
     async def serve(self, host: str, port: int, tls: ssl.SSLContext) -> None:
@@ -75,7 +75,7 @@ class Endpoint:
                 connection.force_close()
             old, self._lately_used = connections, set()
             self._tokens.forget_expired()
-            for limit in (self._reports, self._piece_requests, self._reviews, self._bad_tokens):
+            for limit in (self._reports, self._chunk_requests, self._reviews, self._bad_tokens):
                 limit.forget_idle()
 
     async def _report(self, request: web.Request) -> web.Response:
@@ -86,7 +86,7 @@ class Endpoint:
                 # retrying.
                 await _wait(request, asyncio.get_running_loop().create_future())
                 return web.Response(status=204)
-            self._sessions.hear(owner, pod, report)
+            self._sessions.record_report(owner, pod, report)
             poll = self._sessions.poll(pod)
             hung_up = False
             try:
@@ -110,19 +110,19 @@ class Endpoint:
         for _ in range(0 if report.epoch else int(wire.FIRST_POLL_SECONDS / _WAIT_SECONDS)):
             if poll.done() or request.content.is_eof():
                 return
-            self._sessions.hear(owner, pod, report)
+            self._sessions.record_report(owner, pod, report)
             await asyncio.wait([poll], timeout=_WAIT_SECONDS)
 
-    async def _piece(self, request: web.Request) -> web.Response:
-        async with self._admitted(request, self._piece_requests) as (owner, _):
+    async def _chunk(self, request: web.Request) -> web.Response:
+        async with self._admitted(request, self._chunk_requests) as (owner, _):
             if not (system := self._cache.live_system(owner)):
                 raise _unowned()
             if request.match_info["digest"] == bundle.agent().sha256:
                 return web.Response(body=bundle.agent().data)
-            piece = await self._pieces.read(self._store_of(system), request.match_info["digest"])
-            if piece is None:
-                raise web.HTTPNotFound(text="This system has no such piece.")
-            return web.Response(body=piece)
+            chunk = await self._chunks.read(self._store_of(system), request.match_info["digest"])
+            if chunk is None:
+                raise web.HTTPNotFound(text="This system has no such chunk.")
+            return web.Response(body=chunk)
 
     def _store_of(self, system: TPUSystem) -> Key:
         """The code of a run with a selector is kept once, for all systems of its namespace."""

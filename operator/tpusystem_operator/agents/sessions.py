@@ -20,7 +20,7 @@ class Sessions:
         self._orders: dict[Owner, Mapping[str, Order]] = {}
         self._polls: dict[str, asyncio.Future[None]] = {}
 
-    def hear(self, owner: Owner, pod: str, report: Report) -> None:
+    def record_report(self, owner: Owner, pod: str, report: Report) -> None:
         now, old = self._clock(), self.reports[owner].get(pod)
         unbroken = old is not None and now - old.at < CONTACT_SECONDS
         self.reports[owner][pod] = LastReport(

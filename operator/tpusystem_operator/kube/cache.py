@@ -22,10 +22,10 @@ from tpusystem_operator.kube.resources import (
     RUNS,
     RUNS_CLAIMS,
     SYSTEMS,
-    Resource,
+    ApiResource,
 )
 from tpusystem_operator.manifests.network_policies import Policy
-from tpusystem_operator.namespace_storage import Storage
+from tpusystem_operator.namespace_storage import NamespaceStorage
 from tpusystem_operator.resolved_spec import ResolvedSpec, resolve_spec
 
 log = logging.getLogger(__name__)
@@ -33,17 +33,17 @@ log = logging.getLogger(__name__)
 Remover = Callable[[], None]
 
 
-class Seen(NamedTuple):
+class SeenObject(NamedTuple):
     version: int
     namespace: str
     remove: Remover | None
 
 
 @dataclass
-class Ledger:
+class VersionIndex:
     """Which version of each object of one kind has been seen."""
 
-    seen: dict[str, Seen] = field(default_factory=dict)
+    seen: dict[str, SeenObject] = field(default_factory=dict)
     deleted: set[str] = field(default_factory=set)
     """Recently deleted UIDs, so that the answer to our own write cannot bring an object back."""
 
@@ -87,7 +87,7 @@ class Cache:
         """Each owner's pods, by name."""
         self.owners: dict[str, Owner] = {}
         """By the pod's UID."""
-        self.storage: dict[str, Storage] = {}
+        self.storage: dict[str, NamespaceStorage] = {}
         """By namespace."""
         self.policies: dict[str, dict[str, Policy]] = {}
         """By namespace, and then by name."""
@@ -104,7 +104,7 @@ class Cache:
         self._chip_users: dict[str, str] = {}
         """The node of each pod that has chips and no owner of ours, by the pod's UID."""
         self._node_uids: dict[str, str] = {}
-        self._stores: dict[Resource, Callable[[Json], Remover | None]] = {
+        self._stores: dict[ApiResource, Callable[[Json], Remover | None]] = {
             SYSTEMS: self._put_system,
             RUNS: self._put_run,
             PODS: self._put_pod,
@@ -112,23 +112,23 @@ class Cache:
             RUNS_CLAIMS: self._put_storage,
             NETWORK_POLICIES: self._put_policy,
         }
-        self.ledgers = {resource: Ledger() for resource in self._stores}
+        self.version_indexes = {resource: VersionIndex() for resource in self._stores}
 
-    def note(self, resource: Resource, raw: Json, deleted: bool) -> None:
+    def note(self, resource: ApiResource, raw: Json, deleted: bool) -> None:
         """Takes an event from a watch."""
         self.put(resource, raw)
-        if deleted and raw["metadata"]["uid"] in self.ledgers[resource].seen:
+        if deleted and raw["metadata"]["uid"] in self.version_indexes[resource].seen:
             self.remove(resource, raw["metadata"]["uid"])
 
-    def put(self, resource: Resource, raw: Json) -> None:
-        ledger, metadata = self.ledgers[resource], raw["metadata"]
+    def put(self, resource: ApiResource, raw: Json) -> None:
+        versions, metadata = self.version_indexes[resource], raw["metadata"]
         uid, version = metadata["uid"], int(metadata["resourceVersion"])
-        if uid in ledger.deleted or ledger.version_of(uid) >= version:
+        if uid in versions.deleted or versions.version_of(uid) >= version:
             return
-        remove = ledger.seen[uid].remove if uid in ledger.seen else None
+        remove = versions.seen[uid].remove if uid in versions.seen else None
         try:
             # Most of a cluster's pods are not ours and hold no chips, so nothing is kept of them.
-            if resource is PODS and uid not in ledger.seen and not parse.concerns_us(raw):
+            if resource is PODS and uid not in versions.seen and not parse.concerns_us(raw):
                 return
             remove = self._stores[resource](raw)
         except ValidationError as error:
@@ -137,12 +137,12 @@ class Cache:
         except Exception:
             # One odd object must not end the watch of all others.
             log.exception("Cannot read %s %s.", resource.plural, metadata["name"])
-        ledger.seen[uid] = Seen(version, metadata.get("namespace", ""), remove)
+        versions.seen[uid] = SeenObject(version, metadata.get("namespace", ""), remove)
 
-    def remove(self, resource: Resource, uid: str) -> None:
-        ledger = self.ledgers[resource]
-        ledger.deleted.add(uid)
-        if (seen := ledger.seen.pop(uid, None)) and seen.remove:
+    def remove(self, resource: ApiResource, uid: str) -> None:
+        versions = self.version_indexes[resource]
+        versions.deleted.add(uid)
+        if (seen := versions.seen.pop(uid, None)) and seen.remove:
             seen.remove()
 
     def live_system(self, owner: Owner) -> TPUSystem | None:
@@ -157,7 +157,7 @@ class Cache:
         owners = (
             owner for owner in self.pods if owner.namespace == namespace and not self.live_system(owner)
         )
-        stored = self.ledgers[SYSTEMS].uids_in(namespace)
+        stored = self.version_indexes[SYSTEMS].uids_in(namespace)
         return {owner: self.pods[owner] for owner in owners if owner in self._keys or owner.uid not in stored}
 
     def occupied(self) -> set[str]:
@@ -185,7 +185,7 @@ class Cache:
         key, owner = key_of(new), owner_of(new)
         old = self.systems.get(key)
         if old is None or int(old.metadata.resource_version) < int(new.metadata.resource_version):
-            edited = old is None or _edition(old) != _edition(new)
+            edited = old is None or _spec_version(old) != _spec_version(new)
             if edited:
                 self.specs[key] = resolve_spec(new)
             if old:
@@ -304,7 +304,7 @@ class Cache:
         return remove
 
     def _put_storage(self, raw: Json) -> Remover:
-        namespace, storage = raw["metadata"]["namespace"], Storage.of(raw)
+        namespace, storage = raw["metadata"]["namespace"], NamespaceStorage.of(raw)
         self.storage[namespace] = storage
         self._wake_all_in(namespace)
 
@@ -351,7 +351,7 @@ class Cache:
             self.wake_owner(self.owners[uid])
 
 
-def _edition(system: TPUSystem) -> tuple[object, ...]:
+def _spec_version(system: TPUSystem) -> tuple[object, ...]:
     """Changes whenever the resolved spec may have."""
     metadata = system.metadata
     return metadata.uid, metadata.generation, metadata.labels, metadata.deletion_timestamp

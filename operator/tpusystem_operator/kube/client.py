@@ -11,7 +11,7 @@ import aiohttp
 from tpusystem.api import common
 from tpusystem.api.common import Json
 from tpusystem_operator.kube.connection import USER_AGENT, Connection
-from tpusystem_operator.kube.resources import Resource
+from tpusystem_operator.kube.resources import ApiResource
 
 FIELD_MANAGER = USER_AGENT
 JSON = "application/json"
@@ -103,7 +103,9 @@ class Kube:
                 return None
             raise
 
-    async def write_status(self, resource: Resource, metadata: common.Metadata, status: common.Model) -> Json:
+    async def write_status(
+        self, resource: ApiResource, metadata: common.Metadata, status: common.Model
+    ) -> Json:
         """Fails with a conflict unless the resource is still exactly as it was read."""
         patch = [
             {"op": "replace", "path": "/metadata/resourceVersion", "value": metadata.resource_version},

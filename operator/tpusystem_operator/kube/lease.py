@@ -21,7 +21,7 @@ _LOOK_SECONDS = 0.5
 _MARGIN_SECONDS = 5
 
 
-class Deposed(Exception):
+class LeaseLost(Exception):
     """Another replica leads now."""
 
 
@@ -84,7 +84,7 @@ class Lease:
         holder = current["spec"].get("holderIdentity") if current else None
         if self.has_led and current and holder != self._identity:
             self._held_until = 0
-            raise Deposed
+            raise LeaseLost
         if current and holder not in (None, "", self._identity):
             self.leader = current["metadata"].get("annotations", {}).get(LEADER_ENDPOINT)
             if time.monotonic() < self._seen_at + DURATION_SECONDS:

@@ -37,10 +37,10 @@ def system(raw: Json) -> TPUSystem:
     given = raw["spec"].get("template")
     if isinstance(given, dict) and template.is_too_deep(given):
         # Replace it with a smaller template that is refused for the same reason, and is safe to recurse into.
-        stand_in: Json = {}
+        placeholder: Json = {}
         for _ in range(template.MAX_DEPTH):
-            stand_in = {"spec": stand_in}
-        raw = raw | {"spec": raw["spec"] | {"template": stand_in}}
+            placeholder = {"spec": placeholder}
+        raw = raw | {"spec": raw["spec"] | {"template": placeholder}}
     return TPUSystem.model_validate(raw)
 
 
@@ -174,9 +174,9 @@ def _trouble(container: Json) -> Remark | None:
     reason = waiting.get("reason", _STARTING[0])
     if reason in _STARTING:
         return None
-    last_words = container.get("lastState", {}).get("terminated", {}).get("message", "")
+    last_message = container.get("lastState", {}).get("terminated", {}).get("message", "")
     message = (
-        f"{reason} in its container {container['name']}: {waiting.get('message', '')} {last_words}".strip()
+        f"{reason} in its container {container['name']}: {waiting.get('message', '')} {last_message}".strip()
     )
     pulling = reason in _PULL_FAILURES
     return Remark(SystemReason.IMAGE_PULL_FAILED if pulling else SystemReason.CONTAINER_NOT_STARTING, message)

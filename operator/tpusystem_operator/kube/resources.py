@@ -9,7 +9,7 @@ from tpusystem_operator import kueue
 
 
 @dataclass(frozen=True)
-class Resource:
+class ApiResource:
     api_version: str
     plural: str
     namespaced: bool = True
@@ -35,15 +35,15 @@ def _segment(name: str) -> str:
     return quote(name, safe="")
 
 
-SYSTEMS = Resource(common.API_VERSION, system.PLURAL)
-RUNS = Resource(common.API_VERSION, run.PLURAL)
-PODS = Resource("v1", "pods")
-NODES = Resource("v1", "nodes", namespaced=False)
-CONFIG_MAPS = Resource("v1", "configmaps")
-RUNS_CLAIMS = Resource("v1", "persistentvolumeclaims", only=labels.RUNS_CLAIM)
-SECRETS = Resource("v1", "secrets")
-EVENTS = Resource("v1", "events")
-NETWORK_POLICIES = Resource("networking.k8s.io/v1", "networkpolicies")
-LEASES = Resource("coordination.k8s.io/v1", "leases")
-TOKEN_REVIEWS = Resource("authentication.k8s.io/v1", "tokenreviews", namespaced=False)
-WORKLOADS = [Resource(version, "workloads") for version in kueue.WORKLOAD_VERSIONS]
+SYSTEMS = ApiResource(common.API_VERSION, system.PLURAL)
+RUNS = ApiResource(common.API_VERSION, run.PLURAL)
+PODS = ApiResource("v1", "pods")
+NODES = ApiResource("v1", "nodes", namespaced=False)
+CONFIG_MAPS = ApiResource("v1", "configmaps")
+RUNS_CLAIMS = ApiResource("v1", "persistentvolumeclaims", only=labels.RUNS_CLAIM)
+SECRETS = ApiResource("v1", "secrets")
+EVENTS = ApiResource("v1", "events")
+NETWORK_POLICIES = ApiResource("networking.k8s.io/v1", "networkpolicies")
+LEASES = ApiResource("coordination.k8s.io/v1", "leases")
+TOKEN_REVIEWS = ApiResource("authentication.k8s.io/v1", "tokenreviews", namespaced=False)
+WORKLOADS = [ApiResource(version, "workloads") for version in kueue.WORKLOAD_VERSIONS]

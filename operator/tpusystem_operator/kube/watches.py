@@ -16,7 +16,7 @@ import kopf
 
 from tpusystem.api.common import Json
 from tpusystem.model import labels
-from tpusystem_operator.kube.cache import Cache, Ledger
+from tpusystem_operator.kube.cache import Cache, VersionIndex
 from tpusystem_operator.kube.client import FIELD_MANAGER, ApiError, Kube
 from tpusystem_operator.kube.list_watch import list_and_watch
 from tpusystem_operator.kube.resources import (
@@ -26,7 +26,7 @@ from tpusystem_operator.kube.resources import (
     RUNS,
     RUNS_CLAIMS,
     SYSTEMS,
-    Resource,
+    ApiResource,
 )
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ _AUDIT_SECONDS = 60
 _AUDITED_EVERY_TIME = 500
 _AUDIT_SECONDS_PER_OBJECT = 0.1
 _STALL_SECONDS = 2
-_AUDITS_UNTIL_DEAF = 3
+_AUDITS_UNTIL_STALLED = 3
 _THROUGH_KOPF = (SYSTEMS, RUNS)
 
 
@@ -46,14 +46,14 @@ class HistoryRewound(Exception):
 class _CacheStore:
     """The part of the cache that one watch fills: one kind, in one namespace or in all."""
 
-    def __init__(self, cache: Cache, resource: Resource, namespace: str) -> None:
+    def __init__(self, cache: Cache, resource: ApiResource, namespace: str) -> None:
         self._cache = cache
         self.resource = resource
         self.namespace = namespace
         self.listed = asyncio.Event()
 
     async def replace(self, pages: AsyncIterator[list[Json]]) -> None:
-        unseen = self._cache.ledgers[self.resource].uids_in(self.namespace)
+        unseen = self._cache.version_indexes[self.resource].uids_in(self.namespace)
         async for page in pages:
             for raw in page:
                 unseen.discard(raw["metadata"]["uid"])
@@ -85,8 +85,8 @@ class Watches:
         self.caught_up = asyncio.Event()
 
     @property
-    def is_deaf(self) -> bool:
-        return self._failed_audits >= _AUDITS_UNTIL_DEAF
+    def are_stalled(self) -> bool:
+        return self._failed_audits >= _AUDITS_UNTIL_STALLED
 
     async def watch_pods_and_nodes(self) -> None:
         """Also watches claims and policies. Any pod counts: ours can lose labels, and others hold chips."""
@@ -156,12 +156,12 @@ class Watches:
         self._failed_audits = 0 if agrees else self._failed_audits + self.caught_up.is_set()
         return agrees
 
-    def _is_due(self, resource: Resource) -> bool:
+    def _is_due(self, resource: ApiResource) -> bool:
         """Large kinds are audited less often, because listing thousands each minute costs too much."""
-        extra = len(self._cache.ledgers[resource].seen) - _AUDITED_EVERY_TIME
+        extra = len(self._cache.version_indexes[resource].seen) - _AUDITED_EVERY_TIME
         return time.monotonic() - self._audited_at[resource] >= extra * _AUDIT_SECONDS_PER_OBJECT
 
-    def _scopes(self, resource: Resource) -> Sequence[str]:
+    def _scopes(self, resource: ApiResource) -> Sequence[str]:
         return self._namespaces if resource.namespaced and self._namespaces else [""]
 
     async def _on_event(self, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
@@ -170,9 +170,9 @@ class Watches:
         if event["type"] is None and self.caught_up.is_set():
             self._relisted.set()
 
-    async def _audit(self, resource: Resource) -> bool:
-        ledger = self._cache.ledgers[resource]
-        known, deleted_before = dict(ledger.seen), set(ledger.deleted)
+    async def _audit(self, resource: ApiResource) -> bool:
+        versions = self._cache.version_indexes[resource]
+        known, deleted_before = dict(versions.seen), set(versions.deleted)
         listed = {}
         selector = labels.SYSTEM if resource is PODS else ""
         for namespace in self._scopes(resource):
@@ -186,10 +186,10 @@ class Watches:
                 listed.update({item["uid"]: int(item["resourceVersion"]) for item in items})
         if any(listed.get(uid, seen.version) < seen.version for uid, seen in known.items()):
             raise HistoryRewound
-        ledger.deleted -= deleted_before
+        versions.deleted -= deleted_before
         for uid in known.keys() - listed.keys() if resource in _THROUGH_KOPF else ():
             self._cache.remove(resource, uid)
-        return await _catches_up(ledger, listed)
+        return await _catches_up(versions, listed)
 
     async def _await_crds(self) -> None:
         """kopf looks for the CRDs only once, and Helm may have created them a moment ago."""
@@ -205,14 +205,14 @@ class Watches:
             await asyncio.sleep(1)
 
 
-async def _catches_up(ledger: Ledger, wanted: dict[str, int]) -> bool:
+async def _catches_up(versions: VersionIndex, wanted: dict[str, int]) -> bool:
     clock = asyncio.get_running_loop().time
     deadline = clock() + _STALL_SECONDS
     while clock() < deadline:
         behind = {
             uid: version
             for uid, version in wanted.items()
-            if uid not in ledger.deleted and ledger.version_of(uid) < version
+            if uid not in versions.deleted and versions.version_of(uid) < version
         }
         if not behind:
             return True

@@ -16,7 +16,14 @@ from tpusystem_operator.kube import finished_runs
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import MERGE, ApiError, Kube
 from tpusystem_operator.kube.lease import Lease
-from tpusystem_operator.kube.resources import CONFIG_MAPS, NETWORK_POLICIES, PODS, RUNS, WORKLOADS, Resource
+from tpusystem_operator.kube.resources import (
+    CONFIG_MAPS,
+    NETWORK_POLICIES,
+    PODS,
+    RUNS,
+    WORKLOADS,
+    ApiResource,
+)
 from tpusystem_operator.manifests import bundle, config_maps
 from tpusystem_operator.manifests.pods import NewPod, Pods, Ungate, reclaiming, ungating
 from tpusystem_operator.resolved_spec import ResolvedSpec
@@ -30,7 +37,7 @@ _BULK_IN_FLIGHT = 8
 _DRY_RUN_SECONDS = 15
 
 
-class Writer:
+class ApiWriter:
     def __init__(self, api: Kube, cache: Cache, lease: Lease, endpoint: str, authority: str) -> None:
         self._kube = api
         self._cache = cache
@@ -44,7 +51,7 @@ class Writer:
         self._lease.require()
         return self._kube
 
-    async def write_status(self, resource: Resource, metadata: Metadata, status: Model) -> None:
+    async def write_status(self, resource: ApiResource, metadata: Metadata, status: Model) -> None:
         try:
             self._cache.put(resource, await self._api.write_status(resource, metadata, status))
         except ApiError as error:
@@ -132,7 +139,7 @@ class Writer:
         held = (pod for pod in pods if pod.has_finalizers)
         await _each(lambda pod: self._patch_pod(namespace, pod, kueue.finalizer_removal(pod)), held)
 
-    async def delete(self, resource: Resource, objects: Iterable[Metadata]) -> None:
+    async def delete(self, resource: ApiResource, objects: Iterable[Metadata]) -> None:
         await _each(lambda one: self._api.delete(resource.path(one.namespace, one.name), one.uid), objects)
 
     async def _create_first(self, owner: TPUSystem, pods: Pods, new: NewPod, dry_run: bool = False) -> bool:
@@ -177,12 +184,14 @@ async def _each(act: Callable[[T], Awaitable[object]], items: Iterable[T]) -> No
     """
     remaining = list(items)[::-1]
 
-    async def lane() -> None:
+    async def act_on_remaining() -> None:
         while remaining:
             await act(remaining.pop())
 
     if remaining:
-        outcomes = await asyncio.gather(*(lane() for _ in remaining[:_IN_FLIGHT]), return_exceptions=True)
+        outcomes = await asyncio.gather(
+            *(act_on_remaining() for _ in remaining[:_IN_FLIGHT]), return_exceptions=True
+        )
         for outcome in outcomes:
             if isinstance(outcome, BaseException):
                 raise outcome

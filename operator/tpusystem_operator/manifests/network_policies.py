@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from tpusystem.api.common import Json
-from tpusystem.api.selectors import Operator, Requirement
+from tpusystem.api.selectors import Requirement, SelectorOperator
 from tpusystem.api.system import TPUSystem
 from tpusystem.model import labels, wire
 from tpusystem_operator.manifests.ownership import owned_by
@@ -23,10 +23,10 @@ _LIBTPU_METRICS_PORT = 8431
 _BUCKET_METRICS_PORT = 62990
 _LAST_PORT = 65535
 _OPPOSITE = {
-    Operator.IN: Operator.NOT_IN,
-    Operator.NOT_IN: Operator.IN,
-    Operator.EXISTS: Operator.DOES_NOT_EXIST,
-    Operator.DOES_NOT_EXIST: Operator.EXISTS,
+    SelectorOperator.IN: SelectorOperator.NOT_IN,
+    SelectorOperator.NOT_IN: SelectorOperator.IN,
+    SelectorOperator.EXISTS: SelectorOperator.DOES_NOT_EXIST,
+    SelectorOperator.DOES_NOT_EXIST: SelectorOperator.EXISTS,
 }
 
 Selector = tuple[Requirement, ...]
@@ -58,7 +58,7 @@ class Policy:
         return cls(
             isolates=tuple(
                 Requirement.model_construct(
-                    key=key, operator=Operator(word), values=tuple(values or ()) or None
+                    key=key, operator=SelectorOperator(word), values=tuple(values or ()) or None
                 )
                 for key, word, values in terms
             )
@@ -109,7 +109,9 @@ def _exclusions(
 
     for selector in selectors:
         if all(share(one) for one in selector if one.key == labels.SYSTEM):
-            rarest = min(selector or [Requirement(key=labels.SYSTEM, operator=Operator.EXISTS)], key=share)
+            rarest = min(
+                selector or [Requirement(key=labels.SYSTEM, operator=SelectorOperator.EXISTS)], key=share
+            )
             yield rarest.model_copy(update={"operator": _OPPOSITE[rarest.operator]})
 
 

@@ -17,7 +17,7 @@ def required_terms(pod_spec: Mapping[str, Any]) -> list[dict[str, Any]]:
     return list(affinity.get(REQUIRED, {}).get("nodeSelectorTerms", []))
 
 
-class _Rule(NamedTuple):
+class _NodeRule(NamedTuple):
     key: str | None
     """None for the node's name."""
     operator: str
@@ -34,7 +34,7 @@ class _Toleration(NamedTuple):
 @dataclass(frozen=True)
 class Constraints:
     selector: frozenset[tuple[str, str]]
-    terms: frozenset[tuple[_Rule, ...]]
+    terms: frozenset[tuple[_NodeRule, ...]]
     tolerations: frozenset[_Toleration]
 
     @classmethod
@@ -86,13 +86,13 @@ class NodeIndex:
 
     def selected_by(self, constraints: Constraints) -> frozenset[str]:
         by_selector = self._meeting(
-            _Rule(key, "In", frozenset([value])) for key, value in constraints.selector
+            _NodeRule(key, "In", frozenset([value])) for key, value in constraints.selector
         )
         if not constraints.terms:
             return by_selector
         return by_selector & frozenset().union(*(self._meeting(term) for term in constraints.terms if term))
 
-    def _meeting(self, rules: Iterable[_Rule]) -> frozenset[str]:
+    def _meeting(self, rules: Iterable[_NodeRule]) -> frozenset[str]:
         names = self._all
         for rule in rules:
             by_value, takes_absence = self._by_label.get(rule.key, {}), _accepts(rule, None)
@@ -103,17 +103,17 @@ class NodeIndex:
         return names
 
 
-def _rules_of(term: Mapping[str, Any]) -> tuple[_Rule, ...]:
+def _rules_of(term: Mapping[str, Any]) -> tuple[_NodeRule, ...]:
     keyed = [(rule["key"], rule) for rule in term.get("matchExpressions", [])]
     keyed += [(None, rule) for rule in term.get("matchFields", [])]
-    return tuple(_Rule(key, rule["operator"], frozenset(rule.get("values", ()))) for key, rule in keyed)
+    return tuple(_NodeRule(key, rule["operator"], frozenset(rule.get("values", ()))) for key, rule in keyed)
 
 
-def _meets(rule: _Rule, node: Node) -> bool:
+def _meets(rule: _NodeRule, node: Node) -> bool:
     return _accepts(rule, node.name if rule.key is None else node.labels.get(rule.key))
 
 
-def _accepts(rule: _Rule, value: str | None) -> bool:
+def _accepts(rule: _NodeRule, value: str | None) -> bool:
     if rule.operator in ("In", "NotIn"):
         return (value in rule.values) == (rule.operator == "In")
     if rule.operator in ("Exists", "DoesNotExist"):

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from tpusystem.api.usage_record import MERGED, Account, Entry, Span, UsageRecord
+from tpusystem.api.usage_record import MERGED, Account, Span, UsageEntry, UsageRecord
 
 LARGEST_BYTES = 1 << 20
 """The limit for the record's JSON. gzip shrinks that to a third or less."""
 # With room to grow, it need not be compacted again at the next write.
 _TARGET_SHARE = 0.75
 
-_Step = Callable[[Sequence[Entry]], Sequence[Entry]]
+_Step = Callable[[Sequence[UsageEntry]], Sequence[UsageEntry]]
 
 
 def compacted(record: UsageRecord, limit: int = LARGEST_BYTES) -> UsageRecord:
@@ -34,8 +34,8 @@ def _steps(now: float) -> Iterator[_Step]:
         yield partial(_without_owners, now=now, share=share)
 
 
-def _with_longer_spans(entries: Sequence[Entry], now: float, parts: int) -> list[Entry]:
-    return [Entry(account=entry.account, spans=_joined(entry.spans, now, parts)) for entry in entries]
+def _with_longer_spans(entries: Sequence[UsageEntry], now: float, parts: int) -> list[UsageEntry]:
+    return [UsageEntry(account=entry.account, spans=_joined(entry.spans, now, parts)) for entry in entries]
 
 
 def _joined(spans: Sequence[Span], now: float, parts: int) -> tuple[Span, ...]:
@@ -49,7 +49,9 @@ def _joined(spans: Sequence[Span], now: float, parts: int) -> tuple[Span, ...]:
     return tuple(kept)
 
 
-def _with_fewer_names(entries: Sequence[Entry], now: float, most_values: int, share: float) -> list[Entry]:
+def _with_fewer_names(
+    entries: Sequence[UsageEntry], now: float, most_values: int, share: float
+) -> list[UsageEntry]:
     """Drops labels with many values, such as a sweep's, and the systems' names if there are many."""
     values = defaultdict(set)
     for entry in entries:
@@ -68,7 +70,7 @@ def _with_fewer_names(entries: Sequence[Entry], now: float, most_values: int, sh
     return _with_the_oldest(shortened, entries, now, share)
 
 
-def _without_owners(entries: Sequence[Entry], now: float, share: float) -> list[Entry]:
+def _without_owners(entries: Sequence[UsageEntry], now: float, share: float) -> list[UsageEntry]:
     def shortened(account: Account) -> Account:
         return account.model_copy(update={"owner": account.owner and MERGED})
 
@@ -76,11 +78,11 @@ def _without_owners(entries: Sequence[Entry], now: float, share: float) -> list[
 
 
 def _with_the_oldest(
-    shortened: Callable[[Account], Account], entries: Sequence[Entry], now: float, share: float
-) -> list[Entry]:
+    shortened: Callable[[Account], Account], entries: Sequence[UsageEntry], now: float, share: float
+) -> list[UsageEntry]:
     by_age = sorted(entries, key=lambda entry: max(span.end for span in entry.spans))
     merged: dict[tuple[object, ...], tuple[Account, list[Span]]] = {}
     for at, entry in enumerate(by_age):
         account = shortened(entry.account) if at < share * len(by_age) else entry.account
         merged.setdefault(account.key, (account, []))[1].extend(entry.spans)
-    return [Entry(account=account, spans=_joined(spans, now, 16)) for account, spans in merged.values()]
+    return [UsageEntry(account=account, spans=_joined(spans, now, 16)) for account, spans in merged.values()]

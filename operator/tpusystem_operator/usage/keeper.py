@@ -80,11 +80,11 @@ class UsageKeeper:
             elif name not in states and not (namespace.deleted or namespace.turn.locked()):
                 del self._namespaces[name]
 
-    async def save_before_deleting(self, doomed: Sequence[Metadata]) -> None:
+    async def save_before_deleting(self, resources: Sequence[Metadata]) -> None:
         """All must be in one namespace. Raises `ApiError` if trying again may help."""
-        if not doomed:
+        if not resources:
             return
-        name, uids = doomed[0].namespace, {one.uid for one in doomed}
+        name, uids = resources[0].namespace, {one.uid for one in resources}
         namespace = self._namespaces[name]
         async with namespace.turn:
             found = [one for some in self._resources_in(name) for one in some if one.metadata.uid in uids]

@@ -13,7 +13,7 @@ from tpusystem.api.common import Json
 from tpusystem_operator.kube.client import MERGE, ApiError, Kube
 from tpusystem_operator.kube.connection import Connection
 from tpusystem_operator.kube.list_watch import list_and_watch
-from tpusystem_sandbox.folder import Folder
+from tpusystem_sandbox.folder import SandboxFolder
 from tpusystem_sandbox.pki import ADMIN
 
 RETRY_SECONDS = 0.2
@@ -65,16 +65,6 @@ class Api(Kube):
     async def delete(self, path: str, uid: str | None = None, grace_seconds: int | None = 0) -> Json | None:
         return await super().delete(path, uid, grace_seconds)
 
-    async def request_token(self, metadata: Json, account: str, projection: Json) -> str:
-        """Returns a token that is bound to the pod, for a volume's `serviceAccountToken`."""
-        spec = {
-            "audiences": [projection["audience"]] if projection.get("audience") else [],
-            "expirationSeconds": projection["expirationSeconds"],
-            "boundObjectRef": {"kind": "Pod", "name": metadata["name"], "uid": metadata["uid"]},
-        }
-        path = path_of("serviceaccounts", metadata | {"name": account})
-        return str((await self.create(f"{path}/token", {"spec": spec}))["status"]["token"])
-
     async def warn(self, kind: str, metadata: Json, reason: str, message: str) -> None:
         event = {
             "metadata": {"generateName": f"{metadata['name'][:50].rstrip('.-')}-"},
@@ -108,8 +98,19 @@ class Api(Kube):
         )
 
 
+async def request_token(api: Api, metadata: Json, account: str, projection: Json) -> str:
+    """Returns a token that is bound to the pod, for a volume's `serviceAccountToken`."""
+    spec = {
+        "audiences": [projection["audience"]] if projection.get("audience") else [],
+        "expirationSeconds": projection["expirationSeconds"],
+        "boundObjectRef": {"kind": "Pod", "name": metadata["name"], "uid": metadata["uid"]},
+    }
+    path = path_of("serviceaccounts", metadata | {"name": account})
+    return str((await api.create(f"{path}/token", {"spec": spec}))["status"]["token"])
+
+
 @asynccontextmanager
-async def connect_as_admin(folder: Folder) -> AsyncIterator[Api]:
+async def connect_as_admin(folder: SandboxFolder) -> AsyncIterator[Api]:
     authority, certificate, key = (folder.pki / name for name in ("ca.crt", f"{ADMIN}.crt", f"{ADMIN}.key"))
     connection = Connection.with_certificate(
         folder.network.api_url, authority, certificate, key, user_agent="tpusystem-sandbox"

@@ -34,7 +34,7 @@ class NodeChips:
         self._tpu_fault = folder / "faults" / FaultKind.TPU_FAULT.value
         self._shape = shape
         self._coordinates = list(shape.host_coordinates(shape.host_origin(position)))
-        self._ambushes = Tasks()
+        self._pending_signals = Tasks()
         self._frozen: list[psutil.Process] = []
         (folder / "faults").mkdir(parents=True, exist_ok=True)
         (folder / "lock").touch()
@@ -76,10 +76,10 @@ class NodeChips:
         self._faults.add(fault)
         self._publish()
         if fault in SIGNALS:
-            self._ambushes.start(self._signal_next_holder(fault))
+            self._pending_signals.start(self._signal_next_holder(fault))
 
     def repair(self) -> None:
-        self._ambushes.cancel()
+        self._pending_signals.cancel()
         self._faults.clear()
         self._tpu_fault.unlink(missing_ok=True)
         self._publish()

@@ -7,7 +7,7 @@ from pathlib import Path
 from tpusystem.api import buckets
 from tpusystem.api.common import Json
 from tpusystem_operator.kube.client import ApiError
-from tpusystem_sandbox.folder import Folder, remove_tree
+from tpusystem_sandbox.folder import SandboxFolder, remove_tree
 from tpusystem_sandbox.kubelet.api import Api, path_of
 from tpusystem_sandbox.kubelet.environment import ConfigError
 from tpusystem_sandbox.kubelet.tasks import Tasks
@@ -20,7 +20,7 @@ _MADE_BY = "pv.kubernetes.io/provisioned-by"
 class Provisioner:
     """Makes and deletes the volumes of the sandbox's class. The real controller binds them."""
 
-    def __init__(self, api: Api, folder: Folder) -> None:
+    def __init__(self, api: Api, folder: SandboxFolder) -> None:
         self._api = api
         self._folder = folder
         self._tasks = Tasks()
@@ -63,7 +63,7 @@ class Provisioner:
         await self._api.delete(f"persistentvolumes/{metadata['name']}", metadata["uid"])
 
 
-async def shared_folder(api: Api, folder: Folder, pod: Json, volume: Json) -> Path | None:
+async def shared_folder(api: Api, folder: SandboxFolder, pod: Json, volume: Json) -> Path | None:
     """Returns None for a volume that is neither a claim nor a bucket."""
     if "persistentVolumeClaim" in volume:
         name = volume["persistentVolumeClaim"]["claimName"]
@@ -83,7 +83,7 @@ async def shared_folder(api: Api, folder: Folder, pod: Json, volume: Json) -> Pa
     return None
 
 
-def _in_bucket(folder: Folder, pod: Json, handle: str, options: list[str]) -> Path:
+def _in_bucket(folder: SandboxFolder, pod: Json, handle: str, options: list[str]) -> Path:
     if pod["metadata"].get("annotations", {}).get(buckets.SIDECAR, "").lower() != "true":
         raise ConfigError(f"failed to find the sidecar container in Pod spec: {buckets.SIDECAR} is not true")
     inside = next((one.removeprefix("only-dir=") for one in options if one.startswith("only-dir=")), "")

@@ -11,7 +11,7 @@ from kubernetes.utils.quantity import parse_quantity
 from tpusystem.api.common import Json
 from tpusystem_sandbox.kubelet.api import now
 from tpusystem_sandbox.kubelet.environment import ConfigError
-from tpusystem_sandbox.kubelet.launch import Launcher
+from tpusystem_sandbox.kubelet.launch import ContainerLauncher
 from tpusystem_sandbox.kubelet.logs import Log
 from tpusystem_sandbox.kubelet.probes import verdicts
 from tpusystem_sandbox.kubelet.process import ContainerProcess, ProcessSpec, StartError
@@ -30,7 +30,9 @@ START_FAILED = (
 
 
 class ContainerRunner:
-    def __init__(self, launcher: Launcher, spec: Json, policy: str, changed: Callable[[], None]) -> None:
+    def __init__(
+        self, launcher: ContainerLauncher, spec: Json, policy: str, changed: Callable[[], None]
+    ) -> None:
         self.name: str = spec["name"]
         has_inits = launcher.pod["spec"].get("initContainers")
         self.state: Json = {"waiting": {"reason": "PodInitializing" if has_inits else "ContainerCreating"}}
@@ -154,11 +156,11 @@ class ContainerRunner:
             self.process, self.ready = None, False
             self.started.clear()
         if reason != "StartError":
-            message = self._last_words(code, log)
+            message = self._termination_message(code, log)
         times = {"startedAt": began, "finishedAt": now()}
         return {"exitCode": code, "reason": reason, "message": message, "containerID": self._id, **times}
 
-    def _last_words(self, code: int, log: Log) -> str:
+    def _termination_message(self, code: int, log: Log) -> str:
         words = self._launcher.termination_file(self._spec).read_bytes()[-4096:]
         if code and not words and self._spec["terminationMessagePolicy"] == "FallbackToLogsOnError":
             words = log.tail(80)[-2048:]

@@ -16,7 +16,7 @@ from tpusystem_sandbox.network import API_PORT
 NO_METADATA_SERVER = {"TPU_SKIP_MDS_QUERY": "1", "NO_GCE_CHECK": "true"}
 
 
-class Launcher:
+class ContainerLauncher:
     """Each pod has one, because its containers share the volumes, the hostname and /dev/shm."""
 
     def __init__(self, site: Site, pod: Json) -> None:

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from tpusystem.model import open_files
 from tpusystem_sandbox import pki
-from tpusystem_sandbox.folder import Folder
+from tpusystem_sandbox.folder import SandboxFolder
 from tpusystem_sandbox.kubelet.api import connect_as_admin
 from tpusystem_sandbox.kubelet.autoscaler import Autoscaler
 from tpusystem_sandbox.kubelet.claims import Provisioner
@@ -23,7 +23,7 @@ from tpusystem_sandbox.kubelet.surroundings import ClusterContext
 from tpusystem_sandbox.network import CONTROL_PORT, Addresses
 
 
-async def serve(folder: Folder, kubelet_socket: socket.socket) -> None:
+async def serve(folder: SandboxFolder, kubelet_socket: socket.socket) -> None:
     network = folder.network
     async with connect_as_admin(folder) as api:
         services = Services(api)
@@ -51,7 +51,7 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     # A proxied connection takes two descriptors.
     open_files.raise_limit()
-    uvloop.run(serve(Folder(Path(sys.argv[1])), socket.socket(fileno=int(sys.argv[2]))))
+    uvloop.run(serve(SandboxFolder(Path(sys.argv[1])), socket.socket(fileno=int(sys.argv[2]))))
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ class SimulatedNode:
         self._site, self._api = site, site.cluster.api
         self._path = f"nodes/{self.name}"
         self._faults: set[FaultKind] = set()
-        self._watch, self._discards, self._unfolding = Tasks(), Tasks(), Tasks()
+        self._watch, self._discards, self._fault_steps = Tasks(), Tasks(), Tasks()
 
     @property
     def faults(self) -> set[FaultKind]:
@@ -71,7 +71,7 @@ class SimulatedNode:
             self._watch.start(self._api.watch("pods", self._changed, self._gone, fieldSelector=selector))
 
     async def remove(self) -> None:
-        self._unfolding.cancel()
+        self._fault_steps.cancel()
         await self._power_off()
         if self._site.chips:
             self._site.chips.repair()
@@ -84,18 +84,18 @@ class SimulatedNode:
         if fault is FaultKind.NODE_LOSS:
             self._faults.add(fault)
             await self._power_off()
-            self._unfolding.start(self._report_loss())
+            self._fault_steps.start(self._report_loss())
         elif fault is FaultKind.MAINTENANCE:
             self._faults.add(fault)
             await self._label({MAINTENANCE_TIME: str(int(time.time()) + MAINTENANCE_NOTICE_SECONDS)})
-            self._unfolding.start(self._begin_maintenance())
+            self._fault_steps.start(self._begin_maintenance())
         elif self._site.chips:
             self._site.chips.inject(fault)
         else:
             raise SandboxError(f"Node {self.name} has no simulated chips, so it cannot suffer {fault.value}.")
 
     async def repair(self) -> None:
-        self._unfolding.cancel()
+        self._fault_steps.cancel()
         faults, self._faults = self._faults, set()
         if self._site.chips:
             self._site.chips.repair()

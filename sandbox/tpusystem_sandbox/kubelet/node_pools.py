@@ -103,7 +103,7 @@ class NodePools:
 
     async def container_pids(self, namespace: str, pod: str, container: str | None) -> list[int]:
         found = self.container(namespace, pod, container)
-        return [process.pid for process in found.process.family()] if found and found.process else []
+        return [process.pid for process in found.process.processes()] if found and found.process else []
 
     def container(self, namespace: str, pod: str, name: str | None) -> ContainerRunner | None:
         """Without a name, the pod's first container."""

@@ -10,7 +10,7 @@ from tpusystem_sandbox.kubelet import storage
 from tpusystem_sandbox.kubelet.api import now, path_of
 from tpusystem_sandbox.kubelet.container import ContainerRunner
 from tpusystem_sandbox.kubelet.environment import ConfigError
-from tpusystem_sandbox.kubelet.launch import Launcher
+from tpusystem_sandbox.kubelet.launch import ContainerLauncher
 from tpusystem_sandbox.kubelet.services import ServiceEndpoint
 from tpusystem_sandbox.kubelet.surroundings import Site
 from tpusystem_sandbox.kubelet.tasks import Tasks, until_any
@@ -39,7 +39,7 @@ class PodRunner:
         # A pod that has a start time already was started before its node was lost.
         self._outlived_its_node = "startTime" in pod["status"]
         self._pod = {**pod, "status": {"podIP": address, "hostIP": site.address}}
-        self._launcher = Launcher(site, self._pod)
+        self._launcher = ContainerLauncher(site, self._pod)
         self._endpoint = ServiceEndpoint(self._pod, self._launcher.hostname, self._launcher.hosts_file)
         self._start_time = now()
         self._transitions: dict[str, tuple[bool, str]] = {}
@@ -60,7 +60,7 @@ class PodRunner:
             ContainerRunner(self._launcher, spec, policy, self._changed) for spec in self._spec["containers"]
         ]
         self.containers = {container.name: container for container in (*self._mains, *self._inits)}
-        self._life = self._tasks.start(self._live())
+        self._main_task = self._tasks.start(self._run())
         self._publisher = self._tasks.start(self._publish())
 
     @property
@@ -91,7 +91,7 @@ class PodRunner:
             self._terminate(grace)
             await until_any(self._ended, seconds=grace)
         self._stopping.set()
-        self._life.cancel()
+        self._main_task.cancel()
         self._kill()
         await self._runs.join()
         self._tasks.cancel()
@@ -113,7 +113,7 @@ class PodRunner:
         for container in self.containers.values():
             container.kill()
 
-    async def _live(self) -> None:
+    async def _run(self) -> None:
         if not self._outlived_its_node:
             self._site.cluster.services.add(self._endpoint)
             if await self._set_up_volumes():

@@ -23,8 +23,8 @@ async def verdicts(probe: Json, container: Json, address: str) -> AsyncIterator[
     """Yields True or False whenever enough attempts in a row have passed or failed."""
     await asyncio.sleep(probe.get("initialDelaySeconds", 0))
     period = probe["periodSeconds"]
-    patience_ends = time.monotonic() + period * (probe["failureThreshold"] - 1)
-    while not (passed := await _attempt(probe, container, address)) and time.monotonic() < patience_ends:
+    deadline = time.monotonic() + period * (probe["failureThreshold"] - 1)
+    while not (passed := await _attempt(probe, container, address)) and time.monotonic() < deadline:
         await asyncio.sleep(EAGER_SECONDS)
     ever_passed = passed
     streak = 1 if passed else probe["failureThreshold"]

@@ -123,7 +123,7 @@ class ContainerProcess:
             with suppress(psutil.NoSuchProcess):
                 self._main.send_signal(number)
 
-    def family(self) -> list[psutil.Process]:
+    def processes(self) -> list[psutil.Process]:
         """The container's processes, the main one first."""
         with suppress(psutil.NoSuchProcess):
             if self._main:
@@ -140,7 +140,7 @@ class ContainerProcess:
 
     def exceeds(self, limit: int) -> bool:
         """Whether its memory is over the limit. Mapped files do not count: the kernel could drop them."""
-        family = self.family()
+        family = self.processes()
         with suppress(psutil.Error):
             if sum(usage.rss - usage.shared for usage in (each.memory_info() for each in family)) > limit:
                 # The sum above counts shared pages once for each fork. PSS counts them once, but is slow.

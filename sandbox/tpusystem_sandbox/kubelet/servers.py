@@ -57,7 +57,7 @@ def kubelet_app(node_pools: NodePools) -> web.Application:
             *(request.match_info[key] for key in ("namespace", "pod", "container"))
         )
         process = container.process if container else None
-        if not (process and process.launch and (family := process.family())):
+        if not (process and process.launch and (family := process.processes())):
             raise web.HTTPInternalServerError(
                 text=f'container not found ("{request.match_info["container"]}")'
             )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tpusystem_sandbox.folder import Folder
+from tpusystem_sandbox.folder import SandboxFolder
 from tpusystem_sandbox.kubelet.api import Api
 from tpusystem_sandbox.kubelet.chips import NodeChips
 from tpusystem_sandbox.kubelet.image import Images
@@ -13,7 +13,7 @@ from tpusystem_sandbox.network import Addresses
 @dataclass(frozen=True)
 class ClusterContext:
     api: Api
-    folder: Folder
+    folder: SandboxFolder
     images: Images
     services: Services
     pod_addresses: Addresses

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from tpusystem.api.common import Json
 from tpusystem_operator.kube.client import ApiError
-from tpusystem_sandbox.folder import Folder, write_atomically
-from tpusystem_sandbox.kubelet.api import Api
+from tpusystem_sandbox.folder import SandboxFolder, write_atomically
+from tpusystem_sandbox.kubelet.api import Api, request_token
 from tpusystem_sandbox.kubelet.claims import shared_folder
 from tpusystem_sandbox.kubelet.environment import ConfigError, expand, field_value, read_content
 from tpusystem_sandbox.kubelet.image import Mount
@@ -24,7 +24,7 @@ class VolumeFile(NamedTuple):
 
 
 class Volume:
-    def __init__(self, api: Api, spec: Json, parent: Path, sandbox: Folder) -> None:
+    def __init__(self, api: Api, spec: Json, parent: Path, sandbox: SandboxFolder) -> None:
         self._api = api
         self._sandbox = sandbox
         self._spec = spec
@@ -111,7 +111,7 @@ class Volume:
         token, renew_at = self._tokens.get(source["path"], (b"", 0.0))
         if time.time() >= renew_at:
             account, lifetime = pod["spec"]["serviceAccountName"], source["expirationSeconds"]
-            token = (await self._api.request_token(pod["metadata"], account, source)).encode()
+            token = (await request_token(self._api, pod["metadata"], account, source)).encode()
             self._tokens[source["path"]] = token, time.time() + lifetime * RENEW_AT_SHARE_OF_LIFETIME
         return token
 

@@ -15,7 +15,7 @@ _LEASES = "/apis/coordination.k8s.io/v1/namespaces/tpusystem/leases"
 _trusting = cache(trusting)
 
 
-class Operator:
+class OperatorLocator:
     """Finds the leader's own address, because the sandbox's Service proxy would be a bottleneck."""
 
     def __init__(self, api: Api) -> None:
@@ -39,7 +39,7 @@ class Operator:
 
 @dataclass
 class HeldCredentials:
-    operator: Operator
+    operator: OperatorLocator
     authority: ssl.SSLContext
     current_token: str
 

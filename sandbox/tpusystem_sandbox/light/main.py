@@ -10,10 +10,10 @@ import uvloop
 
 from tpusystem.api.common import Json
 from tpusystem.model import open_files
-from tpusystem_sandbox.folder import Folder
+from tpusystem_sandbox.folder import SandboxFolder
 from tpusystem_sandbox.kubelet.api import Api, connect_as_admin
-from tpusystem_sandbox.light.credentials import Operator
-from tpusystem_sandbox.light.hosts import Host
+from tpusystem_sandbox.light.credentials import OperatorLocator
+from tpusystem_sandbox.light.nodes import LightNode
 from tpusystem_sandbox.light.pod import LightPod
 from tpusystem_sandbox.pools import NO_KUBELET
 
@@ -23,8 +23,8 @@ class LightKubelet:
 
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._operator = Operator(api)
-        self._hosts: dict[str, Host] = {}
+        self._operator = OperatorLocator(api)
+        self._hosts: dict[str, LightNode] = {}
         self._pods: dict[str, LightPod] = {}
         # A pod may be seen before its node is.
         self._elsewhere: dict[str, dict[str, Json]] = {}
@@ -38,7 +38,7 @@ class LightKubelet:
 
     def _node_changed(self, node: Json) -> None:
         name = node["metadata"]["name"]
-        self._hosts[name] = Host.of(node)
+        self._hosts[name] = LightNode.of(node)
         for pod in self._elsewhere.pop(name, {}).values():
             self._pod_changed(pod)
 
@@ -61,7 +61,7 @@ class LightKubelet:
             running.discard()
 
 
-async def serve(folder: Folder) -> None:
+async def serve(folder: SandboxFolder) -> None:
     async with connect_as_admin(folder) as api:
         await LightKubelet(api).run()
 
@@ -74,7 +74,7 @@ def main() -> None:
     # Collect garbage rarely: here each collection traces the objects of thousands of agents.
     gc.freeze()
     gc.set_threshold(200_000, 10, 20)
-    uvloop.run(serve(Folder(Path(sys.argv[1]))))
+    uvloop.run(serve(SandboxFolder(Path(sys.argv[1]))))
 
 
 if __name__ == "__main__":

@@ -10,10 +10,10 @@ from tpusystem_agent.supervisor.operator_client.link import Link
 from tpusystem_agent.supervisor.operator_client.worker import LocalWorker
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.manifests import bundle
-from tpusystem_sandbox.kubelet.api import Api, now, path_of
+from tpusystem_sandbox.kubelet.api import Api, now, path_of, request_token
 from tpusystem_sandbox.kubelet.tasks import Tasks
-from tpusystem_sandbox.light.credentials import HeldCredentials, Operator
-from tpusystem_sandbox.light.hosts import Host
+from tpusystem_sandbox.light.credentials import HeldCredentials, OperatorLocator
+from tpusystem_sandbox.light.nodes import LightNode
 from tpusystem_sandbox.light.script import ScriptedEpoch
 
 _CONDITIONS = ("PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready")
@@ -22,7 +22,7 @@ _RENEW_AFTER = 0.8
 
 
 class LightPod:
-    def __init__(self, api: Api, operator: Operator, host: Host, pod: Json) -> None:
+    def __init__(self, api: Api, operator: OperatorLocator, host: LightNode, pod: Json) -> None:
         self._api, self._operator, self._host = api, operator, host
         self._metadata, self._spec = pod["metadata"], pod["spec"]
         self._path = path_of("pods", self._metadata)
@@ -90,7 +90,7 @@ class LightPod:
             credentials.current_token = await self._request_token(wanted)
 
     async def _request_token(self, wanted: Json) -> str:
-        return await self._api.request_token(self._metadata, self._spec["serviceAccountName"], wanted)
+        return await request_token(self._api, self._metadata, self._spec["serviceAccountName"], wanted)
 
     async def _leave(self) -> None:
         if self._agent:

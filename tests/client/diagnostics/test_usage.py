@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from tests.operator.simulation.records import one_odd, still, tell, training, waiting
+from tests.operator.simulation.records import one_odd, report_records, still, training, waiting
 from tests.operator.simulation.slices import lose, system
 from tests.operator.simulation.world import TEAM, team
 from tests.operator.usage.reading import HOUR, hours, usage_of
@@ -43,7 +43,7 @@ def test_a_price_is_for_a_chip_hour_of_each_accelerator(world):
 
 def test_a_hang_is_its_owners_lost_time():
     world = training(owner="x").after(HOUR)
-    tell(world, one_odd(still(seconds=HOUR / 2), waiting(seconds=HOUR / 2)))
+    report_records(world, one_odd(still(seconds=HOUR / 2), waiting(seconds=HOUR / 2)))
 
     assert hours(world.cancel("train").settle())["x"] == (1, 1, 0)
 

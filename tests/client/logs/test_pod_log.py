@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from tpusystem.api.common import rfc3339, unix_time
 from tpusystem.api.run import TPURun
 from tpusystem.client.logs.log_lines import LONGEST_LINE
-from tpusystem.client.logs.pod_log import Sieve
+from tpusystem.client.logs.pod_log import RunLineFilter
 
 START = 1_800_000_000
 RUN = TPURun.model_validate(
@@ -20,8 +20,8 @@ def stamped(*lines, at=START + 1):
     return [f"{rfc3339(at)} {line}".encode() for line in lines]
 
 
-def sieve(first=1, last=1):
-    return Sieve(RUN, range(first, last + 1), "pod")
+def line_filter(first=1, last=1):
+    return RunLineFilter(RUN, range(first, last + 1), "pod")
 
 
 def texts(lines):
@@ -29,29 +29,29 @@ def texts(lines):
 
 
 def test_an_earlier_run_of_the_same_name_is_told_apart_by_its_uid():
-    reader = sieve()
+    reader = line_filter()
     earlier = stamped("[train/1 begin old]", "[train/1] stale", "[train/1 end]")
     ours = stamped("[train/1 begin new]", "the agent's own", "[train/1] out", "[train/1 err] err")
 
-    lines = reader.sift(earlier + ours)
+    lines = reader.feed(earlier + ours)
 
     assert [(line.text, line.is_error) for line in lines] == [("out", False), ("err", True)]
     assert not reader.ended
 
 
 def test_only_the_last_attempts_closing_line_ends_it():
-    reader = sieve(1, 2)
+    reader = line_filter(1, 2)
 
-    reader.sift(stamped("[train/1 begin new]", "[train/1 end]"))
+    reader.feed(stamped("[train/1 begin new]", "[train/1 end]"))
     assert not reader.ended
-    reader.sift(stamped("[train/2 begin new]", "[train/2 end]"))
+    reader.feed(stamped("[train/2 begin new]", "[train/2 end]"))
     assert reader.ended
 
 
 def test_an_attempt_without_a_closing_line_ends_where_the_next_begins():
-    reader = sieve()
+    reader = line_filter()
 
-    lines = reader.sift(stamped("[train/1 begin new]", "[train/1] a", "[train/2 begin new]", "[train/2] b"))
+    lines = reader.feed(stamped("[train/1 begin new]", "[train/1] a", "[train/2 begin new]", "[train/2] b"))
 
     assert texts(lines) == ["a"]
     assert reader.ended
@@ -60,12 +60,12 @@ def test_an_attempt_without_a_closing_line_ends_where_the_next_begins():
 def test_after_rotation_the_time_says_whose_a_line_is():
     log = stamped("[train/1] stale", at=START - 5) + stamped("[train/1] ours")
 
-    assert texts(sieve().sift(log)) == ["ours"]
+    assert texts(line_filter().feed(log)) == ["ours"]
 
 
 def test_a_nodes_own_time_zone_is_understood():
-    reader = sieve()
-    reader.sift([b"2027-01-15T10:00:07.123456789+02:00 [train/1 begin new]"])
+    reader = line_filter()
+    reader.feed([b"2027-01-15T10:00:07.123456789+02:00 [train/1 begin new]"])
 
     assert reader.rewind() == "2027-01-15T08:00:07Z"
 
@@ -76,11 +76,11 @@ def test_each_line_comes_once_wherever_the_connection_drops(pauses, drops):
     for number, pause in enumerate(pauses):
         now += pause
         log.append((now, f"[train/1] {number}"))
-    reader, seen = sieve(), []
+    reader, seen = line_filter(), []
 
     for drop in [*drops, None]:
         since = unix_time(reader.rewind())
-        seen += reader.sift([stamped(line, at=at)[0] for at, line in log if at >= since][:drop])
+        seen += reader.feed([stamped(line, at=at)[0] for at, line in log if at >= since][:drop])
 
     assert texts(seen) == [str(number) for number in range(len(pauses))]
 
@@ -92,18 +92,18 @@ def test_a_cut_line_is_joined_around_the_other_stream_wherever_the_connection_dr
     )
 
     for drop in range(len(log)):
-        reader = sieve()
-        before = reader.sift(log[:drop])
+        reader = line_filter()
+        before = reader.feed(log[:drop])
         reader.rewind()
 
-        assert texts(before + reader.sift(log)) == ["between", "abc", "d"]
+        assert texts(before + reader.feed(log)) == ["between", "abc", "d"]
 
 
 def test_a_cut_line_whose_agent_died_is_delivered_as_far_as_it_came():
-    reader = sieve(1, 2)
+    reader = line_filter(1, 2)
     log = ["[train/1 begin new]", "[train/1 cut]", "[train/1] a", "[train/2 begin new]"]
 
-    lines = reader.sift(stamped(*log, "[train/2 cut]", "[train/2] b")) + reader.rest()
+    lines = reader.feed(stamped(*log, "[train/2 cut]", "[train/2] b")) + reader.flush()
 
     assert [(line.attempt, line.text) for line in lines] == [(1, "a"), (2, "b")]
 
@@ -111,7 +111,7 @@ def test_a_cut_line_whose_agent_died_is_delivered_as_far_as_it_came():
 def test_a_line_over_the_limit_comes_as_several():
     part = ["[train/1 cut]", "[train/1] " + "x" * (LONGEST_LINE // 4)]
 
-    lines = sieve().sift(stamped(*part * 4, "[train/1] rest"))
+    lines = line_filter().feed(stamped(*part * 4, "[train/1] rest"))
 
     assert [len(line.text) for line in lines] == [LONGEST_LINE, len("rest")]
 
@@ -121,9 +121,9 @@ def test_lines_that_were_rotated_away_never_go_unnoticed(start, length):
     log = ["[train/1 begin new]"]
     for count in (3, 6, 9):
         log += [*["[train/1] a", "[train/1 err] b", "[train/1] c"], f"[train/1 lines {count}]"]
-    reader = sieve()
+    reader = line_filter()
 
-    lines = reader.sift(stamped(*log[:start], *log[start + length :], "[train/1 end]"))
+    lines = reader.feed(stamped(*log[:start], *log[start + length :], "[train/1 end]"))
 
     if start == 0 and length:
         assert reader.gaps == ["The start of the output is missing"]

@@ -27,8 +27,8 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def reads(monkeypatch):
-    names, read = [], packing.Tree.read
-    monkeypatch.setattr(packing.Tree, "read", lambda tree, path: names.append(path) or read(tree, path))
+    names, read = [], packing.CodeTree.read
+    monkeypatch.setattr(packing.CodeTree, "read", lambda tree, path: names.append(path) or read(tree, path))
     return names
 
 

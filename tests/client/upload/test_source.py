@@ -1,7 +1,7 @@
 import pytest
 
 from tests.environments import run
-from tpusystem.client.upload.source import source_of
+from tpusystem.client.upload.source import git_source_of
 
 
 def git(folder, *arguments):
@@ -10,9 +10,9 @@ def git(folder, *arguments):
 
 
 def test_there_is_none_outside_a_checkout_or_before_the_first_commit(tmp_path):
-    assert source_of(tmp_path) is None
+    assert git_source_of(tmp_path) is None
     git(tmp_path, "init")
-    assert source_of(tmp_path) is None
+    assert git_source_of(tmp_path) is None
 
 
 @pytest.mark.parametrize(("written", "dirty"), [("train.py", True), ("src/new.py", True), ("run.log", False)])
@@ -25,5 +25,5 @@ def test_a_change_or_a_new_file_makes_the_tree_dirty_and_an_ignored_one_does_not
 
     (tmp_path / written).write_text("changed")
 
-    source = source_of(tmp_path / "src")
+    source = git_source_of(tmp_path / "src")
     assert (source.commit, source.dirty) == (git(tmp_path, "rev-parse", "HEAD"), dirty)

@@ -253,7 +253,7 @@ def test_sigterm_cancels_a_queued_run_and_leaves_only_its_record(tpu, tenant):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
 def test_a_signal_during_the_upload_leaves_nothing(tpu, tenant, number):
     (tpu.folder / "note.txt").write_text("sent along\n")
-    # The real program, which gets the signal just before it sends its first piece.
+    # The real program, which gets the signal just before it sends its first chunk.
     program = f"""
 import os, signal, threading, urllib3
 from tpusystem_cli.main import main

@@ -25,7 +25,7 @@ from tpusystem.client.runs.destination import Destination
 from tpusystem.client.upload import chunk_holder
 from tpusystem.client.upload.chunk_holder import BATCH_OF, HOLDER_OF
 from tpusystem.client.upload.chunks import RESERVATION_SECONDS, UPLOAD_SECONDS, ChunkStore
-from tpusystem.client.upload.packing import Tree
+from tpusystem.client.upload.packing import CodeTree
 from tpusystem.model import labels
 from tpusystem.model.archive import CHUNK_KEY, File, pack
 
@@ -50,7 +50,7 @@ def tree_of(code):
     with TemporaryDirectory() as folder:
         for file in code:
             Path(folder, file.path).write_bytes(file.content)
-        yield Tree(Path(folder), {file.path: Path(folder, file.path).stat() for file in code})
+        yield CodeTree(Path(folder), {file.path: Path(folder, file.path).stat() for file in code})
 
 
 def start(client, system, fields, code):
@@ -122,7 +122,7 @@ def test_no_order_of_a_sweep_and_a_submit_takes_a_chunk_from_the_run(connect, cl
         sweep, submit = steps[0], steps[1] = Pause(sweep_steps), Pause(submit_steps)
         with ThreadPoolExecutor() as threads:
             try:
-                sweeping = sweep.start(threads, chunks_of(sweeper, name).sweep, when_old())
+                sweeping = sweep.start(threads, chunks_of(sweeper, name).collect_garbage, when_old())
                 submitting = submit.start(threads, start, submitter, system, COMMAND, CODE)
                 sweep.go_on.set()
                 sweeping.result()
@@ -168,9 +168,9 @@ def test_chunks_stay_while_they_are_young_or_their_run_exists(tenant, client):
     tenant.kubectl("delete", "tpur", deleted.name)
     kept = {name for code in versions for name in names("demo", code)}
 
-    chunks_of(client, "demo").sweep(time.time())
+    chunks_of(client, "demo").collect_garbage(time.time())
     assert stored(client, "demo").keys() == kept | names("demo", gone)
-    chunks_of(client, "demo").sweep(when_old())
+    chunks_of(client, "demo").collect_garbage(when_old())
     assert stored(client, "demo").keys() == kept
     [again] = client.rerun(oldest)
     assert again.resource["spec"]["archive"] == pack(versions[0]).name
@@ -193,9 +193,9 @@ def test_the_reservation_of_a_client_that_died_expires(tenant, client):
     system, chunks = client.systems.create("demo", DOWN), chunks_of(client, "demo")
 
     with chunks.reserved(pack(CODE), system):
-        chunks.sweep(when_old())
+        chunks.collect_garbage(when_old())
         assert stored(client, "demo").keys() == names("demo", CODE)
-        chunks.sweep(time.time() + RESERVATION_SECONDS + 1)
+        chunks.collect_garbage(time.time() + RESERVATION_SECONDS + 1)
         assert [found.get("data") for found in our_config_maps(tenant)] == [None]
 
 
@@ -290,7 +290,7 @@ def test_the_charts_role_is_enough_to_submit_and_sweep(tenant, client, tmp_path)
 
     with tpusystem.connect(tenant.namespace, kubeconfig=tmp_path / "user") as user:
         start(user, system, COMMAND, CODE)
-        chunks_of(user, "demo").sweep(when_old())
+        chunks_of(user, "demo").collect_garbage(when_old())
 
     assert stored(client, "demo").keys() == names("demo", CODE)
     assert len(our_config_maps(tenant)) == len(names("demo", CODE)) + 1

@@ -68,9 +68,9 @@ def test_only_the_pods_own_token_is_accepted(caller):
 
 @pytest.mark.parametrize("name", ["guarded", "../../{victim}/configmaps/guarded", "../../../pods?x="])
 def test_a_pod_with_a_forged_owner_is_given_nothing(caller, tenant, name):
-    victim, piece = caller.tenant, b"private code"
-    digest = archive.digest_of(piece)
-    data = {"binaryData": {archive.CHUNK_KEY: base64.b64encode(piece).decode()}}
+    victim, chunk = caller.tenant, b"private code"
+    digest = archive.digest_of(chunk)
+    data = {"binaryData": {archive.CHUNK_KEY: base64.b64encode(chunk).decode()}}
     victim.apply(
         {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": labels.chunk_name("guarded", digest)}}
         | data

@@ -54,7 +54,7 @@ def test_a_missed_deletion_is_noticed_and_deaf_watches_fail_liveness(tenant):
     async def liveness_after_each_audit():
         async with watching(tenant, cache) as watches, aiohttp.ClientSession() as session:
             watches.caught_up.set()
-            await probes.serve("127.0.0.1", port, CollectorRegistry(), lambda: watches.is_deaf)
+            await probes.serve("127.0.0.1", port, CollectorRegistry(), lambda: watches.are_stalled)
             for _ in range(3):
                 await watches.audit()
                 yield (await session.get(f"http://127.0.0.1:{port}/healthz")).status

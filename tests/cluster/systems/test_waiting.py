@@ -17,8 +17,8 @@ def test_a_system_waits_for_its_pool_and_a_rival_waits_for_the_system(tenant, li
     assert phase == "Pending"
     assert "0 of 2 hosts are placed" in message
     assert "The cluster has no pool of this shape." in message
-    [scout] = [pod for pod in tenant.pods("first") if "schedulingGates" not in pod["spec"]]
-    assert "cloud.google.com/gke-nodepool" not in scout["spec"]["nodeSelector"]
+    [first_pod] = [pod for pod in tenant.pods("first") if "schedulingGates" not in pod["spec"]]
+    assert "cloud.google.com/gke-nodepool" not in first_pod["spec"]["nodeSelector"]
     tenant.system("second")
     waiting_for(tenant, "second", "Unschedulable")
 

@@ -45,7 +45,7 @@ def test_its_reports_are_held_like_any_other_so_that_it_does_not_dial_again_and_
 @pytest.mark.parametrize(("epoch", "hearings"), [(0, 7), (1000, 1)])
 def test_only_before_its_first_epoch_does_an_open_request_count_as_contact(monkeypatch, epoch, hearings):
     world, heard = ready("2x2"), []
-    monkeypatch.setattr(Sessions, "hear", lambda *report: heard.append(report))
+    monkeypatch.setattr(Sessions, "record_report", lambda *report: heard.append(report))
     monkeypatch.setattr(endpoint, "_WAIT_SECONDS", 0.02)
     monkeypatch.setattr(wire, "FIRST_POLL_SECONDS", 0.13)
 

@@ -20,13 +20,13 @@ def finish(coroutine):
 
 
 class Processes:
-    def __init__(self, agent, launch, program, tell):
-        self.agent, self.launch, self.tell = agent, launch, tell
+    def __init__(self, agent, launch, program, update_report):
+        self.agent, self.launch, self.update_report = agent, launch, update_report
         self.epoch = agent.worker.report.epoch
         self.alive, self.stopping, self.program = True, False, None
         self.set_up, self.peer_is_dead = None, False
         self.wanted_round, self.finished_round = 0, -1
-        tell(stage=Stage.JOINING)
+        update_report(stage=Stage.JOINING)
         if program:
             self.run_warm(program)
 
@@ -39,7 +39,7 @@ class Processes:
             return
         self.program = program
         self.agent.starts.append((program.uid, program.attempt, self.launch.rank))
-        self.tell(stage=Stage.RUNNING)
+        self.update_report(stage=Stage.RUNNING)
 
     def stop(self, grace_seconds, peer_is_dead=False):
         self.stopping = True
@@ -50,7 +50,7 @@ class Processes:
 
     async def survey(self, with_usage):
         if with_usage:
-            self.tell(usage=Usage(cpu_cores=1.0, memory_bytes=2**30))
+            self.update_report(usage=Usage(cpu_cores=1.0, memory_bytes=2**30))
 
     async def ended(self):
         self.end()
@@ -58,7 +58,7 @@ class Processes:
     def end(self, **news):
         if self.alive:
             self.alive = False
-            self.tell(ended=True, **news)
+            self.update_report(ended=True, **news)
 
     def exit(self, code):
         if code == 0:
@@ -99,9 +99,9 @@ class Agent:
     def running(self):
         return self.processes if self.processes and self.processes.alive else None
 
-    def obey(self, order):
+    def apply_order(self, order):
         finish(self.worker.apply_order(order))
 
-    def _launch(self, launch, program, tell):
-        self.processes = Processes(self, launch, program, tell)
+    def _launch(self, launch, program, update_report):
+        self.processes = Processes(self, launch, program, update_report)
         return self.processes

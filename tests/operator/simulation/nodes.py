@@ -29,7 +29,7 @@ class Nodes:
         self.unpullable, self.ignoring_sigterm = set(), set()
         """Images, and the names of pods."""
 
-    def hear(self, agent, report):
+    def record_report(self, agent, report):
         raise NotImplementedError
 
     def hang_up(self, pod_uid):
@@ -143,7 +143,7 @@ class Nodes:
         elif agent := self.agents.get(metadata["uid"]):
             finish(agent.worker.terminate())
             if agent.reachable:
-                self.hear(agent, agent.worker.report)
+                self.record_report(agent, agent.worker.report)
         self.kill_agent(metadata["uid"])
         self.api.store("pods", pod, deleted=True)
 
@@ -171,17 +171,19 @@ class Nodes:
             processes.end(fault=Fault(Reason.START_FAILED, Evidence.OWN, "could not install it"))
         elif not agent.worker.report.attempt.prepared:
             self.set_ups.append((agent.pod_name, program.setup))
-            processes.tell(attempt=Attempt(program.uid, program.attempt, prepared=True, awaits_peers=True))
+            processes.update_report(
+                attempt=Attempt(program.uid, program.attempt, prepared=True, awaits_peers=True)
+            )
 
     def _gets_on(self, processes):
         node, report = processes.agent.node, processes.agent.worker.report
         if processes.finished_round == processes.wanted_round:
             return False
         if node in self.faults and not report.fault:
-            processes.tell(fault=self.faults[node])
+            processes.update_report(fault=self.faults[node])
         stage = self.stuck.get(node, Stage.CHECKING_TOGETHER)
         if report.stage is not stage:
-            processes.tell(stage=stage)
+            processes.update_report(stage=stage)
         return not processes.agent.worker.report.fault and node not in self.stuck
 
     def _pass_the_checks(self, peers):
@@ -191,7 +193,7 @@ class Nodes:
             shape, place = self.places[node]
             devices = shape.host_coordinates(shape.host_origin(place))
             processes.finished_round = processes.wanted_round
-            processes.tell(
+            processes.update_report(
                 stage=Stage.VERIFIED,
                 checked_round=processes.finished_round,
                 host=HostDevices(

@@ -10,7 +10,7 @@ from tpusystem_operator.kube import resources
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.kube.lease import Lease
-from tpusystem_operator.kube.writer import Writer
+from tpusystem_operator.kube.writer import ApiWriter
 from tpusystem_operator.metrics import Metrics
 from tpusystem_operator.placer import Placer
 from tpusystem_operator.reconciler import Reconciler
@@ -48,7 +48,7 @@ class Operator:
             cache,
             self.sessions,
             Placer(cache),
-            Writer(api, cache, self.lease, "https://operator", "authority"),
+            ApiWriter(api, cache, self.lease, "https://operator", "authority"),
             SimpleNamespace(add=events.append),
             Metrics(cache, self.sessions, self.lease, api.clock),
             self.lease,
@@ -83,12 +83,12 @@ class Operator:
 
         run(passes())
 
-    def hear(self, pod_uid, report):
+    def record_report(self, pod_uid, report):
         """What the endpoint does with a report. Returns the order, if there is one."""
         owner = self.cache.owners.get(pod_uid)
         if owner is None or not self.cache.live_system(owner):
             return None
-        self.sessions.hear(owner, pod_uid, report)
+        self.sessions.record_report(owner, pod_uid, report)
         return self.sessions.order_for(owner, pod_uid, report) if self.lease.is_held else None
 
     def hang_up(self, pod_uid):

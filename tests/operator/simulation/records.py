@@ -35,12 +35,12 @@ def one_odd(odd, usual, hosts=4):
     return [odd if worker == 2 else usual for worker in range(hosts)]
 
 
-def tell(world, records, **changes):
+def report_records(world, records, **changes):
     for worker, record in enumerate(records):
-        world.agent(worker).running.tell(record=replace(record, **changes))
+        world.agent(worker).running.update_report(record=replace(record, **changes))
     return world.settle()
 
 
 def training(pools=("a",), **spec):
     """Four hosts with the run `train`."""
-    return tell(ready(pools=pools).submit("train", **spec).settle(), [stepping(2)] * 4)
+    return report_records(ready(pools=pools).submit("train", **spec).settle(), [stepping(2)] * 4)

@@ -200,8 +200,8 @@ class World(Nodes):
 
     # The agents.
 
-    def hear(self, agent, report):
-        return self.operator.hear(agent.pod_uid, report) if self.operator else None
+    def record_report(self, agent, report):
+        return self.operator.record_report(agent.pod_uid, report) if self.operator else None
 
     def hang_up(self, pod_uid):
         if self.operator:
@@ -210,9 +210,9 @@ class World(Nodes):
     def exchange(self, chosen=lambda agent: True):
         for agent in list(self.agents.values()):
             if agent.reachable and chosen(agent):
-                if order := self.hear(agent, agent.worker.report):
-                    agent.obey(order)
-                    self.hear(agent, agent.worker.report)
+                if order := self.record_report(agent, agent.worker.report):
+                    agent.apply_order(order)
+                    self.record_report(agent, agent.worker.report)
                 agent.sent.append(agent.worker.report)
 
     # Time.

@@ -5,7 +5,15 @@ from collections import Counter
 
 import pytest
 
-from tpusystem.api.usage_record import Account, Entry, Source, Span, UsageRecord, binary_data, read_record
+from tpusystem.api.usage_record import (
+    Account,
+    Span,
+    UsageEntry,
+    UsageRecord,
+    UsageSource,
+    binary_data,
+    read_record,
+)
 from tpusystem.client.diagnostics.usage import add_up
 from tpusystem_operator.usage.compaction import compacted
 
@@ -14,10 +22,10 @@ LIMIT = 30_000
 
 
 def with_a_run(record, at, owner="x", system="a", **labels):
-    account = Account(source=Source.RUN, system=system, accelerator="v5e", owner=owner, labels=labels)
+    account = Account(source=UsageSource.RUN, system=system, accelerator="v5e", owner=owner, labels=labels)
     entries = {entry.account.key: entry for entry in record.entries}
     spans = entries[account.key].spans if account.key in entries else ()
-    entries[account.key] = Entry(account=account, spans=(*spans, Span(at, at + 450, 2700, 900)))
+    entries[account.key] = UsageEntry(account=account, spans=(*spans, Span(at, at + 450, 2700, 900)))
     return UsageRecord(until=at + 450, entries=tuple(entries.values()))
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.operator.simulation.records import one_odd, still, tell, training, waiting
+from tests.operator.simulation.records import one_odd, report_records, still, training, waiting
 from tests.operator.simulation.world import TEAM, World, team
 from tests.operator.usage.reading import HOUR, delete, hours, record_of, save, usage_of
 from tpusystem.api.common import rfc3339
@@ -49,7 +49,7 @@ def test_every_grouping_and_span_outlasts_the_runs_and_systems():
 
 def test_lost_hours_stay_lost():
     world = save(training(owner="x").after(HOUR))
-    tell(world, one_odd(still(seconds=HOUR / 2), waiting(seconds=HOUR / 2)))
+    report_records(world, one_odd(still(seconds=HOUR / 2), waiting(seconds=HOUR / 2)))
     world.cancel("train").settle()
 
     assert hours(save(delete(world, "tpuruns", "train")))["x"] == (1, 1, 0)

@@ -3,7 +3,7 @@
 import typer
 
 from tpusystem.model.errors import listed
-from tpusystem_cli.commands.cluster.doctor_checks import NOT_SUPPORTED, Verdict, run_checks
+from tpusystem_cli.commands.cluster.doctor_checks import NOT_SUPPORTED, Severity, run_checks
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import emit
 from tpusystem_cli.console.terminal import Styled
@@ -11,7 +11,7 @@ from tpusystem_cli.options.cluster import ClusterOptions
 from tpusystem_cli.options.common import Output
 from tpusystem_cli.views.pools import show_pools
 
-_COLOURS = {Verdict.OK: "green", Verdict.WARNING: "yellow", Verdict.PROBLEM: "red"}
+_COLOURS = {Severity.OK: "green", Severity.WARNING: "yellow", Severity.PROBLEM: "red"}
 
 
 def doctor(output: Output = None, *, cluster: ClusterOptions) -> None:
@@ -28,5 +28,5 @@ def doctor(output: Output = None, *, cluster: ClusterOptions) -> None:
             terminal.say()
             show_pools(report.pools)
         terminal.say(f"\nNot supported yet: {listed(NOT_SUPPORTED)}.")
-    if any(check.verdict is Verdict.PROBLEM for check in report.checks):
+    if any(check.verdict is Severity.PROBLEM for check in report.checks):
         raise typer.Exit(1)

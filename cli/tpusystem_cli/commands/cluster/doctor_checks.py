@@ -10,13 +10,13 @@ from typing import Any
 
 from tpusystem.api.common import API_VERSION, unix_time
 from tpusystem.api.pools import Pool
-from tpusystem.api.storage import UNBOUND, flaw_of, is_bound
+from tpusystem.api.storage import UNBOUND, flaw_of_claim, is_bound
 from tpusystem.client.client import Client
 from tpusystem.client.errors import Forbidden, NotInstalled
 from tpusystem.client.kube import kinds
 from tpusystem.client.kube.rights import EXEC_VERBS, is_allowed
 from tpusystem.client.kube.server import PARALLEL_REQUESTS, Resource
-from tpusystem.client.systems.storage import source_of
+from tpusystem.client.systems.storage import describe_volume
 from tpusystem.model import labels
 from tpusystem.model.errors import listed
 from tpusystem_cli.commands.cluster.find_pools import find_pools
@@ -30,7 +30,7 @@ NOT_SUPPORTED = (
     "Pathways",
 )
 
-_Rights = tuple[tuple[kinds.Kind, str, tuple[str, ...]], ...]
+_Rights = tuple[tuple[kinds.ResourceKind, str, tuple[str, ...]], ...]
 
 _NEEDED: _Rights = (
     (kinds.SYSTEMS, "", ("get", "list", "watch", "create", "patch", "delete")),
@@ -46,7 +46,7 @@ _OPTIONAL: dict[str, _Rights] = {
 _CLOCK_SKEW_SECONDS = 60
 
 
-class Verdict(str, Enum):
+class Severity(str, Enum):
     OK = "ok"
     WARNING = "warning"
     PROBLEM = "problem"
@@ -55,11 +55,11 @@ class Verdict(str, Enum):
 @dataclass(frozen=True)
 class DoctorCheck:
     subject: str
-    verdict: Verdict
+    verdict: Severity
     message: str
 
 
-_Answer = tuple[Verdict, str]
+_Answer = tuple[Severity, str]
 
 
 @dataclass
@@ -78,7 +78,7 @@ class DoctorReport:
 def run_checks(client: Client) -> DoctorReport:
     version = client.server.get("/version").get("gitVersion")
     report = DoctorReport(
-        [DoctorCheck("Cluster", Verdict.OK, f"Kubernetes {version} at {client.server.address}")]
+        [DoctorCheck("Cluster", Severity.OK, f"Kubernetes {version} at {client.server.address}")]
     )
     questions: dict[str, Callable[[], Iterator[_Answer]]] = {
         "CRDs": lambda: _crds(client),
@@ -93,7 +93,7 @@ def run_checks(client: Client) -> DoctorReport:
                 report.checks.append(DoctorCheck(subject, verdict, message))
         except Forbidden as error:
             cause = str(error).partition(" `kubectl")[0]
-            report.checks.append(DoctorCheck(subject, Verdict.WARNING, f"Cannot tell. {cause}"))
+            report.checks.append(DoctorCheck(subject, Severity.WARNING, f"Cannot tell. {cause}"))
     return report
 
 
@@ -103,17 +103,17 @@ def _crds(client: Client) -> Iterator[_Answer]:
         served = {resource["name"] for resource in client.server.get(f"/apis/{API_VERSION}")["resources"]}
     if missing := [kind.name for kind in (kinds.SYSTEMS, kinds.RUNS) if kind.plural not in served]:
         yield (
-            Verdict.PROBLEM,
+            Severity.PROBLEM,
             f"The cluster has no {listed(missing, 'or')} in {API_VERSION}. Install the Helm chart.",
         )
     else:
-        yield Verdict.OK, f"{kinds.SYSTEMS.name} and {kinds.RUNS.name} are served as {API_VERSION}."
+        yield Severity.OK, f"{kinds.SYSTEMS.name} and {kinds.RUNS.name} are served as {API_VERSION}."
 
 
 def _operator(client: Client) -> Iterator[_Answer]:
     deployments = list(client.server.items(kinds.DEPLOYMENTS.path(), labelSelector=OPERATOR_SELECTOR))
     if not deployments:
-        yield Verdict.PROBLEM, f"No Deployment is labelled {OPERATOR_SELECTOR}. Install the Helm chart."
+        yield Severity.PROBLEM, f"No Deployment is labelled {OPERATOR_SELECTOR}. Install the Helm chart."
     for deployment in deployments:
         yield _deployment(client, deployment)
 
@@ -122,26 +122,26 @@ def _deployment(client: Client, deployment: Resource) -> _Answer:
     namespace, name = deployment["metadata"]["namespace"], deployment["metadata"]["name"]
     if not deployment["status"].get("readyReplicas"):
         advice = f"kubectl -n {namespace} describe pods -l {OPERATOR_SELECTOR}"
-        return Verdict.PROBLEM, f"{namespace}/{name} has no ready pod. See `{advice}`."
+        return Severity.PROBLEM, f"{namespace}/{name} has no ready pod. See `{advice}`."
     lease = (client.server.find(kinds.LEASES.path(namespace, name)) or {}).get("spec", {})
     advice = f"See `kubectl -n {namespace} logs deployment/{name}`."
     if not (lease.get("holderIdentity") and lease.get("renewTime")):
-        return Verdict.PROBLEM, f"{namespace}/{name} runs, but no pod holds its Lease. {advice}"
+        return Severity.PROBLEM, f"{namespace}/{name} runs, but no pod holds its Lease. {advice}"
     renewed = unix_time(lease["renewTime"])
     if time.time() - renewed > lease.get("leaseDurationSeconds", 0) + _CLOCK_SKEW_SECONDS:
-        return Verdict.PROBLEM, f"{namespace}/{name} last renewed its Lease {age(renewed)} ago. {advice}"
+        return Severity.PROBLEM, f"{namespace}/{name} last renewed its Lease {age(renewed)} ago. {advice}"
     image = deployment["spec"]["template"]["spec"]["containers"][0]["image"]
-    return Verdict.OK, f"{namespace}/{name} runs {image} and holds its Lease."
+    return Severity.OK, f"{namespace}/{name} runs {image} and holds its Lease."
 
 
 def _permissions(client: Client) -> Iterator[_Answer]:
     if gaps := _lacking(client, _NEEDED):
-        yield Verdict.PROBLEM, f"In {client.namespace} you may not {gaps}. Ask for a Role that allows it."
+        yield Severity.PROBLEM, f"In {client.namespace} you may not {gaps}. Ask for a Role that allows it."
     else:
-        yield Verdict.OK, f"You may manage systems, run code and read its output in {client.namespace}."
+        yield Severity.OK, f"You may manage systems, run code and read its output in {client.namespace}."
     for purpose, rights in _OPTIONAL.items():
         if gaps := _lacking(client, rights):
-            yield Verdict.WARNING, f"You may not {gaps}, which is needed for {purpose}."
+            yield Severity.WARNING, f"You may not {gaps}, which is needed for {purpose}."
 
 
 def _storage(client: Client) -> Iterator[_Answer]:
@@ -149,15 +149,15 @@ def _storage(client: Client) -> Iterator[_Answer]:
     if claim is None:
         advice = "Add it with `kubectl tpu storage create`."
         yield (
-            Verdict.WARNING,
+            Severity.WARNING,
             f"{client.namespace} has none, so results are only on the pods' disks. {advice}",
         )
-    elif flaw := flaw_of(claim):
-        yield Verdict.PROBLEM, flaw
+    elif flaw := flaw_of_claim(claim):
+        yield Severity.PROBLEM, flaw
     elif not is_bound(claim):
-        yield Verdict.WARNING, UNBOUND
+        yield Severity.WARNING, UNBOUND
     else:
-        yield Verdict.OK, f"New pods in {client.namespace} keep runs on {source_of(claim)}."
+        yield Severity.OK, f"New pods in {client.namespace} keep runs on {describe_volume(claim)}."
 
 
 def _lacking(client: Client, rights: _Rights) -> str:
@@ -181,12 +181,12 @@ def _pools(client: Client, found: list[Pool]) -> Iterator[_Answer]:
         nodes = list(client.server.items(kinds.NODES.path(), labelSelector=labels.ACCELERATOR))
     except Forbidden:
         yield (
-            Verdict.WARNING,
+            Severity.WARNING,
             "Cannot tell: you may not list nodes. `kubectl tpu pools` shows which are free.",
         )
         return
     if not nodes:
-        yield Verdict.WARNING, "There are no TPU nodes. A system waits until a pool is created or scaled up."
+        yield Severity.WARNING, "There are no TPU nodes. A system waits until a pool is created or scaled up."
         return
     systems: list[Resource] = []
     try:
@@ -201,14 +201,14 @@ def _pools(client: Client, found: list[Pool]) -> Iterator[_Answer]:
     except Forbidden:
         found += find_pools(nodes, systems, ())
         yield (
-            Verdict.WARNING,
+            Severity.WARNING,
             "Some holders may be missing below: you may not list all namespaces' systems and pods.",
         )
     for pool in found:
         if pool.unsupported:
-            yield Verdict.WARNING, f"No system can use {pool.name}. {pool.unsupported}"
+            yield Severity.WARNING, f"No system can use {pool.name}. {pool.unsupported}"
     whole, free = sum(pool.whole for pool in found), sum(pool.free_slices > 0 for pool in found)
     yield (
-        Verdict.OK if whole == len(found) else Verdict.WARNING,
+        Severity.OK if whole == len(found) else Severity.WARNING,
         f"{count(len(found), 'pool')}: {whole} whole, {free} free.",
     )

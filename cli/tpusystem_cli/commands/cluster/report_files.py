@@ -74,7 +74,9 @@ class _ReportFiles:
             **{path: self._redactor.text(text) for path, text in texts.items()},
         }
 
-    def _list(self, kind: kinds.Kind, namespace: str | None, selector: str | None = None) -> list[Resource]:
+    def _list(
+        self, kind: kinds.ResourceKind, namespace: str | None, selector: str | None = None
+    ) -> list[Resource]:
         with self._optional(kind.plural):
             return list(self._client.server.items(kind.path(namespace), labelSelector=selector))
         return []

@@ -69,13 +69,13 @@ def create(
         volume, claim = storage.for_bucket(client.namespace, place)
     else:
         storage_class = check_name(storage_class or "")
-        claim = storage.for_class(client.namespace, storage_class, storage.check_size(size or _SIZE))
+        claim = storage.for_class(client.namespace, storage_class, storage.check_volume_size(size or _SIZE))
     manifests = [volume, claim] if volume else [claim]
     if dry_run:
         emit_list(manifests, output or Format.YAML)
         return
 
-    own = storage.Storage(client.server, client.namespace)
+    own = storage.StorageSetup(client.server, client.namespace)
     provider = own.storage_class(storage_class) if storage_class else own.bucket_driver()
     own.create(claim, volume)
     seconds = _TIMEOUT_SECONDS if timeout is None else timeout
@@ -87,7 +87,7 @@ def create(
     if output:
         emit_list(manifests, output)
     tell = terminal.note if output else terminal.say
-    tell(f"The namespace {client.namespace} keeps its runs on {storage.source_of(claim)}.")
+    tell(f"The namespace {client.namespace} keeps its runs on {storage.describe_volume(claim)}.")
     tell("A system that has pods now goes on without it until its next `shutdown` and `init`.")
     if storage.is_simulated(provider):
         tell("This storage is simulated: it is a folder on this machine, and goes with the sandbox.")

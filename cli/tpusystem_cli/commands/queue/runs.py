@@ -12,7 +12,7 @@ from tpusystem.client.client import Client
 from tpusystem.client.errors import Forbidden
 from tpusystem.client.kube.kinds import RUNS
 from tpusystem.client.kube.parsing import parse_each
-from tpusystem.client.runs.positions import Position, positions
+from tpusystem.client.runs.positions import QueuePosition, positions
 from tpusystem.client.runs.results import not_rerun, oldest_first, sorted_by
 from tpusystem.model import labels
 from tpusystem_cli.console import terminal
@@ -99,7 +99,7 @@ def _is_one_sweep(listed: list[TPURun]) -> bool:
     return len(sweeps) == 1 and None not in sweeps
 
 
-def _positions(client: Client, shown: list[TPURun], all_runs: list[TPURun]) -> dict[str, Position]:
+def _positions(client: Client, shown: list[TPURun], all_runs: list[TPURun]) -> dict[str, QueuePosition]:
     with suppress(Forbidden):
         if waiting := [run for run in shown if not run.status.finished]:
             return positions(waiting, all_runs, parse_each(TPUSystem, client.systems.all()))

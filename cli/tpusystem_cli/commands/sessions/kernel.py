@@ -36,7 +36,7 @@ def install(
     except ImportError as error:
         raise ClusterError(f"A kernel needs {error.name}: pip install 'tpusystem[jupyter]'") from None
     from tpusystem.client.kube.kubeconfig import current_context
-    from tpusystem.notebook.settings import Settings
+    from tpusystem.notebook.settings import NotebookSettings
 
     if kernel_name is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", kernel_name):
         raise typer.BadParameter("A kernel's --name has only letters, digits, `.`, `_` and `-`.")
@@ -48,7 +48,7 @@ def install(
     files = str(cluster.kubeconfig or os.environ.get("KUBECONFIG", "")).split(os.pathsep)
     paths = os.pathsep.join(str(Path(file).expanduser().absolute()) for file in files if file) or None
     context = cluster.context or current_context(paths)
-    settings = Settings(name, client.namespace, context, paths, not options.no_files, keywords)
+    settings = NotebookSettings(name, client.namespace, context, paths, not options.no_files, keywords)
     shown = kernel_name or f"TPU: {name}"
     try:
         folder = kernel_spec.install(settings, kernel_name or f"tpu-{name}", shown, prefix)

@@ -3,7 +3,7 @@
 import importlib.util
 import sys
 
-from tpusystem.notebook.settings import Settings
+from tpusystem.notebook.settings import NotebookSettings
 from tpusystem_cli.commands.sessions.prompt import Prompt, TerminalListener
 from tpusystem_cli.console.interrupts import exiting_on_termination
 from tpusystem_cli.options.cluster import ClusterOptions
@@ -18,7 +18,9 @@ def python(name: SystemName, options: SessionOptions, cluster: ClusterOptions) -
     """
     keywords = options.keywords()
     paths = str(cluster.kubeconfig) if cluster.kubeconfig else None
-    settings = Settings(name, cluster.namespace, cluster.context, paths, not options.no_files, keywords)
+    settings = NotebookSettings(
+        name, cluster.namespace, cluster.context, paths, not options.no_files, keywords
+    )
     with exiting_on_termination(), settings.session(TerminalListener()) as session:
         if sys.stdin.isatty():
             Prompt(session).interact()

@@ -14,7 +14,7 @@ class Part(Model):
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=set(without))
 
 
-class Metadata(Part):
+class ManifestMetadata(Part):
     name: str = ""
     generate_name: str = ""
     namespace: str | None = None
@@ -26,15 +26,15 @@ class FieldReference(Part):
     field_path: str
 
 
-class Source(Part):
+class ValueSource(Part):
     field_ref: FieldReference | None = None
     resource_field_ref: Json | None = None
 
 
-class Variable(Part):
+class EnvVar(Part):
     name: str
     value: str = ""
-    value_from: Source | None = None
+    value_from: ValueSource | None = None
 
 
 class Resources(Part):
@@ -48,7 +48,7 @@ class Container(Part):
     command: list[str] = []
     args: list[str] = []
     working_dir: str | None = None
-    env: list[Variable] = []
+    env: list[EnvVar] = []
     env_from: list[Json] = []
     resources: Resources = Resources()
     security_context: Json = {}
@@ -70,8 +70,8 @@ class PodSpec(Part):
     termination_grace_period_seconds: Count | None = None
 
 
-class Pod(Part):
-    metadata: Metadata = Metadata()
+class PodTemplate(Part):
+    metadata: ManifestMetadata = ManifestMetadata()
     spec: PodSpec
 
 
@@ -94,7 +94,7 @@ class FailurePolicy(Part):
 
 
 class JobSpec(Part):
-    template: Pod
+    template: PodTemplate
     parallelism: Count = 1
     completions: Count | None = None
     completion_mode: str | None = None
@@ -106,7 +106,7 @@ class JobSpec(Part):
 
 
 class Job(Part):
-    metadata: Metadata = Metadata()
+    metadata: ManifestMetadata = ManifestMetadata()
     spec: JobSpec
 
 
@@ -124,5 +124,5 @@ class JobSetSpec(Part):
 
 
 class JobSet(Part):
-    metadata: Metadata = Metadata()
+    metadata: ManifestMetadata = ManifestMetadata()
     spec: JobSetSpec

@@ -6,7 +6,7 @@ from tpusystem.api.common import Json
 from tpusystem.model import labels
 from tpusystem.model.commands import AGENT_VARIABLE_PATTERN
 from tpusystem_cli.manifests.conversion import command
-from tpusystem_cli.manifests.conversion.job_models import Container, Variable
+from tpusystem_cli.manifests.conversion.job_models import Container, EnvVar
 from tpusystem_cli.manifests.conversion.workload import Note, Workload
 
 _INDEX = "JOB_COMPLETION_INDEX"
@@ -52,7 +52,7 @@ def known_values(container: Container, converted: list[Json]) -> dict[str, str |
     return values
 
 
-def _converted(variable: Variable, workload: Workload, note: Note) -> Json | None:
+def _converted(variable: EnvVar, workload: Workload, note: Note) -> Json | None:
     source, entry = variable.value_from, variable.given()
     if source and source.resource_field_ref:
         workers = {container.name for container in workload.job.template.spec.containers if container.chips}

@@ -10,7 +10,14 @@ from tpusystem.api.common import Json
 from tpusystem.api.problems import describe
 from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec, listed
-from tpusystem_cli.manifests.conversion.job_models import FailureRule, Job, JobSet, JobSpec, Metadata, Part
+from tpusystem_cli.manifests.conversion.job_models import (
+    FailureRule,
+    Job,
+    JobSet,
+    JobSpec,
+    ManifestMetadata,
+    Part,
+)
 
 Note = Callable[[str], None]
 """Names something that does not carry over."""
@@ -23,7 +30,7 @@ _EXIT_CODES = frozenset(range(1, 256))
 
 @dataclass(frozen=True)
 class Workload:
-    metadata: Metadata
+    metadata: ManifestMetadata
     job: JobSpec
     copies: int
     is_indexed: bool

@@ -27,7 +27,7 @@ _MAX_DETAILED_SYSTEM = 512
 
 
 @dataclass(frozen=True)
-class Cell:
+class GridCell:
     label: str
     group: int | None
     """The host or replica. None for an idle device."""
@@ -37,7 +37,7 @@ class Cell:
 @dataclass(frozen=True)
 class Layer:
     title: str
-    rows: tuple[tuple[Cell, ...], ...]
+    rows: tuple[tuple[GridCell, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -76,14 +76,14 @@ def compose(topology: Topology, assignment: DeviceAssignment | None, by: By) -> 
     step = ONE_CORE if detailed else block
     xs, ys, zs, cores = (range(0, length, stride) for length, stride in zip(mesh, step, strict=True))
 
-    def cell(place: Coordinates, slice_index: int) -> Cell:
+    def cell(place: Coordinates, slice_index: int) -> GridCell:
         core = topology.core_at(place, slice_index)
         member = core if by == "host" else members.get(core)
         if member is None:
-            return Cell("-", None, _IDLE_COLOUR)
+            return GridCell("-", None, _IDLE_COLOUR)
         group, index = member
         label = str(group) if step == block else f"{group}.{index}"
-        return Cell(label, group, _colour(place, block, mesh))
+        return GridCell(label, group, _colour(place, block, mesh))
 
     layers = tuple(
         Layer(

@@ -26,7 +26,7 @@ _STYLE = (
 
 def draw(topology: Topology, assignment: DeviceAssignment | None = None, by: By = "host") -> str:
     picture = compose(topology, assignment, by)
-    grid = _Grid(picture)
+    grid = _SvgGrid(picture)
     across, down = grid.width + _PADDING, grid.height + _PADDING
     # As many columns as make the page a little wider than it is tall.
     rows = max(1, round(math.sqrt(len(picture.layers) * across / down / 1.6)))
@@ -51,7 +51,7 @@ def draw(topology: Topology, assignment: DeviceAssignment | None = None, by: By 
     return "\n".join([*parts, "</svg>\n"])
 
 
-class _Grid:
+class _SvgGrid:
     """Draws layers. Where cells are devices, chips stand apart with their links, and groups are outlined."""
 
     def __init__(self, picture: Picture) -> None:

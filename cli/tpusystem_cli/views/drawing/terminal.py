@@ -11,7 +11,7 @@ from rich.text import Text
 
 from tpusystem.model.assignment import DeviceAssignment
 from tpusystem.model.topology import Topology
-from tpusystem_cli.views.drawing.picture import INK, By, Cell, Layer, Picture, compose
+from tpusystem_cli.views.drawing.picture import INK, By, GridCell, Layer, Picture, compose
 
 # Enough for the largest slice by host. More would only scroll away.
 _MAX_CELLS = 2304
@@ -19,7 +19,7 @@ _MAX_CELLS = 2304
 # Indexed by the arms that meet: up 1, down 2, left 4, right 8.
 _JUNCTIONS = " │││─┘┐┤─└┌├─┴┬┼"
 
-_Rows = Sequence[Sequence[Cell]]
+_Rows = Sequence[Sequence[GridCell]]
 
 
 def draw(topology: Topology, assignment: DeviceAssignment | None = None, by: By = "host") -> RenderableType:
@@ -34,7 +34,7 @@ class _Drawing:
         picture = self.picture
         cells_per_layer = len(picture.xs) * picture.cells_per_x * len(picture.ys)
         shown = picture.layers[: max(1, _MAX_CELLS // cells_per_layer)]
-        grid = _Grid(picture, options.max_width)
+        grid = _TextGrid(picture, options.max_width)
 
         yield Text(picture.title, style="bold")
         yield Text(picture.legend)
@@ -44,7 +44,7 @@ class _Drawing:
             yield Text(f"\nNot shown: {hidden} of {len(picture.layers)} layers. The SVG has them all.")
 
 
-class _Grid:
+class _TextGrid:
     """Draws layers. Where cells are devices, lines enclose each host or replica."""
 
     def __init__(self, picture: Picture, max_width: int) -> None:
@@ -115,5 +115,5 @@ def _parted(rows: _Rows, *places: tuple[int, int]) -> bool:
     return len(groups) > 1
 
 
-def _style(cell: Cell) -> str:
+def _style(cell: GridCell) -> str:
     return f"{INK} on {cell.colour}"

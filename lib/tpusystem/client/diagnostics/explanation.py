@@ -5,7 +5,7 @@ from tpusystem.api.run import RunFailure, RunPhase, RunStatus, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import Failure, Phase
 from tpusystem.api.watching import Survey
-from tpusystem.client.systems.status import UNSEEN, telling_condition
+from tpusystem.client.systems.status import UNSEEN, main_condition
 from tpusystem.model.reports import Reason
 
 
@@ -76,7 +76,7 @@ def from_run(run: TPURun) -> Explanation:
 
 
 def from_system(system: TPUSystem) -> Explanation:
-    status, condition = system.status, telling_condition(system)
+    status, condition = system.status, main_condition(system)
     if not (status.phase and condition):
         return Explanation(system=system.metadata.name, message=UNSEEN)
     failure = status.last_failure if status.phase in (Phase.RECOVERING, Phase.FAILED) else None

@@ -11,7 +11,7 @@ from tpusystem.api.common import Model, Timestamp
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.usage_counting import count, spans_of
-from tpusystem.api.usage_record import MERGED, Account, Source, Span, UnreadableRecord, UsageRecord
+from tpusystem.api.usage_record import MERGED, Account, Span, UnreadableRecord, UsageRecord, UsageSource
 from tpusystem.client.errors import Malformed
 from tpusystem.client.kube.kinds import CONFIG_MAPS, RUNS, SYSTEMS
 from tpusystem.client.kube.parsing import parse_each
@@ -23,7 +23,7 @@ NO_RUN = "(no run)"
 DELETED_RUNS = "(deleted runs)"
 NONE = "(none)"
 
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 _PAUSE_SECONDS = 0.25
 
 Prices = float | Mapping[str, float]
@@ -40,7 +40,7 @@ class UsageRow(Model):
     cost: float | None = None
 
 
-class Usage(Model):
+class UsageReport(Model):
     by: str
     since: Timestamp | None
     """The start of the period that was asked for."""
@@ -60,9 +60,11 @@ class _Share(NamedTuple):
     span: Span
 
 
-def read_usage(server: Server, namespace: str, by: str, last: float | None, prices: Prices | None) -> Usage:
+def read_usage(
+    server: Server, namespace: str, by: str, last: float | None, prices: Prices | None
+) -> UsageReport:
     """`last` is in seconds before now."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while True:
         # The record is read first. With runs that were read before it, some time would be counted twice.
         record = _stored_record(server, namespace)
@@ -95,7 +97,7 @@ def add_up(
     since: float | None,
     now: float,
     prices: Prices | None = None,
-) -> Usage:
+) -> UsageReport:
     """`by` is `owner`, `system` or a label's name. A run without that label has its system's."""
     whole = count(record, runs, systems, now)
     known = [_Share(entry.account, span) for entry in whole.entries for span in entry.spans]
@@ -109,7 +111,7 @@ def add_up(
         groups[_name_of(share.account, by)].append(share)
     by_accelerator = None if prices is None else _by_accelerator(prices, shares)
     rows = (_row(name, members, by_accelerator) for name, members in groups.items())
-    return Usage(
+    return UsageReport(
         by=by,
         since=since,
         until=now,
@@ -134,7 +136,9 @@ def _name_of(account: Account, by: str) -> str:
         return own
     if by != "owner" and account.merged:
         return MERGED
-    return {Source.RUN: NONE, Source.NO_RUN: NO_RUN, Source.UNKNOWN_RUN: DELETED_RUNS}[account.source]
+    return {UsageSource.RUN: NONE, UsageSource.NO_RUN: NO_RUN, UsageSource.UNKNOWN_RUN: DELETED_RUNS}[
+        account.source
+    ]
 
 
 def _by_accelerator(prices: Prices, shares: Sequence[_Share]) -> dict[str, float]:

@@ -11,7 +11,7 @@ class Hangup:
         self._lock = threading.Lock()
         self._shut: Callable[[], None] | None = None
 
-    def now(self) -> None:
+    def hang_up(self) -> None:
         """Ends the current stream, and any later one as soon as it opens."""
         with self._lock, suppress(OSError, RuntimeError, ValueError):  # The stream may have just ended.
             self.happened.set()
@@ -23,7 +23,7 @@ class Hangup:
         with self._lock:
             self._shut = shut
         if self.happened.is_set():
-            self.now()
+            self.hang_up()
         try:
             yield
         finally:

@@ -21,7 +21,7 @@ def check_name(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Kind:
+class ResourceKind:
     api_version: str
     name: str
     plural: str
@@ -38,18 +38,20 @@ class Kind:
         return f"{root}/{self.api_version}{scope}/{self.plural}{item}"
 
 
-SYSTEMS = Kind(API_VERSION, system.KIND, system.PLURAL)
-RUNS = Kind(API_VERSION, run.KIND, run.PLURAL)
-CONFIG_MAPS = Kind("v1", "ConfigMap", "configmaps")
-SECRETS = Kind("v1", "Secret", "secrets")
-EVENTS = Kind("v1", "Event", "events")
-NODES = Kind("v1", "Node", "nodes")
-PODS = Kind("v1", "Pod", "pods")
-CLAIMS = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
-VOLUMES = Kind("v1", "PersistentVolume", "persistentvolumes")
-STORAGE_CLASSES = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses")
-CSI_DRIVERS = Kind("storage.k8s.io/v1", "CSIDriver", "csidrivers")
-DEPLOYMENTS = Kind("apps/v1", "Deployment", "deployments")
-LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases")
-SELF_REVIEWS = Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews")
-ACCESS_REVIEWS = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")
+SYSTEMS = ResourceKind(API_VERSION, system.KIND, system.PLURAL)
+RUNS = ResourceKind(API_VERSION, run.KIND, run.PLURAL)
+CONFIG_MAPS = ResourceKind("v1", "ConfigMap", "configmaps")
+SECRETS = ResourceKind("v1", "Secret", "secrets")
+EVENTS = ResourceKind("v1", "Event", "events")
+NODES = ResourceKind("v1", "Node", "nodes")
+PODS = ResourceKind("v1", "Pod", "pods")
+CLAIMS = ResourceKind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+VOLUMES = ResourceKind("v1", "PersistentVolume", "persistentvolumes")
+STORAGE_CLASSES = ResourceKind("storage.k8s.io/v1", "StorageClass", "storageclasses")
+CSI_DRIVERS = ResourceKind("storage.k8s.io/v1", "CSIDriver", "csidrivers")
+DEPLOYMENTS = ResourceKind("apps/v1", "Deployment", "deployments")
+LEASES = ResourceKind("coordination.k8s.io/v1", "Lease", "leases")
+SELF_REVIEWS = ResourceKind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews")
+ACCESS_REVIEWS = ResourceKind(
+    "authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews"
+)

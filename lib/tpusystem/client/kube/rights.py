@@ -1,7 +1,7 @@
 """Asks the API server who the user is, and what they may do."""
 
 from tpusystem.client.errors import Forbidden
-from tpusystem.client.kube.kinds import ACCESS_REVIEWS, PODS, SELF_REVIEWS, Kind
+from tpusystem.client.kube.kinds import ACCESS_REVIEWS, PODS, SELF_REVIEWS, ResourceKind
 from tpusystem.client.kube.server import Server
 
 EXEC_VERBS = ("get", "create")
@@ -13,7 +13,7 @@ def user_name(server: Server) -> str:
     return str(server.create(SELF_REVIEWS.path(), review)["status"]["userInfo"]["username"])
 
 
-def is_allowed(server: Server, namespace: str, kind: Kind, subresource: str, verb: str) -> bool:
+def is_allowed(server: Server, namespace: str, kind: ResourceKind, subresource: str, verb: str) -> bool:
     request = {"group": kind.group, "resource": kind.plural, "subresource": subresource, "verb": verb}
     review = {"spec": {"resourceAttributes": {"namespace": namespace, **request}}}
     return bool(server.create(ACCESS_REVIEWS.path(), review)["status"]["allowed"])

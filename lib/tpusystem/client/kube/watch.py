@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from tpusystem.client.errors import NotFound, Unreachable
 from tpusystem.client.kube.decoding import decode
 from tpusystem.client.kube.hangup import Hangup
-from tpusystem.client.kube.kinds import Kind
+from tpusystem.client.kube.kinds import ResourceKind
 from tpusystem.client.kube.server import Resource, Server
 
 # A connection can stop delivering events without an error, so none is trusted for longer than this.
@@ -17,7 +17,11 @@ _PAUSE_SECONDS = 1
 
 
 def watch(
-    server: Server, kind: Kind, resource: Resource, timeout: float | None = None, hangup: Hangup | None = None
+    server: Server,
+    kind: ResourceKind,
+    resource: Resource,
+    timeout: float | None = None,
+    hangup: Hangup | None = None,
 ) -> Iterator[Resource]:
     """Yields `resource` and its later states, until the timeout. Raises `NotFound` once it is deleted."""
     metadata = resource["metadata"]
@@ -48,7 +52,7 @@ def watch(
 
 def watch_all(
     server: Server,
-    kind: Kind,
+    kind: ResourceKind,
     namespace: str,
     selector: str,
     start: Sequence[Resource] = (),

@@ -55,7 +55,7 @@ def _by_place(run: TPURun, attempts: range) -> Iterable[tuple[TPURun, range]]:
         yield then, range(numbers[0], numbers[-1] + 1)
 
 
-class Following:
+class RunFollower:
     def __init__(
         self,
         server: Server,
@@ -82,7 +82,7 @@ class Following:
             self._spawn(lambda: self._statuses(follow))
             yield from self._merge(follow)
         finally:
-            self._closed.now()
+            self._closed.hang_up()
             for log in self._logs:
                 log.end.abandon()
             self._targets.close()
@@ -147,14 +147,14 @@ class Following:
             label = worker.name if self._workers else None
             log = WorkerLog(target, worker, label, attempts, lambda: self._latest)
             if not live:
-                log.end.attempt_is_over()
+                log.end.mark_over()
             self._logs.add(log)
             earlier, self._last_logs[label] = self._last_logs.get(label), log
             self._spawn(partial(self._output, log, earlier, not live and _has_begun_its_log(run)))
 
     def _end_attempt(self) -> None:
         for log in self._logs:
-            log.end.attempt_is_over()
+            log.end.mark_over()
 
     def _output(self, log: WorkerLog, earlier: WorkerLog | None, was_begun: bool) -> Iterable[_Message]:
         if earlier:

@@ -28,7 +28,7 @@ class Gap:
     message: str
 
 
-class Joiner:
+class LineJoiner:
     """Joins the parts into which the agent cut a long line. The other stream's lines may lie between them."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from tpusystem.client.errors import ClusterError, Forbidden, NotFound
 from tpusystem.client.kube.hangup import Hangup
 from tpusystem.client.kube.kinds import PODS
 from tpusystem.client.kube.server import Server
-from tpusystem.client.logs.log_lines import Joiner, OutputLine
+from tpusystem.client.logs.log_lines import LineJoiner, OutputLine
 from tpusystem.model import labels, marks
 
 # The start time is by the operator's clock, and the log's stamps are by the node's.
@@ -20,14 +20,14 @@ _DRAIN_SECONDS = 1
 _NO_START = "The start of the output is missing"
 
 
-class _Tally:
+class _LineCounter:
     """Notices lines that the kubelet has rotated away before they were read."""
 
     def __init__(self) -> None:
         self._attempt: int | None = None
         self._lines: int | None = None
 
-    def gap_before(self, line: marks.Line) -> str | None:
+    def count(self, line: marks.Line) -> str | None:
         is_first, self._attempt = line.attempt != self._attempt, line.attempt
         if line.kind is marks.Kind.BEGIN:
             self._lines = 0
@@ -42,7 +42,7 @@ class _Tally:
         return _NO_START if is_first else None
 
 
-class Sieve:
+class RunLineFilter:
     """Picks some attempts of one run out of a stamped log that may be read again from an earlier point."""
 
     def __init__(self, run: TPURun, attempts: range, pod: str, worker: str | None = None) -> None:
@@ -54,8 +54,8 @@ class Sieve:
         self._to_skip: int | None = None
         self._ours: bool | None = None
         self._in_last_attempt = False
-        self._joiner = Joiner()
-        self._tally = _Tally()
+        self._joiner = LineJoiner()
+        self._counter = _LineCounter()
         self.gaps: list[str] = []
         """Messages about missing output. The caller removes those that it has shown."""
         self.lacks_the_start = False
@@ -67,19 +67,19 @@ class Sieve:
         self._to_skip = self._seen_at_stamp
         return rfc3339(int(self._stamp)).replace(".000", "")
 
-    def sift(self, batch: list[bytes]) -> list[OutputLine]:
+    def feed(self, batch: list[bytes]) -> list[OutputLine]:
         kept = []
         for raw in batch:
             stamp, _, text = raw.decode(errors="replace").partition(" ")
             line = marks.parse(text)
-            if line and self._is_new(unix_time(stamp)) and not self.ended and self._is_wanted(line):
-                if gap := self._tally.gap_before(line):
+            if line and self._advance_to(unix_time(stamp)) and not self.ended and self._accept(line):
+                if gap := self._counter.count(line):
                     self.gaps.append(gap)
                     self.lacks_the_start |= gap == _NO_START
                 kept += [] if line.kind is marks.Kind.COUNT else self._joiner.add(line)
         return self._as_output(kept)
 
-    def rest(self) -> list[OutputLine]:
+    def flush(self) -> list[OutputLine]:
         """Returns the lines that were left unfinished because the agent died or the log was lost."""
         return self._as_output(self._joiner.flush())
 
@@ -89,7 +89,7 @@ class Sieve:
             for line in lines
         ]
 
-    def _is_new(self, stamp: float) -> bool:
+    def _advance_to(self, stamp: float) -> bool:
         if self._to_skip is not None:
             if stamp < self._stamp:
                 return False
@@ -101,7 +101,7 @@ class Sieve:
         self._stamp = stamp
         return True
 
-    def _is_wanted(self, line: marks.Line) -> bool:
+    def _accept(self, line: marks.Line) -> bool:
         if line.run == self._run.name and line.kind is marks.Kind.BEGIN:
             self._ours = line.text == self._run.uid
         # After a rotation the opening line is gone, so only a line's time shows which run wrote it.
@@ -123,24 +123,26 @@ class AttemptEnd:
         self.hangup = Hangup()
         self.is_abandoned = False
 
-    def attempt_is_over(self) -> None:
+    def mark_over(self) -> None:
         """Readers wait only briefly for the closing line, because an agent that died has written none."""
         if not self.over.is_set():
             self.over.set()
-            timer = threading.Timer(_DRAIN_SECONDS, self.hangup.now)
+            timer = threading.Timer(_DRAIN_SECONDS, self.hangup.hang_up)
             timer.daemon = True
             timer.start()
 
     def abandon(self) -> None:
         self.is_abandoned = True
         self.over.set()
-        self.hangup.now()
+        self.hangup.hang_up()
 
 
 class PodLog:
-    def __init__(self, server: Server, namespace: str, sieve: Sieve, end: AttemptEnd | None = None) -> None:
-        self.pod = sieve.pod
-        self.sieve = sieve
+    def __init__(
+        self, server: Server, namespace: str, line_filter: RunLineFilter, end: AttemptEnd | None = None
+    ) -> None:
+        self.pod = line_filter.pod
+        self.line_filter = line_filter
         self._server = server
         self._path = f"{PODS.path(namespace, self.pod)}/log"
         self._end = end or AttemptEnd()
@@ -150,9 +152,9 @@ class PodLog:
         try:
             yield from self._follow()
         except ClusterError:
-            yield from filter(None, [self.sieve.rest()])
+            yield from filter(None, [self.line_filter.flush()])
             raise
-        yield from filter(None, [self.sieve.rest()])
+        yield from filter(None, [self.line_filter.flush()])
 
     def _follow(self) -> Iterator[list[OutputLine]]:
         while not self._end.over.is_set():
@@ -162,21 +164,25 @@ class PodLog:
                 raise
             except ClusterError:
                 pass  # The container is restarting, or the node or the API server is down.
-            if self.sieve.ended:
+            if self.line_filter.ended:
                 return
             self._end.over.wait(_PAUSE_SECONDS)
-        if not (self.sieve.ended or self._end.is_abandoned):
+        if not (self.line_filter.ended or self._end.is_abandoned):
             yield from self._stream(follow=False)
 
     def _stream(self, follow: bool) -> Iterator[list[OutputLine]]:
-        query = {"container": labels.WORKER_CONTAINER, "timestamps": "true", "sinceTime": self.sieve.rewind()}
+        query = {
+            "container": labels.WORKER_CONTAINER,
+            "timestamps": "true",
+            "sinceTime": self.line_filter.rewind(),
+        }
         batches = (
             self._server.lines(self._path, {**query, "follow": "true"}, _SILENCE_SECONDS, self._end.hangup)
             if follow
             else self._server.lines(self._path, query)
         )
         for batch in batches:
-            if (lines := self.sieve.sift(batch)) or self.sieve.gaps:
+            if (lines := self.line_filter.feed(batch)) or self.line_filter.gaps:
                 yield lines
-            if self.sieve.ended or self._end.is_abandoned:
+            if self.line_filter.ended or self._end.is_abandoned:
                 return

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tpusystem.client.logs.log_lines import Gap, Joiner, OutputLine
+from tpusystem.client.logs.log_lines import Gap, LineJoiner, OutputLine
 from tpusystem.model import marks
 from tpusystem.model.errors import byte_count
 
@@ -16,7 +16,7 @@ class Cursor:
         self.ended = False
         self._pod = pod
         self._worker = worker
-        self._joiner = Joiner()
+        self._joiner = LineJoiner()
 
     def read(self, data: bytes, cause_of_gaps: str, start: int | None = None) -> Iterator[Item]:
         """`data` holds whole lines from `start`, by default the cursor's offset. No line is yielded twice."""
@@ -44,7 +44,7 @@ class Cursor:
         trial.offset = self.offset
         return not any(isinstance(item, Gap) for item in trial.read(log, "", start=0)) and trial.ended
 
-    def rest(self) -> Iterator[Item]:
+    def flush(self) -> Iterator[Item]:
         """Yields the lines that were left unfinished."""
         return self._as_output(self._joiner.flush())
 

@@ -12,7 +12,7 @@ from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.client.errors import AgentTooOld, ClusterError, Forbidden, NotFound, Unreachable
 from tpusystem.client.kube.hangup import Hangup
 from tpusystem.client.logs.log_lines import Gap
-from tpusystem.client.logs.pod_log import AttemptEnd, PodLog, Sieve
+from tpusystem.client.logs.pod_log import AttemptEnd, PodLog, RunLineFilter
 from tpusystem.client.logs.stored_log import Cursor, Item
 from tpusystem.client.pod_exec.channel import Channel
 from tpusystem.client.pod_exec.target import Target, WorkerPod
@@ -49,7 +49,7 @@ class WorkerLog:
         for attempt in self._attempts:
             cursor = Cursor(attempt, self._worker.pod or "", self._label)
             gap = yield from self._read_attempt(cursor, was_begun)
-            yield from cursor.rest()
+            yield from cursor.flush()
             if self.end.is_abandoned:
                 return
             yield from filter(None, [gap])
@@ -58,7 +58,7 @@ class WorkerLog:
         is_at_the_end = yield from self._from_its_pod(cursor)
         if cursor.ended or self.end.is_abandoned or (is_at_the_end and not self._has_ended(cursor.attempt)):
             return None
-        problem, is_told = None, False
+        problem, has_warned = None, False
         if not cursor.offset and self._worker.pod:
             try:
                 if (yield from self._from_its_container(cursor)):
@@ -66,7 +66,7 @@ class WorkerLog:
             except NotFound:
                 problem = f"Pod {self._worker.pod} is gone, and its log with it. {_ELSEWHERE}"
             except ClusterError as error:
-                is_told = True
+                has_warned = True
                 yield Gap(f"The log of pod {self._worker.pod} cannot be read. {error}")
         if cursor.attempt == self._attempts[-1]:
             self.end.over.wait()
@@ -79,7 +79,7 @@ class WorkerLog:
             except ClusterError as error:
                 yield Gap(f"The runs folder cannot be read. {error}")
         yield from cursor.read(excerpt, _ONLY_AN_EXCERPT, start=0)
-        return None if cursor.ended or is_told else self._what_is_missing(cursor, problem, was_begun)
+        return None if cursor.ended or has_warned else self._what_is_missing(cursor, problem, was_begun)
 
     def _what_is_missing(self, cursor: Cursor, problem: str | None, was_begun: bool) -> Gap | None:
         whose = f"attempt {cursor.attempt} on worker {self._worker.name}"
@@ -143,23 +143,27 @@ class WorkerLog:
         assert self._worker.pod
         pod, attempt, end = self._worker.pod, cursor.attempt, self.end
         if attempt < self._attempts[-1]:
-            (end := AttemptEnd()).attempt_is_over()
-        sieve = Sieve(self._latest(), range(attempt, attempt + 1), pod, self._label)
-        for lines in PodLog(self._target.server, self._target.namespace, sieve, end).read():
-            if sieve.lacks_the_start and not cursor.offset:
+            (end := AttemptEnd()).mark_over()
+        line_filter = RunLineFilter(self._latest(), range(attempt, attempt + 1), pod, self._label)
+        for lines in PodLog(self._target.server, self._target.namespace, line_filter, end).read():
+            if line_filter.lacks_the_start and not cursor.offset:
                 if cursor.can_finish_with(excerpt := self._excerpt(attempt)):
                     return False
                 yield from takewhile(lambda item: isinstance(item, list), cursor.read(excerpt, "", start=0))
-            while sieve.gaps:
-                gap = sieve.gaps.pop(0).replace("The start", "Part") if cursor.offset else sieve.gaps.pop(0)
+            while line_filter.gaps:
+                gap = (
+                    line_filter.gaps.pop(0).replace("The start", "Part")
+                    if cursor.offset
+                    else line_filter.gaps.pop(0)
+                )
                 yield Gap(f"{gap}: the node rotated the log of pod {pod}. {_ELSEWHERE}")
             yield from filter(None, [lines])
-        if sieve.found and not sieve.ended and self._has_ended(attempt):
+        if line_filter.found and not line_filter.ended and self._has_ended(attempt):
             yield Gap(
                 f"The end of the output may be missing: the container of pod {pod} was ended, or the node "
                 f"rotated its log. {_ELSEWHERE}"
             )
-        return sieve.found
+        return line_filter.found
 
     def _excerpt(self, attempt: int) -> bytes:
         kept = self._latest().status.excerpts or ()

@@ -27,7 +27,7 @@ _REMEMBERED_BYTES = 2048
 _MESSAGE_BYTES = 32 << 10
 
 
-class _NeedsTheClientsCode(AgentTooOld):
+class _NeedsClientCode(AgentTooOld):
     pass
 
 
@@ -39,7 +39,7 @@ class Channel(Stream):
         self._title = title
         self._websocket = websocket
         self._messages: deque[bytes] = deque()
-        self._last_words = b""
+        self._error_text = b""
         self._closed = threading.Event()
         self._heard_at = time.time()
         threading.Thread(target=self._ping, daemon=True).start()
@@ -65,7 +65,7 @@ class Channel(Stream):
 
         try:
             return start(remote_code.with_the_pods_code(python, request))
-        except _NeedsTheClientsCode:
+        except _NeedsClientCode:
             return start(remote_code.with_the_clients_code(python, request), remote_code.zipped())
 
     def close(self) -> None:
@@ -95,10 +95,10 @@ class Channel(Stream):
             raise self._why_it_ended() from None
 
     def _why_it_ended(self) -> ClusterError:
-        words = self._last_words.decode(errors="replace").strip()
+        words = self._error_text.decode(errors="replace").strip()
         too_old = f"{self._title} has the agent of an earlier release, which cannot do this. {NEW_PODS}"
         if f"No module named {remote_code.DOWNLOADS_MODULE!r}" in words:
-            return _NeedsTheClientsCode(too_old)
+            return _NeedsClientCode(too_old)
         if "No module named 'tpusystem.remote'" in words or "is not a valid Action" in words:
             return AgentTooOld(too_old)
         cause = f": {words.splitlines()[-1].rstrip('.')}" if words else ""
@@ -112,10 +112,10 @@ class Channel(Stream):
             if data and data[0] == _STDOUT:
                 return data[1:]
             if data and data[0] == _STDERR:
-                self._last_words = (self._last_words + data[1:])[-_REMEMBERED_BYTES:]
+                self._error_text = (self._error_text + data[1:])[-_REMEMBERED_BYTES:]
             elif len(data) > 1 and data[0] == _STATUS:
                 with suppress(ValueError):
-                    self._last_words = self._last_words or json.loads(data[1:]).get("message", "").encode()
+                    self._error_text = self._error_text or json.loads(data[1:]).get("message", "").encode()
                 raise EOFError
 
     def _write(self, data: bytes) -> None:

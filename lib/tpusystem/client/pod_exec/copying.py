@@ -62,7 +62,7 @@ def warn(message: str) -> None:
     warnings.warn(message, ClusterWarning, stacklevel=2)
 
 
-class Tally:
+class CombinedProgress:
     """Adds up the progress of copies that go on at once."""
 
     def __init__(self, progress: transfer.Progress | None) -> None:

@@ -55,10 +55,10 @@ def attach(latest: Latest, source: Input, write: Write, is_own_terminal: bool = 
 
 
 def debug(
-    latest: Latest, worker: str | int | None, source: Input, write: Write, tell: Callable[[str], None]
+    latest: Latest, worker: str | int | None, source: Input, write: Write, notify: Callable[[str], None]
 ) -> bool:
     """Waits for a pause, and stays attached until the program goes on. Returns False if input ended."""
-    is_told = False
+    has_notified = False
     while not (run := _run_of(target := latest())).status.finished:
         if found := _paused_worker(target, worker):
             try:
@@ -68,15 +68,15 @@ def debug(
             except NotFound:
                 pass  # The status may be a second out of date.
             else:
-                tell(f"Attached to worker {found.name}. `c` goes on, and Ctrl-D leaves it paused.")
+                notify(f"Attached to worker {found.name}. `c` goes on, and Ctrl-D leaves it paused.")
                 relay = Relay(channel, source, write)
                 with channel:
                     relay.run()
                 return not relay.input_has_ended
-        if not is_told:
-            is_told = True
+        if not has_notified:
+            has_notified = True
             whom = run.metadata.name if worker is None else f"worker {worker}"
-            tell(f"Waiting for {whom} to pause, as it does at breakpoint(). Ctrl-C stops waiting.")
+            notify(f"Waiting for {whom} to pause, as it does at breakpoint(). Ctrl-C stops waiting.")
         time.sleep(_PAUSE_SECONDS)
     raise Conflict(f"TPURun {run.metadata.name} has ended. {run.status.message or ''}".rstrip())
 

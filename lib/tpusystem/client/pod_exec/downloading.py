@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from tpusystem.client.errors import ClusterError, Incomplete, NotFound, PodIsGone
 from tpusystem.client.kube.kinds import RUNS
-from tpusystem.client.pod_exec.copying import AT_ONCE, Tally, local_errors, warn, workers_of
+from tpusystem.client.pod_exec.copying import AT_ONCE, CombinedProgress, local_errors, warn, workers_of
 from tpusystem.client.pod_exec.earlier_downloads import (
     FetchedFolder,
     FolderGuard,
@@ -42,7 +42,7 @@ def download(
 ) -> list[Path]:
     """Returns what was written. With several workers, each one's goes into a folder of its own."""
     with closing(UnpackedOutputs(target.run)) as small, local_errors("written"):
-        fetch = _Download(target, path, small, progress)
+        fetch = _DownloadFromWorkers(target, path, small, progress)
         workers = _chosen_workers(target, chosen, small)
         is_several = chosen is not None and (chosen.ranges is None or len(workers) > 1)
         try:
@@ -65,13 +65,13 @@ def download(
     return written
 
 
-class _Download:
+class _DownloadFromWorkers:
     def __init__(self, target: Target, path: str, small: UnpackedOutputs, progress: Progress | None) -> None:
         self._target = target
         self._path = path
         self._name = "" if PurePosixPath(path).name == ".." else PurePosixPath(path).name
         self._small = small
-        self._tally = Tally(progress)
+        self._progress = CombinedProgress(progress)
         self._run = target.run.metadata.name if target.run else target.system_name
         self._joinings: dict[Joining, bool] = {}
         """The value is True if the download has a folder to itself, and False if the folder existed."""
@@ -164,7 +164,7 @@ class _Download:
         is_its_own = bool(self._name) or not local.exists()
         guard = FolderGuard(is_its_own, is_the_working_folder=bool(self._path) and not self._name)
         check = guard.check if self._target.run else lambda *_: None
-        copy = LocalCopy(local, self._name, is_folder, self._tally.of(index), warn, check)
+        copy = LocalCopy(local, self._name, is_folder, self._progress.of(index), warn, check)
         joining = Joining(self._target, self._path, self._small, copy, worker)
         self._joinings[joining] = is_its_own
         return joining

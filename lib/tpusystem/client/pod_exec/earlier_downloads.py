@@ -26,7 +26,7 @@ from tpusystem.remote.transfer import walk
 _SUBJECT = "downloads"
 
 
-class _Origin(NamedTuple):
+class _FileOrigin(NamedTuple):
     run: str
     uid: str
     size: int
@@ -43,7 +43,7 @@ class FetchedFolder:
 
     def set_aside_other_runs(self) -> list[Path]:
         """Returns the files that stay although this run did not write them."""
-        origins, strangers = _origins_in(self.path), []
+        origins, unknown_files = _origins_in(self.path), []
         by_run: dict[tuple[str, str], list[str]] = {}
         for path, status in walk(self.path):
             if (name := path.relative_to(self.path).as_posix()) in self.names:
@@ -55,10 +55,10 @@ class FetchedFolder:
             if unchanged:
                 by_run.setdefault((unchanged[0].run, unchanged[0].uid), []).append(name)
             elif not stat.S_ISDIR(status.st_mode):
-                strangers.append(path)
+                unknown_files.append(path)
         for (run, _), names in by_run.items():
             self._move(run, names)
-        return strangers
+        return unknown_files
 
     def _move(self, run: str, names: list[str]) -> None:
         top = self.path if self.path.name not in ("", "..") else real(self.path)
@@ -116,7 +116,7 @@ def remember(path: Path, names: Collection[str], run: str, uid: str) -> None:
     origins = _recorded(path := real(path))
     for name in names:
         with suppress(OSError):
-            origins[name] = _Origin(run, uid, *_stamp((path / name).lstat()))
+            origins[name] = _FileOrigin(run, uid, *_stamp((path / name).lstat()))
     if origins := {name: one for name, one in origins.items() if os.path.lexists(path / name)}:
         PathRecords(_SUBJECT).write(path, origins)
 
@@ -139,9 +139,9 @@ def fetched_folders(copy: LocalCopy, is_its_own: bool, run: str, uid: str) -> It
 
 
 def keep_runs_apart(folders: Collection[FetchedFolder]) -> None:
-    if strangers := sorted(path for folder in folders for path in folder.set_aside_other_runs()):
+    if unknown_files := sorted(path for folder in folders for path in folder.set_aside_other_runs()):
         run = next(iter(folders)).run
-        warn(f"Beside the download are files that did not come from {run}: {listed(strangers)}.")
+        warn(f"Beside the download are files that did not come from {run}: {listed(unknown_files)}.")
 
 
 def _is_one_folder(copy: Path, is_its_own: bool) -> bool:
@@ -157,7 +157,7 @@ def _stamp(status: os.stat_result) -> tuple[int, int]:
     return (-1, 0) if stat.S_ISDIR(status.st_mode) else (status.st_size, status.st_mtime_ns)
 
 
-def _origins_in(folder: Path) -> dict[str, list[_Origin]]:
+def _origins_in(folder: Path) -> dict[str, list[_FileOrigin]]:
     """Earlier downloads may have fetched this folder, a part of it, or a folder that contains it."""
     top, records, origins = real(folder), PathRecords(_SUBJECT), defaultdict(list)
     for place in filter(records.has, (top, *top.parents, *(path for path, _ in walk(top)))):
@@ -167,7 +167,7 @@ def _origins_in(folder: Path) -> dict[str, list[_Origin]]:
     return origins
 
 
-def _recorded(path: Path) -> dict[str, _Origin]:
+def _recorded(path: Path) -> dict[str, _FileOrigin]:
     with suppress(TypeError):
-        return {name: _Origin(*one) for name, one in PathRecords(_SUBJECT).read(path).items()}
+        return {name: _FileOrigin(*one) for name, one in PathRecords(_SUBJECT).read(path).items()}
     return {}

@@ -17,7 +17,7 @@ HOST = "127.0.0.1"
 MOST_CONNECTIONS = 32
 
 
-class _Listener(socketserver.ThreadingTCPServer):
+class _ForwardingServer(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
     request_queue_size = MOST_CONNECTIONS
@@ -48,7 +48,7 @@ def forward(target: Target, worker: WorkerPod, port: int, local_port: int) -> It
             free.release()
 
     try:
-        listener = _Listener((HOST, local_port), serve)  # type: ignore[arg-type]
+        listener = _ForwardingServer((HOST, local_port), serve)  # type: ignore[arg-type]
     except OSError as error:
         advice = f"Choose another, as in {port + 1}:{port}."
         raise InvalidSpec(f"The local port {local_port} cannot be used: {error.strerror}. {advice}") from None

@@ -81,7 +81,7 @@ class Joining:
         unlisted = (
             set() if is_a_file else set(self._target.pods) - holders - (small if is_a_result else set())
         )
-        writers = self._those_with_files(unlisted - {self.first.name}, self._open_pod)
+        writers = self._ask_who_has_files(unlisted - {self.first.name}, self._open_pod)
         for name in in_order({*holders, *small, *writers} - {self.first.name}):
             if name in holders or name in writers:
                 self._add(name, self._open_pod)
@@ -93,7 +93,7 @@ class Joining:
         with self._target.open_volume(self.first, Action.GATHER, **self._request) as channel:
             offer = self._take_offer(channel, self.first)
         names = {*offer["incomplete"], *(name for name in offer["elsewhere"] if name in self._target.pods)}
-        for name in in_order(self._those_with_files(names, self._open_pod_or_storage)):
+        for name in in_order(self._ask_who_has_files(names, self._open_pod_or_storage)):
             self._add(name, self._open_pod_or_storage)
         # A path that is only in the output folder is on the storage, so a lost pod took none of it.
         if self._lost and not self._is_all_output and self.copy.path and self.copy.path.is_dir():
@@ -102,7 +102,7 @@ class Joining:
                 "which went with the pod."
             )
 
-    def _those_with_files(self, names: Iterable[str], open_one: Callable[[WorkerPod], Channel]) -> set[str]:
+    def _ask_who_has_files(self, names: Iterable[str], open_one: Callable[[WorkerPod], Channel]) -> set[str]:
         workers = [self._worker(name) for name in in_order(names)]
 
         def has_files(index: int, track: Track) -> bool:
@@ -161,7 +161,7 @@ class Joining:
     def _take_offer(self, channel: Channel, worker: WorkerPod) -> dict[str, Any]:
         offer = self._read_offer(channel, worker)
         if offer["has_files"]:
-            self.copy.tell_what_is_present(channel)
+            self.copy.send_digests(channel)
             self._receive(channel, worker)
         return offer
 

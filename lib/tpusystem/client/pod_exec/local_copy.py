@@ -9,7 +9,7 @@ from typing import Any
 from tpusystem.remote import transfer
 from tpusystem.remote.frames import Stream
 from tpusystem.remote.run_files import Source
-from tpusystem.remote.sender import Part, Sender, digest_of
+from tpusystem.remote.sender import Sender, WorkerFiles, digest_of_file
 
 _NAMES_IN_A_MESSAGE = 500
 
@@ -53,7 +53,7 @@ class LocalCopy:
                 self.left_out |= receiver.left_out
         return receiver.last_message
 
-    def tell_what_is_present(self, stream: Stream) -> None:
+    def send_digests(self, stream: Stream) -> None:
         entries = iter(self._present().items())
         while batch := dict(islice(entries, _NAMES_IN_A_MESSAGE)):
             stream.tell(present=batch)
@@ -61,7 +61,7 @@ class LocalCopy:
 
     def add_from(self, worker: str, sources: Sequence[Path]) -> Sender:
         """Adds files that are on this machine, by the same rules as a worker's."""
-        sender = Sender([Part(worker, Source(source)) for source in sources], self._present())
+        sender = Sender([WorkerFiles(worker, Source(source)) for source in sources], self._present())
         stream = _Buffer()
         sender.send(stream, self._warn)
         stream.tell(done=True)
@@ -74,7 +74,7 @@ class LocalCopy:
         present = {}
         for name, digest in self._digests.items():
             assert self.path
-            present[name] = self._digests[name] = digest or digest_of(self.path / name, self.path)
+            present[name] = self._digests[name] = digest or digest_of_file(self.path / name, self.path)
         return present
 
 

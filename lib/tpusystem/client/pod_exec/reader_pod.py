@@ -14,7 +14,7 @@ from tpusystem.model import labels
 READER_FOR = "tpusystem.dev/reader-for"
 
 # An autoscaler may have to add a node, which then pulls the image.
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 _QUIET_SECONDS = 10
 
 
@@ -49,8 +49,8 @@ class ReaderPod:
         self.name: str = created["metadata"]["name"]
 
     def wait(self) -> None:
-        path, deadline = PODS.path(self._namespace, self.name), time.monotonic() + _PATIENCE_SECONDS
-        tell_at = time.monotonic() + _QUIET_SECONDS
+        path, deadline = PODS.path(self._namespace, self.name), time.monotonic() + _TIMEOUT_SECONDS
+        warn_at = time.monotonic() + _QUIET_SECONDS
         while time.monotonic() < deadline:
             status = self._server.get(path)["status"]
             if status["phase"] in ("Failed", "Succeeded"):
@@ -58,12 +58,12 @@ class ReaderPod:
             log = {"container": labels.WORKER_CONTAINER}
             if status["phase"] == "Running" and any(self._server.lines(f"{path}/log", log)):
                 return
-            if time.monotonic() > tell_at:
-                tell_at, message = deadline, f"Waiting for pod {self.name} to mount the runs folder."
+            if time.monotonic() > warn_at:
+                warn_at, message = deadline, f"Waiting for pod {self.name} to mount the runs folder."
                 warnings.warn(f"{message} {_trouble(status)}".rstrip(), ClusterWarning, stacklevel=2)
             time.sleep(0.2)
         raise WaitTimeout(
-            f"Waited {_PATIENCE_SECONDS} s for a pod to read the runs folder. {_trouble(status)}"
+            f"Waited {_TIMEOUT_SECONDS} s for a pod to read the runs folder. {_trouble(status)}"
         )
 
     def delete(self) -> None:

@@ -5,7 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from tpusystem.client.pod_exec.copying import AT_ONCE, Tally, local_errors, open_files, warn, workers_of
+from tpusystem.client.pod_exec.copying import (
+    AT_ONCE,
+    CombinedProgress,
+    local_errors,
+    open_files,
+    warn,
+    workers_of,
+)
 from tpusystem.client.pod_exec.fan_out import Track, on_each
 from tpusystem.client.pod_exec.target import Target
 from tpusystem.client.systems.workers import Selection
@@ -22,7 +29,7 @@ def upload(
     progress: transfer.Progress | None,
 ) -> str:
     """Returns the path of the copy on the workers."""
-    source, tally = Path(local), Tally(progress)
+    source, combined = Path(local), CombinedProgress(progress)
     with local_errors("read"):
         source.stat()
     if not (source.is_file() or source.is_dir()):
@@ -42,7 +49,7 @@ def upload(
             answer = thread.submit(channel.message)
             answer.add_done_callback(lambda _: channel.close())
             with local_errors("read"), suppress(EOFError):
-                transfer.send(channel, source, tally.of(index), warn)
+                transfer.send(channel, source, combined.of(index), warn)
             for warning in answer.result().get("warnings", ()):
                 warn(str(warning))
             return str(answer.result()["written"])

@@ -13,7 +13,7 @@ _NAMED = 3
 
 
 @dataclass(frozen=True)
-class Position:
+class QueuePosition:
     place: int
     """It counts from 1, among the runs that wait for any system that this run can use."""
     line: Sequence[TPURun]
@@ -35,7 +35,7 @@ class Position:
 
 def positions(
     wanted: Iterable[TPURun], runs: Iterable[TPURun], systems: Sequence[TPUSystem]
-) -> dict[str, Position]:
+) -> dict[str, QueuePosition]:
     """Returns the waiting runs of `wanted`, by name. `runs` and `systems` cover the whole namespace."""
     waiting, running = defaultdict(list), []
     for run in runs:
@@ -48,14 +48,14 @@ def positions(
     found = {}
     for key in set(map(_destination, wanted)) & waiting.keys():
         names = usable[key]
-        rivals = (
+        competing = (
             run for other, some in waiting.items() if other == key or usable[other] & names for run in some
         )
-        line = list(in_order(rivals, [owner for name in sorted(names) for owner in turns.get(name, ())]))
+        line = list(in_order(competing, [owner for name in sorted(names) for owner in turns.get(name, ())]))
         holders = [run for run in running if run.system in names]
         for place, run in enumerate(line, 1):
             if _destination(run) == key:
-                found[run.metadata.name] = Position(place, line, holders)
+                found[run.metadata.name] = QueuePosition(place, line, holders)
     return found
 
 

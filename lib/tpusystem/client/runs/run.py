@@ -22,12 +22,12 @@ from tpusystem.client.kube.parsing import parse, parse_each
 from tpusystem.client.kube.run_listing import is_finished, is_running, system_of
 from tpusystem.client.kube.server import Resource, Server
 from tpusystem.client.kube.watch import watch
-from tpusystem.client.logs.following import Event, Following
+from tpusystem.client.logs.following import Event, RunFollower
 from tpusystem.client.logs.log_lines import Gap, OutputLine
 from tpusystem.client.pod_exec import debugging, downloading
 from tpusystem.client.pod_exec.relay import to_own_output
 from tpusystem.client.pod_exec.target import Target
-from tpusystem.client.runs.positions import Position, positions
+from tpusystem.client.runs.positions import QueuePosition, positions
 from tpusystem.client.runs.results import reported_numbers
 from tpusystem.client.systems import held_outputs
 from tpusystem.client.systems.status import UNSEEN, advice_if_shut_down
@@ -85,7 +85,7 @@ class Run:
                 "The cluster has a release of tpusystem without priorities. Upgrade its chart."
             )
 
-    def position(self) -> Position | None:
+    def position(self) -> QueuePosition | None:
         """Returns its place in the queue and the runs ahead of it, or None if it is not waiting."""
         namespace = self.resource["metadata"]["namespace"]
         unfinished = filterfalse(is_finished, self._server.items(RUNS.path(namespace)))
@@ -132,7 +132,7 @@ class Run:
         if not follow:
             self.status()
         parse(TPURun, self.resource)  # Raises `Malformed` here, and not an error of pydantic's from a thread.
-        return Following(self._server, self.resource, workers, self._note).events(follow)
+        return RunFollower(self._server, self.resource, workers, self._note).events(follow)
 
     def download(
         self,

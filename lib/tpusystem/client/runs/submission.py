@@ -22,12 +22,12 @@ from tpusystem.client.runs.destination import Destination
 from tpusystem.client.runs.run import Run
 from tpusystem.client.systems.lifecycle import Systems
 from tpusystem.client.systems.own_secrets import Sealer, own_values, shared_names
-from tpusystem.client.systems.sealing_keys import SealingKey, keys_of, store_key
+from tpusystem.client.systems.sealing_keys import SealingKey, ensure_keys, store_key
 from tpusystem.client.systems.secrets import Secrets
 from tpusystem.client.systems.specs import check_run_fits, run_spec, system_spec
 from tpusystem.client.systems.waiting import Progress
 from tpusystem.client.upload.chunks import ChunkStore
-from tpusystem.client.upload.packing import Tree, packed
+from tpusystem.client.upload.packing import CodeTree, packed
 from tpusystem.model import labels
 from tpusystem.model.archive import Archive
 from tpusystem.model.errors import InvalidSpec, listed
@@ -53,7 +53,7 @@ class NewRun:
     """The values that the submitter brings for the spec's `secrets`. The other secrets are shared ones."""
 
 
-def check_requirements(spec: Resource, code: Tree) -> None:
+def check_requirements(spec: Resource, code: CodeTree) -> None:
     names = [*code.statuses, *spec.get("files", ())]
     if "requirements" in spec and PurePosixPath(spec["requirements"]) not in map(PurePosixPath, names):
         raise InvalidSpec(
@@ -80,7 +80,7 @@ class Runs:
         self,
         destination: Destination,
         fields: Mapping[str, Any],
-        code: Tree,
+        code: CodeTree,
         name: str | None = None,
         run_labels: Mapping[str, str] | None = None,
         annotations: Mapping[str, str] | None = None,
@@ -106,7 +106,7 @@ class Runs:
         for system in destination.systems:
             Secrets(self._server, system).require(sorted(shared))
         brings_values = any(run.own_values for run in runs)
-        sealer = Sealer(keys_of(self._server, destination.systems) if brings_values else {})
+        sealer = Sealer(ensure_keys(self._server, destination.systems) if brings_values else {})
         chunks, created = ChunkStore(self._server, self._namespace, destination.store), []
         with ExitStack() as until_returned:
             with chunks.reserved(archive, *destination.systems) if archive else nullcontext(0) as uploaded:
@@ -115,7 +115,7 @@ class Runs:
                         {"archive": archive.name} if archive else {}
                     )
                     new = replace(run, spec=spec, stem=run.stem or destination.stem)
-                    created.append(until_returned.enter_context(self._created(new)))
+                    created.append(until_returned.enter_context(self._creating(new)))
                     if progress and not number % _RUNS_BETWEEN_NOTES:
                         progress(f"Submitted {number:,} of {len(runs):,} runs.")
                 # This also sends again any chunk that was deleted meanwhile, with a system or by an older
@@ -124,14 +124,16 @@ class Runs:
             if archive:
                 with suppress(ClusterError):  # No run depends on these, and the next submit repeats them.
                     chunks.update_owners(*destination.systems)
-                    chunks.sweep(unix_time(created[-1]["metadata"]["creationTimestamp"]), keep=archive)
+                    chunks.collect_garbage(
+                        unix_time(created[-1]["metadata"]["creationTimestamp"]), keep=archive
+                    )
             yield [Run(self._server, resource, uploaded) for resource in created]
 
     def start_on_own_system(
         self,
         system_fields: Mapping[str, Any],
         fields: Mapping[str, Any],
-        code: Tree,
+        code: CodeTree,
         name: str | None = None,
         system_name: str | None = None,
         system_labels: Mapping[str, str] | None = None,
@@ -161,7 +163,7 @@ class Runs:
         chunks = ChunkStore(self._server, self._namespace, system_name)
         spec = Sealer({system_name: key}).sealed(spec, values)
         new = NewRun(spec, name, system_name, run_labels or {}, run_annotations or {})
-        with self._created(new) as resource:
+        with self._creating(new) as resource:
             uploaded = chunks.upload(archive, resource) if archive else 0
             annotations = {labels.LINGER_SECONDS: str(LINGER_SECONDS)} if lingers else None
             created = self._systems.create(system_name, system, system_labels, resource, annotations)
@@ -253,7 +255,7 @@ class Runs:
         return created
 
     @contextmanager
-    def _created(self, run: NewRun) -> Iterator[Resource]:
+    def _creating(self, run: NewRun) -> Iterator[Resource]:
         """Creates the run, and deletes it after an error or Ctrl-C, when the caller gets no handle to it."""
         created: list[Resource] = []
         try:

@@ -88,7 +88,7 @@ class Decoder:
         is_same = (
             isinstance(own, type) and issubclass(own, tuple) and getattr(own, "_fields", 0) == (*fields,)
         )
-        kind: Any = own if is_same else _stand_in(name, tuple(fields))
+        kind: Any = own if is_same else _named_tuple_class(name, tuple(fields))
         return tuple.__new__(kind, map(self._decode, items))
 
     def _dtype(self, described: Any) -> Any:
@@ -117,6 +117,6 @@ class Decoder:
 
 
 @functools.lru_cache(1024)
-def _stand_in(name: str, fields: tuple[str, ...]) -> Any:
+def _named_tuple_class(name: str, fields: tuple[str, ...]) -> Any:
     """`namedtuple` accepts only identifiers. The cache gives equal results the same class."""
     return collections.namedtuple(name, fields, rename=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tpusystem.client.errors import ClusterError
-from tpusystem.client.logs.terminal_text import without_orders
+from tpusystem.client.logs.terminal_text import without_control_codes
 
 __all__ = ["RemoteError", "StateLost", "StateLostWarning"]
 
@@ -21,7 +21,7 @@ class Raised:
 
 class SessionError(ClusterError):
     def __init__(self, message: str, raised: Sequence[Raised] = ()) -> None:
-        super().__init__(without_orders(message))
+        super().__init__(without_control_codes(message))
         self.raised = tuple(raised)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tpusystem.client.upload.file_choice import FileChoice
-from tpusystem.client.upload.packing import Tree
+from tpusystem.client.upload.packing import CodeTree
 from tpusystem.model import archive
 
 _Version = tuple[str, bool]
@@ -31,7 +31,7 @@ class Files:
         self._there: _Versions = {}
         self._by_stamp: dict[tuple[str, tuple[int, ...]], _Version] = {}
 
-    def for_a_new_run(self) -> Tree:
+    def for_a_new_run(self) -> CodeTree:
         tree = self._scan()
         self._of_the_run = self._versions(tree)
         return tree
@@ -65,10 +65,10 @@ class Files:
         path = path.resolve()
         return path.is_relative_to(self._root) and path.relative_to(self._root).as_posix() in self._there
 
-    def _scan(self) -> Tree:
+    def _scan(self) -> CodeTree:
         return replace(self._choice, only_included=not self._sends_all).scan(self._root)
 
-    def _versions(self, tree: Tree) -> _Versions:
+    def _versions(self, tree: CodeTree) -> _Versions:
         """Reads only the files that may have changed since the last call."""
         keys = {path: (path, tree.stamp(path)) for path in tree.statuses}
         versions = {

@@ -40,7 +40,7 @@ class RuntimeKeeper:
             return None
         return None if run.is_stopping() or run.loss(connection.attempt) else runtime
 
-    def runtime(self, timeout: float | None) -> Runtime:
+    def ensure_runtime(self, timeout: float | None) -> Runtime:
         self.wakeups.take_interrupt()
         if runtime := self.live:
             return runtime
@@ -54,19 +54,19 @@ class RuntimeKeeper:
     def close(self) -> None:
         """Any thread may call it."""
         run, connection = self.run, self._connection
-        is_told = False
+        hub_has_ended = False
         if connection and self.live:
             connection.exchange.send(Packet(Topic.END))
-            is_told = connection.exchange.wait_until_taken(_CLOSE_SECONDS)
+            hub_has_ended = connection.exchange.wait_until_taken(_CLOSE_SECONDS)
         self.run = self._connection = self._runtime = None
         if connection:
             connection.close()
         if run:
-            run.close(cancel=not is_told)
+            run.close(cancel=not hub_has_ended)
 
     def _wait(self, deadline: float) -> Runtime:
         started, said, explain_at = time.monotonic(), "", time.monotonic() + _EXPLAIN_SECONDS
-        while self.run and self._runtime and not self._let_go_of_the_old(self.run):
+        while self.run and self._runtime and not self._release_lost_runtime(self.run):
             self._pause()
         run = self.run if self.run and not self.run.end else self._start_a_run()
         last_chance = self._last_attempt + _MOST_FALSE_STARTS
@@ -90,7 +90,7 @@ class RuntimeKeeper:
         if self.wakeups.take_interrupt():
             raise KeyboardInterrupt
 
-    def _let_go_of_the_old(self, run: SessionRun) -> bool:
+    def _release_lost_runtime(self, run: SessionRun) -> bool:
         """Returns False while the operator is still finding out what went wrong."""
         assert self._runtime and self._connection
         if not self._runtime.is_abandoned:

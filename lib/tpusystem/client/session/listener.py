@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tpusystem.client.logs.terminal_text import program_output, without_orders
+from tpusystem.client.logs.terminal_text import program_output, without_control_codes
 from tpusystem.client.session.errors import StateLostWarning
 
 
@@ -36,7 +36,7 @@ class Listener:
 
     def waiting(self, message: str) -> None:
         if self._progress:
-            self._progress(without_orders(message))
+            self._progress(without_control_codes(message))
 
     def connected(self, message: str) -> None:
         self.waiting(message)
@@ -46,4 +46,4 @@ class Listener:
 
     def state_lost(self, message: str) -> None:
         # Without a registry, Python shows the warning every time.
-        warnings.warn_explicit(without_orders(message), StateLostWarning, "<session>", 0)
+        warnings.warn_explicit(without_control_codes(message), StateLostWarning, "<session>", 0)

@@ -23,10 +23,10 @@ Read = Callable[[Sequence[Range]], dict[int, bytes]]
 
 
 @dataclass(frozen=True)
-class _Part:
+class _ResultPart:
     process: int
     number: int
-    room: Any
+    buffer: Any
     """A writable buffer of the part's size."""
     when_read: Callable[[], None] | None = None
 
@@ -44,10 +44,17 @@ def fetch(read: Read, sizes: Sequence[list[int] | None], wanted: Sequence[int], 
 
 def _fetch(read: Read, sizes: Sequence[list[int] | None], wanted: Sequence[int], as_data: bool) -> list[Any]:
     first_bytes = sum(abs(size) for pair in sizes for size in pair or ())
-    _require_room(first_bytes)
+    _check_result_size(first_bytes)
     first = {process: [bytearray(size) for size in pair] for process, pair in enumerate(sizes) if pair}
-    _fill(read, (_Part(process, *one) for process, rooms in first.items() for one in enumerate(rooms)))
-    listings = {process: dict(json.loads(rooms[0])) for process, rooms in first.items()}
+    _fill(
+        read,
+        (
+            _ResultPart(process, *one)
+            for process, first_buffers in first.items()
+            for one in enumerate(first_buffers)
+        ),
+    )
+    listings = {process: dict(json.loads(first_buffers[0])) for process, first_buffers in first.items()}
     if as_data and not all(listing.get("is_data") for listing in listings.values()):
         raise SessionError(
             "The system's pods have the agent of an earlier release, which sends results only as pickles. "
@@ -57,22 +64,22 @@ def _fetch(read: Read, sizes: Sequence[list[int] | None], wanted: Sequence[int],
     arrays = _Arrays(listings)
     own = {process: [arrays.add(process, one) for one in listings[process]["arrays"]] for process in wanted}
     buffered = [(process, *buffer) for process in wanted for buffer in listings[process]["buffers"]]
-    _require_room(first_bytes + arrays.bytes + sum(abs(size) for *_, size in buffered))
-    buffers = [_Part(process, number, bytearray(size)) for process, number, size in buffered]
+    _check_result_size(first_bytes + arrays.bytes + sum(abs(size) for *_, size in buffered))
+    buffers = [_ResultPart(process, number, bytearray(size)) for process, number, size in buffered]
     _fill(read, buffers)
     _fill(read, arrays.parts())
     load = _decode if as_data else _unpickle
     return [
         load(
             first[process][1],
-            [part.room for part in buffers if part.process == process],
+            [part.buffer for part in buffers if part.process == process],
             [arrays.values[key] for key in own[process]],
         )
         for process in wanted
     ]
 
 
-def _require_room(size: int) -> None:
+def _check_result_size(size: int) -> None:
     if size > LARGEST_RESULT:
         raise SessionError(
             f"The result takes {byte_count(size)}, and the limit is {byte_count(LARGEST_RESULT)}. "
@@ -108,7 +115,7 @@ class _Arrays:
         self.bytes += abs(math.prod(array["shape"])) * dtype.itemsize
         return key
 
-    def parts(self) -> Iterator[_Part]:
+    def parts(self) -> Iterator[_ResultPart]:
         for key, (array, shards) in self._wanted.items():
             whole = self.values[key] = _numpy().empty(array["shape"], array["dtype"])
             for start, (shape, process, number) in shards.items():
@@ -124,11 +131,13 @@ def _key(process: int, array: dict[str, Any]) -> object:
     )
 
 
-def _part_for(place: Any, process: int, number: int) -> _Part:
+def _part_for(place: Any, process: int, number: int) -> _ResultPart:
     if place.flags.c_contiguous:
-        return _Part(process, number, place.reshape(-1).view("uint8"))
+        return _ResultPart(process, number, place.reshape(-1).view("uint8"))
     shard = _numpy().empty_like(place, order="C")
-    return _Part(process, number, shard.reshape(-1).view("uint8"), lambda: _numpy().copyto(place, shard))
+    return _ResultPart(
+        process, number, shard.reshape(-1).view("uint8"), lambda: _numpy().copyto(place, shard)
+    )
 
 
 def _numpy() -> Any:
@@ -142,12 +151,12 @@ def _numpy() -> Any:
     return numpy
 
 
-def _fill(read: Read, parts: Iterable[_Part]) -> None:
-    window: list[tuple[_Part, int, int]] = []
+def _fill(read: Read, parts: Iterable[_ResultPart]) -> None:
+    window: list[tuple[_ResultPart, int, int]] = []
     free = _WINDOW_BYTES
     for part in parts:
         offset = 0
-        while size := min(len(part.room) - offset, free):
+        while size := min(len(part.buffer) - offset, free):
             window.append((part, offset, size))
             offset, free = offset + size, free - size
             if not free or len(window) == _WINDOW_RANGES:
@@ -157,12 +166,12 @@ def _fill(read: Read, parts: Iterable[_Part]) -> None:
         _read_window(read, window)
 
 
-def _read_window(read: Read, window: list[tuple[_Part, int, int]]) -> None:
+def _read_window(read: Read, window: list[tuple[_ResultPart, int, int]]) -> None:
     answers = read([(part.process, part.number, offset, size) for part, offset, size in window])
     streams = {process: io.BytesIO(data) for process, data in answers.items()}
     for part, offset, size in window:
-        streams[part.process].readinto(memoryview(part.room)[offset : offset + size])
-        if part.when_read and offset + size == len(part.room):
+        streams[part.process].readinto(memoryview(part.buffer)[offset : offset + size])
+        if part.when_read and offset + size == len(part.buffer):
             part.when_read()
 
 
@@ -171,7 +180,7 @@ def _decode(text: bytearray, buffers: list[bytearray], arrays: list[Any]) -> Any
 
 
 def _unpickle(pickled: bytearray, buffers: list[bytearray], arrays: list[Any]) -> Any:
-    class Unpickler(pickle.Unpickler):
+    class ResultUnpickler(pickle.Unpickler):
         def persistent_load(self, number: int) -> Any:
             return arrays[number]
 
@@ -181,7 +190,7 @@ def _unpickle(pickled: bytearray, buffers: list[bytearray], arrays: list[Any]) -
     file = io.BytesIO(pickled)
     pickled.clear()
     try:
-        return Unpickler(file, buffers=buffers).load()
+        return ResultUnpickler(file, buffers=buffers).load()
     except (ImportError, AttributeError) as error:
         raise SessionError(
             f"The result needs something that is missing here: {error}. Return plain values and arrays."

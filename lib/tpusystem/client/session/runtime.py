@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tpusystem.client.logs.terminal_text import without_orders
+from tpusystem.client.logs.terminal_text import without_control_codes
 from tpusystem.client.session.connection import HubConnection
 from tpusystem.client.session.errors import RemoteError, SessionError, StateLost
 from tpusystem.client.session.listener import Display, Listener
@@ -14,9 +14,11 @@ from tpusystem.client.session.wakeups import Wakeups
 from tpusystem.client.session.wording import VARIABLES_ARE_GONE, Wording, raised_in
 from tpusystem.remote.packets import Packet, Topic, Work
 
-_STUBBORN_SECONDS = 5
+_STOP_SECONDS = 5
 _NOTICEABLE_SECONDS = 10
-_STUBBORN = "The cell has not stopped yet. Interrupt it again to restart the session, and lose its variables."
+_NOT_STOPPED = (
+    "The cell has not stopped yet. Interrupt it again to restart the session, and lose its variables."
+)
 _QUOTED_LINES = 20
 
 
@@ -35,7 +37,7 @@ class Runtime:
         self._listener = listener
         self._wording = Wording(self.hosts, run.node_of)
         self._number = 0
-        self._told_of_the_loss_at: float | None = None
+        self._reported_loss_at: float | None = None
         self._is_busy = False
 
     def request(self, work: Work, payload: bytes, **fields: Any) -> list[list[int] | None]:
@@ -54,7 +56,7 @@ class Runtime:
             if others := [one for one in raised if one.name != "KeyboardInterrupt"]:
                 self._listener().notice(self._wording.report(others))
             place = next((one.traceback for one in raised if one not in others), "")
-            raise KeyboardInterrupt(without_orders(place))
+            raise KeyboardInterrupt(without_control_codes(place))
         if raised:
             raise RemoteError(self._wording.report(raised), raised)
         return list(done["sizes"])
@@ -94,14 +96,14 @@ class Runtime:
                     raise StateLost(f"The session restarts, as the cell did not stop. {VARIABLES_ARE_GONE}")
                 interrupted_at = interrupted_at or time.monotonic()
                 self._connection.exchange.send(Packet(Topic.INTERRUPT))
-            if interrupted_at and not is_warned and time.monotonic() > interrupted_at + _STUBBORN_SECONDS:
+            if interrupted_at and not is_warned and time.monotonic() > interrupted_at + _STOP_SECONDS:
                 is_warned = True
-                self._listener().notice(_STUBBORN)
+                self._listener().notice(_NOT_STOPPED)
         assert packet
         self._is_busy = False
         if waiting := packet.fields.get("waiting"):
             raised = raised_in(packet)
-            message = self._wording.stranded(packet["missing"], waiting, raised)
+            message = self._wording.left_waiting(packet["missing"], waiting, raised)
             self.restart()
             raise StateLost(message, raised)
         return packet, self._wakeups.take_interrupt() or interrupted_at is not None
@@ -136,10 +138,10 @@ class Runtime:
             raise StateLost("\n".join([f"{loss} {VARIABLES_ARE_GONE}", *last_lines]))
         if connection.error:
             raise connection.error
-        for news in self._run.news():
-            self._listener().notice(news)
+        for notice in self._run.take_notices():
+            self._listener().notice(notice)
         lost_at = connection.lost_at
-        is_new = lost_at != self._told_of_the_loss_at and not self._run.is_stopping()
+        is_new = lost_at != self._reported_loss_at and not self._run.is_stopping()
         if lost_at and is_new and time.monotonic() > lost_at + _NOTICEABLE_SECONDS:
-            self._told_of_the_loss_at = lost_at
+            self._reported_loss_at = lost_at
             self._listener().notice("The connection to the session is lost. Trying again.")

@@ -66,7 +66,7 @@ class Session:
     def open(self) -> None:
         """Waits until it is ready. Every other method does that by itself."""
         with self._turn:
-            self._ready()
+            self._ensure_runtime()
 
     def execute(self, code: str) -> None:
         self._request(Work.EXECUTE, textwrap.dedent(code))
@@ -78,7 +78,7 @@ class Session:
     def evaluate(self, expression: str) -> list[Any]:
         """Returns its value on each host, by `jax.process_index()`. Arrays come as NumPy arrays."""
         with self._turn:
-            runtime = self._ready()
+            runtime = self._ensure_runtime()
             payload, as_data = _within_the_limit(_encoded(textwrap.dedent(expression))), not self.allow_pickle
             sizes = runtime.request(Work.EVALUATE, payload, as_data=as_data)
             return results.fetch(runtime.read, sizes, range(runtime.hosts), as_data)
@@ -86,7 +86,7 @@ class Session:
     def call(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         """Calls it on every host, and returns process 0's result."""
         with self._turn:
-            runtime, call = self._ready(), (function, arguments, options)
+            runtime, call = self._ensure_runtime(), (function, arguments, options)
             payload = functions.dump(call, runtime.python, not runtime.has_cloudpickle, self._files.is_there)
             as_data = not self.allow_pickle
             sizes = runtime.request(Work.CALL, _within_the_limit(payload), as_data=as_data)
@@ -96,7 +96,7 @@ class Session:
     def sync(self) -> list[str]:
         """Sends the files that have changed, reloads their modules, and returns their paths."""
         with self._turn:
-            return self._sync(self._ready())
+            return self._sync(self._ensure_runtime())
 
     def complete(self, before_the_cursor: str) -> list[str]:
         """Returns completions of the last word. It never waits for chips."""
@@ -115,7 +115,7 @@ class Session:
         with self._turn:
             if runtime := self._keeper.live:
                 runtime.restart()
-            self._ready()
+            self._ensure_runtime()
 
     def close(self) -> None:
         """Frees the system for other runs."""
@@ -132,7 +132,7 @@ class Session:
     def _request(self, work: Work, code: str, **fields: Any) -> None:
         payload = _within_the_limit(_encoded(code))
         with self._turn:
-            self._ready().request(work, payload, **fields)
+            self._ensure_runtime().request(work, payload, **fields)
 
     def _ask(self, work: Work, text: str, detailed: bool = False) -> Any:
         with self._turn:
@@ -141,10 +141,10 @@ class Session:
             sizes = runtime.request(work, _encoded(text), detailed=detailed, as_data=True)
             return results.fetch(runtime.read, sizes, [0], as_data=True)[0]
 
-    def _ready(self) -> Runtime:
+    def _ensure_runtime(self) -> Runtime:
         if self._is_closed:
             raise Conflict(f"This session on {self.system} is closed. Open another.")
-        runtime = self._keeper.runtime(self._timeout)
+        runtime = self._keeper.ensure_runtime(self._timeout)
         if runtime is not self._runtime:
             self._runtime = runtime
             self._files.note_new_runtime()

@@ -25,7 +25,7 @@ class SessionRun:
         self._latest = parse(TPURun, handle.resource)
         self._namespace = self._latest.metadata.namespace
         self._gone: str | None = None
-        self._told: set[object] = set()
+        self._shown: set[object] = set()
         self._hangup = Hangup()
         threading.Thread(target=self._follow, args=(wake,), daemon=True).start()
 
@@ -69,22 +69,22 @@ class SessionRun:
 
     def close(self, cancel: bool) -> None:
         self._gone = "The session was closed."
-        self._hangup.now()
+        self._hangup.hang_up()
         if cancel and not self._latest.status.finished:
             with suppress(ClusterError):  # Without its client, the run ends by itself.
                 self.handle.cancel()
 
-    def news(self) -> Iterator[str]:
+    def take_notices(self) -> Iterator[str]:
         """Returns the warnings and diagnoses that are new since the last call."""
         status, name = self._latest.status, self.handle.name
         found: dict[object, str] = {line: f"Warning: {line}" for line in warning_lines(status.warning)}
         if diagnosis := status.diagnosis:
-            gist = status.attempt, diagnosis.reason, diagnosis.culprits, diagnosis.launch
-            found[gist] = f"{diagnosis.reason}: {diagnosis.message} `kubectl tpu why {name}` shows more."
+            key = status.attempt, diagnosis.reason, diagnosis.culprits, diagnosis.launch
+            found[key] = f"{diagnosis.reason}: {diagnosis.message} `kubectl tpu why {name}` shows more."
         if status.reason == "Paused":
             found[status.attempt, status.message] = self._message
-        told, self._told = self._told, set(found)
-        return (text for key, text in found.items() if key not in told)
+        shown, self._shown = self._shown, set(found)
+        return (text for key, text in found.items() if key not in shown)
 
     def what_it_waits_for(self) -> str:
         status = self._latest.status

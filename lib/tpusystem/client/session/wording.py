@@ -35,7 +35,7 @@ class Wording:
             parts.append(f"{self._who(sorted(rest))} raised yet other errors.")
         return "\n\n".join(parts)
 
-    def stranded(self, missing: Sequence[int], waiting: Sequence[int], raised: Sequence[Raised]) -> str:
+    def left_waiting(self, missing: Sequence[int], waiting: Sequence[int], raised: Sequence[Raised]) -> str:
         names = sorted({one.name for one in raised if set(one.processes) & set(missing)})
         how = f"raised {' or '.join(names)}" if names else "finished the cell"
         others = self._who(waiting)

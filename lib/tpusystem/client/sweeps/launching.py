@@ -23,8 +23,8 @@ from tpusystem.client.systems.specs import run_spec
 from tpusystem.client.systems.waiting import Progress
 from tpusystem.client.upload.chunks import ChunkStore
 from tpusystem.client.upload.file_choice import FileChoice, NewCode
-from tpusystem.client.upload.packing import Tree, packed
-from tpusystem.client.upload.source import source_of
+from tpusystem.client.upload.packing import CodeTree, packed
+from tpusystem.client.upload.source import git_source_of
 from tpusystem.model import labels
 from tpusystem.model.archive import Archive
 from tpusystem.model.errors import InvalidSpec
@@ -44,7 +44,7 @@ class Sweeps:
         self,
         destination: Destination,
         fields: Mapping[str, Any],
-        code: Tree,
+        code: CodeTree,
         values: Mapping[str, Iterable[object]],
         name: str | None = None,
         run_labels: Mapping[str, str] | None = None,
@@ -93,7 +93,7 @@ class Sweeps:
                     archive = self._code_of(first, destination)
                 else:
                     choice = new_code.choice_after(first)
-                    source = None if choice.only_included else source_of(new_code.directory)
+                    source = None if choice.only_included else git_source_of(new_code.directory)
                     new = [self._repetition(run, {"source": source}, choice) for run in peers]
                     code = choice.scan(new_code.directory)
                     for one in new:

@@ -38,10 +38,10 @@ class SealingKey:
         return {self.name: base64.b64encode(self.value).decode()}
 
 
-def keys_of(server: Server, systems: Iterable[Resource]) -> dict[str, SealingKey]:
+def ensure_keys(server: Server, systems: Iterable[Resource]) -> dict[str, SealingKey]:
     """Returns the key to seal with for each system, by name. It adds a key where one is due."""
     try:
-        return {system["metadata"]["name"]: _present_key(server, system) for system in systems}
+        return {system["metadata"]["name"]: _ensure_key(server, system) for system in systems}
     except Forbidden as error:
         raise Forbidden(
             "To bring a secret of your own, you need the right to get, create and patch secrets. "
@@ -54,7 +54,7 @@ def store_key(server: Server, system: Resource, key: SealingKey) -> None:
     change_secret(server, system, find_secret(server, system), key.entry())
 
 
-def _present_key(server: Server, system: Resource) -> SealingKey:
+def _ensure_key(server: Server, system: Resource) -> SealingKey:
     while True:
         secret = find_secret(server, system)
         keys = _keys_in(secret)

@@ -31,7 +31,7 @@ def observed_topology(system: TPUSystem) -> Topology:
     return Topology.from_status(system.status.to_resource())
 
 
-def telling_condition(system: TPUSystem) -> Condition | None:
+def main_condition(system: TPUSystem) -> Condition | None:
     """The condition that best explains the system's state. None until the operator has seen its spec."""
     kind = next((kind for kind in ("Stalled", "UpdatePending") if system.status.holds(kind)), "Ready")
     return system.status.condition(kind) if is_current(system) else None
@@ -39,7 +39,7 @@ def telling_condition(system: TPUSystem) -> Condition | None:
 
 def situation(system: TPUSystem) -> str:
     """What the system is doing or waiting for, as a sentence."""
-    status, condition = system.status, telling_condition(system)
+    status, condition = system.status, main_condition(system)
     if not (status.phase and condition):
         return UNSEEN
     return f"{status.phase.value}: {condition.message or condition.reason}"

@@ -8,9 +8,17 @@ from decimal import Decimal
 
 from tpusystem.api import buckets
 from tpusystem.api.buckets import Bucket
-from tpusystem.api.storage import SHARED, SIMULATED, flaw_of, is_bound
+from tpusystem.api.storage import SHARED, SIMULATED, flaw_of_claim, is_bound
 from tpusystem.client.errors import ClusterError, Conflict, Forbidden, NotFound, WaitTimeout
-from tpusystem.client.kube.kinds import CLAIMS, CSI_DRIVERS, EVENTS, PODS, STORAGE_CLASSES, VOLUMES, Kind
+from tpusystem.client.kube.kinds import (
+    CLAIMS,
+    CSI_DRIVERS,
+    EVENTS,
+    PODS,
+    STORAGE_CLASSES,
+    VOLUMES,
+    ResourceKind,
+)
 from tpusystem.client.kube.server import Resource, Server
 from tpusystem.client.systems.waiting import Progress
 from tpusystem.model import labels
@@ -66,13 +74,13 @@ def for_class(namespace: str, storage_class: str, size: str) -> Resource:
     }
 
 
-def check_size(size: str) -> str:
+def check_volume_size(size: str) -> str:
     if _SIZE.fullmatch(size) and _bytes_in(size):
         return size
     raise InvalidSpec(f"{quoted(size)} is not a size for a volume. Write it as 100Gi or 1Ti.")
 
 
-def source_of(claim: Resource) -> str:
+def describe_volume(claim: Resource) -> str:
     spec = claim["spec"]
     if bucket := claim["metadata"].get("annotations", {}).get(_BUCKET):
         return str(bucket)
@@ -85,7 +93,7 @@ def is_simulated(provider: Resource) -> bool:
     return SIMULATED in provider.get("metadata", {}).get("annotations", {})
 
 
-class Storage:
+class StorageSetup:
     """Each step can be repeated, so a command that failed or was interrupted is simply given again."""
 
     def __init__(self, server: Server, namespace: str) -> None:
@@ -121,11 +129,11 @@ class Storage:
 
     def create(self, claim: Resource, volume: Resource | None = None) -> None:
         if existing := self._server.find(self._path):
-            if flaw := flaw_of(existing):
+            if flaw := flaw_of_claim(existing):
                 raise Conflict(flaw)
             if _identity(existing) != _identity(claim):
                 raise Conflict(
-                    f"The namespace {self._namespace} already keeps its runs on {source_of(existing)}. "
+                    f"The namespace {self._namespace} already keeps its runs on {describe_volume(existing)}. "
                     f"To change that, fetch what you need, shut its systems down, and run `{self._deletion}`."
                 )
         # The volume is created first, because new pods would wait for a claim that has none.
@@ -172,7 +180,7 @@ class Storage:
     def _deletion(self) -> str:
         return f"kubectl delete pvc {RUNS_CLAIM} -n {self._namespace}"
 
-    def _look_up(self, kind: Kind, name: str) -> Resource | None:
+    def _look_up(self, kind: ResourceKind, name: str) -> Resource | None:
         with suppress(Forbidden):
             return self._server.find(kind.path(name=name))
         return {}

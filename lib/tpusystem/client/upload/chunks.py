@@ -42,7 +42,7 @@ RESERVATION_FOR = "tpusystem.dev/reservation-for"
 _MARK = "tpusystem.dev/unused"
 _DIGESTS_KEY = "digests"
 _BYTES = "tpusystem.dev/bytes"
-_ARCHIVES_PER_SWEEP = 32
+_ARCHIVES_PER_COLLECTION = 32
 
 _Result = TypeVar("_Result")
 
@@ -69,7 +69,7 @@ class ChunkStore:
         reservation = self._server.create(self._path(), content)
         self._written = reservation["metadata"]["resourceVersion"]
         try:
-            yield self._complete(archive, holder, self._stored_with_room_for(archive))
+            yield self._complete(archive, holder, self._make_room_for(archive))
         finally:
             with suppress(ClusterError):  # If this fails, the reservation expires.
                 self._server.delete(self._path(reservation["metadata"]["name"]))
@@ -94,12 +94,12 @@ class ChunkStore:
         runs = runs_with_code_in(self._server, self._namespace, self._system)
         self._holder.hold_for_all(systems, sorted(runs, key=place_in_queue))
 
-    def sweep(self, now: float, keep: Archive | None = None) -> None:
+    def collect_garbage(self, now: float, keep: Archive | None = None) -> None:
         """Deletes the chunks that no run, upload or `keep` needs. `now` is by the API server's clock."""
         old = {name for name, chunk in self._stored().items() if _age(chunk, now) > UPLOAD_SECONDS}
         old -= set(map(self._name, keep.chunks if keep else ()))
         # Collecting reads every archive's index, so with many archives only some submits do it.
-        if old and random.random() * len(self._archives()) < _ARCHIVES_PER_SWEEP:
+        if old and random.random() * len(self._archives()) < _ARCHIVES_PER_COLLECTION:
             self._delete_unneeded(old, now)
 
     def _name(self, digest: str) -> str:
@@ -119,7 +119,7 @@ class ChunkStore:
         found = self._server.items(self._path(), True, **query)
         return {chunk["metadata"]["name"]: chunk for chunk in found}
 
-    def _stored_with_room_for(self, archive: Archive) -> dict[str, Resource]:
+    def _make_room_for(self, archive: Archive) -> dict[str, Resource]:
         def is_full(stored: dict[str, Resource]) -> bool:
             is_new = self._name(archive.name) not in stored
             return is_new and sum(map(_size, stored.values())) > MOST_STORED_BYTES

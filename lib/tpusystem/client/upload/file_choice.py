@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tpusystem.api.run import TPURun
 from tpusystem.client.errors import Conflict
-from tpusystem.client.upload.packing import Tree
+from tpusystem.client.upload.packing import CodeTree
 from tpusystem.client.upload.tree import scan
 from tpusystem.model import labels
 
@@ -48,7 +48,7 @@ class FileChoice:
         record = json.dumps({"include": self.include, "exclude": self.exclude, "noFiles": self.only_included})
         return {labels.FILE_CHOICE: record if len(record) <= _LONGEST_RECORD else _TOO_LONG}
 
-    def scan(self, directory: str | os.PathLike[str]) -> Tree:
+    def scan(self, directory: str | os.PathLike[str]) -> CodeTree:
         return scan(directory, self.include, only_included=self.only_included, exclude=self.exclude)
 
 

@@ -25,7 +25,7 @@ def cannot_send(error: OSError) -> InvalidSpec:
     return InvalidSpec(f"{error.filename} cannot be sent: {error.strerror}. Leave it out with --exclude.")
 
 
-class Tree:
+class CodeTree:
     """Files that are read when they are asked for."""
 
     def __init__(self, root: Path, statuses: dict[str, os.stat_result]) -> None:
@@ -53,7 +53,7 @@ class Tree:
             raise cannot_send(error) from None
 
 
-def packed(tree: Tree) -> Archive | None:
+def packed(tree: CodeTree) -> Archive | None:
     """Returns None if there are no files."""
     if not tree.statuses:
         return None
@@ -62,7 +62,7 @@ def packed(tree: Tree) -> Archive | None:
 
 
 class _TreeChunks(Mapping[str, bytes]):
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: CodeTree) -> None:
         self._tree = tree
         self._records = PathRecords("trees")
         self._made: dict[str, bytes] = {}

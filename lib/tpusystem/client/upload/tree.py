@@ -9,7 +9,7 @@ from pathlib import Path
 from tpusystem.client.errors import ClusterWarning
 from tpusystem.client.upload.ignores import Patterns
 from tpusystem.client.upload.limits import check_limits
-from tpusystem.client.upload.packing import Tree, cannot_send
+from tpusystem.client.upload.packing import CodeTree, cannot_send
 from tpusystem.client.upload.tree_walk import LeftOut, TreeWalk
 from tpusystem.model.errors import listed
 
@@ -21,7 +21,7 @@ def scan(
     include: Iterable[str] = (),
     only_included: bool = False,
     exclude: Iterable[str] = (),
-) -> Tree:
+) -> CodeTree:
     """Takes what Git and `.tpuignore` allow, except credentials. Then adds `include` and drops `exclude`.
 
     Warns of what the user may miss. Raises `InvalidSpec` when the files are too many or too large.
@@ -38,7 +38,7 @@ def scan(
     check_limits(root, {name: status.st_size for name, status in walk.found.items()})
     for message in _warnings(walk.left_out, root, walk.found):
         warnings.warn(message, ClusterWarning, stacklevel=2)
-    return Tree(root, walk.found)
+    return CodeTree(root, walk.found)
 
 
 def _warnings(left_out: LeftOut, root: Path, sent: Iterable[str]) -> Iterator[str]:

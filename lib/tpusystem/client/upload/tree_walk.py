@@ -41,7 +41,7 @@ class LeftOut:
 
 
 @dataclass(frozen=True)
-class _Folder:
+class _WalkFolder:
     path: Path
     trail: tuple[str, ...]
     """The real paths of the folder and of those above it, by which a loop of links is noticed."""
@@ -51,7 +51,7 @@ class _Folder:
     """The patterns in force, by the name of their ignore files."""
 
 
-class _Entry(NamedTuple):
+class _WalkEntry(NamedTuple):
     name: str
     """The path relative to the root."""
     path: str
@@ -59,7 +59,7 @@ class _Entry(NamedTuple):
     """The path with all links resolved, except in its last part."""
     is_folder: bool
     is_link: bool
-    parent: _Folder
+    parent: _WalkFolder
 
 
 class TreeWalk:
@@ -85,7 +85,9 @@ class TreeWalk:
                 self.left_out.credentials.add(name)
             elif path.is_dir():
                 real = path.resolve()
-                self._descend(_Folder(path, (str(real),), (self._root, real)), None, with_credentials=by_name)
+                self._descend(
+                    _WalkFolder(path, (str(real),), (self._root, real)), None, with_credentials=by_name
+                )
             elif path.is_file():
                 self._take(name, str(path), with_credentials=is_named)
 
@@ -105,7 +107,9 @@ class TreeWalk:
                 ignore_files[GITS_FILE] = above = Patterns.above(root, GITS_FILE)
                 is_ignored = not (root / ".git").exists() and above.cover(str(root), is_folder=True)
             if not is_ignored:
-                self._descend(_Folder(root, (str(root),), (root,), ignore_files), git, with_credentials=False)
+                self._descend(
+                    _WalkFolder(root, (str(root),), (root,), ignore_files), git, with_credentials=False
+                )
             elif self.found:
                 self.left_out.all_but_the_included = not self._has_included_all
             else:
@@ -114,7 +118,7 @@ class TreeWalk:
                     "needs with --include, send it all with `--include .`, or send nothing with --no-files."
                 )
 
-    def _descend(self, top: _Folder, git: GitIgnores | None, with_credentials: bool) -> None:
+    def _descend(self, top: _WalkFolder, git: GitIgnores | None, with_credentials: bool) -> None:
         """Walks one level at a time, so Git is asked only a few times and never about ignored folders."""
         level = [top]
         while level:
@@ -135,7 +139,7 @@ class TreeWalk:
                         replace(entry.parent, path=Path(entry.path), trail=(*entry.parent.trail, real))
                     )
 
-    def _entries(self, folder: _Folder) -> Iterator[_Entry]:
+    def _entries(self, folder: _WalkFolder) -> Iterator[_WalkEntry]:
         read = {name: patterns.reading(folder.path, name) for name, patterns in folder.ignore_files.items()}
         folder = replace(folder, ignore_files=read)
         rules = [one for one in (self._excluded, *read.values()) if one.innermost_first]
@@ -151,9 +155,9 @@ class TreeWalk:
                 _check_that_git_reads(Path(entry.path))
             if is_plain or not (is_folder and _excluded(Path(entry.path))):
                 real = f"{folder.trail[-1]}{os.sep}{entry.name}"
-                yield _Entry(prefix + entry.name, entry.path, real, is_folder, entry.is_symlink(), folder)
+                yield _WalkEntry(prefix + entry.name, entry.path, real, is_folder, entry.is_symlink(), folder)
 
-    def _without_ignored(self, entries: Iterator[_Entry], git: GitIgnores) -> Iterator[_Entry]:
+    def _without_ignored(self, entries: Iterator[_WalkEntry], git: GitIgnores) -> Iterator[_WalkEntry]:
         """Works in batches, so a folder of millions of files is refused before all of it is listed."""
         while batch := list(islice(entries, _BATCH)):
             ignored = git.ignored(entry.real for entry in batch)
@@ -163,14 +167,14 @@ class TreeWalk:
                 elif _is_personal(Path(source)) and not _NOT_WORTH_NAMING.search(entry.name):
                     self.left_out.ignored.add(entry.name)
 
-    def _is_named_like_credentials(self, entry: _Entry) -> bool:
+    def _is_named_like_credentials(self, entry: _WalkEntry) -> bool:
         if is_named_like_credentials(entry.name):
             return True
         return entry.is_link and is_among_credentials(
             os.path.relpath(os.path.realpath(entry.path), self._root)
         )
 
-    def _target_of(self, link: _Entry, git: GitIgnores | None) -> str | None:
+    def _target_of(self, link: _WalkEntry, git: GitIgnores | None) -> str | None:
         """Returns None if the link must not be followed."""
         if not os.path.exists(link.path):  # noqa: PTH110 - Path.exists raises for some broken links
             return None

@@ -19,7 +19,7 @@ _MIB = 2**20
 
 
 @dataclass(frozen=True)
-class _Rule:
+class _OutlierRule:
     """A reading stands out only when it is beyond both floors, and beyond the spread of the others."""
 
     floor: float
@@ -57,18 +57,18 @@ def rank(
     )
 
 
-def _rules(step_seconds: float | None) -> dict[str, _Rule]:
+def _rules(step_seconds: float | None) -> dict[str, _OutlierRule]:
     step = max(step_seconds or 1, _SHORTEST_STEP_SECONDS)
     return {
-        "launches": _Rule(MOST_RECENT_LAUNCHES + _ANSWERS_APART_SECONDS / step, low_is_worse=True),
-        "step_seconds": _Rule(0.005, share=0.2),
-        "late_seconds": _Rule(max(0.01, step / 10)),
+        "launches": _OutlierRule(MOST_RECENT_LAUNCHES + _ANSWERS_APART_SECONDS / step, low_is_worse=True),
+        "step_seconds": _OutlierRule(0.005, share=0.2),
+        "late_seconds": _OutlierRule(max(0.01, step / 10)),
         # A stuck host may spin while the others sleep, or sleep while they spin.
-        "cpu_cores": _Rule(0.5, share=0.5, either_way=True),
-        "memory_bytes": _Rule(512 * _MIB, share=0.25),
-        "hbm_bytes": _Rule(256 * _MIB, share=0.1),
-        "hbm_limit_bytes": _Rule(256 * _MIB, share=0.05, low_is_worse=True),
-        "duty_cycle_percent": _Rule(15, low_is_worse=True),
+        "cpu_cores": _OutlierRule(0.5, share=0.5, either_way=True),
+        "memory_bytes": _OutlierRule(512 * _MIB, share=0.25),
+        "hbm_bytes": _OutlierRule(256 * _MIB, share=0.1),
+        "hbm_limit_bytes": _OutlierRule(256 * _MIB, share=0.05, low_is_worse=True),
+        "duty_cycle_percent": _OutlierRule(15, low_is_worse=True),
     }
 
 
@@ -91,7 +91,7 @@ def _median(values: Sequence[float]) -> float:
     return int(median(values)) if isinstance(values[0], int) else round(median(values), 6)
 
 
-def _outliers(column: dict[int, float], rule: _Rule) -> dict[int, float]:
+def _outliers(column: dict[int, float], rule: _OutlierRule) -> dict[int, float]:
     """How many times the tolerated distance each is from the usual value."""
     if not column:
         return {}

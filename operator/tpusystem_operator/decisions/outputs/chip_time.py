@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tpusystem.api.system_spec import Platform
-from tpusystem.api.usage import Activity, ChipPeriod, ChipTime
+from tpusystem.api.usage import ChipActivity, ChipPeriod, ChipTime
 from tpusystem_operator.decisions.state.draft import Draft
 
 _MOST_PERIODS = 32
@@ -11,9 +11,9 @@ _SHORTEST_PERIOD_SECONDS = 3600
 
 
 def update(draft: Draft) -> None:
-    old = draft.status.chip_time or ChipTime(chips=0, activity=Activity.IDLE, since=draft.now)
+    old = draft.status.chip_time or ChipTime(chips=0, activity=ChipActivity.IDLE, since=draft.now)
     chips, spare_chips = _chips_held(draft, old)
-    activity = _activity(draft) if chips else Activity.IDLE
+    activity = _activity(draft) if chips else ChipActivity.IDLE
     if (chips, spare_chips, activity) != (old.chips, old.spare_chips, old.activity):
         since, periods = max(draft.now, old.since), _closed(old, draft.now)
         new = ChipTime(chips=chips, spare_chips=spare_chips, activity=activity, since=since, periods=periods)
@@ -33,11 +33,11 @@ def _chips_held(draft: Draft, old: ChipTime) -> tuple[int, int]:
     return members * per_host, sum(min(count, draft.shape.hosts) for count in placed.values()) * per_host
 
 
-def _activity(draft: Draft) -> Activity:
+def _activity(draft: Draft) -> ChipActivity:
     if draft.status.active_run:
-        return Activity.RUNNING
+        return ChipActivity.RUNNING
     is_recovering = draft.status.recovery.since is not None and not draft.status.stand_down
-    return Activity.RECOVERING if is_recovering else Activity.IDLE
+    return ChipActivity.RECOVERING if is_recovering else ChipActivity.IDLE
 
 
 def _closed(time: ChipTime, now: float) -> tuple[ChipPeriod, ...]:

@@ -9,7 +9,7 @@ from tpusystem.model.labels import RUNS_CLAIM
 from tpusystem_operator.decisions.pods import storage
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.snapshot import Defaults
-from tpusystem_operator.namespace_storage import Storage
+from tpusystem_operator.namespace_storage import NamespaceStorage
 from tpusystem_operator.reasons import EventReason
 from tpusystem_operator.resolved_spec import ResolvedSpec
 
@@ -19,7 +19,7 @@ def new_pod_set(
     resolved: ResolvedSpec,
     defaults: Defaults,
     serial: int,
-    available: Storage | None = None,
+    available: NamespaceStorage | None = None,
 ) -> PodSet:
     mounted = storage.for_new_pods(system.spec, available)
     return PodSet(

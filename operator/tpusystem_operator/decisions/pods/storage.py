@@ -7,7 +7,7 @@ from tpusystem.model.labels import RUNS_CLAIM
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.facts import Pod
-from tpusystem_operator.namespace_storage import Storage
+from tpusystem_operator.namespace_storage import NamespaceStorage
 from tpusystem_operator.reasons import Remark, SystemReason
 
 WITHDRAWN = (
@@ -16,7 +16,7 @@ WITHDRAWN = (
 )
 
 
-def for_new_pods(spec: SystemSpec, storage: Storage | None) -> Storage | None:
+def for_new_pods(spec: SystemSpec, storage: NamespaceStorage | None) -> NamespaceStorage | None:
     return None if spec.runs_folder else storage
 
 

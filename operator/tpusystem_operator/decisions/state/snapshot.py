@@ -8,7 +8,7 @@ from tpusystem.api.system import TPUSystem
 from tpusystem_operator.decisions.state.memory import Memory
 from tpusystem_operator.dispatch.availability import RunOffer
 from tpusystem_operator.facts import LastReport, Node, Pod
-from tpusystem_operator.namespace_storage import Storage
+from tpusystem_operator.namespace_storage import NamespaceStorage
 from tpusystem_operator.placement.offer import Offer
 from tpusystem_operator.resolved_spec import ResolvedSpec
 
@@ -41,7 +41,7 @@ class Snapshot:
     reports: Mapping[str, LastReport] = field(default_factory=dict)
     """By the pod's UID."""
     runs: Sequence[TPURun] = ()
-    storage: Storage | None = None
+    storage: NamespaceStorage | None = None
     """The namespace's claim, if it has one."""
     offer: Offer | None = None
     spare_offers: Mapping[int, Offer] = field(default_factory=dict)

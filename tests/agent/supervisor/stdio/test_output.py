@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from tests.client.logs.test_pod_log import sieve, stamped, texts
+from tests.client.logs.test_pod_log import line_filter, stamped, texts
 from tpusystem.model.marks import Kind
 from tpusystem.model.orders import Program
 from tpusystem_agent.supervisor.stdio import output
@@ -127,4 +127,4 @@ def test_a_long_line_is_logged_in_bounded_parts_and_reaches_the_client_whole(log
     asyncio.run(scene())
 
     assert max(len(part.encode()) for part in log.read()) < 132_000
-    assert texts(sieve().sift(stamped(*log.read()))) == [line]
+    assert texts(line_filter().feed(stamped(*log.read()))) == [line]

@@ -263,8 +263,8 @@ def test_what_would_mean_something_else_is_refused(tpu, job_set, change, words):
 @given(
     st.lists(st.sampled_from(["$(A)", "$(SECRET)", "$(date)", "$$", "$", "'", '"', "`x`", " ", "\\", "*"]))
 )
-def test_a_shell_expands_what_only_the_pod_knows_and_nothing_else(pieces):
-    word, secret = "".join(pieces), "a 'b' $(c) *"
+def test_a_shell_expands_what_only_the_pod_knows_and_nothing_else(parts):
+    word, secret = "".join(parts), "a 'b' $(c) *"
     [expected] = expanded([word], {"A": "$x", "SECRET": secret}, has_others=False)
 
     command = expanded(["printf", "%s", word], {"A": "$x"}, has_others=True)

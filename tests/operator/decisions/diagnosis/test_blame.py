@@ -37,7 +37,7 @@ def blamed(world):
 def test_evidence_is_ranked_by_kind_and_never_by_arrival(faults, reason, culprits):
     world = ready()
     for worker, fault in faults.items():
-        world.agent(worker).running.tell(fault=fault)
+        world.agent(worker).running.update_report(fault=fault)
         world.step(0.1)
 
     assert blamed(world.after(3)) == (reason, culprits)

@@ -6,9 +6,9 @@ from tests.operator.decisions.runs.test_sessions import SESSION
 from tests.operator.simulation.records import (
     STEP,
     one_odd,
+    report_records,
     stepping,
     still,
-    tell,
     then_launched,
     training,
     waiting,
@@ -33,7 +33,7 @@ def counted_nodes(world):
 
 
 def test_a_hang_is_diagnosed_and_taken_back_and_stops_nothing():
-    world = tell(training(), STUCK).after(600)
+    world = report_records(training(), STUCK).after(600)
     node, diagnosis = world.workers()[2].node, run(world).diagnosis
 
     assert (diagnosis.reason, [(one.worker, one.node) for one in diagnosis.culprits]) == (
@@ -45,7 +45,7 @@ def test_a_hang_is_diagnosed_and_taken_back_and_stops_nothing():
         "for 70 s. It is in next_batch, train.py:17."
     )
 
-    tell(world, [stepping(9)] * 4)
+    report_records(world, [stepping(9)] * 4)
 
     assert (run(world).phase, run(world).attempt, run(world).diagnosis) == ("Running", 1, None)
     assert events(world) == ["HostStuck", "DiagnosisWithdrawn"]
@@ -53,7 +53,7 @@ def test_a_hang_is_diagnosed_and_taken_back_and_stops_nothing():
 
 @pytest.mark.parametrize(("launches", "seconds"), [(30, 70), (0, 300)])
 def test_hosts_that_are_all_blocked_are_diagnosed_unasked_and_the_time_is_lost(launches, seconds):
-    world = tell(training().after(400), [still(launches, seconds=seconds)] * 4)
+    world = report_records(training().after(400), [still(launches, seconds=seconds)] * 4)
 
     diagnosis = run(world).diagnosis
     assert (diagnosis.reason, diagnosis.place, diagnosis.culprits) == (
@@ -66,25 +66,25 @@ def test_hosts_that_are_all_blocked_are_diagnosed_unasked_and_the_time_is_lost(l
         "Workers 0-3: in next_batch, train.py:17."
     )
     assert (run(world).phase, run(world).time.lost) == ("Running", seconds)
-    assert run(tell(world, [stepping(40)] * 4)).diagnosis is None
+    assert run(report_records(world, [stepping(40)] * 4)).diagnosis is None
 
 
 def test_a_launch_that_one_host_has_got_through_alone_is_not_blamed_for_a_pause():
     logged = then_launched(still(4), replace(STEP, name="norm", signature="norm"))
 
-    diagnosis = run(tell(training(), one_odd(logged, still(4)))).diagnosis
+    diagnosis = run(report_records(training(), one_odd(logged, still(4)))).diagnosis
 
     assert (diagnosis.reason, diagnosis.culprits) == ("AllWaiting", ())
 
 
 def test_a_session_may_rest_between_its_cells():
-    world = tell(training(**SESSION), [still(4, seconds=900)] * 4)
+    world = report_records(training(**SESSION), [still(4, seconds=900)] * 4)
 
     assert (run(world).phase, run(world).diagnosis) == ("Running", None)
 
 
 def test_a_diagnosis_outlives_the_operator():
-    world = tell(training(), STUCK)
+    world = report_records(training(), STUCK)
     before = run(world).diagnosis
 
     world.away(20).settle()
@@ -112,7 +112,7 @@ def test_a_diagnosis_outlives_the_operator():
     ],
 )
 def test_no_false_alarm(records):
-    world = tell(training(hangTimeoutSeconds=65), records).after(300)
+    world = report_records(training(hangTimeoutSeconds=65), records).after(300)
 
     assert (run(world).phase, run(world).attempt, run(world).diagnosis) == ("Running", 1, None)
     assert not [event for event in world.events if event.warning]
@@ -120,12 +120,12 @@ def test_no_false_alarm(records):
 
 def test_the_record_of_a_worker_out_of_touch_convicts_nobody():
     world = training(hangTimeoutSeconds=60)
-    world.agent(2).running.tell(record=still(4, overdue=True))
+    world.agent(2).running.update_report(record=still(4, overdue=True))
     world.settle().agent(2).reachable = False
     world.after(50)
 
     for worker in (0, 1, 3):
-        world.agent(worker).running.tell(record=waiting(5, overdue=True))
+        world.agent(worker).running.update_report(record=waiting(5, overdue=True))
 
     assert (run(world.settle()).attempt, run(world).diagnosis, run(world).failure) == (1, None, None)
 
@@ -134,7 +134,7 @@ def test_the_hang_timeout_makes_an_interruption_that_counts_against_the_node():
     world = training(hangTimeoutSeconds=70)
     node = world.workers()[2].node
 
-    status = run(tell(world, STUCK, overdue=True).after(5))
+    status = run(report_records(world, STUCK, overdue=True).after(5))
 
     failure = status.failure
     assert (failure.reason, failure.worker, failure.launch) == ("HostStuck", 2, 5)
@@ -150,7 +150,7 @@ def test_a_node_that_keeps_hanging_is_left():
 
     for launch in (4, 9, 14):
         assert world.pools() == [first]
-        tell(world, one_odd(still(launch), waiting(launch + 1, launch)), overdue=True).after(60)
+        report_records(world, one_odd(still(launch), waiting(launch + 1, launch)), overdue=True).after(60)
 
     assert world.pools() != [first]
     assert (run(world).phase, run(world).interruptions) == ("Running", 3)
@@ -160,7 +160,7 @@ def test_a_hang_that_returns_at_the_same_place_is_the_programs_own():
     world = training(hangTimeoutSeconds=70)
 
     for _ in range(2):
-        tell(world, STUCK, overdue=True).after(5)
+        report_records(world, STUCK, overdue=True).after(5)
 
     assert (run(world).phase, run(world).reason, run(world).interruptions) == ("Failed", "HostStuck", 1)
     assert "the program's own failure" in run(world).message
@@ -172,7 +172,7 @@ def test_the_checks_run_after_all_have_waited(start):
     world = training(hangTimeoutSeconds=70, start=start)
     hung_epoch = world.status().epoch
 
-    status = run(tell(world, [waiting(5)] * 4, overdue=True).after(5))
+    status = run(report_records(world, [waiting(5)] * 4, overdue=True).after(5))
 
     assert (status.failure.reason, status.failure.worker, status.attempt) == ("AllWaiting", None, 2)
     assert "Workers 0-3: waiting for a launch to finish, in main, train.py:30." in status.failure.message
@@ -183,7 +183,7 @@ def test_the_checks_run_after_all_have_waited(start):
 def test_a_host_that_has_left_ends_the_attempt_without_a_timeout():
     records = one_odd(still(4, state=ProcessState.LEAVING, seconds=4), waiting(5, seconds=4))
 
-    status = run(world := tell(training(), records).after(5))
+    status = run(world := report_records(training(), records).after(5))
 
     assert (status.phase, status.reason, status.failure.worker) == ("Failed", "HostLeft", 2)
     assert "left after launch 4" in status.message
@@ -191,15 +191,17 @@ def test_a_host_that_has_left_ends_the_attempt_without_a_timeout():
 
 
 def test_a_host_that_is_merely_done_first_is_not_blamed():
-    world = tell(training(), one_odd(still(9, state=ProcessState.LEAVING), waiting(9, 8, seconds=5)))
+    world = report_records(
+        training(), one_odd(still(9, state=ProcessState.LEAVING), waiting(9, 8, seconds=5))
+    )
 
     assert run(world.after(30).exit_programs().settle()).phase == "Succeeded"
 
 
 def test_a_host_that_worked_alone_to_the_end_may_be_the_first_to_say_that_it_is_done():
-    world = tell(training(hangTimeoutSeconds=60), one_odd(stepping(4), waiting(5, overdue=True)))
+    world = report_records(training(hangTimeoutSeconds=60), one_odd(stepping(4), waiting(5, overdue=True)))
 
-    world.agent(2).running.tell(record=stepping(5, state=ProcessState.LEAVING))
+    world.agent(2).running.update_report(record=stepping(5, state=ProcessState.LEAVING))
     world.after(1).exit_programs().settle()
 
     assert (run(world).phase, run(world).attempt) == ("Succeeded", 1)
@@ -207,10 +209,10 @@ def test_a_host_that_worked_alone_to_the_end_may_be_the_first_to_say_that_it_is_
 
 
 def test_a_stall_gains_its_culprit():
-    world = tell(training(stallTimeoutSeconds=20), STUCK, quiet_seconds=20, suspicious=False)
+    world = report_records(training(stallTimeoutSeconds=20), STUCK, quiet_seconds=20, suspicious=False)
 
     for processes in world.programs():
-        processes.tell(attempt=Attempt(processes.program.uid, 1, quiet=True))
+        processes.update_report(attempt=Attempt(processes.program.uid, 1, quiet=True))
 
     status = run(world.after(5))
     assert (status.phase, status.reason, status.failure.worker) == ("Failed", "Stalled", 2)
@@ -218,7 +220,9 @@ def test_a_stall_gains_its_culprit():
 
 
 def test_a_worker_cannot_write_control_characters_into_a_diagnosis():
-    world = tell(training(), one_odd(replace(still(4), place="a\x1b[2J\nb" + "c" * 5000), waiting(5)))
+    world = report_records(
+        training(), one_odd(replace(still(4), place="a\x1b[2J\nb" + "c" * 5000), waiting(5))
+    )
 
     diagnosis = run(world).diagnosis
     assert diagnosis.message.isprintable()

@@ -27,7 +27,7 @@ def end(world, endings):
         if fault:
             world.agent(worker).running.end(fault=fault, record=replace(record, state=ProcessState.GONE))
         else:
-            world.agent(worker).running.tell(record=record)
+            world.agent(worker).running.update_report(record=record)
     return world.after(4).runs["train"].status
 
 

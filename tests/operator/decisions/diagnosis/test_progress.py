@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from tests.operator.simulation.records import one_odd, stepping, still, tell, training, waiting
+from tests.operator.simulation.records import one_odd, report_records, stepping, still, training, waiting
 from tests.operator.simulation.world import ready
 from tpusystem.model.reports import Notice, NoticeReason
 
@@ -13,7 +13,7 @@ def test_progress_is_written_at_most_twice_a_minute():
     world, seen = training(), set()
 
     for second in range(1, 121):
-        tell(world.step(1), [stepping(2 * second)] * 4)
+        report_records(world.step(1), [stepping(2 * second)] * 4)
         seen.add(run(world).progress.launches)
 
     assert len(seen) == 1 + 4
@@ -23,10 +23,10 @@ def test_progress_is_written_at_most_twice_a_minute():
 def test_time_is_accounted_for_over_all_attempts():
     costs = {"starting_seconds": 10, "compiling_seconds": 30}
     world = training(hangTimeoutSeconds=70).after(240)
-    tell(world, one_odd(still(4), waiting(5)), overdue=True, **costs)
+    report_records(world, one_odd(still(4), waiting(5)), overdue=True, **costs)
     assert run(world.after(4)).attempt == 2
 
-    tell(world.after(100), [stepping(**costs)] * 4).exit_programs().settle()
+    report_records(world.after(100), [stepping(**costs)] * 4).exit_programs().settle()
 
     time = run(world).time
     assert (time.starting, time.compiling) == (20, 60)
@@ -35,10 +35,10 @@ def test_time_is_accounted_for_over_all_attempts():
 
 
 def test_a_hang_counts_as_lost_while_it_lasts_and_after_it_is_over():
-    world = tell(training().after(100), one_odd(still(4), waiting(5)))
+    world = report_records(training().after(100), one_odd(still(4), waiting(5)))
     assert run(world).time.lost == 70
 
-    tell(world.after(20), [stepping()] * 4).after(100).exit_programs().settle()
+    report_records(world.after(20), [stepping()] * 4).after(100).exit_programs().settle()
 
     assert (run(world).time.lost, run(world).time.running) == (90, 130)
 
@@ -55,7 +55,7 @@ def test_a_thread_that_dies_on_many_hosts_is_one_warning():
 
     for worker in (2, 0, 3):
         attempt = replace(world.agent(worker).worker.report.attempt, notices=notices)
-        world.agent(worker).running.tell(attempt=attempt)
+        world.agent(worker).running.update_report(attempt=attempt)
         world.settle()
 
     [line] = run(world).warning.splitlines()

@@ -1,11 +1,11 @@
 import pytest
 
-from tests.operator.simulation.records import one_odd, stepping, tell, training
+from tests.operator.simulation.records import one_odd, report_records, stepping, training
 
 
 def late_by(world, *shares, step_seconds=0.5):
     records = [stepping(late_share=share, step_seconds=step_seconds) for share in shares]
-    return tell(world, records).after(20).runs["train"].status
+    return report_records(world, records).after(20).runs["train"].status
 
 
 def test_a_host_that_is_always_late_is_named_with_its_cost_and_the_run_goes_on():

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.operator.simulation.records import one_odd, stepping, still, tell, training, waiting
+from tests.operator.simulation.records import one_odd, report_records, stepping, still, training, waiting
 from tests.operator.simulation.world import ready
 from tpusystem.model import labels
 from tpusystem.model.records import ProcessState, Record
@@ -13,7 +13,7 @@ def ask(world):
 
 
 def test_a_hang_is_explained_before_it_would_raise_an_alarm():
-    world = tell(training(), one_odd(still(4, seconds=5), waiting(5, seconds=5)))
+    world = report_records(training(), one_odd(still(4, seconds=5), waiting(5, seconds=5)))
 
     survey = ask(world)
 
@@ -22,7 +22,7 @@ def test_a_hang_is_explained_before_it_would_raise_an_alarm():
 
 
 def test_hosts_that_are_all_blocked_get_the_answer_that_status_has():
-    world = tell(training(), [still()] * 4)
+    world = report_records(training(), [still()] * 4)
 
     assert ask(world).diagnosis.reason == world.runs["train"].status.diagnosis.reason == "AllWaiting"
 
@@ -41,7 +41,7 @@ def test_hosts_that_are_all_blocked_get_the_answer_that_status_has():
     ],
 )
 def test_a_run_that_nobody_holds_up(records, answer):
-    survey = ask(tell(training(), records))
+    survey = ask(report_records(training(), records))
 
     assert answer in survey.message
     assert survey.diagnosis is None

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.operator.simulation.records import one_odd, stepping, still, tell, training
+from tests.operator.simulation.records import one_odd, report_records, stepping, still, training
 from tpusystem.model.records import ProcessState
 from tpusystem.model.reports import Attempt, Evidence, Fault, Notice, NoticeReason, Reason
 
@@ -29,9 +29,11 @@ def kill_when_stopped(world):
 def test_a_program_that_has_returned_is_never_run_again(timeout):
     world = training(maxRestarts=5, **{timeout: 60})
     for processes in world.programs():
-        processes.tell(attempt=attempt_of(processes, returned=True, quiet=timeout.startswith("stall")))
+        processes.update_report(
+            attempt=attempt_of(processes, returned=True, quiet=timeout.startswith("stall"))
+        )
 
-    status = tell(world, [still(30, overdue=True)] * 4).after(5).runs["train"].status
+    status = report_records(world, [still(30, overdue=True)] * 4).after(5).runs["train"].status
 
     assert (status.phase, status.attempt) == ("Failed", 1)
     assert world.status().last_failure is None
@@ -92,7 +94,7 @@ def test_a_program_that_is_killed_with_its_pod_is_said_to_be():
 
 def test_a_host_that_goes_on_alone_is_named_once_and_left_to_finish():
     left = stepping(30, state=ProcessState.LEAVING)
-    world = tell(training(), one_odd(still(30, "export, train.py:40"), left))
+    world = report_records(training(), one_odd(still(30, "export, train.py:40"), left))
     assert world.after(100).runs["train"].status.warning is None
 
     status = world.after(400).runs["train"].status

@@ -38,8 +38,8 @@ def test_a_slow_start_says_what_it_waits_for():
     world = ready("2x4").submit("train").settle()
     uid, worker = world.runs["train"].metadata.uid, world.agent(1).worker
 
-    worker.update_report(attempt=Attempt(uid, 1, waiting_for="its code (176 pieces)"))
-    assert world.settle().runs["train"].status.message == "Attempt 1 is waiting for its code (176 pieces)."
+    worker.update_report(attempt=Attempt(uid, 1, waiting_for="its code (176 chunks)"))
+    assert world.settle().runs["train"].status.message == "Attempt 1 is waiting for its code (176 chunks)."
 
     worker.update_report(attempt=Attempt(uid, 1))
     assert world.settle().runs["train"].status.reason == "Running"

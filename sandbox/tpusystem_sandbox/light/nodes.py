@@ -12,14 +12,14 @@ _shape = cache(resolve_shape)
 
 
 @dataclass(frozen=True)
-class Host:
+class LightNode:
     address: str
     shape: Shape | None
     position: int
     """Its place in the slice, which as on hardware is unrelated to its name."""
 
     @classmethod
-    def of(cls, node: Json) -> "Host":
+    def of(cls, node: Json) -> "LightNode":
         own, status = node["metadata"]["labels"], node["status"]
         address = next(each["address"] for each in status["addresses"] if each["type"] == "InternalIP")
         if labels.ACCELERATOR not in own:

@@ -9,10 +9,10 @@ from tpusystem_operator.facts import Key
 from tpusystem_operator.kube.client import Kube
 from tpusystem_operator.kube.resources import CONFIG_MAPS
 
-_CACHED_PIECES = 48
+_CACHED_CHUNKS = 48
 
 
-class Pieces:
+class ChunkReader:
     def __init__(self, api: Kube) -> None:
         self._api = api
         self._cache: OrderedDict[tuple[Key, str], asyncio.Task[bytes | None]] = OrderedDict()
@@ -23,7 +23,7 @@ class Pieces:
             self._cache[key, digest] = asyncio.create_task(self._fetch(key, digest))
         self._cache.move_to_end((key, digest))
         task = self._cache[key, digest]
-        if len(self._cache) > _CACHED_PIECES:
+        if len(self._cache) > _CACHED_CHUNKS:
             self._cache.popitem(last=False)
         try:
             return await asyncio.shield(task)
@@ -36,5 +36,5 @@ class Pieces:
         if found is None:
             return None
         # The caller must know the content's hash, so a run cannot use us to read other ConfigMaps.
-        piece = base64.b64decode(found.get("binaryData", {}).get(archive.CHUNK_KEY, ""))
-        return piece if archive.digest_of(piece) == digest else None
+        chunk = base64.b64decode(found.get("binaryData", {}).get(archive.CHUNK_KEY, ""))
+        return chunk if archive.digest_of(chunk) == digest else None

@@ -14,7 +14,7 @@ _LASTING = 2
 _SECONDS_TO_LEAVE = 5
 
 
-class Census:
+class LeakCounter:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
         self._seen: set[psutil.Process] = set()

@@ -8,7 +8,7 @@ from tpusystem.api.common import Json
 
 
 @dataclass(frozen=True)
-class Accusation:
+class ReportedFault:
     reason: str
     culprits: list[Json]
     first_seen: float
@@ -20,16 +20,16 @@ class Accusation:
         return sorted(culprit["node"] for culprit in self.culprits)
 
 
-class Testimony:
+class BlameLog:
     def __init__(self, system: str, before: Json, run: str | None) -> None:
         self._system, self._before, self._run = system, before, run
-        self.of_the_system: dict[int, Accusation] = {}
+        self.of_the_system: dict[int, ReportedFault] = {}
         """By epoch. A verdict may be revised until its epoch has ended, so only the last counts."""
-        self.of_the_run: dict[int, Accusation] = {}
+        self.of_the_run: dict[int, ReportedFault] = {}
         """By attempt."""
-        self.diagnoses: dict[tuple[str, ...], Accusation] = {}
+        self.diagnoses: dict[tuple[str, ...], ReportedFault] = {}
 
-    def hear_system(self, system: Json) -> None:
+    def record_system(self, system: Json) -> None:
         if system["metadata"]["name"] != self._system:
             return
         status = system["status"]
@@ -39,7 +39,7 @@ class Testimony:
         elif slow := [each for check in status.get("checks", []) for each in check.get("stragglers", [])]:
             _note(self.of_the_system, status["epoch"], STRAGGLER, slow, status["epoch"])
 
-    def hear_run(self, run: Json) -> None:
+    def record_run(self, run: Json) -> None:
         if run["metadata"]["name"] != self._run:
             return
         if (failure := run["status"].get("failure")) and failure["reason"] != "Yielded":
@@ -47,9 +47,13 @@ class Testimony:
                 self.of_the_run, failure["attempt"], failure["reason"], [failure] if "node" in failure else []
             )
         if diagnosis := run["status"].get("diagnosis"):
-            found = Accusation(diagnosis["reason"], diagnosis.get("culprits", []), time.time())
+            found = ReportedFault(diagnosis["reason"], diagnosis.get("culprits", []), time.time())
             self.diagnoses.setdefault((found.reason, *found.nodes), found)
 
 
-def _note(known: dict[int, Accusation], key: int, reason: str, culprits: list[Json], epoch: int = 0) -> None:
-    known[key] = Accusation(reason, culprits, known[key].first_seen if key in known else time.time(), epoch)
+def _note(
+    known: dict[int, ReportedFault], key: int, reason: str, culprits: list[Json], epoch: int = 0
+) -> None:
+    known[key] = ReportedFault(
+        reason, culprits, known[key].first_seen if key in known else time.time(), epoch
+    )

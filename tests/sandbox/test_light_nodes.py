@@ -1,4 +1,4 @@
-from tpusystem_sandbox.light.hosts import Host
+from tpusystem_sandbox.light.nodes import LightNode
 from tpusystem_sandbox.pools import NO_KUBELET, parse_pool
 
 
@@ -7,7 +7,7 @@ def hosts_of(pool):
         status = {"capacity": pool.capacity(), "addresses": [{"type": "InternalIP", "address": "127.0.0.2"}]}
         return {"metadata": {"name": name, "labels": pool.node_labels(name)}, "status": status}
 
-    return [Host.of(node(f"{pool.name}-{index}")) for index in range(pool.nodes)]
+    return [LightNode.of(node(f"{pool.name}-{index}")) for index in range(pool.nodes)]
 
 
 def test_a_pools_hosts_fill_its_slice_in_an_order_unrelated_to_their_names():
