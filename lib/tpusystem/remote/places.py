@@ -3,6 +3,8 @@
 import json
 import os
 import socket
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -23,6 +25,7 @@ ASK_FOR_OUTPUT = b"output\n"
 """A session's own process gets its output back in frames, and an END after each byte that it sends."""
 
 _CONNECT_SECONDS = 15
+_RETRY_SECONDS = 0.05
 _FETCHING = (Action.DOWNLOAD, Action.JOIN)
 
 
@@ -57,15 +60,55 @@ def folders_of(work: Path, request: Request) -> list[run_folders.RunFolder]:
     return run_folders.run_folders(work, request.runs_folder, request.run, request.uid, request.worker)
 
 
+class _Visit:
+    """A connection that lasts through an update of the agent, which counts fetched files when it ends."""
+
+    def __init__(self, work: Path, question: bytes) -> None:
+        self._work = work
+        self._has_ended = False
+        self._lock = threading.Lock()
+        self.answer = self._connect(question)
+        self._staying = threading.Thread(target=self._stay, daemon=True)
+        self._staying.start()
+
+    def end(self) -> None:
+        with self._lock, suppress(OSError):
+            self._has_ended = True
+            if self._agent:
+                self._agent.shutdown(socket.SHUT_RDWR)
+        self._staying.join()
+
+    def _connect(self, question: bytes) -> dict[str, Any]:
+        self._agent: socket.socket | None = None
+        deadline = time.monotonic() + _CONNECT_SECONDS
+        # A pod that only reads a volume has no agent. One that is updating itself has left its socket.
+        has_an_agent = (self._work / run_folders.SOCKET).exists()
+        while has_an_agent and time.monotonic() < deadline:
+            with suppress(FileNotFoundError, ConnectionError):
+                agent, answer = ask_agent(self._work, question)
+                if answer:
+                    self._agent = agent
+                    return answer
+                agent.close()
+            time.sleep(_RETRY_SECONDS)
+        return {}
+
+    def _stay(self) -> None:
+        while agent := self._agent:
+            with suppress(OSError):
+                agent.recv(1)
+            with self._lock:
+                agent.close()
+                if self._has_ended:
+                    return
+                self._connect(ASK_FOR_PLACE)
+
+
 class Place:
     def __init__(self, work: Path, request: Request) -> None:
         self._files = work / run_folders.FILES
-        self._agent: socket.socket | None = None
-        latest: dict[str, Any] = {}
-        # A pod that only reads a volume has no agent.
-        with suppress(FileNotFoundError, ConnectionError):
-            question = ASK_FOR_KEPT_FILES if request.action in _FETCHING else ASK_FOR_PLACE
-            self._agent, latest = ask_agent(work, question)
+        self._visit = _Visit(work, ASK_FOR_KEPT_FILES if request.action in _FETCHING else ASK_FOR_PLACE)
+        latest = self._visit.answer
         self._needs_the_run = request.run is not None
         self._is_latest = "uid" in latest and (request.run is None or request.uid == latest["uid"])
         self._run = latest["run"] if self._is_latest else request.run
@@ -87,8 +130,7 @@ class Place:
             self.environment[environment.OUTPUT_DIR] = os.fspath(self._folders[-1].output)
 
     def leave(self) -> None:
-        if self._agent:
-            self._agent.close()
+        self._visit.end()
 
     def directory(self) -> Path:
         """Where a command starts, and where an upload goes."""

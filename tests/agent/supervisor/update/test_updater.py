@@ -8,6 +8,8 @@ import pytest
 
 from tests.agent.pod import FIRST_AGENT
 from tpusystem.model import archive
+from tpusystem.remote.places import Place
+from tpusystem.remote.requests import Action, Request
 
 pytestmark = pytest.mark.slow
 
@@ -83,3 +85,16 @@ def test_a_failed_update_is_tried_again(new_pod):
     pod.operator.chunks[digest] = agent_zip()
 
     assert pod.wait(lambda report: report.agent == digest)
+
+
+def test_a_shell_or_a_copy_still_counts_as_a_visit_after_an_update(new_pod):
+    pod = new_pod.start()
+    pod.wait()
+    place = Place(pod.work, Request(Action.DOWNLOAD))
+    pod.wait(lambda report: report.visited)
+
+    agent = updated(pod, agent_zip()).agent
+
+    pod.wait(lambda report: report.visited and report.agent == agent)
+    place.leave()
+    pod.wait(lambda report: not report.visited)
