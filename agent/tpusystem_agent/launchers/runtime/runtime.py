@@ -65,6 +65,7 @@ def main(supervisor: BlockingChannel) -> None:
         exchange.complete()
         supervisor.send(messages.ChecksPassed(0, rates))
         checker.save_code()
+        warm.rehearse()
         message = preload(launch.preload, next_message) if launch.preload else next_message()
         while isinstance(message, messages.RunChecks):
             supervisor.send(messages.ChecksPassed(message.check_round, _check(checker, supervisor)))

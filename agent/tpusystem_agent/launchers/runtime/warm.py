@@ -47,6 +47,14 @@ class _Refusals:
             self._fail(CannotRunWarm(f"a Warm run {problem}. {_ADVICE}"))
 
 
+def rehearse() -> None:
+    """Call it while the runtime waits, so that a program does not pay for JAX's first lowering.
+
+    That one imports and sets up the compiler's front end. Checks whose code was saved do not lower anything.
+    """
+    jax.jit(lambda values: (values @ values).sum()).lower(jax.ShapeDtypeStruct((2, 2), "float32"))
+
+
 def prepare(run: RunProgram, fail: Callable[[Exception], NoReturn]) -> Callable[[], None]:
     """Returns what runs the program. `fail` ends the run, if the program turns out to need another start."""
     command, refusals = python_command(run.command), _Refusals(fail)
