@@ -10,7 +10,7 @@ from dataclasses import asdict, fields
 
 from benchmarks import machine
 from benchmarks.arguments import interrupt_on_sigterm, new_parser, positive
-from benchmarks.settings import Settings
+from benchmarks.settings import BenchSettings
 from benchmarks.suites import SUITES, GroupResult
 
 _COUNTS = {
@@ -53,14 +53,14 @@ def _parse() -> argparse.Namespace:
         flag = f"--{name.replace('_', '-')}"
         parser.add_argument(flag, type=positive, metavar="N", help=f"{meaning} (default: %(default)s)")
     parser.add_argument("-v", "--verbose", action="store_true", help="log each CPU sample as it is taken")
-    parser.set_defaults(**asdict(Settings()))
+    parser.set_defaults(**asdict(BenchSettings()))
     return parser.parse_args()
 
 
 def main() -> int:
     options = _parse()
     logging.basicConfig(level=logging.INFO if options.verbose else logging.WARNING, format="%(message)s")
-    settings = Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
+    settings = BenchSettings(**{field.name: getattr(options, field.name) for field in fields(BenchSettings)})
     text = sys.stderr if options.output == "json" else sys.stdout
     description = machine.describe()
     results: list[GroupResult] = []

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.rows import Row, Samples
-from benchmarks.settings import Settings
+from benchmarks.settings import BenchSettings
 from tpusystem_agent.ipc.environment import EPOCH_DIR
 from tpusystem_agent.supervisor.monitoring import record_reader
 
@@ -34,7 +34,7 @@ for line in sys.stdin:
 """
 
 
-async def launch(settings: Settings) -> list[Row]:
+async def launch(settings: BenchSettings) -> list[Row]:
     return [_row(outputs, settings.repeats) for outputs in (1, 100)]
 
 

@@ -7,20 +7,20 @@ from pathlib import Path
 
 from benchmarks import planning
 from benchmarks.rows import Row, Samples
-from benchmarks.settings import Settings
+from benchmarks.settings import BenchSettings
 from tpusystem.bundled import EXAMPLES
 
 _HEAVY = {"jax", "kubernetes"}
 
 
-async def plan(settings: Settings) -> list[Row]:
+async def plan(settings: BenchSettings) -> list[Row]:
     figures = planning.measure(settings.repeats)
     note = f"Medians of {settings.repeats}, in seconds: {figures['cases']}"
     title = f"planning the replicas of {figures['devices']:,} devices, at its slowest"
     return [Row(title, figures["seconds"], "s", None, note=note)]
 
 
-async def imports(settings: Settings) -> list[Row]:
+async def imports(settings: BenchSettings) -> list[Row]:
     program = str(Path(sys.executable).with_name("tpusystem"))
     rows = []
     for arguments in (["--help"], ["plan", "-f", str(EXAMPLES / "system.yaml")]):

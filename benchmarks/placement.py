@@ -3,7 +3,7 @@
 import time
 
 from benchmarks.rows import Row, Samples
-from benchmarks.settings import Settings
+from benchmarks.settings import BenchSettings
 from tpusystem.api.common import Json
 from tpusystem.model import labels
 from tpusystem.model.shape import resolve_shape
@@ -20,7 +20,7 @@ _SYSTEMS, _POOLS = 1000, 500
 _SHAPE = resolve_shape("v5e", "4x4")
 
 
-async def placement(settings: Settings) -> list[Row]:
+async def placement(settings: BenchSettings) -> list[Row]:
     cases = {"alike": lambda number: {}, "each with an affinity of its own": _own_affinity}
     sides = {
         name: Samples(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Settings:
+class BenchSettings:
     repeats: int = 5
     scale_repeats: int = 5
     """Applies to what takes a minute or more: placing the large system's pods, or a whole sweep."""

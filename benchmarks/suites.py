@@ -27,7 +27,7 @@ from benchmarks.scale.fleet import fleet
 from benchmarks.scale.many_systems import many_systems
 from benchmarks.scale.other_pods import other_pods
 from benchmarks.scale.restart import operator_restart
-from benchmarks.settings import Settings
+from benchmarks.settings import BenchSettings
 from benchmarks.slices.loss import slice_loss
 from benchmarks.slices.spot import spot
 from benchmarks.trainer.bench import TrainerBench
@@ -59,7 +59,7 @@ class GroupResult:
 class Suite(Generic[Bench]):
     name: str
     label: str
-    open: Callable[[Settings], AbstractAsyncContextManager[Bench]]
+    open: Callable[[BenchSettings], AbstractAsyncContextManager[Bench]]
     groups: Sequence[Callable[[Bench], Awaitable[list[Row]]]]
     """The groups are ordered so that they can share the most set-up."""
 
@@ -68,7 +68,7 @@ class Suite(Generic[Bench]):
         return [group.__name__.replace("_", "-") for group in self.groups]
 
     async def run(
-        self, settings: Settings, only: Collection[str], report: Callable[[GroupResult], None]
+        self, settings: BenchSettings, only: Collection[str], report: Callable[[GroupResult], None]
     ) -> None:
         bench: Bench | None = None
         async with AsyncExitStack() as opened:

@@ -13,7 +13,7 @@ import psutil
 from benchmarks.cluster import NAMESPACE, PODS, Cluster, Watch
 from benchmarks.cpu.jobs import JOB_LABEL, Jobs
 from benchmarks.rows import Samples
-from benchmarks.settings import Settings
+from benchmarks.settings import BenchSettings
 from benchmarks.shared_folder import SharedFolder, command
 from benchmarks.system import System, new_name
 from tpusystem.model.shape import resolve_shape
@@ -31,7 +31,7 @@ Measure = Callable[[], Awaitable[float]]
 
 
 class CpuBench:
-    def __init__(self, cluster: Cluster, job_pods: Watch, settings: Settings) -> None:
+    def __init__(self, cluster: Cluster, job_pods: Watch, settings: BenchSettings) -> None:
         self.cluster = cluster
         self.settings = settings
         self.nodes = cluster.sandbox.add_pool(f"{SHAPE.generation.name}:{SHAPE.topology}")
@@ -42,7 +42,7 @@ class CpuBench:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def open(cls, settings: Settings) -> AsyncIterator["CpuBench"]:
+    async def open(cls, settings: BenchSettings) -> AsyncIterator["CpuBench"]:
         compile_bytecode()
         async with Cluster.up() as cluster, cluster.watch(PODS, labelSelector=JOB_LABEL) as job_pods:
             yield cls(cluster, job_pods, settings)

@@ -88,7 +88,7 @@ def _large_result(opened: Session, processes: Sequence[psutil.Process]) -> Row:
         raise RuntimeError("The result is not whole.")
     note = f"All processes' peaks, added. It took {time.monotonic() - started:.1f} s."
     growth = [peak_mib(process) - early for process, early in zip(processes, before, strict=True)]
-    sides = {"the client": Samples([growth[0]], "MiB")}
+    sides = {"the client": Samples(growth[:1], "MiB")}
     return Row(
         "memory for a sharded result of 100 MB",
         sum(growth) * MIB / _RESULT_BYTES,

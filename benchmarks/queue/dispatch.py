@@ -8,7 +8,7 @@ from benchmarks.cluster import RUNS, Cluster
 from benchmarks.queue.team import POOL, Team
 from benchmarks.rows import Row, Samples, within
 from benchmarks.scale import meters
-from benchmarks.settings import Settings
+from benchmarks.settings import BenchSettings
 from benchmarks.system import new_name
 from tpusystem.api.common import Json
 
@@ -19,7 +19,7 @@ _DISPATCHES_PER_REPEAT = 8
 _QUIET_SECONDS = 0.2
 
 
-async def dispatch(settings: Settings) -> list[Row]:
+async def dispatch(settings: BenchSettings) -> list[Row]:
     async with Cluster.up({"ownerPolicy": {"exemptGroups": ["system:masters"]}}) as cluster:
         cluster.sandbox.start_light_workers()
         cluster.sandbox.add_pool(POOL, nodes=settings.queue_systems, kubelet=False)

@@ -9,7 +9,7 @@ from benchmarks.cpu.bench import compile_bytecode
 from benchmarks.cpu.jobs import JOB_LABEL, Jobs
 from benchmarks.queue.team import POOL, SHAPE, Team
 from benchmarks.rows import Row, Samples, faster, within
-from benchmarks.settings import Settings
+from benchmarks.settings import BenchSettings
 from benchmarks.shared_folder import SharedFolder, command
 from benchmarks.system import new_name
 
@@ -17,7 +17,7 @@ _SYSTEMS = 4
 _SHORT_SECONDS = 0.25
 
 
-async def sweep(settings: Settings) -> list[Row]:
+async def sweep(settings: BenchSettings) -> list[Row]:
     compile_bytecode()
     ours, theirs = [], []
     async with Cluster.up() as cluster, cluster.watch(PODS, labelSelector=JOB_LABEL) as pods:
@@ -36,7 +36,7 @@ async def sweep(settings: Settings) -> list[Row]:
     return [faster(f"{settings.swept_runs} short runs on {_SYSTEMS} single hosts", sides, 5)]
 
 
-async def spread(settings: Settings) -> list[Row]:
+async def spread(settings: BenchSettings) -> list[Row]:
     rows = []
     async with Cluster.up() as cluster:
         cluster.sandbox.start_light_workers()

@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.cluster import Cluster
 from benchmarks.scale import meters, plain_pods
 from benchmarks.scale.shapes import nearest_shape
-from benchmarks.settings import Settings
+from benchmarks.settings import BenchSettings
 from benchmarks.system import System, until_operator_acts
 from tpusystem.api.common import Json
 from tpusystem.model.shape import Shape
@@ -40,7 +40,7 @@ def json_size(value: object) -> int:
 
 
 class ScaleBench:
-    def __init__(self, cluster: Cluster, settings: Settings) -> None:
+    def __init__(self, cluster: Cluster, settings: BenchSettings) -> None:
         self.cluster = cluster
         self.settings = settings
         self.small, self.large = map(nearest_shape, settings.hosts)
@@ -53,7 +53,7 @@ class ScaleBench:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def open(cls, settings: Settings) -> AsyncIterator["ScaleBench"]:
+    async def open(cls, settings: BenchSettings) -> AsyncIterator["ScaleBench"]:
         async with Cluster.up() as cluster:
             cluster.sandbox.start_light_workers()
             bench = cls(cluster, settings)

@@ -12,7 +12,7 @@ from benchmarks.cluster import Cluster
 from benchmarks.rows import Row, Samples, within
 from benchmarks.scale import meters, plain_pods
 from benchmarks.scale.shapes import nearest_shape
-from benchmarks.settings import Settings
+from benchmarks.settings import BenchSettings
 from benchmarks.system import System, new_name, until_operator_acts
 from tpusystem.api.common import Json
 from tpusystem.model.shape import Shape, resolve_shape
@@ -44,7 +44,7 @@ class _Figures:
     model_pod: Json = field(default_factory=dict)
 
 
-async def fleet(settings: Settings) -> list[Row]:
+async def fleet(settings: BenchSettings) -> list[Row]:
     small, shape = nearest_shape(settings.hosts[0]), nearest_shape(settings.fleet_hosts // _SYSTEMS)
     ours, plain = _Figures(), []
     for _ in range(settings.fleet_repeats):
@@ -66,7 +66,7 @@ async def fleet(settings: Settings) -> list[Row]:
     return rows
 
 
-async def _with_the_operator(settings: Settings, small: Shape, shape: Shape, figures: _Figures) -> None:
+async def _with_the_operator(settings: BenchSettings, small: Shape, shape: Shape, figures: _Figures) -> None:
     async with Cluster.up() as cluster:
         cluster.sandbox.start_light_workers()
         await until_operator_acts(cluster)

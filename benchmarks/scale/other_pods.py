@@ -10,14 +10,14 @@ import psutil
 from benchmarks.cluster import PODS, Cluster
 from benchmarks.rows import MIB, Row, Samples
 from benchmarks.scale import meters
-from benchmarks.settings import Settings
+from benchmarks.settings import BenchSettings
 from benchmarks.system import until_operator_acts
 
 _PODS_A_NODE = 100
 _IDLE_SHARE = 0.05
 
 
-async def other_pods(settings: Settings) -> list[Row]:
+async def other_pods(settings: BenchSettings) -> list[Row]:
     count = settings.other_pods
     async with Cluster.up() as cluster:
         nodes = cluster.sandbox.add_pool("cpu", nodes=1 + count // _PODS_A_NODE, kubelet=False)

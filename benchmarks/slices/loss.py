@@ -6,7 +6,7 @@ import time
 from benchmarks.cluster import Cluster
 from benchmarks.cpu.bench import compile_bytecode
 from benchmarks.rows import Row, Samples, faster
-from benchmarks.settings import Settings
+from benchmarks.settings import BenchSettings
 from benchmarks.shared_folder import SharedFolder, command
 from benchmarks.system import System, condition, new_name
 from tpusystem.model.shape import resolve_shape
@@ -16,7 +16,7 @@ _SLICES = 2
 _QUIET_SECONDS = 1
 
 
-async def slice_loss(settings: Settings) -> list[Row]:
+async def slice_loss(settings: BenchSettings) -> list[Row]:
     compile_bytecode()
     async with Cluster.up() as cluster:
         folder = SharedFolder(cluster.scratch / "shared", _SLICES * _SHAPE.hosts)

@@ -6,7 +6,7 @@ import time
 from benchmarks.cluster import PODS, Cluster, poll
 from benchmarks.cpu.jobs import JOB_LABEL
 from benchmarks.rows import Row
-from benchmarks.settings import Settings
+from benchmarks.settings import BenchSettings
 from benchmarks.slices import spot_model
 from benchmarks.slices.contenders import SLICES, Contender, JobPerSlice, OneRun
 from benchmarks.slices.spot_model import Change
@@ -14,7 +14,7 @@ from benchmarks.slices.spot_model import Change
 _LOOK_SECONDS = 0.02
 
 
-async def spot(settings: Settings) -> list[Row]:
+async def spot(settings: BenchSettings) -> list[Row]:
     minutes = settings.spot_minutes
     changes = spot_model.trace(SLICES + 1, minutes)
     async with Cluster.up() as cluster, cluster.watch(PODS, labelSelector=JOB_LABEL) as pods:

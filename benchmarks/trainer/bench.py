@@ -13,7 +13,7 @@ import psutil
 from benchmarks.cluster import PODS, TIMEOUT_SECONDS, Cluster, Watch
 from benchmarks.cpu.jobs import JOB_LABEL, Jobs
 from benchmarks.rows import Samples
-from benchmarks.settings import Settings
+from benchmarks.settings import BenchSettings
 from benchmarks.shared_folder import CACHE_EVERYTHING, IN_PODS, SharedFolder
 from benchmarks.system import System, new_name
 from benchmarks.trainer.tree import COMMAND, Checkout
@@ -37,7 +37,7 @@ _RANK = {"fieldRef": {"fieldPath": "metadata.annotations['batch.kubernetes.io/jo
 
 
 class TrainerBench:
-    def __init__(self, cluster: Cluster, job_pods: Watch, settings: Settings) -> None:
+    def __init__(self, cluster: Cluster, job_pods: Watch, settings: BenchSettings) -> None:
         self.cluster = cluster
         self.settings = settings
         self.folder = SharedFolder(cluster.scratch / "shared", SHAPE.hosts)
@@ -53,7 +53,7 @@ class TrainerBench:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def open(cls, settings: Settings) -> AsyncIterator["TrainerBench"]:
+    async def open(cls, settings: BenchSettings) -> AsyncIterator["TrainerBench"]:
         async with Cluster.up() as cluster, cluster.watch(PODS, labelSelector=JOB_LABEL) as job_pods:
             bench = cls(cluster, job_pods, settings)
             await bench.system.create()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tpusystem.api.common import Json
 from tpusystem.api.system import TPUSystem
-from tpusystem_operator.decisions.state.decision import Event
+from tpusystem_operator.decisions.state.decision import NewEvent
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.kube.events import Events
@@ -56,7 +56,7 @@ class PolicyWriter:
                 message = (
                     f"Other pods may reach JAX's coordinator. The NetworkPolicy {name} was refused: {error}"
                 )
-                events.add(Event(system, EventReason.PORTS_OPEN, message, warning=True))
+                events.add(NewEvent(system, EventReason.PORTS_OPEN, message, warning=True))
             self.retry_at = now + RETRY_SECONDS
         else:
             self.retry_at, self._applied = 0, (wanted, stored().get(name))

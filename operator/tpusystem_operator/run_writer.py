@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
-from tpusystem_operator.decisions.state.decision import Decision, Event
+from tpusystem_operator.decisions.state.decision import Decision, NewEvent
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.kube.events import Events
 from tpusystem_operator.kube.writer import ApiWriter
@@ -46,6 +46,6 @@ class RunWriter:
         )
 
 
-def status_refused(resource: TPUSystem | TPURun, error: ApiError) -> Event:
+def status_refused(resource: TPUSystem | TPURun, error: ApiError) -> NewEvent:
     message = f"The API server refuses its status, so that is stale, and nothing new starts for it: {error}"
-    return Event(resource, EventReason.STATUS_REFUSED, message, warning=True)
+    return NewEvent(resource, EventReason.STATUS_REFUSED, message, warning=True)

@@ -141,7 +141,9 @@ class Pod:
         report = self.wait(lambda report: report.ended)
         parsed = filter(None, map(marks.parse, self.log().splitlines()))
         lines = [line for line in parsed if line.run == f"run-{self._runs}"]
-        out, err = ([line.text for line in lines if line.kind is k] for k in (marks.Kind.OUT, marks.Kind.ERR))
+        out, err = (
+            [line.text for line in lines if line.kind is k] for k in (marks.LineKind.OUT, marks.LineKind.ERR)
+        )
         return Result(report, out, err)
 
     def run(self, *command, **fields):

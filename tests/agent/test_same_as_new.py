@@ -13,8 +13,8 @@ import pytest
 import tpusystem_agent
 from benchmarks.soak.same_as_new import changes
 from benchmarks.soak.same_as_new.histories import history
-from benchmarks.soak.same_as_new.project import OUTPUT_FOLDER, install_image
-from benchmarks.soak.same_as_new.search import Outcome, search
+from benchmarks.soak.same_as_new.project import OUTPUT_FOLDER, ProjectRun, install_image
+from benchmarks.soak.same_as_new.search import RunOutcome, search
 from tests.agent.pod import Pod
 from tpusystem.model import archive
 from tpusystem.model.reports import Reason
@@ -22,6 +22,7 @@ from tpusystem.model.reports import Reason
 pytestmark = pytest.mark.slow
 
 SEED = 0
+WITHOUT_JAX = ProjectRun(("import toolkit",))
 
 
 class OneHost:
@@ -48,7 +49,7 @@ class OneHost:
         )
         fault = result.report.fault
         refusal = fault.message if fault and fault.reason is Reason.START_FAILED else None
-        return Outcome({"0": out}, {"0": err}, files, result.exit_code, refusal)
+        return RunOutcome({"0": out}, {"0": err}, files, result.exit_code, refusal)
 
     def replace_a_pod(self):
         self.close()
@@ -80,7 +81,7 @@ def play(tmp_path, turns, tell=print):
 def test_every_run_of_a_short_history_is_the_same_as_on_a_new_pod(tmp_path):
     kinds = {name: changes.OF_IMPORTS[name] for name in ("a secret", "a package's variable")}
 
-    findings = play(tmp_path, history(changes.WITHOUT_JAX, kinds, random.Random(SEED)))
+    findings = play(tmp_path, history(WITHOUT_JAX, kinds, random.Random(SEED)))
 
     assert not findings.complaints, "\n\n".join(findings.complaints)
     assert findings.counts.keys() >= {"primed", "started over", "warm"}
@@ -90,9 +91,9 @@ def test_every_run_of_a_short_history_is_the_same_as_on_a_new_pod(tmp_path):
 @pytest.mark.parametrize(
     ("plain", "kinds", "shortcuts"),
     [
-        (changes.WITHOUT_JAX, changes.OF_IMPORTS, {"primed", "started over", "warm", "pod replaced"}),
+        (WITHOUT_JAX, changes.OF_IMPORTS, {"primed", "started over", "warm", "pod replaced"}),
         (changes.WITH_JAX, changes.OF_JAX, {"primed", "started over", "warm", "refused"}),
-        (changes.WITHOUT_JAX, changes.OF_ENVIRONMENTS, {"primed", "warm", "environment reused"}),
+        (WITHOUT_JAX, changes.OF_ENVIRONMENTS, {"primed", "warm", "environment reused"}),
     ],
     ids=["imports", "jax", "environments"],
 )
@@ -113,7 +114,7 @@ PRIMED_KEEPS_SECRETS = (
     "_for_runs_like = Recipe.for_runs_like\n"
     "Recipe.for_runs_like = lambda run, *rest: _for_runs_like(replace(run, secrets=()), *rest)",
 )
-WARM_NEVER_REFUSES = ("launchers/runtime/warm.py", "_Refusals.refuse = lambda *_: None")
+WARM_NEVER_REFUSES = ("launchers/runtime/warm.py", "_WarmRefusals.refuse = lambda *_: None")
 ONLY_THE_REQUIREMENTS_FILE_COUNTS = (
     "supervisor/starting/dependencies/inputs.py",
     "Inputs.with_paths = lambda self, *_: replace(self, paths=('requirements.txt',))",
@@ -143,7 +144,7 @@ def test_the_search_catches_a_planted_bug(tmp_path, bug, start, kind, symptom):
     with (agent / module).open("a") as source:
         print(lines, file=source)
     variants = {**changes.OF_IMPORTS, **changes.OF_JAX, **changes.OF_ENVIRONMENTS}[kind]
-    plain = changes.WITH_JAX if kind in changes.OF_JAX else changes.WITHOUT_JAX
+    plain = changes.WITH_JAX if kind in changes.OF_JAX else WITHOUT_JAX
     turns = [replace(turn, start=start) for turn in history(plain, {kind: variants}, random.Random(SEED))]
 
     def stop_at_a_difference(text):

@@ -48,6 +48,6 @@ def test_no_path_leaves_the_directory(tmp_path, path):
 def test_output_that_looks_like_a_mark_stays_output():
     forged = marks.closing("train", 1)
 
-    line = marks.parse(marks.prefix("train", 1, marks.Kind.OUT) + forged)
+    line = marks.parse(marks.prefix("train", 1, marks.LineKind.OUT) + forged)
 
-    assert line == marks.Line("train", 1, marks.Kind.OUT, forged)
+    assert line == marks.Line("train", 1, marks.LineKind.OUT, forged)

@@ -6,7 +6,7 @@ from tpusystem.api.run import RunStatus, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import Phase, SystemStatus
 from tpusystem.model.reports import Reason
-from tpusystem_operator.decisions.state.decision import Decision, Event, RunWrite
+from tpusystem_operator.decisions.state.decision import Decision, NewEvent, RunWrite
 from tpusystem_operator.metrics import Metrics
 
 SYSTEM = TPUSystem.model_validate({"metadata": {"name": "demo"}, "spec": {"accelerator": "v5e"}})
@@ -79,6 +79,6 @@ def test_a_runs_time_is_counted_once_when_it_ends():
 def test_a_programs_own_failure_is_never_a_systems(reason, count):
     metrics, status = metrics_of(), SystemStatus(phase=Phase.RECOVERING)
 
-    metrics.note(SYSTEM, Decision(status=status, events=[Event(SYSTEM, Reason(reason), "")]))
+    metrics.note(SYSTEM, Decision(status=status, events=[NewEvent(SYSTEM, Reason(reason), "")]))
 
     assert metrics.registry.get_sample_value("tpusystem_failures_total", {"reason": reason}) == count

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tpusystem.remote import transfer
-from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, Stream
+from tpusystem.remote.frames import CHUNK_BYTES, FrameKind, Refusal, Stream
 
 
 class Recording(Stream):
@@ -34,18 +34,20 @@ def receive(stream, destination, name="copy", **options):
 
 
 def sent(source):
-    transfer.send(stream := Recording(), source, lambda *_: None, lambda text: stream.tell(warning=text))
+    transfer.send(
+        stream := Recording(), source, lambda *_: None, lambda text: stream.send_message(warning=text)
+    )
     return stream
 
 
 def forged(*entries):
-    (stream := Recording()).tell(total=0, is_folder=True)
+    (stream := Recording()).send_message(total=0, is_folder=True)
     for entry in ({"folder": "."}, *entries):
-        stream.tell(**entry, mode=0o644, modified=0)
+        stream.send_message(**entry, mode=0o644, modified=0)
         if "file" in entry:
-            stream.send(Kind.DATA, b"forged")
-            stream.send(Kind.END)
-    stream.tell(done=True)
+            stream.send(FrameKind.DATA, b"forged")
+            stream.send(FrameKind.END)
+    stream.send_message(done=True)
     return stream
 
 

@@ -47,7 +47,7 @@ class Tree:
         """Leaves only the untouched files of the `wanted` chunks, or of all. Returns the chunks it lacks."""
         stretches = self._read()
         stamps = {name: stamp for stretch in stretches for name, stamp in stretch.stamps.items()}
-        contents = _Contents(self.folder, stamps)
+        contents = _FolderContents(self.folder, stamps)
         intact = contents.intact.difference(but_for)
         kept = [stretch for stretch in stretches if stretch.stamps.keys() <= intact]
         missing: list[str] = []
@@ -91,7 +91,7 @@ def _match(stretches: list[_Stretch], wanted: Sequence[str]) -> tuple[list[_Stre
     return kept, missing
 
 
-class _Contents:
+class _FolderContents:
     """What is in a tree's folder now. It enters only the tree's own folders, and follows no link."""
 
     def __init__(self, top: Path, stamps: dict[str, list[int]]) -> None:

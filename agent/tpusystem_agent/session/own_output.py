@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tpusystem.model import gloo
-from tpusystem.remote.frames import Kind, SocketStream
+from tpusystem.remote.frames import FrameKind, SocketStream
 from tpusystem.remote.packets import Packet, Topic
 from tpusystem.remote.places import ASK_FOR_OUTPUT, ask_agent
 from tpusystem_agent.session import threads
@@ -47,15 +47,15 @@ class OwnOutput:
 
     def _read(self) -> None:
         stream, decoder = SocketStream(self._agent), codecs.getincrementaldecoder("utf-8")
-        decoders = {Kind.DATA: decoder("replace"), Kind.ERROR_OUTPUT: decoder("replace")}
+        decoders = {FrameKind.DATA: decoder("replace"), FrameKind.ERROR_OUTPUT: decoder("replace")}
         filters = {kind: gloo.GreetingFilter() for kind in decoders}
         while True:
             kind, data = stream.receive()
             with self._changed:
-                if kind is Kind.END:
+                if kind is FrameKind.END:
                     self._answered += 1
                 elif text := filters[kind].feed(decoders[kind].decode(data)) if data else SKIPPED:
-                    self._add(kind is not Kind.DATA, text)
+                    self._add(kind is not FrameKind.DATA, text)
                 self._changed.notify_all()
 
     def _add(self, is_error: bool, text: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tpusystem.model import marks
-from tpusystem.remote.frames import Kind, frame
+from tpusystem.remote.frames import FrameKind, frame
 from tpusystem.remote.places import ASK_FOR_CONSOLE, ASK_FOR_KEPT_FILES, ASK_FOR_OUTPUT, ASK_FOR_SESSION
 from tpusystem_agent.ipc.devices import beside_a_run
 from tpusystem_agent.supervisor.disk.result_store import ResultStore
@@ -112,15 +112,17 @@ class ControlSocket:
             return
         is_skipping = False
 
-        def send(kind: marks.Kind, data: bytes) -> None:
+        def send(kind: marks.LineKind, data: bytes) -> None:
             nonlocal is_skipping
             if writer.is_closing():
                 return
             was_skipping, is_skipping = is_skipping, writer.transport.get_write_buffer_size() > _UNREAD_BYTES
             if not is_skipping:
-                writer.write(frame(Kind.DATA if kind is marks.Kind.OUT else Kind.ERROR_OUTPUT, data))
+                writer.write(
+                    frame(FrameKind.DATA if kind is marks.LineKind.OUT else FrameKind.ERROR_OUTPUT, data)
+                )
             elif not was_skipping:
-                writer.write(frame(Kind.MESSAGE))
+                writer.write(frame(FrameKind.MESSAGE))
 
         # What was printed before belongs to no cell.
         output.drain()
@@ -128,7 +130,7 @@ class ControlSocket:
         try:
             while await reader.read(1):
                 output.drain()
-                writer.write(frame(Kind.END))
+                writer.write(frame(FrameKind.END))
         finally:
             output.tap = None
 

@@ -141,5 +141,4 @@ OF_REAL_PACKAGES: Kinds = {
     "the precision": _variable("JAX_DEFAULT_MATMUL_PRECISION", "highest", "bfloat16"),
 }
 
-WITHOUT_JAX = ProjectRun(("import toolkit",))
 WITH_JAX = ProjectRun(("import jax", "import numpy", "import toolkit"))

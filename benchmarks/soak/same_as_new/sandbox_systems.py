@@ -11,7 +11,7 @@ import psutil
 
 import tpusystem
 from benchmarks.soak.same_as_new.project import ProjectRun, install_image
-from benchmarks.soak.same_as_new.search import Outcome
+from benchmarks.soak.same_as_new.search import RunOutcome
 from tpusystem.client.client import Client
 from tpusystem.model.labels import SYSTEM, WORKER_CONTAINER
 from tpusystem_sandbox.sandbox import Sandbox
@@ -46,14 +46,14 @@ class SandboxSystem:
     def close(self) -> None:
         self._client.close()
 
-    def run_on_new_pods(self, run: ProjectRun) -> Outcome:
+    def run_on_new_pods(self, run: ProjectRun) -> RunOutcome:
         self.start()
         try:
             return self.run(run, "Fresh")
         finally:
             self._client.shutdown_system(self._name, discard=True)
 
-    def run(self, run: ProjectRun, start: str) -> Outcome:
+    def run(self, run: ProjectRun, start: str) -> RunOutcome:
         spec: dict[str, Any] = {
             "requirements": run.requirements,
             "setup": run.setup,
@@ -73,11 +73,11 @@ class SandboxSystem:
             (err if line.is_error else out)[str(line.worker)].append(line.text)
         if failure:
             refusal = failure.message if failure.reason == "StartFailed" else None
-            return Outcome(out, err, {}, failure.exit_code, refusal)
+            return RunOutcome(out, err, {}, failure.exit_code, refusal)
         with tempfile.TemporaryDirectory() as fetched:
             submitted.download(local=fetched, workers="all")
             files = {path.name: path.read_text() for path in Path(fetched).rglob("*") if path.is_file()}
-        return Outcome(out, err, files, 0, None)
+        return RunOutcome(out, err, files, 0, None)
 
     def replace_a_pod(self) -> None:
         pods = self._pods()

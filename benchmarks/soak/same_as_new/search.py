@@ -24,7 +24,7 @@ _QUIET_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunOutcome:
     out: Mapping[str, Sequence[str]]
     """The lines of each worker. `err` has the same form."""
     err: Mapping[str, Sequence[str]]
@@ -54,7 +54,7 @@ class Outcome:
 
 
 class SystemUnderTest(Protocol):
-    def run(self, run: ProjectRun, start: str) -> Outcome: ...
+    def run(self, run: ProjectRun, start: str) -> RunOutcome: ...
 
     def replace_a_pod(self) -> None: ...
 
@@ -71,10 +71,10 @@ class Findings:
 def search(
     turns: Iterable[Turn],
     system: SystemUnderTest,
-    on_new_pods: Callable[[ProjectRun], Outcome],
+    on_new_pods: Callable[[ProjectRun], RunOutcome],
     log: Callable[[str], None],
 ) -> Findings:
-    findings, expected = Findings(), dict[str, Future[Outcome]]()
+    findings, expected = Findings(), dict[str, Future[RunOutcome]]()
     with ThreadPoolExecutor(max_workers=1) as beside:
         for number, turn in enumerate(turns, 1):
             if (key := repr(turn.run)) not in expected:
@@ -92,7 +92,7 @@ def search(
     return findings
 
 
-def _complaint(turn: Turn, outcome: Outcome, expected: Outcome) -> str | None:
+def _complaint(turn: Turn, outcome: RunOutcome, expected: RunOutcome) -> str | None:
     if expected.refusal:
         return f"It does not start on new pods: {expected.refusal}"
     if outcome.refusal:
@@ -102,7 +102,7 @@ def _complaint(turn: Turn, outcome: Outcome, expected: Outcome) -> str | None:
     return "\n".join(difference) or None
 
 
-def _shortcuts(turn: Turn, outcome: Outcome) -> list[str]:
+def _shortcuts(turn: Turn, outcome: RunOutcome) -> list[str]:
     taken = {
         "primed": turn.start == "Primed" and outcome.said(f"{AHEAD} True"),
         "started over": outcome.said(_STARTING_OVER),

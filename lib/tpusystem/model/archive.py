@@ -17,6 +17,7 @@ from pathlib import Path
 from tpusystem.model.commands import relative_path
 
 CHUNK_KEY = "piece"
+"""Stored ConfigMaps have this key, so it cannot change."""
 DIGEST_PATTERN = "^[0-9a-f]{64}$"
 MAX_BYTES = 64 * 1024 * 1024
 MAX_FILES = 20_000

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 
-class Kind(Enum):
+class LineKind(Enum):
     OUT = ""
     ERR = " err"
     BEGIN = " begin"
@@ -34,7 +34,7 @@ class Kind(Enum):
 class Line:
     run: str
     attempt: int
-    kind: Kind
+    kind: LineKind
     text: str
     """What the program wrote, the run's UID on the opening line, or a count."""
 
@@ -45,28 +45,28 @@ _MARKED = re.compile(
 )
 
 
-def prefix(run: str, attempt: int, kind: Kind) -> str:
+def prefix(run: str, attempt: int, kind: LineKind) -> str:
     return f"[{run}/{attempt}{kind.value}] "
 
 
 def opening(run: str, attempt: int, uid: str) -> str:
-    return f"[{run}/{attempt}{Kind.BEGIN.value} {uid}]"
+    return f"[{run}/{attempt}{LineKind.BEGIN.value} {uid}]"
 
 
 def closing(run: str, attempt: int) -> str:
-    return f"[{run}/{attempt}{Kind.END.value}]"
+    return f"[{run}/{attempt}{LineKind.END.value}]"
 
 
 def cut(run: str, attempt: int) -> str:
-    return f"[{run}/{attempt}{Kind.CUT.value}]"
+    return f"[{run}/{attempt}{LineKind.CUT.value}]"
 
 
 def count(run: str, attempt: int, lines: int) -> str:
-    return f"[{run}/{attempt}{Kind.COUNT.value} {lines}]"
+    return f"[{run}/{attempt}{LineKind.COUNT.value} {lines}]"
 
 
 def skip(run: str, attempt: int, size: int) -> str:
-    return f"[{run}/{attempt}{Kind.SKIP.value} {size}]"
+    return f"[{run}/{attempt}{LineKind.SKIP.value} {size}]"
 
 
 def parse(line: str) -> Line | None:
@@ -75,4 +75,4 @@ def parse(line: str) -> Line | None:
     if not match:
         return None
     run, attempt, begin, uid, bare, err, text = match.groups()
-    return Line(run, int(attempt), Kind(begin or bare or err or ""), uid or text or "")
+    return Line(run, int(attempt), LineKind(begin or bare or err or ""), uid or text or "")

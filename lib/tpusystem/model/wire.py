@@ -20,7 +20,7 @@ TLS_CURVE = "prime256v1"
 """Both ends ask for this curve. OpenSSL may otherwise pick one whose handshake costs six times as much."""
 
 REPORT_PATH = "/v1/pods/{pod}/report"
-PIECE_PATH = "/v1/pods/{pod}/pieces/{digest}"
+CHUNK_PATH = "/v1/pods/{pod}/pieces/{digest}"
 POLL_SECONDS = 15
 FIRST_POLL_SECONDS = 120
 """The longest poll before an agent's first epoch. A large system's agents wait minutes for their peers."""

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from tpusystem.model.run_folders import RunFolder
-from tpusystem.remote.run_files import Source, real
+from tpusystem.remote.run_files import FileSource, real
 
 _MOST_NAMES = 100_000
 
@@ -23,7 +23,9 @@ def note(folder: RunFolder, attempt: int, names: Iterable[str]) -> None:
         list_path(folder, attempt).write_text(json.dumps(some if len(some) <= _MOST_NAMES else None))
 
 
-def earlier_files(folders: Sequence[RunFolder], source: Source, latest: int) -> Iterator[tuple[Path, int]]:
+def earlier_files(
+    folders: Sequence[RunFolder], source: FileSource, latest: int
+) -> Iterator[tuple[Path, int]]:
     """Yields the files that the latest attempt did not write, each with the attempt that did."""
     tops = (kept for folder in folders if source.path.is_relative_to(kept := real(folder.kept)))
     if latest < 2 or (top := next(tops, None)) is None:

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from tpusystem.remote.frames import CHUNK_BYTES, WINDOW, Kind, Stream, write_all
+from tpusystem.remote.frames import CHUNK_BYTES, WINDOW, FrameKind, Stream, write_all
 from tpusystem.remote.places import Place
 from tpusystem.remote.requests import Request
 
@@ -24,7 +24,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _LAST_READS = 64
 
 
-def set_apart() -> Callable[[], None]:
+def fork_apart_from_run() -> Callable[[], None]:
     """Forks a child that can outlive the exec. In that child, returns the function that ends the exec."""
     libc = ctypes.CDLL(None)
     libc.prctl(_PR_SET_NAME, PROCESS_NAME, 0, 0, 0)
@@ -60,11 +60,14 @@ class Command:
         if request.terminal is not None:
             self._input, slave = os.openpty()
             fcntl.ioctl(self._input, termios.TIOCSWINSZ, WINDOW.pack(*request.window))
-            theirs, self._outputs = (slave, slave, slave), {self._input: Kind.DATA}
+            theirs, self._outputs = (slave, slave, slave), {self._input: FrameKind.DATA}
             variables = variables | {"TERM": request.terminal}
         else:
             (stdin, self._input), (out, stdout), (err, stderr) = os.pipe(), os.pipe(), os.pipe()
-            theirs, self._outputs = (stdin, stdout, stderr), {out: Kind.DATA, err: Kind.ERROR_OUTPUT}
+            theirs, self._outputs = (
+                (stdin, stdout, stderr),
+                {out: FrameKind.DATA, err: FrameKind.ERROR_OUTPUT},
+            )
         self._process = subprocess.Popen(
             request.command or [shutil.which("bash", path=variables.get("PATH")) or "sh"],
             cwd=place.directory(),
@@ -94,14 +97,14 @@ class Command:
             for _ in range(_LAST_READS):
                 self._copy(select.select(list(self._outputs), [], [], 0)[0], self._stream.send)
             code = self._process.returncode
-            self._stream.tell(exit_code=code if code >= 0 else 128 - code)
+            self._stream.send_message(exit_code=code if code >= 0 else 128 - code)
         # A process in the background would die of writing to a pipe that nobody reads.
         while self._outputs:
             self._copy(select.select(list(self._outputs), [], [])[0], lambda *_: None)
         for thread in threads:
             thread.join()
 
-    def _copy(self, ready: list[int], send: Callable[[Kind, bytes], None]) -> None:
+    def _copy(self, ready: list[int], send: Callable[[FrameKind, bytes], None]) -> None:
         for descriptor in ready:
             data = b""
             with suppress(OSError):  # A terminal has no end of file, only an error.
@@ -125,9 +128,9 @@ class Command:
             while True:
                 kind, data = self._stream.receive()
                 with suppress(OSError):  # The command may have closed its input.
-                    if kind is Kind.WINDOW:
+                    if kind is FrameKind.WINDOW:
                         fcntl.ioctl(self._input, termios.TIOCSWINSZ, data)
-                    elif kind is Kind.DATA and is_open:
+                    elif kind is FrameKind.DATA and is_open:
                         write_all(self._input, data)
                     elif self._has_terminal:
                         write_all(self._input, b"\x04")

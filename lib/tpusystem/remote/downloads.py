@@ -11,7 +11,7 @@ from tpusystem.remote import attempts, mirrored, receipts
 from tpusystem.remote.frames import Refusal, Stream
 from tpusystem.remote.places import Place
 from tpusystem.remote.requests import Action, Request
-from tpusystem.remote.run_files import RunFiles, Source, real
+from tpusystem.remote.run_files import FileSource, RunFiles, real
 from tpusystem.remote.sender import Sender, WorkerFiles
 
 _MOST_NAMED = 100
@@ -24,21 +24,21 @@ class Download:
         self._work = work
         self._place = Place(work, request)
         self._files = self._place.run_files
-        self._found: list[tuple[RunFiles, Source]] = []
+        self._found: list[tuple[RunFiles, FileSource]] = []
         present: dict[str, str] = {}
         if request.action is Action.DOWNLOAD:
             self._found += ((self._files, source) for source in self._place.sources(request.path))
-            stream.tell(accepted=True)
+            stream.send_message(accepted=True)
         else:
-            stream.tell(accepted=True)
+            stream.send_message(accepted=True)
             others: dict[str, list[str]] = {}
             if request.action is Action.GATHER:
                 others = self._find_others()
             else:
                 self._find_own()
             # A client that wants none of these files hangs up.
-            stream.tell(has_files=bool(self._found), is_lost=self._is_lost(), **others)
-            while batch := stream.message():
+            stream.send_message(has_files=bool(self._found), is_lost=self._is_lost(), **others)
+            while batch := stream.receive_message():
                 present |= batch["present"]
         parts = [
             WorkerFiles(
@@ -51,14 +51,14 @@ class Download:
         self._sender = Sender(parts, present)
 
     def send(self) -> None:
-        self._sender.send(self._stream, lambda text: self._stream.tell(warning=text))
+        self._sender.send(self._stream, lambda text: self._stream.send_message(warning=text))
         self._warn_of_earlier_attempts()
         for files, source in self._found:
             if gaps := files.gaps(source):
                 raise Refusal(gaps)
         differing = self._sender.differing
         most = max(_MOST_NAMED // max(len(differing), 1), 1)
-        self._stream.tell(
+        self._stream.send_message(
             done=True,
             versions={worker: names[:most] for worker, names in differing.items()},
             is_all_output=all(files.is_output(source.path) for files, source in self._found),
@@ -76,10 +76,12 @@ class Download:
                 held = receipts.held_files(self._work, folder)
                 unfetched = receipts.size_of(receipts.unfetched(folder, held.items()))
         except OSError as error:
-            self._stream.tell(unfetched=1, warning=f"The pod could not note the download: {error.strerror}.")
+            self._stream.send_message(
+                unfetched=1, warning=f"The pod could not note the download: {error.strerror}."
+            )
             return
         self._place.leave()
-        self._stream.tell(unfetched=unfetched)
+        self._stream.send_message(unfetched=unfetched)
 
     def _find_own(self) -> None:
         path, files = self._request.path, self._files
@@ -133,7 +135,7 @@ class Download:
                 by_attempt[attempt].add(path)
         for attempt, paths in sorted(by_attempt.items()):
             verb, them = ("are", "them") if len(paths) > 1 else ("is", "it")
-            self._stream.tell(
+            self._stream.send_message(
                 warning=f"{listed(sorted(paths))} {verb} from attempt {attempt} of {self._request.run}. "
                 f"Attempt {latest}, the latest, did not write {them}."
             )

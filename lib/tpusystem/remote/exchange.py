@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from tpusystem.remote.frames import CHUNK_BYTES, Kind, Stream, read_message
+from tpusystem.remote.frames import CHUNK_BYTES, FrameKind, Stream, read_message
 from tpusystem.remote.packets import Packet
 
 _NUMBER = struct.Struct("!Q")
@@ -59,9 +59,9 @@ class Exchange:
         while True:
             kind, data = stream.receive()
             with self._changed:
-                if kind is Kind.DATA:
+                if kind is FrameKind.DATA:
                     chunks.append(data)
-                elif kind is Kind.MESSAGE:
+                elif kind is FrameKind.MESSAGE:
                     self._forget_through(read_message(data)["taken"])
                 else:
                     if _NUMBER.unpack_from(data)[0] == self._received + 1:
@@ -91,7 +91,7 @@ class Exchange:
                     sent += 1
                     _send_numbered(stream, sent, data)
                 if confirmed < taken:
-                    stream.tell(taken=(confirmed := taken))
+                    stream.send_message(taken=(confirmed := taken))
 
     def _all_there_is(self) -> tuple[int, int]:
         return self._taken_there + len(self._backlog), self._taken_here
@@ -100,5 +100,5 @@ class Exchange:
 def _send_numbered(stream: Stream, number: int, data: bytes) -> None:
     last = len(data) // CHUNK_BYTES * CHUNK_BYTES
     for start in range(0, last, CHUNK_BYTES):
-        stream.send(Kind.DATA, data[start : start + CHUNK_BYTES])
-    stream.send(Kind.END, _NUMBER.pack(number) + data[last:])
+        stream.send(FrameKind.DATA, data[start : start + CHUNK_BYTES])
+    stream.send(FrameKind.END, _NUMBER.pack(number) + data[last:])

@@ -26,7 +26,7 @@ WINDOW = struct.Struct("HHxxxx")
 """Rows and columns, as the terminal driver takes them."""
 
 
-class Kind(IntEnum):
+class FrameKind(IntEnum):
     DATA = 0
     ERROR_OUTPUT = 1
     END = 2
@@ -44,7 +44,7 @@ class Refusal(Exception):
         self.is_missing = is_missing
 
 
-def frame(kind: Kind, data: bytes = b"") -> bytes:
+def frame(kind: FrameKind, data: bytes = b"") -> bytes:
     return HEADER.pack(kind, len(data)) + data
 
 
@@ -61,23 +61,23 @@ class Stream(ABC):
     @abstractmethod
     def _write(self, data: bytes) -> None: ...
 
-    def send(self, kind: Kind, data: bytes = b"") -> None:
+    def send(self, kind: FrameKind, data: bytes = b"") -> None:
         with self._sending:
             self._write(frame(kind, data))
 
-    def tell(self, **message: Any) -> None:
-        self.send(Kind.MESSAGE, json.dumps(message).encode())
+    def send_message(self, **message: Any) -> None:
+        self.send(FrameKind.MESSAGE, json.dumps(message).encode())
 
-    def receive(self) -> tuple[Kind, bytes]:
+    def receive(self) -> tuple[FrameKind, bytes]:
         while True:
             kind, size = HEADER.unpack(self._take(HEADER.size))
-            if kind > max(Kind) or size > LARGEST_FRAME:
+            if kind > max(FrameKind) or size > LARGEST_FRAME:
                 raise Refusal(NOT_OUR_PROTOCOL)
             data = self._take(size)
-            if kind != Kind.PING:
-                return Kind(kind), data
+            if kind != FrameKind.PING:
+                return FrameKind(kind), data
 
-    def message(self) -> dict[str, Any]:
+    def receive_message(self) -> dict[str, Any]:
         return read_message(self.receive()[1])
 
     def _take(self, size: int) -> bytes:

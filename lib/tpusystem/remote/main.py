@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from tpusystem.model import wire
 from tpusystem.remote import commands, profiles, sessions, transfer
 from tpusystem.remote.downloads import Download
-from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, StandardStream, Stream, frame
+from tpusystem.remote.frames import CHUNK_BYTES, FrameKind, Refusal, StandardStream, Stream, frame
 from tpusystem.remote.logs import StoredLog
 from tpusystem.remote.places import (
     ASK_FOR_CONSOLE,
@@ -36,10 +36,10 @@ def main() -> None:
             _ACTIONS[request.action](stream, request, Path(wire.WORK))
             return
         except Refusal as refusal:
-            stream.tell(refusal=str(refusal), is_missing=refusal.is_missing)
+            stream.send_message(refusal=str(refusal), is_missing=refusal.is_missing)
         except OSError as error:
             subject = f"cannot use {error.filename}" if error.filename else "failed"
-            stream.tell(refusal=f"{subject}: {error.strerror or error}")
+            stream.send_message(refusal=f"{subject}: {error.strerror or error}")
         _await_hangup(stream)
 
 
@@ -56,7 +56,7 @@ def _await_hangup(stream: Stream, on_message: Callable[[], None] = lambda: None)
     """Exits the process when the client hangs up, because another thread may be stuck in a write."""
     with suppress(EOFError):
         while True:
-            if stream.receive()[0] is Kind.MESSAGE:
+            if stream.receive()[0] is FrameKind.MESSAGE:
                 on_message()
     os._exit(0)
 
@@ -69,22 +69,22 @@ def _while_listening(
     try:
         send()
     except Refusal as refusal:
-        stream.tell(refusal=str(refusal), is_missing=refusal.is_missing)
+        stream.send_message(refusal=str(refusal), is_missing=refusal.is_missing)
     except OSError as error:
-        stream.tell(refusal=f"cannot read {error.filename or 'it'}: {error.strerror}")
+        stream.send_message(refusal=f"cannot read {error.filename or 'it'}: {error.strerror}")
     listener.join()
 
 
 def _exec(stream: Stream, request: Request, work: Path) -> None:
-    end_the_exec = commands.set_apart()
+    end_the_exec = commands.fork_apart_from_run()
     place = Place(work, request)
     try:
         command = commands.Command(stream, request, place)
     except OSError as error:
-        stream.tell(accepted=True)
-        stream.send(Kind.ERROR_OUTPUT, os.fsencode(f"{error.filename}: {error.strerror}\n"))
+        stream.send_message(accepted=True)
+        stream.send(FrameKind.ERROR_OUTPUT, os.fsencode(f"{error.filename}: {error.strerror}\n"))
         # These are the codes that a shell would give.
-        stream.tell(exit_code=127 if isinstance(error, FileNotFoundError) else 126)
+        stream.send_message(exit_code=127 if isinstance(error, FileNotFoundError) else 126)
         _await_hangup(stream)
         return
 
@@ -93,7 +93,7 @@ def _exec(stream: Stream, request: Request, work: Path) -> None:
         end_the_exec()
 
     with suppress(EOFError):
-        stream.tell(accepted=True)
+        stream.send_message(accepted=True)
     command.serve(on_hangup)
 
 
@@ -105,12 +105,12 @@ def _download(stream: Stream, request: Request, work: Path) -> None:
 def _upload(stream: Stream, request: Request, work: Path) -> None:
     place = Place(work, request)
     destination = place.destination(request.path)
-    stream.tell(accepted=True)
+    stream.send_message(accepted=True)
     warnings: list[str] = []
     receiver = transfer.Receiver(stream, lambda *_: None, warnings.append)
     written = receiver.receive(destination, PurePosixPath(request.name).name, request.path.endswith("/"))
     warnings += (transfer.describe_left_out(*link) for link in receiver.left_out.items())
-    stream.tell(written=os.fspath(written), warnings=warnings[:100])
+    stream.send_message(written=os.fspath(written), warnings=warnings[:100])
     _await_hangup(stream)
 
 
@@ -120,14 +120,14 @@ def _log(stream: Stream, request: Request, work: Path) -> None:
     log = StoredLog(folders, request.run, request.attempt, request.offset)
     if not (request.follow or log.exists()):
         raise Refusal("has no log of that attempt", is_missing=True)
-    stream.tell(accepted=True)
+    stream.send_message(accepted=True)
 
     def send() -> None:
         while True:
             for lines in log.read():
-                stream.send(Kind.DATA, lines)
+                stream.send(FrameKind.DATA, lines)
             if not request.follow:
-                stream.send(Kind.END)
+                stream.send(FrameKind.END)
                 return
             time.sleep(_FOLLOW_SECONDS)
 
@@ -153,9 +153,9 @@ def _debug(stream: Stream, _: Request, work: Path) -> None:
 
 def _profile(stream: Stream, request: Request, work: Path) -> None:
     process = profiles.main_process(request, work)
-    stream.tell(accepted=True)
+    stream.send_message(accepted=True)
     # The client says this to all workers at once.
-    seconds = stream.message()["seconds"]
+    seconds = stream.receive_message()["seconds"]
     _while_listening(stream, lambda: process.send_trace(stream, seconds))
 
 
@@ -170,21 +170,23 @@ def _tunnel(stream: Stream, request: Request, _: Path) -> None:
     _relay(stream, server)
 
 
-def _relay(stream: Stream, peer: socket.socket, forward: Callable[[Kind, bytes], None] | None = None) -> None:
-    def as_plain_bytes(kind: Kind, data: bytes) -> None:
-        if kind is Kind.DATA:
+def _relay(
+    stream: Stream, peer: socket.socket, forward: Callable[[FrameKind, bytes], None] | None = None
+) -> None:
+    def as_plain_bytes(kind: FrameKind, data: bytes) -> None:
+        if kind is FrameKind.DATA:
             peer.sendall(data)
-        elif kind is Kind.END:
+        elif kind is FrameKind.END:
             peer.shutdown(socket.SHUT_WR)
 
     def send_output() -> None:
         with suppress(EOFError):
             with suppress(ConnectionError):
                 while data := peer.recv(CHUNK_BYTES):
-                    stream.send(Kind.DATA, data)
-            stream.send(Kind.END)
+                    stream.send(FrameKind.DATA, data)
+            stream.send(FrameKind.END)
 
-    stream.tell(accepted=True)
+    stream.send_message(accepted=True)
     threading.Thread(target=send_output, daemon=True).start()
     while True:
         received = stream.receive()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tpusystem.model import run_folders
 from tpusystem.model.run_folders import RunFolder
-from tpusystem.remote.run_files import NEVER, RunFiles, Source, real
+from tpusystem.remote.run_files import NEVER, FileSource, RunFiles, real
 
 
 class Mirrored:
@@ -35,7 +35,7 @@ class Mirrored:
         is_a_link_out = not copy.is_relative_to(real(self.folder.path))
         return is_a_link_out or not live.is_relative_to(self._files)
 
-    def find(self, path: str) -> Source | None:
+    def find(self, path: str) -> FileSource | None:
         own = real(self.folder.own)
         return next((one for one in self.run_files.find_all(path) if one.path.is_relative_to(own)), None)
 

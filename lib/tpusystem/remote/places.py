@@ -13,7 +13,7 @@ from typing import Any
 from tpusystem.model import environment, run_folders
 from tpusystem.remote.frames import Refusal
 from tpusystem.remote.requests import Action, Request
-from tpusystem.remote.run_files import RunFiles, Source, real
+from tpusystem.remote.run_files import FileSource, RunFiles, real
 
 ASK_FOR_PLACE = b"place\n"
 ASK_FOR_KEPT_FILES = b"files\n"
@@ -155,12 +155,12 @@ class Place:
         """The run's folder on this pod's disk."""
         return self._folders[0] if self._folders else None
 
-    def sources(self, path: str) -> list[Source]:
+    def sources(self, path: str) -> list[FileSource]:
         """What a download sends."""
         if not self._run:
             if not (found := real(Path(path))).exists():
                 raise Refusal(f"has no {path}", is_missing=True)
-            return [Source(found)]
+            return [FileSource(found)]
         if sources := self.run_files.find_all(path):
             return sources
         raise Refusal(f"has no {path or 'output folder'}{self.run_files.why_missing(path)}", is_missing=True)

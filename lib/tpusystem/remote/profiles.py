@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from tpusystem.remote.frames import CHUNK_BYTES, Kind, Refusal, Stream, read_message
+from tpusystem.remote.frames import CHUNK_BYTES, FrameKind, Refusal, Stream, read_message
 from tpusystem.remote.places import ASK_FOR_PLACE, ask_agent, connections_for
 from tpusystem.remote.requests import Action, Request
 
@@ -18,7 +18,7 @@ _ENDED = "ended before its trace was complete"
 
 
 @dataclass(frozen=True)
-class Process:
+class TraceableProcess:
     socket: socket.socket
     answers: BinaryIO
     greeting: dict[str, Any]
@@ -32,17 +32,17 @@ class Process:
             line = b""
         if not line:
             raise Refusal(_ENDED)
-        stream.tell(**(outcome := read_message(line)))
+        stream.send_message(**(outcome := read_message(line)))
         left = outcome["size"]
         while left and (chunk := self.answers.read(min(left, CHUNK_BYTES))):
-            stream.send(Kind.DATA, chunk)
+            stream.send(FrameKind.DATA, chunk)
             left -= len(chunk)
         if left:
             raise Refusal(_ENDED)
-        stream.send(Kind.END)
+        stream.send(FrameKind.END)
 
 
-def main_process(request: Request, work: Path) -> Process:
+def main_process(request: Request, work: Path) -> TraceableProcess:
     """The one that has joined the other hosts, or else the oldest. A data loader may use JAX too."""
     agent, latest = ask_agent(work, ASK_FOR_PLACE)
     agent.close()
@@ -59,13 +59,13 @@ def main_process(request: Request, work: Path) -> Process:
     return found
 
 
-def _processes(latest: dict[str, Any]) -> Iterator[Process]:
+def _processes(latest: dict[str, Any]) -> Iterator[TraceableProcess]:
     for process in connections_for(Action.PROFILE, latest):
         process.settimeout(_ANSWER_SECONDS)
         try:
             answers = process.makefile("rb")
             if line := answers.readline():
-                yield Process(process, answers, json.loads(line))
+                yield TraceableProcess(process, answers, json.loads(line))
         except TimeoutError:
             raise Refusal(
                 f"has a process that has not answered for {_ANSWER_SECONDS} s: it is stopped, or holds "

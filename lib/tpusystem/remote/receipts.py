@@ -7,14 +7,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from tpusystem.model.run_folders import RunFolder
-from tpusystem.remote.run_files import RunFiles, Source, real
+from tpusystem.remote.run_files import FileSource, RunFiles, real
 
 File = tuple[Path, os.stat_result]
 
 
 def held_files(work: Path, folder: RunFolder) -> dict[Path, os.stat_result]:
     """The output folder on the pod's disk, and whatever else is to be downloaded."""
-    sources = [Source(real(folder.output)), *(source for _, source in RunFiles(work, [folder]).downloads())]
+    sources = [
+        FileSource(real(folder.output)),
+        *(source for _, source in RunFiles(work, [folder]).downloads()),
+    ]
     return {path: status for source in sources for path, status in source.files()}
 
 

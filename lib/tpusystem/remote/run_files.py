@@ -28,7 +28,7 @@ class Written:
 
 
 @dataclass(frozen=True)
-class Source:
+class FileSource:
     """A file, or a folder of which only what changed between two times counts."""
 
     path: Path
@@ -81,11 +81,11 @@ class RunFiles:
             with suppress(FileNotFoundError, ValueError):
                 self.written = wire.decode(Written, json.loads(folder.written.read_bytes()))
 
-    def find(self, path: str) -> Source | None:
+    def find(self, path: str) -> FileSource | None:
         """A relative path is looked for among what the run wrote where it ran, and then in its outputs."""
-        return next(filter(Source.exists, self._candidates(path)), None)
+        return next(filter(FileSource.exists, self._candidates(path)), None)
 
-    def find_all(self, path: str) -> list[Source]:
+    def find_all(self, path: str) -> list[FileSource]:
         """Returns what `find` does, and also the same path in the output folder if both places have it."""
         if (first := self.find(path)) is None:
             return []
@@ -106,7 +106,7 @@ class RunFiles:
             places = [real(link)]
         return next((place for place in places if place.is_file() and self._has_written(place)), None)
 
-    def downloads(self) -> Iterator[tuple[int, Source]]:
+    def downloads(self) -> Iterator[tuple[int, FileSource]]:
         """The paths to download that are not in the output folder, each with its place in the list."""
         for index, path in enumerate(self.written.download):
             if (source := self.find(path)) and not self.is_output(source.path):
@@ -124,12 +124,12 @@ class RunFiles:
         """Where the run's own process found the path."""
         return self.working_dir and Path(os.path.normpath(self.working_dir / path))
 
-    def in_place(self, live: Path, since: int, until: int | None = None) -> Source:
+    def in_place(self, live: Path, since: int, until: int | None = None) -> FileSource:
         """Selects by time what the run wrote under a path that others write to as well, such as `/`."""
         ours = (self._files.parent, *(folder.path.parent for folder in self.folders))
-        return Source(real(live), since, until, frozenset(map(real, (*_SYSTEM_FOLDERS, *ours))))
+        return FileSource(real(live), since, until, frozenset(map(real, (*_SYSTEM_FOLDERS, *ours))))
 
-    def gaps(self, source: Source) -> str | None:
+    def gaps(self, source: FileSource) -> str | None:
         """Says what a copy of it would lack. Completes a sentence that begins with the worker's name."""
         if left_out := self._left_out(source.path):
             return f"no longer has {listed(left_out)}, which was too large to keep"
@@ -169,17 +169,17 @@ class RunFiles:
         tops = (top for folder in self.folders for top in (folder.output, folder.kept, folder.outside))
         return any(file.is_relative_to(real(top)) for top in tops)
 
-    def _candidates(self, path: str) -> Iterator[Source]:
+    def _candidates(self, path: str) -> Iterator[FileSource]:
         is_absolute = PurePosixPath(path).is_absolute()
         if is_absolute and path not in self.written.download:
-            yield Source(real(Path(path)))
+            yield FileSource(real(Path(path)))
             return
         if path and (live := self.live(path)):
             yield from self._where_it_ran(live)
         if not is_absolute:
             yield self._through_links(self.folders[-1].output / path)
 
-    def _where_it_ran(self, live: Path) -> Iterator[Source]:
+    def _where_it_ran(self, live: Path) -> Iterator[FileSource]:
         written = self.written
         if self._is_running:
             yield self.in_place(live, written.since)
@@ -188,13 +188,13 @@ class RunFiles:
         if not (self._is_running or live.is_relative_to(self._files)):
             yield self.in_place(live, written.since, None if self._is_latest else written.until)
 
-    def _through_links(self, path: Path) -> Source:
+    def _through_links(self, path: Path) -> FileSource:
         """A link into the run's own folder means that folder as the run left it."""
         target, files = real(path), real(self._files)
         if target.is_relative_to(files) and not self._is_running:
             kept = [real(folder.kept / target.relative_to(files)) for folder in self.folders]
-            return Source(next(filter(Path.exists, kept), kept[0]))
-        return Source(target)
+            return FileSource(next(filter(Path.exists, kept), kept[0]))
+        return FileSource(target)
 
     def _left_out(self, source: Path) -> list[str]:
         found = []

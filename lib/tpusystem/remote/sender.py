@@ -11,7 +11,7 @@ from pathlib import Path
 from tpusystem.remote import transfer
 from tpusystem.remote.frames import CHUNK_BYTES, Stream
 from tpusystem.remote.receipts import File
-from tpusystem.remote.run_files import Source
+from tpusystem.remote.run_files import FileSource
 from tpusystem.remote.transfer import CopyEntry
 
 
@@ -20,7 +20,7 @@ class WorkerFiles:
     """What one worker has in one place."""
 
     worker: str
-    source: Source
+    source: FileSource
     linked_file: Callable[[Path], Path | None] = lambda _: None
     """Gives the file to send in place of a link that leads out of the copy."""
 

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from tpusystem.remote.frames import PING_SECONDS, Kind, Refusal, SocketStream, Stream
+from tpusystem.remote.frames import PING_SECONDS, FrameKind, Refusal, SocketStream, Stream
 from tpusystem.remote.places import ASK_FOR_SESSION, ask_agent, connections_for
 from tpusystem.remote.requests import Action, Request
 
@@ -17,7 +17,7 @@ _PAUSE_SECONDS = 0.02
 
 def bridge(stream: Stream, request: Request, work: Path) -> None:
     agent, hub = _wait_for_the_hub(request, work)
-    stream.tell(accepted=True)
+    stream.send_message(accepted=True)
     threading.Thread(target=_send_output, args=(hub, stream), daemon=True).start()
     threading.Thread(target=_ping, args=(stream,), daemon=True).start()
     with agent, suppress(EOFError):
@@ -48,7 +48,7 @@ def _send_output(hub: Stream, stream: Stream) -> None:
         while True:
             stream.send(*hub.receive())
     with suppress(EOFError):
-        stream.tell(refusal="has left the session", is_missing=True)
+        stream.send_message(refusal="has left the session", is_missing=True)
 
 
 def _ping(stream: Stream) -> None:
@@ -56,4 +56,4 @@ def _ping(stream: Stream) -> None:
     with suppress(EOFError):
         while True:
             time.sleep(PING_SECONDS)
-            stream.send(Kind.PING)
+            stream.send(FrameKind.PING)

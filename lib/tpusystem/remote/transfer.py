@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from tpusystem.model.errors import listed, quoted
-from tpusystem.remote.frames import CHUNK_BYTES, NOT_OUR_PROTOCOL, Kind, Refusal, Stream, read_message
+from tpusystem.remote.frames import CHUNK_BYTES, NOT_OUR_PROTOCOL, FrameKind, Refusal, Stream, read_message
 
 Progress = Callable[[int, int], None]
 """Is called with the bytes so far, and the total."""
@@ -73,7 +73,7 @@ def size_of(entries: Iterable[CopyEntry]) -> int:
 
 def send(stream: Stream, source: Path, progress: Progress, warn: Callable[[str], None]) -> None:
     send_entries(stream, entries_of(source), size_of(entries_of(source)), source.is_dir(), progress, warn)
-    stream.tell(done=True)
+    stream.send_message(done=True)
 
 
 def send_entries(
@@ -84,23 +84,23 @@ def send_entries(
     progress: Progress,
     warn: Callable[[str], None],
 ) -> None:
-    stream.tell(total=total, is_folder=is_folder)
+    stream.send_message(total=total, is_folder=is_folder)
     sent, removed = 0, []
     for name, path, status, top in entries:
         try:
             if stat.S_ISDIR(status.st_mode):
-                stream.tell(folder=name)
+                stream.send_message(folder=name)
             elif not is_file_or_link(status):
                 warn(f"{path} was left out: it is neither a file, a folder nor a link.")
             elif stat.S_ISLNK(status.st_mode):
-                stream.tell(link=name, to=link_target(path, top))
+                stream.send_message(link=name, to=link_target(path, top))
             else:
                 with path.open("rb", buffering=0) as file:
-                    stream.tell(file=name, mode=status.st_mode, modified=status.st_mtime_ns)
+                    stream.send_message(file=name, mode=status.st_mode, modified=status.st_mtime_ns)
                     while chunk := file.read(CHUNK_BYTES):
-                        stream.send(Kind.DATA, chunk)
+                        stream.send(FrameKind.DATA, chunk)
                         progress(sent := sent + len(chunk), total)
-                stream.send(Kind.END)
+                stream.send(FrameKind.END)
         except FileNotFoundError:
             removed.append(name)
     if removed:
@@ -162,7 +162,7 @@ class Receiver:
         return target
 
     def _message(self) -> dict[str, Any]:
-        while "warning" in (message := self._stream.message()):
+        while "warning" in (message := self._stream.receive_message()):
             self._warn(str(message["warning"]))
         return message
 
@@ -173,10 +173,10 @@ class Receiver:
         try:
             permissions = mode & 0o777 | stat.S_IRUSR | stat.S_IWUSR
             with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, permissions), "wb") as file:
-                while (received := self._stream.receive())[0] is Kind.DATA:
+                while (received := self._stream.receive())[0] is FrameKind.DATA:
                     self._received += file.write(received[1])
                     self._progress(self._received, self._total)
-            if received[0] is not Kind.END:
+            if received[0] is not FrameKind.END:
                 raise Refusal(f"sent {quoted(read_message(received[1]))} in the middle of a file")
             with suppress(PermissionError):
                 os.utime(partial, ns=(modified, modified))

@@ -52,7 +52,7 @@ class Endpoint:
     def application(self) -> web.Application:
         application = web.Application(handler_args={"read_bufsize": wire.REPORT_BYTES // 2})
         application.router.add_post(wire.REPORT_PATH, self._report)
-        application.router.add_get(wire.PIECE_PATH.replace("{digest}", "{digest:[0-9a-f]{64}}"), self._chunk)
+        application.router.add_get(wire.CHUNK_PATH.replace("{digest}", "{digest:[0-9a-f]{64}}"), self._chunk)
         return application
 
     async def serve(self, host: str, port: int, tls: ssl.SSLContext) -> None:

@@ -7,7 +7,7 @@ from collections import deque
 
 from tpusystem.api.common import API_VERSION, Json, rfc3339
 from tpusystem.model import labels
-from tpusystem_operator.decisions.state.decision import Event
+from tpusystem_operator.decisions.state.decision import NewEvent
 from tpusystem_operator.kube.client import FIELD_MANAGER, ApiError, Kube
 from tpusystem_operator.kube.resources import EVENTS
 
@@ -23,7 +23,7 @@ class Events:
         self._backlogs: dict[str, deque[Json]] = {}
         self._posters: set[asyncio.Task[None]] = set()
 
-    def add(self, event: Event) -> None:
+    def add(self, event: NewEvent) -> None:
         about, kind, now = event.about.metadata, type(event.about).__name__, rfc3339(time.time())
         fields = {
             "kind": kind,

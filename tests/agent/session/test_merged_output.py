@@ -11,12 +11,12 @@ def shown(*writes):
 
 
 @given(st.lists(st.text("ab\n", max_size=5), max_size=8), st.randoms())
-def test_what_all_hosts_print_is_shown_once_in_any_order_of_arrival(pieces, random):
-    turns = [process for process in range(3) for _ in pieces]
+def test_what_all_hosts_print_is_shown_once_in_any_order_of_arrival(fragments, random):
+    turns = [process for process in range(3) for _ in fragments]
     random.shuffle(turns)
-    left = {process: iter(pieces) for process in range(3)}
+    left = {process: iter(fragments) for process in range(3)}
 
-    assert shown(*((process, next(left[process])) for process in turns)) == "".join(pieces)
+    assert shown(*((process, next(left[process])) for process in turns)) == "".join(fragments)
 
 
 def test_hosts_that_differ_alike_share_a_label_and_repeats_are_kept():

@@ -16,7 +16,7 @@ import tpusystem
 from tests.versions.tls_server import TLSServer
 from tpusystem.client.errors import Forbidden, Unreachable
 from tpusystem.client.pod_exec.channel import Channel
-from tpusystem.remote.frames import Kind, frame
+from tpusystem.remote.frames import FrameKind, frame
 
 NAME = "api.invalid"
 
@@ -153,9 +153,9 @@ def test_a_long_frame_goes_whole_to_standard_input_in_several_messages(cluster):
     websocket, data, echoed = cluster.open(), os.urandom(100_000), []
 
     with Channel(websocket, "Worker 0") as channel:
-        channel.send(Kind.DATA, data)
-        while sum(len(message) - 1 for message in echoed) < len(frame(Kind.DATA, data)):
+        channel.send(FrameKind.DATA, data)
+        while sum(len(message) - 1 for message in echoed) < len(frame(FrameKind.DATA, data)):
             echoed += websocket.receive()
 
     assert len(echoed) > 1 and {message[0] for message in echoed} == {0}
-    assert b"".join(message[1:] for message in echoed) == frame(Kind.DATA, data)
+    assert b"".join(message[1:] for message in echoed) == frame(FrameKind.DATA, data)

@@ -27,7 +27,7 @@ class FakeChannel(SocketStream):
         self._pod = threading.Thread(target=self._serve, args=(theirs, request, work))
         self._pod.start()
         try:
-            self.message()
+            self.receive_message()
         except Refusal as error:
             self.__exit__(None, error, None)
 
@@ -37,10 +37,10 @@ class FakeChannel(SocketStream):
         with connected, suppress(EOFError):
             try:
                 (download := Download(stream, request, work)).send()
-                stream.message()
+                stream.receive_message()
                 download.note_receipt()
             except Refusal as refusal:
-                stream.tell(refusal=str(refusal), is_missing=refusal.is_missing)
+                stream.send_message(refusal=str(refusal), is_missing=refusal.is_missing)
 
     def close(self):
         self.hang_up()

@@ -3,7 +3,7 @@ import sys
 
 from tpusystem.client.pod_exec import remote_code
 from tpusystem.model import wire
-from tpusystem.remote.frames import Kind, frame
+from tpusystem.remote.frames import FrameKind, frame
 from tpusystem.remote.requests import Action, Request
 
 
@@ -14,10 +14,10 @@ def test_the_code_that_the_client_sends_is_all_that_a_download_needs(tmp_path, m
     command = remote_code.with_the_clients_code(sys.executable, request)
 
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as pod:
-        pod.stdin.write(remote_code.zipped() + frame(Kind.PING))
+        pod.stdin.write(remote_code.zipped() + frame(FrameKind.PING))
         pod.stdin.flush()
         output = b""
         while b'"done"' not in output and (more := pod.stdout.read1()):
             output += more
 
-    assert frame(Kind.DATA, b"content") in output
+    assert frame(FrameKind.DATA, b"content") in output

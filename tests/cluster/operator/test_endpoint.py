@@ -89,7 +89,7 @@ def test_a_pod_with_a_forged_owner_is_given_nothing(caller, tenant, name):
 
     def fetch(pod, token):
         connection = caller.connect()
-        path = wire.PIECE_PATH.format(pod=pod["uid"], digest=digest)
+        path = wire.CHUNK_PATH.format(pod=pod["uid"], digest=digest)
         connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
         return connection.getresponse().status
 

@@ -26,7 +26,7 @@ async def ask(world, method, path, body=None):
 def test_an_agent_whose_system_is_gone_gets_no_code():
     world, pod = without_its_system()
 
-    assert asyncio.run(ask(world, "GET", wire.PIECE_PATH.format(pod=pod, digest="0" * 64))) == 403
+    assert asyncio.run(ask(world, "GET", wire.CHUNK_PATH.format(pod=pod, digest="0" * 64))) == 403
 
 
 def test_its_reports_are_held_like_any_other_so_that_it_does_not_dial_again_and_again(monkeypatch):

@@ -33,7 +33,7 @@ _was_started_as_a_worker = _is_inline and any(
 )
 
 
-class _Progress:
+class _ExitProgress:
     """A forked child starts with a new one."""
 
     def __init__(self) -> None:
@@ -45,7 +45,7 @@ class _Progress:
         self.status = 0
 
 
-_progress = _Progress()
+_progress = _ExitProgress()
 
 
 def install() -> None:
@@ -125,10 +125,10 @@ def note_end() -> None:
     note_stage(events.ENDED)
 
 
-def _own() -> _Progress:
+def _own() -> _ExitProgress:
     global _progress
     if _progress.pid != os.getpid():
-        _progress = _Progress()
+        _progress = _ExitProgress()
     return _progress
 
 

@@ -47,10 +47,10 @@ def assume_polling() -> None:
 
 def find_the_barrier(feature: Feature) -> None:
     feature.before(MAKE_CLIENT, lambda *_, **__: shutdown.watch_system_exit())
-    shutdown.barrier = _ExitBarrier()
+    shutdown.barrier = _JaxExitBarrier()
 
 
-class _ExitBarrier:
+class _JaxExitBarrier:
     def __init__(self) -> None:
         self._state, self._exit_handler = find(DISTRIBUTED_STATE), find("jax._src.api:clean_up")
         for name in ("client", "service", "num_processes"):

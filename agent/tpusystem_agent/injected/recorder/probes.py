@@ -12,7 +12,7 @@ _SMALL_BYTES = 1 << 16
 _MOST_CANDIDATES = 64
 
 
-class Probe:
+class OutputProbe:
     """Picks the output of a computation that is polled: the smallest that the next step does not use up."""
 
     def __init__(self) -> None:

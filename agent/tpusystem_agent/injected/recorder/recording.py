@@ -17,7 +17,7 @@ from typing import Any
 from tpusystem.model.records import MOST_RECENT_LAUNCHES
 from tpusystem_agent.injected.error_text import first_line
 from tpusystem_agent.injected.recorder import thread_dump
-from tpusystem_agent.injected.recorder.probes import Backlog, Call, Probe, output_of
+from tpusystem_agent.injected.recorder.probes import Backlog, Call, OutputProbe, output_of
 from tpusystem_agent.ipc import record_file as file
 from tpusystem_agent.ipc.record_file import (
     ACTIVE_AT,
@@ -43,7 +43,7 @@ class Launchable:
     number: int
     """0 for one that leaves some host out."""
     description: dict[str, Any]
-    probe: Probe = field(default_factory=Probe)
+    probe: OutputProbe = field(default_factory=OutputProbe)
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ class CannotRunWarm(Exception):
     pass
 
 
-class _Refusals:
+class _WarmRefusals:
     def __init__(self, fail: Callable[[Exception], NoReturn]) -> None:
         self._fail = fail
         self._pid = os.getpid()
@@ -57,7 +57,7 @@ def rehearse() -> None:
 
 def prepare(run: RunProgram, fail: Callable[[Exception], NoReturn]) -> Callable[[], None]:
     """Returns what runs the program. `fail` ends the run, if the program turns out to need another start."""
-    command, refusals = python_command(run.command), _Refusals(fail)
+    command, refusals = python_command(run.command), _WarmRefusals(fail)
     # JAX lets this setting be changed after its import, which is done below.
     os.environ[COMPILATION_CACHE] = run.variables[COMPILATION_CACHE]
     in_effect, early = dict(os.environ), EarlyImports(refusals.refuse)

@@ -38,16 +38,18 @@ class ClientSocket:
     def _serve(self, connection: socket.socket) -> None:
         stream = SocketStream(connection)
         with connection, suppress(EOFError, Refusal):
-            digest = hashlib.sha256(str(stream.message().get("key")).encode(errors="replace")).hexdigest()
+            digest = hashlib.sha256(
+                str(stream.receive_message().get("key")).encode(errors="replace")
+            ).hexdigest()
             if not hmac.compare_digest(digest, self._terms.key_digest):
-                stream.tell(refusal="takes cells only from the client that opened the session")
+                stream.send_message(refusal="takes cells only from the client that opened the session")
                 return
             self.first_client_at = min(self.first_client_at, time.monotonic())
             earlier, self._client = self._client, stream
             if earlier:
                 earlier.hang_up()
             try:
-                stream.tell(**self._greeting)
+                stream.send_message(**self._greeting)
                 self._exchange.serve(stream)
             finally:
                 stream.hang_up()

@@ -8,7 +8,7 @@ from pathlib import Path
 from tpusystem.model import small_outputs
 from tpusystem.model.reports import SMALL_OUTPUTS_LIMIT, PackedOutputs
 from tpusystem.remote import receipts
-from tpusystem.remote.run_files import RunFiles, Source, real
+from tpusystem.remote.run_files import FileSource, RunFiles, real
 from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
 
 # The operator holds every worker's report.
@@ -22,7 +22,7 @@ def limit_among(workers: int) -> int:
 def pack(attempt: StoredAttempt, limit: int, has_a_secret: Callable[[bytes], bool]) -> PackedOutputs | None:
     """Also returns None if a file holds a secret: more people may read a run than may reach its pods."""
     work, folder = Path(attempt.work), attempt.folders[0]
-    sources = {small_outputs.OUTPUT: Source(real(folder.output))}
+    sources = {small_outputs.OUTPUT: FileSource(real(folder.output))}
     sources |= {small_outputs.download_name(at): one for at, one in RunFiles(work, [folder]).downloads()}
     named = (
         ((top / path.relative_to(source.path)).as_posix(), (path, status))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from tpusystem.remote.run_files import Source
+from tpusystem.remote.run_files import FileSource
 from tpusystem.remote.transfer import is_file_or_link, link_target, walk
 from tpusystem_agent.local_cache.removal import remove
 
@@ -46,7 +46,7 @@ def keep(folder: Path, since: int, kept: Path) -> None:
                 os.link(path, link)
 
 
-def keep_a_copy(source: Source, copy: Path, most_bytes: int) -> None:
+def keep_a_copy(source: FileSource, copy: Path, most_bytes: int) -> None:
     """Copies from a place that all runs share, where the next run may write over the same file."""
     remove(copy)
     files = list(source.files())

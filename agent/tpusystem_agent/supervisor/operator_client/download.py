@@ -31,7 +31,7 @@ class Downloader:
         """Keeps trying while the operator is away or busy. Raises `LookupError` for a missing chunk."""
         while True:
             try:
-                response = await self._get(wire.PIECE_PATH.format(pod=self._pod_uid, digest=digest))
+                response = await self._get(wire.CHUNK_PATH.format(pod=self._pod_uid, digest=digest))
                 if response.status == HTTPStatus.OK and archive.digest_of(response.body) == digest:
                     self._retries.reset()
                     return response.body

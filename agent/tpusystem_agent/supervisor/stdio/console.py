@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from tpusystem.remote.commands import take_the_terminal
-from tpusystem.remote.frames import CHUNK_BYTES, HEADER, Kind
+from tpusystem.remote.frames import CHUNK_BYTES, HEADER, FrameKind
 from tpusystem_agent.supervisor.processes import tasks
 
 PATIENCE_SECONDS = 120
@@ -63,11 +63,11 @@ class Console:
                 kind, size = HEADER.unpack(await reader.readexactly(HEADER.size))
                 data = await reader.readexactly(size)
                 self._attached.set()
-                if kind == Kind.WINDOW and self.is_terminal:
+                if kind == FrameKind.WINDOW and self.is_terminal:
                     fcntl.ioctl(self._ours, termios.TIOCSWINSZ, data)
-                elif kind == Kind.DATA or (kind == Kind.END and self.is_terminal):
-                    await _write(self._ours, data if kind == Kind.DATA else _END_OF_FILE)
-                elif kind == Kind.END:
+                elif kind == FrameKind.DATA or (kind == FrameKind.END and self.is_terminal):
+                    await _write(self._ours, data if kind == FrameKind.DATA else _END_OF_FILE)
+                elif kind == FrameKind.END:
                     self._close_ours()
         except (EOFError, OSError):
             if self._attached.is_set() and not self.is_terminal:

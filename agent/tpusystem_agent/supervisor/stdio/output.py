@@ -48,23 +48,23 @@ class OutputCopier:
     def __init__(self) -> None:
         self.last_written = time.monotonic()
         self.mask = Mask()
-        self.tap: Callable[[marks.Kind, bytes], None] | None = None
+        self.tap: Callable[[marks.LineKind, bytes], None] | None = None
         """Is also given all that is read, as it comes."""
         self._program: Program | None = None
         self._stored: LogWriter | None = None
         self._tail = b""
         self._lines = self._uncounted_bytes = 0
-        self._kinds: dict[int, marks.Kind] = {}
+        self._kinds: dict[int, marks.LineKind] = {}
         self._unfinished: dict[int, bytes] = {}
         self._paused: tuple[int, asyncio.TimerHandle] | None = None
 
-    def pipe(self, kind: marks.Kind) -> int:
+    def pipe(self, kind: marks.LineKind) -> int:
         """The child's end of a new pipe. The caller closes it."""
         ours, theirs = new_pipe()
         self.copy_from(ours, kind)
         return theirs
 
-    def copy_from(self, pipe: int, kind: marks.Kind) -> None:
+    def copy_from(self, pipe: int, kind: marks.LineKind) -> None:
         """Takes over the reading end of a `new_pipe`."""
         self._kinds[pipe], self._unfinished[pipe] = kind, b""
         asyncio.get_running_loop().add_reader(pipe, self._collect, pipe)
@@ -79,7 +79,7 @@ class OutputCopier:
     def say(self, sentence: str) -> None:
         """Adds a line of the agent's own to the run's standard error."""
         line = f"{OUR_PREFIX}{' '.join(sentence[:_LONGEST_SENTENCE].splitlines())}\n"
-        with os.fdopen(self.pipe(marks.Kind.ERR), "wb") as pipe:
+        with os.fdopen(self.pipe(marks.LineKind.ERR), "wb") as pipe:
             pipe.write(line.encode(errors="replace"))
         self.drain()
 
@@ -181,7 +181,7 @@ class OutputCopier:
 
     def _copy(self, pipe: int, lines: list[bytes]) -> None:
         run = self._program
-        kind = self._kinds.get(pipe, marks.Kind.OUT)
+        kind = self._kinds.get(pipe, marks.LineKind.OUT)
         prefix = (marks.prefix(run.name, run.attempt, kind) if run else "runtime: ").encode()
         shown = map(self.mask.of_bytes, lines) if self.mask.longest else lines
         data = b"".join(prefix + line.rstrip(b"\r\n") + b"\n" for line in shown)

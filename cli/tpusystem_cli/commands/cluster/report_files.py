@@ -104,7 +104,7 @@ class _ReportFiles:
 
     def _may_keep(self, line: str) -> bool:
         marked = marks.parse(line)
-        printed_by_a_run = marked is not None and marked.kind in (marks.Kind.OUT, marks.Kind.ERR)
+        printed_by_a_run = marked is not None and marked.kind in (marks.LineKind.OUT, marks.LineKind.ERR)
         return self._redactor.keep_program_output or not printed_by_a_run
 
     @contextmanager

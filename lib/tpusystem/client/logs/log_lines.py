@@ -33,15 +33,15 @@ class LineJoiner:
 
     def __init__(self) -> None:
         self._next_is_cut = False
-        self._parts: dict[marks.Kind, list[marks.Line]] = {}
-        self._lengths: Counter[marks.Kind] = Counter()
+        self._parts: dict[marks.LineKind, list[marks.Line]] = {}
+        self._lengths: Counter[marks.LineKind] = Counter()
 
     def add(self, line: marks.Line) -> list[marks.Line]:
         """Returns the lines of output that are now complete."""
-        is_cut, self._next_is_cut = self._next_is_cut, line.kind is marks.Kind.CUT
-        if line.kind is marks.Kind.CUT:
+        is_cut, self._next_is_cut = self._next_is_cut, line.kind is marks.LineKind.CUT
+        if line.kind is marks.LineKind.CUT:
             return []
-        if line.kind in (marks.Kind.BEGIN, marks.Kind.END):
+        if line.kind in (marks.LineKind.BEGIN, marks.LineKind.END):
             return self.flush()
         if not is_cut and line.kind not in self._parts:
             return [line]
@@ -54,7 +54,7 @@ class LineJoiner:
     def flush(self) -> list[marks.Line]:
         return [self._take(kind) for kind in list(self._parts)]
 
-    def _take(self, kind: marks.Kind) -> marks.Line:
+    def _take(self, kind: marks.LineKind) -> marks.Line:
         parts = self._parts.pop(kind)
         del self._lengths[kind]
         return replace(parts[0], text="".join(part.text for part in parts))

@@ -29,16 +29,18 @@ class _LineCounter:
 
     def count(self, line: marks.Line) -> str | None:
         is_first, self._attempt = line.attempt != self._attempt, line.attempt
-        if line.kind is marks.Kind.BEGIN:
+        if line.kind is marks.LineKind.BEGIN:
             self._lines = 0
             return None
         read = None if is_first else self._lines
-        if line.kind is marks.Kind.COUNT and line.text.isdecimal() and len(line.text) < 20:
+        if line.kind is marks.LineKind.COUNT and line.text.isdecimal() and len(line.text) < 20:
             self._lines = int(line.text)
             if read is not None and self._lines > read:
                 return f"{self._lines - read:,} lines of the output are missing"
         else:
-            self._lines = None if read is None else read + (line.kind in (marks.Kind.OUT, marks.Kind.ERR))
+            self._lines = (
+                None if read is None else read + (line.kind in (marks.LineKind.OUT, marks.LineKind.ERR))
+            )
         return _NO_START if is_first else None
 
 
@@ -76,7 +78,7 @@ class RunLineFilter:
                 if gap := self._counter.count(line):
                     self.gaps.append(gap)
                     self.lacks_the_start |= gap == _NO_START
-                kept += [] if line.kind is marks.Kind.COUNT else self._joiner.add(line)
+                kept += [] if line.kind is marks.LineKind.COUNT else self._joiner.add(line)
         return self._as_output(kept)
 
     def flush(self) -> list[OutputLine]:
@@ -85,7 +87,7 @@ class RunLineFilter:
 
     def _as_output(self, lines: list[marks.Line]) -> list[OutputLine]:
         return [
-            OutputLine(line.text, line.kind is marks.Kind.ERR, line.attempt, self.pod, self._worker)
+            OutputLine(line.text, line.kind is marks.LineKind.ERR, line.attempt, self.pod, self._worker)
             for line in lines
         ]
 
@@ -102,16 +104,16 @@ class RunLineFilter:
         return True
 
     def _accept(self, line: marks.Line) -> bool:
-        if line.run == self._run.name and line.kind is marks.Kind.BEGIN:
+        if line.run == self._run.name and line.kind is marks.LineKind.BEGIN:
             self._ours = line.text == self._run.uid
         # After a rotation the opening line is gone, so only a line's time shows which run wrote it.
         ours = self._stamp >= self._started if self._ours is None else self._ours
         if not (ours and line.run == self._run.name and line.attempt in self._attempts):
-            self.ended = self._in_last_attempt and line.kind is marks.Kind.BEGIN
+            self.ended = self._in_last_attempt and line.kind is marks.LineKind.BEGIN
             return False
         self.found = True
         self._in_last_attempt = line.attempt == self.last_attempt
-        self.ended = self._in_last_attempt and line.kind is marks.Kind.END
+        self.ended = self._in_last_attempt and line.kind is marks.LineKind.END
         return True
 
 

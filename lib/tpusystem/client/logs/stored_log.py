@@ -32,9 +32,9 @@ class Cursor:
                 size = byte_count(position - self.offset)
                 yield Gap(f"{size} of the log{self._of_whom} are left out here: {cause_of_gaps}")
                 lines = []
-            elif line and line.kind is not marks.Kind.COUNT:
+            elif line and line.kind is not marks.LineKind.COUNT:
                 lines += self._joiner.add(line)
-                self.ended = line.kind is marks.Kind.END
+                self.ended = line.kind is marks.LineKind.END
             self.offset = position
         yield from self._as_output(lines)
 
@@ -55,11 +55,11 @@ class Cursor:
     def _as_output(self, lines: list[marks.Line]) -> Iterator[Item]:
         if lines:
             yield [
-                OutputLine(one.text, one.kind is marks.Kind.ERR, self.attempt, self._pod, self._worker)
+                OutputLine(one.text, one.kind is marks.LineKind.ERR, self.attempt, self._pod, self._worker)
                 for one in lines
             ]
 
 
 def _skipped(line: marks.Line | None) -> int | None:
-    is_skip = line is not None and line.kind is marks.Kind.SKIP and line.text.isdecimal()
+    is_skip = line is not None and line.kind is marks.LineKind.SKIP and line.text.isdecimal()
     return int(line.text[:18]) if line and is_skip else None

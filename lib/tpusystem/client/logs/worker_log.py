@@ -17,7 +17,7 @@ from tpusystem.client.logs.stored_log import Cursor, Item
 from tpusystem.client.pod_exec.channel import Channel
 from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.model import excerpts
-from tpusystem.remote.frames import Kind, read_message
+from tpusystem.remote.frames import FrameKind, read_message
 from tpusystem.remote.requests import Action
 
 _ELSEWHERE = "The cluster's logging may have the output."
@@ -132,9 +132,9 @@ class WorkerLog:
         with open_channel(self._worker, Action.LOG, **request) as channel, hangup.covering(channel.close):
             while not (cursor.ended or self.end.is_abandoned):
                 kind, data = channel.receive()
-                if kind is Kind.END:
+                if kind is FrameKind.END:
                     return
-                if kind is Kind.MESSAGE:
+                if kind is FrameKind.MESSAGE:
                     read_message(data)
                 yield from cursor.read(data, _PRUNED)
 
@@ -151,11 +151,9 @@ class WorkerLog:
                     return False
                 yield from takewhile(lambda item: isinstance(item, list), cursor.read(excerpt, "", start=0))
             while line_filter.gaps:
-                gap = (
-                    line_filter.gaps.pop(0).replace("The start", "Part")
-                    if cursor.offset
-                    else line_filter.gaps.pop(0)
-                )
+                gap = line_filter.gaps.pop(0)
+                if cursor.offset:
+                    gap = gap.replace("The start", "Part")
                 yield Gap(f"{gap}: the node rotated the log of pod {pod}. {_ELSEWHERE}")
             yield from filter(None, [lines])
         if line_filter.found and not line_filter.ended and self._has_ended(attempt):

@@ -14,7 +14,7 @@ from tpusystem.client.kube.server import Server
 from tpusystem.client.pod_exec import remote_code
 from tpusystem.model import labels
 from tpusystem.model.reports import NEW_PODS
-from tpusystem.remote.frames import PING_SECONDS, Kind, Refusal, Stream
+from tpusystem.remote.frames import PING_SECONDS, FrameKind, Refusal, Stream
 from tpusystem.remote.requests import Request
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Channel(Stream):
             try:
                 if code:
                     channel._write(code)
-                channel.message()
+                channel.receive_message()
             except BaseException as error:
                 channel.__exit__(None, error, None)
                 raise
@@ -125,4 +125,4 @@ class Channel(Stream):
     def _ping(self) -> None:
         with suppress(EOFError):
             while not self._closed.wait(PING_SECONDS):
-                self.send(Kind.PING)
+                self.send(FrameKind.PING)

@@ -11,7 +11,7 @@ from tpusystem.client.pod_exec.fan_out import Track, on_each
 from tpusystem.client.pod_exec.relay import Input, Relay, Write, raw_terminal, window
 from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.client.systems.workers import Selection
-from tpusystem.remote.frames import PING_SECONDS, SILENCE_SECONDS, WINDOW, Kind
+from tpusystem.remote.frames import PING_SECONDS, SILENCE_SECONDS, WINDOW, FrameKind
 from tpusystem.remote.requests import Action
 
 _PAUSE_SECONDS = 0.25
@@ -44,7 +44,7 @@ def attach(latest: Latest, source: Input, write: Write, is_own_terminal: bool = 
                 channel,
                 raw_terminal(is_shared=True) if is_own_terminal else nullcontext(),
             ):
-                channel.send(Kind.WINDOW, WINDOW.pack(*window()))
+                channel.send(FrameKind.WINDOW, WINDOW.pack(*window()))
                 relay.run()
                 if run.spec.stdin is Stdin.PIPE:
                     return

@@ -153,7 +153,7 @@ class Joining:
         return open_files(self._target, worker, Action.JOIN, **self._request)
 
     def _read_offer(self, channel: Channel, worker: WorkerPod) -> dict[str, Any]:
-        offer = channel.message()
+        offer = channel.receive_message()
         if offer["is_lost"]:
             self._lost.add(worker.name)
         return offer
@@ -171,8 +171,8 @@ class Joining:
         for name, versions in last.get("versions", {}).items():
             self.versions.setdefault(name, []).extend(map(str, versions))
         if last.get("wants_a_receipt"):
-            channel.tell(received=True)
-            answer = channel.message()
+            channel.send_message(received=True)
+            answer = channel.receive_message()
             if "warning" in answer:
                 warn(str(answer["warning"]))
             if not answer.get("unfetched"):

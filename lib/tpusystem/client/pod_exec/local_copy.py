@@ -8,7 +8,7 @@ from typing import Any
 
 from tpusystem.remote import transfer
 from tpusystem.remote.frames import Stream
-from tpusystem.remote.run_files import Source
+from tpusystem.remote.run_files import FileSource
 from tpusystem.remote.sender import Sender, WorkerFiles, digest_of_file
 
 _NAMES_IN_A_MESSAGE = 500
@@ -56,15 +56,15 @@ class LocalCopy:
     def send_digests(self, stream: Stream) -> None:
         entries = iter(self._present().items())
         while batch := dict(islice(entries, _NAMES_IN_A_MESSAGE)):
-            stream.tell(present=batch)
-        stream.tell()
+            stream.send_message(present=batch)
+        stream.send_message()
 
     def add_from(self, worker: str, sources: Sequence[Path]) -> Sender:
         """Adds files that are on this machine, by the same rules as a worker's."""
-        sender = Sender([WorkerFiles(worker, Source(source)) for source in sources], self._present())
+        sender = Sender([WorkerFiles(worker, FileSource(source)) for source in sources], self._present())
         stream = _Buffer()
         sender.send(stream, self._warn)
-        stream.tell(done=True)
+        stream.send_message(done=True)
         stream.rewind()
         self.receive(stream)
         return sender

@@ -15,7 +15,7 @@ from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.client.systems.workers import Selection, named
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.model.run_folders import worker_folder
-from tpusystem.remote.frames import Kind, read_message
+from tpusystem.remote.frames import FrameKind, read_message
 from tpusystem.remote.requests import Action
 
 LONGEST_SECONDS = 300
@@ -45,8 +45,8 @@ def capture(
             name = workers[index].name
             try:
                 with channel:
-                    channel.tell(seconds=seconds)
-                    outcome = channel.message()
+                    channel.send_message(seconds=seconds)
+                    outcome = channel.receive_message()
                     if outcome["cut_short"]:
                         cut_short[name] = f"{outcome['seconds']:.1f} s, because {outcome['cut_short']}"
                     return _save(channel, folder / f"{worker_folder(name)}.xplane.pb")
@@ -104,9 +104,9 @@ def _save(channel: Channel, path: Path) -> Path:
     try:
         with local_errors("written"):
             with partial.open("wb") as file:
-                while (received := channel.receive())[0] is Kind.DATA:
+                while (received := channel.receive())[0] is FrameKind.DATA:
                     file.write(received[1])
-            if received[0] is not Kind.END:
+            if received[0] is not FrameKind.END:
                 read_message(received[1])
             return partial.replace(path)
     finally:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from tpusystem.remote.frames import CHUNK_BYTES, WINDOW, Kind, Stream, read_message, write_all
+from tpusystem.remote.frames import CHUNK_BYTES, WINDOW, FrameKind, Stream, read_message, write_all
 
 Input = bytes | int
 """What to send, or the descriptor to read it from."""
@@ -70,21 +70,21 @@ class Relay:
         try:
             while True:
                 kind, data = self._stream.receive()
-                if kind is Kind.END:
+                if kind is FrameKind.END:
                     return None
-                if kind is Kind.MESSAGE:
+                if kind is FrameKind.MESSAGE:
                     return int(read_message(data)["exit_code"])
-                self._write(data, kind is Kind.ERROR_OUTPUT)
+                self._write(data, kind is FrameKind.ERROR_OUTPUT)
         finally:
             self._over.set()
 
     def _feed(self) -> None:
         with suppress(EOFError):
             for chunk in self._chunks():
-                self._stream.send(Kind.DATA, chunk)
+                self._stream.send(FrameKind.DATA, chunk)
             if not self._over.is_set():
                 self.input_has_ended = True
-                self._stream.send(Kind.END)
+                self._stream.send(FrameKind.END)
 
     def _chunks(self) -> Iterator[bytes]:
         source, size = self._source, None
@@ -94,7 +94,7 @@ class Relay:
         # A read that blocked would take a line that is meant for whatever comes after this.
         while not self._over.is_set():
             if self._sends_window and size != (size := window()):
-                self._stream.send(Kind.WINDOW, WINDOW.pack(*window()))
+                self._stream.send(FrameKind.WINDOW, WINDOW.pack(*window()))
             try:
                 if not select.select([source], [], [], _POLL_SECONDS)[0] or self._over.is_set():
                     continue

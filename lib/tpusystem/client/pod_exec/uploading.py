@@ -46,7 +46,7 @@ def upload(
         ):
             track(channel)
             # A refusal, as for a full disk, must not wait for the rest to be sent.
-            answer = thread.submit(channel.message)
+            answer = thread.submit(channel.receive_message)
             answer.add_done_callback(lambda _: channel.close())
             with local_errors("read"), suppress(EOFError):
                 transfer.send(channel, source, combined.of(index), warn)

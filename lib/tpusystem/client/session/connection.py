@@ -68,7 +68,7 @@ class HubConnection:
             if self._closed.is_set():
                 return
             channel.close_when_silent(_SILENCE_SECONDS)
-            channel.tell(key=key)
-            self.greeting, self.lost_at = channel.message(), None
+            channel.send_message(key=key)
+            self.greeting, self.lost_at = channel.receive_message(), None
             self._wake()
             self.exchange.serve(channel)

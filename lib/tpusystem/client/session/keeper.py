@@ -54,15 +54,15 @@ class RuntimeKeeper:
     def close(self) -> None:
         """Any thread may call it."""
         run, connection = self.run, self._connection
-        hub_has_ended = False
+        end_was_delivered = False
         if connection and self.live:
             connection.exchange.send(Packet(Topic.END))
-            hub_has_ended = connection.exchange.wait_until_taken(_CLOSE_SECONDS)
+            end_was_delivered = connection.exchange.wait_until_taken(_CLOSE_SECONDS)
         self.run = self._connection = self._runtime = None
         if connection:
             connection.close()
         if run:
-            run.close(cancel=not hub_has_ended)
+            run.close(cancel=not end_was_delivered)
 
     def _wait(self, deadline: float) -> Runtime:
         started, said, explain_at = time.monotonic(), "", time.monotonic() + _EXPLAIN_SECONDS

@@ -48,13 +48,9 @@ def _fetch(read: Read, sizes: Sequence[list[int] | None], wanted: Sequence[int],
     first = {process: [bytearray(size) for size in pair] for process, pair in enumerate(sizes) if pair}
     _fill(
         read,
-        (
-            _ResultPart(process, *one)
-            for process, first_buffers in first.items()
-            for one in enumerate(first_buffers)
-        ),
+        (_ResultPart(process, *one) for process, parts in first.items() for one in enumerate(parts)),
     )
-    listings = {process: dict(json.loads(first_buffers[0])) for process, first_buffers in first.items()}
+    listings = {process: dict(json.loads(parts[0])) for process, parts in first.items()}
     if as_data and not all(listing.get("is_data") for listing in listings.values()):
         raise SessionError(
             "The system's pods have the agent of an earlier release, which sends results only as pickles. "

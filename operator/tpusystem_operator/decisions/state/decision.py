@@ -16,7 +16,7 @@ from tpusystem_operator.reasons import AnyReason
 
 
 @dataclass(frozen=True)
-class Event:
+class NewEvent:
     about: TPUSystem | TPURun
     reason: AnyReason
     message: str
@@ -55,7 +55,7 @@ class Decision:
     pods: PodChanges = PodChanges()
     expired_runs: Sequence[Metadata] = ()
     delete_system: bool = False
-    events: Sequence[Event] = ()
+    events: Sequence[NewEvent] = ()
     memory: Memory = field(default_factory=Memory)
     wake_at: float | None = None
     availability: Availability | None = None

@@ -21,7 +21,7 @@ from tpusystem_operator.decisions.state.changes import (
     StatusChanges,
 )
 from tpusystem_operator.decisions.state.deadlines import RECONNECT_SECONDS, Deadlines
-from tpusystem_operator.decisions.state.decision import Event, RunWrite
+from tpusystem_operator.decisions.state.decision import NewEvent, RunWrite
 from tpusystem_operator.decisions.state.snapshot import Snapshot
 from tpusystem_operator.facts import Pod
 from tpusystem_operator.placement.demand import assumptions_of
@@ -53,7 +53,7 @@ class RunsDraft:
         self.unwritable_runs = unwritable
         self.run_writes: dict[str, RunWrite] = {}
         self.expired_runs: list[Metadata] = []
-        self.events: list[Event] = []
+        self.events: list[NewEvent] = []
         self.recent_owners: Sequence[str] = ()
 
     @cached_property
@@ -67,7 +67,7 @@ class RunsDraft:
         return write.status if write else run.status
 
     def add_run_event(self, run: TPURun, reason: AnyReason, message: str, warning: bool = False) -> None:
-        self.events.append(Event(run, reason, message, warning))
+        self.events.append(NewEvent(run, reason, message, warning))
 
 
 class Draft(RunsDraft):
@@ -216,7 +216,7 @@ class Draft(RunsDraft):
         self.memory = replace(self.memory, **changes)
 
     def add_event(self, reason: AnyReason, message: str, warning: bool = False) -> None:
-        self.events.append(Event(self.system, reason, message, warning))
+        self.events.append(NewEvent(self.system, reason, message, warning))
 
 
 def _dry_run_problem(snapshot: Snapshot) -> Remark | None:

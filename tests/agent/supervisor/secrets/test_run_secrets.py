@@ -9,7 +9,7 @@ import pytest
 
 from tests.agent.pod import Pod
 from tpusystem.model import wire
-from tpusystem.model.marks import Kind
+from tpusystem.model.marks import LineKind
 from tpusystem.model.orders import Program
 from tpusystem.model.reports import OUTPUT_LIMIT, Attempt, Evidence, Fault, Reason
 from tpusystem.model.sealing import KEY_PREFIX, SealedSecrets, seal_key, seal_values
@@ -101,7 +101,7 @@ def test_no_part_of_a_secret_is_left_at_an_edge(capsys, shift, around):
     async def copy():
         (output := OutputCopier()).begin(PROGRAM)
         output.mask = Mask([TOKEN])
-        os.write(pipe := output.pipe(Kind.OUT), f"{'.' * before}{TOKEN}{'.' * after}".encode())
+        os.write(pipe := output.pipe(LineKind.OUT), f"{'.' * before}{TOKEN}{'.' * after}".encode())
         os.close(pipe)
         tail = output.tail()
         output.close()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tpusystem.remote.frames import Kind, frame
+from tpusystem.remote.frames import FrameKind, frame
 from tpusystem.remote.places import ASK_FOR_CONSOLE, ask_agent
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("warm", [False, True], ids=["Fresh", "Warm"])]
@@ -19,7 +19,7 @@ def last_line_given(pod, typed, program, **fields):
     pod.wait(lambda report: report.attempt and "attach" in (report.attempt.waiting_for or ""))
     client, _ = ask_agent(pod.work, ASK_FOR_CONSOLE)
     with client:
-        client.sendall(frame(Kind.DATA, typed) + frame(Kind.END))
+        client.sendall(frame(FrameKind.DATA, typed) + frame(FrameKind.END))
         pod.release()
         return pod.result().out[-1]
 

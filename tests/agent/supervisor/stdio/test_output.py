@@ -4,7 +4,7 @@ import os
 import pytest
 
 from tests.client.logs.test_pod_log import line_filter, stamped, texts
-from tpusystem.model.marks import Kind
+from tpusystem.model.marks import LineKind
 from tpusystem.model.orders import Program
 from tpusystem_agent.supervisor.stdio import output
 from tpusystem_agent.supervisor.stdio.output import OutputCopier
@@ -36,7 +36,7 @@ def endless_pause(monkeypatch):
 
 def test_every_line_of_a_trickle_arrives_while_the_program_lives(log):
     async def scene():
-        out = OutputCopier().pipe(Kind.OUT)
+        out = OutputCopier().pipe(LineKind.OUT)
         for number in range(3):
             os.write(out, b"%d\n" % number)
             await log.has(number + 1)
@@ -50,7 +50,7 @@ def test_a_backlog_that_is_slow_to_log_leaves_the_agent_its_turns(log, monkeypat
     monkeypatch.setattr(output, "_BACKLOG_SECONDS", 0)
 
     async def lines_at_each_turn():
-        os.write(OutputCopier().pipe(Kind.OUT), (b"x" * 1023 + b"\n") * 256)
+        os.write(OutputCopier().pipe(LineKind.OUT), (b"x" * 1023 + b"\n") * 256)
         counts = set()
         while len(log.read()) < 256:
             counts.add(len(log.lines))
@@ -65,7 +65,7 @@ def test_a_traceback_comes_after_all_that_was_printed_during_a_pause(log, endles
 
     async def scene():
         copier = OutputCopier()
-        out, err = copier.pipe(Kind.OUT), copier.pipe(Kind.ERR)
+        out, err = copier.pipe(LineKind.OUT), copier.pipe(LineKind.ERR)
         os.write(out, b"first\n")
         await log.has(1)
         os.write(out, b"step\n" * 50_000)
@@ -80,7 +80,7 @@ def test_a_traceback_comes_after_all_that_was_printed_during_a_pause(log, endles
 def test_the_streams_keep_their_order_and_nothing_is_lost_at_the_end(log, endless_pause):
     async def scene():
         copier = OutputCopier()
-        out, err = copier.pipe(Kind.OUT), copier.pipe(Kind.ERR)
+        out, err = copier.pipe(LineKind.OUT), copier.pipe(LineKind.ERR)
         os.write(err, b"first\n")
         await log.has(1)
         os.write(err, b"second\n")
@@ -99,7 +99,7 @@ def test_a_burst_during_a_pause_does_not_hold_the_program_up(log, endless_pause)
 
     async def scene():
         copier = OutputCopier()
-        out = copier.pipe(Kind.OUT)
+        out = copier.pipe(LineKind.OUT)
         os.set_blocking(out, False)
         os.write(out, b"step\n")
         await log.has(1)
@@ -119,7 +119,7 @@ def test_a_long_line_is_logged_in_bounded_parts_and_reaches_the_client_whole(log
     async def scene():
         copier = OutputCopier()
         copier.begin(Program("train", "new", 1, ("true",)))
-        with os.fdopen(copier.pipe(Kind.OUT), "wb") as out:
+        with os.fdopen(copier.pipe(LineKind.OUT), "wb") as out:
             await asyncio.to_thread(out.write, (line + ending).encode())
         assert "\N{REPLACEMENT CHARACTER}" not in copier.tail()
         copier.close()

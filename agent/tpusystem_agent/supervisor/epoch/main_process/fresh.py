@@ -32,7 +32,7 @@ class FreshProcess(MainProcess):
         return variables.for_epoch(self._launch, self._pod.paths) | prepared.variables
 
     def _spawn(self, command: Sequence[str], prepared: PreparedProgram, environment: dict[str, str]) -> None:
-        stdout, stderr = self._output.pipe(marks.Kind.OUT), self._output.pipe(marks.Kind.ERR)
+        stdout, stderr = self._output.pipe(marks.LineKind.OUT), self._output.pipe(marks.LineKind.ERR)
         options = {"cwd": prepared.directory, "env": environment, "stdout": stdout, "stderr": stderr}
         options |= prepared.console.process_options() if prepared.console else {}
         try:

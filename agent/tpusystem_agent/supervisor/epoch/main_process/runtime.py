@@ -55,7 +55,7 @@ class RuntimeProcess(MainProcess):
             self._channel.close()
 
     async def _fork(self, channel: int) -> None:
-        descriptors = channel, self._output.pipe(marks.Kind.OUT), self._output.pipe(marks.Kind.ERR)
+        descriptors = channel, self._output.pipe(marks.LineKind.OUT), self._output.pipe(marks.LineKind.ERR)
         try:
             pid = await self._pod.fork_server.fork(descriptors)
         except ChildProcessError as error:

@@ -32,7 +32,7 @@ class BuildCommands:
     output: OutputCopier
 
     async def run(self, purpose: str, command: Sequence[str], directory: Path, given: dict[str, str]) -> None:
-        pipe = self.output.pipe(marks.Kind.ERR)
+        pipe = self.output.pipe(marks.LineKind.ERR)
         try:
             pid = self.children.spawn(command, cwd=directory, env=given, stdout=pipe, stderr=pipe)
         finally:

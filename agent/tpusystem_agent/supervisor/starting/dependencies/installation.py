@@ -52,7 +52,7 @@ class Installation:
             return None
         if program.requirements and not (self.paths.files / program.requirements).is_file():
             raise LookupError(f"its requirements, {program.requirements}, are not among its files")
-        request = _Request(
+        request = _BuildRequest(
             program, directory, secrets, self.paths, self.disk, BuildCommands(self.children, self.output)
         )
         self.waiting_for("its requirements to be installed" if program.requirements else "its setup command")
@@ -61,7 +61,7 @@ class Installation:
         return Installed(request.variables_in(environment), environment.packages)
 
 
-class _Request:
+class _BuildRequest:
     def __init__(
         self,
         program: Program,

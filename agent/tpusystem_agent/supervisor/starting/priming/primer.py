@@ -42,12 +42,15 @@ class PrimedInterpreter:
         """It has only the steps that are done or under way."""
         self.folders: dict[str, int | None] = {}
         self._children = children
-        self._pipes: dict[marks.Kind, int] = {}
+        self._pipes: dict[marks.LineKind, int] = {}
         remove(empty := files.with_name("priming"))
         ours, theirs = socket.socketpair()
         self._channel = AsyncChannel(ours)
         self._channel.send(messages.BeginPriming(recipe.directory, str(files), str(empty)))
-        (self._pipes[marks.Kind.OUT], out), (self._pipes[marks.Kind.ERR], err) = new_pipe(), new_pipe()
+        (self._pipes[marks.LineKind.OUT], out), (self._pipes[marks.LineKind.ERR], err) = (
+            new_pipe(),
+            new_pipe(),
+        )
         command = [recipe.python, "-c", _MAIN, str(theirs.fileno())]
         try:
             options = {"env": recipe.variables, "stdout": out, "stderr": err, "pass_fds": [theirs.fileno()]}
