@@ -80,7 +80,8 @@ def test_the_fast_tier_leaves_out_what_does_not_fit_and_takes_what_is_new(projec
 
 def test_only_a_whole_run_is_recorded_and_it_replaces_only_its_tier(project):
     (project / RECORD).write_text(json.dumps({"usual": {"tests/gone.py": 1}, "long": {"kept": 1}}))
-    ran(project, "--tier=usual", "-k", "quick")
+    for narrowing in ("-kquick", "--ignore=tests/other", "--deselect=tests/test_mixed.py::test_costly"):
+        ran(project, "--tier=usual", narrowing)
     assert "No durations have been noted" in python(project, "tests.tiers", check=False).stderr
 
     ran(project, "--tier=usual", "-n2", "--dist=loadgroup")

@@ -21,6 +21,16 @@ _GUESSED_SECONDS, _GUESSED_SLOW_SECONDS = 0.05, 5
 # To keep the record small, quicker test functions count towards their file.
 _LISTED_FROM_SECONDS = 0.25
 _MOST_WORKERS = 8
+_NARROWING_OPTIONS = (
+    "file_or_dir",
+    "keyword",
+    "markexpr",
+    "maxfail",
+    "lf",
+    "ignore",
+    "ignore_glob",
+    "deselect",
+)
 
 
 def pytest_addoption(parser):
@@ -31,7 +41,7 @@ def pytest_addoption(parser):
     )
 
 
-@pytest.hookimpl(optionalhook=True)
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_xdist_auto_num_workers(config):
     """Tests on a cluster wait much, so the slower tiers have one worker more than there are cores."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -81,7 +91,7 @@ class Stopwatch:
 
     def pytest_sessionfinish(self, session, exitstatus):
         config, option = session.config, session.config.option
-        is_narrowed = option.file_or_dir or option.keyword or option.markexpr or option.maxfail or option.lf
+        is_narrowed = any(getattr(option, name) for name in _NARROWING_OPTIONS)
         has_ended = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
         if is_narrowed or not has_ended or not self._seconds:
             return
