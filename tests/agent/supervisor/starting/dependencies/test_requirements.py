@@ -11,6 +11,8 @@ from tests.agent.supervisor.starting.dependencies.runs import GREET, outcome, pr
 from tests.client.upload.test_tree import write
 from tests.wheels import write_wheel
 
+pytestmark = pytest.mark.slow
+
 TWO = wheel("one", "1.0", "wheels") | wheel("two", "2.0", "wheels")
 VERSIONS = {"one": "1.0", "two": "2.0"}
 

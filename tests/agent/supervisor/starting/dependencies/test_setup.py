@@ -6,6 +6,8 @@ import pytest
 from tests.agent.supervisor.starting.dependencies.runs import outcome, pod_in, run, was_reused, wheel
 from tests.client.upload.test_tree import write
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "hf_4kXq9TzLm2Vw8RbN"
 
 
