@@ -58,10 +58,10 @@ def pods_of(status):
     [
         ("crash", None, "RuntimeCrashed", "SIGKILL"),
         ("hang", None, "WorkerUnresponsive", "frozen"),
-        ("hang", check, "WorkerUnresponsive", "frozen"),
+        pytest.param("hang", check, "WorkerUnresponsive", "frozen", marks=pytest.mark.long),
         ("busy", reinitialize, "DeviceBusy", "another process holds them. libtpu said"),
         ("missing-chip", reinitialize, "DeviceCountMismatch", "has 3 devices instead of 4"),
-        ("no-tpu", reinitialize, "NoDevices", "found no TPU"),
+        pytest.param("no-tpu", reinitialize, "NoDevices", "found no TPU", marks=pytest.mark.long),
         ("wrong-answer", check, "CheckFailed", "the Arithmetic check on its device 3"),
     ],
 )
@@ -112,7 +112,11 @@ def kill_agent(tenant, pod):
 
 @pytest.mark.parametrize(
     ("harm", "reason", "replaced"),
-    [(delete, "PodDeleted", 1), (evict, "PodEvicted", 1), (kill_agent, "AgentRestarted", 0)],
+    [
+        (delete, "PodDeleted", 1),
+        pytest.param(evict, "PodEvicted", 1, marks=pytest.mark.long),
+        (kill_agent, "AgentRestarted", 0),
+    ],
 )
 def test_only_a_lost_pod_is_replaced(held, scene, harm, reason, replaced):
     before, victim = scene
@@ -189,24 +193,24 @@ def test_a_bad_pool_is_left_and_with_nowhere_to_go_the_system_gives_up(tenant):
 
 
 def test_training_survives_a_kill_and_maintenance_and_ends_with_the_same_weights(tenant, tmp_path):
-    tenant.add_pool("v5e:4x4", "first")
+    tenant.add_pool("v5e:2x4", "first")
     worker = {"name": "worker", "volumeMounts": [{"name": "checkpoints", "mountPath": "/checkpoints"}]}
     volume = {"name": "checkpoints", "hostPath": {"path": str(tmp_path)}}
-    tenant.system("train", topology="4x4", template={"spec": {"containers": [worker], "volumes": [volume]}})
+    tenant.system("train", template={"spec": {"containers": [worker], "volumes": [volume]}})
     program = (EXAMPLES / "train/train.py").read_text()
     command = ["python", "main.py", "--steps=60", "--checkpoint-dir=/checkpoints", "--checkpoint-every=10"]
     status = tenant.finished(tenant.run("train", program, command=command, start="Warm"))
     assert status["phase"] == "Succeeded", status["failure"].get("output")
     [undisturbed] = set(re.findall(r"weights sha256 (\w+)", tenant.output("train")))
-    tenant.add_pool("v5e:4x4", "second")
+    tenant.add_pool("v5e:2x4", "second")
 
     run = tenant.run("train", program, "disturbed", command=[*command, "--step-seconds=0.3"], start="Warm")
     until(lambda: list(tmp_path.glob("disturbed/10")))
-    tenant.sandbox.fault("crash", "first-2")
+    tenant.sandbox.fault("crash", "first-1")
     status = tenant.wait(run, lambda status: status["attempt"] == 2, "tpur")
-    assert (status["failure"]["reason"], status["failure"]["node"]) == ("RuntimeCrashed", "first-2")
+    assert (status["failure"]["reason"], status["failure"]["node"]) == ("RuntimeCrashed", "first-1")
     until(lambda: list(tmp_path.glob("disturbed/20")))
-    tenant.sandbox.fault("maintenance", "first-1")
+    tenant.sandbox.fault("maintenance", "first-0")
 
     status = tenant.finished(run)
     assert (status["phase"], status["attempt"], status["restarts"]) == ("Succeeded", 3, 0), status
