@@ -40,8 +40,10 @@ def run(tenant, tmp_path):
     ("flags", "script", "path"),
     [
         ("", TO_OUTPUT, "results.json"),
-        ("", "echo $0 > results.json", "results.json"),
-        ("--no-files --working-dir=/tmp", "echo $0 > results.json", "results.json"),
+        pytest.param("", "echo $0 > results.json", "results.json", marks=pytest.mark.long),
+        pytest.param(
+            "--no-files --working-dir=/tmp", "echo $0 > results.json", "results.json", marks=pytest.mark.long
+        ),
         ("", "echo $0 > /tmp/results.json", "/tmp/results.json"),
     ],
 )
