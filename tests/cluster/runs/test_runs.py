@@ -95,12 +95,12 @@ def test_runs_go_one_at_a_time_oldest_first_and_fresh_ones_skip_the_checks_betwe
     ("start", "culprit", "failing", "code", "signal_name", "words"),
     [
         ("Fresh", 1, "raise ValueError('my own mistake')", 1, None, "ValueError: my own mistake"),
-        ("Fresh", 0, "sys.exit(7)", 7, None, ""),
+        pytest.param("Fresh", 0, "sys.exit(7)", 7, None, "", marks=pytest.mark.long),
         ("Fresh", 1, "raise SystemExit(3)", 3, None, ""),
         ("Warm", 0, "jax.jit(lambda x: x @ x)(jax.numpy.ones((2, 3)))", 1, None, "dot_general"),
-        ("Warm", 1, "raise SystemExit(3)", 3, None, ""),
+        pytest.param("Warm", 1, "raise SystemExit(3)", 3, None, "", marks=pytest.mark.long),
         ("Warm", 1, "os.kill(os.getpid(), signal.SIGSEGV)", 139, "SIGSEGV", ""),
-        ("Warm", 1, "bytearray(1 << 60)", 1, None, "MemoryError"),
+        pytest.param("Warm", 1, "bytearray(1 << 60)", 1, None, "MemoryError", marks=pytest.mark.long),
     ],
 )
 def test_the_worker_whose_own_error_it_was_is_named(held, start, culprit, failing, code, signal_name, words):
@@ -156,7 +156,7 @@ time.sleep(600)
     assert held.output("held").count(f"[{run}/1] saved") == 2
 
 
-@pytest.mark.parametrize("start", ["Fresh", "Warm"])
+@pytest.mark.parametrize("start", [pytest.param("Fresh", marks=pytest.mark.long), "Warm"])
 def test_only_a_program_that_can_notice_sigterm_is_waited_for(held, start):
     asks = """
 from jax.experimental.multihost_utils import reached_preemption_sync_point

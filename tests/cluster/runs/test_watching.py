@@ -78,7 +78,7 @@ def test_the_hang_timeout_ends_a_fresh_run_under_a_shell(held, odd):
         ("shapes", "ProgramsDiverged", "launched train_step(float32[16,4096])"),
         ("leaves", "HostLeft", "left after launch 4"),
         ("wrapped", "ProgramFailed", "exited with code 42"),
-        ("logged", "ProgramFailed", "exited with code 42"),
+        pytest.param("logged", "ProgramFailed", "exited with code 42", marks=pytest.mark.long),
         ("sounds-like-a-peer", "ProgramFailed", "ConnectionError"),
     ],
 )
