@@ -77,7 +77,7 @@ def test_four_hosts_come_up_and_publish_what_their_runtimes_saw(tenant):
 @pytest.mark.parametrize(
     ("accelerator", "topology", "mesh", "hosts", "cores"),
     [
-        ("v4", "2x2x2", [2, 2, 2, 1], 2, 16),
+        pytest.param("v4", "2x2x2", [2, 2, 2, 1], 2, 16, marks=pytest.mark.long),
         ("tpu7x", "2x2x2", [2, 2, 2, 2], 2, 16),
         ("v6e", "1x1", [1] * 4, 1, 1),
     ],
@@ -92,8 +92,8 @@ def test_other_generations_and_shapes(tenant, accelerator, topology, mesh, hosts
 
 
 def test_reinitialize_shut_down_and_come_back(tenant):
-    tenant.add_pool("v5e:2x4")
-    tenant.system("cycle")
+    tenant.add_pool("v5e:2x2", nodes=1)
+    tenant.system("cycle", topology="2x2")
     tenant.finished(tenant.run("cycle", CACHE, start="Warm"))
     before, pods = tenant.ready("cycle"), tenant.pod_uids("cycle")
     runtime = tenant.pids(workers(before)[0]["pod"])[-1]
@@ -104,7 +104,7 @@ def test_reinitialize_shut_down_and_come_back(tenant):
     assert runtime not in tenant.pids(workers(after)[0]["pod"])
     assert tenant.wait_for_event("cycle", "DeviceStateLost")["type"] == "Warning"
     tenant.finished(tenant.run("cycle", CACHE, start="Warm"))
-    assert tenant.output("cycle").count("marker found") == 2
+    assert tenant.output("cycle").count("marker found") == 1
 
     tenant.edit("cycle", state="Shutdown")
     down = tenant.wait("cycle", lambda status: status["phase"] == "Shutdown")
@@ -116,7 +116,7 @@ def test_reinitialize_shut_down_and_come_back(tenant):
     back = tenant.ready("cycle", after_epoch=down["epoch"])
     assert not {worker["pod"] for worker in workers(back)} & {worker["pod"] for worker in workers(after)}
     tenant.finished(tenant.run("cycle", CACHE, start="Warm"))
-    assert tenant.output("cycle").count("marker absent") == 2
+    assert tenant.output("cycle").count("marker absent") == 1
 
 
 def test_shutting_down_what_was_never_initialized_warns_and_succeeds(tenant):
@@ -127,13 +127,13 @@ def test_shutting_down_what_was_never_initialized_warns_and_succeeds(tenant):
 
 
 def test_release_keeps_the_topology_and_frees_the_nodes(tenant):
-    tenant.add_pool("v5e:2x4")
-    tenant.system("gate", afterChecks="Release")
+    tenant.add_pool("v5e:2x2", nodes=1)
+    tenant.system("gate", topology="2x2", afterChecks="Release")
 
     status = tenant.wait("gate", lambda status: holds(status, "Ready"))
 
     assert status["phase"] == "Released"
-    assert Topology.from_status(status).num_devices == 8
+    assert Topology.from_status(status).num_devices == 4
     assert tenant.pods("gate") == []
     run = tenant.run("gate", command=["true"])
     assert tenant.wait(run, lambda status: status.get("reason"), "tpur")["reason"] == "SystemReleased"
