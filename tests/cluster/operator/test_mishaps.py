@@ -52,10 +52,10 @@ def test_a_run_outlives_bad_edits_a_lost_label_and_a_wiped_status(tenant, tmp_pa
 
 
 def test_the_deepest_and_largest_objects_concern_only_their_owners(tenant):
-    tenant.add_pool("v5e:2x4")
+    tenant.add_pool("v5e:2x2", nodes=1)
     restarts = restarts_of_the_operator(tenant.sandbox)
     for name, depth in (("deep", 600), ("deepest", 9900)):
-        spec = {"accelerator": "v5e", "topology": "2x4", "template": {"spec": {"a": "HERE"}}}
+        spec = {"accelerator": "v5e", "topology": "2x2", "template": {"spec": {"a": "HERE"}}}
         nest = '{"a":' * depth + "1" + "}" * depth
         document = json.dumps(manifest("TPUSystem", name, spec)).replace('"HERE"', nest)
         path = f"/apis/tpusystem.dev/v1alpha1/namespaces/{tenant.namespace}/tpusystems"
@@ -72,7 +72,7 @@ def test_the_deepest_and_largest_objects_concern_only_their_owners(tenant):
         assert "nested over 32 levels" in tenant.wait_for_event(name, "InvalidSpec")["message"]
     assert restarts_of_the_operator(tenant.sandbox) == restarts
     replicas.kill_leader(tenant.sandbox)
-    tenant.system("modest")
+    tenant.system("modest", topology="2x2")
     tenant.ready("modest")
 
 
