@@ -144,7 +144,7 @@ def test_the_log_is_whole_whatever_the_kubelet_rotates(tenant, tmp_path):
     assert re.search("missing|left out", without_exec.stderr)
 
 
-@pytest.mark.parametrize("reason", ["PodDeleted", "PodEvicted"])
+@pytest.mark.parametrize("reason", [pytest.param("PodDeleted", marks=pytest.mark.long), "PodEvicted"])
 def test_a_run_starts_again_when_a_pod_is_taken_away(tenant, reason):
     run = start_waiting(tenant)
     victim = workers(tenant.status(SYSTEM))[-1]
