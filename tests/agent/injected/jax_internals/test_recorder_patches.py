@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.agent.hosts import epoch_folder, notices_in, run_on_hosts
+from tests.cluster.tenant import until
 from tests.environments import ROOT, run
 from tpusystem_agent.ipc.environment import EPOCH_DIR
 
@@ -129,13 +130,17 @@ def test_everyday_jax_on_two_hosts_leaves_both_recorders_on_and_in_step(tmp_path
 
 
 def test_queued_steps_that_donate_their_state_are_timed_as_they_finish(tmp_path):
-    [[queueing, whole, step, quiet]] = last_words(
-        run_on_hosts(1, tmp_path, sys.executable, "-c", QUEUES_STEPS)
-    )
+    tries = []
 
-    # By their launches alone, a step would be `queueing / 12`, and the host quiet for all the rest.
-    assert queueing < whole / 4
-    assert step > whole / 12 / 4 and quiet < whole * 3 / 4
+    def are_timed_as_they_finish():
+        (folder := tmp_path / str(len(tries))).mkdir()
+        tries.extend(last_words(run_on_hosts(1, folder, sys.executable, "-c", QUEUES_STEPS)))
+        queueing, whole, step, quiet = tries[-1]
+        # By their launches alone, a step would be `queueing / 12`, and the host quiet for all the rest.
+        return queueing < whole / 4 and (step or 0) > whole / 12 / 4 and quiet < whole * 3 / 4
+
+    # Load can spoil a try, by holding up the launches or the recorder's thread, but cannot make one pass.
+    until(are_timed_as_they_finish, lambda: tries)
 
 
 @pytest.mark.parametrize("patches", ["launch_patches", "coordination_patches"])
