@@ -28,15 +28,17 @@ atexit.register(print, "handler")
     ("ending", "status"),
     [
         ("raise SystemExit(3)", 3),
-        ("exit('in words')", 1),
-        ("class Leave(SystemExit): pass\nraise Leave(4)", 4),
+        pytest.param("exit('in words')", 1, marks=pytest.mark.long),
+        pytest.param("class Leave(SystemExit): pass\nraise Leave(4)", 4, marks=pytest.mark.long),
         ("sys.exit(5)", 5),
         ("1 / 0", 1),
-        ("sys.excepthook = lambda *_: None\n1 / 0", 1),
-        ("raise KeyboardInterrupt", -signal.SIGINT),
+        pytest.param("sys.excepthook = lambda *_: None\n1 / 0", 1, marks=pytest.mark.long),
+        pytest.param("raise KeyboardInterrupt", -signal.SIGINT, marks=pytest.mark.long),
         ("raise SystemExit", 0),
         ("try: sys.exit(3)\nexcept SystemExit as e: e.code += 1; assert e.code == 4", 0),
-        ("import code; code.InteractiveInterpreter().runsource('1 / 0')", 0),
+        pytest.param(
+            "import code; code.InteractiveInterpreter().runsource('1 / 0')", 0, marks=pytest.mark.long
+        ),
     ],
 )
 def test_only_a_failure_skips_the_barrier(ending, status):
