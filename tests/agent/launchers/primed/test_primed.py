@@ -164,9 +164,9 @@ while True:
     "body",
     [
         READS,
-        "SEEN = dict(os.environ).get('SETTING')",
+        pytest.param("SEEN = dict(os.environ).get('SETTING')", marks=pytest.mark.long),
         "SEEN = next((value for key, value in os.environ.items() if key.startswith('SETT')), None)",
-        "SEEN = os.environb.get(b'SETTING', b'').decode() or None",
+        pytest.param("SEEN = os.environb.get(b'SETTING', b'').decode() or None", marks=pytest.mark.long),
     ],
     ids=["by name", "in a copy", "by prefix", "as bytes"],
 )
@@ -258,7 +258,13 @@ def test_so_is_a_warning_filter(image, name):
             {"vendor/{name}.py": "AHEAD = SEEN = 0"},
             "the program ends",
         ),
-        ("SEEN = 'image'", "", {"{name}.py": "AHEAD = SEEN = 0"}, "the program ends"),
+        pytest.param(
+            "SEEN = 'image'",
+            "",
+            {"{name}.py": "AHEAD = SEEN = 0"},
+            "the program ends",
+            marks=pytest.mark.long,
+        ),
         (
             "try:\n    from extra import SEEN\nexcept ImportError:\n    SEEN = 0",
             "",
@@ -266,11 +272,15 @@ def test_so_is_a_warning_filter(image, name):
             "extra.py",
         ),
         ("SEEN = os.path.exists('its.rc')", "", {"its.rc": ""}, "its.rc"),
-        ("SEEN = os.path.isdir(os.getcwd() + '/data')", "", {"data/a": ""}, "/data"),
-        ("SEEN = os.listdir()", "", {}, ""),
+        pytest.param(
+            "SEEN = os.path.isdir(os.getcwd() + '/data')", "", {"data/a": ""}, "/data", marks=pytest.mark.long
+        ),
+        pytest.param("SEEN = os.listdir()", "", {}, "", marks=pytest.mark.long),
         ("SEEN = os.getcwd()", "os.chdir('/')", {}, "the working folder"),
         ("SEEN = sys.argv[0]", "", {}, ""),
-        ("SEEN = hasattr(sys.modules['__main__'], '__file__')", "", {}, ""),
+        pytest.param(
+            "SEEN = hasattr(sys.modules['__main__'], '__file__')", "", {}, "", marks=pytest.mark.long
+        ),
         ("SEEN = 'stub' in sys.modules", "sys.modules['stub'] = None", {}, "sys.modules['stub']"),
         ("SEEN = os.cpu_count()", "os.cpu_count = lambda: 99", {}, "os.cpu_count"),
         ("SEEN = 'colorsys' in sys.modules", "import colorsys", {}, "imports colorsys where"),
@@ -417,13 +427,13 @@ def test_a_file_named_like_a_module_of_the_interpreters_own_is_used(image, name)
     ("target", "program"),
     [
         ("main.py", DESCRIBE),
-        ("-m main", DESCRIBE),
+        pytest.param("-m main", DESCRIBE, marks=pytest.mark.long),
         ("main.py", "import os, sys; print(sys.path, os.getcwd(), sys.stdout.isatty(), sys.executable)"),
         ("main.py", "import os; print(sorted(os.environ))"),
-        ("main.py", "import missing"),
+        pytest.param("main.py", "import missing", marks=pytest.mark.long),
         ("main.py", "import broken"),
-        ("main.py", "import deprecated"),
-        ("main.py", "raise KeyboardInterrupt"),
+        pytest.param("main.py", "import deprecated", marks=pytest.mark.long),
+        pytest.param("main.py", "raise KeyboardInterrupt", marks=pytest.mark.long),
         ("missing.py", ""),
     ],
 )

@@ -52,7 +52,16 @@ def run_both_ways(pod, *arguments, **fields):
     return warm
 
 
-@pytest.mark.parametrize("target", ["./app/__main__.py", "app", "app.zip", "-m app", "-m app.tool"])
+@pytest.mark.parametrize(
+    "target",
+    [
+        "./app/__main__.py",
+        pytest.param("app", marks=pytest.mark.long),
+        "app.zip",
+        pytest.param("-m app", marks=pytest.mark.long),
+        "-m app.tool",
+    ],
+)
 def test_the_main_module_is_as_python_makes_it_until_the_process_ends(pod, target):
     files = {"app/__init__.py": "import sys; print(sys.argv)", "src/README": ""}
     files |= {"app/__main__.py": DESCRIBE, "app/tool.py": DESCRIBE}
@@ -68,13 +77,13 @@ def test_the_main_module_is_as_python_makes_it_until_the_process_ends(pod, targe
     ("target", "program", "code"),
     [
         ("main.py", "def fail():\n    raise ValueError('mine')\nfail()", 1),
-        ("-m main", "raise ValueError('mine')", 1),
+        pytest.param("-m main", "raise ValueError('mine')", 1, marks=pytest.mark.long),
         ("main.py", "raise KeyboardInterrupt", 130),
         ("main.py", "import sys\nsys.excepthook = lambda *error: print(error[2].tb_lineno)\n1 / 0", 1),
-        ("main.py", "import sys\nsys.exit('in words')", 1),
+        pytest.param("main.py", "import sys\nsys.exit('in words')", 1, marks=pytest.mark.long),
         ("main.py", "def broken(:", 1),
         ("missing.py", "", 2),
-        ("-m missing", "", 1),
+        pytest.param("-m missing", "", 1, marks=pytest.mark.long),
     ],
 )
 def test_a_failure_reads_and_ends_the_same(pod, target, program, code):
@@ -94,13 +103,17 @@ def test_the_runs_time_zone_and_temporary_folder_apply(pod, tmp_path):
         ("import numpy", {"OMP_NUM_THREADS": "7"}, "OMP_NUM_THREADS"),
         ("", {"LC_ALL": "C"}, "LC_ALL"),
         ("os.environ['JAX_ENABLE_X64'] = '1'; import jax", {}, "JAX_ENABLE_X64"),
-        ("os.environ['JAX_ENABLE_X64'] = '1'; import optax", {}, "JAX_ENABLE_X64"),
+        pytest.param(
+            "os.environ['JAX_ENABLE_X64'] = '1'; import optax", {}, "JAX_ENABLE_X64", marks=pytest.mark.long
+        ),
         ("import numpy; os.environ.setdefault('TF_CPP_MIN_LOG_LEVEL', '3'); import jax", {}, "TF_CPP_MIN"),
         ("import jax; os.environ['XLA_FLAGS'] = '--xla_dump_to=x'", {}, "XLA_FLAGS"),
         ("import jax; jax.config.update('jax_platforms', 'tpu')", {}, "jax_platforms"),
         ("import jax; jax.distributed.initialize('localhost:1', 2, 0)", {}, "num_processes=1"),
         ("sys.path.insert(0, 'vendor'); import opt_einsum", {}, "vendor/opt_einsum.py"),
-        ("sys.path.insert(0, 'vendor'); import jax", {}, "vendor/opt_einsum.py"),
+        pytest.param(
+            "sys.path.insert(0, 'vendor'); import jax", {}, "vendor/opt_einsum.py", marks=pytest.mark.long
+        ),
     ],
 )
 def test_what_the_runtime_would_ignore_fails_the_run_by_name(pod, program, variables, cause):
