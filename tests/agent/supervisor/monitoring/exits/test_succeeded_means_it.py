@@ -67,6 +67,8 @@ WRAPPERS = [
     "python train.py | cat; python -c 'print(\"plotted\")'",
     *(f"python {name}" for name in LAUNCHERS),
 ]
+# None, a pipe, the background, a launcher and a fork. The others are in the long tier.
+USUAL_WRAPPERS = [*WRAPPERS[:2], "nohup python train.py &", "python unchecked.py", "python forks.py"]
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,12 @@ def cases():
             chosen.append(case)
             wanted = [pair for pair in wanted if pair not in new]
     assert not wanted
-    return list(dict.fromkeys([*chosen, *every[: int(os.environ.get("TPUSYSTEM_TEST_EXAMPLES", "0"))]]))
+    more = every[: int(os.environ.get("TPUSYSTEM_TEST_EXAMPLES", "0"))]
+    usual = [case for case in chosen if case[0] in USUAL_WRAPPERS or case[2] == "returns"]
+    return [
+        pytest.param(*case, marks=() if case in usual else pytest.mark.long)
+        for case in dict.fromkeys([*chosen, *more])
+    ]
 
 
 def is_possible(wrapper, entry, ending, _):
