@@ -45,8 +45,12 @@ CHANGES = {
     "beyond a project": lambda says: {"r.txt": "./p", "v": says} | project("p", "open('../v').read()"),
 }
 
+USUAL_CHANGES = ("a rebuilt wheel", "an editable project")
 
-@pytest.mark.parametrize("change", CHANGES)
+
+@pytest.mark.parametrize(
+    "change", [pytest.param(one, marks=() if one in USUAL_CHANGES else pytest.mark.long) for one in CHANGES]
+)
 def test_a_change_to_what_pip_reads_is_installed_and_another_edit_is_not(pod, change):
     files = CHANGES[change]
 

@@ -143,7 +143,7 @@ MISCHIEF = [
 LOOK = "find . -printf '%p %y %m\\n' | sort; cat a b c out/link ~/.level $VIRTUAL_ENV/bin/key 2>&- || true"
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.long)])
 def test_any_history_gives_what_building_each_time_would(pod, tmp_path, seed):
     chance, reuses = random.Random(seed), 0
     choices = {
