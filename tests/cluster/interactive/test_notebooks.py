@@ -1,4 +1,4 @@
-"""Real Jupyter, and a terminal, on four hosts."""
+"""Real Jupyter, and a terminal, on two hosts."""
 
 import base64
 import re
@@ -18,8 +18,8 @@ from tests.wheels import write_wheel
 def tenant(module_tenant, tmp_path_factory):
     """With the kernel installed, and Jupyter's own files kept out of the home folder."""
     tenant, prefix = module_tenant, tmp_path_factory.mktemp("jupyter")
-    tenant.add_pool("v5e:4x4")
-    tenant.system("demo", topology="4x4")
+    tenant.add_pool("v5e:2x4")
+    tenant.system("demo")
     tenant.tpu("kernel", "install", "demo", f"--prefix={prefix}")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JUPYTER_PATH", str(prefix / "share" / "jupyter"))
@@ -71,11 +71,11 @@ def test_the_example_shards_a_model_trains_and_plots(tenant, tmp_path):
 
     mesh, model, first, second, plot = execute(notebook, tmp_path, timeout=tenant.patience)
 
-    assert re.fullmatch(r"TPURun demo-\w+ is on demo: 4 hosts, 16 simulated devices\.", shown(mesh)[0])
-    assert shown(mesh)[-1] == "'4 hosts, 16 devices'"
+    assert re.fullmatch(r"TPURun demo-\w+ is on demo: 2 hosts, 8 simulated devices\.", shown(mesh)[0])
+    assert shown(mesh)[-1] == "'2 hosts, 8 devices'"
     assert sorted(printed(model).splitlines()) == [
-        "This host has hidden units 0 to 63",
-        *(f"[process {n}] This host has hidden units {64 * n} to {64 * n + 63}" for n in (1, 2, 3)),
+        "This host has hidden units 0 to 127",
+        "[process 1] This host has hidden units 128 to 255",
     ]
     early, late = (re.fullmatch(r"step (\d+): loss (\S+)\n", printed(one)) for one in (first, second))
     assert (early[1], late[1]) == ("20", "100") and float(late[2]) < float(early[2]) / 2
@@ -114,7 +114,7 @@ class TestTheKernel:
 
         assert shown(html, "text/html") == ["<b>x</b>"]
         assert (error["ename"], kernel.run("x;")) == ("AttributeError", [])
-        assert "All 4 processes raised AttributeError" in error["traceback"][0]
+        assert "All 2 processes raised AttributeError" in error["traceback"][0]
 
     def test_completion_and_inspection_know_the_hosts_variables(self, kernel):
         kernel.run("import jax\ndef only_there(size):\n    'Made on the slice.'")
@@ -129,7 +129,7 @@ class TestTheKernel:
         ranks = printed(kernel.run("word = 'rank'\n!echo {word} {jax.process_index()}"))
         kernel.run("%pip install --quiet --no-index greeting-1.0-py3-none-any.whl")
 
-        assert sorted(ranks.splitlines()) == [*(f"[process {n}] rank {n}" for n in (1, 2, 3)), "rank 0"]
+        assert sorted(ranks.splitlines()) == ["[process 1] rank 1", "rank 0"]
         assert shown(kernel.run("import greeting\ngreeting.VERSION")) == ["'1.0'"]
         assert "A session has no %conda" in kernel.run("%conda install x")[0]["evalue"]
 
@@ -170,8 +170,8 @@ def test_a_local_notebook_has_tpu_cells(tenant, tmp_path, monkeypatch):
         notebook, tmp_path, kernel_name="python3", allow_errors=True, timeout=tenant.patience
     )
 
-    assert (shown(there), shown(here)) == (["49"], ["(48, False, Namespace(a=1))"])
-    assert error["traceback"][0] == "All 4 processes raised ZeroDivisionError: division by zero"
+    assert (shown(there), shown(here)) == (["25"], ["(24, False, Namespace(a=1))"])
+    assert error["traceback"][0] == "All 2 processes raised ZeroDivisionError: division by zero"
     assert "%%tpu --allow-pickle" in refusal["traceback"][0]
     tenant.ready("demo")
 
@@ -183,11 +183,11 @@ def test_python_in_a_terminal_and_from_a_pipe(tenant, tmp_path):
             terminal.type(f"{line}\n")
         terminal.expect(">>> ", 3)
         terminal.type("hosts() * 1111\n")
-        terminal.expect("4444\r\n>>> ")
+        terminal.expect("2222\r\n>>> ")
         terminal.type("\x04")
         assert terminal.exit_code() == 0
 
     piped = tenant.tpu("python", "demo", input="print('before')\n1 / 0\n", cwd=tmp_path, check=False)
 
     assert (piped.returncode, piped.stdout) == (1, "before\n")
-    assert "All 4 processes raised ZeroDivisionError: division by zero\nTraceback" in piped.stderr
+    assert "All 2 processes raised ZeroDivisionError: division by zero\nTraceback" in piped.stderr
