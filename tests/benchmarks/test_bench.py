@@ -25,7 +25,7 @@ SMALLEST += " --copy-mebibytes 1"
 
 @pytest.mark.cluster
 @pytest.mark.parametrize(
-    "names", [["step", "in-place"], pytest.param(GROUPS, marks=pytest.mark.long)], ids=["two", "all"]
+    "names", [["step"], pytest.param(GROUPS, marks=pytest.mark.long)], ids=["one", "all"]
 )
 def test_the_benchmarks_report_their_samples_as_json_and_say_what_is_simulated(names):
     command = [sys.executable, "-m", "benchmarks", "-o", "json", *SMALLEST.split()]
@@ -37,7 +37,8 @@ def test_the_benchmarks_report_their_samples_as_json_and_say_what_is_simulated(n
     groups = {group["group"]: group for group in json.loads(done.stdout)["groups"]}
     assert list(groups) == names
     assert groups["step"]["label"].startswith("CPU figures")
-    assert groups["in-place"]["label"].startswith("control plane only")
+    if "in-place" in names:
+        assert groups["in-place"]["label"].startswith("control plane only")
     for side in groups["step"]["rows"][0]["sides"].values():
         assert len(side["values"]) == 2
         assert 0 < side["min"] <= side["median"] <= side["max"]
