@@ -20,7 +20,7 @@ _LEFT_OUT = ["tests/agent/supervisor/starting/dependencies", "tests/agent/test_s
 
 def run_tests(stack, arguments):
     python = stack.install()
-    options = ["--quiet", "-p", "no:cacheprovider", "-m", "not cluster and not long"]
+    options = ["--quiet", "-p", "no:cacheprovider", "-m", "not cluster"]
     options.append(f"--override-ini=testpaths={' '.join(stack.tests)}")
     options += (f"--ignore={path}" for path in _LEFT_OUT)
     command = [python if stack.runs_pytest else sys.executable, "-c", _PYTEST, python, *options, *arguments]
