@@ -50,7 +50,7 @@ class Bench:
             None, None, None, "demo", {}, Files(self.local, FileChoice()), None, Listener()
         )
         self.session._keeper = SimpleNamespace(
-            runtime=lambda _: self.runtime, live=self.runtime, close=lambda: None
+            ensure_runtime=lambda _: self.runtime, live=self.runtime, close=lambda: None
         )
 
     def sync(self, files):

@@ -68,7 +68,9 @@ for way in sys.argv[1:]:
         WAYS[way](Path(os.environ["TPUSYSTEM_OUTPUT_DIR"], way))
     except Exception as raised:
         error = f"{type(raised).__name__}: {raised}"
-    warnings = [event.message for event in reader.read() if isinstance(event, events.Warned)]
+    # No supervisor has made the recorder's file, so that warns too.
+    warned = (event for event in reader.read() if isinstance(event, events.Warned))
+    warnings = [event.message for event in warned if event.reason != events.RECORDER_OFF]
     outcomes[way] = {"error": error, "notice": next(iter(warnings), None)}
     # A process gives each warning only once.
     events.announce_process()

@@ -20,7 +20,7 @@ def order(agent, epoch, **fields):
 
 def test_hearing_an_order_again_changes_nothing_even_after_the_command_has_ended(agent):
     for _ in range(3):
-        agent.obey(order(agent, 1, program=PROGRAM))
+        agent.apply_order(order(agent, 1, program=PROGRAM))
         agent.processes.exit(0)
 
     assert len(agent.starts) == 1
@@ -29,15 +29,15 @@ def test_hearing_an_order_again_changes_nothing_even_after_the_command_has_ended
 
 @pytest.mark.parametrize("other", [{"epoch": 1}, {"boot": "an earlier start"}, {"system": "another"}])
 def test_an_order_that_is_old_or_for_somebody_else_is_ignored(agent, other):
-    agent.obey(order(agent, 2))
+    agent.apply_order(order(agent, 2))
 
-    agent.obey(replace(order(agent, 3, program=PROGRAM), **other))
+    agent.apply_order(replace(order(agent, 3, program=PROGRAM), **other))
 
     assert (agent.worker.report.epoch, agent.starts) == (2, [])
 
 
 def test_an_epoch_that_was_stopped_before_it_began_never_begins(agent):
-    agent.obey(order(agent, 1, stop=Stop(0)))
-    agent.obey(order(agent, 1, program=PROGRAM))
+    agent.apply_order(order(agent, 1, stop=Stop(0)))
+    agent.apply_order(order(agent, 1, program=PROGRAM))
 
     assert (agent.worker.report.ended, agent.processes) == (True, None)

@@ -79,10 +79,10 @@ def test_after_a_bad_update_the_old_agent_says_why_and_goes_on(new_pod, zipped, 
 
 def test_a_failed_update_is_tried_again(new_pod):
     pod = new_pod.start(before_main=IMPATIENT.format(0.1))
-    digest = offer(pod, agent_zip(), served=b"damaged")
+    digest = offer(pod, zipped := agent_zip(), served=b"damaged")
     pod.wait(lambda _: any(report.update_failure for report in pod.operator.reports))
 
-    pod.operator.chunks[digest] = agent_zip()
+    pod.operator.chunks[digest] = zipped
 
     assert pod.wait(lambda report: report.agent == digest)
 
