@@ -174,6 +174,8 @@ class Exiting(Event):
     script: str
     path: tuple[str, ...]
     """Where the script's imports are looked for."""
+    reaches_jax: bool = False
+    """It knew that it had failed, and found JAX among those imports. The command may yet delete them."""
 
 
 @_with_fields

@@ -58,9 +58,11 @@ def install() -> None:
     def _exit(status: int) -> NoReturn:
         # This may be a signal handler, or a forked child, where nothing must keep it from leaving.
         with contextlib.suppress(Exception):
-            if status & 0xFF and not _own().status:
-                _send_exiting(status & 0xFF, system_exit.describe(sys.exc_info()[1]), target="")
-            _send_if_followed(events.Exited(status & 0xFF))
+            # It may be one of NumPy's integers, which an event cannot hold.
+            code = int(status) & 0xFF
+            if code and not _own().status:
+                _send_exiting(code, system_exit.describe(sys.exc_info()[1]), target="")
+            _send_if_followed(events.Exited(code))
         exit_at_once(status)
 
     os._exit = _exit
@@ -171,6 +173,7 @@ def _send_exiting(
         is_meant_for_jax=could_not_start or _imports_jax(script),
         script=script,
         path=path,
+        reaches_jax=status > 0 and not _own().use and _reaches_jax(script, path),
     )
     events.send(event, is_vital=bool(_own().use))
 
@@ -238,6 +241,15 @@ def _imports_jax(script: str) -> bool:
     with contextlib.suppress(OSError), open(script, "rb") as file:
         lines = file.read(_SOURCE_BYTES).splitlines()
         return any(line.lstrip().startswith((b"import jax", b"from jax")) for line in lines)
+    return False
+
+
+def _reaches_jax(script: str, path: tuple[str, ...]) -> bool:
+    with contextlib.suppress(Exception):
+        if script:
+            from tpusystem_agent.failures import source_imports
+
+            return source_imports.reaches_jax(script, path)
     return False
 
 

@@ -21,6 +21,7 @@ class EarlyError(NamedTuple):
     """It was an uncaught exception, and no Python program had started the process."""
     script: str
     path: tuple[str, ...]
+    reaches_jax: bool
 
 
 @dataclass
@@ -113,7 +114,9 @@ class _Update:
             note = Note(event.pid, name, False, events.ENDED, status, error, time=event.time)
             has_crashed = event.is_uncaught and self._hooked.isdisjoint(event.ancestors)
             script = event.script if status > 0 else ""
-            ledger.early_errors[event.is_inline] = EarlyError(note, has_crashed, script, event.path)
+            ledger.early_errors[event.is_inline] = EarlyError(
+                note, has_crashed, script, event.path, event.reaches_jax
+            )
 
     def _begin(self, key: int | str, event: UsesJax | Exiting, joined: bool, stage: str) -> None:
         """The process takes the place of those that have ended, unless they joined and it has not."""

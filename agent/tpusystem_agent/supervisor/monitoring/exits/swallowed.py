@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tpusystem_agent.failures.exit_note import Note
+from tpusystem_agent.failures.source_imports import reaches_jax
 from tpusystem_agent.ipc.environment import NO_EXIT_CHECK, skips_exit_check
 from tpusystem_agent.ipc.events import ENDED
 from tpusystem_agent.supervisor.monitoring.exits.ledger import EarlyError, Ledger
 from tpusystem_agent.supervisor.monitoring.exits.pipelines import last_pipeline
-from tpusystem_agent.supervisor.monitoring.exits.source_imports import reaches_jax
 
 _NOT_FOUND = re.compile(
     r"^(?:\S*sh:|\S+:(?: line)? \d+:)(?: line \d+:| \d+:)? (?P<name>\S+): "
@@ -44,7 +44,8 @@ def find(
 
 
 def _of_python(error: EarlyError, command: Sequence[str], last_start: float) -> Swallowed:
-    note, is_a_trainer = error.note, bool(error.script) and reaches_jax(error.script, error.path)
+    note = error.note
+    is_a_trainer = error.reaches_jax or (bool(error.script) and reaches_jax(error.script, error.path))
     ends_the_command = any(_starts(words, note.program) for words in last_pipeline(command))
     is_clear = is_a_trainer or (error.has_crashed and ends_the_command)
     # A pipe into `head` ends a healthy program this way.
