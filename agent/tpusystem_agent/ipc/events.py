@@ -20,6 +20,8 @@ else:
 
 
 FILE = "events"
+READ_MARK = "events.read"
+"""This file holds the offset up to which the supervisor has read."""
 MOST_UNREAD_BYTES = 2 << 20
 """Events are dropped while this much is unread. The second half is kept for the exits of JAX processes."""
 TEXT_LIMIT = 1000
@@ -237,9 +239,8 @@ def now() -> float:
 
 
 def _has_room(file: int, limit: int) -> bool:
-    """The supervisor turns what it has read into a hole."""
     size = os.fstat(file).st_size
-    try:
-        return size < limit or size - os.lseek(file, 0, os.SEEK_DATA) < limit
-    except OSError:  # All of it is a hole.
+    if size < limit:
         return True
+    with open(f"{os.environ[EPOCH_DIR]}/{READ_MARK}", "rb") as mark:  # noqa: PTH123
+        return size - int.from_bytes(mark.read(), "little") < limit
