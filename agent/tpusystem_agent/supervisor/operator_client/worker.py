@@ -71,6 +71,8 @@ class LocalWorker:
         self.report = Report(new_boot(time.time()), simulated=simulated, ended=True, survey="", agent=agent)
         self.has_news = asyncio.Event()
         self.update_is_ordered = asyncio.Event()
+        self.epoch_before_update = 0
+        """The ended epoch in which the latest update was ordered. The order lapses when another begins."""
 
     def update_report(self, **changes: Any) -> None:
         if changes.get("ended"):
@@ -94,6 +96,7 @@ class LocalWorker:
             return
         if order.update_to:
             self.update_report(updating_to=order.update_to, update_failure=None)
+            self.epoch_before_update = self.report.epoch
             self.update_is_ordered.set()
             return
         if order.epoch > self.report.epoch:

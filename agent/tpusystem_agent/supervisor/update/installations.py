@@ -26,6 +26,7 @@ class Installations:
     def __init__(self, work: Path) -> None:
         self._folder = work / "agents"
         self._proven = work / wire.UPDATE
+        self._on_trial = work / "update-on-trial"
 
     def library_of(self, digest: str) -> Path:
         return self._folder / digest / "lib"
@@ -38,6 +39,16 @@ class Installations:
 
     def discard(self, digest: str) -> None:
         remove(self._folder / digest)
+
+    def begin_trial(self, digest: str) -> None:
+        self._on_trial.write_text(digest)
+
+    def failed_trial(self) -> str | None:
+        """The agent that took over before this start of the container, and never reached the operator."""
+        with suppress(OSError):
+            if (digest := self._on_trial.read_text()) != running_digest():
+                return digest
+        return None
 
     def switch_to(self, digest: str) -> NoReturn:
         command = [
@@ -57,6 +68,7 @@ class Installations:
 
     def keep_the_running_one(self) -> None:
         """Call it once the operator has answered, so that an agent which cannot get that far is dropped."""
+        self._on_trial.unlink(missing_ok=True)
         if not (folder := self._folder / running_digest()).exists():
             return
         (link := folder / "link").unlink(missing_ok=True)

@@ -5,7 +5,6 @@ import logging
 import os
 import signal
 import sys
-import tempfile
 import zipfile
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -44,6 +43,10 @@ class Updater:
         self._fetch = fetch
         self._children = children
         self._finish_writing = finish_writing
+        # The first report must say so, or the operator would order the same update again at once.
+        if digest := installations.failed_trial():
+            failure = "the new agent exited before it had reached the operator"
+            worker.update_report(updating_to=digest, update_failure=failure)
 
     async def serve(self, link: Link) -> None:
         """Never returns."""
@@ -53,6 +56,8 @@ class Updater:
             self._installations.keep_the_running_one()
         except OSError as error:
             log.warning("Could not keep this agent for the container's next start: %s", error)
+        if worker.report.update_failure:
+            await self._pause_before_the_next_try(_LONGEST_PAUSE_SECONDS)
         while True:
             await worker.update_is_ordered.wait()
             worker.update_is_ordered.clear()
@@ -60,22 +65,29 @@ class Updater:
             if failure and not worker.update_is_ordered.is_set():
                 log.warning("Could not update the agent, because %s.", failure)
                 worker.update_report(update_failure=failure)
-                with suppress(asyncio.TimeoutError):
-                    await asyncio.wait_for(worker.update_is_ordered.wait(), pause)
+                await self._pause_before_the_next_try(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
-            if not worker.update_is_ordered.is_set():
-                # The operator then orders the update again, once no run is in the way.
-                worker.update_report(updating_to="", update_failure=None)
+            else:
+                await self._pause_before_the_next_try(0)
+
+    async def _pause_before_the_next_try(self, seconds: float) -> None:
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(self._worker.update_is_ordered.wait(), seconds)
+        if not self._worker.update_is_ordered.is_set():
+            # The operator then orders the update again, once no run is in the way.
+            self._worker.update_report(updating_to="", update_failure=None)
 
     async def _try_update(self, digest: str) -> str | None:
         """Returns only if this agent goes on: with the cause, or with None if the order was overtaken."""
-        epoch = self._worker.report.epoch
+        if (epoch := self._worker.epoch_before_update) != self._worker.report.epoch:
+            return None
         try:
             await asyncio.wait_for(self._prepare(digest), _PREPARING_SECONDS)
-            await self._finish_writing()
+            await asyncio.wait_for(self._finish_writing(), _PREPARING_SECONDS)
             report = self._worker.report
             if (report.epoch, report.updating_to) == (epoch, digest) and not report.terminating:
                 log.info("Updating the agent to %s.", digest[:12])
+                self._installations.begin_trial(digest)
                 self._children.kill_lasting()
                 self._installations.switch_to(digest)
             failure = None
@@ -94,7 +106,7 @@ class Updater:
         self._installations.install(digest, zipped)
         # The image's Python may be one that the new agent does not support.
         command = [sys.executable, "-c", _IMPORT, os.fspath(self._installations.library_of(digest))]
-        with tempfile.TemporaryFile(dir=self._installations.library_of(digest)) as output:
+        with self._installations.library_of(digest).with_name("errors").open("w+b") as output:
             exited = self._children.exit_of(pid := self._children.spawn(command, stderr=output))
             try:
                 status = await asyncio.shield(exited)
