@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tpusystem.model import environment, run_folders
 from tpusystem.model.orders import Launch, Program
@@ -22,11 +23,14 @@ from tpusystem_agent.supervisor.monitoring.session_timer import SessionTimer
 from tpusystem_agent.supervisor.reporter import Reporter
 from tpusystem_agent.supervisor.secrets import run_secrets
 from tpusystem_agent.supervisor.secrets.mask import Mask
-from tpusystem_agent.supervisor.secrets.stored_logins import StoredLogins
 from tpusystem_agent.supervisor.starting import variables
-from tpusystem_agent.supervisor.starting.dependencies.installation import Installation
 from tpusystem_agent.supervisor.stdio.console import Console
 from tpusystem_agent.supervisor.stdio.output import OutputCopier
+
+# Most pods never need these, so they are imported at their first use.
+if TYPE_CHECKING:
+    from tpusystem_agent.supervisor.secrets.stored_logins import StoredLogins
+    from tpusystem_agent.supervisor.starting.dependencies.installation import Installed
 
 _LONGEST_PAUSE_SECONDS = 30
 
@@ -94,10 +98,11 @@ class LocalAttempt:
         secrets = await run_secrets.read(program, waiting_for)
         self._output.mask = Mask(secrets.values())
         if secrets:
+            from tpusystem_agent.supervisor.secrets.stored_logins import StoredLogins
+
             self._logins = await pod.disk.run(StoredLogins, secrets.values(), program.env, directory)
         added, packages = secrets | {environment.OUTPUT_DIR: str(self._stored.output)}, None
-        installation = Installation(pod.paths, pod.disk, pod.children, self._output, waiting_for)
-        if installed := await installation.prepare(program, directory, secrets):
+        if installed := await self._install(directory, secrets):
             added |= installed.variables
             packages = installed.packages
             if self._logins and "HOME" in installed.variables:
@@ -150,6 +155,17 @@ class LocalAttempt:
         if crowding := await pod.results.make_room(self._stored, self.program.released_outputs):
             reporter.add_start_notice(Notice(NoticeReason.OUTPUTS_HELD, crowding))
         return await pod.code.lay_out(self.program, reporter.set_waiting_for)
+
+    async def _install(self, directory: Path, secrets: dict[str, str]) -> "Installed | None":
+        program, pod = self.program, self._pod
+        if not (program.requirements or program.setup or pod.paths.environments.exists()):
+            return None
+        from tpusystem_agent.supervisor.starting.dependencies.installation import Installation
+
+        installation = Installation(
+            pod.paths, pod.disk, pod.children, self._output, self._reporter.set_waiting_for
+        )
+        return await installation.prepare(program, directory, secrets)
 
     def _take_over_the_disk(self) -> str | None:
         """Returns what this attempt lacks of the files that earlier ones wrote."""
