@@ -45,7 +45,7 @@ async def ready(bench: CpuBench) -> list[Row]:
 
 
 async def warm(bench: CpuBench) -> list[Row]:
-    return [await _first_step(bench, "Warm", at_least=10)]
+    return [await _first_step(bench, "Warm", at_least=15)]
 
 
 async def fresh(bench: CpuBench) -> list[Row]:

@@ -158,8 +158,8 @@ class EarlyImports:
     def _difference(self, early: _EarlyImport) -> str | None:
         seen = early.seen
         # Variables that the early imports set are no change, whether or not they have been set again yet.
-        changed = set(changes_between(self._variables, os.environ))
-        changed &= changes_between(self._variables_at_first, os.environ).keys()
+        changed = set(changes_between(self._variables, now := dict(os.environ)))
+        changed &= changes_between(self._variables_at_first, now).keys()
         changed -= self.harmless | self.applied_later | (set() if early.is_preload else _INDIFFERENT_TO_JAX)
         if names := seen.variables.read_among(changed):
             return f"the run's {listed(names, 'and')}"

@@ -16,6 +16,7 @@ from tpusystem.model.commands import SESSION, python_command
 from tpusystem.model.environment import COMPILATION_CACHE, COORDINATOR_ADDRESS
 from tpusystem.model.errors import listed
 from tpusystem_agent.injected.imports import import_time
+from tpusystem_agent.injected.imports.observing import settings
 from tpusystem_agent.injected.jax_internals import coordination_patches
 from tpusystem_agent.ipc.runtime_messages import RunProgram
 from tpusystem_agent.launchers.as_python import main_module, shadowing, streams
@@ -53,6 +54,9 @@ def rehearse() -> None:
     That one imports and sets up the compiler's front end. Checks whose code was saved do not lower anything.
     """
     jax.jit(lambda values: (values @ values).sum()).lower(jax.ShapeDtypeStruct((2, 2), "float32"))
+    # These only read. But counting references copies the pages that are shared with the fork server.
+    settings.now()
+    shadowing.ignored_files([])
 
 
 def prepare(run: RunProgram, fail: Callable[[Exception], NoReturn]) -> Callable[[], None]:

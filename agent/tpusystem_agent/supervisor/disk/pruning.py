@@ -35,6 +35,10 @@ class FilesThatFit:
                 break
             self.left -= size
 
+    @property
+    def all_fit(self) -> bool:
+        return self._first_too_large is None
+
     def __iter__(self) -> Iterator[tuple[Path, bool]]:
         """Each file, and whether it fits."""
         for path, size in self._sizes():
@@ -45,7 +49,7 @@ class FilesThatFit:
 
     def _sizes(self) -> Iterator[tuple[Path, int]]:
         for folder in self._folders:
-            top = real(folder)
+            top = real(folder) if self._but_for else folder
             for path, status in files_in(folder):
                 if not any((top / path.relative_to(folder)).is_relative_to(other) for other in self._but_for):
                     yield path, max(status.st_size, _BLOCK)
@@ -78,9 +82,10 @@ def note_left_out(folder: RunFolder, paths: Sequence[Path]) -> None:
 
 
 def _shrink(work: Path, folder: RunFolder, parts: Sequence[Path], most_bytes: int) -> int:
-    downloads = [source.path for _, source in RunFiles(work, [folder]).downloads() if folder.held.exists()]
-    files, left_out = FilesThatFit(parts, most_bytes, downloads), list[Path]()
-    for path, fits in files:
+    downloads = RunFiles(work, [folder]).downloads() if folder.held.exists() else ()
+    files, left_out = FilesThatFit(parts, most_bytes, [source.path for _, source in downloads]), list[Path]()
+    # Every start waits for this, and there is seldom anything to remove.
+    for path, fits in () if files.all_fit else files:
         if not fits:
             remove(path)
             if len(left_out) < MOST_NAMED:
