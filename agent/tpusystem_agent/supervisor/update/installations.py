@@ -12,10 +12,16 @@ import sys
 import zipfile
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from tpusystem.model import archive, wire
 from tpusystem_agent.local_cache.removal import remove
+
+
+class Trial(NamedTuple):
+    digest: str
+    number: int
+    """It counts the switches in a row after which the container had to restart."""
 
 
 def running_digest() -> str:
@@ -40,14 +46,15 @@ class Installations:
     def discard(self, digest: str) -> None:
         remove(self._folder / digest)
 
-    def begin_trial(self, digest: str) -> None:
-        self._on_trial.write_text(digest)
+    def begin_trial(self, trial: Trial) -> None:
+        self._on_trial.write_text(f"{trial.digest} {trial.number}")
 
-    def failed_trial(self) -> str | None:
+    def failed_trial(self) -> Trial | None:
         """The agent that took over before this start of the container, and never reached the operator."""
-        with suppress(OSError):
-            if (digest := self._on_trial.read_text()) != running_digest():
-                return digest
+        with suppress(OSError, ValueError):
+            digest, number = self._on_trial.read_text().split()
+            if digest != running_digest():
+                return Trial(digest, int(number))
         return None
 
     def switch_to(self, digest: str) -> NoReturn:

@@ -13,7 +13,7 @@ from tpusystem_agent.local_cache.chunks import Fetch
 from tpusystem_agent.supervisor.operator_client.link import Link
 from tpusystem_agent.supervisor.operator_client.worker import LocalWorker
 from tpusystem_agent.supervisor.processes.children import Children
-from tpusystem_agent.supervisor.update.installations import Installations
+from tpusystem_agent.supervisor.update.installations import Installations, Trial
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +44,11 @@ class Updater:
         self._children = children
         self._finish_writing = finish_writing
         # The first report must say so, or the operator would order the same update again at once.
-        if digest := installations.failed_trial():
+        self._failed_trials = 0
+        if trial := installations.failed_trial():
+            self._failed_trials = trial.number
             failure = "the new agent exited before it had reached the operator"
-            worker.update_report(updating_to=digest, update_failure=failure)
+            worker.update_report(updating_to=trial.digest, update_failure=failure)
 
     async def serve(self, link: Link) -> None:
         """Never returns."""
@@ -57,7 +59,9 @@ class Updater:
         except OSError as error:
             log.warning("Could not keep this agent for the container's next start: %s", error)
         if worker.report.update_failure:
-            await self._pause_before_the_next_try(_LONGEST_PAUSE_SECONDS)
+            # One exit may be an accident. But each costs a restart, so the pauses grow quickly.
+            seconds = FIRST_PAUSE_SECONDS * 10 ** (self._failed_trials - 1)
+            await self._pause_before_the_next_try(min(seconds, _LONGEST_PAUSE_SECONDS))
         while True:
             await worker.update_is_ordered.wait()
             worker.update_is_ordered.clear()
@@ -87,7 +91,7 @@ class Updater:
             report = self._worker.report
             if (report.epoch, report.updating_to) == (epoch, digest) and not report.terminating:
                 log.info("Updating the agent to %s.", digest[:12])
-                self._installations.begin_trial(digest)
+                self._installations.begin_trial(Trial(digest, self._failed_trials + 1))
                 self._children.kill_lasting()
                 self._installations.switch_to(digest)
             failure = None

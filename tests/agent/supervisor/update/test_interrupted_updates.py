@@ -1,7 +1,7 @@
 import pytest
 
 from tests.agent.pod import FIRST_AGENT
-from tests.agent.supervisor.update.test_updater import agent_zip, offer
+from tests.agent.supervisor.update.test_updater import IMPATIENT, agent_zip, offer
 from tests.cluster.tenant import until
 
 pytestmark = pytest.mark.slow
@@ -30,11 +30,22 @@ def test_an_agent_that_crashes_after_taking_over_is_a_failed_update(new_pod):
     digest = offer(pod, agent_zip())
     pod.process.wait(60)
 
-    report = pod.start().wait()
+    report = pod.start(before_main=IMPATIENT.format(600)).wait()
 
     assert (report.agent, report.updating_to) == (FIRST_AGENT, digest)
     assert "exited before it had reached the operator" in report.update_failure
     assert pod.run("echo", "still here").out == ["still here"]
+
+
+def test_after_one_such_crash_the_update_is_soon_tried_again(new_pod):
+    pod = new_pod.start(before_main=f"assert sys.argv[-2] == {FIRST_AGENT!r}")
+    digest = offer(pod, agent_zip())
+    pod.process.wait(60)
+
+    pod.start(before_main=IMPATIENT.format(0.1)).wait(lambda report: not report.updating_to)
+    pod.order_update(digest)
+
+    assert pod.wait(lambda report: report.agent == digest)
 
 
 def test_a_copy_that_never_ends_fails_the_update(new_pod):

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from tests.agent.pod import FIRST_AGENT
+from tests.cluster.tenant import until
 from tpusystem.model import archive
 from tpusystem.remote.places import Place
 from tpusystem.remote.requests import Action, Request
@@ -47,7 +48,7 @@ def test_an_update_keeps_the_process_and_the_outputs_and_outlasts_a_restart(new_
 
     assert (pod.process.poll(), after.held) == (None, before.held) and after.boot > before.boot
     assert old_children and not any(child.is_running() for child in old_children)
-    assert [folder.name for folder in (pod.work / "agents").iterdir()] == [after.agent]
+    until(lambda: [folder.name for folder in (pod.work / "agents").iterdir()] == [after.agent])
     program = "import signal; print(signal.pthread_sigmask(signal.SIG_BLOCK, []))"
     assert pod.run("python", "main.py", files={"main.py": program}, warm=True).out == ["set()"]
 
