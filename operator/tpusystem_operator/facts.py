@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic.alias_generators import to_camel
 
-from tpusystem.api.run import RunSpec
+from tpusystem.api.run import RunSpec, Start
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import MountedClaim
 from tpusystem.model import labels
@@ -52,7 +52,9 @@ def owner_of(system: TPUSystem) -> Owner:
 
 def fields_that_need_a_current_agent(spec: RunSpec) -> list[str]:
     """The run's fields that an older agent might ignore. A plain run has none."""
-    return [to_camel(name) for name in _BEYOND_A_PLAIN_RUN if getattr(spec, name)]
+    fields = [to_camel(name) for name in _BEYOND_A_PLAIN_RUN if getattr(spec, name)]
+    # Unlike a Primed run, it cannot start Fresh instead: its program may rely on having joined already.
+    return fields or (["start: Warm"] if spec.start is Start.WARM else [])
 
 
 @dataclass(frozen=True, slots=True)

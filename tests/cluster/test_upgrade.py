@@ -264,6 +264,21 @@ def test_a_working_folder_comes_from_all_of_the_old_pods(upgrade, tmp_path):
         assert sorted(path.name for path in (tmp_path / folder).iterdir()) == ["0", "1"]
 
 
+@pytest.mark.parametrize("upgrade", RELEASES[1:], indirect=True)
+def test_a_download_from_the_old_pods_brings_no_earlier_runs_result(upgrade, tmp_path):
+    tenant = upgrade.tenant
+    for name, script in (("writes", "echo first > left-behind"), ("writes-nothing", "true")):
+        tenant.finished(tenant.run("demo", name=name, command=["sh", "-c", script], workingDir="/tmp"))
+        if name == "writes":
+            tenant.tpu("cp", "writes:left-behind", tmp_path / "its own")
+    as_the_latest = tenant.tpu("cp", "writes-nothing:left-behind", tmp_path, check=False)
+    tenant.finished(tenant.run("demo", command=["true"]))
+    as_an_earlier_one = tenant.tpu("cp", "writes-nothing:left-behind", tmp_path, check=False)
+
+    assert (as_the_latest.returncode, as_an_earlier_one.returncode) == (1, 1)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("its own", "first\n")]
+
+
 @pytest.mark.parametrize("name", ["succeeded", "failed"])
 def test_a_finished_run_keeps_its_record(upgrade, name):
     stored = upgrade.before.resources[name]["status"]
@@ -291,12 +306,11 @@ def test_a_stored_resource_opens_whole(upgrade, name):
     assert not lost(stored["spec"], json.loads(created.stdout)["spec"])
 
 
-@pytest.mark.parametrize("flags", [[], ["--warm"]], ids=["Fresh", "Warm"])
-def test_the_old_agents_take_a_new_run(upgrade, flags):
-    tenant, name = upgrade.tenant, f"new{''.join(flags)}"
+def test_the_old_agents_take_a_new_run(upgrade):
+    tenant, name = upgrade.tenant, "new"
     pods = tenant.pod_uids("demo")
 
-    done = tenant.tpu("run", "demo", f"--name={name}", *flags, "--", "python", "main.py", cwd=upgrade.code)
+    done = tenant.tpu("run", "demo", f"--name={name}", "--", "python", "main.py", cwd=upgrade.code)
 
     assert done.stderr.count("shut the system down and start it again") == 1
     upgrade.assert_succeeded(name, upgrade.agent)
@@ -309,13 +323,11 @@ def test_what_the_old_agents_cannot_do_is_refused_with_the_way_out(upgrade):
     reached = tenant.tpu("exec", "demo", "--", "true", check=False)
     set_up = tenant.tpu("run", "demo", "--no-files", "--setup=true", "--", "true", check=False)
     session = tenant.tpu("python", "demo", "--no-files", input="1", check=False)
+    warm = tenant.tpu("run", "demo", "--no-files", "--warm", "--", "python", "-c", "", check=False)
 
-    assert (bool(reached.returncode), bool(set_up.returncode), bool(session.returncode)) == (
-        upgrade.is_first,
-        True,
-        True,
-    )
-    for result in (reached, set_up, session):
+    assert bool(reached.returncode) == upgrade.is_first
+    assert set_up.returncode and session.returncode and warm.returncode
+    for result in (reached, set_up, session, warm):
         assert not result.returncode or "shut the system down and start it again" in result.stderr
     assert tenant.tpu("logs", "succeeded").stdout.count("succeeded began") == 1
 
@@ -335,7 +347,7 @@ def test_a_replacement_pod_gets_the_old_agent_and_works(upgrade):
     tenant.ready("demo", after_epoch=epoch)
 
     assert tenant.pod_uids("demo") & {deleted["uid"], kept["uid"]} == {kept["uid"]}
-    upgrade.assert_succeeded(tenant.run("demo", PROGRAM, start="Warm"), upgrade.agent)
+    upgrade.assert_succeeded(tenant.run("demo", PROGRAM), upgrade.agent)
 
 
 def test_the_released_client_drives_the_new_operator_and_the_new_agent(upgrade):

@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,25 +13,9 @@ from tpusystem.remote.places import ASK_FOR_CONSOLE, ASK_FOR_KEPT_FILES, ASK_FOR
 from tpusystem_agent.ipc.devices import beside_a_run
 from tpusystem_agent.supervisor.disk.result_store import ResultStore
 from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
-from tpusystem_agent.supervisor.monitoring.program_events import ProgramEvents
-from tpusystem_agent.supervisor.monitoring.session_timer import SessionTimer
-from tpusystem_agent.supervisor.stdio.console import Console
-from tpusystem_agent.supervisor.stdio.output import OutputCopier
+from tpusystem_agent.supervisor.latest_attempt import LatestAttempt
 
 _UNREAD_BYTES = 8 << 20
-
-
-@dataclass
-class LatestAttempt:
-    """What a visitor to the pod is told, and can attach to."""
-
-    stored: StoredAttempt
-    events: ProgramEvents
-    console: Console | None
-    session: SessionTimer | None
-    session_output: OutputCopier | None
-    is_running: bool = True
-    variables: dict[str, str] = field(default_factory=dict)
 
 
 class ControlSocket:

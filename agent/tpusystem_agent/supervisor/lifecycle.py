@@ -19,6 +19,7 @@ from tpusystem_agent.supervisor.disk.result_store import ResultStore
 from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
 from tpusystem_agent.supervisor.epoch.epoch import Epoch
 from tpusystem_agent.supervisor.epoch.pod_services import PodServices
+from tpusystem_agent.supervisor.latest_attempt import LatestAttempt
 from tpusystem_agent.supervisor.monitoring import record_reader
 from tpusystem_agent.supervisor.operator_client.link import Link
 from tpusystem_agent.supervisor.operator_client.worker import LocalWorker
@@ -86,6 +87,8 @@ class Supervisor:
         if unfinished := StoredAttempt.left_behind(pod.paths.work):
             self.worker.update_report(excerpt=unfinished.excerpt(EXCERPT_LIMIT))
             await pod.results.put_away(unfinished)
+        if stored := unfinished or StoredAttempt.last_finished(pod.paths.work):
+            pod.control_socket.latest = LatestAttempt.of_an_earlier_agent(stored, pod.paths)
         # Without this, the first report would tell the operator that no outputs are held.
         await pod.results.load()
 

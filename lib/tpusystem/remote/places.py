@@ -120,7 +120,8 @@ class Place:
         elif request.run:
             self._folders = folders_of(work, request)
         is_running = self._is_latest and latest["is_running"]
-        self.run_files = RunFiles(work, self._folders, self._is_latest, is_running)
+        started_at = latest.get("started_at") if self._is_latest else None
+        self.run_files = RunFiles(work, self._folders, self._is_latest, is_running, started_at)
 
         self.environment: dict[str, str] = latest.get("environment", dict(os.environ))
         if self._is_latest:

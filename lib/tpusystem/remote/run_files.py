@@ -13,14 +13,14 @@ from tpusystem.model.run_folders import RunFolder
 from tpusystem.remote.transfer import is_file_or_link, walk
 
 NEVER = 1 << 63
-"""The start of an attempt whose program has not started."""
+"""The start of an attempt whose program has not started, or of which nobody knows when it did."""
 
 _SYSTEM_FOLDERS = tuple(map(Path, ("/dev", "/proc", "/sys", "/var/run/secrets", wire.HOME)))
 
 
 @dataclass(frozen=True)
 class Written:
-    """A file that changed between these times belongs to the run. Earlier releases noted no times."""
+    """A file that changed between these times belongs to the run."""
 
     since: int = 0
     until: int | None = None
@@ -67,14 +67,20 @@ class FileSource:
 
 class RunFiles:
     def __init__(
-        self, work: Path, folders: Sequence[RunFolder], is_latest: bool = False, is_running: bool = False
+        self,
+        work: Path,
+        folders: Sequence[RunFolder],
+        is_latest: bool = False,
+        is_running: bool = False,
+        started_at: int | None = None,
     ) -> None:
+        """`started_at` is what the agent says of its latest run, for folders that have no times."""
         self._files = work / run_folders.FILES
         self.folders = folders
         self._is_latest = is_latest
         self._is_running = is_running
         self.working_dir: Path | None = None
-        self.written = Written()
+        self.written = Written(started_at or NEVER)
         for folder in reversed(folders):
             with suppress(FileNotFoundError):
                 self.working_dir = Path(os.fsdecode(folder.working_dir.read_bytes()))
@@ -152,8 +158,11 @@ class RunFiles:
             return " as the run left it: it changed after the run had ended"
         if not any(folder.own.exists() for folder in self.folders):
             return ": it has no files of that run at all"
-        if self._is_latest and (live := self.live(path)) and live.exists():
-            return f" that the run wrote. The one at {live} was there before it started"
+        if (live := self.live(path)) and live.exists():
+            if self._is_latest:
+                return f" that the run wrote. The one at {live} was there before it started"
+            if self.written.since == NEVER and not live.is_relative_to(self._files):
+                return f" that the run is known to have written. The one at {live} may be another run's"
         if PurePosixPath(path).is_absolute():
             return ""
         tops = [source.path for source in self._candidates(".") if not source.since]

@@ -1,5 +1,6 @@
 """Builds a system's pods, and the patches that are made to them later."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -157,6 +158,8 @@ class Pods:
         )
         worker = self._worker(their_worker)
         mounted = {mount["name"] for mount in worker["volumeMounts"]}
+        volumes = [*(v for v in self._volumes() if v["name"] in mounted), *self._their_volumes(theirs)]
+        worker["env"].insert(0, _mounts_in_memory(worker, volumes))
         spec = {
             "terminationGracePeriodSeconds": max(wanted.timeouts.shutdown_seconds, GRACE_SECONDS)
             + _AGENT_EXIT_SECONDS,
@@ -167,7 +170,7 @@ class Pods:
             **theirs,
             "restartPolicy": "Always",
             "containers": [worker, *(entry for entry in containers if entry is not their_worker)],
-            "volumes": [*(v for v in self._volumes() if v["name"] in mounted), *self._their_volumes(theirs)],
+            "volumes": volumes,
             "nodeSelector": theirs.get("nodeSelector", {}),
             "securityContext": self._pod_security(theirs, their_worker),
         }
@@ -296,6 +299,13 @@ def reclaiming(owner: Metadata, pod: Pod) -> Json:
 
 def _volume(name: str) -> str:
     return RESERVED_VOLUME_PREFIX + name
+
+
+def _mounts_in_memory(worker: Json, volumes: list[Json]) -> Json:
+    in_memory = {one["name"] for one in volumes if (one.get("emptyDir") or {}).get("medium") == "Memory"}
+    paths = [mount["mountPath"] for mount in worker["volumeMounts"] if mount["name"] in in_memory]
+    # The kubelet would expand $(NAME).
+    return {"name": wire.IN_MEMORY, "value": json.dumps(paths).replace("$", "$$")}
 
 
 def _on_pools(operator: str, pools: Collection[str]) -> list[Json]:

@@ -94,3 +94,24 @@ def test_a_folder_is_known_from_a_download_around_it_or_within_it(fetch, here, p
         fetch("b", ["ckpt/5/w"], "ckpt", "out")
 
     assert contents(here / "out") == {"ckpt/5/w": "b", "ckpt.a/30/w": "a"}
+
+
+@pytest.mark.parametrize("how", ["copied in", "touched"])
+def test_one_known_file_does_not_vouch_for_another_runs_checkpoint(fetch, here, how):
+    fetch("a", ["ckpt/5/w", "ckpt/config", *["ckpt/30/w"] * (how == "touched")])
+    write(here, {"ckpt/30/w": "of another run"})
+    before = contents(here)
+
+    with pytest.raises(InvalidSpec, match=r"^ckpt cannot be written: it has files such as 30/w"):
+        fetch("b", ["ckpt/0/w", "ckpt/config"])
+
+    assert contents(here) == before
+
+
+def test_nor_does_a_python_file(fetch, here):
+    write(here, before := {"out/settings.py": "saved by another run", "out/step_30/w": "of another run"})
+
+    with pytest.raises(InvalidSpec, match=r"^out cannot be written: it has files such as step_30/w"):
+        fetch("b", ["out/step_5/w"], ".")
+
+    assert contents(here) == before

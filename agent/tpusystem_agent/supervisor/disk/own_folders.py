@@ -1,8 +1,11 @@
 """Tells the pod's own files from those of a volume, or of a machine, that it may share with others."""
 
+import json
 import os
 import re
 from pathlib import Path
+
+from tpusystem.model import wire
 
 MOUNTS = Path("/proc/self/mountinfo")
 
@@ -21,14 +24,14 @@ def shared_mount_points() -> set[Path]:
 
 def _mounts() -> dict[Path, bool]:
     """For each mount point but the root, whether it is an `emptyDir` that the pod can write to."""
+    # One in memory is a file system of its own, so its root does not show the kubelet's folder.
+    in_memory = {Path(os.path.realpath(path)) for path in json.loads(os.environ.get(wire.IN_MEMORY, "[]"))}
     mounts = {}
     for line in MOUNTS.read_bytes().splitlines():
-        about_the_mount, _, about_the_file_system = line.partition(b" - ")
-        root, point, options = about_the_mount.split(b" ")[3:6]
-        # One in memory is a file system of its own, so its root does not show the kubelet's folder.
-        is_in_memory = about_the_file_system.startswith(b"tmpfs ") and _is_a_container()
+        root, point, options = line.split(b" ")[3:6]
         point = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), point)
-        mounts[Path(os.fsdecode(point))] = (_EMPTY_DIR in root or is_in_memory) and options.startswith(b"rw")
+        path = Path(os.fsdecode(point))
+        mounts[path] = (_EMPTY_DIR in root or path in in_memory) and options.startswith(b"rw")
     mounts.pop(Path("/"), None)
     return mounts
 

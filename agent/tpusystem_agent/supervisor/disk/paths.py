@@ -23,6 +23,7 @@ class Paths:
         self.epoch_dir = work / run_folders.EPOCH
         """What an epoch's processes leave for the supervisor: stacks, sockets, events and the record."""
         self.reported_numbers = self.epoch_dir / "reported"
+        self.visitors_variables = work / "variables.json"
         self.caches = work / "cache"
         self.chunks = self.caches / "chunks"
         self.trees = self.caches / "trees"

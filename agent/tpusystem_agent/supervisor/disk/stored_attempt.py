@@ -21,6 +21,7 @@ from tpusystem_agent.supervisor.disk import excerpts, mirror, pruning, written
 log = logging.getLogger(__name__)
 
 _NOTE = "attempt.json"
+_FINISHED_NOTE = "finished-attempt.json"
 
 
 @dataclass
@@ -38,6 +39,10 @@ class StoredAttempt:
     @classmethod
     def left_behind(cls, work: Path) -> "StoredAttempt | None":
         return cls.read(work / _NOTE)
+
+    @classmethod
+    def last_finished(cls, work: Path) -> "StoredAttempt | None":
+        return cls.read(work / _FINISHED_NOTE)
 
     @classmethod
     def read(cls, note: Path) -> "StoredAttempt | None":
@@ -121,7 +126,8 @@ class StoredAttempt:
             if self.started_at:
                 self._note_times(self.folders[:1], written.next_tick(Path(self.work, _NOTE)))
                 self._keep_downloads_from_outside(self.started_at)
-            Path(self.work, _NOTE).unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                Path(self.work, _NOTE).replace(Path(self.work, _FINISHED_NOTE))
         except OSError as error:
             log.warning("Could not keep all that %s wrote: %s", self.run, error)
 

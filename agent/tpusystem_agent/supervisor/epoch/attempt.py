@@ -12,11 +12,11 @@ from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import EXCERPT_LIMIT, Evidence, Notice, NoticeReason
 from tpusystem_agent.local_cache.allowance import disk_allowance
 from tpusystem_agent.local_cache.pod_cache import PodCache
-from tpusystem_agent.supervisor.control_socket import LatestAttempt
 from tpusystem_agent.supervisor.disk import excerpts, packing
 from tpusystem_agent.supervisor.disk.log_writer import LogWriter
 from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
 from tpusystem_agent.supervisor.epoch.pod_services import PodServices
+from tpusystem_agent.supervisor.latest_attempt import LatestAttempt
 from tpusystem_agent.supervisor.monitoring.exits import saving
 from tpusystem_agent.supervisor.monitoring.program_events import ProgramEvents
 from tpusystem_agent.supervisor.monitoring.session_timer import SessionTimer
@@ -111,7 +111,7 @@ class LocalAttempt:
         own = variables.for_program(program, pod.paths, [*code, *filter(None, [packages])]) | added
         without_secrets = {name: value for name, value in own.items() if name not in secrets}
         self._latest.variables = variables.for_visitors(without_secrets, self._launch)
-        await pod.disk.run(self._stored.note_start)
+        await pod.disk.run(self._note_start)
         await self._wait_for_input_and_peers()
         return PreparedProgram(program, own, directory, code, packages, self.console)
 
@@ -166,6 +166,10 @@ class LocalAttempt:
             pod.paths, pod.disk, pod.children, self._output, self._reporter.set_waiting_for
         )
         return await installation.prepare(program, directory, secrets)
+
+    def _note_start(self) -> None:
+        self._latest.save_variables(self._pod.paths)
+        self._stored.note_start()
 
     def _take_over_the_disk(self) -> str | None:
         """Returns what this attempt lacks of the files that earlier ones wrote."""

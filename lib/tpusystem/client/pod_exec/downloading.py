@@ -162,8 +162,10 @@ class _DownloadFromWorkers:
 
     def _begin(self, worker: WorkerPod, local: Path, is_folder: bool, index: int) -> Joining:
         is_its_own = bool(self._name) or not local.exists()
-        guard = FolderGuard(is_its_own, is_the_working_folder=bool(self._path) and not self._name)
-        check = guard.check if self._target.run else lambda *_: None
+        run, is_the_working_folder = self._target.run, bool(self._path) and not self._name
+        check = (
+            FolderGuard(is_its_own, is_the_working_folder, run.metadata.uid).check if run else lambda *_: None
+        )
         copy = LocalCopy(local, self._name, is_folder, self._progress.of(index), warn, check)
         joining = Joining(self._target, self._path, self._small, copy, worker)
         self._joinings[joining] = is_its_own

@@ -6,6 +6,7 @@ that the cache knows nothing about may hold any run's files, so no download goes
 
 import errno
 import os
+import re
 import shutil
 import stat
 from collections import defaultdict
@@ -79,36 +80,68 @@ class FetchedFolder:
 
 
 class FolderGuard:
-    """Stops a download before it writes into a folder whose files may be another run's."""
+    """Stops a download before it writes beside files that may be another run's, and cannot be moved."""
 
-    def __init__(self, is_its_own: bool, is_the_working_folder: bool) -> None:
+    def __init__(self, is_its_own: bool, is_the_working_folder: bool, uid: str) -> None:
         self._is_its_own = is_its_own
         self._is_the_working_folder = is_the_working_folder
+        self._uid = uid
         self._is_one_folder: bool | None = None
-        self._checked: set[str] = set()
+        self._strangers: dict[str, dict[str, str]] = {}
+        """For each folder that has been checked, its files of unknown origin, by their series."""
 
     def check(self, copy: Path, name: str) -> None:
         if self._is_one_folder is None:
             self._is_one_folder = _is_one_folder(copy, self._is_its_own)
-        top = "." if self._is_one_folder else name.partition("/")[0]
-        if top in self._checked or (top == "." and not self._is_one_folder):
+        top, _, within = (".", "", name) if self._is_one_folder else name.partition("/")
+        if top == "." and not self._is_one_folder:
             return
         folder = copy / top
-        if (self._is_one_folder or not _has_the_current_folder(folder)) and self._is_unknown(folder):
-            raise FileExistsError(
-                errno.EEXIST,
-                "it has files that no download on this machine brought, which may be another run's. "
-                "Move it away, or fetch into another folder with `kubectl tpu cp`",
-                os.fspath(folder),
-            )
-        self._checked.add(top)
+        if top not in self._strangers:
+            is_guarded = self._is_one_folder or not _has_the_current_folder(folder)
+            self._strangers[top] = self._check_folder(folder) if is_guarded else {}
+        if stranger := self._strangers[top].get(_series_of(within)):
+            raise _refusal(folder, stranger)
 
-    def _is_unknown(self, folder: Path) -> bool:
+    def _check_folder(self, folder: Path) -> dict[str, str]:
         """Hidden files, such as .gitkeep, do not count. Nor do the folders of the code that was sent."""
-        files = (path for path, status in walk(folder) if not stat.S_ISDIR(status.st_mode))
-        names = {path.relative_to(folder).as_posix() for path in files if not path.name.startswith(".")}
-        is_code = self._is_the_working_folder and any(name.endswith(".py") for name in names)
-        return bool(names) and not is_code and names.isdisjoint(_origins_in(folder))
+        origins = _origins_in(folder)
+        stamps = {
+            path.relative_to(folder).as_posix(): _stamp(status)
+            for path, status in walk(folder)
+            if not (stat.S_ISDIR(status.st_mode) or path.name.startswith("."))
+        }
+        is_code = self._is_the_working_folder and any(name.endswith(".py") for name in stamps)
+        if stamps and not is_code and origins.keys().isdisjoint(stamps):
+            raise _refusal(folder, min(stamps))
+        strangers = {
+            _series_of(name): name
+            for name, stamp in stamps.items()
+            if not any(
+                one.uid == self._uid or (one.size, one.modified) == stamp for one in origins.get(name, ())
+            )
+            # One that has no number in its name is replaced, if the run has written it.
+            and _series_of(name) != name
+        }
+        # An earlier download shows what runs write here, so this one can stop before its first file.
+        for name in origins:
+            if stranger := strangers.get(_series_of(name)):
+                raise _refusal(folder, stranger)
+        return strangers
+
+
+def _series_of(name: str) -> str:
+    """The same for `step_5/weights` and `step_30/weights`, of which a reader would take the latest."""
+    return re.sub(r"\d+", "\0", name)
+
+
+def _refusal(folder: Path, name: str) -> FileExistsError:
+    return FileExistsError(
+        errno.EEXIST,
+        f"it has files such as {name} that are not as a download on this machine left them, and may be "
+        "another run's. Move them away, or fetch into another folder with `kubectl tpu cp`",
+        os.fspath(folder),
+    )
 
 
 def remember(path: Path, names: Collection[str], run: str, uid: str) -> None:

@@ -4,6 +4,7 @@ The pods and the agents are then right. So status adopts what they are doing, an
 """
 
 from functools import lru_cache
+from itertools import islice
 
 from tpusystem.api.run import TPURun
 from tpusystem.api.system_status import StopCause
@@ -24,7 +25,7 @@ _SERIALS_AHEAD = 256
 def catch_up(draft: Draft) -> None:
     _catch_up_with_pods(draft)
     # Adopted pods may be of an earlier release. All pods of a set start with the same agent.
-    for _, report in agent_versions.latest_reports(draft)[:1]:
+    for _, report in islice(agent_versions.latest_reports(draft), 1):
         if bool(report.agent) != bool(draft.pods.agent_updates):
             draft.set_pods(agent_updates=bool(report.agent) or None)
     # The pods of a spare that is no longer wanted have had epochs of their own.

@@ -1,5 +1,7 @@
 """Whether the pods run this operator's agent. No other version is compared anywhere."""
 
+from collections.abc import Iterator
+
 from tpusystem.model.reports import NEW_PODS, Report
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.text import as_line
@@ -8,10 +10,10 @@ from tpusystem_operator.facts import Pod
 _FAILURE_LIMIT = 300
 
 
-def latest_reports(draft: Draft) -> list[tuple[Pod, Report]]:
+def latest_reports(draft: Draft) -> Iterator[tuple[Pod, Report]]:
     """Of the pods that status names, whether or not their agents are in contact now."""
     heard, pods = draft.snapshot.reports, (slot.pod for slot in draft.slots if slot.pod)
-    return [(pod, heard[pod.uid].report) for pod in pods if pod.uid in heard]
+    return ((pod, heard[pod.uid].report) for pod in pods if pod.uid in heard)
 
 
 def cannot_update(draft: Draft) -> bool:
@@ -34,8 +36,8 @@ def why_old(draft: Draft) -> str | None:
     """Says why the system takes only plain runs, and what to do about it."""
     if cannot_update(draft):
         return (
-            "These pods have the agent of an earlier release, which cannot update itself. It may ignore "
-            f"newer settings, and its shortcuts and downloads can give an earlier run's result. {NEW_PODS}"
+            "These pods have the agent of an earlier release, which cannot update itself. It takes only "
+            f"plain runs, and holds no outputs for you. {NEW_PODS}"
         )
     for pod, report in outdated(draft):
         if has_failed(draft, report):

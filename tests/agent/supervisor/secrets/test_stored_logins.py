@@ -1,11 +1,11 @@
 import json
 import os
 import subprocess
-from types import SimpleNamespace
 
 import pytest
 
 from tests.agent.pod import Pod
+from tpusystem.model import wire
 from tpusystem_agent.supervisor.disk import own_folders
 from tpusystem_agent.supervisor.secrets import stored_logins
 from tpusystem_agent.supervisor.secrets.stored_logins import StoredLogins
@@ -19,6 +19,7 @@ ON_DISK = (
     "/var/lib/kubelet/pods/6f1c/volumes/kubernetes.io~empty-dir/scratch {} rw,relatime - ext4 /dev/sda1 rw"
 )
 IN_MEMORY = "/ {} rw,relatime shared:5 - tmpfs tmpfs rw,size=1024k"
+THE_NODES_MEMORY = "/ {} rw,nosuid,nodev - tmpfs tmpfs rw"
 A_SECRET = "/ {} ro,relatime - tmpfs tmpfs rw,size=1024k"
 
 
@@ -35,7 +36,7 @@ def container(pod, monkeypatch):
     for point in ("/", pod / "home/data", f"{pod}/home/my\\040notes"):
         mount(pod, point, SHARED)
     monkeypatch.setattr(own_folders, "MOUNTS", pod / "mounts")
-    monkeypatch.setattr(own_folders, "os", SimpleNamespace(getpid=lambda: 1, fsdecode=os.fsdecode))
+    monkeypatch.setattr(own_folders, "_is_a_container", lambda: True)
     return pod
 
 
@@ -143,8 +144,8 @@ def test_a_folder_on_a_volume_is_not_the_containers_own(container):
 
 @pytest.mark.parametrize(
     ("kind", "is_cleared"),
-    [(ON_DISK, True), (IN_MEMORY, True), (SHARED, False), (A_SECRET, False)],
-    ids=["an emptyDir", "one in memory", "a shared volume", "a mounted Secret"],
+    [(ON_DISK, True), (IN_MEMORY, True), (SHARED, False), (THE_NODES_MEMORY, False), (A_SECRET, False)],
+    ids=["an emptyDir", "one in memory", "a shared volume", "a hostPath on tmpfs", "a mounted Secret"],
 )
 @pytest.mark.parametrize(
     ("point", "name"),
@@ -155,7 +156,8 @@ def test_a_folder_on_a_volume_is_not_the_containers_own(container):
         ("home/data/scratch", "home/data/scratch/cfg.json"),
     ],
 )
-def test_an_empty_dir_is_the_pods_own(container, kind, is_cleared, point, name):
+def test_an_empty_dir_is_the_pods_own(container, monkeypatch, kind, is_cleared, point, name):
+    monkeypatch.setenv(wire.IN_MEMORY, json.dumps([f"{container / point}/"] if kind == IN_MEMORY else []))
     mount(container, container / point, kind)
     logins = noting(container, TOKEN, TMPDIR=str(container / "home/data/scratch"))
     write(container, {name: f"key = {TOKEN}"})
@@ -163,13 +165,6 @@ def test_an_empty_dir_is_the_pods_own(container, kind, is_cleared, point, name):
     logins.remove()
 
     assert (TOKEN not in files_of(container).get(name, "")) == is_cleared
-
-
-def test_a_machines_own_tmpfs_is_no_empty_dir(pod, monkeypatch):
-    mount(pod, pod / "tmp", IN_MEMORY)
-    monkeypatch.setattr(own_folders, "MOUNTS", pod / "mounts")
-
-    assert not own_folders.is_own(pod / "tmp")
 
 
 def test_a_runs_own_home_and_tmpdir_are_searched_beside_the_pods(container):

@@ -99,3 +99,25 @@ def test_a_shell_or_a_copy_still_counts_as_a_visit_after_an_update(new_pod):
     pod.wait(lambda report: report.visited and report.agent == agent)
     place.leave()
     pod.wait(lambda report: not report.visited)
+
+
+def test_a_visitor_finds_the_last_run_after_an_update_and_after_a_restart(new_pod):
+    def seen():
+        place = Place(pod.work, Request(Action.DOWNLOAD))
+        try:
+            (source,) = place.sources("result")
+            return source.path.read_text(), place.environment["SEED"], (place.directory() / "code").exists()
+        finally:
+            place.leave()
+
+    pod = new_pod.start()
+    pod.run("sh", "-c", "echo mine > result", files={"code": ""}, env={"SEED": "7"})
+    agent = updated(pod, agent_zip()).agent
+
+    assert seen() == ("mine\n", "7", True)
+
+    pod.process.kill()
+    pod.process.wait()
+    boot = pod.operator.reports[-1].boot
+    pod.start().wait(lambda report: report.boot > boot and report.agent == agent)
+    assert seen() == ("mine\n", "7", True)

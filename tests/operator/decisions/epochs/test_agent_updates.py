@@ -117,7 +117,13 @@ def test_pods_that_cannot_update_take_plain_runs_with_one_warning():
 
 @pytest.mark.parametrize(
     "field",
-    [{"setup": ["true"]}, {"secrets": ["KEY"]}, {"postMortem": True}, {"ownSecrets": sealed_for("demo")}],
+    [
+        {"setup": ["true"]},
+        {"secrets": ["KEY"]},
+        {"postMortem": True},
+        {"ownSecrets": sealed_for("demo")},
+        {"start": "Warm"},
+    ],
 )
 def test_they_refuse_any_other_run_until_they_are_renewed(field):
     world = with_old_pods()
