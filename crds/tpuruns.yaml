@@ -125,6 +125,12 @@ spec:
                 minimum: 1
                 description: The program can resume on as few slices as this. It starts when that many are whole,
                   and starts again on more when they return.
+              resumeFrom:
+                type: string
+                minLength: 1
+                maxLength: 253
+                description: A failed or cancelled run, whose `TPUSYSTEM_RUN_NAME` and output folder this one takes
+                  over.
               command:
                 type: array
                 items:
@@ -423,6 +429,9 @@ spec:
             - rule: has(self.minSlices) == has(oldSelf.minSlices) && (!has(self.minSlices) || self.minSlices ==
                 oldSelf.minSlices)
               message: A run's minSlices cannot be changed; only cancel and priority can. Create a new run instead.
+            - rule: has(self.resumeFrom) == has(oldSelf.resumeFrom) && (!has(self.resumeFrom) || self.resumeFrom
+                == oldSelf.resumeFrom)
+              message: A run's resumeFrom cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.command) == has(oldSelf.command) && (!has(self.command) || self.command == oldSelf.command)
               message: A run's command cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.env) == has(oldSelf.env) && (!has(self.env) || self.env == oldSelf.env)
@@ -879,11 +888,102 @@ spec:
                     description: Tracing and compiling.
                   running:
                     type: integer
-                    description: The rest of each attempt. All of it, for a program that launches nothing.
+                    description: The useful rest of each attempt, in which the run got further than before.
+                  checkpointing:
+                    type: integer
+                    description: Blocked on saving and restoring. Absent when no checkpoints are seen, so that it
+                      is unknown.
+                  repeated:
+                    type: integer
+                    description: Doing again what a restart threw away.
+                  unknown:
+                    type: integer
+                    description: 'After a restart, and either useful or repeated: nothing shows where the program
+                      went on from.'
                   lost:
                     type: integer
                     description: Hangs, stopping after a failure, and the wait for the next attempt.
                 description: Where the run's time has gone, in seconds, over all attempts.
+              checkpoint:
+                type: object
+                properties:
+                  time:
+                    type: string
+                    format: date-time
+                    description: When it was completed.
+                  launch:
+                    type: integer
+                    description: The launch after which its state was taken, counted from 1 in each attempt.
+                  attempt:
+                    type: integer
+                    description: The attempt that saved it.
+                  step:
+                    type: integer
+                    description: Its step, if its folder's name or `tpusystem.checkpoints()` gives one.
+                  inMemory:
+                    type: boolean
+                    description: True for a local checkpoint.
+                required:
+                - time
+                - launch
+                - attempt
+                description: The last that was completed. Absent if none has been seen.
+              resumes:
+                type: object
+                properties:
+                  first:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: The run's name.
+                      uid:
+                        type: string
+                        description: Its UID.
+                    required:
+                    - name
+                    - uid
+                    description: The first of these runs. Its name is the `TPUSYSTEM_RUN_NAME` of them all.
+                  number:
+                    type: integer
+                    minimum: 1
+                    description: How many runs came before this one.
+                  outputsOf:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: The run's name.
+                      uid:
+                        type: string
+                        description: Its UID.
+                    required:
+                    - name
+                    - uid
+                    description: The run in whose folder the outputs are. Absent if none of them has started.
+                  inStorage:
+                    type: boolean
+                    description: True when that folder is in storage. Otherwise it is on the pods' disks.
+                  ranksWithFiles:
+                    type: string
+                    description: A hexadecimal mask of the workers on whose disks that run left files.
+                required:
+                - first
+                - number
+                description: What it has taken over from the run that `resumeFrom` names.
+              resumedBy:
+                type: object
+                properties:
+                  name:
+                    type: string
+                    description: The run's name.
+                  uid:
+                    type: string
+                    description: Its UID.
+                required:
+                - name
+                - uid
+                description: The run that has taken over its name and its output folder.
               importSeconds:
                 type: integer
                 description: 'How long process 0 took to import installed packages, if 3 s or more. `start: Primed`
@@ -910,7 +1010,18 @@ spec:
                         description: Tracing and compiling.
                       running:
                         type: integer
-                        description: The rest of each attempt. All of it, for a program that launches nothing.
+                        description: The useful rest of each attempt, in which the run got further than before.
+                      checkpointing:
+                        type: integer
+                        description: Blocked on saving and restoring. Absent when no checkpoints are seen, so that
+                          it is unknown.
+                      repeated:
+                        type: integer
+                        description: Doing again what a restart threw away.
+                      unknown:
+                        type: integer
+                        description: 'After a restart, and either useful or repeated: nothing shows where the program
+                          went on from.'
                       lost:
                         type: integer
                         description: Hangs, stopping after a failure, and the wait for the next attempt.
@@ -922,6 +1033,127 @@ spec:
                     type: string
                     format: date-time
                     description: When `progress` was last written.
+                  blockedSeconds:
+                    type: number
+                    description: Spent in this attempt on checkpoints.
+                  workBefore:
+                    type: object
+                    properties:
+                      furthest:
+                        type: number
+                        description: How far any attempt has come, in seconds of training since the run's beginning.
+                      checkpoint:
+                        type: object
+                        properties:
+                          step:
+                            type: integer
+                            description: -1 if it is unknown.
+                          seconds:
+                            type: number
+                            description: How far the run had come then.
+                        required:
+                        - step
+                        - seconds
+                        description: The latest checkpoint.
+                      firstReport:
+                        type: object
+                        properties:
+                          step:
+                            type: integer
+                            description: -1 if it is unknown.
+                          seconds:
+                            type: number
+                            description: How far the run had come then.
+                        required:
+                        - step
+                        - seconds
+                        description: The first `step` that the program reported.
+                      lastReport:
+                        type: object
+                        properties:
+                          step:
+                            type: integer
+                            description: -1 if it is unknown.
+                          seconds:
+                            type: number
+                            description: How far the run had come then.
+                        required:
+                        - step
+                        - seconds
+                        description: The latest.
+                      restoredAtFirst:
+                        type: array
+                        items:
+                          type: integer
+                        description: The steps of the checkpoints that the run began with, such as pretrained weights.
+                      savesAreSeen:
+                        type: boolean
+                        description: The program has a checkpointer that tpusystem follows, and has saved in no
+                          other way.
+                    description: What earlier attempts have done.
+                  work:
+                    type: object
+                    properties:
+                      furthest:
+                        type: number
+                        description: How far any attempt has come, in seconds of training since the run's beginning.
+                      checkpoint:
+                        type: object
+                        properties:
+                          step:
+                            type: integer
+                            description: -1 if it is unknown.
+                          seconds:
+                            type: number
+                            description: How far the run had come then.
+                        required:
+                        - step
+                        - seconds
+                        description: The latest checkpoint.
+                      firstReport:
+                        type: object
+                        properties:
+                          step:
+                            type: integer
+                            description: -1 if it is unknown.
+                          seconds:
+                            type: number
+                            description: How far the run had come then.
+                        required:
+                        - step
+                        - seconds
+                        description: The first `step` that the program reported.
+                      lastReport:
+                        type: object
+                        properties:
+                          step:
+                            type: integer
+                            description: -1 if it is unknown.
+                          seconds:
+                            type: number
+                            description: How far the run had come then.
+                        required:
+                        - step
+                        - seconds
+                        description: The latest.
+                      restoredAtFirst:
+                        type: array
+                        items:
+                          type: integer
+                        description: The steps of the checkpoints that the run began with, such as pretrained weights.
+                      savesAreSeen:
+                        type: boolean
+                        description: The program has a checkpointer that tpusystem follows, and has saved in no
+                          other way.
+                    description: The same, with this attempt.
+                  resumedAt:
+                    type: number
+                    description: How far the run had come at the point from which this attempt went on, if that
+                      is known.
+                  isSettled:
+                    type: boolean
+                    description: This attempt has run for long enough to show where it went on from, if it ever
+                      will.
                 required:
                 - since
                 - before
@@ -1082,6 +1314,15 @@ spec:
                     lostSeconds:
                       type: integer
                       description: The part of it that went to hangs, and to stopping after a failure.
+                    checkpointingSeconds:
+                      type: integer
+                      description: The part in which it was blocked on checkpoints.
+                    repeatedSeconds:
+                      type: integer
+                      description: The part in which it did again what a restart had thrown away.
+                    unknownSeconds:
+                      type: integer
+                      description: The part that may have been such.
                     outputPod:
                       type: string
                       description: The pod of JAX process 0.

@@ -26,7 +26,7 @@ from tpusystem_cli.options.groups import with_option_groups
 _PANELS = (
     ("Systems", "systems", ("init", "status", "topology", "check", "shutdown")),
     ("Runs", "runs", ("run", "logs", "cancel", "why", "top", "stacks", "profile")),
-    ("The queue", "queue", ("runs", "priority", "rerun", "usage")),
+    ("The queue", "queue", ("runs", "priority", "resume", "rerun", "usage")),
     ("On the workers", "workers", ("exec", "shell", "cp", "debug", "port-forward", "secret")),
     ("Sessions", "sessions", ("python", "kernel")),
     ("The cluster", "cluster", ("pools", "storage", "doctor", "report")),

@@ -1,12 +1,12 @@
 """Trains a small classifier on all hosts of a system, each replica on its own part of the batch.
 
-With a checkpoint folder that all hosts share, it resumes where the run last saved. On SIGTERM the
-hosts agree on a step, save it, and exit with 0. The global batch depends only on its step, so a run that
-was interrupted ends with the same weights as one that was not, and within rounding also if it resumed on
-another number of slices.
+With --checkpoints, an attempt goes on where the last one was, and so does `kubectl tpu resume`. The global
+batch depends only on its step, so a run that was interrupted ends with the same weights as one that was not,
+and within rounding also if it resumed on another number of slices.
 """
 
 import argparse
+import contextlib
 import hashlib
 import itertools
 import time
@@ -14,7 +14,6 @@ import time
 import jax
 import numpy as np
 import optax
-from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding, PartitionSpec
 
 import tpusystem
@@ -29,12 +28,13 @@ TEACHER = np.random.default_rng(0).normal(size=(FEATURES, CLASSES))
 def parse_flags():
     parser = argparse.ArgumentParser(description="Train a small classifier on all hosts of a system.")
     parser.add_argument("--steps", type=int, default=100, help="the step to train up to")
-    parser.add_argument("--checkpoint-dir", help="an absolute path or a bucket that all hosts share")
-    parser.add_argument("--checkpoint-every", type=int, default=20, help="steps between checkpoints")
+    parser.add_argument("--checkpoints", action="store_true", help="save, and resume after a restart")
+    parser.add_argument("--checkpoint-dir", help="the same, in this shared folder and not the run's own")
+    parser.add_argument("--checkpoint-every", type=int, help="also save to storage at these steps")
     parser.add_argument("--log-every", type=int, default=10, help="steps between lines of output")
     parser.add_argument("--step-seconds", type=float, default=0, help="a pause after each step")
     flags = parser.parse_args()
-    if min(flags.checkpoint_every, flags.log_every) < 1:
+    if flags.log_every < 1 or (flags.checkpoint_every is not None and flags.checkpoint_every < 1):
         parser.error("--checkpoint-every and --log-every must be at least 1")
     return flags
 
@@ -73,27 +73,13 @@ def examples(context, first_step):
     return input_fn
 
 
-class Checkpoints:
-    def __init__(self, root, context):
-        if context.num_hosts > 1 and context.mesh().size == 1:
-            raise SystemExit("Orbax cannot save from one core of many hosts. Leave replication.replicas out.")
-        # Orbax takes seconds to import, and an image need not have it to train without checkpoints.
-        import orbax.checkpoint as ocp
-
-        folder = f"{root}/{context.run_name or 'train'}"
-        self.args = ocp.args
-        self.manager = ocp.CheckpointManager(folder, options=ocp.CheckpointManagerOptions(max_to_keep=2))
-
-    def restore(self, state):
-        """The latest step and its state, or step 0 and the given state."""
-        step = self.manager.latest_step()
-        if step is None:
-            return 0, state
-        return step, self.manager.restore(step, args=self.args.StandardRestore(state))
-
-    def save(self, step, state):
-        self.manager.save(step, args=self.args.StandardSave(state), force=True)
-        self.manager.wait_until_finished()
+def checkpoints_for(flags, context):
+    """Orbax takes seconds to import, and an image need not have it to train without checkpoints."""
+    if not (flags.checkpoints or flags.checkpoint_dir):
+        return contextlib.nullcontext()
+    if context.num_hosts > 1 and context.mesh().size == 1:
+        raise SystemExit("Orbax cannot save from one core of many hosts. Leave replication.replicas out.")
+    return tpusystem.checkpoints(flags.checkpoint_dir and f"{flags.checkpoint_dir}/{context.run_name}")
 
 
 def main():
@@ -122,32 +108,24 @@ def main():
         return {"weights": weights, "moments": optimizer.init(weights)}
 
     start, state = 0, jax.jit(initial_state, out_shardings=everywhere)()
-    checkpoints = None
-    if flags.checkpoint_dir:
-        checkpoints = Checkpoints(flags.checkpoint_dir, context)
-        start, state = checkpoints.restore(state)
-
-    log(f"training {context.num_replicas} replicas on {context.num_hosts} hosts, batch {batch_size}")
-    if start:
-        log(f"resumed from step {start}")
-    batches = context.shard_inputs(examples(context, start), steps=flags.steps - start)
-    for step, batch in enumerate(batches, start + 1):
-        state, loss = train_step(state, batch)
-        # Waiting keeps the hosts within a step of each other, and so of the step at which they stop.
-        jax.block_until_ready(loss)
-        if context.current_host == 0 and (step in (start + 1, flags.steps) or step % flags.log_every == 0):
-            log(f"step {step} loss {float(loss):.4f}")
-            tpusystem.report(step=step, loss=loss)
-
-        # JAX catches SIGTERM on any host, and makes this true on all of them at the same step.
-        preempted = multihost_utils.reached_preemption_sync_point(step)
-        if checkpoints and (preempted or step == flags.steps or step % flags.checkpoint_every == 0):
-            checkpoints.save(step, state)
-            log(f"saved step {step}")
-        if preempted and step < flags.steps:
-            log(f"preempted at step {step}")
-            return
-        time.sleep(flags.step_seconds)
+    with checkpoints_for(flags, context) as checkpoints:
+        if checkpoints:
+            start, state = checkpoints.restore(state)
+        log(f"training {context.num_replicas} replicas on {context.num_hosts} hosts, batch {batch_size}")
+        batches = context.shard_inputs(examples(context, start), steps=max(flags.steps - start, 0))
+        for step, batch in enumerate(batches, start + 1):
+            state, loss = train_step(state, batch)
+            # On CPU devices, JAX can deadlock when a host runs many steps ahead.
+            jax.block_until_ready(loss)
+            if context.current_host == 0 and (
+                step in (start + 1, flags.steps) or step % flags.log_every == 0
+            ):
+                log(f"step {step} loss {float(loss):.4f}")
+                tpusystem.report(step=step, loss=loss)
+            if checkpoints:
+                is_due = bool(flags.checkpoint_every) and step % flags.checkpoint_every == 0
+                checkpoints.save(step, state, force=is_due)
+            time.sleep(flags.step_seconds)
 
     if context.current_host == 0:
         weights = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(state["weights"]))

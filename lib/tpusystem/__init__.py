@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tpusystem.model.shards import number_of_shards, shard_context
     from tpusystem.model.topology import Topology
     from tpusystem.program.accelerators import accelerator_devices, first_host, run_on_device
+    from tpusystem.program.checkpointing.checkpoints import checkpoints
     from tpusystem.program.context import TPUContext
     from tpusystem.program.gradients import cross_replica_gradients
     from tpusystem.program.loops import jit, on_device_training_loop, repeat
@@ -32,6 +33,7 @@ __all__ = [
     "TPUContext",
     "Topology",
     "accelerator_devices",
+    "checkpoints",
     "connect",
     "cross_replica_gradients",
     "first_host",
@@ -56,6 +58,7 @@ _MODULES = {
     "TPUContext": "program.context",
     "Topology": "model.topology",
     "accelerator_devices": "program.accelerators",
+    "checkpoints": "program.checkpointing.checkpoints",
     "connect": "client.client",
     "cross_replica_gradients": "program.gradients",
     "first_host": "program.accelerators",

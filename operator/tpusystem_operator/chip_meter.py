@@ -12,6 +12,7 @@ from tpusystem_operator.facts import Key
 
 # Long enough for the last seconds of a deleted system to be scraped.
 _KEPT_SECONDS = 600
+_LEARNT_LATER = ("repeated", "unknown", "checkpointing")
 
 _Use = tuple[str, str]
 """The owner and the kind."""
@@ -24,6 +25,29 @@ class _Meter:
     spare_chips: int = 0
     use: _Use = "", "idle"
     seconds: dict[_Use, float] = field(default_factory=lambda: defaultdict(float))
+    run_uid: str = ""
+    learnt: dict[str, int] = field(default_factory=dict)
+    """The most that the active run's status has said of each of `_LEARNT_LATER`."""
+    owed: dict[_Use, float] = field(default_factory=lambda: defaultdict(float))
+
+    def add(self, use: _Use, chip_seconds: float) -> None:
+        """A counter cannot fall, so what was wrongly counted as running is taken from later running."""
+        owner, kind = use
+        for other in ((owner, one) for one in _LEARNT_LATER if kind == "running"):
+            if paid := min(self.owed.get(other, 0), chip_seconds):
+                self.owed[other] -= paid
+                self.seconds[other] += paid
+                chip_seconds -= paid
+        self.seconds[use] += chip_seconds
+
+    def learn_from(self, run: TPURun) -> None:
+        known = {kind: getattr(run.status.time, kind, 0) or 0 for kind in _LEARNT_LATER}
+        if run.metadata.uid != self.run_uid:
+            self.run_uid, self.learnt = run.metadata.uid, known
+        for kind, seconds in known.items():
+            if seconds > self.learnt[kind]:
+                self.owed[run.spec.owner or "", kind] += self.chips * (seconds - self.learnt[kind])
+                self.learnt[kind] = seconds
 
 
 class ChipMeter:
@@ -33,9 +57,11 @@ class ChipMeter:
     def note(self, key: Key, status: SystemStatus, run: TPURun | None, now: float) -> None:
         """`run` is the active one. A system that exists has a pass at least every 15 s."""
         meter = self._meters.setdefault(key, _Meter(now))
+        if run:
+            meter.learn_from(run)
         for use, chips in ((meter.use, meter.chips), (("", "spare"), meter.spare_chips)):
             if chips:
-                meter.seconds[use] += chips * max(now - meter.read_at, 0)
+                meter.add(use, chips * max(now - meter.read_at, 0))
         meter.read_at, meter.use = now, _use_of(status, run)
         meter.chips = status.chip_time.chips if status.chip_time else 0
         meter.spare_chips = status.chip_time.spare_chips if status.chip_time else 0

@@ -86,7 +86,7 @@ class Metrics(Collector):
             if write.status.phase and write.status.finished and not write.run.status.finished:
                 self._runs.labels(write.status.phase.value).inc()
                 for kind, seconds in write.status.time or ():
-                    self._run_seconds.labels(kind).inc(max(seconds, 0))
+                    self._run_seconds.labels(kind).inc(max(seconds or 0, 0))
 
     def note(self, before: TPUSystem, decision: Decision) -> None:
         old, key, active = before.status, key_of(before), decision.status.active_run
@@ -189,7 +189,10 @@ def _runs(runs: list[TPURun]) -> Iterator[Metric]:
     steps = ((name, one.step_seconds) for name, one in progress if one.step_seconds is not None)
     yield _gauge("run_step_seconds", "The mean time of the latest steps.", _RUN, steps)
     times = (([*name, kind], seconds) for name, status in named for kind, seconds in status.time or ())
-    yield _gauge("run_seconds", "Where the run's time has gone.", [*_RUN, "kind"], times)
+    known = ((name, seconds) for name, seconds in times if seconds is not None)
+    yield _gauge("run_seconds", "Where the run's time has gone.", [*_RUN, "kind"], known)
+    saved = ((name, status.checkpoint.time) for name, status in named if status.checkpoint)
+    yield _gauge("run_checkpoint_timestamp_seconds", "When its last checkpoint was completed.", _RUN, saved)
     diagnoses = (([*name, status.diagnosis.reason], 1) for name, status in named if status.diagnosis)
     yield _gauge("run_diagnosis", "1 while something holds the run up.", [*_RUN, "reason"], diagnoses)
 

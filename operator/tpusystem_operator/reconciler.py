@@ -25,6 +25,7 @@ from tpusystem_operator.kube.lease import Lease
 from tpusystem_operator.kube.resources import RUNS, SYSTEMS
 from tpusystem_operator.kube.writer import ApiWriter
 from tpusystem_operator.metrics import Metrics
+from tpusystem_operator.neighbours import neighbours_of
 from tpusystem_operator.placer import Placer
 from tpusystem_operator.policy_writer import PolicyWriter
 from tpusystem_operator.refusals import POD_RETRY_SECONDS, Refusals
@@ -95,7 +96,8 @@ class Reconciler:
         state.refusals.keep_only(queue.runs)
         queue.mark_due(self.clock())
         for run in filter(None, map(queue.runs.get, queue.unexamined()[:_EXAMINED_PER_PASS])):
-            decision = decide_for_unbound(run, state.systems, self.clock())
+            neighbours = neighbours_of([run], self.cache, self.clock())
+            decision = decide_for_unbound(run, state.systems, self.clock(), neighbours)
             written = await self._write_runs(decision, state.refusals)
             self._announce(written)
             await self.usage.save_before_deleting(decision.expired_runs)
@@ -156,6 +158,7 @@ class Reconciler:
             run_offer=self.dispatcher.offer_for(system),
             was_unwritable=self.clock() < refusals.system_retry_at,
             former_systems=self._former_systems(key),
+            neighbours=neighbours_of(self.cache.runs.get(key, {}).values(), self.cache, self.clock()),
         )
         decision, deleted = decide(snapshot), {pod.uid: pod.name for pod in pods.values() if pod.gone}
         decided = system.model_copy(update={"status": decision.status})

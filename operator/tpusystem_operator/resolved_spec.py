@@ -46,6 +46,7 @@ def resolve_spec(system: TPUSystem) -> ResolvedSpec:
     # Changing what goes into this hash would replace every user's pods at the next upgrade.
     fields: list[object] = [shape.generation.name, shape.topology, shape.chips_per_host, spec.slices]
     fields += [spec.platform.value, spec.image, spec.python, spec.template or None, queue]
+    fields += [spec.local_checkpoints.to_resource()] if spec.local_checkpoints else []
     spec_hash = labels.digest(json.dumps(fields, sort_keys=True), 16)
     return ResolvedSpec(
         shape_status(shape, spec.slices), spec_hash, without_nulls(spec.template or {}), queue

@@ -47,7 +47,12 @@ class Stack:
 
     def _requirements(self):
         project = _project()["project"]
-        of_the_tests = (one for one in project["optional-dependencies"]["dev"] if "tpusystem" not in one)
+        # Only tests on a cluster use Grain, which has no wheels for the newest Python.
+        of_the_tests = (
+            one
+            for one in project["optional-dependencies"]["dev"]
+            if not one.startswith(("tpusystem", "grain"))
+        )
         of_the_sandbox = ("cryptography", "optax", "psutil", "py-rattler")
         return [f"jax=={self.jax}", *project["dependencies"], *of_the_tests, *of_the_sandbox, *self.packages]
 

@@ -32,6 +32,8 @@ NOT_PRELOADED = "NotPreloaded"
 FOLDER_NOT_SHARED = "FolderNotShared"
 NOT_EXITING = "NotExiting"
 UNKNOWN_JAX = "UnknownJAX"
+CHECKPOINT_NOT_SAVED = "CheckpointNotSaved"
+CHECKPOINT_PASSED_OVER = "CheckpointPassedOver"
 
 RUNNING = "running"
 HELD = "held"
@@ -80,8 +82,29 @@ class SessionEnded(Event):
 
 
 @_with_fields
+class CanSave(Event):
+    """The program has made a checkpointer."""
+
+
+@_with_fields
 class CheckpointSaved(Event):
-    pass
+    step: int
+    launch: int
+    in_memory: bool
+    began: float
+    """When its state was taken, on the clock of `time`."""
+    blocked_since: float
+    """The seconds for which checkpoints have blocked the program since then."""
+
+
+@_with_fields
+class CheckpointRead(Event):
+    step: int
+
+
+@_with_fields
+class BlockedOnCheckpoint(Event):
+    seconds: float
 
 
 @_with_fields
@@ -200,10 +223,10 @@ def send(event: Event, is_vital: bool = False) -> None:
             os.close(file)
 
 
-def send_once(event: Event) -> None:
-    """A process sends only its first event of that kind, or its first warning with that reason."""
-    if (key := (os.getpid(), getattr(event, "reason", type(event)))) not in _sent:
-        _sent.add(key)
+def send_once(event: Event, key: object = None) -> None:
+    """A process sends only its first event of that kind and `key`, or its first warning with that reason."""
+    if (sent := (os.getpid(), getattr(event, "reason", (type(event), key)))) not in _sent:
+        _sent.add(sent)
         send(event)
 
 

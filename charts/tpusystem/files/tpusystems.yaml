@@ -248,6 +248,25 @@ spec:
                 maxLength: 1024
                 description: A folder on one of the template's volumes, where runs' logs and results outlive the
                   pods.
+              localCheckpoints:
+                type: object
+                properties:
+                  size:
+                    type: string
+                    maxLength: 16
+                    pattern: ^[1-9][0-9]*(\.[0-9]+)?[MGT]i?$
+                    description: The most that it holds on each host, such as `16Gi`. What it holds counts against
+                      the pod's memory.
+                  path:
+                    type: string
+                    maxLength: 1024
+                    pattern: ^(/[A-Za-z0-9_][A-Za-z0-9_.-]*)+$
+                    default: /var/run/tpusystem/checkpoints
+                    description: Where it is mounted, which `TPUSYSTEM_LOCAL_CHECKPOINT_DIR` also says.
+                required:
+                - size
+                description: A folder in each host's memory, which outlasts a run's attempts and is emptied for
+                  the next run.
               timeouts:
                 type: object
                 properties:

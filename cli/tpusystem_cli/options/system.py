@@ -67,6 +67,10 @@ class SystemOptions:
         str | None,
         system_option(help="A folder on one of the template's volumes, for runs' logs and results."),
     ] = None
+    local_checkpoints: Annotated[
+        str | None,
+        system_option(metavar="SIZE", help="A folder in each host's memory for checkpoints, as 16Gi."),
+    ] = None
     spare_slices: Annotated[
         int | None, system_option(help="How many more stand by, to take the place of one that is lost.")
     ] = None
@@ -90,6 +94,8 @@ class SystemOptions:
             template = fields.get("template") or stored_template() or {}
             if isinstance(template, dict) and isinstance(pod := template.get("spec", {}), dict):
                 fields["template"] = template | {"spec": pod | {"serviceAccountName": self.service_account}}
+        if self.local_checkpoints:
+            fields["local_checkpoints"] = {"size": self.local_checkpoints}
         if self.release is not None:
             fields["after_checks"] = AfterChecks.RELEASE if self.release else AfterChecks.HOLD
         return fields

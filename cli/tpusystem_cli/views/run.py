@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import groupby
 
 from tpusystem.api.common import Culprit, StackGroup
-from tpusystem.api.run import RunFailure, RunStatus, TPURun
+from tpusystem.api.run import RunFailure, RunPhase, RunStatus, TPURun
 from tpusystem.api.watching import Progress, RunTime
 from tpusystem.client.diagnostics.explanation import culprits_of, warnings_in
 from tpusystem.client.runs.results import reported_numbers
@@ -54,7 +54,7 @@ def show_run(run: TPURun, state: str | None = None) -> None:
         "Last failure": status.failure and f"{status.failure.reason} in attempt {status.failure.attempt}",
     }
     rows = ((name, str(value)) for name, value in facts.items() if value is not None)
-    table([*rows, *_owner_facts(run), *_program_facts(status)], indent="  ")
+    table([*rows, *_owner_facts(run), *_program_facts(status), *_resuming_facts(run)], indent="  ")
     if status.diagnosis and status.diagnosis.stacks:
         show_stacks(status.diagnosis.stacks, say, status.diagnosis.culprits)
     elif status.failure:
@@ -135,9 +135,11 @@ def _program_facts(status: RunStatus) -> Iterator[tuple[Cell, Cell]]:
     if status.progress:
         yield "Progress", _progress(status.progress)
     if numbers := reported_numbers(status):
-        yield "ReportedError", ", ".join(f"{name} {number_text(number)}" for name, number in numbers.items())
-    if status.time and (spent := _time(status.time)):
-        yield "Time", spent
+        yield "Reported", ", ".join(f"{name} {number_text(number)}" for name, number in numbers.items())
+    if checkpoint := _checkpoint(status):
+        yield "Checkpoint", checkpoint
+    if status.time:
+        yield from _time(status.time)
     if status.diagnosis:
         yield "Diagnosis", Styled(f"{status.diagnosis.reason}: {status.diagnosis.message}", "yellow")
     if outputs := _outputs(status):
@@ -157,16 +159,44 @@ def _progress(progress: Progress) -> str:
     return ", ".join(filter(None, [launches, progress.program, step]))
 
 
-def _time(time: RunTime) -> str:
+def _time(time: RunTime) -> Iterator[tuple[Cell, Cell]]:
     """The wait in the queue holds no chips, so it is not among the shares."""
     parts = {
         "running": time.running,
         "starting": time.starting,
         "compiling": time.compiling,
+        "checkpointing": time.checkpointing,
+        "repeated": time.repeated or None,
+        "perhaps repeated": time.unknown or None,
         "lost to hangs and recovery": time.lost,
     }
+    known = {name: seconds for name, seconds in parts.items() if seconds is not None}
     queued = f"{long_time(time.queued)} in the queue" if time.queued else ""
-    if (total := sum(parts.values())) <= 0:
-        return queued
-    shares = ", ".join(f"{share(seconds, total)} {name}" for name, seconds in parts.items())
-    return long_time(total) + (f", after {queued}" if queued else "") + f": {shares}"
+    if (total := sum(known.values())) <= 0:
+        yield from [("Time", queued)] if queued else ()
+        return
+    shares = ", ".join(f"{share(seconds, total)} {name}" for name, seconds in known.items())
+    yield "Time", long_time(total) + (f", after {queued}" if queued else "") + f": {shares}"
+    useful = share(time.running, total)
+    if time.unknown:
+        most = share(time.running + time.unknown, total)
+        useful = f"unknown, from {useful} to {most}: nothing shows where it went on from after a restart"
+    yield "Useful", useful
+
+
+def _checkpoint(status: RunStatus) -> str | None:
+    if not (last := status.checkpoint):
+        is_seen = status.time and status.time.checkpointing is not None
+        return None if not status.progress else "none yet" if is_seen else "unknown: none has been seen"
+    what = f"after launch {last.launch:,}" if last.step is None else f"step {last.step:,}"
+    return f"{what}, {'in memory, ' if last.in_memory else ''}{age(last.time)} ago"
+
+
+def _resuming_facts(run: TPURun) -> Iterator[tuple[Cell, Cell]]:
+    status = run.status
+    if status.resumes:
+        yield "Resumes", f"{run.spec.resume_from}, under the name {status.resumes.first.name}"
+    if status.resumed_by:
+        yield "Resumed by", status.resumed_by.name
+    elif status.checkpoint and status.phase in (RunPhase.FAILED, RunPhase.CANCELLED):
+        yield "To go on", f"kubectl tpu resume {run.metadata.name}"

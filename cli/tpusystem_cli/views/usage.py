@@ -8,12 +8,16 @@ from tpusystem.client.diagnostics.usage import UsageReport, UsageRow
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.terminal import Cell, Styled
 
-_KINDS = ("running", "lost", "idle", "spare", "total")
+_IN_THE_TABLE = ("running", "checkpointing", "repeated", "unknown", "lost", "idle", "spare", "total", "cost")
+_ONLY_IF_ANY = ("checkpointing", "repeated", "unknown", "spare")
+# Scripts may count its columns, so new ones come last.
+_IN_CSV = ("running", "lost", "idle", "spare", "total", "cost", "checkpointing", "repeated", "unknown")
 _SIGNS_OF_A_FORMULA = ("=", "+", "-", "@")
 
 
 def show_usage(usage: UsageReport) -> None:
-    columns = [kind for kind in _columns(usage) if kind != "spare" or any(row.spare for row in usage.rows)]
+    empty = {kind for kind in _ONLY_IF_ANY if not any(getattr(row, kind) for row in usage.rows)}
+    columns = [kind for kind in _columns(usage, _IN_THE_TABLE) if kind not in empty]
     sums = UsageRow(name="total", **{kind: sum(getattr(row, kind) for row in usage.rows) for kind in columns})
     rows: list[list[Cell]] = [
         [Styled(row.name, bold=row is sums), *(_figure(getattr(row, kind)) for kind in columns)]
@@ -24,7 +28,7 @@ def show_usage(usage: UsageReport) -> None:
 
 
 def write_csv(usage: UsageReport) -> None:
-    columns = _columns(usage)
+    columns = _columns(usage, _IN_CSV)
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(
         [_as_text(usage.by), *(kind if kind == "cost" else f"{kind}_chip_hours" for kind in columns)]
@@ -47,8 +51,8 @@ def describe_period(usage: UsageReport) -> str:
     return f"{span}{'' if usage.saved_until else unsaved}{simulated}"
 
 
-def _columns(usage: UsageReport) -> tuple[str, ...]:
-    return (*_KINDS, "cost") if any(row.cost is not None for row in usage.rows) else _KINDS
+def _columns(usage: UsageReport, kinds: tuple[str, ...]) -> list[str]:
+    return [kind for kind in kinds if kind != "cost" or any(row.cost is not None for row in usage.rows)]
 
 
 def _figure(number: float) -> str:

@@ -20,9 +20,10 @@ from tpusystem.api.common import (
 )
 from tpusystem.api.outputs import HeldOutputs, SmallOutputs
 from tpusystem.api.own_secrets import MOST_SECRETS, OwnSecrets, SecretName
+from tpusystem.api.resuming import Resumes, RunReference
 from tpusystem.api.selectors import Selector
 from tpusystem.api.usage import AttemptRecord
-from tpusystem.api.watching import Accounting, Diagnosis, Progress, RunTime
+from tpusystem.api.watching import Accounting, Checkpoint, Diagnosis, Progress, RunTime
 from tpusystem.model.archive import DIGEST_PATTERN
 from tpusystem.model.orders import IDLE_SECONDS, RECONNECT_SECONDS
 
@@ -110,6 +111,8 @@ class RunSpec(Model):
     min_slices: Positive | None = None
     """The program can resume on as few slices as this. It starts when that many are whole, and starts again
     on more when they return."""
+    resume_from: str | None = Field(default=None, min_length=1, max_length=253)
+    """A failed or cancelled run, whose `TPUSYSTEM_RUN_NAME` and output folder this one takes over."""
     command: tuple[Annotated[str, Field(max_length=100_000)], ...] = Field(
         min_length=1, max_length=1024, json_schema_extra=admission.COMMAND
     )
@@ -289,6 +292,12 @@ class RunStatus(Conditioned):
     """Present while something holds the run up. It stops nothing."""
     time: RunTime | None = None
     """Where the run's time has gone, in seconds, over all attempts."""
+    checkpoint: Checkpoint | None = None
+    """The last that was completed. Absent if none has been seen."""
+    resumes: Resumes | None = None
+    """What it has taken over from the run that `resumeFrom` names."""
+    resumed_by: RunReference | None = None
+    """The run that has taken over its name and its output folder."""
     import_seconds: int | None = None
     """How long process 0 took to import installed packages, if 3 s or more. `start: Primed` saves that."""
     accounting: Accounting | None = None

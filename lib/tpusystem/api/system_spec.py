@@ -11,6 +11,7 @@ from tpusystem.api.template import TEMPLATE_SCHEMA
 from tpusystem.model.catalog import MAX_HOSTS
 from tpusystem.model.inputs import InputMode
 from tpusystem.model.replication import AXES, CoresPerReplica
+from tpusystem.model.wire import LOCAL_CHECKPOINTS
 
 MOST_SPARES = 64
 _MODULE = r"^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)*$"
@@ -49,6 +50,15 @@ class Recovery(Model):
     grow_after_seconds: Count = 120
     """How long a slice must have been back before a run with `minSlices` starts again to use it. It doubles
     each time that the run has done so in the last two hours."""
+
+
+class LocalCheckpoints(Model):
+    size: str = Field(max_length=16, pattern=r"^[1-9][0-9]*(\.[0-9]+)?[MGT]i?$")
+    """The most that it holds on each host, such as `16Gi`. What it holds counts against the pod's memory."""
+    path: str = Field(
+        default=LOCAL_CHECKPOINTS, max_length=1024, pattern=r"^(/[A-Za-z0-9_][A-Za-z0-9_.-]*)+$"
+    )
+    """Where it is mounted, which `TPUSYSTEM_LOCAL_CHECKPOINT_DIR` also says."""
 
 
 class ReplicationSpec(Model):
@@ -121,6 +131,8 @@ class SystemSpec(Model):
     """True: outputs that are only on the pods' disks may go with the pods, or to make room, unfetched."""
     runs_folder: str | None = Field(default=None, min_length=1, max_length=1024)
     """A folder on one of the template's volumes, where runs' logs and results outlive the pods."""
+    local_checkpoints: LocalCheckpoints | None = None
+    """A folder in each host's memory, which outlasts a run's attempts and is emptied for the next run."""
     timeouts: Timeouts = Timeouts()
     """Deadlines. None of them runs while the system waits for nodes."""
     checks: Checks = Checks()

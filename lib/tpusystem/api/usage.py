@@ -24,6 +24,12 @@ class AttemptRecord(Model):
     """When it ended."""
     lost_seconds: int | None = None
     """The part of it that went to hangs, and to stopping after a failure."""
+    checkpointing_seconds: int | None = None
+    """The part in which it was blocked on checkpoints."""
+    repeated_seconds: int | None = None
+    """The part in which it did again what a restart had thrown away."""
+    unknown_seconds: int | None = None
+    """The part that may have been such."""
     output_pod: str | None = None
     """The pod of JAX process 0."""
     output_worker: str | None = None

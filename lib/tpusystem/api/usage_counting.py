@@ -80,11 +80,18 @@ def count(
 
 
 def spans_of(one: OpenAttempt, now: float) -> Iterator[Span]:
-    """Lost time is placed at the end of the attempt, because a hang or a failure comes last."""
+    """Repeated work comes first in an attempt, and a hang or a failure last. Saves are spread evenly."""
     attempt = one.attempt
     end = max(attempt.end or now, attempt.start)
     lost_since = max(end - (attempt.lost_seconds or 0), attempt.start)
-    yield Span(attempt.start, lost_since, running=attempt.chips * (lost_since - attempt.start))
+    start, chips = attempt.start, attempt.chips
+    for kind, seconds in (("repeated", attempt.repeated_seconds), ("unknown", attempt.unknown_seconds)):
+        if seconds:
+            until = min(start + seconds, lost_since)
+            yield Span(start, until, **{kind: chips * (until - start)})
+            start = until
+    blocked = min(attempt.checkpointing_seconds or 0, lost_since - start)
+    yield Span(start, lost_since, chips * (lost_since - start - blocked), checkpointing=chips * blocked)
     yield Span(lost_since, end, lost=attempt.chips * (end - lost_since))
 
 

@@ -33,6 +33,9 @@ class Span(NamedTuple):
     lost: float = 0
     idle: float = 0
     spare: float = 0
+    checkpointing: float = 0
+    repeated: float = 0
+    unknown: float = 0
 
     @property
     def amounts(self) -> Sequence[float]:

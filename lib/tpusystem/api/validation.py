@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
 from tpusystem.api import admission
+from tpusystem.api.local_checkpoints import check_local_checkpoints
 from tpusystem.api.run import RunSpec, Start, Stdin
 from tpusystem.api.system_spec import ReplicationSpec, SystemSpec
 from tpusystem.api.template import check_template, mount_of_runs_folder, without_nulls
@@ -31,6 +32,8 @@ def check_system(spec: SystemSpec) -> Shape:
         check_template(spec.template)
     if spec.runs_folder:
         mount_of_runs_folder(spec.runs_folder, without_nulls(spec.template or {}))
+    if spec.local_checkpoints:
+        check_local_checkpoints(spec.local_checkpoints, without_nulls(spec.template or {}))
     return shape
 
 
@@ -97,6 +100,8 @@ def _check_queueing(spec: RunSpec) -> None:
         spec.system_selector.check()
         if spec.session:
             raise InvalidSpec("A session needs its system's name, and takes no selector.")
+    if spec.resume_from and spec.session:
+        raise InvalidSpec("A session cannot resume a run. Leave resumeFrom out.")
     if spec.preemptible and spec.stdin is Stdin.PIPE:
         raise InvalidSpec("A run with piped input cannot start again, so it cannot be preemptible.")
 

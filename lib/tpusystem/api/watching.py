@@ -39,9 +39,50 @@ class RunTime(Model):
     compiling: int = 0
     """Tracing and compiling."""
     running: int = 0
-    """The rest of each attempt. All of it, for a program that launches nothing."""
+    """The useful rest of each attempt, in which the run got further than before."""
+    checkpointing: int | None = None
+    """Blocked on saving and restoring. Absent when no checkpoints are seen, so that it is unknown."""
+    repeated: int = 0
+    """Doing again what a restart threw away."""
+    unknown: int = 0
+    """After a restart, and either useful or repeated: nothing shows where the program went on from."""
     lost: int = 0
     """Hangs, stopping after a failure, and the wait for the next attempt."""
+
+
+class Checkpoint(Model):
+    time: Timestamp
+    """When it was completed."""
+    launch: int
+    """The launch after which its state was taken, counted from 1 in each attempt."""
+    attempt: int
+    """The attempt that saved it."""
+    step: int | None = None
+    """Its step, if its folder's name or `tpusystem.checkpoints()` gives one."""
+    in_memory: bool | None = None
+    """True for a local checkpoint."""
+
+
+class WorkMark(Model):
+    step: int
+    """-1 if it is unknown."""
+    seconds: float
+    """How far the run had come then."""
+
+
+class Work(Model):
+    furthest: float = 0
+    """How far any attempt has come, in seconds of training since the run's beginning."""
+    checkpoint: WorkMark | None = None
+    """The latest checkpoint."""
+    first_report: WorkMark | None = None
+    """The first `step` that the program reported."""
+    last_report: WorkMark | None = None
+    """The latest."""
+    restored_at_first: tuple[int, ...] = ()
+    """The steps of the checkpoints that the run began with, such as pretrained weights."""
+    saves_are_seen: bool = False
+    """The program has a checkpointer that tpusystem follows, and has saved in no other way."""
 
 
 class Accounting(Model):
@@ -53,6 +94,16 @@ class Accounting(Model):
     """Spent in this attempt's hangs that are over."""
     written: Timestamp | None = None
     """When `progress` was last written."""
+    blocked_seconds: float | None = None
+    """Spent in this attempt on checkpoints."""
+    work_before: Work | None = None
+    """What earlier attempts have done."""
+    work: Work | None = None
+    """The same, with this attempt."""
+    resumed_at: float | None = None
+    """How far the run had come at the point from which this attempt went on, if that is known."""
+    is_settled: bool | None = None
+    """This attempt has run for long enough to show where it went on from, if it ever will."""
 
 
 class Readings(Model):

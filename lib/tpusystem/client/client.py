@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tpusystem.api.common import StackGroup
 from tpusystem.api.pools import Pool
-from tpusystem.api.run import RunPhase
+from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import CheckResult
 from tpusystem.client.diagnostics import inspection
@@ -26,6 +26,7 @@ from tpusystem.client.runs.destination import Labels, as_selector, find_destinat
 from tpusystem.client.runs.run import Run
 from tpusystem.client.runs.submission import Runs
 from tpusystem.client.sweeps.launching import Sweeps
+from tpusystem.client.sweeps.resubmitting import Resubmitter
 from tpusystem.client.sweeps.run_set import RunSet
 from tpusystem.client.systems.lifecycle import Systems
 from tpusystem.client.systems.pools import read_pools
@@ -42,6 +43,20 @@ if TYPE_CHECKING:
     from tpusystem.client.session.session import Session
 
 _TIMEOUT_SECONDS = 900
+
+
+def _to_submit_again(runs: Run | RunSet, cancelled_too: bool) -> list[Run]:
+    if isinstance(runs, Run):
+        runs.status()
+        return [runs]
+    phases = (RunPhase.FAILED, RunPhase.CANCELLED) if cancelled_too else (RunPhase.FAILED,)
+    return [run for run in runs.runs() if run.resource["status"].get("phase") in phases]
+
+
+def _new_code(
+    directory: str | os.PathLike[str] | None, include: Iterable[str], exclude: Iterable[str]
+) -> NewCode | None:
+    return None if directory is None else NewCode(directory, FileChoice.given(include, exclude))
 
 
 def connect(
@@ -66,7 +81,8 @@ class Client:
         self.systems = Systems(server, namespace)
         self.runs = Runs(server, namespace, self.systems)
         self.surveys = Surveys(server, namespace, self.systems, self.runs)
-        self.sweeps = Sweeps(server, namespace, self.systems, self.runs)
+        self.sweeps = Sweeps(server, namespace, self.runs)
+        self._resubmitter = Resubmitter(server, namespace, self.systems, self.runs)
 
     def initialize_system(
         self,
@@ -234,15 +250,23 @@ class Client:
 
         `directory` gives new code, chosen as the first run's was. `include` and `exclude` add to that choice.
         """
-        if isinstance(runs, Run):
-            runs.status()
-            chosen = [runs]
-        else:
-            phases = (RunPhase.FAILED, RunPhase.CANCELLED) if cancelled_too else (RunPhase.FAILED,)
-            chosen = [run for run in runs.runs() if run.resource["status"].get("phase") in phases]
-        if directory is None:
-            return self.sweeps.rerun(chosen)
-        return self.sweeps.rerun(chosen, NewCode(directory, FileChoice.given(include, exclude)))
+        chosen = _to_submit_again(runs, cancelled_too)
+        return self._resubmitter.submit(chosen, _new_code(directory, include, exclude), resumes=False)
+
+    def resume(
+        self,
+        runs: Run | RunSet,
+        *,
+        cancelled_too: bool = False,
+        directory: str | os.PathLike[str] | None = None,
+        include: Iterable[str] = (),
+        exclude: Iterable[str] = (),
+    ) -> list[Run]:
+        """Like `rerun`, but each new run takes over the old one's `TPUSYSTEM_RUN_NAME` and output folder."""
+        chosen, again = _to_submit_again(runs, cancelled_too), self._resubmitter
+        if isinstance(runs, RunSet):
+            chosen = [run for run in chosen if not again.obstacle_to_resuming(parse(TPURun, run.resource))]
+        return again.submit(chosen, _new_code(directory, include, exclude), resumes=True)
 
     def usage(
         self, by: str = "owner", *, since: float | None = None, price: Prices | None = None

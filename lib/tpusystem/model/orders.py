@@ -51,6 +51,16 @@ class SessionTerms:
 
 
 @dataclass(frozen=True)
+class EarlierOutputs:
+    """The output folder of the run that a program resumes."""
+
+    name: str
+    uid: str
+    in_storage: bool
+    ranks_with_files: str = "0"
+
+
+@dataclass(frozen=True)
 class Program:
     """One attempt of a run."""
 
@@ -94,6 +104,9 @@ class Program:
     own_secrets: SealedSecrets | None = None
     released_outputs: tuple[str, ...] = ()
     """The runs in the agents' `held` whose outputs may now be pruned."""
+    inherited_name: str | None = None
+    earlier_outputs: EarlierOutputs | None = None
+    """Both are for a run that resumes another."""
 
     @property
     def secret_names(self) -> tuple[str, ...]:

@@ -52,6 +52,14 @@ def read(folder: Path) -> dict[str, str]:
     return valid(found)
 
 
+def latest(folder: Path, name: str) -> tuple[float, float]:
+    """One number, and the time at which it was reported. Raises `OSError` or `ValueError`."""
+    if not (path := folder / name).is_file():
+        raise FileNotFoundError(path)
+    with path.open() as file:
+        return float(file.read(_LONGEST_VALUE)), os.fstat(file.fileno()).st_mtime
+
+
 def valid(numbers: Mapping[str, str]) -> dict[str, str]:
     sound = (
         (name, text)

@@ -6,6 +6,7 @@ from enum import Enum, IntEnum
 
 from tpusystem.model.hosts import HostDevices
 from tpusystem.model.records import Record, Usage
+from tpusystem.model.training import Training
 
 OUTPUT_LIMIT = 4096
 STACK_LIMIT = 4096
@@ -90,6 +91,8 @@ class NoticeReason(str, Enum):
     LEFT_IN_BACKGROUND = "LeftInBackground"
     CUT_SHORT = "CutShort"
     FOLDER_NOT_SHARED = "FolderNotShared"
+    CHECKPOINT_NOT_SAVED = "CheckpointNotSaved"
+    CHECKPOINT_PASSED_OVER = "CheckpointPassedOver"
 
 
 @dataclass(frozen=True)
@@ -226,3 +229,5 @@ class Report:
     """The SHA-256 that it was last ordered to update to. It is cleared when the agent would try again."""
     update_failure: str | None = None
     """Why that update failed."""
+    training: Training | None = None
+    """Of this epoch's program, once it has used checkpoints or reported a step."""

@@ -21,6 +21,7 @@ from tpusystem.model.reports import (
     PackedOutputs,
     Report,
 )
+from tpusystem.model.training import MOST_RESTORES, UNKNOWN_STEP, Training
 
 _REPORT = TypeAdapter(Report)
 _BOOT = re.compile("[0-9a-z]{1,16}")
@@ -78,6 +79,7 @@ def parse_report(line: bytes) -> Report:
         numbers=reported.valid(report.numbers),
         excerpt=excerpt if excerpt and _EXCERPT.fullmatch(excerpt.data) and len(excerpt.uid) <= 253 else None,
         record=_bounded(report.record) if report.record else None,
+        training=report.training if report.training and _is_sound_training(report.training) else None,
         usage=report.usage if report.usage and _are_plausible(vars(report.usage).values()) else None,
     )
 
@@ -91,6 +93,18 @@ def _bounded_holdings(held: dict[str, Held]) -> dict[str, Held]:
 def _is_sound(outputs: PackedOutputs) -> bool:
     is_packed = _PACKED_OUTPUTS.fullmatch(outputs.data) is not None
     return is_packed and len(outputs.uid) <= 253 and _are_plausible([outputs.attempt, outputs.size])
+
+
+def _is_sound_training(training: Training) -> bool:
+    marks = [one for one in (training.checkpoint, training.first_report, training.last_report) if one]
+    steps = [*training.restored, *(mark.step for mark in marks)]
+    seconds = [training.worked, training.blocked_seconds, *(mark.worked for mark in marks)]
+    saved = [training.checkpoint.launch, training.checkpoint.completed_at] if training.checkpoint else []
+    return (
+        len(training.restored) <= MOST_RESTORES
+        and _are_plausible([*(step for step in steps if step != UNKNOWN_STEP), *seconds, *saved])
+        and max(seconds) <= _LONGEST_SECONDS
+    )
 
 
 def _bounded(record: Record) -> Record | None:

@@ -11,16 +11,25 @@ from tpusystem_operator.decisions.outputs import availability, chip_time, pacing
 from tpusystem_operator.decisions.outputs.orders import orders_for
 from tpusystem_operator.decisions.outputs.pod_changes import merged_with_spares, pod_changes
 from tpusystem_operator.decisions.pods import shutdown
-from tpusystem_operator.decisions.runs import held_outputs, queue, unbinding, unbound, unwritten, waiting
+from tpusystem_operator.decisions.runs import (
+    held_outputs,
+    queue,
+    resuming,
+    unbinding,
+    unbound,
+    unwritten,
+    waiting,
+)
 from tpusystem_operator.decisions.slices import sizes
 from tpusystem_operator.decisions.spares import supervision
 from tpusystem_operator.decisions.spares.spare_draft import SpareDraft
 from tpusystem_operator.decisions.state.decision import Decision, PodChanges
 from tpusystem_operator.decisions.state.draft import Draft, RunsDraft
-from tpusystem_operator.decisions.state.snapshot import Snapshot
+from tpusystem_operator.decisions.state.snapshot import Neighbours, Snapshot
 from tpusystem_operator.decisions.state.system_progress import SystemProgress
 from tpusystem_operator.decisions.state.workers import WorkerState, observe_workers
 from tpusystem_operator.dispatch.availability import Availability
+from tpusystem_operator.facts import has_yet_to_take_over
 from tpusystem_operator.reasons import EventReason
 
 
@@ -61,11 +70,14 @@ def decide_without_system(
     return _about_runs(draft)
 
 
-def decide_for_unbound(run: TPURun, systems: Mapping[str, Availability], now: float) -> Decision:
+def decide_for_unbound(
+    run: TPURun, systems: Mapping[str, Availability], now: float, neighbours: Neighbours
+) -> Decision:
     """For a run that has a selector and no system. Only a system's own decision starts it."""
     draft = RunsDraft(now, [run], ())
     queue.expire_runs(draft, None)
-    if not draft.status_of(run).finished:
+    resuming.take_over(draft, None, neighbours)
+    if not ((status := draft.status_of(run)).finished or has_yet_to_take_over(run.spec, status)):
         waiting.explain(draft, run, unbound.why_it_waits(run, systems))
     return _about_runs(draft)
 
@@ -81,6 +93,7 @@ def _prune_queue(draft: Draft) -> None:
     queue.expire_runs(draft, draft.status.active_run)
     queue.refuse_what_agents_would_ignore(draft)
     queue.refuse_impossible_sizes(draft)
+    resuming.take_over(draft, draft.status.active_run, draft.snapshot.neighbours)
 
 
 def _advance_members(draft: Draft) -> _Members:

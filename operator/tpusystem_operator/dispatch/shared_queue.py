@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tpusystem.api.queue import Age
 from tpusystem.api.run import RunPhase, TPURun, queue_order
 from tpusystem.model import labels
-from tpusystem_operator.facts import fields_that_need_a_current_agent
+from tpusystem_operator.facts import fields_that_need_a_current_agent, has_yet_to_take_over
 
 
 class LineKey(NamedTuple):
@@ -62,7 +62,10 @@ class SharedQueue:
             self.runs[uid] = run
             self._mark(run)
             # It is Queued only once the operator has found its spec valid.
-            if status.phase is RunPhase.QUEUED and not (run.spec.cancel or run.metadata.deletion_timestamp):
+            is_held = (
+                run.spec.cancel or run.metadata.deletion_timestamp or has_yet_to_take_over(run.spec, status)
+            )
+            if status.phase is RunPhase.QUEUED and not is_held:
                 self._join_a_line(run)
         elif not status.finished and (sweep := limited_sweep(run)):
             self._count(uid, sweep)

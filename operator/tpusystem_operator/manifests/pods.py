@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from tpusystem.api import buckets
 from tpusystem.api.common import Json, Metadata
+from tpusystem.api.local_checkpoints import bytes_in
 from tpusystem.api.storage import CLAIM_FOLDER
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform
@@ -219,6 +220,10 @@ class Pods:
         ]
         if self._set.claim:
             mounts.append({"name": _volume("runs"), "mountPath": CLAIM_FOLDER})
+        if local := self._owner.spec.local_checkpoints:
+            mounts.append({"name": _volume("checkpoints"), "mountPath": local.path})
+            variables.append({"name": environment.LOCAL_CHECKPOINT_DIR, "value": local.path})
+            variables.append({"name": environment.LOCAL_CHECKPOINT_BYTES, "value": str(bytes_in(local.size))})
         if all(mount["mountPath"].rstrip("/") != _SHARED_MEMORY for mount in their_mounts):
             mounts.append({"name": _volume("shm"), "mountPath": _SHARED_MEMORY})
             variables.append({"name": environment.OWN_SHM, "value": "1"})
@@ -249,7 +254,7 @@ class Pods:
         return security
 
     def _volumes(self) -> list[Json]:
-        owner = self._owner.metadata
+        owner, local = self._owner.metadata, self._owner.spec.local_checkpoints
         token = {"audience": wire.AUDIENCE, "expirationSeconds": _TOKEN_SECONDS, "path": "token"}
         sources = [{"serviceAccountToken": token}, {"configMap": {"name": names.operator_config_map(owner)}}]
         return [
@@ -261,6 +266,10 @@ class Pods:
             },
             {"name": _volume("work"), "emptyDir": {}},
             {"name": _volume("shm"), "emptyDir": {"medium": "Memory"}},
+            {
+                "name": _volume("checkpoints"),
+                "emptyDir": {"medium": "Memory", "sizeLimit": local and local.size},
+            },
             {"name": _volume("runs"), "persistentVolumeClaim": {"claimName": labels.RUNS_CLAIM}},
         ]
 

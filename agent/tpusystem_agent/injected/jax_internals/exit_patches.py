@@ -17,7 +17,6 @@ from tpusystem_agent.injected.jax_internals.shared_targets import (
     OPEN_BACKEND,
 )
 from tpusystem_agent.injected.recorder import current
-from tpusystem_agent.ipc import events
 
 _JAXS_EXIT_BARRIER_SECONDS = 300
 
@@ -28,7 +27,6 @@ def watch_the_join(feature: Feature) -> None:
         feature.wrap(path, functools.partial(_with_a_long_barrier, feature))
     feature.before(MAKE_CLIENT, lambda *_, **__: own_exit.note_join())
     feature.before(OPEN_BACKEND, _note_opening)
-    feature.listen("event_duration_secs", _note_a_checkpoint)
 
 
 def watch_sigterm(feature: Feature) -> None:
@@ -95,9 +93,3 @@ def _note_opening(platform: str, *_: Any, **__: Any) -> None:
 def _is_a_simulated_host_by_itself() -> bool:
     is_simulated = environment.SIMULATED_CHIPS in os.environ or wire.CPU_DEVICES in os.environ
     return is_simulated and os.environ.get(environment.WORLD_SIZE) == "1"
-
-
-def _note_a_checkpoint(event: str) -> None:
-    """Orbax reports how long each save took once it is complete, wherever it went."""
-    if "/write/" in event and event.endswith(("/total_duration_secs", "/durations_sec")):
-        events.send_once(events.CheckpointSaved())

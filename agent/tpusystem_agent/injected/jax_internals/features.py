@@ -35,6 +35,7 @@ def patch_jax() -> None:
     """Where several features wrap one function, the later one is the outer one and so is called first."""
     from tpusystem_agent.injected.jax_internals import (
         cache_patches,
+        checkpoint_patches,
         coordination_patches,
         exit_patches,
         launch_patches,
@@ -55,6 +56,7 @@ def patch_jax() -> None:
     if not recorder.is_installed:
         current.problem = f"it does not know JAX {jax_version()} ({recorder.problem})"
     Feature("`kubectl tpu profile`").install(profiling.install)
+    Feature("multi-tier checkpoints").install(checkpoint_patches.serve_after_the_join)
     Feature("the pod's compilation cache").install(cache_patches.install)
     # Outermost, so that a program on trial is stopped before another wrapper has a side effect.
     priming = Feature("primed imports")
@@ -80,9 +82,10 @@ def _around_multihost_utils(_: object) -> Iterator[None]:
 def _around_orbax(_: object) -> Iterator[None]:
     yield
     with _guarded_import():
-        from tpusystem_agent.injected.jax_internals import orbax_patches, patching
+        from tpusystem_agent.injected.jax_internals import checkpoint_patches, orbax_patches, patching
 
         patching.Feature("the check of Orbax's folders").install(orbax_patches.install)
+        patching.Feature("the counting of its checkpoints").install(checkpoint_patches.follow_saves)
 
 
 @contextmanager

@@ -162,11 +162,11 @@ def _listen_to_compiling(feature: Feature) -> None:
     """JAX records a scalar as it begins to trace, lower or compile, and a duration when that ends."""
     events = {find(f"jax._src.dispatch:{name}") for name in _COMPILING_EVENTS}
 
-    def on_begin(event: str) -> None:
+    def on_begin(event: str, *_: Any, **__: Any) -> None:
         if event in events and (recorder := current.recorder()):
             recorder.begin_compiling()
 
-    def on_end(event: str) -> None:
+    def on_end(event: str, *_: Any, **__: Any) -> None:
         if event in events and current.active:
             current.active.end_compiling()
 

@@ -96,14 +96,14 @@ class Feature:
 
         self.wrap(path, make_wrapper)
 
-    def listen(self, kind: str, callback: Callable[[str], object]) -> None:
-        """`callback` is guarded, and gets the name of each event of that kind in `jax.monitoring`."""
+    def listen(self, kind: str, callback: Callable[..., object]) -> None:
+        """`callback` is guarded, and gets each event of that kind in `jax.monitoring`, with its details."""
 
-        def listener(event: str, *_: Any, **__: Any) -> None:
+        def listener(*event: Any, **details: Any) -> None:
             # Older releases of JAX cannot remove a listener.
             if self.is_installed:
                 with self.guarded():
-                    callback(event)
+                    callback(*event, **details)
 
         register = find(f"jax.monitoring:register_{kind}_listener")
         register(listener)

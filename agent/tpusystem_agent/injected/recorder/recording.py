@@ -83,6 +83,10 @@ class Recorder:
         self._situation: dict[str, Any] = {}
 
     @property
+    def launches(self) -> int:
+        return self._launches
+
+    @property
     def recorded_pid(self) -> int:
         """The process of this host that is recorded, or was last. 0 if none has been."""
         return int(self._cells[file.PID])

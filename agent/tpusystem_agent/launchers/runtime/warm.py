@@ -17,7 +17,7 @@ from tpusystem.model.environment import COMPILATION_CACHE, COORDINATOR_ADDRESS
 from tpusystem.model.errors import listed
 from tpusystem_agent.injected.imports import import_time
 from tpusystem_agent.injected.imports.observing import settings
-from tpusystem_agent.injected.jax_internals import coordination_patches
+from tpusystem_agent.injected.jax_internals import checkpoint_patches, coordination_patches
 from tpusystem_agent.ipc.runtime_messages import RunProgram
 from tpusystem_agent.launchers.as_python import main_module, shadowing, streams
 from tpusystem_agent.launchers.runtime import late_settings
@@ -89,6 +89,7 @@ def prepare(run: RunProgram, fail: Callable[[Exception], NoReturn]) -> Callable[
     compilation_cache.reset_cache()
     import_time.start_again()
     coordination_patches.begin_warm_run(os.environ[COORDINATOR_ADDRESS])
+    checkpoint_patches.serve_multi_tier()
     early.watch(packages)
     is_too_late = late_settings.is_read_at_opening
     if run.command == SESSION:

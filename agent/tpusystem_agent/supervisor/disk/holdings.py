@@ -34,8 +34,7 @@ class Holdings:
     def load(self) -> None:
         """Counts what an earlier start of the container held."""
         for note in (self._work / run_folders.RUNS).glob(f"*/{run_folders.HELD}"):
-            if attempt := StoredAttempt.read(note):
-                self.count(attempt)
+            self.count_folder(note.parent)
 
     def hold(self, attempt: StoredAttempt) -> None:
         """Call it before the attempt can write anything."""
@@ -72,10 +71,11 @@ class Holdings:
         with suppress(FileNotFoundError):
             for news in list((self._work / run_folders.FETCHED_FROM).iterdir()):
                 news.unlink()
-                if attempt := StoredAttempt.read(
-                    self._work / run_folders.RUNS / news.name / run_folders.HELD
-                ):
-                    self.count(attempt)
+                self.count_folder(self._work / run_folders.RUNS / news.name)
+
+    def count_folder(self, folder: Path) -> None:
+        if attempt := StoredAttempt.read(folder / run_folders.HELD):
+            self.count(attempt)
 
     def crowding(self, uid: str) -> str | None:
         """Says whose outputs take more of the disk than they leave. Raises if they leave too little."""

@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tpusystem.model.orders import EarlierOutputs
 from tpusystem.model.reports import Held, PackedOutputs
+from tpusystem_agent.supervisor.disk import earlier_outputs
 from tpusystem_agent.supervisor.disk.disk_thread import DiskThread
 from tpusystem_agent.supervisor.disk.holdings import Holdings
 from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
@@ -29,6 +31,16 @@ class ResultStore:
 
     async def load(self) -> None:
         await self._on_disk(self._holdings.load)
+
+    async def take_over(self, earlier: EarlierOutputs, attempt: StoredAttempt, rank: int) -> str | None:
+        """Call it before `make_room`. Returns what this worker lacks of the run that is resumed."""
+
+        def work() -> str | None:
+            loss = earlier_outputs.take_over(earlier, attempt, rank)
+            self._holdings.count_folder(earlier_outputs.folders_of(earlier, attempt)[0].path)
+            return loss
+
+        return await self._on_disk(work)
 
     async def make_room(self, attempt: StoredAttempt, released: Collection[str]) -> str | None:
         """Returns a warning if others' outputs take much of the disk, and raises if they take too much."""

@@ -35,6 +35,8 @@ class StoredAttempt:
     started_at: int | None = None
     """By the files' clock. What has changed in the run's folder since then, the run has written."""
     download: tuple[str, ...] = ()
+    inherited_output: str | None = None
+    """In storage, the output folder of the run that this one resumes."""
 
     @classmethod
     def left_behind(cls, work: Path) -> "StoredAttempt | None":
@@ -65,7 +67,7 @@ class StoredAttempt:
 
     @property
     def output(self) -> Path:
-        return self.folders[-1].output
+        return Path(self.inherited_output or self.folders[-1].output)
 
     def make_room(self, in_use: Collection[Path] = ()) -> None:
         # Pruning comes first, because the disk may be full.

@@ -12,7 +12,7 @@ from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import EXCERPT_LIMIT, Evidence, Notice, NoticeReason
 from tpusystem_agent.local_cache.allowance import disk_allowance
 from tpusystem_agent.local_cache.pod_cache import PodCache
-from tpusystem_agent.supervisor.disk import excerpts, packing
+from tpusystem_agent.supervisor.disk import earlier_outputs, excerpts, local_checkpoints, packing
 from tpusystem_agent.supervisor.disk.log_writer import LogWriter
 from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
 from tpusystem_agent.supervisor.epoch.pod_services import PodServices
@@ -74,6 +74,8 @@ class LocalAttempt:
             runs_folder=program.runs_folder,
             download=program.download,
         )
+        if (earlier := program.earlier_outputs) and earlier.in_storage:
+            stored.inherited_output = str(earlier_outputs.folders_of(earlier, stored)[-1].output)
         self._is_new_pod = not stored.folders[0].own.exists()
         self._log = LogWriter(stored.log_folder, disk_allowance(), lambda: pod.disk.run(stored.copy_log))
         output.begin(program, self._log)
@@ -152,6 +154,9 @@ class LocalAttempt:
         reporter.set_waiting_for("the last run's files to be put away")
         if loss := await pod.disk.run(self._take_over_the_disk):
             reporter.add_start_notice(Notice(NoticeReason.FILES_LOST, loss))
+        earlier = self.program.earlier_outputs
+        if earlier and (loss := await pod.results.take_over(earlier, self._stored, self._launch.rank)):
+            reporter.add_start_notice(Notice(NoticeReason.FILES_LOST, loss))
         if crowding := await pod.results.make_room(self._stored, self.program.released_outputs):
             reporter.add_start_notice(Notice(NoticeReason.OUTPUTS_HELD, crowding))
         return await pod.code.lay_out(self.program, reporter.set_waiting_for)
@@ -175,6 +180,7 @@ class LocalAttempt:
         """Returns what this attempt lacks of the files that earlier ones wrote."""
         # This comes first, because the last run may have filled the disk.
         self._pod.code.tidy()
+        local_checkpoints.hand_to(self.program, self._launch, self._pod.paths.work)
         if not self.program.set_up_only:
             PodCache(self._pod.paths.compilation_cache).note_run(self.program.uid, time.time())
         return self._lost_files() if self.program.attempt > 1 else None

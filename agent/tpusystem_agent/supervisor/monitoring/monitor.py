@@ -9,6 +9,7 @@ from tpusystem_agent.supervisor.monitoring.probe import Probe, WatchedAttempt, W
 from tpusystem_agent.supervisor.monitoring.probes import PROBES
 from tpusystem_agent.supervisor.monitoring.record_probe import RecordProbe
 from tpusystem_agent.supervisor.monitoring.record_reader import RecordReader
+from tpusystem_agent.supervisor.monitoring.training_probe import TrainingProbe
 from tpusystem_agent.supervisor.processes import stacks
 
 _POLL_SECONDS = 1
@@ -29,8 +30,9 @@ class Monitor:
     def watch(self, attempt: WatchedAttempt) -> None:
         reader = RecordReader(self._epoch.paths.epoch_dir, attempt.program.hang_seconds)
         self._record_probe = RecordProbe(self._epoch, attempt, reader)
-        # The record is read last, because any other probe may reset its hang timer.
-        self._probes = [*(kind(self._epoch, attempt, reader) for kind in PROBES), self._record_probe]
+        # The record is read after the probes that may reset its hang timer, and before the one that needs it.
+        before = (kind(self._epoch, attempt, reader) for kind in PROBES)
+        self._probes = [*before, self._record_probe, TrainingProbe(self._epoch, attempt, reader)]
 
     async def poll_periodically(self) -> None:
         """It also stops an epoch whose runtime or program is frozen."""

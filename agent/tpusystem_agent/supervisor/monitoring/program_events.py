@@ -29,6 +29,7 @@ class ProgramEvents:
         self._serving: dict[str, set[int]] = defaultdict(set)
         self._sigterm: dict[int, events.SwallowsSigterm] = {}
         self._about_exits: list[Event] = []
+        self._about_checkpoints: list[Event] = []
 
     def notices(self) -> list[Notice]:
         self._read()
@@ -97,6 +98,12 @@ class ProgramEvents:
         taken, self._about_exits = self._about_exits, []
         return taken
 
+    def take_checkpoint_events(self) -> list[Event]:
+        """Each is returned once."""
+        self._read()
+        taken, self._about_checkpoints = self._about_checkpoints, []
+        return taken
+
     def _read(self) -> None:
         for event in self._reader.read():
             self._apply_to_the_run(event)
@@ -110,8 +117,14 @@ class ProgramEvents:
                 self._refusal = self._refusal or event.message
             case events.SessionEnded():
                 self._session_end = self._session_end or event.cause
-            case events.CheckpointSaved():
-                self._has_saved = True
+            case (
+                events.CanSave()
+                | events.CheckpointSaved()
+                | events.CheckpointRead()
+                | events.BlockedOnCheckpoint()
+            ):
+                self._has_saved |= isinstance(event, events.CheckpointSaved)
+                self._about_checkpoints.append(event)
             case events.ImportsTook():
                 self._import_seconds = event.seconds
             case events.StepLearnt() if self._end_of_learning is None:

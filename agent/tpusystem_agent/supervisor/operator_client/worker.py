@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol
 
+from tpusystem.model import training
 from tpusystem.model.orders import Launch, Order, Program
 from tpusystem.model.records import kind_of
 from tpusystem.model.reports import Attempt, Fault, Report, new_boot
@@ -18,7 +19,7 @@ from tpusystem_agent.failures import diagnosis
 log = logging.getLogger(__name__)
 
 # These matter only once something has gone wrong, so they wait for the next report.
-_NOT_URGENT = {"stage", "host", "record", "usage", "excerpt", "numbers"}
+_NOT_URGENT = {"stage", "host", "record", "usage", "excerpt", "numbers", "training"}
 # A new epoch clears the rest of the report.
 _OF_THE_POD = ("visited", "held", "agent", "updating_to", "update_failure")
 
@@ -83,6 +84,7 @@ class LocalWorker:
             changes.keys() - _NOT_URGENT
             or has_new_names
             or kind_of(self.report.record) != kind_of(old.record)
+            or training.kind_of(self.report.training) != training.kind_of(old.training)
         ):
             self.has_news.set()
 

@@ -114,7 +114,7 @@ def for_program(program: Program, paths: Paths, code: list[Path]) -> dict[str, s
         **program.env,
         environment.CONTEXT: str(paths.write_json("context", program.context)),
         environment.REPORTED: str(paths.reported_numbers),
-        environment.RUN_NAME: program.name,
+        environment.RUN_NAME: program.inherited_name or program.name,
         environment.RUN_ATTEMPT: str(program.attempt),
     }
     if program.session:

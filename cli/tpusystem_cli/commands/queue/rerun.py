@@ -1,82 +1,20 @@
 """`tpusystem rerun`."""
 
-from typing import Annotated
-
-import typer
-
 from tpusystem.client.runs.run import Run
-from tpusystem.client.sweeps.run_set import RunSet
+from tpusystem_cli.commands.queue.resubmission import EndedRun, ResubmitOptions, resubmit
 from tpusystem_cli.console import terminal
-from tpusystem_cli.console.formats import Format, emit, emit_list
-from tpusystem_cli.console.interrupts import interrupting_on_termination
-from tpusystem_cli.follow import sweep_status
-from tpusystem_cli.follow.cancelling import cancelling_on_interrupt
-from tpusystem_cli.follow.exit_codes import exit_code
-from tpusystem_cli.follow.run_output import RunOutput
 from tpusystem_cli.options.cluster import ClusterOptions
-from tpusystem_cli.options.common import Output, RunSelector, Sort, require_name_or_selector
-from tpusystem_cli.options.name_completion import run_and_system_names
 
 
-def rerun(
-    name: Annotated[
-        str | None,
-        typer.Argument(metavar="RUN", help="A run that has ended.", autocompletion=run_and_system_names),
-    ] = None,
-    selector: RunSelector = None,
-    cancelled: Annotated[
-        bool, typer.Option("--cancelled", help="With -l: also those that were cancelled.")
-    ] = False,
-    new_code: Annotated[
-        bool, typer.Option("--new-code", help="Send the current folder, in place of the code that it had.")
-    ] = False,
-    include: Annotated[
-        list[str] | None, typer.Option(metavar="PATH", help="With --new-code: added to the first run's.")
-    ] = None,
-    exclude: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", help="With --new-code: added to the first run's.")
-    ] = None,
-    detach: Annotated[bool, typer.Option("--detach", "-d", help="Print the new names and return.")] = False,
-    sort: Sort = None,
-    output: Output = None,
-    *,
-    cluster: ClusterOptions,
-) -> None:
-    """Submit a run again, or with -l those that failed. Its secrets get your values."""
-    require_name_or_selector(name, selector)
-    if (include or exclude) and not new_code:
-        raise typer.BadParameter("--include and --exclude choose from the current folder: add --new-code.")
-    client = cluster.connect()
-    old = client.select(selector or "") if name is None else client.runs.get(name)
-    if isinstance(old, RunSet):
-        old.require()
-    with interrupting_on_termination():
-        new = client.rerun(
-            old,
-            cancelled_too=cancelled,
-            directory="." if new_code else None,
-            include=include or (),
-            exclude=exclude or (),
+def rerun(name: EndedRun = None, *, options: ResubmitOptions, cluster: ClusterOptions) -> None:
+    """Submit a run again from nothing, or with -l those that failed. Its secrets get your values."""
+
+    def describe(new: list[Run]) -> str:
+        return (
+            f"Submitted {terminal.count(len(new), 'run')} again. A rerun starts from nothing, with a new "
+            "name and an empty output folder. `kubectl tpu resume` goes on from a run's checkpoints."
         )
-    if detach or not new:
-        _print_created(new, output)
-    elif isinstance(old, RunSet):
-        terminal.note(f"Submitted {terminal.count(len(new), 'run')} again.")
-        # Ctrl-C leaves the runs alone here: the labels may also select others, and other people's.
-        sweep_status.watch_until_ended(old, sort)
-        raise typer.Exit(sweep_status.show_results(old, sort, output))
-    else:
-        with cancelling_on_interrupt(new[0]):
-            status = RunOutput(new[0], None, output is not None).show()
-        if output:
-            emit(new[0].resource, output)
-        raise typer.Exit(exit_code(status))
 
-
-def _print_created(new: list[Run], output: Format | None) -> None:
-    if output:
-        emit_list((run.resource for run in new), output)
-    elif new:
-        terminal.say("\n".join(run.name for run in new))
-    else:
-        terminal.note("None of these runs has failed. --cancelled takes the cancelled ones too.")
+    options.check(name)
+    client = cluster.connect()
+    resubmit(client, client.rerun, name, options, describe)

@@ -36,6 +36,9 @@ class UsageRow(Model):
     lost: float = 0
     idle: float = 0
     spare: float = 0
+    checkpointing: float = 0
+    repeated: float = 0
+    unknown: float = 0
     total: float = 0
     cost: float | None = None
 
@@ -155,10 +158,7 @@ def _by_accelerator(prices: Prices, shares: Sequence[_Share]) -> dict[str, float
 
 
 def _row(name: str, shares: Sequence[_Share], prices: Mapping[str, float] | None) -> UsageRow:
-    hours = {
-        kind: sum(getattr(share.span, kind) for share in shares) / 3600
-        for kind in ("running", "lost", "idle", "spare")
-    }
+    hours = {kind: sum(getattr(share.span, kind) for share in shares) / 3600 for kind in Span._fields[2:]}
     cost = None
     if prices is not None:
         cost = sum(sum(one.span.amounts) / 3600 * prices[one.account.accelerator] for one in shares)

@@ -37,7 +37,7 @@ LINGER_SECONDS = 120
 
 _LONGEST_STEM = 57
 # An older CRD drops what it does not know, and a run without these would not do what was asked.
-_MUST_BE_STORED = ("priority", "preemptible", "sweep", "minSlices", "ownSecrets")
+_MUST_BE_STORED = ("priority", "preemptible", "sweep", "minSlices", "ownSecrets", "resumeFrom")
 _RUNS_BETWEEN_NOTES = 50
 
 

@@ -5,7 +5,7 @@ from statistics import median_low
 
 from tpusystem.api.run import RunStatus
 from tpusystem.api.system_status import StopCause, Stopping
-from tpusystem.api.watching import Accounting, Progress, RunTime
+from tpusystem.api.watching import Accounting, Progress, RunTime, Work
 from tpusystem.model.records import TEXT_LIMIT, Record
 from tpusystem_operator.decisions.diagnosis.diagnoses import quiet_seconds
 from tpusystem_operator.decisions.state.text import as_line
@@ -30,19 +30,42 @@ def accounting_of(status: RunStatus, now: float) -> Accounting:
 
 def time_of(status: RunStatus, records: Sequence[Record], stopping: Stopping | None, now: float) -> RunTime:
     accounting = accounting_of(status, now)
+    parts = parts_of_the_attempt(status, records, stopping, now)
+    furthest = work_before(accounting).furthest
+    if accounting.resumed_at is not None:
+        parts["repeated"] = min(parts["running"], max(round(furthest - accounting.resumed_at), 0))
+    elif accounting.is_settled:
+        parts["unknown"] = min(parts["running"], round(furthest))
+    parts["running"] -= parts.get("repeated", 0) + parts.get("unknown", 0)
+    before = dict(accounting.before)
+    return RunTime(**before | {name: (before[name] or 0) + seconds for name, seconds in parts.items()})
+
+
+def work_before(accounting: Accounting) -> Work:
+    """Of attempts that an earlier release counted, only the time is known."""
+    return accounting.work_before or Work(furthest=accounting.before.running)
+
+
+def parts_of_the_attempt(
+    status: RunStatus, records: Sequence[Record], stopping: Stopping | None, now: float
+) -> dict[str, int]:
+    """By the names in `RunTime`. Here `running` is all of its training, whether new or not."""
+    accounting = accounting_of(status, now)
     diagnosis = (stopping and stopping.diagnosis) or status.diagnosis
     failed_at = stopping.time if stopping and stopping.cause in FAILURES else now
     if stopping and stopping.cause is StopCause.STALLED:
         failed_at -= quiet_seconds(records)
     lost_since = min(failed_at, (diagnosis and diagnosis.since) or now, now)
-    parts = {
+    measured = {
         "lost": accounting.hung_seconds + now - lost_since,
         "compiling": median_low([record.compiling_seconds for record in records] or [0]),
         "starting": median_low([record.starting_seconds for record in records] or [0]),
     }
+    if accounting.blocked_seconds is not None:
+        measured["checkpointing"] = accounting.blocked_seconds
     # The parts come from several clocks, and a hang may fall into the start.
-    rest, time = max(round(now - accounting.since), 0), dict(accounting.before)
-    for name, seconds in parts.items():
-        part = min(round(seconds), rest)
-        time[name], rest = time[name] + part, rest - part
-    return RunTime(**time | {"running": time["running"] + rest})
+    rest, parts = max(round(now - accounting.since), 0), {}
+    for name, seconds in measured.items():
+        parts[name] = min(round(seconds), rest)
+        rest -= parts[name]
+    return parts | {"running": rest}

@@ -57,7 +57,9 @@ def lost_with_its_storage(draft: Draft, run: TPURun, before: RunStatus) -> str |
 
 def output_path(run: TPURun, status: RunStatus) -> str:
     runs_folder = status.storage.runs_folder if status.storage else None
-    return str(run_folders(Path(wire.WORK), runs_folder, run.metadata.name, run.metadata.uid, "0")[-1].output)
+    earlier = status.resumes.outputs_of if status.resumes and status.resumes.in_storage else None
+    owner = earlier or run.metadata
+    return str(run_folders(Path(wire.WORK), runs_folder, owner.name, owner.uid, "0")[-1].output)
 
 
 def _place_of(storage: RunStorage | None) -> object:

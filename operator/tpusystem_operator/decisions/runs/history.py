@@ -7,6 +7,7 @@ from tpusystem_operator.decisions.runs.run_status import amend
 from tpusystem_operator.decisions.state.draft import Draft
 
 _MOST_ATTEMPTS = 50
+_NOT_USEFUL = ("lost", "checkpointing", "repeated", "unknown")
 
 
 def note_start(draft: Draft, run: TPURun) -> None:
@@ -32,6 +33,10 @@ def note_loss(draft: Draft, run: TPURun, unseen_seconds: float) -> None:
     """`unseen_seconds` is how long the attempt had been over before the operator learned of it."""
     status = draft.status_of(run)
     if status.history and status.history[-1].attempt == status.attempt and status.time and status.accounting:
-        lost = status.time.lost - status.accounting.before.lost + round(unseen_seconds)
-        latest = status.history[-1].model_copy(update={"lost_seconds": lost or None})
+        time, before = dict(status.time), dict(status.accounting.before)
+        parts = {kind: (time[kind] or 0) - (before[kind] or 0) for kind in _NOT_USEFUL}
+        parts["lost"] += round(unseen_seconds)
+        latest = status.history[-1].model_copy(
+            update={f"{kind}_seconds": seconds or None for kind, seconds in parts.items()}
+        )
         amend(draft, run, history=(*status.history[:-1], latest))

@@ -7,7 +7,7 @@ from tpusystem.api.watching import Diagnosis
 from tpusystem.model.records import Record
 from tpusystem_operator.decisions.diagnosis import comparison, flight_records, hangs, progress, slow_hosts
 from tpusystem_operator.decisions.inspection import surveys
-from tpusystem_operator.decisions.runs import history
+from tpusystem_operator.decisions.runs import checkpoints, history, work
 from tpusystem_operator.decisions.runs.run_status import amend
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft
@@ -29,8 +29,10 @@ def update(draft: Draft, workers: Sequence[WorkerState]) -> None:
     status = draft.status_of(run)
     accounting = progress.accounting_of(status, draft.now)
     is_first = accounting.written is None and all(record.launches for record in records)
-    is_due = is_first or draft.deadlines.passed(
-        deadlines.RUN_PROGRESS, accounting.written or accounting.since
+    is_due = (
+        is_first
+        or draft.deadlines.passed(deadlines.RUN_PROGRESS, accounting.written or accounting.since)
+        or checkpoints.have_news(draft, run, workers)
     )
 
     found = hangs.find_alarming(run, workers, records)
@@ -51,8 +53,14 @@ def records_are_settled(draft: Draft, workers: Sequence[WorkerState]) -> bool:
     return since is None or all(at >= since + _SHORTEST_SURVEY_PAUSE for at in heard_at)
 
 
-def write_progress(draft: Draft, run: TPURun, workers: Sequence[WorkerState], now: float) -> None:
-    status, records = draft.status_of(run), flight_records.comparable(workers) or ()
+def write_progress(
+    draft: Draft, run: TPURun, workers: Sequence[WorkerState], now: float, is_last: bool = False
+) -> None:
+    records = flight_records.comparable(workers) or ()
+    checkpoints.note_latest(draft, run, workers, now)
+    seconds = progress.parts_of_the_attempt(draft.status_of(run), records, draft.stopping, now)["running"]
+    work.update(draft, run, workers, seconds, is_last)
+    status = draft.status_of(run)
     amend(
         draft,
         run,

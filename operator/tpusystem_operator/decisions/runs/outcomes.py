@@ -33,7 +33,7 @@ def finish(
     attempts.note_progress(draft, workers, None)
     if run := draft.active_run:
         ended_at = _ended_unseen_at(draft, run, workers)
-        monitoring.write_progress(draft, run, workers, ended_at or draft.now)
+        monitoring.write_progress(draft, run, workers, ended_at or draft.now, is_last=True)
         reported.update(draft, run, workers, is_last=True)
         # Whatever we stopped the run for, it may have succeeded before the order arrived.
         cause = StopCause.FINISHED if attempts.has_succeeded(workers) else cause

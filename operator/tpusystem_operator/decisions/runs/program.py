@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from tpusystem.api.resuming import Resumes
 from tpusystem.api.run import Start, Stdin, TPURun
 from tpusystem.model import labels
-from tpusystem.model.orders import Program
+from tpusystem.model.orders import EarlierOutputs, Program
 from tpusystem_operator.decisions.runs import attempts, files, held_outputs, sessions
 from tpusystem_operator.decisions.state import agent_versions
 from tpusystem_operator.decisions.state.draft import Draft
@@ -14,6 +15,7 @@ def program_of(draft: Draft, run: TPURun) -> Program:
     spec, storage = run.spec, draft.status_of(run).storage
     version = draft.system.metadata.annotations.get(labels.SECRETS_VERSION, "")
     name, own = draft.system.metadata.name, spec.own_secrets
+    resumes = draft.status_of(run).resumes
     return Program(
         name=run.metadata.name,
         uid=run.metadata.uid,
@@ -48,7 +50,15 @@ def program_of(draft: Draft, run: TPURun) -> Program:
         terminal=spec.stdin is Stdin.TERMINAL,
         post_mortem=bool(spec.post_mortem),
         session=sessions.terms(run),
+        inherited_name=resumes.first.name if resumes else None,
+        earlier_outputs=_earlier_outputs(resumes) if resumes else None,
     )
+
+
+def _earlier_outputs(resumes: Resumes) -> EarlierOutputs | None:
+    if (run := resumes.outputs_of) is None:
+        return None
+    return EarlierOutputs(run.name, run.uid, resumes.in_storage, resumes.ranks_with_files or "0")
 
 
 def _context(draft: Draft) -> dict[str, Any]:

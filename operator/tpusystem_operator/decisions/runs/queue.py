@@ -10,13 +10,18 @@ from tpusystem_operator.decisions.runs import expiry
 from tpusystem_operator.decisions.runs.run_status import remark_of, write
 from tpusystem_operator.decisions.state import agent_versions, deadlines
 from tpusystem_operator.decisions.state.draft import Draft, RunsDraft
-from tpusystem_operator.facts import fields_that_need_a_current_agent
+from tpusystem_operator.facts import fields_that_need_a_current_agent, has_yet_to_take_over
 from tpusystem_operator.reasons import Remark, RunReason
 
 
 def waiting_runs(draft: RunsDraft, active: ActiveRun | None) -> list[TPURun]:
     uid = active.uid if active else None
     return [run for run in draft.runs_in_order if run.metadata.uid != uid and _is_still_here(draft, run)]
+
+
+def startable_runs(draft: RunsDraft, active: ActiveRun | None) -> list[TPURun]:
+    waiting = waiting_runs(draft, active)
+    return [run for run in waiting if not has_yet_to_take_over(run.spec, draft.status_of(run))]
 
 
 def next_run(draft: Draft, only_if_assigned: bool = False) -> TPURun | None:
@@ -27,7 +32,7 @@ def next_run(draft: Draft, only_if_assigned: bool = False) -> TPURun | None:
 
 def next_own_run(draft: Draft) -> TPURun | None:
     """A run whose status cannot be written could not count its attempt, and is passed over."""
-    waiting = waiting_runs(draft, draft.status.active_run)
+    waiting = startable_runs(draft, draft.status.active_run)
     writable = (run for run in waiting if run.metadata.uid not in draft.unwritable_runs)
     return next((run for run in writable if run.spec.system or _is_selected_by(draft, run)), None)
 
@@ -46,7 +51,7 @@ def is_overdue(draft: RunsDraft, run: TPURun) -> bool:
 
 
 def time_out(draft: RunsDraft, run: TPURun) -> None:
-    _fail(
+    fail(
         draft,
         run,
         Remark(RunReason.TIMED_OUT, f"The run did not finish within {run.spec.timeout_seconds} s."),
@@ -75,7 +80,7 @@ def expire_runs(draft: RunsDraft, active: ActiveRun | None) -> None:
             time_out(draft, run)
         elif _has_queued_too_long(draft, run):
             message = f"The run had not started after {run.spec.queue_timeout_seconds} s."
-            _fail(
+            fail(
                 draft,
                 run,
                 Remark(RunReason.QUEUE_TIMED_OUT, f"{message} {run.status.message or ''}".rstrip()),
@@ -94,13 +99,13 @@ def refuse_what_agents_would_ignore(draft: Draft) -> None:
                 f"The pods of {run.system} have the agent of an earlier release, which cannot be "
                 f"given {listed(fields, 'or')}. {NEW_PODS}"
             )
-            _fail(draft, run, Remark(RunReason.AGENT_TOO_OLD, message))
+            fail(draft, run, Remark(RunReason.AGENT_TOO_OLD, message))
 
 
 def refuse_impossible_sizes(draft: Draft) -> None:
     for run in waiting_runs(draft, draft.status.active_run):
         if run.spec.system and (problem := _problem_with_size(draft, run)):
-            _fail(draft, run, Remark(RunReason.INVALID_SPEC, problem))
+            fail(draft, run, Remark(RunReason.INVALID_SPEC, problem))
 
 
 def _problem_with_size(draft: Draft, run: TPURun) -> str | None:
@@ -147,10 +152,10 @@ def _refuse_if_invalid(draft: RunsDraft, run: TPURun) -> None:
     try:
         check_run(run.spec)
     except InvalidSpec as error:
-        _fail(draft, run, Remark(RunReason.INVALID_SPEC, str(error)))
+        fail(draft, run, Remark(RunReason.INVALID_SPEC, str(error)))
 
 
-def _fail(draft: RunsDraft, run: TPURun, remark: Remark) -> None:
+def fail(draft: RunsDraft, run: TPURun, remark: Remark) -> None:
     attempt = draft.status_of(run).attempt
     failure = RunFailure(reason=remark.reason.value, message=remark.message, attempt=attempt)
     write(draft, run, RunPhase.FAILED, remark, failure=failure)

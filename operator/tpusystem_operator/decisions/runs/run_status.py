@@ -92,6 +92,7 @@ def _on_entering(phase: RunPhase, run: TPURun, old: RunStatus, now: float) -> Ru
         time = time.model_copy(update={kind: getattr(time, kind) + waited})
     elif was_waiting and not old.attempt:
         time = RunTime(queued=max(int(now - (run.metadata.creation_timestamp or now)), 0))
-    accounting = None if phase in _ENDINGS else Accounting(since=now, before=time)
+    work = old.accounting and (old.accounting.work or old.accounting.work_before)
+    accounting = None if phase in _ENDINGS else Accounting(since=now, before=time, work_before=work)
     progress = None if phase is RunPhase.RUNNING else old.progress
     return {"time": time, "accounting": accounting, "progress": progress, "diagnosis": None, "paused": None}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.api.system_status import Phase, StandDownCause
 from tpusystem.model.errors import listed
-from tpusystem_operator.decisions.runs.queue import next_run, waiting_runs
+from tpusystem_operator.decisions.runs.queue import next_run, startable_runs, waiting_runs
 from tpusystem_operator.decisions.runs.run_status import write
 from tpusystem_operator.decisions.state.draft import Draft, RunsDraft
 from tpusystem_operator.decisions.state.workers import WorkerState
@@ -23,7 +23,7 @@ def explain_missing_system(draft: RunsDraft, name: str) -> None:
 
 def explain_queue(draft: Draft, workers: Sequence[WorkerState]) -> None:
     status = draft.status
-    runs = waiting_runs(draft, status.active_run)
+    runs = startable_runs(draft, status.active_run)
     if not runs:
         return
     behind = Remark(RunReason.BEHIND, f"Other runs on {draft.system.metadata.name} come first.")

@@ -31,6 +31,7 @@ def program_for(draft: Draft) -> Program | None:
         primed=False,
         # It must write nothing where the run's own workers do, and wait for nobody.
         runs_folder=None,
+        earlier_outputs=None,
         output_rank=0,
         stdin=False,
         terminal=False,

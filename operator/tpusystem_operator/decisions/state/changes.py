@@ -5,9 +5,10 @@ from typing import TypedDict
 from tpusystem.api import system_status as api
 from tpusystem.api.common import Condition, Culprit
 from tpusystem.api.outputs import HeldOutputs, SmallOutputs, SystemOutputs
+from tpusystem.api.resuming import Resumes, RunReference
 from tpusystem.api.run import LogExcerpt, RunFailure, RunStorage
 from tpusystem.api.usage import AttemptRecord, ChipTime
-from tpusystem.api.watching import Accounting, Diagnosis, Progress, RunTime, Survey
+from tpusystem.api.watching import Accounting, Checkpoint, Diagnosis, Progress, RunTime, Survey
 from tpusystem_operator.decisions.state.memory import Memory
 
 
@@ -100,6 +101,9 @@ class RunChanges(TypedDict, total=False):
     small_outputs: tuple[SmallOutputs, ...] | None
     lost_outputs: str
     retained: str
+    checkpoint: Checkpoint | None
+    resumes: Resumes
+    resumed_by: RunReference
 
 
 class MemoryChanges(TypedDict, total=False):

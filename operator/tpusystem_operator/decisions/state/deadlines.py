@@ -89,6 +89,7 @@ WORKING_ALONE = Deadline(AfterAbsence.FIRES, 120)
 """After this long, a run warns that some of its workers go on while the others have finished."""
 POD_GRACE = Deadline(AfterAbsence.WAITS)
 PROGRESS = Deadline(AfterAbsence.FIRES)
+CHECKPOINT_NEWS = Deadline(AfterAbsence.FIRES, 5)
 RUN_PROGRESS = Deadline(AfterAbsence.FIRES, 30)
 REPORTED_NUMBERS = Deadline(AfterAbsence.FIRES, 10)
 COMPARISON = Deadline(AfterAbsence.FIRES, 15)

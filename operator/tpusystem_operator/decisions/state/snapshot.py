@@ -30,6 +30,17 @@ class DryRun:
 
 
 @dataclass(frozen=True)
+class Neighbours:
+    """The rest of the namespace. It is filled in only while a run waits to resume another."""
+
+    runs: Sequence[TPURun] = ()
+    stopping_systems: Collection[str] = ()
+    """The UIDs of deleted systems whose pods may still be running."""
+    has_stopping_run: bool = False
+    """A system is still stopping a run that has been deleted."""
+
+
+@dataclass(frozen=True)
 class Snapshot:
     now: float
     system: TPUSystem
@@ -61,3 +72,4 @@ class Snapshot:
     """The API server has lately refused the system's status."""
     former_systems: Collection[str] = ()
     """The UIDs of deleted systems that had one of its runs, and whose pods are still there."""
+    neighbours: Neighbours = Neighbours()

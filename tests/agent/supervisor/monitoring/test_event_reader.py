@@ -23,7 +23,7 @@ print(os.statvfs(events.path()).f_bavail, *(event.status for event in reader.rea
 FROM_EVERYWHERE = """
 import os, signal
 from tpusystem_agent.ipc import events
-signal.signal(signal.SIGALRM, lambda *_: events.send(events.CheckpointSaved()))
+signal.signal(signal.SIGALRM, lambda *_: events.send(events.CanSave()))
 os.closerange(3, 1000)
 child = os.fork()
 signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
@@ -100,6 +100,6 @@ def test_forks_and_signal_handlers_send_side_by_side(reader):
     run(sys.executable, "-c", FROM_EVERYWHERE)
 
     read = reader.read()
-    pids = {event.pid for event in read if isinstance(event, events.CheckpointSaved)}
+    pids = {event.pid for event in read if isinstance(event, events.CanSave)}
     numbers = [[one.seconds for one in read if one.pid == pid and hasattr(one, "seconds")] for pid in pids]
     assert numbers == 2 * [list(range(1000))]

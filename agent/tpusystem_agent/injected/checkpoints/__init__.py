@@ -1,0 +1,1 @@
+"""Follows a program's saves and restores, and serves Orbax's multi-tier checkpoints."""

@@ -1,0 +1,1 @@
+"""`tpusystem.checkpoints()`: often to the hosts' memory, and now and then to storage with Orbax."""
