@@ -10,7 +10,7 @@ PYTEST := $(BIN)/pytest --quiet --numprocesses=auto --dist=loadgroup --no-loadsc
 COMPILE := $(BIN)/python -m compileall -q agent benchmarks cli lib operator sandbox
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-fast test-long durations test-jax test-node conformance images bench soak soak-starts lint format generate constraints
+.PHONY: demo test test-fast test-long durations test-jax test-node conformance images bench soak soak-starts soak-training lint format generate constraints
 
 demo: $(INSTALLED)
 	$(BIN)/tpusystem demo
@@ -61,6 +61,10 @@ soak: $(INSTALLED)
 # For example: make soak-starts ARGS="--runs 50 --seed 7"
 soak-starts: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.soak.same_as_new $(ARGS)
+
+# For example: make soak-training ARGS="--faults 9 --seed 7"
+soak-training: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.soak.training $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -27,6 +27,7 @@ _COUNTS = {
     "swept_runs": "runs in a sweep",
     "queued_runs": "runs in the long queue",
     "queue_systems": "systems that serve it",
+    "pace_seconds": "how long the trainer takes turns with and without checkpoints",
     "spot_minutes": "the length of the trace of preemptions, at a second a minute",
 }
 

@@ -20,4 +20,5 @@ class BenchSettings:
     swept_runs: int = 200
     queued_runs: int = 5000
     queue_systems: int = 100
+    pace_seconds: int = 330
     spot_minutes: int = 480

@@ -14,6 +14,8 @@ from benchmarks.cpu.bench import CpuBench
 from benchmarks.cpu.copying import cp
 from benchmarks.cpu.sessions import session
 from benchmarks.cpu.training import step
+from benchmarks.goodput import measurements as goodput
+from benchmarks.goodput.bench import GoodputBench
 from benchmarks.launches import launch
 from benchmarks.placement import placement
 from benchmarks.queue.dispatch import dispatch
@@ -28,10 +30,9 @@ from benchmarks.scale.many_systems import many_systems
 from benchmarks.scale.other_pods import other_pods
 from benchmarks.scale.restart import operator_restart
 from benchmarks.settings import BenchSettings
-from benchmarks.slices.loss import slice_loss
 from benchmarks.slices.spot import spot
 from benchmarks.trainer.bench import TrainerBench
-from benchmarks.trainer.measurements import after_an_edit, restore, unchanged
+from benchmarks.trainer.measurements import after_an_edit, unchanged
 
 Bench = TypeVar("Bench")
 
@@ -101,7 +102,13 @@ SUITES: Sequence[Suite[Any]] = (
         CpuBench.open,
         [cpu.ready, cpu.warm, cpu.fresh, step, cpu.agent_memory, cpu.series, cpu.recovery, cp, session],
     ),
-    Suite("trainer", _ON_CPU, TrainerBench.open, [unchanged, after_an_edit, restore]),
+    Suite("trainer", _ON_CPU, TrainerBench.open, [unchanged, after_an_edit]),
+    Suite(
+        "goodput",
+        f"{_ON_CPU}; slow storage is simulated",
+        GoodputBench.open,
+        [goodput.fault_cost, goodput.pace, goodput.on_paper, goodput.fault_cost_unthrottled],
+    ),
     Suite(
         "scale",
         _CONTROL_PLANE,
@@ -122,6 +129,5 @@ SUITES: Sequence[Suite[Any]] = (
     Suite("scale", _CONTROL_PLANE, contextlib.nullcontext, [other_pods, fleet]),
     Suite("queue", _ON_CPU, contextlib.nullcontext, [sweep]),
     Suite("queue", _CONTROL_PLANE, contextlib.nullcontext, [spread, dispatch]),
-    Suite("slices", _ON_CPU, contextlib.nullcontext, [slice_loss]),
     Suite("slices", "a simulation: light workers, and assumed costs", contextlib.nullcontext, [spot]),
 )

@@ -13,8 +13,11 @@ JOB_LABEL = "batch.kubernetes.io/job-name"
 class Jobs:
     """It follows the pods and not the Job, whose status its controller writes up to a second later."""
 
-    def __init__(self, cluster: Cluster, pods: Watch, folder: SharedFolder, shape: Shape) -> None:
+    def __init__(
+        self, cluster: Cluster, pods: Watch, folder: SharedFolder, shape: Shape, slices: int = 1
+    ) -> None:
         self._cluster, self._pods, self._folder, self._shape = cluster, pods, folder, shape
+        self._hosts = shape.hosts * slices
 
     async def start(self, mode: str) -> str:
         name = new_name("job")
@@ -27,7 +30,7 @@ class Jobs:
     async def succeeded(self, name: str) -> float:
         def has_ended() -> bool:
             phases = self._phases(name)
-            return "Failed" in phases or phases.count("Succeeded") == self._shape.hosts
+            return "Failed" in phases or phases.count("Succeeded") == self._hosts
 
         ended = await self._pods.until(f"{name} to end", has_ended)
         for pod in self._pods_of(name):
@@ -37,7 +40,12 @@ class Jobs:
         return ended
 
     def is_running(self, name: str) -> bool:
-        return self._phases(name).count("Running") == self._shape.hosts
+        return self._phases(name).count("Running") == self._hosts
+
+    def nodes_of(self, name: str) -> list[str]:
+        """By the pods' indices, which their names have."""
+        pods = sorted(self._pods_of(name), key=lambda pod: pod["metadata"]["name"])
+        return [pod["spec"]["nodeName"] for pod in pods]
 
     async def lost_a_pod(self, name: str) -> None:
         await self._pods.until(f"a pod of {name} to fail", lambda: "Failed" in self._phases(name))
@@ -61,7 +69,7 @@ class Jobs:
             "resources": {"limits": {labels.TPU_RESOURCE: shape.chips_per_host}},
         }
         pod["containers"][0]["env"] += [
-            {"name": "HOSTS", "value": str(shape.hosts)},
+            {"name": "HOSTS", "value": str(self._hosts)},
             {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
         ]
         pod |= {
@@ -73,8 +81,8 @@ class Jobs:
         }
         spec = {
             "completionMode": "Indexed",
-            "completions": shape.hosts,
-            "parallelism": shape.hosts,
+            "completions": self._hosts,
+            "parallelism": self._hosts,
             "backoffLimit": 0,
             "template": {"spec": pod},
         }

@@ -33,7 +33,11 @@ async def spot(settings: BenchSettings) -> list[Row]:
             *(_replay(contender, changes, began) for contender in contenders.values()),
             *(_observe(contender, minutes, began) for contender in contenders.values()),
         )
-    return [_row(name, contender, changes, minutes) for name, contender in contenders.items()]
+    return [
+        _row(name, contender, changes, minutes, is_local)
+        for name, contender in contenders.items()
+        for is_local in ((False, True) if isinstance(contender, OneRun) else (False,))
+    ]
 
 
 async def _replay(contender: Contender, changes: list[Change], began: float) -> None:
@@ -49,12 +53,13 @@ async def _observe(contender: Contender, minutes: int, began: float) -> None:
         await asyncio.sleep(_LOOK_SECONDS)
 
 
-def _row(name: str, contender: Contender, changes: list[Change], minutes: int) -> Row:
-    trained = sum(attempt.trained for attempt in contender.attempts)
+def _row(name: str, contender: Contender, changes: list[Change], minutes: int, is_local: bool) -> Row:
+    trained = sum(attempt.trained(is_local) for attempt in contender.attempts)
     share = 100 * trained / spot_model.billed(changes, contender.pools, minutes)
     preemptions = sum(not change.is_up and change.pool in contender.pools for change in changes)
     note = (
         f"{preemptions} preemptions, {len(contender.attempts)} attempts, and"
         f" {100 * trained / (SLICES * minutes):.0f}% of the steps of {SLICES} slices that are never lost."
     )
-    return Row(f"billed chip time spent training, with {name}", share, "%", None, note=note)
+    title = f"billed chip time spent training, with {name}{', and local checkpoints' * is_local}"
+    return Row(title, share, "%", (">=", 90) if is_local and "minSlices: " in name else None, note=note)

@@ -10,6 +10,9 @@ MEAN_OUTAGE = 30
 IMAGE_PULL = 3
 RESTORE = 2
 CHECKPOINT_INTERVAL = 10
+LOCAL_INTERVAL = 1
+LOCAL_SHARE = 0.02
+"""Of the time, which local checkpoints take. At that interval, each blocks for 1.2 s."""
 
 
 @dataclass(frozen=True, order=True)
@@ -27,12 +30,14 @@ class SpotAttempt:
     newest_pool_since: float
     was_lost: bool
 
-    @property
-    def trained(self) -> float:
+    def trained(self, has_local_checkpoints: bool = False) -> float:
         """In slice-minutes. An attempt that is lost keeps only what it had saved."""
         first_step = max(self.start, self.newest_pool_since + IMAGE_PULL) + RESTORE
         minutes = max(self.end - first_step, 0)
-        return self.slices * (minutes - minutes % CHECKPOINT_INTERVAL if self.was_lost else minutes)
+        # With one slice, its local checkpoints are lost with it.
+        interval = LOCAL_INTERVAL if has_local_checkpoints and self.slices > 1 else CHECKPOINT_INTERVAL
+        kept = minutes - minutes % interval if self.was_lost else minutes
+        return self.slices * kept * (1 - LOCAL_SHARE * has_local_checkpoints)
 
 
 def trace(pools: int, minutes: float) -> list[Change]:

@@ -25,7 +25,7 @@ SHAPE = resolve_shape("v5e", "2x4", 4)
 OWN_CACHES, SHARED_CACHE = "caches/$(RANK)", "cache"
 
 # Matplotlib would list the fonts again in every new pod, which an image would have done once.
-_VARIABLES = {
+VARIABLES = {
     "SHARED_FOLDER": str(IN_PODS),
     "MPLCONFIGDIR": f"{IN_PODS}/matplotlib",
     "NO_GCE_CHECK": "true",
@@ -44,10 +44,10 @@ class TrainerBench:
         self.tree = Checkout(self.folder.path / "tree", seed=0)
         self.jobs = Jobs(cluster, job_pods, self.folder, SHAPE)
         pool = f"{SHAPE.generation.name}:{SHAPE.topology}:{SHAPE.chips_per_host}"
-        self.system_nodes = cluster.sandbox.add_pool(pool, name="system")
-        self.job_nodes = cluster.sandbox.add_pool(pool, name="jobs")
-        # The folder takes its stamps and checkpoints. It has no `compilationCache`.
-        template = {"spec": self.folder.pod_spec_with(_VARIABLES)}
+        cluster.sandbox.add_pool(pool, name="system")
+        cluster.sandbox.add_pool(pool, name="jobs")
+        # The folder takes its stamps. It has no `compilationCache`.
+        template = {"spec": self.folder.pod_spec_with(VARIABLES)}
         shape = {"accelerator": SHAPE.generation.name, "topology": SHAPE.topology}
         self.system = System(cluster, shape | {"nodePools": ["system"], "template": template})
 
@@ -78,29 +78,36 @@ class TrainerBench:
                 pass
 
     async def cli(self, folder: Path, *arguments: str) -> tuple[float, float]:
-        """`kubectl tpu run`. Returns when it was entered, and when it printed its first line."""
-        entered, sandbox = time.time(), self.cluster.sandbox
-        process = await asyncio.create_subprocess_exec(
-            *("kubectl", "tpu", "run", self.system.name, *arguments),
-            cwd=folder,
-            env=sandbox.environment() | {"XDG_CACHE_HOME": str(self.cluster.scratch / "cache")},
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=sys.stderr,
-        )
-        assert process.stdout
-        await process.stdout.readline()
-        printed = time.time()
-        await process.stdout.read()
-        if await process.wait():
-            raise RuntimeError(f"`run {' '.join(arguments)}` failed.")
-        return entered, printed
+        return await run_with_the_cli(self.cluster, self.system, folder, *arguments)
 
-    async def start_job(self, cache: str, *arguments: str) -> str:
-        """Its code is in place and compiled, as if building and pulling an image took no time."""
-        variables = _VARIABLES | {"JAX_COMPILATION_CACHE_DIR": f"{IN_PODS}/{cache}"}
-        name, pod = new_name("job"), self.folder.pod_spec_with(variables | CACHE_EVERYTHING)
-        pod["containers"][0]["workingDir"] = str(IN_PODS / self.tree.path.name)
-        pod["containers"][0]["env"].insert(0, {"name": "RANK", "valueFrom": _RANK})
-        await self.jobs.create(name, [*COMMAND, name, *arguments], pod)
-        return name
+
+async def run_with_the_cli(
+    cluster: Cluster, system: System, folder: Path, *arguments: str
+) -> tuple[float, float]:
+    """`kubectl tpu run`. Returns when it was entered, and when it printed its first line."""
+    entered, sandbox = time.time(), cluster.sandbox
+    process = await asyncio.create_subprocess_exec(
+        *("kubectl", "tpu", "run", system.name, *arguments),
+        cwd=folder,
+        env=sandbox.environment() | {"XDG_CACHE_HOME": str(cluster.scratch / "cache")},
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=sys.stderr,
+    )
+    assert process.stdout
+    await process.stdout.readline()
+    printed = time.time()
+    await process.stdout.read()
+    if await process.wait():
+        raise RuntimeError(f"`run {' '.join(arguments)}` failed.")
+    return entered, printed
+
+
+async def start_job(jobs: Jobs, folder: SharedFolder, tree: Checkout, cache: str, *arguments: str) -> str:
+    """Its code is in place and compiled, as if building and pulling an image took no time."""
+    variables = VARIABLES | {"JAX_COMPILATION_CACHE_DIR": f"{IN_PODS}/{cache}"}
+    name, pod = new_name("job"), folder.pod_spec_with(variables | CACHE_EVERYTHING)
+    pod["containers"][0]["workingDir"] = str(IN_PODS / tree.path.name)
+    pod["containers"][0]["env"].insert(0, {"name": "RANK", "valueFrom": _RANK})
+    await jobs.create(name, [*COMMAND, name, *arguments], pod)
+    return name

@@ -1,22 +1,16 @@
 """The rows about the trainer."""
 
-import asyncio
-import itertools
 import time
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from benchmarks.cluster import RUNS
 from benchmarks.rows import Row, Samples, faster, within
-from benchmarks.shared_folder import IN_PODS
 from benchmarks.system import new_name
-from benchmarks.trainer.bench import OWN_CACHES, SHARED_CACHE, TrainerBench
+from benchmarks.trainer.bench import OWN_CACHES, SHARED_CACHE, TrainerBench, start_job
 from benchmarks.trainer.tree import COMMAND, MEBIBYTES, Checkout
 
 _JOBS = {"Job with no shared cache": OWN_CACHES, "Job with a warm shared cache": SHARED_CACHE}
-_TRAINING_SECONDS = 20
-"""A run trains this long before each kill, so that its next interpreter is primed."""
 
 
 class _Profile:
@@ -26,8 +20,8 @@ class _Profile:
         self._folder = bench.folder
         self._seconds: dict[str, list[float]] = defaultdict(list)
 
-    async def until_stepped(self, side: str, name: str, since: float, attempt: int = 1) -> float:
-        await self._folder.reached(name, "compiled", attempt)
+    async def until_stepped(self, side: str, name: str, since: float) -> float:
+        await self._folder.reached(name, "compiled")
         parts = {
             "started": "to the first line",
             "imported": "imports",
@@ -35,9 +29,9 @@ class _Profile:
         }
         last = since
         for event, part in (parts | {"stepped": "the first step"}).items():
-            before, last = last, await self._folder.reached(name, event, attempt)
+            before, last = last, await self._folder.reached(name, event)
             self._seconds[f"{side}: {part}"].append(last - before)
-        compiling = max(stamp.seconds for stamp in self._folder.stamps(name, "compiled", attempt))
+        compiling = max(stamp.seconds for stamp in self._folder.stamps(name, "compiled"))
         self._seconds[f"{side}: of those two, compiling or loading"].append(compiling)
         return last - since
 
@@ -56,7 +50,7 @@ async def after_an_edit(bench: TrainerBench) -> list[Row]:
         return await profile.until_stepped("run", name, entered)
 
     async def job(side: str) -> float:
-        created, name = time.time(), await bench.start_job(_JOBS[side])
+        created, name = time.time(), await start_job(bench.jobs, bench.folder, bench.tree, _JOBS[side])
         await bench.jobs.succeeded(name)
         await bench.jobs.remove(name)
         return await profile.until_stepped(side, name, created)
@@ -69,44 +63,6 @@ async def after_an_edit(bench: TrainerBench) -> list[Row]:
         Row("its compiling", compiling.median, "s", (">=", 10)),
         *_against_jobs("after an edit, from Enter to the first step", ours, jobs, profile, targets=(4, 2)),
     ]
-
-
-async def restore(bench: TrainerBench) -> list[Row]:
-    profile = _Profile(bench)
-    system_nodes = itertools.cycle(bench.system_nodes)
-    job_nodes = {side: itertools.cycle(bench.job_nodes) for side in _JOBS}
-
-    async def run() -> float:
-        name = new_name("run")
-        options = "--primed", "--detach", f"--name={name}"
-        await bench.cli(bench.tree.path, *options, "--", *COMMAND, name, f"{IN_PODS}/{name}")
-        await bench.folder.reached(name, "saved")
-        await asyncio.sleep(_TRAINING_SECONDS)
-        killed = time.time()
-        bench.cluster.sandbox.fault("crash", next(system_nodes))
-        seconds = await profile.until_stepped("run", name, killed, attempt=2)
-        await bench.cluster.merge(f"{RUNS}/{name}", {"spec": {"cancel": True}})
-        # The trainer has imported Orbax, so it would get its whole grace period.
-        bench.cluster.sandbox.fault("crash", bench.system_nodes[0])
-        return seconds
-
-    async def job(side: str) -> float:
-        """It is made again as soon as a pod has failed, and gives no grace."""
-        arguments = _JOBS[side], f"{IN_PODS}/{new_name('checkpoints')}"
-        name = await bench.start_job(*arguments)
-        await bench.folder.reached(name, "saved")
-        killed = time.time()
-        bench.cluster.sandbox.fault("crash", next(job_nodes[side]))
-        await bench.jobs.lost_a_pod(name)
-        await bench.jobs.remove(name)
-        name = await bench.start_job(*arguments)
-        seconds = await profile.until_stepped(side, name, killed)
-        await bench.jobs.remove(name)
-        return seconds
-
-    ours, *jobs = await bench.in_turns(run, *(partial(job, side) for side in _JOBS))
-    title = "a worker killed, to the next step after the restore"
-    return _against_jobs(title, ours, jobs, profile, targets=(4, 4))
 
 
 def _against_jobs(

@@ -39,12 +39,13 @@ def test_a_run_that_is_preempted_and_resumed_ends_with_the_same_weights(tmp_path
             if line.startswith("step 1 "):
                 processes[1].send_signal(signal.SIGTERM)
                 break
-        [step] = re.findall(r"preempted at step (\d+)", outputs(tmp_path, processes)[0])
+        assert [process.wait() for process in processes] == [143, 143]
+    [step] = re.findall(r"saved step (\d+) .* after SIGTERM", (tmp_path / "stderr-0").read_text())
     assert (tmp_path / "checkpoints" / "trial" / step).is_dir()
 
     resumed = train(tmp_path, *flags)[0].splitlines()
 
-    assert f"resumed from step {step}" in resumed
+    assert resumed[1].startswith(f"step {int(step) + 1} loss")
     assert resumed[-1] == uninterrupted[0].splitlines()[-1]
 
 

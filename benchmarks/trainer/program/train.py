@@ -1,4 +1,7 @@
-"""Its arguments are `NAME [CHECKPOINTS]`. It takes one step, or with checkpoints, steps until it is ended.
+"""Its arguments are `NAME [SAVER FOLDER SECONDS]`. Without a saver it takes one step.
+
+The savers `tpusystem` and `orbax` train until they are ended, with storage that takes that long for a save.
+`turns` trains for that long, in turns with and without checkpoints.
 
 Like real trainers, it also imports what only its other configurations use: buckets, data sets, a
 tokenizer, TPU kernels and NNX.
@@ -6,8 +9,10 @@ tokenizer, TPU kernels and NNX.
 
 from benchmarks.trainer.program.first import host, started  # isort: skip
 
+import itertools
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 import datasets  # noqa: F401
@@ -18,15 +23,19 @@ import jax.experimental.pallas.ops.tpu.splash_attention
 import matplotlib.figure
 import numpy as np
 import optax
-import orbax.checkpoint as ocp
+import orbax.checkpoint  # noqa: F401
 import scipy.stats
+from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from transformers import AutoTokenizer  # noqa: F401
 
+import tpusystem
+from benchmarks.trainer.program import saving
 from benchmarks.trainer.program.model import LENGTH, VOCABULARY, Transformer
+from benchmarks.workload import FOLDER
 
 MESSAGE = "edit 0"
-PAUSE_SECONDS = 0.2
+STEPS_A_TURN = 100
 
 model = Transformer()
 schedule = optax.warmup_cosine_decay_schedule(0, 1e-3, warmup_steps=10, decay_steps=10_000)
@@ -54,7 +63,34 @@ def batch(step: int, sharding: NamedSharding) -> jax.Array:
     return jax.make_array_from_callback(shape, sharding, tokens.__getitem__)
 
 
-def main(folder: str | None) -> None:
+def train(checkpoints: Any, initialize: Any, advance: Callable[[Any, int], Any]) -> None:
+    first, state = checkpoints.restore(initialize.eval_shape())
+    state = state if first else initialize()
+    with (FOLDER / f"{sys.argv[3].rpartition('/')[2]}.steps").open("a", buffering=1) as steps:
+        for step in itertools.count(first + 1):
+            state = advance(state, step)
+            if host.rank == 0:
+                print(started, step, time.time(), file=steps)
+            checkpoints.save(step, state)
+
+
+def take_turns(checkpoints: Any, state: Any, advance: Callable[[Any, int], Any], seconds: float) -> None:
+    """The first turn compiles, and is not counted. The last is with saves, which the end needs."""
+    steps, began = itertools.count(1), time.monotonic()
+    checkpoints.restore(state)
+    for turn in itertools.count():
+        has_saves, turn_began = turn % 2 == 0, time.monotonic()
+        for step in itertools.islice(steps, STEPS_A_TURN):
+            state = advance(state, step)
+            if has_saves:
+                checkpoints.save(step, state)
+        if turn:
+            host.stamp("turn with saves" if has_saves else "turn without", time.monotonic() - turn_began)
+        if turn and has_saves and multihost_utils.broadcast_one_to_all(time.monotonic() > began + seconds):
+            return
+
+
+def main(saver: str = "", folder: str = "", limit: str = "0") -> None:
     host.stamp("started", at=started)
     host.stamp("imported")
     seconds: dict[str, float] = {}
@@ -67,30 +103,35 @@ def main(folder: str | None) -> None:
     mesh = Mesh(np.array(jax.devices()), ("data",))
     whole, spread = NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec("data"))
     initialize = jax.jit(initial_state, out_shardings=whole)
-    manager = ocp.CheckpointManager(folder) if folder else None
-    if manager and (saved := manager.latest_step()):
-        step, state = saved, manager.restore(saved, args=ocp.args.StandardRestore(initialize.eval_shape()))
-    else:
-        step, state = 0, initialize()
-    host.stamp("initialized")
     update, losses = jax.jit(train_step, out_shardings=whole, donate_argnums=0), list[float]()
-    while True:
-        state, loss = update(state, batch(step := step + 1, spread))
+
+    def advance(state: Any, step: int) -> Any:
+        state, loss = update(state, batch(step, spread))
         losses.append(float(loss))
-        if len(losses) == 1:
-            host.stamp("stepped")
-            host.stamp("compiled", seconds.get("/jax/core/compile/backend_compile_duration", 0))
-        if manager is None:
-            break
-        if step == 1:
-            manager.save(step, args=ocp.args.StandardSave(state))
-            manager.wait_until_finished()
-            host.stamp("saved")
-        time.sleep(PAUSE_SECONDS)
+        return state
+
+    if saver == "turns":
+        with tpusystem.checkpoints(folder) as checkpoints:
+            take_turns(checkpoints, initialize(), advance, float(limit))
+    elif saver:
+        saving.throttle_storage(float(limit))
+        is_ours = saver == "tpusystem"
+        with (
+            tpusystem.checkpoints(folder)
+            if is_ours
+            else saving.plain_orbax(folder, host, float(limit)) as one
+        ):
+            train(one, initialize, advance)
+    else:
+        state = initialize()
+        host.stamp("initialized")
+        advance(state, 1)
+        host.stamp("stepped")
+        host.stamp("compiled", seconds.get("/jax/core/compile/backend_compile_duration", 0))
     figure = matplotlib.figure.Figure()
     figure.subplots().plot(losses)
     print(MESSAGE, losses, figure)
 
 
 if __name__ == "__main__":
-    host.fail_at_once(lambda: main(next(iter(sys.argv[2:]), None)))
+    host.fail_at_once(lambda: main(*sys.argv[2:]))

@@ -12,7 +12,7 @@ from tests.environments import ROOT
 TRAIN = ["python", "train.py", "--log-every=1"]
 # So that the disturbed run cannot end before it has grown.
 ENDLESS = "--steps=100000"
-CHECKPOINTS = ["--checkpoint-dir=/shared/checkpoints", "--checkpoint-every=5", "--step-seconds=0.3"]
+CHECKPOINTS = ["--checkpoints", "--step-seconds=0.3"]
 NOTE_THE_POD = ["sh", "-c", "echo $TPUSYSTEM_POD_UID >> /shared/set-up"]
 
 
@@ -29,6 +29,7 @@ def test_two_slices_and_a_spare_lose_one_then_another_regain_both_and_train_as_i
     for name in "abc":
         tenant.add_pool("v5e:2x2", f"spot-{name}")
     spec = {"slices": 2, "spareSlices": 1, "recovery": {"growAfterSeconds": 1}, "runsFolder": "/shared/runs"}
+    spec["localCheckpoints"] = {"size": "64Mi"}
     tenant.system(
         "spot", topology="2x2", template=sharing(tmp_path), replication={"trainBatchSize": 96}, **spec
     )
@@ -42,7 +43,7 @@ def test_two_slices_and_a_spare_lose_one_then_another_regain_both_and_train_as_i
     def until_it_saves(attempt):
         for line in output:
             lines.append(line)
-            if line.attempt == attempt and line.text.startswith("saved step"):
+            if len(losses(one for one in lines if one.attempt == attempt)) >= 5:
                 return
         raise AssertionError(run.status())
 
@@ -72,7 +73,8 @@ def test_two_slices_and_a_spare_lose_one_then_another_regain_both_and_train_as_i
     assert [record.slices for record in status.history] == [2, 2, 1, 2]
     assert (status.interruptions, status.restarts) == (2, 0)
     assert any(line.text == "training 4 replicas on 1 hosts, batch 96" for line in lines)
-    assert any(line.attempt == 3 and line.text.startswith("preempted at step") for line in lines)
+    assert any(line.attempt == 3 and line.text.endswith("after SIGTERM, and stops.") for line in lines)
+    assert any(line.attempt == 3 and re.search(r"restored step \d+ from memory", line.text) for line in lines)
     steps = {step for step, _ in losses(lines)}
     assert steps == set(range(1, len(steps) + 1))
     assert {line.attempt for line in run.output()} >= {3, 4}

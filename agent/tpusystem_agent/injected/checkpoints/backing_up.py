@@ -62,17 +62,20 @@ class StepKeeper:
         self._choices: list[str] = []
 
     def serve(self) -> None:
-        threading.Thread(target=self._upload_in_turn, name="tpusystem-backup", daemon=True).start()
+        self.start_uploading()
         atexit.register(self._back_up_the_last_step)
         while True:
             time.sleep(_POLL_SECONDS)
             try:
                 with self._lock:
-                    self._look()
+                    self.look()
             except Exception as error:
                 events.warn(events.CHECKPOINT_NOT_SAVED, f"could not look after a step: {first_line(error)}")
 
-    def _look(self) -> None:
+    def start_uploading(self) -> None:
+        threading.Thread(target=self._upload_in_turn, name="tpusystem-backup", daemon=True).start()
+
+    def look(self) -> None:
         steps = self._local.steps()
         for step in (one for one in steps if one > self._seen):
             self._seen = step

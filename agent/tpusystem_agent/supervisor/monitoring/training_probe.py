@@ -33,7 +33,7 @@ class TrainingProbe(Probe):
         for event in self.epoch.events.take_checkpoint_events():
             self._apply(event)
         self._note_the_step()
-        if self._training != Training():
+        if self._training != Training() or self._steps_go_back:
             self.reporter.update(training=replace(self._training, worked=self._worked_at(now)))
 
     def _apply(self, event: events.Event) -> None:
