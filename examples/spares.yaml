@@ -9,6 +9,9 @@ spec:
   slices: 4
   spareSlices: 1
   idleShutdownSeconds: 600
+  # With these, a slice that steps in gets its state from one that is left.
+  localCheckpoints:
+    size: 16Gi
   # The replicas of two, three and four slices all divide it.
   replication:
     trainBatchSize: 1536

@@ -103,7 +103,7 @@ class Training:
                 self._replace_slice(node)
         elif kind == "cancelled-and-resumed":
             self._run.cancel()
-            self._run.wait()
+            self._run.wait(check=False)
             (self._shared / "progress").unlink()
             [self._run] = self._client.resume(self._run)
         else:

@@ -1,7 +1,7 @@
 """What is stored of a run. A pod's own disk and a system's `runsFolder` have the same layout.
 
 train-6f1c0b1e/
-    output/                             TPUSYSTEM_OUTPUT_DIR
+    output/                             TPUSYSTEM_OUTPUT_DIR; on a volume, a link if the run resumes another
     held.json                           on a pod's disk: the outputs may not be pruned yet
     fetched.jsonl                       on a pod's disk: the files that a client has received whole
     worker-0/

@@ -152,7 +152,7 @@ def test_status_usage_and_the_metrics_count_each_kind_apart():
 
     report = add_up(UsageRecord(), [world.runs["train"]], [world.systems["demo"]], "owner", None, world.now)
     row = next(row for row in report.rows if row.name == "user-a")
-    world.operator.lease.held_since = world.now
+    world.operator.lease.has_led = True
     sample = world.operator.reconciler.metrics.registry.get_sample_value
     for kind, seconds in {"running": 255, "checkpointing": 15, "repeated": 40}.items():
         labels = {"namespace": "default", "system": "demo", "owner": "user-a", "kind": kind}
