@@ -21,7 +21,8 @@ SLICES = 2
 _TOPOLOGY = "2x2"
 # A generation of its own keeps each side off the other's nodes.
 _OF_RUNS, _OF_JOBS = "v5e", "v6e"
-_PRIMING_SECONDS = 20
+# Priming begins up to 30 s after a start, and shares the cores with the training.
+_PRIMING_SECONDS = 50
 _LOOK_SECONDS = 0.5
 
 
@@ -40,6 +41,7 @@ class GoodputBench:
         pods = {
             "template": {"spec": self.folder.pod_spec_with(VARIABLES)},
             "localCheckpoints": {"size": "1Gi"},
+            "compilationCache": f"{IN_PODS}/cache-of-runs",
         }
         self.system = System(cluster, size | pods)
 

@@ -35,7 +35,7 @@ from benchmarks.trainer.program.model import LENGTH, VOCABULARY, Transformer
 from benchmarks.workload import FOLDER
 
 MESSAGE = "edit 0"
-STEPS_A_TURN = 100
+STEPS_A_TURN = 20
 
 model = Transformer()
 schedule = optax.warmup_cosine_decay_schedule(0, 1e-3, warmup_steps=10, decay_steps=10_000)

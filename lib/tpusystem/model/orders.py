@@ -107,6 +107,8 @@ class Program:
     inherited_name: str | None = None
     earlier_outputs: EarlierOutputs | None = None
     """Both are for a run that resumes another."""
+    first_imports: str = ""
+    """For a spare: what a member has reported, to prime an interpreter with."""
 
     @property
     def secret_names(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ MESSAGE_LIMIT = 1024
 MOST_NOTICES = 16
 EXCERPT_LIMIT = 12 * 1024
 SMALL_OUTPUTS_LIMIT = 32 * 1024
+FIRST_IMPORTS_LIMIT = 8 * 1024
 MOST_HELD_RUNS = 1000
 NEW_PODS = "New pods get this release's: shut the system down and start it again."
 """Follows a sentence about an agent that is too old."""
@@ -231,3 +232,5 @@ class Report:
     """Why that update failed."""
     training: Training | None = None
     """Of this epoch's program, once it has used checkpoints or reported a step."""
+    first_imports: str = ""
+    """What the latest Primed program began by importing, from each slice's worker 0. Only agents read it."""

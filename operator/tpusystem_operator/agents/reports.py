@@ -11,6 +11,7 @@ from tpusystem.model import reported
 from tpusystem.model.records import MOST_COMPUTATIONS, MOST_RECENT_LAUNCHES, TEXT_LIMIT, Record
 from tpusystem.model.reports import (
     EXCERPT_LIMIT,
+    FIRST_IMPORTS_LIMIT,
     MESSAGE_LIMIT,
     MOST_HELD_RUNS,
     MOST_NOTICES,
@@ -76,6 +77,7 @@ def parse_report(line: bytes) -> Report:
         outputs=outputs if outputs and _is_sound(outputs) else None,
         stack=report.stack[:STACK_LIMIT],
         update_failure=report.update_failure and report.update_failure[:MESSAGE_LIMIT],
+        first_imports=report.first_imports if len(report.first_imports) <= FIRST_IMPORTS_LIMIT else "",
         numbers=reported.valid(report.numbers),
         excerpt=excerpt if excerpt and _EXCERPT.fullmatch(excerpt.data) and len(excerpt.uid) <= 253 else None,
         record=_bounded(report.record) if report.record else None,

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 
@@ -14,6 +15,16 @@ TRAIN = ["python", "train.py", "--log-every=1"]
 ENDLESS = "--steps=100000"
 CHECKPOINTS = ["--checkpoints", "--step-seconds=0.3"]
 NOTE_THE_POD = ["sh", "-c", "echo $TPUSYSTEM_POD_UID >> /shared/set-up"]
+STEPPING = """
+import time
+import jax, optax, psutil
+jax.distributed.initialize()
+print("began at", psutil.Process().create_time())
+step, x = jax.jit(lambda x: x + 1), 0.0
+while True:
+    x = step(x).block_until_ready()
+    time.sleep(0.05)
+"""
 
 
 def losses(lines):
@@ -84,3 +95,26 @@ def test_two_slices_and_a_spare_lose_one_then_another_regain_both_and_train_as_i
     undisturbed = dict(losses(client.run("spot", [*TRAIN, f"--steps={len(steps)}"], **options).output()))
     for step, loss in losses(lines):
         assert loss == pytest.approx(undisturbed[step], abs=2e-4), step
+
+
+@pytest.mark.filterwarnings("ignore:The end of the output of attempt 1 ")
+def test_a_spare_takes_over_a_primed_run_in_an_interpreter_that_was_waiting(tenant):
+    for name in "ab":
+        tenant.add_pool("v5e:2x2", f"primed-{name}")
+    tenant.system("primed", topology="2x2", spareSlices=1)
+    tenant.wait("primed", lambda status: holds(status, "SparesReady") and holds(status, "Ready"))
+    client = tpusystem.connect(tenant.namespace, kubeconfig=tenant.sandbox.kubeconfig)
+    run = client.run("primed", ["python", "step.py"], files={"step.py": STEPPING}, start="Primed")
+    before = tenant.wait("primed", lambda status: "is set up" in status["spares"][0]["message"])
+    spare = before["spares"][0]["workers"][0]["pod"]
+    set_up_at = time.time()
+
+    # A process's start is known to within a second.
+    time.sleep(2)
+    tenant.remove_pool(before["slices"][0]["nodePools"][0])
+
+    lines = (line.text for line in run.output() if line.attempt == 2)
+    first = next(text for text in lines if text.startswith(("began at", "tpusystem: Starting over")))
+    run.cancel()
+    assert workers(tenant.status("primed"))[0]["pod"] == spare
+    assert first.startswith("began at") and float(first.split()[-1]) < set_up_at + 1

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from tpusystem.model import environment, run_folders
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import EXCERPT_LIMIT, Evidence, Notice, NoticeReason
+from tpusystem_agent.ipc import priming_steps
 from tpusystem_agent.local_cache.allowance import disk_allowance
 from tpusystem_agent.local_cache.pod_cache import PodCache
 from tpusystem_agent.supervisor.disk import earlier_outputs, excerpts, local_checkpoints, packing
@@ -24,6 +25,7 @@ from tpusystem_agent.supervisor.reporter import Reporter
 from tpusystem_agent.supervisor.secrets import run_secrets
 from tpusystem_agent.supervisor.secrets.mask import Mask
 from tpusystem_agent.supervisor.starting import variables
+from tpusystem_agent.supervisor.starting.priming.recipe import Recipe
 from tpusystem_agent.supervisor.stdio.console import Console
 from tpusystem_agent.supervisor.stdio.output import OutputCopier
 
@@ -114,6 +116,8 @@ class LocalAttempt:
         without_secrets = {name: value for name, value in own.items() if name not in secrets}
         self._latest.variables = variables.for_visitors(without_secrets, self._launch)
         await pod.disk.run(self._note_start)
+        if program.first_imports:
+            self._prime(own, directory)
         await self._wait_for_input_and_peers()
         return PreparedProgram(program, own, directory, code, packages, self.console)
 
@@ -171,6 +175,13 @@ class LocalAttempt:
             pod.paths, pod.disk, pod.children, self._output, self._reporter.set_waiting_for
         )
         return await installation.prepare(program, directory, secrets)
+
+    def _prime(self, own: dict[str, str], directory: Path) -> None:
+        """A spare has seen no attempt of the run, so it goes by what a member imported."""
+        launch, paths = self._launch, self._pod.paths
+        environment = variables.for_epoch(launch, paths) | own
+        recipe = Recipe.for_runs_like(self.program, environment, directory, launch, paths)
+        self._pod.primer.prime(replace(recipe, steps=priming_steps.decoded(self.program.first_imports)))
 
     def _note_start(self) -> None:
         self._latest.save_variables(self._pod.paths)

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 # These matter only once something has gone wrong, so they wait for the next report.
 _NOT_URGENT = {"stage", "host", "record", "usage", "excerpt", "numbers", "training"}
 # A new epoch clears the rest of the report.
-_OF_THE_POD = ("visited", "held", "agent", "updating_to", "update_failure")
+_OF_THE_POD = ("visited", "held", "agent", "updating_to", "update_failure", "first_imports")
 
 
 class UpdateReport(Protocol):

@@ -1,7 +1,8 @@
-"""The program that sets a spare up ahead of time, so that taking over waits for no download and no pip."""
+"""The program that sets a spare up, so that taking over waits for no download, no pip and no import."""
 
 from dataclasses import replace
 
+from tpusystem.api.run import Start
 from tpusystem.model import labels
 from tpusystem.model.orders import Program
 from tpusystem_operator.decisions.runs.program import program_of
@@ -12,9 +13,10 @@ from tpusystem_operator.decisions.state.draft import Draft
 def program_for(draft: Draft) -> Program | None:
     """Its `uid` is a hash of what it needs, so that runs with the same needs share one set-up."""
     run = draft.active_run
-    if run is None or not (run.spec.archive or run.spec.requirements or run.spec.setup):
+    if run is None or not draft.status.spares or agent_versions.cannot_update(draft):
         return None
-    if agent_versions.cannot_update(draft):
+    imports = _first_imports(draft) if run.spec.start is Start.PRIMED else ""
+    if not (run.spec.archive or run.spec.requirements or run.spec.setup or imports):
         return None
     program = program_of(draft, run)
     needs: list[object] = [program.archive, program.working_dir, sorted(program.files.items())]
@@ -22,6 +24,7 @@ def program_for(draft: Draft) -> Program | None:
         needs += [program.requirements, program.setup, program.setup_inputs, program.owner]
         needs += [sorted(program.env.items()), program.secrets, program.own_secrets]
         needs += [program.secrets_version] if program.secrets else []
+    needs += [imports] if imports else []
     return replace(
         program,
         uid=labels.digest(repr(needs), 16),
@@ -29,6 +32,7 @@ def program_for(draft: Draft) -> Program | None:
         set_up_only=True,
         warm=True,
         primed=False,
+        first_imports=imports,
         # It must write nothing where the run's own workers do, and wait for nobody.
         runs_folder=None,
         earlier_outputs=None,
@@ -39,3 +43,9 @@ def program_for(draft: Draft) -> Program | None:
         stall_seconds=None,
         hang_seconds=None,
     )
+
+
+def _first_imports(draft: Draft) -> str:
+    pods = (slot.pod for slot in draft.slots if slot.pod and slot.worker_id == 0)
+    reports = filter(None, (draft.snapshot.reports.get(pod.uid) for pod in pods))
+    return next(filter(None, (last.report.first_imports for last in reports)), "")

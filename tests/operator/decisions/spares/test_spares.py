@@ -140,6 +140,18 @@ def test_it_is_set_up_again_for_whatever_else_a_setup_depends_on(change):
     assert len(world.exit_programs().submit("other", setup=["make"], **change).after(1).set_ups) == 4
 
 
+@pytest.mark.parametrize(("start", "set_ups"), [("Primed", 2), ("Fresh", 0)])
+def test_it_is_set_up_with_a_primed_runs_imports_once_and_not_again_after_a_restart(start, set_ups):
+    world = training(slices=1, pools="ab", run={"command": ["python", "train.py"], "start": start})
+    first = next(agent for agent in world.agents.values() if agent.node == "a-0")
+
+    first.worker.update_report(first_imports='["jax"]\n')
+    assert len(world.after(5).set_ups) == set_ups
+
+    first.running.end(fault=Fault(Reason.RUNTIME_CRASHED, Evidence.OWN, "was killed"))
+    assert (len(world.after(60).set_ups), world.runs["train"].status.attempt) == (set_ups, 2)
+
+
 def test_a_set_up_that_fails_is_shown_and_tried_again_with_the_next_check():
     world = system("ab", spareSlices=1)
     world.cannot_set_up.add("b-0")

@@ -12,7 +12,7 @@ from pathlib import Path
 from tpusystem.model.commands import python_command
 from tpusystem.model.records import Record
 from tpusystem.model.reports import NoticeReason
-from tpusystem_agent.ipc import priming_terms
+from tpusystem_agent.ipc import priming_steps, priming_terms
 from tpusystem_agent.ipc.environment import changes_between
 from tpusystem_agent.ipc.messages import StartOnTrial
 from tpusystem_agent.ipc.priming_steps import Step
@@ -28,11 +28,12 @@ _LONGEST_START_SECONDS = 30
 
 
 class PrimedProcess(FreshProcess):
-    """It also has the next interpreter primed with what this program imports."""
+    """It also has the next interpreter primed with what this program imports, here and on the spares."""
 
     _recipe: Recipe | None = None
     """Is set once the program has started."""
     _earlier_steps: tuple[Step, ...] = ()
+    _reported_steps: tuple[Step, ...] | None = None
     _started_at = 0.0
     _stepping_since: float | None = None
     _is_under_way = False
@@ -94,6 +95,9 @@ class PrimedProcess(FreshProcess):
             limit = f", and no more because {self._output.mask.of(end)}" if end else ""
             log.info("Priming %d imports%s.", len(steps), limit)
             self._pod.primer.prime(recipe)
+        if self._launch.worker_id == 0 and steps != self._reported_steps:
+            self._reported_steps = steps
+            self._reporter.update(first_imports=priming_steps.encoded(steps))
 
     async def _try_out(
         self,
