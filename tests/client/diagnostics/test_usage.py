@@ -57,7 +57,7 @@ def test_in_csv_a_name_stays_text(world, owner, capsys):
     write_csv(usage.model_copy(update={"rows": [usage.rows[0].model_copy(update={"name": owner})]}))
 
     text = capsys.readouterr().out
-    assert [len(row) for row in csv.reader(text.splitlines())] == [6, 6]
+    assert [len(row) for row in csv.reader(text.splitlines())] == [9, 9]
     for delimiter in ",;":
         cells = (cell for row in csv.reader(text.splitlines(), delimiter=delimiter) for cell in row)
         assert not [
