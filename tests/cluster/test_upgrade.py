@@ -323,7 +323,7 @@ def test_what_the_old_agents_cannot_do_is_refused_with_the_way_out(upgrade):
     reached = tenant.tpu("exec", "demo", "--", "true", check=False)
     set_up = tenant.tpu("run", "demo", "--no-files", "--setup=true", "--", "true", check=False)
     session = tenant.tpu("python", "demo", "--no-files", input="1", check=False)
-    warm = tenant.tpu("run", "demo", "--no-files", "--warm", "--", "python", "-c", "", check=False)
+    warm = tenant.tpu("run", "demo", "--no-files", "--warm", "--", "python", "-m", "this", check=False)
 
     assert bool(reached.returncode) == upgrade.is_first
     assert set_up.returncode and session.returncode and warm.returncode

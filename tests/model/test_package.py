@@ -12,7 +12,7 @@ from tests.environments import ROOT
 
 # Each public module, with the pages that describe it and the files that its names may come from.
 PUBLIC = {
-    "tpusystem": (["docs/programs.md"], ["model/*.py", "program/*.py", "client/client.py"]),
+    "tpusystem": (["docs/programs.md"], ["model/*.py", "program/**/*.py", "client/client.py"]),
     "tpusystem.client.errors": (["docs/client.md"], ["client/errors.py"]),
     "tpusystem.client.session.errors": (["docs/notebooks.md"], ["client/session/errors.py"]),
 }

@@ -45,7 +45,7 @@ def test_a_run_that_is_preempted_and_resumed_ends_with_the_same_weights(tmp_path
 
     resumed = train(tmp_path, *flags)[0].splitlines()
 
-    assert resumed[1].startswith(f"step {int(step) + 1} loss")
+    assert next(line for line in resumed if " loss " in line).startswith(f"step {int(step) + 1} loss")
     assert resumed[-1] == uninterrupted[0].splitlines()[-1]
 
 

@@ -36,6 +36,11 @@ FEATURES = {
     "the pod's compilation cache",
     "primed imports",
 }
+FOR_CHECKPOINTS = {
+    "the check of Orbax's folders",
+    "the counting of its checkpoints",
+    "multi-tier checkpoints",
+}
 PROGRAM = "import jax, time; print(jax.jit(lambda x: x + 1)(1), flush=True); time.sleep(3600)"
 
 
@@ -97,4 +102,4 @@ def test_any_one_name_that_moves_costs_whole_features_and_breaks_no_import(tmp_p
     assert outcomes.pop("nothing")["off"] == []
     assert [name for name, outcome in outcomes.items() if not outcome["off"]] == []
     lost = {feature for outcome in outcomes.values() for feature in outcome["off"]}
-    assert lost == {*FEATURES, "the check of Orbax's folders"}
+    assert lost == {*FEATURES, *FOR_CHECKPOINTS}

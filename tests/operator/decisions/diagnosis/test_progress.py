@@ -31,7 +31,9 @@ def test_time_is_accounted_for_over_all_attempts():
     time = run(world).time
     assert (time.starting, time.compiling) == (20, 60)
     assert 70 <= time.lost <= 74
-    assert time.starting + time.compiling + time.running + time.lost == 344
+    assert time.starting + time.compiling + time.running + time.unknown + time.lost == 344
+    # Nothing shows where the second attempt went on from.
+    assert (time.running, time.unknown) == (130, 64)
 
 
 def test_a_hang_counts_as_lost_while_it_lasts_and_after_it_is_over():
