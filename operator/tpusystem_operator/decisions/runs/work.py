@@ -119,7 +119,15 @@ def _with_this_attempt(
 def _on_starting_over(draft: Draft, run: TPURun, before: Work, resumed_at: float | None) -> Iterator[Remark]:
     status = draft.status_of(run)
     if resumed_at == 0 and before.furthest > _NOISE_SECONDS and _STARTED_OVER not in (status.warning or ""):
-        cause = "It restored none of the run's checkpoints" if before.checkpoint else "No checkpoint was seen"
+        cause = "No checkpoint was seen"
+        if before.checkpoint:
+            # MaxText saves its step 0.
+            is_of_the_start = before.checkpoint.seconds < _NOISE_SECONDS
+            cause = (
+                "Its last checkpoint is of its start"
+                if is_of_the_start
+                else "It restored none of the run's checkpoints"
+            )
         message = f"Attempt {status.attempt} {_STARTED_OVER}, and repeats {_cost(draft, before.furthest)}."
         yield Remark(EventReason.STARTED_OVER, f"{message} {cause}. {_ADVICE}")
 

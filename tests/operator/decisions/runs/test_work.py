@@ -84,8 +84,9 @@ def test_what_lies_between_the_restored_state_and_the_failure_is_repeated(first,
         (ORBAX | {"restored": (5000,)}, ORBAX | {"restored": (5000,)}, "No checkpoint was seen"),
         (saved(60), ORBAX, "It restored none of the run's checkpoints"),
         (steps(1, 100), steps(1, 200), "No checkpoint was seen"),
+        (saved(0), ORBAX | {"restored": (0,)}, "Its last checkpoint is of its start"),
     ],
-    ids=["killed before its first save", "a fine-tune", "it never restores", "without Orbax"],
+    ids=["killed before its first save", "a fine-tune", "it never restores", "without Orbax", "only step 0"],
 )
 def test_a_run_that_starts_from_nothing_is_told_what_that_costs(first, second, cause):
     world = started()
