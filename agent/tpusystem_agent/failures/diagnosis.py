@@ -37,7 +37,7 @@ _RAISED = re.compile(r"^[A-Za-z_][\w.]*(: .*)?$", re.MULTILINE)
 _NOT_FOUND = re.compile(
     r"can't open file .*|No module named .*|\S+: (command not found|not found|No such file or directory)$"
 )
-_QUOTED = 200
+_QUOTED = 400
 _ABRUPTLY = "ended abruptly, by a signal or a crash in native code"
 _ABORTED = (-signal.SIGABRT, 128 + signal.SIGABRT)
 
@@ -129,7 +129,7 @@ def of_exit(
         reason = Reason.PROGRAM_FAILED if is_program else Reason.RUNTIME_CRASHED
         evidence, message = Evidence.OWN, how if is_program else f"lost its runtime, which {how}"
         if error := _error_behind(status, output, ending):
-            message += f": {error[:_QUOTED]}"
+            message += f": {_shortened(error)}"
     return Fault(reason, evidence, message, output, exit_code=128 - status if name else status, signal=name)
 
 
@@ -146,7 +146,11 @@ def how_it_ended(note: Note) -> str:
     """Completes a sentence that begins with the name of a process that has failed."""
     if not note.status:
         return note.unfinished or _ABRUPTLY
-    return _how(note.status) + (f": {note.error[:_QUOTED]}" if note.error else "")
+    return _how(note.status) + (f": {_shortened(note.error)}" if note.error else "")
+
+
+def _shortened(error: str) -> str:
+    return error if len(error) <= _QUOTED else f"{error[:_QUOTED]} [...]"
 
 
 def _how(status: int) -> str:

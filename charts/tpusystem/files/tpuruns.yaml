@@ -923,6 +923,20 @@ spec:
                   inMemory:
                     type: boolean
                     description: True for a local checkpoint.
+                  inStorage:
+                    type: object
+                    properties:
+                      time:
+                        type: string
+                        format: date-time
+                        description: When it was completed.
+                      step:
+                        type: integer
+                        description: Its step, if that is known.
+                    required:
+                    - time
+                    description: Beside a local checkpoint, the last in storage. A run that resumes this one goes
+                      on from there.
                 required:
                 - time
                 - launch

@@ -187,9 +187,20 @@ def _time(time: RunTime) -> Iterator[tuple[Cell, Cell]]:
 def _checkpoint(status: RunStatus) -> str | None:
     if not (last := status.checkpoint):
         is_seen = status.time and status.time.checkpointing is not None
-        return None if not status.progress else "none yet" if is_seen else "unknown: none has been seen"
+        none = f"none{' of its own' if status.resumes else ''}{'' if status.finished else ' yet'}"
+        return None if not status.progress else none if is_seen else "unknown: none has been seen"
     what = f"after launch {last.launch:,}" if last.step is None else f"step {last.step:,}"
-    return f"{what}, {'in memory, ' if last.in_memory else ''}{age(last.time)} ago"
+    newest = f"{what}, {'in memory, ' if last.in_memory else ''}{age(last.time)} ago"
+    if not (stored := last.in_storage):
+        return newest
+    lasting = (
+        f"{'one' if stored.step is None else f'step {stored.step:,}'}, in storage, {age(stored.time)} ago"
+    )
+    return (
+        f"{lasting}; what it saved later, to memory alone, is not kept"
+        if status.finished
+        else f"{newest}; {lasting}"
+    )
 
 
 def _resuming_facts(run: TPURun) -> Iterator[tuple[Cell, Cell]]:

@@ -50,6 +50,13 @@ class RunTime(Model):
     """Hangs, stopping after a failure, and the wait for the next attempt."""
 
 
+class StoredCheckpoint(Model):
+    time: Timestamp
+    """When it was completed."""
+    step: int | None = None
+    """Its step, if that is known."""
+
+
 class Checkpoint(Model):
     time: Timestamp
     """When it was completed."""
@@ -61,6 +68,8 @@ class Checkpoint(Model):
     """Its step, if its folder's name or `tpusystem.checkpoints()` gives one."""
     in_memory: bool | None = None
     """True for a local checkpoint."""
+    in_storage: StoredCheckpoint | None = None
+    """Beside a local checkpoint, the last in storage. A run that resumes this one goes on from there."""
 
 
 class WorkMark(Model):

@@ -17,3 +17,6 @@ PASSED_OVER = "/tpusystem/checkpoints/passed_over"
 """Both have `message`, which completes a sentence that begins with the worker's name."""
 
 MEMORY, STORAGE = "Memory", "Storage"
+
+COMPUTATION = "tpusystem_checkpoints"
+"""The name of the library's own collectives, which are no training step."""

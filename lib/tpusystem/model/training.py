@@ -35,6 +35,8 @@ class Training:
     blocked_seconds: float = 0
     checkpoint: SavedCheckpoint | None = None
     """The one with the latest state, among those that are complete."""
+    stored: SavedCheckpoint | None = None
+    """The last that was completed in storage."""
     restored: tuple[int, ...] = ()
     """The steps of the first checkpoints that it read. Some may be of pretrained weights."""
     first_report: StepMark | None = None

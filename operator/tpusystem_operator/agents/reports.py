@@ -98,10 +98,15 @@ def _is_sound(outputs: PackedOutputs) -> bool:
 
 
 def _is_sound_training(training: Training) -> bool:
-    marks = [one for one in (training.checkpoint, training.first_report, training.last_report) if one]
+    checkpoints = [one for one in (training.checkpoint, training.stored) if one]
+    marks = [
+        one
+        for one in (training.checkpoint, training.stored, training.first_report, training.last_report)
+        if one
+    ]
     steps = [*training.restored, *(mark.step for mark in marks)]
     seconds = [training.worked, training.blocked_seconds, *(mark.worked for mark in marks)]
-    saved = [training.checkpoint.launch, training.checkpoint.completed_at] if training.checkpoint else []
+    saved = [number for one in checkpoints for number in (one.launch, one.completed_at)]
     return (
         len(training.restored) <= MOST_RESTORES
         and _are_plausible([*(step for step in steps if step != UNKNOWN_STEP), *seconds, *saved])

@@ -56,3 +56,14 @@ def test_the_last_checkpoint_has_its_age_and_a_failed_run_its_way_on(rows_of, ph
 
 def test_reported_numbers_have_their_row(rows_of):
     assert rows_of(reported={"loss": "0.5"})["Reported"] == "loss 0.5"
+
+
+@pytest.mark.parametrize(
+    ("phase", "first"), [("Running", "step 67, in memory"), ("Failed", "step 1, in storage")]
+)
+def test_a_run_that_has_ended_shows_the_step_that_resume_would_restore(rows_of, phase, first):
+    checkpoint = {"time": 9, "launch": 67, "attempt": 1, "step": 67, "inMemory": True}
+
+    row = rows_of(phase, checkpoint=checkpoint | {"inStorage": {"time": 1, "step": 1}})["Checkpoint"]
+
+    assert row.startswith(first) and "step 1, in storage" in row

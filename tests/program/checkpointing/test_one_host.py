@@ -251,3 +251,36 @@ def test_arrays_that_a_later_step_has_used_up_are_no_success():
 def test_misuse_is_named(misuse, words):
     with pytest.raises(Exception, match=words), tpusystem.checkpoints() as checkpoints:
         misuse(checkpoints)
+
+
+@pytest.mark.parametrize("is_in_storage", [False, True])
+def test_another_state_for_the_last_step_is_refused_however_far_its_save_has_come(is_in_storage):
+    with pytest.raises(ValueError, match="Save this one as step 3"), tpusystem.checkpoints() as checkpoints:
+        checkpoints.restore({"w": jnp.zeros(300)})
+        checkpoints.save(1, {"w": jnp.full(300, 1.0)})
+        checkpoints.save(2, {"w": jnp.full(300, 2.0)}, force=is_in_storage)
+        checkpoints.save(2, {"w": jnp.full(300, -2.0)}, force=True)
+
+    assert train(2) == 2
+
+
+def test_the_same_state_in_new_arrays_may_be_forced_again(here):
+    def state():
+        return {"w": jnp.full(3, jnp.nan), "key": jax.random.key(1), "seen": np.arange(2), "step": 1}
+
+    with tpusystem.checkpoints() as checkpoints:
+        checkpoints.restore(state())
+        checkpoints.save(1, state())
+        checkpoints.save(1, state(), force=True)
+
+    assert stored(here) == ["1"]
+
+
+@pytest.mark.parametrize("is_a_run", [False, True])
+def test_outside_a_run_a_restore_says_how_to_start_from_nothing(here, capsys, monkeypatch, is_a_run):
+    if is_a_run:
+        monkeypatch.setenv("TPUSYSTEM_RUN_NAME", "train")
+
+    assert (train(1), train(1)) == (0, 1)
+
+    assert (f"remove {here / 'checkpoints'}." in capsys.readouterr().err) != is_a_run

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tpusystem.model import wire
+from tpusystem.model.checkpoint_events import COMPUTATION
 from tpusystem.model.records import MOST_RECENT_LAUNCHES, Computation, Outcome, ProcessState, Record, Wait
 from tpusystem.model.reports import STACK_LIMIT
 from tpusystem_agent.failures import stack_text
@@ -96,7 +97,7 @@ class RecordReader:
         if quiet < self._record.quiet_seconds and self._record.launches:
             self._longest_pause = max(self._longest_pause, self._record.quiet_seconds)
         computations = {int(key): value for key, value in contents.document(file.COMPUTATIONS).items()}
-        inputs = {key: one["inputs"] for key, one in computations.items()}
+        inputs = {key: one["inputs"] for key, one in computations.items() if one["name"] != COMPUTATION}
         step = pace.find_step(
             contents.launches(), inputs, int(cells[file.LAUNCHES] - cells[file.FINISHED_LAUNCH])
         )

@@ -45,13 +45,15 @@ class TrainingProbe(Probe):
                 training = replace(training, blocked_seconds=training.blocked_seconds + seconds)
             case events.CheckpointRead(step=step) if step not in training.restored:
                 training = replace(training, restored=(*training.restored, step)[:MOST_RESTORES])
-            # A slow save to storage ends after later ones to memory.
-            case events.CheckpointSaved() if event.began >= self._state_taken_at:
-                self._state_taken_at = event.began
+            case events.CheckpointSaved():
                 worked = self._worked_at(event.began + event.blocked_since)
                 completed_at = round(time.time() - (events.now() - event.time), 3)
                 saved = SavedCheckpoint(event.step, worked, event.launch, completed_at, event.in_memory)
-                training = replace(training, checkpoint=saved)
+                training = training if saved.in_memory else replace(training, stored=saved)
+                # A slow save to storage ends after later ones to memory.
+                if event.began >= self._state_taken_at:
+                    self._state_taken_at = event.began
+                    training = replace(training, checkpoint=saved)
         self._training = training
 
     def _note_the_step(self) -> None:

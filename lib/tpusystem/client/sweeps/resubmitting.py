@@ -75,8 +75,9 @@ class Resubmitter:
             latest = successor
         if latest is not run:
             later = latest.metadata.name
-            advice = f"kubectl tpu {'resume' if latest.status.finished else 'status'} {later}"
-            return f"TPURun {name} has been resumed already, by {later}: `{advice}`."
+            can_go_on = latest.status.phase in (RunPhase.FAILED, RunPhase.CANCELLED)
+            advice = f"kubectl tpu {'resume' if can_go_on else 'status'} {later}"
+            return f"TPURun {name} has been resumed already, most recently by {later}: `{advice}`."
         return None
 
     def _successor_of(self, run: TPURun) -> TPURun | None:

@@ -21,7 +21,7 @@ from tpusystem.program.checkpointing.preemption import Preemption
 from tpusystem.program.checkpointing.restoring import Restored, Restorer
 from tpusystem.program.checkpointing.saving import Offer, Saver
 from tpusystem.program.checkpointing.storage import StorageTier
-from tpusystem.program.checkpointing.template import Template
+from tpusystem.program.checkpointing.template import Template, are_equal_here
 
 _State = TypeVar("_State")
 
@@ -78,7 +78,7 @@ class Checkpoints:
         self._template = template = Template(state)
         self._memory = _memory_for(self.directory, template)
         self._storage = StorageTier(self.directory, self._keep, template)
-        peers = Peers()
+        self._peers = peers = Peers()
         with blocking():
             restorer = Restorer(template, peers, self._memory, self._storage, self.directory)
             restored = restorer.restore()
@@ -106,8 +106,11 @@ class Checkpoints:
                 f"Step {step} cannot be saved{f' after step {latest.step}' if latest else ''}. Count on from "
                 "the step that `restore` returned, as in `save(step + 1, state)`."
             )
-        is_repeated = latest is not None and step == latest.step
-        self._latest = offer = self._offer(step, state)
+        offer, is_repeated = self._offer(step, state), False
+        if latest and step == latest.step:
+            self._require_the_same_state(latest, offer)
+            offer, is_repeated = latest, True
+        self._latest = offer
         must_stop = not is_repeated and self._preemption.has_reached_all_hosts()
         if self._saver.count_call() or force or must_stop:
             must_stop |= self._saver.meet(offer, force or must_stop, self._preemption.is_signalled)
@@ -147,11 +150,29 @@ class Checkpoints:
         state = self._template.state_of(restored.snapshot)
         # It may be the last step, and only in memory so far.
         self._latest = self._offer(step, state)
-        say(f"restored step {step} from {restored.source}.")
+        # Each run has a folder of its own. Elsewhere, the next experiment finds this one's checkpoints.
+        advice = (
+            "" if environment.RUN_NAME in os.environ else f" To start from nothing, remove {self.directory}."
+        )
+        say(f"restored step {step} from {restored.source}.{advice}")
         return state
 
     def _offer(self, step: int, state: Any) -> Offer:
         return Offer(step, self._template.leaves_of(state), self._data.read() if self._data else None)
+
+    def _require_the_same_state(self, earlier: Offer, offer: Offer) -> None:
+        """Either place may have the step already, and replacing it there would leave a moment with none."""
+        is_kept = not any(map(_is_deleted, earlier.leaves))
+        is_same = is_kept and all(map(are_equal_here, earlier.leaves, offer.leaves))
+        answers = self._peers.exchange([is_kept, is_same])
+        if all(is_same for _, is_same in answers):
+            return
+        if all(is_kept for is_kept, _ in answers):
+            self._finish(earlier)
+        raise ValueError(
+            f"Step {offer.step} has had another state, and a step can have only one. "
+            f"Save this one as step {offer.step + 1}, or in a directory of its own."
+        )
 
     def _end_in_order(self) -> None:
         latest = self._latest

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -15,6 +15,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
+
+from tpusystem.model import checkpoint_events
 
 Bytes = NDArray[np.uint8]
 
@@ -73,6 +75,7 @@ class Peers:
         return received
 
     def _permute(self, sent: Bytes | None, pairs: list[tuple[int, int]], largest: int, wanted: int) -> Bytes:
+        @_named
         def permute(chunk: jax.Array) -> Any:
             return jax.lax.ppermute(chunk, _HOSTS, pairs)
 
@@ -126,6 +129,12 @@ def _rounds(
         yield senders
 
 
+def _named(function: Callable[[jax.Array], Any]) -> Callable[[jax.Array], Any]:
+    function.__name__ = checkpoint_events.COMPUTATION
+    return function
+
+
+@_named
 def _unchanged(array: jax.Array) -> jax.Array:
     return array
 

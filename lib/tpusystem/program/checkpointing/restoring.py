@@ -147,7 +147,7 @@ class Restorer:
         if difference := next((one for one, _ in answers if one), None):
             raise ValueError(
                 f"The checkpoint of step {step} in {self._directory} is of another state: {difference}. "
-                "Give this one a directory of its own."
+                "To train this one, start a new run or give it another directory."
             )
         if error := next((one for _, one in answers if one), None):
             self._unreadable[step] = error

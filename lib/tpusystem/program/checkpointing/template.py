@@ -123,6 +123,20 @@ def bytes_of(array: Any) -> Any:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
+def are_equal_here(one: Any, other: Any) -> bool:
+    """Whether two leaves have the same bytes on this host."""
+
+    def shards_of(leaf: Any) -> dict[Region, bytes]:
+        if not isinstance(leaf, jax.Array):
+            return {region_of((), np.shape(leaf)): bytes_of(leaf).tobytes()}
+        data = jax.random.key_data(leaf) if _is_a_key(leaf) else leaf
+        return {
+            region_of(one.index, data.shape): bytes_of(one.data).tobytes() for one in data.addressable_shards
+        }
+
+    return one is other or shards_of(one) == shards_of(other)
+
+
 def _slot_of(path: str, leaf: Any) -> Slot:
     if isinstance(leaf, int | float | complex) and not isinstance(leaf, np.generic):
         return Slot(path, (), Kind.NUMBER.value, Kind.NUMBER, None, False, False, None)

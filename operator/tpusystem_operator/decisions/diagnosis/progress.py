@@ -6,7 +6,7 @@ from statistics import median_low
 from tpusystem.api.run import RunStatus
 from tpusystem.api.system_status import StopCause, Stopping
 from tpusystem.api.watching import Accounting, Progress, RunTime, Work
-from tpusystem.model.records import TEXT_LIMIT, Record
+from tpusystem.model.records import TEXT_LIMIT, Outcome, Record
 from tpusystem_operator.decisions.diagnosis.diagnoses import quiet_seconds
 from tpusystem_operator.decisions.state.text import as_line
 
@@ -55,6 +55,10 @@ def parts_of_the_attempt(
     failed_at = stopping.time if stopping and stopping.cause in FAILURES else now
     if stopping and stopping.cause is StopCause.STALLED:
         failed_at -= quiet_seconds(records)
+    elif stopping and stopping.cause is StopCause.FAULT:
+        # The others have been waiting for the host since before anybody knew that it was gone.
+        waiting = (one for one in records if one.step_seconds and one.last_launch is Outcome.PENDING)
+        failed_at -= max((one.quiet_seconds for one in waiting), default=0)
     lost_since = min(failed_at, (diagnosis and diagnosis.since) or now, now)
     measured = {
         "lost": accounting.hung_seconds + now - lost_since,

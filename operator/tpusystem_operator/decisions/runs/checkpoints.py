@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tpusystem.api.run import TPURun
-from tpusystem.api.watching import Checkpoint
+from tpusystem.api.watching import Checkpoint, StoredCheckpoint
 from tpusystem.model.training import UNKNOWN_STEP, SavedCheckpoint, Training
 from tpusystem_operator.decisions.diagnosis import progress
 from tpusystem_operator.decisions.runs.run_status import amend
@@ -43,11 +43,28 @@ def note_latest(draft: Draft, run: TPURun, workers: Sequence[WorkerState], now: 
             step=None if latest.step == UNKNOWN_STEP else latest.step,
             in_memory=latest.in_memory or None,
         )
+    if shown and shown.in_memory:
+        shown = shown.model_copy(update={"in_storage": _last_in_storage(status.checkpoint, trainings, now)})
     accounting = progress.accounting_of(status, now)
     blocked = [round(one.blocked_seconds, 1) for one in trainings if one.can_save or one.checkpoint]
     blocked += [] if accounting.blocked_seconds is None else [accounting.blocked_seconds]
     accounting = accounting.model_copy(update={"blocked_seconds": max(blocked, default=None)})
     amend(draft, run, checkpoint=shown, accounting=accounting)
+
+
+def _last_in_storage(
+    shown: Checkpoint | None, trainings: Sequence[Training], now: float
+) -> StoredCheckpoint | None:
+    known = None
+    if shown:
+        known = shown.in_storage if shown.in_memory else StoredCheckpoint(time=shown.time, step=shown.step)
+    stored = (one.stored for one in trainings if one.stored)
+    if not (last := max(stored, key=lambda one: one.launch, default=None)):
+        return known
+    step = None if last.step == UNKNOWN_STEP else last.step
+    # Each host has its own time for the same save.
+    is_known = known and step is not None and known.step == step
+    return known if is_known else StoredCheckpoint(time=min(last.completed_at, now), step=step)
 
 
 def _is_later(latest: SavedCheckpoint, shown: Checkpoint) -> bool:

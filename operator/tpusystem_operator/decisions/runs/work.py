@@ -118,7 +118,10 @@ def _with_this_attempt(
 
 def _on_starting_over(draft: Draft, run: TPURun, before: Work, resumed_at: float | None) -> Iterator[Remark]:
     status = draft.status_of(run)
-    if resumed_at == 0 and before.furthest > _NOISE_SECONDS and _STARTED_OVER not in (status.warning or ""):
+    # Reported steps are sampled, so by them an attempt that starts from nothing lands only near 0.
+    near_zero = 0 if before.checkpoint else min(_NOISE_SECONDS, before.furthest / 4)
+    has_started_over = resumed_at is not None and resumed_at <= near_zero and before.furthest > _NOISE_SECONDS
+    if has_started_over and _STARTED_OVER not in (status.warning or ""):
         cause = "No checkpoint was seen"
         if before.checkpoint:
             # MaxText saves its step 0.

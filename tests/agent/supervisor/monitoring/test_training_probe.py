@@ -66,8 +66,23 @@ def test_the_library_tells_of_memory_of_storage_and_of_a_full_folder(pod, room, 
 
     training, notices = result.report.training, result.report.attempt.notices
     assert (training.checkpoint.step, training.checkpoint.in_memory) == newest, result.err
+    assert training.stored.step == 1
     assert training.restored == (0,) and training.blocked_seconds > 0
     assert [notice.reason for notice in notices] == ["CheckpointNotSaved"] * (room == 1)
+
+
+def test_the_librarys_own_collectives_are_not_taken_for_the_step(pod):
+    program = """
+from tpusystem.program.checkpointing import peers
+gather = jax.jit(peers._unchanged)
+for _ in range(30):
+    gather(state).block_until_ready()
+state = step(step(state))
+"""
+
+    record = run(pod, START + program).report.record
+
+    assert record.launches > 30 and record.program == "<lambda>"
 
 
 @pytest.mark.parametrize(("second", "marks"), [(7, [3, 7]), (2, [None, None])])

@@ -2,10 +2,11 @@
 
 import pytest
 
-from tests.operator.simulation.records import stepping
+from tests.operator.simulation.records import report_records, stepping, training, waiting
 from tests.operator.simulation.world import World, ready
 from tpusystem.api.usage_record import UsageRecord
 from tpusystem.client.diagnostics.usage import add_up
+from tpusystem.model.reports import Evidence, Fault, Reason
 from tpusystem.model.training import UNKNOWN_STEP, SavedCheckpoint, StepMark, Training
 
 ORBAX = {"can_save": True}
@@ -144,6 +145,33 @@ def test_a_checkpoint_in_storage_shows_at_once_and_those_in_memory_cost_no_write
 
     assert world.writes == writes
     assert attempt(world, 30, None, **saved(70, in_memory=True)).checkpoint.in_memory
+
+
+def test_beside_a_checkpoint_in_memory_status_keeps_the_last_in_storage_over_a_restart():
+    world = started()
+    attempt(world, 100, 1, **saved(90, in_memory=True), stored=saved(20)["checkpoint"])
+
+    status = attempt(world, 100, 1, **saved(150, 60, in_memory=True), restored=(90,))
+
+    assert (status.checkpoint.step, status.checkpoint.in_storage.step) == (150, 20)
+
+
+def test_by_reported_steps_a_run_starts_from_nothing_even_if_its_first_steps_were_not_sampled():
+    world = started()
+    attempt(world, 100, 1, first_report=StepMark(1, 1), last_report=StepMark(100, 100))
+
+    status = attempt(world, 200, None, first_report=StepMark(3, 2), last_report=StepMark(200, 199))
+
+    assert "Attempt 2 started from nothing" in status.warning
+
+
+def test_the_wait_for_a_dead_host_is_lost_and_no_training():
+    world = report_records(training().after(140), [stepping(), *[waiting(seconds=40)] * 3])
+
+    world.agent(0).running.end(fault=Fault(Reason.RUNTIME_CRASHED, Evidence.OWN, "was killed"))
+
+    time = world.after(30).runs["train"].status.accounting.before
+    assert time.running == 100 and time.lost >= 40
 
 
 def test_status_usage_and_the_metrics_count_each_kind_apart():
