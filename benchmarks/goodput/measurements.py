@@ -84,16 +84,19 @@ async def _fault_rows(bench: GoodputBench, storage_seconds: float) -> list[Row]:
 
 
 async def _strike(side: Side) -> dict[str, list[Samples]]:
-    """The faults are spread evenly between two checkpoints, and take the hosts in turn."""
-    repeats, costs = side.bench.settings.repeats, {}
+    """The faults are spread evenly between two checkpoints, and take the hosts in turn.
+
+    Their kinds take turns too, because a slice moves away from a node on which a third worker has died.
+    """
+    repeats = side.bench.settings.repeats
+    taken: dict[str, list[tuple[float, float]]] = {fault: [] for fault in _FAULTS}
     await side.start()
     # The first restart compiles what only a restore needs, and is not counted.
-    await side.cost_of_a_fault(False, 0, 0.1)
-    for fault, (loses_a_slice, _) in _FAULTS.items():
-        taken = []
-        for number in range(repeats):
-            taken.append(await side.cost_of_a_fault(loses_a_slice, number % 2, (number + 0.5) / repeats))
-            log.info("%s, %s: %.1f s, %.1f of them until a step", type(side).__name__, fault, *taken[-1])
-        costs[fault] = [Samples(values) for values in zip(*taken, strict=True)]
+    await side.cost_of_a_fault(False, 1, 0.1)
+    for number in range(repeats):
+        for fault, (loses_a_slice, _) in _FAULTS.items():
+            cost = await side.cost_of_a_fault(loses_a_slice, number % 2, (number + 0.5) / repeats)
+            log.info("%s, %s: %.1f s, %.1f of them until a step", type(side).__name__, fault, *cost)
+            taken[fault].append(cost)
     await side.stop()
-    return costs
+    return {fault: [Samples(one) for one in zip(*costs, strict=True)] for fault, costs in taken.items()}

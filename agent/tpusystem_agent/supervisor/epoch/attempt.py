@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from tpusystem.model import environment, run_folders
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import EXCERPT_LIMIT, Evidence, Notice, NoticeReason
-from tpusystem_agent.ipc import priming_steps
 from tpusystem_agent.local_cache.allowance import disk_allowance
 from tpusystem_agent.local_cache.pod_cache import PodCache
 from tpusystem_agent.supervisor.disk import earlier_outputs, excerpts, local_checkpoints, packing
@@ -25,6 +24,7 @@ from tpusystem_agent.supervisor.reporter import Reporter
 from tpusystem_agent.supervisor.secrets import run_secrets
 from tpusystem_agent.supervisor.secrets.mask import Mask
 from tpusystem_agent.supervisor.starting import variables
+from tpusystem_agent.supervisor.starting.priming import step_text
 from tpusystem_agent.supervisor.starting.priming.recipe import Recipe
 from tpusystem_agent.supervisor.stdio.console import Console
 from tpusystem_agent.supervisor.stdio.output import OutputCopier
@@ -181,7 +181,7 @@ class LocalAttempt:
         launch, paths = self._launch, self._pod.paths
         environment = variables.for_epoch(launch, paths) | own
         recipe = Recipe.for_runs_like(self.program, environment, directory, launch, paths)
-        self._pod.primer.prime(replace(recipe, steps=priming_steps.decoded(self.program.first_imports)))
+        self._pod.primer.prime(replace(recipe, steps=step_text.decoded(self.program.first_imports)))
 
     def _note_start(self) -> None:
         self._latest.save_variables(self._pod.paths)

@@ -57,15 +57,17 @@ def write_progress(
     draft: Draft, run: TPURun, workers: Sequence[WorkerState], now: float, is_last: bool = False
 ) -> None:
     records = flight_records.comparable(workers) or ()
+    # A worker that is lost takes its record along, and the others' still say where the time went.
+    timed = records or [one for one in flight_records.of_each(workers) if one.process]
     checkpoints.note_latest(draft, run, workers, now)
-    seconds = progress.parts_of_the_attempt(draft.status_of(run), records, draft.stopping, now)["running"]
+    seconds = progress.parts_of_the_attempt(draft.status_of(run), timed, draft.stopping, now)["running"]
     work.update(draft, run, workers, seconds, is_last)
     status = draft.status_of(run)
     amend(
         draft,
         run,
         progress=progress.of(records) if records else status.progress,
-        time=progress.time_of(status, records, draft.stopping, now),
+        time=progress.time_of(status, timed, draft.stopping, now),
         accounting=progress.accounting_of(status, now).model_copy(update={"written": now}),
     )
     history.note_loss(draft, run, draft.now - now)

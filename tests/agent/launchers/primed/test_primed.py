@@ -124,6 +124,19 @@ print(random.getstate() == random.Random(1).getstate(), sorted(set(sys.modules) 
     assert (primed.out, primed.err) == (fresh.out, fresh.err)
 
 
+def test_the_run_that_is_learnt_from_begins_with_the_same_modules_as_the_next(tmp_path):
+    """An import that only the next one needs would have it start over, every time."""
+    image, show = new_image(tmp_path), "print(sorted(set(sys.modules) & sys.stdlib_module_names))"
+    image.install("package", "SEEN = 1")
+    with image.pod:
+        image.pod.start()
+        first = image.run("package", before=show)
+        image.primed_with("package")
+        second = image.run("package", before=show)
+
+    assert (second.out, second.err) == ([first.out[0], "True 1"], [])
+
+
 def test_what_a_lazy_package_loads_when_asked_is_primed_too(image):
     image.install("late", READS)
     image.install("lazy", "SEEN = 1\ndef __getattr__(name):\n    return name == 'late' and __import__(name)")

@@ -165,13 +165,20 @@ def test_by_reported_steps_a_run_starts_from_nothing_even_if_its_first_steps_wer
     assert "Attempt 2 started from nothing" in status.warning
 
 
-def test_the_wait_for_a_dead_host_is_lost_and_no_training():
-    world = report_records(training().after(140), [stepping(), *[waiting(seconds=40)] * 3])
+@pytest.mark.parametrize("loses_its_record", [False, True])
+def test_neither_compiling_nor_the_wait_for_a_dead_host_is_training(loses_its_record):
+    records = [stepping(), *[waiting(seconds=40)] * 3]
+    world = report_records(training().after(140), records, compiling_seconds=30)
 
-    world.agent(0).running.end(fault=Fault(Reason.RUNTIME_CRASHED, Evidence.OWN, "was killed"))
+    if loses_its_record:
+        world.api.store("pods", world.raw("pods", world.agent(0).pod_name), deleted=True)
+    else:
+        world.agent(0).running.end(fault=Fault(Reason.RUNTIME_CRASHED, Evidence.OWN, "was killed"))
+    for _ in range(30):
+        world.settle().step(1)
 
-    time = world.after(30).runs["train"].status.accounting.before
-    assert time.running == 100 and time.lost >= 40
+    time = world.runs["train"].status.accounting.before
+    assert time.compiling == 30 and 70 <= time.running <= 72 and time.lost >= 40
 
 
 def test_status_usage_and_the_metrics_count_each_kind_apart():

@@ -12,12 +12,13 @@ from pathlib import Path
 from tpusystem.model.commands import python_command
 from tpusystem.model.records import Record
 from tpusystem.model.reports import NoticeReason
-from tpusystem_agent.ipc import priming_steps, priming_terms
+from tpusystem_agent.ipc import priming_terms
 from tpusystem_agent.ipc.environment import changes_between
 from tpusystem_agent.ipc.messages import StartOnTrial
 from tpusystem_agent.ipc.priming_steps import Step
 from tpusystem_agent.supervisor.epoch.attempt import PreparedProgram
 from tpusystem_agent.supervisor.epoch.main_process.fresh import FreshProcess
+from tpusystem_agent.supervisor.starting.priming import step_text
 from tpusystem_agent.supervisor.starting.priming.primer import PrimedInterpreter
 from tpusystem_agent.supervisor.starting.priming.recipe import Recipe
 
@@ -97,7 +98,7 @@ class PrimedProcess(FreshProcess):
             self._pod.primer.prime(recipe)
         if self._launch.worker_id == 0 and steps != self._reported_steps:
             self._reported_steps = steps
-            self._reporter.update(first_imports=priming_steps.encoded(steps))
+            self._reporter.update(first_imports=step_text.encoded(steps))
 
     async def _try_out(
         self,

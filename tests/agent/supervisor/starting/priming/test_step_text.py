@@ -1,7 +1,8 @@
 import pytest
 
 from tpusystem.model.reports import FIRST_IMPORTS_LIMIT
-from tpusystem_agent.ipc.priming_steps import Step, decoded, encoded
+from tpusystem_agent.ipc.priming_steps import Step
+from tpusystem_agent.supervisor.starting.priming.step_text import decoded, encoded
 
 STEPS = (
     Step("jax", variables=(("JAX_ENABLE_X64", "1"), ("NAME", "two\nlines\u2028é"), ("GONE", None))),
