@@ -155,7 +155,7 @@ def test_a_run_that_dies_at_a_typo_costs_the_next_nothing(image, name):
     assert image.run(name).out == ["True 1"]
 
 
-def test_the_next_interpreter_is_primed_while_the_attempt_runs(image):
+def test_the_next_interpreter_is_primed_while_each_attempt_runs(image):
     image.install("early", "SEEN = 1")
     steps = """
 import early, jax, os, time
@@ -165,10 +165,11 @@ while True:
     step(1).block_until_ready()
     time.sleep(0.01)
 """
-    image.pod.submit("python", "main.py", files={"main.py": steps}, primed=True)
-    until(lambda: len(list(image.imports.glob("early-*"))) == 2, image.pod.log)
-    image.pod.stop(0)
-    image.pod.result()
+    for imports in (2, 3):
+        image.pod.submit("python", "main.py", files={"main.py": steps}, primed=True)
+        until(lambda wanted=imports: len(list(image.imports.glob("early-*"))) == wanted, image.pod.log)
+        image.pod.stop(0)
+        image.pod.result()
 
     assert image.run("early", after="import jax").out == ["True 1"]
 

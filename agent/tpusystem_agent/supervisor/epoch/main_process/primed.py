@@ -34,7 +34,7 @@ class PrimedProcess(FreshProcess):
     _recipe: Recipe | None = None
     """Is set once the program has started."""
     _earlier_steps: tuple[Step, ...] = ()
-    _reported_steps: tuple[Step, ...] | None = None
+    _primed_steps: tuple[Step, ...] | None = None
     _started_at = 0.0
     _stepping_since: float | None = None
     _is_under_way = False
@@ -92,12 +92,14 @@ class PrimedProcess(FreshProcess):
         # An interpreter among the run's files is removed with them.
         if Path(self._recipe.python).is_relative_to(self._pod.paths.files):
             steps = ()
-        if (recipe := replace(self._recipe, steps=steps)) != self._pod.primer.recipe:
-            limit = f", and no more because {self._output.mask.of(end)}" if end else ""
-            log.info("Priming %d imports%s.", len(steps), limit)
-            self._pod.primer.prime(recipe)
-        if self._launch.worker_id == 0 and steps != self._reported_steps:
-            self._reported_steps = steps
+        # This attempt has used the last interpreter up, so even the same steps are primed again, once.
+        if steps == self._primed_steps:
+            return
+        self._primed_steps = steps
+        limit = f", and no more because {self._output.mask.of(end)}" if end else ""
+        log.info("Priming %d imports%s.", len(steps), limit)
+        self._pod.primer.prime(replace(self._recipe, steps=steps))
+        if self._launch.worker_id == 0:
             self._reporter.update(first_imports=step_text.encoded(steps))
 
     async def _try_out(
