@@ -20,5 +20,6 @@ class BenchSettings:
     swept_runs: int = 200
     queued_runs: int = 5000
     queue_systems: int = 100
-    pace_seconds: int = 330
+    pace_seconds: int = 680
+    """The turns with checkpoints must add up to over five minutes, to include a save to storage."""
     spot_minutes: int = 480

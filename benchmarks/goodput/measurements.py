@@ -1,6 +1,8 @@
 """The rows about faults and checkpoints."""
 
 import logging
+import math
+from statistics import fmean, stdev
 
 from benchmarks.goodput.bench import GoodputBench, JobSide, RunSide, Side
 from benchmarks.rows import Row, Samples, faster
@@ -40,9 +42,10 @@ async def pace(bench: GoodputBench) -> list[Row]:
     )
     bench.results[_PACE] = ratio = sum(plain.values) / sum(saving.values)
     sides = {"a turn with checkpoints": saving, "a turn without": plain}
-    return [
-        Row("steps per second, against no checkpoints at all", ratio, "times as many", (">=", 0.97), sides)
-    ]
+    extra = [one - other for one, other in zip(saving.values, plain.values, strict=True)]
+    error = stdev(extra) / len(extra) ** 0.5 / fmean(saving.values) if len(extra) > 1 else math.inf
+    title, note = "steps per second, against no checkpoints at all", f"The standard error is {error:.3f}."
+    return [Row(title, ratio, "times as many", (">=", 0.97), sides, note)]
 
 
 async def on_paper(bench: GoodputBench) -> list[Row]:

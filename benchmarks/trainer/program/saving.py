@@ -30,6 +30,24 @@ def throttle_storage(seconds: float) -> None:
     ocp.AsyncCheckpointer.save, ocp.CompositeCheckpointHandler.finalize = timed_save, late_finalize
 
 
+@contextlib.contextmanager
+def whole_turn(checkpoints: Any) -> Iterator[None]:
+    """A turn pays for all of its saves, and leaves no writing to the next."""
+    yield
+    checkpoints._memory.wait()
+    checkpoints._storage.wait()
+
+
+@contextlib.contextmanager
+def stopped_clock(checkpoints: Any) -> Iterator[None]:
+    """It would take a turn without saves for time in which it had cost nothing, and save twice as often."""
+    began = time.monotonic()
+    yield
+    seconds = time.monotonic() - began
+    checkpoints._saver._met_at += seconds
+    checkpoints._storage.began_at += seconds
+
+
 class PlainOrbax:
     """Asynchronous, and as often as storage can take it while it blocks for at most 3% of the time."""
 

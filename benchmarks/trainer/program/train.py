@@ -35,7 +35,8 @@ from benchmarks.trainer.program.model import LENGTH, VOCABULARY, Transformer
 from benchmarks.workload import FOLDER
 
 MESSAGE = "edit 0"
-STEPS_A_TURN = 20
+# The machine's speed drifts within seconds.
+STEPS_A_TURN = 4
 
 model = Transformer()
 schedule = optax.warmup_cosine_decay_schedule(0, 1e-3, warmup_steps=10, decay_steps=10_000)
@@ -80,10 +81,11 @@ def take_turns(checkpoints: Any, state: Any, advance: Callable[[Any, int], Any],
     checkpoints.restore(state)
     for turn in itertools.count():
         has_saves, turn_began = turn % 2 == 0, time.monotonic()
-        for step in itertools.islice(steps, STEPS_A_TURN):
-            state = advance(state, step)
-            if has_saves:
-                checkpoints.save(step, state)
+        with (saving.whole_turn if has_saves else saving.stopped_clock)(checkpoints):
+            for step in itertools.islice(steps, STEPS_A_TURN):
+                state = advance(state, step)
+                if has_saves:
+                    checkpoints.save(step, state)
         if turn:
             host.stamp("turn with saves" if has_saves else "turn without", time.monotonic() - turn_began)
         if turn and has_saves and multihost_utils.broadcast_one_to_all(time.monotonic() > began + seconds):
