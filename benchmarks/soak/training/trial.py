@@ -79,7 +79,13 @@ class Training:
             return now[0] not in (attempt, 0)
 
         self._until(has_started_again)
-        return max(step + 1 - self._progress()[1], 0)
+        lost = max(step + 1 - self._progress()[1], 0)
+        # A slice moves away from a node that keeps failing, and no spare takes that pool for ten minutes.
+        for node in {one.node for one in workers} - {one.node for one in self._members()}:
+            if node in self._pool_of:
+                print(f"     The slice has moved away from {node}, which is replaced.", flush=True)
+                self._replace_slice(node)
+        return lost
 
     def finish(self) -> tuple[set[str], RunStatus]:
         """Returns what each host says of its last step and its weights."""
@@ -128,6 +134,9 @@ class Training:
             return ready is not None and ready.status == "True"
 
         self._until(is_whole, pause=0.2)
+        return self._members()
+
+    def _members(self) -> list[Any]:
         return [worker for one in self._status().slices or () for worker in one.workers or ()]
 
     def _status(self) -> SystemStatus:
