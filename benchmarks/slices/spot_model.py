@@ -12,7 +12,7 @@ RESTORE = 2
 CHECKPOINT_INTERVAL = 10
 LOCAL_INTERVAL = 1
 LOCAL_SHARE = 0.02
-"""Of the time, which local checkpoints take. At that interval, each blocks for 1.2 s."""
+"""Of the time, which local checkpoints take. At that interval, each costs 1.2 s, half of it blocking."""
 
 
 @dataclass(frozen=True, order=True)

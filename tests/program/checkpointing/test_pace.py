@@ -24,8 +24,8 @@ def simulate(pace, step, to_memory, to_storage, seconds=40_000):
 def test_saves_come_as_often_as_fits_in_3_percent(step, to_memory, to_storage):
     share, memory_seconds, storage_seconds = simulate(Pace(True, None), step, to_memory, to_storage)
 
-    assert share <= 0.0305
-    assert memory_seconds <= 1.05 * max(50 * to_memory, step) + step
+    assert share <= 0.0205
+    assert memory_seconds <= 1.05 * max(100 * to_memory, step) + step
     assert 290 <= storage_seconds <= max(300, 100 * to_storage) + 2 * memory_seconds
 
 

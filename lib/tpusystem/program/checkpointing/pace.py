@@ -6,9 +6,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-MEMORY_SHARE = 0.02
+WHOLE_SHARE = 0.03
+MEMORY_SHARE = 0.01
 STORAGE_SHARE = 0.01
-"""Of the time, for which saves may block the program. Without a local folder, storage has both."""
+"""Of the time, for which saves may block the program. The rest is left for writing in the background, which
+slows steps too. Without a local folder, storage has the whole."""
 STORAGE_SECONDS = 300
 STORAGE_SECONDS_WITHOUT_MEMORY = 60
 
@@ -54,7 +56,5 @@ class Pace:
         elif self.has_memory:
             seconds = max(cost / STORAGE_SHARE, STORAGE_SECONDS)
         else:
-            seconds = max(
-                cost / (MEMORY_SHARE + STORAGE_SHARE - _LOOKING_SHARE), STORAGE_SECONDS_WITHOUT_MEMORY
-            )
+            seconds = max(cost / (WHOLE_SHARE - _LOOKING_SHARE), STORAGE_SECONDS_WITHOUT_MEMORY)
         return timings[0].storage_age >= seconds
