@@ -22,7 +22,7 @@ def run_tests(stack, arguments):
     python = stack.install()
     options = ["--quiet", "-p", "no:cacheprovider", "-m", "not cluster"]
     options.append(f"--override-ini=testpaths={' '.join(stack.tests)}")
-    options += (f"--ignore={path}" for path in _LEFT_OUT)
+    options += (f"--ignore={path}" for path in (*_LEFT_OUT, *stack.lacks))
     command = [python if stack.runs_pytest else sys.executable, "-c", _PYTEST, python, *options, *arguments]
     variables = os.environ | {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
     # Without bytecode, every JAX process starts seconds later.

@@ -21,6 +21,8 @@ class Stack:
     """What it has besides the packages of the project and of its tests."""
     runs_pytest: bool = True
     """Otherwise only the processes that tests start use it."""
+    lacks: tuple[str, ...] = ()
+    """Tests of what its packages do not have yet."""
 
     @property
     def pins(self):
@@ -74,6 +76,7 @@ STACKS = [
         packages=("orbax-checkpoint==0.11.24", "pip"),
         # Tests import the operator and the client, which need Python 3.11.
         runs_pytest=False,
+        lacks=("tests/agent/injected/checkpoints/test_multi_tier.py",),
     ),
     Stack(
         name="newest",

@@ -19,6 +19,11 @@ with contextlib.suppress(ImportError):
 sys.modules.setdefault(__name__, _ours)
 
 if sys.version_info >= (3, 10) and "TPUSYSTEM_LEARNING" in os.environ:
+    _before = set(sys.modules)
     from tpusystem_agent.injected.imports import learning
 
+    # A primed interpreter lacks these, and the program would have to start over there to import one.
+    for _name in sys.modules.keys() - _before:
+        if not _name.startswith("tpusystem_agent"):
+            del sys.modules[_name]
     learning.begin_in_a_new_interpreter()

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,13 +88,14 @@ class StorageTier:
             self._open()
         notes = Notes(session, self._template.forms, [kind.value for kind in snapshot.kinds], positions)
         item = ocp.args.StandardSave(_as_item(self._template.as_tree(snapshot.leaves)))
-        self._checkpointer.save(
-            self._directory / str(snapshot.step),
-            args=ocp.args.Composite(**{_ITEM: item}),
-            # In a bucket, a save that was cut short has the final name.
-            force=True,
-            custom_metadata={_OURS: vars(notes)},
-        )
+        with _without_a_mesh():
+            self._checkpointer.save(
+                self._directory / str(snapshot.step),
+                args=ocp.args.Composite(**{_ITEM: item}),
+                # In a bucket, a save that was cut short has the final name.
+                force=True,
+                custom_metadata={_OURS: vars(notes)},
+            )
         self.blocked_seconds = time.monotonic() - self.began_at
         self._work.start(lambda: self._finish(snapshot.step))
 
@@ -129,6 +130,20 @@ class StorageTier:
                 with suppress(OSError, ValueError):
                     if self.notes_of(old):
                         (self._directory / str(old)).rmtree()
+
+
+@contextmanager
+def _without_a_mesh() -> Iterator[None]:
+    """The Orbax that goes with JAX 0.6 cuts shards on single devices, which a program's mesh forbids."""
+    if hasattr(jax, "set_mesh"):
+        yield
+        return
+    swap = vars(jax.sharding)["set_mesh"]
+    mesh = swap(None)
+    try:
+        yield
+    finally:
+        swap(mesh)
 
 
 def _restore_args(slot: Slot) -> Any:

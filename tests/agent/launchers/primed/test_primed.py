@@ -126,7 +126,11 @@ print(random.getstate() == random.Random(1).getstate(), sorted(set(sys.modules) 
 
 def test_the_run_that_is_learnt_from_begins_with_the_same_modules_as_the_next(tmp_path):
     """An import that only the next one needs would have it start over, every time."""
-    image, show = new_image(tmp_path), "print(sorted(set(sys.modules) & sys.stdlib_module_names))"
+    # Since Python 3.13, `-c` itself imports linecache, which only spares the next one an import.
+    image, show = (
+        new_image(tmp_path),
+        "print(sorted(set(sys.modules) & sys.stdlib_module_names - {'linecache'}))",
+    )
     image.install("package", "SEEN = 1")
     with image.pod:
         image.pod.start()
