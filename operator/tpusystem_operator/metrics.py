@@ -13,6 +13,7 @@ from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform
 from tpusystem.api.system_status import Phase, SparePhase
 from tpusystem.api.watching import RunTime
+from tpusystem.model.findings import FindingReason
 from tpusystem.model.reports import Reason
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.chip_meter import ChipMeter
@@ -71,9 +72,12 @@ class Metrics(Collector):
             ["reason"],
             registry=registry,
         )
+        self._findings = Counter("tpusystem_findings", "Findings of runs.", ["reason"], registry=registry)
         # A series that begins at 1 shows no increase.
         for change in _SLICE_CHANGES:
             self._slice_changes.labels(change.value)
+        for finding in FindingReason:
+            self._findings.labels(finding.value)
         for kind in RunTime.model_fields:
             self._run_seconds.labels(kind)
         for reason in sorted(_REASONS):
@@ -82,6 +86,9 @@ class Metrics(Collector):
             self._runs.labels(phase.value)
 
     def note_runs(self, decision: Decision) -> None:
+        for event in decision.events:
+            if isinstance(event.reason, FindingReason):
+                self._findings.labels(event.reason.value).inc()
         for write in decision.run_writes:
             if write.status.phase and write.status.finished and not write.run.status.finished:
                 self._runs.labels(write.status.phase.value).inc()
@@ -195,6 +202,9 @@ def _runs(runs: list[TPURun]) -> Iterator[Metric]:
     yield _gauge("run_checkpoint_timestamp_seconds", "When its last checkpoint was completed.", _RUN, saved)
     diagnoses = (([*name, status.diagnosis.reason], 1) for name, status in named if status.diagnosis)
     yield _gauge("run_diagnosis", "1 while something holds the run up.", [*_RUN, "reason"], diagnoses)
+    found = {(*name, one.reason) for name, status in named for one in status.findings or ()}
+    findings = ((list(name), 1) for name in sorted(found))
+    yield _gauge("run_finding", "1 for each finding that the run has.", [*_RUN, "reason"], findings)
 
 
 def _gauge(name: str, text: str, labels: list[str], samples: Iterable[tuple[list[str], float]]) -> Metric:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
+from tpusystem.model.findings import FindingReason
 from tpusystem.model.reports import Reason
 
 
@@ -214,9 +215,15 @@ class EventReason(Enum):
     """The others wait for one host at every step."""
     DIAGNOSIS_WITHDRAWN = "DiagnosisWithdrawn"
     """What held a run up no longer does."""
+    FINDING_WITHDRAWN = "FindingWithdrawn"
+    """Memory or disk that was growing has levelled off."""
+    NOT_SAMPLED = "NotSampled"
+    """A host's chips have no room for the checksums that findings need."""
+    SILENT_CORRUPTION = "SilentCorruption"
+    """libtpu's checker for silent data corruption got two results for one operation."""
 
 
-AnyReason = Reason | SystemReason | RunReason | EventReason
+AnyReason = Reason | SystemReason | RunReason | EventReason | FindingReason
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,4 +239,6 @@ def stored_reason(word: str | None) -> AnyReason:
     return _STORED.get(word or "", EventReason.FAILED)
 
 
-_STORED: dict[str, AnyReason] = {one.value: one for one in (*Reason, *RunReason, EventReason.SLOW_HOST)}
+_STORED: dict[str, AnyReason] = {
+    one.value: one for one in (*Reason, *RunReason, *FindingReason, EventReason.SLOW_HOST)
+}

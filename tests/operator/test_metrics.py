@@ -5,6 +5,7 @@ import pytest
 from tpusystem.api.run import RunStatus, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import Phase, SystemStatus
+from tpusystem.model.findings import FindingReason
 from tpusystem.model.reports import Reason
 from tpusystem_operator.decisions.state.decision import Decision, NewEvent, RunWrite
 from tpusystem_operator.metrics import Metrics
@@ -82,3 +83,18 @@ def test_a_programs_own_failure_is_never_a_systems(reason, count):
     metrics.note(SYSTEM, Decision(status=status, events=[NewEvent(SYSTEM, Reason(reason), "")]))
 
     assert metrics.registry.get_sample_value("tpusystem_failures_total", {"reason": reason}) == count
+
+
+def test_a_finding_has_one_series_while_its_run_goes_on_and_is_counted():
+    flips = [{"reason": "ReplicasDiffer", "message": ""}] * 2
+    metrics = metrics_of(train := run("train", "Running", startTime=1, findings=flips))
+
+    metrics.note_runs(Decision(events=[NewEvent(train, FindingReason.REPLICAS_DIFFER, "")]))
+
+    samples = [one for family in metrics.registry.collect() for one in family.samples if one.value]
+    names = [one.name for one in samples if one.labels.get("reason") == "ReplicasDiffer"]
+    assert sorted(set(names) - {"tpusystem_findings_created"}) == [
+        "tpusystem_findings_total",
+        "tpusystem_run_finding",
+    ]
+    assert names.count("tpusystem_run_finding") == 1

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 EPOCH_DIR = "TPUSYSTEM_STACKS"
 SESSION_TERMS = "TPUSYSTEM_SESSION"
 POST_MORTEM = "TPUSYSTEM_POST_MORTEM"
+IGNORED_FINDINGS = "TPUSYSTEM_IGNORED_FINDINGS"
 NO_EXIT_CHECK = "NO_EXIT_CHECK"
 """With this variable, a process leaves the verdict to whatever started it."""
 

@@ -34,6 +34,7 @@ NOT_EXITING = "NotExiting"
 UNKNOWN_JAX = "UnknownJAX"
 CHECKPOINT_NOT_SAVED = "CheckpointNotSaved"
 CHECKPOINT_PASSED_OVER = "CheckpointPassedOver"
+NOT_SAMPLED = "NotSampled"
 
 RUNNING = "running"
 HELD = "held"
@@ -105,6 +106,73 @@ class CheckpointRead(Event):
 @_with_fields
 class BlockedOnCheckpoint(Event):
     seconds: float
+
+
+@_with_fields
+class Sampled(Event):
+    """`model/observations.py` explains the fields of this event and of the next seven."""
+
+    key: str
+    function: str
+    call: int
+    launch: int
+    weight: int
+    """The bytes that it has read on each device."""
+    checksums: str
+    details: str
+    """Pairs of a value and its details, with a dot in each and spaces between them."""
+    batch_name: str
+    batch_rows: int
+    batch_place: str
+    batch_content: str
+
+
+@_with_fields
+class ArraysNamed(Event):
+    key: str
+    names: str
+
+
+@_with_fields
+class DevicesNamed(Event):
+    names: tuple[str, ...]
+
+
+@_with_fields
+class NotFiniteSeen(Event):
+    function: str
+    output: str
+    is_nan: bool
+    finite_launch: int
+    launch: int
+    call: int
+
+
+@_with_fields
+class CompiledAgain(Event):
+    function: str
+    count: int
+    share: float
+    change: str
+
+
+@_with_fields
+class WaitedForInput(Event):
+    share: float
+    seconds: float
+    place: str
+    place_share: float
+
+
+@_with_fields
+class SpentTime(Event):
+    places: dict[str, float]
+
+
+@_with_fields
+class HbmRead(Event):
+    used: int
+    limit: int
 
 
 @_with_fields

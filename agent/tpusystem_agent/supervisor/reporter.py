@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from tpusystem.model.observations import Observations
 from tpusystem.model.orders import Program
 from tpusystem.model.records import Record
 from tpusystem.model.reports import Attempt, Fault, Notice
@@ -20,6 +21,7 @@ class Reporter:
     def __init__(self, update_report: Callable[..., None], output: OutputCopier) -> None:
         self.attempt = Attempt("", 0)
         self.record = Record()
+        self.observations = Observations()
         self.fault: Fault | None = None
         self._update_report = update_report
         self._output = output
@@ -33,6 +35,11 @@ class Reporter:
     def update_record(self, record: Record) -> None:
         self.record = record
         self.update(record=record)
+
+    def update_observations(self, **changes: Any) -> None:
+        if (observations := replace(self.observations, **changes)) != self.observations:
+            self.observations = observations
+            self.update(observations=observations)
 
     def begin_attempt(self, program: Program) -> None:
         self.attempt = Attempt(program.uid, program.attempt)

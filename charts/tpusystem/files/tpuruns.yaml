@@ -329,6 +329,35 @@ spec:
                 minimum: 1
                 description: An attempt ends when no worker has launched or compiled anything with JAX for this
                   long.
+              ignoreFindings:
+                type: array
+                items:
+                  enum:
+                  - ReplicasDiffer
+                  - SameData
+                  - NotFinite
+                  - Recompiling
+                  - InputBound
+                  - MemoryGrowing
+                  - DiskFilling
+                  type: string
+                maxItems: 32
+                description: Findings that are not looked for, such as `ReplicasDiffer` in a program that does local
+                  SGD.
+              failOnFindings:
+                type: array
+                items:
+                  enum:
+                  - ReplicasDiffer
+                  - SameData
+                  - NotFinite
+                  - Recompiling
+                  - InputBound
+                  - MemoryGrowing
+                  - DiskFilling
+                  type: string
+                maxItems: 32
+                description: The run fails, and is not started again, as soon as it has one of these findings.
               gracePeriodSeconds:
                 type: integer
                 maximum: 2147483647
@@ -492,6 +521,14 @@ spec:
                 || self.hangTimeoutSeconds == oldSelf.hangTimeoutSeconds)
               message: A run's hangTimeoutSeconds cannot be changed; only cancel and priority can. Create a new
                 run instead.
+            - rule: has(self.ignoreFindings) == has(oldSelf.ignoreFindings) && (!has(self.ignoreFindings) || self.ignoreFindings
+                == oldSelf.ignoreFindings)
+              message: A run's ignoreFindings cannot be changed; only cancel and priority can. Create a new run
+                instead.
+            - rule: has(self.failOnFindings) == has(oldSelf.failOnFindings) && (!has(self.failOnFindings) || self.failOnFindings
+                == oldSelf.failOnFindings)
+              message: A run's failOnFindings cannot be changed; only cancel and priority can. Create a new run
+                instead.
             - rule: has(self.gracePeriodSeconds) == has(oldSelf.gracePeriodSeconds) && (!has(self.gracePeriodSeconds)
                 || self.gracePeriodSeconds == oldSelf.gracePeriodSeconds)
               message: A run's gracePeriodSeconds cannot be changed; only cancel and priority can. Create a new
@@ -874,6 +911,49 @@ spec:
                 - reason
                 - message
                 description: Present while something holds the run up. It stops nothing.
+              findings:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    reason:
+                      type: string
+                      description: 'Its kind: one of those that `ignoreFindings` takes.'
+                    message:
+                      type: string
+                      description: What was found, and the next step to take.
+                    culprits:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          slice:
+                            type: integer
+                            description: The worker's slice.
+                          worker:
+                            type: integer
+                            description: The worker's id within its slice.
+                          node:
+                            type: string
+                            description: Its node.
+                          pod:
+                            type: string
+                            description: Its pod.
+                        required:
+                        - slice
+                        - worker
+                      description: The workers that it is about. Empty when it is the program's, on all hosts alike.
+                    launch:
+                      type: integer
+                      description: The launch at which it was seen, counted from 1 in each attempt.
+                    attempt:
+                      type: integer
+                      description: The latest attempt that had it.
+                  required:
+                  - reason
+                  - message
+                description: What is wrong or wasteful although the run moves. They stop nothing, and stay when
+                  it ends.
               time:
                 type: object
                 properties:
@@ -893,6 +973,10 @@ spec:
                     type: integer
                     description: Blocked on saving and restoring. Absent when no checkpoints are seen, so that it
                       is unknown.
+                  inputWait:
+                    type: integer
+                    description: In which the chips had nothing to do between steps. It is counted only while `InputBound`
+                      holds.
                   repeated:
                     type: integer
                     description: Doing again what a restart threw away.
@@ -1029,6 +1113,10 @@ spec:
                         type: integer
                         description: Blocked on saving and restoring. Absent when no checkpoints are seen, so that
                           it is unknown.
+                      inputWait:
+                        type: integer
+                        description: In which the chips had nothing to do between steps. It is counted only while
+                          `InputBound` holds.
                       repeated:
                         type: integer
                         description: Doing again what a restart threw away.
@@ -1050,6 +1138,9 @@ spec:
                   blockedSeconds:
                     type: number
                     description: Spent in this attempt on checkpoints.
+                  inputWaitSeconds:
+                    type: number
+                    description: Spent in this attempt with the chips waiting for all hosts.
                   workBefore:
                     type: object
                     properties:

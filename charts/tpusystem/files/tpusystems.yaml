@@ -698,6 +698,7 @@ spec:
                               - RunTimedOut
                               - Stalled
                               - Hung
+                              - Finding
                               - MakeWay
                               - Reinitialize
                               - Update
@@ -1236,6 +1237,49 @@ spec:
                     - reason
                     - message
                     description: What held the run up, if anything did.
+                  findings:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        reason:
+                          type: string
+                          description: 'Its kind: one of those that `ignoreFindings` takes.'
+                        message:
+                          type: string
+                          description: What was found, and the next step to take.
+                        culprits:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              slice:
+                                type: integer
+                                description: The worker's slice.
+                              worker:
+                                type: integer
+                                description: The worker's id within its slice.
+                              node:
+                                type: string
+                                description: Its node.
+                              pod:
+                                type: string
+                                description: Its pod.
+                            required:
+                            - slice
+                            - worker
+                          description: The workers that it is about. Empty when it is the program's, on all hosts
+                            alike.
+                        launch:
+                          type: integer
+                          description: The launch at which it was seen, counted from 1 in each attempt.
+                        attempt:
+                          type: integer
+                          description: The latest attempt that had it.
+                      required:
+                      - reason
+                      - message
+                    description: The run's.
                   warning:
                     type: string
                     description: Why the answer is incomplete, if it is.
@@ -1425,6 +1469,7 @@ spec:
                         - RunTimedOut
                         - Stalled
                         - Hung
+                        - Finding
                         - MakeWay
                         - Reinitialize
                         - Update

@@ -1,4 +1,4 @@
-"""Prints a followed run's warnings and its diagnosis, as they come and go."""
+"""Prints a followed run's warnings, its findings and its diagnosis, as they come and go."""
 
 from contextlib import suppress
 
@@ -7,12 +7,21 @@ from tpusystem.api.watching import Diagnosis
 from tpusystem.client.diagnostics.explanation import is_stopping, warning_lines
 from tpusystem.model.commands import python_command
 from tpusystem.model.errors import InvalidSpec
+from tpusystem.model.findings import FindingReason
+from tpusystem.model.reports import Reason
 from tpusystem_cli.console import terminal
+from tpusystem_cli.views import findings
+
+_EXPLAINED_BY = {
+    Reason.OUT_OF_MEMORY.value: FindingReason.MEMORY_GROWING.value,
+    Reason.OUT_OF_DISK.value: FindingReason.DISK_FILLING.value,
+}
 
 
 class RunNotices:
     def __init__(self) -> None:
         self._warnings: set[str] = set()
+        self._findings: dict[object, str] = {}
         self._diagnosis: Diagnosis | None = None
         self._attempt = 0
         self._pause: str | None = None
@@ -23,6 +32,7 @@ class RunNotices:
             if line not in self._warnings:
                 self._warnings.add(line)
                 terminal.warn(terminal.one_line(line))
+        self._update_findings(run)
         self._update_diagnosis(run)
         self._suggest_priming(run)
         pause = run.status.message if run.status.reason == "Paused" else None
@@ -33,6 +43,18 @@ class RunNotices:
         if pause and pause != self._pause and not is_at_the_debugger:
             terminal.note(terminal.one_line(pause))
         self._pause = pause
+
+    def _update_findings(self, run: TPURun) -> None:
+        """A message's figures change. It is repeated only if it explains the failure that has come."""
+        status = run.status
+        for finding in status.findings or ():
+            told = self._findings.get(finding.identity)
+            explains = status.failure and _EXPLAINED_BY.get(status.failure.reason) == finding.reason
+            # One that ends the run is in the failure's message.
+            is_fatal = finding.reason in (run.spec.fail_on_findings or ())
+            if not is_fatal and (told is None or (explains and status.finished and told != finding.message)):
+                self._findings[finding.identity] = finding.message
+                terminal.warn(terminal.one_line(findings.line_of(finding)))
 
     def _suggest_priming(self, run: TPURun) -> None:
         if not (seconds := run.status.import_seconds) or self._has_suggested or run.spec.session:

@@ -19,6 +19,7 @@ from tpusystem.client.systems.status import UNSEEN, UNSEEN_SECONDS
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import Format, emit_list
 from tpusystem_cli.follow.exit_codes import INTERRUPTED
+from tpusystem_cli.views import findings
 from tpusystem_cli.views.runs import best_first, sweep_table, tally, warn_if_unreported
 from tpusystem_cli.views.warnings import show_warnings, warnings_of
 
@@ -124,6 +125,8 @@ def _new_warnings(run: TPURun, old: TPURun | None) -> Iterator[str]:
     if run.status.finished:
         return
     yield from warnings_in(run.status)
+    told = {one.identity for one in (old and old.status.findings) or ()}
+    yield from (findings.line_of(one) for one in run.status.findings or () if one.identity not in told)
     found, known = run.status.diagnosis, old.status.diagnosis if old else None
     if found and not (known and known.reason == found.reason):
         yield f"{found.reason}: {found.message}"

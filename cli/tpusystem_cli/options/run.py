@@ -18,6 +18,7 @@ from tpusystem.client.runs.command_string import split_command
 from tpusystem.client.runs.submission import DEFAULT_TTL_SECONDS
 from tpusystem.client.upload.file_choice import FileChoice
 from tpusystem.client.upload.source import git_source_of
+from tpusystem.model.findings import FindingReason
 from tpusystem_cli.console.streams import stdin_kind
 from tpusystem_cli.options.cluster import ClusterOptions
 from tpusystem_cli.options.common import Output, Workers, duration
@@ -147,6 +148,16 @@ class DebuggingOptions:
     download: Annotated[
         list[str] | None,
         _debugging(metavar="PATH", help="Fetch this into the current folder when the run ends. Repeatable."),
+    ] = None
+    ignore_findings: Annotated[
+        list[FindingReason] | None,
+        _debugging("--ignore-finding", metavar="REASON", help="Do not look for this finding. Repeatable."),
+    ] = None
+    fail_on_findings: Annotated[
+        list[FindingReason] | None,
+        _debugging(
+            "--fail-on-finding", metavar="REASON", help="Fail at a finding such as NotFinite. Repeatable."
+        ),
     ] = None
 
     def spec_fields(self) -> dict[str, Any]:

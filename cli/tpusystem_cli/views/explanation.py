@@ -2,6 +2,7 @@
 
 from tpusystem.client.diagnostics.explanation import Explanation
 from tpusystem_cli.console.terminal import Styled, age, one_line, say, table, warn
+from tpusystem_cli.views import findings
 from tpusystem_cli.views.phases import phase_cell
 from tpusystem_cli.views.run import name_culprits, show_output, show_stacks
 
@@ -16,7 +17,8 @@ def show_explanation(explanation: Explanation) -> None:
         "Place": explanation.place,
         "Since": explanation.since and f"{age(explanation.since)} ago",
     }
-    table(((name, str(value)) for name, value in facts.items() if value), indent="  ")
+    rows = ((name, str(value)) for name, value in facts.items() if value)
+    table([*rows, *findings.rows_of(explanation.findings)], indent="  ")
     if explanation.output:
         show_output(explanation.output, explanation.reason, explanation.output_from, say)
     show_stacks(explanation.stacks, say, explanation.culprits)

@@ -18,6 +18,7 @@ from tpusystem.model.reports import Reason
 from tpusystem.model.run_folders import worker_name
 from tpusystem.model.sizes import byte_size
 from tpusystem_cli.console.terminal import Cell, Styled, age, count, one_line, quote, say, table
+from tpusystem_cli.views import findings
 from tpusystem_cli.views.phases import phase_cell
 from tpusystem_cli.views.quantities import long_time, share, short_time
 from tpusystem_cli.views.runs import command_of, number_text
@@ -142,6 +143,7 @@ def _program_facts(status: RunStatus) -> Iterator[tuple[Cell, Cell]]:
         yield from _time(status.time)
     if status.diagnosis:
         yield "Diagnosis", Styled(f"{status.diagnosis.reason}: {status.diagnosis.message}", "yellow")
+    yield from findings.rows_of(status.findings)
     if outputs := _outputs(status):
         yield "Outputs", outputs
     yield from (("Warning", line) for line in warnings_in(status))
@@ -166,6 +168,7 @@ def _time(time: RunTime) -> Iterator[tuple[Cell, Cell]]:
         "starting": time.starting,
         "compiling": time.compiling,
         "checkpointing": time.checkpointing,
+        "waiting for input": time.input_wait or None,
         "repeated": time.repeated or None,
         "perhaps repeated": time.unknown or None,
         "lost to hangs and recovery": time.lost,

@@ -12,6 +12,7 @@ from tpusystem.client.runs.results import reported_numbers, sorted_by
 from tpusystem.model.errors import listed
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.terminal import Cell, Styled, age, count
+from tpusystem_cli.views import findings
 from tpusystem_cli.views.phases import phase_cell
 from tpusystem_cli.views.quantities import long_time
 
@@ -27,6 +28,7 @@ def queue_table(
     runs: Sequence[TPURun], places: Mapping[str, QueuePosition], sort: str | None = None
 ) -> Table:
     has_priorities = any(run.spec.priority or run.spec.preemptible for run in runs)
+    has_findings = any(run.status.findings for run in runs)
     has_warnings = any(warnings_in(run.status) for run in runs)
     numbers = [sort.removeprefix("-")] if sort else []
     rows: list[list[Cell]] = [
@@ -37,6 +39,7 @@ def queue_table(
             *([f"{run.spec.priority}{'*' * run.spec.preemptible}"] if has_priorities else []),
             _phase(run, places.get(run.metadata.name)),
             _reason(run),
+            *[findings.cell_of(run.status.findings)] * has_findings,
             *[_warnings(run)] * has_warnings,
             age(run.metadata.creation_timestamp),
             _duration(run),
@@ -52,6 +55,7 @@ def queue_table(
         *["PRIORITY"] * has_priorities,
         "PHASE",
         "REASON",
+        *["FINDINGS"] * has_findings,
         *["WARNINGS"] * has_warnings,
         "AGE",
         "DURATION",
@@ -63,6 +67,7 @@ def sweep_table(runs: Sequence[TPURun], places: Mapping[str, QueuePosition] | No
     """Swept and reported names keep their case, as they are what `--sort` takes."""
     swept = _names(run.spec.sweep.values if run.spec.sweep else () for run in runs)
     numbers = _names(run.status.reported or () for run in runs)
+    has_findings = any(run.status.findings for run in runs)
     has_warnings = any(warnings_in(run.status) for run in runs)
     rows: list[list[Cell]] = [
         [
@@ -71,6 +76,7 @@ def sweep_table(runs: Sequence[TPURun], places: Mapping[str, QueuePosition] | No
             *_numbers(run, numbers),
             _phase(run, (places or {}).get(run.metadata.name)),
             _reason(run),
+            *[findings.cell_of(run.status.findings)] * has_findings,
             *[_warnings(run)] * has_warnings,
             run.system or "-",
             _duration(run),
@@ -83,6 +89,7 @@ def sweep_table(runs: Sequence[TPURun], places: Mapping[str, QueuePosition] | No
         *numbers,
         "PHASE",
         "REASON",
+        *["FINDINGS"] * has_findings,
         *["WARNINGS"] * has_warnings,
         "SYSTEM",
         "DURATION",

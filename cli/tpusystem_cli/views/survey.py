@@ -9,6 +9,7 @@ from tpusystem.client.diagnostics.explanation import warning_lines
 from tpusystem.client.diagnostics.surveys import SystemSurvey
 from tpusystem.model.run_folders import worker_name
 from tpusystem_cli.console.terminal import Cell, Styled, count, one_line, say, table, warn
+from tpusystem_cli.views import findings
 from tpusystem_cli.views.quantities import short_time, size
 from tpusystem_cli.views.system import SHOWN_WORKERS
 
@@ -28,7 +29,9 @@ def show_survey(survey: SystemSurvey, all_workers: bool = False) -> None:
     running = f", running {survey.run}" if survey.run else ""
     say(Styled(f"TPUSystem {survey.system}", bold=True), f"  {count(survey.hosts, 'host')}{running}")
     reason = f"{survey.diagnosis.reason}: " if survey.diagnosis else ""
-    table([[reason + survey.message]], indent="  ")
+    table(
+        [[reason + survey.message], *([line] for _, line in findings.rows_of(survey.findings))], indent="  "
+    )
     if survey.workers:
         say()
         _show_workers(survey, all_workers)

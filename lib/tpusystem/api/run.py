@@ -23,8 +23,9 @@ from tpusystem.api.own_secrets import MOST_SECRETS, OwnSecrets, SecretName
 from tpusystem.api.resuming import Resumes, RunReference
 from tpusystem.api.selectors import Selector
 from tpusystem.api.usage import AttemptRecord
-from tpusystem.api.watching import Accounting, Checkpoint, Diagnosis, Progress, RunTime
+from tpusystem.api.watching import Accounting, Checkpoint, Diagnosis, Finding, Progress, RunTime
 from tpusystem.model.archive import DIGEST_PATTERN
+from tpusystem.model.findings import FindingReason
 from tpusystem.model.orders import IDLE_SECONDS, RECONNECT_SECONDS
 
 KIND = "TPURun"
@@ -164,6 +165,10 @@ class RunSpec(Model):
     """An attempt fails, with its stacks saved, when no worker prints anything for this long."""
     hang_timeout_seconds: Positive | None = None
     """An attempt ends when no worker has launched or compiled anything with JAX for this long."""
+    ignore_findings: tuple[FindingReason, ...] | None = Field(default=None, max_length=32)
+    """Findings that are not looked for, such as `ReplicasDiffer` in a program that does local SGD."""
+    fail_on_findings: tuple[FindingReason, ...] | None = Field(default=None, max_length=32)
+    """The run fails, and is not started again, as soon as it has one of these findings."""
     grace_period_seconds: Count | None = None
     """The time between SIGTERM and SIGKILL. Unset, it is 30; 5 once the program itself has failed; and 0
     for a JAX program that has no way to notice SIGTERM."""
@@ -183,6 +188,12 @@ class RunSpec(Model):
     @property
     def secret_names(self) -> tuple[str, ...]:
         return (*(self.secrets or ()), *(self.own_secrets.names if self.own_secrets else ()))
+
+    @property
+    def ignored_findings(self) -> tuple[FindingReason, ...]:
+        """A session has none, as its user sees each result. What the run is to fail on is never ignored."""
+        ignored = FindingReason if self.session else self.ignore_findings or ()
+        return tuple(one for one in ignored if one not in (self.fail_on_findings or ()))
 
     def can_open_secrets_on(self, system: str) -> bool:
         return self.own_secrets is None or system in self.own_secrets.systems
@@ -290,6 +301,8 @@ class RunStatus(Conditioned):
     """How far the latest attempt has come. Written at most twice a minute, and when the attempt ends."""
     diagnosis: Diagnosis | None = None
     """Present while something holds the run up. It stops nothing."""
+    findings: tuple[Finding, ...] | None = None
+    """What is wrong or wasteful although the run moves. They stop nothing, and stay when it ends."""
     time: RunTime | None = None
     """Where the run's time has gone, in seconds, over all attempts."""
     checkpoint: Checkpoint | None = None

@@ -192,6 +192,7 @@ class StopCause(str, Enum):
     RUN_TIMED_OUT = "RunTimedOut"
     STALLED = "Stalled"
     HUNG = "Hung"
+    FINDING = "Finding"
     MAKE_WAY = "MakeWay"
     REINITIALIZE = "Reinitialize"
     UPDATE = "Update"

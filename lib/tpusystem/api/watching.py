@@ -1,8 +1,10 @@
-"""What status says of a running program: its pace, what holds it up, and where its time goes."""
+"""What status says of a running program: its pace, what holds it up or is wrong, and where its time goes."""
 
 from tpusystem.api.common import Culprit, Model, StackGroup, Timestamp
+from tpusystem.model.findings import FindingReason
 
 MOST_SURVEYED_WORKERS = 256
+MOST_FINDINGS = 16
 
 
 class Progress(Model):
@@ -31,6 +33,25 @@ class Diagnosis(Model):
     """Where the workers are."""
 
 
+class Finding(Model):
+    reason: str
+    """Its kind: one of those that `ignoreFindings` takes."""
+    message: str
+    """What was found, and the next step to take."""
+    culprits: tuple[Culprit, ...] = ()
+    """The workers that it is about. Empty when it is the program's, on all hosts alike."""
+    launch: int | None = None
+    """The launch at which it was seen, counted from 1 in each attempt."""
+    attempt: int = 0
+    """The latest attempt that had it."""
+
+    @property
+    def identity(self) -> tuple[str, tuple[str | None, ...]]:
+        """A run has each reason once, except that each chip with a flipped bit is news."""
+        is_about_a_chip = self.reason == FindingReason.REPLICAS_DIFFER
+        return self.reason, tuple(culprit.node for culprit in self.culprits if is_about_a_chip)
+
+
 class RunTime(Model):
     queued: int = 0
     """Waiting for the first attempt, and for the next after giving way to a higher priority."""
@@ -42,6 +63,8 @@ class RunTime(Model):
     """The useful rest of each attempt, in which the run got further than before."""
     checkpointing: int | None = None
     """Blocked on saving and restoring. Absent when no checkpoints are seen, so that it is unknown."""
+    input_wait: int = 0
+    """In which the chips had nothing to do between steps. It is counted only while `InputBound` holds."""
     repeated: int = 0
     """Doing again what a restart threw away."""
     unknown: int = 0
@@ -105,6 +128,8 @@ class Accounting(Model):
     """When `progress` was last written."""
     blocked_seconds: float | None = None
     """Spent in this attempt on checkpoints."""
+    input_wait_seconds: float | None = None
+    """Spent in this attempt with the chips waiting for all hosts."""
     work_before: Work | None = None
     """What earlier attempts have done."""
     work: Work | None = None
@@ -152,6 +177,8 @@ class Survey(Model):
     """How things stood, for people."""
     diagnosis: Diagnosis | None = None
     """What held the run up, if anything did."""
+    findings: tuple[Finding, ...] | None = None
+    """The run's."""
     warning: str | None = None
     """Why the answer is incomplete, if it is."""
     hosts: int = 0

@@ -109,6 +109,7 @@ class Program:
     """Both are for a run that resumes another."""
     first_imports: str = ""
     """For a spare: what a member has reported, to prime an interpreter with."""
+    ignored_findings: tuple[str, ...] = ()
 
     @property
     def secret_names(self) -> tuple[str, ...]:

@@ -4,7 +4,9 @@ import re
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 
+from tpusystem.model import observations, records, training
 from tpusystem.model.hosts import HostDevices
+from tpusystem.model.observations import Observations
 from tpusystem.model.records import Record, Usage
 from tpusystem.model.training import Training
 
@@ -94,6 +96,8 @@ class NoticeReason(str, Enum):
     FOLDER_NOT_SHARED = "FolderNotShared"
     CHECKPOINT_NOT_SAVED = "CheckpointNotSaved"
     CHECKPOINT_PASSED_OVER = "CheckpointPassedOver"
+    NOT_SAMPLED = "NotSampled"
+    SILENT_CORRUPTION = "SilentCorruption"
 
 
 @dataclass(frozen=True)
@@ -234,3 +238,11 @@ class Report:
     """Of this epoch's program, once it has used checkpoints or reported a step."""
     first_imports: str = ""
     """What the latest Primed program began by importing, from each slice's worker 0. Only agents read it."""
+    observations: Observations | None = None
+    """Of this epoch's program, for its findings."""
+
+
+def kind_of(report: Report) -> tuple[object, ...]:
+    """Of the parts that change all the time. A change in this value is sent, and acted on, at once."""
+    parts = records.kind_of(report.record), training.kind_of(report.training)
+    return *parts, observations.kind_of(report.observations), report.numbers.keys()

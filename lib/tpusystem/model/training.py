@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 UNKNOWN_STEP = -1
 MOST_RESTORES = 4
+MOST_EARLIER_CHECKPOINTS = 4
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Training:
     first_report: StepMark | None = None
     last_report: StepMark | None = None
     """Of a `step` that it gave to `tpusystem.report`."""
+    stored_earlier: tuple[SavedCheckpoint, ...] = ()
+    """Those before `stored`, for a finding that has to say which one is sound."""
 
 
 def kind_of(training: Training | None) -> tuple[object, ...]:

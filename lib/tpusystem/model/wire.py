@@ -43,6 +43,8 @@ CPU_DEVICES = "TPUSYSTEM_CPU_DEVICES"
 """Set with `platform: cpu`: how many CPU devices stand in for this host's."""
 DISK_BYTES = "TPUSYSTEM_DISK_BYTES"
 """The worker's limit of ephemeral storage, or else all that its node has."""
+MEMORY_BYTES = "TPUSYSTEM_MEMORY_BYTES"
+"""The same for its memory."""
 IN_MEMORY = "TPUSYSTEM_IN_MEMORY"
 """A JSON list of the worker's mounts of an `emptyDir` in memory, which look like the node's own tmpfs."""
 

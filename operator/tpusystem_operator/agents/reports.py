@@ -22,7 +22,8 @@ from tpusystem.model.reports import (
     PackedOutputs,
     Report,
 )
-from tpusystem.model.training import MOST_RESTORES, UNKNOWN_STEP, Training
+from tpusystem.model.training import MOST_EARLIER_CHECKPOINTS, MOST_RESTORES, UNKNOWN_STEP, Training
+from tpusystem_operator.agents import observations
 
 _REPORT = TypeAdapter(Report)
 _BOOT = re.compile("[0-9a-z]{1,16}")
@@ -38,7 +39,7 @@ def parse_report(line: bytes) -> Report:
     """Raises `ValueError`."""
     report = _REPORT.validate_json(line)
     host, fault, attempt, excerpt = report.host, report.fault, report.attempt, report.excerpt
-    outputs = report.outputs
+    outputs, seen = report.outputs, report.observations
     numbers = [report.epoch, report.check_round, report.checked_round, attempt.number if attempt else 0]
     if host:
         numbers += [host.process_index, *(number for place in host.coordinates for number in place)]
@@ -82,6 +83,7 @@ def parse_report(line: bytes) -> Report:
         excerpt=excerpt if excerpt and _EXCERPT.fullmatch(excerpt.data) and len(excerpt.uid) <= 253 else None,
         record=_bounded(report.record) if report.record else None,
         training=report.training if report.training and _is_sound_training(report.training) else None,
+        observations=seen if seen and observations.are_sound(seen) else None,
         usage=report.usage if report.usage and _are_plausible(vars(report.usage).values()) else None,
     )
 
@@ -98,17 +100,14 @@ def _is_sound(outputs: PackedOutputs) -> bool:
 
 
 def _is_sound_training(training: Training) -> bool:
-    checkpoints = [one for one in (training.checkpoint, training.stored) if one]
-    marks = [
-        one
-        for one in (training.checkpoint, training.stored, training.first_report, training.last_report)
-        if one
-    ]
+    checkpoints = [one for one in (training.checkpoint, training.stored, *training.stored_earlier) if one]
+    marks = [one for one in (*checkpoints, training.first_report, training.last_report) if one]
     steps = [*training.restored, *(mark.step for mark in marks)]
     seconds = [training.worked, training.blocked_seconds, *(mark.worked for mark in marks)]
     saved = [number for one in checkpoints for number in (one.launch, one.completed_at)]
     return (
         len(training.restored) <= MOST_RESTORES
+        and len(training.stored_earlier) <= MOST_EARLIER_CHECKPOINTS
         and _are_plausible([*(step for step in steps if step != UNKNOWN_STEP), *seconds, *saved])
         and max(seconds) <= _LONGEST_SECONDS
     )

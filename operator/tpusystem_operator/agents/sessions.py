@@ -7,9 +7,10 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from tpusystem.model.orders import Order
-from tpusystem.model.records import kind_of
-from tpusystem.model.reports import Report
+from tpusystem.model.reports import Report, kind_of
 from tpusystem_operator.facts import CONTACT_SECONDS, LastReport, Owner
+
+_ROUTINE = ("record", "excerpt", "numbers", "training", "observations")
 
 
 class Sessions:
@@ -78,12 +79,11 @@ class Sessions:
 
 
 def _is_news(old: Report, new: Report) -> bool:
-    """Ignores routine changes of the record, which would start a pass for every report of every host."""
-    if (old.record, old.excerpt, old.numbers) == (new.record, new.excerpt, new.numbers):
+    """Ignores routine changes, which would start a pass for every report of every host."""
+    routine = {name: getattr(old, name) for name in _ROUTINE}
+    if all(value == getattr(new, name) for name, value in routine.items()):
         return old != new
-    rest = replace(new, sequence=old.sequence, record=old.record, excerpt=old.excerpt, numbers=old.numbers)
-    has_new_names = old.numbers.keys() != new.numbers.keys()
-    return rest != old or has_new_names or kind_of(old.record) != kind_of(new.record)
+    return replace(new, sequence=old.sequence, **routine) != old or kind_of(old) != kind_of(new)
 
 
 def latest(old: LastReport | None, report: Report, now: float) -> Report:

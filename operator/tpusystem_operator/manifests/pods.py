@@ -199,6 +199,7 @@ class Pods:
                 "name": wire.DISK_BYTES,
                 "valueFrom": {"resourceFieldRef": {"resource": "limits.ephemeral-storage"}},
             },
+            {"name": wire.MEMORY_BYTES, "valueFrom": {"resourceFieldRef": {"resource": "limits.memory"}}},
         ]
         resources = dict(theirs.get("resources", {}))
         if self._set.platform is Platform.TPU:

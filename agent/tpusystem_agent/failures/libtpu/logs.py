@@ -40,11 +40,15 @@ class LibtpuLogs:
 
     def news(self) -> str:
         """Warnings and errors since this object was made, one per line, the oldest first."""
-        files = log_files.newest(self._folder, _MOST_MARKS) if self._folder else []
         lines: list[str] = []
-        for file in list(filter(self._has_changed, files))[:_MOST_FILES_READ]:
-            lines = _most_telling([*lines, *_problems(self._read_new(file))])
+        for text in self.new_texts():
+            lines = _most_telling([*lines, *_problems(text)])
         return "\n".join(lines)
+
+    def new_texts(self) -> Iterator[bytes]:
+        """The end of each file that has changed since this object was made, the newest file first."""
+        files = log_files.newest(self._folder, _MOST_MARKS) if self._folder else []
+        return map(self._read_new, list(filter(self._has_changed, files))[:_MOST_FILES_READ])
 
     def prune(self) -> None:
         """Safe while libtpu writes, and beside `news` in another thread."""

@@ -10,11 +10,15 @@ _HOST_LIMIT = 253
 class Cause(Enum):
     """They are in order of precedence, because each cause also makes libtpu log the later ones' words."""
 
-    CHIPS = re.compile(r"SLICE_FAILURE_(CHIP_DRIVER|INIT)_ERROR|chips having zero as chip id")
+    CHIPS = re.compile(
+        r"SLICE_FAILURE_(CHIP_DRIVER|INIT)_ERROR|chips having zero as chip id"
+        r"|FATAL ERROR !+ observed errors are: \[[^\]]*HARDWARE|HBM ECC uncorrectable error"
+        r"|Fatal TPU PCIe bus error|START_SESSION failed|SDC event :: OUTPUT data checksum does not match"
+    )
     SOFTWARE = re.compile(r"SLICE_FAILURE_SW_INJECT_ERROR|detected error injected from worker")
     PEER = re.compile(
         r"SLICE_FAILURE_[A-Z]|TPU session error from worker|Session manager lost connection from worker"
-        r"|anomalous TPU ?worker process"
+        r"|anomalous TPU ?worker process|Wait timeout on sflag"
     )
 
 

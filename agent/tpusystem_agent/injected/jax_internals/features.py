@@ -6,8 +6,12 @@ The patches are imported only then, because every Python process imports this mo
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from tpusystem_agent.injected.imports import finder
+
+if TYPE_CHECKING:
+    from tpusystem_agent.injected.jax_internals.patching import Feature
 
 # Python 3.12 counts some hundreds of its own. A program that calls gc.freeze() adds many thousands.
 _FROZEN_BY_PYTHON = 2000
@@ -50,6 +54,8 @@ def patch_jax() -> None:
     Feature("a quick stop").install(exit_patches.watch_sigterm)
     Feature("a quick exit after a failure").install(exit_patches.find_the_barrier)
     Feature("the check of its processes' exits").install(exit_patches.watch_the_join)
+    # Inside the recorder, which numbers each launch.
+    Feature("its findings").install(_install_findings)
     # Outside the exit check, so that a second join is refused before it is noted.
     recorder = Feature("the flight recorder")
     recorder.install(launch_patches.install, coordination_patches.install)
@@ -64,6 +70,13 @@ def patch_jax() -> None:
     if not priming.is_installed:
         priming_patches.announce_use_of_devices()
     warn_on_first_use(also=current.recorder)
+
+
+def _install_findings(feature: "Feature") -> None:
+    """These patches alone import parts of JAX, and a failure of that must cost no other feature."""
+    from tpusystem_agent.injected.jax_internals import finding_patches
+
+    finding_patches.install(feature)
 
 
 @contextmanager

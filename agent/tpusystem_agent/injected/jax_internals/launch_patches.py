@@ -44,6 +44,10 @@ def install(feature: Feature) -> None:
     output_tree.register()
 
 
+def launchable_of(execution: Any) -> Launchable | None:
+    return _launchables.get(id(execution.xla_executable))
+
+
 def _recording_slow_launches(execute: Callable[..., Any]) -> Callable[..., Any]:
     def call(self: Any, *arguments: Any, **options: Any) -> Any:
         recorder = current.recorder()
@@ -163,11 +167,11 @@ def _listen_to_compiling(feature: Feature) -> None:
     events = {find(f"jax._src.dispatch:{name}") for name in _COMPILING_EVENTS}
 
     def on_begin(event: str, *_: Any, **__: Any) -> None:
-        if event in events and (recorder := current.recorder()):
+        if event in events and not current.is_unrecorded() and (recorder := current.recorder()):
             recorder.begin_compiling()
 
     def on_end(event: str, *_: Any, **__: Any) -> None:
-        if event in events and current.active:
+        if event in events and not current.is_unrecorded() and current.active:
             current.active.end_compiling()
 
     feature.listen("scalar", on_begin)

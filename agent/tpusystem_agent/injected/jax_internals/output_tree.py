@@ -36,4 +36,7 @@ def _build(about: _About, leaves: Sequence[Any]) -> Any:
         recorder.note_launch(launchable, leaves)
     else:
         recorder.note_local_launch(launchable.probe.of(leaves))
-    return tree.unflatten(leaves)
+    outputs = tree.unflatten(leaves)
+    if launchable.on_outputs:
+        launchable.on_outputs(recorder.launches, leaves)
+    return outputs

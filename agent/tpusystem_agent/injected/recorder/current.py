@@ -1,8 +1,10 @@
 """This process's recorder. It starts with the first use of JAX in a run, and can be turned off."""
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tpusystem_agent.injected.error_text import first_line
@@ -17,6 +19,7 @@ active: Recorder | None = None
 problem: str | None = None
 """Why there can be none. The run is warned once it uses JAX."""
 _is_settled = False
+_unrecorded_threads: set[int] = set()
 
 
 def recorder() -> Recorder | None:
@@ -33,6 +36,20 @@ def recorder() -> Recorder | None:
     if reason := f"{_SWITCH} is set" if os.environ.get(_SWITCH) else problem:
         _turn_off(reason)
     return active
+
+
+@contextlib.contextmanager
+def unrecorded() -> Iterator[None]:
+    """Around our own compiling, which is no sign that the program is active."""
+    _unrecorded_threads.add(thread := threading.get_ident())
+    try:
+        yield
+    finally:
+        _unrecorded_threads.discard(thread)
+
+
+def is_unrecorded() -> bool:
+    return threading.get_ident() in _unrecorded_threads
 
 
 def guarded(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -44,6 +44,8 @@ class Launchable:
     """0 for one that leaves some host out."""
     description: dict[str, Any]
     probe: OutputProbe = field(default_factory=OutputProbe)
+    on_outputs: Callable[[int, Sequence[Any]], None] | None = None
+    """Gets the number and the outputs of each of its launches that stays in C++."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ class Recorder:
 
     def _forget_the_process(self) -> None:
         self.is_recording = False
+        self.on_sample: Callable[[int, float, int, bool | None], None] | None = None
+        """Gets the latest launch, the sample's seconds, the launching thread, and if the devices idle."""
         # Re-entrant, because a signal handler may go to a barrier.
         self._lock = threading.RLock()
         self._launches = 0
@@ -85,6 +89,10 @@ class Recorder:
     @property
     def launches(self) -> int:
         return self._launches
+
+    @property
+    def compiling_seconds(self) -> float:
+        return float(self._cells[COMPILING_SECONDS])
 
     @property
     def recorded_pid(self) -> int:
@@ -274,24 +282,29 @@ class Recorder:
             sleep(file.SAMPLE_SECONDS * (0.5 + phase))
             if not self.is_recording or cells[file.PROCESS] != process:
                 return
+            before = cells[file.HEARTBEAT_AT]
             cells[file.HEARTBEAT_AT] = now = monotonic()
             # Python would print an error here into the program's output.
             with contextlib.suppress(Exception):
-                self._take_sample()
+                self._take_sample(now - before)
                 if now - max(cells[ACTIVE_AT], cells[file.STACK_AT]) > _STACK_SECONDS:
                     self._save_stack(now)
 
-    def _take_sample(self) -> None:
+    def _take_sample(self, seconds: float) -> None:
         with self._lock:
             self._poll_the_backlogs()
         cells, launch = self._cells, self._launches
         self._poll_the_latest()
-        finished = cells[file.FINISHED_LAUNCH] == launch
+        finished, is_idle = cells[file.FINISHED_LAUNCH] == launch, None
         if launch and (finished or cells[file.PENDING_LAUNCH] == launch):
             is_late = finished and self._launching_thread not in self._waits
             count = int(cells[file.SAMPLES])
             cells[file.SAMPLE_RING + count % file.SAMPLES_KEPT] = launch if is_late else -launch
             cells[file.SAMPLES] = count + 1
+            is_idle = finished and not self._local_backlog.pending
+        thread = self._launching_thread
+        if self.on_sample and launch and thread and not self._compilers and thread not in self._waits:
+            self.on_sample(launch, seconds, thread, is_idle)
 
     def _poll_the_backlogs(self) -> None:
         """A host may queue minutes of work and then only wait, so a launch that finishes is activity."""

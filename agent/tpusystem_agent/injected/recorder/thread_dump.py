@@ -25,6 +25,10 @@ def of_threads(launching_thread: int | None) -> str:
     return "".join(reversed(threads))
 
 
+def of_frame(frame: FrameType) -> str:
+    return _thread(traceback.walk_stack(frame), is_current=True)
+
+
 def of_traceback(trace: TracebackType) -> str:
     return _thread(reversed(list(traceback.walk_tb(trace))), is_current=True)[:_MOST_CHARACTERS]
 

@@ -24,6 +24,7 @@ class Paths:
         """What an epoch's processes leave for the supervisor: stacks, sockets, events and the record."""
         self.reported_numbers = self.epoch_dir / "reported"
         self.visitors_variables = work / "variables.json"
+        self.run_starts = work / "run-starts.json"
         self.caches = work / "cache"
         self.chunks = self.caches / "chunks"
         self.trees = self.caches / "trees"

@@ -5,6 +5,10 @@ import asyncio
 from tpusystem.model.reports import Evidence, Fault, Reason
 from tpusystem_agent.failures.diagnosis import Ending
 from tpusystem_agent.ipc.process_table import Process
+from tpusystem_agent.supervisor.monitoring.findings.disk_probe import DiskProbe
+from tpusystem_agent.supervisor.monitoring.findings.libtpu_probe import LibtpuProbe
+from tpusystem_agent.supervisor.monitoring.findings.memory_probe import MemoryProbe
+from tpusystem_agent.supervisor.monitoring.findings.program_probe import ProgramProbe
 from tpusystem_agent.supervisor.monitoring.probe import Probe, WatchedAttempt, WatchedEpoch
 from tpusystem_agent.supervisor.monitoring.probes import PROBES
 from tpusystem_agent.supervisor.monitoring.record_probe import RecordProbe
@@ -14,6 +18,13 @@ from tpusystem_agent.supervisor.processes import stacks
 
 _POLL_SECONDS = 1
 _POLLS_UNTIL_FROZEN = 3
+_AFTER_THE_RECORD: tuple[type[Probe], ...] = (
+    TrainingProbe,
+    ProgramProbe,
+    MemoryProbe,
+    DiskProbe,
+    LibtpuProbe,
+)
 
 
 class Monitor:
@@ -30,9 +41,10 @@ class Monitor:
     def watch(self, attempt: WatchedAttempt) -> None:
         reader = RecordReader(self._epoch.paths.epoch_dir, attempt.program.hang_seconds)
         self._record_probe = RecordProbe(self._epoch, attempt, reader)
-        # The record is read after the probes that may reset its hang timer, and before the one that needs it.
+        # The record is read after the probes that may reset its hang timer, and before those that need it.
         before = (kind(self._epoch, attempt, reader) for kind in PROBES)
-        self._probes = [*before, self._record_probe, TrainingProbe(self._epoch, attempt, reader)]
+        after = (kind(self._epoch, attempt, reader) for kind in _AFTER_THE_RECORD)
+        self._probes = [*before, self._record_probe, *after]
 
     async def poll_periodically(self) -> None:
         """It also stops an epoch whose runtime or program is frozen."""
@@ -53,6 +65,8 @@ class Monitor:
     async def survey(self) -> None:
         if self._record_probe:
             await self._record_probe.poll(self._epoch.children.living(), is_asked=True)
+        for probe in self._probes:
+            probe.survey()
 
     async def stacks_of(self, processes: list[Process]) -> str:
         threads = self._record_probe.reader.threads if self._record_probe else {}

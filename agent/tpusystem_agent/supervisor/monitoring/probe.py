@@ -67,6 +67,9 @@ class Probe(ABC):
     async def poll(self, living: list[Process]) -> None:
         """Is called once a second, until the epoch begins to end."""
 
+    def survey(self) -> None:
+        """Is called when the operator asks for all that the worker knows."""
+
     def finish(self) -> None:
         """Is called once, when the attempt's processes are gone."""
 

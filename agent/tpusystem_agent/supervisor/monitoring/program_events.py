@@ -30,6 +30,7 @@ class ProgramEvents:
         self._sigterm: dict[int, events.SwallowsSigterm] = {}
         self._about_exits: list[Event] = []
         self._about_checkpoints: list[Event] = []
+        self._about_findings: list[Event] = []
 
     def notices(self) -> list[Notice]:
         self._read()
@@ -104,6 +105,12 @@ class ProgramEvents:
         taken, self._about_checkpoints = self._about_checkpoints, []
         return taken
 
+    def take_finding_events(self) -> list[Event]:
+        """Each is returned once."""
+        self._read()
+        taken, self._about_findings = self._about_findings, []
+        return taken
+
     def _read(self) -> None:
         for event in self._reader.read():
             self._apply_to_the_run(event)
@@ -125,6 +132,17 @@ class ProgramEvents:
             ):
                 self._has_saved |= isinstance(event, events.CheckpointSaved)
                 self._about_checkpoints.append(event)
+            case (
+                events.Sampled()
+                | events.ArraysNamed()
+                | events.DevicesNamed()
+                | events.NotFiniteSeen()
+                | events.CompiledAgain()
+                | events.WaitedForInput()
+                | events.SpentTime()
+                | events.HbmRead()
+            ):
+                self._about_findings.append(event)
             case events.ImportsTook():
                 self._import_seconds = event.seconds
             case events.StepLearnt() if self._end_of_learning is None:

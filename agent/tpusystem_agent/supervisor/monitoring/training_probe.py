@@ -5,7 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tpusystem.model import reported
-from tpusystem.model.training import MOST_RESTORES, SavedCheckpoint, StepMark, Training
+from tpusystem.model.training import (
+    MOST_EARLIER_CHECKPOINTS,
+    MOST_RESTORES,
+    SavedCheckpoint,
+    StepMark,
+    Training,
+)
 from tpusystem_agent.ipc import events
 from tpusystem_agent.ipc.process_table import Process
 from tpusystem_agent.supervisor.monitoring.probe import Probe, WatchedAttempt, WatchedEpoch
@@ -49,7 +55,11 @@ class TrainingProbe(Probe):
                 worked = self._worked_at(event.began + event.blocked_since)
                 completed_at = round(time.time() - (events.now() - event.time), 3)
                 saved = SavedCheckpoint(event.step, worked, event.launch, completed_at, event.in_memory)
-                training = training if saved.in_memory else replace(training, stored=saved)
+                if not saved.in_memory:
+                    earlier = {one.step: one for one in (*training.stored_earlier, training.stored) if one}
+                    earlier.pop(saved.step, None)
+                    kept = tuple(earlier.values())[-MOST_EARLIER_CHECKPOINTS:]
+                    training = replace(training, stored=saved, stored_earlier=kept)
                 # A slow save to storage ends after later ones to memory.
                 if event.began >= self._state_taken_at:
                     self._state_taken_at = event.began

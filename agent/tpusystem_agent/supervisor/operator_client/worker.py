@@ -10,16 +10,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol
 
-from tpusystem.model import training
 from tpusystem.model.orders import Launch, Order, Program
-from tpusystem.model.records import kind_of
-from tpusystem.model.reports import Attempt, Fault, Report, new_boot
+from tpusystem.model.reports import Attempt, Fault, Report, kind_of, new_boot
 from tpusystem_agent.failures import diagnosis
 
 log = logging.getLogger(__name__)
 
 # These matter only once something has gone wrong, so they wait for the next report.
-_NOT_URGENT = {"stage", "host", "record", "usage", "excerpt", "numbers", "training"}
+_NOT_URGENT = {"stage", "host", "record", "usage", "excerpt", "numbers", "training", "observations"}
 # A new epoch clears the rest of the report.
 _OF_THE_POD = ("visited", "held", "agent", "updating_to", "update_failure", "first_imports")
 
@@ -79,13 +77,7 @@ class LocalWorker:
         if changes.get("ended"):
             changes["ended_at"] = self._clock()
         old, self.report = self.report, replace(self.report, sequence=self.report.sequence + 1, **changes)
-        has_new_names = self.report.numbers.keys() != old.numbers.keys()
-        if (
-            changes.keys() - _NOT_URGENT
-            or has_new_names
-            or kind_of(self.report.record) != kind_of(old.record)
-            or training.kind_of(self.report.training) != training.kind_of(old.training)
-        ):
+        if changes.keys() - _NOT_URGENT or kind_of(self.report) != kind_of(old):
             self.has_news.set()
 
     def declare_unfit(self, fault: Fault) -> None:

@@ -12,7 +12,7 @@ HIDDEN = "***"
 # Anything shorter is too common in other text to be searched for.
 SHORTEST = 6
 # These fields of a report hold an identifier or packed bytes.
-_NOT_TEXT = ("uid", "data", "signature", "fingerprint")
+_NOT_TEXT = ("uid", "data", "signature", "fingerprint", "checksums", "details")
 
 
 def spellings(line: str) -> set[str]:

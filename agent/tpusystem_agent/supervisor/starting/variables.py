@@ -7,7 +7,7 @@ from pathlib import Path
 from tpusystem.model import environment, wire
 from tpusystem.model.orders import Launch, Program
 from tpusystem_agent.ipc.devices import is_simulated
-from tpusystem_agent.ipc.environment import EPOCH_DIR, POST_MORTEM, SESSION_TERMS
+from tpusystem_agent.ipc.environment import EPOCH_DIR, IGNORED_FINDINGS, POST_MORTEM, SESSION_TERMS
 from tpusystem_agent.local_cache import pod_cache
 from tpusystem_agent.supervisor.disk.paths import LIBRARY, STARTUP_HOOKS, Paths
 
@@ -120,6 +120,8 @@ def for_program(program: Program, paths: Paths, code: list[Path]) -> dict[str, s
     if program.session:
         terms = {"terms": vars(program.session), "environments": str(paths.environments)}
         variables[SESSION_TERMS] = str(paths.write_json("session", terms))
+    if program.ignored_findings:
+        variables[IGNORED_FINDINGS] = ",".join(program.ignored_findings)
     if program.post_mortem:
         variables[POST_MORTEM] = "1"
     variables["PYTHONPATH"] = os.pathsep.join(

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from tpusystem.model.records import Usage
 from tpusystem_agent.ipc.devices import is_simulated
-from tpusystem_agent.ipc.process_table import TICKS_PER_SECOND, Process, ProcStat, read_stat
+from tpusystem_agent.ipc.process_table import TICKS_PER_SECOND, Process, ProcStat, descendants_of, read_stat
 from tpusystem_agent.supervisor.usage.chip_metrics import ChipMetricsReader
 
 log = logging.getLogger(__name__)
@@ -40,6 +40,13 @@ async def measure(processes: Callable[[], list[Process]]) -> Usage:
         _or_none("memory use", asyncio.wait_for(asyncio.to_thread(_memory, processes), _DEADLINE_SECONDS)),
     )
     return replace(chips or Usage(), cpu_cores=cores, memory_bytes=memory)
+
+
+def memory_against_the_limit() -> int | None:
+    """All of the container's that the kernel cannot drop. A simulated host may have no cgroup of its own."""
+    if not is_simulated():
+        return _container_bytes()
+    return _memory(lambda: [Process(os.getpid(), 0, False), *descendants_of(os.getpid())])
 
 
 async def _or_none(what: str, reading: Awaitable[_T]) -> _T | None:

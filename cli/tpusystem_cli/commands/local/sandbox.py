@@ -87,8 +87,8 @@ def fault(
     kind: Annotated[
         str,
         typer.Argument(
-            help="crash, hang, tpu-fault, busy, missing-chip, no-tpu, wrong-answer, slow, node-loss, preempt "
-            "or maintenance; or clear, to end the node's faults."
+            help="crash, hang, tpu-fault, busy, missing-chip, no-tpu, wrong-answer, bit-flip, slow, "
+            "node-loss, preempt or maintenance; or clear, to end the node's faults."
         ),
     ],
     node: Annotated[str, typer.Argument(help="A name from `kubectl get nodes`.")],

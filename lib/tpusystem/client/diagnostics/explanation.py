@@ -4,7 +4,7 @@ from tpusystem.api.common import Culprit, Model, StackGroup, Timestamp
 from tpusystem.api.run import RunFailure, RunPhase, RunStatus, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import Failure, Phase
-from tpusystem.api.watching import Survey
+from tpusystem.api.watching import Finding, Survey
 from tpusystem.client.systems.status import UNSEEN, main_condition
 from tpusystem.model.reports import Reason
 
@@ -26,6 +26,7 @@ class Explanation(Model):
     """The end of one worker's output, after a failure."""
     output_from: Culprit | None = None
     """The worker that printed `output`. It need not be a culprit."""
+    findings: tuple[Finding, ...] = ()
     warnings: tuple[str, ...] = ()
     surveyed: bool = False
     """True when the workers were asked for this answer, and False when it was read from status."""
@@ -41,6 +42,7 @@ def from_survey(system: str, survey: Survey, status: RunStatus | None) -> Explan
             "phase": RunPhase.RUNNING.value if survey.run else Phase.READY.value,
             "message": survey.message,
             "warnings": warning_lines(survey.warning, status.warning if status else None),
+            "findings": survey.findings or (),
             "surveyed": True,
             **found,
         }
@@ -69,6 +71,7 @@ def from_run(run: TPURun) -> Explanation:
             "phase": status.phase and status.phase.value,
             "reason": status.reason,
             "message": status.message or status.reason or UNSEEN,
+            "findings": status.findings or (),
             "warnings": warning_lines(earlier, *warnings_in(status)),
             **found,
         }

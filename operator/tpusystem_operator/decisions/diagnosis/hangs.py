@@ -6,7 +6,7 @@ from tpusystem.api.run import RunFailure, RunStatus, TPURun
 from tpusystem.api.watching import Diagnosis
 from tpusystem.model.records import ProcessState, Record
 from tpusystem.model.reports import Evidence, Reason
-from tpusystem_operator.decisions.diagnosis import comparison, diagnoses, flight_records
+from tpusystem_operator.decisions.diagnosis import accusations, comparison, diagnoses, flight_records
 from tpusystem_operator.decisions.diagnosis.blame import Verdict
 from tpusystem_operator.decisions.state.workers import WorkerState
 
@@ -37,7 +37,9 @@ def find(
     if all(record.state in (ProcessState.ABSENT, ProcessState.LEAVING) for record in records):
         return None
     holdup = comparison.compare(records, is_over)
-    return diagnoses.describe(holdup, workers, records) if holdup else None
+    if holdup is None:
+        return None
+    return accusations.in_a_diagnosis(diagnoses.describe(holdup, workers, records), workers)
 
 
 def find_alarming(run: TPURun, workers: Sequence[WorkerState], records: Sequence[Record]) -> Diagnosis | None:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from tpusystem.model.records import Outcome, Record
 from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason
 from tpusystem_operator.decisions.diagnosis import (
+    accusations,
     blame,
     comparison,
     diagnoses,
@@ -43,7 +44,7 @@ def verdict_on(workers: Sequence[WorkerState], is_run: bool) -> Verdict | None:
         verdict = _without_a_culprit(workers, verdict.culprits)
     if is_run and _may_be_a_consequence(verdict) and (found := _by_comparison(workers, verdict)):
         return found
-    verdict = tpu_faults.correct(workers, verdict)
+    verdict = accusations.in_a_verdict(tpu_faults.correct(workers, verdict), workers)
     return verdict if verdict.culprits or not is_run else replace(verdict, stacks=reported_stacks(workers))
 
 

@@ -36,14 +36,19 @@ def time_of(status: RunStatus, records: Sequence[Record], stopping: Stopping | N
         parts["repeated"] = min(parts["running"], max(round(furthest - accounting.resumed_at), 0))
     elif accounting.is_settled:
         parts["unknown"] = min(parts["running"], round(furthest))
+    training = parts["running"]
     parts["running"] -= parts.get("repeated", 0) + parts.get("unknown", 0)
+    # The wait is spread evenly over the training, and what falls into repeated work is lost anyway.
+    waited = min((accounting.input_wait_seconds or 0) / max(training, 1), 1)
+    parts["input_wait"] = round(waited * parts["running"])
+    parts["running"] -= parts["input_wait"]
     before = dict(accounting.before)
     return RunTime(**before | {name: (before[name] or 0) + seconds for name, seconds in parts.items()})
 
 
 def work_before(accounting: Accounting) -> Work:
     """Of attempts that an earlier release counted, only the time is known."""
-    return accounting.work_before or Work(furthest=accounting.before.running)
+    return accounting.work_before or Work(furthest=accounting.before.running + accounting.before.input_wait)
 
 
 def parts_of_the_attempt(

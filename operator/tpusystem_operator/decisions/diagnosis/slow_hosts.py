@@ -7,6 +7,7 @@ from statistics import median_low
 from tpusystem.api.common import Culprit
 from tpusystem.api.watching import Diagnosis
 from tpusystem.model.records import FEWEST_LATENESS_SAMPLES, Record
+from tpusystem_operator.decisions.diagnosis import whereabouts
 from tpusystem_operator.decisions.diagnosis.blame import MOST_CULPRITS
 from tpusystem_operator.decisions.diagnosis.diagnoses import named
 from tpusystem_operator.decisions.state.workers import WorkerState
@@ -38,6 +39,10 @@ def find(
         rank
         for rank, share in enumerate(shares)
         if share - usual >= margin or (share - usual >= margin / 2 and workers[rank].culprit in known)
+    ]
+    typical = workers[shares.index(usual)]
+    slow = [
+        rank for rank in slow if whereabouts.difference(workers[rank], typical) >= (shares[rank] - usual) / 2
     ]
     if not slow:
         return None

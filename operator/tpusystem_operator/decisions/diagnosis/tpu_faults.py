@@ -10,6 +10,10 @@ from tpusystem_operator.decisions.diagnosis.blame import Verdict
 from tpusystem_operator.decisions.diagnosis.faults import reported_fault
 from tpusystem_operator.decisions.state.workers import WorkerState
 
+# When dozens of hosts log a hardware error at once, it is not their own.
+_MOST_AT_ONCE = 23
+_CORRUPTION = "SDC event"
+
 
 def correct(workers: Sequence[WorkerState], verdict: Verdict) -> Verdict:
     """The culprit is the host whose address libtpu gives, or else the few whose own chips failed."""
@@ -21,7 +25,7 @@ def correct(workers: Sequence[WorkerState], verdict: Verdict) -> Verdict:
     addresses = Counter(fault.address for _, fault in reported if fault.address)
     by_address = {worker.status.address: worker for worker in workers}
     # A host whose own chips failed is better evidence than a peer that merely lost touch with somebody.
-    is_minority = verdict.culprits and len(verdict.culprits) <= max(len(workers) / 2, 1)
+    is_minority = verdict.culprits and len(verdict.culprits) <= _most_culprits(workers, verdict)
     own_addresses = {fault.address for _, fault in reported if fault.evidence is Evidence.OWN}
     for address, _ in addresses.most_common():
         if address in by_address and (address in own_addresses or not is_minority):
@@ -35,3 +39,9 @@ def correct(workers: Sequence[WorkerState], verdict: Verdict) -> Verdict:
     detail = verdict.fault.message[:MESSAGE_LIMIT].rstrip(".")
     message = f"{len(verdict.culprits)} of {len(workers)} workers each {detail}. {blame.NO_CULPRIT}"
     return replace(verdict, message=message, culprits=())
+
+
+def _most_culprits(workers: Sequence[WorkerState], verdict: Verdict) -> float:
+    """Silent corruption on several hosts at once is the compiler's."""
+    is_corruption = verdict.fault is not None and _CORRUPTION in verdict.fault.message
+    return 1 if is_corruption else min(max(len(workers) / 2, 1), _MOST_AT_ONCE)

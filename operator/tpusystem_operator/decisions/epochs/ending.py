@@ -10,7 +10,7 @@ from tpusystem_operator.decisions.diagnosis import blame, hangs
 from tpusystem_operator.decisions.diagnosis.blame import Verdict
 from tpusystem_operator.decisions.diagnosis.faults import reported_fault
 from tpusystem_operator.decisions.pods import edits, recovery
-from tpusystem_operator.decisions.runs import attempts, outcomes
+from tpusystem_operator.decisions.runs import attempts, findings, outcomes
 from tpusystem_operator.decisions.slices import members
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft
@@ -46,9 +46,14 @@ def advance(
     was_preempted = draft.status.active_run and stopping.cause is StopCause.MAKE_WAY
     ended_by = StopCause.CANCELLED if was_preempted else stopping.cause
     culprits = [worker.culprit for worker in verdict.culprits] if verdict else []
+    run = draft.active_run
     if draft.status.active_run:
         may_move = failed and recovery.may_leave(draft, culprits, members.replaceable(draft))
         outcomes.finish(draft, workers, stopping.cause, verdict, may_move)
+    if run and (differing := findings.of_replicas(draft.status_of(run))):
+        # The next run waits for the checks. Passing proves little, so a blamed node is also noted.
+        ended_by = StopCause.FINDING
+        recovery.count_against_nodes(draft, differing.culprits)
     draft.set(launch=None)
     if not all(worker.surely_stopped for worker in workers):
         # A process on a node that comes back would dial the coordinator with a rank that is still valid.

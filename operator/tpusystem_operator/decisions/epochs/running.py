@@ -11,7 +11,7 @@ from tpusystem_operator.decisions.diagnosis import hangs
 from tpusystem_operator.decisions.diagnosis.blame import Verdict
 from tpusystem_operator.decisions.epochs import agent_updates
 from tpusystem_operator.decisions.pods import edits, recovery, shutdown
-from tpusystem_operator.decisions.runs import attempts, monitoring, queue, sessions
+from tpusystem_operator.decisions.runs import attempts, findings, monitoring, queue, sessions
 from tpusystem_operator.decisions.slices import growth, members
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft
@@ -27,6 +27,7 @@ def advance(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict | Non
             _explain_making_way(draft)
     elif not verdict and draft.status.active_run:
         attempts.note_progress(draft, workers, None)
+        _update_findings(draft, workers)
         monitoring.update(draft, workers)
         _stop_if_hung(draft, workers)
     elif not verdict:
@@ -63,9 +64,16 @@ def _explain_making_way(draft: Draft) -> None:
         draft.add_run_event(run, RunReason.GROWING, "Slices have returned. Stopping, to start again on more.")
 
 
+def _update_findings(draft: Draft, workers: Sequence[WorkerState]) -> None:
+    if run := draft.active_run:
+        findings.update(draft, run, workers)
+        if findings.fatal(run, draft.status_of(run)):
+            stop(draft, StopCause.FINDING)
+
+
 def _stop_if_hung(draft: Draft, workers: Sequence[WorkerState]) -> None:
     run = draft.active_run
-    if run is None or draft.status_of(run).paused:
+    if run is None or draft.stopping or draft.status_of(run).paused:
         return
     if monitoring.records_are_settled(draft, workers) and (diagnosis := hangs.to_stop_for(workers)):
         if attempts.has_done_its_work(workers):
@@ -159,7 +167,8 @@ def _stop_if_late(draft: Draft, workers: Sequence[WorkerState], since: float) ->
 
 
 def _grace_seconds(draft: Draft, cause: StopCause, verdict: Verdict | None) -> int:
-    if (run := draft.active_run) and sessions.wants_restart(draft, run):
+    run = draft.active_run
+    if run and (sessions.wants_restart(draft, run) or findings.forbids_saving(run, draft.status_of(run))):
         return 0
     if draft.status.active_run:
         return attempts.grace_seconds(draft, verdict)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tpusystem.api.run import RunStatus, TPURun
 from tpusystem.api.watching import Diagnosis
+from tpusystem.model.errors import listed
 from tpusystem.model.records import ProcessState, Record
 from tpusystem.model.reports import NEW_PODS, OUTPUT_LIMIT, Reason
 from tpusystem_operator.decisions.diagnosis import (
@@ -16,6 +17,9 @@ from tpusystem_operator.decisions.diagnosis import (
 )
 from tpusystem_operator.decisions.state.text import as_line
 from tpusystem_operator.decisions.state.workers import WorkerState
+
+_NOTABLE_WAIT = 0.3
+_SHORTEST_WAIT_SECONDS = 0.01
 
 
 def of(
@@ -39,7 +43,8 @@ def of(
         found = None
     found = found or hangs.find_alarming(run, workers, records)
     found = found or slow_hosts.find(workers, records, status.diagnosis.culprits if status.diagnosis else ())
-    return found.message if found else as_line(_all_is_well(workers, records), OUTPUT_LIMIT), found
+    message = found.message if found else _nothing_holds_it_up(workers, records, status)
+    return as_line(message, OUTPUT_LIMIT), found
 
 
 def of_silence(workers: Sequence[WorkerState], answered: Sequence[bool]) -> str | None:
@@ -49,9 +54,12 @@ def of_silence(workers: Sequence[WorkerState], answered: Sequence[bool]) -> str 
     return f"{diagnoses.named(workers, silent)} did not answer." if silent else None
 
 
-def _all_is_well(workers: Sequence[WorkerState], records: Sequence[Record]) -> str:
+def _nothing_holds_it_up(workers: Sequence[WorkerState], records: Sequence[Record], status: RunStatus) -> str:
+    reasons = dict.fromkeys(one.reason for one in status.findings or ())
+    but = f"The run moves, but has {'findings' if len(reasons) > 1 else 'a finding'}: {listed(reasons)}."
+    so_far = but if reasons else "Nothing is wrong so far."
     if compiling := [rank for rank, record in enumerate(records) if record.compiling]:
-        return f"Nothing is wrong so far. Compiling: {_who(workers, compiling)}."
+        return f"{so_far} Compiling: {_who(workers, compiling)}."
     working = [rank for rank, record in enumerate(records) if not flight_records.stands_still(record)]
     if not working:
         return (
@@ -59,7 +67,7 @@ def _all_is_well(workers: Sequence[WorkerState], records: Sequence[Record]) -> s
             f"others. {diagnoses.describe_places(workers, records)}"
         )
     if any(comparison.is_waiting(record) and flight_records.stands_still(record) for record in records):
-        return f"Nothing is wrong so far. Working alone while the others wait: {_who(workers, working)}."
+        return f"{so_far} Working alone while the others wait: {_who(workers, working)}."
     # Hosts that each work on their own data never wait for one that has stopped.
     if quiet := [rank for rank, one in enumerate(records) if one.suspicious and not comparison.has_left(one)]:
         theirs = [records[rank] for rank in quiet]
@@ -69,7 +77,11 @@ def _all_is_well(workers: Sequence[WorkerState], records: Sequence[Record]) -> s
         )
     pace = progress.of(records)
     step = f", and a step of {pace.program} takes {pace.step_seconds:g} s" if pace.step_seconds else ""
-    return f"All is well. Every worker has made {pace.launches} launches{step}."
+    # The table below this message shows the same, some time before it is a finding.
+    late = min(record.late_share or 0 for record in records)
+    is_waiting = late >= _NOTABLE_WAIT and late * (pace.step_seconds or 0) >= _SHORTEST_WAIT_SECONDS
+    well = f"The run moves, but its chips wait for {late:.0%} of each step." if is_waiting else "All is well."
+    return f"{but if reasons else well} Every worker has made {pace.launches} launches{step}."
 
 
 def _who(workers: Sequence[WorkerState], ranks: Sequence[int]) -> str:

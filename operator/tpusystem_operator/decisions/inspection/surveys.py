@@ -58,6 +58,7 @@ def _answer(draft: Draft, workers: Sequence[WorkerState], request: str) -> Surve
         run=run.metadata.name if run else None,
         message=message,
         diagnosis=diagnosis,
+        findings=draft.status_of(run).findings if run else None,
         warning=situation.of_silence(workers, answered),
         hosts=len(workers),
         median=median,

@@ -82,7 +82,7 @@ def escalate(draft: Draft, culprits: Sequence[Culprit], replaceable: int = 0) ->
     attempts = draft.status.recovery.attempts + 1
     draft.set_recovery(attempts=attempts)
     if reason not in _NOT_THE_NODES_FAULT:
-        _count_against_nodes(draft, culprits)
+        count_against_nodes(draft, culprits)
     repeated = [culprit for culprit in culprits if _failures_of(draft, culprit.node) >= FAILURES_OF_A_NODE]
     if reason is Reason.JAX_MISSING and draft.pods.used and not held_outputs.has_results(draft):
         draft.add_event(EventReason.REPLACING_PODS, "A run has broken JAX on these pods. Making them anew.")
@@ -157,7 +157,7 @@ def _leave_taken_nodes(draft: Draft, culprits: Sequence[Culprit]) -> None:
         replacement.replace_workers(draft, [(culprit.slice, culprit.worker) for culprit in culprits])
 
 
-def _count_against_nodes(draft: Draft, culprits: Sequence[Culprit]) -> None:
+def count_against_nodes(draft: Draft, culprits: Sequence[Culprit]) -> None:
     """A node can fail under every run and pass every check in between, so passing does not clear these."""
     earlier = draft.status.recovery.node_failures or ()
     recent = [entry for entry in earlier if draft.now - entry.time < FAILURE_WINDOW_SECONDS]

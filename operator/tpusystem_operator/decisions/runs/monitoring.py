@@ -7,7 +7,7 @@ from tpusystem.api.watching import Diagnosis
 from tpusystem.model.records import Record
 from tpusystem_operator.decisions.diagnosis import comparison, flight_records, hangs, progress, slow_hosts
 from tpusystem_operator.decisions.inspection import surveys
-from tpusystem_operator.decisions.runs import checkpoints, history, work
+from tpusystem_operator.decisions.runs import checkpoints, findings, history, work
 from tpusystem_operator.decisions.runs.run_status import amend
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft
@@ -60,6 +60,7 @@ def write_progress(
     # A worker that is lost takes its record along, and the others' still say where the time went.
     timed = records or [one for one in flight_records.of_each(workers) if one.process]
     checkpoints.note_latest(draft, run, workers, now)
+    findings.note_input_wait(draft, run, workers)
     seconds = progress.parts_of_the_attempt(draft.status_of(run), timed, draft.stopping, now)["running"]
     work.update(draft, run, workers, seconds, is_last)
     status = draft.status_of(run)

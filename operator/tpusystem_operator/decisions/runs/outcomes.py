@@ -11,6 +11,7 @@ from tpusystem_operator.decisions.diagnosis.stack_groups import group_stacks
 from tpusystem_operator.decisions.runs import (
     attempts,
     files,
+    findings,
     monitoring,
     queue,
     repeats,
@@ -33,6 +34,8 @@ def finish(
     attempts.note_progress(draft, workers, None)
     if run := draft.active_run:
         ended_at = _ended_unseen_at(draft, run, workers)
+        findings.update(draft, run, workers, is_last=True)
+        findings.explain_failure(draft, run, verdict)
         monitoring.write_progress(draft, run, workers, ended_at or draft.now, is_last=True)
         reported.update(draft, run, workers, is_last=True)
         # Whatever we stopped the run for, it may have succeeded before the order arrived.
@@ -60,7 +63,10 @@ def _record(
     def failure(reason: RunReason, message: str) -> RunFailure:
         return RunFailure(reason=reason.value, message=message, attempt=attempt)
 
-    if cause is StopCause.FINISHED:
+    fatal = findings.fatal(run, draft.status_of(run))
+    if fatal and not queue.is_cancelled(run):
+        _give_up(draft, run, findings.failure_of(fatal, attempt))
+    elif cause is StopCause.FINISHED:
         remark = sessions.ending(workers) or Remark(RunReason.SUCCEEDED, "Every worker exited 0.")
         write(draft, run, RunPhase.SUCCEEDED, remark, exit_code=0)
     elif queue.is_cancelled(run):

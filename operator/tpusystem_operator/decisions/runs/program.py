@@ -52,6 +52,7 @@ def program_of(draft: Draft, run: TPURun) -> Program:
         session=sessions.terms(run),
         inherited_name=resumes.first.name if resumes else None,
         earlier_outputs=_earlier_outputs(resumes) if resumes else None,
+        ignored_findings=tuple(reason.value for reason in spec.ignored_findings),
     )
 
 

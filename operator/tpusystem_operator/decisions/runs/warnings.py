@@ -8,6 +8,7 @@ from tpusystem.api.system_status import StopCause
 from tpusystem.model.orders import EXIT_BARRIER_SECONDS
 from tpusystem.model.reports import MESSAGE_LIMIT, NoticeReason, Stage
 from tpusystem_operator.decisions.diagnosis import comparison, diagnoses, flight_records
+from tpusystem_operator.decisions.runs import findings
 from tpusystem_operator.decisions.runs.run_status import amend
 from tpusystem_operator.decisions.state import agent_versions, deadlines
 from tpusystem_operator.decisions.state.draft import Draft
@@ -105,11 +106,15 @@ def _on_killed_pods(draft: Draft, workers: Sequence[WorkerState], shown: Sequenc
 
 
 def _skipped(draft: Draft, run: TPURun) -> Sequence[NoticeReason]:
-    """A program that hangs, or that waits for a peer which has failed, could not have saved in any time."""
+    """A program that hangs, or that waits for a peer which has failed, could not have saved in any time.
+
+    One whose state is spoilt is not meant to.
+    """
     status, stopping = draft.status_of(run), draft.stopping
-    is_still = stopping is not None and stopping.cause in (StopCause.HUNG, StopCause.STALLED)
+    is_unwanted = stopping is not None and stopping.cause in (StopCause.HUNG, StopCause.STALLED)
+    is_unwanted |= findings.forbids_saving(run, status)
     failure = status.failure if status.failure and status.failure.attempt == status.attempt else None
-    return [NoticeReason.CUT_SHORT] if is_still or (failure and failure.exit_code is not None) else []
+    return [NoticeReason.CUT_SHORT] if is_unwanted or (failure and failure.exit_code is not None) else []
 
 
 def _remarks(

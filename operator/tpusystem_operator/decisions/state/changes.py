@@ -8,7 +8,7 @@ from tpusystem.api.outputs import HeldOutputs, SmallOutputs, SystemOutputs
 from tpusystem.api.resuming import Resumes, RunReference
 from tpusystem.api.run import LogExcerpt, RunFailure, RunStorage
 from tpusystem.api.usage import AttemptRecord, ChipTime
-from tpusystem.api.watching import Accounting, Checkpoint, Diagnosis, Progress, RunTime, Survey
+from tpusystem.api.watching import Accounting, Checkpoint, Diagnosis, Finding, Progress, RunTime, Survey
 from tpusystem_operator.decisions.state.memory import Memory
 
 
@@ -85,6 +85,7 @@ class RunChanges(TypedDict, total=False):
     import_seconds: int | None
     progress: Progress | None
     diagnosis: Diagnosis | None
+    findings: tuple[Finding, ...] | None
     time: RunTime
     accounting: Accounting | None
     output_worker: str
@@ -126,6 +127,10 @@ class MemoryChanges(TypedDict, total=False):
     survey: str
     surveyed_at: float
     left_since: float | None
+    compared_samples: int | None
+    compared_at: float
+    agreed: frozenset[tuple[str, int, int]]
+    not_finite_since: float
 
 
 class SpareChanges(TypedDict, total=False):

@@ -92,6 +92,7 @@ PROGRESS = Deadline(AfterAbsence.FIRES)
 CHECKPOINT_NEWS = Deadline(AfterAbsence.FIRES, 5)
 RUN_PROGRESS = Deadline(AfterAbsence.FIRES, 30)
 REPORTED_NUMBERS = Deadline(AfterAbsence.FIRES, 10)
+OTHER_HOSTS = Deadline(AfterAbsence.FIRES, 3)
 COMPARISON = Deadline(AfterAbsence.FIRES, 15)
 
 

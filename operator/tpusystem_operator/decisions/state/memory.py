@@ -35,6 +35,12 @@ class Memory:
     reported_at: float = 0
     enough_since: float | None = None
     """Since when, after the epoch's end, some but not all slices have been ready for the next run."""
+    compared_samples: int | None = 0
+    """The sum of the samples' launches when they were last compared. It shows whether any are new."""
+    compared_at: float = 0
+    agreed: frozenset[tuple[str, int, int]] = frozenset()
+    """The moments whose checksums need not be read again."""
+    not_finite_since: float = 0
 
     def for_epoch(self, epoch: int) -> "Memory":
         if epoch == self.epoch:

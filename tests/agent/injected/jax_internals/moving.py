@@ -62,7 +62,7 @@ def in_a_fork():
 patching.find, patching.Feature.wrap = find_unless_moved, noting_wrap
 features.install()
 # Only now, so that they take the replaced `find`. Each fork would otherwise import them again.
-for name in ("cache_patches", "coordination_patches", "exit_patches", "launch_patches", "profiling"):
+for name in ("cache_patches", "coordination_patches", "exit_patches", "finding_patches", "profiling"):
     __import__(f"{features.__package__}.{name}")
 outcomes = {"nothing": in_a_fork()}
 for moved in outcomes["nothing"]["looked for"]:

@@ -102,4 +102,4 @@ def test_any_one_name_that_moves_costs_whole_features_and_breaks_no_import(tmp_p
     assert outcomes.pop("nothing")["off"] == []
     assert [name for name, outcome in outcomes.items() if not outcome["off"]] == []
     lost = {feature for outcome in outcomes.values() for feature in outcome["off"]}
-    assert lost == {*FEATURES, *FOR_CHECKPOINTS}
+    assert lost == {*FEATURES, *FOR_CHECKPOINTS, "its findings"}

@@ -73,7 +73,7 @@ class Program:
 
     def after(self, seconds=0):
         self.now += seconds
-        self.recorder._take_sample()
+        self.recorder._take_sample(0.1)
         return self._monitor.read([os.getpid()], detailed=True)
 
 
