@@ -10,7 +10,7 @@ PYTEST := $(BIN)/pytest --quiet --numprocesses=auto --dist=loadgroup --no-loadsc
 COMPILE := $(BIN)/python -m compileall -q agent benchmarks cli lib operator sandbox
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-fast test-long durations test-jax test-node conformance images bench soak soak-starts soak-training lint format generate constraints
+.PHONY: demo test test-fast test-long durations test-jax test-node conformance images bench soak soak-starts soak-training soak-findings lint format generate constraints
 
 demo: $(INSTALLED)
 	$(BIN)/tpusystem demo
@@ -65,6 +65,10 @@ soak-starts: $(INSTALLED)
 # For example: make soak-training ARGS="--faults 9 --seed 7"
 soak-training: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.soak.training $(ARGS)
+
+# For example: make soak-findings ARGS="--only pmap --runs 20"
+soak-findings: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.soak.findings $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

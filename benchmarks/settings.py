@@ -23,3 +23,4 @@ class BenchSettings:
     pace_seconds: int = 680
     """The turns with checkpoints must add up to over five minutes, to include a save to storage."""
     spot_minutes: int = 480
+    findings_seconds: int = 180

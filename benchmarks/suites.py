@@ -14,6 +14,7 @@ from benchmarks.cpu.bench import CpuBench
 from benchmarks.cpu.copying import cp
 from benchmarks.cpu.sessions import session
 from benchmarks.cpu.training import step
+from benchmarks.findings import findings
 from benchmarks.goodput import measurements as goodput
 from benchmarks.goodput.bench import GoodputBench
 from benchmarks.launches import launch
@@ -23,7 +24,7 @@ from benchmarks.queue.sweeps import spread, sweep
 from benchmarks.rows import Row
 from benchmarks.scale import large_system as large
 from benchmarks.scale.bench import ScaleBench
-from benchmarks.scale.diagnosis import diagnosis
+from benchmarks.scale.diagnosis import diagnosis, flipped_bit
 from benchmarks.scale.etcd_limit import etcd_limit
 from benchmarks.scale.fleet import fleet
 from benchmarks.scale.many_systems import many_systems
@@ -94,7 +95,7 @@ SUITES: Sequence[Suite[Any]] = (
         "offline",
         "CPU figures: no cluster",
         contextlib.nullcontext,
-        [offline.plan, offline.imports, placement, launch],
+        [offline.plan, offline.imports, placement, launch, findings],
     ),
     Suite(
         "cpu",
@@ -121,6 +122,7 @@ SUITES: Sequence[Suite[Any]] = (
             large.linear,
             large.at_rest,
             diagnosis,
+            flipped_bit,
             large.operator_memory,
             operator_restart,
             many_systems,

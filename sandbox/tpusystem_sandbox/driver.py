@@ -5,6 +5,7 @@ did not ask for. JAX offers no public place to do that from, hence the patches t
 """
 
 import contextlib
+import ctypes
 import fcntl
 import json
 import os
@@ -52,11 +53,11 @@ def initialize() -> None:
     registration.factory = open_chips
     _share_cache_keys()
     _corrupt_transfers(chips)
-    update_delay = _delay_executions(chips)
+    update_hook = _disturb_executions(chips)
 
     def watch_faults() -> None:
         while True:
-            update_delay()
+            update_hook()
             chips.end_if_failed()
             time.sleep(NOTICE_SECONDS)
 
@@ -71,6 +72,14 @@ class Chips:
 
     def has_fault(self, kind: str) -> bool:
         return os.access(f"{self._faults}/{kind}", os.F_OK)
+
+    def take_fault(self, kind: str) -> bool:
+        """For a fault that strikes once."""
+        try:
+            (self._faults / kind).unlink()
+        except FileNotFoundError:
+            return False
+        return True
 
     def open(self) -> int:
         """Takes the chips until this process ends, and returns the number of devices."""
@@ -96,11 +105,7 @@ class Chips:
 
     def end_if_failed(self) -> None:
         """Under `tpu-fault` the holder ends as libtpu ends it: with no output and no exit handlers."""
-        if self._holder != os.getpid():
-            return
-        try:
-            (self._faults / "tpu-fault").unlink()
-        except FileNotFoundError:
+        if self._holder != os.getpid() or not self.take_fault("tpu-fault"):
             return
         # libtpu also carries on when it cannot write its log.
         with contextlib.suppress(OSError):
@@ -161,27 +166,65 @@ def _corrupt_transfers(chips: Chips) -> None:
     xla_client.batched_device_put = corrupting_put
 
 
-def _delay_executions(chips: Chips) -> Callable[[], None]:
+def _disturb_executions(chips: Chips) -> Callable[[], None]:
     """A function's first call goes through Python. Later ones stay in C++, which calls a hook if one is set;
     the function returned sets it only while the fault lasts, so that a healthy step pays nothing."""
-    from jax._src import api, stages
+    from jax._src import api, config, stages
     from jax._src.interpreters import pxla
 
     hook = api._post_hook_state
 
-    def delay(*_: object) -> None:
+    def delay() -> None:
         if chips.has_fault("slow"):
             time.sleep(SLOW_SECONDS)
 
+    def disturb(_function: object, _arguments: object, _options: object, outputs: object) -> None:
+        delay()
+        if chips.has_fault("bit-flip"):
+            _flip_a_bit(chips, outputs)
+
     def update_hook() -> None:
-        if chips.has_fault("slow"):
-            hook.set_global(delay)
-        elif hook.get_global() is delay:
+        if chips.has_fault("slow") or chips.has_fault("bit-flip"):
+            hook.set_global(disturb)
+        elif hook.get_global() is disturb:
             hook.set_global(None)
 
-    _run_before_calls(pxla.ExecuteReplicated, delay)
+    execute, called = pxla.ExecuteReplicated.__call__, set[int]()
+
+    def disturbed_call(execution: Any, *arguments: Any) -> Any:
+        """A computation with effects never leaves Python."""
+        # Once code has entered `jax.debug_nans(False)`, its thread has a hook of None that hides ours.
+        if hook.get_local() is None and not (config.debug_nans.value or config.debug_infs.value):
+            hook.set_local(config.config_ext.unset)
+        delay()
+        outputs = execute(execution, *arguments)
+        if chips.has_fault("bit-flip"):
+            if id(execution) in called:
+                _flip_a_bit(chips, outputs)
+            called.add(id(execution))
+        return outputs
+
+    setattr(pxla.ExecuteReplicated, "__call__", disturbed_call)  # noqa: B010
     _run_before_calls(stages.Compiled, update_hook)
     return update_hook
+
+
+def _flip_a_bit(chips: Chips, outputs: object) -> None:
+    """In the largest floating-point output, on the node's last device: the highest bit of a mantissa.
+
+    A lower one could be rounded away by the next update.
+    """
+    import jax
+
+    arrays = [one for one in jax.tree.leaves(outputs) if isinstance(one, jax.Array) and one.ndim]
+    floats = [one for one in arrays if jax.numpy.issubdtype(one.dtype, np.floating) and one.size]
+    largest = max(floats, key=lambda one: one.size, default=None)
+    shards = {shard.device: shard for shard in largest._arrays} if largest is not None else {}  # type: ignore[attr-defined]
+    if (shard := shards.get(jax.local_devices()[-1])) is not None and chips.take_fault("bit-flip"):
+        byte, bit = divmod(jax.numpy.finfo(shard.dtype).nmant - 1, 8)  # type: ignore[no-untyped-call]
+        ctypes.c_uint8.from_address(shard.block_until_ready().unsafe_buffer_pointer() + byte).value ^= (
+            1 << bit
+        )
 
 
 def _run_before_calls(callable_type: Any, action: Callable[[], None]) -> None:

@@ -13,6 +13,7 @@ class FaultKind(Enum):
     MISSING_CHIP = "missing-chip"
     NO_TPU = "no-tpu"
     WRONG_ANSWER = "wrong-answer"
+    BIT_FLIP = "bit-flip"
     SLOW = "slow"
     NODE_LOSS = "node-loss"
     PREEMPT = "preempt"

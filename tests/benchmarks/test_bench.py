@@ -10,17 +10,19 @@ import pytest
 GROUPS = [
     "plan",
     "placement",
+    "findings",
     "step",
     "cp",
     "scale-ready",
     "in-place",
     "linear",
     "at-rest",
+    "flipped-bit",
     "operator-restart",
     "many-systems",
 ]
 SMALLEST = "--hosts 16 32 --repeats 2 --scale-repeats 1 --turns 1 --systems 3 --rest-seconds 1"
-SMALLEST += " --copy-mebibytes 1"
+SMALLEST += " --copy-mebibytes 1 --findings-seconds 1"
 
 
 @pytest.mark.cluster

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import random
@@ -64,8 +65,10 @@ def test_a_run_is_visited_undisturbed_and_its_results_outlast_the_next_run(tenan
         shell.type("stty size; sleep 999\n")
         shell.expect("30 100")
         shell.resize(40, 120)
+        # At its prompt, bash may drop the character that follows a Ctrl-C.
+        keys = itertools.cycle(["\x03", " stty size\n"])
         until(
-            lambda: shell.type("\x03stty size\n") or "40 120" in shell.read(),
+            lambda: shell.type(next(keys)) or "40 120" in shell.read(),
             lambda: shell.screen,
             tenant.patience,
         )

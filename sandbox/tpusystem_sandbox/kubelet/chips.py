@@ -21,6 +21,7 @@ DRIVER = Path(__file__).parents[1] / "driver.py"
 DRIVER_PATH = Path("/run/sandbox/python")
 DEVICE_PATH = Path("/run/sandbox/chips")
 SIGNALS = {FaultKind.CRASH: signal.SIGKILL, FaultKind.HANG: signal.SIGSTOP}
+_STRIKING_ONCE = (FaultKind.TPU_FAULT, FaultKind.BIT_FLIP)
 # C's struct flock: type, whence, start, length, pid.
 FLOCK = struct.Struct("hhqqi4x")
 
@@ -29,17 +30,15 @@ class NodeChips:
     def __init__(self, folder: Path, shape: Shape, position: int) -> None:
         self._faults: set[FaultKind] = set()
         self._folder = folder
-        # The driver removes this file when it fails the process, so the file shows whether that is still to
-        # come.
-        self._tpu_fault = folder / "faults" / FaultKind.TPU_FAULT.value
+        # The driver removes such a file when the fault strikes, so it shows whether that is still to come.
+        self._striking_once = {fault: folder / "faults" / fault.value for fault in _STRIKING_ONCE}
         self._shape = shape
         self._coordinates = list(shape.host_coordinates(shape.host_origin(position)))
         self._pending_signals = Tasks()
         self._frozen: list[psutil.Process] = []
         (folder / "faults").mkdir(parents=True, exist_ok=True)
         (folder / "lock").touch()
-        self._tpu_fault.unlink(missing_ok=True)
-        self._publish()
+        self.repair()
         self.mounts = [
             Mount(folder, DEVICE_PATH, read_only=False),
             Mount(DRIVER, DRIVER_PATH / "jax_plugins" / "simulated_chips.py"),
@@ -47,7 +46,7 @@ class NodeChips:
 
     @property
     def faults(self) -> set[FaultKind]:
-        return self._faults | ({FaultKind.TPU_FAULT} if self._tpu_fault.exists() else set())
+        return self._faults | {fault for fault, flag in self._striking_once.items() if flag.exists()}
 
     @property
     def variables(self) -> dict[str, str]:
@@ -68,8 +67,8 @@ class NodeChips:
         }
 
     def inject(self, fault: FaultKind) -> None:
-        if fault is FaultKind.TPU_FAULT:
-            self._tpu_fault.touch()
+        if fault in self._striking_once:
+            self._striking_once[fault].touch()
             return
         if fault in self._faults or (fault in SIGNALS and self._signal_holder(fault)):
             return
@@ -81,7 +80,8 @@ class NodeChips:
     def repair(self) -> None:
         self._pending_signals.cancel()
         self._faults.clear()
-        self._tpu_fault.unlink(missing_ok=True)
+        for flag in self._striking_once.values():
+            flag.unlink(missing_ok=True)
         self._publish()
         while self._frozen:
             with suppress(psutil.NoSuchProcess):
@@ -95,7 +95,7 @@ class NodeChips:
             "heldBy": os.getpid() if FaultKind.BUSY in self._faults else None,
         }
         write_atomically(self._folder / "chips.json", json.dumps(description).encode())
-        for fault in set(FaultKind) - {FaultKind.TPU_FAULT}:
+        for fault in set(FaultKind) - set(_STRIKING_ONCE):
             flag = self._folder / "faults" / fault.value
             if fault in self._faults:
                 flag.touch()

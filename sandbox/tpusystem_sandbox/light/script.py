@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 
 from tpusystem.model.checks import ALL_REDUCE, MATMUL
 from tpusystem.model.orders import Launch, Program
@@ -9,7 +10,7 @@ from tpusystem.model.reports import Attempt, Stage
 from tpusystem.model.shape import Shape
 from tpusystem.model.topology import HostDevices
 from tpusystem_agent.supervisor.operator_client.worker import UpdateReport
-from tpusystem_sandbox.light import hang
+from tpusystem_sandbox.light import flip, hang
 
 # Nothing is computed, so these rates are placeholders, and equal on all hosts.
 _RATES = {MATMUL: 1e9, ALL_REDUCE: 1e9}
@@ -22,7 +23,7 @@ def _sleep_seconds(program: Program) -> float:
 
 
 class ScriptedEpoch:
-    """Every check passes. No command is run: `hang` hangs, `sleep N` waits, and the rest exit 0 at once."""
+    """Every check passes. No command is run: `hang`, `flip` and `sleep` are scripted, and the rest exit 0."""
 
     def __init__(
         self, shape: Shape, position: int, launch: Launch, fresh: Program | None, update_report: UpdateReport
@@ -31,6 +32,7 @@ class ScriptedEpoch:
         self._over = asyncio.Event()
         self._rank = launch.rank
         self._is_stuck: bool | None = None
+        self._flip: tuple[bool, float] | None = None
         if fresh:
             self.run_warm(fresh)
             return
@@ -52,6 +54,11 @@ class ScriptedEpoch:
         elif program.command[0] == hang.HANG:
             self._is_stuck = str(self._rank) in program.command[1:]
             self._update_report(stage=Stage.RUNNING, record=hang.summary(self._is_stuck))
+        elif program.command[0] == flip.FLIP:
+            self._flip = str(self._rank) == program.command[1], float(program.command[2])
+            self._update_report(stage=Stage.RUNNING)
+            self._observe(is_detailed=False)
+            asyncio.get_running_loop().call_later(self._flip[1] - time.time() + 0.01, self._observe, False)
         elif seconds := _sleep_seconds(program):
             self._update_report(stage=Stage.RUNNING)
             asyncio.get_running_loop().call_later(seconds, self._succeed, program)
@@ -68,11 +75,18 @@ class ScriptedEpoch:
         return "This is a light worker: it has no process."
 
     async def survey(self, with_usage: bool) -> None:
+        self._observe(is_detailed=True)
         if self._is_stuck is not None:
             self._update_report(record=hang.in_detail(self._is_stuck))
 
     async def ended(self) -> None:
         await self._over.wait()
+
+    def _observe(self, is_detailed: bool) -> None:
+        if self._flip and not self._over.is_set():
+            is_odd, moment = self._flip
+            seen = flip.observed(self._rank, is_odd, time.time() >= moment, is_detailed)
+            self._update_report(observations=seen)
 
     def _succeed(self, program: Program) -> None:
         if not self._over.is_set():
