@@ -131,6 +131,33 @@ spec:
                 maxLength: 253
                 description: A failed or cancelled run, whose `TPUSYSTEM_RUN_NAME` and output folder this one takes
                   over.
+              after:
+                type: array
+                items:
+                  type: string
+                  minLength: 1
+                  maxLength: 253
+                minItems: 1
+                maxItems: 1024
+                description: Runs that must succeed first. The output of each is a folder of its name in `TPUSYSTEM_INPUT_DIR`.
+              serve:
+                type: object
+                properties:
+                  port:
+                    type: integer
+                    maximum: 65535
+                    minimum: 1
+                    description: The TCP port on which JAX process 0 listens, and the Service's port.
+                  readinessPath:
+                    type: string
+                    maxLength: 1024
+                    pattern: ^/[!-~]*$
+                    description: The program is ready when an HTTP GET of this path succeeds. Unset, when it accepts
+                      a connection.
+                required:
+                - port
+                description: Gives the run a Service of its name, which leads to JAX process 0 while the program
+                  is ready.
               command:
                 type: array
                 items:
@@ -138,7 +165,8 @@ spec:
                   maxLength: 100000
                 minItems: 1
                 maxItems: 1024
-                description: The program and its arguments. No shell reads them.
+                description: The program and its arguments. No shell reads them. `$(TPUSYSTEM_NAME)` stands for
+                  that variable.
                 x-kubernetes-validations:
                 - rule: self.map(x, size(x)).sum() <= 524288
                   message: The run's command, variables and files are over 512 KiB together. Send large code with
@@ -399,6 +427,11 @@ spec:
                     maximum: 2147483647
                     minimum: 0
                     description: The run's number in its sweep, from 0.
+                  size:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 1
+                    description: How many runs the sweep was submitted with.
                   values:
                     type: object
                     additionalProperties:
@@ -461,6 +494,10 @@ spec:
             - rule: has(self.resumeFrom) == has(oldSelf.resumeFrom) && (!has(self.resumeFrom) || self.resumeFrom
                 == oldSelf.resumeFrom)
               message: A run's resumeFrom cannot be changed; only cancel and priority can. Create a new run instead.
+            - rule: has(self.after) == has(oldSelf.after) && (!has(self.after) || self.after == oldSelf.after)
+              message: A run's after cannot be changed; only cancel and priority can. Create a new run instead.
+            - rule: has(self.serve) == has(oldSelf.serve) && (!has(self.serve) || self.serve == oldSelf.serve)
+              message: A run's serve cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.command) == has(oldSelf.command) && (!has(self.command) || self.command == oldSelf.command)
               message: A run's command cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.env) == has(oldSelf.env) && (!has(self.env) || self.env == oldSelf.env)
@@ -1082,6 +1119,52 @@ spec:
                 - name
                 - uid
                 description: The run that has taken over its name and its output folder.
+              after:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                      description: As `spec.after` has it. It is also the name of its folder in `TPUSYSTEM_INPUT_DIR`.
+                    run:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          description: The run's name.
+                        uid:
+                          type: string
+                          description: Its UID.
+                      required:
+                      - name
+                      - uid
+                      description: The run of that name, or the latest one that has resumed it. Absent until there
+                        is one.
+                    succeeded:
+                      type: boolean
+                      description: True for all of them at once, when the last has succeeded.
+                    inStorage:
+                      type: boolean
+                      description: True when its outputs are in storage.
+                    outputWorkers:
+                      type: string
+                      description: Otherwise, the workers on whose disks it left some.
+                  required:
+                  - name
+                description: The runs that `spec.after` names, as far as they have been found.
+              serving:
+                type: object
+                properties:
+                  address:
+                    type: string
+                    description: The Service's name and port, for pods in the same namespace.
+                  ready:
+                    type: boolean
+                    description: True while the program is ready, and the Service leads to it.
+                required:
+                - address
+                description: Its Service, once that has been made.
               importSeconds:
                 type: integer
                 description: 'How long process 0 took to import installed packages, if 3 s or more. `start: Primed`
@@ -1351,6 +1434,9 @@ spec:
                   - data
                 description: Without storage, outputs of up to 32 KiB when compressed are kept here, so that they
                   hold no pods.
+              outputWorkers:
+                type: string
+                description: The workers on whose disks it left outputs, fetched or not, such as `0-3`.
               lostOutputs:
                 type: string
                 description: Says which of its outputs have gone with their pods before anybody fetched them.

@@ -10,10 +10,11 @@ import time
 
 from tpusystem_operator.decisions.outputs.pacing import WINDOW
 from tpusystem_operator.facts import Key
-from tpusystem_operator.kube.cache import orphans_key, unbound_key
+from tpusystem_operator.kube.cache import orphans_key, services_key, unbound_key
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.orphans import clean_up_orphans
 from tpusystem_operator.reconciler import LoopState, Reconciler
+from tpusystem_operator.service_keeper import ServiceKeeper
 from tpusystem_operator.workqueue import WorkQueue, wait_until_due
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ class Controller:
         self._queue = queue
         self._reconciler = reconciler
         self._states: dict[Key, LoopState] = {}
+        self._service_keepers: dict[Key, ServiceKeeper] = {}
         self._queued_pods: dict[Key, int] = {}
         self._started_at = reconciler.clock()
 
@@ -52,6 +54,10 @@ class Controller:
         if key == orphans_key(key.namespace):
             await clean_up_orphans(key.namespace, reconciler.cache, reconciler.sessions, reconciler.writer)
             return None
+        if key == services_key(key.namespace):
+            return await self._service_keepers.setdefault(
+                key, ServiceKeeper(reconciler, key.namespace)
+            ).reconcile()
         try:
             if key == unbound_key(key.namespace):
                 return await reconciler.reconcile_unbound(key.namespace)
@@ -99,7 +105,8 @@ class Controller:
                 retry = min(retry * 2, _LONGEST_RETRY)
                 continue
             system = cache.systems.get(key)
-            if not (system or key in cache.runs or woken.is_set()):
+            is_serving = key == services_key(key.namespace) and key.namespace in cache.servers
+            if not (system or key in cache.runs or is_serving or woken.is_set()):
                 break
             pods = cache.pods_of(system).values() if system else ()
             queued = sum(pod.is_queued for pod in pods)
@@ -111,6 +118,7 @@ class Controller:
             self._queued_pods.pop(key, None)
         del self._queue.by_system[key]
         self._states.pop(key, None)
+        self._service_keepers.pop(key, None)
 
 
 def _log_failure(key: Key, error: Exception) -> None:

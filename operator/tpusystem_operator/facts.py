@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic.alias_generators import to_camel
 
-from tpusystem.api.run import RunSpec, RunStatus, Start
+from tpusystem.api.run import RunSpec, Start
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import MountedClaim
 from tpusystem.model import labels
@@ -24,6 +24,7 @@ CONTACT_SECONDS = POLL_SECONDS + 10
 _BEYOND_A_PLAIN_RUN = (
     *("requirements", "setup", "secrets", "own_secrets"),
     *("stdin", "post_mortem", "session", "min_slices", "resume_from", "fail_on_findings"),
+    *("after", "serve"),
 )
 """Any new field of a run that an agent has to obey belongs here."""
 
@@ -55,11 +56,6 @@ def fields_that_need_a_current_agent(spec: RunSpec) -> list[str]:
     fields = [to_camel(name) for name in _BEYOND_A_PLAIN_RUN if getattr(spec, name)]
     # Unlike a Primed run, it cannot start Fresh instead: its program may rely on having joined already.
     return fields or (["start: Warm"] if spec.start is Start.WARM else [])
-
-
-def has_yet_to_take_over(spec: RunSpec, status: RunStatus) -> bool:
-    """Such a run stands in no queue, because it may not start."""
-    return spec.resume_from is not None and status.resumes is None and not status.finished
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
+from tpusystem.api.queue import has_yet_to_take_over
 from tpusystem.api.run import TPURun
 from tpusystem_operator.decisions.state.snapshot import Neighbours
-from tpusystem_operator.facts import Pod, has_yet_to_take_over
+from tpusystem_operator.facts import Pod
 from tpusystem_operator.kube.cache import Cache
 
 # A pod on a lost node is never confirmed gone. This allows for the difference between two clocks.

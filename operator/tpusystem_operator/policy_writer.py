@@ -40,7 +40,10 @@ class PolicyWriter:
         def stored() -> dict[str, Policy]:
             return cache.policies.get(namespace, {})
 
-        wanted = network_policies.for_system(system, spec, stored().values())
+        active = system.status.active_run
+        run = cache.servers.get(namespace, {}).get(active.uid) if active else None
+        served = run.spec.serve.port if run and run.spec.serve else None
+        wanted = network_policies.for_system(system, spec, stored().values(), served)
         present = stored().get(name)
         if present and (
             present == Policy(wanted["spec"], (system.metadata.uid,)) or self._applied == (wanted, present)

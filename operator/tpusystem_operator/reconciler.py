@@ -78,7 +78,14 @@ class Reconciler:
         else:
             self.dispatcher.note(key, None)
             unwritable, former = set(refusals.run_retry_at), self._former_systems(key)
-            decision = decide_without_system(key.name, list(runs.values()), self.clock(), unwritable, former)
+            decision = decide_without_system(
+                key.name,
+                list(runs.values()),
+                self.clock(),
+                unwritable,
+                former,
+                self.cache.index_of(key.namespace),
+            )
             self._announce(await self._write_runs(decision, refusals))
         await self.usage.save_before_deleting(decision.expired_runs)
         await self.writer.delete(RUNS, decision.expired_runs)
@@ -97,7 +104,9 @@ class Reconciler:
         queue.mark_due(self.clock())
         for run in filter(None, map(queue.runs.get, queue.unexamined()[:_EXAMINED_PER_PASS])):
             neighbours = neighbours_of([run], self.cache, self.clock())
-            decision = decide_for_unbound(run, state.systems, self.clock(), neighbours)
+            decision = decide_for_unbound(
+                run, state.systems, self.clock(), neighbours, self.cache.index_of(namespace)
+            )
             written = await self._write_runs(decision, state.refusals)
             self._announce(written)
             await self.usage.save_before_deleting(decision.expired_runs)
@@ -110,6 +119,13 @@ class Reconciler:
             self.dispatcher.refresh(namespace)
         retries = (time for time in state.refusals.retry_times() if time > self.clock())
         return min(filter(None, [queue.next_examination(self.clock()), *retries]), default=None)
+
+    async def write_runs(self, decision: Decision) -> None:
+        """For a decision that is about runs alone. Raises `ApiError` unless all of it was written."""
+        for write in decision.run_writes:
+            await self.writer.write_run_status(write.run, write.status)
+        self.metrics.note_runs(decision)
+        self._announce(decision)
 
     async def _write_runs(self, decision: Decision, own: Refusals) -> Decision:
         def refusals_of(run: TPURun) -> Refusals:
@@ -159,6 +175,7 @@ class Reconciler:
             was_unwritable=self.clock() < refusals.system_retry_at,
             former_systems=self._former_systems(key),
             neighbours=neighbours_of(self.cache.runs.get(key, {}).values(), self.cache, self.clock()),
+            index=self.cache.index_of(key.namespace),
         )
         decision, deleted = decide(snapshot), {pod.uid: pod.name for pod in pods.values() if pod.gone}
         decided = system.model_copy(update={"status": decision.status})

@@ -72,7 +72,7 @@ def test_a_run_is_visited_undisturbed_and_its_results_outlast_the_next_run(tenan
             lambda: shell.screen,
             tenant.patience,
         )
-        shell.type("exit 4\n")
+        shell.type(" exit 4\n")
         assert (shell.exit_code(), shell.modes()) == (4, shell.modes_at_first)
     tenant.tpu("exec", run, "--workers=all", "--", "touch", "go")
     status = tenant.finished(run)

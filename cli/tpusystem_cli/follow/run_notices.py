@@ -26,6 +26,7 @@ class RunNotices:
         self._attempt = 0
         self._pause: str | None = None
         self._has_suggested = False
+        self._is_ready = False
 
     def update(self, run: TPURun) -> None:
         for line in warning_lines(run.status.warning):
@@ -35,6 +36,7 @@ class RunNotices:
         self._update_findings(run)
         self._update_diagnosis(run)
         self._suggest_priming(run)
+        self._update_service(run)
         pause = run.status.message if run.status.reason == "Paused" else None
         # If the paused worker has the user's terminal, the user already sees the debugger.
         is_at_the_debugger = run.spec.stdin is Stdin.TERMINAL and all(
@@ -55,6 +57,13 @@ class RunNotices:
             if not is_fatal and (told is None or (explains and status.finished and told != finding.message)):
                 self._findings[finding.identity] = finding.message
                 terminal.warn(terminal.one_line(findings.line_of(finding)))
+
+    def _update_service(self, run: TPURun) -> None:
+        serving, was_ready = run.status.serving, self._is_ready
+        self._is_ready = serving is not None and serving.ready
+        if serving and run.spec.serve and self._is_ready and not was_ready:
+            forward = f"kubectl tpu port-forward {run.metadata.name} {run.spec.serve.port}"
+            terminal.note(f"It serves at {serving.address} in its namespace. To call it from here: {forward}")
 
     def _suggest_priming(self, run: TPURun) -> None:
         if not (seconds := run.status.import_seconds) or self._has_suggested or run.spec.session:

@@ -15,6 +15,8 @@ _PARAMETERS = {
     "system_selector": "on",
     "session.idle_seconds": "idle_timeout",
     "sweep.max_parallel": "max_parallel",
+    "serve.port": "serve",
+    "serve.readiness_path": "readiness_path",
 }
 _ARGUMENTS = {"command": "The command", "system": "The system's name"}
 

@@ -31,6 +31,7 @@ _limit = partial(typer.Option, rich_help_panel=_LIMITS)
 _time_limit = partial(duration, panel=_LIMITS)
 _debugging = partial(typer.Option, rich_help_panel="Debugging and results")
 _queue = partial(typer.Option, rich_help_panel="The queue")
+_server = partial(typer.Option, rich_help_panel="Servers")
 _sweep = partial(typer.Option, rich_help_panel="Sweeps")
 
 
@@ -170,6 +171,12 @@ class QueueOptions:
         str | None,
         _queue(metavar="LABELS", help="In place of NAME: any system with these labels, such as team=a."),
     ] = None
+    after: Annotated[
+        list[str] | None,
+        _queue(
+            metavar="RUN", help="Start once this run or sweep has succeeded, with its outputs. Repeatable."
+        ),
+    ] = None
     priority: Annotated[int | None, _queue(help="Higher goes first. By default, 0.")] = None
     preemptible: Annotated[
         bool | None,
@@ -182,6 +189,27 @@ class QueueOptions:
 
     def spec_fields(self) -> dict[str, Any]:
         return given_fields(self, RunSpec)
+
+
+@dataclass(frozen=True)
+class ServerOptions:
+    serve: Annotated[
+        int | None,
+        _server(metavar="PORT", help="Give the run a Service, which leads to this port of process 0."),
+    ] = None
+    readiness_path: Annotated[
+        str | None,
+        _server(metavar="PATH", help="It is ready once a GET of this path, such as /health, succeeds."),
+    ] = None
+
+    def spec_fields(self) -> dict[str, Any]:
+        if self.serve is None and self.readiness_path is not None:
+            raise typer.BadParameter("--readiness-path needs --serve.")
+        return (
+            {}
+            if self.serve is None
+            else {"serve": {"port": self.serve, "readiness_path": self.readiness_path}}
+        )
 
 
 @dataclass(frozen=True)
@@ -231,6 +259,7 @@ class RunOptions:
     cluster: ClusterOptions
     debugging: DebuggingOptions
     queue: QueueOptions
+    server: ServerOptions
     sweeps: SweepOptions
 
     def spec_fields(self) -> dict[str, Any]:
@@ -238,7 +267,7 @@ class RunOptions:
             "env": [_variable(text) for text in self.env] if self.env else None,
             "start": Start.WARM if self.warm else Start.PRIMED if self.primed else None,
         }
-        for group in (self.code, self.limits, self.debugging, self.queue):
+        for group in (self.code, self.limits, self.debugging, self.queue, self.server):
             fields |= group.spec_fields()
         return fields
 

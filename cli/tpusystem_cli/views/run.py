@@ -128,6 +128,10 @@ def _owner_facts(run: TPURun) -> Iterator[tuple[Cell, Cell]]:
     if sweep := run.spec.sweep:
         values = " ".join(f"{name}={shlex.quote(value)}" for name, value in sweep.values.items())
         yield "Sweep", f"{run.metadata.labels.get(labels.SWEEP, '')}: {values}"
+    if run.spec.after:
+        yield "After", listed(run.spec.after, limit=4)
+    if (serving := run.status.serving) and not run.status.finished:
+        yield "Service", f"{serving.address}, {'ready' if serving.ready else 'not ready'}"
     if run.spec.session:
         yield "Session", f"ends after {long_time(run.spec.session.idle_seconds)} without a cell"
 

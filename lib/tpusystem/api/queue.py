@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tpusystem.api import run as run_api
-from tpusystem.api.run import TPURun, queue_order
+from tpusystem.api.run import RunSpec, RunStatus, TPURun, queue_order
 from tpusystem.api.system import TPUSystem
 from tpusystem.model import labels
 
@@ -25,6 +25,20 @@ class Rank(NamedTuple):
     """A run that has had an attempt goes before the runs that have had none."""
     turn: int
     age: Age
+
+
+def awaits_predecessors(spec: RunSpec, status: RunStatus) -> bool:
+    return bool(spec.after) and not status.finished and not (status.after and status.after[0].succeeded)
+
+
+def has_yet_to_take_over(spec: RunSpec, status: RunStatus) -> bool:
+    return spec.resume_from is not None and status.resumes is None and not status.finished
+
+
+def is_held_back(spec: RunSpec, status: RunStatus) -> bool:
+    """Such a run stands in no queue, because it may not start yet."""
+    lacks_its_service = spec.serve is not None and status.serving is None and not status.finished
+    return lacks_its_service or awaits_predecessors(spec, status) or has_yet_to_take_over(spec, status)
 
 
 @lru_cache(maxsize=1024)

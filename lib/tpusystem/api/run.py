@@ -20,8 +20,10 @@ from tpusystem.api.common import (
 )
 from tpusystem.api.outputs import HeldOutputs, SmallOutputs
 from tpusystem.api.own_secrets import MOST_SECRETS, OwnSecrets, SecretName
+from tpusystem.api.pipelines import MOST_PREDECESSORS, Predecessor
 from tpusystem.api.resuming import Resumes, RunReference
 from tpusystem.api.selectors import Selector
+from tpusystem.api.serving import ServeSpec, Serving
 from tpusystem.api.usage import AttemptRecord
 from tpusystem.api.watching import Accounting, Checkpoint, Diagnosis, Finding, Progress, RunTime
 from tpusystem.model.archive import DIGEST_PATTERN
@@ -32,6 +34,9 @@ KIND = "TPURun"
 PLURAL = "tpuruns"
 
 MOST_SWEPT_NAMES = 16
+
+# It waits for requests, and gives each to all hosts.
+_USUAL_IN_A_SERVER = (FindingReason.INPUT_BOUND, FindingReason.SAME_DATA)
 
 
 class Start(str, Enum):
@@ -84,6 +89,8 @@ class GitSource(Model):
 class SweepSpec(Model):
     index: Count
     """The run's number in its sweep, from 0."""
+    size: Positive | None = None
+    """How many runs the sweep was submitted with."""
     values: dict[str, Annotated[str, Field(max_length=4096)]] = Field(max_length=MOST_SWEPT_NAMES)
     """What was put into its command and variables, by name."""
     max_parallel: Positive | None = None
@@ -114,10 +121,16 @@ class RunSpec(Model):
     on more when they return."""
     resume_from: str | None = Field(default=None, min_length=1, max_length=253)
     """A failed or cancelled run, whose `TPUSYSTEM_RUN_NAME` and output folder this one takes over."""
+    after: tuple[Annotated[str, Field(min_length=1, max_length=253)], ...] | None = Field(
+        default=None, min_length=1, max_length=MOST_PREDECESSORS
+    )
+    """Runs that must succeed first. The output of each is a folder of its name in `TPUSYSTEM_INPUT_DIR`."""
+    serve: ServeSpec | None = None
+    """Gives the run a Service of its name, which leads to JAX process 0 while the program is ready."""
     command: tuple[Annotated[str, Field(max_length=100_000)], ...] = Field(
         min_length=1, max_length=1024, json_schema_extra=admission.COMMAND
     )
-    """The program and its arguments. No shell reads them."""
+    """The program and its arguments. No shell reads them. `$(TPUSYSTEM_NAME)` stands for that variable."""
     env: tuple[Variable, ...] | None = Field(default=None, max_length=256, json_schema_extra=admission.ENV)
     """Plain values. For a token, use `secrets`."""
     files: dict[str, str] | None = Field(default=None, max_length=1024, json_schema_extra=admission.FILES)
@@ -192,7 +205,8 @@ class RunSpec(Model):
     @property
     def ignored_findings(self) -> tuple[FindingReason, ...]:
         """A session has none, as its user sees each result. What the run is to fail on is never ignored."""
-        ignored = FindingReason if self.session else self.ignore_findings or ()
+        ignored = [*(FindingReason if self.session else self.ignore_findings or ())]
+        ignored += [one for one in _USUAL_IN_A_SERVER if self.serve and one not in ignored]
         return tuple(one for one in ignored if one not in (self.fail_on_findings or ()))
 
     def can_open_secrets_on(self, system: str) -> bool:
@@ -311,6 +325,10 @@ class RunStatus(Conditioned):
     """What it has taken over from the run that `resumeFrom` names."""
     resumed_by: RunReference | None = None
     """The run that has taken over its name and its output folder."""
+    after: tuple[Predecessor, ...] | None = None
+    """The runs that `spec.after` names, as far as they have been found."""
+    serving: Serving | None = None
+    """Its Service, once that has been made."""
     import_seconds: int | None = None
     """How long process 0 took to import installed packages, if 3 s or more. `start: Primed` saves that."""
     accounting: Accounting | None = None
@@ -325,6 +343,8 @@ class RunStatus(Conditioned):
     """What it has written that is only on its pods' disks, and stays there until it is fetched."""
     small_outputs: tuple[SmallOutputs, ...] | None = None
     """Without storage, outputs of up to 32 KiB when compressed are kept here, so that they hold no pods."""
+    output_workers: str | None = None
+    """The workers on whose disks it left outputs, fetched or not, such as `0-3`."""
     lost_outputs: str | None = None
     """Says which of its outputs have gone with their pods before anybody fetched them."""
     retained: str | None = None
@@ -349,6 +369,15 @@ class TPURun(Model):
     metadata: Metadata
     spec: RunSpec
     status: RunStatus = RunStatus()
+
+    @property
+    def reference(self) -> RunReference:
+        return RunReference(name=self.metadata.name, uid=self.metadata.uid)
+
+    @property
+    def origin(self) -> RunReference:
+        """The run whose name it goes by: itself, or the first of those that it resumes."""
+        return self.status.resumes.first if self.status.resumes else self.reference
 
     @property
     def system(self) -> str:

@@ -7,6 +7,7 @@ from itertools import pairwise
 from tpusystem.api import admission
 from tpusystem.api.local_checkpoints import check_local_checkpoints
 from tpusystem.api.run import RunSpec, Start, Stdin
+from tpusystem.api.serving import check_port
 from tpusystem.api.system_spec import ReplicationSpec, SystemSpec
 from tpusystem.api.template import check_template, mount_of_runs_folder, without_nulls
 from tpusystem.model import commands
@@ -15,6 +16,8 @@ from tpusystem.model.errors import InvalidSpec, listed, quoted
 from tpusystem.model.replication import Replication, ReplicationPlan, plan_replication
 from tpusystem.model.shape import Shape, resolve_shape
 from tpusystem.model.topology import Topology
+
+_RUN_NAME = re.compile("[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
 
 
 def check_system(spec: SystemSpec) -> Shape:
@@ -102,6 +105,12 @@ def _check_queueing(spec: RunSpec) -> None:
             raise InvalidSpec("A session needs its system's name, and takes no selector.")
     if spec.resume_from and spec.session:
         raise InvalidSpec("A session cannot resume a run. Leave resumeFrom out.")
+    if spec.serve:
+        check_port(spec.serve.port)
+    if spec.serve and spec.session:
+        raise InvalidSpec("A session cannot serve. Reach its ports with `kubectl tpu port-forward`.")
+    if odd := next((name for name in spec.after or () if not _RUN_NAME.fullmatch(name)), None):
+        raise InvalidSpec(f"spec.after has {quoted(odd)}, which cannot be the name of a run.")
     if spec.preemptible and spec.stdin is Stdin.PIPE:
         raise InvalidSpec("A run with piped input cannot start again, so it cannot be preemptible.")
 

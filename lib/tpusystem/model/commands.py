@@ -1,7 +1,7 @@
 """What a run's command, variables and file paths may be. The operator and the agent both check them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -24,6 +24,7 @@ SECRET_PATTERN = "^[A-Za-z_][A-Za-z0-9_]*$"
 SESSION = ("python", "-m", "tpusystem_agent.session")
 """The command of a run that is a session."""
 
+_REFERENCE = re.compile(r"\$\((TPUSYSTEM_[A-Z_]+)\)")
 _INTERPRETER = re.compile(r"python[0-9.]*")
 
 
@@ -59,6 +60,17 @@ def python_command(command: Sequence[str]) -> PythonCommand:
         "command must be `python FILE ...` or `python -m MODULE ...`. "
         "Use `start: Fresh` for any other command."
     )
+
+
+def expanded(command: Sequence[str], variables: Mapping[str, str]) -> tuple[str, ...]:
+    """Replaces `$(TPUSYSTEM_NAME)`, and only that: any other `$(...)` may be meant for a shell."""
+
+    def value_of(reference: re.Match[str]) -> str:
+        if reference[1] not in variables:
+            raise LookupError(f"its command has {reference[0]}, and this run has no such variable")
+        return variables[reference[1]]
+
+    return tuple(_REFERENCE.sub(value_of, word) for word in command)
 
 
 def relative_path(path: str) -> PurePosixPath:

@@ -7,6 +7,8 @@ SLICE = "tpusystem.dev/slice"
 WORKER = "tpusystem.dev/worker"
 CHUNK_OF = "tpusystem.dev/piece-of"
 SWEEP = "tpusystem.dev/sweep"
+SERVICE_OF = "tpusystem.dev/service-of"
+"""On a run's Service: the UID of that run, or of the first of those that it resumes."""
 
 CHECK_REQUEST = "tpusystem.dev/check"
 STACKS_REQUEST = "tpusystem.dev/stacks"

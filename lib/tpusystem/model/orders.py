@@ -61,6 +61,24 @@ class EarlierOutputs:
 
 
 @dataclass(frozen=True)
+class Input:
+    """The output folder of a run that a program comes after."""
+
+    name: str
+    run: str
+    uid: str
+    in_storage: bool
+    workers: str = ""
+    """Otherwise, those on whose disks it left outputs."""
+
+
+@dataclass(frozen=True)
+class Serve:
+    port: int
+    readiness_path: str | None = None
+
+
+@dataclass(frozen=True)
 class Program:
     """One attempt of a run."""
 
@@ -110,6 +128,12 @@ class Program:
     first_imports: str = ""
     """For a spare: what a member has reported, to prime an interpreter with."""
     ignored_findings: tuple[str, ...] = ()
+    inputs: tuple[Input, ...] = ()
+    serve: Serve | None = None
+    leader_address: str = ""
+    """Of JAX process 0."""
+    process_index: int = 0
+    """This worker's, as the checks found it."""
 
     @property
     def secret_names(self) -> tuple[str, ...]:

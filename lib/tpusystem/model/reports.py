@@ -98,6 +98,8 @@ class NoticeReason(str, Enum):
     CHECKPOINT_PASSED_OVER = "CheckpointPassedOver"
     NOT_SAMPLED = "NotSampled"
     SILENT_CORRUPTION = "SilentCorruption"
+    NOT_REACHABLE = "NotReachable"
+    REQUESTS_NOT_SEEN = "RequestsNotSeen"
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,12 @@ class Attempt:
     """The program's main thread has returned without an error, and its process has not exited."""
     saved: bool = False
     """It ended unfinished, after it had saved something that the next attempt may go on from."""
+    ready: bool = False
+    """The program serves, and is ready for requests."""
+    has_served: bool = False
+    """It has been ready at some time."""
+    idle: bool = False
+    """It is ready, and has no request to answer."""
 
 
 @dataclass(frozen=True)

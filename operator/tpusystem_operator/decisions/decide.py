@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from tpusystem.api.queue import is_held_back
 from tpusystem.api.run import TPURun
 from tpusystem.model.orders import Order
 from tpusystem_operator.decisions.epochs import agent_updates, current, preparation, restore, running
@@ -13,8 +14,10 @@ from tpusystem_operator.decisions.outputs.pod_changes import merged_with_spares,
 from tpusystem_operator.decisions.pods import shutdown
 from tpusystem_operator.decisions.runs import (
     held_outputs,
+    pipelines,
     queue,
     resuming,
+    serving,
     unbinding,
     unbound,
     unwritten,
@@ -29,8 +32,8 @@ from tpusystem_operator.decisions.state.snapshot import Neighbours, Snapshot
 from tpusystem_operator.decisions.state.system_progress import SystemProgress
 from tpusystem_operator.decisions.state.workers import WorkerState, observe_workers
 from tpusystem_operator.dispatch.availability import Availability
-from tpusystem_operator.facts import has_yet_to_take_over
 from tpusystem_operator.reasons import EventReason
+from tpusystem_operator.run_index import RunIndex
 
 
 @dataclass(frozen=True)
@@ -58,27 +61,37 @@ def decide_without_system(
     name: str,
     runs: Sequence[TPURun],
     now: float,
-    unwritable_runs: Collection[str] = (),
-    former_systems: Collection[str] = (),
+    unwritable_runs: Collection[str],
+    former_systems: Collection[str],
+    index: RunIndex,
 ) -> Decision:
     """For runs whose system does not exist, or is being deleted."""
-    draft = RunsDraft(now, runs, unwritable_runs)
+    draft = RunsDraft(now, runs, unwritable_runs, index)
     held_outputs.lose_all(draft, name)
     queue.expire_runs(draft, None)
+    pipelines.advance(draft, None)
     unbinding.unbind_all(draft, former_systems)
     waiting.explain_missing_system(draft, name)
     return _about_runs(draft)
 
 
 def decide_for_unbound(
-    run: TPURun, systems: Mapping[str, Availability], now: float, neighbours: Neighbours
+    run: TPURun, systems: Mapping[str, Availability], now: float, neighbours: Neighbours, index: RunIndex
 ) -> Decision:
     """For a run that has a selector and no system. Only a system's own decision starts it."""
-    draft = RunsDraft(now, [run], ())
+    draft = RunsDraft(now, [run], (), index)
     queue.expire_runs(draft, None)
+    pipelines.advance(draft, None)
     resuming.take_over(draft, None, neighbours)
-    if not ((status := draft.status_of(run)).finished or has_yet_to_take_over(run.spec, status)):
+    if not ((status := draft.status_of(run)).finished or is_held_back(run.spec, status)):
         waiting.explain(draft, run, unbound.why_it_waits(run, systems))
+    return _about_runs(draft)
+
+
+def decide_for_service(run: TPURun, refusal: str | None, now: float) -> Decision:
+    """For a run that may start once it has its Service."""
+    draft = RunsDraft(now, [run], (), RunIndex())
+    serving.note_service(draft, run, refusal)
     return _about_runs(draft)
 
 
@@ -93,6 +106,7 @@ def _prune_queue(draft: Draft) -> None:
     queue.expire_runs(draft, draft.status.active_run)
     queue.refuse_what_agents_would_ignore(draft)
     queue.refuse_impossible_sizes(draft)
+    pipelines.advance(draft, draft.status.active_run)
     resuming.take_over(draft, draft.status.active_run, draft.snapshot.neighbours)
 
 

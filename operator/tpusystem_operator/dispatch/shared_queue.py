@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tpusystem.api.queue import Age
+from tpusystem.api.queue import Age, is_held_back
 from tpusystem.api.run import RunPhase, TPURun, queue_order
 from tpusystem.model import labels
-from tpusystem_operator.facts import fields_that_need_a_current_agent, has_yet_to_take_over
+from tpusystem_operator.facts import fields_that_need_a_current_agent
 
 
 class LineKey(NamedTuple):
@@ -62,9 +62,7 @@ class SharedQueue:
             self.runs[uid] = run
             self._mark(run)
             # It is Queued only once the operator has found its spec valid.
-            is_held = (
-                run.spec.cancel or run.metadata.deletion_timestamp or has_yet_to_take_over(run.spec, status)
-            )
+            is_held = run.spec.cancel or run.metadata.deletion_timestamp or is_held_back(run.spec, status)
             if status.phase is RunPhase.QUEUED and not is_held:
                 self._join_a_line(run)
         elif not status.finished and (sweep := limited_sweep(run)):
@@ -76,6 +74,10 @@ class SharedQueue:
         if undo := self._undo.pop(uid, None):
             undo()
             self.changes += 1
+
+    def examine_again(self, uid: str) -> None:
+        if run := self.runs.get(uid):
+            self._mark(run)
 
     def examine_all_again(self) -> None:
         for run in self.runs.values():

@@ -27,6 +27,7 @@ from tpusystem_operator.kube.resources import (
 from tpusystem_operator.manifests.network_policies import Policy
 from tpusystem_operator.namespace_storage import NamespaceStorage
 from tpusystem_operator.resolved_spec import ResolvedSpec, resolve_spec
+from tpusystem_operator.run_index import RunIndex
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +68,11 @@ def unbound_key(namespace: str) -> Key:
     return Key(namespace, "(any system)".ljust(254))
 
 
+def services_key(namespace: str) -> Key:
+    """Stands for the Services of a namespace's runs."""
+    return Key(namespace, "(services)".ljust(254))
+
+
 class Cache:
     def __init__(
         self,
@@ -83,6 +89,9 @@ class Cache:
         """Each run is under the system that it names or is bound to."""
         self.shared: dict[str, SharedQueue] = {}
         """By namespace."""
+        self.servers: dict[str, dict[str, TPURun]] = {}
+        """The runs that have `serve`, by namespace and then by UID."""
+        self._indexes: dict[str, RunIndex] = {}
         self.pods: dict[Owner, dict[str, Pod]] = {}
         """Each owner's pods, by name."""
         self.owners: dict[str, Owner] = {}
@@ -148,6 +157,9 @@ class Cache:
     def live_system(self, owner: Owner) -> TPUSystem | None:
         system = self.systems[self._keys[owner]] if owner in self._keys else None
         return system if system and not system.metadata.deletion_timestamp else None
+
+    def index_of(self, namespace: str) -> RunIndex:
+        return self._indexes.get(namespace) or RunIndex()
 
     def pods_of(self, system: TPUSystem) -> dict[str, Pod]:
         return self.pods.get(owner_of(system), {})
@@ -219,17 +231,35 @@ class Cache:
             if namespace not in self.shared:
                 self.shared[namespace] = SharedQueue()
             self.shared[namespace].put(run)
+        if run.spec.serve:
+            self.servers.setdefault(namespace, {})[uid] = run
+            self._wake(services_key(namespace))
         self._wake(key)
+        self._wake_for(self._indexes.setdefault(namespace, RunIndex()).put(run))
 
         def remove() -> None:
             self.on_deleted(run)
             self._unfile_run(uid)
+            self._wake_for(self._indexes[namespace].remove(run))
+            if self._indexes[namespace].is_empty:
+                del self._indexes[namespace]
+            if run.spec.serve:
+                del self.servers[namespace][uid]
+                if not self.servers[namespace]:
+                    del self.servers[namespace]
+                self._wake(services_key(namespace))
             if queue := self.shared.get(namespace):
                 queue.remove(uid)
                 if queue.is_empty:
                     del self.shared[namespace]
 
         return remove
+
+    def _wake_for(self, runs: Collection[TPURun]) -> None:
+        for run in runs:
+            if queue := self.shared.get(run.metadata.namespace):
+                queue.examine_again(run.metadata.uid)
+            self._wake(self._run_keys[run.metadata.uid])
 
     def _unfile_run(self, uid: str) -> None:
         key = self._run_keys.pop(uid)

@@ -21,6 +21,7 @@ from tpusystem_operator.kube.resources import (
     NETWORK_POLICIES,
     PODS,
     RUNS,
+    SERVICES,
     WORKLOADS,
     ApiResource,
 )
@@ -75,6 +76,21 @@ class ApiWriter:
     async def apply_network_policy(self, policy: Json) -> None:
         path = NETWORK_POLICIES.path(policy["metadata"]["namespace"], policy["metadata"]["name"])
         self._cache.put(NETWORK_POLICIES, await self._api.apply(path, policy))
+
+    async def find_service(self, namespace: str, name: str) -> Json | None:
+        return await self._api.find(SERVICES.path(namespace, name))
+
+    async def create_service(self, service: Json) -> None:
+        await self._api.call("POST", SERVICES.path(service["metadata"]["namespace"]), service)
+
+    async def replace_service(self, service: Json) -> None:
+        """Fails with a conflict unless it is still as it was read."""
+        metadata = service["metadata"]
+        await self._api.call("PUT", SERVICES.path(metadata["namespace"], metadata["name"]), service)
+
+    async def delete_service(self, service: Json) -> None:
+        metadata = service["metadata"]
+        await self._api.delete(SERVICES.path(metadata["namespace"], metadata["name"]), metadata["uid"])
 
     async def publish_endpoint(self, owner: TPUSystem) -> None:
         await self.apply_config_map(config_maps.for_operator(owner.metadata, self._endpoint, self._authority))

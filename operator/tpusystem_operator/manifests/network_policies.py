@@ -11,14 +11,12 @@ from itertools import pairwise
 
 from tpusystem.api.common import Json
 from tpusystem.api.selectors import Requirement, SelectorOperator
+from tpusystem.api.serving import COORDINATOR_PORTS, LIBTPU_PORT, MEGASCALE_PORT
 from tpusystem.api.system import TPUSystem
-from tpusystem.model import labels, wire
+from tpusystem.model import labels
 from tpusystem_operator.manifests.ownership import owned_by
 from tpusystem_operator.resolved_spec import ResolvedSpec
 
-_LIBTPU_PORT = 8471
-_MEGASCALE_PORT = 8081
-_COORDINATOR_PORTS = range(wire.COORDINATOR_PORT, wire.COORDINATOR_PORT + wire.COORDINATOR_PORTS)
 _LIBTPU_METRICS_PORT = 8431
 _BUCKET_METRICS_PORT = 62990
 _LAST_PORT = 65535
@@ -69,7 +67,10 @@ def name_for(system: str) -> str:
     return f"tpusystem-{labels.shorten(system)}-ports"
 
 
-def for_system(system: TPUSystem, resolved: ResolvedSpec, stored: Iterable[Policy]) -> Json:
+def for_system(
+    system: TPUSystem, resolved: ResolvedSpec, stored: Iterable[Policy], served: int | None = None
+) -> Json:
+    """`served` is the port of the active run's Service, which is open to its namespace alone."""
     metadata = owned_by(system.metadata) | {"name": name_for(system.metadata.name)}
     own_pods = {"matchLabels": metadata["labels"]}
     theirs = (policy.isolates for policy in stored if policy.isolates is not None)
@@ -77,7 +78,12 @@ def for_system(system: TPUSystem, resolved: ResolvedSpec, stored: Iterable[Polic
     selector = own_pods | (
         {"matchExpressions": [one.to_resource() for one in exclusions]} if exclusions else {}
     )
-    ingress = [{"from": [{"podSelector": own_pods}]}, {"ports": _open_ports(system, resolved)}]
+    ingress: list[Json] = [
+        {"from": [{"podSelector": own_pods}]},
+        {"ports": _open_ports(system, resolved, served)},
+    ]
+    if served:
+        ingress.append({"from": [{"podSelector": {}}], "ports": [{"protocol": "TCP", "port": served}]})
     spec = {"podSelector": selector, "policyTypes": ["Ingress"], "ingress": ingress}
     return {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata, "spec": spec}
 
@@ -115,11 +121,11 @@ def _exclusions(
             yield rarest.model_copy(update={"operator": _OPPOSITE[rarest.operator]})
 
 
-def _open_ports(system: TPUSystem, resolved: ResolvedSpec) -> list[Json]:
+def _open_ports(system: TPUSystem, resolved: ResolvedSpec, served: int | None) -> list[Json]:
     assert system.status.shape
-    closed = {_LIBTPU_PORT, *_COORDINATOR_PORTS}
+    closed = {LIBTPU_PORT, *COORDINATOR_PORTS, *filter(None, [served])}
     if system.status.shape.slices > 1:
-        closed.add(_MEGASCALE_PORT)
+        closed.add(MEGASCALE_PORT)
     edges = [0, *sorted(closed), _LAST_PORT + 1]
     ranges = [
         {"protocol": "TCP", "port": below + 1, "endPort": above - 1}

@@ -19,6 +19,7 @@ class Paths:
         self.work = work
         self.files = work / run_folders.FILES
         """The latest run's own files."""
+        self.inputs = work / "inputs"
         self.control_socket = work / run_folders.SOCKET
         self.epoch_dir = work / run_folders.EPOCH
         """What an epoch's processes leave for the supervisor: stacks, sockets, events and the record."""

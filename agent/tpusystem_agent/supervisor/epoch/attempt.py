@@ -7,12 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tpusystem.model import environment, run_folders
+from tpusystem.model import commands, environment, run_folders
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import EXCERPT_LIMIT, Evidence, Notice, NoticeReason
 from tpusystem_agent.local_cache.allowance import disk_allowance
 from tpusystem_agent.local_cache.pod_cache import PodCache
-from tpusystem_agent.supervisor.disk import earlier_outputs, excerpts, local_checkpoints, packing
+from tpusystem_agent.supervisor.disk import (
+    earlier_outputs,
+    excerpts,
+    input_folder,
+    local_checkpoints,
+    packing,
+)
 from tpusystem_agent.supervisor.disk.log_writer import LogWriter
 from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
 from tpusystem_agent.supervisor.epoch.pod_services import PodServices
@@ -113,13 +119,16 @@ class LocalAttempt:
                 await pod.disk.run(self._logins.add_home, installed.variables["HOME"])
         # The packages go on PYTHONPATH too, because the image's scripts name the image's own interpreter.
         own = variables.for_program(program, pod.paths, [*code, *filter(None, [packages])]) | added
+        command = commands.expanded(program.command, variables.for_epoch(self._launch, pod.paths) | own)
         without_secrets = {name: value for name, value in own.items() if name not in secrets}
         self._latest.variables = variables.for_visitors(without_secrets, self._launch)
         await pod.disk.run(self._note_start)
         if program.first_imports:
             self._prime(own, directory)
         await self._wait_for_input_and_peers()
-        return PreparedProgram(program, own, directory, code, packages, self.console)
+        return PreparedProgram(
+            replace(program, command=command), own, directory, code, packages, self.console
+        )
 
     def release(self) -> None:
         """Says that all of its peers are prepared too."""
@@ -163,6 +172,8 @@ class LocalAttempt:
             reporter.add_start_notice(Notice(NoticeReason.FILES_LOST, loss))
         if crowding := await pod.results.make_room(self._stored, self.program.released_outputs):
             reporter.add_start_notice(Notice(NoticeReason.OUTPUTS_HELD, crowding))
+        if self.program.inputs and not self.program.set_up_only:
+            await pod.disk.run(input_folder.lay_out, pod.paths.inputs, self.program.inputs, self._stored)
         return await pod.code.lay_out(self.program, reporter.set_waiting_for)
 
     async def _install(self, directory: Path, secrets: dict[str, str]) -> "Installed | None":

@@ -39,10 +39,16 @@ class Monitor:
         return self._record_probe.reader.pid if self._record_probe else 0
 
     def watch(self, attempt: WatchedAttempt) -> None:
-        reader = RecordReader(self._epoch.paths.epoch_dir, attempt.program.hang_seconds)
+        program, kinds = attempt.program, PROBES
+        reader = RecordReader(self._epoch.paths.epoch_dir, program.hang_seconds, is_paced=not program.serve)
+        if program.serve and attempt.is_first_process and not program.set_up_only:
+            # Most pods never serve, so it is imported at its first use.
+            from tpusystem_agent.supervisor.monitoring.serving.server_probe import ServerProbe
+
+            kinds = (ServerProbe, *kinds)
         self._record_probe = RecordProbe(self._epoch, attempt, reader)
         # The record is read after the probes that may reset its hang timer, and before those that need it.
-        before = (kind(self._epoch, attempt, reader) for kind in PROBES)
+        before = (kind(self._epoch, attempt, reader) for kind in kinds)
         after = (kind(self._epoch, attempt, reader) for kind in _AFTER_THE_RECORD)
         self._probes = [*before, self._record_probe, *after]
 

@@ -73,7 +73,7 @@ class Probe(ABC):
     def finish(self) -> None:
         """Is called once, when the attempt's processes are gone."""
 
-    def reset_hang_timer(self) -> None:
+    def reset_hang_timer(self, seconds_ago: float = 0) -> None:
         """Also the stall timer. The operator sees neither a hang nor a stall while one worker does this."""
-        self.reader.reset_hang_timer()
-        self.epoch.output.last_written = time.monotonic()
+        self.reader.reset_hang_timer(seconds_ago)
+        self.epoch.output.last_written = max(self.epoch.output.last_written, time.monotonic() - seconds_ago)

@@ -1,6 +1,7 @@
 """Reads the flight recorder's file, and makes a `Record` of it."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -36,7 +37,16 @@ def left_behind(folder: Path) -> Record | None:
 
 
 class RecordReader:
-    def __init__(self, folder: Path, hang_seconds: int | None, clock: Callable[[], float] = time.monotonic):
+    def __init__(
+        self,
+        folder: Path,
+        hang_seconds: int | None,
+        clock: Callable[[], float] = time.monotonic,
+        is_paced: bool = True,
+    ):
+        """A server is not `is_paced`: the pauses between its launches are its clients', and say nothing of it."""
+        self._is_paced = is_paced
+        self._started_by = math.inf
         self._path = folder / file.NAME
         self._hang_seconds = hang_seconds
         self._clock = clock
@@ -53,9 +63,13 @@ class RecordReader:
         """The recorder's thread, by the process that it is in."""
         return {self.pid: self._thread}
 
-    def reset_hang_timer(self) -> None:
+    def reset_hang_timer(self, seconds_ago: float = 0) -> None:
         """Call it while the program has a reason to be quiet, such as a person at its debugger."""
-        self._timer_reset_at = self._clock()
+        self._timer_reset_at = max(self._timer_reset_at, self._clock() - seconds_ago)
+
+    def note_started(self, at: float) -> None:
+        """A server has started once it is ready, although it may not launch anything until it is asked."""
+        self._started_by = min(self._started_by, at)
 
     def read(self, living: Collection[int], detailed: bool = False) -> Record:
         try:
@@ -94,13 +108,14 @@ class RecordReader:
         quiet = (
             0 if compiling else max(now - max(cells[file.ACTIVE_AT], finished_at, self._timer_reset_at), 0)
         )
-        if quiet < self._record.quiet_seconds and self._record.launches:
+        if quiet < self._record.quiet_seconds and self._record.launches and self._is_paced:
             self._longest_pause = max(self._longest_pause, self._record.quiet_seconds)
         computations = {int(key): value for key, value in contents.document(file.COMPUTATIONS).items()}
         inputs = {key: one["inputs"] for key, one in computations.items() if one["name"] != COMPUTATION}
         step = pace.find_step(
             contents.launches(), inputs, int(cells[file.LAUNCHES] - cells[file.FINISHED_LAUNCH])
         )
+        step = step if self._is_paced else None
         step_seconds = step.seconds if step else None
         late = pace.late_share(contents.samples(step.samples_wanted), step) if step else None
         patience = max(
@@ -143,7 +158,7 @@ class RecordReader:
             until = cells[file.FIRST_ACTIVE_AT]
         else:
             until = self._clock() - cells[file.COMPILING_SECONDS] - compiling
-        return max(until - self._started_at, 0)
+        return max(min(until, self._started_by) - self._started_at, 0)
 
 
 def with_stack(record: Record, dump: str) -> Record:

@@ -116,7 +116,13 @@ def for_program(program: Program, paths: Paths, code: list[Path]) -> dict[str, s
         environment.REPORTED: str(paths.reported_numbers),
         environment.RUN_NAME: program.inherited_name or program.name,
         environment.RUN_ATTEMPT: str(program.attempt),
+        environment.PROCESS_INDEX: str(program.process_index),
+        environment.LEADER_ADDRESS: program.leader_address,
     }
+    if program.inputs:
+        variables[environment.INPUT_DIR] = str(paths.inputs)
+    if program.serve:
+        variables[environment.SERVE_PORT] = str(program.serve.port)
     if program.session:
         terms = {"terms": vars(program.session), "environments": str(paths.environments)}
         variables[SESSION_TERMS] = str(paths.write_json("session", terms))

@@ -24,6 +24,8 @@ def run_fields(
             for name in ("command", "setup")
             if isinstance(spec.get(name), str)
         },
+        **({"after": [spec["after"]]} if isinstance(spec.get("after"), str) else {}),
+        **({"serve": {"port": spec["serve"]}} if isinstance(spec.get("serve"), int) else {}),
     }
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tpusystem.api.queue import in_order, is_for_one_run
+from tpusystem.api.queue import in_order, is_for_one_run, is_held_back
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.model.errors import listed
@@ -41,7 +41,7 @@ def positions(
     for run in runs:
         if run.status.phase is RunPhase.RUNNING:
             running.append(run)
-        elif not (run.status.finished or run.spec.cancel):
+        elif not (run.status.finished or run.spec.cancel or is_held_back(run.spec, run.status)):
             waiting[_destination(run)].append(run)
     usable = {key: _usable(some[0], systems) for key, some in waiting.items()}
     turns = {system.metadata.name: system.status.recent_owners or () for system in systems}

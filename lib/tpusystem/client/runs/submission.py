@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
 from tpusystem.api.common import unix_time
 from tpusystem.api.selectors import check_labels
+from tpusystem.api.serving import check_service_name
 from tpusystem.client.errors import ClusterError, Conflict, Forbidden, NotFound, NotInstalled
 from tpusystem.client.kube.kinds import RUNS, check_name
 from tpusystem.client.kube.ownership import owner_uids
@@ -18,6 +19,7 @@ from tpusystem.client.kube.rights import user_name
 from tpusystem.client.kube.run_listing import is_finished, is_running, latest_start, place_in_queue, runs_on
 from tpusystem.client.kube.server import Resource, Server
 from tpusystem.client.pod_exec.target import Target
+from tpusystem.client.runs import predecessors
 from tpusystem.client.runs.destination import Destination
 from tpusystem.client.runs.run import Run
 from tpusystem.client.systems.lifecycle import Systems
@@ -37,7 +39,10 @@ LINGER_SECONDS = 120
 
 _LONGEST_STEM = 57
 # An older CRD drops what it does not know, and a run without these would not do what was asked.
-_MUST_BE_STORED = ("priority", "preemptible", "sweep", "minSlices", "ownSecrets", "resumeFrom")
+_MUST_BE_STORED = (
+    *("priority", "preemptible", "sweep", "minSlices", "ownSecrets", "resumeFrom"),
+    *("after", "serve"),
+)
 _RUNS_BETWEEN_NOTES = 50
 
 
@@ -102,6 +107,7 @@ class Runs:
         """Uploads once, and creates the runs in order. An error here or in the block withdraws them all."""
         for run in runs if destination.selector is None else ():
             check_run_fits(run.spec, destination.systems[0])
+        runs = self._with_predecessors(runs)
         shared = {key for run in runs for key in shared_names(run.spec, run.own_values)}
         for system in destination.systems:
             Secrets(self._server, system).require(sorted(shared))
@@ -162,7 +168,9 @@ class Runs:
             )
         chunks = ChunkStore(self._server, self._namespace, system_name)
         spec = Sealer({system_name: key}).sealed(spec, values)
-        new = NewRun(spec, name, system_name, run_labels or {}, run_annotations or {})
+        [new] = self._with_predecessors(
+            [NewRun(spec, name, system_name, run_labels or {}, run_annotations or {})]
+        )
         with self._creating(new) as resource:
             uploaded = chunks.upload(archive, resource) if archive else 0
             annotations = {labels.LINGER_SECONDS: str(LINGER_SECONDS)} if lingers else None
@@ -234,9 +242,23 @@ class Runs:
         begun = sorted(filter(latest_start, self.of_system(name)), key=latest_start) if latest_run else []
         return Run(self._server, begun[-1]).target() if begun else Target(self._server, self._namespace, name)
 
+    def _with_predecessors(self, runs: Sequence[NewRun]) -> list[NewRun]:
+        @cache
+        def resolved(system: str | None, *names: str) -> Resource:
+            return (
+                {"after": predecessors.resolve(self._server, self._namespace, names, system)} if names else {}
+            )
+
+        return [
+            replace(run, spec=run.spec | resolved(run.spec.get("system"), *run.spec.get("after", ())))
+            for run in runs
+        ]
+
     def _create(self, run: NewRun) -> Resource:
         check_labels(run.labels)
         name, stem = run.name, labels.shorten(run.stem or "", _LONGEST_STEM)
+        if "serve" in run.spec and "resumeFrom" not in run.spec:
+            check_service_name(f"{stem}-00000" if name is None else name)
         metadata: Resource = {"generateName": f"{stem}-"} if name is None else {"name": check_name(name)}
         metadata |= {"labels": dict(run.labels), "annotations": dict(run.annotations)}
         resource = {"apiVersion": RUNS.api_version, "kind": RUNS.name, "metadata": metadata, "spec": run.spec}

@@ -56,7 +56,7 @@ class Sweeps:
             raise Conflict(f"The sweep {name} exists. Choose another name, or delete its runs.")
         new, all_labels, own = [], {**(run_labels or {}), **marks}, own_values(fields)
         for index, point in enumerate(points):
-            place = {"index": index, "values": point, "max_parallel": max_parallel}
+            place = {"index": index, "size": len(points), "values": point, "max_parallel": max_parallel}
             spec = run_spec({**filled_in(common, point), "sweep": place})
             new.append(
                 NewRun(spec, f"{marks[labels.SWEEP]}-{index}", None, all_labels, annotations or {}, own)

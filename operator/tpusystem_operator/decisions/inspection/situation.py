@@ -30,6 +30,8 @@ def of(
         return status.message, None
     if not is_whole:
         return "Not every worker has answered, so their records cannot be compared.", status.diagnosis
+    if status.serving and any(worker.attempt and worker.attempt.idle for worker in workers):
+        return f"It serves at {status.serving.address}, and is waiting for requests.", None
     records = flight_records.comparable(workers)
     if records is None:
         if any(record.state is ProcessState.UNRECORDED for record in flight_records.of_each(workers)):

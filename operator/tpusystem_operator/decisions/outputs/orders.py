@@ -1,6 +1,7 @@
 """Works out each agent's order from status alone, so that a restarted operator gives the same ones."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tpusystem.api.system_spec import Platform
 from tpusystem.api.system_status import StopCause
@@ -50,7 +51,9 @@ def orders_for(
             all_prepared=all_prepared,
         )
         if order.is_news_to(worker.last.report):
-            orders[worker.pod.uid] = order
+            index = rank if worker.status.process_index is None else worker.status.process_index
+            own = replace(program, process_index=index) if program and not worker.attempt else program
+            orders[worker.pod.uid] = replace(order, program=own)
     return orders
 
 

@@ -1,7 +1,7 @@
 """When a system should be without pods, and when that ends. Status calls this `standDown`."""
 
 from tpusystem.api import run as run_api
-from tpusystem.api.queue import is_for_one_run
+from tpusystem.api.queue import awaits_predecessors, is_for_one_run
 from tpusystem.api.run import TPURun
 from tpusystem.api.system_spec import AfterChecks, State
 from tpusystem.api.system_status import StandDown, StandDownCause
@@ -37,7 +37,9 @@ def update(draft: Draft) -> None:
             draft.set_recovery(attempts=0, since=None, not_before=None, avoided=())
     elif spec.after_checks is AfterChecks.RELEASE:
         release_if_due(draft)
-    elif _is_verified_and_free(draft) and _has_idled_long_enough(draft) and not status.held_outputs:
+    elif not status.held_outputs and (
+        _owner_run_waits(draft) or (_is_verified_and_free(draft) and _has_idled_long_enough(draft))
+    ):
         begin(draft, StandDownCause.IDLE)
 
 
@@ -121,6 +123,13 @@ def _is_verified_and_free(draft: Draft) -> bool:
 def _owner_run(draft: Draft) -> TPURun | None:
     references = draft.system.metadata.owner_references or () if is_for_one_run(draft.system) else ()
     return next((draft.runs.get(one.uid) for one in references if one.kind == run_api.KIND), None)
+
+
+def _owner_run_waits(draft: Draft) -> bool:
+    """A system that was made for one run takes no nodes while that run waits for others."""
+    owner = _owner_run(draft)
+    waits = owner is not None and awaits_predecessors(owner.spec, draft.status_of(owner))
+    return waits and not (draft.status.active_run or next_run(draft))
 
 
 def _owner_run_is_over(draft: Draft) -> bool:

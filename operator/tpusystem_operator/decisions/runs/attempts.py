@@ -16,7 +16,7 @@ from tpusystem.model.reports import MESSAGE_LIMIT, OUTPUT_LIMIT, Evidence, Reaso
 from tpusystem.model.run_folders import worker_name
 from tpusystem_operator.decisions.diagnosis.blame import MOST_CULPRITS, Verdict
 from tpusystem_operator.decisions.diagnosis.faults import reported_fault
-from tpusystem_operator.decisions.runs import files, history, queue, reported, sessions, warnings
+from tpusystem_operator.decisions.runs import files, history, queue, reported, serving, sessions, warnings
 from tpusystem_operator.decisions.runs.run_status import amend, remark_of, write, write_before_the_system
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft
@@ -126,6 +126,7 @@ def note_progress(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict
     run = draft.active_run
     if run is None:
         return
+    serving.note_readiness(draft, run, workers, is_ending=bool(verdict or draft.stopping))
     status = draft.status_of(run)
     remark, failure = remark_of(status), status.failure
     paused = _paused(workers)
@@ -140,7 +141,8 @@ def note_progress(draft: Draft, workers: Sequence[WorkerState], verdict: Verdict
         remark = (
             _pause_remark(run, paused)
             if paused
-            else _why_starting(workers, status.attempt) or _running(draft, status.attempt)
+            else _why_starting(workers, status.attempt)
+            or _running(draft, status.attempt, serving.in_words(status.serving))
         )
     if remark.reason is RunReason.PAUSED and status.reason != remark.reason.value:
         draft.add_run_event(run, remark.reason, remark.message)
@@ -244,10 +246,11 @@ def _yet_to_start(workers: Sequence[WorkerState]) -> list[WorkerState]:
     return [w for w in workers if w.last and not w.in_contact and not w.attempt]
 
 
-def _running(draft: Draft, attempt: int) -> Remark:
+def _running(draft: Draft, attempt: int, more: str = "") -> Remark:
     size, most = draft.size.slices, draft.max_slices
     fewer = f", with {size} of its {most} slices" if size < most else ""
-    return Remark(RunReason.RUNNING, f"Attempt {attempt} is running on {draft.system.metadata.name}{fewer}.")
+    message = f"Attempt {attempt} is running on {draft.system.metadata.name}{fewer}.{more}"
+    return Remark(RunReason.RUNNING, message)
 
 
 def _why_starting(workers: Sequence[WorkerState], attempt: int) -> Remark | None:

@@ -1,4 +1,4 @@
-"""Deletes a finished run when its time to live has passed, unless a result would go with it."""
+"""Deletes a finished run when its time to live has passed, unless it or its result is still needed."""
 
 from tpusystem.api.outputs import ALL_FETCHED, how_to_fetch
 from tpusystem.api.run import TPURun
@@ -15,6 +15,8 @@ _DOWNLOAD_SECONDS = 24 * 3600
 def expire(draft: RunsDraft, run: TPURun) -> None:
     ttl, ended = run.spec.ttl_seconds_after_finished, run.status.completion_time or 0
     if ttl is None or not draft.deadlines.passed(deadlines.RUN_EXPIRY, ended, ttl):
+        return
+    if draft.index.is_needed(run):
         return
     if _has_unfetched_outputs(draft, run):
         name = run.metadata.name

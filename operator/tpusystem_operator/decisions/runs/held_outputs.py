@@ -40,7 +40,10 @@ def update(draft: Draft) -> None:
         if status.phase is RunPhase.RUNNING:
             if active and active.uid == uid:
                 _begin(draft, run)
-        elif draft.spec.discard_outputs:
+            continue
+        if reported and status.phase is RunPhase.SUCCEEDED and not (status.output_workers or status.storage):
+            _note_workers(draft, run, reported.get(short_uid(uid), []))
+        if draft.spec.discard_outputs:
             if status.held_outputs:
                 amend(draft, run, held_outputs=None)
         elif status.held_outputs or (reported and short_uid(uid) in reported):
@@ -114,6 +117,12 @@ def _begin(draft: Draft, run: TPURun) -> None:
         amend(draft, run, output_path=path, held_outputs=None, small_outputs=None)
 
 
+def _note_workers(draft: Draft, run: TPURun, holders: Sequence[tuple[_Disk, Held]]) -> None:
+    """A later run must be able to tell outputs that have gone from outputs that never were."""
+    if holders:
+        amend(draft, run, output_workers=as_ranges(disk.worker for disk, _ in holders))
+
+
 def _disks(draft: Draft) -> dict[str, _Disk]:
     """The disks of the pods that are not leaving, by worker."""
     disks, slices = {}, len(draft.slices)
@@ -138,7 +147,11 @@ def _by_run(disks: Iterable[_Disk]) -> dict[str, list[tuple[_Disk, Held]]]:
 def _is_needed(draft: Draft, run: TPURun | None, holders: Sequence[tuple[_Disk, Held]]) -> bool:
     if run is None:
         return False
-    if not draft.status_of(run).finished or run.metadata.uid in draft.unwritable_runs:
+    if (
+        not draft.status_of(run).finished
+        or run.metadata.uid in draft.unwritable_runs
+        or draft.index.is_needed(run)
+    ):
         return True
     return not draft.spec.discard_outputs and bool(
         _sizes(draft, run, holders) or draft.status_of(run).held_outputs
@@ -148,8 +161,8 @@ def _is_needed(draft: Draft, run: TPURun | None, holders: Sequence[tuple[_Disk, 
 def _sizes(draft: Draft, run: TPURun, holders: Sequence[tuple[_Disk, Held]]) -> dict[str, int]:
     """The held bytes by worker, with 0 where the agent died before it could count."""
     status = draft.status_of(run)
-    if not (status.finished or status.storage):
-        # The run will start again and needs its files on the pods, even if somebody has fetched them.
+    if not status.storage and (not status.finished or draft.index.is_needed(run)):
+        # Its next attempt, or a run that comes after it, needs the files even if somebody has fetched them.
         return {disk.worker: held.size for disk, held in holders}
     small = {worker: one.bytes for one in status.small_outputs or () for worker in from_ranges(one.workers)}
     return {

@@ -5,7 +5,7 @@ from typing import Any
 from tpusystem.api.resuming import Resumes
 from tpusystem.api.run import Start, Stdin, TPURun
 from tpusystem.model import labels
-from tpusystem.model.orders import EarlierOutputs, Program
+from tpusystem.model.orders import EarlierOutputs, Input, Program, Serve
 from tpusystem_operator.decisions.runs import attempts, files, held_outputs, sessions
 from tpusystem_operator.decisions.state import agent_versions
 from tpusystem_operator.decisions.state.draft import Draft
@@ -15,7 +15,7 @@ def program_of(draft: Draft, run: TPURun) -> Program:
     spec, storage = run.spec, draft.status_of(run).storage
     version = draft.system.metadata.annotations.get(labels.SECRETS_VERSION, "")
     name, own = draft.system.metadata.name, spec.own_secrets
-    resumes = draft.status_of(run).resumes
+    resumes, leader = draft.status_of(run).resumes, attempts.output_rank(draft, run)
     return Program(
         name=run.metadata.name,
         uid=run.metadata.uid,
@@ -35,7 +35,7 @@ def program_of(draft: Draft, run: TPURun) -> Program:
         stall_seconds=spec.stall_timeout_seconds,
         hang_seconds=spec.hang_timeout_seconds,
         runs_folder=storage.runs_folder if storage else None,
-        output_rank=attempts.output_rank(draft, run),
+        output_rank=leader,
         ranks_with_files=f"{files.ranks_with_files(draft, run):x}",
         requirements=spec.requirements,
         setup=spec.setup or (),
@@ -53,6 +53,13 @@ def program_of(draft: Draft, run: TPURun) -> Program:
         inherited_name=resumes.first.name if resumes else None,
         earlier_outputs=_earlier_outputs(resumes) if resumes else None,
         ignored_findings=tuple(reason.value for reason in spec.ignored_findings),
+        inputs=tuple(
+            Input(one.name, one.run.name, one.run.uid, one.in_storage, one.output_workers or "")
+            for one in draft.status_of(run).after or ()
+            if one.run
+        ),
+        serve=Serve(spec.serve.port, spec.serve.readiness_path) if spec.serve else None,
+        leader_address=draft.workers[leader].address if draft.workers else "",
     )
 
 

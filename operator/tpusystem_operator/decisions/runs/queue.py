@@ -1,6 +1,6 @@
 """The runs that are not running: which is next, and which will never start."""
 
-from tpusystem.api.queue import rank
+from tpusystem.api.queue import is_held_back, rank
 from tpusystem.api.run import RunFailure, RunPhase, TPURun
 from tpusystem.api.system_status import ActiveRun
 from tpusystem.api.validation import check_run, check_size
@@ -10,7 +10,7 @@ from tpusystem_operator.decisions.runs import expiry
 from tpusystem_operator.decisions.runs.run_status import remark_of, write
 from tpusystem_operator.decisions.state import agent_versions, deadlines
 from tpusystem_operator.decisions.state.draft import Draft, RunsDraft
-from tpusystem_operator.facts import fields_that_need_a_current_agent, has_yet_to_take_over
+from tpusystem_operator.facts import fields_that_need_a_current_agent
 from tpusystem_operator.reasons import Remark, RunReason
 
 
@@ -21,7 +21,7 @@ def waiting_runs(draft: RunsDraft, active: ActiveRun | None) -> list[TPURun]:
 
 def startable_runs(draft: RunsDraft, active: ActiveRun | None) -> list[TPURun]:
     waiting = waiting_runs(draft, active)
-    return [run for run in waiting if not has_yet_to_take_over(run.spec, draft.status_of(run))]
+    return [run for run in waiting if not is_held_back(run.spec, draft.status_of(run))]
 
 
 def next_run(draft: Draft, only_if_assigned: bool = False) -> TPURun | None:

@@ -29,7 +29,7 @@ def signature_of(
     """A hash of the failure, or None if another attempt could well end differently."""
     fault = verdict.fault if verdict else None
     is_asked_for = fault and fault.exit_code in (run.spec.restart_on_exit_codes or ())
-    if verdict is None or is_asked_for or run.spec.session or _has_saved(workers):
+    if verdict is None or is_asked_for or run.spec.session or _has_got_further(workers):
         return None
     # A worker that has gone without its last report may have saved.
     if not all(worker.report and worker.report.ended for worker in workers):
@@ -58,7 +58,7 @@ def remember(
     draft: Draft, run: TPURun, workers: Sequence[WorkerState], failure: RunFailure, signature: str | None
 ) -> None:
     first = draft.status_of(run).first_failure
-    if first is None or _has_saved(workers):
+    if first is None or _has_got_further(workers):
         first = failure.model_copy(update={"stacks": None})
     amend(draft, run, first_failure=first, failure_signature=signature)
 
@@ -77,5 +77,5 @@ def with_its_history(failure: RunFailure, first: RunFailure | None, is_repeated:
     return failure.model_copy(update={"message": " ".join(parts)}) if parts[1:] else failure
 
 
-def _has_saved(workers: Sequence[WorkerState]) -> bool:
-    return any(worker.attempt and worker.attempt.saved for worker in workers)
+def _has_got_further(workers: Sequence[WorkerState]) -> bool:
+    return any(worker.attempt and (worker.attempt.saved or worker.attempt.has_served) for worker in workers)

@@ -6,14 +6,14 @@ that write's precondition lets only one win. Once it sees its name there, it not
 
 from collections.abc import Sequence
 
-from tpusystem.api.resuming import Resumes, RunReference
+from tpusystem.api.queue import awaits_predecessors, has_yet_to_take_over
+from tpusystem.api.resuming import Resumes
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.api.system_status import ActiveRun
 from tpusystem_operator.decisions.runs import queue, waiting
 from tpusystem_operator.decisions.runs.run_status import amend
 from tpusystem_operator.decisions.state.draft import RunsDraft
 from tpusystem_operator.decisions.state.snapshot import Neighbours
-from tpusystem_operator.facts import has_yet_to_take_over
 from tpusystem_operator.reasons import EventReason, Remark, RunReason
 
 # The earlier run may be another system's, whose changes do not wake this one.
@@ -23,7 +23,8 @@ _AFTER_THE_CLAIM_SECONDS = 0.01
 
 def take_over(draft: RunsDraft, active: ActiveRun | None, neighbours: Neighbours) -> None:
     for run in queue.waiting_runs(draft, active) if neighbours.runs else ():
-        if has_yet_to_take_over(run.spec, draft.status_of(run)):
+        status = draft.status_of(run)
+        if has_yet_to_take_over(run.spec, status) and not awaits_predecessors(run.spec, status):
             _advance(draft, run, neighbours)
 
 
@@ -37,12 +38,12 @@ def _advance(draft: RunsDraft, run: TPURun, neighbours: Neighbours) -> None:
     elif cause := _cause_to_wait(earlier, neighbours):
         waiting.explain(draft, run, Remark(RunReason.WAITING_TO_RESUME, f"It waits {cause}."))
         draft.deadlines.look_again_at(draft.now + _LOOK_AGAIN_SECONDS)
-    elif earlier.status.resumed_by == _reference_to(run):
+    elif earlier.status.resumed_by == run.reference:
         amend(draft, run, resumes=(resumes := _after(earlier)))
         message = f"It has taken over from {name}, and goes on under the name {resumes.first.name}."
         draft.add_run_event(run, EventReason.RESUMED, message)
     else:
-        amend(draft, earlier, resumed_by=_reference_to(run))
+        amend(draft, earlier, resumed_by=run.reference)
         draft.deadlines.look_again_at(draft.now + _AFTER_THE_CLAIM_SECONDS)
 
 
@@ -84,7 +85,7 @@ def _successor(draft: RunsDraft, run: TPURun, earlier: TPURun, runs: Sequence[TP
     ]
     if later:
         return max(later, key=lambda one: one.status.resumes.number if one.status.resumes else 0)
-    claimants = (one for one in runs if _reference_to(one) == claim and not one.status.finished)
+    claimants = (one for one in runs if one.reference == claim and not one.status.finished)
     return next((one for one in claimants if one.metadata.uid != run.metadata.uid), None)
 
 
@@ -104,13 +105,9 @@ def _cause_to_wait(earlier: TPURun, neighbours: Neighbours) -> str | None:
 def _after(earlier: TPURun) -> Resumes:
     """What a run takes over that resumes this one."""
     status, before = earlier.status, earlier.status.resumes
-    resumes = Resumes(first=_reference_to(earlier), number=1)
+    resumes = Resumes(first=earlier.reference, number=1)
     resumes = before.model_copy(update={"number": before.number + 1}) if before else resumes
     if resumes.in_storage or not status.attempt:
         return resumes
     own = {"in_storage": status.storage is not None, "ranks_with_files": status.ranks_with_files}
-    return resumes.model_copy(update=own | {"outputs_of": _reference_to(earlier)})
-
-
-def _reference_to(run: TPURun) -> RunReference:
-    return RunReference(name=run.metadata.name, uid=run.metadata.uid)
+    return resumes.model_copy(update=own | {"outputs_of": earlier.reference})

@@ -48,6 +48,7 @@ def write(
             "completion_time": ended_at if finished else None,
             **_on_entering(phase, run, old, draft.now),
             **_closed_history(phase, old, draft.now),
+            **_closed_service(phase, old),
             **changes,
         }
     )
@@ -77,6 +78,12 @@ def _closed_history(phase: RunPhase, old: RunStatus, now: float) -> RunChanges:
     if phase is RunPhase.RUNNING or not old.history or old.history[-1].end is not None:
         return {}
     return {"history": (*old.history[:-1], old.history[-1].model_copy(update={"end": now}))}
+
+
+def _closed_service(phase: RunPhase, old: RunStatus) -> RunChanges:
+    if phase is RunPhase.RUNNING or not old.serving:
+        return {}
+    return {"serving": old.serving.model_copy(update={"ready": False})}
 
 
 def _on_entering(phase: RunPhase, run: TPURun, old: RunStatus, now: float) -> RunChanges:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tpusystem.api.queue import awaits_predecessors
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.api.system_status import Phase, StandDownCause
 from tpusystem.model.errors import listed
@@ -18,7 +19,10 @@ _WRITES_PER_PASS = 20
 def explain_missing_system(draft: RunsDraft, name: str) -> None:
     message = f"There is no TPUSystem {name} in this namespace. The run waits for one."
     why = Remark(RunReason.SYSTEM_NOT_FOUND, message)
-    _explain(draft, waiting_runs(draft, None), why, why)
+    runs = [
+        run for run in waiting_runs(draft, None) if not awaits_predecessors(run.spec, draft.status_of(run))
+    ]
+    _explain(draft, runs, why, why)
 
 
 def explain_queue(draft: Draft, workers: Sequence[WorkerState]) -> None:
@@ -43,6 +47,14 @@ def explain(draft: RunsDraft, run: TPURun, why: Remark) -> None:
     # Most passes find every run as it should be, and building its status to see that is slow.
     if said != (RunPhase.QUEUED, why.reason.value, why.message, run.metadata.generation):
         write(draft, run, RunPhase.QUEUED, why)
+
+
+def has_written_enough(draft: RunsDraft) -> bool:
+    """If so, the next pass follows at once."""
+    is_enough = len(draft.run_writes) >= _WRITES_PER_PASS + len(draft.unwritable_runs)
+    if is_enough:
+        draft.deadlines.look_again_at(draft.now + 0.001)
+    return is_enough
 
 
 def _another_is_offered(draft: Draft) -> bool:
@@ -83,10 +95,9 @@ def _not_ready(draft: Draft) -> Remark:
 
 
 def _explain(draft: RunsDraft, runs: Sequence[TPURun], first: Remark, later: Remark) -> None:
-    why, budget = first, _WRITES_PER_PASS + len(draft.unwritable_runs)
+    why = first
     for run in runs:
-        if len(draft.run_writes) >= budget:
-            draft.deadlines.look_again_at(draft.now + 0.001)
+        if has_written_enough(draft):
             return
         explain(draft, run, why)
         why = why if run.metadata.uid in draft.unwritable_runs else later

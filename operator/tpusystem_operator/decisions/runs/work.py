@@ -29,7 +29,7 @@ _ADVICE = "`tpusystem.checkpoints()` saves and restores in three lines."
 
 def update(draft: Draft, run: TPURun, workers: Sequence[WorkerState], seconds: float, is_last: bool) -> None:
     """`seconds` is the attempt's training so far, by the operator's clock."""
-    if run.spec.session:
+    if run.spec.session or run.spec.serve:
         return
     status, trainings = draft.status_of(run), checkpoints.seen_by(workers)
     accounting = progress.accounting_of(status, draft.now)

@@ -5,8 +5,10 @@ from typing import TypedDict
 from tpusystem.api import system_status as api
 from tpusystem.api.common import Condition, Culprit
 from tpusystem.api.outputs import HeldOutputs, SmallOutputs, SystemOutputs
+from tpusystem.api.pipelines import Predecessor
 from tpusystem.api.resuming import Resumes, RunReference
 from tpusystem.api.run import LogExcerpt, RunFailure, RunStorage
+from tpusystem.api.serving import Serving
 from tpusystem.api.usage import AttemptRecord, ChipTime
 from tpusystem.api.watching import Accounting, Checkpoint, Diagnosis, Finding, Progress, RunTime, Survey
 from tpusystem_operator.decisions.state.memory import Memory
@@ -105,6 +107,9 @@ class RunChanges(TypedDict, total=False):
     checkpoint: Checkpoint | None
     resumes: Resumes
     resumed_by: RunReference
+    after: tuple[Predecessor, ...]
+    serving: Serving
+    output_workers: str
 
 
 class MemoryChanges(TypedDict, total=False):

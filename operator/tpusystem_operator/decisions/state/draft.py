@@ -28,6 +28,7 @@ from tpusystem_operator.placement.demand import assumptions_of
 from tpusystem_operator.placement.offer import Offer
 from tpusystem_operator.reasons import AnyReason, Remark, SystemReason
 from tpusystem_operator.resolved_spec import resolve_replication
+from tpusystem_operator.run_index import RunIndex
 from tpusystem_operator.spare_view import pods_by_spare
 
 
@@ -45,12 +46,15 @@ class PodSlot:
 class RunsDraft:
     """The writes to runs. These are needed even when the runs' system does not exist."""
 
-    def __init__(self, now: float, runs: Sequence[TPURun], unwritable: Collection[str]) -> None:
+    def __init__(
+        self, now: float, runs: Sequence[TPURun], unwritable: Collection[str], index: RunIndex
+    ) -> None:
         # Status keeps milliseconds, and a time must read back as it was written.
         self.now = round(now, 3)
         self.deadlines = Deadlines(self.now)
         self.runs = {run.metadata.uid: run for run in runs}
         self.unwritable_runs = unwritable
+        self.index = index
         self.run_writes: dict[str, RunWrite] = {}
         self.expired_runs: list[Metadata] = []
         self.events: list[NewEvent] = []
@@ -76,7 +80,7 @@ class Draft(RunsDraft):
     is_spare = False
 
     def __init__(self, snapshot: Snapshot) -> None:
-        super().__init__(snapshot.now, snapshot.runs, snapshot.unwritable_runs)
+        super().__init__(snapshot.now, snapshot.runs, snapshot.unwritable_runs, snapshot.index)
         self.status = snapshot.system.status
         self.memory = snapshot.memory
 

@@ -11,6 +11,7 @@ from tpusystem_operator.facts import LastReport, Node, Pod
 from tpusystem_operator.namespace_storage import NamespaceStorage
 from tpusystem_operator.placement.offer import Offer
 from tpusystem_operator.resolved_spec import ResolvedSpec
+from tpusystem_operator.run_index import RunIndex
 
 
 @dataclass(frozen=True)
@@ -73,3 +74,5 @@ class Snapshot:
     former_systems: Collection[str] = ()
     """The UIDs of deleted systems that had one of its runs, and whose pods are still there."""
     neighbours: Neighbours = Neighbours()
+    index: RunIndex = field(default_factory=RunIndex)
+    """All of the namespace's runs."""

@@ -1,0 +1,1 @@
+"""Watches a program that answers requests, from outside it."""
