@@ -27,8 +27,8 @@ _DRIFT = (
     "or for a batch or a seed that each host passes as if all had the same."
 )
 _UNPROVEN = (
-    "They had not been compared before, so that is a flipped bit, or code that treats one device differently. "
-    "If another run has it on the same chip, have the node replaced."
+    "They had not been compared before, so that is a flipped bit, or code that treats one device "
+    "differently. If another run has it on the same chip, have the node replaced."
 )
 _CHECKED = "The node is checked after the run; if it does this again, have it replaced."
 _MEANT = f"If they are meant to differ, as in local SGD, use --ignore-finding {_REASON.value}."

@@ -18,6 +18,8 @@ from tpusystem_agent.supervisor.monitoring.record_reader import RecordReader
 _MOST_RUNS = 100
 _NOTABLE_CHANGE = 0.002
 _SHARE_OF_THE_TIME = 0.01
+# A trend needs readings close together, and is looked for only on a disk that is well filled.
+_SHARE_WHEN_FILLED = 0.1
 _LONGEST_SECONDS = 10
 _LAST_SECONDS = 0.3
 _FULLNESS_FOR_FOLDERS = 0.5
@@ -63,7 +65,9 @@ class DiskProbe(Probe):
     def _measure(self, seconds: float) -> None:
         began, self._free_when_measured = time.monotonic(), self._free_bytes()[0]
         self._use = disk_use.measure(self.epoch.paths.work, self._starts, seconds) or self._use
-        self._not_before = began + (time.monotonic() - began) / _SHARE_OF_THE_TIME
+        is_filled = self._use is not None and self._use.size >= _FULLNESS_FOR_FOLDERS * self._limit
+        share = _SHARE_WHEN_FILLED if is_filled else _SHARE_OF_THE_TIME
+        self._not_before = began + (time.monotonic() - began) / share
 
     def _report(self) -> None:
         if not (use := self._use):
