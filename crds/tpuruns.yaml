@@ -209,6 +209,9 @@ spec:
                 maxLength: 64
                 pattern: ^[0-9a-f]{64}$
                 description: Names a tree of files that the CLI uploaded.
+              largeFiles:
+                type: boolean
+                description: True when the archive's largest files are in storage. The client sets it.
               workingDir:
                 type: string
                 minLength: 1
@@ -219,7 +222,16 @@ spec:
                 type: string
                 minLength: 1
                 maxLength: 4096
-                description: One of the run's files, for pip to install. Other runs do not see the packages.
+                description: 'One of the run''s files: `uv.lock`, `pyproject.toml`, `pylock.toml`, a script with
+                  inline metadata, or requirements for pip. Other runs do not see the packages.'
+              uvOptions:
+                type: array
+                items:
+                  type: string
+                  maxLength: 256
+                maxItems: 64
+                description: Options of `uv sync` that choose among the project's packages, such as `--extra=tpu`
+                  or `--no-dev`.
               setup:
                 type: array
                 items:
@@ -506,12 +518,18 @@ spec:
               message: A run's files cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.archive) == has(oldSelf.archive) && (!has(self.archive) || self.archive == oldSelf.archive)
               message: A run's archive cannot be changed; only cancel and priority can. Create a new run instead.
+            - rule: has(self.largeFiles) == has(oldSelf.largeFiles) && (!has(self.largeFiles) || self.largeFiles
+                == oldSelf.largeFiles)
+              message: A run's largeFiles cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.workingDir) == has(oldSelf.workingDir) && (!has(self.workingDir) || self.workingDir
                 == oldSelf.workingDir)
               message: A run's workingDir cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.requirements) == has(oldSelf.requirements) && (!has(self.requirements) || self.requirements
                 == oldSelf.requirements)
               message: A run's requirements cannot be changed; only cancel and priority can. Create a new run instead.
+            - rule: has(self.uvOptions) == has(oldSelf.uvOptions) && (!has(self.uvOptions) || self.uvOptions ==
+                oldSelf.uvOptions)
+              message: A run's uvOptions cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.setup) == has(oldSelf.setup) && (!has(self.setup) || self.setup == oldSelf.setup)
               message: A run's setup cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.setupInputs) == has(oldSelf.setupInputs) && (!has(self.setupInputs) || self.setupInputs

@@ -9,6 +9,8 @@ from tpusystem_sandbox.sandbox import Sandbox
 
 # No JAX or libtpu that a test starts may look for a cloud metadata server.
 os.environ.update(JAX_PLATFORMS="cpu", TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true")
+# Tests bring an index of their own, and their pods reach no other.
+os.environ["TPUSYSTEM_SANDBOX_OFFLINE"] = "1"
 # kubectl and the control plane are short of CPU here, not of memory.
 os.environ.setdefault("GOGC", "400")
 

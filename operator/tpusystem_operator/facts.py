@@ -24,7 +24,7 @@ CONTACT_SECONDS = POLL_SECONDS + 10
 _BEYOND_A_PLAIN_RUN = (
     *("requirements", "setup", "secrets", "own_secrets"),
     *("stdin", "post_mortem", "session", "min_slices", "resume_from", "fail_on_findings"),
-    *("after", "serve"),
+    *("after", "serve", "large_files"),
 )
 """Any new field of a run that an agent has to obey belongs here."""
 

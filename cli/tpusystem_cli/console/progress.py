@@ -40,6 +40,18 @@ def copy_progress() -> Iterator[Callable[[int, int], None]]:
 
 
 @contextmanager
+def upload_progress(sentence: str) -> Iterator[Callable[[int, int], None]]:
+    if sentence:
+        terminal.note(terminal.one_line(sentence))
+    try:
+        with copy_progress() as show:
+            yield show
+    except KeyboardInterrupt:
+        terminal.note("What has arrived is kept, and the same command goes on from there.")
+        raise
+
+
+@contextmanager
 def _live() -> Iterator[Callable[[str], None]]:
     console, started, shown = Console(stderr=True), time.monotonic(), ""
 

@@ -8,6 +8,7 @@ from tpusystem.api.run import Stdin
 from tpusystem.client.client import Client
 from tpusystem.client.runs.run import Run
 from tpusystem.client.sweeps.run_set import RunSet
+from tpusystem.client.upload.packing import CodeTree
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import Format, emit
 from tpusystem_cli.console.interrupts import exiting_on_termination
@@ -19,12 +20,14 @@ from tpusystem_cli.follow.own_system import cancel_if_stalled, remove_own_system
 from tpusystem_cli.follow.run_output import RunOutput
 from tpusystem_cli.follow.stdin import forwarding_stdin
 from tpusystem_cli.follow.sweep_download import SweepDownload
+from tpusystem_cli.follow.unsent_modules import name_unsent_module
 from tpusystem_cli.options.workers import select_workers
 
 
 def follow_run(
     client: Client,
     started: Run,
+    code: CodeTree,
     rm: bool,
     downloads: Sequence[str],
     workers: str | None,
@@ -36,6 +39,7 @@ def follow_run(
             threading.Thread(target=cancel_if_stalled, args=(client, started, failed), daemon=True).start()
         has_terminal = stdin == Stdin.TERMINAL
         status = RunOutput(started, select_workers(workers, None), output is not None, has_terminal).show()
+    name_unsent_module(status.failure if status.exit_code else None, code)
     with exiting_on_termination():
         has_results = not status.attempt or download_results(started, downloads, workers)
     is_removed = not rm or remove_own_system(client, started, has_results)

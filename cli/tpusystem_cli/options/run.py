@@ -49,8 +49,21 @@ class CodeOptions:
         list[str] | None, _code(metavar="GLOB", help="Leave out what matches, as in .gitignore. Repeatable.")
     ] = None
     requirements: Annotated[
-        str | None, _code("--requirements", "-r", metavar="FILE", help="Have pip install these first.")
+        str | None,
+        _code(
+            "--requirements",
+            "-r",
+            metavar="FILE",
+            help="Install these first: uv.lock, pyproject.toml, pylock.toml, a script or requirements.txt.",
+        ),
     ] = None
+    extra: Annotated[list[str] | None, _code(metavar="NAME", help="An extra of the project. Repeatable.")] = (
+        None
+    )
+    group: Annotated[
+        list[str] | None, _code(metavar="NAME", help="A dependency group of it. Repeatable.")
+    ] = None
+    package: Annotated[str | None, _code(metavar="NAME", help="The workspace member to install.")] = None
     setup: Annotated[
         str | None, _code(metavar="COMMAND", help="Run this first, unless its result can be reused.")
     ] = None
@@ -72,7 +85,10 @@ class CodeOptions:
     ] = None
 
     def spec_fields(self) -> dict[str, Any]:
+        chosen = {"extra": self.extra, "group": self.group, "package": self.package and [self.package]}
         return given_fields(self, RunSpec) | {
+            "uv_options": [f"--{flag}={name}" for flag, names in chosen.items() for name in names or ()]
+            or None,
             "requirements": self.requirements and os.path.relpath(self.requirements),
             "setup": None if self.setup is None else split_command(self.setup, "--setup"),
             "source": None if self.no_files else git_source_of("."),
@@ -253,6 +269,9 @@ class RunOptions:
             "--primed", help="Run a Python file or module with the last such run's packages already imported."
         ),
     ] = False
+    no_defaults: Annotated[
+        bool, typer.Option("--no-defaults", help="Leave out the flags in this folder's pyproject.toml.")
+    ] = False
     code: CodeOptions
     limits: LimitOptions
     own_system: OwnSystemOptions
@@ -264,7 +283,7 @@ class RunOptions:
 
     def spec_fields(self) -> dict[str, Any]:
         fields = given_fields(self, RunSpec) | {
-            "env": [_variable(text) for text in self.env] if self.env else None,
+            "env": list({one["name"]: one for one in map(_variable, self.env or ())}.values()) or None,
             "start": Start.WARM if self.warm else Start.PRIMED if self.primed else None,
         }
         for group in (self.code, self.limits, self.debugging, self.queue, self.server):

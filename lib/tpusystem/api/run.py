@@ -137,10 +137,15 @@ class RunSpec(Model):
     """Text files by relative path. They win over the archive's."""
     archive: str | None = Field(default=None, max_length=64, pattern=DIGEST_PATTERN)
     """Names a tree of files that the CLI uploaded."""
+    large_files: bool | None = None
+    """True when the archive's largest files are in storage. The client sets it."""
     working_dir: str | None = Field(default=None, min_length=1, max_length=4096)
     """Defaults to the files' folder, or to the image's own when there are none. May be relative to that."""
     requirements: str | None = Field(default=None, min_length=1, max_length=4096)
-    """One of the run's files, for pip to install. Other runs do not see the packages."""
+    """One of the run's files: `uv.lock`, `pyproject.toml`, `pylock.toml`, a script with inline metadata, or
+    requirements for pip. Other runs do not see the packages."""
+    uv_options: tuple[Annotated[str, Field(max_length=256)], ...] | None = Field(default=None, max_length=64)
+    """Options of `uv sync` that choose among the project's packages, such as `--extra=tpu` or `--no-dev`."""
     setup: tuple[Annotated[str, Field(max_length=4096)], ...] | None = Field(
         default=None, min_length=1, max_length=64
     )

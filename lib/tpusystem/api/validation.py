@@ -14,6 +14,7 @@ from tpusystem.model import commands
 from tpusystem.model.catalog import MAX_HOSTS
 from tpusystem.model.errors import InvalidSpec, listed, quoted
 from tpusystem.model.replication import Replication, ReplicationPlan, plan_replication
+from tpusystem.model.requirements import check_uv_options
 from tpusystem.model.shape import Shape, resolve_shape
 from tpusystem.model.topology import Topology
 
@@ -88,6 +89,7 @@ def check_run(spec: RunSpec) -> None:
         )
     if spec.requirements:
         commands.relative_path(spec.requirements)
+    check_uv_options(spec.requirements, spec.uv_options or ())
     if any("\0" in word for word in words):
         raise InvalidSpec("A run's command, setup, variables and working folder cannot hold a NUL character.")
     files = spec.files or {}

@@ -128,6 +128,8 @@ class Program:
     first_imports: str = ""
     """For a spare: what a member has reported, to prime an interpreter with."""
     ignored_findings: tuple[str, ...] = ()
+    uv_options: tuple[str, ...] = ()
+    large_files: bool = False
     inputs: tuple[Input, ...] = ()
     serve: Serve | None = None
     leader_address: str = ""
@@ -142,7 +144,8 @@ class Program:
     @property
     def starts_together(self) -> bool:
         """Preparing it can take one host minutes longer than its peers would wait in JAX."""
-        return bool(self.requirements or self.setup or self.secret_names or self.stdin or self.set_up_only)
+        is_slow = self.requirements or self.setup or self.large_files
+        return bool(is_slow or self.secret_names or self.stdin or self.set_up_only)
 
 
 @dataclass(frozen=True)

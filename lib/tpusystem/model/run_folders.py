@@ -4,6 +4,7 @@ train-6f1c0b1e/
     output/                             TPUSYSTEM_OUTPUT_DIR; on a volume, a link if the run resumes another
     held.json                           on a pod's disk: the outputs may not be pruned yet
     fetched.jsonl                       on a pod's disk: the files that a client has received whole
+    wheels-ready-1                      on a volume: the wheels that attempt 1 needs are in the shared cache
     worker-0/
         attempt-1/000000000000000.log   the marked log, in segments named after their offsets
         files/                          what the run wrote in its own folder
@@ -94,6 +95,9 @@ class RunFolder:
     @property
     def working_dir(self) -> Path:
         return self.own / "working-dir.txt"
+
+    def wheels_ready(self, attempt: int) -> Path:
+        return self.path / f"wheels-ready-{attempt}"
 
     def log(self, attempt: int) -> Path:
         return self.own / f"attempt-{attempt}"

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from tpusystem.model import wire
-from tpusystem.remote import commands, profiles, sessions, transfer
+from tpusystem.remote import blocks, commands, profiles, sessions, transfer
 from tpusystem.remote.downloads import Download
 from tpusystem.remote.frames import CHUNK_BYTES, FrameKind, Refusal, StandardStream, Stream, frame
 from tpusystem.remote.logs import StoredLog
@@ -200,6 +200,7 @@ _ACTIONS: dict[Action, Callable[[Stream, Request, Path], None]] = {
     Action.JOIN: _download,
     Action.GATHER: _download,
     Action.UPLOAD: _upload,
+    Action.STORE: blocks.store,
     Action.LOG: _log,
     Action.CONSOLE: _console,
     Action.DEBUG: _debug,

@@ -12,6 +12,8 @@ class Action(str, Enum):
     GATHER = "gather"
     """Does the same for all other workers at once, from their copies on the storage."""
     UPLOAD = "upload"
+    STORE = "store"
+    """Takes the blocks of large files into the runs folder."""
     LOG = "log"
     CONSOLE = "console"
     DEBUG = "debug"

@@ -45,7 +45,12 @@ class ContainerLauncher:
         own = await resolve_variables(cluster.api, self.pod, container, api_server)
         wants_chips = container.get("resources", {}).get("limits", {}).get(TPU_RESOURCE, "0") != "0"
         chips = self.site.chips if wants_chips else None
-        variables = {**image.variables, "HOSTNAME": self.hostname, **NO_METADATA_SERVER}
+        variables = {
+            **cluster.outside.variables,
+            **image.variables,
+            "HOSTNAME": self.hostname,
+            **NO_METADATA_SERVER,
+        }
         variables |= (chips.variables if chips else {}) | own
         if chips:
             variables["PYTHONPATH"] = ":".join(filter(None, [variables.get("PYTHONPATH"), str(DRIVER_PATH)]))
@@ -61,6 +66,7 @@ class ContainerLauncher:
             group=group,
             mounts=[
                 *image.mounts,
+                *cluster.outside.mounts,
                 *(chips.mounts if chips else []),
                 *self._system_files(container, user, group),
                 *(self.volumes[each["name"]].mount(each, own) for each in container.get("volumeMounts", [])),
@@ -72,12 +78,14 @@ class ContainerLauncher:
         termination = self.termination_file(container)
         termination.parent.mkdir(parents=True, exist_ok=True)
         termination.write_bytes(b"")
+        servers = self.site.cluster.outside.name_servers
         settings = {
             "passwd": f"{'sandbox' if user else 'root'}:x:{user}:{group}::{HOME}:/bin/sh\n",
             "group": f"{'sandbox' if group else 'root'}:x:{group}:\n",
-            # This keeps the cluster's names from being sent to this machine's DNS server.
-            "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
-            "resolv.conf": f"nameserver {self.site.cluster.folder.network.host}\n",
+            "nsswitch.conf": f"passwd: files\ngroup: files\nhosts: files{' dns' if servers else ''}\n",
+            "resolv.conf": "\n".join(
+                [*(servers or [f"nameserver {self.site.cluster.folder.network.host}"]), ""]
+            ),
         }
         for name, text in settings.items():
             termination.with_name(name).write_text(text)

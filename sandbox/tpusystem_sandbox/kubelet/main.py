@@ -17,6 +17,7 @@ from tpusystem_sandbox.kubelet.autoscaler import Autoscaler
 from tpusystem_sandbox.kubelet.claims import Provisioner
 from tpusystem_sandbox.kubelet.image import Images
 from tpusystem_sandbox.kubelet.node_pools import NodePools
+from tpusystem_sandbox.kubelet.outside import Outside
 from tpusystem_sandbox.kubelet.servers import control_app, kubelet_app
 from tpusystem_sandbox.kubelet.services import Services
 from tpusystem_sandbox.kubelet.surroundings import ClusterContext
@@ -28,7 +29,14 @@ async def serve(folder: SandboxFolder, kubelet_socket: socket.socket) -> None:
     async with connect_as_admin(folder) as api:
         services = Services(api)
         node_pools = NodePools(
-            ClusterContext(api, folder, Images(folder.cache / "image"), services, Addresses(network.pods))
+            ClusterContext(
+                api,
+                folder,
+                Images(folder.cache / "image"),
+                services,
+                Addresses(network.pods),
+                Outside.of_this_machine(),
+            )
         )
         control_socket = socket.create_server((network.host, CONTROL_PORT))
         for runner, listener in (

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tpusystem.api.common import Json
 from tpusystem_sandbox.kubelet.api import Api
+from tpusystem_sandbox.kubelet.outside import NO_METADATA
 from tpusystem_sandbox.kubelet.probes import port_number
 from tpusystem_sandbox.kubelet.tasks import Tasks
 
@@ -110,7 +111,7 @@ class Services:
             for address, name in records(service, self._endpoints)
         ]
         for endpoint in endpoints:
-            lines = ["127.0.0.1 localhost", f"{endpoint.address} {endpoint.hostname}"]
+            lines = ["127.0.0.1 localhost", f"{endpoint.address} {endpoint.hostname}", NO_METADATA]
             for alias in endpoint.pod["spec"].get("hostAliases", []):
                 lines.append(" ".join([alias["ip"], *alias.get("hostnames", [])]))
             for address, name, namespace in names:

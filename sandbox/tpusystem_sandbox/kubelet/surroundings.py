@@ -6,6 +6,7 @@ from tpusystem_sandbox.folder import SandboxFolder
 from tpusystem_sandbox.kubelet.api import Api
 from tpusystem_sandbox.kubelet.chips import NodeChips
 from tpusystem_sandbox.kubelet.image import Images
+from tpusystem_sandbox.kubelet.outside import Outside
 from tpusystem_sandbox.kubelet.services import Services
 from tpusystem_sandbox.network import Addresses
 
@@ -17,6 +18,7 @@ class ClusterContext:
     images: Images
     services: Services
     pod_addresses: Addresses
+    outside: Outside
 
 
 @dataclass(frozen=True)

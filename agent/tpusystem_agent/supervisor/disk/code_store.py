@@ -1,11 +1,13 @@
 """Puts a run's own files in place. It fetches and unpacks only what the pod does not have yet."""
 
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
 from tpusystem.model import archive
 from tpusystem.model.commands import relative_path
 from tpusystem.model.orders import Program
+from tpusystem_agent.local_cache import large_files
 from tpusystem_agent.local_cache.allowance import disk_allowance
 from tpusystem_agent.local_cache.chunks import ChunkCache, Fetch
 from tpusystem_agent.local_cache.trees import Trees
@@ -23,9 +25,11 @@ class CodeStore:
         self._chunks = ChunkCache(paths.chunks, fetch, disk_allowance() // _SHARE_FOR_CHUNKS)
         self._trees = Trees(paths.files, paths.trees, disk_allowance() // _SHARE_FOR_TREES)
 
-    def tidy(self) -> None:
+    def tidy(self, program: Program) -> None:
         """Removes what the last run wrote in its folder. Call it in the disk thread, before `lay_out`."""
         self._trees.tidy()
+        if not program.large_files:
+            large_files.give_way(self._paths.large_files)
 
     async def lay_out(self, program: Program, waiting_for: Callable[[str], None]) -> list[Path]:
         """Replaces the last run's files with this one's, and returns the folders to import its code from."""
@@ -42,7 +46,19 @@ class CodeStore:
             waiting_for(f"its code ({len(missing)} chunk{'' if len(missing) == 1 else 's'})")
             await self._chunks.obtain(missing)
             await self._disk.run(self._write_files, missing, inline)
+        if program.large_files:
+            waiting_for("its large files to be copied from storage")
+            await self._lay_out_large_files(program)
         return [folder for folder in (self._paths.files, self._paths.files / "src") if folder.is_dir()]
+
+    async def _lay_out_large_files(self, program: Program) -> None:
+        paths, stopped = self._paths, threading.Event()
+        try:
+            await self._disk.run(
+                large_files.lay_out, paths.files, paths.large_files, program.runs_folder, stopped
+            )
+        finally:
+            stopped.set()
 
     def _lay_out_from_the_cache(self, digests: list[str], inline: dict[str, str]) -> list[str]:
         """Returns the chunks that have yet to be unpacked. If there are none, the files are in place."""

@@ -30,6 +30,8 @@ class Paths:
         self.chunks = self.caches / "chunks"
         self.trees = self.caches / "trees"
         self.environments = self.caches / "environments"
+        self.uv = self.caches / "uv"
+        self.large_files = self.caches / "large-files"
         self.wheels = self.caches / "wheels"
         self.compilation_cache = self.caches / "jax"
         self.saved_checks = self.caches / "checks"

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from tpusystem.model import commands, environment, run_folders
 from tpusystem.model.orders import Launch, Program
-from tpusystem.model.reports import EXCERPT_LIMIT, Evidence, Notice, NoticeReason
+from tpusystem.model.reports import EXCERPT_LIMIT, Evidence, Fault, Notice, NoticeReason
+from tpusystem_agent.failures import missing_modules
 from tpusystem_agent.local_cache.allowance import disk_allowance
 from tpusystem_agent.local_cache.pod_cache import PodCache
 from tpusystem_agent.supervisor.disk import (
@@ -18,6 +20,7 @@ from tpusystem_agent.supervisor.disk import (
     input_folder,
     local_checkpoints,
     packing,
+    shared_caches,
 )
 from tpusystem_agent.supervisor.disk.log_writer import LogWriter
 from tpusystem_agent.supervisor.disk.stored_attempt import StoredAttempt
@@ -147,6 +150,13 @@ class LocalAttempt:
                 await self._pod.disk.run(self._stored.copy_log)
             self._reporter.update_attempt(has_files=await self._has_files())
 
+    async def with_hint(self, fault: Fault) -> Fault:
+        files = self._pod.paths.files
+        directory = files / (self.program.working_dir or "")
+        with suppress(OSError):
+            return await asyncio.to_thread(missing_modules.with_hint, fault, self.program, files, directory)
+        return fault
+
     def close_console(self) -> None:
         if console := self._latest.console:
             self._latest.console = None
@@ -180,10 +190,17 @@ class LocalAttempt:
         program, pod = self.program, self._pod
         if not (program.requirements or program.setup or pod.paths.environments.exists()):
             return None
+        from tpusystem_agent.supervisor.starting.dependencies.downloads import SharedDownloads
         from tpusystem_agent.supervisor.starting.dependencies.installation import Installation
 
+        downloads = None
+        if program.runs_folder:
+            shelf = shared_caches.folder_of(program.runs_folder, program.owner) / "uv"
+            has_peers = self._launch.world_size > 1 and not program.set_up_only
+            signal = self._stored.folders[-1].wheels_ready(program.attempt) if has_peers else None
+            downloads = SharedDownloads(shelf, signal, self.is_first_process, pod.disk)
         installation = Installation(
-            pod.paths, pod.disk, pod.children, self._output, self._reporter.set_waiting_for
+            pod.paths, pod.disk, pod.children, self._output, self._reporter.set_waiting_for, downloads
         )
         return await installation.prepare(program, directory, secrets)
 
@@ -201,8 +218,9 @@ class LocalAttempt:
     def _take_over_the_disk(self) -> str | None:
         """Returns what this attempt lacks of the files that earlier ones wrote."""
         # This comes first, because the last run may have filled the disk.
-        self._pod.code.tidy()
+        self._pod.code.tidy(self.program)
         local_checkpoints.hand_to(self.program, self._launch, self._pod.paths.work)
+        shared_caches.link_hugging_face(self.program.runs_folder, self.program.owner)
         if not self.program.set_up_only:
             PodCache(self._pod.paths.compilation_cache).note_run(self.program.uid, time.time())
         return self._lost_files() if self.program.attempt > 1 else None

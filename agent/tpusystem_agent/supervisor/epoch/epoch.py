@@ -269,12 +269,14 @@ class Epoch:
                 fault = await self._evidence.fault_of(
                     failed_with, self._output.tail(), self.has_started, facts.ending, is_recorded
                 )
-                self._reporter.fail(self._process.with_hint(fault))
+                self._reporter.fail(await self._with_hints(self._process.with_hint(fault)))
             case outcome.FailedBehindAWrapper(note):
                 note = note._replace(error=self._output.mask.of(note.error))
-                self._reporter.fail(
-                    await self._evidence.fault_behind(note, self._output.tail(), facts.ending)
-                )
+                fault = await self._evidence.fault_behind(note, self._output.tail(), facts.ending)
+                self._reporter.fail(await self._with_hints(fault))
+
+    async def _with_hints(self, fault: Fault) -> Fault:
+        return await self._attempt.with_hint(fault) if self._attempt and self.has_started else fault
 
     def _last_facts(self, status: int | None, living: list[Process]) -> outcome.Facts:
         self._exits.read(living)

@@ -44,7 +44,7 @@ class RecordReader:
         clock: Callable[[], float] = time.monotonic,
         is_paced: bool = True,
     ):
-        """A server is not `is_paced`: the pauses between its launches are its clients', and say nothing of it."""
+        """A server is not `is_paced`: the pauses between its launches are its clients' own."""
         self._is_paced = is_paced
         self._started_by = math.inf
         self._path = folder / file.NAME

@@ -12,6 +12,7 @@ from tpusystem.client.sweeps.run_set import RunSet
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import Format, emit, emit_list
 from tpusystem_cli.console.interrupts import interrupting_on_termination
+from tpusystem_cli.console.progress import upload_progress
 from tpusystem_cli.follow import sweep_status
 from tpusystem_cli.follow.cancelling import cancelling_on_interrupt
 from tpusystem_cli.follow.exit_codes import exit_code
@@ -63,6 +64,7 @@ def resubmit(
     old = client.select(options.selector or "") if name is None else client.runs.get(name)
     if isinstance(old, RunSet):
         old.require()
+    client.runs.upload_bar = upload_progress
     with interrupting_on_termination():
         new = submit(
             old,

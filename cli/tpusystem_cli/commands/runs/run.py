@@ -14,10 +14,11 @@ from tpusystem_cli.console.streams import warn_of_unread_input
 from tpusystem_cli.follow import sweep_status
 from tpusystem_cli.follow.to_the_end import follow_run, follow_sweep
 from tpusystem_cli.options.name_completion import system_names
+from tpusystem_cli.options.project_defaults import CommandWithProjectDefaults
 from tpusystem_cli.options.run import RunOptions
-from tpusystem_cli.options.trailing_command import COMMAND, TrailingCommand
+from tpusystem_cli.options.trailing_command import COMMAND
 
-COMMAND_CLASS = TrailingCommand
+COMMAND_CLASS = CommandWithProjectDefaults
 
 
 def run(
@@ -51,7 +52,9 @@ def run(
             follow_sweep(started, options.sweeps.sort, downloads, options.workers, options.output)
         )
     else:
-        raise typer.Exit(follow_run(client, started, rm, downloads, options.workers, options.output))
+        raise typer.Exit(
+            follow_run(client, started, request.code, rm, downloads, options.workers, options.output)
+        )
 
 
 def _print_created(started: Run | RunSet, output: Format | None) -> None:

@@ -1,6 +1,7 @@
 """Turns the command line of `run` into a run or a sweep, and submits it."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from tpusystem.api.selectors import Selector
@@ -16,7 +17,7 @@ from tpusystem.model.errors import InvalidSpec
 from tpusystem.model.labels import RUNS_CLAIM
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.interrupts import interrupting_on_termination
-from tpusystem_cli.console.progress import progress
+from tpusystem_cli.console.progress import progress, upload_progress
 from tpusystem_cli.options.common import label_pairs
 from tpusystem_cli.options.run import RunOptions
 from tpusystem_cli.options.workers import select_workers
@@ -35,10 +36,11 @@ class RunRequest:
         self._system_fields = options.own_system.system_fields()
         self._fields = {"command": command} | options.spec_fields()
         choice = options.code.file_choice()
-        self._code, self._annotations = choice.scan("."), choice.annotations()
+        self.code, self._annotations = choice.scan("."), choice.annotations()
 
     def submit(self, client: Client) -> Run | RunSet:
         options, debugging = self._options, self._options.debugging
+        client.runs.upload_bar = upload_progress
         if debugging.stdin or debugging.download:
             require_exec(client.server, client.namespace, "-i" if debugging.stdin else "--download")
         if options.own_system.rm and options.detach:
@@ -50,7 +52,7 @@ class RunRequest:
             if self._sweep_values:
                 return self._start_sweep(client, destination)
             return client.runs.start(
-                destination, self._fields, self._code, options.run_name, self._labels, self._annotations
+                destination, self._fields, self.code, options.run_name, self._labels, self._annotations
             )
 
     def _start_on_own_system(self, client: Client) -> Run:
@@ -59,7 +61,7 @@ class RunRequest:
         return client.runs.start_on_own_system(
             self._system_fields,
             self._fields,
-            self._code,
+            self.code,
             options.run_name,
             self._system_name,
             options.own_system.system.labels(),
@@ -69,12 +71,13 @@ class RunRequest:
         )
 
     def _start_sweep(self, client: Client, destination: Destination) -> RunSet:
-        with progress() as show:
+        # A terminal can show only one live line, and an upload may need it.
+        with nullcontext(terminal.note) if self.code.is_large else progress() as show:
             show(f"Submitting {terminal.count(self._count, 'run')}.")
             return client.sweeps.start(
                 destination,
                 self._fields,
-                self._code,
+                self.code,
                 self._sweep_values,
                 self._options.run_name,
                 self._labels,

@@ -15,7 +15,7 @@ from tpusystem.client.pod_exec import remote_code
 from tpusystem.model import labels
 from tpusystem.model.reports import NEW_PODS
 from tpusystem.remote.frames import PING_SECONDS, FrameKind, Refusal, Stream
-from tpusystem.remote.requests import Request
+from tpusystem.remote.requests import Action, Request
 
 if TYPE_CHECKING:
     from tpusystem.client.kube.websocket import WebSocket
@@ -63,6 +63,9 @@ class Channel(Stream):
                 raise
             return channel
 
+        # A pod updates its agent only between runs, and code may be sent at any time.
+        if request.action is Action.STORE:
+            return start(remote_code.with_the_clients_code(python, request), remote_code.zipped())
         try:
             return start(remote_code.with_the_pods_code(python, request))
         except _NeedsClientCode:

@@ -18,7 +18,16 @@ _FILES = (
     "remote/*.py",
     *(
         f"model/{name}.py"
-        for name in ("__init__", "environment", "errors", "labels", "marks", "run_folders", "wire")
+        for name in (
+            "__init__",
+            "environment",
+            "errors",
+            "labels",
+            "large_files",
+            "marks",
+            "run_folders",
+            "wire",
+        )
     ),
 )
 _MAIN = "from tpusystem.remote.main import main; main()"

@@ -12,14 +12,17 @@ from typing import Any
 from tpusystem.api.common import unix_time
 from tpusystem.api.selectors import check_labels
 from tpusystem.api.serving import check_service_name
+from tpusystem.api.system import TPUSystem
 from tpusystem.client.errors import ClusterError, Conflict, Forbidden, NotFound, NotInstalled
 from tpusystem.client.kube.kinds import RUNS, check_name
 from tpusystem.client.kube.ownership import owner_uids
+from tpusystem.client.kube.parsing import parse
 from tpusystem.client.kube.rights import user_name
 from tpusystem.client.kube.run_listing import is_finished, is_running, latest_start, place_in_queue, runs_on
 from tpusystem.client.kube.server import Resource, Server
+from tpusystem.client.pod_exec import storing
 from tpusystem.client.pod_exec.target import Target
-from tpusystem.client.runs import predecessors
+from tpusystem.client.runs import predecessors, uv_command
 from tpusystem.client.runs.destination import Destination
 from tpusystem.client.runs.run import Run
 from tpusystem.client.systems.lifecycle import Systems
@@ -41,7 +44,7 @@ _LONGEST_STEM = 57
 # An older CRD drops what it does not know, and a run without these would not do what was asked.
 _MUST_BE_STORED = (
     *("priority", "preemptible", "sweep", "minSlices", "ownSecrets", "resumeFrom"),
-    *("after", "serve"),
+    *("after", "serve", "uvOptions", "largeFiles"),
 )
 _RUNS_BETWEEN_NOTES = 50
 
@@ -65,6 +68,13 @@ def check_requirements(spec: Resource, code: CodeTree) -> None:
             f"The requirements, {spec['requirements']}, are not among the files that are sent. "
             "Give their path from the run's folder, and --include them if they are ignored."
         )
+    if spec.get("requirements") in code.statuses:
+        uv_command.check_project(spec["requirements"], code)
+
+
+def with_code(fields: Mapping[str, Any], code: CodeTree) -> dict[str, Any]:
+    """The fields of a new run, as its files complete them."""
+    return {**uv_command.translated(fields, code), "large_files": code.is_large or None}
 
 
 class Runs:
@@ -72,6 +82,7 @@ class Runs:
         self._server = server
         self._namespace = namespace
         self._systems = systems
+        self.upload_bar: storing.Bar = storing.no_bar
         self._recordings: dict[object, set[str]] = {}
 
     @cached_property
@@ -90,11 +101,18 @@ class Runs:
         run_labels: Mapping[str, str] | None = None,
         annotations: Mapping[str, str] | None = None,
     ) -> Run:
-        spec = run_spec({"owner": self.owner, **fields, **destination.fields})
+        spec = run_spec({"owner": self.owner, **with_code(fields, code), **destination.fields})
         check_requirements(spec, code)
         new = NewRun(spec, name, None, run_labels or {}, annotations or {}, own_values(fields))
-        with self.submitting(destination, [new], packed(code)) as created:
+        with self.submitting(destination, [new], self.pack(code, destination.systems)) as created:
             return created[0]
+
+    def pack(self, code: CodeTree, systems: Sequence[Resource]) -> Archive | None:
+        """Files that are too large for the archive are in the systems' storage when this returns."""
+        if not code.is_large:
+            return packed(code)
+        parsed = [parse(TPUSystem, system) for system in systems]
+        return storing.pack_with_storage(self._server, self._namespace, code, parsed, self.upload_bar)
 
     @contextmanager
     def submitting(
@@ -153,9 +171,7 @@ class Runs:
         """
         system_name = system_name or f"once-{secrets.token_hex(3)}"
         system = system_spec({**system_fields, "idle_shutdown_seconds": 0})
-        archive = packed(code)
-        own = {"system": system_name, "archive": archive and archive.name}
-        spec = run_spec({"owner": self.owner, **fields, **own})
+        spec = run_spec({"owner": self.owner, **with_code(fields, code), "system": system_name})
         check_requirements(spec, code)
         values, key = own_values(fields), SealingKey.new()
         if unset := shared_names(spec, values):
@@ -167,7 +183,10 @@ class Runs:
                 f"TPUSystem {system_name} exists. Leave out --rm to use it, or choose another name."
             )
         chunks = ChunkStore(self._server, self._namespace, system_name)
-        spec = Sealer({system_name: key}).sealed(spec, values)
+        archive = self.pack(code, [{"metadata": {"name": system_name}, "spec": system}])
+        spec = Sealer({system_name: key}).sealed(spec, values) | (
+            {"archive": archive.name} if archive else {}
+        )
         [new] = self._with_predecessors(
             [NewRun(spec, name, system_name, run_labels or {}, run_annotations or {})]
         )

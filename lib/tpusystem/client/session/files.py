@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tpusystem.client.upload.file_choice import FileChoice
+from tpusystem.client.upload.limits import too_large
 from tpusystem.client.upload.packing import CodeTree
 from tpusystem.model import archive
 
@@ -66,7 +67,11 @@ class Files:
         return path.is_relative_to(self._root) and path.relative_to(self._root).as_posix() in self._there
 
     def _scan(self) -> CodeTree:
-        return replace(self._choice, only_included=not self._sends_all).scan(self._root)
+        tree = replace(self._choice, only_included=not self._sends_all).scan(self._root)
+        if tree.is_large:
+            remedy = "Only a run can have more. Send large files to a session with `kubectl tpu cp`."
+            raise too_large(tree.root, tree.sizes, archive.MAX_BYTES, remedy)
+        return tree
 
     def _versions(self, tree: CodeTree) -> _Versions:
         """Reads only the files that may have changed since the last call."""

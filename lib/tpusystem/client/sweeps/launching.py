@@ -9,13 +9,13 @@ from tpusystem.client.errors import Conflict
 from tpusystem.client.kube.kinds import check_name
 from tpusystem.client.kube.server import Server
 from tpusystem.client.runs.destination import Destination
-from tpusystem.client.runs.submission import NewRun, Runs, check_requirements
+from tpusystem.client.runs.submission import NewRun, Runs, check_requirements, with_code
 from tpusystem.client.sweeps.run_set import RunSet
 from tpusystem.client.sweeps.sweep_values import check_use, cross, filled_in
 from tpusystem.client.systems.own_secrets import own_values
 from tpusystem.client.systems.specs import run_spec
 from tpusystem.client.systems.waiting import Progress
-from tpusystem.client.upload.packing import CodeTree, packed
+from tpusystem.client.upload.packing import CodeTree
 from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec
 
@@ -41,7 +41,7 @@ class Sweeps:
         annotations: Mapping[str, str] | None = None,
     ) -> RunSet:
         points = cross(values)
-        common = run_spec({"owner": self._runs.owner, **fields, **destination.fields})
+        common = run_spec({"owner": self._runs.owner, **with_code(fields, code), **destination.fields})
         check_use(common, points)
         if "stdin" in common:
             raise InvalidSpec("A sweep's runs cannot take input.")
@@ -61,5 +61,7 @@ class Sweeps:
             new.append(
                 NewRun(spec, f"{marks[labels.SWEEP]}-{index}", None, all_labels, annotations or {}, own)
             )
-        with self._runs.submitting(destination, new, packed(code), progress) as created:
+        with self._runs.submitting(
+            destination, new, self._runs.pack(code, destination.systems), progress
+        ) as created:
             return RunSet(self._server, self._namespace, selector, created)

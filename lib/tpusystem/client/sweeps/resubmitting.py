@@ -18,7 +18,6 @@ from tpusystem.client.systems.own_secrets import own_values
 from tpusystem.client.systems.specs import run_spec
 from tpusystem.client.upload.chunks import ChunkStore
 from tpusystem.client.upload.file_choice import FileChoice, NewCode
-from tpusystem.client.upload.packing import packed
 from tpusystem.client.upload.source import git_source_of
 from tpusystem.model import labels
 from tpusystem.model.archive import Archive
@@ -53,11 +52,12 @@ class Resubmitter:
                 else:
                     choice = new_code.choice_after(first)
                     source = None if choice.only_included else git_source_of(new_code.directory)
-                    new = [self._repetition(run, {"source": source}, choice, resumes) for run in peers]
                     code = choice.scan(new_code.directory)
+                    changes = {"source": source, "largeFiles": code.is_large or None}
+                    new = [self._repetition(run, changes, choice, resumes) for run in peers]
                     for one in new:
                         check_requirements(one.spec, code)
-                    archive = packed(code)
+                    archive = self._runs.pack(code, destination.systems)
                 created += until_returned.enter_context(self._runs.submitting(destination, new, archive))
         return created
 

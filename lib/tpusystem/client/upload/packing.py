@@ -3,12 +3,13 @@
 The digests of each group's chunks are remembered in the user's cache, by its files' sizes and times.
 """
 
+import copy
 import os
 import stat
 import threading
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tpusystem.client.cache import PathRecords
@@ -33,6 +34,19 @@ class CodeTree:
         self.statuses = statuses
         self._settled_before = time.time() - _SETTLED_SECONDS
 
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {path: status.st_size for path, status in self.statuses.items()}
+
+    @property
+    def is_large(self) -> bool:
+        return sum(self.sizes.values()) > archive.MAX_BYTES
+
+    def without(self, paths: Collection[str]) -> "CodeTree":
+        rest = copy.copy(self)
+        rest.statuses = {path: status for path, status in self.statuses.items() if path not in paths}
+        return rest
+
     def read_all(self) -> list[File]:
         return list(map(self.read, self.statuses))
 
@@ -53,29 +67,32 @@ class CodeTree:
             raise cannot_send(error) from None
 
 
-def packed(tree: CodeTree) -> Archive | None:
-    """Returns None if there are no files."""
-    if not tree.statuses:
+def packed(tree: CodeTree, added: Sequence[File] = ()) -> Archive | None:
+    """Returns None if there are no files. Those that are `added` are not on this machine's disk."""
+    if not (tree.statuses or added):
         return None
-    chunks = _TreeChunks(tree)
+    chunks = _TreeChunks(tree, added)
     return Archive(chunks.name, chunks)
 
 
 class _TreeChunks(Mapping[str, bytes]):
-    def __init__(self, tree: CodeTree) -> None:
+    def __init__(self, tree: CodeTree, added: Sequence[File]) -> None:
         self._tree = tree
         self._records = PathRecords("trees")
         self._made: dict[str, bytes] = {}
         self._groups: dict[str, list[str]] = {}
         self._making = threading.Lock()
         known, settled, digests = self._records.read(tree.root), {}, list[str]()
-        for group in archive.grouped({path: status.st_size for path, status in tree.statuses.items()}):
+        for group in archive.grouped(tree.sizes):
             key = self._key(group)
             own = known.get(key) or self._make(group)
             if all(map(tree.is_settled, group)):
                 settled[key] = own
             digests += own
             self._groups |= dict.fromkeys(own, group)
+        for chunk in archive.chunks_of(added):
+            digests.append(digest := archive.digest_of(chunk))
+            self._made[digest], self._groups[digest] = chunk, []
         index = archive.index_of(digests)
         self.name = archive.digest_of(index)
         self._made[self.name], self._groups[self.name] = index, []

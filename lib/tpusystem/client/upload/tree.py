@@ -11,6 +11,7 @@ from tpusystem.client.upload.ignores import Patterns
 from tpusystem.client.upload.limits import check_limits
 from tpusystem.client.upload.packing import CodeTree, cannot_send
 from tpusystem.client.upload.tree_walk import LeftOut, TreeWalk
+from tpusystem.model import large_files
 from tpusystem.model.errors import listed
 
 _REMEDY = "Name one with --include to send it, or in .tpuignore to leave it out without this warning."
@@ -35,6 +36,8 @@ def scan(
             walk.take_all()
     except OSError as error:
         raise cannot_send(error) from None
+    # The name is ours, and a run's own folder may have been downloaded with it.
+    walk.found.pop(large_files.LIST, None)
     check_limits(root, {name: status.st_size for name, status in walk.found.items()})
     for message in _warnings(walk.left_out, root, walk.found):
         warnings.warn(message, ClusterWarning, stacklevel=2)

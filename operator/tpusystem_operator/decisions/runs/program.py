@@ -38,6 +38,8 @@ def program_of(draft: Draft, run: TPURun) -> Program:
         output_rank=leader,
         ranks_with_files=f"{files.ranks_with_files(draft, run):x}",
         requirements=spec.requirements,
+        uv_options=spec.uv_options or (),
+        large_files=bool(spec.large_files),
         setup=spec.setup or (),
         setup_inputs=spec.setup_inputs or (),
         owner=spec.owner or "",

@@ -2,20 +2,25 @@
 
 import asyncio
 import os
-import re
 import signal
 import subprocess
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from tpusystem.model import marks
+from tpusystem_agent.supervisor.disk.paths import LIBRARY
 from tpusystem_agent.supervisor.processes.children import Children
+from tpusystem_agent.supervisor.starting.dependencies.causes import cause_in
 from tpusystem_agent.supervisor.stdio.output import OUR_PREFIX, OutputCopier
 
-_ERROR = re.compile(r"^(?:ERROR|error):.*", re.MULTILINE)
-_QUOTED = 400
+
+def our_program(module: str, *arguments: str) -> list[str]:
+    """The agent's folder replaces the run's on the path, so that no file of the run's can shadow a module."""
+    code = f"import sys; sys.path[0] = {str(LIBRARY)!r}; from {module} import main; main(*sys.argv[1:])"
+    return [sys.executable, "-c", code, *arguments]
 
 
 class SetupFailed(Exception):
@@ -38,15 +43,19 @@ class BuildCommands:
         finally:
             os.close(pipe)
         if status := await self._exit_of(pid):
-            tail, code = self.output.tail().strip(), status if status > 0 else 128 - status
-            last = (_ERROR.findall(tail) or tail.splitlines() or [""])[-1]
-            words = "" if last.startswith(OUR_PREFIX) else last[:_QUOTED].rstrip(".")
+            lines, code = self.output.tail().strip().splitlines(), status if status > 0 else 128 - status
+            words = cause_in("\n".join(line for line in lines if not line.startswith(OUR_PREFIX)))
             message = f"could not {purpose}: {Path(command[0]).name} exited with code {code}"
             raise SetupFailed(f"{message}: {words}" if words else message, code)
 
-    async def succeeds_quietly(self, command: Sequence[str], directory: Path, given: dict[str, str]) -> bool:
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        return not await self._exit_of(self.children.spawn(command, cwd=directory, env=given, **quiet))
+    async def answer_of(self, command: Sequence[str], directory: Path, given: dict[str, str]) -> str | None:
+        """Its standard output, or None if it fails. Nothing goes into the log."""
+        with os.fdopen(os.memfd_create("answer"), "w+b") as answer:
+            streams = {"stdout": answer.fileno(), "stderr": subprocess.DEVNULL}
+            if await self._exit_of(self.children.spawn(command, cwd=directory, env=given, **streams)):
+                return None
+            answer.seek(0)
+            return os.fsdecode(answer.read())
 
     async def _exit_of(self, pid: int) -> int:
         try:

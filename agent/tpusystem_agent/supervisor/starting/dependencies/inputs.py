@@ -1,22 +1,28 @@
 """What the build of an environment could read, and the state that those things are in."""
 
+import fnmatch
 import hashlib
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+from tpusystem.model.large_files import listed_in
 from tpusystem.model.orders import Program
+from tpusystem.model.requirements import inline_metadata
 from tpusystem_agent.supervisor.disk.written import files_in
 
 ALL_FILES = "."
+NOT_FILES = ("the variable ", "the secret ", "/")
+"""How the names begin of the things in a `State` that are not among the run's files."""
 
-# pip itself reads only these variables, as long as it just unpacks wheels.
-_STARTS_OF_PIPS_VARIABLES = ("PIP_", "PYTHON", "XDG_", "SSL_", "GIT_", "LD_", "LC_", "LANG")
-_ENDS_OF_PIPS_VARIABLES = ("_PROXY", "_CA_BUNDLE")
-_PIPS_VARIABLES = ("HOME", "NETRC", "PATH")
+# pip and uv read only these variables, as long as they just unpack wheels.
+_STARTS_OF_TOOL_VARIABLES = ("PIP_", "UV_", "PYTHON", "XDG_", "SSL_", "GIT_", "LD_", "LC_", "LANG")
+_ENDS_OF_TOOL_VARIABLES = ("_PROXY", "_CA_BUNDLE")
+_TOOL_VARIABLES = ("HOME", "NETRC", "PATH")
 _ROUNDS = 20_000
 _MOST_OUTSIDE = 50_000
 
@@ -35,6 +41,22 @@ class Inputs:
     reads_every_variable: bool = False
     remote: str | None = None
     """A digest of what the requirements' branches, tags and addresses stood for."""
+    patterns: tuple[str, ...] = ()
+    """A file whose name matches one of these counts by being there."""
+    script: str | None = None
+    """Of this file, only the inline metadata counts."""
+
+    def matching(self, names: Iterable[str]) -> list[str]:
+        pattern = re.compile("|".join(map(fnmatch.translate, self.patterns)))
+        return [name for name in names if self.patterns and pattern.match(name.rpartition("/")[2])]
+
+    def state_of_the_outline(self, files: Path, names: Iterable[str]) -> State:
+        """`names` are all of the run's files. A file's digest, where it has one, replaces this."""
+        state = dict.fromkeys(self.matching(names), "there")
+        if self.script:
+            metadata = inline_metadata((files / self.script).read_bytes())
+            state[f"the dependencies of {self.script}"] = _digest(os.fsdecode(metadata or b""))
+        return state
 
     def with_paths(self, paths: Iterable[Path], files: Path) -> "Inputs":
         inside, outside = set(self.paths), set(self.outside)
@@ -46,11 +68,11 @@ class Inputs:
         outermost = (path for path in inside if inside.isdisjoint(map(str, PurePosixPath(path).parents)))
         return replace(self, paths=tuple(sorted(outermost)), outside=tuple(sorted(outside)))
 
-    def is_given_to_pip(self, variable: str) -> bool:
+    def is_read_by_the_installer(self, variable: str) -> bool:
         return (
-            variable in (*self.variables, *_PIPS_VARIABLES)
-            or variable.startswith(_STARTS_OF_PIPS_VARIABLES)
-            or variable.upper().endswith(_ENDS_OF_PIPS_VARIABLES)
+            variable in (*self.variables, *_TOOL_VARIABLES)
+            or variable.startswith(_STARTS_OF_TOOL_VARIABLES)
+            or variable.upper().endswith(_ENDS_OF_TOOL_VARIABLES)
         )
 
     def among(self, files: State) -> State:
@@ -68,7 +90,7 @@ class Inputs:
         state = {
             words: digest
             for words, (name, digest) in named.items()
-            if self.reads_every_variable or self.is_given_to_pip(name)
+            if self.reads_every_variable or self.is_read_by_the_installer(name)
         }
         return state | _state_by_times(self.outside)
 
@@ -93,14 +115,22 @@ def paths_for_setup(program: Program, files: Path, directory: Path) -> list[Path
 
 
 def state_of_files(files: Path, paths: Iterable[str]) -> State:
-    state = {}
+    state, large = {}, {files / one.path: one for one in listed_in(files)}
     for path, status in (found for top in paths for found in _files_at(files / top)):
+        if path in large:
+            state[large[path].path] = large[path].digest
+            continue
         digest = hashlib.sha256(b"x" if status.st_mode & stat.S_IXUSR else b"-")
         with path.open("rb") as file:
             while chunk := file.read(1 << 18):
                 digest.update(chunk)
         state[str(path.relative_to(files))] = digest.hexdigest()[:32]
     return state
+
+
+def names_of_files(files: Path) -> Iterator[str]:
+    start = len(str(files)) + 1
+    return (str(path)[start:] for path, _ in files_in(files))
 
 
 def state_of_secrets(secrets: Mapping[str, str], salt: str) -> State:

@@ -17,9 +17,13 @@ SWITCHES = ("PIP_NO_CACHE_DIR", "UV_NO_CACHE")
 _DOWNLOADS = {"pip": ("http",), "uv": ("wheels-", "archive-")}
 
 
+def folder_name(owner: str) -> str:
+    return hashlib.sha256(owner.encode(errors="replace")).hexdigest()[:16]
+
+
 def prepare(caches: Path, owner: str) -> dict[str, str]:
     """Returns the variables that make a build use it. Each owner has one, as an index may be private."""
-    cache = caches / hashlib.sha256(owner.encode(errors="replace")).hexdigest()[:16]
+    cache = caches / folder_name(owner)
     for tool, kept in _DOWNLOADS.items():
         for path in list((cache / tool).glob("*")):
             if not path.name.startswith(kept):

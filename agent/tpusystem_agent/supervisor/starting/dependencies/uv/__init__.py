@@ -1,0 +1,1 @@
+"""Installs a project, a lock or a script's dependencies with uv."""
