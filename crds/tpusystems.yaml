@@ -68,22 +68,22 @@ spec:
               accelerator:
                 type: string
                 maxLength: 64
-                description: v4, v5e, v5p, v6e or tpu7x; GKE's label value or machine type; or a size such as `v5litepod-16`,
-                  `tpu-v6e-16` or `tpu7x-4x4x4`.
                 x-kubernetes-validations:
                 - rule: self.matches('(?i)^ *((tpu-)?(v4|v5e|v5litepod|v5p|v6e|trillium|tpu7x|ironwood)(-[1-9][0-9]{0,5}(x[1-9][0-9]{0,5}){0,2})?|tpu-v4-podslice|tpu-v5-lite-podslice|tpu-v5p-slice|tpu-v6e-slice|tpu7x|ct4p-hightpu-4t|ct5lp-hightpu-1t|ct5lp-hightpu-4t|ct5lp-hightpu-8t|ct5p-hightpu-4t|ct6e-standard-1t|ct6e-standard-4t|ct6e-standard-8t|tpu7x-standard-1t|tpu7x-standard-4t)
                     *$')
                   messageExpression: '"The accelerator ''" + self + "'' is unknown. Use v4, v5e, v5p, v6e or tpu7x,
                     GKE''s label value or machine type, or a size such as v5litepod-16."'
+                description: v4, v5e, v5p, v6e or tpu7x; GKE's label value or machine type; or a size such as `v5litepod-16`,
+                  `tpu-v6e-16` or `tpu7x-4x4x4`.
               topology:
                 type: string
                 maxLength: 32
-                description: One slice's chips, such as `4x4` or `2x2x4`. It may be left out after a size, or for
-                  one host of a machine type.
                 x-kubernetes-validations:
                 - rule: self.matches('^ *[1-9][0-9]{0,5}( *[xX×] *[1-9][0-9]{0,5}){1,2} *$')
                   messageExpression: '"The topology ''" + self + "'' is malformed. Write the chips along each axis,
                     as in 4x4 or 2x2x4."'
+                description: One slice's chips, such as `4x4` or `2x2x4`. It may be left out after a size, or for
+                  one host of a machine type.
               chipsPerHost:
                 type: integer
                 maximum: 8
@@ -434,10 +434,10 @@ spec:
                   - reason
                   - lastTransitionTime
                   - observedGeneration
-                description: The resource's conditions. `Reconciling` and `Stalled` follow kstatus.
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:
                 - type
+                description: The resource's conditions. `Reconciling` and `Stalled` follow kstatus.
               phase:
                 enum:
                 - Pending
@@ -1406,8 +1406,8 @@ spec:
                     type: object
                     additionalProperties:
                       type: integer
-                    description: Later serials, by slice (`1`) or worker (`1/3`).
                     x-kubernetes-map-type: atomic
+                    description: Later serials, by slice (`1`) or worker (`1/3`).
                   verified:
                     type: boolean
                     description: True when these pods passed the checks and nothing has failed since.

@@ -3,12 +3,13 @@
 import zipfile
 
 
-def write_wheel(folder, name="greeting", version="1.0", says=None):
+def write_wheel(folder, name="greeting", version="1.0", says=None, requires=("jax",)):
     """Its module has `VERSION`, which is `says` if that is given. Returns the file's name."""
     info = f"{name}-{version}.dist-info"
     files = {
         f"{name}.py": f"VERSION = {says or version!r}\n",
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\nRequires-Dist: jax\n",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        + "".join(f"Requires-Dist: {one}\n" for one in requires),
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
     files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])

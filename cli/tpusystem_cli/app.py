@@ -113,8 +113,6 @@ def _before_any_command(
 def run_command_line() -> None:
     # On its way out Python would trace every imported class, which is a tenth of a short command's time.
     atexit.register(gc.freeze)
-    # Imports make many objects and almost no garbage, so frequent collections only slow the start.
-    gc.set_threshold(50_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -1,5 +1,6 @@
 """The entry point of `tpusystem` and `kubectl tpu`. It is ready for Ctrl-C before it imports the rest."""
 
+import gc
 import os
 import signal
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ def exiting_on_interrupt() -> Iterator[None]:
 
 
 def main() -> None:
+    # Imports make many objects and almost no garbage, so frequent collections only slow the start.
+    gc.set_threshold(200_000)
     try:
         with exiting_on_interrupt():
             from tpusystem_cli.app import run_command_line

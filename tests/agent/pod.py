@@ -55,7 +55,7 @@ class Pod:
         self.operator = StubOperator(self.credentials)
         (self.credentials / "endpoint").write_text(self.operator.url)
         self._variables = {wire.POD_UID: "pod", wire.SYSTEM_UID: "system", wire.CPU_DEVICES: "1", **variables}
-        self._variables["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        self.search_path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         self._variables.setdefault("HOME", str(folder / "home"))
         self._variables.setdefault("TPU_LOG_DIR", str(folder / "tpu_logs"))
         self._runs = 0
@@ -84,7 +84,7 @@ class Pod:
             self.process = subprocess.Popen(
                 [*wrapper, sys.executable, "-c", START.format(before_main=before_main), *arguments],
                 cwd=self.folder / "home",
-                env=inherited | self._variables,
+                env=inherited | self._variables | {"PATH": self.search_path},
                 stdout=log,
                 stderr=log,
             )

@@ -165,12 +165,12 @@ spec:
                   maxLength: 100000
                 minItems: 1
                 maxItems: 1024
-                description: The program and its arguments. No shell reads them. `$(TPUSYSTEM_NAME)` stands for
-                  that variable.
                 x-kubernetes-validations:
                 - rule: self.map(x, size(x)).sum() <= 524288
                   message: The run's command, variables and files are over 512 KiB together. Send large code with
                     `kubectl tpu run`, or put it in the image.
+                description: The program and its arguments. No shell reads them. `$(TPUSYSTEM_NAME)` stands for
+                  that variable.
               env:
                 type: array
                 items:
@@ -189,21 +189,21 @@ spec:
                   required:
                   - name
                 maxItems: 256
-                description: Plain values. For a token, use `secrets`.
                 x-kubernetes-validations:
                 - rule: self.map(x, size(x.value)).sum() <= 524288
                   message: The run's command, variables and files are over 512 KiB together. Send large code with
                     `kubectl tpu run`, or put it in the image.
+                description: Plain values. For a token, use `secrets`.
               files:
                 type: object
                 additionalProperties:
                   type: string
                 maxProperties: 1024
-                description: Text files by relative path. They win over the archive's.
                 x-kubernetes-validations:
                 - rule: self.map(x, size(x) + size(self[x])).sum() <= 524288
                   message: The run's command, variables and files are over 512 KiB together. Send large code with
                     `kubectl tpu run`, or put it in the image.
+                description: Text files by relative path. They win over the archive's.
               archive:
                 type: string
                 maxLength: 64
@@ -649,10 +649,10 @@ spec:
                   - reason
                   - lastTransitionTime
                   - observedGeneration
-                description: The resource's conditions. `Reconciling` and `Stalled` follow kstatus.
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:
                 - type
+                description: The resource's conditions. `Reconciling` and `Stalled` follow kstatus.
               phase:
                 enum:
                 - Queued

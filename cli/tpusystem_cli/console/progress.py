@@ -1,14 +1,9 @@
-"""Shows what a command is waiting for."""
+"""Shows what a command is waiting for. Rich is slow to import, and most runs never need it."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn
-from rich.status import Status
-from rich.text import Text
 
 from tpusystem_cli.console import terminal
 
@@ -31,6 +26,9 @@ def progress(if_interrupted: str | None = None) -> Iterator[Callable[[str], None
 @contextmanager
 def copy_progress() -> Iterator[Callable[[int, int], None]]:
     """A bar, on a terminal only."""
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn
+
     columns = BarColumn(), DownloadColumn(binary_units=True), TransferSpeedColumn(), TimeRemainingColumn()
     with Progress(
         *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
@@ -53,6 +51,10 @@ def upload_progress(sentence: str) -> Iterator[Callable[[int, int], None]]:
 
 @contextmanager
 def _live() -> Iterator[Callable[[str], None]]:
+    from rich.console import Console
+    from rich.status import Status
+    from rich.text import Text
+
     console, started, shown = Console(stderr=True), time.monotonic(), ""
 
     def show(message: str) -> None:

@@ -36,11 +36,11 @@ class RunOutput:
         self._queue_wait = QueueWait(run)
         self._attempt = 0
 
-    def show(self, follow: bool = True) -> RunStatus:
+    def show(self, follow: bool = True, tail: int | None = None) -> RunStatus:
         """Returns the last status, which with `follow` is the final one."""
         status = RunStatus()
         try:
-            with closing(self._run.events(self._workers, follow)) as events:
+            with closing(self._run.events(self._workers, follow, tail)) as events:
                 for event in events:
                     if isinstance(event, TPURun):
                         status = event.status

@@ -16,7 +16,8 @@ from tpusystem_cli.console import terminal
 
 
 class SweepOutput:
-    def __init__(self, runs: RunSet, workers: Selection | None) -> None:
+    def __init__(self, runs: RunSet, workers: Selection | None, tail: int | None = None) -> None:
+        self._tail = tail
         self._runs = runs
         self._workers = workers
         self._writing = threading.Lock()
@@ -26,15 +27,19 @@ class SweepOutput:
         """Prints the output so far, one run after another."""
         for run in self._runs.runs():
             if run.resource["status"].get("attempt"):
-                self._print(run, follow=False)
+                self._print(run, False, self._tail)
 
     def follow(self) -> bool:
         """Prints output until all runs have ended, and returns whether all succeeded."""
         readers: dict[str, threading.Thread] = {}
-        for changed in self._runs.changes():
+        for number, changed in enumerate(self._runs.changes()):
+            # A run that starts later has no past output to shorten.
+            tail = None if number else self._tail
             begun = {run.metadata.name for run in changed if run.status.attempt} - readers.keys()
             for run in (run for run in self._runs.as_last_seen() if run.name in begun) if begun else ():
-                reader = readers[run.name] = threading.Thread(target=self._follow, args=(run,), daemon=True)
+                reader = readers[run.name] = threading.Thread(
+                    target=self._follow, args=(run, tail), daemon=True
+                )
                 reader.start()
                 # Finished runs are read one at a time, so there is about one connection for each system.
                 if run.is_finished:
@@ -45,15 +50,15 @@ class SweepOutput:
             reader.join()
         return all(run.resource["status"]["phase"] == RunPhase.SUCCEEDED for run in self._runs.as_last_seen())
 
-    def _follow(self, run: Run) -> None:
+    def _follow(self, run: Run, tail: int | None) -> None:
         try:
-            self._print(run, follow=True)
+            self._print(run, True, tail)
         except BrokenPipeError as error:
             self._closed_pipe = error
 
-    def _print(self, run: Run, follow: bool) -> None:
+    def _print(self, run: Run, follow: bool, tail: int | None) -> None:
         try:
-            with closing(run.events(self._workers, follow)) as events:
+            with closing(run.events(self._workers, follow, tail)) as events:
                 for event in events:
                     with self._writing:
                         if isinstance(event, Gap):

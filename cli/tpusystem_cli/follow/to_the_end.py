@@ -1,4 +1,4 @@
-"""Follows a new run or sweep until it ends, fetches its results, and gives the exit code."""
+"""Follows a new run until it ends, fetches its results, and gives the exit code."""
 
 import threading
 from collections.abc import Sequence
@@ -7,19 +7,15 @@ from contextlib import nullcontext
 from tpusystem.api.run import Stdin
 from tpusystem.client.client import Client
 from tpusystem.client.runs.run import Run
-from tpusystem.client.sweeps.run_set import RunSet
 from tpusystem.client.upload.packing import CodeTree
-from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import Format, emit
 from tpusystem_cli.console.interrupts import exiting_on_termination
-from tpusystem_cli.follow import sweep_status
 from tpusystem_cli.follow.cancelling import cancelling_on_interrupt
 from tpusystem_cli.follow.download import download_results
 from tpusystem_cli.follow.exit_codes import exit_code
 from tpusystem_cli.follow.own_system import cancel_if_stalled, remove_own_system
 from tpusystem_cli.follow.run_output import RunOutput
 from tpusystem_cli.follow.stdin import forwarding_stdin
-from tpusystem_cli.follow.sweep_download import SweepDownload
 from tpusystem_cli.follow.unsent_modules import name_unsent_module
 from tpusystem_cli.options.workers import select_workers
 
@@ -46,15 +42,3 @@ def follow_run(
     if output:
         emit(started.resource | {"status": status.to_resource()}, output)
     return 1 if failed.is_set() else exit_code(status) or int(not (has_results and is_removed))
-
-
-def follow_sweep(
-    started: RunSet, sort: str | None, downloads: Sequence[str], workers: str | None, output: Format | None
-) -> int:
-    terminal.note(f"The sweep is {started.name}. Its output: {sweep_status.command_for(started, 'logs -f')}")
-    with SweepDownload(started, downloads, workers) as download:
-        with cancelling_on_interrupt(started, sweep_status.command_for(started, "runs --watch")):
-            sweep_status.watch_until_ended(started, sort, download.note_changes)
-        with exiting_on_termination():
-            has_results = download.wait()
-    return sweep_status.show_results(started, sort, output) or int(not has_results)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tpusystem_cli.options.deferred_imports import deferring
+
 if TYPE_CHECKING:
     from tpusystem.client.client import Client
 
@@ -20,6 +22,19 @@ class ClusterOptions:
     kubeconfig: Annotated[Path | None, _option(help="By default, $KUBECONFIG or ~/.kube/config.")] = None
 
     def connect(self) -> "Client":
+        # These are most of the time that the Kubernetes client takes to import. It needs the first two only
+        # for a kubeconfig's `auth-provider`, which credential plugins have replaced.
+        with (
+            deferring("oauthlib", "oauthlib.oauth2", "requests_oauthlib"),
+            deferring("google", "google.auth", "google.auth.transport", "google.auth.transport.requests"),
+            deferring(
+                *(
+                    f"kubernetes.{part}"
+                    for part in ("dynamic", "informer", "leaderelection", "stream", "watch")
+                )
+            ),
+        ):
+            import kubernetes  # noqa: F401
         # Every command loads this module, and those that need no cluster start sooner without the client.
         from tpusystem.client.client import connect
 

@@ -40,7 +40,7 @@ def write_csv(usage: UsageReport) -> None:
 
 def describe_period(usage: UsageReport) -> str:
     if usage.records_since is None:
-        return "There is no record of chips being used in this namespace."
+        return "There is no record of chips being used."
     oldest = _moment(usage.records_since)
     if usage.since is None or usage.since < usage.records_since:
         span = f"Chip-hours since {oldest}, which is as far back as the records reach."

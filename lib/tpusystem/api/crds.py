@@ -1,8 +1,12 @@
 """Builds the CustomResourceDefinitions from the models."""
 
-from typing import Any
+import ast
+import inspect
+from itertools import pairwise
+from typing import Any, cast
 
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import core_schema
 
 from tpusystem.api import run, system
 from tpusystem.api.common import GROUP, VERSION, Model
@@ -16,9 +20,27 @@ class _Generator(GenerateJsonSchema):
     def sort(self, value: Any, parent_key: str | None = None) -> Any:
         return value
 
+    def model_schema(self, schema: core_schema.ModelSchema) -> Schema:
+        """Pydantic would read the fields' docstrings as a model is imported, which slows every command."""
+        described, model = super().model_schema(schema), schema["cls"]
+        for name, text in _field_docstrings(model).items():
+            described["properties"][model.model_fields[name].alias]["description"] = text
+        return described
+
     def encode_default(self, dft: Any) -> Any:
         # An empty object lets the API server fill in each field's own default.
         return {} if isinstance(dft, Model) else super().encode_default(dft)
+
+
+def _field_docstrings(model: type[Model]) -> dict[str, str]:
+    own = (one for one in reversed(model.__mro__) if issubclass(one, Model))
+    bodies = (cast(ast.ClassDef, ast.parse(inspect.getsource(one)).body[0]).body for one in own)
+    found = {}
+    for pair in (pair for body in bodies for pair in pairwise(body)):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                found[name] = text
+    return found
 
 
 def schema_of(resource: type[Model]) -> Schema:

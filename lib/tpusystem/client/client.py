@@ -269,10 +269,15 @@ class Client:
         return again.submit(chosen, _new_code(directory, include, exclude), resumes=True)
 
     def usage(
-        self, by: str = "owner", *, since: float | None = None, price: Prices | None = None
+        self,
+        by: str = "owner",
+        *,
+        since: float | None = None,
+        price: Prices | None = None,
+        all_namespaces: bool = False,
     ) -> UsageReport:
-        """Chip-hours by `owner`, `system` or a label, over the last `since` seconds or all on record."""
-        return read_usage(self.server, self.namespace, by, since, price)
+        """Chip-hours by `owner`, `system`, `run`, `namespace` or a label, over the last `since` seconds."""
+        return read_usage(self.server, None if all_namespaces else self.namespace, by, since, price)
 
     def pools(self, *, timeout: float = 30) -> tuple[Pool, ...]:
         """The cluster's TPU node pools, with who holds each. It needs rights in this namespace only."""

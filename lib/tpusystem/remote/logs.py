@@ -1,6 +1,7 @@
 """Reads an attempt's stored log from any offset, and marks what is no longer there."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -43,6 +44,27 @@ class StoredLog:
         """Yields whole lines, up to the present end."""
         while lines := self._next(size):
             yield lines
+
+    def start_of_the_last(self, count: int) -> int:
+        """The offset of a line after which more than `count` whole lines of output follow, or else 0."""
+        end = max((span.stop for folder in self._folders for span in segments(folder)), default=0)
+        size = _READ_BYTES
+        while size < end:
+            rest = StoredLog(self._folders, self._run, self._attempt, end - size)
+            cut_short, kinds = b"", Counter[marks.LineKind]()
+            for data in rest.read():
+                cut_short = cut_short or data[: data.index(b"\n") + 1]
+                kinds.update(
+                    one.kind
+                    for line in data.split(b"\n")
+                    if (one := marks.parse(line.decode(errors="replace")))
+                )
+            # The first line may be a part of one, and so may the first of each stream.
+            whole = kinds[marks.LineKind.OUT] + kinds[marks.LineKind.ERR] - kinds[marks.LineKind.CUT] - 3
+            if whole > count and not kinds[marks.LineKind.SKIP]:
+                return end - size + len(cut_short)
+            size *= 4
+        return 0
 
     def skip_to(self, offset: int) -> bytes:
         skipped, self.offset = offset - self.offset, offset

@@ -123,6 +123,8 @@ def _log(stream: Stream, request: Request, work: Path) -> None:
     stream.send_message(accepted=True)
 
     def send() -> None:
+        if request.tail is not None and (start := log.start_of_the_last(request.tail)) > log.offset:
+            stream.send(FrameKind.DATA, log.skip_to(start))
         while True:
             for lines in log.read():
                 stream.send(FrameKind.DATA, lines)

@@ -42,4 +42,6 @@ class Request:
     attempt: int = 0
     offset: int = 0
     follow: bool = False
+    tail: int | None = None
+    """Of a log, only the end is wanted, with more lines of output than this."""
     port: int = 0

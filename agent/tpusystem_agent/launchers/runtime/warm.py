@@ -74,9 +74,11 @@ def prepare(run: RunProgram, fail: Callable[[Exception], NoReturn]) -> Callable[
     sys.path[:0] = folders = [*main_module.first_on_path(command), *run.code, *packages]
     importlib.invalidate_caches()
     if ignored := shadowing.ignored_files(folders):
+        is_a_package = run.packages and all(str(path).startswith(run.packages) for path in ignored)
+        remedy = "Pin the image's release of that package" if is_a_package else "Rename it or leave it out"
         raise CannotRunWarm(
             f"a Warm run would ignore {listed(ignored, 'and')}, because the runtime has already imported "
-            "what goes by that name. Rename it or leave it out, or use start: Primed or Fresh"
+            f"what goes by that name. {remedy}, or use start: Primed or Fresh"
         )
     if run.descriptors:
         streams.take_input(*run.descriptors)

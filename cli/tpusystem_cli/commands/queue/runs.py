@@ -10,7 +10,7 @@ from tpusystem.api.selectors import Selector
 from tpusystem.api.system import TPUSystem
 from tpusystem.client.client import Client
 from tpusystem.client.errors import Forbidden
-from tpusystem.client.kube.kinds import RUNS
+from tpusystem.client.kube.kinds import RUNS, SYSTEMS
 from tpusystem.client.kube.parsing import parse_each
 from tpusystem.client.runs.positions import QueuePosition, positions
 from tpusystem.client.runs.results import not_rerun, oldest_first, sorted_by
@@ -41,12 +41,15 @@ def runs(
         bool,
         typer.Option("--watch", "-w", help="With -l: stay until all have ended, and exit as `run` does."),
     ] = False,
+    all_namespaces: Annotated[
+        bool, typer.Option("--all-namespaces", "-A", help="List the runs of every namespace.")
+    ] = False,
     output: Output = None,
     *,
     cluster: ClusterOptions,
 ) -> None:
     """List the runs, newest first. Those of one sweep are listed with their values and results."""
-    if watch and (selector is None or system or mine or active):
+    if watch and (selector is None or system or mine or active or all_namespaces):
         raise typer.BadParameter("--watch needs -l, and takes no other filter.")
     wanted = Selector() if selector is None else Selector.parse(selector)
     client = cluster.connect()
@@ -56,23 +59,32 @@ def runs(
         sweep_status.watch_until_ended(chosen, sort)
         raise typer.Exit(sweep_status.show_results(chosen, sort, output))
 
-    resources = {one["metadata"]["name"]: one for one in client.server.items(RUNS.path(client.namespace))}
+    path = RUNS.path(None if all_namespaces else client.namespace)
+    resources = {one["metadata"]["uid"]: one for one in client.server.items(path)}
     all_runs = parse_each(TPURun, resources.values())
+    if system and not (all_namespaces or any(run.system == system for run in all_runs)):
+        client.systems.get(system)
     listed = _filtered(client, all_runs, wanted, system, mine, active)
-    is_one_sweep = selector is not None and _is_one_sweep(listed)
+    is_one_sweep = selector is not None and not all_namespaces and _is_one_sweep(listed)
     if is_one_sweep:
         listed = best_first(not_rerun(listed), sort)
     else:
         listed = sorted_by(oldest_first(listed)[::-1], sort) if sort else oldest_first(listed)[::-1]
     warn_if_unreported(listed, sort)
     if output:
-        emit_list((resources[run.metadata.name] for run in listed), output)
+        emit_list((resources[run.metadata.uid] for run in listed), output)
     elif listed:
         shown = listed[: None if everything or is_one_sweep else _SHOWN]
         places = _positions(client, shown, all_runs)
-        terminal.table(*sweep_table(shown, places) if is_one_sweep else queue_table(shown, places, sort))
-        show_warnings(shown)
+        rows, headings = sweep_table(shown, places) if is_one_sweep else queue_table(shown, places, sort)
+        if all_namespaces:
+            rows = [[run.metadata.namespace, *row] for run, row in zip(shown, rows, strict=True)]
+            headings = ["NAMESPACE", *headings]
+        terminal.table(rows, headings)
+        show_warnings([] if all_namespaces else shown)
         terminal.note(tally(listed) + (" --all lists the rest." if len(shown) < len(listed) else ""))
+    elif all_namespaces:
+        terminal.note(f"There are no {'such ' if all_runs else ''}runs in the cluster.")
     elif selector and not any(wanted.matches(run.metadata.labels) for run in all_runs):
         terminal.note(str(client.select(wanted).missing()))
     else:
@@ -82,8 +94,6 @@ def runs(
 def _filtered(
     client: Client, all_runs: list[TPURun], wanted: Selector, system: str | None, mine: bool, active: bool
 ) -> list[TPURun]:
-    if system and not any(run.system == system for run in all_runs):
-        client.systems.get(system)
     return [
         run
         for run in all_runs
@@ -100,7 +110,13 @@ def _is_one_sweep(listed: list[TPURun]) -> bool:
 
 
 def _positions(client: Client, shown: list[TPURun], all_runs: list[TPURun]) -> dict[str, QueuePosition]:
-    with suppress(Forbidden):
-        if waiting := [run for run in shown if not run.status.finished]:
-            return positions(waiting, all_runs, parse_each(TPUSystem, client.systems.all()))
-    return {}
+    """By the run's UID. Each namespace has its own queue."""
+    found: dict[str, QueuePosition] = {}
+    for namespace in {run.metadata.namespace for run in shown if not run.status.finished}:
+        own = [run for run in all_runs if run.metadata.namespace == namespace and not run.status.finished]
+        with suppress(Forbidden):
+            places = positions(own, own, parse_each(TPUSystem, client.server.items(SYSTEMS.path(namespace))))
+            found |= {
+                run.metadata.uid: places[run.metadata.name] for run in own if run.metadata.name in places
+            }
+    return found

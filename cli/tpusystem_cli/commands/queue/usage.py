@@ -21,8 +21,15 @@ class UsageFormat(str, Enum):
 
 def usage(
     by: Annotated[
-        str, typer.Option(metavar="owner|system|LABEL", help="What to add up by. LABEL is a label's name.")
-    ] = "owner",
+        str | None,
+        typer.Option(
+            metavar="WHAT",
+            help="owner (the default), system, run, namespace (with -A, the default) or a label's name.",
+        ),
+    ] = None,
+    all_namespaces: Annotated[
+        bool, typer.Option("--all-namespaces", "-A", help="Add up every namespace.")
+    ] = False,
     since: Annotated[int | None, duration("--since", "Such as 7d. By default, all that is recorded.")] = None,
     price: Annotated[
         list[str] | None,
@@ -36,8 +43,9 @@ def usage(
     cluster: ClusterOptions,
 ) -> None:
     """Add up the namespace's chip-hours, as running, lost and idle."""
+    by = by or ("namespace" if all_namespaces else "owner")
     prices = _prices(price) if price else None
-    found = cluster.connect().usage(by, since=since, price=prices)
+    found = cluster.connect().usage(by, since=since, price=prices, all_namespaces=all_namespaces)
     if output is UsageFormat.CSV:
         write_csv(found)
     elif output:

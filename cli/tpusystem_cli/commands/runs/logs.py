@@ -18,6 +18,9 @@ def logs(
         bool, typer.Option("--follow", "-f", help="Stay until the run ends, and exit with its code.")
     ] = False,
     workers: Workers = None,
+    tail: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Begin with the last N lines of each worker.")
+    ] = None,
     *,
     cluster: ClusterOptions,
     selector: RunSelector = None,
@@ -28,12 +31,12 @@ def logs(
     if name is None:
         runs = client.select(selector or "")
         runs.require()
-        many = SweepOutput(runs, select_workers(workers, None))
+        many = SweepOutput(runs, select_workers(workers, None), tail)
         if follow:
             raise typer.Exit(0 if many.follow() else 1)
         many.show()
         return
     run = client.get_run(name)
     system = client.systems.find(run.system) if workers and run.system else None
-    status = RunOutput(run, select_workers(workers, system and system["spec"])).show(follow)
+    status = RunOutput(run, select_workers(workers, system and system["spec"])).show(follow, tail)
     raise typer.Exit(exit_code(status) if follow else 0)

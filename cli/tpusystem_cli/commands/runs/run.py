@@ -11,8 +11,7 @@ from tpusystem_cli.commands.runs.run_request import RunRequest
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import Format, emit, emit_list
 from tpusystem_cli.console.streams import warn_of_unread_input
-from tpusystem_cli.follow import sweep_status
-from tpusystem_cli.follow.to_the_end import follow_run, follow_sweep
+from tpusystem_cli.follow.to_the_end import follow_run
 from tpusystem_cli.options.name_completion import system_names
 from tpusystem_cli.options.project_defaults import CommandWithProjectDefaults
 from tpusystem_cli.options.run import RunOptions
@@ -48,6 +47,9 @@ def run(
     if options.detach:
         _print_created(started, options.output)
     elif isinstance(started, RunSet):
+        # A sweep's live table is slow to import, and a single run does without it.
+        from tpusystem_cli.follow.sweep_to_the_end import follow_sweep
+
         raise typer.Exit(
             follow_sweep(started, options.sweeps.sort, downloads, options.workers, options.output)
         )
@@ -65,6 +67,8 @@ def _print_created(started: Run | RunSet, output: Format | None) -> None:
     else:
         emit_list((run.resource for run in started.created), output)
     if isinstance(started, RunSet):
+        from tpusystem_cli.follow import sweep_status
+
         terminal.note(f"To see its runs: {sweep_status.command_for(started, 'runs')}")
 
 

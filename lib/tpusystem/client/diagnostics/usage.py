@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tpusystem.api import usage_record
@@ -11,7 +11,15 @@ from tpusystem.api.common import Model, Timestamp
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.usage_counting import count, spans_of
-from tpusystem.api.usage_record import MERGED, Account, Span, UnreadableRecord, UsageRecord, UsageSource
+from tpusystem.api.usage_record import (
+    MERGED,
+    Account,
+    OpenAttempt,
+    Span,
+    UnreadableRecord,
+    UsageRecord,
+    UsageSource,
+)
 from tpusystem.client.errors import Malformed
 from tpusystem.client.kube.kinds import CONFIG_MAPS, RUNS, SYSTEMS
 from tpusystem.client.kube.parsing import parse_each
@@ -23,6 +31,7 @@ NO_RUN = "(no run)"
 DELETED_RUNS = "(deleted runs)"
 NONE = "(none)"
 
+_GROUPINGS = ("owner", "system", "run", "namespace")
 _TIMEOUT_SECONDS = 5
 _PAUSE_SECONDS = 0.25
 
@@ -63,19 +72,41 @@ class _Share(NamedTuple):
     span: Span
 
 
+class _Books(NamedTuple):
+    """All that is known of one namespace."""
+
+    record: UsageRecord
+    runs: Sequence[TPURun]
+    systems: Sequence[TPUSystem]
+
+
 def read_usage(
-    server: Server, namespace: str, by: str, last: float | None, prices: Prices | None
+    server: Server, namespace: str | None, by: str, last: float | None, prices: Prices | None
 ) -> UsageReport:
-    """`last` is in seconds before now."""
+    """`last` is in seconds before now. Without a namespace, it reads all of them."""
+    books = {name: _read_books(server, name) for name in ([namespace] if namespace else _namespaces(server))}
+    now = time.time()
+    return _add_up(books, namespace is None, by, None if last is None else max(now - last, 0), now, prices)
+
+
+def _namespaces(server: Server) -> list[str]:
+    """A namespace keeps its record after its last system has gone."""
+    records = server.items(
+        CONFIG_MAPS.path(), metadata_only=True, fieldSelector=f"metadata.name={usage_record.CONFIG_MAP}"
+    )
+    others = (one for kind in (SYSTEMS, RUNS) for one in server.items(kind.path(), metadata_only=True))
+    return sorted({one["metadata"]["namespace"] for one in (*records, *others)})
+
+
+def _read_books(server: Server, namespace: str) -> _Books:
     deadline = time.monotonic() + _TIMEOUT_SECONDS
     while True:
         # The record is read first. With runs that were read before it, some time would be counted twice.
         record = _stored_record(server, namespace)
         runs = parse_each(TPURun, server.items(RUNS.path(namespace)))
-        systems, now = parse_each(TPUSystem, server.items(SYSTEMS.path(namespace))), time.time()
-        if time.monotonic() > deadline or not _awaits_a_deletion(record, systems, now):
-            since = None if last is None else max(now - last, 0)
-            return add_up(record, runs, systems, by, since, now, prices)
+        systems = parse_each(TPUSystem, server.items(SYSTEMS.path(namespace)))
+        if time.monotonic() > deadline or not _awaits_a_deletion(record, systems, time.time()):
+            return _Books(record, runs, systems)
         time.sleep(_PAUSE_SECONDS)
 
 
@@ -101,17 +132,39 @@ def add_up(
     now: float,
     prices: Prices | None = None,
 ) -> UsageReport:
-    """`by` is `owner`, `system` or a label's name. A run without that label has its system's."""
-    whole = count(record, runs, systems, now)
-    known = [_Share(entry.account, span) for entry in whole.entries for span in entry.spans]
-    known += [_Share(one.account, span) for one in whole.open_attempts for span in spans_of(one, whole.until)]
-    all_labels = [share.account.labels for share in known]
-    _check_grouping(by, [*all_labels, *(one.metadata.labels for some in (runs, systems) for one in some)])
-    recent = (_Share(account, span.after(since or 0)) for account, span in known)
-    shares = [share for share in recent if any(share.span.amounts)]
+    """`by` is one of `_GROUPINGS`, or a label's name. A run without that label has its system's."""
+    return _add_up({"": _Books(record, runs, systems)}, False, by, since, now, prices)
+
+
+def _add_up(
+    books: Mapping[str, _Books],
+    names_namespaces: bool,
+    by: str,
+    since: float | None,
+    now: float,
+    prices: Prices | None,
+) -> UsageReport:
+    of_each = {namespace: _shares_in(one, now) for namespace, one in books.items()}
+    known = [share for some in of_each.values() for share in some]
+    metadata = [run.metadata for one in books.values() for run in one.runs]
+    metadata += [system.metadata for one in books.values() for system in one.systems]
+    _check_grouping(by, [*(share.account.labels for share in known), *(one.labels for one in metadata)])
     groups = defaultdict(list)
-    for share in shares:
-        groups[_name_of(share.account, by)].append(share)
+    for namespace, some in of_each.items():
+        recent = [_Share(account, span.after(since or 0)) for account, span in some]
+        named = (
+            _by_run(recent, books[namespace].runs, since or 0, now)
+            if by == "run"
+            else (
+                (namespace if by == "namespace" else _name_of(share.account, by), share) for share in recent
+            )
+        )
+        for name, share in named:
+            if any(share.span.amounts):
+                groups[
+                    f"{namespace}/{name}" if names_namespaces and by in ("run", "system") else name
+                ].append(share)
+    shares = [share for members in groups.values() for share in members]
     by_accelerator = None if prices is None else _by_accelerator(prices, shares)
     rows = (_row(name, members, by_accelerator) for name, members in groups.items())
     return UsageReport(
@@ -119,16 +172,62 @@ def add_up(
         since=since,
         until=now,
         records_since=min((share.span.start for share in known), default=None),
-        saved_until=record.until or None,
+        saved_until=min((one.record.until for one in books.values() if one.record.until), default=None),
         simulated=any(share.account.simulated for share in shares),
         rows=tuple(sorted(rows, key=lambda row: (-row.total, row.name))),
     )
 
 
+def _shares_in(books: _Books, now: float) -> list[_Share]:
+    whole = count(*books, now)
+    closed = [_Share(entry.account, span) for entry in whole.entries for span in entry.spans]
+    return closed + [
+        _Share(one.account, span) for one in whole.open_attempts for span in spans_of(one, whole.until)
+    ]
+
+
+def _by_run(
+    shares: Sequence[_Share], runs: Sequence[TPURun], since: float, now: float
+) -> Iterator[tuple[str, _Share]]:
+    """The record keeps no run's name. So each run that exists is counted from its own status, and the rest of
+    what runs have held goes into one row."""
+    rest: dict[str, _Share] = {}
+
+    def add_to_the_rest(account: Account, span: Span, sign: int) -> None:
+        signed = Span(span.start, span.end, *(sign * amount for amount in span.amounts))
+        before = rest.get(account.accelerator)
+        rest[account.accelerator] = _Share(account, before.span.joined(signed) if before else signed)
+
+    for share in shares:
+        if share.account.source is UsageSource.NO_RUN:
+            yield NO_RUN, share
+        else:
+            add_to_the_rest(*share, 1)
+    for run in runs:
+        for attempt in run.status.history or ():
+            account = Account(
+                source=UsageSource.RUN,
+                system=attempt.system,
+                accelerator=attempt.accelerator,
+                simulated=bool(attempt.simulated),
+            )
+            for span in spans_of(
+                OpenAttempt(run_uid=run.metadata.uid, account=account, attempt=attempt), now
+            ):
+                add_to_the_rest(account, span.after(since), -1)
+                yield run.metadata.name, _Share(account, span.after(since))
+    for account, span in rest.values():
+        # Less than a chip-second is rounding.
+        yield (
+            DELETED_RUNS,
+            _Share(account, Span(*span[:2], *(amount * (amount >= 1) for amount in span.amounts))),
+        )
+
+
 def _check_grouping(by: str, all_labels: Sequence[Mapping[str, str]]) -> None:
     known = {key for some in all_labels for key in some}
-    if by not in ("owner", "system") and by.removeprefix("label:") not in known:
-        choices = listed(["owner", "system", *sorted(known)], "or", limit=12)
+    if by not in _GROUPINGS and by.removeprefix("label:") not in known:
+        choices = listed([*_GROUPINGS, *sorted(known)], "or", limit=12)
         raise InvalidSpec(f"No run or system has the label {quoted(by)}. Usage can be by {choices}.")
 
 

@@ -18,6 +18,7 @@ from tpusystem.client.kube.kinds import RUNS
 from tpusystem.client.kube.server import Resource, Server
 from tpusystem.client.kube.watch import watch
 from tpusystem.client.logs.log_lines import Gap, OutputLine
+from tpusystem.client.logs.stored_log import Bookmarks
 from tpusystem.client.logs.worker_log import WorkerLog
 from tpusystem.client.pod_exec.target import Target
 from tpusystem.client.systems.workers import Selection
@@ -62,8 +63,10 @@ class RunFollower:
         resource: Resource,
         workers: Selection | None,
         note: Callable[[Resource], None] = lambda _: None,
+        bookmarks: Bookmarks | None = None,
     ) -> None:
         """`note` is called with each state of the run, on another thread."""
+        self._bookmarks = bookmarks or Bookmarks()
         self._note = note
         self._server = server
         self._resource = resource
@@ -145,7 +148,7 @@ class RunFollower:
             yield Gap(f"The workers of {run.system} are gone, and their logs with them{rest}.")
         for worker in workers:
             label = worker.name if self._workers else None
-            log = WorkerLog(target, worker, label, attempts, lambda: self._latest)
+            log = WorkerLog(target, worker, label, attempts, lambda: self._latest, self._bookmarks)
             if not live:
                 log.end.mark_over()
             self._logs.add(log)

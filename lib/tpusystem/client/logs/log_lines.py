@@ -26,6 +26,8 @@ class Gap:
     """Output that could not be read."""
 
     message: str
+    is_within: bool = False
+    """Lines are left out at this place, and more may follow."""
 
 
 class LineJoiner:

@@ -1,12 +1,23 @@
 """An offset in one attempt's stored log. Reading can go on from it in any copy of that log."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from tpusystem.client.logs.log_lines import Gap, LineJoiner, OutputLine
 from tpusystem.model import marks
 from tpusystem.model.errors import byte_count
 
 Item = list[OutputLine] | Gap
+
+
+@dataclass(frozen=True)
+class Bookmarks:
+    """How far each log has been read, by its attempt and its worker."""
+
+    tail: int | None = None
+    """Only this many lines from the end of each are wanted."""
+    offsets: dict[tuple[int, str | None], int] = field(default_factory=dict)
+    ended: set[tuple[int, str | None]] = field(default_factory=set)
 
 
 class Cursor:
@@ -30,7 +41,7 @@ class Cursor:
             if skipped is not None:
                 yield from self._as_output([*lines, *self._joiner.flush()])
                 size = byte_count(position - self.offset)
-                yield Gap(f"{size} of the log{self._of_whom} are left out here: {cause_of_gaps}")
+                yield Gap(f"{size} of the log{self._of_whom} are left out here: {cause_of_gaps}", True)
                 lines = []
             elif line and line.kind is not marks.LineKind.COUNT:
                 lines += self._joiner.add(line)

@@ -13,7 +13,7 @@ from tpusystem.client.errors import AgentTooOld, ClusterError, Forbidden, NotFou
 from tpusystem.client.kube.hangup import Hangup
 from tpusystem.client.logs.log_lines import Gap
 from tpusystem.client.logs.pod_log import AttemptEnd, PodLog, RunLineFilter
-from tpusystem.client.logs.stored_log import Cursor, Item
+from tpusystem.client.logs.stored_log import Bookmarks, Cursor, Item
 from tpusystem.client.pod_exec.channel import Channel
 from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.model import excerpts
@@ -34,7 +34,9 @@ class WorkerLog:
         label: str | None,
         attempts: range,
         latest: Callable[[], TPURun],
+        bookmarks: Bookmarks,
     ) -> None:
+        self._bookmarks = bookmarks
         self.end = AttemptEnd()
         self.done = threading.Event()
         self._target = target
@@ -47,8 +49,15 @@ class WorkerLog:
     def read(self, was_begun: bool) -> Iterator[Item]:
         """`was_begun` says that the worker has started its log, so a missing log deserves a warning."""
         for attempt in self._attempts:
+            if (key := (attempt, self._label)) in self._bookmarks.ended:
+                continue
             cursor = Cursor(attempt, self._worker.pod or "", self._label)
+            cursor.offset = self._bookmarks.offsets.get(key, 0)
             gap = yield from self._read_attempt(cursor, was_begun)
+            if cursor.ended:
+                self._bookmarks.ended.add(key)
+            if cursor.offset and self._may_exec:
+                self._bookmarks.offsets[key] = cursor.offset
             yield from cursor.flush()
             if self.end.is_abandoned:
                 return
@@ -127,7 +136,12 @@ class WorkerLog:
                     raise
 
     def _stream(self, cursor: Cursor, open_channel: Callable[..., Channel], follow: bool) -> Iterator[Item]:
-        request = {"attempt": cursor.attempt, "offset": cursor.offset, "follow": follow}
+        request = {
+            "attempt": cursor.attempt,
+            "offset": cursor.offset,
+            "follow": follow,
+            "tail": self._bookmarks.tail,
+        }
         hangup = self.end.hangup if follow else Hangup()
         with open_channel(self._worker, Action.LOG, **request) as channel, hangup.covering(channel.close):
             while not (cursor.ended or self.end.is_abandoned):

@@ -24,6 +24,8 @@ from tpusystem.client.kube.server import Resource, Server
 from tpusystem.client.kube.watch import watch
 from tpusystem.client.logs.following import Event, RunFollower
 from tpusystem.client.logs.log_lines import Gap, OutputLine
+from tpusystem.client.logs.stored_log import Bookmarks
+from tpusystem.client.logs.tail import tail_of
 from tpusystem.client.pod_exec import debugging, downloading
 from tpusystem.client.pod_exec.relay import to_own_output
 from tpusystem.client.pod_exec.target import Target
@@ -127,12 +129,18 @@ class Run:
                 elif isinstance(event, Gap):
                     warnings.warn(event.message, ClusterWarning, stacklevel=2)
 
-    def events(self, workers: Selection | None = None, follow: bool = True) -> Generator[Event, None, None]:
-        """Yields output in batches, with every change of status in between."""
-        if not follow:
+    def events(
+        self, workers: Selection | None = None, follow: bool = True, tail: int | None = None
+    ) -> Generator[Event, None, None]:
+        """Yields output in batches, with every change of status in between. `tail` limits the past output."""
+        if not follow or tail is not None:
             self.status()
         parse(TPURun, self.resource)  # Raises `Malformed` here, and not an error of pydantic's from a thread.
-        return RunFollower(self._server, self.resource, workers, self._note).events(follow)
+
+        def read(bookmarks: Bookmarks, follows: bool) -> Generator[Event, None, None]:
+            return RunFollower(self._server, self.resource, workers, self._note, bookmarks).events(follows)
+
+        return read(Bookmarks(), follow) if tail is None else tail_of(read, tail, follow)
 
     def download(
         self,

@@ -9,6 +9,8 @@ from typing import Any
 
 BUILT = "//built"
 """In the log, it says that a package's own code has run."""
+BUILT_ANOTHERS = "//built another's"
+"""That package is not among the run's files."""
 VARIABLE = "//variable "
 """It precedes the name of a variable that was read, or `*` for all."""
 LISTED = "/"
@@ -48,5 +50,7 @@ def install(files: str, log: str) -> None:
             return super().__iter__()
 
     write(BUILT)
+    if not within(None):
+        write(BUILT_ANOTHERS)
     os.environ.__class__ = os.environb.__class__ = NotingEnvironment
     sys.addaudithook(note)

@@ -5,16 +5,32 @@ import pkgutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from tpusystem_agent.supervisor.starting.dependencies.build_hook import BUILT, LISTED, VARIABLE
+from tpusystem.model.requirements import PYPROJECT
+from tpusystem_agent.supervisor.starting.dependencies.build_hook import (
+    BUILT,
+    BUILT_ANOTHERS,
+    LISTED,
+    VARIABLE,
+)
+
+PROJECT_SETTINGS = (PYPROJECT, "setup.py", "setup.cfg")
+_READ_BY_ANY_BACKEND = ("", ".py", ".toml", ".cfg", ".md", ".rst", ".txt")
 
 
 @dataclass(frozen=True)
 class BuildReads:
     has_built: bool
+    has_built_anothers: bool
     opened: set[Path]
     listed: set[Path]
     variables: set[str]
     """It has `*` if any may have been read."""
+
+    @property
+    def patterns(self) -> set[str]:
+        """New files that would change an editable install: a package, or one of a kind that it opens."""
+        kinds = {f"*{path.suffix}" for path in self.opened if path.suffix not in _READ_BY_ANY_BACKEND}
+        return {"__init__.py", *PROJECT_SETTINGS, *kinds} if self.has_built else set()
 
 
 def hook_source(files: Path, log: Path) -> bytes:
@@ -30,6 +46,7 @@ def take(files: Path, log: Path) -> BuildReads:
     paths = {entry for entry in entries if not entry.startswith("//")}
     return BuildReads(
         BUILT in entries,
+        BUILT_ANOTHERS in entries,
         {_source_of(as_we_name_it(files, path)) for path in paths if not path.endswith(LISTED)},
         {as_we_name_it(files, path) for path in paths if path.endswith(LISTED)},
         {entry.removeprefix(VARIABLE) for entry in entries if entry.startswith(VARIABLE)},

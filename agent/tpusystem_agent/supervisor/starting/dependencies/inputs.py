@@ -16,8 +16,8 @@ from tpusystem.model.requirements import inline_metadata
 from tpusystem_agent.supervisor.disk.written import files_in
 
 ALL_FILES = "."
-NOT_FILES = ("the variable ", "the secret ", "/")
-"""How the names begin of the things in a `State` that are not among the run's files."""
+ARCHIVES = (".whl", ".tar.gz", ".zip")
+"""uv may find a package in any such file, through `find-links`."""
 
 # pip and uv read only these variables, as long as they just unpack wheels.
 _STARTS_OF_TOOL_VARIABLES = ("PIP_", "UV_", "PYTHON", "XDG_", "SSL_", "GIT_", "LD_", "LC_", "LANG")
@@ -43,6 +43,10 @@ class Inputs:
     """A digest of what the requirements' branches, tags and addresses stood for."""
     patterns: tuple[str, ...] = ()
     """A file whose name matches one of these counts by being there."""
+    editable: tuple[str, ...] = ()
+    """The folders of pip's editable projects, of which only what their builds open counts."""
+    has_built_anothers: bool = False
+    """A package from outside the run's files was built from source."""
     script: str | None = None
     """Of this file, only the inline metadata counts."""
 
@@ -74,6 +78,13 @@ class Inputs:
             or variable.startswith(_STARTS_OF_TOOL_VARIABLES)
             or variable.upper().endswith(_ENDS_OF_TOOL_VARIABLES)
         )
+
+    def affects_other_packages(self, name: str) -> bool:
+        """Whether a change to this part of the state could change a package that is not the run's own."""
+        variable = re.fullmatch("the (?:variable|secret) (.*)", name, re.DOTALL)
+        if variable:
+            return self.has_built_anothers or Inputs().is_read_by_the_installer(variable[1])
+        return name.startswith("/") or name.endswith(ARCHIVES)
 
     def among(self, files: State) -> State:
         """Picks the inputs out of the state of all the run's files."""

@@ -32,7 +32,7 @@ from tpusystem_agent.supervisor.starting.dependencies.builds import Build
 from tpusystem_agent.supervisor.starting.dependencies.downloads import SharedDownloads
 from tpusystem_agent.supervisor.starting.dependencies.inputs import ALL_FILES, Inputs, State
 from tpusystem_agent.supervisor.starting.dependencies.requirements import Requirements
-from tpusystem_agent.supervisor.starting.dependencies.uv.project import ARCHIVES, UvProject
+from tpusystem_agent.supervisor.starting.dependencies.uv.project import UvProject
 from tpusystem_agent.supervisor.stdio.output import OutputCopier
 
 _EVERYTHING = Inputs(paths=(ALL_FILES,), reads_every_variable=True)
@@ -228,8 +228,8 @@ class _BuildRequest:
 
     def _can_update(self, build: Build, changed: list[str]) -> bool:
         """uv's exact sync gives what a new build would, unless a package would now be built otherwise."""
-        affects_builds = (name.startswith(inputs.NOT_FILES) or name.endswith(ARCHIVES) for name in changed)
-        return self._project is not None and not build.has_setup and not any(affects_builds)
+        can_sync = self._project is not None and not build.has_setup
+        return can_sync and not any(map(build.inputs.affects_other_packages, changed))
 
     def _is_a_file(self, name: str) -> bool:
         return os.path.isfile(self._files / name)  # noqa: PTH113 - Path.is_file raises for a long name
@@ -271,12 +271,14 @@ class _BuildRequest:
         if program.setup:
             builds.discard_setups(environments)
         if earlier := self._to_update:
-            # The packages that stay were built from these.
-            known = replace(
-                known,
-                variables=earlier.inputs.variables,
-                reads_every_variable=earlier.inputs.reads_every_variable,
-            )
+            if (old := earlier.inputs).has_built_anothers:
+                # The packages that stay were built from these.
+                known = replace(
+                    known,
+                    variables=old.variables,
+                    reads_every_variable=old.reads_every_variable,
+                    has_built_anothers=True,
+                )
         else:
             environment.make_room()
             environment.path.mkdir()

@@ -26,7 +26,13 @@ def main(requirements: str, answer: str) -> None:
     wanted = [one for one in command.get_requirements(arguments, options, finder, session) if one.link]
     links = [one for one in wanted if one.match_markers()]
 
-    places = [*texts, *finder.find_links, *(one.link.url for one in links if not one.link.is_vcs)]
+    sources = {one.link.url: one.editable for one in links if not one.link.is_vcs}
+    editable = {
+        url: path
+        for url in sources
+        if sources[url] and (path := _local(url)) and path.is_relative_to(Path.cwd())
+    }
+    places = [*texts, *finder.find_links, *(sources.keys() - editable)]
     # A page of links stands for the files beside it. Outside the run's folder, it is an index like any other.
     pages = [path.parent for path in map(_local, finder.find_links) if path and path.is_file()]
     indexes = [*pages, *filter(None, map(_local, finder.index_urls))]
@@ -36,6 +42,7 @@ def main(requirements: str, answer: str) -> None:
     variables = _pip("req.req_file").ENV_VAR_RE.findall("\n".join(texts.values()))
     found = {
         "paths": list(map(str, paths)),
+        "editable": [str(path.relative_to(Path.cwd())) for path in editable.values()],
         "variables": [name for _, name in variables],
         "remote": hashlib.sha256(json.dumps(remote).encode()).hexdigest() if remote else None,
     }

@@ -25,8 +25,15 @@ class Requirements:
             return None
         found = json.loads(answer.read_bytes())
         answer.unlink()
-        inputs = Inputs(variables=tuple(sorted(set(found["variables"]))), remote=found["remote"])
-        paths = (build_reads.as_we_name_it(self.files, path) for path in found["paths"])
+        inputs = Inputs(
+            variables=tuple(sorted(set(found["variables"]))),
+            remote=found["remote"],
+            editable=tuple(sorted(found["editable"])),
+        )
+        paths = [build_reads.as_we_name_it(self.files, path) for path in found["paths"]]
+        paths += [
+            self.files / folder / name for folder in inputs.editable for name in build_reads.PROJECT_SETTINGS
+        ]
         return inputs.with_paths(paths, self.files)
 
     async def install(self, environment: Environment, given: dict[str, str], parsed: Inputs) -> Inputs:
@@ -40,5 +47,11 @@ class Requirements:
         reads = build_reads.take(self.files, log)
         for path in (loader, module):
             path.unlink()
-        inputs = parsed.with_paths(reads.opened | reads.listed, self.files)
-        return replace(inputs, reads_every_variable=parsed.reads_every_variable or reads.has_built)
+        editable = [self.files / folder for folder in parsed.editable]
+        listed = (path for path in reads.listed if not any(map(path.is_relative_to, editable)))
+        inputs = parsed.with_paths([*reads.opened, *listed], self.files)
+        return replace(
+            inputs,
+            patterns=tuple(sorted(reads.patterns)) if editable else (),
+            reads_every_variable=parsed.reads_every_variable or reads.has_built,
+        )

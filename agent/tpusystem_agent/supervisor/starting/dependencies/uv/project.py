@@ -20,16 +20,12 @@ from tpusystem_agent.local_cache.environments import Environment
 from tpusystem_agent.local_cache.removal import remove
 from tpusystem_agent.supervisor.starting.dependencies import build_reads
 from tpusystem_agent.supervisor.starting.dependencies.build_commands import BuildCommands
-from tpusystem_agent.supervisor.starting.dependencies.inputs import Inputs
+from tpusystem_agent.supervisor.starting.dependencies.inputs import ARCHIVES, Inputs
 from tpusystem_agent.supervisor.starting.dependencies.uv import executable, locks
 
-ARCHIVES = (".whl", ".tar.gz", ".zip")
-"""uv may find a package in any such file, through `find-links`."""
-
-_SETTINGS = (PYPROJECT, UV_LOCK, "uv.toml", "setup.py", "setup.cfg")
+_SETTINGS = (*build_reads.PROJECT_SETTINGS, UV_LOCK, "uv.toml")
 _JAX = ("jax", "jaxlib", "libtpu")
 _IN_THE_RUNTIME = (*_JAX, "numpy", "scipy", "ml-dtypes", "opt-einsum")
-_READ_BY_ANY_BACKEND = ("", ".py", ".toml", ".cfg", ".md", ".rst", ".txt")
 _PROJECT_NAME = re.compile(rb"^name\s*=.*", re.MULTILINE)
 _NOTHING_ELSE = {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_PROGRESS": "1"}
 
@@ -160,15 +156,18 @@ class UvProject:
         ]
 
     def _with_reads(self, known: Inputs, environment: Environment, reads: build_reads.BuildReads) -> Inputs:
-        local = list(installed.local_packages(environment.packages))
-        copied = (build_reads.as_we_name_it(self._files, one.source) for one in local if not one.is_editable)
-        # A backend looks for packages by this file, and one that compiles all files of a kind looks for more.
-        patterns = {"__init__.py"} if reads.has_built and local else set()
-        patterns |= {f"*{path.suffix}" for path in reads.opened if path.suffix not in _READ_BY_ANY_BACKEND}
+        local = installed.local_packages(environment.packages)
+        sources = {build_reads.as_we_name_it(self._files, one.source): one.is_editable for one in local}
+        whole = (
+            path
+            for path, is_editable in sources.items()
+            if not (is_editable and path.is_relative_to(self._files))
+        )
         can_move = not self._was_locked and any(one.is_remote_source for one in locks.entries_of(self._lock))
         return replace(
-            known.with_paths([*reads.opened, *copied], self._files),
-            patterns=tuple(sorted({*known.patterns, *patterns})),
+            known.with_paths([*reads.opened, *whole], self._files),
+            patterns=tuple(sorted({*known.patterns, *reads.patterns})),
+            has_built_anothers=known.has_built_anothers or reads.has_built_anothers,
             variables=tuple(sorted({*known.variables, *reads.variables} - {"*"})),
             reads_every_variable=known.reads_every_variable or "*" in reads.variables,
             remote="unlocked" if can_move else None,
