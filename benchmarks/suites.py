@@ -33,7 +33,7 @@ from benchmarks.scale.restart import operator_restart
 from benchmarks.settings import BenchSettings
 from benchmarks.slices.spot import spot
 from benchmarks.trainer.bench import TrainerBench
-from benchmarks.trainer.measurements import after_an_edit, unchanged
+from benchmarks.trainer.measurements import after_an_edit, unchanged, uv_project
 
 Bench = TypeVar("Bench")
 
@@ -103,7 +103,7 @@ SUITES: Sequence[Suite[Any]] = (
         CpuBench.open,
         [cpu.ready, cpu.warm, cpu.fresh, step, cpu.agent_memory, cpu.series, cpu.recovery, cp, session],
     ),
-    Suite("trainer", _ON_CPU, TrainerBench.open, [unchanged, after_an_edit]),
+    Suite("trainer", _ON_CPU, TrainerBench.open, [unchanged, uv_project, after_an_edit]),
     Suite(
         "goodput",
         f"{_ON_CPU}; slow storage is simulated",

@@ -9,6 +9,7 @@ from benchmarks.rows import Row, Samples, faster, within
 from benchmarks.system import new_name
 from benchmarks.trainer.bench import OWN_CACHES, SHARED_CACHE, TrainerBench, start_job
 from benchmarks.trainer.tree import COMMAND, MEBIBYTES, Checkout
+from benchmarks.trainer.uv_project import INSTALLED_FILES, write_project
 
 _JOBS = {"Job with no shared cache": OWN_CACHES, "Job with a warm shared cache": SHARED_CACHE}
 
@@ -91,8 +92,28 @@ async def unchanged(bench: TrainerBench) -> list[Row]:
     _, same, alternating, floor = await bench.in_turns(*(partial(first_line, folder) for folder in sides))
     title = f"`run` on an unchanged tree of {MEBIBYTES} MiB in {bench.tree.files:,} files, to the first line"
     return [
+        Row(
+            "`run --warm` in an empty folder, from Enter to the first line",
+            floor.median,
+            "s",
+            ("<=", 0.7),
+            {"run": floor},
+        ),
         within(title, {"the tree": same, "an empty folder": floor}, 1.5),
         within(
             "the same, right after a run of another such tree", {"the tree": alternating, "empty": floor}, 1.5
         ),
     ]
+
+
+async def uv_project(bench: TrainerBench) -> list[Row]:
+    """The same Warm program, with and without an environment that the pods have built already."""
+    folder = write_project(bench.cluster.scratch / "uv-project")
+
+    async def first_line(*command: str) -> float:
+        entered, printed = await bench.cli(folder, "--warm", "--", *command, "python", "-m", "platform")
+        return printed - entered
+
+    with_uv, plain = await bench.in_turns(partial(first_line, "uv", "run"), first_line)
+    title = f"what an unchanged uv project of {INSTALLED_FILES:,} installed files adds to a run"
+    return [Row(title, with_uv.median - plain.median, "s", ("<=", 0.3), {"uv run": with_uv, "python": plain})]

@@ -36,8 +36,9 @@ class CommandWithProjectDefaults(TrailingCommand):
 
 def _read_table(path: Path) -> Mapping[str, Any]:
     try:
-        text = path.read_text(encoding="utf-8-sig") if path.is_file() else ""
-        tools = tomllib.loads(text).get("tool") if "tpusystem" in text else None
+        content = path.read_bytes() if path.is_file() else b""
+        is_ours = b"tpusystem" in content.replace(b"\0", b"")
+        tools = tomllib.loads(content.decode("utf-8-sig")).get("tool") if is_ours else None
     except (OSError, ValueError) as error:
         raise InvalidSpec(
             f"{path} cannot be read: {error}. To go on without it, add --no-defaults."

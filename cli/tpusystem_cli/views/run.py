@@ -195,7 +195,8 @@ def _checkpoint(status: RunStatus) -> str | None:
     if not (last := status.checkpoint):
         is_seen = status.time and status.time.checkpointing is not None
         none = f"none{' of its own' if status.resumes else ''}{'' if status.finished else ' yet'}"
-        return None if not status.progress else none if is_seen else "unknown: none has been seen"
+        unseen = None if status.serving else "unknown: none has been seen"
+        return None if not status.progress else none if is_seen else unseen
     what = f"after launch {last.launch:,}" if last.step is None else f"step {last.step:,}"
     newest = f"{what}, {'in memory, ' if last.in_memory else ''}{age(last.time)} ago"
     if not (stored := last.in_storage):

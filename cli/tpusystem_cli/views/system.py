@@ -17,6 +17,8 @@ from tpusystem_cli.views.topology import replication_rows, shape_name, size, top
 
 SHOWN_WORKERS = 16
 
+_BRIEF_FACTS = ("State", "Outputs", "Shape", "Size", "Run")
+
 
 def show_systems(systems: Sequence[TPUSystem], with_namespace: bool) -> None:
     first = 0 if with_namespace else 1
@@ -66,6 +68,26 @@ def show_system(system: TPUSystem, all_workers: bool = False) -> None:
     if status.last_failure:
         say()
         _show_failure(status.last_failure, status)
+
+
+def is_sound(system: TPUSystem) -> bool:
+    """Whether its workers and checks would tell a reader nothing."""
+    status, failure = system.status, system.status.last_failure
+    has_recovered = failure is None or status.verified_epoch > failure.epoch
+    checks_are_plain = all(check.passed and not check.stragglers for check in status.checks or ())
+    is_settled = is_current(system) and status.holds("Ready") and not _health_problem(status)
+    return is_settled and has_recovered and checks_are_plain
+
+
+def show_briefly(system: TPUSystem) -> None:
+    """For a sound system, above its run."""
+    status = system.status
+    say(Styled(f"TPUSystem {system.metadata.name}", bold=True), "  ", phase_cell(status.phase))
+    facts = [(name, text) for name, text in _facts(system) if name in _BRIEF_FACTS]
+    if failure := status.last_failure:
+        facts.append(("Last failure", f"{failure.reason}, {age(failure.time)} ago, since recovered"))
+    table(facts, indent="  ")
+    show_spares(status)
 
 
 def show_checks(status: SystemStatus) -> None:

@@ -90,6 +90,10 @@ class ApiServer(Kube):
             if (body["metadata"]["namespace"], body["metadata"]["name"]) in self.objects[plural]:
                 raise ApiError(409, "exists")
             return self.store(plural, body)
+        if method == "PUT":
+            if body["metadata"]["resourceVersion"] != stored["metadata"]["resourceVersion"]:
+                raise ApiError(409, "changed")
+            return self.store(plural, body)
         if method == "PATCH" and plural == "configmaps":
             if body["metadata"]["resourceVersion"] != stored["metadata"]["resourceVersion"]:
                 raise ApiError(409, "changed")

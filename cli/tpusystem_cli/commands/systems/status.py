@@ -11,13 +11,14 @@ from tpusystem.client.client import Client
 from tpusystem.client.errors import Forbidden
 from tpusystem.client.kube.kinds import SYSTEMS
 from tpusystem.client.kube.parsing import parse, parse_each
+from tpusystem.model.errors import listed
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import Format, emit, emit_list
 from tpusystem_cli.options.cluster import ClusterOptions
 from tpusystem_cli.options.common import Output
 from tpusystem_cli.options.name_completion import run_and_system_names
 from tpusystem_cli.views.run import show_active_run, show_run, show_runs
-from tpusystem_cli.views.system import SHOWN_WORKERS, show_system, show_systems
+from tpusystem_cli.views.system import SHOWN_WORKERS, is_sound, show_briefly, show_system, show_systems
 
 _RECENT_RUNS = 5
 
@@ -35,7 +36,11 @@ def status(
         bool, typer.Option("--all-namespaces", "-A", help="List the systems of every namespace.")
     ] = False,
     all_workers: Annotated[
-        bool, typer.Option("--all-workers", help=f"List every worker, not only {SHOWN_WORKERS}.")
+        bool,
+        typer.Option(
+            "--all-workers",
+            help=f"List every worker, not only {SHOWN_WORKERS}, and also during a healthy run.",
+        ),
     ] = False,
     output: Output = None,
     *,
@@ -72,13 +77,28 @@ def _list(client: Client, everywhere: bool, output: Format | None) -> None:
 
 
 def _show_with_runs(client: Client, system: TPUSystem, all_workers: bool) -> None:
-    show_system(system, all_workers)
-    runs, active = [], system.status.active_run
+    runs, active, name = [], system.status.active_run, system.metadata.name
     with suppress(Forbidden):
-        runs = parse_each(TPURun, client.runs.of_system(system.metadata.name))
-    for run in runs:
-        if active and run.metadata.uid == active.uid:
-            show_active_run(run)
+        runs = parse_each(TPURun, client.runs.of_system(name))
+    run = next((run for run in runs if active and run.metadata.uid == active.uid), None)
+    if (
+        run
+        and run.status.reason == "Running"
+        and not (run.status.diagnosis or all_workers)
+        and is_sound(system)
+    ):
+        show_briefly(system)
+        show_active_run(run)
+        terminal.say()
+        if waiting := [
+            other.metadata.name for other in runs if other is not run and not other.status.finished
+        ]:
+            terminal.say(f"Waiting: {listed(waiting, limit=3)}.")
+        terminal.say("--all-workers adds its workers, its checks and its earlier runs.")
+        return
+    show_system(system, all_workers)
+    if run:
+        show_active_run(run)
     if runs:
         terminal.say()
         show_runs(runs[-_RECENT_RUNS:])
