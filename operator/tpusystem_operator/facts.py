@@ -54,6 +54,7 @@ def owner_of(system: TPUSystem) -> Owner:
 def fields_that_need_a_current_agent(spec: RunSpec) -> list[str]:
     """The run's fields that an older agent might ignore. A plain run has none."""
     fields = [to_camel(name) for name in _BEYOND_A_PLAIN_RUN if getattr(spec, name)]
+    fields += ["$(TPUSYSTEM_...)"] * any("$(TPUSYSTEM_" in word for word in spec.command)
     # Unlike a Primed run, it cannot start Fresh instead: its program may rely on having joined already.
     return fields or (["start: Warm"] if spec.start is Start.WARM else [])
 

@@ -29,12 +29,16 @@ server, kept_alive = socket.create_server((address, 8000)), []
 def stall():
     time.sleep(1000)
 while True:
+    # The readiness check connects too.
+    if kept_alive and time.monotonic() > answered_at + 16:
+        print("idle for twice the timeout")
     client = server.accept()[0]
     if (request := client.recv(10)) == b"stall":
         stall()
     elif request:
         client.sendall(b"%d" % broadcast_one_to_all(np.int32(7)))
         kept_alive.append(client)
+        answered_at = time.monotonic()
 """
 
 
@@ -120,19 +124,13 @@ def test_waiting_for_requests_is_no_hang_and_a_request_that_hangs_is_one(tenant)
     run = tenant.run("demo", WAITS, command=["python", "main.py", *places], serve={"port": 8000}, **limits)
     address = serving(tenant, run)
 
-    def quiet_seconds():
-        return max(
-            one["quietSeconds"] or 0
-            for one in json.loads(tenant.tpu("top", run, "-o", "json").stdout)["workers"]
-        )
-
     with (
         socket.create_connection((address, 8000)) as idle,
         socket.create_connection((address, 8000)) as stuck,
     ):
         idle.sendall(b"ask")
         assert idle.recv(10) == b"7"
-        until(lambda: quiet_seconds() > 2 * limits["hangTimeoutSeconds"])
+        tenant.wait_for_output("demo", "twice the timeout")
         assert "waiting for requests" in tenant.tpu("why", run).stdout
         stuck.sendall(b"stall")
         status = tenant.finished(run)

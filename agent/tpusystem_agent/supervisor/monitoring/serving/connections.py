@@ -43,10 +43,10 @@ def connections_to(address: str, port: int) -> list[Connection]:
     return [_read(attributes) for local, attributes in sockets if local == ip_address(address)]
 
 
-def listens_only_on_localhost(port: int) -> bool:
+def listens_on_localhost(port: int) -> bool:
     with suppress(OSError):
         listening = {str(local) for local, _ in _sockets_on(port, 1 << _LISTEN)}
-        return bool(listening) and listening <= {"127.0.0.1", "::1"}
+        return not listening.isdisjoint(["127.0.0.1", "::1"])
     return False
 
 

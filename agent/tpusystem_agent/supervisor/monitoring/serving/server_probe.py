@@ -16,7 +16,7 @@ from tpusystem_agent.supervisor.monitoring.record_reader import RecordReader
 from tpusystem_agent.supervisor.monitoring.serving import readiness
 from tpusystem_agent.supervisor.monitoring.serving.connections import (
     connections_to,
-    listens_only_on_localhost,
+    listens_on_localhost,
 )
 from tpusystem_agent.supervisor.monitoring.serving.readiness import Answer
 from tpusystem_agent.supervisor.processes import tasks
@@ -71,7 +71,7 @@ class ServerProbe(Probe):
         if answer is Answer.NO_SUCH_PATH:
             message = f"answers its readiness path, {path}, with 404, so its Service does not lead to it"
             self.epoch.events.add_notice(NoticeReason.NOT_REACHABLE, message)
-        elif answer is Answer.NOT_LISTENING and await asyncio.to_thread(listens_only_on_localhost, port):
+        elif answer is Answer.NOT_LISTENING and await asyncio.to_thread(listens_on_localhost, port):
             message = (
                 f"listens on port {port} of localhost alone, where its Service cannot reach it. Listen on "
                 f"${environment.LEADER_ADDRESS}, or on 0.0.0.0"

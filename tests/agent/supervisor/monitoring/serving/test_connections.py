@@ -7,7 +7,7 @@ import pytest
 from tests.cluster.tenant import until
 from tpusystem_agent.supervisor.monitoring.serving.connections import (
     connections_to,
-    listens_only_on_localhost,
+    listens_on_localhost,
 )
 
 ADDRESS = "127.3.2.1"
@@ -52,5 +52,5 @@ def test_a_request_is_open_from_its_first_byte_until_its_answer_or_for_good(serv
 
 def test_a_server_on_localhost_is_told_from_one_on_the_pods_address(server):
     with socket.create_server(("127.0.0.1", 0)) as hidden:
-        assert listens_only_on_localhost(hidden.getsockname()[1])
-    assert not listens_only_on_localhost(server.getsockname()[1])
+        assert listens_on_localhost(hidden.getsockname()[1])
+    assert not listens_on_localhost(server.getsockname()[1])
