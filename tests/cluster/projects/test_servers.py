@@ -124,14 +124,12 @@ def test_waiting_for_requests_is_no_hang_and_a_request_that_hangs_is_one(tenant)
     run = tenant.run("demo", WAITS, command=["python", "main.py", *places], serve={"port": 8000}, **limits)
     address = serving(tenant, run)
 
-    with (
-        socket.create_connection((address, 8000)) as idle,
-        socket.create_connection((address, 8000)) as stuck,
-    ):
+    with socket.create_connection((address, 8000)) as idle, socket.socket() as stuck:
         idle.sendall(b"ask")
         assert idle.recv(10) == b"7"
         tenant.wait_for_output("demo", "twice the timeout")
         assert "waiting for requests" in tenant.tpu("why", run).stdout
+        stuck.connect((address, 8000))
         stuck.sendall(b"stall")
         status = tenant.finished(run)
 
