@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tpusystem.client.errors import ClusterWarning
+from tpusystem.client.upload.limits import too_large
 from tpusystem.client.upload.tree import scan
 from tpusystem.model.archive import MAX_BYTES, MAX_FILES
 from tpusystem.model.errors import InvalidSpec
@@ -191,10 +192,7 @@ def test_the_flags_that_a_refusal_gives_make_it_fit_and_spare_the_code(tmp_path,
     for name, mebibytes in large.items():
         os.truncate(tmp_path / name, mebibytes << 20)
 
-    with pytest.raises(InvalidSpec) as refusal:
-        scan(tmp_path).read_all()
-
-    flags = shlex.split(re.search("fit with `(.*)`", str(refusal.value))[1])
+    flags = shlex.split(re.search("fit with `(.*)`", refusal_without_storage(tmp_path))[1])
     assert set(flags[::2]) == {"--exclude"} and len(flags) <= 4
     assert sent(tmp_path, exclude=flags[1::2]) >= {
         "src/train.py",
@@ -211,5 +209,18 @@ def test_test_data_is_offered_before_larger_files_that_a_run_may_need(tmp_path):
         write(tmp_path, {name: ""})
         os.truncate(tmp_path / name, mebibytes << 20)
 
-    with pytest.raises(InvalidSpec, match="fit with `--exclude /tests/golden/`"):
-        scan(tmp_path).read_all()
+    assert "fit with `--exclude /tests/golden/`" in refusal_without_storage(tmp_path)
+
+
+def test_even_with_storage_there_is_a_limit(tmp_path):
+    write(tmp_path, {"train.py": "", "data.bin": ""})
+    os.truncate(tmp_path / "data.bin", 65 << 30)
+
+    with pytest.raises(InvalidSpec, match=r"over the limit of 64 GiB.*--exclude /data.bin"):
+        scan(tmp_path)
+
+
+def refusal_without_storage(folder):
+    tree = scan(folder)
+    assert tree.is_large
+    return str(too_large(tree.root, tree.sizes, MAX_BYTES))

@@ -256,3 +256,33 @@ def test_a_failed_build_is_reported_by_its_cause(pod, project, requirements):
     )
 
     assert "OSError: no CUDA here" in attempt(pod, project, requirements=requirements).report.fault.message
+
+
+def test_what_was_fetched_with_a_secret_never_reaches_storage(pod, project, tmp_path):
+    fields = {"runs_folder": str(tmp_path / "storage"), "owner": "keeps secrets"}
+    project.declare("first")
+    shown(
+        pod,
+        project,
+        requirements="pyproject.toml",
+        secrets={"UV_INDEX_OWN_PASSWORD": "open-sesame"},
+        **fields,
+    )
+    project.declare("second")
+    shown(pod, project, requirements="pyproject.toml", **fields)
+
+    assert [path.name.partition("=")[0] for path in tmp_path.glob("storage/_cache-*/uv/*")] == ["second"]
+
+
+def test_a_cache_of_the_users_own_brings_no_old_build_of_a_path_source(pod, project, tmp_path):
+    project.declare("copied", more=WORKSPACE)
+    for says in ("one", "two"):
+        project.add_package("other/copied", says)
+        # The second variable makes each a new build. With the setting, uv would never build it again.
+        with (project.folder / "other/copied/pyproject.toml").open("a") as file:
+            file.write('[tool.uv]\ncache-keys = [{ env = "UNSET" }]\n')
+        variables = {"UV_CACHE_DIR": str(tmp_path / "cache"), "UV_HTTP_TIMEOUT": str(100 + ord(says[0]))}
+        assert shown(pod, project, "copied", requirements="pyproject.toml", env=variables)[:2] == (
+            says,
+            "Building",
+        )

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 _HEADING = re.compile(r"^\[\[packages?\]\]\s*$", re.MULTILINE)
+_LOCAL = re.compile(
+    r"^(source = \{ (editable|directory|path) =|directory =|archive = \{ path =)", re.MULTILINE
+)
 _FIELD = re.compile(r"""^(name|version)\s*=\s*["']([^"']+)["']""", re.MULTILINE)
 
 
@@ -17,6 +20,10 @@ class Entry:
     @property
     def is_from_an_index(self) -> bool:
         return "\nsource = { registry = " in self.text
+
+    @property
+    def is_local(self) -> bool:
+        return _LOCAL.search(self.text) is not None
 
     @property
     def is_remote_source(self) -> bool:

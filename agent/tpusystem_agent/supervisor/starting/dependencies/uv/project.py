@@ -86,13 +86,7 @@ class UvProject:
         given = given | _NOTHING_ELSE | {"UV_PROJECT_ENVIRONMENT": str(environment.path), "UV_NO_SYNC": "0"}
         command = [self._uv, *self._sync(), f"--python={environment.python}", *self._options]
         command += [f"--no-install-package={name}" for name in await self._left_to_the_image(command, given)]
-        outdated = locks.changed_between(_text_of(last_lock), self._lock)
-        outdated |= {package.name for package in installed.local_packages(environment.packages)}
-        present = installed.versions_in([environment.packages])
-        command += [
-            f"--reinstall-package={name}"
-            for name in sorted(present.keys() & map(installed.canonical, outdated))
-        ]
+        command += [f"--reinstall-package={name}" for name in sorted(self._outdated(environment, last_lock))]
         hooks.mkdir()
         (hooks / "sitecustomize.py").write_bytes(build_reads.hook_source(self._files, log))
         await self._commands.run(
@@ -104,6 +98,13 @@ class UvProject:
             remove(link := environment.python.with_name("uv"))
             link.symlink_to(self._uv)
         return self._with_reads(known, environment, build_reads.take(self._files, log))
+
+    def _outdated(self, environment: Environment, last_lock: Path) -> set[str]:
+        """uv judges a local package by a few files' times, and may find an old build of it in its cache."""
+        changed = map(installed.canonical, locks.changed_between(_text_of(last_lock), self._lock))
+        names = installed.versions_in([environment.packages]).keys() & changed
+        names |= {package.name for package in installed.local_packages(environment.packages)}
+        return names | {entry.name for entry in locks.entries_of(self._lock) if entry.is_local}
 
     def _sync(self) -> list[str]:
         if self._form is Form.PYLOCK:
