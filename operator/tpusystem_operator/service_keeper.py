@@ -90,7 +90,8 @@ class ServiceKeeper:
         return owner is not None and (other is None or owner == run.metadata.uid or other.status.finished)
 
     async def _remove(self, run: TPURun) -> None:
+        """Status need not name the Service: the run may have ended just as that was made."""
         writer = self.reconciler.writer
-        stored = await writer.find_service(self.namespace, run.origin.name) if run.status.serving else None
+        stored = await writer.find_service(self.namespace, run.origin.name)
         if stored and services.owner_of(stored) == run.metadata.uid:
             await writer.delete_service(stored)

@@ -3,6 +3,7 @@
 import difflib
 import shlex
 from collections.abc import Iterator, Mapping
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from tpusystem_cli.options.trailing_command import TrailingCommand
 _TABLE = "[tool.tpusystem.run]"
 # A kubeconfig can run a program, and a project may come from anybody.
 _OF_A_PERSON = ("kubeconfig", "context", "namespace", "no-defaults", "help")
-_ALTERNATIVES = {"warm": "primed", "primed": "warm", "on": "rm", "rm": "on"}
+_ALTERNATIVES = ({"warm", "primed", "fresh"}, {"on", "rm"})
 
 
 class CommandWithProjectDefaults(TrailingCommand):
@@ -54,7 +55,8 @@ def _without_overruled(
 ) -> dict[str, Any]:
     overruled = {
         key
-        for key, other in _ALTERNATIVES.items()
+        for group in _ALTERNATIVES
+        for key, other in permutations(group, 2)
         if typed.get(other) is True or isinstance(typed.get(other), str)
     }
     names_a_system = has_dashes and isinstance(typed.get("words"), tuple | list) and typed["words"]

@@ -269,6 +269,9 @@ class RunOptions:
             "--primed", help="Run a Python file or module with the last such run's packages already imported."
         ),
     ] = False
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Start a new process, even if pyproject.toml says primed or warm.")
+    ] = False
     no_defaults: Annotated[
         bool, typer.Option("--no-defaults", help="Leave out the flags in this folder's pyproject.toml.")
     ] = False
@@ -302,8 +305,8 @@ class RunOptions:
             raise typer.BadParameter("--max-parallel and --sort need --sweep.")
         if self.detach and (stdin or self.debugging.download):
             raise typer.BadParameter("-i and --download stay with the run, so they cannot go with --detach.")
-        if self.warm and self.primed:
-            raise typer.BadParameter("A run starts in one way. Choose --warm or --primed.")
+        if self.warm + self.primed + self.fresh > 1:
+            raise typer.BadParameter("A run starts in one way. Choose --warm, --primed or --fresh.")
 
 
 def _variable(text: str) -> dict[str, str]:

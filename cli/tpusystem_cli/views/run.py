@@ -52,13 +52,16 @@ def show_run(run: TPURun, state: str | None = None) -> None:
         "Started": status.start_time and f"{age(status.start_time)} ago",
         "Ended": status.completion_time and f"{age(status.completion_time)} ago",
         "Exit code": status.exit_code,
-        "Last failure": status.failure and f"{status.failure.reason} in attempt {status.failure.attempt}",
+        "Last failure": status.failure
+        and status.failure.reason + f" in attempt {status.failure.attempt}" * bool(status.failure.attempt),
     }
     rows = ((name, str(value)) for name, value in facts.items() if value is not None)
     table([*rows, *_owner_facts(run), *_program_facts(status), *_resuming_facts(run)], indent="  ")
     if status.diagnosis and status.diagnosis.stacks:
         show_stacks(status.diagnosis.stacks, say, status.diagnosis.culprits)
     elif status.failure:
+        if status.failure.attempt < status.attempt and (status.failure.output or status.failure.stacks):
+            say(Styled(f"From attempt {status.failure.attempt}:", bold=True))
         show_evidence(status.failure, say, with_output=True)
 
 

@@ -58,7 +58,7 @@ def python_command(command: Sequence[str]) -> PythonCommand:
     raise InvalidSpec(
         "A Warm run executes inside a Python process that is already running, and so does a Primed one. Its "
         "command must be `python FILE ...` or `python -m MODULE ...`. "
-        "Use `start: Fresh` for any other command."
+        "For any other command, use --fresh, or `start: Fresh` in a manifest."
     )
 
 

@@ -44,6 +44,7 @@ def test_typed_values_win_and_repeatable_flags_add(parsed, encoding):
 def test_a_typed_alternative_replaces_the_projects(parsed):
     options = parsed(USUAL, "demo --warm -- python a.py")
     assert (options["on"], options["primed"], options["requirements"]) == (None, False, "uv.lock")
+    assert not parsed(USUAL, "demo --fresh -- nproc")["primed"]
     assert parsed(USUAL, "demo --no-defaults -- python a.py")["requirements"] is None
 
 

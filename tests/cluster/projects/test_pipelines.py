@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.cluster.tenant import until
 from tests.environments import ROOT
 
 WRITES = 'echo "$0" > $TPUSYSTEM_OUTPUT_DIR/result; test "$0" != bad'
@@ -59,7 +60,7 @@ def test_a_run_follows_a_whole_sweep_and_manifests_follow_each_other(tenant, tpu
     assert tpu("logs", "evaluate").stdout == "ready\n"
 
 
-def test_after_a_failure_the_pipeline_goes_on_with_resume_and_rerun(tenant, tpu):
+def test_after_a_failure_the_pipeline_goes_on_as_its_messages_say(tenant, tpu):
     start(tenant)
     script = "test -e $TPUSYSTEM_OUTPUT_DIR/result || { echo kept > $TPUSYSTEM_OUTPUT_DIR/result; exit 3; }"
     tpu("run", "demo", "-d", "--name=train", "--", "sh", "-c", script)
@@ -75,6 +76,13 @@ def test_after_a_failure_the_pipeline_goes_on_with_resume_and_rerun(tenant, tpu)
         check=False,
     )
     assert failed.returncode == 1 and "after train, which has failed" in failed.stderr
-    tpu("resume", "train")
+    assert "`kubectl tpu resume train`, and then `kubectl tpu resume eval`" in failed.stderr
+    last = tpu(
+        "run", "demo", "--name=last", "--after=eval", "--serve=8000", "--", "echo", "reached", check=False
+    )
+    assert "Once that has been resumed: `kubectl tpu resume last`" in last.stderr
+    until(lambda: "last" not in tenant.kubectl("get", "services").stdout)
 
-    assert tpu("rerun", "eval").stdout == "kept\n"
+    tpu("resume", "train")
+    assert tpu("resume", "eval").stdout == "kept\n"
+    assert tpu("resume", "last").stdout == "reached\n"

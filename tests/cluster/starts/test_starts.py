@@ -119,6 +119,6 @@ def test_what_cannot_be_primed_or_preloaded_is_refused_in_words(tenant):
     spec = {"accelerator": "v5e", "topology": "2x2", "preload": ["orbax-checkpoint"]}
     package = tenant.apply(manifest("TPUSystem", "other", spec), check=False)
 
-    assert "Choose --warm or --primed" in both.stderr
+    assert "Choose --warm, --primed or --fresh" in both.stderr
     assert "`python FILE ...`" in shell.stderr
     assert "spec.preload[0]" in package.stderr

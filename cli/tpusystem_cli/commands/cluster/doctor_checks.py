@@ -136,7 +136,13 @@ def _deployment(client: Client, deployment: Resource) -> _Answer:
 
 def _permissions(client: Client) -> Iterator[_Answer]:
     if gaps := _lacking(client, _NEEDED):
-        yield Severity.PROBLEM, f"In {client.namespace} you may not {gaps}. Ask for a Role that allows it."
+        yield (
+            Severity.PROBLEM,
+            (
+                f"In {client.namespace} you may not {gaps}. "
+                "Ask for a Role that allows it, such as the chart's tpusystem-edit."
+            ),
+        )
     else:
         yield Severity.OK, f"You may manage systems, run code and read its output in {client.namespace}."
     for purpose, rights in _OPTIONAL.items():

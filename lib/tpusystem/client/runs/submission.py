@@ -254,7 +254,8 @@ class Runs:
         if run := self.find(name):
             if not run.resource.get("status", {}).get("attempt"):
                 advice = f" To reach its system, name {run.system}." if run.system else ""
-                raise Conflict(f"TPURun {name} has not started.{advice}")
+                state = "ended before it started" if run.is_finished else "has not started"
+                raise Conflict(f"TPURun {name} {state}.{advice}")
             return run.target()
         if not self._systems.find(name):
             raise self._systems.missing(name, "TPURun or TPUSystem")

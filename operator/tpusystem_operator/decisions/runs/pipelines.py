@@ -74,12 +74,15 @@ def _obstacle(run: TPURun, name: str, earlier: TPURun | None, known: RunReferenc
     status = earlier.status
     if status.phase in (RunPhase.FAILED, RunPhase.CANCELLED):
         ending = "was cancelled." if status.phase is RunPhase.CANCELLED else f"has failed: {status.message}"
+        # A rerun would have another name, which neither later runs nor a server's clients know.
         advice = (
-            f"`kubectl tpu resume {earlier.metadata.name}`, and then `kubectl tpu rerun {run.metadata.name}`"
+            f"`kubectl tpu resume {earlier.metadata.name}`, and then "
+            f"`kubectl tpu resume {run.metadata.name}`, each with --new-code if you have changed the code"
         )
         # A failure is quoted once, however long the chain of runs that it ends.
         if status.reason in (RunReason.PREDECESSOR_FAILED.value, RunReason.PREDECESSOR_DELETED.value):
             message = f"{start}which could not start: see `kubectl tpu status {earlier.metadata.name}`."
+            message += f" Once that has been resumed: `kubectl tpu resume {run.metadata.name}`."
         else:
             message = f"{as_line(f'{start}which {ending}', MESSAGE_LIMIT)} To go on: {advice}."
         return Remark(RunReason.PREDECESSOR_FAILED, message)
