@@ -46,7 +46,6 @@ class EnvironmentRequest:
         self.has_own_home = bool(program.setup) and "HOME" not in program.env
 
     @property
-    @property
     def has_private_downloads(self) -> bool:
         """What was fetched with a secret is not for all who can read the storage."""
         return (
