@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 from tests.cluster.tenant import Tenant, until
 
@@ -22,7 +23,12 @@ def test_tail_status_and_the_views_over_all_namespaces(tenant, sandbox):
         rows = [line.split()[:2] for line in tenant.tpu("runs", "-A", "--all").stdout.splitlines()]
         assert [tenant.namespace, "counts"] in rows and [other.namespace, "counts"] in rows
 
-    follower = tenant.background("tpu", "logs", "-f", "--tail=1", "counts")
+    follower = subprocess.Popen(
+        tenant.tpu_command("logs", "-f", "--tail=1", "counts"),
+        env=sandbox.environment(),
+        stdout=subprocess.PIPE,
+        text=True,
+    )
     assert follower.stdout.readline() == "200000\n"
     tenant.tpu("exec", "demo", "--", "touch", "/tmp/go")
     assert (follower.communicate()[0], follower.returncode) == ("more\n", 0)

@@ -38,7 +38,7 @@ class Pod:
         self.chunks, self.fetched = packed.chunks, []
         since = next_tick(self.root / "clock")
         program = Program("run", "uid", 1, ("true",), archive=packed.name if files else None, files=inline)
-        self.store.tidy()
+        self.store.tidy(program)
         asyncio.run(self.store.lay_out(program, lambda _: None))
         paths = [path for path in self.files.rglob("*") if "__pycache__" not in path.parts]
         found = {str(path.relative_to(self.files)): path for path in paths if not path.is_dir()}
