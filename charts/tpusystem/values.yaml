@@ -58,6 +58,20 @@ metrics:
     enabled: false
     labels: {}
 
+notifications:
+  # A Secret in the operator's namespace. Each key holds one Apprise URL.
+  secret: tpusystem-notifications
+  # By name. Each may have `key` (by default its name), `namespaces` that may use it (by default all), and
+  # `defaultFor`, the namespaces whose runs and systems use it unless they name others. "*" stands for all.
+  channels: {}
+  # A system that has held chips for this long without a run is announced.
+  idleSeconds: 3600
+  # The least time between two messages to one channel. What happens meanwhile goes into one.
+  pauseSeconds: 30
+  # With networkPolicy.enabled, the rules that let the operator reach DNS and the receivers.
+  egress:
+    - ports: [{port: 53, protocol: UDP}, {port: 53}, {port: 443}, {port: 465}, {port: 587}]
+
 # Refuses a run whose spec.owner is not the name of whoever creates it.
 ownerPolicy:
   enabled: true

@@ -25,6 +25,7 @@ from tpusystem_operator.agents.authority import Authority
 from tpusystem_operator.agents.endpoint import Endpoint
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.controller import Controller
+from tpusystem_operator.curve_keeper import CurveKeeper
 from tpusystem_operator.decisions.state.snapshot import Defaults
 from tpusystem_operator.dispatcher import Dispatcher
 from tpusystem_operator.kube import parse
@@ -37,6 +38,7 @@ from tpusystem_operator.kube.watches import HistoryRewound, Watches
 from tpusystem_operator.kube.writer import ApiWriter
 from tpusystem_operator.manifests import bundle
 from tpusystem_operator.metrics import Metrics
+from tpusystem_operator.notifications.notifier import Notifier
 from tpusystem_operator.placer import Placer
 from tpusystem_operator.pool_publisher import PoolPublisher
 from tpusystem_operator.reconciler import Reconciler
@@ -67,16 +69,20 @@ async def _operate(flags: argparse.Namespace) -> None:
     tls.sslobject_class = heap.TrimsWhenFreed
     authority.issue_into(tls, life)
     writer = ApiWriter(api, cache, lease, service, authority.pem)
-    defaults = Defaults(flags.worker_image, bundle.agent().sha256, flags.idle_shutdown_seconds)
+    defaults = Defaults(
+        flags.worker_image, bundle.agent().sha256, flags.idle_shutdown_seconds, flags.notifications
+    )
     dispatcher = Dispatcher(cache, queue.wake, time.time)
     usage = UsageKeeper(api, cache, lease, time.time)
     cache.on_deleted = usage.note_deleted
+    events, curves = Events(api), CurveKeeper(api, cache, lease)
+    sessions.on_curves = curves.note
     reconciler = Reconciler(
         cache,
         sessions,
         Placer(cache),
         writer,
-        Events(api),
+        events,
         metrics,
         lease,
         defaults,
@@ -93,6 +99,10 @@ async def _operate(flags: argparse.Namespace) -> None:
             Controller(queue, reconciler).run(),
             PoolPublisher(cache, writer).publish_for_ever(),
             usage.keep_for_ever(),
+            curves.keep_for_ever(),
+            Notifier(
+                flags.notifications, flags.addresses, cache, writer, events, time.time
+            ).notify_for_ever(),
         )
 
     async def lead() -> None:

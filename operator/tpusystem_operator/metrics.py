@@ -24,6 +24,7 @@ from tpusystem_operator.kube.lease import Lease
 from tpusystem_operator.reasons import EventReason
 
 _SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600)
+_FAILURE_SECONDS = 3600
 _SYSTEM = ["namespace", "system"]
 _RUN = [*_SYSTEM, "run"]
 _PROGRAMS_OWN = {
@@ -139,7 +140,9 @@ class Metrics(Collector):
             "slices", "A system's slices: wanted, members, and spares by phase.", [*_SYSTEM, "role"], slices
         )
         yield from _checks(systems)
-        runs = [run for some in self._cache.runs.values() for run in some.values() if not run.status.finished]
+        every_run = [run for some in self._cache.runs.values() for run in some.values()]
+        yield _failed_lately(every_run, self._clock())
+        runs = [run for run in every_run if not run.status.finished]
         yield from _runs([run for run in runs if run.status.start_time])
         waiting = (run for run in runs if run.status.phase is not RunPhase.RUNNING)
         queued = Tally((run.metadata.namespace, run.spec.owner or "") for run in waiting)
@@ -205,6 +208,21 @@ def _runs(runs: list[TPURun]) -> Iterator[Metric]:
     found = {(*name, one.reason) for name, status in named for one in status.findings or ()}
     findings = ((list(name), 1) for name in sorted(found))
     yield _gauge("run_finding", "1 for each finding that the run has.", [*_RUN, "reason"], findings)
+
+
+def _failed_lately(runs: list[TPURun], now: float) -> Metric:
+    failed = (run for run in runs if run.status.phase is RunPhase.FAILED and not run.status.resumed_by)
+    recent = (run for run in failed if now - (run.status.completion_time or 0) < _FAILURE_SECONDS)
+    samples = (
+        ([run.metadata.namespace, run.system, run.metadata.name, run.status.reason or ""], 1)
+        for run in recent
+    )
+    return _gauge(
+        "run_failed",
+        "1 for an hour after a run has failed, or until it is resumed.",
+        [*_RUN, "reason"],
+        samples,
+    )
 
 
 def _gauge(name: str, text: str, labels: list[str], samples: Iterable[tuple[list[str], float]]) -> Metric:

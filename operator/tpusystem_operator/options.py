@@ -5,8 +5,11 @@ import logging
 import os
 import socket
 import sys
+from pathlib import Path
 
 from pythonjsonlogger.json import JsonFormatter
+
+from tpusystem_operator.channels import Settings
 
 
 def parse() -> argparse.Namespace:
@@ -24,6 +27,18 @@ def parse() -> argparse.Namespace:
         action=argparse.BooleanOptionalAction,
         default=True,
         help="gives each system one, which keeps other pods from its own ports",
+    )
+    add(
+        "--notifications",
+        type=Settings.model_validate_json,
+        default="{}",
+        help="the chart's values of that name, as JSON",
+    )
+    add(
+        "--addresses",
+        type=Path,
+        default="/etc/tpusystem/addresses",
+        help="a folder with a file for each channel",
     )
     add("--port", type=int, default=8443, help="for agents; the Service must use the same number")
     add("--metrics-port", type=int, default=8080, help="for /metrics and /healthz")

@@ -85,6 +85,7 @@ class Reconciler:
                 unwritable,
                 former,
                 self.cache.index_of(key.namespace),
+                self.defaults.notifications,
             )
             self._announce(await self._write_runs(decision, refusals))
         await self.usage.save_before_deleting(decision.expired_runs)
@@ -105,7 +106,12 @@ class Reconciler:
         for run in filter(None, map(queue.runs.get, queue.unexamined()[:_EXAMINED_PER_PASS])):
             neighbours = neighbours_of([run], self.cache, self.clock())
             decision = decide_for_unbound(
-                run, state.systems, self.clock(), neighbours, self.cache.index_of(namespace)
+                run,
+                state.systems,
+                self.clock(),
+                neighbours,
+                self.cache.index_of(namespace),
+                self.defaults.notifications,
             )
             written = await self._write_runs(decision, state.refusals)
             self._announce(written)

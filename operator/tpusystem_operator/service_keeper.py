@@ -58,7 +58,9 @@ class ServiceKeeper:
         else:
             refusal = await self._write(run, wanted)
             if not run.status.serving:
-                await self.reconciler.write_runs(decide_for_service(run, refusal, now))
+                await self.reconciler.write_runs(
+                    decide_for_service(run, refusal, now, self.reconciler.defaults.notifications)
+                )
             elif refusal:
                 self.reconciler.events.add(NewEvent(run, RunReason.SERVICE_REFUSED, refusal, warning=True))
         self._checked[uid] = wanted, now

@@ -111,3 +111,17 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, namespace: ml, system: a, run: hung}
             exp_annotations: {summary: "The run ml/hung has hung for 15 minutes, and holds a."}
+
+  - name: a failed run is named for as long as the operator lists it, whichever replica leads
+    interval: 1m
+    input_series:
+      - series: tpusystem_run_failed{pod="a", namespace="ml", run="train", reason="OutOfMemory"}
+        values: _x2 1x5 stale
+    alert_rule_test:
+      - {alertname: TPUSystemRunFailed, eval_time: 1m}
+      - alertname: TPUSystemRunFailed
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: ml, run: train, reason: OutOfMemory}
+            exp_annotations: {summary: The run ml/train has failed with OutOfMemory.}
+      - {alertname: TPUSystemRunFailed, eval_time: 10m}

@@ -1,3 +1,4 @@
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -50,6 +51,21 @@ def test_only_runs_that_have_started_and_not_ended_have_series():
     assert value("step_seconds", "young") is None
     named = {sample.labels.get("run") for metric in registry.collect() for sample in metric.samples}
     assert named == {None, "train", "young"}
+
+
+def test_a_failed_run_has_a_series_for_an_hour_or_until_it_is_resumed():
+    failed = {"reason": "OutOfMemory", "completionTime": time.time() - 60}
+    registry = metrics_of(
+        run("recent", "Failed", **failed),
+        run("old", "Failed", **failed | {"completionTime": time.time() - 3700}),
+        run("resumed", "Failed", **failed, resumedBy={"name": "next", "uid": "u"}),
+        run("cancelled", "Cancelled", **failed),
+    ).registry
+
+    [metric] = (one for one in registry.collect() if one.name == "tpusystem_run_failed")
+    assert [(one.labels["run"], one.labels["reason"]) for one in metric.samples] == [
+        ("recent", "OutOfMemory")
+    ]
 
 
 def test_a_runs_time_is_counted_once_when_it_ends():

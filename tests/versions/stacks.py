@@ -49,12 +49,9 @@ class Stack:
 
     def _requirements(self):
         project = _project()["project"]
-        # Only tests on a cluster use Grain, which has no wheels for the newest Python.
-        of_the_tests = (
-            one
-            for one in project["optional-dependencies"]["dev"]
-            if not one.startswith(("tpusystem", "grain"))
-        )
+        # Only tests on a cluster use these. Grain has no wheels for the newest Python.
+        unused = ("tpusystem", "aiosmtpd", "grain", "playwright", "types-waitress")
+        of_the_tests = (one for one in project["optional-dependencies"]["dev"] if not one.startswith(unused))
         of_the_sandbox = ("cryptography", "optax", "psutil", "py-rattler")
         return [f"jax=={self.jax}", *project["dependencies"], *of_the_tests, *of_the_sandbox, *self.packages]
 

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from tpusystem.model.curves import Curves, PackedCurves, pack
 from tpusystem.model.observations import Observations
 from tpusystem.model.orders import Program
 from tpusystem.model.records import Record
 from tpusystem.model.reports import Attempt, Fault, Notice
+from tpusystem.model.training import Training
 from tpusystem_agent.supervisor.stdio.output import OutputCopier
 
 log = logging.getLogger(__name__)
@@ -22,6 +24,7 @@ class Reporter:
         self.attempt = Attempt("", 0)
         self.record = Record()
         self.observations = Observations()
+        self.training = Training()
         self.fault: Fault | None = None
         self._update_report = update_report
         self._output = output
@@ -35,6 +38,15 @@ class Reporter:
     def update_record(self, record: Record) -> None:
         self.record = record
         self.update(record=record)
+
+    def update_training(self, training: Training) -> None:
+        self.training = training
+        self.update(training=training)
+
+    def send_curves(self, curves: Curves) -> None:
+        """Names are masked before they are packed, since no secret can be found afterwards."""
+        packed = pack(self._output.mask.of(curves))
+        self._update_report(curves=PackedCurves(self.attempt.uid, self.attempt.number, packed))
 
     def update_observations(self, **changes: Any) -> None:
         if (observations := replace(self.observations, **changes)) != self.observations:

@@ -51,6 +51,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The run {{ $labels.namespace }}/{{ $labels.run }} has hung for 15 minutes, and holds {{ $labels.system }}."
+      - alert: TPUSystemRunFailed
+        expr: max by (namespace, run, reason) (tpusystem_run_failed)
+        labels: {severity: warning}
+        annotations:
+          summary: "The run {{ $labels.namespace }}/{{ $labels.run }} has failed with {{ $labels.reason }}."
       - alert: TPUSystemFailuresRepeat
         expr: sum by (reason) (increase(tpusystem_failures_total{reason!~"Preempted|Maintenance"}[1h])) > 5
         labels: {severity: warning}

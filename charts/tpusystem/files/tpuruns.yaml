@@ -410,6 +410,15 @@ spec:
                 minimum: 0
                 description: Deletes the run this long after it ends. Leave it out of runs kept in Git, which would
                   run again.
+              notify:
+                type: array
+                items:
+                  type: string
+                  maxLength: 63
+                  pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                maxItems: 16
+                description: The channels that hear when it ends, hangs or gets a finding. Unset, the namespace's
+                  default ones.
               owner:
                 type: string
                 minLength: 1
@@ -592,6 +601,8 @@ spec:
                 || self.ttlSecondsAfterFinished == oldSelf.ttlSecondsAfterFinished)
               message: A run's ttlSecondsAfterFinished cannot be changed; only cancel and priority can. Create a
                 new run instead.
+            - rule: has(self.notify) == has(oldSelf.notify) && (!has(self.notify) || self.notify == oldSelf.notify)
+              message: A run's notify cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.owner) == has(oldSelf.owner) && (!has(self.owner) || self.owner == oldSelf.owner)
               message: A run's owner cannot be changed; only cancel and priority can. Create a new run instead.
             - rule: has(self.source) == has(oldSelf.source) && (!has(self.source) || self.source == oldSelf.source)
@@ -1183,6 +1194,20 @@ spec:
                 required:
                 - address
                 description: Its Service, once that has been made.
+              notifications:
+                type: object
+                properties:
+                  channels:
+                    type: array
+                    items:
+                      type: string
+                    description: Those that it names and may use, or else its namespace's default ones.
+                  sent:
+                    type: array
+                    items:
+                      type: string
+                    description: What each has been told, such as `team-a/ended`.
+                description: Who hears of it.
               importSeconds:
                 type: integer
                 description: 'How long process 0 took to import installed packages, if 3 s or more. `start: Primed`
@@ -1532,6 +1557,21 @@ spec:
                     unknownSeconds:
                       type: integer
                       description: The part that may have been such.
+                    startingSeconds:
+                      type: integer
+                      description: The part before its first launch, less compiling.
+                    compilingSeconds:
+                      type: integer
+                      description: The part in which it traced and compiled.
+                    inputWaitSeconds:
+                      type: integer
+                      description: The part in which the chips waited for all hosts.
+                    failure:
+                      type: string
+                      description: The reason for which it ended, unless it succeeded or was cancelled.
+                    culprit:
+                      type: string
+                      description: The node that was at fault.
                     outputPod:
                       type: string
                       description: The pod of JAX process 0.

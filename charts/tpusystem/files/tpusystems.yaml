@@ -267,6 +267,15 @@ spec:
                 - size
                 description: A folder in each host's memory, which outlasts a run's attempts and is emptied for
                   the next run.
+              notify:
+                type: array
+                items:
+                  type: string
+                  maxLength: 63
+                  pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                maxItems: 16
+                description: The channels that hear when it fails or holds idle chips. Unset, the namespace's default
+                  ones.
               timeouts:
                 type: object
                 properties:
@@ -1071,6 +1080,20 @@ spec:
                   type: string
                 description: Hashes of the owners whose runs started here, the latest last. It decides whose turn
                   it is.
+              notifications:
+                type: object
+                properties:
+                  channels:
+                    type: array
+                    items:
+                      type: string
+                    description: Those that it names and may use, or else its namespace's default ones.
+                  sent:
+                    type: array
+                    items:
+                      type: string
+                    description: What each has been told, such as `team-a/ended`.
+                description: What its channels have been told.
               chipTime:
                 type: object
                 properties:

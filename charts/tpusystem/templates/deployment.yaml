@@ -52,6 +52,9 @@ spec:
             {{- if not .Values.networkPolicy.forSystems }}
             - --no-network-policies
             {{- end }}
+            {{- if .Values.notifications.channels }}
+            - {{ printf "--notifications=%s" (omit .Values.notifications "secret" "egress" | toJson) | quote }}
+            {{- end }}
             - --port={{ .Values.endpoint.port }}
             - --certificate-seconds={{ int .Values.endpoint.certificateSeconds }}
             - --metrics-port={{ .Values.metrics.port }}
@@ -94,3 +97,11 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+      {{- if .Values.notifications.channels }}
+          volumeMounts:
+            - {name: addresses, mountPath: /etc/tpusystem/addresses, readOnly: true}
+      volumes:
+        # Without the Secret, messages wait and all else goes on.
+        - name: addresses
+          secret: {secretName: {{ quote .Values.notifications.secret }}, optional: true}
+      {{- end }}

@@ -39,4 +39,7 @@ spec:
       to:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- if .Values.notifications.channels }}
+    {{- toYaml .Values.notifications.egress | nindent 4 }}
+    {{- end }}
 {{- end }}

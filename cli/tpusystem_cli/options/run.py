@@ -193,6 +193,13 @@ class QueueOptions:
             metavar="RUN", help="Start once this run or sweep has succeeded, with its outputs. Repeatable."
         ),
     ] = None
+    notify: Annotated[
+        list[str] | None,
+        _queue(
+            metavar="CHANNEL",
+            help="Tell this channel, and not the namespace's default, or `none`. Repeatable.",
+        ),
+    ] = None
     priority: Annotated[int | None, _queue(help="Higher goes first. By default, 0.")] = None
     preemptible: Annotated[
         bool | None,
@@ -204,7 +211,7 @@ class QueueOptions:
     ] = None
 
     def spec_fields(self) -> dict[str, Any]:
-        return given_fields(self, RunSpec)
+        return given_fields(self, RunSpec) | ({"notify": []} if "none" in (self.notify or ()) else {})
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from tpusystem.api.common import (
     StackGroup,
     Timestamp,
 )
+from tpusystem.api.notifications import MOST_CHANNELS, ChannelName, Notifications
 from tpusystem.api.outputs import HeldOutputs, SmallOutputs
 from tpusystem.api.own_secrets import MOST_SECRETS, OwnSecrets, SecretName
 from tpusystem.api.pipelines import MOST_PREDECESSORS, Predecessor
@@ -192,6 +193,8 @@ class RunSpec(Model):
     for a JAX program that has no way to notice SIGTERM."""
     ttl_seconds_after_finished: Count | None = None
     """Deletes the run this long after it ends. Leave it out of runs kept in Git, which would run again."""
+    notify: tuple[ChannelName, ...] | None = Field(default=None, max_length=MOST_CHANNELS)
+    """The channels that hear when it ends, hangs or gets a finding. Unset, the namespace's default ones."""
     owner: str | None = Field(default=None, min_length=1, max_length=1024)
     """Who submitted it. The chart's admission policy allows only the name by which the cluster knows them."""
     source: GitSource | None = None
@@ -334,6 +337,8 @@ class RunStatus(Conditioned):
     """The runs that `spec.after` names, as far as they have been found."""
     serving: Serving | None = None
     """Its Service, once that has been made."""
+    notifications: Notifications | None = None
+    """Who hears of it."""
     import_seconds: int | None = None
     """How long process 0 took to import installed packages, if 3 s or more. `start: Primed` saves that."""
     accounting: Accounting | None = None

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, WithJsonSchema
 
 from tpusystem.api import admission
 from tpusystem.api.common import Count, Model, Positive
+from tpusystem.api.notifications import MOST_CHANNELS, ChannelName
 from tpusystem.api.template import TEMPLATE_SCHEMA
 from tpusystem.model.catalog import MAX_HOSTS
 from tpusystem.model.inputs import InputMode
@@ -133,6 +134,8 @@ class SystemSpec(Model):
     """A folder on one of the template's volumes, where runs' logs and results outlive the pods."""
     local_checkpoints: LocalCheckpoints | None = None
     """A folder in each host's memory, which outlasts a run's attempts and is emptied for the next run."""
+    notify: tuple[ChannelName, ...] | None = Field(default=None, max_length=MOST_CHANNELS)
+    """The channels that hear when it fails or holds idle chips. Unset, the namespace's default ones."""
     timeouts: Timeouts = Timeouts()
     """Deadlines. None of them runs while the system waits for nodes."""
     checks: Checks = Checks()

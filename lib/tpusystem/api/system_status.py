@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import Field
 
 from tpusystem.api.common import Conditioned, Culprit, Model, StackGroup, Timestamp
+from tpusystem.api.notifications import Notifications
 from tpusystem.api.outputs import SystemOutputs
 from tpusystem.api.run import RunPhase
 from tpusystem.api.system_spec import Platform
@@ -398,6 +399,8 @@ class SystemStatus(Conditioned):
     """Since when the system has been ready with no run."""
     recent_owners: tuple[str, ...] | None = None
     """Hashes of the owners whose runs started here, the latest last. It decides whose turn it is."""
+    notifications: Notifications | None = None
+    """What its channels have been told."""
     chip_time: ChipTime | None = None
     """Where the time of its chips has gone, for `kubectl tpu usage`."""
     initialize_token: str = ""

@@ -30,6 +30,16 @@ class AttemptRecord(Model):
     """The part in which it did again what a restart had thrown away."""
     unknown_seconds: int | None = None
     """The part that may have been such."""
+    starting_seconds: int | None = None
+    """The part before its first launch, less compiling."""
+    compiling_seconds: int | None = None
+    """The part in which it traced and compiled."""
+    input_wait_seconds: int | None = None
+    """The part in which the chips waited for all hosts."""
+    failure: str | None = None
+    """The reason for which it ended, unless it succeeded or was cancelled."""
+    culprit: str | None = None
+    """The node that was at fault."""
     output_pod: str | None = None
     """The pod of JAX process 0."""
     output_worker: str | None = None

@@ -5,34 +5,37 @@ import operator
 import os
 import re
 import threading
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, SupportsFloat
 
 from tpusystem.model import environment
+from tpusystem.model.curves import MOST_NUMBERS
 from tpusystem.model.errors import listed, quoted
-
-MOST_NUMBERS = 16
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_./@-]{0,62}")
 _LONGEST_VALUE = 32
 _VALUE = re.compile(r"-?(inf|[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?)|nan")
 # A name may hold a slash, as in `train/loss`, and a file's name may not.
 _SLASH = "+"
+CALLS = ".calls"
+"""Each call adds a line here, such as `1767225600.5 step=3 loss=0.5`, so that the agent sees them all."""
 
 _names: set[str] = set()
 
 
 def report(**numbers: SupportsFloat) -> None:
-    """Puts the latest value of each into the run's status. Outside a run, it only checks them.
+    """Puts the latest value of each into the run's status, and all into its curves.
 
-    An array is read from its device, so the program waits for the step that computes it.
+    Outside a run, it only checks them. An array is read from its device,
+    so the program waits for the step that computes it.
     """
     values = {name: _as_text(name, number) for name, number in numbers.items()}
     if len(_names | values.keys()) > MOST_NUMBERS:
         raise ValueError(
             f"A run can report {MOST_NUMBERS} names, and {listed(sorted(values.keys() - _names))} "
-            "would be more. Send whole curves to TensorBoard or the like."
+            "would be more. Send the rest to TensorBoard or the like."
         )
     _names.update(values)
     if folder := os.environ.get(environment.REPORTED):
@@ -50,6 +53,19 @@ def read(folder: Path) -> dict[str, str]:
                 with Path(entry).open(errors="replace") as file:
                     found[name] = file.read(_LONGEST_VALUE + 1)
     return valid(found)
+
+
+def parse_call(line: str) -> tuple[float, dict[str, float]] | None:
+    """The time and the numbers of a line in `CALLS`."""
+    moment, *pairs = line.split(" ")
+    with contextlib.suppress(ValueError):
+        numbers = valid(dict(pair.split("=") for pair in pairs))
+        return (
+            (float(moment), {name: float(text) for name, text in numbers.items()})
+            if 0 < float(moment) < 2**33
+            else None
+        )
+    return None
 
 
 def latest(folder: Path, name: str) -> tuple[float, float]:
@@ -94,3 +110,5 @@ def _write(folder: Path, values: Mapping[str, str]) -> None:
     for name, text in values.items():
         draft.write_text(text)
         draft.replace(folder / name.replace("/", _SLASH))
+    with (folder / CALLS).open("a") as calls:
+        calls.write(" ".join([f"{time.time():.3f}", *map("=".join, values.items())]) + "\n")

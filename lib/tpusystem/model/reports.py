@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 
 from tpusystem.model import observations, records, training
+from tpusystem.model.curves import PackedCurves
 from tpusystem.model.hosts import HostDevices
 from tpusystem.model.observations import Observations
 from tpusystem.model.records import Record, Usage
@@ -248,6 +249,8 @@ class Report:
     """What the latest Primed program began by importing, from each slice's worker 0. Only agents read it."""
     observations: Observations | None = None
     """Of this epoch's program, for its findings."""
+    curves: PackedCurves | None = None
+    """Of this epoch's program, from JAX process 0."""
 
 
 def kind_of(report: Report) -> tuple[object, ...]:

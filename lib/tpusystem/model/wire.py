@@ -24,7 +24,7 @@ CHUNK_PATH = "/v1/pods/{pod}/pieces/{digest}"
 POLL_SECONDS = 15
 FIRST_POLL_SECONDS = 120
 """The longest poll before an agent's first epoch. A large system's agents wait minutes for their peers."""
-REPORT_BYTES = 128 * 1024
+REPORT_BYTES = 192 * 1024
 
 HOME = "/var/run/tpusystem"
 AGENT_ZIP = f"{HOME}/agent/agent.zip"

@@ -7,7 +7,7 @@ from itertools import islice
 
 from pydantic import TypeAdapter
 
-from tpusystem.model import reported
+from tpusystem.model import curves, reported
 from tpusystem.model.records import MOST_COMPUTATIONS, MOST_RECENT_LAUNCHES, TEXT_LIMIT, Record
 from tpusystem.model.reports import (
     EXCERPT_LIMIT,
@@ -29,6 +29,7 @@ _REPORT = TypeAdapter(Report)
 _BOOT = re.compile("[0-9a-z]{1,16}")
 _EXCERPT = re.compile(f"[A-Za-z0-9+/=]{{1,{EXCERPT_LIMIT}}}")
 _PACKED_OUTPUTS = re.compile(f"[A-Za-z0-9+/=]{{1,{SMALL_OUTPUTS_LIMIT}}}")
+_CURVES = re.compile(f"[A-Za-z0-9+/=]{{1,{curves.PACKED_LIMIT}}}")
 _MOST_ITEMS = 64
 _LARGEST_NUMBER = 2**31
 _LARGEST_READING = 2**53
@@ -79,6 +80,7 @@ def parse_report(line: bytes) -> Report:
         stack=report.stack[:STACK_LIMIT],
         update_failure=report.update_failure and report.update_failure[:MESSAGE_LIMIT],
         first_imports=report.first_imports if len(report.first_imports) <= FIRST_IMPORTS_LIMIT else "",
+        curves=report.curves if report.curves and _CURVES.fullmatch(report.curves.data) else None,
         numbers=reported.valid(report.numbers),
         excerpt=excerpt if excerpt and _EXCERPT.fullmatch(excerpt.data) and len(excerpt.uid) <= 253 else None,
         record=_bounded(report.record) if report.record else None,

@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
+from tpusystem.model.curves import PackedCurves
 from tpusystem.model.orders import Order
 from tpusystem.model.reports import Report, kind_of
 from tpusystem_operator.facts import CONTACT_SECONDS, LastReport, Owner
 
-_ROUTINE = ("record", "excerpt", "numbers", "training", "observations")
+_ROUTINE = ("record", "excerpt", "numbers", "training", "observations", "curves")
 
 
 class Sessions:
@@ -18,6 +19,7 @@ class Sessions:
         self._wake = wake
         self._clock = clock
         self.reports: dict[Owner, dict[str, LastReport]] = defaultdict(dict)
+        self.on_curves: Callable[[Owner, PackedCurves], None] = lambda *_: None
         self._orders: dict[Owner, Mapping[str, Order]] = {}
         self._polls: dict[str, asyncio.Future[None]] = {}
 
@@ -27,6 +29,9 @@ class Sessions:
         self.reports[owner][pod] = LastReport(
             latest(old, report, now), now, old.since if old and unbroken else now
         )
+        newest = self.reports[owner][pod].report.curves
+        if newest and not (old and old.report.curves == newest):
+            self.on_curves(owner, newest)
         if old is None or not old.in_contact(now) or _is_news(old.report, report):
             self._wake(owner)
 

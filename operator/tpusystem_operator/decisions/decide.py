@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from tpusystem.api.queue import is_held_back
 from tpusystem.api.run import TPURun
 from tpusystem.model.orders import Order
+from tpusystem_operator.channels import Settings
 from tpusystem_operator.decisions.epochs import agent_updates, current, preparation, restore, running
 from tpusystem_operator.decisions.inspection import stacks, surveys
 from tpusystem_operator.decisions.outputs import availability, chip_time, pacing, status_writes, summary
@@ -14,6 +15,7 @@ from tpusystem_operator.decisions.outputs.pod_changes import merged_with_spares,
 from tpusystem_operator.decisions.pods import shutdown
 from tpusystem_operator.decisions.runs import (
     held_outputs,
+    notifying,
     pipelines,
     queue,
     resuming,
@@ -64,6 +66,7 @@ def decide_without_system(
     unwritable_runs: Collection[str],
     former_systems: Collection[str],
     index: RunIndex,
+    channels: Settings,
 ) -> Decision:
     """For runs whose system does not exist, or is being deleted."""
     draft = RunsDraft(now, runs, unwritable_runs, index)
@@ -72,11 +75,17 @@ def decide_without_system(
     pipelines.advance(draft, None)
     unbinding.unbind_all(draft, former_systems)
     waiting.explain_missing_system(draft, name)
+    notifying.choose_channels(draft, channels)
     return _about_runs(draft)
 
 
 def decide_for_unbound(
-    run: TPURun, systems: Mapping[str, Availability], now: float, neighbours: Neighbours, index: RunIndex
+    run: TPURun,
+    systems: Mapping[str, Availability],
+    now: float,
+    neighbours: Neighbours,
+    index: RunIndex,
+    channels: Settings,
 ) -> Decision:
     """For a run that has a selector and no system. Only a system's own decision starts it."""
     draft = RunsDraft(now, [run], (), index)
@@ -85,13 +94,15 @@ def decide_for_unbound(
     resuming.take_over(draft, None, neighbours)
     if not ((status := draft.status_of(run)).finished or is_held_back(run.spec, status)):
         waiting.explain(draft, run, unbound.why_it_waits(run, systems))
+    notifying.choose_channels(draft, channels)
     return _about_runs(draft)
 
 
-def decide_for_service(run: TPURun, refusal: str | None, now: float) -> Decision:
+def decide_for_service(run: TPURun, refusal: str | None, now: float, channels: Settings) -> Decision:
     """For a run that may start once it has its Service."""
     draft = RunsDraft(now, [run], (), RunIndex())
     serving.note_service(draft, run, refusal)
+    notifying.choose_channels(draft, channels)
     return _about_runs(draft)
 
 
@@ -137,6 +148,7 @@ def _complete_status(draft: Draft, members: _Members) -> None:
     chip_time.update(draft)
     summary.write_summary(draft, members.workers, members.progress)
     waiting.explain_queue(draft, members.workers)
+    notifying.choose_channels(draft, draft.snapshot.defaults.notifications)
     unwritten.keep_results(draft)
 
 

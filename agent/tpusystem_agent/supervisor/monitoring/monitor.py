@@ -5,6 +5,7 @@ import asyncio
 from tpusystem.model.reports import Evidence, Fault, Reason
 from tpusystem_agent.failures.diagnosis import Ending
 from tpusystem_agent.ipc.process_table import Process
+from tpusystem_agent.supervisor.monitoring.curves_probe import CurvesProbe
 from tpusystem_agent.supervisor.monitoring.findings.disk_probe import DiskProbe
 from tpusystem_agent.supervisor.monitoring.findings.libtpu_probe import LibtpuProbe
 from tpusystem_agent.supervisor.monitoring.findings.memory_probe import MemoryProbe
@@ -20,6 +21,7 @@ _POLL_SECONDS = 1
 _POLLS_UNTIL_FROZEN = 3
 _AFTER_THE_RECORD: tuple[type[Probe], ...] = (
     TrainingProbe,
+    CurvesProbe,
     ProgramProbe,
     MemoryProbe,
     DiskProbe,

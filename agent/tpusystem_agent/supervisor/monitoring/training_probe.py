@@ -40,7 +40,7 @@ class TrainingProbe(Probe):
             self._apply(event)
         self._note_the_step()
         if self._training != Training() or self._steps_go_back:
-            self.reporter.update(training=replace(self._training, worked=self._worked_at(now)))
+            self.reporter.update_training(replace(self._training, worked=self._worked_at(now)))
 
     def _apply(self, event: events.Event) -> None:
         training = self._training

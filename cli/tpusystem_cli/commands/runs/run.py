@@ -4,8 +4,11 @@ from typing import Annotated
 
 import typer
 
+from tpusystem.api.notifications import UNKNOWN_CHANNEL
+from tpusystem.client.diagnostics.explanation import warning_lines
 from tpusystem.client.runs.run import Run
 from tpusystem.client.sweeps.run_set import RunSet
+from tpusystem.client.systems.status import UNSEEN, UNSEEN_SECONDS
 from tpusystem.model.errors import listed
 from tpusystem_cli.commands.runs.run_request import RunRequest
 from tpusystem_cli.console import terminal
@@ -44,6 +47,8 @@ def run(
     started = request.submit(client)
     if not options.debugging.stdin:
         warn_of_unread_input()
+    if options.queue.notify and (options.detach or isinstance(started, RunSet)):
+        _warn_of_unknown_channels(started if isinstance(started, Run) else started.created[0])
     if options.detach:
         _print_created(started, options.output)
     elif isinstance(started, RunSet):
@@ -57,6 +62,17 @@ def run(
         raise typer.Exit(
             follow_run(client, started, request.code, rm, downloads, options.workers, options.output)
         )
+
+
+def _warn_of_unknown_channels(run: Run) -> None:
+    """Only the operator knows the channels, and whoever names one is about to walk away."""
+    if run.resource["spec"].get("notify"):
+        status = run.wait_until(lambda status: status.notifications is not None, UNSEEN_SECONDS)
+        if status.notifications is None:
+            terminal.warn(f"The channels have not been checked. {UNSEEN}")
+        for line in warning_lines(status.warning):
+            if line.startswith(UNKNOWN_CHANNEL):
+                terminal.warn(terminal.one_line(line))
 
 
 def _print_created(started: Run | RunSet, output: Format | None) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from itertools import filterfalse
 from pathlib import Path
@@ -29,12 +29,14 @@ from tpusystem.client.logs.tail import tail_of
 from tpusystem.client.pod_exec import debugging, downloading
 from tpusystem.client.pod_exec.relay import to_own_output
 from tpusystem.client.pod_exec.target import Target
+from tpusystem.client.runs.curves import read_curves
 from tpusystem.client.runs.positions import QueuePosition, positions
 from tpusystem.client.runs.results import reported_numbers
 from tpusystem.client.systems import held_outputs
 from tpusystem.client.systems.status import UNSEEN, advice_if_shut_down
 from tpusystem.client.systems.workers import Selection
 from tpusystem.model import labels
+from tpusystem.model.curves import Curves
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.remote.transfer import Progress
 
@@ -72,6 +74,11 @@ class Run:
         """The numbers that its program gave to `tpusystem.report`."""
         return reported_numbers(parse(TPURun, self.resource).status)
 
+    def curves(self) -> dict[int, Curves]:
+        """The history of those numbers, by attempt and name. Each point has `time`, `step` and `value`."""
+        metadata = self.resource["metadata"]
+        return read_curves(self._server, metadata["namespace"], self.name, metadata["uid"])
+
     def status(self) -> RunStatus:
         self.resource = self._server.get(self._path)
         return parse(TPURun, self.resource).status
@@ -106,6 +113,13 @@ class Run:
                     raise RunFailed(f"TPURun {self.name} did not succeed. {situation(status)}")
                 return status
         raise WaitTimeout(f"Waited {timeout:g} s for TPURun {self.name} to end. {self.explain(status)}")
+
+    def wait_until(self, holds: Callable[[RunStatus], bool], timeout: float) -> RunStatus:
+        """Returns the first status for which it holds, or else the latest."""
+        for resource in watch(self._server, RUNS, self.resource, timeout):
+            if holds(status := parse(TPURun, resource).status):
+                break
+        return status
 
     def explain(self, status: RunStatus) -> str:
         """Returns `situation`, plus the run's place in the queue or advice if its system is shut down."""

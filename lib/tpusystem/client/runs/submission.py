@@ -44,7 +44,7 @@ _LONGEST_STEM = 57
 # An older CRD drops what it does not know, and a run without these would not do what was asked.
 _MUST_BE_STORED = (
     *("priority", "preemptible", "sweep", "minSlices", "ownSecrets", "resumeFrom"),
-    *("after", "serve", "uvOptions", "largeFiles"),
+    *("after", "serve", "notify", "uvOptions", "largeFiles"),
 )
 _RUNS_BETWEEN_NOTES = 50
 

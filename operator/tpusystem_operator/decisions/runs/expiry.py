@@ -1,5 +1,6 @@
 """Deletes a finished run when its time to live has passed, unless it or its result is still needed."""
 
+from tpusystem.api.notifications import PATIENCE_SECONDS
 from tpusystem.api.outputs import ALL_FETCHED, how_to_fetch
 from tpusystem.api.run import TPURun
 from tpusystem.model import labels
@@ -16,7 +17,11 @@ def expire(draft: RunsDraft, run: TPURun) -> None:
     ttl, ended = run.spec.ttl_seconds_after_finished, run.status.completion_time or 0
     if ttl is None or not draft.deadlines.passed(deadlines.RUN_EXPIRY, ended, ttl):
         return
-    if draft.index.is_needed(run):
+    told = run.status.notifications
+    is_untold = told and not told.has_told_of_the_end
+    if draft.index.is_needed(run) or (
+        is_untold and not draft.deadlines.passed(deadlines.RUN_EXPIRY, ended, PATIENCE_SECONDS)
+    ):
         return
     if _has_unfetched_outputs(draft, run):
         name = run.metadata.name

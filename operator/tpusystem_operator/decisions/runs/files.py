@@ -36,10 +36,10 @@ def lost_in_a_move(draft: Draft, run: TPURun, before: RunStatus) -> str | None:
             "Give both systems the same runsFolder, on the same volume."
         )
     if before.ranks_with_files:
-        advice = "" if before.storage else ", and run `kubectl tpu storage create`"
+        storage = "" if before.storage else " once the namespace has storage: `kubectl tpu storage create`"
         return (
             f"{start} the files that the run wrote on the pods of {run.system}. "
-            f"Next time, write them to ${OUTPUT_DIR}{advice}."
+            f"Files in ${OUTPUT_DIR} outlast pods{storage}."
         )
     return None
 

@@ -7,7 +7,7 @@ from tpusystem_operator.decisions.runs.run_status import amend
 from tpusystem_operator.decisions.state.draft import Draft
 
 _MOST_ATTEMPTS = 50
-_NOT_USEFUL = ("lost", "checkpointing", "repeated", "unknown")
+_NOT_USEFUL = ("lost", "checkpointing", "repeated", "unknown", "starting", "compiling", "input_wait")
 
 
 def note_start(draft: Draft, run: TPURun) -> None:

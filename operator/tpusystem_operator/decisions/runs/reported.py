@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tpusystem.api.run import TPURun
-from tpusystem.model.reported import MOST_NUMBERS
+from tpusystem.model.curves import MOST_NUMBERS
 from tpusystem_operator.decisions.runs.run_status import amend
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft

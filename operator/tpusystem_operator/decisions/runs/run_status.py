@@ -2,7 +2,7 @@
 
 from typing import Unpack
 
-from tpusystem.api.run import RunPhase, RunStatus, TPURun
+from tpusystem.api.run import RunFailure, RunPhase, RunStatus, TPURun
 from tpusystem.api.watching import Accounting, RunTime
 from tpusystem_operator.decisions.state.changes import RunChanges
 from tpusystem_operator.decisions.state.conditions import ConditionState, build_conditions
@@ -47,7 +47,7 @@ def write(
             "queued_time": old.queued_time or round(draft.now + len(draft.run_writes) / 1000, 3),
             "completion_time": ended_at if finished else None,
             **_on_entering(phase, run, old, draft.now),
-            **_closed_history(phase, old, draft.now),
+            **_closed_history(phase, old, changes.get("failure", old.failure), draft.now),
             **_closed_service(phase, old),
             **changes,
         }
@@ -74,10 +74,15 @@ def _store(draft: RunsDraft, run: TPURun, status: RunStatus) -> None:
         draft.run_writes[run.metadata.uid] = RunWrite(run, status, essential)
 
 
-def _closed_history(phase: RunPhase, old: RunStatus, now: float) -> RunChanges:
+def _closed_history(phase: RunPhase, old: RunStatus, failure: RunFailure | None, now: float) -> RunChanges:
     if phase is RunPhase.RUNNING or not old.history or old.history[-1].end is not None:
         return {}
-    return {"history": (*old.history[:-1], old.history[-1].model_copy(update={"end": now}))}
+    cause = (
+        {"failure": failure.reason, "culprit": failure.node}
+        if failure and failure.attempt == old.attempt
+        else {}
+    )
+    return {"history": (*old.history[:-1], old.history[-1].model_copy(update={"end": now, **cause}))}
 
 
 def _closed_service(phase: RunPhase, old: RunStatus) -> RunChanges:

@@ -11,7 +11,7 @@ from tpusystem_operator.decisions.diagnosis import comparison, diagnoses, flight
 from tpusystem_operator.decisions.runs import findings
 from tpusystem_operator.decisions.runs.run_status import amend
 from tpusystem_operator.decisions.state import agent_versions, deadlines
-from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.draft import Draft, RunsDraft
 from tpusystem_operator.decisions.state.text import as_line
 from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.reasons import EventReason, Remark
@@ -43,7 +43,7 @@ def update(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:
     )
 
 
-def add(draft: Draft, run: TPURun, remarks: Iterable[Remark]) -> None:
+def add(draft: RunsDraft, run: TPURun, remarks: Iterable[Remark]) -> None:
     lines = (draft.status_of(run).warning or "").splitlines()
     for remark in remarks:
         line = as_line(remark.message, MESSAGE_LIMIT)

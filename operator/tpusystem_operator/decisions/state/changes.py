@@ -4,6 +4,7 @@ from typing import TypedDict
 
 from tpusystem.api import system_status as api
 from tpusystem.api.common import Condition, Culprit
+from tpusystem.api.notifications import Notifications
 from tpusystem.api.outputs import HeldOutputs, SmallOutputs, SystemOutputs
 from tpusystem.api.pipelines import Predecessor
 from tpusystem.api.resuming import Resumes, RunReference
@@ -109,6 +110,7 @@ class RunChanges(TypedDict, total=False):
     resumed_by: RunReference
     after: tuple[Predecessor, ...]
     serving: Serving
+    notifications: Notifications
     output_workers: str
 
 

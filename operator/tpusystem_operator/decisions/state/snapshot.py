@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
+from tpusystem_operator.channels import Settings
 from tpusystem_operator.decisions.state.memory import Memory
 from tpusystem_operator.dispatch.availability import RunOffer
 from tpusystem_operator.facts import LastReport, Node, Pod
@@ -20,6 +21,7 @@ class Defaults:
     agent: str
     """The SHA-256 of this operator's agent."""
     idle_shutdown_seconds: int | None = None
+    notifications: Settings = field(default_factory=Settings)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,9 @@ from dataclasses import replace
 import pytest
 
 from tests.operator.simulation.world import World, ready
+from tpusystem_operator.channels import Settings
 from tpusystem_operator.decisions.decide import decide_without_system
+from tpusystem_operator.run_index import RunIndex
 
 
 @pytest.mark.parametrize("start", ["Fresh", "Warm"])
@@ -87,7 +89,7 @@ def test_the_charts_idle_default_applies_unless_the_system_has_its_own():
 def test_a_run_whose_system_was_deleted_waits_and_keeps_its_count():
     run = ready("2x4").submit("train").settle().runs["train"]
 
-    [write] = decide_without_system("demo", [run], now=2e6).run_writes
+    [write] = decide_without_system("demo", [run], 2e6, (), (), RunIndex(), Settings()).run_writes
 
     assert (write.status.phase, write.status.reason, write.status.attempt) == ("Queued", "SystemNotFound", 1)
 
