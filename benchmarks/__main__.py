@@ -27,6 +27,7 @@ _COUNTS = {
     "swept_runs": "runs in a sweep",
     "queued_runs": "runs in the long queue",
     "queue_systems": "systems that serve it",
+    "log_lines": "lines in the log that the dashboard shows",
     "pace_seconds": "how long the trainer takes turns with and without checkpoints",
     "findings_seconds": "how long two programs take turns with and without findings",
     "spot_minutes": "the length of the trace of preemptions, at a second a minute",

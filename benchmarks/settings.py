@@ -19,6 +19,7 @@ class BenchSettings:
     copy_mebibytes: int = 1024
     swept_runs: int = 200
     queued_runs: int = 5000
+    log_lines: int = 1_000_000
     queue_systems: int = 100
     pace_seconds: int = 680
     """The turns with checkpoints must add up to over five minutes, to include a save to storage."""

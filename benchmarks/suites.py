@@ -14,6 +14,7 @@ from benchmarks.cpu.bench import CpuBench
 from benchmarks.cpu.copying import cp
 from benchmarks.cpu.sessions import session
 from benchmarks.cpu.training import step
+from benchmarks.dashboard import dashboard
 from benchmarks.findings import findings
 from benchmarks.goodput import measurements as goodput
 from benchmarks.goodput.bench import GoodputBench
@@ -131,5 +132,6 @@ SUITES: Sequence[Suite[Any]] = (
     Suite("scale", _CONTROL_PLANE, contextlib.nullcontext, [other_pods, fleet]),
     Suite("queue", _ON_CPU, contextlib.nullcontext, [sweep]),
     Suite("queue", _CONTROL_PLANE, contextlib.nullcontext, [spread, dispatch]),
+    Suite("pages", "headless Chromium on the same machine", contextlib.nullcontext, [dashboard]),
     Suite("slices", "a simulation: light workers, and assumed costs", contextlib.nullcontext, [spot]),
 )

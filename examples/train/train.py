@@ -28,6 +28,7 @@ TEACHER = np.random.default_rng(0).normal(size=(FEATURES, CLASSES))
 def parse_flags():
     parser = argparse.ArgumentParser(description="Train a small classifier on all hosts of a system.")
     parser.add_argument("--steps", type=int, default=100, help="the step to train up to")
+    parser.add_argument("--learning-rate", type=float, default=0.01, help="of Adam")
     parser.add_argument("--checkpoints", action="store_true", help="save, and resume after a restart")
     parser.add_argument("--checkpoint-dir", help="the same, in this shared folder and not the run's own")
     parser.add_argument("--checkpoint-every", type=int, help="also save to storage at these steps")
@@ -93,7 +94,7 @@ def main():
         if context.current_host == 0:
             print(message, flush=True)
 
-    optimizer = optax.adam(0.01)
+    optimizer = optax.adam(flags.learning_rate)
     gradients = tpusystem.cross_replica_gradients(loss_fn, context)
     everywhere = NamedSharding(context.mesh(), PartitionSpec())
 

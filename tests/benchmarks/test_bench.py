@@ -20,9 +20,10 @@ GROUPS = [
     "flipped-bit",
     "operator-restart",
     "many-systems",
+    "dashboard",
 ]
 SMALLEST = "--hosts 16 32 --repeats 2 --scale-repeats 1 --turns 1 --systems 3 --rest-seconds 1"
-SMALLEST += " --copy-mebibytes 1 --findings-seconds 1"
+SMALLEST += " --copy-mebibytes 1 --findings-seconds 1 --queued-runs 10 --log-lines 2000"
 
 
 @pytest.mark.cluster

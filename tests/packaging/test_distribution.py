@@ -1,11 +1,15 @@
 import os
 import shutil
+import signal
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
 
+from benchmarks.browser import chromium
+from tests.cluster.dashboard.visitor import Visitor
 from tests.environments import ROOT, UV, Environment, run
 from tpusystem_sandbox.sandbox import Sandbox
 
@@ -50,6 +54,16 @@ def test_the_operator_starts_with_its_extra_alone_and_that_has_no_jax(wheel, tmp
 
     assert not environment.packages() & {"jax", "jaxlib", "numpy"}
     assert "--worker-image" in environment.run(environment.bin / "tpusystem-operator", "--help").stdout
+    refused = environment.run(environment.bin / "tpusystem", "dashboard", check=False)
+    assert refused.stderr.endswith("pip install 'tpusystem[dashboard]'\n")
+
+
+def test_the_wheel_holds_the_dashboards_templates_and_scripts(repository, wheel):
+    source = repository / "cli"
+    files = {str(path.relative_to(source)) for path in source.glob("*/dashboard/**/*.*")}
+
+    with zipfile.ZipFile(wheel) as archive:
+        assert "tpusystem_cli/dashboard/static/live.js" in files <= set(archive.namelist())
 
 
 @pytest.fixture
@@ -76,6 +90,25 @@ def test_the_demo_runs_and_cleans_up(scratch):
 
     assert "All cleaned up." in demo.stdout + demo.stderr
     assert not list(scratch.glob("*/sandbox"))
+
+
+@pytest.mark.long
+def test_the_demo_with_a_dashboard_has_a_sweep_a_trainer_and_a_culprit_until_ctrl_c(scratch):
+    command = [Path(sys.executable).with_name("tpusystem"), "demo", "--dashboard", "--no-browser"]
+    environment = os.environ | {"TMPDIR": str(scratch)}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            address = next(line.split()[-1] for line in demo.stdout if "?token=" in line)
+            with chromium() as browser, Visitor(browser, address, demo).tab() as page:
+                page.visit()
+                assert "At fault: worker" in page.locator("#attention").inner_text()
+                assert "Running" in page.locator("#queue").inner_text()
+                page.visit("sweeps")
+                assert "3 succeeded" in page.locator("#sweeps").inner_text()
+        finally:
+            demo.send_signal(signal.SIGINT)
+        assert "All cleaned up." in demo.stdout.read()
+    assert demo.returncode == 0 and not list(scratch.glob("*/sandbox"))
 
 
 @pytest.mark.long

@@ -35,6 +35,13 @@ Output = Annotated[
     Format | None, typer.Option("--output", "-o", case_sensitive=False, help="Print data for programs.")
 ]
 Timeout = Annotated[int | None, duration("--timeout", "Stop waiting after this long, such as 10m.")]
+DashboardPort = Annotated[
+    int,
+    typer.Option(
+        min=0, max=65535, show_default=False, help="The dashboard's port. By default, any free one."
+    ),
+]
+Browser = Annotated[bool, typer.Option(help="Open the dashboard in your browser.")]
 Wait = Annotated[bool, typer.Option(help="Wait until it is done.")]
 Workers = Annotated[
     str | None,

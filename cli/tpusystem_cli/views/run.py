@@ -56,7 +56,7 @@ def show_run(run: TPURun, state: str | None = None) -> None:
         and status.failure.reason + f" in attempt {status.failure.attempt}" * bool(status.failure.attempt),
     }
     rows = ((name, str(value)) for name, value in facts.items() if value is not None)
-    table([*rows, *_owner_facts(run), *_program_facts(status), *_resuming_facts(run)], indent="  ")
+    table([*rows, *owner_facts(run), *_program_facts(status), *_resuming_facts(run)], indent="  ")
     if status.diagnosis and status.diagnosis.stacks:
         show_stacks(status.diagnosis.stacks, say, status.diagnosis.culprits)
     elif status.failure:
@@ -67,7 +67,7 @@ def show_run(run: TPURun, state: str | None = None) -> None:
 
 def show_active_run(run: TPURun) -> None:
     """A short form without stacks, which is shown below the run's system."""
-    if facts := [*_owner_facts(run), *_program_facts(run.status)]:
+    if facts := [*owner_facts(run), *_program_facts(run.status)]:
         say()
         say(Styled(f"TPURun {run.metadata.name}", bold=True), "  ", phase_cell(run.status.phase))
         table(facts, indent="  ")
@@ -92,7 +92,7 @@ def show_stacks(
     groups: Iterable[StackGroup], write: Callable[..., None] = say, culprits: Sequence[Culprit] = ()
 ) -> None:
     """The culprit's stack, or else the rarest, is printed last, where the user looks first."""
-    for group in sorted(groups, key=lambda group: (_holds_any(group, culprits), -group.count)):
+    for group in sorted(groups, key=lambda group: (holds_any(group, culprits), -group.count)):
         title = one_line(f"{count(group.count, 'worker')}: {group.workers}")
         write(Styled(title, bold=True), "\n", quote(group.stack))
 
@@ -105,7 +105,7 @@ def name_culprits(culprits: Sequence[Culprit]) -> str:
     )
 
 
-def _holds_any(group: StackGroup, culprits: Sequence[Culprit]) -> bool:
+def holds_any(group: StackGroup, culprits: Sequence[Culprit]) -> bool:
     with suppress(InvalidSpec):
         workers = Selection.parse(group.workers)
         return any(workers.covers(culprit.slice, culprit.worker) for culprit in culprits)
@@ -121,7 +121,7 @@ def _slices(run: TPURun) -> str | None:
     return f"{'..., ' if sizes[8:] else ''}{so_far}{'; ' if sizes else ''}at least {run.spec.min_slices}"
 
 
-def _owner_facts(run: TPURun) -> Iterator[tuple[Cell, Cell]]:
+def owner_facts(run: TPURun) -> Iterator[tuple[str, str]]:
     if run.spec.owner:
         yield "Owner", run.spec.owner
     if source := run.spec.source:
@@ -144,7 +144,7 @@ def _program_facts(status: RunStatus) -> Iterator[tuple[Cell, Cell]]:
         yield "Progress", _progress(status.progress)
     if numbers := reported_numbers(status):
         yield "Reported", ", ".join(f"{name} {number_text(number)}" for name, number in numbers.items())
-    if checkpoint := _checkpoint(status):
+    if checkpoint := checkpoint_text(status):
         yield "Checkpoint", checkpoint
     if status.time:
         yield from _time(status.time)
@@ -194,7 +194,7 @@ def _time(time: RunTime) -> Iterator[tuple[Cell, Cell]]:
     yield "Useful", useful
 
 
-def _checkpoint(status: RunStatus) -> str | None:
+def checkpoint_text(status: RunStatus) -> str | None:
     if not (last := status.checkpoint):
         is_seen = status.time and status.time.checkpointing is not None
         none = f"none{' of its own' if status.resumes else ''}{'' if status.finished else ' yet'}"

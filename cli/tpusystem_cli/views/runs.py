@@ -38,11 +38,11 @@ def queue_table(
             _system(run),
             *([f"{run.spec.priority}{'*' * run.spec.preemptible}"] if has_priorities else []),
             _phase(run, places.get(run.metadata.uid)),
-            _reason(run),
+            reason_of(run),
             *[findings.cell_of(run.status.findings)] * has_findings,
             *[_warnings(run)] * has_warnings,
             age(run.metadata.creation_timestamp),
-            _duration(run),
+            held_for(run),
             *_numbers(run, numbers),
             command_of(run),
         ]
@@ -75,11 +75,11 @@ def sweep_table(runs: Sequence[TPURun], places: Mapping[str, QueuePosition] | No
             *(_cut(_values(run).get(name, "-") or '""', _VALUE_WIDTH) for name in swept),
             *_numbers(run, numbers),
             _phase(run, (places or {}).get(run.metadata.uid)),
-            _reason(run),
+            reason_of(run),
             *[findings.cell_of(run.status.findings)] * has_findings,
             *[_warnings(run)] * has_warnings,
             run.system or "-",
-            _duration(run),
+            held_for(run),
         ]
         for run in runs
     ]
@@ -150,7 +150,7 @@ def _phase(run: TPURun, position: QueuePosition | None) -> Cell:
     return Styled(f"Queued#{position.place}", cell.colour) if position else cell
 
 
-def _reason(run: TPURun) -> str:
+def reason_of(run: TPURun) -> str:
     status = run.status
     if status.diagnosis and status.phase is RunPhase.RUNNING:
         return status.diagnosis.reason
@@ -164,16 +164,17 @@ def _warnings(run: TPURun) -> Cell:
     return Styled(str(number), "yellow") if number else "-"
 
 
-def _duration(run: TPURun) -> str:
+def held_seconds(run: TPURun) -> float | None:
     """The time that the run has held chips, over all attempts."""
     status = run.status
     if status.history:
-        seconds = sum((record.end or time.time()) - record.start for record in status.history)
-    elif status.start_time:
-        seconds = (status.completion_time or time.time()) - status.start_time
-    else:
-        return "-"
-    return long_time(max(round(seconds), 0))
+        return sum((record.end or time.time()) - record.start for record in status.history)
+    return status.start_time and (status.completion_time or time.time()) - status.start_time
+
+
+def held_for(run: TPURun) -> str:
+    seconds = held_seconds(run)
+    return "-" if seconds is None else long_time(max(round(seconds), 0))
 
 
 def _cut(text: str, width: int) -> str:

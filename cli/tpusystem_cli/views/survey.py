@@ -13,7 +13,7 @@ from tpusystem_cli.views import findings
 from tpusystem_cli.views.quantities import short_time, size
 from tpusystem_cli.views.system import SHOWN_WORKERS
 
-_COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
+READINGS: dict[str, tuple[str, Callable[[float], str]]] = {
     "launches": ("LAUNCHES", "{:,}".format),
     "step_seconds": ("STEP", short_time),
     "late_seconds": ("LATE", short_time),
@@ -55,7 +55,7 @@ def _show_workers(survey: SystemSurvey, all_workers: bool) -> None:
     ]
     table(
         [[Styled("median", bold=True), "-", *_cells(survey.median, ()), ""], *rows],
-        ["WORKER", "NODE", *(heading for heading, _ in _COLUMNS.values()), "NOTE" if any(notes) else ""],
+        ["WORKER", "NODE", *(heading for heading, _ in READINGS.values()), "NOTE" if any(notes) else ""],
     )
     if (hidden := max(survey.hosts, len(survey.workers)) - len(shown)) > 0:
         say(f"... and {hidden:,} more. {_advice(survey, len(shown))}")
@@ -65,7 +65,7 @@ def _show_workers(survey: SystemSurvey, all_workers: bool) -> None:
 
 def _cells(readings: Readings, unusual: Container[str]) -> list[Cell]:
     cells: list[Cell] = []
-    for name, (_, spell) in _COLUMNS.items():
+    for name, (_, spell) in READINGS.items():
         value = getattr(readings, name)
         text = "-" if value is None else spell(value)
         cells.append(Styled(f"{text}*", "yellow", bold=True) if to_camel(name) in unusual else text)

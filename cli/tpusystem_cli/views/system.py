@@ -40,7 +40,7 @@ def _row(system: TPUSystem) -> list[Cell]:
         phase_cell(status.phase),
         status.active_run.name if status.active_run else "-",
         age(system.metadata.creation_timestamp),
-        _health_problem(status) or "" if settled else _reason(system),
+        health_problem(status) or "" if settled else state_of(system),
     ]
 
 
@@ -59,7 +59,7 @@ def summary(system: TPUSystem) -> str:
 def show_system(system: TPUSystem, all_workers: bool = False) -> None:
     status = system.status
     say(Styled(f"TPUSystem {system.metadata.name}", bold=True), "  ", phase_cell(status.phase))
-    table(_facts(system), indent="  ")
+    table(facts_of(system), indent="  ")
     show_spares(status)
     _show_workers(status, all_workers)
     if status.checks:
@@ -75,7 +75,7 @@ def is_sound(system: TPUSystem) -> bool:
     status, failure = system.status, system.status.last_failure
     has_recovered = failure is None or status.verified_epoch > failure.epoch
     checks_are_plain = all(check.passed and not check.stragglers for check in status.checks or ())
-    is_settled = is_current(system) and status.holds("Ready") and not _health_problem(status)
+    is_settled = is_current(system) and status.holds("Ready") and not health_problem(status)
     return is_settled and has_recovered and checks_are_plain
 
 
@@ -83,7 +83,7 @@ def show_briefly(system: TPUSystem) -> None:
     """For a sound system, above its run."""
     status = system.status
     say(Styled(f"TPUSystem {system.metadata.name}", bold=True), "  ", phase_cell(status.phase))
-    facts = [(name, text) for name, text in _facts(system) if name in _BRIEF_FACTS]
+    facts = [(name, text) for name, text in facts_of(system) if name in _BRIEF_FACTS]
     if failure := status.last_failure:
         facts.append(("Last failure", f"{failure.reason}, {age(failure.time)} ago, since recovered"))
     table(facts, indent="  ")
@@ -107,22 +107,22 @@ def show_checks(status: SystemStatus) -> None:
     table(rows, ["CHECK", "RESULT", "MEDIAN", "LOWEST", "STRAGGLERS"])
 
 
-def _reason(system: TPUSystem) -> str:
+def state_of(system: TPUSystem) -> str:
     sentence = situation(system)
     return sentence if sentence == UNSEEN else sentence.partition(": ")[2]
 
 
-def _health_problem(status: SystemStatus) -> str | None:
+def health_problem(status: SystemStatus) -> str | None:
     healthy = status.condition("Healthy")
     return healthy.message if healthy and healthy.status == "False" else None
 
 
-def _facts(system: TPUSystem) -> Iterator[tuple[Cell, Cell]]:
+def facts_of(system: TPUSystem) -> Iterator[tuple[Cell, Cell]]:
     status = system.status
-    yield "State", _reason(system)
-    if (trouble := _health_problem(status)) and trouble != _reason(system):
+    yield "State", state_of(system)
+    if (trouble := health_problem(status)) and trouble != state_of(system):
         yield "Health", Styled(trouble, "yellow")
-    if (held := status.held_outputs) and not (held.message and held.message in _reason(system)):
+    if (held := status.held_outputs) and not (held.message and held.message in state_of(system)):
         yield "Outputs", Styled(held.message or held.describe(system.metadata.name), "yellow")
     if status.shape:
         yield "Shape", shape_name(status.shape) + (", simulated by CPU devices" if status.simulated else "")

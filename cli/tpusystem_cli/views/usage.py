@@ -20,7 +20,7 @@ def show_usage(usage: UsageReport) -> None:
     columns = [kind for kind in _columns(usage, _IN_THE_TABLE) if kind not in empty]
     sums = UsageRow(name="total", **{kind: sum(getattr(row, kind) for row in usage.rows) for kind in columns})
     rows: list[list[Cell]] = [
-        [Styled(row.name, bold=row is sums), *(_figure(getattr(row, kind)) for kind in columns)]
+        [Styled(row.name, bold=row is sums), *(hours_text(getattr(row, kind)) for kind in columns)]
         for row in (*usage.rows, sums)
     ]
     heading = terminal.one_line(usage.by).upper()
@@ -55,7 +55,7 @@ def _columns(usage: UsageReport, kinds: tuple[str, ...]) -> list[str]:
     return [kind for kind in kinds if kind != "cost" or any(row.cost is not None for row in usage.rows)]
 
 
-def _figure(number: float) -> str:
+def hours_text(number: float) -> str:
     return "0" if not number else "<0.01" if number < 0.005 else f"{number:,.2f}"
 
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from tpusystem.model import wire
-from tpusystem.remote import blocks, commands, profiles, sessions, transfer
+from tpusystem.remote import blocks, commands, listing, profiles, sessions, transfer
 from tpusystem.remote.downloads import Download
 from tpusystem.remote.frames import CHUNK_BYTES, FrameKind, Refusal, StandardStream, Stream, frame
 from tpusystem.remote.logs import StoredLog
@@ -100,6 +100,12 @@ def _exec(stream: Stream, request: Request, work: Path) -> None:
 def _download(stream: Stream, request: Request, work: Path) -> None:
     download = Download(stream, request, work)
     _while_listening(stream, download.send, download.note_receipt)
+
+
+def _list(stream: Stream, request: Request, work: Path) -> None:
+    stream.send_message(accepted=True)
+    stream.send_message(entries=listing.entries_of(folders_of(work, request)[-1].output / request.path))
+    _await_hangup(stream)
 
 
 def _upload(stream: Stream, request: Request, work: Path) -> None:
@@ -201,6 +207,7 @@ _ACTIONS: dict[Action, Callable[[Stream, Request, Path], None]] = {
     Action.DOWNLOAD: _download,
     Action.JOIN: _download,
     Action.GATHER: _download,
+    Action.LIST: _list,
     Action.UPLOAD: _upload,
     Action.STORE: blocks.store,
     Action.LOG: _log,

@@ -11,6 +11,8 @@ class Action(str, Enum):
     """Downloads one worker's files, except those that the client already has from others."""
     GATHER = "gather"
     """Does the same for all other workers at once, from their copies on the storage."""
+    LIST = "list"
+    """Names what a folder within the output folder holds."""
     UPLOAD = "upload"
     STORE = "store"
     """Takes the blocks of large files into the runs folder."""

@@ -7,7 +7,8 @@ import pytest
 from tests.operator.simulation.records import one_odd, report_records, still, training, waiting
 from tests.operator.simulation.slices import lose, system
 from tests.operator.simulation.world import TEAM, team
-from tests.operator.usage.reading import HOUR, hours, usage_of
+from tests.operator.usage.reading import HOUR, hours, record_of, usage_of
+from tpusystem.client.diagnostics.usage import Books, over_time
 from tpusystem.model.errors import InvalidSpec
 from tpusystem_cli.views.usage import describe_period, write_csv
 
@@ -39,6 +40,18 @@ def test_a_price_is_for_a_chip_hour_of_each_accelerator(world):
         assert sum(row.cost for row in usage_of(world, prices=prices).rows) == pytest.approx(12)
     with pytest.raises(InvalidSpec, match="no price for v5e"):
         usage_of(world, prices={"v6e": 1})
+
+
+def test_periods_divide_the_same_hours_and_cost(world):
+    books = Books(record_of(world), list(world.runs.values()), list(world.systems.values()))
+    edges = [world.now - before * HOUR for before in (4, 3, 2.5, 1)]
+
+    rows = over_time(books, "owner", edges, world.now, 2.0)
+
+    assert [row.running for row in rows["x"]] == pytest.approx([0, 0.5, 1.5, 0], abs=0.01)
+    for whole in usage_of(world, prices=2.0).rows:
+        assert sum(row.total for row in rows[whole.name]) == pytest.approx(whole.total)
+        assert sum(row.cost for row in rows[whole.name]) == pytest.approx(whole.cost)
 
 
 def test_a_hang_is_its_owners_lost_time():

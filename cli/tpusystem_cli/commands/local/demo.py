@@ -1,22 +1,27 @@
 """`tpusystem demo`."""
 
+import shlex
 import signal
 import tempfile
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tpusystem.api.system import TPUSystem
 from tpusystem.bundled import EXAMPLES
-from tpusystem.client.client import connect
+from tpusystem.client.client import Client, connect
 from tpusystem.client.kube.parsing import parse
 from tpusystem.client.systems.status import observed_topology
+from tpusystem_cli.commands.local import demo_runs
 from tpusystem_cli.commands.local.sandbox import sandbox_class
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.progress import progress
+from tpusystem_cli.dashboard.extra import DEFAULT_DOWNLOADS, require_extra
 from tpusystem_cli.follow.exit_codes import exit_code
 from tpusystem_cli.follow.run_output import RunOutput
+from tpusystem_cli.options.common import Browser, DashboardPort
 from tpusystem_cli.views.system import show_checks, summary
 from tpusystem_cli.views.topology import show_mesh
 
@@ -28,8 +33,16 @@ _POOL = "v5e:4x4"
 _TIMEOUT_SECONDS = 600
 
 
-def demo() -> None:
+def demo(
+    dashboard: Annotated[
+        bool, typer.Option("--dashboard", help="Fill the cluster with runs, and show them until Ctrl-C.")
+    ] = False,
+    port: DashboardPort = 0,
+    browser: Browser = True,
+) -> None:
     """Start a local cluster, bring up a simulated slice, train on it, and clean up."""
+    if dashboard:
+        require_extra()
     # The sandbox's processes would outlive this one, so no signal that can be caught may skip the clean-up.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
@@ -42,7 +55,7 @@ def demo() -> None:
             )
             sandbox = sandboxes.up(Path(folder) / "sandbox", pools=[_POOL])
         try:
-            code = _tour(sandbox)
+            code = _explore(sandbox, port, browser) if dashboard else _tour(sandbox)
             _step("tpusystem sandbox down")
         finally:
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -53,7 +66,7 @@ def demo() -> None:
     terminal.say("All cleaned up. For a cluster that stays: tpusystem sandbox up")
 
 
-def _tour(sandbox: "Sandbox") -> int:
+def _bring_up(sandbox: "Sandbox") -> tuple[Client, TPUSystem]:
     client = connect("default", kubeconfig=sandbox.kubeconfig)
 
     _step("kubectl apply -f examples/system.yaml")
@@ -62,6 +75,26 @@ def _tour(sandbox: "Sandbox") -> int:
         ready = client.systems.wait_until_ready(client.systems.get(_NAME), _TIMEOUT_SECONDS, show)
     system = parse(TPUSystem, ready)
     terminal.say(summary(system), "\n")
+    return client, system
+
+
+def _explore(sandbox: "Sandbox", port: int, opens_a_browser: bool) -> int:
+    from tpusystem_cli.dashboard.server import serve
+
+    client, system = _bring_up(sandbox)
+    with progress() as show:
+        demo_runs.play(sandbox, client, system, show)
+    terminal.say("A sweep has finished, `stuck` has hung on one host, and `train` has survived a crash.")
+    exports = f"tpusystem sandbox env --dir {shlex.quote(str(sandbox.directory))}"
+    terminal.say(f'For kubectl in another shell: eval "$({exports})"')
+    _step("kubectl tpu dashboard")
+    with suppress(KeyboardInterrupt):
+        serve(client, port, DEFAULT_DOWNLOADS.expanduser(), opens_a_browser)
+    return 0
+
+
+def _tour(sandbox: "Sandbox") -> int:
+    client, system = _bring_up(sandbox)
     show_checks(system.status)
 
     _step(f"kubectl tpu topology {_NAME}")

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from tpusystem.client.diagnostics.usage import Prices
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import Format, emit
 from tpusystem_cli.options.cluster import ClusterOptions
 from tpusystem_cli.options.common import duration
+from tpusystem_cli.options.prices import parse_prices
 from tpusystem_cli.views.usage import describe_period, show_usage, write_csv
 
 
@@ -44,7 +44,7 @@ def usage(
 ) -> None:
     """Add up the namespace's chip-hours, as running, lost and idle."""
     by = by or ("namespace" if all_namespaces else "owner")
-    prices = _prices(price) if price else None
+    prices = parse_prices(price) if price else None
     found = cluster.connect().usage(by, since=since, price=prices, all_namespaces=all_namespaces)
     if output is UsageFormat.CSV:
         write_csv(found)
@@ -53,16 +53,3 @@ def usage(
     elif found.rows:
         show_usage(found)
     terminal.note(describe_period(found))
-
-
-def _prices(texts: list[str]) -> Prices:
-    prices = {}
-    for text in texts:
-        accelerator, _, amount = text.rpartition("=")
-        try:
-            prices[accelerator.strip()] = float(amount.strip().strip("$€£"))
-        except ValueError:
-            raise typer.BadParameter(f"{text!r} is not a price. Write 1.20, or v5e=1.20.") from None
-    if len(prices) < len(texts) or ("" in prices and texts[1:]):
-        raise typer.BadParameter("Give one price for all accelerators, or one for each.")
-    return prices.get("", prices)

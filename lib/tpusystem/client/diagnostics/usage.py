@@ -2,6 +2,7 @@
 
 import math
 import time
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -72,7 +73,7 @@ class _Share(NamedTuple):
     span: Span
 
 
-class _Books(NamedTuple):
+class Books(NamedTuple):
     """All that is known of one namespace."""
 
     record: UsageRecord
@@ -84,7 +85,7 @@ def read_usage(
     server: Server, namespace: str | None, by: str, last: float | None, prices: Prices | None
 ) -> UsageReport:
     """`last` is in seconds before now. Without a namespace, it reads all of them."""
-    books = {name: _read_books(server, name) for name in ([namespace] if namespace else _namespaces(server))}
+    books = {name: read_books(server, name) for name in ([namespace] if namespace else _namespaces(server))}
     now = time.time()
     return _add_up(books, namespace is None, by, None if last is None else max(now - last, 0), now, prices)
 
@@ -98,7 +99,7 @@ def _namespaces(server: Server) -> list[str]:
     return sorted({one["metadata"]["namespace"] for one in (*records, *others)})
 
 
-def _read_books(server: Server, namespace: str) -> _Books:
+def read_books(server: Server, namespace: str) -> Books:
     deadline = time.monotonic() + _TIMEOUT_SECONDS
     while True:
         # The record is read first. With runs that were read before it, some time would be counted twice.
@@ -106,7 +107,7 @@ def _read_books(server: Server, namespace: str) -> _Books:
         runs = parse_each(TPURun, server.items(RUNS.path(namespace)))
         systems = parse_each(TPUSystem, server.items(SYSTEMS.path(namespace)))
         if time.monotonic() > deadline or not _awaits_a_deletion(record, systems, time.time()):
-            return _Books(record, runs, systems)
+            return Books(record, runs, systems)
         time.sleep(_PAUSE_SECONDS)
 
 
@@ -133,11 +134,30 @@ def add_up(
     prices: Prices | None = None,
 ) -> UsageReport:
     """`by` is one of `_GROUPINGS`, or a label's name. A run without that label has its system's."""
-    return _add_up({"": _Books(record, runs, systems)}, False, by, since, now, prices)
+    return _add_up({"": Books(record, runs, systems)}, False, by, since, now, prices)
+
+
+def over_time(
+    books: Books, by: str, edges: Sequence[float], now: float, prices: Prices | None
+) -> dict[str, list[UsageRow]]:
+    """For each owner, system or value of a label, a row for the time from each edge to the next or to now."""
+    periods: dict[str, list[list[_Share]]] = defaultdict(lambda: [[] for _ in edges])
+    for account, span in _shares_in(books, now):
+        for index in range(max(bisect_right(edges, span.start) - 1, 0), bisect_right(edges, span.end)):
+            later = span.after(edges[index + 1] if edges[index + 1 :] else math.inf)
+            amounts = [
+                one - other
+                for one, other in zip(span.after(edges[index]).amounts, later.amounts, strict=True)
+            ]
+            if any(amounts):
+                periods[_name_of(account, by)][index].append(_Share(account, Span(*span[:2], *amounts)))
+    shares = [share for of_one in periods.values() for some in of_one for share in some]
+    by_accelerator = None if prices is None else _by_accelerator(prices, shares)
+    return {name: [_row(name, some, by_accelerator) for some in of_one] for name, of_one in periods.items()}
 
 
 def _add_up(
-    books: Mapping[str, _Books],
+    books: Mapping[str, Books],
     names_namespaces: bool,
     by: str,
     since: float | None,
@@ -178,7 +198,7 @@ def _add_up(
     )
 
 
-def _shares_in(books: _Books, now: float) -> list[_Share]:
+def _shares_in(books: Books, now: float) -> list[_Share]:
     whole = count(*books, now)
     closed = [_Share(entry.account, span) for entry in whole.entries for span in entry.spans]
     return closed + [

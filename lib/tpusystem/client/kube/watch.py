@@ -12,6 +12,8 @@ from tpusystem.client.kube.server import Resource, Server
 
 # A connection can stop delivering events without an error, so none is trusted for longer than this.
 _WATCH_SECONDS = 120
+# For a reader who is shown the state as live.
+_SHORT_WATCH_SECONDS = 15
 _LONGEST_OUTAGE_SECONDS = 600
 _PAUSE_SECONDS = 1
 
@@ -92,6 +94,27 @@ def watch_all(
                 return
             _pause_after(error, last_contact, deadline, hangup)
         version = None
+
+
+def list_and_watch(
+    server: Server, kind: ResourceKind, namespace: str, hangup: Hangup
+) -> Iterator[list[Resource] | Resource]:
+    """Yields all of a kind, and then each event. It ends or raises when it has to begin again."""
+    listing = server.get(path := kind.path(namespace))
+    yield listing["items"]
+    query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": _SHORT_WATCH_SECONDS}
+    version = listing["metadata"]["resourceVersion"]
+    del listing
+    while not hangup.happened.is_set():
+        for batch in server.lines(
+            path, query | {"resourceVersion": version}, _SHORT_WATCH_SECONDS + 5, hangup
+        ):
+            for event in map(decode, batch):
+                if event["type"] == "ERROR":
+                    return
+                version = event["object"]["metadata"]["resourceVersion"]
+                if event["type"] != "BOOKMARK":
+                    yield event
 
 
 def _pause_after(error: Unreachable, last_contact: float, deadline: float, hangup: Hangup) -> None:

@@ -13,6 +13,7 @@ from functools import partial
 from itertools import groupby
 
 from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.client.errors import ClusterError
 from tpusystem.client.kube.hangup import Hangup
 from tpusystem.client.kube.kinds import RUNS
 from tpusystem.client.kube.server import Resource, Server
@@ -89,6 +90,10 @@ class RunFollower:
             for log in self._logs:
                 log.end.abandon()
             self._targets.close()
+
+    def stop(self) -> None:
+        """Any thread may call it. `events` raises `ClusterError` after the output so far."""
+        self._spawn(lambda: [ClusterError("The log is no longer followed.")])
 
     def _next_message(self) -> _Message:
         """Wakes regularly, because Python runs signal handlers only when this thread runs."""

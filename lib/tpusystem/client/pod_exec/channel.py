@@ -64,7 +64,7 @@ class Channel(Stream):
             return channel
 
         # A pod updates its agent only between runs, and code may be sent at any time.
-        if request.action is Action.STORE:
+        if request.action in (Action.STORE, Action.LIST):
             return start(remote_code.with_the_clients_code(python, request), remote_code.zipped())
         try:
             return start(remote_code.with_the_pods_code(python, request))

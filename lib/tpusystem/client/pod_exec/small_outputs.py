@@ -44,6 +44,9 @@ class UnpackedOutputs:
     def has(self, worker: str, path: str) -> bool:
         return bool(self._sources(worker, path))
 
+    def output_folders(self) -> set[Path]:
+        return {folder / small_outputs.OUTPUT for folder in self._folders.values()}
+
     def add_to(self, copy: LocalCopy, worker: str, path: str) -> list[str]:
         """Returns the names of the worker's outputs of which the copy has another version."""
         if not (sources := self._sources(worker, path)):

@@ -11,7 +11,7 @@ from tpusystem.api import pools
 from tpusystem.api.pools import Pool, PoolList
 from tpusystem.client.errors import ClusterError, Forbidden, Malformed, NotFound, WaitTimeout
 from tpusystem.client.kube.kinds import CONFIG_MAPS
-from tpusystem.client.kube.server import Server
+from tpusystem.client.kube.server import Resource, Server
 from tpusystem.client.systems.lifecycle import Systems
 
 _PAUSE_SECONDS = 0.25
@@ -29,6 +29,16 @@ def read_pools(server: Server, namespace: str, systems: Systems, timeout: float)
                         f"this client, or not watch the namespace {namespace}."
                     )
                 time.sleep(_PAUSE_SECONDS)
+    return _pools_in(found)
+
+
+def published_pools(server: Server, namespace: str) -> tuple[Pool, ...] | None:
+    """Changes nothing. Returns None if the namespace has no list."""
+    found = server.find(CONFIG_MAPS.path(namespace, pools.CONFIG_MAP))
+    return _pools_in(found) if found else None
+
+
+def _pools_in(found: Resource) -> tuple[Pool, ...]:
     try:
         return PoolList.model_validate_json(found.get("data", {}).get(pools.KEY, "")).pools
     except ValidationError:

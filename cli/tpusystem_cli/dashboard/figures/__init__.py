@@ -1,0 +1,1 @@
+"""What pictures show, worked out from resources alone."""
