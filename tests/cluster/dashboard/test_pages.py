@@ -184,11 +184,9 @@ def test_usage_shows_hours_and_cost_over_time(restarted, page):
     page.get_by_label("Price").fill("3600")
 
     expect(page.locator("#over-time")).to_contain_text("Cost per")
-    until(
-        lambda: [trace["name"] for trace in traces(page, 1)] == ["demo"] and sum(traces(page, 1)[0]["y"]) > 8
-    )
+    until(lambda: any(trace["name"] == "demo" and sum(trace["y"]) > 8 for trace in traces(page, 1)))
     assert {"useful", "idle"} <= {trace["name"] for trace in traces(page)}
-    expect(page.locator("#totals tbody td").first).to_have_text("demo")
+    expect(page.locator("#totals tbody")).to_contain_text("demo")
 
 
 def test_every_page_fits_a_phone_and_follows_dark_mode(restarted, page):

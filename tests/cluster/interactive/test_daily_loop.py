@@ -217,7 +217,7 @@ def test_a_failed_installation_shows_pips_words_and_setup_runs_once(tenant, tmp_
         )
 
     assert failed.returncode == 1
-    assert "No matching distribution found for no-such-package" in failed.stderr.splitlines()[-1]
+    assert "satisfies the requirement no-such-package" in failed.stderr.splitlines()[-1]
     assert (done.stdout, done.stderr.count("Reusing the environment")) == ("1\n", 1)
     assert tenant.tpu("exec", "demo", "--", "sh", "-c", "ls ~/.local", check=False).returncode
 

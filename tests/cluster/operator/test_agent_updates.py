@@ -22,7 +22,8 @@ while name == "first" and not pathlib.Path("/shared/finish").exists():
 weights = pathlib.Path(os.environ["TPUSYSTEM_OUTPUT_DIR"], f"weights-{jax.process_index()}")
 weights.write_bytes(os.urandom(99999))
 hosts = process_allgather(numpy.ones(1)).size
-print(name, "had", getattr(tpusystem_agent, "BUILD", "the first"), "on", hosts)
+# In one piece, since other threads may still be printing gloo's greetings.
+print(f"{name} had {getattr(tpusystem_agent, 'BUILD', 'the first')} on {hosts}")
 """
 BROKEN = "raise ImportError('this build is broken')"
 # It holds the update up, so that the test can kill the operator in the middle of it.
@@ -79,7 +80,7 @@ def test_a_queue_outlasts_a_bad_update_and_a_good_one_in_which_the_operator_dies
     for name, build in {"first": "first", "plain": "first", "with-setup": "new", "warm": "new"}.items():
         status = tenant.finished(name)
         assert (status["phase"], status["attempt"]) == ("Succeeded", 1), status
-        assert tenant.output("demo").count(f"{name} had the {build} on 2") == 2
+        assert tenant.output("demo").count(f"{name} had the {build} on 2") == 2, tenant.output("demo")
     pods = tenant.pods("demo")
     assert {pod["metadata"]["uid"]: tenant.pids(pod["metadata"]["name"])[0] for pod in pods} == agents
     assert "lastFailure" not in tenant.ready("demo")
