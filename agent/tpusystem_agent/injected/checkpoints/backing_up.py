@@ -144,8 +144,9 @@ class StepKeeper:
             return
         with self._lock:
             steps = self._local.steps()
-            copy = self._local.copy_of(steps[-1]) if self._backups and steps else None
-            if copy and (error := self._upload(copy, 0).exception()):
+            # Every host notes its sizes now, or later damage to the step would go unseen.
+            copy = self._local.copy_of(steps[-1]) if steps else None
+            if copy and self._backups and (error := self._upload(copy, 0).exception()):
                 print(f"tpusystem: step {steps[-1]} was not backed up: {error}", file=sys.stderr, flush=True)
                 os._exit(1)
 
