@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 from tpusystem.api.common import Culprit
 from tpusystem.api.notifications import ENDED
-from tpusystem.api.run import RunPhase, RunStatus, TPURun, queue_order
+from tpusystem.api.run import RunPhase, RunStatus, TPURun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import Phase
+from tpusystem.client.runs.results import not_rerun
 from tpusystem.model import labels
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import Reason
@@ -52,10 +53,7 @@ def of_run(run: TPURun, with_findings: bool = True) -> Iterator[Notice]:
 
 def of_sweep(name: str, members: Sequence[TPURun]) -> Notice:
     """A rerun counts in place of the run that it repeats."""
-    in_order = sorted(members, key=lambda run: queue_order(run.metadata, run.status.queued_time))
-    runs = list(
-        {run.spec.sweep.index if run.spec.sweep else run.metadata.uid: run for run in in_order}.values()
-    )
+    runs = not_rerun(members)
     phases, namespace = Counter(run.status.phase for run in runs), runs[0].metadata.namespace
     tally = ", ".join(f"{phases[phase]:,} {phase.value.lower()}" for phase in RunPhase if phases[phase])
     failed = [run for run in runs if run.status.phase is RunPhase.FAILED]

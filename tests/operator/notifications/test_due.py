@@ -2,6 +2,7 @@
 
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
+from tpusystem.model import labels
 from tpusystem_operator.channels import Settings
 from tpusystem_operator.notifications import due
 from tpusystem_operator.notifications.delivery import Message
@@ -72,6 +73,15 @@ def test_a_sweep_sends_one_summary_when_all_of_it_has_ended():
     assert summary.title == "The sweep ml/fit has ended: 1 succeeded, 1 failed"
     assert "fit-0 failed: It diverged." in summary.body and "lowest loss is 0.5, in fit-1" in summary.body
     assert not messages(failed, run("fit-1", "Succeeded", ["ended"], index=1))
+
+
+def test_a_failure_is_left_out_of_a_summary_only_if_it_was_rerun():
+    failed, later = run("a", "Failed", index=0, size=1), run("b", "Succeeded", index=0, size=1)
+    assert messages(failed, later)[0].title.endswith("1 succeeded, 1 failed")
+
+    later.metadata.annotations[labels.RERUN_OF] = failed.metadata.uid
+
+    assert messages(failed, later)[0].title.endswith("has ended: 1 succeeded")
 
 
 def test_a_backlog_is_one_short_message_with_the_bad_news_first():

@@ -88,6 +88,6 @@ def _chart(title: str, bars: Sequence[Trace]) -> Chart:
     layout = {"barmode": "stack", "showlegend": True, "xaxis": {"type": "date"}, "uirevision": title}
     return Chart(
         title,
-        "What the record keeps only as a sum is spread evenly over its time. The totals below are exact.",
+        "What the record keeps only as a sum is spread evenly over its time.",
         {"data": bars, "layout": layout},
     )

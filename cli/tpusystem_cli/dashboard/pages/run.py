@@ -85,11 +85,12 @@ def _position(run: TPURun) -> str:
 def _latest_numbers(status: RunStatus, history: Mapping[int, Curves]) -> dict[str, float]:
     """While the run goes on, its curves are ahead of its status."""
     numbers = reported_numbers(status)
-    for name, points in history.get(status.attempt, {}).items() if not status.finished else ():
-        if name in numbers and points:
-            numbers[name] = points[-1].value
-            if (step := points[-1].step) is not None and STEP in numbers and step > numbers[STEP]:
-                numbers[STEP] = int(step) if step == int(step) else step
+    of_attempt = {} if status.finished else history.get(status.attempt, {})
+    latest = {name: points[-1] for name, points in of_attempt.items() if points and name in numbers}
+    numbers |= {name: point.value for name, point in latest.items()}
+    # After a restart, status may still have the last attempt's higher step.
+    if latest and (step := max(latest.values(), key=lambda point: point.time).step) is not None:
+        numbers[STEP] = int(step) if step == int(step) else step
     return numbers
 
 
