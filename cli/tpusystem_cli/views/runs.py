@@ -72,7 +72,7 @@ def sweep_table(runs: Sequence[TPURun], places: Mapping[str, QueuePosition] | No
     rows: list[list[Cell]] = [
         [
             run.metadata.name,
-            *(_cut(_values(run).get(name, "-") or '""', _VALUE_WIDTH) for name in swept),
+            *(_cut(swept_values(run).get(name, "-") or '""', _VALUE_WIDTH) for name in swept),
             *_numbers(run, numbers),
             _phase(run, (places or {}).get(run.metadata.uid)),
             reason_of(run),
@@ -131,7 +131,7 @@ def _names(of_each: Iterable[Iterable[str]]) -> list[str]:
     return sorted({name for names in of_each for name in names})[:_MOST_COLUMNS]
 
 
-def _values(run: TPURun) -> Mapping[str, str]:
+def swept_values(run: TPURun) -> Mapping[str, str]:
     return run.spec.sweep.values if run.spec.sweep else {}
 
 

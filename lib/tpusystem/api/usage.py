@@ -79,6 +79,10 @@ class ChipTime(Model):
     periods: tuple[ChipPeriod, ...] = ()
     """All time before that, in at most 32 periods. Older ones are longer."""
 
+    @property
+    def all_chips(self) -> int:
+        return self.chips + self.spare_chips
+
     def latest_period(self, now: float) -> ChipPeriod:
         """Returns the period that has not ended yet."""
         end = max(now, self.since)

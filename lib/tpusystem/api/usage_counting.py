@@ -175,7 +175,7 @@ def _held_by(
     until = max(min(end or now, now), record.until)
     periods = _periods(time, until)
     totals = functools.reduce(Span.joined, periods, Span(until, until))
-    chips, spans = time.chips + time.spare_chips, [period.after(record.until) for period in periods]
+    chips, spans = time.all_chips, [period.after(record.until) for period in periods]
     if before := record.readings.get(uid):
         growth = [new - old for new, old in zip(totals.amounts, before.totals.amounts, strict=True)]
         # If the totals fell by more than a late write explains, the status was restored from a backup.

@@ -90,7 +90,7 @@ def of_system(system: TPUSystem, idle_seconds: int, now: float) -> Iterator[Noti
             lines,
             f"kubectl tpu status {words}",
         )
-    chips = status.chip_time.chips + status.chip_time.spare_chips if status.chip_time else 0
+    chips = status.chip_time.all_chips if status.chip_time else 0
     if chips and status.idle_since and now >= status.idle_since + idle_seconds:
         title = f"The system {name} has held {chips:,} idle chips for {_time(now - status.idle_since)}"
         held = status.held_outputs

@@ -58,7 +58,7 @@ def concerns(runs: Sequence[TPURun], systems: Iterable[TPUSystem], now: float) -
 
 def chips_held(system: TPUSystem) -> int:
     time = system.status.chip_time
-    return time.chips + time.spare_chips if time else 0
+    return time.all_chips if time else 0
 
 
 def _of_run(run: TPURun, now: float) -> Iterator[Concern]:

@@ -14,7 +14,7 @@ from tpusystem_cli.dashboard.figures import curves
 from tpusystem_cli.dashboard.figures.charts import line_style
 from tpusystem_cli.dashboard.pages.context import Paged, axes, curves_of, namespace
 from tpusystem_cli.dashboard.pages.runs import in_order
-from tpusystem_cli.views.runs import best_first, tally
+from tpusystem_cli.views.runs import best_first, swept_values, tally
 
 _SHOWN_SWEEPS = 50
 _SHOWN_RUNS = 20
@@ -42,7 +42,7 @@ def _sweeps() -> str:
         if wanted in f"{name} {runs[0].spec.owner}".casefold()
     ]
     found.sort(key=lambda one: (-one[1][0].metadata.creation_timestamp, one[0]))
-    return render_template("sweeps.html", sweeps=Paged(found, _SHOWN_SWEEPS), tally=tally, swept=_values)
+    return render_template("sweeps.html", sweeps=Paged(found, _SHOWN_SWEEPS), tally=tally, swept=swept_values)
 
 
 def _sweep(name: str) -> str:
@@ -58,7 +58,7 @@ def _sweep(name: str) -> str:
     shown = wanted if (wanted := request.args.get("number")) in names else next(iter(names), None)
     lines = [
         (
-            " ".join(f"{key}={value}" for key, value in _values(run).items()) or run.metadata.name,
+            " ".join(f"{key}={value}" for key, value in swept_values(run).items()) or run.metadata.name,
             style,
             run.status.start_time or 0,
             history,
@@ -71,20 +71,16 @@ def _sweep(name: str) -> str:
         tally=tally(runs),
         runs=paged,
         sort=sort,
-        swept=sorted({key for run in runs for key in _values(run)}),
+        swept=sorted({key for run in runs for key in swept_values(run)}),
         numbers=sorted({key for run in paged.rows for key in run.status.reported or ()}),
         choices={one: curves.title_of(one) for one in names},
         chart=shown and curves.of_a_sweep(shown, lines, axes()),
         problem=next((one.problem for one in read if one.problem), None),
         is_loading=any(one.is_loading for one in read),
-        values=_values,
+        values=swept_values,
         reported=reported_numbers,
         line_style=line_style,
     )
-
-
-def _values(run: TPURun) -> dict[str, str]:
-    return run.spec.sweep.values if run.spec.sweep else {}
 
 
 def _sorted(runs: list[TPURun], sort: str) -> list[TPURun]:
@@ -92,7 +88,7 @@ def _sorted(runs: list[TPURun], sort: str) -> list[TPURun]:
         return in_order(runs, sort) if sort else best_first(runs, None)
 
     def key(run: TPURun) -> tuple[float, str]:
-        text = _values(run).get(sort.partition(_VALUE)[2], "")
+        text = swept_values(run).get(sort.partition(_VALUE)[2], "")
         with suppress(ValueError):
             if not math.isnan(number := float(text)):
                 return number, ""
