@@ -64,6 +64,11 @@ def describe(workers: Sequence[WorkerState], moments: Sequence[Moment], moment: 
     return finding(_REASON, f"{message} {_MEANT}", launch=sample.launch)
 
 
+def can_name_an_array(workers: Sequence[WorkerState], moment: Moment) -> bool:
+    """Only process 0 sends the names, and it may be behind the hosts that differ."""
+    return any(differences.arrays_in(workers, one) for one in differences.find(moment))
+
+
 def _when(moment: Moment) -> str:
     """A trainer's calls of its step are what its user counts."""
     return f"launch {moment.first.launch} (call {moment.first.call})"

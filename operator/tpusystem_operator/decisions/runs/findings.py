@@ -117,13 +117,21 @@ def _compare_samples(draft: Draft, run: TPURun, workers: Sequence[WorkerState], 
         return
     differing = [one for one in found if one.identity not in memory.agreed and differences.find(one)]
     draft.remember(agreed=frozenset(one.identity for one in found) - {one.identity for one in differing})
-    if differing and differing[0].is_settled and has_details:
+    is_ready = bool(differing) and differing[0].is_settled and has_details
+    if is_ready and (is_last or not _awaits_names(draft, workers, differing[0])):
         _add(draft, run, replicas.describe(workers, found, differing[0]), may_reword=False)
     elif differing:
         # Only a survey brings every host's latest samples, and the checksums of single arrays.
         draft.remember(compared_samples=None)
         if draft.deadlines.passed(deadlines.OTHER_HOSTS, memory.surveyed_at):
             surveys.ask(draft)
+
+
+def _awaits_names(draft: Draft, workers: Sequence[WorkerState], moment: moments.Moment) -> bool:
+    if replicas.can_name_an_array(workers, moment):
+        return False
+    draft.remember(unnamed_since=(since := draft.memory.unnamed_since or draft.now))
+    return not draft.deadlines.passed(deadlines.ARRAY_NAMES, since)
 
 
 def _withdraw_forecasts(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:

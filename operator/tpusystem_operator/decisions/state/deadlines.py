@@ -93,6 +93,8 @@ CHECKPOINT_NEWS = Deadline(AfterAbsence.FIRES, 5)
 RUN_PROGRESS = Deadline(AfterAbsence.FIRES, 30)
 REPORTED_NUMBERS = Deadline(AfterAbsence.FIRES, 10)
 OTHER_HOSTS = Deadline(AfterAbsence.FIRES, 3)
+ARRAY_NAMES = Deadline(AfterAbsence.FIRES, 30)
+"""How long a difference between replicas waits for the reports that say in which array it is."""
 COMPARISON = Deadline(AfterAbsence.FIRES, 15)
 
 

@@ -90,6 +90,18 @@ def test_what_a_program_can_do_blames_no_node(calls, words):
     assert words in finding.message and "w['b']" in finding.message and not finding.culprits
 
 
+@pytest.mark.parametrize(("names_come", "words"), [(True, "of w['b']"), (False, "of an array")])
+def test_the_finding_waits_a_while_for_the_host_that_has_the_names(names_come, words):
+    def drifted(worker):
+        return sampled(whole(f"{worker % 2}x"))
+
+    world = observe(training(), lambda worker: replace(drifted(worker), names={}))
+    assert not status(world).findings
+
+    observe(world, lambda worker: drifted(worker) if names_come else None).after(40)
+    assert words in only_finding(world).message
+
+
 def test_of_two_replicas_neither_is_blamed():
     def parts(worker, value):
         return [Checksum("s1", f"{worker % 2}-{at}", value if at else "good", 1 << at) for at in range(2)]
