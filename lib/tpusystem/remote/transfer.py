@@ -114,9 +114,14 @@ class Receiver:
         progress: Progress,
         warn: Callable[[str], None],
         check: Callable[[Path, str], None] = lambda *_: None,
+        before_replacing: Callable[[Path, Path], None] = lambda *_: None,
     ) -> None:
-        """`check` gets the target and each name in a folder before that is written. It may raise OSError."""
+        """`check` gets the target and each name in a folder before that is written. It may raise OSError.
+
+        `before_replacing` gets a file's path, and the finished file that is about to take it.
+        """
         self._check = check
+        self._before_replacing = before_replacing
         self._stream = stream
         self._progress = progress
         self._warn = warn
@@ -180,6 +185,7 @@ class Receiver:
                 raise Refusal(f"sent {quoted(read_message(received[1]))} in the middle of a file")
             with suppress(PermissionError):
                 os.utime(partial, ns=(modified, modified))
+            self._before_replacing(path, partial)
             partial.replace(path)
         except OSError as error:
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None

@@ -115,3 +115,17 @@ def test_nor_does_a_python_file(fetch, here):
         fetch("b", ["out/step_5/w"], ".")
 
     assert contents(here) == before
+
+
+@pytest.mark.parametrize("local", [".", "output"])
+def test_a_lost_workers_version_is_not_replaced_by_anothers(tmp_path, here, local):
+    pods = Pods(tmp_path, False, 2)
+    pods.attempt(lambda worker, _, output: write(output, {"model": f"of {worker}", "notes/a": "alike"}))
+    with pytest.warns(ClusterWarning, match="wrote another"):
+        pods.download("", local)
+    del pods.pods["0"]
+
+    with pytest.warns(ClusterWarning, match="Worker 0's, which differs, is kept as model.worker-0"):
+        pods.download("", local)
+
+    assert contents(here / local) == {"model": "of 1", "model.worker-0": "of 0", "notes/a": "alike"}

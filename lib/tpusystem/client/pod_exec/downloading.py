@@ -12,6 +12,7 @@ from tpusystem.client.pod_exec.copying import AT_ONCE, CombinedProgress, local_e
 from tpusystem.client.pod_exec.earlier_downloads import (
     FetchedFolder,
     FolderGuard,
+    VersionGuard,
     fetched_folders,
     keep_runs_apart,
     remember,
@@ -115,11 +116,15 @@ class _DownloadFromWorkers:
         ]
 
     def remember_origins(self) -> None:
-        for folder in self.folders():
+        folders = {folder.path: folder for folder in self.folders()}
+        for folder in folders.values():
             remember(folder.path, folder.names, folder.run, folder.uid)
         for copy in (joining.copy for joining in self._joinings):
-            if (run := self._target.run) and copy.path and copy.names == {"."}:
-                remember(copy.path, copy.names, run.metadata.name, run.metadata.uid)
+            # These are in none of the folders: a single file, or files at the top of a folder with other uses.
+            loose = {name: worker for name, worker in copy.workers.items() if "/" not in name}
+            if (run := self._target.run) and copy.path and copy.path not in folders:
+                for name, worker in loose.items():
+                    remember(copy.path / name, {".": worker}, run.metadata.name, run.metadata.uid)
 
     def warn_of_versions(self) -> None:
         in_both_places, of_others, others = set(), set(), set()
@@ -166,7 +171,8 @@ class _DownloadFromWorkers:
         check = (
             FolderGuard(is_its_own, is_the_working_folder, run.metadata.uid).check if run else lambda *_: None
         )
-        copy = LocalCopy(local, self._name, is_folder, self._progress.of(index), warn, check)
+        set_aside = VersionGuard(run.metadata.uid if run else "").set_aside
+        copy = LocalCopy(local, self._name, is_folder, self._progress.of(index), warn, check, set_aside)
         joining = Joining(self._target, self._path, self._small, copy, worker)
         self._joinings[joining] = is_its_own
         return joining

@@ -5,14 +5,16 @@ that the cache knows nothing about may hold any run's files, so no download goes
 """
 
 import errno
+import filecmp
 import os
 import re
 import shutil
 import stat
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -21,6 +23,7 @@ from tpusystem.client.cache import PathRecords
 from tpusystem.client.pod_exec.copying import warn
 from tpusystem.client.pod_exec.local_copy import LocalCopy
 from tpusystem.model.errors import listed
+from tpusystem.model.run_folders import worker_folder
 from tpusystem.remote.run_files import real
 from tpusystem.remote.transfer import walk
 
@@ -32,13 +35,14 @@ class _FileOrigin(NamedTuple):
     uid: str
     size: int
     modified: int
+    worker: str = ""
 
 
 @dataclass(frozen=True)
 class FetchedFolder:
     path: Path
-    names: Collection[str]
-    """The files, links and folders that this download has written in it."""
+    names: Mapping[str, str]
+    """The files, links and folders that this download has written in it, with each file's worker."""
     run: str
     uid: str
 
@@ -130,6 +134,32 @@ class FolderGuard:
         return strangers
 
 
+class VersionGuard:
+    """Keeps a file that an earlier download of this run brought from another worker.
+
+    When that worker's pod has gone, the next download brings another worker's version in its place.
+    """
+
+    def __init__(self, uid: str) -> None:
+        self._uid = uid
+        self._recorded = cache(_recorded)
+
+    def set_aside(self, worker: str, path: Path, replacement: Path) -> None:
+        if not path.is_file():
+            return
+        stamp = _stamp(path.lstat())
+        origins = (self._recorded(top).get(path.relative_to(top).as_posix()) for top in (path, *path.parents))
+        own = [one for one in origins if one and (one.uid, (one.size, one.modified)) == (self._uid, stamp)]
+        other = next((one for one in own if one.worker not in ("", worker)), None)
+        if other is None or filecmp.cmp(path, replacement, shallow=False):
+            return
+        stem = f"{path.name}.{worker_folder(other.worker)}"
+        places = (path.with_name(f"{stem}{f'.{n}' if n > 1 else ''}") for n in count(1))
+        kept = path.rename(next(one for one in places if not os.path.lexists(one)))
+        remember(kept, {".": other.worker}, other.run, other.uid)
+        warn(f"{path} is now worker {worker}'s. Worker {other.worker}'s, which differs, is kept as {kept.name}.")
+
+
 def _series_of(name: str) -> str:
     """The same for `step_5/weights` and `step_30/weights`, of which a reader would take the latest."""
     return re.sub(r"\d+", "\0", name)
@@ -144,12 +174,12 @@ def _refusal(folder: Path, name: str) -> FileExistsError:
     )
 
 
-def remember(path: Path, names: Collection[str], run: str, uid: str) -> None:
-    """Records the run that some names under a folder came from. For a single file, the name is `.`."""
+def remember(path: Path, names: Mapping[str, str], run: str, uid: str) -> None:
+    """Records the run and the worker that names under a folder came from. A single file's name is `.`."""
     origins = _recorded(path := real(path))
-    for name in names:
+    for name, worker in names.items():
         with suppress(OSError):
-            origins[name] = _FileOrigin(run, uid, *_stamp((path / name).lstat()))
+            origins[name] = _FileOrigin(run, uid, *_stamp((path / name).lstat()), worker)
     if origins := {name: one for name, one in origins.items() if os.path.lexists(path / name)}:
         PathRecords(_SUBJECT).write(path, origins)
 
@@ -159,13 +189,14 @@ def fetched_folders(copy: LocalCopy, is_its_own: bool, run: str, uid: str) -> It
     if copy.path is None or not copy.path.is_dir():
         return
     paths = [PurePosixPath(name) for name in copy.names | copy.folders]
-    names = {str(one) for path in paths for one in (path, *path.parents)} - {"."}
+    written = {str(one) for path in paths for one in (path, *path.parents)} - {"."}
+    names = {name: copy.workers.get(name, "") for name in written}
     if _is_one_folder(copy.path, is_its_own):
         yield FetchedFolder(copy.path, names, run, uid)
         return
-    inner: dict[str, set[str]] = {}
+    inner: dict[str, dict[str, str]] = {}
     for top, _, rest in (name.partition("/") for name in names if "/" in name):
-        inner.setdefault(top, set()).add(rest)
+        inner.setdefault(top, {})[rest] = names[f"{top}/{rest}"]
     for top, within in sorted(inner.items()):
         if not _has_the_current_folder(copy.path / top):
             yield FetchedFolder(copy.path / top, within, run, uid)

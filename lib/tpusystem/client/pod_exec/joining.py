@@ -166,7 +166,7 @@ class Joining:
         return offer
 
     def _receive(self, channel: Channel, worker: WorkerPod) -> None:
-        last = self.copy.receive(channel)
+        last = self.copy.receive(channel, worker.name)
         self._is_all_output &= bool(last.get("is_all_output"))
         for name, versions in last.get("versions", {}).items():
             self.versions.setdefault(name, []).extend(map(str, versions))

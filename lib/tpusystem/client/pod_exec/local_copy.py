@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -23,12 +24,17 @@ class LocalCopy:
         progress: transfer.Progress,
         warn: Callable[[str], None],
         check: Callable[[Path, str], None],
+        before_replacing: Callable[[str, Path, Path], None],
     ) -> None:
+        """`before_replacing` gets the sending worker, and then what the receiver gives it."""
         self.path: Path | None = None
         """Its path. It is None until something has been received."""
         self.folders: set[str] = set()
         self.left_out: dict[str, str] = {}
         """The links that point outside the copy, with their targets."""
+        self.workers: dict[str, str] = {}
+        """The worker that sent each file and link."""
+        self._before_replacing = before_replacing
         self._place = destination, name, is_folder
         self._progress = progress
         self._warn = warn
@@ -40,15 +46,17 @@ class LocalCopy:
         """The names of the files and links that have been received."""
         return set(self._digests)
 
-    def receive(self, stream: Stream) -> dict[str, Any]:
+    def receive(self, stream: Stream, worker: str) -> dict[str, Any]:
         """Returns the sender's last message."""
-        receiver = transfer.Receiver(stream, self._progress, self._warn, self._check)
+        before_replacing = partial(self._before_replacing, worker)
+        receiver = transfer.Receiver(stream, self._progress, self._warn, self._check, before_replacing)
         try:
             receiver.receive(*self._place)
         finally:
             if receiver.target:
                 self.path, self._place = receiver.target, (receiver.target, "", False)
                 self._digests |= dict.fromkeys(receiver.names)
+                self.workers |= dict.fromkeys(receiver.names, worker)
                 self.folders.update(receiver.folders)
                 self.left_out |= receiver.left_out
         return receiver.last_message
@@ -66,7 +74,7 @@ class LocalCopy:
         sender.send(stream, self._warn)
         stream.send_message(done=True)
         stream.rewind()
-        self.receive(stream)
+        self.receive(stream, worker)
         return sender
 
     def _present(self) -> dict[str, str]:
