@@ -15,6 +15,10 @@ defaults:
 # Empty: all namespaces. Otherwise the operator has rights in these alone, which must exist.
 watchNamespaces: []
 
+dynamicSlicing:
+  # On a GKE cluster of tpu7x cubes: lets the operator create and delete Slices, which belong to no namespace.
+  enabled: false
+
 crds:
   # They are upgraded with the chart, and kept when it is removed.
   install: true

@@ -29,7 +29,7 @@ _PANELS = (
     ("The queue", "queue", ("runs", "priority", "resume", "rerun", "usage")),
     ("On the workers", "workers", ("exec", "shell", "cp", "debug", "port-forward", "secret")),
     ("Sessions", "sessions", ("python", "kernel")),
-    ("The cluster", "cluster", ("dashboard", "pools", "storage", "doctor", "report")),
+    ("The cluster", "cluster", ("dashboard", "pools", "suspects", "storage", "doctor", "report")),
     ("Without a cluster", "local", ("plan", "convert", "demo", "sandbox")),
 )
 COMMANDS = {name: (title, folder) for title, folder, names in _PANELS for name in names}

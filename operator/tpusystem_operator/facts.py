@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 from tpusystem.api.run import RunSpec, Start
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import MountedClaim
-from tpusystem.model import labels
+from tpusystem.model import cubes, labels
 from tpusystem.model.reports import Report
 from tpusystem.model.wire import POLL_SECONDS
 from tpusystem_operator.reasons import Remark
@@ -75,6 +75,12 @@ class Node:
     ready: bool = True
     cordoned: bool = False
     shutting_down: bool = False
+    machine: str = ""
+    """What tells its machine from a later one of the same name."""
+
+    @property
+    def is_in_a_cube(self) -> bool:
+        return cubes.is_in_a_cube(self.labels)
 
     @property
     def pool(self) -> str | None:
@@ -89,6 +95,24 @@ class Node:
     @property
     def is_going_down(self) -> bool:
         return self.in_maintenance or self.shutting_down
+
+
+@dataclass(frozen=True, slots=True)
+class GkeSlice:
+    """A `Slice` resource, whoever made it."""
+
+    name: str
+    uid: str
+    partitions: tuple[str, ...]
+    owner: Owner | None = None
+    state: str = ""
+    message: str = ""
+    is_deleted: bool = False
+    """It holds its partitions until GKE has taken it apart."""
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in (cubes.ACTIVE, cubes.ACTIVE_DEGRADED) and not self.is_deleted
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +136,8 @@ class Pod:
     """Behind our own scheduling gate."""
     other_gates: tuple[str, ...] = ()
     pinned_to: str | None = None
+    """The Slice or else the pool that it selects."""
+    pinned_node: str | None = None
     keeps_off: frozenset[str] = frozenset()
     unschedulable: str | None = None
     trouble: Remark | None = None
@@ -141,7 +167,10 @@ class Pod:
     spec_hash: str | None = None
     """The first release's pods have none."""
     claim: MountedClaim | None = None
+    queue: str | None = None
     group: str | None = None
+    requested: tuple[str, ...] = ()
+    """In a Kueue group: the kinds of resource that its containers ask for, injected sidecars included."""
     has_finalizers: bool = False
     tolerations: Sequence[Mapping[str, Any]] = ()
     """Kept only for a slice's first pod. Admission adds some, as GKE does for a compute class."""

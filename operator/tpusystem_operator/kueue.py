@@ -6,7 +6,7 @@ from typing import Any
 from tpusystem.api.admission import KUEUE_LABEL
 from tpusystem.api.common import Metadata
 from tpusystem.api.system_status import PodSet
-from tpusystem.model import labels
+from tpusystem.model import cubes, labels
 from tpusystem_operator import names
 from tpusystem_operator.facts import Disruption, Pod
 
@@ -40,6 +40,17 @@ def pod_annotations(pods: PodSet, count: int) -> dict[str, str]:
     return serving if pods.queue else {}
 
 
+def read_queue(pod_labels: Mapping[str, str]) -> str | None:
+    """Kueue gives every pod a queue if the namespace has a LocalQueue named `default`."""
+    return pod_labels.get(KUEUE_LABEL)
+
+
+def read_requests(pod_spec: Mapping[str, Any]) -> tuple[str, ...]:
+    containers = (*pod_spec["containers"], *pod_spec.get("initContainers", ()))
+    amounts = (part for one in containers for part in one.get("resources", {}).values() if isinstance(part, dict))
+    return tuple(sorted({kind for part in amounts for kind, amount in part.items() if str(amount) != "0"}))
+
+
 def read_group(pod_labels: Mapping[str, str]) -> str | None:
     return pod_labels.get(_GROUP_LABEL)
 
@@ -53,9 +64,15 @@ def read_admission(pod_spec: Mapping[str, Any], gated: bool) -> dict[str, Any]:
     """A pod's nodeSelector and tolerations, to which Kueue adds the flavor's."""
     selector = dict(pod_spec.get("nodeSelector", {}))
     if not gated:
-        # By now the pool in the selector may be our own pin, which says nothing of where else it could go.
-        selector.pop(labels.NODE_POOL, None)
+        # By now these may be our own pin, which says nothing of where else it could go.
+        for key in (labels.NODE_POOL, labels.TOPOLOGY, cubes.SLICE):
+            selector.pop(key, None)
     return {"nodeSelector": selector, "tolerations": pod_spec.get("tolerations", [])}
+
+
+def has_formed_its_slice(admitted: Pod) -> bool:
+    """On cubes, Google's admission check selects the topology for a pod once its Slice is active."""
+    return labels.TOPOLOGY in admitted.admitted_with["nodeSelector"]
 
 
 def has_evicted(pod: Pod | None) -> bool:

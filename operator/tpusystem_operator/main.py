@@ -42,6 +42,7 @@ from tpusystem_operator.notifications.notifier import Notifier
 from tpusystem_operator.placer import Placer
 from tpusystem_operator.pool_publisher import PoolPublisher
 from tpusystem_operator.reconciler import Reconciler
+from tpusystem_operator.suspect_keeper import SuspectKeeper
 from tpusystem_operator.usage.keeper import UsageKeeper
 from tpusystem_operator.workqueue import WorkQueue
 
@@ -56,7 +57,7 @@ async def _operate(flags: argparse.Namespace) -> None:
         own_endpoint = service = flags.endpoint or own_endpoint
     lease = Lease(api, flags.namespace, flags.name, flags.identity, own_endpoint)
     queue = WorkQueue()
-    cache = Cache(queue.wake, queue.placement_changed.set)
+    cache = Cache(queue.wake, queue.placement_changed.set, time.time, flags.watch_namespace, flags.dynamic_slicing)
     sessions = Sessions(cache.wake_owner)
     watches = Watches(api, cache, flags.watch_namespace, flags.network_policies)
     metrics = Metrics(cache, sessions, lease)
@@ -76,6 +77,7 @@ async def _operate(flags: argparse.Namespace) -> None:
     usage = UsageKeeper(api, cache, lease, time.time)
     cache.on_deleted = usage.note_deleted
     events, curves = Events(api), CurveKeeper(api, cache, lease)
+    suspects = SuspectKeeper(cache, writer, authority.secret_for("teams"), time.time)
     sessions.on_curves = curves.note
     reconciler = Reconciler(
         cache,
@@ -100,6 +102,7 @@ async def _operate(flags: argparse.Namespace) -> None:
             PoolPublisher(cache, writer).publish_for_ever(),
             usage.keep_for_ever(),
             curves.keep_for_ever(),
+            suspects.keep_for_ever(),
             Notifier(
                 flags.notifications, flags.addresses, cache, writer, events, time.time
             ).notify_for_ever(),

@@ -1,16 +1,18 @@
 """The names of what the operator creates. They follow from status, so creating twice makes one pod."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from tpusystem.api.common import Metadata
 from tpusystem.api.system_status import PodSet
-from tpusystem.model import labels
+from tpusystem.model import cubes, labels
 
 # Leaves room for the slice, the worker and the suffix within a host name's 63 characters.
 _STEM_LENGTH = 40
 _SUFFIX_LENGTH = 7
+_SLICE_SUFFIX_LENGTH = 12
 _SUFFIX = f"[0-9a-f]{{{_SUFFIX_LENGTH}}}"
 _POD_NAME = re.compile(f"(.+)-([0-9]{{1,4}})-([0-9]{{1,4}})-({_SUFFIX})")
 
@@ -52,6 +54,13 @@ def pod_set_name(system: Metadata, pods: PodSet) -> str:
 def is_in_pod_set(pod: str, pod_set: str) -> bool:
     name = read_pod_name(pod)
     return name is not None and re.fullmatch(f"{re.escape(name.stem)}-{_SUFFIX}", pod_set) is not None
+
+
+def slice_name(system: Metadata, serial: int, partitions: Sequence[str]) -> str:
+    """It is unique in the cluster. A restored status may repeat a serial, but not with other partitions."""
+    unique = labels.digest(f"{system.uid}/{serial}/{partitions}", _SLICE_SUFFIX_LENGTH)
+    start = f"tpus-{stem(system.name)}"[: cubes.LONGEST_SLICE_NAME - _SLICE_SUFFIX_LENGTH - 1]
+    return f"{start}-{unique}"
 
 
 def agent_config_map(system: Metadata, agent: str) -> str:

@@ -28,6 +28,7 @@ def parse() -> argparse.Namespace:
         default=True,
         help="gives each system one, which keeps other pods from its own ports",
     )
+    add("--dynamic-slicing", action="store_true", help="forms Slices for tpu7x systems on a cluster of cubes")
     add(
         "--notifications",
         type=Settings.model_validate_json,

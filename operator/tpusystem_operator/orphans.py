@@ -1,12 +1,20 @@
 """Cleans up after systems that are gone. The garbage collector deletes the pods that still name theirs."""
 
-from tpusystem_operator import kueue, names
+from tpusystem_operator import kueue, names, unwanted_slices
 from tpusystem_operator.agents.sessions import Sessions
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.writer import ApiWriter
 
 
 async def clean_up_orphans(namespace: str, cache: Cache, sessions: Sessions, writer: ApiWriter) -> None:
+    await _clean_up_pods(namespace, cache, sessions, writer)
+    for one in list(cache.slices.values()):
+        if one.owner and one.owner.namespace == namespace and cache.is_gone(one.owner):
+            pods = cache.pods.get(one.owner, {}).values()
+            await writer.delete_slices(unwanted_slices.without_pods([one], pods, cache.nodes))
+
+
+async def _clean_up_pods(namespace: str, cache: Cache, sessions: Sessions, writer: ApiWriter) -> None:
     pods = []
     for owner, owned in cache.orphans(namespace).items():
         pods += [pod for pod in owned.values() if not pod.gone]

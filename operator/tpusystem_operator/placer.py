@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tpusystem.api.system import TPUSystem
+from tpusystem.api.system_spec import Platform
 from tpusystem_operator.facts import Key, key_of
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.placement.allocate import allocate
-from tpusystem_operator.placement.demand import Demand, demand_of
+from tpusystem_operator.placement.demand import Demand, constraints_of, demand_of
 from tpusystem_operator.placement.inventory import Inventory
 from tpusystem_operator.placement.offer import Offer
 from tpusystem_operator.spare_view import as_a_system, demand_uid, pods_by_spare
@@ -30,7 +31,7 @@ class Placer:
         self._offers: dict[str, Offer] = {}
         self._unconfirmed: dict[Key, TPUSystem] = {}
         self._stuck: set[Key] = set()
-        self._inventory = Inventory((), ())
+        self._inventory = Inventory((), (), cache.suspicions)
         self._inventory_of: object = None
 
     def offer_for(self, system: TPUSystem) -> Offer | None:
@@ -42,14 +43,29 @@ class Placer:
         )
         return {spare: offer for spare, offer in found if offer}
 
+    def has_cubes_for(self, system: TPUSystem) -> bool:
+        size = self._cache.specs[key_of(system)].size
+        return size is not None and system.spec.platform is Platform.TPU and self._inventory.has_cubes_for(size.resolve())
+
+    def puts_on_cubes(self, system: TPUSystem) -> bool:
+        """Whether new pods of the system would go on cubes. An ordinary pool of its shape comes first."""
+        spec, pools = self._cache.specs[key_of(system)], frozenset(system.spec.node_pools or ())
+        if not (self._cache.forms_slices and spec.size and self.has_cubes_for(system)):
+            return False
+        return self._inventory.has_only_cubes_for(spec.size.resolve(), constraints_of(spec), pools)
+
     def refresh(self, now: float) -> list[Key]:
         """Returns the systems whose offer has changed."""
         self._unconfirmed = {
             key: one for key, one in self._unconfirmed.items() if self._may_still_be_written(one)
         }
         reserved = {pool: uid for one in self._unconfirmed.values() for pool, uid in _claims_of(one)}
+        claimed = (claim for one in self._unconfirmed.values() for claim in one.status.dynamic_slices)
+        in_slices = [name for one in self._cache.slices.values() for name in one.partitions]
+        in_slices += [name for claim in claimed for name in claim.partitions]
+        inventory = self._current_inventory(now)
         demands = list(self._demands(now))
-        old, self._offers = self._offers, allocate(demands, self._current_inventory(now), reserved)
+        old, self._offers = self._offers, allocate(demands, inventory, reserved, in_slices)
         return [demand.key for demand in demands if self._offers[demand.uid] != old.get(demand.uid)]
 
     def set_stuck(self, key: Key, stuck: bool) -> None:
@@ -75,9 +91,9 @@ class Placer:
     def _current_inventory(self, now: float) -> Inventory:
         """Every start and stop of an epoch brings a round, which must not cost in proportion to the nodes."""
         cache, occupied = self._cache, self._cache.occupied()
-        state = cache.node_changes, occupied, now // _INVENTORY_SECONDS
+        state = cache.node_changes, occupied, cache.suspicions, now // _INVENTORY_SECONDS
         if state != self._inventory_of:
-            self._inventory, self._inventory_of = Inventory(cache.nodes.values(), occupied), state
+            self._inventory, self._inventory_of = Inventory(cache.nodes.values(), occupied, cache.suspicions), state
         return self._inventory
 
     def _may_still_be_written(self, decided: TPUSystem) -> bool:
@@ -99,16 +115,18 @@ class Placer:
         key, status = key_of(system), system.status
         pods = pods_by_spare(status, self._cache.pods_of(system))
         spec, may_claim = self._cache.specs[key], key not in self._stuck
-        if demand := demand_of(system, spec, pods[None].values(), now, may_claim):
+        on_cubes = status.pods is None and self.puts_on_cubes(system)
+        if demand := demand_of(system, spec, pods[None].values(), now, may_claim, on_cubes):
             yield demand
         for spare in status.spares or () if status.pods and status.shape else ():
             view = as_a_system(system, status, spare)
-            if demand := demand_of(view, spec, pods[spare.id].values(), now, may_claim):
+            if demand := demand_of(view, spec, pods[spare.id].values(), now, may_claim, on_cubes):
                 yield replace(demand, uid=demand_uid(system, spare), is_spare=True)
 
 
 def _claims_of(system: TPUSystem) -> Iterator[tuple[str, str]]:
     status = system.status
     yield from ((pool, demand_uid(system, None)) for pool in status.member_pools)
-    for spare in status.spares or () if status.takes_whole_pools else ():
-        yield from ((pool, demand_uid(system, spare)) for pool in spare.node_pools or ())
+    for spare in status.spares or ():
+        if pool := status.pool_held_by(spare):
+            yield pool, demand_uid(system, spare)

@@ -4,13 +4,13 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from tpusystem.api import pools
 from tpusystem.api.common import Metadata
 from tpusystem.api.pools import Pool, PoolList, PoolNode
-from tpusystem.model import labels
-from tpusystem_operator.facts import Key
+from tpusystem.model import cubes, labels
+from tpusystem_operator.facts import Key, Node
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import ApiError
 from tpusystem_operator.kube.writer import ApiWriter
@@ -85,19 +85,36 @@ class PoolPublisher:
             for pool in system.status.held_pools:
                 holders[pool].add(key)
             users |= {pod.node: key for pod in cache.pods_of(system).values() if pod.node and not pod.gone}
-        members: dict[str, list[PoolNode]] = defaultdict(list)
+        users = self._users_of_slices() | users
+        members: dict[str, list[Node]] = defaultdict(list)
         for node in cache.nodes.values():
             if labels.ACCELERATOR in node.labels:
-                pool, user = node.pool or pools.NO_POOL, users.get(node.name)
-                is_going = node.cordoned or node.is_going_down
-                is_usable = node.ready and node.chips > 0 and not is_going
-                members[pool].append(PoolNode(node.labels, node.chips, is_usable, user is not None))
-                if user:
+                members[pool := node.pool or pools.NO_POOL].append(node)
+                if user := users.get(node.name):
                     holders[pool].add(user)
-        return [
-            (pools.summarize(name, members[name], ["somebody"] if holders[name] else []), holders[name])
-            for name in sorted(members)
-        ]
+        return [(self._summary(name, members[name], users, holders[name]), holders[name]) for name in sorted(members)]
+
+    def _summary(self, name: str, nodes: Sequence[Node], users: Collection[str], holders: Collection[Key]) -> Pool:
+        suspicions = self._cache.suspicions
+        of_the_pool = suspicions.of(nodes)
+        is_bad_as_a_whole = of_the_pool.is_confirmed and not any(suspicions.of([one]).is_confirmed for one in nodes)
+        listed = []
+        for node in nodes:
+            is_usable = node.ready and node.chips > 0 and not (node.cordoned or node.is_going_down)
+            is_barred = of_the_pool.is_confirmed and (is_bad_as_a_whole or suspicions.of([node]).is_confirmed)
+            listed.append(PoolNode(node.labels, node.chips, is_usable and not is_barred, node.name in users))
+        pool = pools.summarize(name, listed, ["somebody"] if holders else [])
+        return pool.model_copy(update={"suspects": of_the_pool.records[:_MOST_HOLDERS]})
+
+    def _users_of_slices(self) -> dict[str, Key]:
+        """By node. A Slice holds its nodes before they have its label, and a claim before there is a Slice."""
+        cache = self._cache
+        by_partition = {name: _ANOTHER_WORKLOAD for one in cache.slices.values() for name in one.partitions}
+        for key, system in cache.systems.items():
+            by_partition |= {name: key for one in system.status.dynamic_slices for name in one.partitions}
+        keys = [cubes.id_label(topology) for topology in cubes.HOSTS_IN] if by_partition else []
+        held = ((node, by_partition.get(node.labels.get(key, ""))) for key in keys for node in cache.nodes.values())
+        return {node.name: user for node, user in held if user}
 
 
 def _as_seen_from(namespace: str, pool: Pool, holders: set[Key]) -> Pool:

@@ -14,7 +14,7 @@ from tpusystem_operator.decisions.outputs.pod_changes import SHORT_GRACE_SECONDS
 from tpusystem_operator.decisions.pods.replacement import new_pod_set
 from tpusystem_operator.decisions.state.decision import Decision, PodChanges
 from tpusystem_operator.decisions.state.memory import Memory
-from tpusystem_operator.decisions.state.snapshot import Defaults, Snapshot
+from tpusystem_operator.decisions.state.snapshot import CubeFacts, Defaults, Snapshot
 from tpusystem_operator.dispatcher import Dispatcher
 from tpusystem_operator.dry_runs import DryRuns, is_needed
 from tpusystem_operator.facts import Key, Owner, key_of, owner_of
@@ -48,6 +48,7 @@ class LoopState:
     dry_runs: DryRuns = field(default_factory=DryRuns)
     policy_writer: PolicyWriter = field(default_factory=PolicyWriter)
     endpoint_published: bool = False
+    slice_refusal: str | None = None
 
 
 @dataclass
@@ -182,6 +183,8 @@ class Reconciler:
             former_systems=self._former_systems(key),
             neighbours=neighbours_of(self.cache.runs.get(key, {}).values(), self.cache, self.clock()),
             index=self.cache.index_of(key.namespace),
+            cubes=self._cube_facts(system, state),
+            suspicions=self.cache.suspicions,
         )
         decision, deleted = decide(snapshot), {pod.uid: pod.name for pod in pods.values() if pod.gone}
         decided = system.model_copy(update={"status": decision.status})
@@ -200,11 +203,17 @@ class Reconciler:
         if forgotten := {uid for uid, name in deleted.items() if name not in evidence}:
             self.cache.forget_pods(owner_of(system), forgotten)
             self.sessions.forget(owner_of(system), forgotten)
-        await self._change_pods(decided, spec, decision.pods, state)
+        await self._change_pods(decided, spec, decision, state)
         if decision.delete_system:
             await self.usage.save_before_deleting([system.metadata])
             await self.writer.delete(SYSTEMS, [system.metadata])
         return decision
+
+    def _cube_facts(self, system: TPUSystem, state: LoopState) -> CubeFacts:
+        slices = self.cache.slices if self.cache.forms_slices else None
+        return CubeFacts(
+            self.placer.has_cubes_for(system), self.placer.puts_on_cubes(system), slices, state.slice_refusal
+        )
 
     async def _dry_run(self, system: TPUSystem, state: LoopState) -> None:
         spec = self.cache.specs[key_of(system)]
@@ -215,8 +224,9 @@ class Reconciler:
         elif state.dry_runs.is_due(system, spec, self.clock()):
             storage = self.cache.storage.get(system.metadata.namespace)
             try:
-                await self.writer.try_pod(system, spec, new_pod_set(system, spec, self.defaults, 0, storage))
-                state.dry_runs.record(system, spec, None, self.clock())
+                pods = new_pod_set(system, spec, self.defaults, 0, storage, self.placer.puts_on_cubes(system))
+                may_select_a_pool = await self.writer.try_pod(system, spec, pods)
+                state.dry_runs.record(system, spec, None, self.clock(), may_select_a_pool)
             except (ApiError, TimeoutError) as error:
                 state.dry_runs.record(system, spec, error, self.clock())
 
@@ -236,14 +246,17 @@ class Reconciler:
             raise
 
     async def _change_pods(
-        self, system: TPUSystem, spec: ResolvedSpec, changes: PodChanges, state: LoopState
+        self, system: TPUSystem, spec: ResolvedSpec, decision: Decision, state: LoopState
     ) -> None:
-        """A step that fails does not keep the later ones from being tried."""
+        """Also changes their Slices. A step that fails does not keep the later ones from being tried."""
+        changes = decision.pods
         writer, namespace, errors = self.writer, system.metadata.namespace, []
         group = kueue.group_name(system.metadata, system.status.pods)
         steps: tuple[Callable[[], Awaitable[None]], ...] = (
             lambda: writer.delete_pods(namespace, changes.deletions),
             lambda: writer.delete_pods(namespace, changes.fast_deletions, SHORT_GRACE_SECONDS),
+            lambda: writer.delete_slices(decision.unwanted_slices),
+            lambda: self._create_slices(system, decision, state),
             lambda: self._write_policy(system, spec, state.policy_writer),
             lambda: self._create_pods(system, spec, changes, state),
             lambda: writer.ungate_pods(namespace, changes.ungates),
@@ -259,6 +272,14 @@ class Reconciler:
                 errors.append(error)
         if errors:
             raise errors[0]
+
+    async def _create_slices(self, system: TPUSystem, decision: Decision, state: LoopState) -> None:
+        state.slice_refusal = None
+        try:
+            await self.writer.create_slices(system, decision.new_slices)
+        except ApiError as error:
+            state.slice_refusal = str(error) if error.is_refusal or error.is_missing else None
+            raise
 
     async def _write_policy(self, system: TPUSystem, spec: ResolvedSpec, policy_writer: PolicyWriter) -> None:
         if self.writes_policies:

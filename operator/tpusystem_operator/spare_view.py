@@ -24,10 +24,12 @@ def as_a_system(system: TPUSystem, status: SystemStatus, spare: Spare) -> TPUSys
         verified_epoch=spare.verified_epoch,
         coordinator=spare.coordinator,
         shape=status.shape.model_copy(update={"slices": 1}),
-        slices=(Slice(id=spare.id, node_pools=spare.node_pools, workers=spare.workers),),
+        slices=(Slice(id=spare.id, workers=spare.workers, **spare.place),),
         pods=status.pods.model_copy(update=own_pods),
         pod_serial=status.pod_serial,
         launch=spare.launch,
+        deep_check=spare.deep_check,
+        unfiled_incidents=status.unfiled_incidents,
         recovery=status.recovery.model_copy(update=own_recovery),
     )
     # Requests for stacks, checks and surveys are for the members.

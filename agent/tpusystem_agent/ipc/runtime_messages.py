@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tpusystem.model.deep_checks import DeepCheckReport, DeepCheckTerms
 from tpusystem.model.hosts import HostDevices
 from tpusystem.model.orders import Launch
 from tpusystem.model.reports import Fault, Stage
@@ -24,6 +25,11 @@ class OpenChips(Message):
 @dataclass(frozen=True)
 class RunChecks(Message):
     check_round: int
+
+
+@dataclass(frozen=True)
+class RunDeepCheck(Message):
+    terms: DeepCheckTerms
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,11 @@ class ChipsOpened(Message):
 class ChecksPassed(Message):
     check_round: int
     rates: dict[str, float]
+
+
+@dataclass(frozen=True)
+class DeepCheckEnded(Message):
+    report: DeepCheckReport
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - tpuruns.yaml
+  - tpususpects.yaml
   - tpusystems.yaml
 # Deleting a CRD deletes every system or run with it.
 commonAnnotations:

@@ -52,6 +52,9 @@ spec:
             {{- if not .Values.networkPolicy.forSystems }}
             - --no-network-policies
             {{- end }}
+            {{- if .Values.dynamicSlicing.enabled }}
+            - --dynamic-slicing
+            {{- end }}
             {{- if .Values.notifications.channels }}
             - {{ printf "--notifications=%s" (omit .Values.notifications "secret" "egress" | toJson) | quote }}
             {{- end }}

@@ -55,6 +55,18 @@ rules:
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
+  # It cannot edit a record's spec, which holds the verdict of the cluster's owner.
+  - apiGroups: [tpusystem.dev]
+    resources: [tpususpects]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [tpusystem.dev]
+    resources: [tpususpects/status]
+    verbs: [patch]
+  {{- if .Values.dynamicSlicing.enabled }}
+  - apiGroups: [accelerator.gke.io]
+    resources: [slices]
+    verbs: [list, watch, create, delete]
+  {{- end }}
   {{- if not .Values.watchNamespaces }}
   {{- include "tpusystem.rulesForSystems" . }}
   {{- end }}

@@ -10,7 +10,7 @@ metadata:
     {{- end }}
 rules:
   - apiGroups: [tpusystem.dev]
-    resources: [tpusystems, tpuruns]
+    resources: [tpusystems, tpuruns, tpususpects]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [configmaps]

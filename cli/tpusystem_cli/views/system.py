@@ -135,6 +135,9 @@ def facts_of(system: TPUSystem) -> Iterator[tuple[Cell, Cell]]:
     optional = {
         "Hosts ready": status.hosts_ready,
         "Node pools": listed(pools),
+        "Slices": listed(f"{one.name} ({one.state or 'not created yet'})" for one in status.dynamic_slices),
+        "Suspects": listed(status.suspects or ()),
+        "Deep check": status.deep_check and f"{age(status.deep_check.time)} ago. {status.deep_check.message}",
         "Image": status.pods and status.pods.image,
         "Epoch": status.epoch and str(status.epoch),
         "Run": run and f"{run.name}, attempt {run.attempt}",

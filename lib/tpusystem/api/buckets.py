@@ -9,6 +9,8 @@ from tpusystem.model.errors import InvalidSpec, quoted
 DRIVER = "gcsfuse.csi.storage.gke.io"
 SIDECAR = "gke-gcsfuse/volumes"
 """With this annotation GKE adds the container that serves a pod's buckets."""
+POD_ACCOUNT = "hostNetworkPodKSA"
+"""With this attribute a pod with `hostNetwork` mounts a bucket as its own service account."""
 
 # Each option, with the other names under which a user may have given it.
 _FOR_WRITING = {
@@ -84,6 +86,19 @@ def with_missing_options(volume: dict[str, Any], holds_runs: bool) -> dict[str, 
         option for option, aliases in wanted.items() if given.isdisjoint([_name_of(option), *aliases])
     ]
     return volume | {"csi": csi | {"volumeAttributes": attributes | {"mountOptions": ",".join(options)}}}
+
+
+def uses_the_nodes_account(csi: dict[str, Any]) -> bool:
+    """Whether it is a bucket that a pod with `hostNetwork` mounts as its node, unasked."""
+    attributes = csi.get("volumeAttributes")
+    return csi.get("driver") == DRIVER and isinstance(attributes, dict) and POD_ACCOUNT not in attributes
+
+
+def with_the_pods_account(volume: dict[str, Any]) -> dict[str, Any]:
+    csi = volume.get("csi")
+    if not (isinstance(csi, dict) and uses_the_nodes_account(csi)):
+        return volume
+    return volume | {"csi": csi | {"volumeAttributes": csi["volumeAttributes"] | {POD_ACCOUNT: "true"}}}
 
 
 def _name_of(option: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, cast
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from tpusystem.api import run, system
+from tpusystem.api import run, suspect, system
 from tpusystem.api.common import GROUP, VERSION, Model
 
 Schema = dict[str, Any]
@@ -105,9 +105,19 @@ def definitions() -> list[Schema]:
         ("Owner", "string", ".spec.owner"),
         ("Priority", "integer", ".spec.priority"),
     ]
+    suspect_columns = [
+        ("Kind", "string", ".spec.kind"),
+        ("Location", "string", ".status.location"),
+        ("State", "string", ".status.state"),
+        ("Failures", "integer", ".status.failures"),
+        ("Teams", "integer", ".status.teams"),
+        _AGE,
+    ]
+    suspect_details = [("Id", "string", ".spec.id")]
     return [
         _definition(system.TPUSystem, system.PLURAL, "tpus", system_columns, system_details),
         _definition(run.TPURun, run.PLURAL, "tpur", run_columns, run_details),
+        _definition(suspect.TPUSuspect, suspect.PLURAL, "tpususp", suspect_columns, suspect_details, "Cluster"),
     ]
 
 
@@ -117,6 +127,7 @@ def _definition(
     short_name: str,
     columns: list[tuple[str, str, str]],
     wide_columns: list[tuple[str, str, str]],
+    scope: str = "Namespaced",
 ) -> Schema:
     kind = resource.__name__
     return {
@@ -125,7 +136,7 @@ def _definition(
         "metadata": {"name": f"{plural}.{GROUP}"},
         "spec": {
             "group": GROUP,
-            "scope": "Namespaced",
+            "scope": scope,
             "names": {"kind": kind, "plural": plural, "singular": kind.lower(), "shortNames": [short_name]},
             "versions": [
                 {

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, WithJsonSchema
 
-from tpusystem.api import admission
+from tpusystem.api import admission, deep_check
 from tpusystem.api.common import Count, Model, Positive
 from tpusystem.api.notifications import MOST_CHANNELS, ChannelName
 from tpusystem.api.template import TEMPLATE_SCHEMA
@@ -43,6 +43,10 @@ class Timeouts(Model):
 class Checks(Model):
     interval_seconds: Count = 600
     """How often an idle system is checked again. 0: never."""
+    deep_interval_seconds: Positive | None = None
+    """How often an idle system, and each spare, gets a deep check. Unset: only when you ask for one."""
+    deep_seconds: Annotated[int, Field(ge=1, le=deep_check.LONGEST_SECONDS)] | None = None
+    """How long every chip runs training steps in a deep check. Unset: 60."""
 
 
 class Recovery(Model):

@@ -10,9 +10,11 @@ from typing import Any
 from pydantic import Field
 
 from tpusystem.api.common import Conditioned, Culprit, Model, StackGroup, Timestamp
+from tpusystem.api.deep_check import DeepCheck, DeepCheckOrder
 from tpusystem.api.notifications import Notifications
 from tpusystem.api.outputs import SystemOutputs
 from tpusystem.api.run import RunPhase
+from tpusystem.api.suspect import UnfiledIncident
 from tpusystem.api.system_spec import Platform
 from tpusystem.api.usage import ChipTime
 from tpusystem.api.watching import Diagnosis, Survey
@@ -84,15 +86,35 @@ class Worker(Model):
     """The `[x, y, z]` of its first chip, once the checks have passed."""
 
 
+class DynamicSlice(Model):
+    name: str
+    """The name of GKE's `Slice` resource."""
+    partitions: tuple[str, ...]
+    """The ids of its cubes, or of its part of one."""
+    claimed_at: Timestamp
+    """When they were claimed."""
+    state: str | None = None
+    """What GKE says of it. Absent until it has been created."""
+    formed: bool | None = None
+    """True once it has been active."""
+
+
 class Slice(Model):
     id: int | None = None
     """The number in its pods' names and labels. Absent when that is its place in `slices`."""
     node_pools: tuple[str, ...] | None = None
-    """The node pool that the slice is on. A multi-host slice holds it against other systems."""
+    """The node pool that the slice is on, or its cubes'. A multi-host slice holds a whole pool to itself."""
+    dynamic: DynamicSlice | None = None
+    """On a cluster of cubes: the Slice that the operator has GKE form for it."""
     topology_proto: str | None = None
     """Every device's place, as a base64 TopologyProto. Its tasks are in the order of the process indexes."""
     workers: tuple[Worker, ...] | None = None
     """The workers of the latest epoch, by id."""
+
+    @property
+    def place(self) -> dict[str, Any]:
+        """The fields that say where it is."""
+        return {"node_pools": self.node_pools, "dynamic": self.dynamic}
 
 
 class CheckResult(Model):
@@ -222,6 +244,8 @@ class LaunchStatus(Model):
     """True when its processes are a Fresh run's and not runtimes."""
     stopping: Stopping | None = None
     """Set once the workers have been told to stop."""
+    deep_check: DeepCheckOrder | None = None
+    """Set once they have been told to run a deep check. The epoch ends with it."""
 
 
 class SparePhase(str, Enum):
@@ -242,6 +266,8 @@ class Spare(Slice):
     """Since when it has been Ready."""
     checked_at: Timestamp | None = None
     """When it last passed the checks."""
+    deep_check: DeepCheck | None = None
+    """Its latest deep check."""
     set_up_for: str | None = None
     """A hash of the code and the requirements that it has been given ahead of time."""
     setup_failure: str | None = None
@@ -275,6 +301,11 @@ class MountedClaim(Model):
     """True when it is a Cloud Storage bucket, which needs GKE's sidecar."""
 
 
+class FormedBy(str, Enum):
+    OPERATOR = "Operator"
+    ADMISSION_CHECK = "AdmissionCheck"
+
+
 class PodSet(Model):
     image: str
     """The image that the pods use."""
@@ -304,6 +335,10 @@ class PodSet(Model):
     """True once a run has started on them, and so may have changed their packages."""
     claim: MountedClaim | None = None
     """The namespace's storage, if they mount it. It is chosen once for all of them."""
+    slices_formed_by: FormedBy | None = None
+    """On a cluster of cubes: who has GKE form their Slices."""
+    pinned_by_node: bool | None = None
+    """True if GKE refuses pods that select a node pool, so that each names its node."""
 
 
 class StandDownCause(str, Enum):
@@ -325,6 +360,8 @@ class Avoided(Model):
     """The pool to keep off."""
     node: str | None = None
     """The node to keep off, for a system that holds no whole pool."""
+    partition: str | None = None
+    """The cube, or the part of one, that is taken only if nothing else is free."""
     until: Timestamp
     """When it may be used again."""
 
@@ -385,6 +422,12 @@ class SystemStatus(Conditioned):
     """The fewest with which the active or the next run can work, when that is not all."""
     checks: tuple[CheckResult, ...] | None = None
     """The latest checks. Rates are rewritten only when they move by a quarter or a check was requested."""
+    deep_check: DeepCheck | None = None
+    """The latest deep check."""
+    suspects: tuple[str, ...] | None = None
+    """The TPUSuspects, up to 16, of the hardware that the members are on."""
+    unfiled_incidents: tuple[UnfiledIncident, ...] | None = None
+    """Failures that are on their way into TPUSuspects."""
     replication: ReplicationStatus | None = None
     """The plan that follows from `spec.replication`."""
     last_failure: Failure | None = None
@@ -423,22 +466,39 @@ class SystemStatus(Conditioned):
     """The state of recovery."""
 
     @property
+    def forms_slices(self) -> bool:
+        return self.pods is not None and self.pods.slices_formed_by is FormedBy.OPERATOR
+
+    @property
     def takes_whole_pools(self) -> bool:
-        """Whether each slice needs a node pool to itself. Single hosts share theirs."""
-        on_tpu = self.pods is not None and self.pods.platform is Platform.TPU
-        return on_tpu and self.shape is not None and self.shape.resolve().hosts > 1
+        """Whether each slice needs a node pool to itself. Single hosts share theirs.
+
+        On cubes, the Slice that the operator forms serves as that pool, here and in the properties below.
+        """
+        if self.pods is None or self.pods.slices_formed_by:
+            return self.forms_slices
+        return self.pods.platform is Platform.TPU and self.shape is not None and self.shape.resolve().hosts > 1
+
+    def pool_held_by(self, entry: Slice) -> str | None:
+        """The pool that a member or a spare holds against other systems, if it holds one."""
+        if self.forms_slices:
+            return entry.dynamic.name if entry.dynamic else None
+        return entry.node_pools[0] if entry.node_pools and self.takes_whole_pools else None
 
     @property
     def slice_pools(self) -> tuple[str | None, ...]:
-        """The pool that each slice holds against other systems, if it holds one."""
-        holds = self.takes_whole_pools
-        return tuple(one.node_pools[0] if holds and one.node_pools else None for one in self.slices or ())
+        return tuple(map(self.pool_held_by, self.slices or ()))
 
     @property
     def held_pools(self) -> tuple[str, ...]:
         """The pools that the members and the spares hold."""
-        spares = self.spares or () if self.takes_whole_pools else ()
-        return (*self.member_pools, *(one.node_pools[0] for one in spares if one.node_pools))
+        return (*self.member_pools, *filter(None, map(self.pool_held_by, self.spares or ())))
+
+    @property
+    def dynamic_slices(self) -> list[DynamicSlice]:
+        """The members' and the spares'."""
+        entries = (*(self.slices or ()), *(self.spares or ())) if self.forms_slices else ()
+        return [entry.dynamic for entry in entries if entry.dynamic]
 
     @property
     def member_pools(self) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError
 
 from tpusystem.api.common import Model, rules
 from tpusystem.api.problems import describe
-from tpusystem.model import labels
+from tpusystem.model import cubes, labels
 from tpusystem.model.commands import AGENT_VARIABLE_PATTERN
 from tpusystem.model.errors import InvalidSpec, quoted
 from tpusystem.model.wire import HOME
@@ -31,7 +31,7 @@ _WORKER_FIELDS = {
     "args": "Put the command in a TPURun.",
     "restartPolicy": "Remove it; a TPURun has maxRestarts.",
 }
-_SELECTORS = {labels.ACCELERATOR: "Use spec.accelerator.", labels.TOPOLOGY: "Use spec.topology."}
+_SELECTORS = {labels.ACCELERATOR: "Use spec.accelerator.", labels.TOPOLOGY: "Use spec.topology.", cubes.SLICE: "The operator forms the Slice, if the chart has dynamicSlicing.enabled."}
 _OUR_KEYS = ("tpusystem.dev/", "kueue.x-k8s.io/pod-group-", "kueue.x-k8s.io/queue-name")
 _WORKER = f"spec.containers[{labels.WORKER_CONTAINER}]"
 

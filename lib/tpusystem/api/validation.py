@@ -10,7 +10,7 @@ from tpusystem.api.run import RunSpec, Start, Stdin
 from tpusystem.api.serving import check_port
 from tpusystem.api.system_spec import ReplicationSpec, SystemSpec
 from tpusystem.api.template import check_template, mount_of_runs_folder, without_nulls
-from tpusystem.model import commands
+from tpusystem.model import commands, cubes
 from tpusystem.model.catalog import MAX_HOSTS
 from tpusystem.model.errors import InvalidSpec, listed, quoted
 from tpusystem.model.replication import Replication, ReplicationPlan, plan_replication
@@ -27,7 +27,9 @@ def check_system(spec: SystemSpec) -> Shape:
     slices = spec.slices + spec.spare_slices
     if shape.hosts * slices > MAX_HOSTS:
         raise InvalidSpec(admission.TOO_MANY_HOSTS)
-    if spec.node_pools and shape.hosts > 1 and len(set(spec.node_pools)) < slices:
+    # Several small slices can be cut from one cube.
+    fit_in_a_pool = max(cubes.HOSTS_IN[cubes.CUBE] // shape.hosts, 1) if cubes.can_be_formed(shape) else 1
+    if spec.node_pools and shape.hosts > 1 and len(set(spec.node_pools)) * fit_in_a_pool < slices:
         raise InvalidSpec(
             f"Each of the {slices} slices{' and spares' if spec.spare_slices else ''} needs a pool of its "
             f"own, but spec.nodePools names {len(set(spec.node_pools))}. Name more, or leave it out."

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tpusystem.api.common import StackGroup
+from tpusystem.api.deep_check import DeepCheck
 from tpusystem.api.pools import Pool
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.api.system import TPUSystem
@@ -172,6 +173,12 @@ class Client:
             ).status.checks
             or ()
         )
+
+    def check_system_deeply(
+        self, name: str, *, seconds: int | None = None, timeout: float | None = None, progress: Progress | None = None
+    ) -> DeepCheck:
+        """Runs training steps on every chip and times every link, once no run is active or waiting."""
+        return inspection.check_deeply(self.server, self.systems.get(name), seconds, timeout, progress)
 
     def stacks(self, name: str, *, timeout: float | None = 60) -> tuple[StackGroup, ...]:
         """The Python stacks of a system's workers, equal ones together."""

@@ -11,6 +11,8 @@ SERVICE_OF = "tpusystem.dev/service-of"
 """On a run's Service: the UID of that run, or of the first of those that it resumes."""
 
 CHECK_REQUEST = "tpusystem.dev/check"
+DEEP_CHECK_REQUEST = "tpusystem.dev/deep-check"
+"""Any new value asks for a deep check. If it ends in a colon and a number, the steps run for so many seconds."""
 STACKS_REQUEST = "tpusystem.dev/stacks"
 SURVEY_REQUEST = "tpusystem.dev/survey"
 SECRETS_VERSION = "tpusystem.dev/secrets-version"
@@ -42,6 +44,7 @@ ACCELERATOR = "cloud.google.com/gke-tpu-accelerator"
 TOPOLOGY = "cloud.google.com/gke-tpu-topology"
 NODE_POOL = "cloud.google.com/gke-nodepool"
 PLACEMENT_POLICY = "cloud.google.com/placement-policy-name"
+PHYSICAL_HOST = "cloud.google.com/gce-topology-host"
 TPU_RESOURCE = "google.com/tpu"
 
 _LABEL_LENGTH = 63

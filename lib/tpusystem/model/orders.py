@@ -7,6 +7,7 @@ upgrades, so fields are only ever added, and each new one has a default.
 from dataclasses import dataclass, field
 from typing import Any
 
+from tpusystem.model.deep_checks import DeepCheckTerms
 from tpusystem.model.reports import Report
 from tpusystem.model.sealing import SealedSecrets
 
@@ -40,6 +41,8 @@ class Launch:
     max_slices: int = 0
     """The system's, when none is missing."""
     preload: tuple[str, ...] = ()
+    must_wrap: bool = False
+    """The slice is made of whole cubes, and libtpu must be told that its mesh wraps around."""
 
 
 @dataclass(frozen=True)
@@ -175,6 +178,8 @@ class Order:
     """For a program that starts together."""
     update_to: str = ""
     """The SHA-256 of the operator's agent. It is sent between epochs, in an order that asks nothing else."""
+    deep_check: DeepCheckTerms | None = None
+    """An epoch has at most one."""
 
     def releases(self, report: Report) -> bool:
         return self.all_prepared and report.attempt is not None and report.attempt.awaits_peers
@@ -197,5 +202,6 @@ class Order:
             self.stop is not None
             or self.check_round > report.check_round
             or (self.program is not None and report.attempt is None)
+            or (self.deep_check is not None and report.deep_check is None)
             or self.releases(report)
         )

@@ -6,6 +6,7 @@ from enum import Enum, IntEnum
 
 from tpusystem.model import observations, records, training
 from tpusystem.model.curves import PackedCurves
+from tpusystem.model.deep_checks import DeepCheckReport
 from tpusystem.model.hosts import HostDevices
 from tpusystem.model.observations import Observations
 from tpusystem.model.records import Record, Usage
@@ -61,6 +62,7 @@ class Reason(str, Enum):
     INITIALIZATION_TIMED_OUT = "InitializationTimedOut"
     PEER_LOST = "PeerLost"
     NODE_LOST = "NodeLost"
+    SLICE_FAILED = "SliceFailed"
     PREEMPTED = "Preempted"
     MAINTENANCE = "Maintenance"
     POD_DELETED = "PodDeleted"
@@ -251,6 +253,8 @@ class Report:
     """Of this epoch's program, for its findings."""
     curves: PackedCurves | None = None
     """Of this epoch's program, from JAX process 0."""
+    deep_check: DeepCheckReport | None = None
+    """Present once it has been ordered."""
 
 
 def kind_of(report: Report) -> tuple[object, ...]:

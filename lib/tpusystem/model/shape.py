@@ -18,6 +18,8 @@ Extent = tuple[int, int, int, int]
 """The size of a block of devices along x, y, z and core."""
 
 _HOST_CHIPS = {1: (1, 1, 1), 4: (2, 2, 1), 8: (2, 4, 1)}
+_WRAPPED_SIDE_IN_2D = 16
+_WRAPPED_SIDE_IN_3D = 4
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,14 @@ class Shape:
     @property
     def devices_per_host(self) -> int:
         return self.chips_per_host * self.generation.devices_per_chip
+
+    @property
+    def wraps(self) -> tuple[bool, ...]:
+        """For x, y and z: whether a link joins the last chip to the first."""
+        sides = self.mesh_shape[:3]
+        if self.generation.rank == 2:
+            return tuple(side == _WRAPPED_SIDE_IN_2D for side in sides)
+        return (min(sides) >= _WRAPPED_SIDE_IN_3D,) * 3
 
     def host_origin(self, index: int) -> Position:
         """The lowest corner of a host, in libtpu's order of processes: x changes fastest."""

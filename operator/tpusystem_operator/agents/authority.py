@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import hmac
 import os
 import ssl
 from collections.abc import Iterator
@@ -55,6 +56,10 @@ class Authority:
     @property
     def pem(self) -> str:
         return self.certificate.public_bytes(serialization.Encoding.PEM).decode()
+
+    def secret_for(self, purpose: str) -> bytes:
+        """It lasts as long as the installation, and reveals nothing of the key."""
+        return hmac.digest(_key_pem(self.key), purpose.encode(), "sha256")
 
     def issue_into(self, context: ssl.SSLContext, life: timedelta) -> None:
         """Connections that are open keep the certificate that they began with."""

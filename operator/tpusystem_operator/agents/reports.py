@@ -8,6 +8,7 @@ from itertools import islice
 from pydantic import TypeAdapter
 
 from tpusystem.model import curves, reported
+from tpusystem.model.deep_checks import MOST_LINKS_OF_A_HOST, DeepCheckReport
 from tpusystem.model.records import MOST_COMPUTATIONS, MOST_RECENT_LAUNCHES, TEXT_LIMIT, Record
 from tpusystem.model.reports import (
     EXCERPT_LIMIT,
@@ -86,6 +87,7 @@ def parse_report(line: bytes) -> Report:
         record=_bounded(report.record) if report.record else None,
         training=report.training if report.training and _is_sound_training(report.training) else None,
         observations=seen if seen and observations.are_sound(seen) else None,
+        deep_check=report.deep_check and _bounded_deep_check(report.deep_check),
         usage=report.usage if report.usage and _are_plausible(vars(report.usage).values()) else None,
     )
 
@@ -94,6 +96,20 @@ def _bounded_holdings(held: dict[str, Held]) -> dict[str, Held]:
     sound = ((key, one) for key, one in held.items() if len(key) <= 8 and _are_plausible(vars(one).values()))
     # One more is allowed: an agent that refuses a run at the limit briefly holds that run's folder too.
     return dict(islice(sound, MOST_HELD_RUNS + 1))
+
+
+def _bounded_deep_check(check: DeepCheckReport) -> DeepCheckReport:
+    def is_a_chip(position: tuple[int, ...]) -> bool:
+        return len(position) == 3 and all(0 <= at <= _LARGEST_NUMBER for at in position)
+
+    wrong = (one for one in check.wrong if is_a_chip(one.chip) and 0 < one.count <= _LARGEST_NUMBER)
+    links = (one for one in check.links if is_a_chip(one.chip) and 0 <= one.seconds <= _LONGEST_SECONDS)
+    return replace(
+        check,
+        steps=min(max(check.steps, 0), _LARGEST_NUMBER),
+        wrong=tuple(islice(wrong, _MOST_ITEMS)),
+        links=tuple(islice((one for one in links if is_a_chip(one.other_chip)), MOST_LINKS_OF_A_HOST)),
+    )
 
 
 def _is_sound(outputs: PackedOutputs) -> bool:

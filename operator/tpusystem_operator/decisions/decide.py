@@ -12,7 +12,7 @@ from tpusystem_operator.decisions.inspection import stacks, surveys
 from tpusystem_operator.decisions.outputs import availability, chip_time, pacing, status_writes, summary
 from tpusystem_operator.decisions.outputs.orders import orders_for
 from tpusystem_operator.decisions.outputs.pod_changes import merged_with_spares, pod_changes
-from tpusystem_operator.decisions.pods import shutdown
+from tpusystem_operator.decisions.pods import bad_hardware, incidents, shutdown, slice_claims
 from tpusystem_operator.decisions.runs import (
     held_outputs,
     notifying,
@@ -110,6 +110,8 @@ def _catch_up(draft: Draft) -> None:
     """Brings status in line with what the runs, the pods and the agents already know."""
     unwritten.apply_results(draft)
     restore.catch_up(draft)
+    slice_claims.note_states(draft)
+    incidents.forget_filed(draft)
     held_outputs.update(draft)
 
 
@@ -142,6 +144,7 @@ def _answer_requests(draft: Draft, workers: Sequence[WorkerState]) -> None:
 def _complete_status(draft: Draft, members: _Members) -> None:
     """Writes the parts of the system's and the runs' status that sum up the earlier steps."""
     sizes.publish_min_slices(draft)
+    bad_hardware.publish_suspects(draft)
     shutdown.note_idleness(draft)
     held_outputs.announce(draft, shutdown.what_waits_for_outputs(draft))
     availability.note_readiness(draft, members.progress.can_start_run)
@@ -162,12 +165,15 @@ def _conclude(draft: Draft, members: _Members, spares: Sequence[SpareDraft]) -> 
     delete_system = shutdown.is_disposable(draft)
     available = availability.of_system(draft, members.progress.can_start_run)
     offer = draft.snapshot.run_offer
+    new_slices, unwanted_slices = slice_claims.to_create(draft), slice_claims.to_delete(draft)
     status_writes.delay_minor_changes(draft)
     return replace(
         _about_runs(draft),
         status=draft.status,
         orders=orders,
         pods=pods,
+        new_slices=new_slices,
+        unwanted_slices=unwanted_slices,
         delete_system=delete_system,
         memory=draft.memory,
         availability=available,

@@ -11,9 +11,11 @@ from pydantic import ValidationError
 
 from tpusystem.api.common import Json
 from tpusystem.api.run import TPURun
+from tpusystem.api.suspect import TPUSuspect
 from tpusystem.api.system import TPUSystem
 from tpusystem_operator.dispatch.shared_queue import SharedQueue
-from tpusystem_operator.facts import Key, Node, Owner, Pod, key_of, owner_of
+from tpusystem_operator.facts import GkeSlice, Key, Node, Owner, Pod, key_of, owner_of
+from tpusystem_operator.hardware.suspicions import Suspicions
 from tpusystem_operator.kube import parse
 from tpusystem_operator.kube.resources import (
     NETWORK_POLICIES,
@@ -21,6 +23,8 @@ from tpusystem_operator.kube.resources import (
     PODS,
     RUNS,
     RUNS_CLAIMS,
+    SLICES,
+    SUSPECTS,
     SYSTEMS,
     ApiResource,
 )
@@ -79,7 +83,12 @@ class Cache:
         wake: Callable[[Key], None],
         placement_changed: Callable[[], None],
         clock: Callable[[], float] = time.time,
+        namespaces: Collection[str] = (),
+        forms_slices: bool = False,
     ) -> None:
+        """Without `namespaces`, all are watched."""
+        self._namespaces = namespaces
+        self.forms_slices = forms_slices
         self._wake = wake
         self._clock = clock
         self.placement_changed = placement_changed
@@ -103,6 +112,12 @@ class Cache:
         self.nodes: dict[str, Node] = {}
         self.node_changes = 0
         """How often `nodes` has changed."""
+        self.slices: dict[str, GkeSlice] = {}
+        self.suspects: dict[str, TPUSuspect] = {}
+        self.suspicions = Suspicions(())
+        self.on_system: Callable[[TPUSystem], None] = lambda _: None
+        """Is called with each new version of a system."""
+        self.on_suspect: Callable[[], None] = lambda: None
         self.pod_placed_at = 0.0
         """When a pod of any system last got its node."""
         self.on_deleted: Callable[[TPUSystem | TPURun], None] = lambda _: None
@@ -118,6 +133,8 @@ class Cache:
             RUNS: self._put_run,
             PODS: self._put_pod,
             NODES: self._put_node,
+            SLICES: self._put_slice,
+            SUSPECTS: self._put_suspect,
             RUNS_CLAIMS: self._put_storage,
             NETWORK_POLICIES: self._put_policy,
         }
@@ -166,11 +183,17 @@ class Cache:
 
     def orphans(self, namespace: str) -> dict[Owner, dict[str, Pod]]:
         """The pods of systems that are gone or going. One that exists but cannot be read keeps its own."""
-        owners = (
-            owner for owner in self.pods if owner.namespace == namespace and not self.live_system(owner)
-        )
-        stored = self.version_indexes[SYSTEMS].uids_in(namespace)
-        return {owner: self.pods[owner] for owner in owners if owner in self._keys or owner.uid not in stored}
+        owners = (owner for owner in self.pods if owner.namespace == namespace and self.is_gone(owner))
+        return {owner: self.pods[owner] for owner in owners}
+
+    def is_gone(self, owner: Owner) -> bool:
+        """A system in a namespace that is not watched may be another operator's."""
+        if self._namespaces and owner.namespace not in self._namespaces:
+            return False
+        if owner in self._keys:
+            return self.live_system(owner) is None
+        seen = self.version_indexes[SYSTEMS].seen.get(owner.uid)
+        return seen is None or seen.namespace != owner.namespace
 
     def occupied(self) -> set[str]:
         """Returns the nodes whose chips are held by pods that belong to no system."""
@@ -206,6 +229,7 @@ class Cache:
             if old is None or edited or _placement(old) != _placement(new):
                 self.placement_changed()
             self._wake(key)
+            self.on_system(new)
             if edited:
                 self._wake(orphans_key(key.namespace))
 
@@ -333,6 +357,45 @@ class Cache:
 
         return remove
 
+    def _put_slice(self, raw: Json) -> Remover:
+        new = parse.gke_slice(raw)
+        old, self.slices[new.name] = self.slices.get(new.name), new
+        if old is None or old.partitions != new.partitions:
+            self.placement_changed()
+        if new.owner and new != old:
+            self.wake_owner(new.owner)
+
+        def remove() -> None:
+            if self.slices.get(new.name) == new:
+                del self.slices[new.name]
+                self.placement_changed()
+                if new.owner:
+                    self.wake_owner(new.owner)
+
+        return remove
+
+    def _put_suspect(self, raw: Json) -> Remover:
+        suspect = TPUSuspect.model_validate(raw)
+        name = suspect.metadata.name
+        self.suspects[name] = suspect
+        self._suspects_changed()
+
+        def remove() -> None:
+            if self.suspects.get(name) is suspect:
+                del self.suspects[name]
+                self._suspects_changed()
+
+        return remove
+
+    def _suspects_changed(self) -> None:
+        self.suspicions = Suspicions(self.suspects.values())
+        self.placement_changed()
+        self.on_suspect()
+        # The rest learn of it in their next pass, which is at most some seconds away.
+        for key, system in self.systems.items():
+            if system.status.unfiled_incidents or system.status.suspects:
+                self._wake(key)
+
     def _put_storage(self, raw: Json) -> Remover:
         namespace, storage = raw["metadata"]["namespace"], NamespaceStorage.of(raw)
         self.storage[namespace] = storage
@@ -390,8 +453,8 @@ def _spec_version(system: TPUSystem) -> tuple[object, ...]:
 def _placement(system: TPUSystem) -> tuple[object, ...]:
     """The part of status that placement reads."""
     status, pods = system.status, system.status.pods
-    pod_set = pods and (pods.spec_hash, pods.serial, pods.refused)
+    pod_set = pods and (pods.spec_hash, pods.serial, pods.refused, pods.slices_formed_by)
     is_new = status.observed_generation < 0
-    spares = [(one.id, one.node_pools, one.refused, one.launch is None) for one in status.spares or ()]
+    spares = [(one.id, status.pool_held_by(one), one.refused, one.launch is None) for one in status.spares or ()]
     members = status.slice_pools, status.min_slices, status.launch is None
     return pod_set, members, spares, is_new, status.recovery.avoided

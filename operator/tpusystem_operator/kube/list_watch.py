@@ -6,7 +6,7 @@ millisecond.
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from typing import Protocol
 
 from tpusystem.api.common import Json
@@ -15,6 +15,7 @@ from tpusystem_operator.kube.client import ApiError, Kube
 log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 300
+_ABSENT_SECONDS = 10
 
 
 class Store(Protocol):
@@ -34,10 +35,12 @@ async def list_and_watch(
     fields: str = "",
     retry_seconds: float = 1,
     resume: bool = True,
+    empty_on: Collection[int] = (),
 ) -> None:
     """Never returns. It lists again whenever events may have been missed.
 
     With `resume`, a watch that only lost its connection goes on from where it was, without a listing.
+    An answer with a status in `empty_on` counts as an empty listing, for a kind that a cluster may lack.
     """
     version = listed_version = ""
 
@@ -60,4 +63,11 @@ async def list_and_watch(
             log.warning("Watching %s again: %s", path, error)
             if error.status or not resume:
                 version = ""
+            if error.status in empty_on:
+                await store.replace(_no_pages())
+                await asyncio.sleep(_ABSENT_SECONDS)
             await asyncio.sleep(retry_seconds)
+
+
+async def _no_pages() -> AsyncIterator[list[Json]]:
+    yield []

@@ -7,17 +7,19 @@ from tpusystem.api import template
 from tpusystem.api.common import Json, unix_time
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import KIND, TPUSystem
-from tpusystem.model import labels, wire
+from tpusystem.model import cubes, labels, wire
 from tpusystem.model.reports import Reason
 from tpusystem_operator import kueue, names
-from tpusystem_operator.facts import NODE_SHUTDOWN, Disruption, Node, Owner, Pod, Taint
+from tpusystem_operator.facts import NODE_SHUTDOWN, Disruption, GkeSlice, Node, Owner, Pod, Taint
 from tpusystem_operator.kube import finished_runs
-from tpusystem_operator.manifests import bundle
+from tpusystem_operator.manifests import bundle, slices
 from tpusystem_operator.manifests.ownership import place_labels
-from tpusystem_operator.manifests.pods import GATE, KEEPS_OFF, SPEC_HASH, claim_in
+from tpusystem_operator.manifests.pinning import GATE, KEEPS_OFF, PINNED_NODE
+from tpusystem_operator.manifests.pods import SPEC_HASH, claim_in
 from tpusystem_operator.reasons import Remark, SystemReason
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_INSTANCE_ID = "container.googleapis.com/instance_id"
 _STARTING = ("ContainerCreating", "PodInitializing")
 _NO_SUCH_PROGRAM = re.compile(
     r"exec.*(executable file not found|no such file)|executable file.*not found", re.I
@@ -62,6 +64,27 @@ def node(raw: Json) -> Node:
         ready=ready.get("status") == "True",
         cordoned=spec.get("unschedulable", False),
         shutting_down=bool(_NODE_SHUTDOWN.search(ready.get("message", ""))),
+        machine=_machine(raw["metadata"]),
+    )
+
+
+def _machine(metadata: Json) -> str:
+    """The first two stay with the physical host when its VM is made anew."""
+    own = metadata.get("labels", {})
+    physical = own.get(labels.PHYSICAL_HOST) or own.get(cubes.id_label("2x2x1"))
+    return str(physical or metadata.get("annotations", {}).get(_INSTANCE_ID) or metadata["uid"])
+
+
+def gke_slice(raw: Json) -> GkeSlice:
+    metadata, ready = raw["metadata"], _conditions(raw.get("status", {})).get("Ready", {})
+    return GkeSlice(
+        name=metadata["name"],
+        uid=metadata["uid"],
+        partitions=tuple(raw["spec"].get("partitionIds", ())),
+        owner=slices.owner_in(metadata),
+        state=ready.get("reason") or "SliceNotCreated",
+        message=ready.get("message", ""),
+        is_deleted="deletionTimestamp" in metadata,
     )
 
 
@@ -106,7 +129,7 @@ def pod(raw: Json, its_owner: Owner) -> Pod:
     worker, worker_spec = _worker(containers), _worker(spec["containers"])
     last_exit = worker.get("state", {}).get("terminated") or worker.get("lastState", {}).get("terminated")
     running = "running" in worker.get("state", {})
-    group = kueue.read_group(own_labels)
+    group, selector = kueue.read_group(own_labels), spec.get("nodeSelector", {})
     return Pod(
         name=metadata["name"],
         uid=metadata["uid"],
@@ -116,7 +139,8 @@ def pod(raw: Json, its_owner: Owner) -> Pod:
         address=status.get("podIP"),
         gated=GATE in gates,
         other_gates=tuple(gate for gate in gates if gate != GATE),
-        pinned_to=spec.get("nodeSelector", {}).get(labels.NODE_POOL),
+        pinned_to=selector.get(cubes.SLICE) or selector.get(labels.NODE_POOL),
+        pinned_node=annotations.get(PINNED_NODE),
         keeps_off=frozenset(map(sys.intern, annotations.get(KEEPS_OFF, "").split())),
         unschedulable=scheduled.get("message") if scheduled.get("reason") == "Unschedulable" else None,
         trouble=_missing_python(worker, last_exit) or next(filter(None, map(_trouble, containers)), None),
@@ -135,7 +159,9 @@ def pod(raw: Json, its_owner: Owner) -> Pod:
         agent=sys.intern(bundle.digest_in(worker_spec.get("command", ()))),
         spec_hash=annotations.get(SPEC_HASH),
         claim=claim_in(annotations),
+        queue=kueue.read_queue(own_labels),
         group=group,
+        requested=kueue.read_requests(spec) if group else (),
         has_finalizers=bool(metadata.get("finalizers")),
         tolerations=spec.get("tolerations", ()) if worker_id == 0 else (),
         admitted_with=kueue.read_admission(spec, GATE in gates) if group else {},

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from tpusystem.api import common, run, system
-from tpusystem.model import labels
+from tpusystem.api import common, run, suspect, system
+from tpusystem.model import cubes, labels
 from tpusystem_operator import kueue
 
 
@@ -37,6 +37,8 @@ def _segment(name: str) -> str:
 
 SYSTEMS = ApiResource(common.API_VERSION, system.PLURAL)
 RUNS = ApiResource(common.API_VERSION, run.PLURAL)
+SUSPECTS = ApiResource(common.API_VERSION, suspect.PLURAL, namespaced=False)
+SLICES = ApiResource(cubes.API_VERSION, "slices", namespaced=False)
 PODS = ApiResource("v1", "pods")
 NODES = ApiResource("v1", "nodes", namespaced=False)
 CONFIG_MAPS = ApiResource("v1", "configmaps")

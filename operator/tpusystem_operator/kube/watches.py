@@ -10,6 +10,7 @@ import itertools
 import logging
 import time
 from collections.abc import AsyncIterator, Sequence
+from http import HTTPStatus
 from typing import Any
 
 import kopf
@@ -25,6 +26,8 @@ from tpusystem_operator.kube.resources import (
     PODS,
     RUNS,
     RUNS_CLAIMS,
+    SLICES,
+    SUSPECTS,
     SYSTEMS,
     ApiResource,
 )
@@ -37,6 +40,8 @@ _AUDIT_SECONDS_PER_OBJECT = 0.1
 _STALL_SECONDS = 2
 _AUDITS_UNTIL_STALLED = 3
 _THROUGH_KOPF = (SYSTEMS, RUNS)
+# The operator works without these kinds. Slices that it may not read could still exist, so it waits for those.
+_ABSENT_ON = {SLICES: (HTTPStatus.NOT_FOUND,), SUSPECTS: (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN)}
 
 
 class HistoryRewound(Exception):
@@ -75,7 +80,8 @@ class Watches:
         self._api = api
         self._cache = cache
         self._namespaces = namespaces
-        self._watched_directly = [PODS, NODES, RUNS_CLAIMS, *([NETWORK_POLICIES] if with_policies else [])]
+        self._watched_directly = [PODS, NODES, RUNS_CLAIMS, SUSPECTS]
+        self._watched_directly += [NETWORK_POLICIES] * with_policies + [SLICES] * cache.forms_slices
         self._relisted = asyncio.Event()
         self._stores = [
             _CacheStore(cache, kind, scope) for kind in self._watched_directly for scope in self._scopes(kind)
@@ -89,10 +95,10 @@ class Watches:
         return self._failed_audits >= _AUDITS_UNTIL_STALLED
 
     async def watch_pods_and_nodes(self) -> None:
-        """Also watches claims and policies. Any pod counts: ours can lose labels, and others hold chips."""
+        """Also watches the smaller kinds. Any pod counts: ours can lose labels, and others hold chips."""
         watches = (
             list_and_watch(
-                self._api, one.resource.path(one.namespace), one, fields=one.resource.field_selector
+                self._api, one.resource.path(one.namespace), one, fields=one.resource.field_selector, empty_on=_ABSENT_ON.get(one.resource, ())
             )
             for one in self._stores
         )
@@ -150,7 +156,7 @@ class Watches:
             *_THROUGH_KOPF,
             *filter(self._is_due, self._watched_directly if self.caught_up.is_set() else ()),
         ]
-        agrees = all(await asyncio.gather(*map(self._audit, kinds)))
+        agrees = all(await asyncio.gather(*map(self._audit_if_served, kinds)))
         if agrees:
             self._audited_at |= dict.fromkeys(kinds, time.monotonic())
         self._failed_audits = 0 if agrees else self._failed_audits + self.caught_up.is_set()
@@ -169,6 +175,14 @@ class Watches:
         self._cache.note(param, raw, deleted=event["type"] == "DELETED")
         if event["type"] is None and self.caught_up.is_set():
             self._relisted.set()
+
+    async def _audit_if_served(self, resource: ApiResource) -> bool:
+        try:
+            return await self._audit(resource)
+        except ApiError as error:
+            if error.status in _ABSENT_ON.get(resource, ()):
+                return True
+            raise
 
     async def _audit(self, resource: ApiResource) -> bool:
         versions = self._cache.version_indexes[resource]

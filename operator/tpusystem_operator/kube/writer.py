@@ -9,9 +9,10 @@ from typing import TypeVar
 from tpusystem.api.common import Json, Metadata, Model
 from tpusystem.api.run import RunStatus, TPURun
 from tpusystem.api.system import TPUSystem
-from tpusystem.api.system_status import PodSet
+from tpusystem.api.system_status import DynamicSlice, PodSet
+from tpusystem.model import labels
 from tpusystem_operator import kueue, names
-from tpusystem_operator.facts import Pod
+from tpusystem_operator.facts import GkeSlice, Pod
 from tpusystem_operator.kube import finished_runs
 from tpusystem_operator.kube.cache import Cache
 from tpusystem_operator.kube.client import MERGE, ApiError, Kube
@@ -22,11 +23,13 @@ from tpusystem_operator.kube.resources import (
     PODS,
     RUNS,
     SERVICES,
+    SLICES,
     WORKLOADS,
     ApiResource,
 )
-from tpusystem_operator.manifests import bundle, config_maps
-from tpusystem_operator.manifests.pods import NewPod, Pods, Ungate, reclaiming, ungating
+from tpusystem_operator.manifests import bundle, config_maps, slices
+from tpusystem_operator.manifests.pinning import Ungate, is_refusal_to_select_a_pool, ungating
+from tpusystem_operator.manifests.pods import NewPod, Pods, reclaiming
 from tpusystem_operator.resolved_spec import ResolvedSpec
 
 T = TypeVar("T")
@@ -95,11 +98,49 @@ class ApiWriter:
     async def publish_endpoint(self, owner: TPUSystem) -> None:
         await self.apply_config_map(config_maps.for_operator(owner.metadata, self._endpoint, self._authority))
 
-    async def try_pod(self, owner: TPUSystem, spec: ResolvedSpec, pod_set: PodSet) -> None:
-        """A dry run of the set's first pod. It raises what creating the pod would."""
-        new = NewPod(names.pod_name(owner.metadata, pod_set, 0, 0), 0, 0)
+    async def try_pod(self, owner: TPUSystem, spec: ResolvedSpec, pod_set: PodSet) -> bool:
+        """A dry run of the set's first pod, which raises what creating it would.
+
+        Returns whether the pods may select a node pool.
+        """
+        name, pods = names.pod_name(owner.metadata, pod_set, 0, 0), Pods(owner, spec, pod_set)
+        is_pinned = owner.status.model_copy(update={"pods": pod_set, "shape": spec.size}).takes_whole_pools
+        selector = {labels.NODE_POOL: "any"} if is_pinned and not pod_set.slices_formed_by else {}
         async with asyncio.timeout(_DRY_RUN_SECONDS):
-            await self._create_first(owner, Pods(owner, spec, pod_set), new, dry_run=True)
+            try:
+                await self._create_first(owner, pods, NewPod(name, 0, 0, selector), dry_run=True)
+            except ApiError as error:
+                if not (selector and is_refusal_to_select_a_pool(str(error))):
+                    raise
+                await self._create_first(owner, pods, NewPod(name, 0, 0), dry_run=True)
+                return False
+        return True
+
+    async def create(self, resource: ApiResource, body: Json) -> None:
+        """For a kind without namespaces. One that exists already will come through the watch."""
+        with _unless(HTTPStatus.CONFLICT):
+            self._cache.put(resource, await self._api.call("POST", resource.path(), body))
+
+    async def create_slices(self, owner: TPUSystem, wanted: Iterable[DynamicSlice]) -> None:
+        topology = owner.status.shape.topology if owner.status.shape else ""
+        await _each(lambda one: self.create(SLICES, slices.for_system(owner.metadata, topology, one)), wanted)
+
+    async def delete_slices(self, unwanted: Iterable[GkeSlice]) -> None:
+        """GKE's finalizer keeps each until its hardware is free."""
+
+        async def delete(one: GkeSlice) -> None:
+            answer = await self._api.delete(SLICES.path(name=one.name), one.uid)
+            if answer and answer.get("kind") == "Slice":
+                self._cache.put(SLICES, answer)
+
+        await _each(delete, unwanted)
+
+    async def delete_unchanged(self, resource: ApiResource, metadata: Metadata) -> None:
+        """Fails with a conflict unless it is still as it was read."""
+        options = {"preconditions": {"uid": metadata.uid, "resourceVersion": metadata.resource_version}}
+        with _unless(HTTPStatus.NOT_FOUND):
+            await self._api.call("DELETE", resource.path(metadata.namespace, metadata.name), options)
+        self._cache.remove(resource, metadata.uid)
 
     async def publish_mounts(self, owner: TPUSystem) -> None:
         """Writes the ConfigMaps that the pods mount. Call it before creating pods."""
@@ -137,7 +178,7 @@ class ApiWriter:
         async def ungate_one(ungate: Ungate) -> None:
             with _unless(HTTPStatus.NOT_FOUND):
                 path = PODS.path(namespace, ungate.pod.name)
-                whole = await self._api.call("GET", path) if ungate.keep_off else None
+                whole = await self._api.call("GET", path) if ungate.changes_affinity else None
                 await self._patch_pod(namespace, ungate.pod, ungating(ungate, whole))
 
         await _each(ungate_one, ungates)

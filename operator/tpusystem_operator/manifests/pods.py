@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from tpusystem.api import buckets
@@ -11,23 +11,24 @@ from tpusystem.api.local_checkpoints import bytes_in
 from tpusystem.api.storage import CLAIM_FOLDER
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform
-from tpusystem.api.system_status import MountedClaim, PodSet
+from tpusystem.api.system_status import FormedBy, MountedClaim, PodSet
 from tpusystem.api.template import RESERVED_VOLUME_PREFIX, mount_of_runs_folder
-from tpusystem.model import environment, labels, wire
+from tpusystem.model import cubes, environment, labels, topology_variables, wire
 from tpusystem.model.orders import GRACE_SECONDS
 from tpusystem_operator import kueue, names
 from tpusystem_operator.facts import Pod
 from tpusystem_operator.manifests import bundle
 from tpusystem_operator.manifests.ownership import owned_by, place_labels
-from tpusystem_operator.placement.matching import REQUIRED, TPU_TOLERATION, required_terms
+from tpusystem_operator.manifests.pinning import GATE, narrowed, on_nodes, on_pools, preferably_off
+from tpusystem_operator.placement.matching import REQUIRED, TPU_TOLERATION
 from tpusystem_operator.resolved_spec import ResolvedSpec
 
-GATE = "tpusystem.dev/placement"
-KEEPS_OFF = "tpusystem.dev/keeps-off"
 SPEC_HASH = "tpusystem.dev/spec-hash"
 
 _CLAIM = "tpusystem.dev/claim"
 _BUCKET = "tpusystem.dev/bucket-claim"
+# GKE refuses a TPU pod that selects no topology, unless it has this annotation.
+_WITHOUT_TOPOLOGY = "cloud.google.com/skip-tpu-webhook-check"
 _SHARED_MEMORY = "/dev/shm"
 _TOKEN_SECONDS = 3600
 _AGENT_EXIT_SECONDS = 5
@@ -47,17 +48,13 @@ class NewPod:
     name: str
     slice_id: int
     worker_id: int
-    pool: str | None = None
+    selector: Mapping[str, str] = field(default_factory=dict)
+    """Pins it to its pool or its Slice."""
     gated: bool = False
-
-
-@dataclass(frozen=True)
-class Ungate:
-    """Lifts a pod's scheduling gate, and sends it either to one pool or to any but `keep_off`."""
-
-    pod: Pod
-    pool: str | None = None
-    keep_off: frozenset[str] = frozenset()
+    off_cubes: bool = False
+    """A cube's nodes have an ordinary pool's labels while they are in somebody's Slice."""
+    barred_nodes: Collection[str] = ()
+    suspected_nodes: Collection[str] = ()
 
 
 class Pods:
@@ -76,16 +73,19 @@ class Pods:
         place = place_labels(new.slice_id, new.worker_id)
         metadata = self._metadata | {"name": new.name, "labels": self._metadata["labels"] | place}
         spec = dict(self._spec)
-        if new.pool:
-            spec["nodeSelector"] = spec["nodeSelector"] | {labels.NODE_POOL: new.pool}
+        spec["nodeSelector"] = {**spec["nodeSelector"], **new.selector}
+        off_cubes = [{"key": cubes.MODE, "operator": "NotIn", "values": [cubes.PROVISION_ONLY]}] * new.off_cubes
+        spec |= narrowed(spec, {"matchExpressions": off_cubes, "matchFields": on_nodes("NotIn", new.barred_nodes)})
+        spec |= preferably_off(spec, new.suspected_nodes)
         if new.gated:
             spec["schedulingGates"] = [*spec.get("schedulingGates", []), {"name": GATE}]
         # Kueue wants a group's pods alike, and has its own way of asking for several pools.
         is_first_pod = (
             new.gated and new.worker_id == 0 and self._set.platform is Platform.TPU and self._shape.hosts > 1
         )
-        if is_first_pod and self._size.slices + self._owner.spec.spare_slices > 1 and not self._set.queue:
-            spec |= self._apart_from_other_first_pods(new.slice_id)
+        has_several = self._size.slices + self._owner.spec.spare_slices > 1
+        if is_first_pod and has_several and not (self._set.queue or self._set.slices_formed_by):
+            spec |= self._apart_from_other_first_pods(spec, new.slice_id)
         if non_root:
             spec["securityContext"] = {"runAsNonRoot": True} | spec["securityContext"]
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
@@ -122,16 +122,21 @@ class Pods:
             },
         }
 
-    def _apart_from_other_first_pods(self, slice_id: int) -> Json:
+    def _apart_from_other_first_pods(self, spec: Json, slice_id: int) -> Json:
         """An autoscaler would pack all first pods into one new pool, and slices would get pools in turn."""
         first_pods = {
             "matchLabels": {labels.SYSTEM: self._metadata["labels"][labels.SYSTEM], labels.WORKER: "0"},
             "matchExpressions": [{"key": labels.SLICE, "operator": "NotIn", "values": [str(slice_id)]}],
         }
-        affinity = self._spec.get("affinity", {})
+        affinity = spec.get("affinity", {})
         theirs = affinity.get("podAntiAffinity", {})
         terms = [*theirs.get(REQUIRED, []), {"labelSelector": first_pods, "topologyKey": labels.NODE_POOL}]
         return {"affinity": affinity | {"podAntiAffinity": theirs | {REQUIRED: terms}}}
+
+    @property
+    def _selects_topology_late(self) -> bool:
+        """No node of a cube has a topology until its Slice is formed, so Kueue would find no room."""
+        return bool(self._set.queue and self._set.slices_formed_by)
 
     def _shared_metadata(self, theirs: Json) -> Json:
         owner = self._owner.metadata
@@ -146,6 +151,10 @@ class Pods:
             **kueue.pod_annotations(self._set, self._shape.hosts * self._size.slices),
             SPEC_HASH: self._set.spec_hash,
         }
+        if self._set.slices_formed_by:
+            metadata["annotations"][cubes.SLICE_TOPOLOGY] = self._shape.topology
+        if self._selects_topology_late:
+            metadata["annotations"][_WITHOUT_TOPOLOGY] = "true"
         if claim := self._set.claim:
             marks = {_BUCKET: claim.uid, buckets.SIDECAR: "true"} if claim.bucket else {_CLAIM: claim.uid}
             metadata["annotations"] |= marks
@@ -176,20 +185,21 @@ class Pods:
             "securityContext": self._pod_security(theirs, their_worker),
         }
         if self._set.platform is Platform.TPU:
-            shape = {labels.ACCELERATOR: self._shape.generation.label, labels.TOPOLOGY: self._shape.topology}
+            shape = {labels.ACCELERATOR: self._shape.generation.label}
+            shape |= {} if self._selects_topology_late else {labels.TOPOLOGY: self._shape.topology}
             spec["nodeSelector"] = spec["nodeSelector"] | shape
             spec["tolerations"] = [*theirs.get("tolerations", []), TPU_TOLERATION]
-        return spec | _narrowed(spec, self._node_rules())
+        return spec | narrowed(spec, self._node_rules())
 
     def _node_rules(self) -> dict[str, list[Json]]:
         allowed = self._owner.spec.node_pools
         avoided = [entry.node for entry in self._owner.status.recovery.avoided if entry.node]
         # A slice keeps the pool that it holds, even if spec.nodePools has since been edited to leave it out.
         pools = {*allowed, *self._owner.status.held_pools} if allowed else set()
-        return {
-            "matchExpressions": _on_pools("In", pools),
-            "matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": [n]} for n in avoided],
-        }
+        if self._set.slices_formed_by is FormedBy.OPERATOR:
+            # Placement has chosen the cubes among those pools, and the Slice's name says the rest.
+            pools = set()
+        return {"matchExpressions": on_pools("In", pools), "matchFields": on_nodes("NotIn", avoided)}
 
     def _worker(self, theirs: Json) -> Json:
         variables: list[Json] = [
@@ -208,6 +218,10 @@ class Pods:
             }
         else:
             variables.append({"name": wire.CPU_DEVICES, "value": str(self._shape.devices_per_host)})
+        if self._set.slices_formed_by:
+            own = {variable["name"] for variable in theirs.get("env", [])}
+            of_the_shape = topology_variables.of(self._shape).items()
+            variables += [{"name": name, "value": value} for name, value in of_the_shape if name not in own]
         their_mounts = theirs.get("volumeMounts", [])
         mounts = [
             {
@@ -279,6 +293,8 @@ class Pods:
         folder = self._owner.spec.runs_folder
         of_runs = mount_of_runs_folder(folder, {"spec": theirs})["name"] if folder else None
         for volume in theirs.get("volumes", []):
+            if theirs.get("hostNetwork") and "serviceAccountName" in theirs:
+                volume = buckets.with_the_pods_account(volume)
             yield buckets.with_missing_options(volume, holds_runs=volume["name"] == of_runs)
 
 
@@ -286,18 +302,6 @@ def claim_in(annotations: Mapping[str, str]) -> MountedClaim | None:
     """The claim that a worker, or a run's reader, mounts."""
     uid = annotations.get(_BUCKET) or annotations.get(_CLAIM)
     return MountedClaim(uid=uid, bucket=_BUCKET in annotations) if uid else None
-
-
-def ungating(ungate: Ungate, pod: Json | None) -> Json:
-    """A strategic merge patch. `pod` is needed to keep off pools: its affinity may only be added to."""
-    spec: Json = {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}
-    metadata: Json = {"uid": ungate.pod.uid}
-    if ungate.pool:
-        spec["nodeSelector"] = {labels.NODE_POOL: ungate.pool}
-    elif pod:
-        spec |= _narrowed(pod["spec"], {"matchExpressions": _on_pools("NotIn", ungate.keep_off)})
-        metadata["annotations"] = {KEEPS_OFF: " ".join(sorted(ungate.keep_off))}
-    return {"metadata": metadata, "spec": spec}
 
 
 def reclaiming(owner: Metadata, pod: Pod) -> Json:
@@ -316,20 +320,3 @@ def _mounts_in_memory(worker: Json, volumes: list[Json]) -> Json:
     paths = [mount["mountPath"] for mount in worker["volumeMounts"] if mount["name"] in in_memory]
     # The kubelet would expand $(NAME).
     return {"name": wire.IN_MEMORY, "value": json.dumps(paths).replace("$", "$$")}
-
-
-def _on_pools(operator: str, pools: Collection[str]) -> list[Json]:
-    return [{"key": labels.NODE_POOL, "operator": operator, "values": sorted(pools)}] if pools else []
-
-
-def _narrowed(spec: Json, rules: dict[str, list[Json]]) -> Json:
-    """Terms are alternatives, so a rule that must always hold goes into each of them."""
-    if not any(rules.values()):
-        return {}
-    terms = [
-        term | {kind: [*term.get(kind, []), *added] for kind, added in rules.items() if added}
-        for term in required_terms(spec) or [{}]
-    ]
-    affinity = spec.get("affinity", {})
-    node_affinity = affinity.get("nodeAffinity", {}) | {REQUIRED: {"nodeSelectorTerms": terms}}
-    return {"affinity": affinity | {"nodeAffinity": node_affinity}}

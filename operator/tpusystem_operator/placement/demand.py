@@ -49,6 +49,9 @@ class Demand:
     is_spare: bool = False
     is_held_up: bool = False
     """It waits for admission or for quota, so a free node would be of no use to it."""
+    on_cubes: bool = False
+    partitions: tuple[str, ...] = ()
+    """Those that it has claimed for its Slices."""
 
     @property
     def has_too_few(self) -> bool:
@@ -74,9 +77,9 @@ def assumptions_of(system: Metadata, status: SystemStatus, pods: Iterable[Pod]) 
 
 
 def demand_of(
-    system: TPUSystem, spec: ResolvedSpec, pods: Collection[Pod], now: float, may_claim: bool = True
+    system: TPUSystem, spec: ResolvedSpec, pods: Collection[Pod], now: float, may_claim: bool, on_cubes: bool
 ) -> Demand | None:
-    """None for a system that has no pods and is not about to."""
+    """None for a system that has no pods and is not about to. `on_cubes` is where new pods would go."""
     metadata, status = system.metadata, system.status
     may_claim = may_claim and system.spec.state is State.INITIALIZED and not metadata.deletion_timestamp
     assumptions = assumptions_of(metadata, status, pods)
@@ -85,7 +88,7 @@ def demand_of(
         if not (may_claim and spec.size and status.observed_generation < 0):
             return None
         # A system that has not had a pass yet keeps its turn too.
-        wants_pools = on_tpu and spec.size.resolve().hosts > 1 and not spec.queue
+        wants_pools = on_tpu and (on_cubes or spec.size.resolve().hosts > 1) and not spec.queue
         assumptions = Assumptions(spec.size, spec.spec_hash, (), wants_pools, spec.size.slices)
     elif not may_claim or assumptions.spec_hash != spec.spec_hash:
         assumptions = assumptions._replace(wants_pools=False)
@@ -105,14 +108,16 @@ def demand_of(
         on_tpu=on_tpu,
         constraints=Constraints.of({**spec.template.get("spec", {}), **admitted.admitted_with})
         if admitted
-        else _constraints_of(spec).tolerating(_tolerations(pods, spec)),
+        else constraints_of(spec).tolerating(_tolerations(pods, spec)),
         allowed=frozenset(system.spec.node_pools or ()),
-        avoided=frozenset(entry.node_pool or entry.node or "" for entry in avoided),
+        avoided=frozenset(entry.node_pool or entry.node or entry.partition or "" for entry in avoided),
         in_epoch=status.launch is not None,
         nodes=frozenset(pod.node for pod in placed if pod.node),
         is_partly_placed=any(pod.worker_id > 0 for pod in placed),
         former_nodes=frozenset(worker.node for entry in shared for worker in entry.workers or ()),
         is_held_up=not may_claim or bool(status.pods and status.pods.refused) or bool(group and not admitted),
+        on_cubes=bool(status.pods.slices_formed_by) if status.pods else on_cubes,
+        partitions=tuple(name for one in status.dynamic_slices if one.name in assumptions.held for name in one.partitions),
     )
 
 
@@ -121,5 +126,5 @@ def _tolerations(pods: Iterable[Pod], spec: ResolvedSpec) -> Sequence[Mapping[st
 
 
 @lru_cache(maxsize=4096)
-def _constraints_of(spec: ResolvedSpec) -> Constraints:
+def constraints_of(spec: ResolvedSpec) -> Constraints:
     return Constraints.of(spec.template.get("spec", {}))

@@ -1,6 +1,7 @@
 """What placement has for one system."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tpusystem.model.shape import Shape
 from tpusystem_operator.placement.demand import Assumptions, Demand
@@ -8,11 +9,18 @@ from tpusystem_operator.placement.demand import Assumptions, Demand
 MOST_OBSTACLES = 3
 
 
+class OfferedSlice(NamedTuple):
+    partitions: tuple[str, ...]
+    pools: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Offer:
     assumptions: Assumptions
     granted: tuple[str, ...] = ()
     """Pools for the slices that have none: enough to work with, or nothing. No other is offered these."""
+    slices: tuple[OfferedSlice, ...] = ()
+    """On cubes, these take the place of `granted`."""
     alternatives: int = 0
     """How many of its slices, or of its hosts if it holds no whole pools, would find another place now."""
     excluded: frozenset[str] = frozenset()

@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
+from tpusystem.model.errors import listed
 from tpusystem.model.shape import Shape
 from tpusystem_operator.facts import Node
+from tpusystem_operator.hardware.suspicions import Suspicion, Suspicions
 from tpusystem_operator.placement.demand import Demand
 from tpusystem_operator.placement.matching import Constraints, NodeIndex
 from tpusystem_operator.placement.offer import other_form
 
 
 class Pools:
-    def __init__(self, shape: Shape, nodes: Iterable[Node], occupied: Collection[str]) -> None:
+    def __init__(self, shape: Shape, nodes: Iterable[Node], occupied: Collection[str], suspicions: Suspicions) -> None:
         """`nodes` carry the shape's labels. Other workloads have the chips of the `occupied` ones."""
         self._shape = shape
         self._nodes: dict[str, list[Node]] = defaultdict(list)
@@ -21,6 +23,7 @@ class Pools:
                 self._nodes[node.pool].append(node)
                 self._pool_of[node.name] = node.pool
         self.names = sorted(self._nodes)
+        self._suspicions = {pool: one for pool, own in self._nodes.items() if (one := suspicions.of(own)).weight}
         self.unusable = {pool: why for pool in self.names if (why := self._why_unusable(pool, occupied))}
         """What keeps every system off a pool."""
         # A pool fits only if all of its nodes are selected, so its first one can rule it out.
@@ -33,13 +36,16 @@ class Pools:
         return sorted({self._pool_of[node] for node in demand.nodes if node in self._pool_of})
 
     def selected(self, demand: Demand) -> Sequence[str]:
-        """The names of the pools that its selectors and its `nodePools` allow."""
+        """The names of the pools that its selectors and its `nodePools` allow, the least suspected first."""
         constraints = demand.constraints
         if constraints not in self._selected:
             nodes = self._index.selected_by(constraints)
-            self._selected[constraints] = sorted(map(self._pool_of.__getitem__, nodes))
+            self._selected[constraints] = self._in_order(map(self._pool_of.__getitem__, nodes))
         pools = self._selected[constraints]
-        return sorted(demand.allowed.intersection(pools)) if demand.allowed else pools
+        return self._in_order(demand.allowed.intersection(pools)) if demand.allowed else pools
+
+    def is_suspected(self, pool: str) -> bool:
+        return pool in self._suspicions
 
     def suits(self, pool: str, demand: Demand) -> bool:
         """Whether it exists and is of the right kind, whole or not."""
@@ -75,8 +81,15 @@ class Pools:
         usable = sum(bool(node.chips) and demand.constraints.admits(node) for node in nodes)
         return f"has {usable} usable nodes where {self._shape.hosts} are needed"
 
+    def _in_order(self, pools: Iterable[str]) -> list[str]:
+        if not self._suspicions:
+            return sorted(pools)
+        return sorted(pools, key=lambda pool: (self._suspicions.get(pool, Suspicion()).weight, pool))
+
     def _why_unusable(self, pool: str, occupied: Collection[str]) -> str | None:
         nodes = self._nodes[pool]
+        if (suspicion := self._suspicions.get(pool)) and suspicion.is_confirmed:
+            return f"has hardware that is confirmed as bad (TPUSuspect {listed(suspicion.records, limit=2)})"
         if self._has_other_hosts(nodes):
             return other_form(self._shape, max(node.chips for node in nodes))
         if any(node.is_going_down for node in nodes):

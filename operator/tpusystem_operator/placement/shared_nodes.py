@@ -9,19 +9,23 @@ from tpusystem_operator.placement.offer import MOST_OBSTACLES, Offer, held_by, o
 
 
 def make_offers(
-    demands: Sequence[Demand], nodes: Sequence[Node], occupied: Collection[str], unlike: Sequence[Node] = ()
+    demands: Sequence[Demand], nodes: Sequence[Node], occupied: Collection[str], unlike: Sequence[Node] = (), barred: Collection[str] = ()
 ) -> dict[str, Offer]:
-    """All `demands` are for nodes like `nodes`. The `unlike` ones differ only in their number of chips."""
+    """All `demands` are for nodes like `nodes`. The `unlike` ones differ only in their number of chips.
+
+    The `barred` ones are confirmed as bad.
+    """
     # CPUs can be shared, and chips cannot.
     holders = {node: demand for demand in demands if demand.on_tpu for node in demand.nodes}
-    vacant = [n for n in nodes if n.name not in holders and n.name not in occupied and not n.in_maintenance]
-    busy = [node for node in nodes if node.name in holders or node.name in occupied]
+    taken = {*holders, *occupied, *barred}
+    vacant = [node for node in nodes if node.name not in taken and not node.in_maintenance]
+    busy = [node for node in nodes if node.name in taken]
 
     def obstacles(demand: Demand) -> Iterator[str]:
         for node in _selected(busy, demand):
             holder = holders.get(node.name)
             state = held_by(holder, demand) if holder else "is in use by another workload"
-            yield f"The node {node.name} {state}."
+            yield f"The node {node.name} {'is confirmed as bad' if node.name in barred else state}."
         for node in islice(_selected(unlike, demand), 1):
             yield f"The pool {node.pool} {other_form(demand.shape, node.chips)}."
 

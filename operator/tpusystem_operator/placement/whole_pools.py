@@ -124,8 +124,10 @@ class _Grants:
         pools, kept = self._pools, self._kept.get(demand, [])
         own = [*kept, *(pool for pool in pools.used_by(demand) if pool not in self.taken)]
         own = [pool for pool in own if pool not in pools.unusable and pool not in demand.avoided]
-        yield from (pool for pool in own if pools.fits(pool, demand))
-        yield from (pool for pool in self._unclaimed(demand) if pool not in own)
+        # Its first pod may have landed on a suspected pool by chance, while a clean one is free.
+        first = [pool for pool in own if pool in kept or not pools.is_suspected(pool)]
+        yield from (pool for pool in first if pools.fits(pool, demand))
+        yield from (pool for pool in self._unclaimed(demand) if pool not in first)
         # A pool that is still scaling up is claimed by the pod that brought it about.
         yield from (pool for pool in own if not pools.fits(pool, demand))
 

@@ -60,6 +60,7 @@ class Pods:
     """It is also the client's `Target`. A run's UID is its name."""
 
     namespace = system_name = "demo"
+    most_streams = 8
 
     def __init__(self, top, has_storage, count=3):
         self._top, self._volume = top, str(top / "volume") if has_storage else None

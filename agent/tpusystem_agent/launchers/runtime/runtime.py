@@ -9,6 +9,8 @@ from typing import NoReturn
 
 import jax
 
+from tpusystem.model import topology_variables
+from tpusystem.model.errors import quoted
 from tpusystem.model.orders import Launch
 from tpusystem.model.reports import Evidence, Fault, Reason, Stage
 from tpusystem.program.devices import read_host
@@ -70,6 +72,12 @@ def main(supervisor: BlockingChannel) -> None:
         while isinstance(message, messages.RunChecks):
             supervisor.send(messages.ChecksPassed(message.check_round, _check(checker, supervisor)))
             message = next_message()
+        if isinstance(message, messages.RunDeepCheck):
+            # Most runtimes never need it, and all become programs that must not pay for the import.
+            from tpusystem_agent.launchers.runtime.deep_check import check
+
+            supervisor.send(messages.DeepCheckEnded(check.run(message.terms, launch)))
+            message = next_message()
     except Exception as error:
         # The checks' saved code may itself be what failed.
         shutil.rmtree(first.saved_checks, ignore_errors=True)
@@ -102,6 +110,7 @@ def _check(checker: Checker, supervisor: BlockingChannel) -> dict[str, float]:
 
 
 def _open(launch: Launch, supervisor: BlockingChannel) -> None:
+    _require_wrapping(launch)
     supervisor.send(messages.StageReached(Stage.JOINING))
     jax.distributed.initialize(
         coordinator_address=launch.coordinator,
@@ -116,6 +125,17 @@ def _open(launch: Launch, supervisor: BlockingChannel) -> None:
     supervisor.send(messages.ChipsOpened(host))
     counts = set(Counter(device.process_index for device in jax.devices()).values())
     _require_devices(len(host.coordinates), launch.devices_per_host, hosts_agree=len(counts) == 1)
+
+
+def _require_wrapping(launch: Launch) -> None:
+    """JAX does not say whether a mesh wraps. What libtpu is told is all that can be seen."""
+    told = os.environ.get(topology_variables.WRAP, "")
+    if launch.must_wrap and told.lower().replace(" ", "") != "true,true,true":
+        raise _Unfit(
+            Reason.TOPOLOGY_MISMATCH,
+            f"would open a mesh that does not wrap around, and so is slower: {topology_variables.WRAP} is "
+            f"{quoted(told)}. Remove that variable from spec.template",
+        )
 
 
 def _require_devices(found: int, expected: int, hosts_agree: bool) -> None:

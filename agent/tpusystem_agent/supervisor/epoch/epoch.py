@@ -10,6 +10,7 @@ from collections.abc import Coroutine, Iterator
 from enum import Enum, auto
 from typing import Any
 
+from tpusystem.model.deep_checks import DeepCheckTerms
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.records import ProcessState
 from tpusystem.model.reports import Evidence, Fault, Reason, Stage
@@ -103,6 +104,9 @@ class Epoch:
 
     def check(self, check_round: int) -> None:
         self._process.check(check_round)
+
+    def check_deeply(self, terms: DeepCheckTerms) -> None:
+        self._process.check_deeply(terms)
 
     def run_warm(self, program: Program) -> None:
         self._start_task(self._start_program(program))

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol
 
+from tpusystem.model.deep_checks import DeepCheckReport, DeepCheckTerms
 from tpusystem.model.orders import Launch, Order, Program
 from tpusystem.model.reports import Attempt, Fault, Report, kind_of, new_boot
 from tpusystem_agent.failures import diagnosis
@@ -31,6 +32,8 @@ class EpochControl(Protocol):
     """One epoch's processes on this worker. It reports `ended=True` when the last of them is gone."""
 
     def check(self, check_round: int) -> None: ...
+
+    def check_deeply(self, terms: DeepCheckTerms) -> None: ...
 
     def run_warm(self, program: Program) -> None: ...
 
@@ -113,6 +116,9 @@ class LocalWorker:
         elif order.check_round > self.report.check_round:
             self.update_report(check_round=order.check_round)
             epoch.check(order.check_round)
+        elif order.deep_check and self.report.deep_check is None:
+            self.update_report(deep_check=DeepCheckReport())
+            epoch.check_deeply(order.deep_check)
         elif order.program and self.report.attempt is None:
             self.update_report(attempt=Attempt(order.program.uid, order.program.attempt))
             epoch.run_warm(order.program)

@@ -26,7 +26,8 @@ def for_every_child(paths: Paths) -> dict[str, str]:
         variables.pop(name, None)
     if is_simulated():
         variables.update(JAX_PLATFORMS="cpu", JAX_CPU_COLLECTIVES_IMPLEMENTATION="gloo")
-        variables.update(TPU_SKIP_MDS_QUERY="1")
+        # Without a chip, only this makes a bare jax.distributed.initialize() find its rank as it does on GKE.
+        variables.update(TPU_SKIP_MDS_QUERY="1", JAX_FORCE_TPU_INIT="1")
     elif not variables.get("JAX_PLATFORMS"):
         # Left to itself, a JAX that finds no TPU carries on with the CPU.
         variables["JAX_PLATFORMS"] = "tpu,cpu"
@@ -62,6 +63,11 @@ def for_launch(launch: Launch, paths: Paths) -> dict[str, str]:
         environment.MAX_SLICES: str(launch.max_slices or launch.slices),
         environment.COORDINATOR_ADDRESS: launch.coordinator,
         environment.COORDINATOR_BIND_ADDRESS: launch.coordinator,
+        # Also for one slice, as GKE does. JAX asks the metadata server for each of these that is unset.
+        "MEGASCALE_NUM_SLICES": str(launch.slices),
+        "MEGASCALE_SLICE_ID": str(launch.slice_id),
+        "MEGASCALE_COORDINATOR_ADDRESS": f"{coordinator_host}:{_MEGASCALE_PORT}",
+        "MEGASCALE_PORT": _MEGASCALE_PORT,
     }
     if launch.generation == "tpu7x" and "," in hosts:
         addresses = (f"[{host}]" if ":" in host else host for host in hosts.split(","))
@@ -69,25 +75,8 @@ def for_launch(launch: Launch, paths: Paths) -> dict[str, str]:
             TPU_PROCESS_ADDRESSES=",".join(f"{address}:{_LIBTPU_PORT}" for address in addresses),
             TPU_PROCESS_PORT=_LIBTPU_PORT,
         )
-    if launch.slices > 1:
-        variables.update(
-            MEGASCALE_NUM_SLICES=str(launch.slices),
-            MEGASCALE_SLICE_ID=str(launch.slice_id),
-            MEGASCALE_COORDINATOR_ADDRESS=f"{coordinator_host}:{_MEGASCALE_PORT}",
-            MEGASCALE_PORT=_MEGASCALE_PORT,
-        )
     if launch.stand_in_chips:
         variables[environment.SIMULATED_CHIPS] = str(paths.write_json("chips", launch.stand_in_chips))
-    if is_simulated():
-        # Without a real chip JAX does not detect GKE, and Slurm is the next way for a bare
-        # jax.distributed.initialize() to learn its rank.
-        variables.update(
-            SLURM_JOB_ID="0",
-            SLURM_STEP_NODELIST=coordinator_host,
-            SLURM_NTASKS=str(launch.world_size),
-            SLURM_PROCID=str(launch.rank),
-            SLURM_LOCALID="0",
-        )
     if any(os.environ.get(name) for name in ("grpc_proxy", "https_proxy", "http_proxy")):
         # Through a proxy, the call to the coordinator hangs.
         exempt = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy")  # noqa: SIM112

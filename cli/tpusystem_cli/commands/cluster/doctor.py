@@ -3,7 +3,8 @@
 import typer
 
 from tpusystem.model.errors import listed
-from tpusystem_cli.commands.cluster.doctor_checks import NOT_SUPPORTED, Severity, run_checks
+from tpusystem_cli.commands.cluster.doctor_checks import NOT_SUPPORTED, run_checks
+from tpusystem_cli.commands.cluster.severity import Severity
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import emit
 from tpusystem_cli.console.terminal import Styled

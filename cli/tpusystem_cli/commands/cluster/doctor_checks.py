@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from enum import Enum
 from typing import Any
 
 from tpusystem.api.common import API_VERSION, unix_time
@@ -20,12 +19,13 @@ from tpusystem.client.systems.storage import describe_volume
 from tpusystem.model import labels
 from tpusystem.model.errors import listed
 from tpusystem_cli.commands.cluster.find_pools import find_pools
+from tpusystem_cli.commands.cluster import gke_checks
+from tpusystem_cli.commands.cluster.severity import Answer, Severity
 from tpusystem_cli.console.terminal import age, count
 from tpusystem_cli.views.pools import pool_as_data
 
 OPERATOR_SELECTOR = "app.kubernetes.io/name=tpusystem"
 NOT_SUPPORTED = (
-    "slices stitched from several pools or cut from one",
     "two NUMA-bound containers per host",
     "Pathways",
 )
@@ -46,20 +46,11 @@ _OPTIONAL: dict[str, _Rights] = {
 _CLOCK_SKEW_SECONDS = 60
 
 
-class Severity(str, Enum):
-    OK = "ok"
-    WARNING = "warning"
-    PROBLEM = "problem"
-
-
 @dataclass(frozen=True)
 class DoctorCheck:
     subject: str
     verdict: Severity
     message: str
-
-
-_Answer = tuple[Severity, str]
 
 
 @dataclass
@@ -80,12 +71,17 @@ def run_checks(client: Client) -> DoctorReport:
     report = DoctorReport(
         [DoctorCheck("Cluster", Severity.OK, f"Kubernetes {version} at {client.server.address}")]
     )
-    questions: dict[str, Callable[[], Iterator[_Answer]]] = {
+    questions: dict[str, Callable[[], Iterator[Answer]]] = {
         "CRDs": lambda: _crds(client),
         "Operator": lambda: _operator(client),
         "Permissions": lambda: _permissions(client),
         "Storage": lambda: _storage(client),
         "TPU pools": lambda: _pools(client, report.pools),
+        "Dynamic slicing": lambda: gke_checks.dynamic_slicing(client, report.pools, _operators(client)),
+        "Kueue": lambda: gke_checks.kueue(client),
+        "Host network": lambda: gke_checks.host_network(client),
+        "Node selectors": lambda: gke_checks.compute_classes(client),
+        "Connection": lambda: gke_checks.connection(client),
     }
     for subject, question in questions.items():
         try:
@@ -97,28 +93,32 @@ def run_checks(client: Client) -> DoctorReport:
     return report
 
 
-def _crds(client: Client) -> Iterator[_Answer]:
+def _crds(client: Client) -> Iterator[Answer]:
     served = set()
     with suppress(NotInstalled):
         served = {resource["name"] for resource in client.server.get(f"/apis/{API_VERSION}")["resources"]}
-    if missing := [kind.name for kind in (kinds.SYSTEMS, kinds.RUNS) if kind.plural not in served]:
+    if missing := [kind.name for kind in (kinds.SYSTEMS, kinds.RUNS, kinds.SUSPECTS) if kind.plural not in served]:
         yield (
             Severity.PROBLEM,
             f"The cluster has no {listed(missing, 'or')} in {API_VERSION}. Install the Helm chart.",
         )
     else:
-        yield Severity.OK, f"{kinds.SYSTEMS.name} and {kinds.RUNS.name} are served as {API_VERSION}."
+        yield Severity.OK, f"{kinds.SYSTEMS.name}, {kinds.RUNS.name} and {kinds.SUSPECTS.name} are served as {API_VERSION}."
 
 
-def _operator(client: Client) -> Iterator[_Answer]:
-    deployments = list(client.server.items(kinds.DEPLOYMENTS.path(), labelSelector=OPERATOR_SELECTOR))
+def _operators(client: Client) -> Iterator[Resource]:
+    return client.server.items(kinds.DEPLOYMENTS.path(), labelSelector=OPERATOR_SELECTOR)
+
+
+def _operator(client: Client) -> Iterator[Answer]:
+    deployments = list(_operators(client))
     if not deployments:
         yield Severity.PROBLEM, f"No Deployment is labelled {OPERATOR_SELECTOR}. Install the Helm chart."
     for deployment in deployments:
         yield _deployment(client, deployment)
 
 
-def _deployment(client: Client, deployment: Resource) -> _Answer:
+def _deployment(client: Client, deployment: Resource) -> Answer:
     namespace, name = deployment["metadata"]["namespace"], deployment["metadata"]["name"]
     if not deployment["status"].get("readyReplicas"):
         advice = f"kubectl -n {namespace} describe pods -l {OPERATOR_SELECTOR}"
@@ -134,7 +134,7 @@ def _deployment(client: Client, deployment: Resource) -> _Answer:
     return Severity.OK, f"{namespace}/{name} runs {image} and holds its Lease."
 
 
-def _permissions(client: Client) -> Iterator[_Answer]:
+def _permissions(client: Client) -> Iterator[Answer]:
     if gaps := _lacking(client, _NEEDED):
         yield (
             Severity.PROBLEM,
@@ -150,7 +150,7 @@ def _permissions(client: Client) -> Iterator[_Answer]:
             yield Severity.WARNING, f"You may not {gaps}, which is needed for {purpose}."
 
 
-def _storage(client: Client) -> Iterator[_Answer]:
+def _storage(client: Client) -> Iterator[Answer]:
     claim = client.server.find(kinds.CLAIMS.path(client.namespace, labels.RUNS_CLAIM))
     if claim is None:
         advice = "Add it with `kubectl tpu storage create`."
@@ -182,7 +182,7 @@ def _lacking(client: Client, rights: _Rights) -> str:
     return "; ".join(f"{listed(verbs, 'or')} {name}" for name, verbs in lacking.items() if verbs)
 
 
-def _pools(client: Client, found: list[Pool]) -> Iterator[_Answer]:
+def _pools(client: Client, found: list[Pool]) -> Iterator[Answer]:
     try:
         nodes = list(client.server.items(kinds.NODES.path(), labelSelector=labels.ACCELERATOR))
     except Forbidden:

@@ -1,22 +1,46 @@
 """`tpusystem check`."""
 
+from typing import Annotated
+
 import typer
 
+from tpusystem.api.deep_check import DeepCheck
 from tpusystem.api.system import TPUSystem
 from tpusystem.client.diagnostics import inspection
 from tpusystem.client.kube.parsing import parse
+from tpusystem.model.errors import InvalidSpec
 from tpusystem_cli.console.formats import emit
 from tpusystem_cli.console.progress import progress
+from tpusystem_cli.console.terminal import Styled, say
 from tpusystem_cli.options.cluster import ClusterOptions
 from tpusystem_cli.options.common import Output, SystemName, Timeout
+from tpusystem_cli.options.durations import duration_option
 from tpusystem_cli.views.system import show_checks
 
 
 def check(
-    name: SystemName, timeout: Timeout = None, output: Output = None, *, cluster: ClusterOptions
+    name: SystemName,
+    deep: Annotated[
+        bool, typer.Option("--deep", help="Compare training steps on every chip, and time every link.")
+    ] = False,
+    duration: Annotated[int | None, duration_option("--for", help="How long --deep runs its steps.")] = None,
+    timeout: Timeout = None,
+    output: Output = None,
+    *,
+    cluster: ClusterOptions,
 ) -> None:
     """Run the known-answer checks on every device, after any active run."""
+    if duration is not None and not deep:
+        raise InvalidSpec("--for is the length of a deep check. Add --deep.")
     client = cluster.connect()
+    if deep:
+        with progress() as show:
+            result = client.check_system_deeply(name, seconds=duration, timeout=timeout, progress=show)
+        if output:
+            emit(result.to_resource(), output)
+        else:
+            _show_deep_check(result)
+        raise typer.Exit(0 if result.passed else 1)
     with progress() as show:
         status = parse(
             TPUSystem, inspection.check(client.server, client.systems.get(name), timeout, show)
@@ -27,3 +51,11 @@ def check(
         show_checks(status)
     if not all(result.passed for result in status.checks or ()):
         raise typer.Exit(1)
+
+
+def _show_deep_check(result: DeepCheck) -> None:
+    say(Styled("Passed. ", "green") if result.passed else Styled("FAILED. ", "red"), result.message)
+    if result.steps:
+        say(f"XLA's SDC checker was {'on' if result.sdc_checker else 'off; it needs real TPUs and a libtpu that has it'}.")
+    if result.wrong_chips or result.slow_links:
+        say("`kubectl tpu suspects` has the evidence.")

@@ -3,6 +3,7 @@
 import secrets
 
 from tpusystem.api.common import StackGroup
+from tpusystem.api.deep_check import LONGEST_SECONDS, DeepCheck
 from tpusystem.api.system import TPUSystem
 from tpusystem.client.errors import SystemFailed
 from tpusystem.client.kube.kinds import SYSTEMS
@@ -11,6 +12,7 @@ from tpusystem.client.kube.server import Resource, Server
 from tpusystem.client.systems.status import is_live, require_workers, situation
 from tpusystem.client.systems.waiting import Progress, wait_for
 from tpusystem.model import labels
+from tpusystem.model.errors import InvalidSpec
 
 
 def check(server: Server, resource: Resource, timeout: float | None, progress: Progress | None) -> Resource:
@@ -35,6 +37,29 @@ def check(server: Server, resource: Resource, timeout: float | None, progress: P
     return wait_for(server, start, "to be checked", answered, waiting, timeout, progress)
 
 
+def check_deeply(
+    server: Server, resource: Resource, seconds: int | None, timeout: float | None, progress: Progress | None
+) -> DeepCheck:
+    if seconds is not None and not 1 <= seconds <= LONGEST_SECONDS:
+        raise InvalidSpec(f"A deep check runs its steps for 1 to {LONGEST_SECONDS:,} seconds, not {seconds:,}.")
+    start = _ask(server, resource, labels.DEEP_CHECK_REQUEST, f":{seconds}" if seconds else "")
+
+    def answered(system: TPUSystem) -> bool:
+        result = system.status.deep_check
+        return _answers(system, labels.DEEP_CHECK_REQUEST, result.request if result else None)
+
+    def waiting(system: TPUSystem) -> str:
+        if run := system.status.active_run:
+            return f"The deep check gives way to runs, and begins when {run.name} and any after it have ended."
+        if order := system.status.launch and system.status.launch.deep_check:
+            return f"Timing the links, and then running training steps on every chip for {order.seconds:,} s."
+        return "Waiting for the operator to begin the deep check." if is_live(system) else situation(system)
+
+    end = parse(TPUSystem, wait_for(server, start, "to be checked", answered, waiting, timeout, progress))
+    assert end.status.deep_check
+    return end.status.deep_check
+
+
 def stacks(server: Server, resource: Resource, timeout: float | None) -> tuple[StackGroup, ...]:
     def answered(system: TPUSystem) -> bool:
         stacks = system.status.stacks
@@ -45,9 +70,9 @@ def stacks(server: Server, resource: Resource, timeout: float | None) -> tuple[S
     return tuple(map(StackGroup.model_validate, end["status"]["stacks"].get("groups", ())))
 
 
-def _ask(server: Server, resource: Resource, annotation: str) -> Resource:
+def _ask(server: Server, resource: Resource, annotation: str, suffix: str = "") -> Resource:
     require_workers(system := parse(TPUSystem, resource))
-    request = {"metadata": {"annotations": {annotation: secrets.token_hex(8)}}}
+    request = {"metadata": {"annotations": {annotation: secrets.token_hex(8) + suffix}}}
     return server.patch(SYSTEMS.path(system.metadata.namespace, system.metadata.name), request)
 
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from tpusystem.api import run, system
+from tpusystem.api import run, suspect, system
 from tpusystem.api.common import API_VERSION
 from tpusystem.model.errors import InvalidSpec, quoted
 
@@ -40,6 +40,10 @@ class ResourceKind:
 
 SYSTEMS = ResourceKind(API_VERSION, system.KIND, system.PLURAL)
 RUNS = ResourceKind(API_VERSION, run.KIND, run.PLURAL)
+SUSPECTS = ResourceKind(API_VERSION, suspect.KIND, suspect.PLURAL)
+LOCAL_QUEUES = ResourceKind("kueue.x-k8s.io/v1beta2", "LocalQueue", "localqueues")
+CLUSTER_QUEUES = ResourceKind("kueue.x-k8s.io/v1beta2", "ClusterQueue", "clusterqueues")
+ADMISSION_CHECKS = ResourceKind("kueue.x-k8s.io/v1beta2", "AdmissionCheck", "admissionchecks")
 CONFIG_MAPS = ResourceKind("v1", "ConfigMap", "configmaps")
 SECRETS = ResourceKind("v1", "Secret", "secrets")
 EVENTS = ResourceKind("v1", "Event", "events")

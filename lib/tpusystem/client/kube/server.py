@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import urllib3
 
@@ -24,6 +24,10 @@ Resource = dict[str, Any]
 
 PARALLEL_REQUESTS = 8
 
+_STREAMS = 64
+_CONNECT_GATEWAY = "connectgateway.googleapis.com"
+# Its quota is 10, which watches and logs count against too.
+_STREAMS_THROUGH_THE_GATEWAY = 8
 _CONNECT_SECONDS = 10
 _ANSWER_SECONDS = 60
 _PAGE = 500
@@ -55,6 +59,12 @@ class Server:
         self._pool = pool
         self._authorization = authorization
         self._websocket_route = websocket_route
+
+    @property
+    def most_streams(self) -> int:
+        """How many streams to pods one command may have open at once."""
+        is_gateway = (urlsplit(self.address).hostname or "").endswith(_CONNECT_GATEWAY)
+        return _STREAMS_THROUGH_THE_GATEWAY if is_gateway else _STREAMS
 
     def get(self, path: str, **query: object) -> Resource:
         return self._json("GET", path, query)

@@ -15,7 +15,6 @@ from tpusystem.remote.requests import Action
 LONGEST_OUTPUT = 4 << 20
 """The limit for each stream of each worker, when several workers' results are compared."""
 LONGEST_COMMAND = 32 << 10
-_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ def gather(
         with lock:
             groups.setdefault(ExecResult((), code, stdout, stderr, error), []).append(index)
 
-    on_each(len(workers), execute, _AT_ONCE)
+    on_each(len(workers), execute, target.server.most_streams)
     return [
         replace(outcome, workers=tuple(workers[index].name for index in sorted(indexes)))
         for outcome, indexes in sorted(groups.items(), key=lambda group: min(group[1]))

@@ -92,7 +92,7 @@ def resume(target: Target) -> list[str]:
             return True
         return False
 
-    resumed = on_each(len(workers), resume_one, 32)
+    resumed = on_each(len(workers), resume_one, target.server.most_streams)
     return [worker.name for worker, was_paused in zip(workers, resumed, strict=True) if was_paused]
 
 

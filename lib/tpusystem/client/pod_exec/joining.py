@@ -17,8 +17,6 @@ from tpusystem.client.systems.workers import in_order, named
 from tpusystem.model.worker_ranges import from_ranges
 from tpusystem.remote.requests import Action
 
-_ASKED_AT_ONCE = 32
-
 
 class Joining:
     def __init__(
@@ -117,7 +115,7 @@ class Joining:
                     self.gaps.append(f"Worker {workers[index].name} may have more. {error}")
                 return False
 
-        answers = on_each(len(workers), has_files, _ASKED_AT_ONCE)
+        answers = on_each(len(workers), has_files, self._target.server.most_streams)
         return {worker.name for worker, answer in zip(workers, answers, strict=True) if answer}
 
     def _may_have_more(self, worker: WorkerPod) -> bool:

@@ -19,7 +19,6 @@ from tpusystem.remote.frames import FrameKind, read_message
 from tpusystem.remote.requests import Action
 
 LONGEST_SECONDS = 300
-MOST_WORKERS = 64
 
 
 def capture(
@@ -36,7 +35,7 @@ def capture(
         def connect(index: int, _: Track) -> Channel:
             return stack.enter_context(target.open(workers[index], Action.PROFILE))
 
-        channels = on_each(len(workers), connect, MOST_WORKERS)
+        channels = on_each(len(workers), connect, len(workers))
         progress(f"Tracing {named([worker.name for worker in workers])} for {seconds:g} s.")
         cut_short: dict[str, str] = {}
 
@@ -53,7 +52,7 @@ def capture(
             except ClusterError as error:
                 return error
 
-        results = on_each(len(workers), receive, MOST_WORKERS)
+        results = on_each(len(workers), receive, len(workers))
     failed = {w.name: one for w, one in zip(workers, results, strict=True) if isinstance(one, ClusterError)}
     if len(failed) == len(workers):
         raise next(iter(failed.values()))
@@ -74,8 +73,8 @@ def _workers(target: Target, seconds: float, chosen: Selection | None) -> list[W
     if status.phase is not RunPhase.RUNNING:
         raise Conflict(f"TPURun {target.run.metadata.name} is not running. {status.message or ''}".rstrip())
     workers = target.live_workers(chosen)
-    if len(workers) > MOST_WORKERS:
-        raise InvalidSpec(f"That is {len(workers)} workers, and a profile takes at most {MOST_WORKERS}.")
+    if len(workers) > (most := target.server.most_streams):
+        raise InvalidSpec(f"That is {len(workers)} workers, and a profile takes at most {most} on this connection.")
     return workers
 
 

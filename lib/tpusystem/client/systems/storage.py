@@ -55,7 +55,7 @@ def for_bucket(namespace: str, bucket: Bucket) -> tuple[Resource, Resource]:
             # A kubelet treats equal handles as one volume, and a pod may also mount this bucket elsewhere.
             "volumeHandle": f"{bucket.name}:{key}",
             # Without it, a pod with hostNetwork would act as its node's account.
-            "volumeAttributes": {"hostNetworkPodKSA": "true"},
+            "volumeAttributes": {buckets.POD_ACCOUNT: "true"},
         },
     }
     claim = for_class(namespace, "", _NOMINAL_SIZE)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tpusystem.api.common import StackGroup
-from tpusystem.model import checks
+from tpusystem.model import checks, cubes
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason, Stage
 from tpusystem_operator.decisions.diagnosis.faults import fault_of
@@ -22,6 +22,7 @@ _PRECEDENCE = [
     Reason.PREEMPTED,
     Reason.MAINTENANCE,
     Reason.NODE_LOST,
+    Reason.SLICE_FAILED,
     Reason.POD_EVICTED,
     Reason.POD_DELETED,
     Reason.JAX_MISSING,
@@ -87,6 +88,9 @@ def verdict_on(
         message = "The whole node pool was deleted under the slice."
         return Verdict(Reason.PREEMPTED, Evidence.OUTSIDE, message, culprits)
 
+    if fault.reason is Reason.SLICE_FAILED:
+        return _of_a_failed_slice(culprits, detail)
+
     message = f"{culprits[0].title} {detail}."
     alike = [worker for worker, other in leading[1:] if kind_of(other) == kind_of(fault)]
     different = [worker for worker, other in leading[1:] if kind_of(other) != kind_of(fault)]
@@ -117,6 +121,17 @@ def verdict_on_timeout(workers: Sequence[WorkerState], reason: Reason, seconds: 
 def kind_of(fault: Fault) -> tuple[object, ...]:
     """For a program, how it ended and the exception's class. The rest of a message may name the host."""
     return (fault.reason, *(fault.message.split(":")[:2] if fault.exit_code is not None else ()))
+
+
+def _of_a_failed_slice(workers: Sequence[WorkerState], detail: str) -> Verdict:
+    """The culprits are in the smallest partitions that GKE calls unhealthy."""
+    for topology in cubes.HOSTS_IN:
+        label = cubes.state_label(topology)
+        if found := [one for one in workers if one.node and one.node.labels.get(label) == cubes.UNHEALTHY]:
+            where = f"the node {found[0].status.node}" if len(found) == 1 else f"{len(found)} nodes"
+            pools = listed(dict.fromkeys(one.node.pool for one in found if one.node))
+            return Verdict(Reason.SLICE_FAILED, Evidence.OUTSIDE, f"{detail}, and {where} of {pools} as unhealthy.", found)
+    return Verdict(Reason.SLICE_FAILED, Evidence.OUTSIDE, f"{detail}. {NO_CULPRIT}")
 
 
 def _rank(fault: Fault, is_widespread: bool) -> tuple[Evidence, int, bool]:

@@ -26,7 +26,7 @@ _EXHAUSTED = {
 
 
 def fault_of(worker: WorkerState) -> Fault | None:
-    cause = _of_node(worker) or _of_disruption(worker.pod)
+    cause = _of_node(worker) or _of_disruption(worker.pod) or _of_slice(worker)
     if cause:
         return Fault(cause[0], Evidence.OUTSIDE, cause[1])
     # Silence comes before deletion, because the operator itself deletes a silent agent's pod.
@@ -52,6 +52,10 @@ def _of_node(worker: WorkerState) -> tuple[Reason, str] | None:
     if worker.pod and worker.pod.disruption and worker.pod.disruption.reason == NODE_SHUTDOWN:
         return _DISRUPTIONS[NODE_SHUTDOWN]
     return Reason.NODE_LOST, f"lost its node, which {'stopped answering' if worker.node else 'was deleted'}"
+
+
+def _of_slice(worker: WorkerState) -> tuple[Reason, str] | None:
+    return (Reason.SLICE_FAILED, worker.slice_loss) if worker.slice_loss else None
 
 
 def _of_disruption(pod: Pod | None) -> tuple[Reason, str] | None:

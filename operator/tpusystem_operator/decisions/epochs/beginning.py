@@ -41,8 +41,8 @@ def record_launch(draft: Draft, fresh: bool) -> None:
     ):
         pool = held or pool_of(draft, first_pod.pod)
         proto = entry.topology_proto if known else None
-        pools = (pool,) if pool else None
-        slices.append(Slice(id=entry.id, node_pools=pools, topology_proto=proto, workers=tuple(own)))
+        place = entry.place if entry.dynamic else {"node_pools": (pool,) if pool else None}
+        slices.append(Slice(id=entry.id, topology_proto=proto, workers=tuple(own), **place))
     address = workers[0][0].address
     port = COORDINATOR_PORT + draft.status.recovery.coordinator_moves % COORDINATOR_PORTS
     draft.set(

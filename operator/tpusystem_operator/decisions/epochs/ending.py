@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tpusystem.api.suspect import Witness
 from tpusystem.api.system_status import StopCause, Stopping
 from tpusystem.model.reports import Evidence, Fault, Reason
-from tpusystem_operator.decisions.checks import verification
+from tpusystem_operator.decisions.checks import deep, verification
 from tpusystem_operator.decisions.diagnosis import blame, hangs
 from tpusystem_operator.decisions.diagnosis.blame import Verdict
 from tpusystem_operator.decisions.diagnosis.faults import reported_fault
-from tpusystem_operator.decisions.pods import edits, recovery
+from tpusystem_operator.decisions.pods import edits, incidents, recovery
 from tpusystem_operator.decisions.runs import attempts, findings, outcomes
 from tpusystem_operator.decisions.slices import members
 from tpusystem_operator.decisions.state import deadlines
@@ -46,20 +47,23 @@ def advance(
     was_preempted = draft.status.active_run and stopping.cause is StopCause.MAKE_WAY
     ended_by = StopCause.CANCELLED if was_preempted else stopping.cause
     culprits = [worker.culprit for worker in verdict.culprits] if verdict else []
-    run = draft.active_run
-    if draft.status.active_run:
+    run, was_a_run = draft.active_run, draft.status.active_run is not None
+    if was_a_run:
         may_move = failed and recovery.may_leave(draft, culprits, members.replaceable(draft))
         outcomes.finish(draft, workers, stopping.cause, verdict, may_move)
     if run and (differing := findings.of_replicas(draft.status_of(run))):
         # The next run waits for the checks. Passing proves little, so a blamed node is also noted.
         ended_by = StopCause.FINDING
         recovery.count_against_nodes(draft, differing.culprits)
+        incidents.add_for_hosts(draft, differing.reason, Witness.RUN, differing.culprits)
+    if failed and verdict:
+        deep.note_failure(draft, verdict.message)
     draft.set(launch=None)
     if not all(worker.surely_stopped for worker in workers):
         # A process on a node that comes back would dial the coordinator with a rank that is still valid.
         draft.set_recovery(coordinator_moves=draft.status.recovery.coordinator_moves + 1)
     if failed and not draft.status.stand_down:
-        recovery.escalate(draft, culprits, members.replaceable(draft))
+        recovery.escalate(draft, culprits, members.replaceable(draft), was_a_run)
     return SystemProgress(ended_by=ended_by)
 
 

@@ -3,7 +3,7 @@
 from tpusystem.api.system_status import StopCause
 from tpusystem_operator.decisions.checks import rounds, verification
 from tpusystem_operator.decisions.epochs import agent_updates, beginning, restore
-from tpusystem_operator.decisions.pods import arrival, edits, recovery, repair, shutdown
+from tpusystem_operator.decisions.pods import arrival, bad_hardware, edits, recovery, repair, shutdown
 from tpusystem_operator.decisions.runs import queue
 from tpusystem_operator.decisions.slices import members, sizes
 from tpusystem_operator.decisions.state.draft import Draft
@@ -21,13 +21,18 @@ def prepare(draft: Draft, ended_by: StopCause | None) -> SystemProgress:
         # A run may have ended in this pass, and the next one must not delay the release.
         shutdown.release_if_due(draft)
     # Most of these steps can drop the pods or begin a shutdown, and then the later ones do not apply.
-    for step in (recovery.forget_expired, arrival.fail_unfit_pods, repair.update_pods, members.update):
+    for step in (recovery.forget_expired, arrival.fail_unfit_pods, _leave_bad_hardware, repair.update_pods, members.update):
         if _is_coming_up(draft):
             step(draft)
     progress = _begin_when_arrived(draft, ended_by) if _is_coming_up(draft) else SystemProgress()
     if draft.status.stand_down:
         shutdown.drop_pods(draft)
     return progress
+
+
+def _leave_bad_hardware(draft: Draft) -> None:
+    if not restore.has_unknown_epoch(draft):
+        bad_hardware.leave(draft, members.replaceable(draft))
 
 
 def _is_coming_up(draft: Draft) -> bool:

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tpusystem.api.suspect import Witness
 from tpusystem.api.system_status import StopCause, Stopping
 from tpusystem.api.watching import Diagnosis
 from tpusystem.model.reports import Evidence, Reason
-from tpusystem_operator.decisions.checks import rounds, verification
+from tpusystem_operator.decisions.checks import deep, deep_results, rounds, verification
 from tpusystem_operator.decisions.diagnosis import hangs
 from tpusystem_operator.decisions.diagnosis.blame import Verdict
 from tpusystem_operator.decisions.epochs import agent_updates
-from tpusystem_operator.decisions.pods import edits, recovery, shutdown
+from tpusystem_operator.decisions.pods import bad_hardware, edits, incidents, recovery, shutdown
 from tpusystem_operator.decisions.runs import attempts, findings, monitoring, queue, sessions
 from tpusystem_operator.decisions.slices import growth, members
 from tpusystem_operator.decisions.state import deadlines
@@ -101,6 +102,8 @@ def _cause_to_stop(draft: Draft, workers: Sequence[WorkerState], verdict: Verdic
         return StopCause.UPDATE
     if edits.has_new_token(draft):
         return StopCause.REINITIALIZE
+    if bad_hardware.can_leave(draft, members.replaceable(draft) if draft.snapshot.suspicions else 0):
+        return StopCause.UPDATE
     return StopCause.MAKE_WAY if members.is_wrong_size(draft) else None
 
 
@@ -134,11 +137,35 @@ def verify(draft: Draft, workers: Sequence[WorkerState]) -> SystemProgress:
     return SystemProgress(hosts_passed=passed)
 
 
+def follow_deep_check(draft: Draft, workers: Sequence[WorkerState], must_give_way: bool) -> None:
+    """One that has given way begins again when the system is free."""
+    order = draft.launch.deep_check
+    assert order
+    allowed = order.seconds + draft.spec.timeouts.initialize_seconds
+    if deep.has_finished(workers):
+        result = deep.publish_results(draft, workers)
+        for chip in result.wrong_chips or ():
+            detail = f"The chip at {deep_results.name_of(chip.chip)} was wrong in {chip.wrong_steps} of {result.steps} steps."
+            incidents.add_for_hosts(draft, "WrongChip", Witness.CHECKS, [chip.host], detail)
+        for link in result.slow_links or ():
+            ends = (f"{deep_results.name_of(at)} of {host.node}" for at, host in zip(link.chips, link.hosts, strict=True))
+            detail = f"The link between {' and '.join(ends)} took {link.seconds:.3g} s, and its like {link.usual_seconds:.3g} s."
+            incidents.add_for_hosts(draft, "SlowLink", Witness.CHECKS, link.hosts, detail)
+        stop(draft, StopCause.UPDATE)
+    elif must_give_way:
+        stop(draft, StopCause.MAKE_WAY)
+    elif draft.deadlines.passed(deadlines.DEEP_CHECK, order.time, allowed):
+        stop(draft, StopCause.TIMEOUT)
+
+
 def _advance_without_run(draft: Draft, workers: Sequence[WorkerState]) -> SystemProgress:
     """A round of checks that is requested or due goes before the next run."""
     progress = verify(draft, workers)
     if not draft.epoch_is_verified:
         return progress
+    if draft.launch.deep_check:
+        follow_deep_check(draft, workers, must_give_way=queue.next_run(draft) is not None)
+        return replace(progress, can_start_run=True)
     rounds.update_rounds(draft, workers)
     if not rounds.round_is_finished(draft, workers):
         if draft.memory.round_since:
@@ -153,6 +180,8 @@ def _advance_without_run(draft: Draft, workers: Sequence[WorkerState]) -> System
         stop(draft, StopCause.MAKE_WAY)
     elif run and can_start_run:
         attempts.start(draft, run)
+    elif can_start_run:
+        deep.begin_if_wanted(draft)
     return replace(progress, can_start_run=can_start_run)
 
 
@@ -173,5 +202,5 @@ def _grace_seconds(draft: Draft, cause: StopCause, verdict: Verdict | None) -> i
     if draft.status.active_run:
         return attempts.grace_seconds(draft, verdict)
     # jax.distributed.shutdown is a barrier, which hangs unless every host has joined and is healthy.
-    is_whole = draft.epoch_is_verified and not verdict
+    is_whole = draft.epoch_is_verified and not verdict and not deep.is_under_way(draft)
     return draft.spec.timeouts.shutdown_seconds if is_whole and cause is not StopCause.TIMEOUT else 0

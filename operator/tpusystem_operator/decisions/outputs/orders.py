@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tpusystem.api.system_spec import Platform
 from tpusystem.api.system_status import StopCause
+from tpusystem.model.deep_checks import DeepCheckTerms
 from tpusystem.model.orders import Launch, Order, Program, Stop
 from tpusystem.model.reports import Reason
 from tpusystem.model.wire import pack_hosts
@@ -29,6 +30,8 @@ def orders_for(
     addresses = [pack_hosts(worker.address for worker in entry.workers or ()) for entry in draft.slices]
     stack_request = stacks.unanswered_request(draft)
     is_for_a_user = bool(surveys.unanswered_request(draft))
+    ordered = None if stop else draft.launch.deep_check
+    deep_check = DeepCheckTerms(ordered.seconds, draft.shape.wraps) if ordered else None
     all_prepared = not set_up and all(worker.is_prepared for worker in workers)
 
     orders = {}
@@ -49,6 +52,7 @@ def orders_for(
             survey=draft.memory.survey,
             with_usage=is_for_a_user,
             all_prepared=all_prepared,
+            deep_check=deep_check,
         )
         if order.is_news_to(worker.last.report):
             index = rank if worker.status.process_index is None else worker.status.process_index
@@ -59,7 +63,7 @@ def orders_for(
 
 def _is_dead(worker: WorkerState) -> bool:
     fault = worker.report.fault if worker.report else None
-    return worker.node_lost or worker.restarted or (fault is not None and fault.reason in _CRASHES)
+    return worker.node_lost or worker.restarted or bool(worker.slice_loss) or (fault is not None and fault.reason in _CRASHES)
 
 
 def _launch(draft: Draft, worker: WorkerState, rank: int, addresses: str) -> Launch:
@@ -84,4 +88,5 @@ def _launch(draft: Draft, worker: WorkerState, rank: int, addresses: str) -> Lau
         generation=shape.generation.name,
         max_slices=draft.max_slices,
         preload=draft.spec.preload or (),
+        must_wrap=bool(draft.pods.slices_formed_by) and all(shape.wraps),
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tpusystem.model import labels
 from tpusystem_operator import kueue
-from tpusystem_operator.decisions.pods import storage
+from tpusystem_operator.decisions.outputs import placing
 from tpusystem_operator.decisions.pods.repair import keep_off
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.decision import PodChanges
@@ -12,7 +12,7 @@ from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.slots import unwanted_pods
 from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.facts import Pod
-from tpusystem_operator.manifests.pods import NewPod, Ungate
+from tpusystem_operator.manifests.pods import NewPod
 
 SHORT_GRACE_SECONDS = 1
 
@@ -25,8 +25,8 @@ def pod_changes(draft: Draft, workers: Sequence[WorkerState]) -> PodChanges:
     return PodChanges(
         deletions=deletions,
         fast_deletions=[pod for pod in pods if pod.deletion_deadline and _has_missed_sigterm(draft, pod)],
-        creations=_creations(draft) if is_placing else (),
-        ungates=_ungates(draft) if is_placing else (),
+        creations=placing.creations(draft) if is_placing else (),
+        ungates=placing.ungates(draft) if is_placing else (),
         reclaims=[
             pod for pod in pods if pod.marked_as != label and not pod.leaving and pod.name not in deleted
         ],
@@ -59,53 +59,6 @@ def merged_with_spares(draft: Draft, own: PodChanges, spares: Sequence[PodChange
         reclaims=[pod for changes in everything for pod in changes.reclaims],
         creates_spares=bool(created),
     )
-
-
-def _stays_gated(draft: Draft) -> bool:
-    if (
-        draft.is_spare
-        and not draft.status.takes_whole_pools
-        and (draft.offer is None or draft.offer.hold_back)
-    ):
-        return True
-    return bool(draft.pods.refused)
-
-
-def _ungates(draft: Draft) -> list[Ungate]:
-    pools, offer, needs_pools = draft.status.slice_pools, draft.offer, draft.status.takes_whole_pools
-    ungates = []
-    for slot in draft.slots if not _stays_gated(draft) else ():
-        pod, pool = slot.pod, pools[slot.slice_index]
-        if pod is None or not pod.gated or pod.leaving or not kueue.may_be_pinned(draft.pods, pod):
-            continue
-        if pool or not needs_pools:
-            ungates.append(Ungate(pod, pool))
-        elif slot.worker_id == 0 and offer:
-            ungates.append(Ungate(pod, keep_off=keep_off(draft, offer, slot.slice_index)))
-    return ungates
-
-
-def _creations(draft: Draft) -> list[NewPod]:
-    pod_set, pools, needs_pools = draft.pods, draft.status.slice_pools, draft.status.takes_whole_pools
-    if not draft.pods_match_spec or storage.is_withdrawn(draft):
-        return []
-    may_pin = kueue.may_be_pinned(pod_set, None)
-    # A pool may be a moment away, and a pod that is created for its pool needs no second request.
-    awaits_offer = needs_pools and may_pin and not pod_set.refused and draft.offer is None
-    in_use = kueue.places_in_use(
-        kueue.group_name(draft.system.metadata, pod_set), draft.snapshot.pods.values()
-    )
-    creations, ids, stays_gated = [], draft.status.member_ids, _stays_gated(draft)
-    for slot in draft.slots:
-        pool = pools[slot.slice_index] if may_pin else None
-        if (
-            slot.pod is None
-            and (slot.slice_index, slot.worker_id) not in in_use
-            and (pool or not awaits_offer)
-        ):
-            gated = stays_gated or (needs_pools and not pool)
-            creations.append(NewPod(slot.name, ids[slot.slice_index], slot.worker_id, pool, gated))
-    return creations
 
 
 def _unresponsive_pods(draft: Draft, workers: Sequence[WorkerState]) -> list[Pod]:

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from tpusystem.api.common import rfc3339
 from tpusystem.api.system_spec import AfterChecks, State
 from tpusystem.api.system_status import Phase, SparePhase, StandDownCause
+from tpusystem.model import cubes
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import Reason
+from tpusystem_operator.decisions.checks import deep
 from tpusystem_operator.decisions.pods import edits, storage
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.conditions import ConditionState, build_conditions
@@ -33,6 +35,7 @@ _AS_DESIRED = (Phase.READY, Phase.RELEASED, Phase.SHUTDOWN)
 _WITHOUT_EVENT = (
     EventReason.OUTPUTS_HELD,
     SystemReason.SCHEDULING,
+    SystemReason.FORMING_SLICE,
     SystemReason.WAITING_FOR_AGENTS,
     SystemReason.CHECKING,
     SystemReason.STOPPING,
@@ -144,7 +147,8 @@ def _phase(draft: Draft, progress: SystemProgress) -> tuple[Phase, Remark]:
     failure = status.last_failure if status.recovery.since else None
     taken_away = failure is not None and failure.reason in (Reason.PREEMPTED, Reason.MAINTENANCE)
     unplaced = progress.unplaced
-    if unplaced and (not failure or taken_away or unplaced.reason is not SystemReason.SCHEDULING):
+    is_under_way = unplaced is not None and unplaced.reason in (SystemReason.SCHEDULING, SystemReason.FORMING_SLICE)
+    if unplaced and (not failure or taken_away or not is_under_way):
         return Phase.PENDING, unplaced
     remark = progress.obstacle or Remark(SystemReason.STARTING, "Starting the runtimes.")
     if status.recovery.since is None:
@@ -199,6 +203,8 @@ def _health(draft: Draft, workers: Sequence[WorkerState]) -> ConditionState:
                 f"GKE will take the node {worker.status.node} down for maintenance at {rfc3339(int(time))}."
             )
             return False, Remark(Reason.MAINTENANCE, message)
+    if (checked := draft.status.deep_check) and deep.faults_on(checked, draft.workers):
+        return False, Remark(SystemReason.DEEP_CHECK_FAILED, checked.message)
     for check in draft.status.checks or ():
         if check.stragglers:
             who = listed(f"Worker {culprit.worker} (node {culprit.node})" for culprit in check.stragglers)
@@ -206,6 +212,9 @@ def _health(draft: Draft, workers: Sequence[WorkerState]) -> ConditionState:
             return False, Remark(
                 SystemReason.STRAGGLER, f"{who} ran the {check.name} check far slower than the rest: {rates}."
             )
+    if degraded := [one.dynamic.name for one in draft.slices if one.dynamic and one.dynamic.state == cubes.ACTIVE_DEGRADED]:
+        message = f"GKE routes {listed(degraded)} around a failed optical link, so collectives may be slower."
+        return False, Remark(SystemReason.SLICE_DEGRADED, message)
     last_heard = max((worker.last.at for worker in workers if worker.last), default=0)
     if workers and draft.deadlines.passed(deadlines.SILENCE, last_heard):
         return None, Remark(

@@ -1,7 +1,7 @@
 """Waits for every worker's pod and agent before an epoch, and says what the wait is for."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tpusystem.api import advice
 from tpusystem.api.common import Culprit
@@ -9,7 +9,7 @@ from tpusystem.api.storage import UNBOUND
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import MESSAGE_LIMIT, Reason, boot_time
 from tpusystem_operator.decisions.pods import recovery, storage
-from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state import deadlines, gke_slices
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.slots import report_of
 from tpusystem_operator.decisions.state.system_progress import SystemProgress
@@ -94,7 +94,10 @@ def _why_unplaced(draft: Draft, pods: Sequence[Pod]) -> Remark | None:
         return Remark(SystemReason.POD_REFUSED, f"{count} The API server refused a pod{words}")
     if gates := next((pod.other_gates for pod in pods if pod.other_gates), None):
         by = f"Kueue's queue {draft.pods.queue}" if draft.pods.queue else f"the gate {listed(gates)}"
-        return Remark(SystemReason.WAITING_FOR_ADMISSION, f"{count} Waiting to be admitted by {by}.")
+        sentences = [count, f"Waiting to be admitted by {by}.", *_needs_of_a_group(draft, pods)]
+        return Remark(SystemReason.WAITING_FOR_ADMISSION, " ".join(sentences))
+    if forming := _slice_being_formed(draft):
+        return Remark(SystemReason.FORMING_SLICE, f"{count} {forming}")
     said = next((pod.unschedulable for pod in pods if pod.unschedulable), None)
     sentences = [count, *([_pools_wanted(draft)] if without_pool else [])]
     offer = draft.offer
@@ -102,19 +105,44 @@ def _why_unplaced(draft: Draft, pods: Sequence[Pod]) -> Remark | None:
         sentences += offer.obstacles
     elif said:
         sentences.append(f"The scheduler says: {_BOILERPLATE.sub('', said)}")
+    if draft.snapshot.cubes.are_present and draft.snapshot.cubes.slices is None:
+        sentences.append("The cluster has cubes, on which it could run if the chart had dynamicSlicing.enabled.")
     if storage.is_unbound(draft):
         # The volume may be provisioned only once a pod has a node, so the message names missing nodes too.
         return Remark(SystemReason.STORAGE_NOT_READY, " ".join([count, UNBOUND, *sentences[1:]]))
     if said:
         sentences += advice.on_gke(draft.spec, draft.shape)
-    if said and without_pool:
+    if said and without_pool and not draft.status.forms_slices:
         sentences += filter(None, [advice.on_new_pools(draft.spec, draft.shape)])
-    return Remark(SystemReason.UNSCHEDULABLE if said else SystemReason.SCHEDULING, " ".join(sentences))
+    # On cubes the pods wait behind our gate, where the scheduler says nothing about them.
+    is_stuck = said or (draft.status.forms_slices and offer and offer.obstacles and not draft.status.recovery.since)
+    return Remark(SystemReason.UNSCHEDULABLE if is_stuck else SystemReason.SCHEDULING, " ".join(sentences))
+
+
+def _needs_of_a_group(draft: Draft, pods: Sequence[Pod]) -> Iterator[str]:
+    """Kueue never admits a group that asks for what its ClusterQueue does not cover, as a bucket's sidecar may."""
+    if requested := next((pod.requested for pod in pods if pod.requested), None):
+        yield f"Its ClusterQueue must cover {listed(requested)}."
+    if draft.pods.queue and draft.status.forms_slices:
+        yield "It must not wait for Google's admission check for Slices, which passes over groups of pods."
+
+
+def _slice_being_formed(draft: Draft) -> str | None:
+    if not (draft.status.forms_slices and all(draft.status.slice_pools)):
+        return None
+    claim = next((entry.dynamic for entry in draft.slices if not gke_slices.is_active(draft, entry)), None)
+    if claim is None:
+        return None
+    if refusal := draft.snapshot.cubes.refusal:
+        return f"The API server refuses the Slice {claim.name}: {as_text(refusal, MESSAGE_LIMIT)}"
+    return f"GKE is forming the Slice {claim.name}, which takes a minute or two."
 
 
 def _pools_wanted(draft: Draft) -> str:
     size = draft.size
     wanted = "a whole, free node pool" if size.slices == 1 else f"{size.slices} whole, free node pools"
+    if draft.status.forms_slices:
+        wanted = "cubes to form a slice" if size.slices == 1 else f"cubes to form {size.slices} slices"
     wanted += f" (or at least {least})" if (least := draft.status.min_slices) and least < size.slices else ""
     among = f" among {listed(draft.spec.node_pools)}" if draft.spec.node_pools else ""
     return f"Waiting for {wanted} of {size.accelerator} {size.topology}{among}."

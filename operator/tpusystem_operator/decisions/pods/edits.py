@@ -2,7 +2,6 @@
 
 from tpusystem_operator.decisions.pods import replacement
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.decisions.state.snapshot import DryRun
 from tpusystem_operator.reasons import EventReason
 
 
@@ -13,7 +12,8 @@ def is_edited(draft: Draft) -> bool:
 
 def is_outdated(draft: Draft) -> bool:
     """Whether the spec asks for other pods, and the API server has accepted them in a dry run."""
-    return is_edited(draft) and draft.snapshot.dry_run == DryRun(draft.resolved.spec_hash)
+    tried = draft.snapshot.dry_run
+    return is_edited(draft) and tried is not None and (tried.spec_hash, tried.refusal) == (draft.resolved.spec_hash, None)
 
 
 def has_new_token(draft: Draft) -> bool:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from tpusystem.api.common import Culprit
 from tpusystem.api.system_status import Avoided, Failure, NodeFailure, StandDownCause
+from tpusystem.model import cubes
 from tpusystem.model.reports import OUTPUT_LIMIT, STACK_LIMIT, Reason
 from tpusystem_operator import kueue
 from tpusystem_operator.decisions.checks.rounds import publish_failed_check
 from tpusystem_operator.decisions.diagnosis.blame import MOST_CULPRITS, Verdict
-from tpusystem_operator.decisions.pods import replacement, shutdown
+from tpusystem_operator.decisions.pods import incidents, replacement, shutdown
 from tpusystem_operator.decisions.runs import held_outputs
-from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state import deadlines, gke_slices
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.text import as_text
 from tpusystem_operator.reasons import EventReason
@@ -66,7 +67,7 @@ def begin(draft: Draft) -> None:
     draft.set_recovery(since=draft.status.recovery.since or draft.now)
 
 
-def escalate(draft: Draft, culprits: Sequence[Culprit], replaceable: int = 0) -> None:
+def escalate(draft: Draft, culprits: Sequence[Culprit], replaceable: int = 0, was_a_run: bool = False) -> None:
     """Acts on `lastFailure`, once the epoch that it ended has no process left.
 
     `replaceable` is how many slices can go at once, because there are spares or the run can do without them.
@@ -77,6 +78,12 @@ def escalate(draft: Draft, culprits: Sequence[Culprit], replaceable: int = 0) ->
     draft.add_event(reason, failure.message, warning=True)
     if reason in _NODE_TAKEN:
         _leave_taken_nodes(draft, culprits)
+        return
+    incidents.add_for_failure(draft, failure, culprits, was_a_run)
+    # A Slice is never repaired, so there is nothing to try in place.
+    lost = [index for index, entry in enumerate(draft.slices) if gke_slices.why_lost(draft, entry)]
+    if draft.status.forms_slices and (lost or reason is Reason.NODE_LOST):
+        _leave_slices(draft, lost or _slices_of(draft, culprits), culprits)
         return
 
     attempts = draft.status.recovery.attempts + 1
@@ -91,14 +98,29 @@ def escalate(draft: Draft, culprits: Sequence[Culprit], replaceable: int = 0) ->
         _give_up(draft)
     elif (
         (attempts >= ATTEMPTS_IN_PLACE or repeated)
-        and _can_move(draft, repeated or culprits, replaceable)
+        and can_move(draft, repeated or culprits, replaceable)
         and (reason is Reason.NODE_LOST or not held_outputs.has_results(draft))
     ):
-        _move(draft, repeated or culprits)
+        move(draft, repeated or culprits)
     elif attempts > 1 or reason is Reason.DEVICE_BUSY:
         # A chip can stay busy for some seconds after its owner has gone.
-        pause = min(_FIRST_PAUSE * 2 ** min(attempts - 2, 10), _LONGEST_PAUSE)
-        draft.set_recovery(not_before=round(draft.now + pause, 3))
+        _pause(draft)
+
+
+def count_attempt(draft: Draft) -> None:
+    """For `lastFailure`, when there is nothing to restart or to move."""
+    assert draft.status.last_failure
+    draft.add_event(Reason(draft.status.last_failure.reason), draft.status.last_failure.message, warning=True)
+    draft.set_recovery(attempts=draft.status.recovery.attempts + 1)
+    if draft.status.recovery.attempts >= draft.spec.recovery.max_attempts and not draft.is_spare:
+        _give_up(draft)
+    elif draft.status.recovery.attempts > 1:
+        _pause(draft)
+
+
+def _pause(draft: Draft) -> None:
+    pause = min(_FIRST_PAUSE * 2 ** min(draft.status.recovery.attempts - 2, 10), _LONGEST_PAUSE)
+    draft.set_recovery(not_before=round(draft.now + pause, 3))
 
 
 def clear_failure(draft: Draft, reason: str) -> None:
@@ -109,12 +131,13 @@ def clear_failure(draft: Draft, reason: str) -> None:
         entries = draft.status.recovery.node_failures or ()
         kept = tuple(entry for entry in entries if entry.node not in nodes or entry.time < failure.time)
         draft.set_recovery(node_failures=kept or None)
+        incidents.withdraw(draft, failure)
 
 
 def may_leave(draft: Draft, culprits: Sequence[Culprit], replaceable: int) -> bool:
     """Whether a culprit's node has failed before, and the slice has somewhere else to go."""
     repeated = [culprit for culprit in culprits if _failures_of(draft, culprit.node)]
-    return bool(repeated) and _can_move(draft, repeated, replaceable) and not held_outputs.has_results(draft)
+    return bool(repeated) and can_move(draft, repeated, replaceable) and not held_outputs.has_results(draft)
 
 
 def is_backing_off(draft: Draft) -> bool:
@@ -130,8 +153,8 @@ def forget_expired(draft: Draft) -> None:
     )
 
 
-def avoid(draft: Draft, node_pool: str | None = None, node: str | None = None) -> None:
-    entry = Avoided(node_pool=node_pool, node=node, until=round(draft.now + AVOID_SECONDS, 3))
+def avoid(draft: Draft, node_pool: str | None = None, node: str | None = None, partition: str | None = None) -> None:
+    entry = Avoided(node_pool=node_pool, node=node, partition=partition, until=round(draft.now + AVOID_SECONDS, 3))
     draft.set_recovery(avoided=(*draft.status.recovery.avoided, entry)[-MOST_CULPRITS:])
 
 
@@ -140,7 +163,7 @@ def _give_up(draft: Draft) -> None:
     if not draft.is_spare:
         shutdown.begin(draft, StandDownCause.FAILED)
         return
-    _move(
+    move(
         draft, [Culprit(slice=0, worker=s.worker_id, node=s.pod.node if s.pod else None) for s in draft.slots]
     )
     draft.set_recovery(attempts=0)
@@ -173,7 +196,7 @@ def _slices_of(draft: Draft, culprits: Sequence[Culprit]) -> list[int]:
     return sorted({culprit.slice for culprit in culprits} or range(draft.size.slices))
 
 
-def _can_move(draft: Draft, culprits: Sequence[Culprit], replaceable: int) -> bool:
+def can_move(draft: Draft, culprits: Sequence[Culprit], replaceable: int) -> bool:
     """A slice moves only if there is another place, because a pool that might recover is better than none."""
     alternatives = replaceable + (offer.alternatives if (offer := draft.offer) else 0)
     if draft.status.takes_whole_pools:
@@ -181,7 +204,23 @@ def _can_move(draft: Draft, culprits: Sequence[Culprit], replaceable: int) -> bo
     return bool(alternatives and culprits)
 
 
-def _move(draft: Draft, culprits: Sequence[Culprit]) -> None:
+def _leave_slices(draft: Draft, slices: Sequence[int], culprits: Sequence[Culprit]) -> None:
+    """The culprits' partitions are avoided, or else all. The rest may be part of the next Slice."""
+    label = cubes.id_label(cubes.partition_topology(draft.shape))
+    nodes = (draft.snapshot.nodes.get(culprit.node or "") for culprit in culprits)
+    at_fault = {node.labels.get(label) for node in nodes if node}
+    for slice_index in slices:
+        if claim := draft.slices[slice_index].dynamic:
+            for partition in [one for one in claim.partitions if one in at_fault] or claim.partitions:
+                avoid(draft, partition=partition)
+            draft.add_event(EventReason.MOVING, f"Leaving the Slice {claim.name}, to form another.")
+        replacement.leave_pool(draft, slice_index)
+
+
+def move(draft: Draft, culprits: Sequence[Culprit]) -> None:
+    if draft.status.forms_slices:
+        _leave_slices(draft, _slices_of(draft, culprits), culprits)
+        return
     if not draft.status.takes_whole_pools:
         for culprit in culprits:
             avoid(draft, node=culprit.node)

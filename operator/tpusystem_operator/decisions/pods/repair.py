@@ -9,7 +9,7 @@ from functools import partial
 
 from tpusystem.model.errors import listed
 from tpusystem_operator import kueue
-from tpusystem_operator.decisions.pods import pool_claims, replacement, storage
+from tpusystem_operator.decisions.pods import adaptation, pool_claims, replacement, slice_claims, storage
 from tpusystem_operator.decisions.runs import held_outputs
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft, PodSlot
@@ -26,12 +26,19 @@ def update_pods(draft: Draft) -> None:
     if storage.is_withdrawn(draft) and not draft.is_spare and not _has_placed_pods(draft):
         replacement.replace_all(draft, keep_pools=True)
         return
+    if not draft.is_spare:
+        adaptation.adapt_to_the_cluster(draft)
+    if draft.status.forms_slices:
+        slice_claims.adopt(draft)
+        slice_claims.leave_failed(draft)
+    if draft.status.stand_down or not draft.status.pods:
+        return
     former = {worker.pod for worker in draft.workers}
     _replace(draft, (slot for slot in draft.slots if _is_lost(draft, slot, former)))
     _replace_rather_than_wait(draft, former)
     _handle_refusal(draft)
     if draft.status.takes_whole_pools and (offer := draft.offer):
-        pool_claims.update_claims(draft, offer)
+        (slice_claims if draft.status.forms_slices else pool_claims).update_claims(draft, offer)
     if draft.status.takes_whole_pools:
         _replace(draft, _misplaced(draft))
     elif (offer := draft.offer) and offer.hold_back:
@@ -121,7 +128,7 @@ def _misplaced(draft: Draft) -> list[PodSlot]:
             wrong = pool not in (landed, pod.pinned_to)
         elif offer is None:
             wrong = False
-        elif slot.worker_id:
+        elif slot.worker_id or draft.status.forms_slices:
             wrong = True
         elif pod.node:
             wrong = landed in keep_off(draft, offer, slot.slice_index, only_earlier=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform
-from tpusystem.api.system_status import PodSet, Slice, Spare
+from tpusystem.api.system_status import FormedBy, PodSet, Slice, Spare
 from tpusystem.model.labels import RUNS_CLAIM
 from tpusystem_operator.decisions.pods import storage
 from tpusystem_operator.decisions.state.draft import Draft
@@ -20,6 +20,7 @@ def new_pod_set(
     defaults: Defaults,
     serial: int,
     available: NamespaceStorage | None = None,
+    on_cubes: bool = False,
 ) -> PodSet:
     mounted = storage.for_new_pods(system.spec, available)
     return PodSet(
@@ -31,6 +32,7 @@ def new_pod_set(
         queue=resolved.queue,
         claim=mounted.claim if mounted else None,
         serial=serial,
+        slices_formed_by=FormedBy.OPERATOR if on_cubes else None,
     )
 
 
@@ -52,17 +54,21 @@ def replace_all(draft: Draft, keep_pools: bool, adopts: bool = False) -> None:
         drop_all(draft)
         return
     _forget_devices(draft)
-    _advance_serial(draft)
+    advance_serial(draft)
     defaults, available = draft.snapshot.defaults, draft.snapshot.storage
-    pods = new_pod_set(draft.system, draft.resolved, defaults, draft.status.pod_serial, available)
-    suits = old is not None and old.platform is pods.platform and draft.status.shape == size
+    pods = new_pod_set(draft.system, draft.resolved, defaults, draft.status.pod_serial, available, draft.snapshot.cubes.are_for_it)
+    if old and old.spec_hash == pods.spec_hash:
+        # The cluster has taught us these, and the spec does not say them.
+        pods = pods.model_copy(update={"queue": old.queue, "pinned_by_node": old.pinned_by_node})
+    suits = old is not None and draft.status.shape == size
+    suits = suits and old is not None and (old.platform, old.slices_formed_by) == (pods.platform, pods.slices_formed_by)
     # Kueue may admit the new pods to another flavor.
     entries = (*draft.slices, *(draft.status.spares or ())) if keep_pools and suits and not pods.queue else ()
-    pools = sorted((entry.node_pools for entry in entries), key=lambda held: held is None)
-    slices = tuple(Slice(node_pools=held) for held in (pools + [None] * size.slices)[: size.slices])
+    places = [entry.place for entry in sorted(entries, key=lambda entry: entry.node_pools is None)]
+    slices = tuple(Slice(**place) for place in (places + [{}] * size.slices)[: size.slices])
     drop_spares(draft)
-    kept = enumerate(pools[size.slices :], size.slices)
-    spares = tuple(Spare(id=slice_id, node_pools=held, epoch=draft.status.epoch) for slice_id, held in kept)
+    kept = enumerate(places[size.slices :], size.slices)
+    spares = tuple(Spare(id=slice_id, epoch=draft.status.epoch, **place) for slice_id, place in kept)
     draft.set(
         pods=pods, shape=size, slices=slices, spares=spares or None, simulated=pods.platform is Platform.CPU
     )
@@ -81,7 +87,7 @@ def drop_spares(draft: Draft) -> None:
 
 
 def rename_slice(draft: Draft, slice_id: int) -> None:
-    _advance_serial(draft)
+    advance_serial(draft)
     kept = {key: serial for key, serial in draft.pods.replaced.items() if not key.startswith(f"{slice_id}/")}
     draft.set_pods(replaced=kept | {str(slice_id): draft.status.pod_serial})
 
@@ -96,7 +102,7 @@ def leave_pool(draft: Draft, slice_index: int) -> None:
 def replace_workers(draft: Draft, places: Iterable[tuple[int, int]]) -> None:
     ids = draft.status.member_ids
     if keys := [f"{ids[slice_index]}/{worker_id}" for slice_index, worker_id in places]:
-        _advance_serial(draft)
+        advance_serial(draft)
         draft.set_pods(
             replaced=draft.pods.replaced | dict.fromkeys(keys, draft.status.pod_serial), verified=False
         )
@@ -106,5 +112,5 @@ def _forget_devices(draft: Draft) -> None:
     draft.set(topology=None, coordinator=None, idle_since=None)
 
 
-def _advance_serial(draft: Draft) -> None:
+def advance_serial(draft: Draft) -> None:
     draft.set(pod_serial=draft.status.pod_serial + 1)

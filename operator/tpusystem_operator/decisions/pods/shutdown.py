@@ -6,7 +6,7 @@ from tpusystem.api.run import TPURun
 from tpusystem.api.system_spec import AfterChecks, State
 from tpusystem.api.system_status import StandDown, StandDownCause
 from tpusystem.model import labels
-from tpusystem_operator.decisions.checks import rounds
+from tpusystem_operator.decisions.checks import deep, rounds
 from tpusystem_operator.decisions.pods.edits import has_new_token, is_edited
 from tpusystem_operator.decisions.pods.replacement import drop_all, drop_spares
 from tpusystem_operator.decisions.runs import held_outputs
@@ -117,7 +117,8 @@ def _keeps_its_pods(draft: Draft, cause: StandDownCause) -> bool:
 
 def _is_verified_and_free(draft: Draft) -> bool:
     status = draft.status
-    return bool(status.pods and status.pods.verified) and not status.active_run and not is_edited(draft)
+    is_in_use = status.active_run or is_edited(draft) or deep.unanswered_request(draft)
+    return bool(status.pods and status.pods.verified) and not is_in_use
 
 
 def _owner_run(draft: Draft) -> TPURun | None:

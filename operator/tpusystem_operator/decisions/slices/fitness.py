@@ -5,6 +5,8 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from tpusystem.api.system_status import Slice, Spare
+from tpusystem_operator.decisions.checks import deep
+from tpusystem_operator.decisions.state import gke_slices
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.slots import is_on_lost_node, report_of
 from tpusystem_operator.facts import MAINTENANCE_TIME, Pod
@@ -16,7 +18,7 @@ class Fitness(IntEnum):
     """It has no pool, or the scheduler finds no node for a pod."""
     ARRIVING = 2
     DEGRADED = 3
-    """Maintenance is scheduled for it, or the run could not be set up on it."""
+    """Maintenance is scheduled for it, the run could not be set up on it, or it has failed a deep check."""
     READY = 4
 
     @property
@@ -49,7 +51,7 @@ def spares(draft: Draft) -> Iterator[Candidate]:
         fitness = _of_its_pods(draft, spare.id, spare)
         if spare.ready_since is None:
             fitness = Fitness.FAILING if spare.failure else min(fitness, Fitness.ARRIVING)
-        elif spare.setup_failure:
+        elif spare.setup_failure or deep.faults_on(spare.deep_check, spare.workers or ()):
             fitness = min(fitness, Fitness.DEGRADED)
         yield Candidate(spare.id, spare, fitness)
 
@@ -57,7 +59,7 @@ def spares(draft: Draft) -> Iterator[Candidate]:
 def _of_its_pods(draft: Draft, slice_id: int, entry: Slice) -> Fitness:
     pods = [draft.all_pods.get(name) for name in draft.pod_names(slice_id)]
     has_no_pool = draft.status.takes_whole_pools and not entry.node_pools
-    if has_no_pool or any(pod and not pod.node and pod.unschedulable for pod in pods):
+    if has_no_pool or gke_slices.why_lost(draft, entry) or any(pod and not pod.node and pod.unschedulable for pod in pods):
         return Fitness.UNPLACED
     if not all(pod and _has_arrived(draft, pod) for pod in pods):
         return Fitness.ARRIVING

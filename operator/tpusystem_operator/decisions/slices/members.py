@@ -6,6 +6,7 @@ A slice's id names its pods and never changes. Its index in the JAX world is its
 from collections.abc import Sequence
 
 from tpusystem.api.system_status import Slice, Spare
+from tpusystem.model.errors import listed
 from tpusystem_operator.decisions.pods import repair
 from tpusystem_operator.decisions.slices import fitness, sizes
 from tpusystem_operator.decisions.slices.fitness import Candidate, Fitness
@@ -99,13 +100,13 @@ def _change(
 
 
 def _place_of(one: Candidate) -> dict[str, object]:
-    return {"node_pools": one.entry.node_pools, "workers": one.entry.workers}
+    return one.entry.place | {"workers": one.entry.workers}
 
 
 def _announce(draft: Draft, members: Sequence[Candidate], arranged: Sequence[Candidate]) -> None:
     for index, (old, new) in enumerate(zip(members, arranged, strict=False)):
         if new.spare:
-            where = f" on the pool {new.entry.node_pools[0]}" if new.entry.node_pools else ""
+            where = f" on the pool {listed(new.entry.node_pools, limit=3)}" if new.entry.node_pools else ""
             message = f"The spare {new.slice_id}{where} takes the place of slice {index}."
             draft.add_event(EventReason.SLICE_REPLACED, message, warning=not old.fitness.is_ready)
     size, most = len(arranged), draft.max_slices

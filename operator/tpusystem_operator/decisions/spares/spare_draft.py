@@ -6,6 +6,7 @@ from typing import Unpack
 from tpusystem.api.system_status import Spare, SparePhase
 from tpusystem.model.orders import Program
 from tpusystem.model.reports import MESSAGE_LIMIT, Reason
+from tpusystem_operator.decisions.checks import deep
 from tpusystem_operator.decisions.state.changes import SpareChanges
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.memory import Memory
@@ -48,6 +49,7 @@ class SpareDraft(Draft):
         members.set(
             spares=tuple(self.spare if one.id == self.spare.id else one for one in others),
             pod_serial=self.status.pod_serial,
+            unfiled_incidents=self.status.unfiled_incidents,
         )
         members.set_pods(replaced=self.pods.replaced)
         recovery = self.status.recovery
@@ -72,6 +74,8 @@ class SpareDraft(Draft):
         failure = as_line(status.last_failure.message, MESSAGE_LIMIT) if status.last_failure else old.failure
         self.set_spare(
             node_pools=self.slices[0].node_pools,
+            dynamic=self.slices[0].dynamic,
+            deep_check=status.deep_check,
             workers=self.slices[0].workers,
             ready_since=(old.ready_since or self.now) if pods.verified else None,
             set_up_for=old.set_up_for if pods.verified else None,
@@ -103,8 +107,12 @@ class SpareDraft(Draft):
                 else SparePhase.CHECKING
             )
             return phase, f"{doing} Its last failure: {spare.failure}" if spare.failure else doing
+        if spare.launch and spare.launch.deep_check:
+            return SparePhase.READY, "It is in a deep check, which gives way when it is needed."
         if spare.waiting_since:
             return SparePhase.CHECKING, "Waiting to hear from its agents."
+        if deep.faults_on(spare.deep_check, spare.workers or ()) and spare.deep_check:
+            return SparePhase.READY, f"It is the last choice, after its deep check. {spare.deep_check.message}"
         if spare.setup_failure:
             return SparePhase.READY, f"The run could not be set up on it. {spare.setup_failure}"
         if self.set_up is None:

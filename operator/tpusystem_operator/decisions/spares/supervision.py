@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from tpusystem.api.system_status import Spare, StopCause
 from tpusystem.model.orders import Order
 from tpusystem.model.reports import MESSAGE_LIMIT, Reason
-from tpusystem_operator.decisions.checks import rounds, verification
+from tpusystem_operator.decisions.checks import deep, rounds, verification
 from tpusystem_operator.decisions.diagnosis.blame import Verdict
 from tpusystem_operator.decisions.epochs import agent_updates, beginning, current, restore, running
 from tpusystem_operator.decisions.outputs.orders import orders_for
-from tpusystem_operator.decisions.pods import arrival, recovery, repair, replacement
+from tpusystem_operator.decisions.pods import arrival, bad_hardware, recovery, repair, replacement, slice_claims
 from tpusystem_operator.decisions.slices import fitness, set_up
 from tpusystem_operator.decisions.spares.spare_draft import SpareDraft
 from tpusystem_operator.decisions.state.draft import Draft
@@ -39,7 +39,7 @@ def supervise_all(members: Draft) -> list[SpareDraft]:
 def orders_of(draft: SpareDraft, workers: Sequence[WorkerState]) -> dict[str, Order]:
     if not draft.status.launch:
         return agent_updates.orders(draft)
-    is_verified = draft.epoch_is_verified and not draft.stopping
+    is_verified = draft.epoch_is_verified and not (draft.stopping or draft.launch.deep_check)
     return orders_for(draft, workers, draft.set_up if is_verified and _lacks_set_up(draft) else None)
 
 
@@ -69,6 +69,7 @@ def _supervise(draft: SpareDraft) -> SystemProgress:
     if not draft.deadlines.agents_are_back:
         return progress
     _catch_up_with_agents(draft)
+    slice_claims.note_states(draft)
     if draft.status.launch:
         progress = current.supervise(draft, observe_workers(draft), _advance)
     return progress if draft.status.launch else _prepare_next_epoch(draft)
@@ -113,8 +114,12 @@ def _advance(draft: SpareDraft, workers: Sequence[WorkerState], verdict: Verdict
 
 
 def _stop_when_done(draft: SpareDraft, workers: Sequence[WorkerState]) -> None:
-    if draft.may_be_needed and draft.pods.verified:
+    if draft.launch.deep_check:
+        running.follow_deep_check(draft, workers, must_give_way=draft.may_be_needed)
+    elif draft.may_be_needed and draft.pods.verified:
         running.stop(draft, StopCause.UPDATE)
+    elif draft.epoch_is_verified and _wants_a_deep_check(draft) and not _program_uids(workers):
+        deep.begin_if_wanted(draft)
     elif draft.epoch_is_verified:
         program = draft.set_up
         is_current = program is not None and _program_uids(workers) <= {program.uid}
@@ -122,6 +127,10 @@ def _stop_when_done(draft: SpareDraft, workers: Sequence[WorkerState]) -> None:
             draft.set_spare(set_up_for=program.uid, setup_failure=None)
         if not (is_current and _lacks_set_up(draft)):
             running.stop(draft, StopCause.UPDATE)
+
+
+def _wants_a_deep_check(draft: SpareDraft) -> bool:
+    return draft.members_are_steady and not _lacks_set_up(draft) and deep.is_due(draft)
 
 
 def _program_uids(workers: Sequence[WorkerState]) -> set[str]:
@@ -138,6 +147,7 @@ def _prepare_next_epoch(draft: SpareDraft) -> SystemProgress:
     if not is_backing_off:
         arrival.fail_unfit_pods(draft)
     _leave_nodes_that_are_going(draft)
+    bad_hardware.leave(draft, replaceable=0)
     repair.update_pods(draft)
     progress = arrival.await_workers(draft)
     if draft.spare.setup_failure and (draft.set_up is None or _lacks_set_up(draft)):
@@ -152,7 +162,8 @@ def _prepare_next_epoch(draft: SpareDraft) -> SystemProgress:
     if not restore.has_unknown_epoch(draft) and (updating := agent_updates.reason_to_wait(draft)):
         return SystemProgress(waiting=updating)
     if draft.pods.verified and not (draft.members_are_steady and _lacks_set_up(draft)):
-        if not (draft.members_are_steady and rounds.is_due(draft, draft.spare.checked_at)):
+        is_due = rounds.is_due(draft, draft.spare.checked_at) or _wants_a_deep_check(draft)
+        if not (draft.members_are_steady and is_due):
             return progress
         # The periodic check also tries a failed set-up again.
         if draft.spare.setup_failure:

@@ -4,6 +4,8 @@ from typing import TypedDict
 
 from tpusystem.api import system_status as api
 from tpusystem.api.common import Condition, Culprit
+from tpusystem.api.deep_check import DeepCheck
+from tpusystem.api.suspect import UnfiledIncident
 from tpusystem.api.notifications import Notifications
 from tpusystem.api.outputs import HeldOutputs, SmallOutputs, SystemOutputs
 from tpusystem.api.pipelines import Predecessor
@@ -30,6 +32,9 @@ class StatusChanges(TypedDict, total=False):
     spares: tuple[api.Spare, ...] | None
     min_slices: int | None
     checks: tuple[api.CheckResult, ...] | None
+    deep_check: DeepCheck | None
+    suspects: tuple[str, ...] | None
+    unfiled_incidents: tuple[UnfiledIncident, ...] | None
     replication: api.ReplicationStatus | None
     last_failure: api.Failure
     active_run: api.ActiveRun | None
@@ -61,6 +66,9 @@ class PodSetChanges(TypedDict, total=False):
     unfilled_since: float | None
     refused: bool | None
     used: bool | None
+    queue: str | None
+    slices_formed_by: api.FormedBy | None
+    pinned_by_node: bool | None
 
 
 class RecoveryChanges(TypedDict, total=False):
@@ -145,6 +153,8 @@ class SpareChanges(TypedDict, total=False):
     phase: api.SparePhase
     message: str
     node_pools: tuple[str, ...] | None
+    dynamic: api.DynamicSlice | None
+    deep_check: DeepCheck | None
     workers: tuple[api.Worker, ...] | None
     ready_since: float | None
     checked_at: float | None

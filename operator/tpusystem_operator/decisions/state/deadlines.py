@@ -36,6 +36,10 @@ SILENCE = Deadline(AfterAbsence.STARTS_OVER, 75)
 
 # Pods and pools.
 CLAIM = Deadline(AfterAbsence.STARTS_OVER, 600)
+FORMING = Deadline(AfterAbsence.FIRES, 600)
+"""GKE takes one or two minutes to form a Slice."""
+UNFILLED_SLICE = Deadline(AfterAbsence.STARTS_OVER, 120)
+"""How long pods may find no node in an active Slice. Forming another takes about as long."""
 POD_REFUSAL = Deadline(AfterAbsence.STARTS_OVER, 15)
 SCHEDULER_STALL = Deadline(AfterAbsence.FIRES, 10)
 """After this long, more pods are queued anyway: a gang scheduler places none until it has them all."""
@@ -54,6 +58,8 @@ GROWTH = Deadline(AfterAbsence.WAITS)
 # Epochs.
 INITIALIZATION = Deadline(AfterAbsence.STARTS_OVER)
 CHECK_INTERVAL = Deadline(AfterAbsence.FIRES)
+DEEP_CHECK = Deadline(AfterAbsence.WAITS, 300)
+"""For its links and its compiling, beside the time for its steps."""
 SECOND_READING = Deadline(AfterAbsence.FIRES, 60)
 """How long a verified system puts off its release, to learn whether a host is really slow."""
 STACKS = Deadline(AfterAbsence.FIRES, 10)

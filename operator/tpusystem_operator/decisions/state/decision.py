@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from tpusystem.api.common import Metadata
 from tpusystem.api.run import RunStatus, TPURun
 from tpusystem.api.system import TPUSystem
-from tpusystem.api.system_status import SystemStatus
+from tpusystem.api.system_status import DynamicSlice, SystemStatus
 from tpusystem.model.orders import Order
 from tpusystem_operator.decisions.state.memory import Memory
 from tpusystem_operator.dispatch.availability import Availability
-from tpusystem_operator.facts import Pod
-from tpusystem_operator.manifests.pods import NewPod, Ungate
+from tpusystem_operator.facts import GkeSlice, Pod
+from tpusystem_operator.manifests.pinning import Ungate
+from tpusystem_operator.manifests.pods import NewPod
 from tpusystem_operator.reasons import AnyReason
 
 
@@ -53,6 +54,8 @@ class Decision:
     orders: Mapping[str, Order] = field(default_factory=dict)
     """By the pod's UID. An agent that already knows its order has none here."""
     pods: PodChanges = PodChanges()
+    new_slices: Sequence[DynamicSlice] = ()
+    unwanted_slices: Sequence[GkeSlice] = ()
     expired_runs: Sequence[Metadata] = ()
     delete_system: bool = False
     events: Sequence[NewEvent] = ()

@@ -3,7 +3,7 @@
 from tpusystem.model.reports import Report
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft, PodSlot
-from tpusystem_operator.facts import LastReport, Pod
+from tpusystem_operator.facts import LastReport, Node, Pod
 
 
 def first_pods(draft: Draft) -> list[PodSlot]:
@@ -21,8 +21,22 @@ def unwanted_pods(draft: Draft) -> list[Pod]:
 
 
 def pool_of(draft: Draft, pod: Pod | None) -> str | None:
-    node = draft.snapshot.nodes.get(pod.node) if pod and pod.node else None
+    """The pool of the node that the pod is on, or that it names."""
+    node = draft.snapshot.nodes.get(pod.node or pod.pinned_node or "") if pod else None
     return node.pool if node else None
+
+
+def node_of(draft: Draft, pod: Pod | None) -> Node | None:
+    return draft.snapshot.nodes.get(pod.node) if pod and pod.node else None
+
+
+def nodes_by_slice(draft: Draft) -> list[list[Node]]:
+    """The nodes that each member's pods are on."""
+    found: list[list[Node]] = [[] for _ in draft.slices]
+    for slot in draft.slots:
+        if node := node_of(draft, slot.pod):
+            found[slot.slice_index].append(node)
+    return found
 
 
 def is_node_lost(draft: Draft, name: str, last: LastReport | None) -> bool:

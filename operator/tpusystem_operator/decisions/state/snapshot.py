@@ -8,7 +8,8 @@ from tpusystem.api.system import TPUSystem
 from tpusystem_operator.channels import Settings
 from tpusystem_operator.decisions.state.memory import Memory
 from tpusystem_operator.dispatch.availability import RunOffer
-from tpusystem_operator.facts import LastReport, Node, Pod
+from tpusystem_operator.facts import GkeSlice, LastReport, Node, Pod
+from tpusystem_operator.hardware.suspicions import Suspicions
 from tpusystem_operator.namespace_storage import NamespaceStorage
 from tpusystem_operator.placement.offer import Offer
 from tpusystem_operator.resolved_spec import ResolvedSpec
@@ -30,6 +31,21 @@ class DryRun:
 
     spec_hash: str
     refusal: str | None = None
+    may_select_a_pool: bool = True
+
+
+@dataclass(frozen=True)
+class CubeFacts:
+    """What a system needs to know of dynamic slicing."""
+
+    are_present: bool = False
+    """The cluster has cubes that could form its shape."""
+    are_for_it: bool = False
+    """Its new pods are to run on them."""
+    slices: Mapping[str, GkeSlice] | None = None
+    """All of the cluster's Slices, by name. None if the operator does not watch them."""
+    refusal: str | None = None
+    """Why the API server refused its last Slice."""
 
 
 @dataclass(frozen=True)
@@ -78,3 +94,5 @@ class Snapshot:
     neighbours: Neighbours = Neighbours()
     index: RunIndex = field(default_factory=RunIndex)
     """All of the namespace's runs."""
+    cubes: CubeFacts = CubeFacts()
+    suspicions: Suspicions = field(default_factory=lambda: Suspicions(()))

@@ -7,7 +7,7 @@ from tpusystem.api.common import Culprit
 from tpusystem.api.system_status import Worker
 from tpusystem.model.reports import Attempt, Report, boot_time
 from tpusystem.model.worker_ranges import as_ranges
-from tpusystem_operator.decisions.state import deadlines
+from tpusystem_operator.decisions.state import deadlines, gke_slices
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.slots import is_node_lost
 from tpusystem_operator.facts import LastReport, Node, Pod
@@ -29,6 +29,8 @@ class WorkerState:
     presumed_stopped: bool
     """Its pod or its node is gone, so it counts as stopped although it cannot say so."""
     silent: bool
+    slice_loss: str | None = None
+    """Why the Slice that it is in has stopped working."""
 
     @property
     def label(self) -> str:
@@ -94,12 +96,11 @@ def observe_workers(draft: Draft) -> list[WorkerState]:
     steady = sum(
         last.in_contact(draft.now) and draft.now - last.since > deadlines.SILENCE.seconds for last in heard
     )
-    return [
-        _observe(draft, index, worker, others_heard=2 * steady >= len(places)) for index, worker in places
-    ]
+    losses = [gke_slices.why_lost(draft, entry) for entry in draft.slices]
+    return [_observe(draft, index, worker, 2 * steady >= len(places), losses[index]) for index, worker in places]
 
 
-def _observe(draft: Draft, slice_index: int, worker: Worker, others_heard: bool) -> WorkerState:
+def _observe(draft: Draft, slice_index: int, worker: Worker, others_heard: bool, slice_loss: str | None) -> WorkerState:
     pod = draft.snapshot.pods.get(worker.pod)
     last = draft.snapshot.reports.get(pod.uid) if pod else None
     own = last.report if last and last.report.boot == worker.boot else None
@@ -122,4 +123,5 @@ def _observe(draft: Draft, slice_index: int, worker: Worker, others_heard: bool)
         silent=not in_contact
         and others_heard
         and draft.deadlines.passed(deadlines.SILENCE, last.at if last else 0),
+        slice_loss=slice_loss,
     )

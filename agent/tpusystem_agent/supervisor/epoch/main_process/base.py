@@ -7,6 +7,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+from tpusystem.model.deep_checks import DeepCheckTerms
 from tpusystem.model.orders import Launch
 from tpusystem.model.records import Record
 from tpusystem.model.reports import Fault
@@ -52,6 +53,9 @@ class MainProcess(ABC):
 
     def check(self, check_round: int) -> None:
         """Checks the chips again."""
+
+    def check_deeply(self, terms: DeepCheckTerms) -> None:
+        """Runs training steps on every chip, and times every link."""
 
     def ask_to_exit(self) -> None:
         """Ends the process in order, while it has no program."""

@@ -5,6 +5,7 @@ import socket
 from dataclasses import replace
 
 from tpusystem.model import marks
+from tpusystem.model.deep_checks import DeepCheckTerms
 from tpusystem.model.reports import Evidence, Fault, Reason, Stage
 from tpusystem_agent.failures import chips
 from tpusystem_agent.ipc import runtime_messages as messages
@@ -47,6 +48,9 @@ class RuntimeProcess(MainProcess):
     def check(self, check_round: int) -> None:
         self._send(messages.RunChecks(check_round))
 
+    def check_deeply(self, terms: DeepCheckTerms) -> None:
+        self._send(messages.RunDeepCheck(terms))
+
     def ask_to_exit(self) -> None:
         self._send(messages.ShutDown())
 
@@ -88,6 +92,8 @@ class RuntimeProcess(MainProcess):
                 self._reporter.update(stage=Stage.VERIFIED, checked_round=check_round, rates=rates)
                 if self._launch.preload:
                     self._pod.primer.prime_with_a_guess(Recipe.for_preload(self._launch, self._pod.paths))
+            case messages.DeepCheckEnded(found):
+                self._reporter.update(deep_check=found)
             case messages.Failed(fault) if fault.reason is Reason.START_FAILED:
                 raise StartFailed(fault)
             case messages.Failed(fault):

@@ -1,0 +1,1 @@
+"""The deep check: the same training steps on every chip, and the time of every link."""

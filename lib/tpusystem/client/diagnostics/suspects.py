@@ -1,0 +1,45 @@
+"""Reads the cluster's TPUSuspects, and writes its owner's verdicts."""
+
+from tpusystem.api.suspect import TPUSuspect, Verdict
+from tpusystem.client.errors import Conflict, Forbidden, NotFound
+from tpusystem.client.kube.kinds import SUSPECTS
+from tpusystem.client.kube.parsing import parse
+from tpusystem.client.kube.server import Server
+from tpusystem.model.errors import listed, quoted
+
+
+def all_suspects(server: Server) -> list[TPUSuspect]:
+    """Those with the most against them come first."""
+    try:
+        found = [parse(TPUSuspect, one) for one in server.items(SUSPECTS.path())]
+    except Forbidden:
+        raise Forbidden(
+            "You may not list TPUSuspects, which belong to the whole cluster. Ask for a ClusterRoleBinding "
+            "to tpusystem-view. `kubectl tpu pools` shows which pools have one."
+        ) from None
+    return sorted(found, key=lambda one: (-one.weight, one.metadata.name))
+
+
+def find(server: Server, name: str) -> TPUSuspect:
+    """`name` is the record's, or that of its node or node pool."""
+    records = all_suspects(server)
+    found = [one for one in records if one.metadata.name == name] or [
+        one for one in records if one.status.location == name
+    ]
+    if not found:
+        raise NotFound(f"No TPUSuspect is called {quoted(name)}, or is about a node or pool of that name.")
+    if found[1:]:
+        names = listed((one.metadata.name for one in found), "or")
+        raise Conflict(f"{len(found)} pieces of hardware have had the name {name}. Choose {names}.")
+    return found[0]
+
+
+def decide(server: Server, record: TPUSuspect, verdict: Verdict) -> TPUSuspect:
+    path = SUSPECTS.path(None, record.metadata.name)
+    try:
+        # The operator dates a verdict by the change of the spec, so the same one is first taken back.
+        if record.spec.verdict is verdict is Verdict.CLEARED:
+            server.patch(path, {"spec": {"verdict": None}})
+        return parse(TPUSuspect, server.patch(path, {"spec": {"verdict": verdict.value}}))
+    except Forbidden:
+        raise Forbidden("Only the cluster's owner may confirm or clear a TPUSuspect.") from None

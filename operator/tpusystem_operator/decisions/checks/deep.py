@@ -1,0 +1,95 @@
+"""When a deep check begins, and what became of it.
+
+It ends its epoch, so that no run inherits anything from it. To give way to a run its runtimes are killed.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from tpusystem.api.deep_check import DEFAULT_SECONDS, DeepCheck, DeepCheckOrder, seconds_in
+from tpusystem.api.system_status import Worker
+from tpusystem.model import labels
+from tpusystem.model.reports import MESSAGE_LIMIT
+from tpusystem_operator.decisions.checks import deep_results
+from tpusystem_operator.decisions.state import agent_versions, deadlines
+from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.text import as_line
+from tpusystem_operator.decisions.state.workers import WorkerState
+from tpusystem_operator.reasons import EventReason, SystemReason
+
+# A system that is between two runs is not idle yet.
+_IDLE_SECONDS = 60
+
+
+def unanswered_request(draft: Draft) -> str:
+    request = draft.system.metadata.annotations.get(labels.DEEP_CHECK_REQUEST, "")[:253]
+    return "" if request == _answered_request(draft) else request
+
+
+def is_due(draft: Draft) -> bool:
+    interval, last = draft.spec.checks.deep_interval_seconds, draft.status.deep_check
+    if interval is None or agent_versions.why_old(draft):
+        return False
+    idle_since = 0 if draft.is_spare else draft.status.idle_since or draft.now
+    return draft.deadlines.passed(deadlines.CHECK_INTERVAL, last.time if last else 0, interval) and (
+        draft.deadlines.passed(deadlines.CHECK_INTERVAL, idle_since, min(interval, _IDLE_SECONDS))
+    )
+
+
+def begin_if_wanted(draft: Draft) -> None:
+    request = unanswered_request(draft)
+    if request and (why_not := agent_versions.why_old(draft)):
+        _publish(draft, DeepCheck(request=request, time=draft.now, passed=False, message=f"It did not run. {why_not}"))
+    elif request or is_due(draft):
+        seconds = seconds_in(request) or draft.spec.checks.deep_seconds or DEFAULT_SECONDS
+        order = DeepCheckOrder(request=request or None, seconds=seconds, time=draft.now)
+        draft.set(launch=draft.launch.model_copy(update={"deep_check": order}))
+
+
+def is_under_way(draft: Draft) -> bool:
+    order, last = draft.status.launch and draft.status.launch.deep_check, draft.status.deep_check
+    return order is not None and not (last and last.time >= order.time)
+
+
+def has_finished(workers: Sequence[WorkerState]) -> bool:
+    return all(one.report and one.report.deep_check and one.report.deep_check.finished for one in workers)
+
+
+def publish_results(draft: Draft, workers: Sequence[WorkerState]) -> DeepCheck:
+    chips = draft.shape.chips * draft.size.slices
+    return _publish(draft, deep_results.of(workers, chips, _request_in_hand(draft), draft.now))
+
+
+def note_failure(draft: Draft, message: str) -> None:
+    """Without an answer, a request that breaks the system would be tried for ever."""
+    if is_under_way(draft):
+        cause = f"The system failed during the deep check. {as_line(message, MESSAGE_LIMIT)}"
+        _publish(draft, DeepCheck(request=_request_in_hand(draft), time=draft.now, passed=False, message=cause))
+
+
+def nodes_with_wrong_chips(checked: DeepCheck | None) -> set[tuple[str | None, str | None]]:
+    """Each with its pod, since a later node may have the same name."""
+    return {(one.host.node, one.host.pod) for one in (checked.wrong_chips or () if checked else ())}
+
+
+def faults_on(checked: DeepCheck | None, workers: Iterable[Worker]) -> bool:
+    """Whether these workers are still where the check found something."""
+    if checked is None or checked.passed:
+        return False
+    ends = {(host.node, host.pod) for link in checked.slow_links or () for host in link.hosts}
+    return not (ends | nodes_with_wrong_chips(checked)).isdisjoint((one.node, one.pod) for one in workers)
+
+
+def _answered_request(draft: Draft) -> str | None:
+    return draft.status.deep_check.request if draft.status.deep_check else None
+
+
+def _request_in_hand(draft: Draft) -> str | None:
+    """A check that was due must not make an earlier request look unanswered."""
+    return (draft.launch.deep_check and draft.launch.deep_check.request) or _answered_request(draft)
+
+
+def _publish(draft: Draft, result: DeepCheck) -> DeepCheck:
+    draft.set(deep_check=result)
+    reason = EventReason.DEEP_CHECK_PASSED if result.passed else SystemReason.DEEP_CHECK_FAILED
+    draft.add_event(reason, result.message, warning=not result.passed)
+    return result
