@@ -303,6 +303,17 @@ spec:
                     minimum: 0
                     default: 600
                     description: 'How often an idle system is checked again. 0: never.'
+                  deepIntervalSeconds:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 1
+                    description: 'How often an idle system, and each spare, gets a deep check. Unset: only when
+                      you ask for one.'
+                  deepSeconds:
+                    type: integer
+                    maximum: 86400
+                    minimum: 1
+                    description: 'How long every chip runs training steps in a deep check. Unset: 60.'
                 default: {}
                 description: The known-answer checks.
               recovery:
@@ -548,8 +559,34 @@ spec:
                       type: array
                       items:
                         type: string
-                      description: The node pool that the slice is on. A multi-host slice holds it against other
-                        systems.
+                      description: The node pool that the slice is on, or its cubes'. A multi-host slice holds a
+                        whole pool to itself.
+                    dynamic:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          description: The name of GKE's `Slice` resource.
+                        partitions:
+                          type: array
+                          items:
+                            type: string
+                          description: The ids of its cubes, or of its part of one.
+                        claimedAt:
+                          type: string
+                          format: date-time
+                          description: When they were claimed.
+                        state:
+                          type: string
+                          description: What GKE says of it. Absent until it has been created.
+                        formed:
+                          type: boolean
+                          description: True once it has been active.
+                      required:
+                      - name
+                      - partitions
+                      - claimedAt
+                      description: 'On a cluster of cubes: the Slice that the operator has GKE form for it.'
                     topologyProto:
                       type: string
                       description: Every device's place, as a base64 TopologyProto. Its tasks are in the order of
@@ -603,8 +640,34 @@ spec:
                       type: array
                       items:
                         type: string
-                      description: The node pool that the slice is on. A multi-host slice holds it against other
-                        systems.
+                      description: The node pool that the slice is on, or its cubes'. A multi-host slice holds a
+                        whole pool to itself.
+                    dynamic:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          description: The name of GKE's `Slice` resource.
+                        partitions:
+                          type: array
+                          items:
+                            type: string
+                          description: The ids of its cubes, or of its part of one.
+                        claimedAt:
+                          type: string
+                          format: date-time
+                          description: When they were claimed.
+                        state:
+                          type: string
+                          description: What GKE says of it. Absent until it has been created.
+                        formed:
+                          type: boolean
+                          description: True once it has been active.
+                      required:
+                      - name
+                      - partitions
+                      - claimedAt
+                      description: 'On a cluster of cubes: the Slice that the operator has GKE form for it.'
                     topologyProto:
                       type: string
                       description: Every device's place, as a base64 TopologyProto. Its tasks are in the order of
@@ -663,6 +726,119 @@ spec:
                       type: string
                       format: date-time
                       description: When it last passed the checks.
+                    deepCheck:
+                      type: object
+                      properties:
+                        request:
+                          type: string
+                          description: The last value of the `tpusystem.dev/deep-check` annotation that has been
+                            answered.
+                        time:
+                          type: string
+                          format: date-time
+                          description: When it ended.
+                        passed:
+                          type: boolean
+                          description: Whether it came to its end, and found nothing.
+                        message:
+                          type: string
+                          description: What it found, for people.
+                        steps:
+                          type: integer
+                          description: How many results of each chip were compared.
+                        links:
+                          type: integer
+                          description: How many links were timed.
+                        sdcChecker:
+                          type: boolean
+                          description: Whether XLA's checker for silent data corruption was on. Only TPUs have it.
+                        wrongChips:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              host:
+                                type: object
+                                properties:
+                                  slice:
+                                    type: integer
+                                    description: The worker's slice.
+                                  worker:
+                                    type: integer
+                                    description: The worker's id within its slice.
+                                  node:
+                                    type: string
+                                    description: Its node.
+                                  pod:
+                                    type: string
+                                    description: Its pod.
+                                required:
+                                - slice
+                                - worker
+                                description: Its host.
+                              chip:
+                                type: array
+                                items:
+                                  type: integer
+                                description: Its `[x, y, z]` in its slice.
+                              wrongSteps:
+                                type: integer
+                                description: How often its result differed from that of the other chips.
+                            required:
+                            - host
+                            - chip
+                            - wrongSteps
+                          description: Up to 16 chips whose results differed.
+                        slowLinks:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              hosts:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    slice:
+                                      type: integer
+                                      description: The worker's slice.
+                                    worker:
+                                      type: integer
+                                      description: The worker's id within its slice.
+                                    node:
+                                      type: string
+                                      description: Its node.
+                                    pod:
+                                      type: string
+                                      description: Its pod.
+                                  required:
+                                  - slice
+                                  - worker
+                                description: The hosts at its two ends.
+                              chips:
+                                type: array
+                                items:
+                                  type: array
+                                  items:
+                                    type: integer
+                                description: The `[x, y, z]` of the chips at its two ends.
+                              seconds:
+                                type: number
+                                description: Its best time.
+                              usualSeconds:
+                                type: number
+                                description: The median of the links of its kind.
+                            required:
+                            - hosts
+                            - chips
+                            - seconds
+                            - usualSeconds
+                          description: Up to 16 links that were far slower than others of their kind.
+                      required:
+                      - time
+                      - passed
+                      - message
+                      description: Its latest deep check.
                     setUpFor:
                       type: string
                       description: A hash of the code and the requirements that it has been given ahead of time.
@@ -798,6 +974,24 @@ spec:
                           - time
                           - graceSeconds
                           description: Set once the workers have been told to stop.
+                        deepCheck:
+                          type: object
+                          properties:
+                            request:
+                              type: string
+                              description: The value of the `tpusystem.dev/deep-check` annotation that it answers.
+                                Absent if it was due.
+                            seconds:
+                              type: integer
+                              description: How long every chip runs training steps.
+                            time:
+                              type: string
+                              format: date-time
+                              description: When it began.
+                          required:
+                          - seconds
+                          - time
+                          description: Set once they have been told to run a deep check. The epoch ends with it.
                       required:
                       - time
                       description: Present while it is checked or set up. In between it has no process.
@@ -868,6 +1062,187 @@ spec:
                   - passed
                 description: The latest checks. Rates are rewritten only when they move by a quarter or a check
                   was requested.
+              deepCheck:
+                type: object
+                properties:
+                  request:
+                    type: string
+                    description: The last value of the `tpusystem.dev/deep-check` annotation that has been answered.
+                  time:
+                    type: string
+                    format: date-time
+                    description: When it ended.
+                  passed:
+                    type: boolean
+                    description: Whether it came to its end, and found nothing.
+                  message:
+                    type: string
+                    description: What it found, for people.
+                  steps:
+                    type: integer
+                    description: How many results of each chip were compared.
+                  links:
+                    type: integer
+                    description: How many links were timed.
+                  sdcChecker:
+                    type: boolean
+                    description: Whether XLA's checker for silent data corruption was on. Only TPUs have it.
+                  wrongChips:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        host:
+                          type: object
+                          properties:
+                            slice:
+                              type: integer
+                              description: The worker's slice.
+                            worker:
+                              type: integer
+                              description: The worker's id within its slice.
+                            node:
+                              type: string
+                              description: Its node.
+                            pod:
+                              type: string
+                              description: Its pod.
+                          required:
+                          - slice
+                          - worker
+                          description: Its host.
+                        chip:
+                          type: array
+                          items:
+                            type: integer
+                          description: Its `[x, y, z]` in its slice.
+                        wrongSteps:
+                          type: integer
+                          description: How often its result differed from that of the other chips.
+                      required:
+                      - host
+                      - chip
+                      - wrongSteps
+                    description: Up to 16 chips whose results differed.
+                  slowLinks:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        hosts:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              slice:
+                                type: integer
+                                description: The worker's slice.
+                              worker:
+                                type: integer
+                                description: The worker's id within its slice.
+                              node:
+                                type: string
+                                description: Its node.
+                              pod:
+                                type: string
+                                description: Its pod.
+                            required:
+                            - slice
+                            - worker
+                          description: The hosts at its two ends.
+                        chips:
+                          type: array
+                          items:
+                            type: array
+                            items:
+                              type: integer
+                          description: The `[x, y, z]` of the chips at its two ends.
+                        seconds:
+                          type: number
+                          description: Its best time.
+                        usualSeconds:
+                          type: number
+                          description: The median of the links of its kind.
+                      required:
+                      - hosts
+                      - chips
+                      - seconds
+                      - usualSeconds
+                    description: Up to 16 links that were far slower than others of their kind.
+                required:
+                - time
+                - passed
+                - message
+                description: The latest deep check.
+              suspects:
+                type: array
+                items:
+                  type: string
+                description: The TPUSuspects, up to 16, of the hardware that the members are on.
+              unfiledIncidents:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    id:
+                      type: string
+                      description: Is the same in every record that this failure went into.
+                    time:
+                      type: string
+                      format: date-time
+                      description: When it happened.
+                    reason:
+                      type: string
+                      description: The kind of failure.
+                    witness:
+                      enum:
+                      - Cluster
+                      - Checks
+                      - Run
+                      type: string
+                      description: 'Who saw it: Kubernetes or GKE, the checks, or a run. The last two ran in the
+                        team''s own pods.'
+                    detail:
+                      type: string
+                      description: The check, the chip or the link. It never quotes a program.
+                    among:
+                      type: integer
+                      description: How many pieces of hardware share the blame.
+                    hardware:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          kind:
+                            enum:
+                            - Node
+                            - Pool
+                            - Cube
+                            type: string
+                            description: What it is.
+                          id:
+                            type: string
+                            description: The machine's or the cube's own id, which a new machine of the same name
+                              does not have.
+                          location:
+                            type: string
+                            description: The name of its node or node pool.
+                        required:
+                        - kind
+                        - id
+                        - location
+                      description: What it counts against.
+                    withdrawn:
+                      type: boolean
+                      description: True if it turned out to be the program's fault, and is to be taken out of the
+                        records.
+                  required:
+                  - id
+                  - time
+                  - reason
+                  - witness
+                  - hardware
+                description: Failures that are on their way into TPUSuspects.
               replication:
                 type: object
                 properties:
@@ -1460,6 +1835,15 @@ spec:
                     required:
                     - uid
                     description: The namespace's storage, if they mount it. It is chosen once for all of them.
+                  slicesFormedBy:
+                    enum:
+                    - Operator
+                    - AdmissionCheck
+                    type: string
+                    description: 'On a cluster of cubes: who has GKE form their Slices.'
+                  pinnedByNode:
+                    type: boolean
+                    description: True if GKE refuses pods that select a node pool, so that each names its node.
                 required:
                 - image
                 - agent
@@ -1583,6 +1967,24 @@ spec:
                     - time
                     - graceSeconds
                     description: Set once the workers have been told to stop.
+                  deepCheck:
+                    type: object
+                    properties:
+                      request:
+                        type: string
+                        description: The value of the `tpusystem.dev/deep-check` annotation that it answers. Absent
+                          if it was due.
+                      seconds:
+                        type: integer
+                        description: How long every chip runs training steps.
+                      time:
+                        type: string
+                        format: date-time
+                        description: When it began.
+                    required:
+                    - seconds
+                    - time
+                    description: Set once they have been told to run a deep check. The epoch ends with it.
                 required:
                 - time
                 description: The current epoch. Absent when none of its processes is left.
@@ -1629,6 +2031,9 @@ spec:
                         node:
                           type: string
                           description: The node to keep off, for a system that holds no whole pool.
+                        partition:
+                          type: string
+                          description: The cube, or the part of one, that is taken only if nothing else is free.
                         until:
                           type: string
                           format: date-time

@@ -26,7 +26,14 @@ class DryRuns:
         is_new = self._tried != (spec.spec_hash, _is_edit(system, spec))
         return is_new or (self.retry_at is not None and now >= self.retry_at)
 
-    def record(self, system: TPUSystem, spec: ResolvedSpec, error: Exception | None, now: float, may_select_a_pool: bool = True) -> None:
+    def record(
+        self,
+        system: TPUSystem,
+        spec: ResolvedSpec,
+        error: Exception | None,
+        now: float,
+        may_select_a_pool: bool = True,
+    ) -> None:
         self._tried = spec.spec_hash, _is_edit(system, spec)
         if error is None or _can_be_waited_out(error, _is_edit(system, spec)):
             self.result, self.retry_at = DryRun(spec.spec_hash, None, may_select_a_pool), None

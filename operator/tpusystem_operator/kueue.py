@@ -47,7 +47,9 @@ def read_queue(pod_labels: Mapping[str, str]) -> str | None:
 
 def read_requests(pod_spec: Mapping[str, Any]) -> tuple[str, ...]:
     containers = (*pod_spec["containers"], *pod_spec.get("initContainers", ()))
-    amounts = (part for one in containers for part in one.get("resources", {}).values() if isinstance(part, dict))
+    amounts = (
+        part for one in containers for part in one.get("resources", {}).values() if isinstance(part, dict)
+    )
     return tuple(sorted({kind for part in amounts for kind, amount in part.items() if str(amount) != "0"}))
 
 

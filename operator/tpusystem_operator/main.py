@@ -57,7 +57,9 @@ async def _operate(flags: argparse.Namespace) -> None:
         own_endpoint = service = flags.endpoint or own_endpoint
     lease = Lease(api, flags.namespace, flags.name, flags.identity, own_endpoint)
     queue = WorkQueue()
-    cache = Cache(queue.wake, queue.placement_changed.set, time.time, flags.watch_namespace, flags.dynamic_slicing)
+    cache = Cache(
+        queue.wake, queue.placement_changed.set, time.time, flags.watch_namespace, flags.dynamic_slicing
+    )
     sessions = Sessions(cache.wake_owner)
     watches = Watches(api, cache, flags.watch_namespace, flags.network_policies)
     metrics = Metrics(cache, sessions, lease)

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tpusystem.api import buckets
-from tpusystem.api.storage import flaw_of_claim, is_bound
+from tpusystem.api.storage import flaw_of_claim, is_a_bucket, is_bound
 from tpusystem.api.system_status import MountedClaim
 
 
@@ -17,6 +16,5 @@ class NamespaceStorage:
 
     @classmethod
     def of(cls, raw: dict[str, Any]) -> "NamespaceStorage":
-        metadata = raw["metadata"]
-        is_bucket = metadata.get("annotations", {}).get(buckets.SIDECAR, "").lower() == "true"
-        return cls(MountedClaim(uid=metadata["uid"], bucket=is_bucket), flaw_of_claim(raw), is_bound(raw))
+        claim = MountedClaim(uid=raw["metadata"]["uid"], bucket=is_a_bucket(raw))
+        return cls(claim, flaw_of_claim(raw), is_bound(raw))

@@ -45,7 +45,11 @@ class Placer:
 
     def has_cubes_for(self, system: TPUSystem) -> bool:
         size = self._cache.specs[key_of(system)].size
-        return size is not None and system.spec.platform is Platform.TPU and self._inventory.has_cubes_for(size.resolve())
+        return (
+            size is not None
+            and system.spec.platform is Platform.TPU
+            and self._inventory.has_cubes_for(size.resolve())
+        )
 
     def puts_on_cubes(self, system: TPUSystem) -> bool:
         """Whether new pods of the system would go on cubes. An ordinary pool of its shape comes first."""
@@ -93,7 +97,10 @@ class Placer:
         cache, occupied = self._cache, self._cache.occupied()
         state = cache.node_changes, occupied, cache.suspicions, now // _INVENTORY_SECONDS
         if state != self._inventory_of:
-            self._inventory, self._inventory_of = Inventory(cache.nodes.values(), occupied, cache.suspicions), state
+            self._inventory, self._inventory_of = (
+                Inventory(cache.nodes.values(), occupied, cache.suspicions),
+                state,
+            )
         return self._inventory
 
     def _may_still_be_written(self, decided: TPUSystem) -> bool:

@@ -92,12 +92,19 @@ class PoolPublisher:
                 members[pool := node.pool or pools.NO_POOL].append(node)
                 if user := users.get(node.name):
                     holders[pool].add(user)
-        return [(self._summary(name, members[name], users, holders[name]), holders[name]) for name in sorted(members)]
+        return [
+            (self._summary(name, members[name], users, holders[name]), holders[name])
+            for name in sorted(members)
+        ]
 
-    def _summary(self, name: str, nodes: Sequence[Node], users: Collection[str], holders: Collection[Key]) -> Pool:
+    def _summary(
+        self, name: str, nodes: Sequence[Node], users: Collection[str], holders: Collection[Key]
+    ) -> Pool:
         suspicions = self._cache.suspicions
         of_the_pool = suspicions.of(nodes)
-        is_bad_as_a_whole = of_the_pool.is_confirmed and not any(suspicions.of([one]).is_confirmed for one in nodes)
+        is_bad_as_a_whole = of_the_pool.is_confirmed and not any(
+            suspicions.of([one]).is_confirmed for one in nodes
+        )
         listed = []
         for node in nodes:
             is_usable = node.ready and node.chips > 0 and not (node.cordoned or node.is_going_down)
@@ -107,13 +114,17 @@ class PoolPublisher:
         return pool.model_copy(update={"suspects": of_the_pool.records[:_MOST_HOLDERS]})
 
     def _users_of_slices(self) -> dict[str, Key]:
-        """By node. A Slice holds its nodes before they have its label, and a claim before there is a Slice."""
+        """By node. A Slice holds its nodes before they have its label, and a claim before the Slice."""
         cache = self._cache
         by_partition = {name: _ANOTHER_WORKLOAD for one in cache.slices.values() for name in one.partitions}
         for key, system in cache.systems.items():
             by_partition |= {name: key for one in system.status.dynamic_slices for name in one.partitions}
         keys = [cubes.id_label(topology) for topology in cubes.HOSTS_IN] if by_partition else []
-        held = ((node, by_partition.get(node.labels.get(key, ""))) for key in keys for node in cache.nodes.values())
+        held = (
+            (node, by_partition.get(node.labels.get(key, "")))
+            for key in keys
+            for node in cache.nodes.values()
+        )
         return {node.name: user for node, user in held if user}
 
 

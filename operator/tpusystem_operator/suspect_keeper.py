@@ -103,12 +103,16 @@ class SuspectKeeper:
             return
         spec = SuspectSpec(kind=key[0], id=key[1]).to_resource()
         metadata = {"name": record_name(*key)}
-        await self._writer.create(SUSPECTS, {"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata, "spec": spec})
+        await self._writer.create(
+            SUSPECTS, {"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata, "spec": spec}
+        )
 
     async def _revise(self, record: TPUSuspect, present: Hardware | None) -> None:
         key = record.spec.kind, record.spec.id
         news, location = self._news.pop(key, _News()), present.location if present else None
-        status = records.revised(record, list(news.added.values()), news.withdrawn, location, round(self._clock(), 3))
+        status = records.revised(
+            record, list(news.added.values()), news.withdrawn, location, round(self._clock(), 3)
+        )
         try:
             if status is None:
                 await self._writer.delete_unchanged(SUSPECTS, record.metadata)

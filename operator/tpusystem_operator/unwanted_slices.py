@@ -6,7 +6,9 @@ from tpusystem.model import cubes
 from tpusystem_operator.facts import GkeSlice, Node, Pod
 
 
-def without_pods(slices: Iterable[GkeSlice], pods: Collection[Pod], nodes: Mapping[str, Node]) -> list[GkeSlice]:
+def without_pods(
+    slices: Iterable[GkeSlice], pods: Collection[Pod], nodes: Mapping[str, Node]
+) -> list[GkeSlice]:
     """A pod on a node that has stopped answering may never go, so it does not count."""
     slices = [one for one in slices if not one.is_deleted]
     in_use: set[str | None] = set()

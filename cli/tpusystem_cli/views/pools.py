@@ -12,7 +12,9 @@ from tpusystem_cli.console.terminal import Cell, Styled, count, say, table
 def show_pools(pools: Sequence[Pool]) -> None:
     headings = ["POOL", "ACCELERATOR", "TOPOLOGY", "NODES", "WHOLE", "FREE", "HELD BY"]
     has_suspects = any(pool.suspects for pool in pools)
-    table((_row(pool)[: None if has_suspects else -1] for pool in pools), headings + ["SUSPECTS"] * has_suspects)
+    table(
+        (_row(pool)[: None if has_suspects else -1] for pool in pools), headings + ["SUSPECTS"] * has_suspects
+    )
     if found := [pool.cube for pool in pools if pool.cube]:
         say()
         say(what_could_be_formed(found))
@@ -23,12 +25,16 @@ def pool_as_data(pool: Pool) -> dict[str, object]:
 
 
 def what_could_be_formed(found: Sequence[Cube]) -> str:
-    free = {topology: sum(cube.free.get(topology, 0) for cube in found) for topology in reversed(cubes.HOSTS_IN)}
+    free = {
+        topology: sum(cube.free.get(topology, 0) for cube in found) for topology in reversed(cubes.HOSTS_IN)
+    }
     if not any(free.values()):
         return "No slice could be formed on the cubes now."
     sentence = f"Could be formed now: {listed((f'{n:,} of {size}' for size, n in free.items() if n), 'or')}."
     most = max(Counter(cube.block for cube in found if cube.free.get(cubes.CUBE)).values(), default=0)
-    return sentence + (f" One slice could join {count(most, 'cube')}, which is {64 * most:,} chips." if most > 1 else "")
+    return sentence + (
+        f" One slice could join {count(most, 'cube')}, which is {64 * most:,} chips." if most > 1 else ""
+    )
 
 
 def _row(pool: Pool) -> list[Cell]:

@@ -13,7 +13,11 @@ _IDS = {
     HardwareKind.POOL: "a hash of its machines' ids",
     HardwareKind.CUBE: cubes.id_label(cubes.CUBE),
 }
-_WITNESSES = {Witness.CLUSTER: "Kubernetes or GKE", Witness.CHECKS: "known-answer checks", Witness.RUN: "a workload"}
+_WITNESSES = {
+    Witness.CLUSTER: "Kubernetes or GKE",
+    Witness.CHECKS: "known-answer checks",
+    Witness.RUN: "a workload",
+}
 
 
 def show_suspects(records: Sequence[TPUSuspect]) -> None:
@@ -33,7 +37,10 @@ def show_report(record: TPUSuspect) -> None:
     table([*facts, *((name, _utc(time)) for name, time in times.items() if time)], indent="  ")
     if status.evidence:
         say()
-        table(map(_evidence, status.evidence), ["TIME (UTC)", "LOCATION", "FAILURE", "SEEN BY", "TEAM", "DETAIL"])
+        table(
+            map(_evidence, status.evidence),
+            ["TIME (UTC)", "LOCATION", "FAILURE", "SEEN BY", "TEAM", "DETAIL"],
+        )
 
 
 def _row(record: TPUSuspect) -> list[Cell]:

@@ -117,7 +117,9 @@ def definitions() -> list[Schema]:
     return [
         _definition(system.TPUSystem, system.PLURAL, "tpus", system_columns, system_details),
         _definition(run.TPURun, run.PLURAL, "tpur", run_columns, run_details),
-        _definition(suspect.TPUSuspect, suspect.PLURAL, "tpususp", suspect_columns, suspect_details, "Cluster"),
+        _definition(
+            suspect.TPUSuspect, suspect.PLURAL, "tpususp", suspect_columns, suspect_details, "Cluster"
+        ),
     ]
 
 

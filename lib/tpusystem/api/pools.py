@@ -76,7 +76,11 @@ def summarize(name: str, nodes: Sequence[PoolNode], held_by: Collection[str]) ->
         state = marks.get(cubes.state_label(cubes.CUBE), "UNSET")
         free_now = {topology: _free_partitions(nodes, topology) for topology in cubes.HOSTS_IN}
         cube = Cube(block=marks.get(cubes.BLOCK, ""), state=state, free=free_now)
-        known = {"topology": cubes.CUBE, "needed_nodes": cubes.HOSTS_IN[cubes.CUBE], "free_slices": max(free_now.values())}
+        known = {
+            "topology": cubes.CUBE,
+            "needed_nodes": cubes.HOSTS_IN[cubes.CUBE],
+            "free_slices": max(free_now.values()),
+        }
         return pool.model_copy(update=known | {"cube": cube})
     try:
         shape = resolve_shape(pool.accelerator, pool.topology, chips or None)
@@ -93,7 +97,10 @@ def summarize(name: str, nodes: Sequence[PoolNode], held_by: Collection[str]) ->
 def _free_partitions(nodes: Sequence[PoolNode], topology: str) -> int:
     free: dict[str | None, int] = defaultdict(int)
     for node in nodes:
-        works = node.is_usable and node.labels.get(cubes.state_label(topology)) in (cubes.HEALTHY, cubes.DEGRADED)
+        works = node.is_usable and node.labels.get(cubes.state_label(topology)) in (
+            cubes.HEALTHY,
+            cubes.DEGRADED,
+        )
         is_free = works and not node.is_taken and cubes.SLICE not in node.labels
         free[node.labels.get(cubes.id_label(topology))] += is_free
     return sum(count == cubes.HOSTS_IN[topology] for name, count in free.items() if name)

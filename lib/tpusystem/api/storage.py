@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tpusystem.api import buckets
 from tpusystem.api.system_spec import SystemSpec
 from tpusystem.api.system_status import PodSet
 from tpusystem.model.errors import listed
@@ -23,6 +24,10 @@ def runs_folder_of(spec: SystemSpec, pods: PodSet | None) -> str | None:
 
 def is_bound(claim: dict[str, Any]) -> bool:
     return bool(claim["status"].get("phase") == "Bound")
+
+
+def is_a_bucket(claim: dict[str, Any]) -> bool:
+    return bool(claim["metadata"].get("annotations", {}).get(buckets.SIDECAR, "").lower() == "true")
 
 
 def flaw_of_claim(claim: dict[str, Any]) -> str | None:

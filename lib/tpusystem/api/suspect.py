@@ -14,7 +14,9 @@ KEPT_DAYS = 14
 MOST_EVIDENCE = 32
 
 _MOST_WEIGHT_OF_A_TEAM = 3
-_FIXED = rules({"rule": "self == oldSelf", "message": "A record is about one piece of hardware. Make another."})
+_FIXED = rules(
+    {"rule": "self == oldSelf", "message": "A record is about one piece of hardware. Make another."}
+)
 
 
 class HardwareKind(str, Enum):
@@ -83,9 +85,7 @@ class SuspectSpec(Model):
 
     kind: HardwareKind = Field(json_schema_extra=_FIXED)
     """What it is."""
-    id: str = Field(
-        min_length=1, max_length=253, json_schema_extra=_FIXED
-    )
+    id: str = Field(min_length=1, max_length=253, json_schema_extra=_FIXED)
     """A cube's `gke-tpu-partition-4x4x4-id`. For a node, the first that it has of `gce-topology-host`,
     `gke-tpu-partition-2x2x1-id`, its instance's id and its UID. For a pool, a hash of its nodes' ids."""
     verdict: Verdict | None = None

@@ -477,7 +477,9 @@ class SystemStatus(Conditioned):
         """
         if self.pods is None or self.pods.slices_formed_by:
             return self.forms_slices
-        return self.pods.platform is Platform.TPU and self.shape is not None and self.shape.resolve().hosts > 1
+        return (
+            self.pods.platform is Platform.TPU and self.shape is not None and self.shape.resolve().hosts > 1
+        )
 
     def pool_held_by(self, entry: Slice) -> str | None:
         """The pool that a member or a spare holds against other systems, if it holds one."""

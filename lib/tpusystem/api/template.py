@@ -31,7 +31,11 @@ _WORKER_FIELDS = {
     "args": "Put the command in a TPURun.",
     "restartPolicy": "Remove it; a TPURun has maxRestarts.",
 }
-_SELECTORS = {labels.ACCELERATOR: "Use spec.accelerator.", labels.TOPOLOGY: "Use spec.topology.", cubes.SLICE: "The operator forms the Slice, if the chart has dynamicSlicing.enabled."}
+_SELECTORS = {
+    labels.ACCELERATOR: "Use spec.accelerator.",
+    labels.TOPOLOGY: "Use spec.topology.",
+    cubes.SLICE: "The operator forms the Slice, if the chart has dynamicSlicing.enabled.",
+}
 _OUR_KEYS = ("tpusystem.dev/", "kueue.x-k8s.io/pod-group-", "kueue.x-k8s.io/queue-name")
 _WORKER = f"spec.containers[{labels.WORKER_CONTAINER}]"
 

@@ -175,7 +175,12 @@ class Client:
         )
 
     def check_system_deeply(
-        self, name: str, *, seconds: int | None = None, timeout: float | None = None, progress: Progress | None = None
+        self,
+        name: str,
+        *,
+        seconds: int | None = None,
+        timeout: float | None = None,
+        progress: Progress | None = None,
     ) -> DeepCheck:
         """Runs training steps on every chip and times every link, once no run is active or waiting."""
         return inspection.check_deeply(self.server, self.systems.get(name), seconds, timeout, progress)

@@ -12,7 +12,7 @@ SERVICE_OF = "tpusystem.dev/service-of"
 
 CHECK_REQUEST = "tpusystem.dev/check"
 DEEP_CHECK_REQUEST = "tpusystem.dev/deep-check"
-"""Any new value asks for a deep check. If it ends in a colon and a number, the steps run for so many seconds."""
+"""Any new value asks for a deep check. After a colon it may give the seconds for which the steps run."""
 STACKS_REQUEST = "tpusystem.dev/stacks"
 SURVEY_REQUEST = "tpusystem.dev/survey"
 SECRETS_VERSION = "tpusystem.dev/secrets-version"

@@ -12,7 +12,7 @@ WRAP = "TPU_TOPOLOGY_WRAP"
 def of(shape: Shape) -> dict[str, str]:
     mesh, host = shape.mesh_shape[:3], shape.host_shape[:3]
     # libtpu has known each of these under two names.
-    either_name = {
+    either_name: dict[tuple[str, str], list[int]] = {
         ("TPU_HOST_BOUNDS", "HOST_BOUNDS"): [whole // part for whole, part in zip(mesh, host, strict=True)],
         ("TPU_CHIPS_PER_HOST_BOUNDS", "CHIPS_PER_HOST_BOUNDS"): list(host),
         (WRAP, "WRAP"): list(shape.wraps),

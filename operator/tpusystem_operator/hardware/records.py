@@ -18,7 +18,11 @@ KEPT_SECONDS = KEPT_DAYS * _DAY
 
 
 def revised(
-    record: TPUSuspect, added: Sequence[Evidence], withdrawn: Collection[str], location: str | None, now: float
+    record: TPUSuspect,
+    added: Sequence[Evidence],
+    withdrawn: Collection[str],
+    location: str | None,
+    now: float,
 ) -> SuspectStatus | None:
     """`location` is None if the hardware is not in the cluster. Returns None if the record is to go."""
     old, verdict = record.status, record.spec.verdict

@@ -75,7 +75,9 @@ class Suspicions:
 
     @cached_property
     def _filed(self) -> set[tuple[str, HardwareKind, str]]:
-        return {(one.id, each.spec.kind, each.spec.id) for each in self._records for one in each.status.evidence}
+        return {
+            (one.id, each.spec.kind, each.spec.id) for each in self._records for one in each.status.evidence
+        }
 
 
 def _pool_id(nodes: Iterable[Node]) -> str:

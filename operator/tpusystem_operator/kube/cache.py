@@ -455,6 +455,8 @@ def _placement(system: TPUSystem) -> tuple[object, ...]:
     status, pods = system.status, system.status.pods
     pod_set = pods and (pods.spec_hash, pods.serial, pods.refused, pods.slices_formed_by)
     is_new = status.observed_generation < 0
-    spares = [(one.id, status.pool_held_by(one), one.refused, one.launch is None) for one in status.spares or ()]
+    spares = [
+        (one.id, status.pool_held_by(one), one.refused, one.launch is None) for one in status.spares or ()
+    ]
     members = status.slice_pools, status.min_slices, status.launch is None
     return pod_set, members, spares, is_new, status.recovery.avoided

@@ -40,7 +40,7 @@ _AUDIT_SECONDS_PER_OBJECT = 0.1
 _STALL_SECONDS = 2
 _AUDITS_UNTIL_STALLED = 3
 _THROUGH_KOPF = (SYSTEMS, RUNS)
-# The operator works without these kinds. Slices that it may not read could still exist, so it waits for those.
+# The operator works without these kinds. Slices that it may not read could still exist, so it waits.
 _ABSENT_ON = {SLICES: (HTTPStatus.NOT_FOUND,), SUSPECTS: (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN)}
 
 
@@ -98,7 +98,11 @@ class Watches:
         """Also watches the smaller kinds. Any pod counts: ours can lose labels, and others hold chips."""
         watches = (
             list_and_watch(
-                self._api, one.resource.path(one.namespace), one, fields=one.resource.field_selector, empty_on=_ABSENT_ON.get(one.resource, ())
+                self._api,
+                one.resource.path(one.namespace),
+                one,
+                fields=one.resource.field_selector,
+                empty_on=_ABSENT_ON.get(one.resource, ()),
             )
             for one in self._stores
         )

@@ -74,8 +74,12 @@ class Pods:
         metadata = self._metadata | {"name": new.name, "labels": self._metadata["labels"] | place}
         spec = dict(self._spec)
         spec["nodeSelector"] = {**spec["nodeSelector"], **new.selector}
-        off_cubes = [{"key": cubes.MODE, "operator": "NotIn", "values": [cubes.PROVISION_ONLY]}] * new.off_cubes
-        spec |= narrowed(spec, {"matchExpressions": off_cubes, "matchFields": on_nodes("NotIn", new.barred_nodes)})
+        off_cubes = [
+            {"key": cubes.MODE, "operator": "NotIn", "values": [cubes.PROVISION_ONLY]}
+        ] * new.off_cubes
+        spec |= narrowed(
+            spec, {"matchExpressions": off_cubes, "matchFields": on_nodes("NotIn", new.barred_nodes)}
+        )
         spec |= preferably_off(spec, new.suspected_nodes)
         if new.gated:
             spec["schedulingGates"] = [*spec.get("schedulingGates", []), {"name": GATE}]

@@ -10,7 +10,11 @@ _NAMESPACE = "tpusystem.dev/namespace"
 
 
 def for_system(system: Metadata, topology: str, wanted: DynamicSlice) -> Json:
-    marks = {labels.SYSTEM: labels.shorten(system.name), _NAMESPACE: system.namespace, _SYSTEM_UID: system.uid}
+    marks = {
+        labels.SYSTEM: labels.shorten(system.name),
+        _NAMESPACE: system.namespace,
+        _SYSTEM_UID: system.uid,
+    }
     return {
         "apiVersion": cubes.API_VERSION,
         "kind": "Slice",

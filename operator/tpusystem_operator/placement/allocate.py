@@ -11,7 +11,10 @@ from tpusystem_operator.placement.offer import Offer
 
 
 def allocate(
-    demands: Iterable[Demand], inventory: Inventory, reserved: Mapping[str, str], in_slices: Iterable[str] = ()
+    demands: Iterable[Demand],
+    inventory: Inventory,
+    reserved: Mapping[str, str],
+    in_slices: Iterable[str] = (),
 ) -> dict[str, Offer]:
     """Returns the offers by system UID. `reserved` maps a pool to the system whose claim is being written.
 
@@ -22,7 +25,11 @@ def allocate(
     for demand in sorted(demands, key=lambda one: (one.created, one.key)):
         (on_cubes if demand.on_cubes else by_shape[demand.shape if demand.on_tpu else None]).append(demand)
 
-    offers = dynamic_slices.make_offers(on_cubes, inventory.cubes, in_slices, inventory.occupied) if on_cubes else {}
+    offers = (
+        dynamic_slices.make_offers(on_cubes, inventory.cubes, in_slices, inventory.occupied)
+        if on_cubes
+        else {}
+    )
     for shape, rivals in by_shape.items():
         if shape is None:
             offers |= shared_nodes.make_offers(rivals, inventory.without_chips, ())

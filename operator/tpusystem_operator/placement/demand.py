@@ -117,7 +117,9 @@ def demand_of(
         former_nodes=frozenset(worker.node for entry in shared for worker in entry.workers or ()),
         is_held_up=not may_claim or bool(status.pods and status.pods.refused) or bool(group and not admitted),
         on_cubes=bool(status.pods.slices_formed_by) if status.pods else on_cubes,
-        partitions=tuple(name for one in status.dynamic_slices if one.name in assumptions.held for name in one.partitions),
+        partitions=tuple(
+            name for one in status.dynamic_slices if one.name in assumptions.held for name in one.partitions
+        ),
     )
 
 

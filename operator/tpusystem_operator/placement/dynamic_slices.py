@@ -17,7 +17,7 @@ from tpusystem_operator.placement.offer import Offer, OfferedSlice
 def make_offers(
     demands: Sequence[Demand], inventory: Cubes, in_slices: Iterable[str], occupied: Collection[str]
 ) -> dict[str, Offer]:
-    """`demands` are oldest first. `in_slices` are the partitions of all Slices that exist or may be about to."""
+    """`demands` are oldest first. `in_slices` are the partitions of Slices that exist or soon may."""
     grants = _Grants(demands, inventory, inventory.nodes_of(in_slices) | inventory.in_a_slice, occupied)
     waiting = [demand for demand in demands if demand.assumptions.wants_pools]
     unserved = [demand for demand in waiting if demand.has_too_few and not grants.grant_minimum(demand)]
@@ -36,7 +36,9 @@ class _Grants:
         taken = {*in_slices, *occupied, *inventory.nodes_of(chain(*(one.partitions for one in demands)))}
         self._free = FreePartitions(inventory, taken)
         self._partial = {
-            one: self._held_by(one) for one in demands if one.assumptions.wants_pools and one.partitions and one.has_too_few
+            one: self._held_by(one)
+            for one in demands
+            if one.assumptions.wants_pools and one.partitions and one.has_too_few
         }
         """The systems that have too few slices to work, and have not had their turn."""
         theirs = {node for held in self._partial.values() for one in held for node in one.nodes}

@@ -53,11 +53,16 @@ class FreePartitions:
         return partition.nodes <= self._cubes.open_to(demand.constraints, demand.allowed)
 
     def _best(self, demand: Demand, without: Collection[str]) -> Formation | None:
-        by_cube, needed = self._by_cube(cubes.partition_topology(demand.shape)), cubes.partitions_in(demand.shape)
+        by_cube, needed = (
+            self._by_cube(cubes.partition_topology(demand.shape)),
+            cubes.partitions_in(demand.shape),
+        )
         if len(by_cube) < needed or not (nodes := self._cubes.open_to(demand.constraints, demand.allowed)):
             return None
         best = partial(_best_in_a_cube, nodes, demand.avoided)
-        candidates = [one for cube, ranked in by_cube.items() if cube not in without and (one := best(ranked))]
+        candidates = [
+            one for cube, ranked in by_cube.items() if cube not in without and (one := best(ranked))
+        ]
         if needed == 1:
             return (min(candidates)[-1],) if candidates else None
         blocks = defaultdict(list)

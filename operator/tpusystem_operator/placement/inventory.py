@@ -19,7 +19,7 @@ class Inventory:
         self.suspicions = suspicions
         self.without_chips: list[Node] = []
         self._by_labels: dict[tuple[str | None, str | None], list[Node]] = defaultdict(list)
-        in_cubes = []
+        in_cubes: list[Node] = []
         for node in nodes:
             kind = node.labels.get(labels.ACCELERATOR), node.labels.get(labels.TOPOLOGY)
             (in_cubes if node.is_in_a_cube else self._by_labels[kind]).append(node)

@@ -13,7 +13,9 @@ from tpusystem_operator.placement.offer import other_form
 
 
 class Pools:
-    def __init__(self, shape: Shape, nodes: Iterable[Node], occupied: Collection[str], suspicions: Suspicions) -> None:
+    def __init__(
+        self, shape: Shape, nodes: Iterable[Node], occupied: Collection[str], suspicions: Suspicions
+    ) -> None:
         """`nodes` carry the shape's labels. Other workloads have the chips of the `occupied` ones."""
         self._shape = shape
         self._nodes: dict[str, list[Node]] = defaultdict(list)
@@ -23,7 +25,9 @@ class Pools:
                 self._nodes[node.pool].append(node)
                 self._pool_of[node.name] = node.pool
         self.names = sorted(self._nodes)
-        self._suspicions = {pool: one for pool, own in self._nodes.items() if (one := suspicions.of(own)).weight}
+        self._suspicions = {
+            pool: one for pool, own in self._nodes.items() if (one := suspicions.of(own)).weight
+        }
         self.unusable = {pool: why for pool in self.names if (why := self._why_unusable(pool, occupied))}
         """What keeps every system off a pool."""
         # A pool fits only if all of its nodes are selected, so its first one can rule it out.

@@ -9,7 +9,11 @@ from tpusystem_operator.placement.offer import MOST_OBSTACLES, Offer, held_by, o
 
 
 def make_offers(
-    demands: Sequence[Demand], nodes: Sequence[Node], occupied: Collection[str], unlike: Sequence[Node] = (), barred: Collection[str] = ()
+    demands: Sequence[Demand],
+    nodes: Sequence[Node],
+    occupied: Collection[str],
+    unlike: Sequence[Node] = (),
+    barred: Collection[str] = (),
 ) -> dict[str, Offer]:
     """All `demands` are for nodes like `nodes`. The `unlike` ones differ only in their number of chips.
 

@@ -5,6 +5,7 @@ import re
 import time
 
 from tpusystem.model.checks import ALL_REDUCE, MATMUL
+from tpusystem.model.deep_checks import DeepCheckReport, DeepCheckTerms
 from tpusystem.model.orders import Launch, Program
 from tpusystem.model.reports import Attempt, Stage
 from tpusystem.model.shape import Shape
@@ -45,6 +46,9 @@ class ScriptedEpoch:
     def check(self, check_round: int) -> None:
         # A real runtime answers later than the agent confirms the order, which makes two reports.
         asyncio.get_running_loop().call_soon(self._pass, check_round)
+
+    def check_deeply(self, terms: DeepCheckTerms) -> None:
+        asyncio.get_running_loop().call_later(terms.seconds, self._pass_deep_check)
 
     def run_warm(self, program: Program) -> None:
         if program.set_up_only:
@@ -98,6 +102,10 @@ class ScriptedEpoch:
     def _pass(self, check_round: int) -> None:
         if not self._over.is_set():
             self._update_report(stage=Stage.VERIFIED, checked_round=check_round, rates=_RATES)
+
+    def _pass_deep_check(self) -> None:
+        if not self._over.is_set():
+            self._update_report(deep_check=DeepCheckReport(finished=True))
 
     def _end(self) -> None:
         if not self._over.is_set():

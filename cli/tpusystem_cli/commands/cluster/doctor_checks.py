@@ -18,8 +18,8 @@ from tpusystem.client.kube.server import PARALLEL_REQUESTS, Resource
 from tpusystem.client.systems.storage import describe_volume
 from tpusystem.model import labels
 from tpusystem.model.errors import listed
-from tpusystem_cli.commands.cluster.find_pools import find_pools
 from tpusystem_cli.commands.cluster import gke_checks
+from tpusystem_cli.commands.cluster.find_pools import find_pools
 from tpusystem_cli.commands.cluster.severity import Answer, Severity
 from tpusystem_cli.console.terminal import age, count
 from tpusystem_cli.views.pools import pool_as_data
@@ -97,13 +97,18 @@ def _crds(client: Client) -> Iterator[Answer]:
     served = set()
     with suppress(NotInstalled):
         served = {resource["name"] for resource in client.server.get(f"/apis/{API_VERSION}")["resources"]}
-    if missing := [kind.name for kind in (kinds.SYSTEMS, kinds.RUNS, kinds.SUSPECTS) if kind.plural not in served]:
+    if missing := [
+        kind.name for kind in (kinds.SYSTEMS, kinds.RUNS, kinds.SUSPECTS) if kind.plural not in served
+    ]:
         yield (
             Severity.PROBLEM,
             f"The cluster has no {listed(missing, 'or')} in {API_VERSION}. Install the Helm chart.",
         )
     else:
-        yield Severity.OK, f"{kinds.SYSTEMS.name}, {kinds.RUNS.name} and {kinds.SUSPECTS.name} are served as {API_VERSION}."
+        yield (
+            Severity.OK,
+            f"{kinds.SYSTEMS.name}, {kinds.RUNS.name} and {kinds.SUSPECTS.name} are served as {API_VERSION}.",
+        )
 
 
 def _operators(client: Client) -> Iterator[Resource]:

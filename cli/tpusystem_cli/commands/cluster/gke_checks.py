@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from tpusystem.api import buckets
 from tpusystem.api.pools import Pool
+from tpusystem.api.storage import is_a_bucket
 from tpusystem.client.client import Client
 from tpusystem.client.errors import Forbidden, NotFound, NotInstalled
 from tpusystem.client.kube import kinds
@@ -28,7 +29,10 @@ def dynamic_slicing(client: Client, pools: Sequence[Pool], operators: Iterable[R
     if client.server.find(f"/apis/{cubes.API_VERSION}") is None:
         yield Severity.PROBLEM, f"{have}, and no Slice resource. Update it with --enable-slice-controller."
     elif not any("--dynamic-slicing" in one.get("args", ()) for one in containers):
-        yield Severity.PROBLEM, f"{have}, which no system can use. Upgrade the chart with dynamicSlicing.enabled=true."
+        yield (
+            Severity.PROBLEM,
+            f"{have}, which no system can use. Upgrade the chart with dynamicSlicing.enabled=true.",
+        )
     else:
         yield Severity.OK, f"{have}, and the operator forms Slices on them."
 
@@ -86,19 +90,22 @@ def _cluster_queue(client: Client, local_name: str, queue: Resource) -> Iterator
     covered = {kind for group in spec.get("resourceGroups", ()) for kind in group["coveredResources"]}
     if labels.TPU_RESOURCE not in covered:
         return
-    if (lacking := [kind for kind in _ASKED_BY_THE_SIDECAR if kind not in covered]) and _mounts_buckets(client):
+    if (lacking := [kind for kind in _ASKED_BY_THE_SIDECAR if kind not in covered]) and _mounts_buckets(
+        client
+    ):
         yield (
             Severity.WARNING,
             f"{title} does not cover {listed(lacking, 'or')}, which the sidecar of a bucket asks for. Unless "
-            "Kueue is set to ignore them, a system that mounts one waits for ever. Add them to coveredResources.",
+            "Kueue is set to ignore them, a system that mounts one waits for ever. "
+            "Add them to coveredResources.",
         )
     names = (one["name"] for one in spec.get("admissionChecksStrategy", {}).get("admissionChecks", ()))
     checks = filter(None, (client.server.find(kinds.ADMISSION_CHECKS.path(None, name)) for name in names))
     if any(check["spec"]["controllerName"] == _GOOGLES_SLICE_CHECK for check in checks):
         yield (
             Severity.WARNING,
-            f"{title} has Google's admission check for Slices, which passes over groups of pods. Give systems "
-            "a queue without it. The operator then forms their Slices once Kueue has admitted them.",
+            f"{title} has Google's admission check for Slices, which passes over groups of pods. "
+            "Give systems a queue without it. The operator then forms their Slices once they are admitted.",
         )
 
 

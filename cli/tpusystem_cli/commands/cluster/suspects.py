@@ -21,7 +21,8 @@ _CONSEQUENCES = {
 
 def suspects(
     name: Annotated[
-        str | None, typer.Argument(help="A TPUSuspect, or its node or pool. Its evidence is printed as a report.")
+        str | None,
+        typer.Argument(help="A TPUSuspect, or its node or pool. Its evidence is printed as a report."),
     ] = None,
     confirm: Annotated[bool, typer.Option("--confirm", help="Keep every system off this hardware.")] = False,
     clear: Annotated[bool, typer.Option("--clear", help="Stop counting its failures so far.")] = False,

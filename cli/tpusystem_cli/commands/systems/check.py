@@ -13,8 +13,7 @@ from tpusystem_cli.console.formats import emit
 from tpusystem_cli.console.progress import progress
 from tpusystem_cli.console.terminal import Styled, say
 from tpusystem_cli.options.cluster import ClusterOptions
-from tpusystem_cli.options.common import Output, SystemName, Timeout
-from tpusystem_cli.options.durations import duration_option
+from tpusystem_cli.options.common import Output, SystemName, Timeout, duration
 from tpusystem_cli.views.system import show_checks
 
 
@@ -23,19 +22,19 @@ def check(
     deep: Annotated[
         bool, typer.Option("--deep", help="Compare training steps on every chip, and time every link.")
     ] = False,
-    duration: Annotated[int | None, duration_option("--for", help="How long --deep runs its steps.")] = None,
+    length: Annotated[int | None, duration("--for", "How long --deep runs its steps.")] = None,
     timeout: Timeout = None,
     output: Output = None,
     *,
     cluster: ClusterOptions,
 ) -> None:
     """Run the known-answer checks on every device, after any active run."""
-    if duration is not None and not deep:
+    if length is not None and not deep:
         raise InvalidSpec("--for is the length of a deep check. Add --deep.")
     client = cluster.connect()
     if deep:
         with progress() as show:
-            result = client.check_system_deeply(name, seconds=duration, timeout=timeout, progress=show)
+            result = client.check_system_deeply(name, seconds=length, timeout=timeout, progress=show)
         if output:
             emit(result.to_resource(), output)
         else:
@@ -56,6 +55,7 @@ def check(
 def _show_deep_check(result: DeepCheck) -> None:
     say(Styled("Passed. ", "green") if result.passed else Styled("FAILED. ", "red"), result.message)
     if result.steps:
-        say(f"XLA's SDC checker was {'on' if result.sdc_checker else 'off; it needs real TPUs and a libtpu that has it'}.")
+        state = "on" if result.sdc_checker else "off. It needs real TPUs and a libtpu that has it"
+        say(f"XLA's SDC checker was {state}.")
     if result.wrong_chips or result.slow_links:
         say("`kubectl tpu suspects` has the evidence.")

@@ -41,7 +41,9 @@ def check_deeply(
     server: Server, resource: Resource, seconds: int | None, timeout: float | None, progress: Progress | None
 ) -> DeepCheck:
     if seconds is not None and not 1 <= seconds <= LONGEST_SECONDS:
-        raise InvalidSpec(f"A deep check runs its steps for 1 to {LONGEST_SECONDS:,} seconds, not {seconds:,}.")
+        raise InvalidSpec(
+            f"A deep check runs its steps for 1 to {LONGEST_SECONDS:,} seconds, not {seconds:,}."
+        )
     start = _ask(server, resource, labels.DEEP_CHECK_REQUEST, f":{seconds}" if seconds else "")
 
     def answered(system: TPUSystem) -> bool:
@@ -50,7 +52,9 @@ def check_deeply(
 
     def waiting(system: TPUSystem) -> str:
         if run := system.status.active_run:
-            return f"The deep check gives way to runs, and begins when {run.name} and any after it have ended."
+            return (
+                f"The deep check gives way to runs, and begins when {run.name} and any after it have ended."
+            )
         if order := system.status.launch and system.status.launch.deep_check:
             return f"Timing the links, and then running training steps on every chip for {order.seconds:,} s."
         return "Waiting for the operator to begin the deep check." if is_live(system) else situation(system)

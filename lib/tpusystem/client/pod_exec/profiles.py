@@ -74,7 +74,9 @@ def _workers(target: Target, seconds: float, chosen: Selection | None) -> list[W
         raise Conflict(f"TPURun {target.run.metadata.name} is not running. {status.message or ''}".rstrip())
     workers = target.live_workers(chosen)
     if len(workers) > (most := target.server.most_streams):
-        raise InvalidSpec(f"That is {len(workers)} workers, and a profile takes at most {most} on this connection.")
+        raise InvalidSpec(
+            f"That is {len(workers)} workers, and a profile takes at most {most} on this connection."
+        )
     return workers
 
 

@@ -38,7 +38,10 @@ def is_due(draft: Draft) -> bool:
 def begin_if_wanted(draft: Draft) -> None:
     request = unanswered_request(draft)
     if request and (why_not := agent_versions.why_old(draft)):
-        _publish(draft, DeepCheck(request=request, time=draft.now, passed=False, message=f"It did not run. {why_not}"))
+        _publish(
+            draft,
+            DeepCheck(request=request, time=draft.now, passed=False, message=f"It did not run. {why_not}"),
+        )
     elif request or is_due(draft):
         seconds = seconds_in(request) or draft.spec.checks.deep_seconds or DEFAULT_SECONDS
         order = DeepCheckOrder(request=request or None, seconds=seconds, time=draft.now)
@@ -63,7 +66,9 @@ def note_failure(draft: Draft, message: str) -> None:
     """Without an answer, a request that breaks the system would be tried for ever."""
     if is_under_way(draft):
         cause = f"The system failed during the deep check. {as_line(message, MESSAGE_LIMIT)}"
-        _publish(draft, DeepCheck(request=_request_in_hand(draft), time=draft.now, passed=False, message=cause))
+        _publish(
+            draft, DeepCheck(request=_request_in_hand(draft), time=draft.now, passed=False, message=cause)
+        )
 
 
 def nodes_with_wrong_chips(checked: DeepCheck | None) -> set[tuple[str | None, str | None]]:

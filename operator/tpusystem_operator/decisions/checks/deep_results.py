@@ -19,7 +19,12 @@ _Link = tuple[Chip, Chip]
 
 def of(workers: Sequence[WorkerState], chips_in_all: int, request: str | None, now: float) -> DeepCheck:
     reports = [(one, one.report.deep_check) for one in workers if one.report and one.report.deep_check]
-    hosts = {Chip(one.slice_index, at[:3]): one for one in workers if one.report and one.report.host for at in one.report.host.coordinates}
+    hosts = {
+        Chip(one.slice_index, at[:3]): one
+        for one in workers
+        if one.report and one.report.host
+        for at in one.report.host.coordinates
+    }
     steps = min(report.steps for _, report in reports)
     wrong = [
         WrongChip(host=worker.culprit, chip=one.chip, wrong_steps=one.count)
@@ -31,13 +36,18 @@ def of(workers: Sequence[WorkerState], chips_in_all: int, request: str | None, n
     by_place = {(one.slice_index, one.status.id): one for one in workers}
     sentences = [_of_a_chip(one, by_place, steps) for one in wrong[:_MOST_NAMED]]
     if len(wrong) > max(chips_in_all / 2, 1) or len(wrong) == chips_in_all == 2:
-        sentences, wrong = [f"{len(wrong)} of {chips_in_all} chips disagree on the same steps. {NO_CULPRIT}"], []
+        sentences, wrong = (
+            [f"{len(wrong)} of {chips_in_all} chips disagree on the same steps. {NO_CULPRIT}"],
+            [],
+        )
     elif len(wrong) > _MOST_NAMED:
         sentences.append(f"{len(wrong)} chips were wrong in all.")
     sentences += [_of_a_link(one, by_place) for one in slow[:_MOST_NAMED]]
     if len(slow) > _MOST_NAMED:
         sentences.append(f"{len(slow)} links were slow in all.")
-    agreed = f"Every chip gave the same results in {steps:,} steps" + (f", and none of {len(times):,} links is slow." if times else ".")
+    agreed = f"Every chip gave the same results in {steps:,} steps" + (
+        f", and none of {len(times):,} links is slow." if times else "."
+    )
     return DeepCheck(
         request=request,
         time=now,
@@ -55,7 +65,9 @@ def name_of(chip: Sequence[int]) -> str:
     return f"({', '.join(map(str, chip))})"
 
 
-def _times(reports: Sequence[tuple[WorkerState, DeepCheckReport]], hosts: dict[Chip, WorkerState]) -> dict[_Link, float]:
+def _times(
+    reports: Sequence[tuple[WorkerState, DeepCheckReport]], hosts: dict[Chip, WorkerState]
+) -> dict[_Link, float]:
     """A link is as slow as its slower direction."""
     times: dict[_Link, float] = defaultdict(float)
     for worker, report in reports:
@@ -90,7 +102,8 @@ def _slow_links(times: dict[_Link, float], hosts: dict[Chip, WorkerState]) -> li
 
 def _of_a_chip(one: WrongChip, workers: dict[tuple[int, int], WorkerState], steps: int) -> str:
     title = workers[one.host.slice, one.host.worker].title
-    return f"{title} gave a wrong result in {one.wrong_steps:,} of {steps:,} steps, on its chip at {name_of(one.chip)}."
+    how_often = f"{one.wrong_steps:,} of {steps:,} steps"
+    return f"{title} gave a wrong result in {how_often}, on its chip at {name_of(one.chip)}."
 
 
 def _of_a_link(one: SlowLink, workers: dict[tuple[int, int], WorkerState]) -> str:
@@ -98,5 +111,5 @@ def _of_a_link(one: SlowLink, workers: dict[tuple[int, int], WorkerState]) -> st
     ends = (f"{name_of(chip)} of w{title[1:]}" for chip, title in zip(one.chips, titles, strict=True))
     return (
         f"The link between {listed(ends)} took {one.seconds * 1000:,.0f} ms, "
-        f"where its like take {one.usual_seconds * 1000:,.0f} ms."
+        f"where others take {one.usual_seconds * 1000:,.0f} ms."
     )

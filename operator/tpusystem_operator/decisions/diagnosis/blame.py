@@ -130,7 +130,12 @@ def _of_a_failed_slice(workers: Sequence[WorkerState], detail: str) -> Verdict:
         if found := [one for one in workers if one.node and one.node.labels.get(label) == cubes.UNHEALTHY]:
             where = f"the node {found[0].status.node}" if len(found) == 1 else f"{len(found)} nodes"
             pools = listed(dict.fromkeys(one.node.pool for one in found if one.node))
-            return Verdict(Reason.SLICE_FAILED, Evidence.OUTSIDE, f"{detail}, and {where} of {pools} as unhealthy.", found)
+            return Verdict(
+                Reason.SLICE_FAILED,
+                Evidence.OUTSIDE,
+                f"{detail}, and {where} of {pools} as unhealthy.",
+                found,
+            )
     return Verdict(Reason.SLICE_FAILED, Evidence.OUTSIDE, f"{detail}. {NO_CULPRIT}")
 
 

@@ -21,7 +21,13 @@ def prepare(draft: Draft, ended_by: StopCause | None) -> SystemProgress:
         # A run may have ended in this pass, and the next one must not delay the release.
         shutdown.release_if_due(draft)
     # Most of these steps can drop the pods or begin a shutdown, and then the later ones do not apply.
-    for step in (recovery.forget_expired, arrival.fail_unfit_pods, _leave_bad_hardware, repair.update_pods, members.update):
+    for step in (
+        recovery.forget_expired,
+        arrival.fail_unfit_pods,
+        _leave_bad_hardware,
+        repair.update_pods,
+        members.update,
+    ):
         if _is_coming_up(draft):
             step(draft)
     progress = _begin_when_arrived(draft, ended_by) if _is_coming_up(draft) else SystemProgress()

@@ -145,11 +145,16 @@ def follow_deep_check(draft: Draft, workers: Sequence[WorkerState], must_give_wa
     if deep.has_finished(workers):
         result = deep.publish_results(draft, workers)
         for chip in result.wrong_chips or ():
-            detail = f"The chip at {deep_results.name_of(chip.chip)} was wrong in {chip.wrong_steps} of {result.steps} steps."
+            how_often = f"{chip.wrong_steps} of {result.steps} steps"
+            detail = f"The chip at {deep_results.name_of(chip.chip)} was wrong in {how_often}."
             incidents.add_for_hosts(draft, "WrongChip", Witness.CHECKS, [chip.host], detail)
         for link in result.slow_links or ():
-            ends = (f"{deep_results.name_of(at)} of {host.node}" for at, host in zip(link.chips, link.hosts, strict=True))
-            detail = f"The link between {' and '.join(ends)} took {link.seconds:.3g} s, and its like {link.usual_seconds:.3g} s."
+            ends = (
+                f"{deep_results.name_of(at)} of {host.node}"
+                for at, host in zip(link.chips, link.hosts, strict=True)
+            )
+            times = f"{link.seconds:.3g} s, where others take {link.usual_seconds:.3g} s"
+            detail = f"The link between {' and '.join(ends)} took {times}."
             incidents.add_for_hosts(draft, "SlowLink", Witness.CHECKS, link.hosts, detail)
         stop(draft, StopCause.UPDATE)
     elif must_give_way:

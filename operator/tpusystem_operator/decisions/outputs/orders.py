@@ -63,7 +63,12 @@ def orders_for(
 
 def _is_dead(worker: WorkerState) -> bool:
     fault = worker.report.fault if worker.report else None
-    return worker.node_lost or worker.restarted or bool(worker.slice_loss) or (fault is not None and fault.reason in _CRASHES)
+    return (
+        worker.node_lost
+        or worker.restarted
+        or bool(worker.slice_loss)
+        or (fault is not None and fault.reason in _CRASHES)
+    )
 
 
 def _launch(draft: Draft, worker: WorkerState, rank: int, addresses: str) -> Launch:

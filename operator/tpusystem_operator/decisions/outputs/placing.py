@@ -24,7 +24,9 @@ def creations(draft: Draft) -> list[NewPod]:
     may_pin = kueue.may_be_pinned(pod_set, None) and not pod_set.pinned_by_node
     # A pool may be a moment away, and a pod that is created for its pool needs no second request.
     awaits_offer = needs_pools and may_pin and not pod_set.refused and draft.offer is None
-    in_use = kueue.places_in_use(kueue.group_name(draft.system.metadata, pod_set), draft.snapshot.pods.values())
+    in_use = kueue.places_in_use(
+        kueue.group_name(draft.system.metadata, pod_set), draft.snapshot.pods.values()
+    )
     missing = [s for s in draft.slots if s.pod is None and (s.slice_index, s.worker_id) not in in_use]
     if not missing:
         return []
@@ -63,7 +65,9 @@ def ungates(draft: Draft) -> list[Ungate]:
             found.append(Ungate(pod, selectors[slot.slice_index]))
         elif slot.worker_id == 0 and offer and not draft.status.forms_slices:
             others = keep_off(draft, offer, slot.slice_index)
-            nodes = [one.name for one in draft.snapshot.nodes.values() if one.pool in others] if by_node else None
+            nodes = (
+                [one.name for one in draft.snapshot.nodes.values() if one.pool in others] if by_node else None
+            )
             found.append(Ungate(pod, keep_off=others, nodes_to_keep_off=nodes))
     return found
 
@@ -81,7 +85,11 @@ def _selectors(draft: Draft) -> list[dict[str, str]]:
 
 
 def _stays_gated(draft: Draft) -> bool:
-    if draft.is_spare and not draft.status.takes_whole_pools and (draft.offer is None or draft.offer.hold_back):
+    if (
+        draft.is_spare
+        and not draft.status.takes_whole_pools
+        and (draft.offer is None or draft.offer.hold_back)
+    ):
         return True
     return bool(draft.pods.refused)
 
@@ -97,7 +105,7 @@ def _unclaimed_nodes(draft: Draft) -> dict[str | None, Iterator[str]]:
 
 
 def _bad_single_hosts(draft: Draft) -> tuple[list[str], list[str]]:
-    """The nodes that are confirmed as bad, and those that are suspected, where the scheduler chooses the node.
+    """The nodes that are confirmed as bad or are suspected, where the scheduler chooses the node.
 
     Kueue wants a replacement to be like the pods that it has admitted, so a group gets none.
     """

@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 
 from tpusystem.model import labels
-from tpusystem_operator import kueue
 from tpusystem_operator.decisions.outputs import placing
-from tpusystem_operator.decisions.pods.repair import keep_off
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.decision import PodChanges
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.slots import unwanted_pods
 from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.facts import Pod
-from tpusystem_operator.manifests.pods import NewPod
 
 SHORT_GRACE_SECONDS = 1
 

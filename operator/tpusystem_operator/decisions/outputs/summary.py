@@ -147,7 +147,10 @@ def _phase(draft: Draft, progress: SystemProgress) -> tuple[Phase, Remark]:
     failure = status.last_failure if status.recovery.since else None
     taken_away = failure is not None and failure.reason in (Reason.PREEMPTED, Reason.MAINTENANCE)
     unplaced = progress.unplaced
-    is_under_way = unplaced is not None and unplaced.reason in (SystemReason.SCHEDULING, SystemReason.FORMING_SLICE)
+    is_under_way = unplaced is not None and unplaced.reason in (
+        SystemReason.SCHEDULING,
+        SystemReason.FORMING_SLICE,
+    )
     if unplaced and (not failure or taken_away or not is_under_way):
         return Phase.PENDING, unplaced
     remark = progress.obstacle or Remark(SystemReason.STARTING, "Starting the runtimes.")
@@ -212,7 +215,9 @@ def _health(draft: Draft, workers: Sequence[WorkerState]) -> ConditionState:
             return False, Remark(
                 SystemReason.STRAGGLER, f"{who} ran the {check.name} check far slower than the rest: {rates}."
             )
-    if degraded := [one.dynamic.name for one in draft.slices if one.dynamic and one.dynamic.state == cubes.ACTIVE_DEGRADED]:
+    if degraded := [
+        one.dynamic.name for one in draft.slices if one.dynamic and one.dynamic.state == cubes.ACTIVE_DEGRADED
+    ]:
         message = f"GKE routes {listed(degraded)} around a failed optical link, so collectives may be slower."
         return False, Remark(SystemReason.SLICE_DEGRADED, message)
     last_heard = max((worker.last.at for worker in workers if worker.last), default=0)

@@ -1,4 +1,4 @@
-"""Changes how a system's pods are made, when the cluster turns out to need that. No spec says these things."""
+"""Changes how a system's pods are made, when the cluster turns out to need that. No spec says so."""
 
 from tpusystem.api.system_status import FormedBy
 from tpusystem_operator import kueue

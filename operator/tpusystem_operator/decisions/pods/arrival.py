@@ -105,8 +105,7 @@ def _why_unplaced(draft: Draft, pods: Sequence[Pod]) -> Remark | None:
         sentences += offer.obstacles
     elif said:
         sentences.append(f"The scheduler says: {_BOILERPLATE.sub('', said)}")
-    if draft.snapshot.cubes.are_present and draft.snapshot.cubes.slices is None:
-        sentences.append("The cluster has cubes, on which it could run if the chart had dynamicSlicing.enabled.")
+    sentences += _on_unused_cubes(draft)
     if storage.is_unbound(draft):
         # The volume may be provisioned only once a pod has a node, so the message names missing nodes too.
         return Remark(SystemReason.STORAGE_NOT_READY, " ".join([count, UNBOUND, *sentences[1:]]))
@@ -115,12 +114,19 @@ def _why_unplaced(draft: Draft, pods: Sequence[Pod]) -> Remark | None:
     if said and without_pool and not draft.status.forms_slices:
         sentences += filter(None, [advice.on_new_pools(draft.spec, draft.shape)])
     # On cubes the pods wait behind our gate, where the scheduler says nothing about them.
-    is_stuck = said or (draft.status.forms_slices and offer and offer.obstacles and not draft.status.recovery.since)
+    is_stuck = said or (
+        draft.status.forms_slices and offer and offer.obstacles and not draft.status.recovery.since
+    )
     return Remark(SystemReason.UNSCHEDULABLE if is_stuck else SystemReason.SCHEDULING, " ".join(sentences))
 
 
+def _on_unused_cubes(draft: Draft) -> Iterator[str]:
+    if draft.snapshot.cubes.are_present and draft.snapshot.cubes.slices is None:
+        yield "The cluster has cubes, on which it could run if the chart had dynamicSlicing.enabled."
+
+
 def _needs_of_a_group(draft: Draft, pods: Sequence[Pod]) -> Iterator[str]:
-    """Kueue never admits a group that asks for what its ClusterQueue does not cover, as a bucket's sidecar may."""
+    """Kueue never admits what its ClusterQueue does not cover, such as a bucket's sidecar may ask for."""
     if requested := next((pod.requested for pod in pods if pod.requested), None):
         yield f"Its ClusterQueue must cover {listed(requested)}."
     if draft.pods.queue and draft.status.forms_slices:

@@ -14,7 +14,11 @@ _MOST_NAMED = 16
 
 def can_leave(draft: Draft, replaceable: int) -> bool:
     culprits = _culprits(draft)
-    return bool(culprits) and recovery.can_move(draft, culprits, replaceable) and not held_outputs.has_results(draft)
+    return (
+        bool(culprits)
+        and recovery.can_move(draft, culprits, replaceable)
+        and not held_outputs.has_results(draft)
+    )
 
 
 def leave(draft: Draft, replaceable: int) -> None:
@@ -28,7 +32,7 @@ def publish_suspects(draft: Draft) -> None:
     slices = nodes_by_slice(draft) if suspicions and draft.status.pods else []
     names = sorted({name for nodes in slices for name in suspicions.of(nodes).records})[:_MOST_NAMED]
     draft.set(suspects=tuple(names) or None)
-    # A system that has just had a failure there knows of it, and one that has been verified did not choose it.
+    # A system that has just failed there knows of it, and one that is verified did not choose it.
     is_arriving = draft.status.pods and not (draft.pods.verified or draft.status.recovery.node_failures)
     if is_arriving and (new := [name for name in names if name not in known]):
         message = (
@@ -39,16 +43,24 @@ def publish_suspects(draft: Draft) -> None:
 
 
 def _culprits(draft: Draft) -> list[Culprit]:
-    """The hosts with a chip that has failed a deep check, and those on what the cluster's owner has confirmed."""
+    """The hosts with a chip that failed a deep check, and those on hardware that is confirmed as bad."""
     suspicions, checked = draft.snapshot.suspicions, draft.status.deep_check
     wrong = deep.nodes_with_wrong_chips(checked)
     if not (suspicions or wrong):
         return []
     is_whole_pool = draft.status.takes_whole_pools and not draft.status.forms_slices
-    bad_slices = {at for at, own in enumerate(nodes_by_slice(draft)) if is_whole_pool and suspicions.of(own).is_confirmed}
+    bad_slices = {
+        at
+        for at, own in enumerate(nodes_by_slice(draft))
+        if is_whole_pool and suspicions.of(own).is_confirmed
+    }
     return [
         Culprit(slice=slot.slice_index, worker=slot.worker_id, node=node.name, pod=slot.name)
         for slot in draft.slots
         if (node := node_of(draft, slot.pod))
-        and (slot.slice_index in bad_slices or (node.name, slot.name) in wrong or suspicions.of([node]).is_confirmed)
+        and (
+            slot.slice_index in bad_slices
+            or (node.name, slot.name) in wrong
+            or suspicions.of([node]).is_confirmed
+        )
     ]

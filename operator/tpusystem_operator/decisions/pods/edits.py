@@ -13,7 +13,11 @@ def is_edited(draft: Draft) -> bool:
 def is_outdated(draft: Draft) -> bool:
     """Whether the spec asks for other pods, and the API server has accepted them in a dry run."""
     tried = draft.snapshot.dry_run
-    return is_edited(draft) and tried is not None and (tried.spec_hash, tried.refusal) == (draft.resolved.spec_hash, None)
+    return (
+        is_edited(draft)
+        and tried is not None
+        and (tried.spec_hash, tried.refusal) == (draft.resolved.spec_hash, None)
+    )
 
 
 def has_new_token(draft: Draft) -> bool:

@@ -20,7 +20,7 @@ from tpusystem_operator.hardware import suspicions
 _MOST_UNFILED = 8
 _MOST_HARDWARE = 144
 _SEEN_BY_THE_CLUSTER = (Reason.NODE_LOST, Reason.SLICE_FAILED)
-# When no host stands out, these count against the pool or the cubes. Hangs and crashes are then the program's.
+# When no host stands out, these count against the pool or cubes. Hangs and crashes are then the program's.
 _OF_THE_LINKS = (Reason.SLICE_FAILED, Reason.TPU_FAULT, Reason.CHECK_FAILED, Reason.INITIALIZATION_TIMED_OUT)
 _OF_A_HOST = (
     *_SEEN_BY_THE_CLUSTER,
@@ -32,7 +32,9 @@ _OF_A_HOST = (
 
 def add_for_failure(draft: Draft, failure: Failure, culprits: Sequence[Culprit], was_a_run: bool) -> None:
     reason = Reason(failure.reason)
-    witness = Witness.CLUSTER if reason in _SEEN_BY_THE_CLUSTER else Witness.RUN if was_a_run else Witness.CHECKS
+    witness = (
+        Witness.CLUSTER if reason in _SEEN_BY_THE_CLUSTER else Witness.RUN if was_a_run else Witness.CHECKS
+    )
     # What most hosts fail alike is the image's fault, or the program's.
     is_few = 0 < len(culprits) <= max(draft.hosts / 2, 1)
     if reason is Reason.SLICE_FAILED and len(culprits) != 1:
@@ -44,7 +46,9 @@ def add_for_failure(draft: Draft, failure: Failure, culprits: Sequence[Culprit],
     _add(draft, _id_of(draft, failure), reason.value, witness, hardware)
 
 
-def add_for_hosts(draft: Draft, reason: str, witness: Witness, hosts: Sequence[Culprit], detail: str | None = None) -> None:
+def add_for_hosts(
+    draft: Draft, reason: str, witness: Witness, hosts: Sequence[Culprit], detail: str | None = None
+) -> None:
     name = labels.digest(f"{draft.system.metadata.uid}/{draft.now}/{reason}/{detail}")
     _add(draft, name, reason, witness, list(map(suspicions.of_node, _nodes_of(draft, hosts))), detail)
 
@@ -53,8 +57,14 @@ def add_for_partitions(draft: Draft, claim: DynamicSlice) -> None:
     """For a Slice that GKE could not form, and that has no pods."""
     keys = [cubes.id_label(topology) for topology in cubes.HOSTS_IN]
     partitions = set(claim.partitions)
-    nodes = [node for node in draft.snapshot.nodes.values() if not partitions.isdisjoint(map(node.labels.get, keys))]
-    _add(draft, labels.digest(claim.name), Reason.SLICE_FAILED.value, Witness.CLUSTER, _wholes(draft, [nodes]))
+    nodes = [
+        node
+        for node in draft.snapshot.nodes.values()
+        if not partitions.isdisjoint(map(node.labels.get, keys))
+    ]
+    _add(
+        draft, labels.digest(claim.name), Reason.SLICE_FAILED.value, Witness.CLUSTER, _wholes(draft, [nodes])
+    )
 
 
 def withdraw(draft: Draft, failure: Failure) -> None:
@@ -83,7 +93,9 @@ def _nodes_of(draft: Draft, culprits: Iterable[Culprit]) -> list[Node]:
 def _failed_slices(draft: Draft) -> list[list[Node]]:
     """One that somebody has deleted is not among them."""
     states = (entry.dynamic.state if entry.dynamic else None for entry in draft.slices)
-    return [nodes for nodes, state in zip(nodes_by_slice(draft), states, strict=True) if state == cubes.FAILED]
+    return [
+        nodes for nodes, state in zip(nodes_by_slice(draft), states, strict=True) if state == cubes.FAILED
+    ]
 
 
 def _wholes(draft: Draft, slices: Iterable[Collection[Node]]) -> list[Hardware]:
@@ -93,7 +105,11 @@ def _wholes(draft: Draft, slices: Iterable[Collection[Node]]) -> list[Hardware]:
         if draft.pods.slices_formed_by:
             own = list(map(suspicions.of_cube, nodes))
         else:
-            own = [suspicions.of_pool(nodes)] if draft.status.takes_whole_pools else list(map(suspicions.of_node, nodes))
+            own = (
+                [suspicions.of_pool(nodes)]
+                if draft.status.takes_whole_pools
+                else list(map(suspicions.of_node, nodes))
+            )
         found |= {(one.kind, one.id): one for one in own}
     return list(found.values())
 

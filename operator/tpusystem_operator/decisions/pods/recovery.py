@@ -67,7 +67,9 @@ def begin(draft: Draft) -> None:
     draft.set_recovery(since=draft.status.recovery.since or draft.now)
 
 
-def escalate(draft: Draft, culprits: Sequence[Culprit], replaceable: int = 0, was_a_run: bool = False) -> None:
+def escalate(
+    draft: Draft, culprits: Sequence[Culprit], replaceable: int = 0, was_a_run: bool = False
+) -> None:
     """Acts on `lastFailure`, once the epoch that it ended has no process left.
 
     `replaceable` is how many slices can go at once, because there are spares or the run can do without them.
@@ -153,8 +155,12 @@ def forget_expired(draft: Draft) -> None:
     )
 
 
-def avoid(draft: Draft, node_pool: str | None = None, node: str | None = None, partition: str | None = None) -> None:
-    entry = Avoided(node_pool=node_pool, node=node, partition=partition, until=round(draft.now + AVOID_SECONDS, 3))
+def avoid(
+    draft: Draft, node_pool: str | None = None, node: str | None = None, partition: str | None = None
+) -> None:
+    entry = Avoided(
+        node_pool=node_pool, node=node, partition=partition, until=round(draft.now + AVOID_SECONDS, 3)
+    )
     draft.set_recovery(avoided=(*draft.status.recovery.avoided, entry)[-MOST_CULPRITS:])
 
 

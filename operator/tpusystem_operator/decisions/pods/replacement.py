@@ -56,12 +56,23 @@ def replace_all(draft: Draft, keep_pools: bool, adopts: bool = False) -> None:
     _forget_devices(draft)
     advance_serial(draft)
     defaults, available = draft.snapshot.defaults, draft.snapshot.storage
-    pods = new_pod_set(draft.system, draft.resolved, defaults, draft.status.pod_serial, available, draft.snapshot.cubes.are_for_it)
+    pods = new_pod_set(
+        draft.system,
+        draft.resolved,
+        defaults,
+        draft.status.pod_serial,
+        available,
+        draft.snapshot.cubes.are_for_it,
+    )
     if old and old.spec_hash == pods.spec_hash:
         # The cluster has taught us these, and the spec does not say them.
         pods = pods.model_copy(update={"queue": old.queue, "pinned_by_node": old.pinned_by_node})
     suits = old is not None and draft.status.shape == size
-    suits = suits and old is not None and (old.platform, old.slices_formed_by) == (pods.platform, pods.slices_formed_by)
+    suits = (
+        suits
+        and old is not None
+        and (old.platform, old.slices_formed_by) == (pods.platform, pods.slices_formed_by)
+    )
     # Kueue may admit the new pods to another flavor.
     entries = (*draft.slices, *(draft.status.spares or ())) if keep_pools and suits and not pods.queue else ()
     places = [entry.place for entry in sorted(entries, key=lambda entry: entry.node_pools is None)]

@@ -115,11 +115,15 @@ def _leave_unfillable(draft: Draft) -> None:
     """A Slice cannot take another node. Its cube may be repaired, but others may be free much sooner."""
     if storage.is_unbound(draft):
         return
-    pending = {slot.slice_index for slot in draft.slots if slot.pod and slot.pod.unschedulable and not slot.pod.node}
+    pending = {
+        slot.slice_index for slot in draft.slots if slot.pod and slot.pod.unschedulable and not slot.pod.node
+    }
     since = (draft.pods.unfilled_since or draft.now) if pending else None
     draft.set_pods(unfilled_since=since)
     if since and draft.deadlines.passed(deadlines.UNFILLED_SLICE, since):
         for slice_index in sorted(pending):
-            message = f"The Slice {draft.status.slice_pools[slice_index]} lacks usable nodes. Forming another."
+            message = (
+                f"The Slice {draft.status.slice_pools[slice_index]} lacks usable nodes. Forming another."
+            )
             draft.add_event(EventReason.CLAIM_EXPIRED, message, warning=True)
             replacement.leave_pool(draft, slice_index)

@@ -59,7 +59,11 @@ def spares(draft: Draft) -> Iterator[Candidate]:
 def _of_its_pods(draft: Draft, slice_id: int, entry: Slice) -> Fitness:
     pods = [draft.all_pods.get(name) for name in draft.pod_names(slice_id)]
     has_no_pool = draft.status.takes_whole_pools and not entry.node_pools
-    if has_no_pool or gke_slices.why_lost(draft, entry) or any(pod and not pod.node and pod.unschedulable for pod in pods):
+    if (
+        has_no_pool
+        or gke_slices.why_lost(draft, entry)
+        or any(pod and not pod.node and pod.unschedulable for pod in pods)
+    ):
         return Fitness.UNPLACED
     if not all(pod and _has_arrived(draft, pod) for pod in pods):
         return Fitness.ARRIVING

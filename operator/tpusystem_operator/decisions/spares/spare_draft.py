@@ -112,7 +112,10 @@ class SpareDraft(Draft):
         if spare.waiting_since:
             return SparePhase.CHECKING, "Waiting to hear from its agents."
         if deep.faults_on(spare.deep_check, spare.workers or ()) and spare.deep_check:
-            return SparePhase.READY, f"It is the last choice, after its deep check. {spare.deep_check.message}"
+            return (
+                SparePhase.READY,
+                f"It is the last choice, after its deep check. {spare.deep_check.message}",
+            )
         if spare.setup_failure:
             return SparePhase.READY, f"The run could not be set up on it. {spare.setup_failure}"
         if self.set_up is None:

@@ -13,7 +13,14 @@ from tpusystem_operator.decisions.checks import deep, rounds, verification
 from tpusystem_operator.decisions.diagnosis.blame import Verdict
 from tpusystem_operator.decisions.epochs import agent_updates, beginning, current, restore, running
 from tpusystem_operator.decisions.outputs.orders import orders_for
-from tpusystem_operator.decisions.pods import arrival, bad_hardware, recovery, repair, replacement, slice_claims
+from tpusystem_operator.decisions.pods import (
+    arrival,
+    bad_hardware,
+    recovery,
+    repair,
+    replacement,
+    slice_claims,
+)
 from tpusystem_operator.decisions.slices import fitness, set_up
 from tpusystem_operator.decisions.spares.spare_draft import SpareDraft
 from tpusystem_operator.decisions.state.draft import Draft

@@ -5,13 +5,13 @@ from typing import TypedDict
 from tpusystem.api import system_status as api
 from tpusystem.api.common import Condition, Culprit
 from tpusystem.api.deep_check import DeepCheck
-from tpusystem.api.suspect import UnfiledIncident
 from tpusystem.api.notifications import Notifications
 from tpusystem.api.outputs import HeldOutputs, SmallOutputs, SystemOutputs
 from tpusystem.api.pipelines import Predecessor
 from tpusystem.api.resuming import Resumes, RunReference
 from tpusystem.api.run import LogExcerpt, RunFailure, RunStorage
 from tpusystem.api.serving import Serving
+from tpusystem.api.suspect import UnfiledIncident
 from tpusystem.api.usage import AttemptRecord, ChipTime
 from tpusystem.api.watching import Accounting, Checkpoint, Diagnosis, Finding, Progress, RunTime, Survey
 from tpusystem_operator.decisions.state.memory import Memory

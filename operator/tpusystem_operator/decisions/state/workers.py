@@ -97,10 +97,14 @@ def observe_workers(draft: Draft) -> list[WorkerState]:
         last.in_contact(draft.now) and draft.now - last.since > deadlines.SILENCE.seconds for last in heard
     )
     losses = [gke_slices.why_lost(draft, entry) for entry in draft.slices]
-    return [_observe(draft, index, worker, 2 * steady >= len(places), losses[index]) for index, worker in places]
+    return [
+        _observe(draft, index, worker, 2 * steady >= len(places), losses[index]) for index, worker in places
+    ]
 
 
-def _observe(draft: Draft, slice_index: int, worker: Worker, others_heard: bool, slice_loss: str | None) -> WorkerState:
+def _observe(
+    draft: Draft, slice_index: int, worker: Worker, others_heard: bool, slice_loss: str | None
+) -> WorkerState:
     pod = draft.snapshot.pods.get(worker.pod)
     last = draft.snapshot.reports.get(pod.uid) if pod else None
     own = last.report if last and last.report.boot == worker.boot else None

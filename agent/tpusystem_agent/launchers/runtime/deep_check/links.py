@@ -22,7 +22,7 @@ _EXCHANGES_BETWEEN_SLICES = 8
 
 
 def time_all(world: World, wraps: Sequence[bool]) -> tuple[LinkTime, ...]:
-    """Each link gets its best time, and more passes while some look slow, as a host may be busy for a while."""
+    """Each link gets its best time. While some look slow there are more passes, as a host may be busy."""
     # Of a chip's two devices, the first stands for it.
     places = {world.chip_of[device]: at for at, device in reversed(list(enumerate(world.devices)))}
     data = world.on_each_device(np.zeros(_NUMBERS_ON_TPUS if world.on_tpu else 4096, np.float32))
@@ -39,9 +39,13 @@ def time_all(world: World, wraps: Sequence[bool]) -> tuple[LinkTime, ...]:
                 if (device := world.devices[places[here]]) in seconds:
                     best[here, there] = min(best.get((here, there), math.inf), seconds[device])
         spread = max(best.values(), default=0) - min(best.values(), default=0)
-        if not world.gather(np.array([passes < _FEWEST_PASSES or spread > deep_checks.SLOW_BY_SECONDS / 2])).any():
+        if not world.gather(
+            np.array([passes < _FEWEST_PASSES or spread > deep_checks.SLOW_BY_SECONDS / 2])
+        ).any():
             break
-    return tuple(LinkTime(here.position, *there, round(seconds, 6)) for (here, there), seconds in best.items())
+    return tuple(
+        LinkTime(here.position, *there, round(seconds, 6)) for (here, there), seconds in best.items()
+    )
 
 
 def _first_chips(world: World) -> list[tuple[int, ...]]:
@@ -58,7 +62,9 @@ def _compile(world: World, places: dict[Chip, int], pairs: Round, data: jax.Arra
     count = (_EXCHANGES_WITHIN_A_SLICE if is_within else _EXCHANGES_BETWEEN_SLICES) if world.on_tpu else 1
 
     def exchange(block: jax.Array) -> Any:
-        return jax.lax.fori_loop(0, count, lambda _, sent: jax.lax.ppermute(sent, world.axis, both_ways), block)
+        return jax.lax.fori_loop(
+            0, count, lambda _, sent: jax.lax.ppermute(sent, world.axis, both_ways), block
+        )
 
     return world.lower(exchange, data).compile()
 

@@ -59,7 +59,7 @@ def run(world: World, seconds: float, compares_hosts: bool) -> Outcome:
 
 
 def sdc_checker_options(device_kind: str) -> dict[str, Any]:
-    """XLA then repeats each operation, on the chip's other core if it has one, and halts if the two differ."""
+    """XLA then repeats each operation, on the chip's other core if it has one, and halts if they differ."""
     return {
         "xla_tpu_enable_sdc_checker": True,
         "xla_tpu_sdc_check_repeat_count": 1,

@@ -22,7 +22,11 @@ class World:
         [self.axis] = self._sharding.mesh.axis_names
         host = read_host(self.local, slice_id)
         own = [(one.id, host.slice_index, *at) for one, at in zip(self.local, host.coordinates, strict=True)]
-        rows = {row[0]: row[1:] for of_a_host in self.gather(np.array(own, np.int32)).tolist() for row in of_a_host}
+        rows = {
+            row[0]: row[1:]
+            for of_a_host in self.gather(np.array(own, np.int32)).tolist()
+            for row in of_a_host
+        }
         self.chip_of = {one: Chip(rows[one.id][0], tuple(rows[one.id][1:4])) for one in self.devices}
 
     def gather(self, own: Block) -> Block:
