@@ -120,7 +120,7 @@ class _DownloadFromWorkers:
         for folder in folders.values():
             remember(folder.path, folder.names, folder.run, folder.uid)
         for copy in (joining.copy for joining in self._joinings):
-            # These are in none of the folders: a single file, or files at the top of a folder with other uses.
+            # These are in none of the folders: one file, or files at the top of a folder with other uses.
             loose = {name: worker for name, worker in copy.workers.items() if "/" not in name}
             if (run := self._target.run) and copy.path and copy.path not in folders:
                 for name, worker in loose.items():

@@ -157,7 +157,7 @@ class VersionGuard:
         places = (path.with_name(f"{stem}{f'.{n}' if n > 1 else ''}") for n in count(1))
         kept = path.rename(next(one for one in places if not os.path.lexists(one)))
         remember(kept, {".": other.worker}, other.run, other.uid)
-        warn(f"{path} is now worker {worker}'s. Worker {other.worker}'s, which differs, is kept as {kept.name}.")
+        warn(f"{path} is now worker {worker}'s. Worker {other.worker}'s differs, and is kept as {kept.name}.")
 
 
 def _series_of(name: str) -> str:
