@@ -46,6 +46,13 @@ rules:
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
+  # It cannot edit a record's spec, which holds the verdict of the cluster's owner.
+  - apiGroups: [tpusystem.dev]
+    resources: [tpususpects]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [tpusystem.dev]
+    resources: [tpususpects/status]
+    verbs: [patch]
   - apiGroups: [tpusystem.dev]
     resources: [tpusystems, tpuruns]
     verbs: [get, list, watch, delete]
@@ -87,7 +94,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [tpusystem.dev]
-    resources: [tpusystems, tpuruns]
+    resources: [tpusystems, tpuruns, tpususpects]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [configmaps]
