@@ -125,7 +125,7 @@ def test_a_lost_workers_version_is_not_replaced_by_anothers(tmp_path, here, loca
         pods.download("", local)
     del pods.pods["0"]
 
-    with pytest.warns(ClusterWarning, match="Worker 0's, which differs, is kept as model.worker-0"):
+    with pytest.warns(ClusterWarning, match="Worker 0's differs, and is kept as model.worker-0"):
         pods.download("", local)
 
     assert contents(here / local) == {"model": "of 1", "model.worker-0": "of 0", "notes/a": "alike"}
