@@ -117,8 +117,9 @@ def _keeps_its_pods(draft: Draft, cause: StandDownCause) -> bool:
 
 def _is_verified_and_free(draft: Draft) -> bool:
     status = draft.status
-    is_in_use = status.active_run or is_edited(draft) or deep.unanswered_request(draft)
-    return bool(status.pods and status.pods.verified) and not is_in_use
+    if not (status.pods and status.pods.verified):
+        return False
+    return not (status.active_run or is_edited(draft) or deep.unanswered_request(draft))
 
 
 def _owner_run(draft: Draft) -> TPURun | None:
