@@ -25,7 +25,7 @@ def test_every_field_is_documented():
     for definition in definitions():
         found = dict(fields(definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]))
 
-        assert "status.conditions.reason" in found
+        assert found.keys() & {"status.conditions.reason", "status.evidence.reason"}
         assert [name for name, field in found.items() if not field.get("description")] == []
 
 
@@ -33,5 +33,7 @@ def test_the_troubleshooting_page_has_an_entry_for_every_reason():
     entries = set(
         re.findall(r"^### (\w+)$", (CHECKOUT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
     )
+    of_health = {"Straggler", "SliceDegraded", "DeepCheckFailed"}
+    of_progress = {"FormingSlice", "DeepCheckPassed", "SuspectedHardware"}
 
-    assert {reason.value for reason in Reason} | {"Straggler"} <= entries
+    assert {reason.value for reason in Reason} | of_health | of_progress <= entries
