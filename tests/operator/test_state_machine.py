@@ -14,6 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from tests.operator.simulation import neighbours
 from tests.operator.simulation.operator import WATCHED
 from tests.operator.simulation.world import TEAM, UNBOUND, World
+from tpusystem.model.labels import DEEP_CHECK_REQUEST
 from tpusystem.model.reports import Evidence, Fault, Reason
 from tpusystem_operator import dispatcher
 from tpusystem_operator.decisions.checks import verification
@@ -62,6 +63,8 @@ def pick(items, choice):
 
 
 class Cluster(RuleBasedStateMachine):
+    shape, dynamic_slicing = {"accelerator": "v5e", "topology": "2x4"}, False
+
     @initialize(
         pools=st.sampled_from([4, 3, 2, 1, 0]),
         slices=st.tuples(*[st.integers(1, 2)] * 2),
@@ -69,14 +72,14 @@ class Cluster(RuleBasedStateMachine):
         head_start=st.sampled_from([TEAM, "one", None]),
     )
     def begin(self, pools, slices, spares, head_start):
-        self.world, self.epochs, self.broken = World(), {}, False
+        self.world, self.epochs, self.broken = World(dynamic_slicing=self.dynamic_slicing), {}, False
         self.restored, self.undeletable, self.refusals = set(), set(), {}
         self.has_refused = False
         self.world.refuse("POST", "pods", lambda pod: "nodeSelecter" in pod["spec"], status=400)
         for pool in POOLS[:pools]:
-            self.world.add_pool(pool, topology="2x4")
+            self.add_pool(pool)
         for name, count, more in zip(SYSTEMS, slices, spares, strict=True):
-            size = {"topology": "2x4", "slices": count, "spareSlices": more}
+            size = self.shape | {"slices": count, "spareSlices": more}
             self.world.apply(name, metadata={"labels": TEAM}, recovery={"growAfterSeconds": 10}, **size)
         if head_start:
             self.world.submit(
@@ -84,9 +87,16 @@ class Cluster(RuleBasedStateMachine):
             )
             self.things_calm_down()
 
+    def add_pool(self, name):
+        self.world.add_pool(name, topology="2x4")
+
     @rule(name=systems, edit=edits)
     def edit(self, name, edit):
-        self.world.apply(name, **edit)
+        self.world.apply(name, **(self.shape if edit.get("topology") == "2x4" else edit))
+
+    @rule(name=systems, request=st.sampled_from("xy"))
+    def a_deep_check_is_asked_for(self, name, request):
+        self.world.annotate(DEEP_CHECK_REQUEST, request, name)
 
     @rule(
         where=st.sampled_from([*SYSTEMS, TEAM, TEAM]),
@@ -158,7 +168,7 @@ class Cluster(RuleBasedStateMachine):
         if f"{pool}-0" in self.world.nodes:
             self.world.remove_pool(pool)
         else:
-            self.world.add_pool(pool, topology="2x4")
+            self.add_pool(pool)
 
     @rule(choice=choices, age=choices)
     def a_report_arrives_again(self, choice, age):
@@ -405,7 +415,7 @@ class Cluster(RuleBasedStateMachine):
             end()
         rested = 0
         for _ in range(80):
-            world.settle().exit_programs().step(20)
+            world.settle().exit_programs().finish_deep_checks().step(20)
             self.safety()
             rested = rested + 1 if self.is_at_rest() else 0
             if rested == 2:
@@ -449,6 +459,8 @@ class Cluster(RuleBasedStateMachine):
                 starved = not ready_spares
             at_work = self.runs_for(name)
             if not (status.holds("Ready") or status.holds("Stalled") or starved):
+                return False
+            if status.launch and status.launch.deep_check:
                 return False
             if status.phase == "Ready" and (at_work or system.spec.idle_shutdown_seconds == 0):
                 return False

@@ -25,6 +25,7 @@ class Processes:
         self.epoch = agent.worker.report.epoch
         self.alive, self.stopping, self.program = True, False, None
         self.set_up, self.peer_is_dead = None, False
+        self.deep_check = None
         self.wanted_round, self.finished_round = 0, -1
         update_report(stage=Stage.JOINING)
         if program:
@@ -32,6 +33,9 @@ class Processes:
 
     def check(self, check_round):
         self.wanted_round = check_round
+
+    def check_deeply(self, terms):
+        self.deep_check = terms
 
     def run_warm(self, program):
         if program.set_up_only:

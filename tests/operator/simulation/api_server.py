@@ -9,6 +9,12 @@ from tpusystem.api.common import rfc3339
 from tpusystem_operator.kube.client import ApiError, Kube
 
 
+def _place_of(path):
+    if "/namespaces/" in path:
+        return [*map(unquote, path.partition("/namespaces/")[2].split("/")), None][:3]
+    return [None, *path.split("/")[4:], None][:3]
+
+
 class ApiServer(Kube):
     def __init__(self, clock):
         self.clock = clock
@@ -49,10 +55,14 @@ class ApiServer(Kube):
         deletion = {"deletionTimestamp": rfc3339(self.clock() + grace), "deletionGracePeriodSeconds": grace}
         return self.change("pods", pod, metadata=deletion)
 
+    def delete_slice(self, raw):
+        """GKE's finalizer keeps it for a while."""
+        return self.change("slices", raw, metadata={"deletionTimestamp": rfc3339(self.clock())})
+
     async def call(self, method, path, body=None, *, query=None, **_):
         if self.writes_left == 0:
             raise ApiError(0, "no answer")
-        namespace, plural, name, *_ = [*map(unquote, path.partition("/namespaces/")[2].split("/")), None]
+        namespace, plural, name = _place_of(path)
         self.requests.append((method, path))
         stored = self.objects[plural].get((namespace, name))
         if plural == "configmaps" and method == "PATCH" and name != "tpusystem-usage":
@@ -87,8 +97,10 @@ class ApiServer(Kube):
                 raise ApiError(409, "changed")
             return self.store(plural, body)
         if method == "POST":
-            if (body["metadata"]["namespace"], body["metadata"]["name"]) in self.objects[plural]:
+            if (body["metadata"].get("namespace"), body["metadata"]["name"]) in self.objects[plural]:
                 raise ApiError(409, "exists")
+            if plural == "tpususpects":
+                body["metadata"]["generation"] = 1
             return self.store(plural, body)
         if method == "PUT":
             if body["metadata"]["resourceVersion"] != stored["metadata"]["resourceVersion"]:
@@ -100,10 +112,15 @@ class ApiServer(Kube):
             return self.change(plural, stored, binaryData=body["binaryData"])
         if method == "PATCH":
             return self._patch_pod(stored, body)
+        return self._delete(plural, stored, body)
+
+    def _delete(self, plural, stored, body):
         if body["preconditions"]["uid"] not in (None, stored["metadata"]["uid"]):
             raise ApiError(409, "another object")
         if plural == "pods":
             return self.delete_pod(stored, body["gracePeriodSeconds"])
+        if plural == "slices":
+            return self.delete_slice(stored)
         return self.store(plural, stored, deleted=True)
 
     def _patch_pod(self, pod, patch):

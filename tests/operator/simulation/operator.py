@@ -14,12 +14,15 @@ from tpusystem_operator.kube.writer import ApiWriter
 from tpusystem_operator.metrics import Metrics
 from tpusystem_operator.placer import Placer
 from tpusystem_operator.reconciler import Reconciler
+from tpusystem_operator.suspect_keeper import SuspectKeeper
 from tpusystem_operator.usage.keeper import UsageKeeper
 from tpusystem_operator.workqueue import WorkQueue
 
 WATCHED = {one.plural: one for one in (resources.SYSTEMS, resources.RUNS, resources.PODS, resources.NODES)}
-_NEVER_BEHIND = {one.plural: one for one in (resources.RUNS_CLAIMS, resources.NETWORK_POLICIES)}
-_KINDS = WATCHED | _NEVER_BEHIND
+_NEVER_BEHIND = {
+    one.plural: one for one in (resources.RUNS_CLAIMS, resources.NETWORK_POLICIES, resources.SUSPECTS)
+}
+_KINDS = WATCHED | _NEVER_BEHIND | {"slices": resources.SLICES}
 
 
 class SwitchedLease(Lease):
@@ -37,18 +40,22 @@ def run(coroutine):
 
 
 class Operator:
-    def __init__(self, api, defaults, events):
+    def __init__(self, api, defaults, events, forms_slices):
         self.api, self.queue = api, WorkQueue()
         self.lease = SwitchedLease(api, "tpusystem", "tpusystem", "operator", "https://operator")
-        self.cache = cache = Cache(self.queue.wake, self.queue.placement_changed.set, api.clock)
+        self.cache = cache = Cache(
+            self.queue.wake, self.queue.placement_changed.set, api.clock, (), forms_slices
+        )
         self.sessions = Sessions(cache.wake_owner, api.clock)
         self.usage = UsageKeeper(api, cache, self.lease, api.clock)
         cache.on_deleted = self.usage.note_deleted
+        writer = ApiWriter(api, cache, self.lease, "https://operator", "authority")
+        self.suspects = SuspectKeeper(cache, writer, b"secret", api.clock)
         self.reconciler = Reconciler(
             cache,
             self.sessions,
             Placer(cache),
-            ApiWriter(api, cache, self.lease, "https://operator", "authority"),
+            writer,
             SimpleNamespace(add=events.append),
             Metrics(cache, self.sessions, self.lease, api.clock),
             self.lease,
@@ -63,7 +70,7 @@ class Operator:
             for raw in api.objects[plural].values():
                 cache.put(resource, raw)
 
-    def sync(self, plurals=WATCHED):
+    def sync(self, plurals):
         """Delivers what the watches of these kinds have not yet."""
         for plural in (*plurals, *_NEVER_BEHIND):
             events = self.api.events[plural]
@@ -80,6 +87,7 @@ class Operator:
                     await self.controller.reconcile(key)
                 except ApiError:
                     continue
+            await self.suspects.keep()
 
         run(passes())
 

@@ -8,11 +8,13 @@ import itertools
 from dataclasses import replace
 
 from tests.operator.simulation.api_server import ApiServer
-from tests.operator.simulation.nodes import Nodes
+from tests.operator.simulation.cubes import Cubes
 from tests.operator.simulation.operator import WATCHED, Operator
 from tpusystem.api.common import rfc3339
 from tpusystem.api.run import TPURun
+from tpusystem.api.suspect import TPUSuspect
 from tpusystem.model import labels
+from tpusystem.model.deep_checks import DeepCheckReport
 from tpusystem_operator.decisions.state.snapshot import Defaults
 from tpusystem_operator.facts import Key, owner_of
 from tpusystem_operator.kube import parse
@@ -23,9 +25,9 @@ UNBOUND = unbound_key("default").name
 TEAM = {"team": "a"}
 
 
-class World(Nodes):
-    def __init__(self, agent="agent"):
-        self.now = 1_000_000.0
+class World(Cubes):
+    def __init__(self, agent="agent", dynamic_slicing=False):
+        self.now, self.dynamic_slicing, self.slices_lag = 1_000_000.0, dynamic_slicing, False
         super().__init__(ApiServer(lambda: self.now))
         self.events, self.defaults = [], Defaults("image", agent)
         self._numbers, self._parsed = itertools.count(1), {}
@@ -81,6 +83,19 @@ class World(Nodes):
         metadata = {"name": name, "namespace": namespace, **metadata}
         return self.api.store("pods", {"kind": "Pod", "metadata": metadata, "spec": spec})
 
+    def delete_system(self, name="demo"):
+        """With its pods, as the garbage collector would."""
+        for pod in self.pods(name):
+            self.delete_pod(pod)
+        self.api.store("tpusystems", self.raw("tpusystems", name), deleted=True)
+        return self
+
+    def judge(self, suspect, verdict):
+        raw = self.raw("tpususpects", suspect.metadata.name)
+        generation = raw["metadata"]["generation"] + 1
+        self.api.change("tpususpects", raw, spec={"verdict": verdict}, metadata={"generation": generation})
+        return self
+
     def restore_status(self, status, name="demo"):
         """As from a backup. `status` is raw, and empty for one that was wiped."""
         self.api.store("tpusystems", self.raw("tpusystems", name) | {"status": status})
@@ -115,6 +130,10 @@ class World(Nodes):
         return self._view("tpuruns", TPURun.model_validate)
 
     @property
+    def suspects(self):
+        return list(self._view("tpususpects", TPUSuspect.model_validate).values())
+
+    @property
     def writes(self):
         return self.api.writes
 
@@ -145,6 +164,12 @@ class World(Nodes):
                 processes.exit(code)
         return self
 
+    def finish_deep_checks(self):
+        for processes in filter(None, (agent.running for agent in self.agents.values())):
+            if processes.deep_check:
+                processes.update_report(deep_check=DeepCheckReport(finished=True, steps=100))
+        return self
+
     def running(self):
         """The system of each run that has a process."""
         names = {processes.program.name for processes in self.programs()}
@@ -162,7 +187,7 @@ class World(Nodes):
     # The operator.
 
     def restart_operator(self):
-        self.operator = Operator(self.api, self.defaults, self.events)
+        self.operator = Operator(self.api, self.defaults, self.events, self.dynamic_slicing)
         return self
 
     def upgrade_operator(self, agent="newer"):
@@ -170,7 +195,7 @@ class World(Nodes):
         return self.restart_operator()
 
     def sync(self, plurals=WATCHED):
-        self.operator.sync(plurals)
+        self.operator.sync(plurals if self.slices_lag else [*plurals, "slices"])
 
     def operate(self, name=None, crash_after=None, place=True):
         """One pass of a system, of `UNBOUND`, or of all. It restarts after `crash_after` writes."""

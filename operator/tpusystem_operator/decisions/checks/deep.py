@@ -49,8 +49,7 @@ def begin_if_wanted(draft: Draft) -> None:
 
 
 def is_under_way(draft: Draft) -> bool:
-    order, last = draft.status.launch and draft.status.launch.deep_check, draft.status.deep_check
-    return order is not None and not (last and last.time >= order.time)
+    return bool(draft.status.launch and draft.status.launch.deep_check)
 
 
 def has_finished(workers: Sequence[WorkerState]) -> bool:
@@ -94,7 +93,7 @@ def _request_in_hand(draft: Draft) -> str | None:
 
 
 def _publish(draft: Draft, result: DeepCheck) -> DeepCheck:
-    draft.set(deep_check=result)
+    draft.set(deep_check=result, launch=draft.launch.model_copy(update={"deep_check": None}))
     reason = EventReason.DEEP_CHECK_PASSED if result.passed else SystemReason.DEEP_CHECK_FAILED
     draft.add_event(reason, result.message, warning=not result.passed)
     return result

@@ -4,6 +4,7 @@ Evidence is ranked by its kind, and not by when it arrived: a dead process's pee
 often before its own agent has reported.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -125,7 +126,9 @@ def kind_of(fault: Fault) -> tuple[object, ...]:
 
 def _of_a_failed_slice(workers: Sequence[WorkerState], detail: str) -> Verdict:
     """The culprits are in the smallest partitions that GKE calls unhealthy."""
-    for topology in cubes.HOSTS_IN:
+    hosts = max(Counter(one.slice_index for one in workers).values())
+    # A partition that is larger than the slice can be unhealthy for a host that is not in it.
+    for topology in (one for one, size in cubes.HOSTS_IN.items() if size < 2 * hosts):
         label = cubes.state_label(topology)
         if found := [one for one in workers if one.node and one.node.labels.get(label) == cubes.UNHEALTHY]:
             where = f"the node {found[0].status.node}" if len(found) == 1 else f"{len(found)} nodes"

@@ -1,0 +1,110 @@
+from tests.operator.simulation.slices import second_by_second, spares, system
+from tests.operator.simulation.world import ready
+from tpusystem.model import labels
+from tpusystem.model.deep_checks import DeepCheckReport, LinkTime, WrongSteps
+from tpusystem.model.reports import Evidence, Fault, Reason
+
+
+def checking(world):
+    return [agent.running for agent in world.agents.values() if agent.running and agent.running.deep_check]
+
+
+def chip_of(processes):
+    return processes.agent.worker.report.host.coordinates[0][:3]
+
+
+def finish(world, wrong_on=(), slow_from=None):
+    """Each host times a link to the next."""
+    hosts = checking(world)
+    for here, there in zip(hosts, hosts[1:] + hosts[:1], strict=True):
+        wrong = (WrongSteps(chip_of(here), 2),) if here.agent.node in wrong_on else ()
+        link = LinkTime(chip_of(here), 0, chip_of(there), 0.5 if here.agent.node == slow_from else 0.01)
+        here.update_report(deep_check=DeepCheckReport(True, 100, False, wrong, (link,)))
+    return second_by_second(world, 3)
+
+
+def asked(world, request="one:30"):
+    return world.annotate(labels.DEEP_CHECK_REQUEST, request).after(1)
+
+
+def test_a_request_is_answered_once_and_outlives_the_operator():
+    world = asked(ready()).restart_operator().after(1)
+    assert [one.deep_check.seconds for one in checking(world)] == [30] * 4
+
+    result = finish(world).after(600).status().deep_check
+
+    assert (result.passed, result.request, result.steps, result.links) == (True, "one:30", 100, 4)
+    assert (world.status().phase, checking(world), world.suspects) == ("Ready", [], [])
+
+
+def test_a_second_request_is_answered_even_at_the_same_instant():
+    world = asked(ready()).finish_deep_checks()
+    world.settle().annotate(labels.DEEP_CHECK_REQUEST, "two").settle()
+
+    checking(world)[0].end(fault=Fault(Reason.RUNTIME_CRASHED, Evidence.OWN, "was killed"))
+
+    result = second_by_second(world, 10).status().deep_check
+    assert (result.request, result.passed) == ("two", False)
+    assert "was killed" in result.message
+    assert not checking(world.after(60))
+
+
+def test_it_gives_way_to_a_run_at_once_and_begins_again():
+    world = asked(ready()).submit("train").settle()
+    assert (len(world.programs()), checking(world), world.status().deep_check) == (4, [], None)
+
+    assert finish(world.exit_programs().after(1)).status().deep_check.passed
+
+
+def test_a_wrong_chip_is_named_filed_and_left():
+    world = finish(asked(ready(pools="ab")), wrong_on=["a-2"]).after(20)
+
+    [wrong], [record] = world.status().deep_check.wrong_chips, world.suspects
+    assert (wrong.host.node, record.status.location, record.status.evidence[0].reason) == (
+        "a-2",
+        "a-2",
+        "WrongChip",
+    )
+    assert "2 of 100 steps" in world.status().deep_check.message
+    assert (world.status().phase, world.pools()) == ("Ready", ["b"])
+
+
+def test_a_wrong_chip_that_cannot_be_left_is_shown_in_the_conditions():
+    world = finish(asked(ready()), wrong_on=["a-2"]).after(20)
+
+    assert "DeepCheckFailed" in {one.reason for one in world.status().conditions}
+
+
+def test_a_slow_link_is_named_by_its_two_ends():
+    world = asked(ready())
+    ends = {one.agent.node for one in checking(world)[:2]}
+
+    [link] = finish(world, slow_from=checking(world)[0].agent.node).status().deep_check.slow_links
+
+    assert {host.node for host in link.hosts} == ends == {one.status.location for one in world.suspects}
+
+
+def test_a_check_that_hangs_ends_with_an_answer():
+    world = asked(ready()).after(1200)
+
+    assert (world.status().deep_check.passed, world.status().phase, checking(world)) == (False, "Ready", [])
+
+
+def test_the_spec_asks_for_it_on_idle_systems_only():
+    world = ready(checks={"deepIntervalSeconds": 3600, "deepSeconds": 5}).submit("train").after(200)
+    assert not checking(world)
+
+    assert finish(world.exit_programs().after(80)).status().deep_check.passed
+    assert not checking(world.after(3000))
+    assert checking(world.after(640))
+
+
+def test_a_spare_is_checked_beside_a_run_and_gives_way_when_it_is_needed():
+    world = system("ab", spareSlices=1, checks={"deepIntervalSeconds": 3600}).submit("train").after(80)
+    [(_, spare)], [member] = spares(world), world.pools()
+    assert {world.nodes[one.agent.node].pool for one in checking(world)} == {spare}
+
+    world.remove_pool(member)
+    second_by_second(world, 5)
+
+    assert (world.pools(), len(world.programs()), checking(world)) == ([spare], 2, [])
