@@ -18,6 +18,8 @@ from tpusystem.bundled import CHART
 from tpusystem.client.systems.storage import for_class
 from tpusystem.model.labels import RUNS_CLAIM
 from tpusystem_sandbox import control_plane, pki, storage
+from tpusystem_sandbox.cubes import SPEC as CUBE
+from tpusystem_sandbox.cubes import is_cube
 from tpusystem_sandbox.daemons import Daemons
 from tpusystem_sandbox.errors import SandboxError
 from tpusystem_sandbox.faults import parse_fault
@@ -60,11 +62,16 @@ class Sandbox:
         pools: Iterable[str] = (),
         operator: bool = True,
         values: Mapping[str, Any] | None = None,
+        cubes: int = 0,
     ) -> "Sandbox":
         """Starts a sandbox and returns when it is ready. If that fails, nothing is left behind."""
         specs = list(pools)
         for spec in specs:
             parse_pool(spec)
+        if cubes < 0:
+            raise SandboxError(f"A sandbox cannot have {cubes} cubes.")
+        if cubes or any(map(is_cube, specs)):
+            values = {"dynamicSlicing": {"enabled": True}, **(values or {})}
         folder = SandboxFolder(Path(directory).expanduser().resolve())
         if folder.marker.exists():
             cls(folder.root)._clear_away_if_dead()
@@ -78,6 +85,8 @@ class Sandbox:
                 sandbox._start(claim.fileno())
                 for spec in specs:
                     sandbox.add_pool(spec)
+                for number in range(cubes):
+                    sandbox.add_pool(CUBE, name=f"cube{number}")
                 if operator:
                     sandbox.install_operator(values)
             except BaseException:
@@ -143,6 +152,9 @@ class Sandbox:
         kubelet: bool = True,
     ) -> list[str]:
         """Returns the nodes' names. With `kubelet=False` they are Ready, but only light workers run pods."""
+        if is_cube(spec):
+            self._ask("enable_slices")
+            self.start_light_workers()
         names: list[str] = self._ask(
             "add_pool", spec=spec, name=name, labels=labels, taints=taints, nodes=nodes, kubelet=kubelet
         )
@@ -159,6 +171,8 @@ class Sandbox:
         idle_seconds: float = 30,
     ) -> None:
         """The pool has no nodes until a pod waits for one. With `boot_seconds=None` they never come."""
+        if is_cube(spec):
+            raise SandboxError("A cube is reserved hardware, so it cannot be autoscaled.")
         pool = {"spec": spec, "name": name, "labels": labels, "taints": taints, "nodes": nodes}
         self._ask("add_autoscaled_pool", boot_seconds=boot_seconds, idle_seconds=idle_seconds, **pool)
 
@@ -188,6 +202,13 @@ class Sandbox:
 
     def clear_fault(self, node: str) -> None:
         self._ask("clear_fault", node=node)
+
+    def set_cube_state(self, name: str, state: str) -> None:
+        """Makes a cube, or one of its nodes, HEALTHY, DEGRADED or UNHEALTHY."""
+        self._ask("set_cube_state", name=name, state=state.upper())
+
+    def set_slice_delays(self, form_seconds: float, delete_seconds: float) -> None:
+        self._ask("set_slice_delays", form_seconds=form_seconds, delete_seconds=delete_seconds)
 
     def container_pids(self, namespace: str, pod: str, container: str | None = None) -> list[int]:
         """Returns this machine's pids of a running container's processes, the main one first."""

@@ -34,6 +34,8 @@ class NodeChips:
         self._striking_once = {fault: folder / "faults" / fault.value for fault in _STRIKING_ONCE}
         self._shape = shape
         self._coordinates = list(shape.host_coordinates(shape.host_origin(position)))
+        self._is_in_a_cube = False
+        self._is_connected = True
         self._pending_signals = Tasks()
         self._frozen: list[psutil.Process] = []
         (folder / "faults").mkdir(parents=True, exist_ok=True)
@@ -54,17 +56,31 @@ class NodeChips:
         shape = self._shape
         mesh, host = shape.mesh_shape[:3], shape.host_shape[:3]
         wraps = len(shape.topology.split("x")) == 3 and all(side % 4 == 0 for side in mesh)
-        return {
+        of_the_pool = {
             "TPU_TOPOLOGY": shape.topology,
             "TPU_ACCELERATOR_TYPE": shape.generation.size_name(shape.chips),
             "TPU_HOST_BOUNDS": ",".join(str(whole // part) for whole, part in zip(mesh, host, strict=True)),
             "TPU_CHIPS_PER_HOST_BOUNDS": ",".join(map(str, host)),
             "TPU_TOPOLOGY_WRAP": ",".join([str(wraps).lower()] * 3),
+        }
+        return {
+            # On a cube, GKE's device plugin does not know the topology.
+            **({} if self._is_in_a_cube else of_the_pool),
             "JAX_PLATFORMS": "cpu",
             "JAX_NUM_CPU_DEVICES": str(shape.devices_per_host),
             "JAX_CPU_COLLECTIVES_IMPLEMENTATION": "gloo",
             "TPUSYSTEM_SIMULATED_CHIPS": str(DEVICE_PATH / "chips.json"),
         }
+
+    def await_slice(self) -> None:
+        """A cube's chips cannot be opened until a Slice connects them."""
+        self._is_in_a_cube, self._is_connected = True, False
+        self._publish()
+
+    def connect(self, shape: Shape, position: int) -> None:
+        self._shape, self._is_connected = shape, True
+        self._coordinates = list(shape.host_coordinates(shape.host_origin(position)))
+        self._publish()
 
     def inject(self, fault: FaultKind) -> None:
         if fault in self._striking_once:
@@ -91,7 +107,7 @@ class NodeChips:
         coordinates = self._coordinates[:-1] if FaultKind.MISSING_CHIP in self._faults else self._coordinates
         description = {
             "deviceKind": self._shape.generation.device_kind,
-            "coordinates": [] if FaultKind.NO_TPU in self._faults else coordinates,
+            "coordinates": [] if FaultKind.NO_TPU in self._faults or not self._is_connected else coordinates,
             "heldBy": os.getpid() if FaultKind.BUSY in self._faults else None,
         }
         write_atomically(self._folder / "chips.json", json.dumps(description).encode())

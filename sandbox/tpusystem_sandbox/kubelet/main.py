@@ -12,6 +12,7 @@ from aiohttp import web
 from tpusystem.model import open_files
 from tpusystem_sandbox import pki
 from tpusystem_sandbox.folder import SandboxFolder
+from tpusystem_sandbox.kubelet import metadata_server
 from tpusystem_sandbox.kubelet.api import connect_as_admin
 from tpusystem_sandbox.kubelet.autoscaler import Autoscaler
 from tpusystem_sandbox.kubelet.claims import Provisioner
@@ -22,6 +23,7 @@ from tpusystem_sandbox.kubelet.servers import control_app, kubelet_app
 from tpusystem_sandbox.kubelet.services import Services
 from tpusystem_sandbox.kubelet.surroundings import ClusterContext
 from tpusystem_sandbox.network import CONTROL_PORT, Addresses
+from tpusystem_sandbox.slicing.controller import SliceController
 
 
 async def serve(folder: SandboxFolder, kubelet_socket: socket.socket) -> None:
@@ -36,8 +38,10 @@ async def serve(folder: SandboxFolder, kubelet_socket: socket.socket) -> None:
                 services,
                 Addresses(network.pods),
                 Outside.of_this_machine(),
+                await metadata_server.start(network.host, folder.logs / "metadata-server.log"),
             )
         )
+        controls = control_app(node_pools, Autoscaler(api, node_pools), SliceController(api, node_pools))
         control_socket = socket.create_server((network.host, CONTROL_PORT))
         for runner, listener in (
             # Cancellation frees a log follower that hangs up, without waiting for the container's next line.
@@ -45,10 +49,7 @@ async def serve(folder: SandboxFolder, kubelet_socket: socket.socket) -> None:
                 web.AppRunner(kubelet_app(node_pools), access_log=None, handler_cancellation=True),
                 kubelet_socket,
             ),
-            (
-                web.AppRunner(control_app(node_pools, Autoscaler(api, node_pools)), access_log=None),
-                control_socket,
-            ),
+            (web.AppRunner(controls, access_log=None), control_socket),
         ):
             await runner.setup()
             await web.SockSite(runner, listener, ssl_context=pki.server_context(folder.pki)).start()

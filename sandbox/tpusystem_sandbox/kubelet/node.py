@@ -2,11 +2,16 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from http import HTTPStatus
 
 from tpusystem.api.common import Json
+from tpusystem.model.cubes import SLICE
+from tpusystem.model.labels import TOPOLOGY
+from tpusystem.model.shape import Shape
 from tpusystem_operator.kube.client import ApiError
+from tpusystem_sandbox.cubes import POSITION
 from tpusystem_sandbox.errors import SandboxError
 from tpusystem_sandbox.faults import FaultKind
 from tpusystem_sandbox.kubelet.api import now, path_of
@@ -14,8 +19,10 @@ from tpusystem_sandbox.kubelet.pod import MINIMUM_GRACE_SECONDS, PodRunner
 from tpusystem_sandbox.kubelet.surroundings import Site
 from tpusystem_sandbox.kubelet.tasks import Tasks
 from tpusystem_sandbox.network import KUBELET_PORT
-from tpusystem_sandbox.pools import PoolSpec
+from tpusystem_sandbox.pools import NO_KUBELET, PoolSpec
 
+MOST_REAL_HOSTS = 4
+"""Light workers play the pods of a Slice that has more."""
 NOTICE_LOSS_SECONDS = 3
 MAINTENANCE_NOTICE_SECONDS = 5
 MAINTENANCE_TIME = "cloud.google.com/scheduled-maintenance-time"
@@ -39,11 +46,18 @@ class SimulatedNode:
         self._site, self._api = site, site.cluster.api
         self._path = f"nodes/{self.name}"
         self._faults: set[FaultKind] = set()
+        self._is_removed = False
+        self._later_labels: dict[str, str | None] = {}
+        self._light_pods: set[str] = set()
         self._watch, self._discards, self._fault_steps = Tasks(), Tasks(), Tasks()
 
     @property
     def faults(self) -> set[FaultKind]:
         return self._faults | (self._site.chips.faults if self._site.chips else set())
+
+    @property
+    def is_down(self) -> bool:
+        return self._is_removed or not self._faults.isdisjoint((FaultKind.NODE_LOSS, FaultKind.PREEMPT))
 
     async def boot(self) -> None:
         """Registers the node, or reports it Ready again, and starts to run its pods."""
@@ -57,7 +71,9 @@ class SimulatedNode:
             "daemonEndpoints": {"kubeletEndpoint": {"Port": KUBELET_PORT}},
             "nodeInfo": {"operatingSystem": "linux", "osImage": "tpusystem sandbox (simulated)"},
         }
-        metadata = {"name": self.name, "labels": self.pool.node_labels(self.name)}
+        self._is_removed = False
+        labels = {**self.pool.node_labels(self.name), **self._later_labels}
+        metadata = {"name": self.name, "labels": {key: one for key, one in labels.items() if one is not None}}
         try:
             await self._api.create(
                 "nodes", {"metadata": metadata, "spec": {"taints": self.pool.node_taints()}, "status": status}
@@ -71,6 +87,7 @@ class SimulatedNode:
             self._watch.start(self._api.watch("pods", self._changed, self._gone, fieldSelector=selector))
 
     async def remove(self) -> None:
+        self._is_removed = True
         self._fault_steps.cancel()
         await self._power_off()
         if self._site.chips:
@@ -105,6 +122,27 @@ class SimulatedNode:
         if faults & {FaultKind.NODE_LOSS, FaultKind.PREEMPT}:
             await self.boot()
 
+    async def relabel(self, labels: Mapping[str, str | None]) -> None:
+        """These labels also outlast a preemption."""
+        self._later_labels |= labels
+        # A new pool's node may have taken a removed one's name.
+        if not self._is_removed:
+            await self._label(dict(labels))
+
+    async def join_slice(self, name: str, shape: Shape, position: int) -> None:
+        if self._site.chips and not self._is_removed:
+            self._site.chips.connect(shape, position)
+        light = {NO_KUBELET: "true"} if shape.hosts > MOST_REAL_HOSTS else {}
+        await self.relabel({SLICE: name, TOPOLOGY: shape.topology, POSITION: str(position), **light})
+
+    def disconnect_chips(self) -> None:
+        if self._site.chips and not self._is_removed:
+            self._site.chips.await_slice()
+
+    async def leave_slice(self) -> None:
+        light = [NO_KUBELET] if self.pool.kubelet else []
+        await self.relabel(dict.fromkeys([SLICE, TOPOLOGY, POSITION, *light]))
+
     async def announce_shutdown(self) -> None:
         self._faults.add(FaultKind.PREEMPT)
         if FaultKind.NODE_LOSS not in self._faults:
@@ -117,6 +155,9 @@ class SimulatedNode:
     def _changed(self, pod: Json) -> None:
         metadata = pod["metadata"]
         if metadata["uid"] not in self.pods:
+            if self._later_labels.get(NO_KUBELET) or metadata["uid"] in self._light_pods:
+                self._light_pods.add(metadata["uid"])
+                return
             if pod["status"]["phase"] in ("Succeeded", "Failed"):
                 if metadata.get("deletionGracePeriodSeconds"):
                     self._discards.start(self._api.delete(path_of("pods", metadata), metadata["uid"]))
@@ -127,6 +168,7 @@ class SimulatedNode:
         self.pods[metadata["uid"]].update(pod)
 
     def _gone(self, pod: Json) -> None:
+        self._light_pods.discard(pod["metadata"]["uid"])
         if running := self.pods.pop(pod["metadata"]["uid"], None):
             self._discards.start(running.discard(MINIMUM_GRACE_SECONDS))
 

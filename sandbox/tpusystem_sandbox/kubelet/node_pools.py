@@ -77,6 +77,9 @@ class NodePools:
             summaries.append(PoolSummary(name, nodes[0].pool.spec, [node.name for node in nodes], faults))
         return [asdict(summary) for summary in summaries]
 
+    def cubes(self) -> dict[str, list[SimulatedNode]]:
+        return {name: nodes for name, nodes in self._pools.items() if nodes[0].pool.is_cube}
+
     async def add_image(self, reference: str, packages: str) -> None:
         if not Path(packages).is_dir():
             raise SandboxError(f"{packages} is not a folder. `pip install --target` makes one for an image.")
@@ -118,6 +121,8 @@ class NodePools:
         chips = None
         if pool.shape and pool.kubelet:
             chips = NodeChips(self._cluster.folder.nodes / name, pool.shape, position % pool.shape.hosts)
+            if pool.is_cube:
+                chips.await_slice()
         return SimulatedNode(Site(self._cluster, name, self._addresses.take(), chips), pool)
 
     def _node(self, name: str) -> SimulatedNode:

@@ -17,6 +17,7 @@ from tpusystem_sandbox.kubelet import exec_sessions
 from tpusystem_sandbox.kubelet.autoscaler import Autoscaler
 from tpusystem_sandbox.kubelet.node_pools import NodePools
 from tpusystem_sandbox.pki import ADMIN, API_SERVER
+from tpusystem_sandbox.slicing.controller import SliceController
 
 Action = Callable[..., Awaitable[object]]
 
@@ -75,7 +76,7 @@ def kubelet_app(node_pools: NodePools) -> web.Application:
     return app
 
 
-def control_app(node_pools: NodePools, autoscaler: Autoscaler) -> web.Application:
+def control_app(node_pools: NodePools, autoscaler: Autoscaler, slices: SliceController) -> web.Application:
     changes: list[Action] = [
         node_pools.add_pool,
         autoscaler.add_autoscaled_pool,
@@ -83,6 +84,9 @@ def control_app(node_pools: NodePools, autoscaler: Autoscaler) -> web.Applicatio
         node_pools.add_image,
         node_pools.fault,
         node_pools.clear_fault,
+        slices.enable_slices,
+        slices.set_slice_delays,
+        slices.hardware.set_cube_state,
     ]
     questions: list[Action] = [node_pools.pools, node_pools.container_pids]
     one_change_at_a_time = asyncio.Lock()

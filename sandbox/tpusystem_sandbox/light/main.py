@@ -9,7 +9,7 @@ from pathlib import Path
 import uvloop
 
 from tpusystem.api.common import Json
-from tpusystem.model import open_files
+from tpusystem.model import cubes, open_files
 from tpusystem_sandbox.folder import SandboxFolder
 from tpusystem_sandbox.kubelet.api import Api, connect_as_admin
 from tpusystem_sandbox.light.credentials import OperatorLocator
@@ -37,7 +37,11 @@ class LightKubelet:
         )
 
     def _node_changed(self, node: Json) -> None:
-        name = node["metadata"]["name"]
+        name, labels = node["metadata"]["name"], node["metadata"]["labels"]
+        if cubes.is_in_a_cube(labels) and cubes.SLICE not in labels:
+            # It has no shape and no position yet, so its pods wait.
+            self._node_gone(node)
+            return
         self._hosts[name] = LightNode.of(node)
         for pod in self._elsewhere.pop(name, {}).values():
             self._pod_changed(pod)

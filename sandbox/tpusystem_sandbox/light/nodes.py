@@ -7,6 +7,7 @@ from functools import cache
 from tpusystem.api.common import Json
 from tpusystem.model import labels
 from tpusystem.model.shape import Shape, resolve_shape
+from tpusystem_sandbox.cubes import POSITION
 
 _shape = cache(resolve_shape)
 
@@ -26,6 +27,8 @@ class LightNode:
             return cls(address, None, 0)
         chips = int(status["capacity"][labels.TPU_RESOURCE])
         shape = _shape(own[labels.ACCELERATOR], own[labels.TOPOLOGY], chips)
+        if POSITION in own:
+            return cls(address, shape, int(own[POSITION]))
         index = int(node["metadata"]["name"].rpartition("-")[2])
         return cls(address, shape, _positions(own[labels.NODE_POOL], shape.hosts)[index % shape.hosts])
 

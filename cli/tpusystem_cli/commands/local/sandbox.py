@@ -22,7 +22,7 @@ app.add_typer(pool_app, name="pool")
 EXTRA_MODULES = ("aiohttp", "cryptography", "jax", "psutil", "rattler", "uvloop")
 DEFAULT_POOL = "v5e:4x4"
 DEFAULT_DIRECTORY = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state") / "tpusystem" / "sandbox"
-SPEC_HELP = "v5e:4x4, v5e:2x4:8 (chips per host), a size such as v5litepod-16, or cpu."
+SPEC_HELP = "v5e:4x4, v5e:2x4:8 (chips per host), a size such as v5litepod-16, cube, or cpu."
 
 Directory = Annotated[Path, typer.Option("--dir", envvar="TPUSYSTEM_SANDBOX", help="The sandbox's folder.")]
 
@@ -54,10 +54,13 @@ def up(
         typer.Option(metavar="SPEC", help=f"{SPEC_HELP} Repeatable.", show_default=DEFAULT_POOL),
     ] = None,
     operator: Annotated[bool, typer.Option(help="Install the operator's chart.")] = True,
+    cubes: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Add N tpu7x cubes, and turn on dynamic slicing.")
+    ] = 0,
 ) -> None:
     """Start a sandbox, and return when it is ready. The first start downloads the control plane."""
     with sandbox_class() as sandbox:
-        started = sandbox.up(directory, pool or [DEFAULT_POOL], operator)
+        started = sandbox.up(directory, pool or ([] if cubes else [DEFAULT_POOL]), operator, cubes=cubes)
     option = "" if directory == DEFAULT_DIRECTORY else f" --dir {shlex.quote(str(started.directory))}"
     typer.echo("The sandbox is ready. Its TPUs are simulated by CPU devices. To use it in this shell:")
     typer.echo(f'  eval "$(tpusystem sandbox env{option})"')
@@ -87,8 +90,8 @@ def fault(
     kind: Annotated[
         str,
         typer.Argument(
-            help="crash, hang, tpu-fault, busy, missing-chip, no-tpu, wrong-answer, bit-flip, slow, "
-            "node-loss, preempt or maintenance; or clear, to end the node's faults."
+            help="crash, hang, tpu-fault, busy, missing-chip, no-tpu, wrong-answer, bit-flip, flaky-chip, "
+            "slow, slow-link, node-loss, preempt or maintenance; or clear, to end the node's faults."
         ),
     ],
     node: Annotated[str, typer.Argument(help="A name from `kubectl get nodes`.")],
@@ -102,6 +105,18 @@ def fault(
         else:
             sandbox(directory).fault(kind, node)
             typer.echo(f"Injected {kind} on {node}.")
+
+
+@app.command()
+def cube(
+    state: Annotated[str, typer.Argument(help="healthy, degraded or unhealthy.")],
+    name: Annotated[str, typer.Argument(help="A cube's pool, or one of its nodes.")],
+    directory: Directory = DEFAULT_DIRECTORY,
+) -> None:
+    """Degrade, fail or repair a cube. A Slice on an unhealthy partition fails for good."""
+    with sandbox_class() as sandbox:
+        sandbox(directory).set_cube_state(name, state)
+    typer.echo(f"{name} is {state.upper()}.")
 
 
 @pool_app.command("add")
