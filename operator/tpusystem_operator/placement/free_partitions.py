@@ -27,6 +27,8 @@ class FreePartitions:
         self._free: dict[str, dict[str, list[tuple[_Rank, Partition]]]] = {}
         """By topology and then by cube, the best first. A cube that has none is left out."""
         self._changed: dict[str, set[str]] = defaultdict(lambda: set(inventory.in_cube))
+        self._used_up: set[tuple[str, frozenset[str]]] = set()
+        """The topologies for which these nodes have no room. Nothing becomes free within a round."""
 
     def take(self, partitions: Iterable[Partition]) -> None:
         for partition in partitions:
@@ -35,10 +37,15 @@ class FreePartitions:
 
     def find(self, demand: Demand, slices: int, without: Collection[str] = ()) -> list[Formation]:
         """For up to so many slices, outside the cubes in `without`. It takes nothing."""
+        wanted = demand.shape.topology, self._cubes.open_to(demand.constraints, demand.allowed)
+        if slices < 1 or wanted in self._used_up:
+            return []
         found: list[Formation] = []
         while len(found) < slices and (formation := self._best(demand, without)):
             found.append(formation)
             self.take(formation)
+        if not (found or without):
+            self._used_up.add(wanted)
         for partition in chain(*found):
             self._taken -= partition.nodes
             self._note_change(partition)
@@ -69,9 +76,14 @@ class FreePartitions:
         for candidate in sorted(candidates):
             blocks[candidate[-1].block].append(candidate)
 
-        def cost(block: list[tuple[bool, _Rank, Partition]]) -> tuple[int, float, int]:
-            chosen = block[:needed]
-            return sum(one[0] for one in chosen), sum(one[-1].suspicion.weight for one in chosen), len(block)
+        def cost(block: list[tuple[bool, _Rank, Partition]]) -> tuple[int, float, int, int]:
+            chosen = [one[-1] for one in block[:needed]]
+            return (
+                sum(one.id in demand.avoided for one in chosen),
+                sum(one.suspicion.weight for one in chosen),
+                sum(one.is_degraded for one in chosen),
+                len(block),
+            )
 
         block = min((one for one in blocks.values() if len(one) >= needed), key=cost, default=None)
         return tuple(one[-1] for one in block[:needed]) if block else None
@@ -95,12 +107,20 @@ class FreePartitions:
             size: [one for one in partitions[size] if one.works and self._taken.isdisjoint(one.nodes)]
             for size in cubes.HOSTS_IN
         }
-        # Larger partitions come later, so each node ends up with the largest free one that it is in.
-        gaps = {node: len(one.nodes) for one in chain(*free.values()) for node in one.nodes}
-        return sorted(
-            ((one.suspicion.weight, gaps[min(one.nodes)], len(gaps), one.is_degraded, one.id), one)
-            for one in free[topology]
-        )
+        # Larger partitions come later, so each node ends up with the largest free one that it is in. A gap
+        # ends at a suspected node too, because a large slice would rather go elsewhere.
+        gaps = {
+            (node, one.suspicion.weight): len(one.nodes)
+            for one in chain(*free.values())
+            for node in one.nodes
+        }
+        hosts = len({node for node, _ in gaps})
+
+        def rank(one: Partition) -> _Rank:
+            weight = one.suspicion.weight
+            return weight, gaps[min(one.nodes), weight], hosts, one.is_degraded, one.id
+
+        return sorted((rank(one), one) for one in free[topology])
 
 
 def _best_in_a_cube(

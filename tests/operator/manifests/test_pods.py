@@ -2,6 +2,7 @@ import pytest
 
 from tests.operator.simulation.neighbours import nested
 from tests.operator.simulation.world import World
+from tpusystem.api import buckets
 from tpusystem.api.template import check_template
 from tpusystem.model.errors import InvalidSpec
 from tpusystem_operator.manifests import bundle
@@ -42,6 +43,46 @@ def test_the_users_own_privileges_and_shared_memory_replace_ours():
 def test_the_interpreters_name_stays_text():
     assert pod_spec(python="$(SECRET)")["containers"][0]["command"][0] == "$$(SECRET)"
     assert "$" not in bundle.BOOTSTRAP
+
+
+@pytest.mark.parametrize(
+    ("fields", "attribute"),
+    [
+        ({"hostNetwork": True, "serviceAccountName": "trainer"}, "true"),
+        ({"hostNetwork": True}, None),
+        ({"serviceAccountName": "trainer"}, None),
+    ],
+)
+def test_on_the_hosts_network_a_bucket_is_mounted_as_the_account_that_the_template_names(fields, attribute):
+    bucket = {"name": "data", "csi": {"driver": buckets.DRIVER, "volumeAttributes": {"bucketName": "data"}}}
+
+    volumes = pod_spec(template={"spec": {"volumes": [bucket], **fields}})["volumes"]
+
+    [mounted] = [volume["csi"] for volume in volumes if volume["name"] == "data"]
+    assert mounted["volumeAttributes"].get("hostNetworkPodKSA") == attribute
+
+
+def test_on_cubes_a_worker_selects_its_slice_and_gets_the_variables_that_its_template_does_not_set():
+    own = worker(env=[{"name": "ENABLE_ICI_RESILIENCY", "value": "false"}])
+    world = World(dynamic_slicing=True).add_cube("a")
+    world.apply(accelerator="tpu7x", topology="4x4x4", template=own).settle()
+
+    pod = world.raw("pods", next(iter(world.pods())))
+
+    [formed] = world.slices
+    assert pod["spec"]["nodeSelector"] == {
+        "cloud.google.com/gke-tpu-accelerator": "tpu7x",
+        "cloud.google.com/gke-tpu-topology": "4x4x4",
+        "cloud.google.com/gke-tpu-slice": formed,
+    }
+    assert pod["metadata"]["annotations"]["cloud.google.com/gke-tpu-slice-topology"] == "4x4x4"
+    variables = [(one["name"], one.get("value")) for one in pod["spec"]["containers"][0]["env"]]
+    assert ("TPU_TOPOLOGY_WRAP", "true,true,true") in variables
+    assert [value for name, value in variables if name == "ENABLE_ICI_RESILIENCY"] == ["false"]
+
+
+def test_on_an_ordinary_pool_the_topologys_variables_are_left_to_the_device_plugin():
+    assert "TPU_TOPOLOGY" not in [variable["name"] for variable in pod_spec()["containers"][0]["env"]]
 
 
 def worker(**fields):
