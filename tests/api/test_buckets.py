@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from tpusystem.api.buckets import DRIVER, Bucket, with_missing_options
+from tpusystem.api.buckets import DRIVER, Bucket, with_missing_options, with_the_pods_account
 from tpusystem.bundled import EXAMPLES
 from tpusystem.client.systems.storage import check_volume_size, for_bucket
 from tpusystem.model.errors import InvalidSpec
@@ -62,3 +62,30 @@ def test_the_example_has_the_options_that_the_command_gives():
     (volume,) = system["spec"]["template"]["spec"]["volumes"]
 
     assert volume["csi"]["volumeAttributes"]["mountOptions"].split(",") == Bucket("any").mount_options
+
+
+def test_a_bucket_is_mounted_as_the_pods_account_and_keeps_its_other_attributes():
+    volume = {"name": "data", "csi": {"driver": DRIVER, "volumeAttributes": {"bucketName": "data"}}}
+
+    attributes = with_the_pods_account(volume)["csi"]["volumeAttributes"]
+
+    assert attributes == {"bucketName": "data", "hostNetworkPodKSA": "true"}
+    assert volume["csi"]["volumeAttributes"] == {"bucketName": "data"}
+    assert (
+        for_bucket("team", Bucket("data"))[0]["spec"]["csi"]["volumeAttributes"]["hostNetworkPodKSA"]
+        == "true"
+    )
+
+
+@pytest.mark.parametrize(
+    "volume",
+    [
+        {"csi": {"driver": DRIVER, "volumeAttributes": {"hostNetworkPodKSA": "false"}}},
+        {"csi": {"driver": "other.example", "volumeAttributes": {}}},
+        {"csi": {"driver": DRIVER, "volumeAttributes": "wrong"}},
+        {"csi": "wrong"},
+        {"emptyDir": {}},
+    ],
+)
+def test_a_chosen_account_and_what_is_no_bucket_are_left_alone(volume):
+    assert with_the_pods_account(volume) == volume
