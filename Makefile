@@ -10,7 +10,7 @@ PYTEST := $(BIN)/pytest --quiet --numprocesses=auto --dist=loadgroup --no-loadsc
 COMPILE := $(BIN)/python -m compileall -q agent benchmarks cli lib operator sandbox
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-fast test-long durations test-jax test-node conformance images bench soak soak-starts soak-training soak-findings lint format generate constraints
+.PHONY: demo test test-fast test-long durations test-jax test-node conformance images bench soak soak-starts soak-training soak-findings soak-cubes lint format generate constraints
 
 demo: $(INSTALLED)
 	$(BIN)/tpusystem demo
@@ -69,6 +69,10 @@ soak-training: $(INSTALLED)
 # For example: make soak-findings ARGS="--only pmap --runs 20"
 soak-findings: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.soak.findings $(ARGS)
+
+# For example: make soak-cubes ARGS="--faults 10 --seed 7"
+soak-cubes: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.soak.cubes $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -84,10 +84,12 @@ class Cluster:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def up(cls, values: Json | None = None) -> AsyncIterator["Cluster"]:
+    async def up(cls, values: Json | None = None, cubes: int = 0) -> AsyncIterator["Cluster"]:
         """The operator has one replica: it is the one to measure, and it retakes its own Lease at once."""
         with tempfile.TemporaryDirectory(prefix="tpusystem-bench-") as scratch:
-            sandbox = Sandbox.up(Path(scratch, "sandbox"), values={"replicas": 1, **(values or {})})
+            sandbox = Sandbox.up(
+                Path(scratch, "sandbox"), values={"replicas": 1, **(values or {})}, cubes=cubes
+            )
             try:
                 async with connect_as_admin(SandboxFolder(sandbox.directory)) as api:
                     cluster = cls(sandbox, api, Path(scratch))
