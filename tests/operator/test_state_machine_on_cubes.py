@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 from hypothesis import strategies as st
-from hypothesis.stateful import rule
+from hypothesis.stateful import invariant, rule
 
 from tests.operator import test_state_machine as usual
 from tpusystem.model import cubes
@@ -23,7 +23,7 @@ class OnCubes(usual.Cluster):
 
     def __init__(self):
         super().__init__()
-        self.deleted_under_pods = []
+        self.deleted_under_pods, self.was_restored = [], False
 
     def add_pool(self, name):
         self.world.add_cube(name, hosts=2)
@@ -74,10 +74,14 @@ class OnCubes(usual.Cluster):
         are_active = all(one and one.is_active and not one.is_deleted for one in slices)
         return super().is_untroubled(name) and are_active and cubes.UNHEALTHY not in health
 
-    def check_members(self, name):
-        super().check_members(name)
+    @invariant()
+    def safety(self):
+        super().safety()
+        self.broken = True
         assert not self.deleted_under_pods, PODS_FIRST
-        if not self.restored:
+        # A status from the past asks for a Slice from the past.
+        self.was_restored |= bool(self.restored)
+        if not self.was_restored:
             made = {
                 (raw["metadata"]["name"], raw["metadata"]["uid"])
                 for raw, _ in self.world.api.events["slices"]
@@ -85,6 +89,7 @@ class OnCubes(usual.Cluster):
             assert len(made) == len(dict(made)), "no Slice is formed twice"
             held = Counter(part for one in self.world.slices.values() for part in one.partitions)
             assert max(held.values(), default=1) == 1, "no partition is in two Slices"
+        self.broken = False
 
     def mend(self, node):
         super().mend(node)

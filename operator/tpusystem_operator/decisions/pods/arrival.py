@@ -114,10 +114,13 @@ def _why_unplaced(draft: Draft, pods: Sequence[Pod]) -> Remark | None:
     if said and without_pool and not draft.status.forms_slices:
         sentences += filter(None, [advice.on_new_pools(draft.spec, draft.shape)])
     # On cubes the pods wait behind our gate, where the scheduler says nothing about them.
-    is_stuck = said or (
-        draft.status.forms_slices and offer and offer.obstacles and not draft.status.recovery.since
-    )
+    is_stuck = said or (offer and offer.obstacles and _has_no_slice_to_wait_for(draft))
     return Remark(SystemReason.UNSCHEDULABLE if is_stuck else SystemReason.SCHEDULING, " ".join(sentences))
+
+
+def _has_no_slice_to_wait_for(draft: Draft) -> bool:
+    """One that it has left frees its cubes once it has been taken apart."""
+    return draft.status.forms_slices and not gke_slices.left_by(draft)
 
 
 def _on_unused_cubes(draft: Draft) -> Iterator[str]:

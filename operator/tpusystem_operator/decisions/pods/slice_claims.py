@@ -81,9 +81,7 @@ def to_create(draft: Draft) -> list[DynamicSlice]:
 
 
 def to_delete(draft: Draft) -> list[GkeSlice]:
-    wanted, owner = {one.name for one in draft.status.dynamic_slices}, owner_of(draft.system)
-    own = (one for one in (draft.snapshot.cubes.slices or {}).values() if one.owner == owner)
-    unwanted = [one for one in own if one.name not in wanted]
+    unwanted = gke_slices.left_by(draft)
     return unwanted_slices.without_pods(unwanted, draft.all_pods.values(), draft.snapshot.nodes)
 
 

@@ -4,13 +4,20 @@ from tpusystem.api.system_status import DynamicSlice, Slice
 from tpusystem.model import cubes
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.text import as_line
-from tpusystem_operator.facts import GkeSlice
+from tpusystem_operator.facts import GkeSlice, owner_of
 
 _MESSAGE_LIMIT = 300
 
 
 def find(draft: Draft, claim: DynamicSlice) -> GkeSlice | None:
     return (draft.snapshot.cubes.slices or {}).get(claim.name)
+
+
+def left_by(draft: Draft) -> list[GkeSlice]:
+    """The system's own Slices that it no longer claims."""
+    claimed, owner = {one.name for one in draft.status.dynamic_slices}, owner_of(draft.system)
+    own = (one for one in (draft.snapshot.cubes.slices or {}).values() if one.owner == owner)
+    return [one for one in own if one.name not in claimed]
 
 
 def is_active(draft: Draft, entry: Slice) -> bool:
