@@ -21,7 +21,7 @@ _SHAPE = resolve_shape("v5e", "4x4")
 
 
 async def placement(settings: BenchSettings) -> list[Row]:
-    cases = {"alike": lambda number: {}, "each with an affinity of its own": _own_affinity}
+    cases = {"alike": lambda number: {}, "each with an affinity of its own": own_affinity}
     sides = {
         name: Samples(
             [_one_round(_cluster(list(map(template, range(_SYSTEMS))))) for _ in range(settings.repeats)]
@@ -32,7 +32,7 @@ async def placement(settings: BenchSettings) -> list[Row]:
     return [Row(title, max(side.median for side in sides.values()), "s", ("<", 1), sides)]
 
 
-def _own_affinity(number: int) -> Json:
+def own_affinity(number: int) -> Json:
     """No two systems can share an answer, and each passes over the first half of the pools."""
     rule = {"key": "zone", "operator": "NotIn", "values": ["first-half", str(number)]}
     required = {"nodeSelectorTerms": [{"matchExpressions": [rule]}]}
@@ -65,28 +65,27 @@ def _cluster(templates: list[Json]) -> Cache:
         for host in range(_SHAPE.hosts):
             cache.put(
                 NODES,
-                {"metadata": _metadata(f"node-{pool}-{host}") | {"labels": shape | own}, "status": ready},
+                {"metadata": metadata_of(f"node-{pool}-{host}") | {"labels": shape | own}, "status": ready},
             )
     for number, template in enumerate(templates):
-        _add_waiting_system(cache, f"system-{number}", template)
+        spec = {"accelerator": "v5e", "topology": "4x4", "template": template}
+        add_waiting_system(cache, f"system-{number}", spec)
     return cache
 
 
-def _add_waiting_system(cache: Cache, name: str, template: Json) -> None:
-    raw = {
-        "metadata": _metadata(name),
-        "spec": {"accelerator": "v5e", "topology": "4x4", "template": template},
-    }
+def add_waiting_system(cache: Cache, name: str, raw_spec: Json, on_cubes: bool = False) -> None:
+    raw = {"metadata": metadata_of(name), "spec": raw_spec}
     cache.put(SYSTEMS, raw)
     system, spec = cache.systems[Key("default", name)], cache.specs[Key("default", name)]
-    pods = new_pod_set(system, spec, Defaults("image", "agent"), serial=1)
+    pods = new_pod_set(system, spec, Defaults("image", "agent"), serial=1, on_cubes=on_cubes)
     status = {"observedGeneration": 1, "pods": pods, "shape": spec.size, "slices": [{}]}
-    cache.put(SYSTEMS, raw | {"metadata": _metadata(name) | {"resourceVersion": "2"}, "status": status})
-    for worker_id in range(_SHAPE.hosts):
+    cache.put(SYSTEMS, raw | {"metadata": metadata_of(name) | {"resourceVersion": "2"}, "status": status})
+    manifests = Pods(system, spec, pods)
+    for worker_id in range(resolve_shape(raw_spec["accelerator"], raw_spec["topology"]).hosts):
         pod_name = names.pod_name(system.metadata, pods, 0, worker_id)
-        pod = Pods(system, spec, pods).pod(NewPod(pod_name, 0, worker_id, gated=worker_id > 0))
-        cache.put(PODS, pod | {"metadata": pod["metadata"] | _metadata(pod_name)})
+        pod = manifests.pod(NewPod(pod_name, 0, worker_id, gated=on_cubes or worker_id > 0))
+        cache.put(PODS, pod | {"metadata": pod["metadata"] | metadata_of(pod_name)})
 
 
-def _metadata(name: str) -> Json:
+def metadata_of(name: str) -> Json:
     return {"name": name, "namespace": "default", "uid": name, "resourceVersion": "1"}

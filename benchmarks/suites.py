@@ -14,6 +14,7 @@ from benchmarks.cpu.bench import CpuBench
 from benchmarks.cpu.copying import cp
 from benchmarks.cpu.sessions import session
 from benchmarks.cpu.training import step
+from benchmarks.cube_placement import cube_placement
 from benchmarks.dashboard import dashboard
 from benchmarks.findings import findings
 from benchmarks.goodput import measurements as goodput
@@ -96,7 +97,7 @@ SUITES: Sequence[Suite[Any]] = (
         "offline",
         "CPU figures: no cluster",
         contextlib.nullcontext,
-        [offline.plan, offline.imports, placement, launch, findings],
+        [offline.plan, offline.imports, placement, cube_placement, launch, findings],
     ),
     Suite(
         "cpu",

@@ -10,6 +10,7 @@ import pytest
 GROUPS = [
     "plan",
     "placement",
+    "cube-placement",
     "findings",
     "step",
     "cp",

@@ -24,6 +24,18 @@ class _NodeRule(NamedTuple):
     values: frozenset[str]
 
 
+class _Effect(NamedTuple):
+    """What a rule comes to on the nodes that there are."""
+
+    key: str | None
+    takes_absence: bool
+    exceptions: frozenset[str]
+    """The values that it treats unlike the label's absence."""
+
+
+_Effects = frozenset[_Effect]
+
+
 class _Toleration(NamedTuple):
     key: str
     operator: str
@@ -83,22 +95,35 @@ class NodeIndex:
         for node in nodes:
             for key, value in [(None, node.name), *node.labels.items()]:
                 self._by_label[key][value].add(node.name)
+        self._selected: dict[tuple[_Effects, frozenset[_Effects] | None], frozenset[str]] = {}
 
     def selected_by(self, constraints: Constraints) -> frozenset[str]:
-        by_selector = self._meeting(
+        """Constraints that differ only in values that no node has share one answer."""
+        selector = self._effects(
             _NodeRule(key, "In", frozenset([value])) for key, value in constraints.selector
         )
-        if not constraints.terms:
-            return by_selector
-        return by_selector & frozenset().union(*(self._meeting(term) for term in constraints.terms if term))
+        terms = frozenset(map(self._effects, filter(None, constraints.terms))) if constraints.terms else None
+        if (selector, terms) not in self._selected:
+            names = self._meeting(selector)
+            if terms is not None:
+                names &= frozenset().union(*map(self._meeting, terms))
+            self._selected[selector, terms] = names
+        return self._selected[selector, terms]
 
-    def _meeting(self, rules: Iterable[_NodeRule]) -> frozenset[str]:
-        names = self._all
+    def _effects(self, rules: Iterable[_NodeRule]) -> _Effects:
+        found = set()
         for rule in rules:
             by_value, takes_absence = self._by_label.get(rule.key, {}), _accepts(rule, None)
             # These two treat every value that they do not list as they treat its absence.
             values = by_value.keys() & rule.values if rule.operator in ("In", "NotIn") else by_value
-            unlike = set().union(*(by_value[one] for one in values if _accepts(rule, one) != takes_absence))
+            unlike = frozenset(one for one in values if _accepts(rule, one) != takes_absence)
+            found.add(_Effect(rule.key, takes_absence, unlike))
+        return frozenset(found)
+
+    def _meeting(self, effects: _Effects) -> frozenset[str]:
+        names = self._all
+        for key, takes_absence, values in effects:
+            unlike = set().union(*(self._by_label[key][value] for value in values))
             names = names - unlike if takes_absence else names & unlike
         return names
 
