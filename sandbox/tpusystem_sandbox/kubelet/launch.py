@@ -9,7 +9,7 @@ from tpusystem_sandbox.kubelet.environment import expand, resolve_variables
 from tpusystem_sandbox.kubelet.image import HOME, Image, Mount
 from tpusystem_sandbox.kubelet.process import ProcessSpec
 from tpusystem_sandbox.kubelet.surroundings import Site
-from tpusystem_sandbox.kubelet.volumes import Volume
+from tpusystem_sandbox.kubelet.volumes import Volume, emptied_libtpu_logs
 from tpusystem_sandbox.network import API_PORT
 
 # There is no cloud here, so JAX and Google's libraries must not look for its metadata server.
@@ -32,6 +32,7 @@ class ContainerLauncher:
             for volume in spec.get("volumes", [])
         }
         (self.folder / "shm").mkdir(parents=True, exist_ok=True)
+        self._libtpu_logs: list[Mount] = []
 
     def termination_file(self, container: Json) -> Path:
         return self.folder / "containers" / str(container["name"]) / "termination-log"
@@ -50,10 +51,15 @@ class ContainerLauncher:
             **image.variables,
             "HOSTNAME": self.hostname,
             **NO_METADATA_SERVER,
+            # JAX asks regardless if a program has removed one of the MEGASCALE_* variables.
+            "GCE_METADATA_IP": cluster.metadata_server,
         }
         variables |= (chips.variables if chips else {}) | own
         if chips:
             variables["PYTHONPATH"] = ":".join(filter(None, [variables.get("PYTHONPATH"), str(DRIVER_PATH)]))
+            self._libtpu_logs = self._libtpu_logs or [
+                emptied_libtpu_logs(cluster.folder.nodes / self.site.node)
+            ]
         security = {**self.pod["spec"].get("securityContext", {}), **container.get("securityContext", {})}
         user = security.get("runAsUser", 65532 if security.get("runAsNonRoot") else 0)
         group = security.get("runAsGroup", 0)
@@ -67,7 +73,7 @@ class ContainerLauncher:
             mounts=[
                 *image.mounts,
                 *cluster.outside.mounts,
-                *(chips.mounts if chips else []),
+                *([*chips.mounts, *self._libtpu_logs] if chips else []),
                 *self._system_files(container, user, group),
                 *(self.volumes[each["name"]].mount(each, own) for each in container.get("volumeMounts", [])),
             ],

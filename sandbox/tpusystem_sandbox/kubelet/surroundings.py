@@ -19,6 +19,7 @@ class ClusterContext:
     services: Services
     pod_addresses: Addresses
     outside: Outside
+    metadata_server: str
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tpusystem.api.common import Json
 from tpusystem_operator.kube.client import ApiError
-from tpusystem_sandbox.folder import SandboxFolder, write_atomically
+from tpusystem_sandbox.folder import SandboxFolder, remove_tree, write_atomically
 from tpusystem_sandbox.kubelet.api import Api, request_token
 from tpusystem_sandbox.kubelet.claims import shared_folder
 from tpusystem_sandbox.kubelet.environment import ConfigError, expand, field_value, read_content
@@ -16,6 +16,7 @@ from tpusystem_sandbox.kubelet.image import Mount
 
 REFRESH_SECONDS = 2
 RENEW_AT_SHARE_OF_LIFETIME = 0.8
+LIBTPU_LOGS = Path("/tmp/tpu_logs")
 
 
 class VolumeFile(NamedTuple):
@@ -114,6 +115,14 @@ class Volume:
             token = (await request_token(self._api, pod["metadata"], account, source)).encode()
             self._tokens[source["path"]] = token, time.time() + lifetime * RENEW_AT_SHARE_OF_LIFETIME
         return token
+
+
+def emptied_libtpu_logs(node_folder: Path) -> Mount:
+    """On GKE the folder is the node's, and the device plugin empties it when a new pod gets the chips."""
+    folder = node_folder / LIBTPU_LOGS.name
+    remove_tree(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    return Mount(folder, LIBTPU_LOGS, read_only=False)
 
 
 async def keep_fresh(volumes: list[Volume], pod: Json) -> None:
