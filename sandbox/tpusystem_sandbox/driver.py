@@ -12,6 +12,7 @@ import os
 import socket
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -20,6 +21,10 @@ from typing import Any
 import numpy as np
 
 SLOW_SECONDS = 0.05
+SLOW_LINK_SECONDS = 0.25
+# As on a link that has lost bandwidth, small messages are not delayed.
+SLOW_LINK_FROM_BYTES = 4096
+FLAKY_ONCE_IN = 50
 # Each check takes the GIL from a program whose steps may be being timed, so checks are rare.
 NOTICE_SECONDS = 0.5
 NO_TPU = "UNKNOWN: TPU initialization failed: No jellyfish device found."
@@ -53,6 +58,7 @@ def initialize() -> None:
     registration.factory = open_chips
     _share_cache_keys()
     _corrupt_transfers(chips)
+    _slow_a_link(chips)
     update_hook = _disturb_executions(chips)
 
     def watch_faults() -> None:
@@ -69,6 +75,7 @@ class Chips:
         self._description = description
         self._faults = description.with_name("faults")
         self._holder: int | None = None
+        self._calls = Counter[object]()
 
     def has_fault(self, kind: str) -> bool:
         return os.access(f"{self._faults}/{kind}", os.F_OK)
@@ -102,6 +109,13 @@ class Chips:
         self._holder = os.getpid()
         self.end_if_failed()
         return len(description["coordinates"])
+
+    def miscompute_if_flaky(self, computation: object, outputs: object) -> None:
+        """Calls are counted for each computation, so the ordinary checks, which make few, pass."""
+        if self.has_fault("flaky-chip"):
+            self._calls[computation] += 1
+            if self._calls[computation] % FLAKY_ONCE_IN == 0:
+                _flip_a_bit(outputs, lambda: True)
 
     def end_if_failed(self) -> None:
         """Under `tpu-fault` the holder ends as libtpu ends it: with no output and no exit handlers."""
@@ -166,6 +180,42 @@ def _corrupt_transfers(chips: Chips) -> None:
     xla_client.batched_device_put = corrupting_put
 
 
+def _slow_a_link(chips: Chips) -> None:
+    """Under `slow-link`, what `ppermute` brings over one link arrives late.
+
+    The link is the first one from another host that a large `ppermute` over all devices uses.
+    """
+    import jax
+
+    permute, link = jax.lax.ppermute, list[int]()
+
+    def arrive(place: Any, _block: Any) -> Any:
+        if place == link[1] and chips.has_fault("slow-link"):
+            time.sleep(SLOW_LINK_SECONDS)
+        return np.ones((), bool)
+
+    def slow_permute(x: Any, axis_name: Any, perm: Sequence[tuple[int, int]]) -> Any:
+        received = permute(x, axis_name, perm)
+        is_large = isinstance(x, jax.Array) and x.size * x.dtype.itemsize >= SLOW_LINK_FROM_BYTES
+        if not (
+            is_large and chips.has_fault("slow-link") and jax.lax.psum(1, axis_name) == jax.device_count()
+        ):
+            return received
+        is_here = [device.process_index == jax.process_index() for device in jax.devices()]
+        inbound = sorted(
+            [source, target] for source, target in perm if is_here[target] and not is_here[source]
+        )
+        if inbound and not link:
+            link.extend(inbound[0])
+        if link not in inbound:
+            return received
+        answer = jax.ShapeDtypeStruct((), bool)
+        has_arrived = jax.pure_callback(arrive, answer, jax.lax.axis_index(axis_name), received)
+        return jax.numpy.where(has_arrived, received, x)
+
+    jax.lax.ppermute = slow_permute
+
+
 def _disturb_executions(chips: Chips) -> Callable[[], None]:
     """A function's first call goes through Python. Later ones stay in C++, which calls a hook if one is set;
     the function returned sets it only while the fault lasts, so that a healthy step pays nothing."""
@@ -178,13 +228,14 @@ def _disturb_executions(chips: Chips) -> Callable[[], None]:
         if chips.has_fault("slow"):
             time.sleep(SLOW_SECONDS)
 
-    def disturb(_function: object, _arguments: object, _options: object, outputs: object) -> None:
+    def disturb(function: object, _arguments: object, _options: object, outputs: object) -> None:
         delay()
+        chips.miscompute_if_flaky(function, outputs)
         if chips.has_fault("bit-flip"):
-            _flip_a_bit(chips, outputs)
+            _flip_a_bit(outputs, lambda: chips.take_fault("bit-flip"))
 
     def update_hook() -> None:
-        if chips.has_fault("slow") or chips.has_fault("bit-flip"):
+        if any(map(chips.has_fault, ("slow", "bit-flip", "flaky-chip"))):
             hook.set_global(disturb)
         elif hook.get_global() is disturb:
             hook.set_global(None)
@@ -198,9 +249,10 @@ def _disturb_executions(chips: Chips) -> Callable[[], None]:
             hook.set_local(config.config_ext.unset)
         delay()
         outputs = execute(execution, *arguments)
+        chips.miscompute_if_flaky(execution, outputs)
         if chips.has_fault("bit-flip"):
             if id(execution) in called:
-                _flip_a_bit(chips, outputs)
+                _flip_a_bit(outputs, lambda: chips.take_fault("bit-flip"))
             called.add(id(execution))
         return outputs
 
@@ -209,7 +261,7 @@ def _disturb_executions(chips: Chips) -> Callable[[], None]:
     return update_hook
 
 
-def _flip_a_bit(chips: Chips, outputs: object) -> None:
+def _flip_a_bit(outputs: object, strikes: Callable[[], bool]) -> None:
     """In the largest floating-point output, on the node's last device: the highest bit of a mantissa.
 
     A lower one could be rounded away by the next update.
@@ -220,7 +272,7 @@ def _flip_a_bit(chips: Chips, outputs: object) -> None:
     floats = [one for one in arrays if jax.numpy.issubdtype(one.dtype, np.floating) and one.size]
     largest = max(floats, key=lambda one: one.size, default=None)
     shards = {shard.device: shard for shard in largest._arrays} if largest is not None else {}  # type: ignore[attr-defined]
-    if (shard := shards.get(jax.local_devices()[-1])) is not None and chips.take_fault("bit-flip"):
+    if (shard := shards.get(jax.local_devices()[-1])) is not None and strikes():
         byte, bit = divmod(jax.numpy.finfo(shard.dtype).nmant - 1, 8)  # type: ignore[no-untyped-call]
         ctypes.c_uint8.from_address(shard.block_until_ready().unsafe_buffer_pointer() + byte).value ^= (
             1 << bit

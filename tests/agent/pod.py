@@ -106,12 +106,12 @@ class Pod:
     def wait_for_output(self, text):
         until(lambda: f"[run-{self._runs}/1] {text}\n" in self.log(), self.log)
 
-    def begin_epoch(self, program=None):
+    def begin_epoch(self, program=None, **of_the_launch):
         report = self.wait()
         with socket.create_server(("127.0.0.1", 0)) as listener:
             coordinator = f"127.0.0.1:{listener.getsockname()[1]}"
         launch = Launch(0, 1, 0, 1, 0, wire.pack_hosts(["127.0.0.1"]), coordinator, 1, 120, 5, CHIPS)
-        launch = replace(launch, preload=self.preload)
+        launch = replace(launch, preload=self.preload, **of_the_launch)
         self._order(Order("system", report.boot, report.epoch + 1, launch, program))
 
     def submit(self, *command, **fields):
