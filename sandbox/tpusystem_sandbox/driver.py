@@ -195,7 +195,7 @@ def _slow_a_link(chips: Chips) -> None:
         return np.ones((), bool)
 
     def slow_permute(x: Any, axis_name: Any, perm: Sequence[tuple[int, int]]) -> Any:
-        received = permute(x, axis_name, perm)
+        received = permute(x, axis_name, perm)  # type: ignore[no-untyped-call]
         is_large = isinstance(x, jax.Array) and x.size * x.dtype.itemsize >= SLOW_LINK_FROM_BYTES
         if not (
             is_large and chips.has_fault("slow-link") and jax.lax.psum(1, axis_name) == jax.device_count()
