@@ -48,6 +48,7 @@ class SimulatedNode:
         self._faults: set[FaultKind] = set()
         self._is_removed = False
         self._later_labels: dict[str, str | None] = {}
+        self._relabelling = asyncio.Lock()
         self._light_pods: set[str] = set()
         self._watch, self._discards, self._fault_steps = Tasks(), Tasks(), Tasks()
 
@@ -71,7 +72,6 @@ class SimulatedNode:
             "daemonEndpoints": {"kubeletEndpoint": {"Port": KUBELET_PORT}},
             "nodeInfo": {"operatingSystem": "linux", "osImage": "tpusystem sandbox (simulated)"},
         }
-        self._is_removed = False
         labels = {**self.pool.node_labels(self.name), **self._later_labels}
         metadata = {"name": self.name, "labels": {key: one for key, one in labels.items() if one is not None}}
         try:
@@ -82,6 +82,10 @@ class SimulatedNode:
             if error.status != HTTPStatus.CONFLICT:
                 raise
             await self._api.patch(f"{self._path}/status", {"status": status})
+        self._is_removed = False
+        if self._later_labels:
+            # They may have changed while the node was being created.
+            await self.relabel({})
         if self.pool.kubelet:
             selector = f"spec.nodeName={self.name}"
             self._watch.start(self._api.watch("pods", self._changed, self._gone, fieldSelector=selector))
@@ -125,9 +129,11 @@ class SimulatedNode:
     async def relabel(self, labels: Mapping[str, str | None]) -> None:
         """These labels also outlast a preemption."""
         self._later_labels |= labels
-        # A new pool's node may have taken a removed one's name.
-        if not self._is_removed:
-            await self._label(dict(labels))
+        # Writes that overlap could arrive in either order.
+        async with self._relabelling:
+            # A new pool's node may have taken a removed one's name.
+            if not self._is_removed:
+                await self._label(dict(self._later_labels))
 
     async def join_slice(self, name: str, shape: Shape, position: int) -> None:
         if self._site.chips and not self._is_removed:
@@ -136,8 +142,10 @@ class SimulatedNode:
         await self.relabel({SLICE: name, TOPOLOGY: shape.topology, POSITION: str(position), **light})
 
     def disconnect_chips(self) -> None:
-        if self._site.chips and not self._is_removed:
-            self._site.chips.await_slice()
+        # A removed pool's folders have gone.
+        with suppress(FileNotFoundError):
+            if self._site.chips:
+                self._site.chips.await_slice()
 
     async def leave_slice(self) -> None:
         light = [NO_KUBELET] if self.pool.kubelet else []

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ FINALIZER = "accelerator.gke.io/slice-finalizer"
 NOT_CREATED, ACTIVATING = "SliceNotCreated", "ACTIVATING"
 PROBE_SECONDS = 0.25
 
+_TICK_SECONDS = 0.1
 # Custom resources take no strategic merge.
 _MERGE = "application/merge-patch+json"
 
@@ -56,8 +58,11 @@ class SliceLifecycle:
             await self._report(cubes.CREATION_FAILED, refusal)
             return
         await self._report(ACTIVATING)
-        if not await self._lasts(self._delays.form_seconds):
-            return
+        began = time.monotonic()
+        # The delays are read at each tick, so that a test can hold a Slice in one state and then let it go.
+        while time.monotonic() < began + self._delays.form_seconds:
+            if not await self._lasts(_TICK_SECONDS):
+                return
         if len({node.pool.node_labels(node.name)[cubes.BLOCK] for node in self._nodes}) > 1:
             await self._report(cubes.FAILED, "The cubes are in different blocks.")
             return
@@ -98,7 +103,9 @@ class SliceLifecycle:
         await self._report(cubes.DEACTIVATING)
         for node in self._nodes:
             node.disconnect_chips()
-        await asyncio.sleep(self._delays.delete_seconds)
+        began = time.monotonic()
+        while time.monotonic() < began + self._delays.delete_seconds:
+            await asyncio.sleep(_TICK_SECONDS)
         await asyncio.gather(*(node.leave_slice() for node in self._nodes))
         for node in self._nodes:
             del self._hardware.held[node]

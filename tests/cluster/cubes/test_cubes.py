@@ -133,9 +133,10 @@ def test_a_slice_has_its_nodes_only_once_it_is_active_and_never_recovers_from_a_
     assert labels.TOPOLOGY not in gke.labels("cube1-0")
 
     gke.sandbox.set_slice_delays(BRIEFLY, BRIEFLY)
-    gke.form("pair", "2x2x2", "cube0-2")
     gke.form("overlapping", "4x4x4", "cube1-0")
     gke.wait("overlapping", cubes.CREATION_FAILED)
+    gke.form("pair", "2x2x2", "cube0-2")
+    gke.wait("slow", cubes.ACTIVE)
     until(lambda: gke.nodes_in("pair") == {"cube0-2", "cube0-3"})
     assert (gke.state("pair"), gke.labels("cube0-3")[labels.TOPOLOGY]) == (cubes.ACTIVE, "2x2x2")
 
@@ -159,6 +160,34 @@ def test_cubes_of_different_blocks_cannot_be_joined(gke, team):
 
     gke.wait("across", cubes.FAILED)
     assert not gke.nodes_in()
+
+
+def test_a_preempted_cube_fails_its_slice_and_comes_back_still_in_it(gke):
+    gke.form("lost", "2x2x1", "cube0-5")
+    until(lambda: gke.nodes_in("lost"))
+
+    gke.sandbox.fault("preempt", "cube0-0")
+    gke.wait("lost", cubes.FAILED)
+    gke.sandbox.clear_fault("cube0-0")
+
+    until(lambda: gke.labels("cube0-5")[cubes.state_label(cubes.CUBE)] == cubes.HEALTHY)
+    assert (gke.state("lost"), gke.nodes_in("lost")) == (cubes.FAILED, {"cube0-5"})
+
+
+def test_a_deleted_slice_holds_its_partition_while_it_is_taken_apart(gke):
+    node = "cube0-0"
+    gke.form("first", "2x2x1", node)
+    gke.wait("first", cubes.ACTIVE)
+    gke.sandbox.set_slice_delays(BRIEFLY, FOR_EVER)
+
+    gke.delete("first")
+    gke.wait("first", cubes.DEACTIVATING)
+    gke.form("second", "2x2x1", node)
+
+    gke.wait("second", cubes.CREATION_FAILED)
+    assert gke.nodes_in() == {node}
+    gke.sandbox.set_slice_delays(BRIEFLY, BRIEFLY)
+    until(lambda: "first" not in gke.slices())
 
 
 def test_without_a_slice_a_pod_gets_no_topology_and_cannot_open_the_chips(gke, team):
