@@ -109,6 +109,8 @@ class GkeSlice:
     message: str = ""
     is_deleted: bool = False
     """It holds its partitions until GKE has taken it apart."""
+    workload: tuple[str | None, str | None] = (None, None)
+    """The namespace and the name of the Kueue Workload that it was formed for."""
 
     @property
     def is_active(self) -> bool:

@@ -72,11 +72,6 @@ def read_admission(pod_spec: Mapping[str, Any], gated: bool) -> dict[str, Any]:
     return {"nodeSelector": selector, "tolerations": pod_spec.get("tolerations", [])}
 
 
-def has_formed_its_slice(admitted: Pod) -> bool:
-    """On cubes, Google's admission check selects the topology for a pod once its Slice is active."""
-    return labels.TOPOLOGY in admitted.admitted_with["nodeSelector"]
-
-
 def has_evicted(pod: Pod | None) -> bool:
     return pod is not None and pod.disruption is not None and pod.disruption.reason == _EVICTION
 

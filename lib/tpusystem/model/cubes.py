@@ -22,6 +22,10 @@ SLICE = "cloud.google.com/gke-tpu-slice"
 SLICE_TOPOLOGY = "cloud.google.com/gke-tpu-slice-topology"
 """An annotation of the pods on a Slice."""
 
+WORKLOAD_NAMESPACE = "accelerator.gke.io/owner-workload-namespace"
+WORKLOAD_NAME = "accelerator.gke.io/owner-workload-name"
+"""Annotations of a Slice that Google's admission check has formed for a Kueue Workload."""
+
 HEALTHY, DEGRADED, UNHEALTHY = "HEALTHY", "DEGRADED", "UNHEALTHY"
 """States of a partition. A failed optical switch degrades every cube, and they still work."""
 ACTIVE, ACTIVE_DEGRADED, FAILED = "ACTIVE", "ACTIVE_DEGRADED", "FAILED"

@@ -77,6 +77,7 @@ def _machine(metadata: Json) -> str:
 
 def gke_slice(raw: Json) -> GkeSlice:
     metadata, ready = raw["metadata"], _conditions(raw.get("status", {})).get("Ready", {})
+    annotations = metadata.get("annotations", {})
     return GkeSlice(
         name=metadata["name"],
         uid=metadata["uid"],
@@ -85,6 +86,7 @@ def gke_slice(raw: Json) -> GkeSlice:
         state=ready.get("reason") or "SliceNotCreated",
         message=ready.get("message", ""),
         is_deleted="deletionTimestamp" in metadata,
+        workload=(annotations.get(cubes.WORKLOAD_NAMESPACE), annotations.get(cubes.WORKLOAD_NAME)),
     )
 
 

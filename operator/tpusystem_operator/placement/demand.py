@@ -9,6 +9,7 @@ from tpusystem.api.common import Metadata
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform, State
 from tpusystem.api.system_status import ShapeStatus, SystemStatus
+from tpusystem.model import labels
 from tpusystem.model.shape import Shape
 from tpusystem_operator import kueue
 from tpusystem_operator.facts import Key, Pod, key_of
@@ -99,14 +100,15 @@ def demand_of(
     admitted = kueue.admitted_pod(group, pods) if group else None
     avoided = (entry for entry in status.recovery.avoided if entry.until > now)
     shared = () if status.takes_whole_pools else status.slices or ()
+    shape = assumptions.size.resolve()
     return Demand(
         uid=metadata.uid,
         key=key_of(system),
         created=metadata.creation_timestamp,
         assumptions=assumptions,
-        shape=assumptions.size.resolve(),
+        shape=shape,
         on_tpu=on_tpu,
-        constraints=Constraints.of({**spec.template.get("spec", {}), **admitted.admitted_with})
+        constraints=_constraints_of_admitted(spec, admitted, shape.topology)
         if admitted
         else constraints_of(spec).tolerating(_tolerations(pods, spec)),
         allowed=frozenset(system.spec.node_pools or ()),
@@ -120,6 +122,14 @@ def demand_of(
         partitions=tuple(
             name for one in status.dynamic_slices if one.name in assumptions.held for name in one.partitions
         ),
+    )
+
+
+def _constraints_of_admitted(spec: ResolvedSpec, admitted: Pod, topology: str) -> Constraints:
+    """A flavor may select the system's own topology, which a cube's nodes lack until the Slice is formed."""
+    selector = dict(admitted.admitted_with["nodeSelector"].items() - {(labels.TOPOLOGY, topology)})
+    return Constraints.of(
+        {**spec.template.get("spec", {}), **admitted.admitted_with, "nodeSelector": selector}
     )
 
 

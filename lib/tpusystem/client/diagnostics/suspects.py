@@ -14,8 +14,8 @@ def all_suspects(server: Server) -> list[TPUSuspect]:
         found = [parse(TPUSuspect, one) for one in server.items(SUSPECTS.path())]
     except Forbidden:
         raise Forbidden(
-            "You may not list TPUSuspects, which belong to the whole cluster. Ask for a ClusterRoleBinding "
-            "to tpusystem-view. `kubectl tpu pools` shows which pools have one."
+            "You may not list TPUSuspects, which belong to the whole cluster. Ask its owner for the right "
+            "to list tpususpects. `kubectl tpu pools` shows which pools have one."
         ) from None
     return sorted(found, key=lambda one: (-one.weight, one.metadata.name))
 

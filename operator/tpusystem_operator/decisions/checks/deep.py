@@ -52,6 +52,12 @@ def is_under_way(draft: Draft) -> bool:
     return bool(draft.status.launch and draft.status.launch.deep_check)
 
 
+def is_withdrawn(draft: Draft) -> bool:
+    """Its request has been removed, or replaced by another."""
+    order = draft.launch.deep_check
+    return bool(order and order.request and order.request != unanswered_request(draft))
+
+
 def has_finished(workers: Sequence[WorkerState]) -> bool:
     return all(one.report and one.report.deep_check and one.report.deep_check.finished for one in workers)
 

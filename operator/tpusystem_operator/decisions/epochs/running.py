@@ -157,7 +157,7 @@ def follow_deep_check(draft: Draft, workers: Sequence[WorkerState], must_give_wa
             detail = f"The link between {' and '.join(ends)} took {times}."
             incidents.add_for_hosts(draft, "SlowLink", Witness.CHECKS, link.hosts, detail)
         stop(draft, StopCause.UPDATE)
-    elif must_give_way:
+    elif must_give_way or deep.is_withdrawn(draft):
         stop(draft, StopCause.MAKE_WAY)
     elif draft.deadlines.passed(deadlines.DEEP_CHECK, order.time, allowed):
         stop(draft, StopCause.TIMEOUT)

@@ -32,7 +32,7 @@ def of_system(draft: Draft, can_start_run: bool) -> Availability | None:
         recent_owners=draft.status.recent_owners or (),
         obstacle=obstacle,
         slices=draft.spec.slices,
-        can_shrink=not draft.resolved.queue,
+        can_shrink=not (draft.resolved.queue or (draft.status.pods and draft.pods.queue)),
         is_shrunk=draft.is_shrunk,
     )
 

@@ -22,9 +22,11 @@ def adapt_to_the_cluster(draft: Draft) -> None:
 
 
 def _leave_the_slice_to_admission(draft: Draft) -> None:
+    """A group's Workload has the group's name."""
     group = kueue.group_name(draft.system.metadata, draft.pods)
-    admitted = kueue.admitted_pod(group, draft.snapshot.pods.values()) if group else None
-    if draft.status.forms_slices and admitted and kueue.has_formed_its_slice(admitted):
+    slices = (draft.snapshot.cubes.slices or {}).values() if group and draft.status.forms_slices else ()
+    is_formed = any(one.workload == (draft.system.metadata.namespace, group) for one in slices)
+    if is_formed and not draft.status.dynamic_slices:
         draft.set_pods(slices_formed_by=FormedBy.ADMISSION_CHECK)
 
 

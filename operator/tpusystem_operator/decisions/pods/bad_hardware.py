@@ -2,6 +2,7 @@
 
 from tpusystem.api.common import Culprit
 from tpusystem.model.errors import listed
+from tpusystem.model.reports import Reason
 from tpusystem_operator.decisions.checks import deep
 from tpusystem_operator.decisions.pods import recovery
 from tpusystem_operator.decisions.runs import held_outputs
@@ -22,9 +23,15 @@ def can_leave(draft: Draft, replaceable: int) -> bool:
 
 
 def leave(draft: Draft, replaceable: int) -> None:
-    """Call it between epochs."""
+    """Call it between epochs. With nowhere to go, a system fails rather than run on a chip that is wrong."""
+    checked, culprits = draft.status.deep_check, _culprits(draft)
+    wrong = [one for one in culprits if (one.node, one.pod) in deep.nodes_with_wrong_chips(checked)]
     if can_leave(draft, replaceable):
-        recovery.move(draft, _culprits(draft))
+        recovery.move(draft, culprits)
+    elif checked and wrong:
+        recovery.record(draft, Reason.CHECK_FAILED, checked.message, wrong)
+        draft.set_recovery(attempts=draft.status.recovery.attempts + 1)
+        recovery.give_up(draft)
 
 
 def publish_suspects(draft: Draft) -> None:

@@ -7,6 +7,7 @@ hardware that it is not on, nor put anything into a record that other namespaces
 from collections.abc import Collection, Iterable, Sequence
 
 from tpusystem.api.common import Culprit
+from tpusystem.api.deep_check import MOST_FAULTS
 from tpusystem.api.suspect import Hardware, HardwareKind, UnfiledIncident, Witness
 from tpusystem.api.system_spec import Platform
 from tpusystem.api.system_status import DynamicSlice, Failure
@@ -17,8 +18,10 @@ from tpusystem_operator.decisions.state.slots import nodes_by_slice
 from tpusystem_operator.facts import Node
 from tpusystem_operator.hardware import suspicions
 
-_MOST_UNFILED = 8
 _MOST_HARDWARE = 144
+# These bound the size of status while no record can be written. One deep check may add 32 incidents.
+_MOST_UNFILED = 2 * MOST_FAULTS + 8
+_MOST_UNFILED_HARDWARE = 8 * _MOST_HARDWARE
 _SEEN_BY_THE_CLUSTER = (Reason.NODE_LOST, Reason.SLICE_FAILED)
 # When no host stands out, these count against the pool or cubes. Hangs and crashes are then the program's.
 _OF_THE_LINKS = (Reason.SLICE_FAILED, Reason.TPU_FAULT, Reason.CHECK_FAILED, Reason.INITIALIZATION_TIMED_OUT)
@@ -136,4 +139,7 @@ def _add(
         withdrawn=withdrawn,
     )
     others = (one for one in draft.status.unfiled_incidents or () if one.id != name)
-    draft.set(unfiled_incidents=(*others, incident)[-_MOST_UNFILED:])
+    kept = (*others, incident)[-_MOST_UNFILED:]
+    while sum(len(one.hardware) for one in kept) > _MOST_UNFILED_HARDWARE:
+        kept = kept[1:]
+    draft.set(unfiled_incidents=kept)

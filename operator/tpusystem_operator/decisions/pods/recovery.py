@@ -97,7 +97,7 @@ def escalate(
         draft.add_event(EventReason.REPLACING_PODS, "A run has broken JAX on these pods. Making them anew.")
         replacement.replace_all(draft, keep_pools=True)
     elif reason in _UNRECOVERABLE or attempts >= draft.spec.recovery.max_attempts:
-        _give_up(draft)
+        give_up(draft)
     elif (
         (attempts >= ATTEMPTS_IN_PLACE or repeated)
         and can_move(draft, repeated or culprits, replaceable)
@@ -115,7 +115,7 @@ def count_attempt(draft: Draft) -> None:
     draft.add_event(Reason(draft.status.last_failure.reason), draft.status.last_failure.message, warning=True)
     draft.set_recovery(attempts=draft.status.recovery.attempts + 1)
     if draft.status.recovery.attempts >= draft.spec.recovery.max_attempts and not draft.is_spare:
-        _give_up(draft)
+        give_up(draft)
     elif draft.status.recovery.attempts > 1:
         _pause(draft)
 
@@ -164,7 +164,7 @@ def avoid(
     draft.set_recovery(avoided=(*draft.status.recovery.avoided, entry)[-MOST_CULPRITS:])
 
 
-def _give_up(draft: Draft) -> None:
+def give_up(draft: Draft) -> None:
     """A system shuts down. A spare only leaves its nodes, and looks for others."""
     if not draft.is_spare:
         shutdown.begin(draft, StandDownCause.FAILED)

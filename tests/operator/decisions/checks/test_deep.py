@@ -13,12 +13,12 @@ def chip_of(processes):
     return processes.agent.worker.report.host.coordinates[0][:3]
 
 
-def finish(world, wrong_on=(), slow_from=None):
+def finish(world, wrong_on=(), slow_from=()):
     """Each host times a link to the next."""
     hosts = checking(world)
     for here, there in zip(hosts, hosts[1:] + hosts[:1], strict=True):
         wrong = (WrongSteps(chip_of(here), 2),) if here.agent.node in wrong_on else ()
-        link = LinkTime(chip_of(here), 0, chip_of(there), 0.5 if here.agent.node == slow_from else 0.01)
+        link = LinkTime(chip_of(here), 0, chip_of(there), 0.5 if here.agent.node in slow_from else 0.01)
         here.update_report(deep_check=DeepCheckReport(True, 100, False, wrong, (link,)))
     return second_by_second(world, 3)
 
@@ -56,6 +56,13 @@ def test_it_gives_way_to_a_run_at_once_and_begins_again():
     assert finish(world.exit_programs().after(1)).status().deep_check.passed
 
 
+def test_a_new_request_replaces_the_one_in_hand_and_an_empty_one_stops_it():
+    world = asked(asked(ready(), "long:3600"), "short:5")
+    assert [one.deep_check.seconds for one in checking(world)] == [5] * 4
+
+    assert (checking(asked(world, "")), world.status().phase) == ([], "Ready")
+
+
 def test_a_wrong_chip_is_named_filed_and_left():
     world = finish(asked(ready(pools="ab")), wrong_on=["a-2"]).after(20)
 
@@ -69,19 +76,42 @@ def test_a_wrong_chip_is_named_filed_and_left():
     assert (world.status().phase, world.pools()) == ("Ready", ["b"])
 
 
-def test_a_wrong_chip_that_cannot_be_left_is_shown_in_the_conditions():
-    world = finish(asked(ready()), wrong_on=["a-2"]).after(20)
+def test_no_run_starts_on_a_wrong_chip_that_cannot_be_left_until_the_user_asks_again():
+    world = finish(asked(ready()), wrong_on=["a-2"]).submit("train").after(20)
 
-    assert "DeepCheckFailed" in {one.reason for one in world.status().conditions}
+    assert (world.status().phase, world.starts) == ("Failed", [])
+    assert "2 of 100 steps" in world.status().condition("Ready").message
+    assert world.apply(initializeToken="again").after(20).status().phase == "Ready"
+
+
+def test_a_spare_leaves_a_wrong_chip():
+    world = system("ab", spareSlices=1, checks={"deepIntervalSeconds": 3600}).submit("train").after(80)
+    bad = checking(world)[0].agent
+
+    finish(world, wrong_on=[bad.node])
+
+    assert bad.pod_name not in world.pods()
+    assert (world.status().phase, len(world.programs())) == ("Ready", 2)
+
+
+def test_many_slow_links_do_not_crowd_a_wrong_chip_out_of_the_records():
+    world = asked(ready("8x16", pools="ab"))
+    nodes = [one.agent.node for one in checking(world)]
+
+    finish(world, wrong_on=nodes[-1:], slow_from=nodes[:12])
+
+    reasons = [one.reason for record in world.suspects for one in record.status.evidence]
+    assert (reasons.count("WrongChip"), reasons.count("SlowLink")) == (1, 24)
 
 
 def test_a_slow_link_is_named_by_its_two_ends():
     world = asked(ready())
     ends = {one.agent.node for one in checking(world)[:2]}
 
-    [link] = finish(world, slow_from=checking(world)[0].agent.node).status().deep_check.slow_links
+    [link] = finish(world, slow_from=[checking(world)[0].agent.node]).status().deep_check.slow_links
 
     assert {host.node for host in link.hosts} == ends == {one.status.location for one in world.suspects}
+    assert world.status().condition("Healthy").reason == "DeepCheckFailed"
 
 
 def test_a_check_that_hangs_ends_with_an_answer():

@@ -72,17 +72,21 @@ def test_a_default_queue_gets_the_pods_as_one_group():
     assert admit(world).status().phase == "Ready"
 
 
-def test_under_kueue_the_slice_is_formed_only_after_admission():
+@pytest.mark.parametrize("flavor", [{}, {labels.TOPOLOGY: "2x2x2"}])
+def test_under_kueue_the_slice_is_formed_only_after_admission(flavor):
     world = queued_on_cubes()
     assert not world.after(100).slices
 
-    assert (admit(world).status().phase, len(world.slices)) == ("Ready", 1)
+    assert (admit(world, **flavor).status().phase, len(world.slices)) == ("Ready", 1)
 
 
 def test_a_slice_that_the_admission_check_has_formed_is_used_and_left_to_it():
-    world = queued_on_cubes().add_slice("kueues", "2x2x2", "a-2x2x2-0").after(1)
+    world = queued_on_cubes().add_slice("kueues", "2x2x2", "a-2x2x2-0")
+    group = raw_pods(world)[0]["metadata"]["labels"][GROUP]
+    owner = {cubes.WORKLOAD_NAMESPACE: "default", cubes.WORKLOAD_NAME: group}
+    world.api.change("slices", world.raw("slices", "kueues"), metadata={"annotations": owner})
 
-    admit(world, **{labels.TOPOLOGY: "2x2x2"})
+    admit(world.after(1), **{labels.TOPOLOGY: "2x2x2"})
 
     assert (world.status().phase, list(world.slices)) == ("Ready", ["kueues"])
     assert world.delete_system().after(60).slices["kueues"].state == cubes.ACTIVE
