@@ -37,9 +37,9 @@ def test_an_eviction_names_the_largest_folder_and_the_run_that_left_half_of_it(t
 
     assert (first["phase"], first.get("findings"), second["reason"]) == ("Succeeded", None, "OutOfDisk")
     [finding] = second["findings"]
-    assert (
-        "/.cache/models (80.0 MiB, of which earlier runs left 40.0 MiB, mostly first)" in finding["message"]
-    )
+    pattern = r"/\.cache/models \(([\d.]+) MiB, of which earlier runs left 40\.0 MiB, mostly first\)"
+    # The folder may be measured while the second file is being written.
+    assert 40 < float(re.search(pattern, finding["message"])[1]) <= 80
 
 
 @pytest.mark.long
