@@ -39,6 +39,9 @@ rules:
   - apiGroups: [tpusystem.dev]
     resources: [tpusystems, tpuruns]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [tpusystem.dev]
+    resources: [tpususpects]
+    verbs: [get, list, watch]
   # The CLI sends code in ConfigMaps.
   - apiGroups: [""]
     resources: [configmaps]

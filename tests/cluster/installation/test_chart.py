@@ -13,6 +13,7 @@ from tests.environments import ROOT
 OPERATOR = "system:serviceaccount:tpusystem:tpusystem"
 RESTRICTED = "pod-security.kubernetes.io/enforce=restricted"
 CRDS = ("tpusystems.tpusystem.dev", "tpuruns.tpusystem.dev")
+SUSPECTS = "tpususpects.tpusystem.dev"
 
 
 @pytest.fixture
@@ -70,7 +71,10 @@ def test_our_roles_add_nothing_else_to_kubernetes_own(sandbox):
 
     for ours, theirs in (("tpusystem-view", view), ("tpusystem-edit", edit)):
         added = {f"{resource}.{group}" for group, resource, _ in grants(sandbox, ours) - theirs}
-        assert added == set(CRDS)
+        assert added == {*CRDS, SUSPECTS}
+        # Only the cluster's owner may confirm that hardware is bad.
+        verbs = {verb for _, resource, verb in grants(sandbox, ours) if resource.startswith("tpususpects")}
+        assert verbs <= {"get", "list", "watch"}
 
 
 def test_the_operators_pods_pass_pod_security_restricted(sandbox, tenant):
@@ -158,7 +162,7 @@ def test_removal_never_hangs_and_a_reinstall_finds_its_systems(sandbox, tenant, 
     sandbox.helm("uninstall", "tpusystem", "--namespace=tpusystem", "--wait", "--timeout=2m")
     until(lambda: not read(sandbox, "pods", "--namespace=tpusystem")["items"])
     sandbox.kubectl("delete", "namespace", doomed.namespace, "--timeout=2m")
-    sandbox.kubectl("get", "crd", *CRDS)
+    sandbox.kubectl("get", "crd", *CRDS, SUSPECTS)
     sandbox.install_operator()
 
     # Only the agent's answer to the new operator can end this.
