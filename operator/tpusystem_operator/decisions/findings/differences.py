@@ -31,6 +31,10 @@ class Difference:
         has_majority = 2 * len(sides[-1]) > sum(map(len, sides))
         return set().union(*sides[: -1 if has_majority else None])
 
+    @property
+    def is_a_tie(self) -> bool:
+        return len(self.holders) == 2 and self.odd_devices == _compared(self.holders)
+
 
 def groups_in(moment: Moment) -> dict[Group, Holders]:
     # With plain data parallelism all hosts send the same text, which is then read once.
@@ -51,8 +55,25 @@ def find(moment: Moment) -> list[Difference]:
 def has_agreed(moment: Moment, group: Group, devices: set[Device]) -> bool:
     """Whether these devices were compared with others at that moment, and all were alike."""
     holders = groups_in(moment).get(group, {})
-    compared = {device for some in holders.values() for device in _devices(some)}
+    compared = _compared(holders)
     return len(holders) == 1 and len(compared) > 1 and devices <= compared
+
+
+def with_more_replicas(difference: Difference, moments: Sequence[Moment]) -> Difference | None:
+    """The same group at the first of these moments that compared more of its replicas.
+
+    Hosts sample at different rates, so a moment may lack some.
+    """
+    compared = _compared(difference.holders)
+    others = (groups_in(moment).get(difference.group, {}) for moment in moments)
+    return next((Difference(difference.group, one) for one in others if _compared(one) > compared), None)
+
+
+def odd_devices(difference: Difference, later: Sequence[Moment]) -> set[Device]:
+    """A difference in the state lasts, so a later sample of more replicas can break a tie."""
+    odd = difference.odd_devices
+    fuller = with_more_replicas(difference, later) if difference.is_a_tie else None
+    return fuller.odd_devices if fuller and set() < fuller.odd_devices < odd else odd
 
 
 def arrays_in(workers: Sequence[WorkerState], difference: Difference) -> list[str]:
@@ -69,6 +90,10 @@ def arrays_in(workers: Sequence[WorkerState], difference: Difference) -> list[st
     spans = (slice(DETAIL_BYTES * at, DETAIL_BYTES * (at + 1)) for at in range(len(names)))
     pairs = zip(names, spans, strict=True)
     return [name for name, span in pairs if any(other[span] != first[span] for other in others[:8])]
+
+
+def _compared(holders: Holders) -> set[Device]:
+    return {device for some in holders.values() for device in _devices(some)}
 
 
 def _devices(holders: Sequence[tuple[int, int]]) -> Iterator[Device]:

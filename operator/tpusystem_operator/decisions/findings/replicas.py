@@ -37,12 +37,12 @@ _MEANT = f"If they are meant to differ, as in local SGD, use --ignore-finding {_
 def describe(workers: Sequence[WorkerState], moments: Sequence[Moment], moment: Moment) -> Finding:
     """`moment` is the first in which some differ."""
     found, sample = differences.find(moment), moment.first
-    own = [one for one in moments if one.first.key == sample.key]
-    earlier, later = own[: own.index(moment)], own[own.index(moment) + 1 :]
+    earlier, later = _around(moment, moments)
     # The inputs of a call come before its outputs.
     order = [role.value for role in (Role.FIRST_STATE, Role.OTHER_INPUT)]
     first = next((one for role in order for one in found if one.group[0][0] == role), found[0])
-    arrays, odd = _arrays(workers, first, found, later), set().union(*(one.odd_devices for one in found))
+    arrays = _arrays(workers, first, found, later)
+    odd = set().union(*(differences.odd_devices(one, later) for one in found))
     agreed = next((one for one in reversed(earlier) if differences.has_agreed(one, first.group, odd)), None)
     subject = f"The replicas of {arrays}, in {sample.function},"
     if agreed and _is_one_chip(odd, first, moment):
@@ -64,9 +64,25 @@ def describe(workers: Sequence[WorkerState], moments: Sequence[Moment], moment: 
     return finding(_REASON, f"{message} {_MEANT}", launch=sample.launch)
 
 
-def can_name_an_array(workers: Sequence[WorkerState], moment: Moment) -> bool:
+def can_name_an_array(workers: Sequence[WorkerState], found: Sequence[Difference]) -> bool:
     """Only process 0 sends the names, and it may be behind the hosts that differ."""
-    return any(differences.arrays_in(workers, one) for one in differences.find(moment))
+    return any(differences.arrays_in(workers, one) for one in found)
+
+
+def awaits_a_tiebreak(moments: Sequence[Moment], moment: Moment, found: Sequence[Difference]) -> bool:
+    """Whether replicas that could outvote one side have left this call out, and not been sampled since."""
+    earlier, later = _around(moment, moments)
+    return any(
+        differences.with_more_replicas(one, earlier) and not differences.with_more_replicas(one, later)
+        for one in found
+        if one.is_a_tie
+    )
+
+
+def _around(moment: Moment, moments: Sequence[Moment]) -> tuple[list[Moment], list[Moment]]:
+    """The same function's moments before and after it."""
+    own = [one for one in moments if one.first.key == moment.first.key]
+    return own[: own.index(moment)], own[own.index(moment) + 1 :]
 
 
 def _when(moment: Moment) -> str:

@@ -118,7 +118,7 @@ def _compare_samples(draft: Draft, run: TPURun, workers: Sequence[WorkerState], 
     differing = [one for one in found if one.identity not in memory.agreed and differences.find(one)]
     draft.remember(agreed=frozenset(one.identity for one in found) - {one.identity for one in differing})
     is_ready = bool(differing) and differing[0].is_settled and has_details
-    if is_ready and (is_last or not _awaits_names(draft, workers, differing[0])):
+    if is_ready and (is_last or not _awaits_evidence(draft, workers, found, differing[0])):
         _add(draft, run, replicas.describe(workers, found, differing[0]), may_reword=False)
     elif differing:
         # Only a survey brings every host's latest samples, and the checksums of single arrays.
@@ -127,11 +127,18 @@ def _compare_samples(draft: Draft, run: TPURun, workers: Sequence[WorkerState], 
             surveys.ask(draft)
 
 
-def _awaits_names(draft: Draft, workers: Sequence[WorkerState], moment: moments.Moment) -> bool:
-    if replicas.can_name_an_array(workers, moment):
+def _awaits_evidence(
+    draft: Draft, workers: Sequence[WorkerState], sampled: Sequence[moments.Moment], moment: moments.Moment
+) -> bool:
+    found = differences.find(moment)
+    if replicas.awaits_a_tiebreak(sampled, moment, found):
+        deadline = deadlines.TIEBREAK
+    elif not replicas.can_name_an_array(workers, found):
+        deadline = deadlines.ARRAY_NAMES
+    else:
         return False
-    draft.remember(unnamed_since=(since := draft.memory.unnamed_since or draft.now))
-    return not draft.deadlines.passed(deadlines.ARRAY_NAMES, since)
+    draft.remember(differing_since=(since := draft.memory.differing_since or draft.now))
+    return not draft.deadlines.passed(deadline, since)
 
 
 def _withdraw_forecasts(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> None:

@@ -146,7 +146,7 @@ class MemoryChanges(TypedDict, total=False):
     compared_at: float
     agreed: frozenset[tuple[str, int, int]]
     not_finite_since: float
-    unnamed_since: float
+    differing_since: float
 
 
 class SpareChanges(TypedDict, total=False):

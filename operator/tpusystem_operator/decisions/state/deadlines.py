@@ -101,6 +101,8 @@ REPORTED_NUMBERS = Deadline(AfterAbsence.FIRES, 10)
 OTHER_HOSTS = Deadline(AfterAbsence.FIRES, 3)
 ARRAY_NAMES = Deadline(AfterAbsence.FIRES, 30)
 """How long a difference between replicas waits for the reports that say in which array it is."""
+TIEBREAK = Deadline(AfterAbsence.FIRES, 180)
+"""How long it waits for a sample of the hosts that left its call out, if only they can say who is wrong."""
 COMPARISON = Deadline(AfterAbsence.FIRES, 15)
 
 

@@ -41,8 +41,8 @@ class Memory:
     agreed: frozenset[tuple[str, int, int]] = frozenset()
     """The moments whose checksums need not be read again."""
     not_finite_since: float = 0
-    unnamed_since: float = 0
-    """Since when replicas have differed in an array that no report names."""
+    differing_since: float = 0
+    """Since when replicas have differed, while the finding waits for more evidence."""
 
     def for_epoch(self, epoch: int) -> "Memory":
         if epoch == self.epoch:

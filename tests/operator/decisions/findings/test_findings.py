@@ -113,6 +113,26 @@ def test_of_two_replicas_neither_is_blamed():
     assert not finding.culprits
 
 
+@pytest.mark.parametrize("leaves_out", ["the call", "the arrays"])
+@pytest.mark.parametrize(("others_sample_again", "culprits"), [(True, [2]), (False, [])])
+def test_hosts_that_sample_less_often_break_a_tie(leaves_out, others_sample_again, culprits):
+    def up_to(last, worker):
+        values = "good", *["bad" if worker == 2 else "good"] * (last - 1)
+        every = sampled(*([Checksum("s1", "0", value, 0b1)] for value in values))
+        if worker in (1, 2):
+            return every
+        rare = [one if one.call in (1, 5) else replace(one, checksums="") for one in every.samples]
+        return replace(every, samples=tuple(one for one in rare if one.checksums or leaves_out != "the call"))
+
+    world = observe(training(), lambda worker: up_to(4, worker)).after(60)
+    assert not status(world).findings
+
+    observe(world, lambda worker: up_to(5, worker) if others_sample_again else None).after(120)
+    finding = only_finding(world)
+    assert ([one.worker for one in finding.culprits], finding.launch) == (culprits, 20)
+    assert "flipped bit" in finding.message or not culprits
+
+
 def test_the_verdict_waits_for_hosts_that_are_behind_and_survives_the_operator():
     def calls(worker):
         return whole(), [Checksum("s1", "0", "bad" if worker == 2 else "good", 0b1)]
