@@ -11,9 +11,9 @@ from rich.live import Live
 from rich.text import Text
 
 from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.api.run_lists import not_rerun
 from tpusystem.client.diagnostics.explanation import warnings_in
 from tpusystem.client.kube.parsing import parse_each
-from tpusystem.client.runs.results import not_rerun
 from tpusystem.client.sweeps.run_set import RunSet
 from tpusystem.client.systems.status import UNSEEN, UNSEEN_SECONDS
 from tpusystem_cli.console import terminal

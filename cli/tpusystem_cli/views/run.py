@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 
-from tpusystem.api.common import Culprit, StackGroup
+from tpusystem.api.common import Culprit, StackGroup, culprit_names
 from tpusystem.api.run import RunFailure, RunPhase, RunStatus, TPURun
 from tpusystem.api.watching import Progress, RunTime
-from tpusystem.client.diagnostics.explanation import culprits_of, warnings_in
+from tpusystem.client.diagnostics.explanation import warnings_in
 from tpusystem.client.runs.results import reported_numbers
 from tpusystem.client.systems.status import UNSEEN
 from tpusystem.client.systems.workers import Selection
@@ -76,7 +76,7 @@ def show_active_run(run: TPURun) -> None:
 def show_evidence(failure: RunFailure, write: Callable[..., None], with_output: bool) -> None:
     if failure.output and with_output:
         show_output(failure.output, failure.reason, failure.output_from, write)
-    show_stacks(failure.stacks or (), write, culprits_of(failure))
+    show_stacks(failure.stacks or (), write, failure.culprits)
 
 
 def show_output(output: str, reason: str | None, author: Culprit | None, write: Callable[..., None]) -> None:
@@ -98,11 +98,7 @@ def show_stacks(
 
 
 def name_culprits(culprits: Sequence[Culprit]) -> str:
-    slices = 1 + max((culprit.slice for culprit in culprits), default=0)
-    return listed(
-        f"worker {worker_name(one.slice, one.worker, slices)}" + (f" (node {one.node})" if one.node else "")
-        for one in culprits
-    )
+    return listed(culprit_names(culprits))
 
 
 def holds_any(group: StackGroup, culprits: Sequence[Culprit]) -> bool:

@@ -2,10 +2,10 @@
 
 import shlex
 import time
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.api.run_lists import count_by_phase
 from tpusystem.client.diagnostics.explanation import warnings_in
 from tpusystem.client.runs.positions import QueuePosition
 from tpusystem.client.runs.results import reported_numbers, sorted_by
@@ -112,9 +112,7 @@ def warn_if_unreported(runs: Sequence[TPURun], sort: str | None) -> None:
 
 
 def tally(runs: Sequence[TPURun]) -> str:
-    phases = Counter(run.status.phase or RunPhase.QUEUED for run in runs)
-    parts = (f"{phases[phase]:,} {phase.value.lower()}" for phase in RunPhase if phases[phase])
-    return f"{count(len(runs), 'run')}: {', '.join(parts)}."
+    return f"{count(len(runs), 'run')}: {count_by_phase(runs)}."
 
 
 def command_of(run: TPURun) -> str:

@@ -1,10 +1,13 @@
 """What both resources share."""
 
+from collections.abc import Sequence
 from datetime import datetime, timezone
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
 from pydantic.alias_generators import to_camel
+
+from tpusystem.model.run_folders import worker_name
 
 GROUP = "tpusystem.dev"
 VERSION = "v1alpha1"
@@ -115,6 +118,14 @@ class Culprit(Model):
     """Its node."""
     pod: str | None = None
     """Its pod."""
+
+
+def culprit_names(culprits: Sequence[Culprit]) -> list[str]:
+    slices = 1 + max((culprit.slice for culprit in culprits), default=0)
+    return [
+        f"worker {worker_name(one.slice, one.worker, slices)}" + (f" (node {one.node})" if one.node else "")
+        for one in culprits
+    ]
 
 
 class StackGroup(Model):

@@ -251,6 +251,12 @@ class RunFailure(Model):
     place: str | None = None
     """The line of the program at which it hung."""
 
+    @property
+    def culprits(self) -> tuple[Culprit, ...]:
+        if self.worker is None:
+            return ()
+        return (Culprit(slice=self.slice or 0, worker=self.worker, node=self.node, pod=self.pod),)
+
 
 class LogExcerpt(Model):
     attempt: int

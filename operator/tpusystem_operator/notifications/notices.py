@@ -6,16 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from tpusystem.api.common import Culprit
+from tpusystem.api.common import Culprit, culprit_names
 from tpusystem.api.notifications import ENDED
 from tpusystem.api.run import RunPhase, RunStatus, TPURun
+from tpusystem.api.run_lists import count_by_phase, not_rerun
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_status import Phase
-from tpusystem.client.runs.results import not_rerun
 from tpusystem.model import labels
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import Reason
-from tpusystem.model.run_folders import worker_name
 from tpusystem_operator.notifications.text import in_a_command, plain
 
 HUNG = "hung"
@@ -54,8 +53,7 @@ def of_run(run: TPURun, with_findings: bool = True) -> Iterator[Notice]:
 def of_sweep(name: str, members: Sequence[TPURun]) -> Notice:
     """A rerun counts in place of the run that it repeats."""
     runs = not_rerun(members)
-    phases, namespace = Counter(run.status.phase for run in runs), runs[0].metadata.namespace
-    tally = ", ".join(f"{phases[phase]:,} {phase.value.lower()}" for phase in RunPhase if phases[phase])
+    namespace = runs[0].metadata.namespace
     failed = [run for run in runs if run.status.phase is RunPhase.FAILED]
     lines = [plain(f"{run.metadata.name} failed: {run.status.message}", 300) for run in failed[:_NAMED]]
     findings = Counter(reason for run in runs for reason in {one.reason for one in run.status.findings or ()})
@@ -63,7 +61,7 @@ def of_sweep(name: str, members: Sequence[TPURun]) -> Notice:
         findings
     )
     command = f"kubectl tpu runs -n {namespace} -l {in_a_command(labels.SWEEP)}={in_a_command(name)}"
-    title = f"The sweep {plain(f'{namespace}/{name}')} has ended: {tally}"
+    title = f"The sweep {plain(f'{namespace}/{name}')} has ended: {count_by_phase(runs)}"
     return Notice(
         ENDED,
         title,
@@ -107,12 +105,7 @@ def _ending_of(run: TPURun) -> Notice:
         )
     lines += _whose(run)
     if status.phase is RunPhase.FAILED:
-        failure = status.failure
-        culprits = (
-            [Culprit(slice=failure.slice or 0, worker=failure.worker, node=failure.node)]
-            if failure and failure.worker is not None
-            else []
-        )
+        culprits = status.failure.culprits if status.failure else ()
         lines = [plain(status.message or ""), *_last_words(status), *_at_fault(culprits), *lines]
         return Notice(ENDED, f"{name} has failed: {plain(status.reason or '')}", lines, _command("why", run))
     took = (
@@ -166,9 +159,7 @@ def _whose(run: TPURun, with_system: bool = True) -> list[str]:
 
 
 def _at_fault(culprits: Sequence[Culprit]) -> list[str]:
-    slices = 1 + max((one.slice for one in culprits), default=0)
-    names = (f"worker {worker_name(one.slice, one.worker, slices)} (node {one.node})" for one in culprits)
-    return [plain(f"At fault: {listed(names, limit=_NAMED)}.")] if culprits else []
+    return [plain(f"At fault: {listed(culprit_names(culprits), limit=_NAMED)}.")] if culprits else []
 
 
 def _time(seconds: float) -> str:

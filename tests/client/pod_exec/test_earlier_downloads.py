@@ -129,3 +129,17 @@ def test_a_lost_workers_version_is_not_replaced_by_anothers(tmp_path, here, loca
         pods.download("", local)
 
     assert contents(here / local) == {"model": "of 1", "model.worker-0": "of 0", "notes/a": "alike"}
+
+
+def test_the_kept_version_leaves_with_the_rest_of_its_run(tmp_path, here, fetch):
+    pods = Pods(tmp_path / "first", False, 2)
+    pods.attempt(lambda worker, _, output: write(output, {"model": f"of {worker}"}))
+    with pytest.warns(ClusterWarning, match="wrote another|is kept as"):
+        pods.download("", "output")
+        del pods.pods["0"]
+        pods.download("", "output")
+
+    with pytest.warns(ClusterWarning, match="Moved 2 files"):
+        fetch("b", ["weights"], "", "output")
+
+    assert list(contents(here / "output")) == ["weights"]

@@ -8,7 +8,12 @@ DOWNLOADS = """
 import os, pathlib, time
 cache = pathlib.Path.home() / ".cache/models"
 cache.mkdir(parents=True, exist_ok=True)
-(cache / os.environ["TPUSYSTEM_RUN_NAME"]).write_bytes(os.urandom(1 << 20) * 40)
+# Written without a name, so that the folder is never measured with a part of it.
+with open(os.open(cache, os.O_TMPFILE | os.O_WRONLY), "wb") as file:
+    file.write(os.urandom(1 << 20) * 40)
+    file.flush()
+    folder, name = os.open(cache, os.O_RDONLY), os.environ["TPUSYSTEM_RUN_NAME"]
+    os.link(f"/proc/self/fd/{file.fileno()}", name, dst_dir_fd=folder)
 time.sleep(int(os.environ["SECONDS"]))
 """
 CREEPS = """
@@ -37,9 +42,8 @@ def test_an_eviction_names_the_largest_folder_and_the_run_that_left_half_of_it(t
 
     assert (first["phase"], first.get("findings"), second["reason"]) == ("Succeeded", None, "OutOfDisk")
     [finding] = second["findings"]
-    pattern = r"/\.cache/models \(([\d.]+) MiB, of which earlier runs left 40\.0 MiB, mostly first\)"
-    # The folder may be measured while the second file is being written.
-    assert 40 < float(re.search(pattern, finding["message"])[1]) <= 80
+    words = "/.cache/models (80.0 MiB, of which earlier runs left 40.0 MiB, mostly first)"
+    assert words in finding["message"]
 
 
 @pytest.mark.long

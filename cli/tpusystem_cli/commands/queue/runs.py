@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tpusystem.api.run import TPURun
+from tpusystem.api.run_lists import not_rerun, oldest_first
 from tpusystem.api.selectors import Selector
 from tpusystem.api.system import TPUSystem
 from tpusystem.client.client import Client
@@ -13,7 +14,7 @@ from tpusystem.client.errors import Forbidden
 from tpusystem.client.kube.kinds import RUNS, SYSTEMS
 from tpusystem.client.kube.parsing import parse_each
 from tpusystem.client.runs.positions import QueuePosition, positions
-from tpusystem.client.runs.results import not_rerun, oldest_first, sorted_by
+from tpusystem.client.runs.results import sorted_by
 from tpusystem.model import labels
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import emit_list

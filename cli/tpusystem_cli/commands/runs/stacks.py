@@ -3,7 +3,6 @@
 from tpusystem.api.common import Culprit, StackGroup
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.client.client import Client
-from tpusystem.client.diagnostics.explanation import culprits_of
 from tpusystem.client.errors import Conflict
 from tpusystem.client.kube.parsing import parse
 from tpusystem.client.runs.run import situation
@@ -39,5 +38,5 @@ def _collect(
         return client.stacks(run.system, timeout=timeout), culprits
     if (failure := status.failure) and failure.stacks:
         terminal.note(f"These were saved when attempt {failure.attempt} ended with {failure.reason}.")
-        return failure.stacks, culprits_of(failure)
+        return failure.stacks, failure.culprits
     raise Conflict(f"TPURun {name} is not running, so it has no stacks. {situation(status)}")

@@ -8,7 +8,7 @@ from flask import Blueprint, render_template
 
 from tpusystem.api.common import Culprit, StackGroup
 from tpusystem.api.run import RunPhase, RunStatus, TPURun
-from tpusystem.client.diagnostics.explanation import Explanation, culprits_of, from_run
+from tpusystem.client.diagnostics.explanation import Explanation, from_run
 from tpusystem.client.runs.positions import positions
 from tpusystem.client.runs.results import reported_numbers
 from tpusystem.model import labels
@@ -129,6 +129,6 @@ def _stacks(status: RunStatus, asked: Job | None) -> tuple[str, list[tuple[Stack
         origin, groups = "These were taken for the diagnosis.", status.diagnosis.stacks
     elif (failure := status.failure) and failure.stacks:
         origin = f"These were saved when attempt {failure.attempt} ended with {failure.reason}."
-        groups, culprits = failure.stacks, culprits_of(failure)
+        groups, culprits = failure.stacks, failure.culprits
     marked = ((group, holds_any(group, culprits)) for group in groups)
     return origin, sorted(marked, key=lambda one: (not one[1], one[0].count))

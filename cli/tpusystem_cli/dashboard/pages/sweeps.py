@@ -7,8 +7,9 @@ from contextlib import suppress
 from flask import Blueprint, render_template, request
 
 from tpusystem.api.run import TPURun
+from tpusystem.api.run_lists import not_rerun
 from tpusystem.client.errors import NotFound
-from tpusystem.client.runs.results import not_rerun, reported_numbers
+from tpusystem.client.runs.results import reported_numbers
 from tpusystem.model import labels
 from tpusystem_cli.dashboard.figures import curves
 from tpusystem_cli.dashboard.figures.charts import line_style

@@ -57,7 +57,7 @@ def from_run(run: TPURun) -> Explanation:
         found = failure.model_dump(
             include={"reason", "launch", "place", "stacks", "output", "output_from"}, exclude_none=True
         )
-        found["culprits"] = culprits_of(failure)
+        found["culprits"] = failure.culprits
     elif status.diagnosis and status.phase is RunPhase.RUNNING:
         found = status.diagnosis.model_dump(exclude_none=True)
     elif failure and not status.finished:
@@ -92,12 +92,6 @@ def from_system(system: TPUSystem) -> Explanation:
         output=failure.output if failure else None,
         output_from=author_of_output(failure) if failure else None,
     )
-
-
-def culprits_of(failure: RunFailure) -> tuple[Culprit, ...]:
-    if failure.worker is None:
-        return ()
-    return (Culprit(slice=failure.slice or 0, worker=failure.worker, node=failure.node, pod=failure.pod),)
 
 
 def author_of_output(failure: Failure) -> Culprit | None:

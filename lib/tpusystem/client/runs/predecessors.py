@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 
 from tpusystem.api.pipelines import MOST_PREDECESSORS
 from tpusystem.api.run import TPURun
+from tpusystem.api.run_lists import not_rerun
 from tpusystem.client.errors import ClusterWarning, Conflict, NotFound
 from tpusystem.client.kube.kinds import RUNS
 from tpusystem.client.kube.parsing import parse, parse_each
 from tpusystem.client.kube.server import Server
-from tpusystem.client.runs.results import not_rerun
 from tpusystem.model import labels
 from tpusystem.model.errors import InvalidSpec
 

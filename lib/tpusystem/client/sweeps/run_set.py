@@ -9,13 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from tpusystem.api.run import RunPhase, TPURun
+from tpusystem.api.run_lists import not_rerun
 from tpusystem.api.selectors import Selector
 from tpusystem.client.errors import ClusterError, Incomplete, NotFound, RunFailed, WaitTimeout
 from tpusystem.client.kube.kinds import RUNS
 from tpusystem.client.kube.parsing import parse_each
 from tpusystem.client.kube.server import PARALLEL_REQUESTS, Resource, Server
 from tpusystem.client.kube.watch import watch_all
-from tpusystem.client.runs.results import not_rerun, sorted_by
+from tpusystem.client.runs.results import sorted_by
 from tpusystem.client.runs.run import Run
 from tpusystem.model import labels
 from tpusystem.model.errors import listed
