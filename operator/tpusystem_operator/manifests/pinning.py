@@ -17,6 +17,22 @@ _STRONGEST = 100
 
 
 @dataclass(frozen=True)
+class BadNodes:
+    """What the scheduler has to know of suspected hardware, where it chooses the node."""
+
+    confirmed: Collection[str] = ()
+    suspected: Collection[str] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.confirmed or self.suspected)
+
+    def avoided_in(self, spec: Json) -> Json:
+        """The affinity that this adds to a pod's spec."""
+        barred = narrowed(spec, {"matchFields": on_nodes("NotIn", self.confirmed)})
+        return barred | _preferably_off(spec | barred, self.suspected)
+
+
+@dataclass(frozen=True)
 class Ungate:
     """Lifts a pod's scheduling gate, and sends it either to one place or to any pool but `keep_off`."""
 
@@ -26,10 +42,11 @@ class Ungate:
     keep_off: frozenset[str] = frozenset()
     nodes_to_keep_off: Collection[str] | None = None
     """The nodes of those pools, where a pod may not name a pool."""
+    bad_nodes: BadNodes = field(default_factory=BadNodes)
 
     @property
     def changes_affinity(self) -> bool:
-        return bool(self.node or self.keep_off)
+        return bool(self.node or self.keep_off or self.bad_nodes)
 
 
 def ungating(ungate: Ungate, pod: Json | None) -> Json:
@@ -41,6 +58,8 @@ def ungating(ungate: Ungate, pod: Json | None) -> Json:
     elif pod and ungate.node:
         spec |= narrowed(pod["spec"], {"matchFields": on_nodes("In", [ungate.node])})
         metadata["annotations"] = {PINNED_NODE: ungate.node}
+    elif pod and ungate.bad_nodes:
+        spec |= ungate.bad_nodes.avoided_in(pod["spec"])
     elif pod:
         if ungate.nodes_to_keep_off is None:
             spec |= narrowed(pod["spec"], {"matchExpressions": on_pools("NotIn", ungate.keep_off)})
@@ -75,7 +94,7 @@ def narrowed(spec: Json, rules: dict[str, list[Json]]) -> Json:
     return _with_node_affinity(spec, {REQUIRED: {"nodeSelectorTerms": terms}})
 
 
-def preferably_off(spec: Json, nodes: Collection[str]) -> Json:
+def _preferably_off(spec: Json, nodes: Collection[str]) -> Json:
     if not nodes:
         return {}
     theirs = spec.get("affinity", {}).get("nodeAffinity", {}).get(_PREFERRED, [])

@@ -1,7 +1,7 @@
 """Builds a system's pods, and the patches that are made to them later."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
@@ -19,7 +19,7 @@ from tpusystem_operator import kueue, names
 from tpusystem_operator.facts import Pod
 from tpusystem_operator.manifests import bundle
 from tpusystem_operator.manifests.ownership import owned_by, place_labels
-from tpusystem_operator.manifests.pinning import GATE, narrowed, on_nodes, on_pools, preferably_off
+from tpusystem_operator.manifests.pinning import GATE, BadNodes, narrowed, on_nodes, on_pools
 from tpusystem_operator.placement.matching import REQUIRED, TPU_TOLERATION
 from tpusystem_operator.resolved_spec import ResolvedSpec
 
@@ -53,8 +53,7 @@ class NewPod:
     gated: bool = False
     off_cubes: bool = False
     """A cube's nodes have an ordinary pool's labels while they are in somebody's Slice."""
-    barred_nodes: Collection[str] = ()
-    suspected_nodes: Collection[str] = ()
+    bad_nodes: BadNodes = field(default_factory=BadNodes)
 
 
 class Pods:
@@ -77,10 +76,8 @@ class Pods:
         off_cubes = [
             {"key": cubes.MODE, "operator": "NotIn", "values": [cubes.PROVISION_ONLY]}
         ] * new.off_cubes
-        spec |= narrowed(
-            spec, {"matchExpressions": off_cubes, "matchFields": on_nodes("NotIn", new.barred_nodes)}
-        )
-        spec |= preferably_off(spec, new.suspected_nodes)
+        spec |= narrowed(spec, {"matchExpressions": off_cubes})
+        spec |= new.bad_nodes.avoided_in(spec)
         if new.gated:
             spec["schedulingGates"] = [*spec.get("schedulingGates", []), {"name": GATE}]
         # Kueue wants a group's pods alike, and has its own way of asking for several pools.

@@ -10,7 +10,7 @@ from tpusystem_operator.decisions.pods import storage
 from tpusystem_operator.decisions.pods.repair import keep_off
 from tpusystem_operator.decisions.state import gke_slices
 from tpusystem_operator.decisions.state.draft import Draft
-from tpusystem_operator.manifests.pinning import Ungate
+from tpusystem_operator.manifests.pinning import BadNodes, Ungate
 from tpusystem_operator.manifests.pods import NewPod
 
 # Each costs a rule in the pod.
@@ -32,14 +32,16 @@ def creations(draft: Draft) -> list[NewPod]:
         return []
     selectors, stays_gated, ids = _selectors(draft), _stays_gated(draft), draft.status.member_ids
     off_cubes = draft.snapshot.cubes.are_present and not pod_set.slices_formed_by
-    barred, suspected = _bad_single_hosts(draft)
+    # Kueue wants a group's pods alike, so they hear of bad nodes only once it has admitted them.
+    is_steered_later = bool(pod_set.queue) and pod_set.platform is Platform.TPU
+    bad_nodes = BadNodes() if is_steered_later else _bad_single_hosts(draft)
     found = []
     for slot in missing:
         selector = selectors[slot.slice_index] if may_pin else {}
         if selector or not awaits_offer:
-            gated = stays_gated or (needs_pools and not selector)
+            gated = stays_gated or is_steered_later or (needs_pools and not selector)
             place = slot.name, ids[slot.slice_index], slot.worker_id
-            found.append(NewPod(*place, selector, gated, off_cubes, barred, suspected))
+            found.append(NewPod(*place, selector, gated, off_cubes, bad_nodes))
     return found
 
 
@@ -54,6 +56,7 @@ def ungates(draft: Draft) -> list[Ungate]:
     pools, offer, selectors = draft.status.slice_pools, draft.offer, _selectors(draft)
     by_node = bool(draft.pods.pinned_by_node)
     unclaimed = _unclaimed_nodes(draft) if by_node else {}
+    bad_nodes = _bad_single_hosts(draft) if draft.pods.queue else BadNodes()
     found = []
     for slot, pod in pods:
         pool = pools[slot.slice_index]
@@ -62,7 +65,7 @@ def ungates(draft: Draft) -> list[Ungate]:
             if node := next(unclaimed.get(pool, iter(())), None):
                 found.append(Ungate(pod, node=node))
         elif selectors[slot.slice_index] or not draft.status.takes_whole_pools:
-            found.append(Ungate(pod, selectors[slot.slice_index]))
+            found.append(Ungate(pod, selectors[slot.slice_index], bad_nodes=bad_nodes))
         elif slot.worker_id == 0 and offer and not draft.status.forms_slices:
             others = keep_off(draft, offer, slot.slice_index)
             nodes = (
@@ -104,16 +107,17 @@ def _unclaimed_nodes(draft: Draft) -> dict[str | None, Iterator[str]]:
     return {pool: iter(sorted(names)) for pool, names in by_pool.items()}
 
 
-def _bad_single_hosts(draft: Draft) -> tuple[list[str], list[str]]:
-    """The nodes that are confirmed as bad or are suspected, where the scheduler chooses the node.
-
-    Kueue wants a replacement to be like the pods that it has admitted, so a group gets none.
-    """
+def _bad_single_hosts(draft: Draft) -> BadNodes:
     suspicions, pod_set = draft.snapshot.suspicions, draft.pods
-    if not suspicions or draft.status.takes_whole_pools or pod_set.queue or pod_set.platform is Platform.CPU:
-        return [], []
+    if (
+        not suspicions
+        or draft.shape.hosts > 1
+        or pod_set.slices_formed_by
+        or pod_set.platform is Platform.CPU
+    ):
+        return BadNodes()
     kind = {labels.ACCELERATOR: draft.shape.generation.label, labels.TOPOLOGY: draft.shape.topology}
     alike = (node for node in draft.snapshot.nodes.values() if node.labels.items() >= kind.items())
     found = {node.name: one for node in alike if (one := suspicions.of([node])).weight}
     suspected = sorted(found, key=lambda name: -found[name].weight)[:_MOST_SUSPECTED_NODES]
-    return [name for name, one in found.items() if one.is_confirmed], suspected
+    return BadNodes([name for name, one in found.items() if one.is_confirmed], suspected)

@@ -1,0 +1,56 @@
+"""Single hosts, whose node the real scheduler chooses. Kueue's gate is lifted by the test."""
+
+import json
+
+import pytest
+
+from tests.cluster.tenant import manifest, until, workers
+from tpusystem.api.admission import KUEUE_LABEL
+from tpusystem.api.suspect import HardwareKind, record_name
+from tpusystem_operator.kube import parse
+
+GATE = {"name": "kueue.x-k8s.io/admission"}
+
+
+@pytest.fixture
+def confirm(tenant):
+    names = []
+
+    def confirm(node):
+        machine = parse.node(json.loads(tenant.kubectl("get", "node", node, "-o", "json").stdout)).machine
+        names.append(name := record_name(HardwareKind.NODE, machine))
+        tenant.apply(manifest("TPUSuspect", name, {"kind": "Node", "id": machine, "verdict": "Confirmed"}))
+        tenant.wait(name, lambda status: status.get("state") == "Confirmed", kind="tpususpect")
+
+    yield confirm
+    tenant.kubectl("delete", "tpususpects", *names)
+
+
+def admit(tenant, pod):
+    patch = {"spec": {"schedulingGates": [GATE | {"$patch": "delete"}]}}
+    tenant.kubectl("patch", "pod", pod["metadata"]["name"], "-p", json.dumps(patch))
+
+
+@pytest.mark.parametrize("is_queued", [False, True], ids=["alone", "under Kueue"])
+def test_a_single_host_keeps_off_confirmed_nodes(tenant, light_workers, confirm, is_queued):
+    pools = [tenant.add_pool("v5e:2x2", kubelet=False) for _ in range(3)]
+    *bad, good = (tenant.pools[pool][0] for pool in pools)
+    spec = {"accelerator": "v5e", "topology": "2x2", "nodePools": pools}
+    if is_queued:
+        spec["template"] = {"spec": {"schedulingGates": [GATE]}}
+        tenant.apply(manifest("TPUSystem", "one", spec, labels={KUEUE_LABEL: "research"}))
+        [waiting] = until(lambda: tenant.pods("one"))
+
+    for node in bad:
+        confirm(node)
+    if is_queued:
+        admit(tenant, waiting)
+    else:
+        tenant.apply(manifest("TPUSystem", "one", spec))
+
+    assert [one["node"] for one in workers(tenant.ready("one"))] == [good]
+    [pod] = tenant.pods("one")
+    [term] = pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][
+        "nodeSelectorTerms"
+    ]
+    assert [rule["values"] for rule in term["matchFields"]] == [[node] for node in sorted(bad)]
