@@ -24,7 +24,8 @@ _PAUSE_FACTOR = 49
 _LONGEST_PAUSE_SECONDS = 60
 _RETRY_SECONDS = 60
 _MOST_HOLDERS = 16
-_ANOTHER_WORKLOAD = Key("", "")
+_ANOTHER_WORKLOAD = Key("", "another workload")
+_BEING_FREED = Key("", "a Slice that is being taken apart")
 
 
 class PoolPublisher:
@@ -116,7 +117,12 @@ class PoolPublisher:
     def _users_of_slices(self) -> dict[str, Key]:
         """By node. A Slice holds its nodes before they have its label, and a claim before the Slice."""
         cache = self._cache
-        by_partition = {name: _ANOTHER_WORKLOAD for one in cache.slices.values() for name in one.partitions}
+        # One of ours that no system claims any more is about to be deleted.
+        by_partition = {
+            name: _BEING_FREED if one.is_deleted or one.owner else _ANOTHER_WORKLOAD
+            for one in cache.slices.values()
+            for name in one.partitions
+        }
         for key, system in cache.systems.items():
             by_partition |= {name: key for one in system.status.dynamic_slices for name in one.partitions}
         keys = [cubes.id_label(topology) for topology in cubes.HOSTS_IN] if by_partition else []
@@ -133,7 +139,7 @@ def _as_seen_from(namespace: str, pool: Pool, holders: set[Key]) -> Pool:
     own = sorted(f"TPUSystem {key.name}" for key in holders if key.namespace == namespace)
     others = sorted(
         {
-            f"a system in {key.namespace}" if key.namespace else "another workload"
+            f"a system in {key.namespace}" if key.namespace else key.name
             for key in holders
             if key.namespace != namespace
         }

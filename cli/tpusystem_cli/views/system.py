@@ -50,9 +50,10 @@ def summary(system: TPUSystem) -> str:
     if not (status.phase and status.shape and status.topology):
         return situation(system)
     simulated = " The chips are simulated by CPU devices." if status.simulated else ""
+    trouble = f" But it is not healthy. {problem}" if (problem := health_problem(status)) else ""
     return (
         f"TPUSystem {system.metadata.name} is {status.phase.value}: "
-        f"{shape_name(status.shape)}, {size(status.topology)}.{simulated}"
+        f"{shape_name(status.shape)}, {size(status.topology)}.{simulated}{trouble}"
     )
 
 
@@ -137,13 +138,19 @@ def facts_of(system: TPUSystem) -> Iterator[tuple[Cell, Cell]]:
         "Node pools": listed(pools),
         "Slices": listed(f"{one.name} ({one.state or 'not created yet'})" for one in status.dynamic_slices),
         "Suspects": listed(status.suspects or ()),
-        "Deep check": status.deep_check and f"{age(status.deep_check.time)} ago. {status.deep_check.message}",
+        "Deep check": _deep_check(status),
         "Image": status.pods and status.pods.image,
         "Epoch": status.epoch and str(status.epoch),
         "Run": run and f"{run.name}, attempt {run.attempt}",
         "Idle for": status.idle_since and age(status.idle_since),
     }
     yield from ((name, str(value)) for name, value in optional.items() if value)
+
+
+def _deep_check(status: SystemStatus) -> str | None:
+    if order := status.launch and status.launch.deep_check:
+        return f"Under way for {age(order.time)}. It runs its steps for {order.seconds:,} s."
+    return f"{age(last.time)} ago. {last.message}" if (last := status.deep_check) else None
 
 
 def _show_workers(status: SystemStatus, all_workers: bool) -> None:

@@ -43,6 +43,7 @@ class Cubes:
         self.in_the_largest_block = max(blocks.values(), default=0)
         self._selected: dict[tuple[Constraints, frozenset[str]], frozenset[str]] = {}
         self._distinct: dict[frozenset[str], frozenset[str]] = {}
+        self._counted: dict[tuple[str, frozenset[str]], Counter[str]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._nodes)
@@ -61,6 +62,13 @@ class Cubes:
             # Many systems differ in their constraints and not in the answer, which is large.
             self._selected[constraints, pools] = self._distinct.setdefault(names, names)
         return self._selected[constraints, pools]
+
+    def partitions_by_block(self, topology: str, nodes: frozenset[str]) -> Counter[str]:
+        """How many lie within these nodes, whether or not they are free and working."""
+        if (topology, nodes) not in self._counted:
+            alike = (one for cube in self.in_cube.values() for one in cube[topology])
+            self._counted[topology, nodes] = Counter(one.block for one in alike if one.nodes <= nodes)
+        return self._counted[topology, nodes]
 
     @cached_property
     def _index(self) -> NodeIndex:

@@ -104,11 +104,19 @@ class _Grants:
         nearby = list(islice((one for one in others if one.block in blocks), slices))
         return len(nearby) or len(self._free.find(demand, slices))
 
+    def _most_slices(self, demand: Demand) -> int:
+        nodes = self._cubes.open_to(demand.constraints, demand.allowed)
+        blocks = self._cubes.partitions_by_block(cubes.partition_topology(demand.shape), nodes)
+        return sum(count // cubes.partitions_in(demand.shape) for count in blocks.values())
+
     def _obstacle(self, demand: Demand) -> str:
         """It has no count of what is free, because each change would cost every waiting system a write."""
         needed, most = cubes.partitions_in(demand.shape), self._cubes.in_the_largest_block
         if needed > most:
             return f"It takes {needed} cubes in one block, and the largest block has {most}."
+        if (possible := self._most_slices(demand)) < demand.assumptions.min_slices and not demand.is_spare:
+            hold = f"only {possible}" if possible else "none"
+            return f"Even when all are free, the cubes that its nodePools and template allow hold {hold}."
         if demand in self._kept_from:
             return "What is free is kept for a system that has too few slices to work."
         what = f"{needed} cubes in one block" if needed > 1 else f"a partition of {demand.shape.topology}"

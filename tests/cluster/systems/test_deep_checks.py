@@ -2,6 +2,7 @@
 
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -78,6 +79,19 @@ def test_a_run_does_not_wait_for_a_deep_check_which_then_begins_again(held):
     held.kubectl("annotate", "tpus", NAME, "tpusystem.dev/deep-check-")
     held.edit(NAME, initializeToken="without the check")
     assert not is_checking(held.ready(NAME, after["epoch"]))
+
+
+@pytest.mark.parametrize(("change", "words"), [("-", "has stopped"), ("=other:1", "has replaced")])
+def test_who_waits_for_a_long_check_hears_that_it_was_cut_short(held, change, words):
+    held.ready(NAME)
+    with ThreadPoolExecutor() as pool:
+        waiter = pool.submit(held.tpu, "check", NAME, "--deep", "--for", UNTIL_INTERRUPTED, check=False)
+        until(lambda: "It runs its steps for 3,600 s" in " ".join(held.tpu("status", NAME).stdout.split()))
+        held.kubectl("annotate", "--overwrite", "tpus", NAME, f"tpusystem.dev/deep-check{change}")
+
+    assert waiter.result().returncode == 1 and words in waiter.result().stderr
+    held.kubectl("annotate", "tpus", NAME, "tpusystem.dev/deep-check-")
+    held.wait(NAME, lambda status: status["phase"] == "Ready" and "deepCheck" not in status.get("launch", {}))
 
 
 def test_a_slow_link_is_named_by_its_two_ends(held):

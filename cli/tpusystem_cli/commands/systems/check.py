@@ -33,7 +33,7 @@ def check(
         raise InvalidSpec("--for is the length of a deep check. Add --deep.")
     client = cluster.connect()
     if deep:
-        with progress() as show:
+        with progress(inspection.how_to_stop_a_deep_check(name)) as show:
             result = client.check_system_deeply(name, seconds=length, timeout=timeout, progress=show)
         if output:
             emit(result.to_resource(), output)

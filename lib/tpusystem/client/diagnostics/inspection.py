@@ -3,9 +3,9 @@
 import secrets
 
 from tpusystem.api.common import StackGroup
-from tpusystem.api.deep_check import LONGEST_SECONDS, DeepCheck
+from tpusystem.api.deep_check import LONGEST_SECONDS, DeepCheck, seconds_in
 from tpusystem.api.system import TPUSystem
-from tpusystem.client.errors import SystemFailed
+from tpusystem.client.errors import Conflict, SystemFailed, WaitTimeout
 from tpusystem.client.kube.kinds import SYSTEMS
 from tpusystem.client.kube.parsing import parse
 from tpusystem.client.kube.server import Resource, Server
@@ -46,8 +46,19 @@ def check_deeply(
         )
     start = _ask(server, resource, labels.DEEP_CHECK_REQUEST, f":{seconds}" if seconds else "")
 
+    metadata = parse(TPUSystem, start).metadata
+
     def answered(system: TPUSystem) -> bool:
-        result = system.status.deep_check
+        result, request = system.status.deep_check, system.metadata.annotations.get(labels.DEEP_CHECK_REQUEST)
+        if result and result.request == metadata.annotations[labels.DEEP_CHECK_REQUEST]:
+            return True
+        if not request:
+            raise Conflict(f"Somebody has stopped the deep check of {metadata.name}.")
+        # A shorter check proves less.
+        if seconds_in(request) != seconds:
+            raise Conflict(
+                f"Somebody has replaced the deep check of {metadata.name} by one of another length."
+            )
         return _answers(system, labels.DEEP_CHECK_REQUEST, result.request if result else None)
 
     def waiting(system: TPUSystem) -> str:
@@ -59,9 +70,15 @@ def check_deeply(
             return f"Timing the links, and then running training steps on every chip for {order.seconds:,} s."
         return "Waiting for the operator to begin the deep check." if is_live(system) else situation(system)
 
-    end = parse(TPUSystem, wait_for(server, start, "to be checked", answered, waiting, timeout, progress))
-    assert end.status.deep_check
-    return end.status.deep_check
+    try:
+        end = wait_for(server, start, "to be checked", answered, waiting, timeout, progress)
+    except WaitTimeout as error:
+        raise WaitTimeout(f"{error} {how_to_stop_a_deep_check(metadata.name)}") from None
+    return DeepCheck.model_validate(end["status"]["deepCheck"])
+
+
+def how_to_stop_a_deep_check(name: str) -> str:
+    return f"The deep check carries on. To stop it: kubectl annotate tpus {name} {labels.DEEP_CHECK_REQUEST}-"
 
 
 def stacks(server: Server, resource: Resource, timeout: float | None) -> tuple[StackGroup, ...]:

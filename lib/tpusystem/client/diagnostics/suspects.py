@@ -27,7 +27,10 @@ def find(server: Server, name: str) -> TPUSuspect:
         one for one in records if one.status.location == name
     ]
     if not found:
-        raise NotFound(f"No TPUSuspect is called {quoted(name)}, or is about a node or pool of that name.")
+        raise NotFound(
+            f"No TPUSuspect is called {quoted(name)}, or is about a node or pool of that name. A failure may "
+            "count against a node's whole pool or cube: `kubectl tpu suspects` lists every record."
+        )
     if found[1:]:
         names = listed((one.metadata.name for one in found), "or")
         raise Conflict(f"{len(found)} pieces of hardware have had the name {name}. Choose {names}.")

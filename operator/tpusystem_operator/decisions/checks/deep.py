@@ -5,7 +5,7 @@ It ends its epoch, so that no run inherits anything from it. To give way to a ru
 
 from collections.abc import Iterable, Sequence
 
-from tpusystem.api.deep_check import DEFAULT_SECONDS, DeepCheck, DeepCheckOrder, seconds_in
+from tpusystem.api.deep_check import DEFAULT_SECONDS, DeepCheck, DeepCheckOrder, WrongChip, seconds_in
 from tpusystem.api.system_status import Worker
 from tpusystem.model import labels
 from tpusystem.model.reports import MESSAGE_LIMIT
@@ -25,7 +25,23 @@ def unanswered_request(draft: Draft) -> str:
     return "" if request == _answered_request(draft) else request
 
 
+def chips_in_doubt(draft: Draft) -> tuple[WrongChip, ...]:
+    """Those that the last check found wrong, if the system is back on their nodes. Each has its new pod.
+
+    The machine may have been replaced since, so the check is repeated, and no run starts before it passes.
+    """
+    wrong = draft.status.deep_check.wrong_chips if draft.status.deep_check else None
+    pods = {slot.pod.node: slot.name for slot in draft.slots if slot.pod} if wrong else {}
+    return tuple(
+        one.model_copy(update={"host": one.host.model_copy(update={"pod": pods[one.host.node]})})
+        for one in wrong or ()
+        if one.host.node in pods
+    )
+
+
 def is_due(draft: Draft) -> bool:
+    if chips_in_doubt(draft):
+        return True
     interval, last = draft.spec.checks.deep_interval_seconds, draft.status.deep_check
     if interval is None or agent_versions.why_old(draft):
         return False
@@ -43,7 +59,8 @@ def begin_if_wanted(draft: Draft) -> None:
             DeepCheck(request=request, time=draft.now, passed=False, message=f"It did not run. {why_not}"),
         )
     elif request or is_due(draft):
-        seconds = seconds_in(request) or draft.spec.checks.deep_seconds or DEFAULT_SECONDS
+        usual = draft.spec.checks.deep_seconds or DEFAULT_SECONDS
+        seconds = max(seconds_in(request) or usual, usual if chips_in_doubt(draft) else 0)
         order = DeepCheckOrder(request=request or None, seconds=seconds, time=draft.now)
         draft.set(launch=draft.launch.model_copy(update={"deep_check": order}))
 
@@ -71,9 +88,8 @@ def note_failure(draft: Draft, message: str) -> None:
     """Without an answer, a request that breaks the system would be tried for ever."""
     if is_under_way(draft):
         cause = f"The system failed during the deep check. {as_line(message, MESSAGE_LIMIT)}"
-        _publish(
-            draft, DeepCheck(request=_request_in_hand(draft), time=draft.now, passed=False, message=cause)
-        )
+        result = DeepCheck(request=_request_in_hand(draft), time=draft.now, passed=False, message=cause)
+        _publish(draft, result.model_copy(update={"wrong_chips": chips_in_doubt(draft) or None}))
 
 
 def nodes_with_wrong_chips(checked: DeepCheck | None) -> set[tuple[str | None, str | None]]:
@@ -86,7 +102,8 @@ def faults_on(checked: DeepCheck | None, workers: Iterable[Worker]) -> bool:
     if checked is None or checked.passed:
         return False
     ends = {(host.node, host.pod) for link in checked.slow_links or () for host in link.hosts}
-    return not (ends | nodes_with_wrong_chips(checked)).isdisjoint((one.node, one.pod) for one in workers)
+    wrong = {one.host.node for one in checked.wrong_chips or ()}
+    return any(one.node in wrong or (one.node, one.pod) in ends for one in workers)
 
 
 def _answered_request(draft: Draft) -> str | None:

@@ -45,6 +45,8 @@ def of(workers: Sequence[WorkerState], chips_in_all: int, request: str | None, n
     sentences += [_of_a_link(one, by_place) for one in slow[:_MOST_NAMED]]
     if len(slow) > _MOST_NAMED:
         sentences.append(f"{len(slow)} links were slow in all.")
+    if not steps:
+        sentences.append("A host ran no step, so the chips have not been compared.")
     agreed = f"Every chip gave the same results in {steps:,} steps" + (
         f", and none of {len(times):,} links is slow." if times else "."
     )

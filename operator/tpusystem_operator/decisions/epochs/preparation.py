@@ -1,7 +1,7 @@
 """Between epochs: applies edits, gets the members' pods ready, and begins the next epoch once they are."""
 
 from tpusystem.api.system_status import StopCause
-from tpusystem_operator.decisions.checks import rounds, verification
+from tpusystem_operator.decisions.checks import deep, rounds, verification
 from tpusystem_operator.decisions.epochs import agent_updates, beginning, restore
 from tpusystem_operator.decisions.pods import arrival, bad_hardware, edits, recovery, repair, shutdown
 from tpusystem_operator.decisions.runs import queue
@@ -77,7 +77,7 @@ def _reason_to_wait(draft: Draft) -> Remark | None:
 
 def _needs_no_checks(draft: Draft, ended_by: StopCause | None) -> bool:
     """Whether the chips have just passed the checks or finished a run, and no check is due."""
-    if not draft.pods.verified or rounds.unanswered_request(draft):
+    if not draft.pods.verified or rounds.unanswered_request(draft) or deep.chips_in_doubt(draft):
         return False
     if ended_by is StopCause.FINISHED:
         return not rounds.is_due(draft, draft.memory.last_checked_at)

@@ -168,16 +168,17 @@ def _advance_without_run(draft: Draft, workers: Sequence[WorkerState]) -> System
     progress = verify(draft, workers)
     if not draft.epoch_is_verified:
         return progress
+    is_trusted = not deep.chips_in_doubt(draft)
     if draft.launch.deep_check:
-        follow_deep_check(draft, workers, must_give_way=queue.next_run(draft) is not None)
-        return replace(progress, can_start_run=True)
+        follow_deep_check(draft, workers, must_give_way=is_trusted and queue.next_run(draft) is not None)
+        return replace(progress, can_start_run=is_trusted)
     rounds.update_rounds(draft, workers)
     if not rounds.round_is_finished(draft, workers):
         if draft.memory.round_since:
             _stop_if_late(draft, workers, draft.memory.round_since)
         return progress
     shutdown.update(draft)
-    run = queue.next_run(draft)
+    run = queue.next_run(draft) if is_trusted else None
     can_start_run = all(worker.in_contact for worker in workers)
     if draft.status.stand_down:
         stop(draft, StopCause.STAND_DOWN)
@@ -187,7 +188,7 @@ def _advance_without_run(draft: Draft, workers: Sequence[WorkerState]) -> System
         attempts.start(draft, run)
     elif can_start_run:
         deep.begin_if_wanted(draft)
-    return replace(progress, can_start_run=can_start_run)
+    return replace(progress, can_start_run=can_start_run and is_trusted)
 
 
 def _stop_if_late(draft: Draft, workers: Sequence[WorkerState], since: float) -> None:

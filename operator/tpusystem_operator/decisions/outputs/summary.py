@@ -207,7 +207,8 @@ def _health(draft: Draft, workers: Sequence[WorkerState]) -> ConditionState:
             )
             return False, Remark(Reason.MAINTENANCE, message)
     if (checked := draft.status.deep_check) and deep.faults_on(checked, draft.workers):
-        return False, Remark(SystemReason.DEEP_CHECK_FAILED, checked.message)
+        again = " No run starts there until the deep check passes." * bool(deep.chips_in_doubt(draft))
+        return False, Remark(SystemReason.DEEP_CHECK_FAILED, checked.message + again)
     for check in draft.status.checks or ():
         if check.stragglers:
             who = listed(f"Worker {culprit.worker} (node {culprit.node})" for culprit in check.stragglers)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from tpusystem.api import advice
 from tpusystem.api.common import Culprit
 from tpusystem.api.storage import UNBOUND
+from tpusystem.model import cubes
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import MESSAGE_LIMIT, Reason, boot_time
 from tpusystem_operator.decisions.pods import recovery, storage
@@ -101,6 +102,7 @@ def _why_unplaced(draft: Draft, pods: Sequence[Pod]) -> Remark | None:
     said = next((pod.unschedulable for pod in pods if pod.unschedulable), None)
     sentences = [count, *([_pools_wanted(draft)] if without_pool else [])]
     offer = draft.offer
+    sentences += _on_unknown_pools(draft) if said else ()
     if offer and offer.obstacles and (without_pool or said):
         sentences += offer.obstacles
     elif said:
@@ -123,7 +125,16 @@ def _has_no_slice_to_wait_for(draft: Draft) -> bool:
     return draft.status.forms_slices and not gke_slices.left_by(draft)
 
 
+def _on_unknown_pools(draft: Draft) -> Iterator[str]:
+    named = draft.spec.node_pools
+    if named and not any(node.pool in named for node in draft.snapshot.nodes.values()):
+        yield f"No node is in a pool called {listed(named, 'or')}. `kubectl tpu pools` lists the pools."
+
+
 def _on_unused_cubes(draft: Draft) -> Iterator[str]:
+    is_too_small = draft.shape.generation.name == cubes.GENERATION and not cubes.can_be_formed(draft.shape)
+    if is_too_small and any(node.is_in_a_cube for node in draft.snapshot.nodes.values()):
+        yield "The cluster has cubes, but their smallest slice is 2x2x1."
     if draft.snapshot.cubes.are_present and draft.snapshot.cubes.slices is None:
         yield "The cluster has cubes, on which it could run if the chart had dynamicSlicing.enabled."
 

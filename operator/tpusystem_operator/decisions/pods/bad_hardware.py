@@ -29,7 +29,8 @@ def leave(draft: Draft, replaceable: int) -> None:
     if can_leave(draft, replaceable):
         recovery.move(draft, culprits)
     elif checked and wrong:
-        recovery.record(draft, Reason.CHECK_FAILED, checked.message, wrong)
+        advice = "No other hardware is free. Have the node replaced: `kubectl tpu suspects` has the evidence."
+        recovery.record(draft, Reason.CHECK_FAILED, f"{checked.message} {advice}", wrong)
         draft.set_recovery(attempts=draft.status.recovery.attempts + 1)
         recovery.give_up(draft)
 

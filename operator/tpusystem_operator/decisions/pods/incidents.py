@@ -57,7 +57,7 @@ def add_for_hosts(
 
 
 def add_for_partitions(draft: Draft, claim: DynamicSlice) -> None:
-    """For a Slice that GKE could not form, and that has no pods."""
+    """For a Slice that has failed while no epoch ran on it, as a spare's or one that was being formed."""
     keys = [cubes.id_label(topology) for topology in cubes.HOSTS_IN]
     partitions = set(claim.partitions)
     nodes = [
@@ -65,9 +65,15 @@ def add_for_partitions(draft: Draft, claim: DynamicSlice) -> None:
         for node in draft.snapshot.nodes.values()
         if not partitions.isdisjoint(map(node.labels.get, keys))
     ]
-    _add(
-        draft, labels.digest(claim.name), Reason.SLICE_FAILED.value, Witness.CLUSTER, _wholes(draft, [nodes])
+    if any(node.is_going_down for node in nodes):
+        return
+    labelled = (
+        [node for node in nodes if node.labels.get(cubes.state_label(topology)) == cubes.UNHEALTHY]
+        for topology in cubes.HOSTS_IN
     )
+    unhealthy = next(filter(None, labelled), nodes)
+    hardware = [suspicions.of_node(unhealthy[0])] if len(unhealthy) == 1 else _wholes(draft, [unhealthy])
+    _add(draft, labels.digest(claim.name), Reason.SLICE_FAILED.value, Witness.CLUSTER, hardware)
 
 
 def withdraw(draft: Draft, failure: Failure) -> None:

@@ -46,6 +46,9 @@ def leave_failed(draft: Draft) -> None:
         entry = draft.slices[slice_index]
         if (claim := entry.dynamic) and not draft.status.stand_down:
             cause = gke_slices.why_lost(draft, entry) or _why_late(draft, claim)
+            # Creation also fails when somebody else was quicker to take a partition, which is no fault of it.
+            if cause and claim.state == cubes.FAILED:
+                incidents.add_for_partitions(draft, claim)
             if cause and claim.formed:
                 draft.add_event(EventReason.MOVING, f"{cause}. Forming another.", warning=True)
                 replacement.leave_pool(draft, slice_index)
@@ -100,9 +103,6 @@ def _why_late(draft: Draft, claim: DynamicSlice) -> str | None:
 
 def _fail_to_form(draft: Draft, slice_index: int, claim: DynamicSlice, cause: str) -> None:
     recovery.record(draft, Reason.SLICE_FAILED, f"{cause}.", [])
-    # Creation also fails when somebody else was quicker to take a partition, which is no fault of it.
-    if claim.state == cubes.FAILED:
-        incidents.add_for_partitions(draft, claim)
     for partition in claim.partitions:
         recovery.avoid(draft, partition=partition)
     replacement.leave_pool(draft, slice_index)

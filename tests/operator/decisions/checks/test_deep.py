@@ -1,3 +1,5 @@
+import pytest
+
 from tests.operator.simulation.slices import second_by_second, spares, system
 from tests.operator.simulation.world import ready
 from tpusystem.model import labels
@@ -76,12 +78,38 @@ def test_a_wrong_chip_is_named_filed_and_left():
     assert (world.status().phase, world.pools()) == ("Ready", ["b"])
 
 
-def test_no_run_starts_on_a_wrong_chip_that_cannot_be_left_until_the_user_asks_again():
-    world = finish(asked(ready()), wrong_on=["a-2"]).submit("train").after(20)
-
+@pytest.mark.parametrize("start", ["Fresh", "Warm"])
+def test_no_run_starts_on_a_wrong_chip_that_cannot_be_left_until_a_deep_check_passes(start):
+    world = finish(asked(ready()), wrong_on=["a-2"]).submit("train", start=start).after(20)
     assert (world.status().phase, world.starts) == ("Failed", [])
     assert "2 of 100 steps" in world.status().condition("Ready").message
-    assert world.apply(initializeToken="again").after(20).status().phase == "Ready"
+
+    world.apply(initializeToken="still wrong").after(20)
+    assert "No run starts there" in world.status().condition("Healthy").message
+    assert (finish(world, wrong_on=["a-2"]).after(20).status().phase, world.starts) == ("Failed", [])
+
+    checking(world.apply(initializeToken="crashes").after(20))[0].end(
+        fault=Fault(Reason.RUNTIME_CRASHED, Evidence.OWN, "was killed")
+    )
+    assert (second_by_second(world, 20).status().phase, world.starts) == ("Failed", [])
+
+    asked(world.apply(initializeToken="repaired"), "brief:1").after(20)
+    assert [one.deep_check.seconds for one in checking(world)] == [60] * 4
+    assert len(finish(world).after(5).programs()) == 4
+    assert world.status().holds("Healthy")
+
+
+def test_a_check_that_compared_nothing_has_not_passed():
+    world = asked(ready())
+    for one in checking(world):
+        one.update_report(deep_check=DeepCheckReport(finished=True))
+
+    result = world.after(3).status().deep_check
+
+    assert (result.passed, result.message) == (
+        False,
+        "A host ran no step, so the chips have not been compared.",
+    )
 
 
 def test_a_spare_leaves_a_wrong_chip():

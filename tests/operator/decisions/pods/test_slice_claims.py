@@ -105,6 +105,35 @@ def test_a_spare_steps_in_for_a_failed_slice():
     assert len(world.slices) == 2
 
 
+def test_the_failure_of_an_idle_spare_counts_against_its_cube():
+    world = on_cubes("abc", spareSlices=1).after(20)
+    [(_, spare)] = spares(world)
+
+    second_by_second(world.set_health(spare, cubes.UNHEALTHY), 20)
+
+    assert [(one.spec.kind, one.status.location, one.status.failures) for one in world.suspects] == [
+        ("Cube", spare, 1)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({"topology": "4x4x4", "nodePools": ["typo"]}, "No node is in a pool called typo."),
+        (
+            {"topology": "4x4x8", "nodePools": ["a"]},
+            "the cubes that its nodePools and template allow hold none.",
+        ),
+        ({"topology": "4x4x4", "slices": 3}, "allow hold only 2."),
+        ({"topology": "1x1x1"}, "their smallest slice is 2x2x1."),
+    ],
+)
+def test_a_wait_that_cannot_end_is_not_called_a_shortage(spec, words):
+    world = with_cubes("ab", 16).apply(accelerator="tpu7x", **spec).after(5)
+
+    assert words in ready_condition(world).message
+
+
 def test_a_run_goes_on_with_fewer_slices():
     world = on_cubes("ab", slices=2).submit("train", minSlices=1).settle()
 
