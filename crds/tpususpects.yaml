@@ -104,6 +104,9 @@ spec:
               location:
                 type: string
                 description: The name of its node or node pool, when it was last seen.
+              gone:
+                type: boolean
+                description: True while the hardware is not in the cluster. Another machine may have its name.
               failures:
                 type: integer
                 description: The failures that count.

@@ -105,6 +105,40 @@ def test_confirmed_hardware_is_not_used_until_it_is_cleared():
     assert (world.status().phase, world.status().suspects) == ("Ready", None)
 
 
+def waiting_for_its_confirmed_host():
+    world = World().add_pool("a", topology="2x2")
+    world.faults["a-0"] = BAD_CHIP
+    second_by_second(world.apply("victim", topology="2x2", recovery={"maxAttempts": 1}), 4)
+    world.delete_system("victim").after(1).faults.clear()
+    world.judge(world.suspects[0], "Confirmed").apply(topology="2x2").after(10)
+    assert world.status().phase == "Pending"
+    return world
+
+
+def test_a_single_host_that_waits_takes_a_node_that_is_cleared():
+    world = waiting_for_its_confirmed_host()
+
+    assert world.judge(world.suspects[0], "Cleared").after(10).status().phase == "Ready"
+
+
+def test_a_single_host_that_waits_takes_a_new_machine_of_a_confirmed_name():
+    world = waiting_for_its_confirmed_host()
+
+    world.remove_pool("a")
+
+    assert world.add_pool("a", topology="2x2").after(10).status().phase == "Ready"
+    assert world.suspects[0].status.gone
+
+
+def test_a_system_that_cannot_leave_confirmed_hardware_is_not_healthy():
+    world = fail_once(with_pools("a"))
+    place(world.judge(world.suspects[0], "Cleared").after(1))
+
+    healthy = world.judge(world.suspects[0], "Confirmed").settle().status().condition("Healthy")
+
+    assert (healthy.status, healthy.reason) == ("False", "SuspectedHardware")
+
+
 def test_a_failure_after_clearing_counts_alone():
     world = fail_once(with_pools("a"))
     world.judge(world.suspects[0], "Cleared").after(1).after(1)

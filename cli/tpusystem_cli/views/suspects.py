@@ -33,6 +33,8 @@ def show_report(record: TPUSuspect) -> None:
         ("Hardware id", f"{spec.id} ({_IDS[spec.kind]})"),
         ("Failures", f"{status.failures}, from the workloads of {count(status.teams, 'team')}"),
     ]
+    if status.gone:
+        facts.append(("Location", "It is no longer in the cluster. Another machine may have its name."))
     times = {"Cleared at": status.cleared_at, "Kept until": status.expires_at}
     table([*facts, *((name, _utc(time)) for name, time in times.items() if time)], indent="  ")
     if status.evidence:
@@ -49,7 +51,7 @@ def _row(record: TPUSuspect) -> list[Cell]:
     return [
         record.metadata.name,
         record.spec.kind.value,
-        status.location or "-",
+        (status.location or "-") + " (gone)" * bool(status.gone),
         Styled(record.state.value, _COLOURS[record.state]),
         str(status.failures),
         str(status.teams),

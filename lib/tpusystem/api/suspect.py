@@ -101,6 +101,8 @@ class SuspectStatus(Model):
     """A new failure makes cleared hardware Suspected again."""
     location: str | None = None
     """The name of its node or node pool, when it was last seen."""
+    gone: bool | None = None
+    """True while the hardware is not in the cluster. Another machine may have its name."""
     failures: int = 0
     """The failures that count."""
     teams: int = 0

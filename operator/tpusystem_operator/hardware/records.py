@@ -42,6 +42,7 @@ def revised(
     status = SuspectStatus(
         observed_generation=record.metadata.generation,
         location=location or (evidence[-1].location if evidence and not old.location else old.location),
+        gone=location is None or None,
         cleared_at=cleared_at,
         expires_at=round(expires_at, 3),
         evidence=tuple(evidence),

@@ -346,14 +346,18 @@ class Cache:
         node, uid = parse.node(raw), raw["metadata"]["uid"]
         name = node.name
         self._node_uids[name] = uid
-        if self.nodes.get(name) != node:
+        if (old := self.nodes.get(name)) != node:
             self.nodes[name] = node
             self._node_changed(name)
+            # A TPUSuspect says whether its hardware is in the cluster.
+            if old is None or (old.machine, old.chips) != (node.machine, node.chips):
+                self.on_suspect()
 
         def remove() -> None:
             if self._node_uids.get(name) == uid:
                 del self.nodes[name], self._node_uids[name]
                 self._node_changed(name)
+                self.on_suspect()
 
         return remove
 
@@ -378,7 +382,7 @@ class Cache:
         suspect = TPUSuspect.model_validate(raw)
         name = suspect.metadata.name
         self.suspects[name] = suspect
-        self._suspects_changed()
+        self._suspects_changed(concerns_all=suspect.spec.verdict is not None)
 
         def remove() -> None:
             if self.suspects.get(name) is suspect:
@@ -387,13 +391,13 @@ class Cache:
 
         return remove
 
-    def _suspects_changed(self) -> None:
+    def _suspects_changed(self, concerns_all: bool = False) -> None:
         self.suspicions = Suspicions(self.suspects.values())
         self.placement_changed()
         self.on_suspect()
         # The rest learn of it in their next pass, which is at most some seconds away.
         for key, system in self.systems.items():
-            if system.status.unfiled_incidents or system.status.suspects:
+            if concerns_all or system.status.unfiled_incidents or system.status.suspects:
                 self._wake(key)
 
     def _put_storage(self, raw: Json) -> Remover:

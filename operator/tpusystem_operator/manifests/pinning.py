@@ -26,6 +26,10 @@ class BadNodes:
     def __bool__(self) -> bool:
         return bool(self.confirmed or self.suspected)
 
+    @property
+    def annotations(self) -> dict[str, str]:
+        return {KEEPS_OFF: " ".join(sorted(self.confirmed))} if self.confirmed else {}
+
     def avoided_in(self, spec: Json) -> Json:
         """The affinity that this adds to a pod's spec."""
         barred = narrowed(spec, {"matchFields": on_nodes("NotIn", self.confirmed)})
@@ -60,6 +64,7 @@ def ungating(ungate: Ungate, pod: Json | None) -> Json:
         metadata["annotations"] = {PINNED_NODE: ungate.node}
     elif pod and ungate.bad_nodes:
         spec |= ungate.bad_nodes.avoided_in(pod["spec"])
+        metadata["annotations"] = ungate.bad_nodes.annotations
     elif pod:
         if ungate.nodes_to_keep_off is None:
             spec |= narrowed(pod["spec"], {"matchExpressions": on_pools("NotIn", ungate.keep_off)})

@@ -70,7 +70,8 @@ class Pods:
 
     def pod(self, new: NewPod, non_root: bool = False) -> Json:
         place = place_labels(new.slice_id, new.worker_id)
-        metadata = self._metadata | {"name": new.name, "labels": self._metadata["labels"] | place}
+        metadata: Json = self._metadata | {"name": new.name, "labels": self._metadata["labels"] | place}
+        metadata["annotations"] = metadata["annotations"] | new.bad_nodes.annotations
         spec = dict(self._spec)
         spec["nodeSelector"] = {**spec["nodeSelector"], **new.selector}
         off_cubes = [

@@ -41,6 +41,7 @@ class Cubes:
         self.in_a_slice = {node.name for node in nodes if cubes.SLICE in node.labels}
         blocks = Counter(one.block for cube in self.in_cube.values() for one in cube[cubes.CUBE])
         self.in_the_largest_block = max(blocks.values(), default=0)
+        self.has_confirmed_hardware = any(one.suspicion.is_confirmed for one in self.by_id.values())
         self._selected: dict[tuple[Constraints, frozenset[str]], frozenset[str]] = {}
         self._distinct: dict[frozenset[str], frozenset[str]] = {}
         self._counted: dict[tuple[str, frozenset[str]], Counter[str]] = {}

@@ -120,7 +120,9 @@ class _Grants:
         if demand in self._kept_from:
             return "What is free is kept for a system that has too few slices to work."
         what = f"{needed} cubes in one block" if needed > 1 else f"a partition of {demand.shape.topology}"
-        return f"Each slice takes {what}, and too few are free and working. `kubectl tpu pools` shows them."
+        barred = " Some are confirmed as bad." * self._cubes.has_confirmed_hardware
+        short = f"Each slice takes {what}, and too few are free and working."
+        return f"{short}{barred} `kubectl tpu pools` shows them."
 
 
 def _cubes_wanted_by(demands: Iterable[Demand], inventory: Cubes) -> set[str]:

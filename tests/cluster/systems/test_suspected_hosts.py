@@ -49,6 +49,13 @@ def test_a_single_host_keeps_off_confirmed_nodes(tenant, light_workers, confirm,
         tenant.apply(manifest("TPUSystem", "one", spec))
 
     assert [one["node"] for one in workers(tenant.ready("one"))] == [good]
+    record = until(lambda: tenant.tpu("suspects", pools[0], "-o", "json", check=False).stdout)
+    seen = {
+        one["name"]: one
+        for one in json.loads(tenant.tpu("doctor", "-o", "json", check=False).stdout)["pools"]
+    }
+    assert seen[pools[0]]["suspects"] == [json.loads(record)["metadata"]["name"]]
+    assert seen[pools[0]]["freeSlices"] == 0
     [pod] = tenant.pods("one")
     [term] = pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][
         "nodeSelectorTerms"

@@ -49,6 +49,7 @@ def test_a_suspected_cube_comes_last_and_a_confirmed_one_never(hardware, verdict
     found = offers(bad + cube("b"), in_turn("4x4x4", 2), [record(hardware(bad), verdict)])
 
     assert cubes_by_turn(found) == granted
+    assert any("confirmed as bad" in one for one in found["1"].obstacles) == (verdict == "Confirmed")
 
 
 def test_a_small_slice_breaks_a_whole_cube_rather_than_go_into_a_suspected_one():

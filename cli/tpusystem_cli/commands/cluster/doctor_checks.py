@@ -15,6 +15,7 @@ from tpusystem.client.errors import Forbidden, NotInstalled
 from tpusystem.client.kube import kinds
 from tpusystem.client.kube.rights import EXEC_VERBS, is_allowed
 from tpusystem.client.kube.server import PARALLEL_REQUESTS, Resource
+from tpusystem.client.systems.pools import published_pools
 from tpusystem.client.systems.storage import describe_volume
 from tpusystem.model import labels
 from tpusystem.model.errors import listed
@@ -215,6 +216,12 @@ def _pools(client: Client, found: list[Pool]) -> Iterator[Answer]:
             Severity.WARNING,
             "Some holders may be missing below: you may not list all namespaces' systems and pods.",
         )
+    # Only the operator knows which machines the TPUSuspects are about.
+    with suppress(Forbidden):
+        suspected = {
+            one.name: one for one in published_pools(client.server, client.namespace) or () if one.suspects
+        }
+        found[:] = [suspected.get(pool.name, pool) for pool in found]
     for pool in found:
         if pool.unsupported:
             yield Severity.WARNING, f"No system can use {pool.name}. {pool.unsupported}"

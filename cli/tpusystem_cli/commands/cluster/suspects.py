@@ -33,7 +33,8 @@ def suspects(
     """List the nodes, pools and cubes that failures have counted against."""
     if (confirm and clear) or ((confirm or clear) and not name):
         raise InvalidSpec("Give the name of a TPUSuspect, and either --confirm or --clear.")
-    server = cluster.connect().server
+    client = cluster.connect()
+    server = client.server
     if name is None:
         found = records.all_suspects(server)
         if output:
@@ -43,7 +44,7 @@ def suspects(
         else:
             terminal.note("No hardware is suspected.")
         return
-    record = records.find(server, name)
+    record = records.find(server, client.namespace, name)
     if verdict := Verdict.CONFIRMED if confirm else Verdict.CLEARED if clear else None:
         record = records.decide(server, record, verdict)
         terminal.note(f"{record.metadata.name} is {verdict.value}. {_CONSEQUENCES[verdict]}")

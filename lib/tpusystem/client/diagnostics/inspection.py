@@ -32,6 +32,8 @@ def check(server: Server, resource: Resource, timeout: float | None, progress: P
     def waiting(system: TPUSystem) -> str:
         if run := system.status.active_run:
             return f"The checks wait for the run {run.name} to end."
+        if system.status.launch and system.status.launch.deep_check:
+            return f"The checks wait. {how_to_stop_a_deep_check(system.metadata.name)}"
         return "The workers are checking their devices." if is_live(system) else situation(system)
 
     return wait_for(server, start, "to be checked", answered, waiting, timeout, progress)

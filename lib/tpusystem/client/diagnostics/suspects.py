@@ -5,6 +5,7 @@ from tpusystem.client.errors import Conflict, Forbidden, NotFound
 from tpusystem.client.kube.kinds import SUSPECTS
 from tpusystem.client.kube.parsing import parse
 from tpusystem.client.kube.server import Server
+from tpusystem.client.systems.pools import published_pools
 from tpusystem.model.errors import listed, quoted
 
 
@@ -20,12 +21,15 @@ def all_suspects(server: Server) -> list[TPUSuspect]:
     return sorted(found, key=lambda one: (-one.weight, one.metadata.name))
 
 
-def find(server: Server, name: str) -> TPUSuspect:
+def find(server: Server, namespace: str, name: str) -> TPUSuspect:
     """`name` is the record's, or that of its node or node pool."""
     records = all_suspects(server)
-    found = [one for one in records if one.metadata.name == name] or [
-        one for one in records if one.status.location == name
-    ]
+    found = [one for one in records if one.metadata.name == name.rpartition("/")[2]]
+    there = [one for one in records if one.status.location == name]
+    found = found or [one for one in there if not one.status.gone] or there
+    if not found:
+        in_the_pool = _records_in_pool(server, namespace, name)
+        found = [one for one in records if one.metadata.name in in_the_pool]
     if not found:
         raise NotFound(
             f"No TPUSuspect is called {quoted(name)}, or is about a node or pool of that name. A failure may "
@@ -33,8 +37,17 @@ def find(server: Server, name: str) -> TPUSuspect:
         )
     if found[1:]:
         names = listed((one.metadata.name for one in found), "or")
-        raise Conflict(f"{len(found)} pieces of hardware have had the name {name}. Choose {names}.")
+        raise Conflict(f"{len(found)} records are about {name}. Choose {names}.")
     return found[0]
+
+
+def _records_in_pool(server: Server, namespace: str, pool: str) -> tuple[str, ...]:
+    try:
+        return next(
+            (one.suspects for one in published_pools(server, namespace) or () if one.name == pool), ()
+        )
+    except Forbidden:
+        return ()
 
 
 def decide(server: Server, record: TPUSuspect, verdict: Verdict) -> TPUSuspect:

@@ -6,15 +6,12 @@ from collections.abc import Iterator
 from tpusystem.api.system_spec import Platform
 from tpusystem.model import cubes, labels
 from tpusystem_operator import kueue
-from tpusystem_operator.decisions.pods import storage
+from tpusystem_operator.decisions.pods import bad_hardware, storage
 from tpusystem_operator.decisions.pods.repair import keep_off
 from tpusystem_operator.decisions.state import gke_slices
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.manifests.pinning import BadNodes, Ungate
 from tpusystem_operator.manifests.pods import NewPod
-
-# Each costs a rule in the pod.
-_MOST_SUSPECTED_NODES = 256
 
 
 def creations(draft: Draft) -> list[NewPod]:
@@ -34,7 +31,7 @@ def creations(draft: Draft) -> list[NewPod]:
     off_cubes = draft.snapshot.cubes.are_present and not pod_set.slices_formed_by
     # Kueue wants a group's pods alike, so they hear of bad nodes only once it has admitted them.
     is_steered_later = bool(pod_set.queue) and pod_set.platform is Platform.TPU
-    bad_nodes = BadNodes() if is_steered_later else _bad_single_hosts(draft)
+    bad_nodes = BadNodes() if is_steered_later else bad_hardware.single_hosts(draft)
     found = []
     for slot in missing:
         selector = selectors[slot.slice_index] if may_pin else {}
@@ -56,7 +53,7 @@ def ungates(draft: Draft) -> list[Ungate]:
     pools, offer, selectors = draft.status.slice_pools, draft.offer, _selectors(draft)
     by_node = bool(draft.pods.pinned_by_node)
     unclaimed = _unclaimed_nodes(draft) if by_node else {}
-    bad_nodes = _bad_single_hosts(draft) if draft.pods.queue else BadNodes()
+    bad_nodes = bad_hardware.single_hosts(draft) if draft.pods.queue else BadNodes()
     found = []
     for slot, pod in pods:
         pool = pools[slot.slice_index]
@@ -105,19 +102,3 @@ def _unclaimed_nodes(draft: Draft) -> dict[str | None, Iterator[str]]:
         if node.name not in claimed:
             by_pool[node.pool].append(node.name)
     return {pool: iter(sorted(names)) for pool, names in by_pool.items()}
-
-
-def _bad_single_hosts(draft: Draft) -> BadNodes:
-    suspicions, pod_set = draft.snapshot.suspicions, draft.pods
-    if (
-        not suspicions
-        or draft.shape.hosts > 1
-        or pod_set.slices_formed_by
-        or pod_set.platform is Platform.CPU
-    ):
-        return BadNodes()
-    kind = {labels.ACCELERATOR: draft.shape.generation.label, labels.TOPOLOGY: draft.shape.topology}
-    alike = (node for node in draft.snapshot.nodes.values() if node.labels.items() >= kind.items())
-    found = {node.name: one for node in alike if (one := suspicions.of([node])).weight}
-    suspected = sorted(found, key=lambda name: -found[name].weight)[:_MOST_SUSPECTED_NODES]
-    return BadNodes([name for name, one in found.items() if one.is_confirmed], suspected)

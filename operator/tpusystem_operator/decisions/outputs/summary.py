@@ -9,7 +9,7 @@ from tpusystem.model import cubes
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import Reason
 from tpusystem_operator.decisions.checks import deep
-from tpusystem_operator.decisions.pods import edits, storage
+from tpusystem_operator.decisions.pods import bad_hardware, edits, storage
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.conditions import ConditionState, build_conditions
 from tpusystem_operator.decisions.state.draft import Draft
@@ -209,6 +209,12 @@ def _health(draft: Draft, workers: Sequence[WorkerState]) -> ConditionState:
     if (checked := draft.status.deep_check) and deep.faults_on(checked, draft.workers):
         again = " No run starts there until the deep check passes." * bool(deep.chips_in_doubt(draft))
         return False, Remark(SystemReason.DEEP_CHECK_FAILED, checked.message + again)
+    if bad_hardware.is_on_confirmed_hardware(draft):
+        message = (
+            "It is on hardware that is confirmed as bad, and moves between runs when it can. "
+            f"See `kubectl tpu suspects` for {listed(draft.status.suspects or (), limit=3)}."
+        )
+        return False, Remark(EventReason.SUSPECTED_HARDWARE, message)
     for check in draft.status.checks or ():
         if check.stragglers:
             who = listed(f"Worker {culprit.worker} (node {culprit.node})" for culprit in check.stragglers)

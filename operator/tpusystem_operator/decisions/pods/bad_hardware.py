@@ -1,16 +1,21 @@
 """Leaves hardware that is known to be bad when there is other, and tells a system's users what it is on."""
 
 from tpusystem.api.common import Culprit
+from tpusystem.api.system_spec import Platform
+from tpusystem.model import labels
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import Reason
 from tpusystem_operator.decisions.checks import deep
 from tpusystem_operator.decisions.pods import recovery
 from tpusystem_operator.decisions.runs import held_outputs
-from tpusystem_operator.decisions.state.draft import Draft
+from tpusystem_operator.decisions.state.draft import Draft, PodSlot
 from tpusystem_operator.decisions.state.slots import node_of, nodes_by_slice
+from tpusystem_operator.manifests.pinning import BadNodes
 from tpusystem_operator.reasons import EventReason
 
 _MOST_NAMED = 16
+# Each costs a rule in the pod.
+_MOST_SUSPECTED_NODES = 256
 
 
 def can_leave(draft: Draft, replaceable: int) -> bool:
@@ -48,6 +53,40 @@ def publish_suspects(draft: Draft) -> None:
             f"for {listed(new, limit=3)}."
         )
         draft.add_event(EventReason.SUSPECTED_HARDWARE, message, warning=True)
+
+
+def single_hosts(draft: Draft) -> BadNodes:
+    """Empty unless the scheduler chooses the system's nodes."""
+    suspicions, pod_set = draft.snapshot.suspicions, draft.pods
+    if (
+        not suspicions
+        or draft.shape.hosts > 1
+        or pod_set.slices_formed_by
+        or pod_set.platform is Platform.CPU
+    ):
+        return BadNodes()
+    kind = {labels.ACCELERATOR: draft.shape.generation.label, labels.TOPOLOGY: draft.shape.topology}
+    alike = (node for node in draft.snapshot.nodes.values() if node.labels.items() >= kind.items())
+    found = {node.name: one for node in alike if (one := suspicions.of([node])).weight}
+    suspected = sorted(found, key=lambda name: -found[name].weight)[:_MOST_SUSPECTED_NODES]
+    return BadNodes([name for name, one in found.items() if one.is_confirmed], suspected)
+
+
+def waiting_with_old_rules(draft: Draft) -> list[PodSlot]:
+    """A pod names the confirmed nodes, but a verdict can change, and a new machine can take a name."""
+    waiting = [
+        (slot, pod.keeps_off)
+        for slot in draft.slots
+        # One whose annotations a webhook has stripped would be replaced for ever.
+        if (pod := slot.pod) and pod.spec_hash and not (pod.node or pod.gated or pod.leaving)
+    ]
+    confirmed = frozenset(single_hosts(draft).confirmed if waiting else ())
+    return [slot for slot, keeps_off in waiting if keeps_off != confirmed]
+
+
+def is_on_confirmed_hardware(draft: Draft) -> bool:
+    slices = nodes_by_slice(draft) if draft.status.suspects else []
+    return any(draft.snapshot.suspicions.of(nodes).is_confirmed for nodes in slices)
 
 
 def _culprits(draft: Draft) -> list[Culprit]:

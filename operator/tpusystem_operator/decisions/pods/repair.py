@@ -9,7 +9,14 @@ from functools import partial
 
 from tpusystem.model.errors import listed
 from tpusystem_operator import kueue
-from tpusystem_operator.decisions.pods import adaptation, pool_claims, replacement, slice_claims, storage
+from tpusystem_operator.decisions.pods import (
+    adaptation,
+    bad_hardware,
+    pool_claims,
+    replacement,
+    slice_claims,
+    storage,
+)
 from tpusystem_operator.decisions.runs import held_outputs
 from tpusystem_operator.decisions.state import deadlines
 from tpusystem_operator.decisions.state.draft import Draft, PodSlot
@@ -43,6 +50,8 @@ def update_pods(draft: Draft) -> None:
         _replace(draft, _misplaced(draft))
     elif (offer := draft.offer) and offer.hold_back:
         _replace(draft, (slot for slot in draft.slots if slot.pod and not (slot.pod.gated or slot.pod.node)))
+    else:
+        _replace(draft, bad_hardware.waiting_with_old_rules(draft))
 
 
 def keep_off(draft: Draft, offer: Offer, slice_index: int, only_earlier: bool = False) -> frozenset[str]:

@@ -49,6 +49,8 @@ def leave_failed(draft: Draft) -> None:
             # Creation also fails when somebody else was quicker to take a partition, which is no fault of it.
             if cause and claim.state == cubes.FAILED:
                 incidents.add_for_partitions(draft, claim)
+                for partition in claim.partitions if claim.formed else ():
+                    recovery.avoid(draft, partition=partition)
             if cause and claim.formed:
                 draft.add_event(EventReason.MOVING, f"{cause}. Forming another.", warning=True)
                 replacement.leave_pool(draft, slice_index)

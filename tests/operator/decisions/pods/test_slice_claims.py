@@ -114,6 +114,7 @@ def test_the_failure_of_an_idle_spare_counts_against_its_cube():
     assert [(one.spec.kind, one.status.location, one.status.failures) for one in world.suspects] == [
         ("Cube", spare, 1)
     ]
+    assert [one.partition for one in world.status().recovery.avoided] == [f"{spare}-2x2x2-0"]
 
 
 @pytest.mark.parametrize(
