@@ -49,7 +49,8 @@ def test_a_single_host_keeps_off_confirmed_nodes(tenant, light_workers, confirm,
         tenant.apply(manifest("TPUSystem", "one", spec))
 
     assert [one["node"] for one in workers(tenant.ready("one"))] == [good]
-    record = until(lambda: tenant.tpu("suspects", pools[0], "-o", "json", check=False).stdout)
+    until(lambda: tenant.tpu("suspects", pools[0], check=False).returncode == 0)
+    record = tenant.tpu("suspects", pools[0], "-o", "json").stdout
     seen = {
         one["name"]: one
         for one in json.loads(tenant.tpu("doctor", "-o", "json", check=False).stdout)["pools"]
