@@ -247,6 +247,9 @@ class Recorder:
         if status and error and error.__traceback__:
             self._situation["stack"] = thread_dump.of_traceback(error.__traceback__)
             self._cells[file.STACK_AT] = monotonic()
+        elif self._cells[file.STACK_AT] < self._cells[ACTIVE_AT]:
+            # It shows a pause that the program has left since, and would pass for the place of the exit.
+            self._situation.pop("stack", None)
         cause = (launch_error or runtime_error or "")[:_ERROR_LIMIT]
         self._update(
             status=status,

@@ -118,3 +118,29 @@ def test_a_container_that_dies_leaves_its_last_record(new_pod):
     record = pod.start().wait(lambda report: report.boot != first.boot).record
 
     assert (record.state, record.launches, record.place) == (ProcessState.GONE, 4, "next_batch, train.py:7")
+
+
+EXITS_AFTER_A_PAUSE = """
+import time
+import jax
+
+jax.distributed.initialize()
+
+def load_data():
+    time.sleep(2)
+
+train_step = jax.jit(lambda x: x + 1)
+train_step(1.0).block_until_ready()
+load_data()
+train_step(1.0).block_until_ready()
+raise SystemExit(3)
+"""
+
+
+def test_an_exit_is_not_placed_where_the_program_once_paused(pod):
+    pod.submit("python", "train.py", files={"train.py": EXITS_AFTER_A_PAUSE})
+
+    record = pod.result().report.record
+
+    assert record.launches == 2
+    assert "load_data" not in record.stack
