@@ -224,3 +224,10 @@ def refusal_without_storage(folder):
     tree = scan(folder)
     assert tree.is_large
     return str(too_large(tree.root, tree.sizes, MAX_BYTES))
+
+
+def test_a_folder_that_holds_the_temporary_folder_is_sent_without_our_own_files(tmp_path, monkeypatch):
+    (tmp_path / "train.py").write_text("")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+
+    assert sent(tmp_path) == {"train.py"}

@@ -99,8 +99,10 @@ class TreeWalk:
                 "Run from the project's folder, or use --no-files with --include."
             )
         ignore_files = {OUR_FILE: Patterns.above(root, OUR_FILE).sparing(root)}
-        with tempfile.TemporaryDirectory() as scratch:
-            git = GitIgnores(root, Path(scratch)) if shutil.which("git") else None
+        # TMPDIR may be inside the folder, and a `.git` is never sent.
+        with tempfile.TemporaryDirectory() as temporary:
+            (scratch := Path(temporary, ".git")).mkdir()
+            git = GitIgnores(root, scratch) if shutil.which("git") else None
             if git:
                 is_ignored = bool(git.ignored([str(root)]))
             else:
