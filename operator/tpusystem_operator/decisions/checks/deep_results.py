@@ -8,6 +8,7 @@ from tpusystem.api.deep_check import MOST_FAULTS, DeepCheck, SlowLink, WrongChip
 from tpusystem.model.deep_checks import SLOW_BY_SECONDS, Chip, DeepCheckReport
 from tpusystem.model.errors import listed
 from tpusystem_operator.decisions.diagnosis.blame import NO_CULPRIT
+from tpusystem_operator.decisions.findings.common import in_a_sentence
 from tpusystem_operator.decisions.state.workers import WorkerState
 
 SLOW_FACTOR = 1.75
@@ -32,7 +33,8 @@ def of(workers: Sequence[WorkerState], chips_in_all: int, request: str | None, n
         for one in report.wrong
     ]
     times = _times(reports, hosts)
-    slow = _slow_links(times, hosts)
+    kinds = _by_kind(times, hosts)
+    slow = _slow_links(kinds, hosts)
     by_place = {(one.slice_index, one.status.id): one for one in workers}
     sentences = [_of_a_chip(one, by_place, steps) for one in wrong[:_MOST_NAMED]]
     if len(wrong) > max(chips_in_all / 2, 1) or len(wrong) == chips_in_all == 2:
@@ -47,14 +49,16 @@ def of(workers: Sequence[WorkerState], chips_in_all: int, request: str | None, n
         sentences.append(f"{len(slow)} links were slow in all.")
     if not steps:
         sentences.append("A host ran no step, so the chips have not been compared.")
+    compared = sum(len(alike) for alike in kinds if len(alike) > 1)
     agreed = f"Every chip gave the same results in {steps:,} steps" + (
-        f", and none of {len(times):,} links is slow." if times else "."
+        f", and none of {compared:,} links is slow." if compared else "."
     )
+    unjudged = [_of_a_lone_link(alike, hosts) for alike in kinds if len(alike) == 1]
     return DeepCheck(
         request=request,
         time=now,
         passed=not sentences,
-        message=" ".join(sentences) or agreed,
+        message=" ".join([*(sentences or [agreed]), *unjudged]),
         steps=steps,
         links=len(times),
         sdc_checker=all(report.sdc_checker for _, report in reports),
@@ -81,13 +85,17 @@ def _times(
     return times
 
 
-def _slow_links(times: dict[_Link, float], hosts: dict[Chip, WorkerState]) -> list[SlowLink]:
+def _by_kind(times: dict[_Link, float], hosts: dict[Chip, WorkerState]) -> list[dict[_Link, float]]:
     """Links within a host, between hosts and between slices are each compared among themselves."""
     kinds: dict[tuple[bool, bool], dict[_Link, float]] = defaultdict(dict)
     for (a, b), seconds in times.items():
         kinds[a.slice == b.slice, hosts[a] is hosts[b]][a, b] = seconds
+    return list(kinds.values())
+
+
+def _slow_links(kinds: Sequence[dict[_Link, float]], hosts: dict[Chip, WorkerState]) -> list[SlowLink]:
     slow = []
-    for alike in kinds.values():
+    for alike in kinds:
         usual = statistics.median_low(alike.values())
         slow += [
             SlowLink(
@@ -110,8 +118,17 @@ def _of_a_chip(one: WrongChip, workers: dict[tuple[int, int], WorkerState], step
 
 def _of_a_link(one: SlowLink, workers: dict[tuple[int, int], WorkerState]) -> str:
     titles = (workers[host.slice, host.worker].title for host in one.hosts)
-    ends = (f"{name_of(chip)} of w{title[1:]}" for chip, title in zip(one.chips, titles, strict=True))
+    ends = (
+        f"{name_of(chip)} of {in_a_sentence(title)}" for chip, title in zip(one.chips, titles, strict=True)
+    )
     return (
         f"The link between {listed(ends)} took {one.seconds * 1000:,.0f} ms, "
         f"where others take {one.usual_seconds * 1000:,.0f} ms."
     )
+
+
+def _of_a_lone_link(alike: dict[_Link, float], hosts: dict[Chip, WorkerState]) -> str:
+    [(link, seconds)] = alike.items()
+    ends = listed(dict.fromkeys(in_a_sentence(hosts[end].title) for end in link))
+    took = f"The link of {ends} took {seconds * 1000:,.0f} ms."
+    return f"{took} It is the only one of its kind, so it is not judged."

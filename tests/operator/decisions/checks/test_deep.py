@@ -142,6 +142,15 @@ def test_a_slow_link_is_named_by_its_two_ends():
     assert world.status().condition("Healthy").reason == "DeepCheckFailed"
 
 
+def test_a_link_that_has_no_like_is_not_called_sound():
+    world = asked(ready("2x4"))
+
+    result = finish(world, slow_from=[checking(world)[0].agent.node]).status().deep_check
+
+    assert "took 500 ms. It is the only one of its kind, so it is not judged." in result.message
+    assert "links is slow" not in result.message
+
+
 def test_a_check_that_hangs_ends_with_an_answer():
     world = asked(ready()).after(1200)
 
