@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: tpuruns.tpusystem.dev
+  labels:
+    app.kubernetes.io/version: 0.2.0
 spec:
   group: tpusystem.dev
   scope: Namespaced
@@ -65,7 +67,7 @@ spec:
                 type: string
                 maxLength: 253
                 default: ''
-                description: The TPUSystem to run on, in the same namespace.
+                description: The TPUSystem to run on, in the same namespace. Set either this or `systemSelector`.
               systemSelector:
                 type: object
                 properties:
@@ -84,7 +86,7 @@ spec:
                         key:
                           type: string
                           maxLength: 317
-                          description: The label.
+                          description: The label's name.
                         operator:
                           enum:
                           - In
@@ -92,45 +94,45 @@ spec:
                           - Exists
                           - DoesNotExist
                           type: string
-                          description: How it is compared.
+                          description: How the label is compared.
                         values:
                           type: array
                           items:
                             type: string
                             maxLength: 63
                           maxItems: 256
-                          description: For `In` and `NotIn`.
+                          description: The values for `In` and `NotIn`.
                       required:
                       - key
                       - operator
                     maxItems: 32
                     description: Further conditions, all of which must hold.
-                description: 'Instead of `system`: the first system of the namespace that has these labels and can
-                  start the run.'
+                description: Runs on any system in the namespace that has these labels, whichever can start the
+                  run first.
               priority:
                 type: integer
                 maximum: 2147483647
                 minimum: -2147483647
                 default: 0
-                description: Higher goes first. Among equals owners take turns, and each owner's oldest run goes
-                  first.
+                description: Runs with a higher priority start first. At equal priority, owners take turns, and
+                  each owner's oldest run starts first.
               preemptible:
                 type: boolean
                 default: false
-                description: 'True: a run with a higher priority may interrupt it. It gets its grace period, and
-                  spends nothing.'
+                description: If true, a run with a higher priority may interrupt this one. It gets its grace period
+                  and is queued again, which counts against neither `maxRestarts` nor `maxInterruptions`.
               minSlices:
                 type: integer
                 maximum: 2147483647
                 minimum: 1
-                description: The program can resume on as few slices as this. It starts when that many are whole,
-                  and starts again on more when they return.
+                description: The fewest slices that the program can train on. The run starts when that many are
+                  available, and restarts on more when they return. By default it needs all of them.
               resumeFrom:
                 type: string
                 minLength: 1
                 maxLength: 253
-                description: A failed or cancelled run, whose `TPUSYSTEM_RUN_NAME` and output folder this one takes
-                  over.
+                description: The name of a failed or cancelled run to continue. This run takes over its `TPUSYSTEM_RUN_NAME`
+                  and output folder, and so finds its checkpoints.
               after:
                 type: array
                 items:
@@ -139,7 +141,7 @@ spec:
                   maxLength: 253
                 minItems: 1
                 maxItems: 1024
-                description: Runs that must succeed first. The output of each is a folder of its name in `TPUSYSTEM_INPUT_DIR`.
+                description: The names of runs that must succeed first. The outputs of each appear in `$TPUSYSTEM_INPUT_DIR/NAME`.
               serve:
                 type: object
                 properties:
@@ -152,12 +154,12 @@ spec:
                     type: string
                     maxLength: 1024
                     pattern: ^/[!-~]*$
-                    description: The program is ready when an HTTP GET of this path succeeds. Unset, when it accepts
-                      a connection.
+                    description: The program is ready when an HTTP GET of this path succeeds. By default it is ready
+                      when it accepts a connection.
                 required:
                 - port
-                description: Gives the run a Service of its name, which leads to JAX process 0 while the program
-                  is ready.
+                description: Creates a Service with the run's name, which sends requests to JAX process 0 while
+                  the program is ready.
               command:
                 type: array
                 items:
@@ -169,8 +171,8 @@ spec:
                 - rule: self.map(x, size(x)).sum() <= 524288
                   message: The run's command, variables and files are over 512 KiB together. Send large code with
                     `kubectl tpu run`, or put it in the image.
-                description: The program and its arguments. No shell reads them. `$(TPUSYSTEM_NAME)` stands for
-                  that variable.
+                description: The program and its arguments, which are run without a shell. A reference to a `TPUSYSTEM_`
+                  variable, such as `$(TPUSYSTEM_OUTPUT_DIR)`, is replaced by its value.
               env:
                 type: array
                 items:
@@ -193,7 +195,8 @@ spec:
                 - rule: self.map(x, size(x.value)).sum() <= 524288
                   message: The run's command, variables and files are over 512 KiB together. Send large code with
                     `kubectl tpu run`, or put it in the image.
-                description: Plain values. For a token, use `secrets`.
+                description: Environment variables. Anybody who can read the run can read them, so use `secrets`
+                  for tokens.
               files:
                 type: object
                 additionalProperties:
@@ -203,27 +206,29 @@ spec:
                 - rule: self.map(x, size(x) + size(self[x])).sum() <= 524288
                   message: The run's command, variables and files are over 512 KiB together. Send large code with
                     `kubectl tpu run`, or put it in the image.
-                description: Text files by relative path. They win over the archive's.
+                description: Text files to create on every worker, by relative path. They replace uploaded files
+                  of the same path.
               archive:
                 type: string
                 maxLength: 64
                 pattern: ^[0-9a-f]{64}$
-                description: Names a tree of files that the CLI uploaded.
+                description: Identifies the folder that the client uploaded. The client sets it.
               largeFiles:
                 type: boolean
-                description: True when the archive's largest files are in storage. The client sets it.
+                description: True if the largest uploaded files are kept in storage. The client sets it.
               workingDir:
                 type: string
                 minLength: 1
                 maxLength: 4096
-                description: Defaults to the files' folder, or to the image's own when there are none. May be relative
-                  to that.
+                description: The folder in which the command starts. The default is the folder with the run's files,
+                  or the image's working folder if it has none. A relative path starts from that default.
               requirements:
                 type: string
                 minLength: 1
                 maxLength: 4096
-                description: 'One of the run''s files: `uv.lock`, `pyproject.toml`, `pylock.toml`, a script with
-                  inline metadata, or requirements for pip. Other runs do not see the packages.'
+                description: 'The path of one of the run''s files that lists packages to install: `uv.lock`, `pyproject.toml`,
+                  `pylock.toml`, a script with inline metadata, or a pip requirements file. Other runs do not see
+                  these packages.'
               uvOptions:
                 type: array
                 items:
@@ -239,8 +244,8 @@ spec:
                   maxLength: 4096
                 minItems: 1
                 maxItems: 64
-                description: A command to run after that. Its result is reused while files, variables and secrets
-                  are the same.
+                description: A command to run after `requirements` are installed and before the program. Later runs
+                  skip it if their files, variables and secrets are the same.
               setupInputs:
                 type: array
                 items:
@@ -249,7 +254,7 @@ spec:
                   maxLength: 4096
                 minItems: 1
                 maxItems: 64
-                description: Globs for the only files that `setup` reads, so that an edit of another does not make
+                description: Globs for all the files that `setup` reads. Changes to other files then do not make
                   it run again.
               secrets:
                 type: array
@@ -258,8 +263,7 @@ spec:
                   maxLength: 253
                   pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                 maxItems: 64
-                description: 'Shared secrets: keys of the system''s own Secret, which become variables of the same
-                  names.'
+                description: Keys of the system's shared Secret, which the program gets as environment variables.
               ownSecrets:
                 type: object
                 properties:
@@ -271,7 +275,7 @@ spec:
                       pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                     minItems: 1
                     maxItems: 64
-                    description: The variables.
+                    description: The names of the variables.
                   sealed:
                     type: string
                     maxLength: 400000
@@ -294,30 +298,31 @@ spec:
                       - name
                       - sealed
                     maxProperties: 1024
-                    description: The systems that can decrypt them, by name. A run with a selector goes to no other.
+                    description: The systems that can decrypt the values, by name. A run with a selector goes only
+                      to one of these.
                 required:
                 - names
                 - sealed
                 - systems
-                description: Variables whose values the submitter brought, for this run alone. The client sets it.
+                description: Encrypted environment variables for this run alone. The client sets it for `--secret`.
               download:
                 type: array
                 items:
                   type: string
                   maxLength: 4096
                 maxItems: 64
-                description: Paths that its client will fetch. They are held like its outputs, even in the working
-                  folder.
+                description: Paths that the client will download when the run ends. The pods keep them until then,
+                  as they keep the run's outputs.
               stdin:
                 enum:
                 - Pipe
                 - Terminal
                 type: string
-                description: Gives JAX process 0 standard input, for which it waits for a client. With `Pipe` it
-                  never restarts.
+                description: Connects the standard input of JAX process 0 to a client, and waits for that client.
+                  A run with `Pipe` is never restarted.
               postMortem:
                 type: boolean
-                description: 'True: at an uncaught exception, a Python process waits for `kubectl tpu debug`.'
+                description: If true, a Python process with an uncaught exception waits for `kubectl tpu debug`.
               start:
                 enum:
                 - Fresh
@@ -325,15 +330,16 @@ spec:
                 - Primed
                 type: string
                 default: Fresh
-                description: 'For a Python file or module: `Primed` runs it in a new interpreter that has already
-                  imported the last such run''s packages, and `Warm` inside the runtime that has just been verified.'
+                description: How the program starts. `Fresh` starts a new process. `Primed` uses a new interpreter
+                  that has already imported the last Primed run's packages. `Warm` runs inside the JAX process that
+                  passed the checks. The last two need a Python file or module.
               maxRestarts:
                 type: integer
                 maximum: 2147483647
                 minimum: 0
                 default: 0
-                description: How often the run starts again after failing by itself, unless it fails alike without
-                  progress.
+                description: The most times that the run is restarted after the program itself fails. Restarts end
+                  early if an attempt repeats the last failure without progress.
               restartOnExitCodes:
                 type: array
                 items:
@@ -341,18 +347,20 @@ spec:
                   maximum: 255
                   minimum: 1
                 maxItems: 255
-                description: Restart only after these exit codes. Death by a signal counts as 128 plus its number.
+                description: Limits `maxRestarts` to failures with these exit codes. A signal counts as 128 plus
+                  its number.
               maxInterruptions:
                 type: integer
                 maximum: 2147483647
                 minimum: 0
                 default: 10
-                description: How often the run starts again after the infrastructure interrupted it.
+                description: The most times that the run is restarted after an infrastructure failure, such as a
+                  lost node or a TPU fault.
               timeoutSeconds:
                 type: integer
                 maximum: 2147483647
                 minimum: 1
-                description: The run fails this long after its first start.
+                description: The run fails if it has not finished this long after its first start.
               queueTimeoutSeconds:
                 type: integer
                 maximum: 2147483647
@@ -367,8 +375,8 @@ spec:
                 type: integer
                 maximum: 2147483647
                 minimum: 1
-                description: An attempt ends when no worker has launched or compiled anything with JAX for this
-                  long.
+                description: Ends an attempt, and restarts the run, when no worker has run or compiled a JAX computation
+                  for this long. Without it, a hang is only reported.
               ignoreFindings:
                 type: array
                 items:
@@ -382,8 +390,8 @@ spec:
                   - DiskFilling
                   type: string
                 maxItems: 32
-                description: Findings that are not looked for, such as `ReplicasDiffer` in a program that does local
-                  SGD.
+                description: Kinds of findings (training mistakes that are detected automatically) to turn off,
+                  such as `ReplicasDiffer` in a program that does local SGD.
               failOnFindings:
                 type: array
                 items:
@@ -402,14 +410,14 @@ spec:
                 type: integer
                 maximum: 2147483647
                 minimum: 0
-                description: The time between SIGTERM and SIGKILL. Unset, it is 30; 5 once the program itself has
-                  failed; and 0 for a JAX program that has no way to notice SIGTERM.
+                description: The time between SIGTERM and SIGKILL when the run is stopped. The default is 30. It
+                  is 5 after the program itself has failed, and 0 for a JAX program that cannot notice SIGTERM.
               ttlSecondsAfterFinished:
                 type: integer
                 maximum: 2147483647
                 minimum: 0
-                description: Deletes the run this long after it ends. Leave it out of runs kept in Git, which would
-                  run again.
+                description: Deletes the run this long after it ends. Leave it out under GitOps, which would create
+                  the run again.
               notify:
                 type: array
                 items:
@@ -417,14 +425,14 @@ spec:
                   maxLength: 63
                   pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                 maxItems: 16
-                description: The channels that hear when it ends, hangs or gets a finding. Unset, the namespace's
-                  default ones.
+                description: The notification channels to tell when the run ends, hangs or gets a finding. By default,
+                  the namespace's default channels are told.
               owner:
                 type: string
                 minLength: 1
                 maxLength: 1024
-                description: Who submitted it. The chart's admission policy allows only the name by which the cluster
-                  knows them.
+                description: Who submitted the run. The chart's admission policy requires it to be that person's
+                  Kubernetes user name.
               source:
                 type: object
                 properties:
@@ -439,7 +447,8 @@ spec:
                     description: True when the tree had changes, or files that Git neither tracked nor ignored.
                 required:
                 - commit
-                description: The state of the Git checkout that its code came from, as its client says.
+                description: The Git checkout that the code came from. The client sets it, and nothing verifies
+                  it.
               sweep:
                 type: object
                 properties:
@@ -459,16 +468,17 @@ spec:
                       type: string
                       maxLength: 4096
                     maxProperties: 16
-                    description: What was put into its command and variables, by name.
+                    description: This run's value for each swept name.
                   maxParallel:
                     type: integer
                     maximum: 2147483647
                     minimum: 1
-                    description: It waits while this many runs with its `tpusystem.dev/sweep` label have a system.
+                    description: The most runs with the same `tpusystem.dev/sweep` label that may have a system
+                      at once.
                 required:
                 - index
                 - values
-                description: Its place in a sweep. The client sets it.
+                description: The run's place in a sweep. The client sets it.
               session:
                 type: object
                 properties:
@@ -476,7 +486,8 @@ spec:
                     type: string
                     maxLength: 64
                     pattern: ^[0-9a-f]{64}$
-                    description: The SHA-256 of a key that only the client has. No other client can send cells.
+                    description: The SHA-256 of a key that only the session's client has, so that no other client
+                      can send cells.
                   idleSeconds:
                     type: integer
                     maximum: 2147483647
@@ -488,17 +499,19 @@ spec:
                     maximum: 2147483647
                     minimum: 1
                     default: 300
-                    description: It also ends, even during a cell, when its client has been away for this long.
+                    description: The session ends, even during a cell, when its client has been disconnected for
+                      this long.
                 required:
                 - keyDigest
-                description: Makes the run a session, which takes cells from one client. The client sets it.
+                description: Makes the run an interactive session, such as a notebook's. The client sets it.
               cancel:
                 type: boolean
                 default: false
-                description: Set it to stop the run.
+                description: Set this to true to stop the run.
             required:
             - command
-            description: The command, and how to run it. Only `cancel` and `priority` can be changed later.
+            description: The spec gives the command and how to run it. Only `cancel` and `priority` can be changed
+              later.
             x-kubernetes-validations:
             - rule: has(self.system) == has(oldSelf.system) && (!has(self.system) || self.system == oldSelf.system)
               message: A run's system cannot be changed; only cancel and priority can. Create a new run instead.

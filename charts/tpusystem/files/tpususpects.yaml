@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: tpususpects.tpusystem.dev
+  labels:
+    app.kubernetes.io/version: 0.2.0
 spec:
   group: tpusystem.dev
   scope: Cluster
@@ -50,7 +52,7 @@ spec:
     schema:
       openAPIV3Schema:
         type: object
-        description: A node, node pool or cube that failures have counted against, whichever systems they hit.
+        description: A record of the failures of one node, node pool or cube, across all systems that used it.
         required:
         - spec
         properties:
@@ -66,7 +68,7 @@ spec:
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: A record is about one piece of hardware. Make another.
-                description: What it is.
+                description: The kind of hardware.
               id:
                 type: string
                 minLength: 1
@@ -74,19 +76,20 @@ spec:
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: A record is about one piece of hardware. Make another.
-                description: A cube's `gke-tpu-partition-4x4x4-id`. For a node, the first that it has of `gce-topology-host`,
-                  `gke-tpu-partition-2x2x1-id`, its instance's id and its UID. For a pool, a hash of its nodes'
-                  ids.
+                description: Identifies the hardware. A cube's is its `gke-tpu-partition-4x4x4-id` label. A node's
+                  is the first that exists of its labels `gce-topology-host` and `gke-tpu-partition-2x2x1-id`, its
+                  instance id and its UID. A pool's is a hash of its nodes' ids.
               verdict:
                 enum:
                 - Confirmed
                 - Cleared
                 type: string
-                description: '`Confirmed`: no system is placed on it. `Cleared`: the failures so far no longer count.'
+                description: '`Confirmed` marks the hardware as bad, so that no system is placed on it. `Cleared`
+                  means that its failures so far no longer count.'
             required:
             - kind
             - id
-            description: The hardware, and what the cluster's owner has decided about it.
+            description: The spec identifies the hardware, and holds an administrator's decision about it.
           status:
             type: object
             properties:

@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: tpusystems.tpusystem.dev
+  labels:
+    app.kubernetes.io/version: 0.2.0
 spec:
   group: tpusystem.dev
   scope: Namespaced
@@ -58,7 +60,8 @@ spec:
     schema:
       openAPIV3Schema:
         type: object
-        description: One or more TPU slices, brought up, verified and used as a single JAX world.
+        description: One or more TPU slices that are started and checked together, and run one JAX program at a
+          time.
         required:
         - spec
         properties:
@@ -73,8 +76,8 @@ spec:
                     *$')
                   messageExpression: '"The accelerator ''" + self + "'' is unknown. Use v4, v5e, v5p, v6e or tpu7x,
                     GKE''s label value or machine type, or a size such as v5litepod-16."'
-                description: v4, v5e, v5p, v6e or tpu7x; GKE's label value or machine type; or a size such as `v5litepod-16`,
-                  `tpu-v6e-16` or `tpu7x-4x4x4`.
+                description: 'The TPU generation: `v4`, `v5e`, `v5p`, `v6e` or `tpu7x`. You can also give GKE''s
+                  label value, a machine type, or a name with a size such as `v5litepod-16`, `tpu-v6e-16` or `tpu7x-4x4x4`.'
               topology:
                 type: string
                 maxLength: 32
@@ -82,77 +85,83 @@ spec:
                 - rule: self.matches('^ *[1-9][0-9]{0,5}( *[xX×] *[1-9][0-9]{0,5}){1,2} *$')
                   messageExpression: '"The topology ''" + self + "'' is malformed. Write the chips along each axis,
                     as in 4x4 or 2x2x4."'
-                description: One slice's chips, such as `4x4` or `2x2x4`. It may be left out after a size, or for
-                  one host of a machine type.
+                description: The shape of one slice in chips, such as `4x4` or `2x2x4`. You can leave it out if
+                  `accelerator` includes a size, or is a machine type and you want one host.
               chipsPerHost:
                 type: integer
                 maximum: 8
                 minimum: 1
-                description: 'Needed only where a shape has two forms: 2x4 is two hosts of 4 (the default) or one
-                  host of 8.'
+                description: Needed only for 2x4, which is two hosts of 4 chips by default and can also be one host
+                  of 8.
               slices:
                 type: integer
                 maximum: 4096
                 minimum: 1
                 default: 1
-                description: How many slices of this shape form the one JAX world.
+                description: How many slices of this shape the system has. A program runs across all of them.
               spareSlices:
                 type: integer
                 maximum: 64
                 minimum: 0
                 default: 0
-                description: How many more are held and checked, to take the place of one that is lost. An edit
-                  touches no other.
+                description: How many extra slices are kept ready to replace a lost one. Changing this number does
+                  not disturb the slices in use.
               nodePools:
                 type: array
                 items:
                   type: string
                   maxLength: 63
                 maxItems: 1024
-                description: Use only these node pools. An edit applies the next time that the system needs a pool.
+                description: Restricts the system to these node pools. A change applies the next time that it needs
+                  a pool.
               platform:
                 enum:
                 - tpu
                 - cpu
                 type: string
                 default: tpu
-                description: '`cpu`: ordinary nodes and CPU devices stand in for the shape, on any cluster.'
+                description: With `cpu`, the system runs on ordinary nodes of any cluster, and CPU devices simulate
+                  the chips.
               state:
                 enum:
                 - Initialized
                 - Shutdown
                 type: string
                 default: Initialized
-                description: '`Shutdown`: stop in order and remove the pods, but keep the resource.'
+                description: '`Shutdown` stops the system and deletes its pods, but keeps this resource. An active
+                  run is queued again.'
               afterChecks:
                 enum:
                 - Hold
                 - Release
                 type: string
                 default: Hold
-                description: '`Release`: verify, publish the topology, then free the nodes for another workload.'
+                description: '`Hold` keeps the nodes for runs. `Release` frees them for another workload once the
+                  checks have passed and the topology is in the status.'
               idleShutdownSeconds:
                 type: integer
                 maximum: 2147483647
                 minimum: 0
-                description: Frees the nodes after this long without a run, until the next one. The chart may set
-                  a default.
+                description: Frees the nodes after this long without a run. The next run starts the system again.
+                  The Helm chart may set a default.
               initializeToken:
                 type: string
                 maxLength: 253
                 default: ''
-                description: Any new value initializes the system again on the same pods. Device memory is lost.
+                description: Change this to any new value to initialize and check the system again on the same pods.
+                  The contents of device memory are lost.
               image:
                 type: string
                 minLength: 1
                 maxLength: 1024
-                description: Any image with Python 3.10 or later and JAX. The chart sets the default.
+                description: The workers' container image. It needs Python 3.10 or later and JAX. The Helm chart
+                  sets the default.
               python:
                 type: string
                 minLength: 1
                 maxLength: 1024
                 default: python3
-                description: The interpreter in that image.
+                description: The Python interpreter in that image.
               template:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -222,7 +231,8 @@ spec:
                     - rule: '!has(self.activeDeadlineSeconds)'
                       message: spec.template.spec.activeDeadlineSeconds is set by tpusystem. Use spec.idleShutdownSeconds,
                         or timeoutSeconds in a TPURun.
-                description: A pod template, merged with ours by name. Our container is called `worker`.
+                description: A pod template for volumes, variables, selectors and sidecars. It is merged into the
+                  workers' pods, whose main container is called `worker`.
               compilationCache:
                 type: string
                 minLength: 1
@@ -236,18 +246,18 @@ spec:
                   maxLength: 253
                   pattern: ^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)*$
                 maxItems: 64
-                description: Modules of the image, such as `orbax.checkpoint`, to import ahead of every Warm or
-                  Primed run.
+                description: Modules in the image, such as `orbax.checkpoint`, to import before a Warm or Primed
+                  run starts.
               discardOutputs:
                 type: boolean
-                description: 'True: outputs that are only on the pods'' disks may go with the pods, or to make room,
-                  unfetched.'
+                description: If true, outputs that exist only on the pods' disks may be deleted before anybody has
+                  downloaded them. By default the system keeps them until then.
               runsFolder:
                 type: string
                 minLength: 1
                 maxLength: 1024
-                description: A folder on one of the template's volumes, where runs' logs and results outlive the
-                  pods.
+                description: A folder on a shared volume of `template`, which keeps runs' logs and results after
+                  the pods are gone. By default the namespace's storage is used, if it has any.
               localCheckpoints:
                 type: object
                 properties:
@@ -255,18 +265,18 @@ spec:
                     type: string
                     maxLength: 16
                     pattern: ^[1-9][0-9]*(\.[0-9]+)?[MGT]i?$
-                    description: The most that it holds on each host, such as `16Gi`. What it holds counts against
-                      the pod's memory.
+                    description: The folder's size on each host, such as `16Gi`. Its contents count against the
+                      pod's memory limit.
                   path:
                     type: string
                     maxLength: 1024
                     pattern: ^(/[A-Za-z0-9_][A-Za-z0-9_.-]*)+$
                     default: /var/run/tpusystem/checkpoints
-                    description: Where it is mounted, which `TPUSYSTEM_LOCAL_CHECKPOINT_DIR` also says.
+                    description: Where the folder is mounted. Programs find this path in `TPUSYSTEM_LOCAL_CHECKPOINT_DIR`.
                 required:
                 - size
-                description: A folder in each host's memory, which outlasts a run's attempts and is emptied for
-                  the next run.
+                description: Gives each host a folder in memory for frequent checkpoints. It survives a run's restarts,
+                  and is emptied for the next run.
               notify:
                 type: array
                 items:
@@ -274,8 +284,8 @@ spec:
                   maxLength: 63
                   pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                 maxItems: 16
-                description: The channels that hear when it fails or holds idle chips. Unset, the namespace's default
-                  ones.
+                description: The notification channels to tell when the system fails or holds idle chips. By default,
+                  the namespace's default channels are told.
               timeouts:
                 type: object
                 properties:
@@ -284,16 +294,16 @@ spec:
                     maximum: 2147483647
                     minimum: 1
                     default: 300
-                    description: How long the workers get to arrive once all are placed, and again to join and pass
-                      the checks.
+                    description: How long the workers may take to start once all have nodes. They get the same time
+                      again to join JAX and pass the checks.
                   shutdownSeconds:
                     type: integer
                     maximum: 2147483647
                     minimum: 0
                     default: 60
-                    description: How long an orderly shutdown may take before the runtimes are killed.
+                    description: How long an orderly shutdown may take before the JAX processes are killed.
                 default: {}
-                description: Deadlines. None of them runs while the system waits for nodes.
+                description: Time limits for starting and stopping. Time spent waiting for nodes does not count.
               checks:
                 type: object
                 properties:
@@ -302,20 +312,20 @@ spec:
                     maximum: 2147483647
                     minimum: 0
                     default: 600
-                    description: 'How often an idle system is checked again. 0: never.'
+                    description: How often an idle system is checked again. 0 turns these repeated checks off.
                   deepIntervalSeconds:
                     type: integer
                     maximum: 2147483647
                     minimum: 1
-                    description: 'How often an idle system, and each spare, gets a deep check. Unset: only when
-                      you ask for one.'
+                    description: How often an idle system and each spare slice get a deep check, which looks for
+                      flaky chips and slow links. By default one runs only when you ask for it.
                   deepSeconds:
                     type: integer
                     maximum: 86400
                     minimum: 1
-                    description: 'How long every chip runs training steps in a deep check. Unset: 60.'
+                    description: How long every chip runs training steps in a deep check. The default is 60.
                 default: {}
-                description: The known-answer checks.
+                description: When the chips are checked, by running computations whose answers are known.
               recovery:
                 type: object
                 properties:
@@ -324,16 +334,16 @@ spec:
                     maximum: 2147483647
                     minimum: 1
                     default: 5
-                    description: After this many failures in a row the system goes Failed and lets go of its nodes.
+                    description: After this many failures in a row, the system becomes Failed and frees its nodes.
                   growAfterSeconds:
                     type: integer
                     maximum: 2147483647
                     minimum: 0
                     default: 120
-                    description: How long a slice must have been back before a run with `minSlices` starts again
-                      to use it. It doubles each time that the run has done so in the last two hours.
+                    description: How long a returned slice must be available before a run with `minSlices` restarts
+                      to use it. The wait doubles for each such restart in the last two hours.
                 default: {}
-                description: What happens after a failure.
+                description: How the system recovers from failures.
               replication:
                 type: object
                 properties:
@@ -354,13 +364,14 @@ spec:
                       minimum: 1
                     minItems: 4
                     maxItems: 4
-                    description: A replica's block as `[x, y, z, core]`, instead of `coresPerReplica`.
+                    description: The block of the mesh that one replica occupies, as `[x, y, z, core]`. It is an
+                      alternative to `coresPerReplica`.
                   replicas:
                     type: integer
                     maximum: 2147483647
                     minimum: 1
-                    description: The number of replicas that you expect. 1 with no block means that a single core
-                      is used.
+                    description: The number of replicas that you expect. Any other result is an error. If it is
+                      1, and `coresPerReplica` and `computationShape` are unset, only one device is used.
                   inputMode:
                     enum:
                     - PerCore
@@ -369,26 +380,27 @@ spec:
                     - Broadcast
                     type: string
                     default: PerHost
-                    description: Who calls the input function, and how often.
+                    description: Whether the input function is called for each replica, for each host, or once for
+                      all replicas.
                   trainBatchSize:
                     type: integer
                     maximum: 2147483647
                     minimum: 1
-                    description: The global batch for training.
+                    description: The global batch size for training.
                   evalBatchSize:
                     type: integer
                     maximum: 2147483647
                     minimum: 1
-                    description: The global batch for evaluation.
+                    description: The global batch size for evaluation.
                   predictBatchSize:
                     type: integer
                     maximum: 2147483647
                     minimum: 1
-                    description: The global batch for prediction.
+                    description: The global batch size for prediction.
                   evalOnTPU:
                     type: boolean
                     default: true
-                    description: 'False: evaluation runs on the CPU.'
+                    description: If false, evaluation runs on the CPU.
                   inputPartitionDims:
                     type: array
                     items:
@@ -396,15 +408,16 @@ spec:
                       maximum: 2147483647
                       minimum: 1
                     maxItems: 16
-                    description: How each input is split over a replica's cores. The entries multiply to their number.
+                    description: Into how many parts each dimension of an input is split. The product must equal
+                      the number of devices in a replica.
                   allowMultiHostEval:
                     type: boolean
                     default: false
-                    description: Allows evaluation and prediction on several hosts without Broadcast.
+                    description: Allows evaluation and prediction on several hosts when `inputMode` is not `Broadcast`.
                 description: How devices form replicas and how batches are split. An edit never restarts the slice.
             required:
             - accelerator
-            description: The slice that you want.
+            description: The spec describes the slices that you want, and the pods that run on them.
             x-kubernetes-validations:
             - rule: '(has(self.topology) ? (size(self.topology.findAll(''[0-9]+'', 3)) < 2 ? 1.0 : double(self.topology.findAll(''[0-9]+'',
                 3)[0]) * double(self.topology.findAll(''[0-9]+'', 3)[1]) * (size(self.topology.findAll(''[0-9]+'',
@@ -1785,6 +1798,10 @@ spec:
                   agentUpdates:
                     type: boolean
                     description: True if that agent updates itself after an upgrade of the operator.
+                  agentVersion:
+                    type: string
+                    description: The version of the agents that they run. Absent if the operator does not know it,
+                      as for older pods.
                   platform:
                     enum:
                     - tpu

@@ -2,12 +2,12 @@
 
 import json
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
 
-from tpusystem.api.crds import Schema, definitions
+from tpusystem.api.crds import definitions
+from tpusystem.api.field_pages import spec_page, status_page
 
 _NOTICE = "Generated from lib/tpusystem/api by `make generate`."
 
@@ -15,7 +15,6 @@ _NOTICE = "Generated from lib/tpusystem/api by `make generate`."
 def generated_files() -> dict[str, str]:
     """Contents by path within the checkout."""
     files = {}
-    reference = [f"<!-- {_NOTICE} -->", "", "# Field reference", "", "`kubectl explain` gives the same text."]
     for definition in definitions():
         names = definition["spec"]["names"]
         # A trip through JSON leaves no shared objects for YAML to write as anchors.
@@ -24,38 +23,9 @@ def generated_files() -> dict[str, str]:
         files[f"crds/{names['plural']}.yaml"] = text
         # Helm packages only what lies inside the chart.
         files[f"charts/tpusystem/files/{names['plural']}.yaml"] = text
-        schema = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
-        reference += [
-            "",
-            f"## {names['kind']}",
-            "",
-            f"{schema['description']} Short name: `{names['shortNames'][0]}`.",
-        ]
-        for part, fields in schema["properties"].items():
-            reference += ["", f"### {part}", "", "| field | type | default | meaning |", "|---|---|---|---|"]
-            reference += _rows(fields, "")
-    files["docs/reference.md"] = "\n".join(reference) + "\n"
+    for name, page in (("spec", spec_page), ("status", status_page)):
+        files[f"docs/reference/{name}.md"] = f"<!-- {_NOTICE} -->\n\n{page(definitions())}"
     return files
-
-
-def _rows(schema: Schema, prefix: str) -> Iterator[str]:
-    for name, field in schema.get("properties", {}).items():
-        default = f"`{json.dumps(field['default'])}`" if field.get("default", {}) != {} else ""
-        if name in schema.get("required", ()) and not prefix:
-            default = "required"
-        yield f"| `{prefix}{name}` | {_type(field)} | {default} | {field['description']} |"
-        if "items" in field:
-            yield from _rows(field["items"], f"{prefix}{name}[].")
-        elif not field.get("x-kubernetes-preserve-unknown-fields"):
-            yield from _rows(field, f"{prefix}{name}.")
-
-
-def _type(field: Schema) -> str:
-    if "enum" in field:
-        return ", ".join(f"`{value}`" for value in field["enum"])
-    if field["type"] == "array":
-        return f"list of {_type(field['items'])}s"
-    return "time" if field.get("format") == "date-time" else str(field["type"])
 
 
 if __name__ == "__main__":

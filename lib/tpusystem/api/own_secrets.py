@@ -24,11 +24,11 @@ class SystemKey(Model):
 
 class OwnSecrets(Model):
     names: tuple[SecretName, ...] = Field(min_length=1, max_length=MOST_SECRETS)
-    """The variables."""
+    """The names of the variables."""
     sealed: str = Field(max_length=LONGEST_SEALED)
     """Their values, encrypted."""
     systems: dict[str, SystemKey] = Field(max_length=MOST_SYSTEMS)
-    """The systems that can decrypt them, by name. A run with a selector goes to no other."""
+    """The systems that can decrypt the values, by name. A run with a selector goes only to one of these."""
 
     def for_system(self, system: str) -> SealedSecrets:
         key = self.systems[system]

@@ -73,11 +73,11 @@ class Variable(Model):
 
 class SessionSpec(Model):
     key_digest: str = Field(max_length=64, pattern=DIGEST_PATTERN)
-    """The SHA-256 of a key that only the client has. No other client can send cells."""
+    """The SHA-256 of a key that only the session's client has, so that no other client can send cells."""
     idle_seconds: Positive = IDLE_SECONDS
     """The session ends when no cell has run for this long."""
     reconnect_seconds: Positive = RECONNECT_SECONDS
-    """It also ends, even during a cell, when its client has been away for this long."""
+    """The session ends, even during a cell, when its client has been disconnected for this long."""
 
 
 class GitSource(Model):
@@ -93,9 +93,9 @@ class SweepSpec(Model):
     size: Positive | None = None
     """How many runs the sweep was submitted with."""
     values: dict[str, Annotated[str, Field(max_length=4096)]] = Field(max_length=MOST_SWEPT_NAMES)
-    """What was put into its command and variables, by name."""
+    """This run's value for each swept name."""
     max_parallel: Positive | None = None
-    """It waits while this many runs with its `tpusystem.dev/sweep` label have a system."""
+    """The most runs with the same `tpusystem.dev/sweep` label that may have a system at once."""
 
 
 def _add_rules(schema: dict[str, Any]) -> None:
@@ -104,107 +104,127 @@ def _add_rules(schema: dict[str, Any]) -> None:
 
 
 class RunSpec(Model):
-    """The command, and how to run it. Only `cancel` and `priority` can be changed later."""
+    """The spec gives the command and how to run it. Only `cancel` and `priority` can be changed later."""
 
     model_config = ConfigDict(json_schema_extra=_add_rules)
 
     # The field is always stored, because clients of earlier releases read it from every run.
     system: str = Field(default="", max_length=253)
-    """The TPUSystem to run on, in the same namespace."""
+    """The TPUSystem to run on, in the same namespace. Set either this or `systemSelector`."""
     system_selector: Selector | None = None
-    """Instead of `system`: the first system of the namespace that has these labels and can start the run."""
+    """Runs on any system in the namespace that has these labels, whichever can start the run first."""
     priority: Annotated[int, Field(ge=-INT32_MAX, le=INT32_MAX)] = 0
-    """Higher goes first. Among equals owners take turns, and each owner's oldest run goes first."""
+    """Runs with a higher priority start first. At equal priority, owners take turns, and each owner's oldest
+    run starts first."""
     preemptible: bool = False
-    """True: a run with a higher priority may interrupt it. It gets its grace period, and spends nothing."""
+    """If true, a run with a higher priority may interrupt this one. It gets its grace period and is queued
+    again, which counts against neither `maxRestarts` nor `maxInterruptions`."""
     min_slices: Positive | None = None
-    """The program can resume on as few slices as this. It starts when that many are whole, and starts again
-    on more when they return."""
+    """The fewest slices that the program can train on. The run starts when that many are available, and
+    restarts on more when they return. By default it needs all of them."""
     resume_from: str | None = Field(default=None, min_length=1, max_length=253)
-    """A failed or cancelled run, whose `TPUSYSTEM_RUN_NAME` and output folder this one takes over."""
+    """The name of a failed or cancelled run to continue. This run takes over its `TPUSYSTEM_RUN_NAME` and
+    output folder, and so finds its checkpoints."""
     after: tuple[Annotated[str, Field(min_length=1, max_length=253)], ...] | None = Field(
         default=None, min_length=1, max_length=MOST_PREDECESSORS
     )
-    """Runs that must succeed first. The output of each is a folder of its name in `TPUSYSTEM_INPUT_DIR`."""
+    """The names of runs that must succeed first. The outputs of each appear in
+    `$TPUSYSTEM_INPUT_DIR/NAME`."""
     serve: ServeSpec | None = None
-    """Gives the run a Service of its name, which leads to JAX process 0 while the program is ready."""
+    """Creates a Service with the run's name, which sends requests to JAX process 0 while the program is
+    ready."""
     command: tuple[Annotated[str, Field(max_length=100_000)], ...] = Field(
         min_length=1, max_length=1024, json_schema_extra=admission.COMMAND
     )
-    """The program and its arguments. No shell reads them. `$(TPUSYSTEM_NAME)` stands for that variable."""
+    """The program and its arguments, which are run without a shell. A reference to a `TPUSYSTEM_` variable,
+    such as `$(TPUSYSTEM_OUTPUT_DIR)`, is replaced by its value."""
     env: tuple[Variable, ...] | None = Field(default=None, max_length=256, json_schema_extra=admission.ENV)
-    """Plain values. For a token, use `secrets`."""
+    """Environment variables. Anybody who can read the run can read them, so use `secrets` for tokens."""
     files: dict[str, str] | None = Field(default=None, max_length=1024, json_schema_extra=admission.FILES)
-    """Text files by relative path. They win over the archive's."""
+    """Text files to create on every worker, by relative path. They replace uploaded files of the same
+    path."""
     archive: str | None = Field(default=None, max_length=64, pattern=DIGEST_PATTERN)
-    """Names a tree of files that the CLI uploaded."""
+    """Identifies the folder that the client uploaded. The client sets it."""
     large_files: bool | None = None
-    """True when the archive's largest files are in storage. The client sets it."""
+    """True if the largest uploaded files are kept in storage. The client sets it."""
     working_dir: str | None = Field(default=None, min_length=1, max_length=4096)
-    """Defaults to the files' folder, or to the image's own when there are none. May be relative to that."""
+    """The folder in which the command starts. The default is the folder with the run's files, or the image's
+    working folder if it has none. A relative path starts from that default."""
     requirements: str | None = Field(default=None, min_length=1, max_length=4096)
-    """One of the run's files: `uv.lock`, `pyproject.toml`, `pylock.toml`, a script with inline metadata, or
-    requirements for pip. Other runs do not see the packages."""
+    """The path of one of the run's files that lists packages to install: `uv.lock`, `pyproject.toml`,
+    `pylock.toml`, a script with inline metadata, or a pip requirements file. Other runs do not see these
+    packages."""
     uv_options: tuple[Annotated[str, Field(max_length=256)], ...] | None = Field(default=None, max_length=64)
     """Options of `uv sync` that choose among the project's packages, such as `--extra=tpu` or `--no-dev`."""
     setup: tuple[Annotated[str, Field(max_length=4096)], ...] | None = Field(
         default=None, min_length=1, max_length=64
     )
-    """A command to run after that. Its result is reused while files, variables and secrets are the same."""
+    """A command to run after `requirements` are installed and before the program. Later runs skip it if their
+    files, variables and secrets are the same."""
     setup_inputs: tuple[Annotated[str, Field(min_length=1, max_length=4096)], ...] | None = Field(
         default=None, min_length=1, max_length=64
     )
-    """Globs for the only files that `setup` reads, so that an edit of another does not make it run again."""
+    """Globs for all the files that `setup` reads. Changes to other files then do not make it run again."""
     secrets: tuple[SecretName, ...] | None = Field(default=None, max_length=MOST_SECRETS)
-    """Shared secrets: keys of the system's own Secret, which become variables of the same names."""
+    """Keys of the system's shared Secret, which the program gets as environment variables."""
     own_secrets: OwnSecrets | None = None
-    """Variables whose values the submitter brought, for this run alone. The client sets it."""
+    """Encrypted environment variables for this run alone. The client sets it for `--secret`."""
     download: tuple[Annotated[str, Field(max_length=4096)], ...] | None = Field(default=None, max_length=64)
-    """Paths that its client will fetch. They are held like its outputs, even in the working folder."""
+    """Paths that the client will download when the run ends. The pods keep them until then, as they keep the
+    run's outputs."""
     stdin: Stdin | None = None
-    """Gives JAX process 0 standard input, for which it waits for a client. With `Pipe` it never restarts."""
+    """Connects the standard input of JAX process 0 to a client, and waits for that client. A run with `Pipe`
+    is never restarted."""
     post_mortem: bool | None = None
-    """True: at an uncaught exception, a Python process waits for `kubectl tpu debug`."""
+    """If true, a Python process with an uncaught exception waits for `kubectl tpu debug`."""
     start: Start = Start.FRESH
-    """For a Python file or module: `Primed` runs it in a new interpreter that has already imported the last
-    such run's packages, and `Warm` inside the runtime that has just been verified."""
+    """How the program starts. `Fresh` starts a new process. `Primed` uses a new interpreter that has already
+    imported the last Primed run's packages. `Warm` runs inside the JAX process that passed the checks. The
+    last two need a Python file or module."""
     max_restarts: Count = 0
-    """How often the run starts again after failing by itself, unless it fails alike without progress."""
+    """The most times that the run is restarted after the program itself fails. Restarts end early if an
+    attempt repeats the last failure without progress."""
     restart_on_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] | None = Field(
         default=None, max_length=255
     )
-    """Restart only after these exit codes. Death by a signal counts as 128 plus its number."""
+    """Limits `maxRestarts` to failures with these exit codes. A signal counts as 128 plus its number."""
     max_interruptions: Count = 10
-    """How often the run starts again after the infrastructure interrupted it."""
+    """The most times that the run is restarted after an infrastructure failure, such as a lost node or a TPU
+    fault."""
     timeout_seconds: Positive | None = None
-    """The run fails this long after its first start."""
+    """The run fails if it has not finished this long after its first start."""
     queue_timeout_seconds: Positive | None = None
     """The run fails if it has not started this long after it was queued."""
     stall_timeout_seconds: Positive | None = None
     """An attempt fails, with its stacks saved, when no worker prints anything for this long."""
     hang_timeout_seconds: Positive | None = None
-    """An attempt ends when no worker has launched or compiled anything with JAX for this long."""
+    """Ends an attempt, and restarts the run, when no worker has run or compiled a JAX computation for this
+    long. Without it, a hang is only reported."""
     ignore_findings: tuple[FindingReason, ...] | None = Field(default=None, max_length=32)
-    """Findings that are not looked for, such as `ReplicasDiffer` in a program that does local SGD."""
+    """Kinds of findings (training mistakes that are detected automatically) to turn off, such as
+    `ReplicasDiffer` in a program that does local SGD."""
     fail_on_findings: tuple[FindingReason, ...] | None = Field(default=None, max_length=32)
     """The run fails, and is not started again, as soon as it has one of these findings."""
     grace_period_seconds: Count | None = None
-    """The time between SIGTERM and SIGKILL. Unset, it is 30; 5 once the program itself has failed; and 0
-    for a JAX program that has no way to notice SIGTERM."""
+    """The time between SIGTERM and SIGKILL when the run is stopped. The default is 30. It is 5 after the
+    program itself has failed, and 0 for a JAX program that cannot notice SIGTERM."""
     ttl_seconds_after_finished: Count | None = None
-    """Deletes the run this long after it ends. Leave it out of runs kept in Git, which would run again."""
+    """Deletes the run this long after it ends. Leave it out under GitOps, which would create the run
+    again."""
     notify: tuple[ChannelName, ...] | None = Field(default=None, max_length=MOST_CHANNELS)
-    """The channels that hear when it ends, hangs or gets a finding. Unset, the namespace's default ones."""
+    """The notification channels to tell when the run ends, hangs or gets a finding. By default, the
+    namespace's default channels are told."""
     owner: str | None = Field(default=None, min_length=1, max_length=1024)
-    """Who submitted it. The chart's admission policy allows only the name by which the cluster knows them."""
+    """Who submitted the run. The chart's admission policy requires it to be that person's Kubernetes user
+    name."""
     source: GitSource | None = None
-    """The state of the Git checkout that its code came from, as its client says."""
+    """The Git checkout that the code came from. The client sets it, and nothing verifies it."""
     sweep: SweepSpec | None = None
-    """Its place in a sweep. The client sets it."""
+    """The run's place in a sweep. The client sets it."""
     session: SessionSpec | None = None
-    """Makes the run a session, which takes cells from one client. The client sets it."""
+    """Makes the run an interactive session, such as a notebook's. The client sets it."""
     cancel: bool = False
-    """Set it to stop the run."""
+    """Set this to true to stop the run."""
 
     @property
     def secret_names(self) -> tuple[str, ...]:

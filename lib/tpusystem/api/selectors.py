@@ -34,11 +34,11 @@ class SelectorOperator(str, Enum):
 
 class Requirement(Model):
     key: str = Field(max_length=317)
-    """The label."""
+    """The label's name."""
     operator: SelectorOperator
-    """How it is compared."""
+    """How the label is compared."""
     values: tuple[_Value, ...] | None = Field(default=None, max_length=256)
-    """For `In` and `NotIn`."""
+    """The values for `In` and `NotIn`."""
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         is_there = labels.get(self.key) in self.values if self.values else self.key in labels

@@ -19,7 +19,8 @@ class ServeSpec(Model):
     port: int = Field(ge=1, le=65535)
     """The TCP port on which JAX process 0 listens, and the Service's port."""
     readiness_path: str | None = Field(default=None, max_length=1024, pattern="^/[!-~]*$")
-    """The program is ready when an HTTP GET of this path succeeds. Unset, when it accepts a connection."""
+    """The program is ready when an HTTP GET of this path succeeds. By default it is ready when it accepts a
+    connection."""
 
 
 class Serving(Model):

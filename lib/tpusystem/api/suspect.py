@@ -81,15 +81,17 @@ class UnfiledIncident(Incident):
 
 
 class SuspectSpec(Model):
-    """The hardware, and what the cluster's owner has decided about it."""
+    """The spec identifies the hardware, and holds an administrator's decision about it."""
 
     kind: HardwareKind = Field(json_schema_extra=_FIXED)
-    """What it is."""
+    """The kind of hardware."""
     id: str = Field(min_length=1, max_length=253, json_schema_extra=_FIXED)
-    """A cube's `gke-tpu-partition-4x4x4-id`. For a node, the first that it has of `gce-topology-host`,
-    `gke-tpu-partition-2x2x1-id`, its instance's id and its UID. For a pool, a hash of its nodes' ids."""
+    """Identifies the hardware. A cube's is its `gke-tpu-partition-4x4x4-id` label. A node's is the first that
+    exists of its labels `gce-topology-host` and `gke-tpu-partition-2x2x1-id`, its instance id and its UID. A
+    pool's is a hash of its nodes' ids."""
     verdict: Verdict | None = None
-    """`Confirmed`: no system is placed on it. `Cleared`: the failures so far no longer count."""
+    """`Confirmed` marks the hardware as bad, so that no system is placed on it. `Cleared` means that its
+    failures so far no longer count."""
 
 
 class SuspectStatus(Model):
@@ -118,7 +120,7 @@ class SuspectStatus(Model):
 
 
 class TPUSuspect(Model):
-    """A node, node pool or cube that failures have counted against, whichever systems they hit."""
+    """A record of the failures of one node, node pool or cube, across all systems that used it."""
 
     metadata: Metadata
     spec: SuspectSpec

@@ -9,7 +9,7 @@ PLURAL = "tpusystems"
 
 
 class TPUSystem(Model):
-    """One or more TPU slices, brought up, verified and used as a single JAX world."""
+    """One or more TPU slices that are started and checked together, and run one JAX program at a time."""
 
     metadata: Metadata
     spec: SystemSpec
