@@ -1,4 +1,7 @@
-"""How long one round of placement takes on a cluster of cubes, where systems of all shapes compete."""
+"""How long one round of placement takes on a cluster of cubes, where systems of all shapes compete.
+
+The nodes, systems and pods are made up and put straight into the operator's cache, with no cluster.
+"""
 
 import time
 from collections.abc import Callable

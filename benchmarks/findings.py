@@ -1,6 +1,9 @@
 """What the findings add to a step. Two recorded processes, one with findings off, take short turns.
 
 The one that waits is suspended, so that no work in the background falls into the other's turn.
+
+With many arrays, samples are so rare that a short measurement may contain none, and then leaves out their
+cost.
 """
 
 import contextlib

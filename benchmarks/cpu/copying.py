@@ -1,4 +1,8 @@
-"""Times `cp` of one large file in each direction, against `kubectl exec` with tar."""
+"""Times `cp` of one large file in each direction, against `kubectl exec` with tar.
+
+Both are timed from the command's start to its exit, and pass through the API server and the sandbox's
+kubelet.
+"""
 
 import asyncio
 import filecmp

@@ -1,4 +1,8 @@
-"""The rows about faults and checkpoints."""
+"""The rows about faults and checkpoints.
+
+Slow storage is simulated by committing each save some time after it began. Reading is not slowed. In `pace`,
+a turn waits for its saves to be written, which takes the cores that the simulated chips compute on.
+"""
 
 import logging
 import math

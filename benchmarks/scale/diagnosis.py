@@ -1,4 +1,7 @@
-"""Naming the one host of the large system that is stuck, or that has a flipped bit."""
+"""Naming the one host of the large system that is stuck, or that has a flipped bit.
+
+`why` is timed from the command's start to its exit, with a stack and a full history in every worker's record.
+"""
 
 import json
 import time

@@ -1,4 +1,8 @@
-"""Kills the operator under the large system, and times its successor."""
+"""Kills the operator under the large system, and times its successor.
+
+The time runs from the new process's start until it counts every agent as connected. The baseline lists the
+pods and reviews their tokens. It makes no TLS handshakes with agents, whose ends share the operator's cores.
+"""
 
 import asyncio
 import contextlib

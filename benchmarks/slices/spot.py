@@ -1,4 +1,9 @@
-"""Replays one trace of preemptions against every contender at once. A second stands for a minute."""
+"""Replays one trace of preemptions against every contender at once. A second stands for a minute.
+
+This is a simulation with light workers and the real operator. The costs in `spot_model` are computed, and
+nobody waits for them. The control plane's own delays count 60-fold, and the wait before a run grows again
+never falls back. Pools go without notice, and steps scale with the number of slices.
+"""
 
 import asyncio
 import time

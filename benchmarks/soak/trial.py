@@ -1,4 +1,9 @@
-"""One fault and whatever overlaps it, from the injection until the system is well again."""
+"""One fault and whatever overlaps it, from the injection until the system is well again.
+
+When two faults overlap, either one's culprit may be named, and no other. A cancel, or an edit that stops an
+idle system, may hide its fault. A fault that shows only when the chips are opened or checked is followed at
+once by a request for that.
+"""
 
 import asyncio
 import time
