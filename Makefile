@@ -1,6 +1,7 @@
 PYTHON ?= python3
 DOCKER ?= docker
-TAG ?= $(shell sed -n 's/^appVersion: "*\([^"]*\)"*/\1/p' charts/tpusystem/Chart.yaml)
+VERSION := $(shell sed -n 's/^VERSION = "\(.*\)"/\1/p' lib/tpusystem/version.py)
+TAG ?= $(VERSION)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 # With hard links, any later install would touch these files, and Primed runs would take them for changed.
@@ -10,12 +11,15 @@ PYTEST := $(BIN)/pytest --quiet --numprocesses=auto --dist=loadgroup --no-loadsc
 COMPILE := $(BIN)/python -m compileall -q agent benchmarks cli lib operator sandbox
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-fast test-long durations test-jax test-node conformance images bench soak soak-starts soak-training soak-findings soak-cubes lint format generate constraints
+.PHONY: demo venv test test-fast test-long durations test-jax test-node conformance version images release bench soak soak-starts soak-training soak-findings soak-cubes lint docs format generate constraints
 
 demo: $(INSTALLED)
 	$(BIN)/tpusystem demo
 
-# docs/testing.md describes the tiers. For example: make test ARGS="-n 4 -k sessions"
+# Only installs the project into .venv, which every other target does first.
+venv: $(INSTALLED)
+
+# docs/reference/testing.md describes the tiers. For example: make test ARGS="-n 4 -k sessions"
 test: $(INSTALLED)
 	$(COMPILE)
 	$(PYTEST) --tier=usual $(ARGS)
@@ -43,12 +47,25 @@ conformance: $(INSTALLED)
 test-node: $(INSTALLED)
 	$(BIN)/python -m tests.node $(ARGS)
 
+version:
+	@echo $(VERSION)
+
+# A node never pulls a tag that it already has, so a tag must never get new content. The worker is pushed last.
 images:
 	$(if $(REGISTRY),,$(error Say where to push them: make images REGISTRY=...))
+	@if $(DOCKER) manifest inspect $(REGISTRY)/tpusystem-worker:$(TAG) >/dev/null 2>&1; then \
+	  echo "$(REGISTRY) already has the tag $(TAG), and nodes would keep the images that they have pulled." >&2; \
+	  echo "Use those images, or choose a new tag with TAG=NAME and set the chart's image.tag to it." >&2; \
+	  exit 1; \
+	fi
 	set -e; for target in operator worker; do \
 	  $(DOCKER) build --platform linux/amd64 --target $$target $(ARGS) --tag $(REGISTRY)/tpusystem-$$target:$(TAG) .; \
 	  $(DOCKER) push $(REGISTRY)/tpusystem-$$target:$(TAG); \
 	done
+
+# Writes dist/. REGISTRY is where the images are, and DOWNLOAD_URL is where the files of dist/ will be served.
+release: $(INSTALLED)
+	$(BIN)/python -m scripts.release dist --registry="$(REGISTRY)" --image-tag="$(TAG)" --download-url="$(DOWNLOAD_URL)"
 
 # For example: make bench ARGS="--only warm -o json"
 bench: $(INSTALLED)
@@ -74,11 +91,15 @@ soak-findings: $(INSTALLED)
 soak-cubes: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.soak.cubes $(ARGS)
 
-lint: $(INSTALLED)
+lint: $(INSTALLED) docs
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds the manual into site/. A broken link, or a page that mkdocs.yml does not list, is an error.
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only
@@ -86,13 +107,14 @@ format: $(INSTALLED)
 
 generate: $(INSTALLED)
 	$(BIN)/python -m tpusystem.api.generate .
+	$(BIN)/python -m scripts.release.generate
 
 constraints: $(INSTALLED)
 	$(BIN)/uv pip compile --quiet --extra bench --no-header --no-annotate --output-file constraints.txt pyproject.toml
 	$(BIN)/python -m tests.versions --pin
 
 # Without compiled bytecode, every JAX process starts seconds later.
-$(INSTALLED): pyproject.toml constraints.txt
+$(INSTALLED): pyproject.toml constraints.txt lib/tpusystem/version.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
 	$(UV_INSTALL) --editable ".[dev]"

@@ -8,10 +8,10 @@ resources:
 images:
   - name: tpusystem-operator
     newName: tpusystem-operator
-    newTag: 0.1.0
+    newTag: 0.2.0
 patches:
   - target: {kind: Deployment, name: tpusystem}
     patch: |
       - op: replace
         path: /spec/template/spec/containers/0/args/1
-        value: --worker-image=tpusystem-worker:0.1.0
+        value: --worker-image=tpusystem-worker:0.2.0

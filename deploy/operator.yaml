@@ -1,4 +1,4 @@
-# Generated from the chart: scripts/render-deploy > deploy/operator.yaml
+# Generated from the chart by `make generate`.
 ---
 # Source: tpusystem/templates/disruption-budget.yaml
 apiVersion: policy/v1
@@ -9,7 +9,7 @@ metadata:
   labels:
     app.kubernetes.io/name: tpusystem
     app.kubernetes.io/instance: "tpusystem"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -28,7 +28,7 @@ metadata:
   labels:
     app.kubernetes.io/name: tpusystem
     app.kubernetes.io/instance: "tpusystem"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: tpusystem/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -38,7 +38,7 @@ metadata:
   labels:
     app.kubernetes.io/name: tpusystem
     app.kubernetes.io/instance: "tpusystem"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -90,7 +90,7 @@ metadata:
   labels:
     app.kubernetes.io/name: tpusystem
     app.kubernetes.io/instance: "tpusystem"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [tpusystem.dev]
@@ -118,7 +118,7 @@ metadata:
   labels:
     app.kubernetes.io/name: tpusystem
     app.kubernetes.io/instance: "tpusystem"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [tpusystem.dev]
@@ -149,7 +149,7 @@ metadata:
   labels:
     app.kubernetes.io/name: tpusystem
     app.kubernetes.io/instance: "tpusystem"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [pods/exec]
@@ -171,7 +171,7 @@ metadata:
   labels:
     app.kubernetes.io/name: tpusystem
     app.kubernetes.io/instance: "tpusystem"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tpusystem-operator}
 subjects:
   - kind: ServiceAccount
@@ -188,7 +188,7 @@ metadata:
   labels:
     app.kubernetes.io/name: tpusystem
     app.kubernetes.io/instance: "tpusystem"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [secrets]
@@ -214,7 +214,7 @@ metadata:
   labels:
     app.kubernetes.io/name: tpusystem
     app.kubernetes.io/instance: "tpusystem"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tpusystem}
 subjects:
   - kind: ServiceAccount
@@ -231,7 +231,7 @@ metadata:
   labels:
     app.kubernetes.io/name: tpusystem
     app.kubernetes.io/instance: "tpusystem"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: tpusystem
@@ -251,7 +251,7 @@ metadata:
   labels:
     app.kubernetes.io/name: tpusystem
     app.kubernetes.io/instance: "tpusystem"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   selector:
@@ -263,7 +263,7 @@ spec:
       labels:
         app.kubernetes.io/instance: tpusystem
         app.kubernetes.io/name: tpusystem
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: tpusystem
       terminationGracePeriodSeconds: 10
@@ -282,12 +282,12 @@ spec:
           type: RuntimeDefault
       containers:
         - name: operator
-          image: "tpusystem-operator:0.1.0"
+          image: "tpusystem-operator:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [tpusystem-operator]
           args:
             - --name=tpusystem
-            - "--worker-image=tpusystem-worker:0.1.0"
+            - "--worker-image=tpusystem-worker:0.2.0"
             - --port=8443
             - --certificate-seconds=86400
             - --metrics-port=8080
@@ -344,7 +344,7 @@ metadata:
   labels:
     app.kubernetes.io/name: tpusystem
     app.kubernetes.io/instance: "tpusystem"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   # The CRD keeps an owner from being changed later.
@@ -371,7 +371,7 @@ metadata:
   labels:
     app.kubernetes.io/name: tpusystem
     app.kubernetes.io/instance: "tpusystem"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: tpusystem-owner
   validationActions: [Deny]

@@ -1,4 +1,4 @@
-# No image is published: build both from the Dockerfile, push them, and name them here.
+# `make images REGISTRY=...` builds and pushes both images, and `make release` packages a chart that names them.
 image:
   repository: tpusystem-operator
   # Empty: the chart's appVersion.
@@ -7,8 +7,8 @@ image:
 imagePullSecrets: []
 
 defaults:
-  # For systems that set no spec.image.
-  workerImage: tpusystem-worker:0.1.0
+  # For systems that set no spec.image. Empty: tpusystem-worker, with the registry and the tag of the operator's image.
+  workerImage: ""
   # For systems that set no spec.idleShutdownSeconds. null: an idle system keeps its nodes.
   idleShutdownSeconds: null
 

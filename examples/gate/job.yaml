@@ -30,7 +30,7 @@ spec:
         - {key: google.com/tpu, operator: Exists, effect: NoSchedule}
       containers:
         - name: main
-          image: tpusystem-worker:0.1.0
+          image: tpusystem-worker:0.2.0
           resources:
             limits: {google.com/tpu: 4}
           env:

@@ -7,14 +7,13 @@ spec:
   project: default
   source:
     repoURL: https://git.example.com/platform/tpusystem.git
-    targetRevision: main
+    # A release's tag, so that the chart and the images are of one version.
+    targetRevision: v0.2.0
     path: charts/tpusystem
     helm:
       valuesObject:
         image:
           repository: registry.example.com/tpusystem-operator
-        defaults:
-          workerImage: registry.example.com/tpusystem-worker:0.1.0
   destination:
     server: https://kubernetes.default.svc
     namespace: tpusystem

@@ -5,7 +5,8 @@ metadata:
   namespace: flux-system
 spec:
   url: https://git.example.com/platform/tpusystem.git
-  ref: {branch: main}
+  # A release's tag, so that the chart and the images are of one version.
+  ref: {tag: v0.2.0}
   interval: 10m
 ---
 apiVersion: helm.toolkit.fluxcd.io/v2
@@ -26,5 +27,3 @@ spec:
   values:
     image:
       repository: registry.example.com/tpusystem-operator
-    defaults:
-      workerImage: registry.example.com/tpusystem-worker:0.1.0

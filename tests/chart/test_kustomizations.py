@@ -6,6 +6,7 @@ import pytest
 
 from tests.chart.rendering import documents, only, render, template
 from tests.environments import ROOT, program, run
+from tpusystem.version import VERSION
 
 
 def build(folder):
@@ -24,7 +25,7 @@ def test_the_rendered_copy_is_current():
 
     stored = (ROOT / "deploy" / "operator.yaml").read_text()
 
-    assert documents(stored) == documents(rendered.stdout), "scripts/render-deploy > deploy/operator.yaml"
+    assert documents(stored) == documents(rendered.stdout), "run `make generate`"
 
 
 def test_the_kustomization_installs_what_the_chart_does():
@@ -62,4 +63,4 @@ def test_the_gitops_examples_give_values_that_the_chart_takes(tool):
         application = documents((ROOT / "gitops/argocd/applications.yaml").read_text())[0]
         values = application["spec"]["source"]["helm"]["valuesObject"]
 
-    assert f"--worker-image={values['defaults']['workerImage']}" in template(values).stdout
+    assert f"--worker-image=registry.example.com/tpusystem-worker:{VERSION}" in template(values).stdout

@@ -42,6 +42,17 @@ def test_the_install_page_lists_every_value():
     assert [name for name in values if f"`{name}" not in page] == []
 
 
+@pytest.mark.parametrize(
+    ("values", "image"),
+    [
+        ({"image": {"repository": "host:5000/a/operator", "tag": "7"}}, "host:5000/a/tpusystem-worker:7"),
+        ({"image": {"repository": "host/operator"}, "defaults": {"workerImage": "mine"}}, "mine"),
+    ],
+)
+def test_the_worker_image_follows_the_operators_unless_it_is_given(values, image):
+    assert f'"--worker-image={image}"' in template(values).stdout
+
+
 def test_optional_objects_appear_only_when_asked_for():
     added = {one["kind"] for one in render(EVERYTHING)} - {one["kind"] for one in render()}
 

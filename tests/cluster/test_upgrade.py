@@ -14,6 +14,7 @@ from tests.environments import ROOT, UV, run
 from tests.releases import RELEASES, extract
 from tpusystem.api.run import TPURun
 from tpusystem.api.system import TPUSystem
+from tpusystem.version import VERSION
 from tpusystem_sandbox.sandbox import Sandbox
 
 # Each host leaves a copy of the agent that started it, and the sum of a collective. A second start would
@@ -330,6 +331,14 @@ def test_what_the_old_agents_cannot_do_is_refused_with_the_way_out(upgrade):
     for result in (reached, set_up, session, warm):
         assert not result.returncode or "shut the system down and start it again" in result.stderr
     assert tenant.tpu("logs", "succeeded").stdout.count("succeeded began") == 1
+
+
+def test_doctor_names_the_old_agents_and_the_way_out(upgrade):
+    findings = json.loads(upgrade.tenant.tpu("doctor", "--output=json").stdout)["findings"]
+
+    summary, advice = (one["message"] for one in findings if one["subject"] == "Versions")
+    assert f"operator {VERSION}, CRDs {VERSION}" in summary and "older" in summary
+    assert "demo" in advice and "`kubectl tpu shutdown` and `init`" in advice
 
 
 def test_the_old_agents_answer_a_check(upgrade):

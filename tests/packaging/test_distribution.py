@@ -11,6 +11,8 @@ import pytest
 from benchmarks.browser import chromium
 from tests.cluster.dashboard.visitor import Visitor
 from tests.environments import ROOT, UV, Environment, run
+from tests.packaging.installers import install_as_uv_tool
+from tpusystem.version import VERSION
 from tpusystem_sandbox.sandbox import Sandbox
 
 pytestmark = pytest.mark.slow
@@ -75,9 +77,10 @@ def scratch(tmp_path):
 
 
 def test_installing_from_git_gives_the_same_files_as_the_wheel(repository, wheel, tmp_path):
-    environment = Environment(tmp_path / "venv").install("--no-deps", f"git+{repository.as_uri()}")
+    commands = install_as_uv_tool(f"git+{repository.as_uri()}", tmp_path)
 
-    (packages,) = environment.folder.glob("lib/python*/site-packages")
+    assert run(commands / "kubectl-tpu", "--version", cwd=tmp_path).stdout == f"tpusystem {VERSION}\n"
+    (packages,) = tmp_path.glob("tools/tpusystem/lib/python*/site-packages")
     with zipfile.ZipFile(wheel) as archive:
         names = [name for name in archive.namelist() if not name.endswith(("/", "/RECORD"))]
         assert [name for name in names if (packages / name).read_bytes() != archive.read(name)] == []

@@ -16,6 +16,19 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end -}}
 
+{{- define "tpusystem.imageTag" -}}
+{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end -}}
+
+{{- /* By default it follows the operator's image, so that an upgrade leaves no old worker image behind. */ -}}
+{{- define "tpusystem.workerImage" -}}
+{{- if .Values.defaults.workerImage -}}
+{{ .Values.defaults.workerImage }}
+{{- else -}}
+{{ regexReplaceAll "[^/]+$" .Values.image.repository "tpusystem-worker" }}:{{ include "tpusystem.imageTag" . }}
+{{- end -}}
+{{- end -}}
+
 {{- define "tpusystem.metadata" -}}
 name: {{ include "tpusystem.name" . }}
 namespace: {{ .Release.Namespace | quote }}

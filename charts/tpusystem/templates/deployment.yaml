@@ -37,12 +37,12 @@ spec:
           type: RuntimeDefault
       containers:
         - name: operator
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ printf "%s:%s" .Values.image.repository (include "tpusystem.imageTag" .) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [tpusystem-operator]
           args:
             - --name={{ include "tpusystem.name" . }}
-            - {{ printf "--worker-image=%s" .Values.defaults.workerImage | quote }}
+            - {{ printf "--worker-image=%s" (include "tpusystem.workerImage" .) | quote }}
             {{- if not (kindIs "invalid" .Values.defaults.idleShutdownSeconds) }}
             - --idle-shutdown-seconds={{ int .Values.defaults.idleShutdownSeconds }}
             {{- end }}

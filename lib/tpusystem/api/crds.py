@@ -8,8 +8,10 @@ from typing import Any, cast
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
+from tpusystem import version
 from tpusystem.api import run, suspect, system
 from tpusystem.api.common import GROUP, VERSION, Model
+from tpusystem.model import labels
 
 Schema = dict[str, Any]
 
@@ -135,7 +137,7 @@ def _definition(
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{GROUP}"},
+        "metadata": {"name": f"{plural}.{GROUP}", "labels": {labels.VERSION: version.VERSION}},
         "spec": {
             "group": GROUP,
             "scope": scope,

@@ -313,6 +313,8 @@ class PodSet(Model):
     """The SHA-256 of the agent that they start with."""
     agent_updates: bool | None = None
     """True if that agent updates itself after an upgrade of the operator."""
+    agent_version: str | None = None
+    """The version of the agents that they run. Absent if the operator does not know it, as for older pods."""
     platform: Platform
     """Their platform."""
     spec_hash: str

@@ -7,7 +7,8 @@ import time
 from datetime import datetime, timezone
 
 from tpusystem.api.common import Json
-from tpusystem.model.labels import LEADER_ENDPOINT
+from tpusystem.model.labels import LEADER_ENDPOINT, LEADER_VERSION
+from tpusystem.version import VERSION
 from tpusystem_operator.kube.client import ApiError, Kube
 from tpusystem_operator.kube.resources import LEASES
 
@@ -96,7 +97,8 @@ class Lease:
         self._held_until = started + DURATION_SECONDS - _MARGIN_SECONDS
 
     async def _write(self, current: Json | None) -> Json:
-        metadata = {"name": self._name, "annotations": {LEADER_ENDPOINT: self._endpoint}}
+        annotations = {LEADER_ENDPOINT: self._endpoint, LEADER_VERSION: VERSION}
+        metadata = {"name": self._name, "annotations": annotations}
         spec = {
             "holderIdentity": self._identity,
             "leaseDurationSeconds": DURATION_SECONDS,

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from tests.cluster.tenant import PATIENCE, manifest, until, workers
+from tpusystem.version import VERSION
 
 PROGRAM = Path(sys.executable).with_name("tpusystem")
 
@@ -166,6 +167,9 @@ def test_doctor_and_report(tpu, tenant):
     diagnosis = json.loads(tpu("doctor -o json").stdout)
     tpu("report -f report.tgz")
 
+    assert [one["message"] for one in diagnosis["findings"] if one["subject"] == "Versions"] == [
+        f"Client {VERSION}, operator {VERSION}, CRDs {VERSION}, agents {VERSION}."
+    ]
     pool = next(pool for pool in diagnosis["pools"] if pool["name"] == "cli-pool")
     assert (pool["whole"], pool["heldBy"]) == (True, [f"TPUSystem {tenant.namespace}/demo"])
     with tarfile.open(tpu.folder / "report.tgz") as archive:

@@ -11,6 +11,8 @@ from tpusystem.api.common import API_VERSION, unix_time
 from tpusystem.api.pools import Pool
 from tpusystem.api.storage import UNBOUND, flaw_of_claim, is_bound
 from tpusystem.client.client import Client
+from tpusystem.client.diagnostics import versions
+from tpusystem.client.diagnostics.versions import OPERATOR_SELECTOR
 from tpusystem.client.errors import Forbidden, NotInstalled
 from tpusystem.client.kube import kinds
 from tpusystem.client.kube.rights import EXEC_VERBS, is_allowed
@@ -24,7 +26,6 @@ from tpusystem_cli.commands.cluster.severity import Answer, Severity
 from tpusystem_cli.console.terminal import age, count
 from tpusystem_cli.views.pools import pool_as_data
 
-OPERATOR_SELECTOR = "app.kubernetes.io/name=tpusystem"
 NOT_SUPPORTED = (
     "two NUMA-bound containers per host",
     "Pathways",
@@ -74,6 +75,7 @@ def run_checks(client: Client) -> DoctorReport:
     questions: dict[str, Callable[[], Iterator[Answer]]] = {
         "CRDs": lambda: _crds(client),
         "Operator": lambda: _operator(client),
+        "Versions": lambda: _versions(client),
         "Permissions": lambda: _permissions(client),
         "Storage": lambda: _storage(client),
         "TPU pools": lambda: _pools(client, report.pools),
@@ -137,6 +139,14 @@ def _deployment(client: Client, deployment: Resource) -> Answer:
         return Severity.PROBLEM, f"{namespace}/{name} last renewed its Lease {age(renewed)} ago. {advice}"
     image = deployment["spec"]["template"]["spec"]["containers"][0]["image"]
     return Severity.OK, f"{namespace}/{name} runs {image} and holds its Lease."
+
+
+def _versions(client: Client) -> Iterator[Answer]:
+    found = versions.read_versions(client.server, client.namespace)
+    mismatches = list(versions.mismatches(found))
+    yield Severity.WARNING if mismatches else Severity.OK, versions.summary(found)
+    for mismatch in mismatches:
+        yield Severity.PROBLEM if mismatch.loses_data else Severity.WARNING, mismatch.message
 
 
 def _permissions(client: Client) -> Iterator[Answer]:

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from importlib.metadata import version
 
 from tpusystem.client.client import Client
+from tpusystem.client.diagnostics.versions import OPERATOR_SELECTOR
 from tpusystem.client.errors import ClusterError
 from tpusystem.client.kube import kinds
 from tpusystem.client.kube.run_listing import system_of
 from tpusystem.client.kube.server import Resource
 from tpusystem.model import labels, marks
-from tpusystem_cli.commands.cluster.doctor_checks import OPERATOR_SELECTOR, run_checks
+from tpusystem_cli.commands.cluster.doctor_checks import run_checks
 from tpusystem_cli.commands.cluster.redaction import Redactor
 from tpusystem_cli.console.formats import Format, dump
 

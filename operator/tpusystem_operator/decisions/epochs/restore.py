@@ -28,6 +28,7 @@ def catch_up(draft: Draft) -> None:
     for _, report in islice(agent_versions.latest_reports(draft), 1):
         if bool(report.agent) != bool(draft.pods.agent_updates):
             draft.set_pods(agent_updates=bool(report.agent) or None)
+    agent_versions.record_version(draft)
     # The pods of a spare that is no longer wanted have had epochs of their own.
     ids, reports = draft.status.member_ids, draft.snapshot.reports
     pods = (pod for pod in draft.snapshot.pods.values() if not ids or pod.slice_id in ids)

@@ -6,6 +6,7 @@ from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import Platform
 from tpusystem.api.system_status import FormedBy, PodSet, Slice, Spare
 from tpusystem.model.labels import RUNS_CLAIM
+from tpusystem.version import VERSION
 from tpusystem_operator.decisions.pods import storage
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.snapshot import Defaults
@@ -27,6 +28,7 @@ def new_pod_set(
         image=system.spec.image or defaults.image,
         agent=defaults.agent,
         agent_updates=True,
+        agent_version=VERSION,
         platform=system.spec.platform,
         spec_hash=resolved.spec_hash,
         queue=resolved.queue,

@@ -1,8 +1,9 @@
-"""Whether the pods run this operator's agent. No other version is compared anywhere."""
+"""Whether the pods run this operator's agent. Decisions go by its hash, never by a version."""
 
 from collections.abc import Iterator
 
 from tpusystem.model.reports import NEW_PODS, Report
+from tpusystem.version import VERSION
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.text import as_line
 from tpusystem_operator.facts import Pod
@@ -26,6 +27,19 @@ def outdated(draft: Draft) -> list[tuple[Pod, Report]]:
     """The agents that can update themselves, and have not yet."""
     up_to_date = ("", draft.snapshot.defaults.agent)
     return [(pod, report) for pod, report in latest_reports(draft) if report.agent not in up_to_date]
+
+
+def record_version(draft: Draft) -> None:
+    """For `doctor`. Agents report only a hash, so another operator's record stands until all have updated."""
+    are_ours = (report.agent == draft.snapshot.defaults.agent for _, report in latest_reports(draft))
+    # One report usually settles it, which matters with thousands of hosts.
+    if (first_is_ours := next(are_ours, None)) is None:
+        return
+    if draft.pods.agent_version == VERSION:
+        if not first_is_ours:
+            draft.set_pods(agent_version=None)
+    elif first_is_ours and all(are_ours):
+        draft.set_pods(agent_version=VERSION)
 
 
 def has_failed(draft: Draft, report: Report) -> bool:

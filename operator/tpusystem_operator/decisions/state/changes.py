@@ -58,6 +58,7 @@ class PodSetChanges(TypedDict, total=False):
     image: str
     agent: str
     agent_updates: bool | None
+    agent_version: str | None
     claim: api.MountedClaim | None
     serial: int
     replaced: dict[str, int]

@@ -3,6 +3,7 @@ import pytest
 from tests.operator.dispatch.test_own_secrets import sealed_for
 from tests.operator.simulation.nodes import WITHOUT_UPDATES
 from tests.operator.simulation.world import TEAM, ready, team
+from tpusystem.version import VERSION
 
 RENEW = "shut the system down and start it again"
 
@@ -53,6 +54,15 @@ def test_the_active_run_finishes_on_the_old_agents_and_the_next_gets_the_new(sta
     assert [(run.status.phase, run.status.attempt, run.status.warning) for run in runs] == [
         ("Succeeded", 1, None)
     ] * 2
+
+
+def test_status_gives_the_agents_version_only_while_they_are_this_operators():
+    world = ready("2x4").submit("train").settle()
+    assert world.status().pods.agent_version == VERSION
+
+    assert world.upgrade_operator().after(100).status().pods.agent_version is None
+
+    assert world.exit_programs().settle().status().pods.agent_version == VERSION
 
 
 def test_a_result_that_only_the_agents_know_is_recorded_before_they_update():

@@ -1,0 +1,1 @@
+"""Builds the files of a release, and keeps every copy of the version current."""
