@@ -1,6 +1,6 @@
 # A bucket at /data on every worker of one system. For logs and results alone, `kubectl tpu storage create`
 # is simpler. The cluster needs the GcsFuseCsiDriver add-on, and this service account needs
-# roles/storage.objectUser on the bucket: see docs/storage.md. This has not run on GKE.
+# roles/storage.objectUser on the bucket: see docs/how-to/add-storage.md. This has not run on GKE.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

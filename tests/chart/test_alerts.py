@@ -30,5 +30,5 @@ def test_every_alert_has_a_case_and_an_entry_in_the_docs(rules):
         rule["alert"] for group in yaml.safe_load(rules.read_text())["groups"] for rule in group["rules"]
     ]
 
-    for text in (CASES.read_text(), (ROOT / "docs" / "monitoring.md").read_text()):
+    for text in (CASES.read_text(), (ROOT / "docs/reference/metrics.md").read_text()):
         assert [name for name in names if name not in text] == []

@@ -34,8 +34,8 @@ def test_a_wrong_value_is_refused_by_name(values, named):
     assert named in refusal.stderr
 
 
-def test_the_install_page_lists_every_value():
-    page = (ROOT / "docs" / "install.md").read_text()
+def test_the_charts_reference_lists_every_value():
+    page = (ROOT / "docs/reference/chart.md").read_text()
 
     values = yaml.safe_load((CHART / "values.yaml").read_text())
 

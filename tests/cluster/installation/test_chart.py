@@ -112,7 +112,7 @@ def test_alerts_and_docs_name_metrics_that_the_operator_has(sandbox):
         return set(re.findall(r"tpusystem_\w+", path.read_text()))
 
     assert named_in(CHART / "files" / "alerts.yaml") <= served
-    documented = {name.removesuffix("_bucket") for name in named_in(ROOT / "docs" / "monitoring.md")}
+    documented = {name.removesuffix("_bucket") for name in named_in(ROOT / "docs/reference/metrics.md")}
     assert documented == {name for name in served if not name.endswith("_created")}
 
 
