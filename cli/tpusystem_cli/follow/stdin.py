@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from tpusystem.client.errors import ClusterError
-from tpusystem.client.pod_exec.relay import restoring_the_terminal
+from tpusystem.client.pod_exec.own_terminal import restoring_the_terminal
 from tpusystem.client.runs.run import Run
 from tpusystem_cli.console import terminal
 

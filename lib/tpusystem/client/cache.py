@@ -7,11 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from tpusystem import platforms
 from tpusystem.model.archive import digest_of
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tpusystem")
+    of_windows = os.environ.get("LOCALAPPDATA") if platforms.WINDOWS else None
+    return Path(os.environ.get("XDG_CACHE_HOME") or of_windows or Path.home() / ".cache", "tpusystem")
 
 
 class PathRecords:

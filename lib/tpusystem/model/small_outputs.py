@@ -8,11 +8,18 @@ import io
 import zipfile
 import zlib
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import PurePosixPath
+from typing import NamedTuple
 
 OUTPUT = "output"
 MOST_FILES = 256
 MOST_BYTES = 1 << 20
+
+
+class SmallFile(NamedTuple):
+    path: PurePosixPath
+    mode: int
+    content: bytes
 
 
 def download_name(index: int) -> str:
@@ -30,16 +37,25 @@ def pack(files: Iterable[tuple[str, int, bytes]]) -> str:
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def unpack(data: str, folder: Path) -> list[Path]:
-    """Returns the files in a fixed order. Raises `ValueError`, as a program could have written `data`."""
+def unpack(data: str) -> list[SmallFile]:
+    """Returns the files in a fixed order. Raises `ValueError`, as a program could have written `data`.
+
+    They stay in memory, because a disk of macOS or Windows would take some of their names for the same.
+    """
     try:
         with zipfile.ZipFile(io.BytesIO(base64.b64decode(data))) as archive:
             entries = archive.infolist()
             if len(entries) > MOST_FILES or sum(entry.file_size for entry in entries) > MOST_BYTES:
                 raise ValueError("it is too large")
-            paths = [Path(archive.extract(entry, folder)) for entry in entries]
+            return [
+                SmallFile(_path_of(entry), entry.external_attr >> 16 & 0o777 | 0o600, archive.read(entry))
+                for entry in entries
+            ]
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise ValueError(str(error)) from None
-    for path, entry in zip(paths, entries, strict=True):
-        path.chmod(entry.external_attr >> 16 & 0o777 | 0o600)
-    return paths
+
+
+def _path_of(entry: zipfile.ZipInfo) -> PurePosixPath:
+    """On Windows, `filename` has slashes in place of backslashes."""
+    name = entry.orig_filename.partition("\0")[0]
+    return PurePosixPath(*(part for part in name.split("/") if part != ".."))

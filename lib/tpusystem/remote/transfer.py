@@ -55,7 +55,7 @@ def link_target(link: Path, top: Path) -> str:
     """Makes a target inside `top` relative, so that the link still works in a copy of `top`."""
     to = link.readlink()
     if not to.is_absolute():
-        return os.fspath(to)
+        return to.as_posix()
     # Its last part may be a link itself, which the copy will have too.
     place = Path(os.path.normpath(Path(os.path.realpath(to.parent), to.name)))
     is_within = place.is_relative_to(os.path.realpath(top))

@@ -4,7 +4,7 @@ The library's typed models cost a millisecond per pod, and know nothing of our r
 """
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ import urllib3
 
 from tpusystem.api.common import GROUP
 from tpusystem.client.errors import ClusterError, Conflict, Forbidden, NotFound, NotInstalled, Unreachable
+from tpusystem.client.kube import interruptible
 from tpusystem.client.kube.decoding import decode
 from tpusystem.client.kube.hangup import Hangup
 
@@ -117,7 +118,11 @@ class Server:
         hangup: Hangup | None = None,
     ) -> Iterator[list[bytes]]:
         """Yields a response's whole lines in batches. `silence` is the read timeout in seconds."""
-        hangup = hangup or Hangup()
+        return interruptible.items_of(self._lines(path, query, silence, hangup or Hangup()))
+
+    def _lines(
+        self, path: str, query: Mapping[str, object], silence: float, hangup: Hangup
+    ) -> Generator[list[bytes], None, None]:
         with self._connected():
             response = self._send("GET", path, query, None, {}, silence)
             with closing(response), hangup.covering(response.shutdown):

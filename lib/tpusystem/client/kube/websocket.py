@@ -18,6 +18,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from websockets.typing import Subprotocol
 
 from tpusystem.client.errors import ClusterError
+from tpusystem.client.kube import interruptible
 
 _OPEN_SECONDS = 60
 _BUFFERED_MESSAGES = 64
@@ -93,7 +94,7 @@ class WebSocket:
     def _run(self, coroutine: Coroutine[Any, Any, T]) -> T:
         future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
         try:
-            return future.result()
+            return interruptible.result_of(future)
         except ConnectionClosed:
             raise EOFError from None
         finally:

@@ -4,6 +4,8 @@ import os
 import re
 from typing import TextIO
 
+from tpusystem import platforms
+
 COLOUR = r"\x1b\[[0-9;:]*m"
 # Control characters but for tab, newline and return; and the marks that reverse the direction of text.
 CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -21,4 +23,7 @@ def program_output(text: str, stream: TextIO) -> str:
 
 
 def has_colour(stream: TextIO) -> bool:
+    # The old console of Windows prints colour codes as text. The newer terminals set one of these.
+    if platforms.WINDOWS and not os.environ.keys() & {"WT_SESSION", "TERM_PROGRAM", "TERM"}:
+        return False
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from tpusystem.client.errors import AgentTooOld, ClusterError, Forbidden
 from tpusystem.client.pod_exec.fan_out import Track, on_each
-from tpusystem.client.pod_exec.relay import Input, Relay, Write, raw_terminal, to_own_output, window
+from tpusystem.client.pod_exec.own_terminal import raw_terminal, require_terminal_support, window
+from tpusystem.client.pod_exec.relay import Input, Relay, Write, to_own_output
 from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.remote.requests import Action
@@ -40,6 +41,7 @@ def shell(target: Target, worker: WorkerPod, command: Sequence[str] = ()) -> int
     if not (os.isatty(0) and os.isatty(1)):
         with target.open(worker, Action.EXEC, command=words) as channel:
             return Relay(channel, 0, to_own_output).run() or 0
+    require_terminal_support("An interactive shell", "run single commands with `kubectl tpu exec`")
     terminal = {"terminal": os.environ.get("TERM", "xterm"), "window": window()}
     with target.open(worker, Action.EXEC, command=words, **terminal) as channel, raw_terminal():
         return Relay(channel, 0, to_own_output, sends_window=True).run() or 0

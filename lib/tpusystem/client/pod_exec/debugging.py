@@ -8,7 +8,8 @@ from contextlib import nullcontext, suppress
 from tpusystem.api.run import RunPhase, Stdin, TPURun
 from tpusystem.client.errors import ClusterError, Conflict, NotFound, PodIsGone, Unreachable
 from tpusystem.client.pod_exec.fan_out import Track, on_each
-from tpusystem.client.pod_exec.relay import Input, Relay, Write, raw_terminal, window
+from tpusystem.client.pod_exec.own_terminal import raw_terminal, require_terminal_support, window
+from tpusystem.client.pod_exec.relay import Input, Relay, Write
 from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.client.systems.workers import Selection
 from tpusystem.remote.frames import PING_SECONDS, SILENCE_SECONDS, WINDOW, FrameKind
@@ -22,6 +23,8 @@ Latest = Callable[[], Target]
 
 def attach(latest: Latest, source: Input, write: Write, is_own_terminal: bool = False) -> None:
     """Stays attached until the run ends. A terminal reconnects after a restart or a lost connection."""
+    if is_own_terminal:
+        require_terminal_support("Attaching to a run that has a terminal", "pipe its input in")
     lost_at = -math.inf
     while not (run := _run_of(target := latest())).status.finished:
         if run.status.phase is RunPhase.RUNNING:

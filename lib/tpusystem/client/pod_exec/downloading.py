@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from tpusystem.client.errors import ClusterError, Incomplete, NotFound, PodIsGone
@@ -42,7 +42,8 @@ def download(
     progress: Progress | None,
 ) -> list[Path]:
     """Returns what was written. With several workers, each one's goes into a folder of its own."""
-    with closing(UnpackedOutputs(target.run)) as small, local_errors("written"):
+    small = UnpackedOutputs(target.run)
+    with local_errors("written"):
         fetch = _DownloadFromWorkers(target, path, small, progress)
         workers = _chosen_workers(target, chosen, small)
         is_several = chosen is not None and (chosen.ranges is None or len(workers) > 1)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from tpusystem.client.kube import interruptible
 from tpusystem.client.pod_exec.channel import Channel
 
 Track = Callable[[Channel], None]
@@ -33,7 +34,8 @@ def on_each(count: int, act: Callable[[int, Track], T], at_once: int) -> list[T]
 
     threads = ThreadPoolExecutor(at_once)
     try:
-        return list(threads.map(act_on, range(count)))
+        futures = [threads.submit(act_on, index) for index in range(count)]
+        return list(map(interruptible.result_of, futures))
     finally:
         stopped.set()
         threads.shutdown(wait=False, cancel_futures=True)

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from tpusystem import platforms
 from tpusystem.client.errors import ClusterError, ClusterWarning, NotFound, PodIsGone
 from tpusystem.client.pod_exec.relay import Relay
 from tpusystem.client.pod_exec.target import Target, WorkerPod
@@ -18,7 +19,8 @@ MOST_CONNECTIONS = 32
 
 
 class _ForwardingServer(socketserver.ThreadingTCPServer):
-    allow_reuse_address = True
+    # On Windows this would take a port on which another program is listening.
+    allow_reuse_address = not platforms.WINDOWS
     daemon_threads = True
     request_queue_size = MOST_CONNECTIONS
 
@@ -41,7 +43,7 @@ def forward(target: Target, worker: WorkerPod, port: int, local_port: int) -> It
             return
         try:
             with suppress(OSError), target.open(worker, Action.TUNNEL, port=port) as channel:
-                Relay(channel, connection.fileno(), lambda data, _: connection.sendall(data)).run()
+                Relay(channel, connection, lambda data, _: connection.sendall(data)).run()
         except ClusterError as error:
             warnings.warn(str(error), ClusterWarning, stacklevel=1)
         finally:

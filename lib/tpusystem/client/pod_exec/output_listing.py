@@ -1,6 +1,5 @@
 """Lists a run's outputs, wherever they are. That does not count as fetching them."""
 
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
@@ -11,7 +10,7 @@ from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.client.systems.workers import named
 from tpusystem.model.errors import InvalidSpec, quoted
 from tpusystem.model.worker_ranges import from_ranges
-from tpusystem.remote.listing import MOST_ENTRIES, entries_of
+from tpusystem.remote.listing import MOST_ENTRIES
 from tpusystem.remote.requests import Action
 
 _MOST_WORKERS = 8
@@ -33,10 +32,8 @@ def within_the_outputs(path: str) -> PurePosixPath:
 def list_outputs(target: Target, folder: str) -> Listing:
     assert target.run
     inner, status, listing = within_the_outputs(folder), target.run.status, Listing()
-    with closing(UnpackedOutputs(target.run)) as small:
-        for top in small.output_folders():
-            listing.entries |= entries_of(top / inner)
-        in_status = set(small.workers)
+    small = UnpackedOutputs(target.run)
+    listing.entries, in_status = small.entries_of(inner), set(small.workers)
     workers = target.workers_of_the_run(None)
     if not status.storage:
         names = from_ranges(status.output_workers or "") if status.finished else target.pods

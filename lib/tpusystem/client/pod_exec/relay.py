@@ -1,58 +1,27 @@
-"""Connects a channel to this side's input and output, and perhaps to its terminal."""
+"""Connects a channel to this side's input and output."""
 
 import os
 import select
-import shutil
+import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from functools import cache
 
+from tpusystem import platforms
+from tpusystem.client.pod_exec.own_terminal import window
 from tpusystem.remote.frames import CHUNK_BYTES, WINDOW, FrameKind, Stream, read_message, write_all
 
-Input = bytes | int
-"""What to send, or the descriptor to read it from."""
+Input = bytes | int | socket.socket
+"""What to send, or the descriptor or socket to read it from."""
 Write = Callable[[bytes, bool], None]
 """Is called with output, and with whether that went to standard error."""
 
 _POLL_SECONDS = 0.1
 
 
-def window() -> tuple[int, int]:
-    size = shutil.get_terminal_size()
-    return size.lines, size.columns
-
-
 def to_own_output(data: bytes, is_error: bool) -> None:
     write_all(2 if is_error else 1, data)
-
-
-@contextmanager
-def restoring_the_terminal() -> Iterator[None]:
-    import termios
-
-    before = termios.tcgetattr(0) if os.isatty(0) else None
-    try:
-        yield
-    finally:
-        with suppress(termios.error):  # The terminal has gone.
-            if before and before != termios.tcgetattr(0):
-                termios.tcsetattr(0, termios.TCSADRAIN, before)
-
-
-@contextmanager
-def raw_terminal(is_shared: bool = False) -> Iterator[None]:
-    """Passes every key to the remote side. With `is_shared`, this side can still print lines."""
-    import termios
-    import tty
-
-    before = termios.tcgetattr(0)
-    with restoring_the_terminal():
-        tty.setraw(0, termios.TCSADRAIN)
-        if is_shared:
-            modes = termios.tcgetattr(0)
-            modes[tty.OFLAG] = before[tty.OFLAG]
-            termios.tcsetattr(0, termios.TCSADRAIN, modes)
-        yield
 
 
 class Relay:
@@ -96,11 +65,52 @@ class Relay:
             if self._sends_window and size != (size := window()):
                 self._stream.send(FrameKind.WINDOW, WINDOW.pack(*window()))
             try:
-                if not select.select([source], [], [], _POLL_SECONDS)[0] or self._over.is_set():
+                if not _has_input(source) or self._over.is_set():
                     continue
-                chunk = os.read(source, CHUNK_BYTES)
-            except OSError:
+                chunk = _read(source)
+            except (OSError, ValueError):  # `select` raises the second for a socket that has been closed.
                 return
             if not chunk:
                 return
             yield chunk
+
+
+def _has_input(source: int | socket.socket) -> bool:
+    if isinstance(source, int) and platforms.WINDOWS:
+        return _reader_of(source).has_chunk.wait(_POLL_SECONDS)
+    return bool(select.select([source], [], [], _POLL_SECONDS)[0])
+
+
+def _read(source: int | socket.socket) -> bytes:
+    if isinstance(source, socket.socket):
+        return source.recv(CHUNK_BYTES)
+    return _reader_of(source).take() if platforms.WINDOWS else os.read(source, CHUNK_BYTES)
+
+
+class _ReadAhead:
+    """On Windows `select` takes only sockets, so a thread reads one chunk ahead for the next relay."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.has_chunk = threading.Event()
+        self._descriptor = descriptor
+        self._chunk = b""
+        self._start()
+
+    def take(self) -> bytes:
+        chunk = self._chunk
+        if chunk:
+            self.has_chunk.clear()
+            self._start()
+        return chunk
+
+    def _start(self) -> None:
+        def read() -> None:
+            self._chunk = b""
+            with suppress(OSError):
+                self._chunk = os.read(self._descriptor, CHUNK_BYTES)
+            self.has_chunk.set()
+
+        threading.Thread(target=read, daemon=True).start()
+
+
+_reader_of = cache(_ReadAhead)

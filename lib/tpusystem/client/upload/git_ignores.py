@@ -25,7 +25,8 @@ class _Repository:
 
     def ignored(self, paths: list[str]) -> dict[str, str]:
         # The `./` keeps Git from reading a name that starts with a colon as pathspec magic.
-        asked = {os.fsencode(f".{path[len(self.top.rstrip(os.sep)) :]}"): path for path in paths}
+        start = len(self.top.rstrip(os.sep))
+        asked = {os.fsencode(f".{path[start:]}".replace(os.sep, "/")): path for path in paths}
         command = [
             *self.options,
             "check-ignore",
@@ -46,7 +47,8 @@ class GitIgnores:
         outermost = _checkout_of(str(root))
         if outermost is None:
             _git(str(scratch), ["init", "--quiet", "--bare", "--template=", "."])
-            options = (f"--git-dir={scratch}", "--work-tree=.", "-c", f"core.excludesFile={os.devnull}")
+            no_excludes = f"core.excludesFile={scratch / 'absent'}"
+            options = (f"--git-dir={scratch}", "--work-tree=.", "-c", no_excludes)
             outermost = _Repository(str(root), options)
         self._by_folder = dict.fromkeys(map(str, (root, root.parent)), outermost)
 
@@ -54,7 +56,7 @@ class GitIgnores:
         """Returns the paths that Git ignores, each with its ignore file. The paths must have no links."""
         untracked: dict[_Repository, list[str]] = defaultdict(list)
         for path in paths:
-            repository = self._repository_of(path.rpartition(os.sep)[0] or os.sep)
+            repository = self._repository_of(os.path.dirname(path))  # noqa: PTH120 - a Path is slow to make
             if path not in repository.tracked and path != repository.top:
                 untracked[repository].append(path)
         return {

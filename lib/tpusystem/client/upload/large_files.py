@@ -1,7 +1,6 @@
 """Chooses the files of an upload that go to storage, and cuts them into blocks."""
 
 import hashlib
-import stat
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -54,9 +53,7 @@ class LargeFiles:
             if tree.is_settled(path):
                 settled[key] = digests
             self.blocks |= zip(digests, blocks, strict=True)
-            self.files.append(
-                LargeFile(path, status.st_size, bool(status.st_mode & stat.S_IXUSR), tuple(digests))
-            )
+            self.files.append(LargeFile(path, status.st_size, tree.is_executable(path), tuple(digests)))
         if settled != known:
             self._records.write(tree.root, settled)
             self._records.keep_newest(_REMEMBERED_FOLDERS)

@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from tpusystem import platforms
 from tpusystem.client.cache import PathRecords
 from tpusystem.model import archive
 from tpusystem.model.archive import Archive, File
@@ -58,11 +59,19 @@ class CodeTree:
     def is_settled(self, path: str) -> bool:
         return max(self.statuses[path].st_mtime, self.statuses[path].st_ctime) < self._settled_before
 
+    def is_executable(self, path: str) -> bool:
+        """Windows has no such permission, so there a script or a Linux program is known by how it starts."""
+        if not platforms.WINDOWS:
+            return bool(self.statuses[path].st_mode & stat.S_IXUSR)
+        try:
+            with (self.root / path).open("rb") as file:
+                return file.read(4).startswith((b"#!", b"\x7fELF"))
+        except OSError as error:
+            raise cannot_send(error) from None
+
     def read(self, path: str) -> File:
         try:
-            return File(
-                path, (self.root / path).read_bytes(), bool(self.statuses[path].st_mode & stat.S_IXUSR)
-            )
+            return File(path, (self.root / path).read_bytes(), self.is_executable(path))
         except OSError as error:
             raise cannot_send(error) from None
 

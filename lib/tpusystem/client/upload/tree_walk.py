@@ -12,6 +12,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from tpusystem import platforms
 from tpusystem.client.upload.credential_files import (
     holds_a_key,
     is_among_credentials,
@@ -25,6 +26,7 @@ from tpusystem.model.errors import InvalidSpec
 _NEVER_SENT = {".git", "__pycache__"}
 _SIGNS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 _BATCH = 20_000
+_JUNCTION = 0xA0000003
 _NOT_WORTH_NAMING = re.compile(
     r"(^|/)(\.DS_Store|Thumbs\.db|\.idea|\.vscode|\.\w+_cache)$|(~|\.sw[a-p]|\.pyc)$"
 )
@@ -155,7 +157,7 @@ class TreeWalk:
                 _check_that_git_reads(Path(entry.path))
             if is_plain or not (is_folder and _excluded(Path(entry.path))):
                 real = f"{folder.trail[-1]}{os.sep}{entry.name}"
-                yield _WalkEntry(prefix + entry.name, entry.path, real, is_folder, entry.is_symlink(), folder)
+                yield _WalkEntry(prefix + entry.name, entry.path, real, is_folder, _is_link(entry), folder)
 
     def _without_ignored(self, entries: Iterator[_WalkEntry], git: GitIgnores) -> Iterator[_WalkEntry]:
         """Works in batches, so a folder of millions of files is refused before all of it is listed."""
@@ -171,7 +173,7 @@ class TreeWalk:
         if is_named_like_credentials(entry.name):
             return True
         return entry.is_link and is_among_credentials(
-            os.path.relpath(os.path.realpath(entry.path), self._root)
+            _relative_if_possible(os.path.realpath(entry.path), self._root)
         )
 
     def _target_of(self, link: _WalkEntry, git: GitIgnores | None) -> str | None:
@@ -193,9 +195,22 @@ class TreeWalk:
             self.left_out.credentials.add(name)
 
 
+def _is_link(entry: os.DirEntry[str]) -> bool:
+    """A junction of Windows leads to another folder just as a link does, but does not count as one."""
+    tag = getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0) if platforms.WINDOWS else 0
+    return tag == _JUNCTION or entry.is_symlink()
+
+
 def _is_personal(ignore_file: Path) -> bool:
     """Whether it is the user's own ignore file. Git gives a project's files as relative paths."""
     return ignore_file.is_absolute() or ignore_file.name != GITS_FILE
+
+
+def _relative_if_possible(path: str, root: Path) -> str:
+    try:
+        return os.path.relpath(path, root)
+    except ValueError:  # It is on another drive of Windows.
+        return path
 
 
 def _matches(root: Path, pattern: str) -> list[Path]:

@@ -156,13 +156,13 @@ def test_a_crowded_disk_says_whose_outputs_fill_it(disk, monkeypatch):
     assert disk.holdings.crowding("first")
 
 
-def test_small_outputs_are_packed_unless_they_have_a_secret_or_a_link(disk, tmp_path):
+def test_small_outputs_are_packed_unless_they_have_a_secret_or_a_link(disk):
     stored = disk.attempt("run", {"asked": 2, "scratch": 3}, {"a/b": 1}, download=("missing", "asked"))
 
     packed = packing.pack(stored, 32 * KIB, lambda _: False)
 
-    files = small_outputs.unpack(packed.data, copy := tmp_path / "copy")
-    assert {str(path.relative_to(copy)): path.stat().st_size for path in files} == {
+    files = small_outputs.unpack(packed.data)
+    assert {str(file.path): len(file.content) for file in files} == {
         "download-1": 2,
         "output/a/b": 1,
     }
