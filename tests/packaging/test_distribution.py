@@ -57,7 +57,7 @@ def test_the_operator_starts_with_its_extra_alone_and_that_has_no_jax(wheel, tmp
     assert not environment.packages() & {"jax", "jaxlib", "numpy"}
     assert "--worker-image" in environment.run(environment.bin / "tpusystem-operator", "--help").stdout
     refused = environment.run(environment.bin / "tpusystem", "dashboard", check=False)
-    assert refused.stderr.endswith("pip install 'tpusystem[dashboard]'\n")
+    assert refused.stderr.endswith(f"'{wheel}[dashboard]'\n")
 
 
 def test_the_wheel_holds_the_dashboards_templates_and_scripts(repository, wheel):

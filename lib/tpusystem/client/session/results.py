@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tpusystem import extras
 from tpusystem.client.session.data_decoding import Decoder
 from tpusystem.client.session.errors import SessionError
 from tpusystem.model.errors import byte_count
@@ -140,10 +141,8 @@ def _numpy() -> Any:
     try:
         import ml_dtypes  # noqa: F401 - it teaches NumPy bfloat16
         import numpy
-    except ImportError as error:
-        raise SessionError(
-            f"The result has an array, which needs {error.name} here: pip install 'tpusystem[jupyter]'"
-        ) from None
+    except ImportError:
+        raise SessionError(extras.missing_message("A result that holds an array", "jupyter")) from None
     return numpy
 
 
