@@ -12,11 +12,13 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from tpusystem import platforms
 from tpusystem.client.errors import ClusterError
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.model.hosts import TopologyError
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.error_output import errors_as_data
+from tpusystem_cli.help.commands import Command, Group
 from tpusystem_cli.options.cluster import ClusterOptions
 from tpusystem_cli.options.common import Output
 from tpusystem_cli.options.flag_names import errors_naming_flags
@@ -36,7 +38,7 @@ COMMANDS = {name: (title, folder) for title, folder, names in _PANELS for name i
 _ARGUMENTS = "tpusystem.arguments"
 
 
-class _LazyCommands(TyperGroup):
+class _LazyCommands(Group):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
 
@@ -66,18 +68,29 @@ def _load(folder: str, name: str) -> typer.Typer:
     name = name.replace("-", "_")
     module = importlib.import_module(f"tpusystem_cli.commands.{folder}.{name}")
     if hasattr(module, "app"):
-        for command in module.app.registered_commands:
-            command.callback = with_option_groups(command.callback)
-        holder = typer.Typer(add_completion=False, help=module.app.info.help, no_args_is_help=True)
+        _prepare(module.app)
+        holder = typer.Typer(cls=Group, add_completion=False, help=module.app.info.help, no_args_is_help=True)
         holder.add_typer(module.app)
     else:
         holder = typer.Typer(add_completion=False)
-        holder.command(cls=getattr(module, "COMMAND_CLASS", None))(with_option_groups(getattr(module, name)))
+        holder.command(cls=getattr(module, "COMMAND_CLASS", Command))(
+            with_option_groups(getattr(module, name))
+        )
     return holder
+
+
+def _prepare(group: typer.Typer) -> None:
+    for command in group.registered_commands:
+        command.cls, command.callback = Command, command.callback and with_option_groups(command.callback)
+    for inner in group.registered_groups:
+        inner.cls = Group
+        if inner.typer_instance:
+            _prepare(inner.typer_instance)
 
 
 app = typer.Typer(
     cls=_LazyCommands,
+    rich_markup_mode=None,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -102,7 +115,19 @@ def _before_any_command(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Bring up TPU slices on Kubernetes, prove that they work, and run programs on them."""
+    """Bring up TPU slices on Kubernetes, check that they work, and run programs on them.
+
+    A system (TPUSystem) is one or more TPU slices with a worker on each host. A run (TPURun) is a command
+    that runs on all workers of a system.
+
+    Examples:
+        # Try it on this machine, with simulated TPUs (Linux only).
+        tpusystem demo
+        # Bring up a slice, train on it, and free its nodes.
+        tpusystem init demo --accelerator v5e --topology 4x4
+        tpusystem run demo -- python train.py
+        tpusystem shutdown demo
+    """
     given = vars(cluster) | {"output": output}
     defaults = {key: value for key, value in given.items() if value}
     name, group = str(ctx.invoked_subcommand), ctx.command
@@ -115,11 +140,13 @@ def run_command_line() -> None:
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # Windows would write to a pipe or a file in a code page that lacks most characters.
+            stream.reconfigure(encoding="utf-8" if platforms.WINDOWS else None, errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
     logging.basicConfig(level=logging.ERROR, format="Warning: %(message)s")
     try:
-        app()
+        # On Windows, Typer would expand globs and variables, also in the command that is for the workers.
+        app(windows_expand_args=False)
     except (ClusterError, InvalidSpec, TopologyError) as error:
         terminal.error(str(error))
         sys.exit(1)

@@ -10,7 +10,6 @@ import pytest
 import yaml
 
 from tpusystem.bundled import EXAMPLES
-from tpusystem_cli.app import COMMANDS
 
 PROGRAM = str(Path(sys.executable).with_name("tpusystem"))
 MANIFEST = str(EXAMPLES / "system.yaml")
@@ -54,17 +53,11 @@ def test_offline_commands_import_neither_jax_nor_the_kubernetes_client(args):
     imported = {line.split("'")[1] for line in traced.stderr.splitlines() if line.startswith("import '")}
 
     assert "typer" in imported
-    assert not imported & {"jax", "numpy", "kubernetes", "tpusystem_sandbox"}
+    assert not imported & {"jax", "numpy", "kubernetes", "tpusystem_sandbox", "flask", "IPython"}
 
 
 def test_version(tpu):
     assert tpu("--version").out == f"tpusystem {version('tpusystem')}\n"
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_every_command_has_help_and_is_in_the_manual(tpu, command):
-    assert f" {command} [OPTIONS]" in tpu(command, "-h").out
-    assert f"`{command}" in (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
 
 
 def test_a_typo_gets_a_suggestion(tpu):

@@ -1,4 +1,5 @@
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,6 @@ def test_down_succeeds_when_there_is_nothing_to_end(tmp_path):
 
 
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(command, "find_spec", lambda name: name != "rattler")
+    monkeypatch.setitem(sys.modules, "rattler", None)
 
-    assert "tpusystem[sandbox]" in run(tmp_path, "up").stderr
+    assert "needs the `sandbox` extra" in run(tmp_path, "up").stderr

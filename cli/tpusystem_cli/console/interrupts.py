@@ -4,6 +4,9 @@ import signal
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
+# Windows has no SIGHUP.
+TERMINATING = tuple(getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name))
+
 
 def interrupting_on_termination() -> AbstractContextManager[None]:
     """SIGTERM and SIGHUP raise `KeyboardInterrupt`, so that a run that is half submitted is withdrawn."""
@@ -17,7 +20,7 @@ def exiting_on_termination() -> AbstractContextManager[None]:
 
 @contextmanager
 def _raising_on_termination(exception_for: Callable[[int], BaseException]) -> Iterator[None]:
-    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) is not signal.SIG_IGN]
+    numbers = [n for n in TERMINATING if signal.getsignal(n) is not signal.SIG_IGN]
 
     def on_termination(number: int, _: object) -> None:
         # Both often come twice, to the process and to its group. The second must not end the clean-up.

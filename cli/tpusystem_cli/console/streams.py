@@ -5,8 +5,10 @@ import os
 import sys
 from contextlib import suppress
 
+from tpusystem import platforms
 from tpusystem.api.run import Stdin
 from tpusystem.client.logs.terminal_text import program_output
+from tpusystem.client.pod_exec.own_terminal import require_terminal_support
 from tpusystem_cli.console import terminal
 
 
@@ -27,12 +29,17 @@ class Passthrough:
 
 
 def stdin_kind() -> Stdin:
-    return Stdin.TERMINAL if os.isatty(0) and sys.stdout.isatty() else Stdin.PIPE
+    if not (os.isatty(0) and sys.stdout.isatty()):
+        return Stdin.PIPE
+    require_terminal_support("Typing into a run with -i", "pipe its input in")
+    return Stdin.TERMINAL
 
 
 def warn_of_unread_input() -> None:
     """Scripts and CI often leave an empty pipe there, so only one with something in it counts."""
-    with suppress(OSError, ImportError):
+    if sys.platform == "win32" or platforms.WINDOWS:
+        return
+    with suppress(OSError):
         import fcntl
         import termios
 

@@ -6,6 +6,7 @@ from contextlib import closing
 
 from tpusystem.api.run import RunPhase
 from tpusystem.client.errors import ClusterError
+from tpusystem.client.kube import interruptible
 from tpusystem.client.logs.log_lines import Gap
 from tpusystem.client.logs.terminal_text import program_output
 from tpusystem.client.runs.run import Run
@@ -43,11 +44,11 @@ class SweepOutput:
                 reader.start()
                 # Finished runs are read one at a time, so there is about one connection for each system.
                 if run.is_finished:
-                    reader.join()
+                    interruptible.join(reader)
             if self._closed_pipe:
                 raise self._closed_pipe
         for reader in readers.values():
-            reader.join()
+            interruptible.join(reader)
         return all(run.resource["status"]["phase"] == RunPhase.SUCCEEDED for run in self._runs.as_last_seen())
 
     def _follow(self, run: Run, tail: int | None) -> None:

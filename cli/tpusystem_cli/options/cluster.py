@@ -17,9 +17,22 @@ _option = partial(typer.Option, rich_help_panel="Cluster")
 
 @dataclass(frozen=True)
 class ClusterOptions:
-    namespace: Annotated[str | None, _option("--namespace", "-n", help="By default, the context's.")] = None
-    context: Annotated[str | None, _option(help="By default, the current one.")] = None
-    kubeconfig: Annotated[Path | None, _option(help="By default, $KUBECONFIG or ~/.kube/config.")] = None
+    namespace: Annotated[
+        str | None,
+        _option(
+            "--namespace",
+            "-n",
+            metavar="NAME",
+            help="The Kubernetes namespace. The default is that of the context.",
+        ),
+    ] = None
+    context: Annotated[
+        str | None, _option(metavar="NAME", help="The kubeconfig context. The default is the current one.")
+    ] = None
+    kubeconfig: Annotated[
+        Path | None,
+        _option(metavar="FILE", help="The kubeconfig file. The default is $KUBECONFIG or ~/.kube/config."),
+    ] = None
 
     def connect(self) -> "Client":
         # These are most of the time that the Kubernetes client takes to import. It needs the first two only

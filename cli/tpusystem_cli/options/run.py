@@ -1,4 +1,4 @@
-"""The options of `run`, in a group for each panel of its --help.
+"""The options of `run`, in groups.
 
 To add a flag, add a field to its group. If the field is named after one of `RunSpec`, its value goes into the
 spec, and errors about that value name the flag. A value that must be converted first is converted in the
@@ -21,17 +21,20 @@ from tpusystem.client.upload.source import git_source_of
 from tpusystem.model.findings import FindingReason
 from tpusystem_cli.console.streams import stdin_kind
 from tpusystem_cli.options.cluster import ClusterOptions
-from tpusystem_cli.options.common import Output, Workers, duration
+from tpusystem_cli.options.common import Output, Workers, duration, sent_path
 from tpusystem_cli.options.groups import Without, given_fields
 from tpusystem_cli.options.system import SystemOptions, system_option
 
-_LIMITS = "Restarts and limits"
-_code = partial(typer.Option, rich_help_panel="The code")
+_LIMITS = "Restarts and time limits"
+_files = partial(typer.Option, rich_help_panel="Files to send")
+_packages = partial(typer.Option, rich_help_panel="Packages and setup")
+_variables = partial(typer.Option, rich_help_panel="Environment variables")
+_start = partial(typer.Option, rich_help_panel="How the program starts")
 _limit = partial(typer.Option, rich_help_panel=_LIMITS)
 _time_limit = partial(duration, panel=_LIMITS)
 _debugging = partial(typer.Option, rich_help_panel="Debugging and results")
-_queue = partial(typer.Option, rich_help_panel="The queue")
-_server = partial(typer.Option, rich_help_panel="Servers")
+_queue = partial(typer.Option, rich_help_panel="Queue and notifications")
+_server = partial(typer.Option, rich_help_panel="Serving")
 _sweep = partial(typer.Option, rich_help_panel="Sweeps")
 
 
@@ -39,48 +42,64 @@ _sweep = partial(typer.Option, rich_help_panel="Sweeps")
 class CodeOptions:
     include: Annotated[
         list[str] | None,
-        _code(metavar="PATH", help="Send this path or glob even if it is ignored. Repeatable."),
+        _files(metavar="PATH", help="Send this path or glob even if Git or .tpuignore ignores it."),
     ] = None
-    no_files: Annotated[bool, _code("--no-files", help="Send nothing but what --include names.")] = False
+    no_files: Annotated[bool, _files("--no-files", help="Send only the files that --include names.")] = False
     working_dir: Annotated[
-        str | None, _code(metavar="PATH", help="Where the command starts on the workers.")
+        str | None,
+        _files(
+            metavar="PATH",
+            help="The folder in which the command starts on the workers. The default is their copy of "
+            "the current folder.",
+        ),
     ] = None
     exclude: Annotated[
-        list[str] | None, _code(metavar="GLOB", help="Leave out what matches, as in .gitignore. Repeatable.")
+        list[str] | None,
+        _files(metavar="GLOB", help="Do not send files that match this pattern, written as in .gitignore."),
     ] = None
     requirements: Annotated[
         str | None,
-        _code(
+        _packages(
             "--requirements",
             "-r",
             metavar="FILE",
-            help="Install these first: uv.lock, pyproject.toml, pylock.toml, a script or requirements.txt.",
+            help="Install the packages of this file first: uv.lock, pyproject.toml, pylock.toml, "
+            "requirements.txt or a script with inline metadata.",
         ),
     ] = None
-    extra: Annotated[list[str] | None, _code(metavar="NAME", help="An extra of the project. Repeatable.")] = (
-        None
-    )
-    group: Annotated[
-        list[str] | None, _code(metavar="NAME", help="A dependency group of it. Repeatable.")
+    extra: Annotated[
+        list[str] | None, _packages(metavar="NAME", help="Also install this extra of your project.")
     ] = None
-    package: Annotated[str | None, _code(metavar="NAME", help="The workspace member to install.")] = None
+    group: Annotated[
+        list[str] | None,
+        _packages(metavar="NAME", help="Also install this dependency group of your project."),
+    ] = None
+    package: Annotated[
+        str | None, _packages(metavar="NAME", help="Install this member of your uv workspace.")
+    ] = None
     setup: Annotated[
-        str | None, _code(metavar="COMMAND", help="Run this first, unless its result can be reused.")
+        str | None,
+        _packages(
+            metavar="COMMAND",
+            help="Run this command on each worker first. Its result is reused while the files, "
+            "variables and secrets stay the same.",
+        ),
     ] = None
     secrets: Annotated[
         list[str] | None,
-        _code(
+        _variables(
             "--secret",
             metavar="KEY",
-            help="A hidden variable: yours, for this run alone, or else the system's shared one. Repeatable.",
+            help="Pass a secret variable. The value comes from your environment, or else from the "
+            "system's shared secrets.",
         ),
     ] = None
     setup_inputs: Annotated[
         list[str] | None,
-        _code(
+        _packages(
             "--setup-input",
             metavar="GLOB",
-            help="--setup reads only these files, so other edits do not make it run again. Repeatable.",
+            help="Name the files that --setup reads, so that editing other files does not make it run again.",
         ),
     ] = None
 
@@ -89,7 +108,7 @@ class CodeOptions:
         return given_fields(self, RunSpec) | {
             "uv_options": [f"--{flag}={name}" for flag, names in chosen.items() for name in names or ()]
             or None,
-            "requirements": self.requirements and os.path.relpath(self.requirements),
+            "requirements": self.requirements and sent_path(self.requirements),
             "setup": None if self.setup is None else split_command(self.setup, "--setup"),
             "source": None if self.no_files else git_source_of("."),
         }
@@ -100,34 +119,56 @@ class CodeOptions:
 
 @dataclass(frozen=True)
 class LimitOptions:
-    max_restarts: Annotated[int | None, _limit(help="Start again this often after failing.")] = None
+    max_restarts: Annotated[
+        int | None,
+        _limit(metavar="N", help="Restart the program up to N times after it fails. The default is 0."),
+    ] = None
     restart_on_exit_codes: Annotated[
-        list[int] | None, _limit("--restart-on-exit-code", help="Restart only after this code. Repeatable.")
+        list[int] | None,
+        _limit(
+            "--restart-on-exit-code", metavar="CODE", help="Restart only if the program exits with this code."
+        ),
     ] = None
     max_interruptions: Annotated[
-        int | None, _limit(help="Start again this often after the infrastructure fails.")
+        int | None,
+        _limit(
+            metavar="N",
+            help="Restart the program up to N times after the infrastructure interrupts it, as when a "
+            "node is lost. The default is 10.",
+        ),
     ] = None
     timeout_seconds: Annotated[
-        int | None, _time_limit("--timeout", "Fail this long after the first start.")
+        int | None,
+        _time_limit("--timeout", "Fail the run if it has not ended this long after it first started."),
     ] = None
     stall_timeout_seconds: Annotated[
-        int | None, _time_limit("--stall-timeout", "Fail when no worker prints for this long.")
+        int | None,
+        _time_limit("--stall-timeout", "End the attempt if no worker prints anything for this long."),
     ] = None
     grace_period_seconds: Annotated[
-        int | None, _time_limit("--grace-period", "The time between SIGTERM and SIGKILL.")
+        int | None,
+        _time_limit(
+            "--grace-period",
+            "Give the program this long between SIGTERM and SIGKILL. The default is usually 30s.",
+        ),
     ] = None
     ttl_seconds_after_finished: Annotated[
-        int | None, _time_limit("--ttl", "Delete the run this long after it ends. By default, 7d.")
+        int | None, _time_limit("--ttl", "Delete the run this long after it ends. The default is 7d.")
     ] = None
     hang_timeout_seconds: Annotated[
         int | None,
-        _time_limit("--hang-timeout", "End an attempt when no worker launches or compiles for this long."),
+        _time_limit(
+            "--hang-timeout",
+            "End the attempt if no worker starts or compiles a JAX computation for this long. "
+            "Without this option, a hang is reported and the run is left running.",
+        ),
     ] = None
     queue_timeout_seconds: Annotated[
-        int | None, _time_limit("--queue-timeout", "Fail if it has not started after this long.")
+        int | None, _time_limit("--queue-timeout", "Fail the run if it has not started after this long.")
     ] = None
     min_slices: Annotated[
-        int | None, _limit(help="The program can resume on this few slices, while the rest are missing.")
+        int | None,
+        _limit(metavar="N", help="Let the program run on as few as N slices while the others are missing."),
     ] = None
 
     def spec_fields(self) -> dict[str, Any]:
@@ -137,12 +178,19 @@ class LimitOptions:
 @dataclass(frozen=True, kw_only=True)
 class OwnSystemOptions:
     rm: Annotated[
-        bool, system_option("--rm", help="Make a system for this run alone, from the options below.")
+        bool,
+        system_option(
+            "--rm",
+            help="Create a system for this run from the options below, and delete it when the run ends.",
+        ),
     ] = False
     system: Annotated[SystemOptions, Without("idle_shutdown_seconds", "release", "label")]
     discard_outputs: Annotated[
         bool | None,
-        system_option("--discard", help="With --rm: let outputs that were not fetched go with the system."),
+        system_option(
+            "--discard",
+            help="With --rm, delete the system even if it holds outputs that nobody has downloaded.",
+        ),
     ] = None
 
     def system_fields(self) -> dict[str, Any]:
@@ -157,23 +205,33 @@ class OwnSystemOptions:
 @dataclass(frozen=True)
 class DebuggingOptions:
     stdin: Annotated[
-        bool, _debugging("--stdin", "-i", help="Give JAX process 0 your standard input, or your terminal.")
+        bool, _debugging("--stdin", "-i", help="Connect your standard input or terminal to JAX process 0.")
     ] = False
     post_mortem: Annotated[
-        bool | None, _debugging("--pdb", help="At an uncaught exception, wait for `debug`.")
+        bool | None,
+        _debugging("--pdb", help="Pause at an uncaught exception, so that you can attach with `debug`."),
     ] = None
     download: Annotated[
         list[str] | None,
-        _debugging(metavar="PATH", help="Fetch this into the current folder when the run ends. Repeatable."),
+        _debugging(
+            metavar="PATH", help="Download this file or folder into the current folder when the run ends."
+        ),
     ] = None
     ignore_findings: Annotated[
         list[FindingReason] | None,
-        _debugging("--ignore-finding", metavar="REASON", help="Do not look for this finding. Repeatable."),
+        _debugging(
+            "--ignore-finding",
+            metavar="REASON",
+            help="Turn off the check for this finding, such as ReplicasDiffer. A finding is a problem "
+            "that tpusystem notices in a running program.",
+        ),
     ] = None
     fail_on_findings: Annotated[
         list[FindingReason] | None,
         _debugging(
-            "--fail-on-finding", metavar="REASON", help="Fail at a finding such as NotFinite. Repeatable."
+            "--fail-on-finding",
+            metavar="REASON",
+            help="Fail the run as soon as it has this finding, such as NotFinite.",
         ),
     ] = None
 
@@ -185,29 +243,40 @@ class DebuggingOptions:
 class QueueOptions:
     on: Annotated[
         str | None,
-        _queue(metavar="LABELS", help="In place of NAME: any system with these labels, such as team=a."),
+        _queue(
+            metavar="LABELS",
+            help="Run on the first free system that has these labels, such as team=a. Leave out NAME.",
+        ),
     ] = None
     after: Annotated[
         list[str] | None,
         _queue(
-            metavar="RUN", help="Start once this run or sweep has succeeded, with its outputs. Repeatable."
+            metavar="RUN",
+            help="Start only after this run or sweep has succeeded. Its outputs are in $TPUSYSTEM_INPUT_DIR.",
         ),
     ] = None
     notify: Annotated[
         list[str] | None,
         _queue(
             metavar="CHANNEL",
-            help="Tell this channel, and not the namespace's default, or `none`. Repeatable.",
+            help="Send notifications to this channel instead of the namespace's default ones. `none` "
+            "turns them off.",
         ),
     ] = None
-    priority: Annotated[int | None, _queue(help="Higher goes first. By default, 0.")] = None
+    priority: Annotated[
+        int | None,
+        _queue(metavar="N", help="The run's priority in the queue. Higher goes first, and the default is 0."),
+    ] = None
     preemptible: Annotated[
         bool | None,
-        _queue("--preemptible", help="A higher priority may interrupt it. It starts again later."),
+        _queue(
+            "--preemptible",
+            help="Let a run with a higher priority interrupt this one, which then waits to start again.",
+        ),
     ] = None
     label: Annotated[
         list[str] | None,
-        _queue(metavar="KEY=VALUE", help="A label of the run, for -l and `usage`. Repeatable."),
+        _queue(metavar="KEY=VALUE", help="Add a label to the run, for use with -l and `usage --by`."),
     ] = None
 
     def spec_fields(self) -> dict[str, Any]:
@@ -218,11 +287,17 @@ class QueueOptions:
 class ServerOptions:
     serve: Annotated[
         int | None,
-        _server(metavar="PORT", help="Give the run a Service, which leads to this port of process 0."),
+        _server(
+            metavar="PORT",
+            help="Create a Service with the run's name that leads to this port of JAX process 0.",
+        ),
     ] = None
     readiness_path: Annotated[
         str | None,
-        _server(metavar="PATH", help="It is ready once a GET of this path, such as /health, succeeds."),
+        _server(
+            metavar="PATH",
+            help="With --serve, send traffic only once a GET of this path succeeds, such as /health.",
+        ),
     ] = None
 
     def spec_fields(self) -> dict[str, Any]:
@@ -243,44 +318,75 @@ class SweepOptions:
         list[str] | None,
         _sweep(
             metavar="NAME=VALUES",
-            help="One run for each value, in place of {NAME}: lr=1e-3,3e-4 or seed=0..2. "
-            "Several are crossed.",
+            help="Submit one run for each value, such as lr=1e-3,3e-4 or seed=0..2. The value replaces"
+            " {NAME} in the command. Several sweeps give every combination.",
         ),
     ] = None
-    max_parallel: Annotated[int | None, _sweep(min=1, help="Use at most this many systems.")] = None
+    max_parallel: Annotated[
+        int | None, _sweep(min=1, metavar="N", help="Run at most N of the sweep's runs at once.")
+    ] = None
     sort: Annotated[
-        str | None, _sweep(metavar="[-]NAME", help="Sort by a reported number; with -, highest first.")
+        str | None,
+        _sweep(
+            metavar="METRIC",
+            help="Sort the results by a number that the runs report, lowest first. Write "
+            "`--sort=-METRIC` for highest first.",
+        ),
     ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
     warm: Annotated[
-        bool, typer.Option("--warm", help="Run a Python file or module inside the verified runtime.")
+        bool,
+        _start(
+            "--warm",
+            help="Run a Python file or module inside the JAX process that ran the system's checks.",
+        ),
     ] = False
-    detach: Annotated[bool, typer.Option("--detach", "-d", help="Print the run's name and return.")] = False
+    detach: Annotated[
+        bool, typer.Option("--detach", "-d", help="Print the run's name and return without waiting.")
+    ] = False
     workers: Workers = None
     env: Annotated[
         list[str] | None,
-        typer.Option(
-            "--env", "-e", metavar="NAME[=VALUE]", help="A variable; without a value, yours. Repeatable."
+        _variables(
+            "--env",
+            "-e",
+            metavar="NAME[=VALUE]",
+            help="Set an environment variable. Without a value, it is copied from your environment. "
+            "Use --secret for tokens.",
         ),
     ] = None
     run_name: Annotated[
-        str | None, typer.Option("--name", help="The run's or the sweep's name. By default, one is made up.")
+        str | None,
+        typer.Option(
+            "--name", metavar="NAME", help="The name of the run or sweep. By default one is generated."
+        ),
     ] = None
     output: Output = None
     primed: Annotated[
         bool,
-        typer.Option(
-            "--primed", help="Run a Python file or module with the last such run's packages already imported."
+        _start(
+            "--primed",
+            help="Run a Python file or module in a new process that has already imported the packages "
+            "of the last --primed run.",
         ),
     ] = False
     fresh: Annotated[
-        bool, typer.Option("--fresh", help="Start a new process, even if pyproject.toml says primed or warm.")
+        bool,
+        _start(
+            "--fresh",
+            help="Start an ordinary new process (the default), even if pyproject.toml asks for primed "
+            "or warm.",
+        ),
     ] = False
     no_defaults: Annotated[
-        bool, typer.Option("--no-defaults", help="Leave out the flags in this folder's pyproject.toml.")
+        bool,
+        typer.Option(
+            "--no-defaults",
+            help="Ignore the options under `[tool.tpusystem.run]` in this folder's pyproject.toml.",
+        ),
     ] = False
     code: CodeOptions
     limits: LimitOptions

@@ -16,7 +16,7 @@ from tpusystem_cli.manifests.documents import read_documents
 from tpusystem_cli.options.common import duration, label_pairs
 from tpusystem_cli.options.groups import given_fields
 
-_PANEL = "The system"
+_PANEL = "System"
 system_option = partial(typer.Option, rich_help_panel=_PANEL)
 
 
@@ -27,59 +27,111 @@ class SystemOptions:
     accelerator: Annotated[
         str | None,
         system_option(
-            help="v4, v5e, v5p, v6e or tpu7x; a size such as v5litepod-16 or v6e-4x4; or a machine type.",
+            metavar="TYPE",
+            help="The TPU type: v4, v5e, v5p, v6e or tpu7x. It can also be a type with a size, such as"
+            " v5litepod-16 or v6e-4x4, or a GKE machine type.",
             autocompletion=lambda: [generation.name for generation in GENERATIONS],
         ),
     ] = None
-    topology: Annotated[str | None, system_option(help="One slice's chips, such as 4x4 or 2x2x4.")] = None
-    chips_per_host: Annotated[int | None, system_option(help="For 2x4 only: 4 or 8.")] = None
-    slices: Annotated[int | None, system_option(help="How many slices form the one JAX world.")] = None
+    topology: Annotated[
+        str | None,
+        system_option(metavar="SHAPE", help="The shape of one slice in chips, such as 4x4 or 2x2x4."),
+    ] = None
+    chips_per_host: Annotated[
+        int | None,
+        system_option(
+            metavar="N", help="The number of chips on each host, 4 or 8. Only the 2x4 topology has a choice."
+        ),
+    ] = None
+    slices: Annotated[
+        int | None,
+        system_option(
+            metavar="N", help="The number of slices that run one JAX program together. The default is 1."
+        ),
+    ] = None
     node_pools: Annotated[
-        list[str] | None, system_option("--node-pool", help="Use only this pool. Repeatable.")
+        list[str] | None, system_option("--node-pool", metavar="POOL", help="Use only this node pool.")
     ] = None
     platform: Annotated[
         Platform | None,
-        system_option(help="cpu: ordinary nodes stand in for the shape.", case_sensitive=False),
+        system_option(
+            metavar="PLATFORM",
+            help="tpu (the default), or cpu to simulate the slice on ordinary nodes.",
+            case_sensitive=False,
+        ),
     ] = None
-    image: Annotated[str | None, system_option(help="Any image with Python 3.10 or later and JAX.")] = None
-    python: Annotated[str | None, system_option(help="The interpreter in that image.")] = None
+    image: Annotated[
+        str | None,
+        system_option(
+            metavar="IMAGE",
+            help="The workers' container image. It needs Python 3.10 or later and JAX. The default is "
+            "the operator's worker image.",
+        ),
+    ] = None
+    python: Annotated[
+        str | None, system_option(metavar="PATH", help="The Python interpreter in the image.")
+    ] = None
     compilation_cache: Annotated[
-        str | None, system_option(help="A folder or gs:// URL that all hosts share.")
+        str | None,
+        system_option(
+            metavar="PATH",
+            help="A folder or gs:// URL for JAX's compilation cache. All hosts must be able to reach it.",
+        ),
     ] = None
     template: Annotated[
         Path | None,
-        system_option(help="A YAML file with a pod template, for volumes, Secrets and selectors."),
+        system_option(
+            metavar="FILE",
+            help="A YAML file with a pod template for the workers, which can add volumes, Secrets and "
+            "node selectors. It replaces any earlier template.",
+        ),
     ] = None
-    queue: Annotated[str | None, system_option(help="A Kueue queue to wait in.")] = None
+    queue: Annotated[
+        str | None, system_option(metavar="NAME", help="Wait for nodes in this Kueue queue.")
+    ] = None
     idle_shutdown_seconds: Annotated[
         int | None, duration("--idle-shutdown", "Free the nodes after this long without a run.", _PANEL)
     ] = None
     release: Annotated[
         bool | None,
         system_option(
-            "--release/--hold", help="Free the nodes once the checks have passed, or keep them (the default)."
+            "--release/--hold",
+            help="Free the nodes as soon as the checks have passed, or keep them (the default).",
         ),
     ] = None
     service_account: Annotated[
-        str | None, system_option(help="The workers' Kubernetes service account, for buckets.")
+        str | None,
+        system_option(
+            metavar="NAME", help="The workers' Kubernetes service account, for example to reach buckets."
+        ),
     ] = None
     runs_folder: Annotated[
         str | None,
-        system_option(help="A folder on one of the template's volumes, for runs' logs and results."),
+        system_option(
+            metavar="PATH",
+            help="Keep runs' logs and results in this folder, which must be on one of the template's "
+            "volumes.",
+        ),
     ] = None
     local_checkpoints: Annotated[
         str | None,
-        system_option(metavar="SIZE", help="A folder in each host's memory for checkpoints, as 16Gi."),
+        system_option(
+            metavar="SIZE", help="Set aside this much of each host's memory for checkpoints, such as 16Gi."
+        ),
     ] = None
     spare_slices: Annotated[
-        int | None, system_option(help="How many more stand by, to take the place of one that is lost.")
+        int | None,
+        system_option(metavar="N", help="Keep this many extra slices ready to replace one that is lost."),
     ] = None
     label: Annotated[
-        list[str] | None, system_option(metavar="KEY=VALUE", help="A label, for `run --on`. Repeatable.")
+        list[str] | None,
+        system_option(
+            metavar="KEY=VALUE", help="Add a label to the system, by which `run --on` can choose it."
+        ),
     ] = None
     preload: Annotated[
         list[str] | None,
-        system_option(metavar="MODULE", help="Import this ahead of Warm and Primed runs. Repeatable."),
+        system_option(metavar="MODULE", help="Import this module before a --warm or --primed run starts."),
     ] = None
 
     def spec_fields(self, stored_template: Callable[[], object] = dict) -> dict[str, Any]:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from typer.core import TyperCommand
+from tpusystem_cli.help.commands import Command
 
 COMMAND = "tpusystem.command"
 """The key under which the context's `meta` holds the words after `--`."""
 
 
-class TrailingCommand(TyperCommand):
+class TrailingCommand(Command):
     """Keeps what follows `--` apart. With --rm, only that tells a system's name from the command."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

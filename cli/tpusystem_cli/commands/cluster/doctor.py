@@ -16,7 +16,15 @@ _COLOURS = {Severity.OK: "green", Severity.WARNING: "yellow", Severity.PROBLEM: 
 
 
 def doctor(output: Output = None, *, cluster: ClusterOptions) -> None:
-    """Check the CRDs, the operator and your permissions, and list the TPU pools."""
+    """Check the installation, its versions and your permissions.
+
+    It also lists the TPU pools, and warns of settings of GKE and Kueue that would keep a system from
+    starting. The exit code is 1 if it finds a problem.
+
+    Examples:
+        # Check the cluster for use from the namespace research.
+        tpusystem doctor -n research
+    """
     report = run_checks(cluster.connect())
     if output:
         emit(report.to_data(), output)

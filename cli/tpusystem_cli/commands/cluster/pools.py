@@ -9,7 +9,14 @@ from tpusystem_cli.views.pools import pool_as_data, show_pools
 
 
 def pools(output: Output = None, *, cluster: ClusterOptions) -> None:
-    """List the TPU node pools, and which are free. It needs rights in one namespace only."""
+    """List the TPU node pools, and show which are free.
+
+    You need rights in only one namespace for this.
+
+    Examples:
+        # See which shapes the cluster has.
+        tpusystem pools
+    """
     client = cluster.connect()
     with interrupting_on_termination():
         found = client.pools()

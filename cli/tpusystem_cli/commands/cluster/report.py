@@ -19,20 +19,36 @@ def report(
     name: Annotated[
         str | None,
         typer.Argument(
-            metavar="NAME", help="A system. By default, all in the namespace.", autocompletion=system_names
+            metavar="NAME",
+            help="A system. Without it, the report covers all systems of the namespace.",
+            autocompletion=system_names,
         ),
     ] = None,
     file: Annotated[
         Path | None,
-        typer.Option("--file", "-f", help="Where to write it. By default, tpusystem-report-TIME.tar.gz."),
+        typer.Option(
+            "--file",
+            "-f",
+            metavar="FILE",
+            help="Write the archive to this file. The default is tpusystem-report-TIME.tar.gz.",
+        ),
     ] = None,
     program_output: Annotated[
-        bool, typer.Option("--program-output", help="Add what runs printed, which may hold anything.")
+        bool,
+        typer.Option("--program-output", help="Include what the runs printed, which may be confidential."),
     ] = False,
     *,
     cluster: ClusterOptions,
 ) -> None:
-    """Write an archive for a bug report, with no Secrets, variables' values or code."""
+    """Write an archive to attach to a bug report.
+
+    The archive leaves out Secrets, the values of variables and your code. It does name nodes, images and
+    addresses.
+
+    Examples:
+        # Collect what is known about the system demo.
+        tpusystem report demo
+    """
     client = cluster.connect()
     files = gather(client, name, program_output)
     folder = time.strftime("tpusystem-report-%Y%m%d-%H%M%S")

@@ -15,7 +15,14 @@ from tpusystem_cli.console.progress import progress
 from tpusystem_cli.options.cluster import ClusterOptions
 from tpusystem_cli.options.common import Output, Timeout
 
-app = typer.Typer(help="Give the namespace storage, where runs' logs and results outlast the pods.")
+app = typer.Typer(
+    help="""Set up storage that keeps runs' logs and results after their pods are gone.
+
+    Examples:
+        # Keep this namespace's runs in a bucket.
+        tpusystem storage create --bucket my-bucket
+    """
+)
 
 _SIZE = "1Ti"
 _IMAGE = "busybox"
@@ -38,26 +45,52 @@ so a host that dies just then leaves half a checkpoint."""
 def create(
     bucket: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="A Cloud Storage bucket that exists, or gs://NAME/FOLDER."),
+        typer.Option(
+            metavar="NAME",
+            help="Use this existing Cloud Storage bucket. Write gs://NAME/FOLDER for a folder in it.",
+        ),
     ] = None,
     storage_class: Annotated[
         str | None,
-        typer.Option(metavar="CLASS", help="A class of shared file systems, such as standard-rwx."),
+        typer.Option(
+            metavar="CLASS",
+            help="Create a volume of this storage class, such as standard-rwx. Many nodes must be able"
+            " to write to it.",
+        ),
     ] = None,
-    size: Annotated[str | None, typer.Option(help=f"Of a class's volume. By default, {_SIZE}.")] = None,
+    size: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SIZE", help=f"With --storage-class, the volume's size. The default is {_SIZE}."
+        ),
+    ] = None,
     image: Annotated[
         str | None,
-        typer.Option(help=f"For the pod that makes a class's volume writable. By default, {_IMAGE}."),
+        typer.Option(
+            metavar="IMAGE",
+            help="With --storage-class, the image of the pod that makes the volume writable. The "
+            f"default is {_IMAGE}.",
+        ),
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the manifests, and create nothing.")
+        bool, typer.Option("--dry-run", help="Print the manifests without creating anything.")
     ] = False,
     timeout: Timeout = None,
     output: Output = None,
     *,
     cluster: ClusterOptions,
 ) -> None:
-    """Create the claim tpusystem-runs. New pods of every system without a runsFolder use it."""
+    """Create storage for the runs of this namespace.
+
+    This creates the PersistentVolumeClaim tpusystem-runs. Every system without its own --runs-folder uses
+    it from the next time that its pods are created.
+
+    Examples:
+        # Use a Cloud Storage bucket.
+        tpusystem storage create --bucket my-bucket
+        # Use a shared file system.
+        tpusystem storage create --storage-class standard-rwx --size 2Ti
+    """
     if (bucket is None) == (storage_class is None):
         raise typer.BadParameter("Give either --bucket NAME or --storage-class CLASS.")
     if bucket is not None and (size or image):

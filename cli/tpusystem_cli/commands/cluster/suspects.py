@@ -22,15 +22,32 @@ _CONSEQUENCES = {
 def suspects(
     name: Annotated[
         str | None,
-        typer.Argument(help="A TPUSuspect, or its node or pool. Its evidence is printed as a report."),
+        typer.Argument(
+            metavar="NAME", help="A TPUSuspect, or its node or pool, whose evidence you want to see."
+        ),
     ] = None,
-    confirm: Annotated[bool, typer.Option("--confirm", help="Keep every system off this hardware.")] = False,
-    clear: Annotated[bool, typer.Option("--clear", help="Stop counting its failures so far.")] = False,
+    confirm: Annotated[
+        bool, typer.Option("--confirm", help="Mark the hardware as bad, so that no system is placed on it.")
+    ] = False,
+    clear: Annotated[
+        bool,
+        typer.Option("--clear", help="Mark the hardware as good, so that its failures so far do not count."),
+    ] = False,
     output: Output = None,
     *,
     cluster: ClusterOptions,
 ) -> None:
-    """List the nodes, pools and cubes that failures have counted against."""
+    """List the hardware that is suspected of causing failures.
+
+    A suspect is a node, a pool or a cube. Confirming or clearing one needs rights across the cluster.
+
+    Examples:
+        # List all suspects.
+        tpusystem suspects
+        # Read the evidence against a node, and then keep systems off it.
+        tpusystem suspects pool-a-x7k2
+        tpusystem suspects pool-a-x7k2 --confirm
+    """
     if (confirm and clear) or ((confirm or clear) and not name):
         raise InvalidSpec("Give the name of a TPUSuspect, and either --confirm or --clear.")
     server = cluster.connect().server

@@ -24,15 +24,34 @@ _PLACEHOLDER = re.compile(r"\$\{\w+\}|\{\{.*\}\}")
 
 def convert(
     file: Annotated[
-        Path, typer.Option("--filename", "-f", metavar="FILE", help="JobSets or Jobs; - is standard input.")
+        Path,
+        typer.Option(
+            "--filename", "-f", metavar="FILE", help="A file of JobSets or Jobs, or `-` for standard input."
+        ),
     ],
     accelerator: Annotated[
-        str | None, typer.Option(help="For pods that select none, such as v6e or v5litepod-16.")
+        str | None,
+        typer.Option(
+            metavar="TYPE",
+            help="The TPU type, such as v6e or v5litepod-16, if the pods' node selector has none.",
+        ),
     ] = None,
-    topology: Annotated[str | None, typer.Option(help="For pods that select none, such as 4x4.")] = None,
+    topology: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHAPE", help="The slice's shape, such as 4x4, if the pods' node selector has none."
+        ),
+    ] = None,
     output: Output = None,
 ) -> None:
-    """Print a JobSet or an Indexed Job as a TPUSystem and a TPURun, and name what does not carry over."""
+    """Convert a JobSet or an Indexed Job to a TPUSystem and a TPURun.
+
+    It prints the new manifests, and warns of each setting that it could not carry over.
+
+    Examples:
+        # Convert a JobSet.
+        tpusystem convert -f jobset.yaml
+    """
     converted: list[Json] = []
     for number, manifest in enumerate(flatten_lists(read_documents(file)), 1):
         title = title_of(manifest) or f"document {number}"

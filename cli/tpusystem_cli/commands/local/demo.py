@@ -15,12 +15,13 @@ from tpusystem.client.client import Client, connect
 from tpusystem.client.kube.parsing import parse
 from tpusystem.client.systems.status import observed_topology
 from tpusystem_cli.commands.local import demo_runs
-from tpusystem_cli.commands.local.sandbox import sandbox_class
+from tpusystem_cli.commands.local.demo_output import DemoOutput
+from tpusystem_cli.commands.local.sandbox import require_sandbox, sandbox_class
 from tpusystem_cli.console import terminal
+from tpusystem_cli.console.interrupts import TERMINATING
 from tpusystem_cli.console.progress import progress
 from tpusystem_cli.dashboard.extra import DEFAULT_DOWNLOADS, require_extra
 from tpusystem_cli.follow.exit_codes import exit_code
-from tpusystem_cli.follow.run_output import RunOutput
 from tpusystem_cli.options.common import Browser, DashboardPort
 from tpusystem_cli.views.system import show_checks, summary
 from tpusystem_cli.views.topology import show_mesh
@@ -35,16 +36,30 @@ _TIMEOUT_SECONDS = 600
 
 def demo(
     dashboard: Annotated[
-        bool, typer.Option("--dashboard", help="Fill the cluster with runs, and show them until Ctrl-C.")
+        bool,
+        typer.Option(
+            "--dashboard", help="Start some sample runs, and show them in the dashboard until Ctrl-C."
+        ),
     ] = False,
     port: DashboardPort = 0,
     browser: Browser = True,
 ) -> None:
-    """Start a local cluster, bring up a simulated slice, train on it, and clean up."""
+    """Train on a simulated slice in a temporary local cluster (Linux only).
+
+    Kubernetes, the operator and JAX are real, and CPU devices simulate the TPU chips. The cluster is
+    removed afterwards. This needs the `sandbox` extra.
+
+    Examples:
+        # Watch a slice come up, train and shut down.
+        tpusystem demo
+        # Explore some sample runs in the dashboard.
+        tpusystem demo --dashboard
+    """
+    require_sandbox()
     if dashboard:
         require_extra()
     # The sandbox's processes would outlive this one, so no signal that can be caught may skip the clean-up.
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in TERMINATING:
         signal.signal(number, signal.default_int_handler)
     with sandbox_class() as sandboxes, tempfile.TemporaryDirectory(prefix="tpusystem-demo-") as folder:
         terminal.say("Kubernetes, the operator and JAX are real here. CPU devices simulate the TPU chips.")
@@ -58,7 +73,7 @@ def demo(
             code = _explore(sandbox, port, browser) if dashboard else _tour(sandbox)
             _step("tpusystem sandbox down")
         finally:
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            for number in (signal.SIGINT, *TERMINATING):
                 signal.signal(number, signal.SIG_IGN)
             sandbox.down()
     if code:
@@ -108,7 +123,7 @@ def _tour(sandbox: "Sandbox") -> int:
         start="Warm",
         timeout_seconds=_TIMEOUT_SECONDS,
     )
-    code = exit_code(RunOutput(training, workers=None).show())
+    code = exit_code(DemoOutput(training, workers=None).show())
 
     _step(f"kubectl tpu shutdown {_NAME}")
     with progress() as show:

@@ -20,11 +20,18 @@ from tpusystem_cli.views.topology import replication_rows, shape_name, topology_
 def plan(
     files: Annotated[
         list[Path],
-        typer.Option("--filename", "-f", metavar="FILE", help="Manifests; - is standard input. Repeatable."),
+        typer.Option(
+            "--filename", "-f", metavar="FILE", help="A file of manifests, or `-` for standard input."
+        ),
     ],
     output: Output = None,
 ) -> None:
-    """Check manifests, and print the status that each system should reach."""
+    """Validate manifests, and show what each system would look like.
+
+    Examples:
+        # Check a manifest before you apply it.
+        tpusystem plan -f system.yaml
+    """
     plans = plan_files(files)
     if not output:
         for system in plans.systems:

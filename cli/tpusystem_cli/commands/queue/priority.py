@@ -14,16 +14,27 @@ from tpusystem_cli.options.name_completion import run_and_system_names
 
 def priority(
     value: Annotated[
-        int, typer.Option("--set", metavar="N", min=-INT32_MAX, max=INT32_MAX, help="Higher goes first.")
+        int,
+        typer.Option(
+            "--set", metavar="N", min=-INT32_MAX, max=INT32_MAX, help="The new priority. Higher goes first."
+        ),
     ],
     name: Annotated[
-        str | None, typer.Argument(metavar="RUN", help="The run.", autocompletion=run_and_system_names)
+        str | None,
+        typer.Argument(
+            metavar="RUN", help="The run. Leave it out with -l.", autocompletion=run_and_system_names
+        ),
     ] = None,
     selector: RunSelector = None,
     *,
     cluster: ClusterOptions,
 ) -> None:
-    """Change the priority of a run that has not ended."""
+    """Change the priority of a run that has not ended.
+
+    Examples:
+        # Move a run ahead of those with the default priority, which is 0.
+        tpusystem priority demo-x7k2p --set 10
+    """
     require_name_or_selector(name, selector)
     client = cluster.connect()
     if name is None:

@@ -7,7 +7,17 @@ from tpusystem_cli.options.cluster import ClusterOptions
 
 
 def rerun(name: EndedRun = None, *, options: ResubmitOptions, cluster: ClusterOptions) -> None:
-    """Submit a run again from nothing, or with -l those that failed. Its secrets get your values."""
+    """Submit a run again, from the beginning.
+
+    The new run has a new name and an empty output folder. Values for its secrets come from your
+    environment. With -l, every failed run that has the labels is submitted again.
+
+    Examples:
+        # Repeat a run with the code that it had.
+        tpusystem rerun demo-x7k2p
+        # Repeat the failed runs that have a label.
+        tpusystem rerun -l experiment=warmup
+    """
 
     def describe(new: list[Run]) -> str:
         return (

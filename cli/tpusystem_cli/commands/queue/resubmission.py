@@ -22,7 +22,9 @@ from tpusystem_cli.options.name_completion import run_and_system_names
 
 EndedRun = Annotated[
     str | None,
-    typer.Argument(metavar="RUN", help="A run that has ended.", autocompletion=run_and_system_names),
+    typer.Argument(
+        metavar="RUN", help="A run that has ended. Leave it out with -l.", autocompletion=run_and_system_names
+    ),
 ]
 
 
@@ -30,18 +32,23 @@ EndedRun = Annotated[
 class ResubmitOptions:
     selector: RunSelector = None
     cancelled: Annotated[
-        bool, typer.Option("--cancelled", help="With -l: also those that were cancelled.")
+        bool, typer.Option("--cancelled", help="With -l, take the cancelled runs as well as the failed ones.")
     ] = False
     new_code: Annotated[
-        bool, typer.Option("--new-code", help="Send the current folder, in place of the code that it had.")
+        bool, typer.Option("--new-code", help="Send the current folder instead of using the run's old code.")
     ] = False
     include: Annotated[
-        list[str] | None, typer.Option(metavar="PATH", help="With --new-code: added to the first run's.")
+        list[str] | None,
+        typer.Option(metavar="PATH", help="With --new-code, add to the original run's --include."),
     ] = None
     exclude: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", help="With --new-code: added to the first run's.")
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="With --new-code, add to the original run's --exclude."),
     ] = None
-    detach: Annotated[bool, typer.Option("--detach", "-d", help="Print the new names and return.")] = False
+    detach: Annotated[
+        bool,
+        typer.Option("--detach", "-d", help="Print the names of the new runs and return without waiting."),
+    ] = False
     sort: Sort = None
     output: Output = None
 

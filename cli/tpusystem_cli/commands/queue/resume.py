@@ -7,7 +7,17 @@ from tpusystem_cli.options.cluster import ClusterOptions
 
 
 def resume(name: EndedRun = None, *, options: ResubmitOptions, cluster: ClusterOptions) -> None:
-    """Go on with a failed or cancelled run's name, output folder and code, or with -l those that failed."""
+    """Continue a failed or cancelled run from its checkpoints.
+
+    This submits a new run with the old one's code, output folder and TPUSYSTEM_RUN_NAME. The program itself
+    must load the checkpoint that it finds there. With -l, every failed run that has the labels is resumed.
+
+    Examples:
+        # Continue a run.
+        tpusystem resume demo-x7k2p
+        # Continue it with a fix from the current folder.
+        tpusystem resume demo-x7k2p --new-code
+    """
 
     def describe(new: list[Run]) -> str:
         if name:

@@ -30,16 +30,27 @@ _SHOWN = 50
 def runs(
     system: Annotated[
         str | None,
-        typer.Argument(metavar="SYSTEM", help="Only this system's.", autocompletion=system_names),
+        typer.Argument(
+            metavar="SYSTEM", help="List only the runs of this system.", autocompletion=system_names
+        ),
     ] = None,
-    mine: Annotated[bool, typer.Option("--mine", help="Only those that you submitted.")] = False,
+    mine: Annotated[bool, typer.Option("--mine", help="List only the runs that you submitted.")] = False,
     selector: RunSelector = None,
-    active: Annotated[bool, typer.Option("--active", help="Only those that run or wait.")] = False,
+    active: Annotated[
+        bool, typer.Option("--active", help="List only the runs that are running or waiting.")
+    ] = False,
     sort: Sort = None,
-    everything: Annotated[bool, typer.Option("--all", help=f"List all, not only {_SHOWN}.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help=f"List all runs instead of the first {_SHOWN}.")
+    ] = False,
     watch: Annotated[
         bool,
-        typer.Option("--watch", "-w", help="With -l: stay until all have ended, and exit as `run` does."),
+        typer.Option(
+            "--watch",
+            "-w",
+            help="With -l, keep updating the list until all runs have ended. The exit code is 0 only "
+            "if all succeeded.",
+        ),
     ] = False,
     all_namespaces: Annotated[
         bool, typer.Option("--all-namespaces", "-A", help="List the runs of every namespace.")
@@ -48,7 +59,16 @@ def runs(
     *,
     cluster: ClusterOptions,
 ) -> None:
-    """List the runs, newest first. Those of one sweep are listed with their values and results."""
+    """List runs, newest first.
+
+    If -l chooses the runs of one sweep, the table shows each run's values and results.
+
+    Examples:
+        # List your runs that are running or waiting.
+        tpusystem runs --mine --active
+        # Rank the runs that have a label by the loss that they reported.
+        tpusystem runs -l experiment=warmup --sort loss
+    """
     if watch and (selector is None or system or mine or active or all_namespaces):
         raise typer.BadParameter("--watch needs -l, and takes no other filter.")
     wanted = Selector() if selector is None else Selector.parse(selector)

@@ -24,25 +24,47 @@ def usage(
         str | None,
         typer.Option(
             metavar="WHAT",
-            help="owner (the default), system, run, namespace (with -A, the default) or a label's name.",
+            help="Group by owner, system, run, namespace or the name of a label. The default is owner,"
+            " or namespace with -A.",
         ),
     ] = None,
     all_namespaces: Annotated[
-        bool, typer.Option("--all-namespaces", "-A", help="Add up every namespace.")
+        bool, typer.Option("--all-namespaces", "-A", help="Include every namespace.")
     ] = False,
-    since: Annotated[int | None, duration("--since", "Such as 7d. By default, all that is recorded.")] = None,
+    since: Annotated[
+        int | None,
+        duration(
+            "--since", "Count only this recent period, such as 7d. The default is all that is recorded."
+        ),
+    ] = None,
     price: Annotated[
         list[str] | None,
-        typer.Option(metavar="[ACCELERATOR=]PRICE", help="Of one chip for an hour. Repeatable."),
+        typer.Option(
+            metavar="[ACCELERATOR=]PRICE",
+            help="Add costs, at this price for one chip for one hour, such as 1.20 or v5e=1.20.",
+        ),
     ] = None,
     output: Annotated[
         UsageFormat | None,
-        typer.Option("--output", "-o", case_sensitive=False, help="Print data for programs."),
+        typer.Option(
+            "--output",
+            "-o",
+            case_sensitive=False,
+            metavar="FORMAT",
+            help="Print the result as csv, json or yaml.",
+        ),
     ] = None,
     *,
     cluster: ClusterOptions,
 ) -> None:
-    """Add up the namespace's chip-hours, as running, lost and idle."""
+    """Add up chip-hours, split into running, lost and idle.
+
+    Examples:
+        # Show who used the chips in the last week.
+        tpusystem usage --since 7d
+        # Export each system's cost, at 1.20 for a chip-hour.
+        tpusystem usage --by system --price 1.20 -o csv
+    """
     by = by or ("namespace" if all_namespaces else "owner")
     prices = parse_prices(price) if price else None
     found = cluster.connect().usage(by, since=since, price=prices, all_namespaces=all_namespaces)

@@ -33,9 +33,20 @@ def cancel(
     *,
     cluster: ClusterOptions,
     selector: RunSelector = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask about other people's runs.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Do not ask before cancelling other people's runs.")
+    ] = False,
 ) -> None:
-    """Stop a run: SIGTERM, its grace period to save, then SIGKILL."""
+    """Stop a run, or take it out of the queue.
+
+    The program gets SIGTERM, then its grace period to save a checkpoint, and then SIGKILL.
+
+    Examples:
+        # Cancel one run.
+        tpusystem cancel demo-x7k2p
+        # Cancel all runs that have a label.
+        tpusystem cancel -l experiment=warmup
+    """
     require_name_or_selector(name, selector)
     client = cluster.connect()
     if name is None:

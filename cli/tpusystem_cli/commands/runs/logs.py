@@ -15,17 +15,27 @@ from tpusystem_cli.options.workers import select_workers
 def logs(
     name: RunNameUnlessSelected = None,
     follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Stay until the run ends, and exit with its code.")
+        bool,
+        typer.Option("--follow", "-f", help="Keep printing until the run ends, and exit with its exit code."),
     ] = False,
     workers: Workers = None,
     tail: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Begin with the last N lines of each worker.")
+        int | None, typer.Option(min=0, metavar="N", help="Start from the last N lines of each worker.")
     ] = None,
     *,
     cluster: ClusterOptions,
     selector: RunSelector = None,
 ) -> None:
-    """Print a run's output. Ctrl-C leaves the run alone."""
+    """Print a run's output.
+
+    Ctrl-C stops the printing and leaves the run going.
+
+    Examples:
+        # Follow the active run of the system demo.
+        tpusystem logs demo --follow
+        # Print the last 20 lines of every worker of one run.
+        tpusystem logs demo-x7k2p --workers all --tail 20
+    """
     require_name_or_selector(name, selector)
     client = cluster.connect()
     if name is None:

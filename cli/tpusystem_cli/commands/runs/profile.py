@@ -15,16 +15,34 @@ from tpusystem_cli.options.common import RunOrSystemName
 
 def profile(
     name: RunOrSystemName,
-    seconds: Annotated[float, typer.Option(help=f"How long to trace, up to {LONGEST_SECONDS}.")] = 5,
+    seconds: Annotated[
+        float,
+        typer.Option(
+            metavar="N", help=f"Trace for this many seconds, up to {LONGEST_SECONDS}. The default is 5."
+        ),
+    ] = 5,
     workers: Annotated[
         str | None,
-        typer.Option(metavar="all|IDS", help="all, or ids such as 0,2-3. By default, JAX process 0."),
+        typer.Option(
+            metavar="IDS",
+            help="Trace these workers: all, or ids such as 0,2-3. The default is JAX process 0.",
+        ),
     ] = None,
-    logdir: Annotated[Path, typer.Option(help="The folder here that gets the trace.")] = Path("profiles"),
+    logdir: Annotated[
+        Path,
+        typer.Option(
+            metavar="FOLDER", help="Save the trace in this local folder. The default is `profiles`."
+        ),
+    ] = Path("profiles"),
     *,
     cluster: ClusterOptions,
 ) -> None:
-    """Capture a trace of a running JAX program, for XProf or TensorBoard."""
+    """Capture a trace of a running JAX program, for XProf or TensorBoard.
+
+    Examples:
+        # Trace every worker for ten seconds.
+        tpusystem profile demo --seconds 10 --workers all
+    """
     client = cluster.connect()
     files = client.profile(name, seconds, logdir, workers=workers, progress=terminal.note)
     size = filesize.decimal(sum(file.stat().st_size for file in files))

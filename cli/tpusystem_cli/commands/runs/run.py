@@ -29,16 +29,29 @@ def run(
         list[str] | None,
         typer.Argument(
             metavar="NAME -- COMMAND",
-            help="The system (optional with --rm, absent with --on), and what to run on each of its workers.",
+            help="The system, and the command to run. NAME is optional with --rm, and left out with --on.",
             autocompletion=system_names,
         ),
     ] = None,
     *,
     options: RunOptions,
 ) -> None:
-    """Send this folder's code, run a command on every worker, and exit with its code.
+    """Send the current folder to a system, and run a command on every worker.
 
-    Ctrl-C or SIGTERM cancels the run, and a second one detaches.
+    It prints the program's output and exits with the program's exit code. Ctrl-C cancels the run and waits
+    for it to stop. A second Ctrl-C stops the waiting.
+
+    Examples:
+        # Train on the system demo.
+        tpusystem run demo -- python train.py --steps 100
+        # Install packages first, and download a result afterwards.
+        tpusystem run demo -r requirements.txt --download metrics.json -- python train.py
+        # Run in the background, and restart after a crash or a hang.
+        tpusystem run demo --detach --max-restarts 3 --hang-timeout 10m -- python train.py
+        # Use a system that exists only for this run.
+        tpusystem run --rm --accelerator v5litepod-16 -- python train.py
+        # Try two learning rates.
+        tpusystem run demo --sweep lr=1e-3,3e-4 -- python train.py --lr '{lr}'
     """
     rm, downloads = options.own_system.rm, options.debugging.download or ()
     name, command = _name_and_command(words or [], ctx.meta.get(COMMAND), rm or options.queue.on is not None)

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
+from pathlib import PureWindowsPath
 from typing import Any
 
+from tpusystem import platforms
 from tpusystem.api.selectors import Selector
 from tpusystem.client.client import Client
 from tpusystem.client.kube.kinds import CLAIMS
@@ -13,6 +15,7 @@ from tpusystem.client.runs.run import Run
 from tpusystem.client.sweeps.run_set import RunSet
 from tpusystem.client.sweeps.sweep_values import cross, parse_sweeps
 from tpusystem.client.systems.status import advice_if_shut_down
+from tpusystem.client.upload.packing import CodeTree
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.model.labels import RUNS_CLAIM
 from tpusystem_cli.console import terminal
@@ -37,6 +40,8 @@ class RunRequest:
         self._fields = {"command": command} | options.spec_fields()
         choice = options.code.file_choice()
         self.code, self._annotations = choice.scan("."), choice.annotations()
+        if platforms.WINDOWS:
+            _warn_of_backslashes(command, self.code)
 
     def submit(self, client: Client) -> Run | RunSet:
         options, debugging = self._options, self._options.debugging
@@ -96,6 +101,13 @@ class RunRequest:
         if self._options.detach and all(advice):
             terminal.warn(str(advice[0]))
         return destination
+
+
+def _warn_of_backslashes(command: list[str], code: CodeTree) -> None:
+    """PowerShell completes `train.py` to `.\\train.py`."""
+    for word in command:
+        if "\\" in word and (path := PureWindowsPath(word).as_posix()) in code.statuses:
+            terminal.warn(f"The workers run Linux, so they will not find {word}. Write {path}.")
 
 
 def _named(client: Client, name: str) -> Destination:

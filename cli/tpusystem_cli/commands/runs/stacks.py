@@ -17,7 +17,15 @@ from tpusystem_cli.views.run import show_stacks
 def stacks(
     name: RunOrSystemName, timeout: Timeout = 60, output: Output = None, *, cluster: ClusterOptions
 ) -> None:
-    """Print every worker's Python stack, equal ones together."""
+    """Print the Python stack of every worker.
+
+    Workers with the same stack are grouped. The stack of the worker at fault, or else the rarest one, comes
+    last.
+
+    Examples:
+        # See where the active run of the system demo is.
+        tpusystem stacks demo
+    """
     groups, culprits = _collect(cluster.connect(), name, timeout)
     if output:
         emit([group.to_resource() for group in groups], output)

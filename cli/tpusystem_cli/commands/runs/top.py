@@ -24,14 +24,14 @@ def top(
         str | None,
         typer.Argument(
             metavar="NAME",
-            help="A run or a system. By default, each system that has pods.",
+            help="A run or a system. Without it, every system that has pods is shown.",
             autocompletion=run_and_system_names,
         ),
     ] = None,
     all_workers: Annotated[
         bool,
         typer.Option(
-            "--all-workers", help=f"List up to {MOST_SURVEYED_WORKERS} workers, not {SHOWN_WORKERS}."
+            "--all-workers", help=f"List up to {MOST_SURVEYED_WORKERS} workers instead of {SHOWN_WORKERS}."
         ),
     ] = False,
     timeout: Timeout = SURVEY_SECONDS,
@@ -39,7 +39,14 @@ def top(
     *,
     cluster: ClusterOptions,
 ) -> None:
-    """Show each host's launches, step time, CPU, memory, HBM and duty cycle, outliers first."""
+    """Show each host's progress, step time, CPU, memory and TPU use.
+
+    Hosts that differ from the others are listed first.
+
+    Examples:
+        # Compare the hosts of the system demo.
+        tpusystem top demo
+    """
     client = cluster.connect()
     surveys = _survey_namespace(client, timeout) if name is None else [client.top(name, timeout=timeout)]
     if output:

@@ -16,7 +16,9 @@ def why(
     name: Annotated[
         str,
         typer.Argument(
-            metavar="NAME", help="A run, or a system for its active run.", autocompletion=run_and_system_names
+            metavar="NAME",
+            help="A run, or a system to ask about what it is doing.",
+            autocompletion=run_and_system_names,
         ),
     ],
     timeout: Timeout = SURVEY_SECONDS,
@@ -24,7 +26,14 @@ def why(
     *,
     cluster: ClusterOptions,
 ) -> None:
-    """Say why a run hangs, is slow, waits or has failed, and name the host at fault."""
+    """Explain why a run is stuck, slow, waiting or failed.
+
+    If one host is at fault, it names that host and shows where its program is.
+
+    Examples:
+        # Ask about whatever the system demo is doing.
+        tpusystem why demo
+    """
     explanation = cluster.connect().why(name, timeout=timeout)
     if output:
         # With its nulls, so that every answer has the same keys.

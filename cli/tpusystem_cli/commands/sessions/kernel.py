@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from tpusystem import extras
 from tpusystem.client.errors import ClusterError
 from tpusystem.client.kube.rights import require_exec
 from tpusystem_cli.console import terminal
@@ -14,28 +15,46 @@ from tpusystem_cli.options.cluster import ClusterOptions
 from tpusystem_cli.options.common import SystemName
 from tpusystem_cli.options.session import SessionOptions
 
-app = typer.Typer(help="Use a system from JupyterLab or VS Code.")
+app = typer.Typer(
+    help="""Use a system from JupyterLab or VS Code.
+
+    Examples:
+        # Add a kernel for the system demo.
+        tpusystem kernel install demo
+    """
+)
 
 
 @app.command()
 def install(
     name: SystemName,
     kernel_name: Annotated[
-        str | None, typer.Option("--name", help="What notebooks know it by. By default, tpu-NAME.")
+        str | None,
+        typer.Option("--name", metavar="KERNEL", help="The kernel's name. The default is tpu-NAME."),
     ] = None,
     prefix: Annotated[
-        Path | None, typer.Option(help="Install under this folder, such as an environment, and not for you.")
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="Install under this folder, such as a virtual environment, instead of for your user.",
+        ),
     ] = None,
     *,
     options: SessionOptions,
     cluster: ClusterOptions,
 ) -> None:
-    """Add a Jupyter kernel whose cells run on every host of the system."""
-    try:
-        from tpusystem.notebook import kernel, kernel_spec  # noqa: F401
-    except ImportError as error:
-        raise ClusterError(f"A kernel needs {error.name}: pip install 'tpusystem[jupyter]'") from None
+    """Add a Jupyter kernel whose cells run on every host of a system.
+
+    This needs the `jupyter` extra.
+
+    Examples:
+        # Add a kernel, which notebooks list as "TPU: demo".
+        tpusystem kernel install demo
+    """
+    if not extras.is_installed("jupyter"):
+        raise ClusterError(extras.missing_message("A kernel", "jupyter"))
     from tpusystem.client.kube.kubeconfig import current_context
+    from tpusystem.notebook import kernel_spec
     from tpusystem.notebook.settings import NotebookSettings
 
     if kernel_name is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", kernel_name):

@@ -3,9 +3,10 @@
 import code
 import codeop
 import re
-import readline
+import sys
 from contextlib import suppress
 
+from tpusystem import platforms
 from tpusystem.client.errors import ClusterError
 from tpusystem.client.session.listener import Display, Listener
 from tpusystem.client.session.session import Session
@@ -41,12 +42,22 @@ class Prompt(code.InteractiveConsole):
 
     def interact(self, banner: str | None = None, exitmsg: str | None = None) -> None:
         self._session.open()
-        readline.set_completer(self._complete)
+        self._enable_completion()
+        end_of_input = "Ctrl-Z and Enter" if platforms.WINDOWS else "Ctrl-D"
+        super().interact(f"Each line runs on every host. {end_of_input} frees the system.", "")
+
+    def _enable_completion(self) -> None:
+        if sys.platform == "win32" or platforms.WINDOWS:
+            return
+        import readline
+
+        readline.set_completer(
+            lambda _, number: self._complete(readline.get_line_buffer()[: readline.get_endidx()], number)
+        )
         readline.set_completer_delims("".join(c for c in map(chr, range(1, 128)) if not re.match(r"\w", c)))
         readline.parse_and_bind(
             "bind ^I rl_complete" if "libedit" in str(readline.__doc__) else "tab: complete"
         )
-        super().interact("Each line runs on every host. Ctrl-D frees the system.", "")
 
     def runsource(self, source: str, filename: str = "", symbol: str = "") -> bool:
         """Returns whether more lines are needed."""
@@ -63,9 +74,8 @@ class Prompt(code.InteractiveConsole):
             terminal.note(str(error).rstrip() or type(error).__name__)
         return False
 
-    def _complete(self, _: str, number: int) -> str | None:
+    def _complete(self, before: str, number: int) -> str | None:
         if number == 0:
-            before = readline.get_line_buffer()[: readline.get_endidx()]
             self._matches = self._session.complete(before) if before.strip() else ["    "]
         return self._matches[number] if number < len(self._matches) else None
 

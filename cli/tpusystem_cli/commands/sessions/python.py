@@ -12,9 +12,14 @@ from tpusystem_cli.options.session import SessionOptions
 
 
 def python(name: SystemName, options: SessionOptions, cluster: ClusterOptions) -> None:
-    """Open a Python prompt whose lines run on every host, with this folder's code.
+    """Open a Python prompt whose lines run on every host.
 
-    Piped code runs as one cell.
+    The hosts get a copy of the current folder. The system is yours until you leave the prompt. Code that is
+    piped in runs as one cell.
+
+    Examples:
+        # Open a prompt on the system demo.
+        tpusystem python demo
     """
     keywords = options.keywords()
     paths = str(cluster.kubeconfig) if cluster.kubeconfig else None

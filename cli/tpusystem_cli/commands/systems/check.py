@@ -20,15 +20,30 @@ from tpusystem_cli.views.system import show_checks
 def check(
     name: SystemName,
     deep: Annotated[
-        bool, typer.Option("--deep", help="Compare training steps on every chip, and time every link.")
+        bool,
+        typer.Option(
+            "--deep",
+            help="Run the same training steps on every chip and compare the results, and time every link.",
+        ),
     ] = False,
-    length: Annotated[int | None, duration("--for", "How long --deep runs its steps.")] = None,
+    length: Annotated[
+        int | None, duration("--for", "With --deep, run the training steps for this long.")
+    ] = None,
     timeout: Timeout = None,
     output: Output = None,
     *,
     cluster: ClusterOptions,
 ) -> None:
-    """Run the known-answer checks on every device, after any active run."""
+    """Test every device of a system with computations whose answers are known.
+
+    If a run is active, the checks wait for it to end. The exit code is 1 if a check fails.
+
+    Examples:
+        # Run the quick checks.
+        tpusystem check demo
+        # Look for a chip that is only sometimes wrong.
+        tpusystem check demo --deep --for 10m
+    """
     if length is not None and not deep:
         raise InvalidSpec("--for is the length of a deep check. Add --deep.")
     client = cluster.connect()

@@ -26,10 +26,24 @@ def init(
     *,
     cluster: ClusterOptions,
     discard: Annotated[
-        bool, typer.Option("--discard", help="If the pods are replaced, let unfetched outputs go with them.")
+        bool,
+        typer.Option(
+            "--discard", help="Replace the pods even if they hold outputs that nobody has downloaded."
+        ),
     ] = False,
 ) -> None:
-    """Create a system or initialize it again, and wait until it has passed its checks."""
+    """Create a system, and wait until it has passed its checks.
+
+    If the system exists, this changes only the options that you give and initializes it again, which clears
+    device memory. It also brings back a system that is shut down or has failed. Ctrl-C stops the waiting
+    and leaves the system as it is.
+
+    Examples:
+        # Bring up one v5e slice of 16 chips.
+        tpusystem init demo --accelerator v5e --topology 4x4
+        # Change its image, and have it free its nodes after an hour without a run.
+        tpusystem init demo --image REGISTRY/trainer:v2 --idle-shutdown 1h
+    """
     connect = cache(cluster.connect)
     fields = system.spec_fields(lambda: (connect().systems.find(name) or {}).get("spec", {}).get("template"))
     labels, client = system.labels(), connect()

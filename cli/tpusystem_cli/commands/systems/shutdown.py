@@ -13,9 +13,13 @@ from tpusystem_cli.options.common import Output, SystemName, Timeout, Wait
 
 def shutdown(
     name: SystemName,
-    force: Annotated[bool, typer.Option("--force", help="Cancel the active run, if there is one.")] = False,
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="Cancel the active run. Without this, a busy system is not shut down."),
+    ] = False,
     discard: Annotated[
-        bool, typer.Option("--discard", help="Let outputs that nobody has fetched go with the pods.")
+        bool,
+        typer.Option("--discard", help="Shut down even if the pods hold outputs that nobody has downloaded."),
     ] = False,
     wait: Wait = True,
     timeout: Timeout = None,
@@ -23,7 +27,16 @@ def shutdown(
     *,
     cluster: ClusterOptions,
 ) -> None:
-    """Stop a system in order and free its nodes. The resource stays, and init brings it back."""
+    """Stop a system's workers and free its nodes.
+
+    The TPUSystem resource stays, and `init` brings the system back.
+
+    Examples:
+        # Free the nodes.
+        tpusystem shutdown demo
+        # Do so even though a run is active.
+        tpusystem shutdown demo --force
+    """
     client = cluster.connect()
     resource = client.systems.request_shutdown(name, force, discard)
     if wait:

@@ -28,7 +28,7 @@ def status(
         str | None,
         typer.Argument(
             metavar="NAME",
-            help="A system or a run. By default, all systems.",
+            help="A system or a run. Without it, all systems are listed.",
             autocompletion=run_and_system_names,
         ),
     ] = None,
@@ -39,14 +39,22 @@ def status(
         bool,
         typer.Option(
             "--all-workers",
-            help=f"List every worker, not only {SHOWN_WORKERS}, and also during a healthy run.",
+            help=f"List every worker instead of the first {SHOWN_WORKERS}. During a healthy run, also "
+            "show the checks and earlier runs.",
         ),
     ] = False,
     output: Output = None,
     *,
     cluster: ClusterOptions,
 ) -> None:
-    """List the systems, or show one with its workers, checks, last failure and runs."""
+    """List the systems, or show the details of one system or run.
+
+    Examples:
+        # List the systems of this namespace.
+        tpusystem status
+        # Show one system with its workers, checks and recent runs.
+        tpusystem status demo --all-workers
+    """
     client = cluster.connect()
     if name is None:
         _list(client, all_namespaces, output)

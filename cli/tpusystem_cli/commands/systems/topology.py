@@ -30,21 +30,35 @@ def topology(
         str | None,
         typer.Argument(
             metavar="NAME",
-            help="The system. With -f, needed only if the file has several.",
+            help="The system. With -f, you need it only if the file has several.",
             autocompletion=system_names,
         ),
     ] = None,
     file: Annotated[
         Path | None,
-        typer.Option("--filename", "-f", metavar="FILE", help="Draw a manifest's system, without a cluster."),
+        typer.Option(
+            "--filename", "-f", metavar="FILE", help="Draw the system in this manifest, without a cluster."
+        ),
     ] = None,
-    by: Annotated[Literal["host", "replica"], typer.Option(help="What the colours show.")] = "host",
-    svg: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the drawing as SVG.")] = None,
+    by: Annotated[
+        Literal["host", "replica"],
+        typer.Option(metavar="WHAT", help="Colour by host (the default) or by replica."),
+    ] = "host",
+    svg: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the drawing to this SVG file.")
+    ] = None,
     output: Output = None,
     *,
     cluster: ClusterOptions,
 ) -> None:
-    """Draw a system's mesh, coloured by host or by replica."""
+    """Draw a system's chips, coloured by host or by replica.
+
+    Examples:
+        # Draw a system that is up.
+        tpusystem topology demo
+        # Save a picture of a manifest's replicas. This needs no cluster.
+        tpusystem topology -f system.yaml --by replica --svg mesh.svg
+    """
     status: dict[str, Any]
     live = SystemStatus()
     if file:

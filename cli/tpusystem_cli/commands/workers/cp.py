@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from tpusystem import platforms
 from tpusystem_cli.console import terminal
 from tpusystem_cli.console.interrupts import exiting_on_termination
 from tpusystem_cli.console.progress import copy_progress
@@ -12,16 +13,30 @@ from tpusystem_cli.options.cluster import ClusterOptions
 from tpusystem_cli.options.common import RunSelector
 
 _REMOTE = re.compile(r"([a-z0-9][a-z0-9.-]*):(.*)", re.DOTALL)
+_DRIVE = re.compile(r"[A-Za-z]:[\\/]")
+
+
+def _remote(word: str) -> re.Match[str] | None:
+    return None if platforms.WINDOWS and _DRIVE.match(word) else _REMOTE.fullmatch(word)
 
 
 def cp(
-    source: Annotated[str, typer.Argument(help="NAME:PATH, or a file or folder here.")],
-    destination: Annotated[str, typer.Argument(help="The other of the two.")],
+    source: Annotated[
+        str,
+        typer.Argument(metavar="SOURCE", help="NAME:PATH to download, or a local file or folder to upload."),
+    ],
+    destination: Annotated[
+        str,
+        typer.Argument(
+            metavar="DESTINATION", help="A local path for a download, or NAME:PATH for an upload."
+        ),
+    ],
     workers: Annotated[
         str | None,
         typer.Option(
-            metavar="all|IDS",
-            help="all, or ids such as 0,2-3. By default, it joins the workers' outputs, and sends to all.",
+            metavar="IDS",
+            help="Copy from or to these workers: all, or ids such as 0,2-3. By default, a download "
+            "merges the workers' files and an upload goes to all.",
         ),
     ] = None,
     *,
@@ -30,13 +45,22 @@ def cp(
 ) -> None:
     """Copy a file or a folder from or to the workers.
 
-    NAME is a run, or a system for its latest run. A relative PATH is something that the run wrote, in its
-    working folder or its output folder. No PATH is the whole output folder.
+    Write the workers' side as NAME:PATH. NAME is a run, or a system for its latest run. A relative PATH is
+    looked up in the run's working folder and its output folder. An empty PATH means the whole output
+    folder.
 
-    With -l, the source is :PATH, and each run's copy goes into a folder named after the run.
+    With -l, write the source as :PATH. Each run's copy goes into a folder with the run's name.
+
+    Examples:
+        # Download one file.
+        tpusystem cp demo:metrics.json .
+        # Download a run's whole output folder.
+        tpusystem cp demo-x7k2p: results
+        # Upload a file to every worker.
+        tpusystem cp vocab.txt demo:/tmp/vocab.txt
     """
     if selector is not None:
-        if _REMOTE.fullmatch(source) or _REMOTE.fullmatch(destination) or destination.startswith(":"):
+        if _remote(source) or _remote(destination) or destination.startswith(":"):
             raise typer.BadParameter(
                 "With -l it fetches, and takes no name: cp -l LABELS :results.json FOLDER"
             )
@@ -45,7 +69,7 @@ def cp(
             written = runs.download(source.removeprefix(":"), destination, workers)
         terminal.say("\n".join(map(str, written)))
         return
-    fetched, sent = _REMOTE.fullmatch(source), _REMOTE.fullmatch(destination)
+    fetched, sent = _remote(source), _remote(destination)
     if bool(fetched) == bool(sent):
         raise typer.BadParameter(
             "Exactly one side is NAME:PATH, as in `cp demo:results.json .`; "

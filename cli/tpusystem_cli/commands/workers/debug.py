@@ -21,16 +21,28 @@ def debug(
     worker: Annotated[
         str | None,
         typer.Option(
-            metavar="ID", help="By default, JAX process 0 if it is paused, or else the first that is."
+            metavar="ID",
+            help="Attach to this worker. The default is JAX process 0 if it is paused, or else the "
+            "first paused worker.",
         ),
     ] = None,
     resume: Annotated[
-        bool, typer.Option("--continue", help="Let all paused workers go on, and attach to none.")
+        bool, typer.Option("--continue", help="Let all paused workers go on, without attaching.")
     ] = False,
     *,
     cluster: ClusterOptions,
 ) -> None:
-    """Attach to a worker that is paused at breakpoint(), or by run --pdb."""
+    """Attach a debugger to a worker that is paused.
+
+    A worker pauses at breakpoint(), or at an uncaught exception if the run has --pdb. If none is paused
+    yet, this command waits.
+
+    Examples:
+        # Attach to the active run of the system demo.
+        tpusystem debug demo
+        # Let all paused workers go on.
+        tpusystem debug demo --continue
+    """
     run = cluster.connect().get_run(name)
     if resume:
         if not (resumed := run.resume()):

@@ -29,24 +29,35 @@ def exec(
         list[str],
         typer.Argument(
             metavar="NAME -- COMMAND",
-            help="A run or a system, and what to run.",
+            help="A run or a system, and the command to run.",
             autocompletion=run_and_system_names,
         ),
     ],
     workers: Annotated[
         str | None,
         typer.Option(
-            metavar="all|IDS", help="Where: all, or ids such as 0,2-3. By default, beside JAX process 0."
+            metavar="IDS",
+            help="Run on these workers: all, or ids such as 0,2-3. The default is that of JAX process 0.",
         ),
     ] = None,
     stdin: Annotated[
-        bool, typer.Option("--stdin", "-i", help="Give the command your standard input.")
+        bool, typer.Option("--stdin", "-i", help="Pass your standard input to the command.")
     ] = False,
     output: Output = None,
     *,
     cluster: ClusterOptions,
 ) -> None:
-    """Run a command now, beside any run and in its folder, and exit with its code."""
+    """Run a command on a worker immediately, without waiting in the queue.
+
+    The command starts in the run's folder, alongside any program that is running. `exec` exits with the
+    command's exit code.
+
+    Examples:
+        # List the files of the active or latest run.
+        tpusystem exec demo -- ls -l
+        # Compare the free disk space of all workers.
+        tpusystem exec demo --workers all -- df -h
+    """
     name, command = words[0], ctx.meta.get(COMMAND, words[1:])
     if not command or (COMMAND in ctx.meta and words[1:]):
         raise typer.BadParameter("Name a run or a system, and a command, as in: exec demo -- df -h")

@@ -1,7 +1,7 @@
 """`tpusystem port-forward`."""
 
 import re
-import threading
+import time
 from typing import Annotated
 
 import typer
@@ -15,13 +15,25 @@ from tpusystem_cli.options.common import RunOrSystemName, Worker
 def port_forward(
     name: RunOrSystemName,
     ports: Annotated[
-        str, typer.Argument(metavar="[LOCAL:]PORT", help="The worker's port. With :PORT, any free local one.")
+        str,
+        typer.Argument(
+            metavar="[LOCAL:]PORT",
+            help="The worker's port, optionally after a different local one. `:PORT` chooses any free "
+            "local port.",
+        ),
     ],
     worker: Worker = None,
     *,
     cluster: ClusterOptions,
 ) -> None:
-    """Make a worker's port a local one, as for TensorBoard, until Ctrl-C."""
+    """Forward a local port to a worker's port, until Ctrl-C.
+
+    Examples:
+        # Reach a worker's TensorBoard at http://127.0.0.1:6006.
+        tpusystem port-forward demo 6006
+        # Use the local port 8080 instead.
+        tpusystem port-forward demo 8080:6006
+    """
     if not (match := re.fullmatch(r"(?:([0-9]{0,5}):)?([0-9]{1,5})", ports)):
         raise typer.BadParameter(f"{ports!r} is not a port. Write 6006, or 8080:6006 for another local one.")
     port = int(match[2])
@@ -29,4 +41,5 @@ def port_forward(
     client = cluster.connect()
     with client.port_forward(name, port, local_port=local_port, worker=worker) as bound:
         terminal.say(f"Forwarding http://{HOST}:{bound} to port {port} of {name}.")
-        threading.Event().wait()
+        while True:
+            time.sleep(3600)  # On Windows, Ctrl-C ends a sleep but not a wait for an event.

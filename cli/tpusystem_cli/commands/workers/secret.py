@@ -14,14 +14,31 @@ from tpusystem_cli.console.formats import emit
 from tpusystem_cli.options.cluster import ClusterOptions
 from tpusystem_cli.options.common import Output, SystemName
 
-app = typer.Typer(help="Manage the tokens that all of a system's users share. A run asks with --secret.")
+app = typer.Typer(
+    help="""Manage the secrets that all users of a system share.
+
+    A run gets one as an environment variable if you submit it with --secret KEY.
+
+    Examples:
+        # Store a token, and use it in a run.
+        tpusystem secret set demo HF_TOKEN
+        tpusystem run demo --secret HF_TOKEN -- python train.py
+    """
+)
 
 Key = Annotated[str, typer.Argument(metavar="KEY", help="The variable's name, such as HF_TOKEN.")]
 
 
 @app.command("set")
 def set_value(name: SystemName, key: Key, cluster: ClusterOptions) -> None:
-    """Ask for a value, or read it from standard input, and share it with the system's users."""
+    """Store a secret for all users of a system.
+
+    It asks for the value, or reads it from standard input.
+
+    Examples:
+        # Type the value at a hidden prompt.
+        tpusystem secret set demo HF_TOKEN
+    """
     secrets.check({key: None})
     stored = cluster.connect().secrets(name)
     stored.set(key, getpass.getpass(f"{key}: ") if sys.stdin.isatty() else _piped_value())
@@ -32,7 +49,12 @@ def set_value(name: SystemName, key: Key, cluster: ClusterOptions) -> None:
 
 @app.command("list")
 def list_keys(name: SystemName, output: Output = None, *, cluster: ClusterOptions) -> None:
-    """Print the keys, and never a value."""
+    """List the names of a system's secrets. Values are never shown.
+
+    Examples:
+        # List the secrets of the system demo.
+        tpusystem secret list demo
+    """
     keys = cluster.connect().secrets(name).list()
     if output:
         emit(keys, output)
@@ -44,7 +66,12 @@ def list_keys(name: SystemName, output: Output = None, *, cluster: ClusterOption
 
 @app.command()
 def delete(name: SystemName, key: Key, cluster: ClusterOptions) -> None:
-    """Remove one. A run that has it already keeps it."""
+    """Delete a secret. A run that has already received it keeps it.
+
+    Examples:
+        # Delete a token.
+        tpusystem secret delete demo HF_TOKEN
+    """
     cluster.connect().secrets(name).delete(key)
     terminal.say(f"Deleted {key}.")
 

@@ -1,0 +1,1 @@
+"""What `--help` prints, and the same as a page of the manual."""
