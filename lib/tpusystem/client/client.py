@@ -66,7 +66,11 @@ def connect(
     context: str | None = None,
     kubeconfig: str | os.PathLike[str] | None = None,
 ) -> "Client":
-    """A client for the cluster that kubectl would use or, in a pod with no kubeconfig, for the pod's own."""
+    """Returns a client for the cluster that kubectl would use.
+
+    In a pod with no kubeconfig, it uses the pod's service account. It needs the same permissions as the
+    command line.
+    """
     from tpusystem.client.kube.kubeconfig import find_server
 
     server, default_namespace = find_server(kubeconfig, context)
@@ -97,10 +101,13 @@ class Client:
         discard: bool = False,
         **spec: Any,
     ) -> Topology:
-        """Creates the system or initializes it again, and returns the topology that its workers saw.
+        """Creates a system, waits until it has passed its checks, and returns the topology that it has.
 
-        `spec` takes any other field of a TPUSystem's spec, in snake_case. A change that would replace pods
-        which hold unfetched outputs needs `discard`.
+        `spec` takes any other field of a TPUSystem's spec in snake_case, such as `idle_shutdown_seconds=600`
+        or `replication={"cores_per_replica": 2}`. `labels` sets the resource's labels, such as a Kueue queue.
+
+        On an existing system, this changes the given fields and initializes it again, with a warning if that
+        clears device memory. A change that would replace pods with unfetched outputs needs `discard`.
         """
         fields = {"accelerator": accelerator, "topology": topology, **spec}
         start = self.systems.request_initialize(name, fields, labels, discard)
@@ -115,7 +122,7 @@ class Client:
         timeout: float | None = _TIMEOUT_SECONDS,
         progress: Progress | None = None,
     ) -> None:
-        """Frees the nodes and keeps the resource.
+        """Stops a system and frees its nodes. The resource stays, so you can initialize it again.
 
         During a run it needs `force`, which cancels the run. With unfetched outputs it needs `discard`.
         """
@@ -134,7 +141,12 @@ class Client:
         progress: Progress | None = None,
         **spec: Any,
     ) -> Iterator[Topology]:
-        """Initializes on entry. On exit, cancels the block's runs and shuts down, unless others have runs."""
+        """Initializes a system for the length of a `with` block, as `initialize_system` does.
+
+        When the block ends, or the system does not become ready, it cancels the runs that this client started
+        in the block. The system shuts down once any outputs that only its pods hold have been fetched. If any
+        other run is running or queued, the system stays up and you get a warning.
+        """
         fields = {"accelerator": accelerator, "topology": topology, **spec}
         start = self.systems.request_initialize(name, fields, labels)
         with self.runs.recording() as own_runs:
@@ -149,7 +161,7 @@ class Client:
                         self.systems.wait_until_shut_down(stopping, _TIMEOUT_SECONDS, progress)
 
     def initialized_systems(self) -> dict[str, Topology]:
-        """The systems whose workers are up and have passed the checks, by name."""
+        """Returns the topology of each system that is up and has passed its checks, by name."""
         topologies = {}
         for system in parse_each(TPUSystem, self.systems.all()):
             if is_live(system) and system.status.topology:
@@ -161,12 +173,13 @@ class Client:
         return topologies
 
     def get_system(self, name: str) -> TPUSystem:
+        """Returns the resource, with a typed `spec` and `status` whose fields are in snake_case."""
         return parse(TPUSystem, self.systems.get(name))
 
     def check_system(
         self, name: str, *, timeout: float | None = _TIMEOUT_SECONDS, progress: Progress | None = None
     ) -> tuple[CheckResult, ...]:
-        """Runs the known-answer checks, after any active run. Raises `SystemFailed` if one fails."""
+        """Runs the quick checks after any active run, and returns the results or raises `SystemFailed`."""
         return (
             parse(
                 TPUSystem, inspection.check(self.server, self.systems.get(name), timeout, progress)
@@ -182,19 +195,33 @@ class Client:
         timeout: float | None = None,
         progress: Progress | None = None,
     ) -> DeepCheck:
-        """Runs training steps on every chip and times every link, once no run is active or waiting."""
+        """Runs the deep check once no run is active or waiting.
+
+        Every chip runs training steps for `seconds`, and every link is timed. The result has `passed`,
+        `message`, `wrong_chips` and `slow_links`.
+        """
         return inspection.check_deeply(self.server, self.systems.get(name), seconds, timeout, progress)
 
     def stacks(self, name: str, *, timeout: float | None = 60) -> tuple[StackGroup, ...]:
-        """The Python stacks of a system's workers, equal ones together."""
+        """Returns the Python stacks of a system's workers.
+
+        Workers with the same stack form one group, which has `workers`, `count` and `stack`.
+        """
         return inspection.stacks(self.server, self.systems.get(name), timeout)
 
     def why(self, name: str, *, timeout: float | None = SURVEY_SECONDS) -> Explanation:
-        """Why a run, or a system's active run, hangs, is slow, waits or has failed."""
+        """Explains why a run, or a system's active run, hangs, is slow, waits or has failed.
+
+        The result has the fields of `kubectl tpu why -o json` in snake_case, such as `reason`, `message`,
+        `culprits`, `stacks` and `findings`.
+        """
         return self.surveys.why(name, timeout)
 
     def top(self, name: str, *, timeout: float | None = SURVEY_SECONDS) -> SystemSurvey:
-        """The readings of a running run's or a system's workers, outliers first."""
+        """Returns the step time, CPU, memory and other readings of a run's or a system's workers.
+
+        The result has the `median`, and the `workers` with outliers first. A missing reading is None.
+        """
         return self.surveys.top(name, timeout)
 
     def run(
@@ -210,12 +237,23 @@ class Client:
         labels: Mapping[str, str] | None = None,
         **spec: Any,
     ) -> Run:
-        """Queues a command for every worker, with the code in `directory`, and returns at once.
+        """Queues a command to run on every worker, and returns at once.
 
-        `system` is a name, or labels such as `team=a` for any system that has them. No shell reads
-        `command`. `spec` takes any other field of a TPURun's spec, in snake_case, such as `setup_inputs`.
-        Each name in `secrets` gets its value from this process's environment, for this run alone, or else
-        from the system's shared secrets. A mapping gives the values itself, with None for a shared one.
+        `system` is a name, or labels such as `"team=a"` or `{"team": "a"}` for any system that has them.
+        `directory` is the code to send. Without it, only the files that `include` names are sent.
+
+        `command` is a list of words, or a string that is split at spaces outside quotes. No shell reads it,
+        so pass `["sh", "-c", "a && b"]` if you need one. In a string, an unquoted `|`, `&`, `;`, `<`, `>`,
+        `$NAME`, backtick or leading `NAME=` raises `InvalidSpec`. An unquoted `*`, `~`, `#` or line break has
+        no special meaning, and gives a warning.
+
+        `spec` takes any other field of a TPURun's spec in snake_case, such as `start="Warm"`,
+        `requirements="requirements.txt"` or `files={"main.py": "..."}`. The run is deleted a week after it
+        ends, unless you pass `ttl_seconds_after_finished`. None keeps it.
+
+        Each name in `secrets=["HF_TOKEN"]` gets its value from this process's environment, for this run
+        alone, or else from the system's shared secrets. You can also pass a mapping from names to values,
+        with None for a shared one.
         """
         fields = run_fields(env, directory, {"command": command, **spec})
         code, annotations = code_to_send(directory, include, exclude)
@@ -237,7 +275,11 @@ class Client:
         labels: Mapping[str, str] | None = None,
         **spec: Any,
     ) -> RunSet:
-        """Queues a run for each combination of `values`, which replace `{NAME}` in `command` and `env`."""
+        """Queues one run for each combination of `values`, and returns at once.
+
+        Each value replaces `{NAME}` in `command` and `env`. `max_parallel` limits how many systems the sweep
+        uses at once. The other arguments are those of `run`.
+        """
         fields = run_fields(env, directory, {"command": command, **spec})
         code, annotations = code_to_send(directory, include, exclude)
         destination = find_destination(self.systems, system)
@@ -246,7 +288,7 @@ class Client:
         )
 
     def select(self, selector: Labels) -> RunSet:
-        """The runs that have some labels, such as `tpusystem.dev/sweep=NAME`."""
+        """Returns the set of runs that have the given labels, such as `tpusystem.dev/sweep=NAME`."""
         return RunSet(self.server, self.namespace, as_selector(selector))
 
     def rerun(
@@ -258,9 +300,10 @@ class Client:
         include: Iterable[str] = (),
         exclude: Iterable[str] = (),
     ) -> list[Run]:
-        """Submits a run that has ended again, or those of a set that failed, with your own secrets.
+        """Submits a finished run again from the beginning, or the failed runs of a set.
 
-        `directory` gives new code, chosen as the first run's was. `include` and `exclude` add to that choice.
+        The new runs use your own secrets. `directory` gives them new code, which is filtered as the first
+        run's was. `include` and `exclude` add to that filter.
         """
         chosen = _to_submit_again(runs, cancelled_too)
         return self._resubmitter.submit(chosen, _new_code(directory, include, exclude), resumes=False)
@@ -288,11 +331,19 @@ class Client:
         price: Prices | None = None,
         all_namespaces: bool = False,
     ) -> UsageReport:
-        """Chip-hours by `owner`, `system`, `run`, `namespace` or a label, over the last `since` seconds."""
+        """Adds up chip-hours by `owner`, `system`, `run`, `namespace` or a label.
+
+        `since` is a number of seconds before now. The result has `rows`, `records_since` and `saved_until`.
+        Hours up to `saved_until` are kept even if their runs and systems are deleted.
+        """
         return read_usage(self.server, None if all_namespaces else self.namespace, by, since, price)
 
     def pools(self, *, timeout: float = 30) -> tuple[Pool, ...]:
-        """The cluster's TPU node pools, with who holds each. It needs rights in this namespace only."""
+        """Returns the cluster's TPU node pools. It needs permissions only in this namespace.
+
+        Each has `free_slices`, `held_by` and the names of its `suspects`. For a cube, `cube.free` counts the
+        free partitions of each topology.
+        """
         return read_pools(self.server, self.namespace, self.systems, timeout)
 
     def session(
@@ -311,11 +362,13 @@ class Client:
         allow_pickle: bool = False,
         **spec: Any,
     ) -> "Session":
-        """One interpreter on every host of a system, with the code in `directory`. Close it.
+        """Opens one Python interpreter on every host of a system, with the code in `directory`.
 
-        It waits in the queue like a run: now, or at its first use without `wait`. `spec` is as for `run`.
-        Results are decoded as data only, unless `allow_pickle`, with which whoever can run on the system can
-        run code on this machine.
+        Use it in a `with` block, or close it yourself. It waits in the queue like a run. With `wait=False`,
+        it takes no chips until its first use. `spec` is the same as for `run`.
+
+        Results come back as plain data. With `allow_pickle` they can be any object, but then anybody who can
+        run on the system can run code on your machine.
         """
         # These are imported late, because they would slow the start of every command.
         from tpusystem.client.session.files import Files
@@ -347,14 +400,18 @@ class Client:
     def exec(
         self, name: str, command: str | Sequence[str], *, workers: str | None = None, input: bytes = b""
     ) -> list[commands.ExecResult]:
-        """Runs a command on the workers, and waits. Workers with equal results are grouped in one result."""
+        """Runs a command on the workers of a run or a system, and waits for it.
+
+        It returns one result for each group of `workers` that gave the same answer. A result has `exit_code`,
+        and `stdout` and `stderr` as bytes. Workers that could not be reached have an `error` instead.
+        """
         words = split_command(command) if isinstance(command, str) else command
         target = self.runs.target(name)
         chosen = target.live_workers(None if workers is None else Selection.parse(workers))
         return commands.gather(target, chosen, words, input)
 
     def shell(self, name: str, *, worker: str | int | None = None, command: Sequence[str] = ()) -> int:
-        """A shell on this process's terminal. Returns its exit code."""
+        """Opens a shell on a worker, using this process's terminal, and returns its exit code."""
         target = self.runs.target(name)
         return commands.shell(target, target.live_worker(worker), command)
 
@@ -367,7 +424,7 @@ class Client:
         workers: str | None = None,
         progress: CopyProgress | None = None,
     ) -> list[Path]:
-        """Fetches a file or a folder from a run, or from a system's latest one. Returns what it wrote."""
+        """Fetches a file or a folder from a run, or a system's latest run. Returns the local paths."""
         with self.runs.target(name, latest_run=True) as target:
             return downloading.download(
                 target, path, local, None if workers is None else Selection.parse(workers), progress
@@ -389,7 +446,7 @@ class Client:
     def port_forward(
         self, name: str, port: int, *, local_port: int = 0, worker: str | int | None = None
     ) -> AbstractContextManager[int]:
-        """Forwards a port on 127.0.0.1 to a worker's port during the block, and yields the local port."""
+        """Forwards a port on 127.0.0.1 to a worker during a `with` block, and yields the local port."""
         target = self.runs.target(name)
         return forwarding.forward(target, target.live_worker(worker), port, local_port)
 
@@ -402,15 +459,17 @@ class Client:
         workers: str | None = None,
         progress: Progress | None = None,
     ) -> list[Path]:
-        """Traces a running run into `local`, which XProf and TensorBoard open. Returns the files."""
+        """Captures a trace of a running program for XProf or TensorBoard, and returns its files."""
         chosen = None if workers is None else Selection.parse(workers)
         target = self.get_run(name).target()
         return profiles.capture(target, seconds, Path(local), chosen, progress or (lambda _: None))
 
     def secrets(self, system: str) -> Secrets:
+        """Returns the secrets that all of a system's users share."""
         return Secrets(self.server, self.systems.get(system))
 
     def close(self) -> None:
+        """Closes the connections to the cluster, as the end of a `with` block does. Runs continue."""
         self.server.close()
 
     def __enter__(self) -> "Client":

@@ -20,7 +20,7 @@ __all__ = [
 
 
 class ClusterError(Exception):
-    """A request could not be carried out."""
+    """A request could not be carried out. This is the base class of the client's errors."""
 
 
 class Unreachable(ClusterError):
@@ -32,11 +32,11 @@ class NotInstalled(ClusterError):
 
 
 class Forbidden(ClusterError):
-    """The credentials are not accepted, or do not allow the request."""
+    """The credentials are refused or lack a permission, or the kubeconfig's credential plugin failed."""
 
 
 class NotFound(ClusterError):
-    """There is no such resource, or it was deleted while it was waited for."""
+    """There is no such system, run or file, or it was deleted during a wait."""
 
 
 class PodIsGone(NotFound):
@@ -68,11 +68,11 @@ class SystemFailed(ClusterError):
 
 
 class RunFailed(ClusterError):
-    """The run ended in a phase other than Succeeded."""
+    """The run failed or was cancelled."""
 
 
 class WaitTimeout(ClusterError, TimeoutError):
-    """The message says what was still being waited for. The cluster carries on with it."""
+    """A wait timed out. The message says what it was waiting for, and the cluster continues with that."""
 
 
 class ClusterWarning(UserWarning):

@@ -24,6 +24,8 @@ _USUAL_BLOCKS: dict[int, dict[int, Extent]] = {
 
 @dataclass(frozen=True)
 class DeviceAssignment:
+    """Says which devices form each replica. It does not need JAX."""
+
     topology: Topology
     computation_shape: Extent
     replicas: tuple[tuple[Core, ...], ...] = field(repr=False)
@@ -78,7 +80,7 @@ class DeviceAssignment:
         return max(map(len, self.replicas_by_feeding_host.values()))
 
     def core(self, replica: int, logical_core: int = 0) -> Core:
-        """The host and ordinal of one of a replica's cores."""
+        """Returns the host and the ordinal of one of a replica's cores."""
         if not (0 <= replica < self.num_replicas and 0 <= logical_core < self.cores_per_replica):
             raise IndexError(
                 f"Replica {replica} has no core {logical_core}: replicas are 0 to {self.num_replicas - 1}, "
@@ -87,10 +89,11 @@ class DeviceAssignment:
         return self.replicas[replica][logical_core]
 
     def coordinates(self, replica: int, logical_core: int = 0) -> Coordinates:
+        """Returns the x, y, z and core of one of a replica's cores."""
         return self.topology.coordinates_of(*self.core(replica, logical_core))
 
     def to_lists(self) -> list[list[list[int]]]:
-        """`[replica][logical core] = [host, ordinal]`, for JSON."""
+        """Returns plain lists for JSON, in which `[replica][logical_core]` is `[host, ordinal]`."""
         return [[list(core) for core in cores] for cores in self.replicas]
 
 

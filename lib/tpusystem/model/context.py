@@ -35,19 +35,24 @@ class ReplicaContext:
         if topology is None and use_tpu:
             raise ValueError("A context for a TPU needs a topology. Give one, or set use_tpu=False.")
         self.topology = topology or Topology.from_hosts([_LONE_CPU])
+        """The `Topology` of the devices."""
         if not 0 <= current_host < self.topology.num_hosts:
             raise ValueError(f"{self.topology!r} has no host {current_host}.")
         self.max_slices = max_slices or self.topology.num_slices
         """The system's full number of slices. A run with `minSlices` may have fewer."""
         self.replication = replication or Replication()
+        """The system's `spec.replication`, as a `Replication`."""
         if self.topology.num_slices < self.max_slices:
             self.replication = self.replication.on_fewer_slices()
         self.current_host = current_host
+        """This process's index."""
         self.use_tpu = use_tpu
         self.run_name = run_name
         """The TPURun's name, which stays the same when it restarts. None outside a run."""
         self.run_attempt = run_attempt
-        """Counts from 1. None outside a run."""
+        """The number of this attempt, counted from 1. None outside a run."""
+        self.assignment: DeviceAssignment
+        """The `DeviceAssignment`, which says which devices form each replica."""
         self._chosen: tuple[Mode, InputPlan] | None = None
 
         notes: tuple[str, ...] = ()
@@ -64,9 +69,10 @@ class ReplicaContext:
             warnings.warn(note, stacklevel=2)
 
     def with_mode(self: _Self, mode: Mode | str, batch_size: int | None = None) -> _Self:
-        """A copy for "train", "eval", "predict" or "export". `batch_size` replaces the spec's global batch.
+        """Returns a copy of the context for `"train"`, `"eval"`, `"predict"` or `"export"`.
 
-        Raises `InvalidSpec` if the mode cannot run as asked.
+        `batch_size` replaces the spec's global batch size. Raises `InvalidSpec` if the mode cannot run as
+        asked.
         """
         mode = Mode(mode)
         context = copy.copy(self)
@@ -80,31 +86,36 @@ class ReplicaContext:
 
     @property
     def num_slices(self) -> int:
+        """The number of slices in this attempt."""
         return self.topology.num_slices
 
     @property
     def num_hosts(self) -> int:
+        """The number of hosts, over all slices."""
         return self.topology.num_hosts
 
     @property
     def num_cores(self) -> int:
+        """The number of JAX devices, over all hosts."""
         return self.topology.num_devices
 
     @property
     def num_replicas(self) -> int:
+        """The number of copies of the model."""
         return self.assignment.num_replicas
 
     @property
     def cores_per_replica(self) -> int:
+        """The number of devices that each replica has."""
         return self.assignment.cores_per_replica
 
     @property
     def replicas_per_host(self) -> int | None:
-        """None when a replica spans hosts."""
+        """The number of replicas on each host, or None if a replica spans hosts."""
         return self.assignment.replicas_per_host
 
     def core_for_replica(self, replica: int, logical_core: int = 0) -> Core:
-        """The host and ordinal of one of a replica's cores."""
+        """Returns the host of one of a replica's cores, and the core's ordinal on that host."""
         return self.assignment.core(replica, logical_core)
 
     @property
@@ -113,10 +124,12 @@ class ReplicaContext:
 
     @property
     def mode(self) -> Mode:
+        """The mode that was given to `with_mode`."""
         return self._mode_and_inputs[0]
 
     @property
     def runs_on_cpu(self) -> bool:
+        """Whether this mode runs on the CPU."""
         return self.replication.runs_on_cpu(self.mode) or not self.use_tpu
 
     @property
@@ -131,11 +144,12 @@ class ReplicaContext:
 
     @property
     def input_calls(self) -> tuple[InputCall, ...]:
-        """This host's calls. A host that feeds no replica has none."""
+        """This host's `InputCall`s. A host that feeds no replica has none."""
         return tuple(call for call in self.inputs.calls if call.host == self.current_host)
 
     @property
     def global_batch_size(self) -> int:
+        """Examples in one step, over all replicas."""
         return self._known(self.replication.batch_size(self.mode))
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 class InvalidSpec(ValueError):
-    """A spec that retrying will not fix. The message names the thing, the cause and the next step."""
+    """A spec cannot work, and retrying will not help. The message says what is wrong and what to do."""
 
 
 def listed(items: Iterable[object], conjunction: str = "and", limit: int = 8) -> str:

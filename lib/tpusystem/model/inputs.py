@@ -28,10 +28,13 @@ class InputCall:
     """One call of the input function, which receives this as its argument."""
 
     host: int
+    """The process index of the host that makes the call."""
     index: int
+    """The call's number among the calls of all hosts, counted from 0."""
     total: int
     """The number of calls on all hosts. Call `index` should read that share of the data."""
     replicas: tuple[int, ...]
+    """The replicas that the call feeds."""
     batch_size: int | None
     """Examples in each batch that the call yields. None when no global batch size is set."""
 

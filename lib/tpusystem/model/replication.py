@@ -34,7 +34,10 @@ _ATTRIBUTES = {
 
 @dataclass(frozen=True)
 class Replication:
-    """What the user asked for. Creating one checks all that does not depend on the topology."""
+    """The fields of `spec.replication` in snake_case, as in `Replication(cores_per_replica=2)`.
+
+    Creating one checks everything that does not depend on the topology.
+    """
 
     cores_per_replica: int | None = None
     computation_shape: Extent | None = None

@@ -26,10 +26,10 @@ _names: set[str] = set()
 
 
 def report(**numbers: SupportsFloat) -> None:
-    """Puts the latest value of each into the run's status, and all into its curves.
+    """Records numbers, as in `report(step=step, loss=loss)`.
 
-    Outside a run, it only checks them. An array is read from its device,
-    so the program waits for the step that computes it.
+    The latest value of each goes into the run's status, and all values go into its curves. Outside a run, it
+    only checks them. An array is read from its device, so the program waits for the step that computes it.
     """
     values = {name: _as_text(name, number) for name, number in numbers.items()}
     if len(_names | values.keys()) > MOST_NUMBERS:

@@ -97,7 +97,7 @@ def raster(extent: Extent) -> list[Coordinates]:
 
 
 def resolve_shape(accelerator: str, topology: str | None = None, chips_per_host: int | None = None) -> Shape:
-    """The slice that a spec's fields name. Raises `InvalidSpec` if there is none."""
+    """Returns a slice's shape, as in `resolve_shape("v5e", "4x4")`, or raises `InvalidSpec`."""
     named = read_accelerator(accelerator)
     generation = named.generation
     if named.chips_per_host and chips_per_host not in (None, named.chips_per_host):

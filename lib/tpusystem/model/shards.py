@@ -16,7 +16,7 @@ _current = _Current()
 
 @contextmanager
 def shard_context(shards: int) -> Iterator[None]:
-    """Set `number_of_shards()` for this thread, within the block."""
+    """Sets `number_of_shards()` for this thread during a `with` block. Such blocks cannot be nested."""
     if shards < 1:
         raise ValueError(f"shard_context needs at least one shard, not {shards}.")
     if _current.shards is not None:
@@ -32,5 +32,8 @@ def shard_context(shards: int) -> Iterator[None]:
 
 
 def number_of_shards() -> int | None:
-    """None outside a `shard_context`."""
+    """Returns the number that the enclosing `shard_context` set, or None outside one.
+
+    Inside the loss function of `cross_replica_gradients`, it is the number of replicas.
+    """
     return _current.shards

@@ -30,7 +30,10 @@ class Core(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Topology:
-    """Build it with one of the class methods, which check that the devices form whole slices."""
+    """Says where every device of a system is. It does not need JAX.
+
+    Create one with a class method, which checks that the devices form whole slices.
+    """
 
     hosts: tuple[HostDevices, ...]
     """The hosts, by process index."""
@@ -45,7 +48,7 @@ class Topology:
 
     @classmethod
     def expected(cls, shape: Shape, slices: int = 1) -> Topology:
-        """What a system of this shape would report if its processes were numbered in libtpu's order."""
+        """Returns the topology that a system of this shape should have, with hosts in libtpu's order."""
         layout = [shape.host_coordinates(shape.host_origin(index)) for index in range(shape.hosts)]
         return cls.from_hosts(
             HostDevices(slice_index * shape.hosts + index, slice_index, shape.generation.device_kind, places)
@@ -55,7 +58,7 @@ class Topology:
 
     @classmethod
     def from_devices(cls, devices: Iterable[Any]) -> Topology:
-        """From `jax.devices()`: TPU devices, or CPU devices in a run on a simulated system."""
+        """Builds it from `jax.devices()`, which are TPUs or the CPU devices of a simulated system."""
         return cls.from_hosts(
             HostDevices.from_devices(chips) if chips else HostDevices(process_index, 0, "", ())
             for process_index, chips in chips_by_host(devices).items()
@@ -63,7 +66,7 @@ class Topology:
 
     @classmethod
     def from_proto(cls, serialized: bytes, device_kind: str = "") -> Topology:
-        """One slice, from a TopologyProto. That does not hold the kind of device."""
+        """Builds one slice from a serialized TopologyProto, which does not include the kind of device."""
         try:
             proto = TopologyProto.parse(serialized)
         except ValueError as error:
@@ -92,7 +95,7 @@ class Topology:
 
     @classmethod
     def from_status(cls, status: Mapping[str, Any]) -> Topology:
-        """From the `status` of a TPUSystem, as the API server returns it."""
+        """Builds it from the `status` of a TPUSystem, as the API server returns it."""
         slices = status.get("slices") or ()
         if not status.get("topology") or not slices or not all(one.get("topologyProto") for one in slices):
             raise TopologyError("NoDevices", "The status has no topology. Wait until the system is Ready.")
@@ -115,46 +118,56 @@ class Topology:
         return cls.from_hosts(hosts)
 
     def to_proto(self, slice_index: int = 0) -> bytes:
-        """One slice as a TopologyProto, whose tasks are the slice's hosts in ascending process index."""
+        """Returns one slice as a serialized TopologyProto, which `tf.tpu.experimental.Topology` reads.
+
+        Its tasks are the slice's hosts, in ascending process index.
+        """
         hosts = self.slices[slice_index]
         numbers = tuple(number for host in hosts for place in host.coordinates for number in place)
         return TopologyProto(self.mesh_shape, len(hosts), self.devices_per_host, numbers).serialize()
 
     @cached_property
     def mesh_shape(self) -> Extent:
-        """The mesh of one slice."""
+        """The size of one slice along x, y, z and core."""
         return mesh_extent(self.slices[0])
 
     @property
     def host_shape(self) -> Extent:
+        """The size of one host's part of the slice, along the same axes."""
         return self.hosts[0].shape
 
     @property
     def device_kind(self) -> str:
+        """JAX's name for the devices, such as `TPU v5 lite`."""
         return self.hosts[0].device_kind
 
     @property
     def devices_per_host(self) -> int:
+        """The number of JAX devices on each host."""
         return len(self.hosts[0].coordinates)
 
     @property
     def num_slices(self) -> int:
+        """The number of slices."""
         return len(self.slices)
 
     @property
     def num_hosts(self) -> int:
+        """The number of hosts, over all slices."""
         return len(self.hosts)
 
     @property
     def num_devices(self) -> int:
+        """The number of JAX devices, over all slices."""
         return self.num_hosts * self.devices_per_host
 
     @property
     def num_chips(self) -> int:
+        """The number of chips, over all slices."""
         return self.num_devices // self.mesh_shape[3]
 
     def core_at(self, coordinates: Sequence[int], slice_index: int = 0) -> Core:
-        """The host and ordinal of the device at x, y, z, core."""
+        """Returns the host and the ordinal of the device at x, y, z and core."""
         try:
             return self._cores[slice_index][tuple(coordinates)]
         except KeyError:
@@ -163,7 +176,7 @@ class Topology:
             ) from None
 
     def coordinates_of(self, host: int, ordinal: int) -> Coordinates:
-        """A device's place in its slice, which is `hosts[host].slice_index`."""
+        """Returns a device's x, y, z and core within its host's slice."""
         if not (0 <= host < self.num_hosts and 0 <= ordinal < self.devices_per_host):
             raise IndexError(f"{self!r} has no device {ordinal} on host {host}.")
         return self.hosts[host].coordinates[ordinal]

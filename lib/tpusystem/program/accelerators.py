@@ -17,12 +17,16 @@ _Result = TypeVar("_Result")
 
 
 def accelerator_devices() -> list[Any]:
-    """The TPUs of all hosts, or else the GPUs, by host and then by id. Empty when there are neither."""
+    """Returns the TPUs of all hosts, or else the GPUs, sorted by host and id.
+
+    The list is empty if there are neither. In a simulated system, the CPU devices that stand in for chips
+    count as TPUs.
+    """
     return sorted(_devices("tpu") or _devices("gpu"), key=lambda device: (device.process_index, device.id))
 
 
 def first_host() -> int:
-    """The lowest process index that has an accelerator."""
+    """Returns the lowest process index that has an accelerator."""
     devices = accelerator_devices()
     if not devices:
         raise RuntimeError(f"No host has an accelerator. {_present()}")
@@ -30,7 +34,10 @@ def first_host() -> int:
 
 
 def run_on_device(fn: Callable[..., _Result], platform: Platform, *args: Any) -> _Result:
-    """Call `fn(*args)` on this host's first device of a platform, moving JAX arrays in `args` there."""
+    """Calls `fn(*args)` on this host's first `"tpu"`, `"gpu"` or `"cpu"` device.
+
+    JAX arrays in `args` are moved there first. If there is no such device, the error lists those present.
+    """
     if platform not in get_args(Platform):
         raise ValueError(f"The platform {platform!r} is unknown. Use {listed(get_args(Platform), 'or')}.")
     device = next((d for d in _devices(platform) if d.process_index == jax.process_index()), None)

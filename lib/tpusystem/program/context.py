@@ -16,11 +16,17 @@ if TYPE_CHECKING:
 
 
 class TPUContext(ReplicaContext):
-    def mesh(self, devices: Sequence[Any] | None = None) -> Mesh:
-        """A mesh with the axes (replica, model), whose row r is replica r.
+    """Describes the replicas and this host's part in them. `tpusystem.initialize()` returns one.
 
-        For a mode that runs on the CPU, it is this host's CPU alone. `devices` replaces `jax.devices()`,
-        to compile ahead of time for a slice that is not there.
+    To plan without a cluster, create one from a `Topology` and a `Replication`. To run on one CPU, use
+    `TPUContext(use_tpu=False)`. Hosts are numbered by their JAX process index.
+    """
+
+    def mesh(self, devices: Sequence[Any] | None = None) -> Mesh:
+        """Returns a mesh with the axes `replica` and `model`, in which row r is replica r.
+
+        For a mode that runs on the CPU, the mesh has only this host's CPU. `devices` replaces
+        `jax.devices()`, so that you can compile ahead of time for a slice that you do not have.
         """
         from tpusystem.program.mesh import cpu_mesh, replica_mesh
 
@@ -29,7 +35,7 @@ class TPUContext(ReplicaContext):
         return replica_mesh(self.assignment, devices)
 
     def device_for_replica(self, replica: int, logical_core: int = 0) -> Any:
-        """The `jax.Device` that is one of a replica's cores."""
+        """Returns the `jax.Device` that is one of a replica's cores."""
         import jax
 
         host, ordinal = self.core_for_replica(replica, logical_core)
@@ -38,11 +44,12 @@ class TPUContext(ReplicaContext):
     def shard_inputs(
         self, input_fn: Callable[[InputCall], Iterable[Any]], steps: int | None = None
     ) -> Iterator[Any]:
-        """Call `input_fn` as the input mode says, and yield one pytree of global arrays a step.
+        """Calls `input_fn` as the input mode says, and yields one pytree of global arrays for each step.
 
-        `input_fn` returns an iterable of batches: pytrees of arrays with `call.batch_size` rows. Every
-        host must iterate, including those that feed nothing. All stop when any one's input ends, which
-        takes a small collective a step. Give `steps` to yield exactly that many and save it.
+        `input_fn` returns an iterable of batches, each a pytree of arrays with `call.batch_size` rows. Every
+        host must iterate, even one that feeds no replica. All hosts stop when any host's input ends, which
+        costs a small collective at each step. With `steps`, it yields exactly that many without the
+        collective.
         """
         from tpusystem.program.feeding import feed
 

@@ -22,11 +22,13 @@ def cross_replica_gradients(
     reduction: Literal["mean", "sum"] = "mean",
     has_aux: bool = False,
 ) -> Callable[..., Any]:
-    """`jax.value_and_grad` for `loss_fn(params, batch, *rest)`, where each replica sees its own batch.
+    """Works like `jax.value_and_grad` for `loss_fn(params, batch, *rest)`, with one batch for each replica.
 
-    The loss and the gradients are reduced across replicas, and the auxiliary values averaged, so all
-    replicas get one answer. `batch` comes from `context.shard_inputs`. Inside `loss_fn`, collectives
-    can name the axis "replica"; the "model" axis is left to the compiler.
+    The loss and the gradients are reduced across replicas, and auxiliary values are averaged, so all replicas
+    get the same answer. `batch` comes from `context.shard_inputs`.
+
+    Inside `loss_fn`, collectives can name the replica axis, as in `jax.lax.pmean(x, "replica")`. The `model`
+    axis is left to the compiler, so you can shard weights over it.
     """
     reducers: dict[str, Callable[..., Any]] = {"mean": jax.lax.pmean, "sum": jax.lax.psum}
     if reduction not in reducers:

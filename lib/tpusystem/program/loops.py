@@ -16,16 +16,16 @@ _TOP_LEVEL_LOOP = "STEP_MARK_AT_TOP_LEVEL_WHILE_LOOP"
 
 
 def on_device_training_loop(fn: _Function) -> _Function:
-    """Mark each turn of `fn`'s top-level loop as one step for the profiler, and return `fn` itself.
+    """Marks each iteration of `fn`'s top-level loop as one step for the profiler, and returns `fn` itself.
 
-    The mark takes effect when `tpusystem.jit` compiles the function.
+    The mark takes effect when `tpusystem.jit` compiles the function. Plain `jax.jit` ignores it.
     """
     setattr(fn, _MARK, _TOP_LEVEL_LOOP)
     return fn
 
 
 def jit(fn: Callable[..., Any], **options: Any) -> Any:
-    """`jax.jit`, which also hands the mark of `on_device_training_loop` to the compiler."""
+    """Works like `jax.jit`, and also passes the mark of `on_device_training_loop` to the compiler."""
     if location := getattr(fn, _MARK, None):
         given = options.get("compiler_options") or {}
         options["compiler_options"] = {"xla_step_marker_location": location, **given}
@@ -33,9 +33,10 @@ def jit(fn: Callable[..., Any], **options: Any) -> Any:
 
 
 def repeat(n: int | jax.Array, step: Callable[..., _State], state: _State, *inputs: Any) -> _State:
-    """Apply `state = step(state, *inputs)` `n` times in one compiled loop. A new `n` compiles nothing.
+    """Applies `state = step(state, *inputs)` `n` times in one compiled loop.
 
-    Pass global arrays as `inputs`: JAX cannot compile a closure over an array that spans hosts.
+    Changing `n` does not compile it again. Pass global arrays as `inputs`, because JAX cannot compile a
+    closure over an array that spans hosts.
     """
     if isinstance(n, int) and n < 0:
         raise ValueError(f"repeat cannot run {n} steps. Give zero or more.")

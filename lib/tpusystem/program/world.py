@@ -16,9 +16,10 @@ from tpusystem.program.context import TPUContext
 
 
 def initialize() -> TPUContext:
-    """Join the other workers and return the context. Call it on every host, before any other use of JAX.
+    """Initializes distributed JAX and returns the context. Call it on every host, before using JAX.
 
-    If the world is joined already, by an earlier call or because the run is Warm, this only returns it.
+    If JAX is already initialized, by an earlier call or because the run is Warm, it only returns the context.
+    Outside a worker it raises `RuntimeError`.
     """
     if not jax.distributed.is_initialized():
         _join()

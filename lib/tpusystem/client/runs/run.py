@@ -46,6 +46,7 @@ class Run:
         self.resource = resource
         """The resource as it was last read. The properties use it, and make no request."""
         self.name: str = resource["metadata"]["name"]
+        """The name of the TPURun."""
         self.uploaded_bytes = uploaded_bytes
         """How much code had to be sent, after compression."""
         self._server = server
@@ -66,20 +67,24 @@ class Run:
 
     @property
     def values(self) -> dict[str, str]:
-        """The values that its sweep gave it."""
+        """The values that its sweep gave it, as text."""
         return dict(self.resource["spec"].get("sweep", {}).get("values", {}))
 
     @property
     def reported(self) -> dict[str, float]:
-        """The numbers that its program gave to `tpusystem.report`."""
+        """The latest numbers that its program gave to `tpusystem.report`."""
         return reported_numbers(parse(TPURun, self.resource).status)
 
     def curves(self) -> dict[int, Curves]:
-        """The history of those numbers, by attempt and name. Each point has `time`, `step` and `value`."""
+        """Returns the history of the reported numbers, by attempt and then by name.
+
+        Each point has `time`, `step` and `value`.
+        """
         metadata = self.resource["metadata"]
         return read_curves(self._server, metadata["namespace"], self.name, metadata["uid"])
 
     def status(self) -> RunStatus:
+        """Reads the run's status, which has fields such as `phase`, `progress`, `time` and `diagnosis`."""
         self.resource = self._server.get(self._path)
         return parse(TPURun, self.resource).status
 
@@ -88,6 +93,7 @@ class Run:
         self._server.patch(self._path, {"spec": {"cancel": True}})
 
     def set_priority(self, priority: int) -> None:
+        """Changes the run's priority. A higher one goes first."""
         self.resource = self._server.patch(self._path, {"spec": {"priority": priority}})
         if "priority" not in self.resource["spec"]:
             raise NotInstalled(
@@ -95,7 +101,11 @@ class Run:
             )
 
     def position(self) -> QueuePosition | None:
-        """Returns its place in the queue and the runs ahead of it, or None if it is not waiting."""
+        """Returns the run's position in the queue, or None if it is not waiting.
+
+        The result has its `place`, the runs `ahead` of it, and the `holders` of the systems that it could
+        use.
+        """
         namespace = self.resource["metadata"]["namespace"]
         unfinished = filterfalse(is_finished, self._server.items(RUNS.path(namespace)))
         # Other people's malformed resources are skipped without a warning.
@@ -104,7 +114,10 @@ class Run:
         return positions([parse(TPURun, self.resource)], runs, systems).get(self.name)
 
     def wait(self, timeout: float | None = None, check: bool = True) -> RunStatus:
-        """Returns the final status. With `check`, raises `RunFailed` unless the run succeeded."""
+        """Waits for the run to end, and returns its final status.
+
+        With `check`, it raises `RunFailed` unless the run succeeded.
+        """
         for resource in watch(self._server, RUNS, self.resource, timeout):
             self.resource = resource
             status = parse(TPURun, self.resource).status
@@ -135,7 +148,11 @@ class Run:
         return f"{sentence} {more or ''}".rstrip()
 
     def output(self, workers: str | None = None, follow: bool = True) -> Iterator[OutputLine]:
-        """Yields the lines of JAX process 0, or of `workers`: `all`, or ids such as `0,2-3`."""
+        """Yields the output of JAX process 0, or of `workers`, which is `"all"` or ids such as `"0,2-3"`.
+
+        Each line has `text`, `is_error`, `attempt`, `pod` and `worker`. With `follow`, it continues until the
+        run ends.
+        """
         with closing(self.events(None if workers is None else Selection.parse(workers), follow)) as events:
             for event in events:
                 if isinstance(event, list):
@@ -163,7 +180,7 @@ class Run:
         workers: str | None = None,
         progress: Progress | None = None,
     ) -> list[Path]:
-        """Fetches a file or a folder that the run wrote, by default all of its output folder."""
+        """Fetches a file or a folder, by default the run's whole output folder. Returns the local paths."""
         if not self.status().attempt:
             raise Conflict(f"TPURun {self.name} has not started, so it has no files.")
         with self.target() as target:
@@ -180,7 +197,10 @@ class Run:
             self._server.patch(self._path, {"metadata": {"annotations": {labels.DOWNLOADED: "true"}}})
 
     def attach(self, input: bytes | None = None) -> None:
-        """Sends `input`, or else this process's own input, to a run with `stdin`, and waits for its end."""
+        """Sends `input`, or else this process's own input, to the run, and waits for its end.
+
+        The run must have been started with `stdin="Pipe"` or `stdin="Terminal"`.
+        """
         stdin = parse(TPURun, self.resource).spec.stdin
         if stdin is None:
             raise InvalidSpec(f"TPURun {self.name} takes no input. Start it with `stdin`, or with -i.")
@@ -198,7 +218,10 @@ class Run:
         return printed.decode(errors="replace")
 
     def resume(self) -> list[str]:
-        """Lets all paused workers go on, and returns their names."""
+        """Lets all workers that are paused in a debugger continue, and returns their names.
+
+        To continue a run that has ended, use the client's `resume`.
+        """
         return debugging.resume(self.latest_target())
 
     def target(self) -> Target:

@@ -69,6 +69,7 @@ class Session:
             self._ensure_runtime()
 
     def execute(self, code: str) -> None:
+        """Runs statements on every host, and prints their output."""
         self._request(Work.EXECUTE, textwrap.dedent(code))
 
     def run_cell(self, code: str, number: int | None = None) -> None:
@@ -76,7 +77,7 @@ class Session:
         self._request(Work.CELL, code, **({"cell": number} if number else {}))
 
     def evaluate(self, expression: str) -> list[Any]:
-        """Returns its value on each host, by `jax.process_index()`. Arrays come as NumPy arrays."""
+        """Returns the expression's value on each host, by process index. Arrays come as NumPy arrays."""
         with self._turn:
             runtime = self._ensure_runtime()
             payload, as_data = _within_the_limit(_encoded(textwrap.dedent(expression))), not self.allow_pickle
@@ -84,7 +85,7 @@ class Session:
             return results.fetch(runtime.read, sizes, range(runtime.hosts), as_data)
 
     def call(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
-        """Calls it on every host, and returns process 0's result."""
+        """Calls one of your functions on every host, with its closure, and returns process 0's result."""
         with self._turn:
             runtime, call = self._ensure_runtime(), (function, arguments, options)
             payload = functions.dump(call, runtime.python, not runtime.has_cloudpickle, self._files.is_there)
@@ -118,7 +119,7 @@ class Session:
             self._ensure_runtime()
 
     def close(self) -> None:
-        """Frees the system for other runs."""
+        """Ends the session, which frees the system for other runs."""
         self._is_closed = True
         atexit.unregister(self.close)
         self._keeper.close()

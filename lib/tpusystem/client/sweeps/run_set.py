@@ -80,7 +80,7 @@ class RunSet:
         return Run(self._server, self._seen[name])
 
     def cancel(self) -> list[Run]:
-        """Asks all that have not ended to stop, and returns them at once."""
+        """Asks the runs that have not ended to stop, and returns them at once."""
         unfinished = self.unfinished()
         # Queued runs are cancelled first, or a freed system would start one of them.
         for is_running in (False, True):
@@ -99,7 +99,10 @@ class RunSet:
     def download(
         self, path: str = "", local: str | os.PathLike[str] = ".", workers: str | None = None
     ) -> list[Path]:
-        """Fetches each run into a folder of its name. If any fails, it raises after fetching the rest."""
+        """Fetches each run's files into a folder with the run's name, and returns the local paths.
+
+        If only some runs can be fetched, it fetches those and then raises `Incomplete`.
+        """
         runs = self.require()
 
         def fetch(run: Run) -> list[Path] | ClusterError:

@@ -59,13 +59,16 @@ class Secrets:
         self._namespace, self._name = system["metadata"]["namespace"], system["metadata"]["name"]
 
     def list(self) -> list[str]:
+        """Returns the keys, without their values."""
         keys = (find_secret(self._server, self._system) or {}).get("data", {})
         return sorted(key for key in keys if key != wire.SECRETS_VERSION and not key.startswith(KEY_PREFIX))
 
     def set(self, key: str, value: str) -> None:
+        """Adds a secret or replaces its value. A run asks for it by its key."""
         self.update({key: value})
 
     def delete(self, key: str) -> None:
+        """Removes a secret. Raises `NotFound` if there is none with this key."""
         check({key: None})
         if key not in (keys := self.list()):
             raise self._missing([key], keys)

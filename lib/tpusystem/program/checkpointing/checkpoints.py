@@ -35,10 +35,13 @@ def checkpoints(
     keep: int | None = 2,
     storage_seconds: float | None = None,
 ) -> Checkpoints:
-    """Use it in a `with` statement, on every host.
+    """Returns an object that restores and saves training state. Use it in a `with` block, on every host.
 
-    `directory` takes the lasting checkpoints, of which the latest `keep` stay. `data` is an iterator whose
-    position is saved with the state. `storage_seconds` fixes the time between two lasting checkpoints.
+    `directory` is where checkpoints are stored. It must be a path that all hosts share, or a `gs://` URL. By
+    default it is `checkpoints` in `$TPUSYSTEM_OUTPUT_DIR`, or in the current folder outside a run.
+
+    `data` is an iterator whose position is saved with the state. `keep` is how many stored checkpoints stay,
+    and None keeps all. `storage_seconds` sets a fixed time between stored checkpoints, whatever they cost.
     """
     if keep is not None and keep < 1:
         raise ValueError(f"keep is {keep}. Give 1 or more, or None to keep every checkpoint.")
@@ -69,9 +72,10 @@ class Checkpoints:
         return self
 
     def restore(self, state: _State) -> tuple[int, _State]:
-        """Returns the newest whole checkpoint's step and state, or 0 and `state` if there is none.
+        """Returns the step and state of the newest complete checkpoint, or 0 and `state` if there is none.
 
-        `state` gives the structure and the shardings, and may consist of `jax.ShapeDtypeStruct`s.
+        Call it once, before `save`. `state` gives the structure and the shardings, and may consist of
+        `jax.ShapeDtypeStruct`s.
         """
         if not self._is_open or self._saver:
             raise RuntimeError("Call `restore` once, inside `with tpusystem.checkpoints() as checkpoints:`.")
@@ -94,9 +98,10 @@ class Checkpoints:
         return step, state
 
     def save(self, step: SupportsIndex, state: Any, *, force: bool = False) -> None:
-        """Call it after every step, with the number of steps that `state` has behind it. It decides when.
+        """Saves `state` if a checkpoint is due. Call it after every step, on every host.
 
-        `force` saves to storage now. After SIGTERM it saves, and ends the program with exit code 143.
+        `step` is the number of steps completed so far. `force` saves to storage now. After SIGTERM, it saves
+        and then ends the program with exit code 143.
         """
         if not (self._is_open and self._saver):
             raise RuntimeError("Call `save` after `restore`, inside `with tpusystem.checkpoints()`.")
