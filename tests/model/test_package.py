@@ -8,13 +8,17 @@ from pathlib import Path
 import pytest
 
 import tpusystem
+from scripts import python_reference
 from tests.environments import ROOT
 
 # Each public module, with the pages that describe it and the files that its names may come from.
 PUBLIC = {
-    "tpusystem": (["docs/programs.md"], ["model/*.py", "program/**/*.py", "client/client.py"]),
-    "tpusystem.client.errors": (["docs/client.md"], ["client/errors.py"]),
-    "tpusystem.client.session.errors": (["docs/notebooks.md"], ["client/session/errors.py"]),
+    "tpusystem": (
+        ["docs/how-to/save-checkpoints.md", "docs/reference/replication.md", "docs/reference/checkpoints.md"],
+        ["model/*.py", "program/**/*.py", "client/client.py"],
+    ),
+    "tpusystem.client.errors": (["docs/reference/python.md"], ["client/errors.py"]),
+    "tpusystem.client.session.errors": (["docs/reference/sessions.md"], ["client/session/errors.py"]),
 }
 
 
@@ -24,7 +28,7 @@ def docs_code(patterns=("README.md", "docs/**/*.md", "examples/**/*.py", "exampl
     for file in (file for pattern in patterns for file in ROOT.glob(pattern)):
         if file.suffix != ".md":
             code.append(file.read_text())
-        elif file.name != "architecture.md":
+        elif file.name not in ("architecture.md", "internals.md"):
             code += re.findall(r"```.*?```|`[^`]+`", file.read_text(), re.DOTALL)
     return "\n".join(code)
 
@@ -73,3 +77,15 @@ def test_a_module_lists_exactly_the_names_that_the_docs_show(module):
     shown = {*in_full, *map("".join, alone)} & defined - set(dir(tpusystem.TPUContext))
 
     assert shown == set(import_module(module).__all__)
+
+
+def test_the_python_reference_is_current():
+    assert python_reference.PAGE.read_text() == python_reference.page(), "run `make generate`"
+
+
+def test_the_python_reference_describes_every_public_name():
+    described = re.findall(
+        r"^(?:### `tpusystem\.|class tpusystem\.|\| `)(\w+)", python_reference.page(), re.M
+    )
+
+    assert {name for module in PUBLIC for name in import_module(module).__all__} <= set(described)
