@@ -1,11 +1,13 @@
 import re
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from tpusystem.api.crds import definitions
 from tpusystem.api.generate import generated_files
-from tpusystem.model.reports import Reason
+from tpusystem.model.reports import NoticeReason
+from tpusystem_operator.reasons import AnyReason
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -29,11 +31,9 @@ def test_every_field_is_documented():
         assert [name for name, field in found.items() if not field.get("description")] == []
 
 
-def test_the_troubleshooting_page_has_an_entry_for_every_reason():
-    entries = set(
-        re.findall(r"^### (\w+)$", (CHECKOUT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
-    )
-    of_health = {"Straggler", "SliceDegraded", "DeepCheckFailed"}
-    of_progress = {"FormingSlice", "DeepCheckPassed", "SuspectedHardware"}
+def test_the_reasons_page_has_one_entry_for_each_reason_and_no_other():
+    page = (CHECKOUT / "docs/reference/reasons.md").read_text()
+    entries = re.findall(r"^### (\w+)\n\n[^#]", page, re.MULTILINE)
+    reasons = {reason.value for kind in (*get_args(AnyReason), NoticeReason) for reason in kind}
 
-    assert {reason.value for reason in Reason} | of_health | of_progress <= entries
+    assert sorted(entries) == sorted(reasons)
