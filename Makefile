@@ -95,6 +95,7 @@ lint: $(INSTALLED) docs
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	for platform in win32 darwin; do $(BIN)/mypy --platform $$platform --cache-dir .mypy_cache/$$platform cli lib/tpusystem/client lib/tpusystem/notebook || exit; done
 	$(BIN)/lint-imports
 
 # Builds the manual into site/. A broken link, or a page that mkdocs.yml does not list, is an error.
@@ -107,6 +108,8 @@ format: $(INSTALLED)
 
 generate: $(INSTALLED)
 	$(BIN)/python -m tpusystem.api.generate .
+	$(BIN)/python -m scripts.python_reference
+	$(BIN)/python -m tpusystem_cli.reference .
 	$(BIN)/python -m scripts.release.generate
 
 constraints: $(INSTALLED)
