@@ -1,4 +1,7 @@
-"""What the conformance suite leaves out: the page's commands, failures, rights and the Python client."""
+"""The commands of the tutorial and of the page on debugging, and what else daily work on a project needs.
+
+The tests share one system, which has two hosts where the tutorial's has four, to save time.
+"""
 
 import gzip
 import itertools
@@ -21,6 +24,7 @@ from tpusystem.client.pod_exec.channel import Channel
 from tpusystem.client.pod_exec.target import Target
 
 TOKEN = "hf_4kXq9TzLm2Vw8RbN"
+END_OF_STEP = "=== end of step ==="
 LOSES_FILES = """
 import os, sys, time
 
@@ -66,22 +70,75 @@ def client(tenant):
         yield connected
 
 
-def test_the_pages_commands_work_with_the_charts_roles(tenant, tmp_path):
-    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/daily-loop.md").read_text(), re.DOTALL))
-    folder = shutil.copytree(ROOT / "examples/daily", tmp_path / "daily")
-    variables = tenant.sandbox.environment() | {
-        "KUBECONFIG": str(tenant.kubeconfig_for(tmp_path, "edit", "develop"))
-    }
+@pytest.fixture(scope="module")
+def developer(owner, tmp_path_factory):
+    """The variables of a user who has only the chart's roles."""
+    kubeconfig = owner.kubeconfig_for(tmp_path_factory.mktemp("developer"), "edit", "develop")
+    return owner.sandbox.environment() | {"KUBECONFIG": str(kubeconfig)}
 
+
+def run_script(script, folder, variables):
     done = subprocess.run(
-        ["bash", "-ec", script], cwd=folder, env=variables, input="", capture_output=True, text=True
+        ["bash", "-ec", script],
+        cwd=folder,
+        env=variables,
+        input="",
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     )
+    assert done.returncode == 0 and "Warning" not in done.stdout, done.stdout
+    return done.stdout
 
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("slope 3.00") == 4
-    for text in ("\nHF_TOKEN\n", "\nresults.json\n", "| Filesystem", "(Pdb) (5, 2.", "\n42\n"):
-        assert text in done.stdout
-    assert (folder / "output/slope.npy").exists() and "Warning" not in done.stderr
+
+def follow_page(page, folder, variables):
+    """Runs the `sh` blocks. Each must print the lines of the `text` block after it. `...` is any text."""
+    steps = []
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL):
+        if language == "sh":
+            steps.append((block, []))
+        elif language == "text":
+            steps[-1][1].extend(block.splitlines())
+    printed = run_script(
+        "".join(f"{block}echo; echo '{END_OF_STEP}'\n" for block, _ in steps), folder, variables
+    )
+    for (_, shown), output in zip(steps, printed.split(END_OF_STEP)[:-1], strict=True):
+        for line in shown:
+            pattern = ".*".join(map(re.escape, line.split("...")))
+            assert re.search(f"^{pattern}$", output, re.MULTILINE), f"{line!r} is not in:\n{output}"
+    return printed
+
+
+def test_the_tutorials_commands_print_what_it_shows(tenant, developer, tmp_path):
+    printed = follow_page("tutorials/your-project.md", tmp_path, developer | {"TMPDIR": str(tmp_path)})
+
+    assert "hf_not_a_real_one" not in printed
+    assert [json.loads(path.read_text()) for path in tmp_path.glob("*/results/*")] == [{"slope": 3.0}]
+
+
+def test_the_debugging_pages_commands_print_what_it_shows(tenant, developer, tmp_path):
+    folder = shutil.copytree(ROOT / "examples/daily", tmp_path / "daily")
+
+    printed = follow_page("how-to/debug-a-run.md", folder, developer)
+    run_script("kubectl tpu cp paused:results.json .; kubectl tpu cp paused: output", folder, developer)
+
+    for text in ("\nresults.json\n", "| Filesystem", "(Pdb) (5, 2."):
+        assert text in printed
+    assert (folder / "results.json").exists() and (folder / "output/slope.npy").exists()
+
+
+def test_the_charts_roles_allow_shared_secrets_and_copies_both_ways(tenant, developer, tmp_path):
+    (tmp_path / "main.py").write_text("import shutil; shutil.copy('/tmp/vocab.txt', 'back.txt')")
+    (tmp_path / "vocab.txt").write_text("words")
+    script = """
+        echo hf_not_a_real_one | kubectl tpu secret set demo HF_TOKEN
+        kubectl tpu secret list demo
+        kubectl tpu cp vocab.txt demo:/tmp/
+        kubectl tpu run demo --warm --download back.txt -- python main.py
+    """
+
+    assert "\nHF_TOKEN\n" in run_script(script, tmp_path, developer)
+    assert (tmp_path / "back.txt").read_text() == "words"
 
 
 def test_each_missing_right_gives_one_line_that_names_it(tenant, tmp_path):
