@@ -102,7 +102,7 @@ def _of_crds(crds: dict[str, str], operator: str) -> Iterator[Mismatch]:
         yield Mismatch(
             f"The operator is {operator}, but the cluster has an older CRD for {listed(old)}, and drops the "
             "fields that it lacks. Upgrade the chart with crds.install=true, or run "
-            f"`kubectl apply --server-side -f crds/` in a checkout of {operator}.",
+            f"`kubectl apply --server-side --force-conflicts -f crds/` in a checkout of {operator}.",
             loses_data=True,
         )
     elif any(_order(version) > _order(operator) for version in crds.values()):
