@@ -34,12 +34,23 @@ def test_a_wrong_value_is_refused_by_name(values, named):
     assert named in refusal.stderr
 
 
-def test_the_install_page_lists_every_value():
-    page = (ROOT / "docs" / "install.md").read_text()
+def test_the_charts_reference_lists_every_value():
+    page = (ROOT / "docs/reference/chart.md").read_text()
 
     values = yaml.safe_load((CHART / "values.yaml").read_text())
 
     assert [name for name in values if f"`{name}" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("values", "image"),
+    [
+        ({"image": {"repository": "host:5000/a/operator", "tag": "7"}}, "host:5000/a/tpusystem-worker:7"),
+        ({"image": {"repository": "host/operator"}, "defaults": {"workerImage": "mine"}}, "mine"),
+    ],
+)
+def test_the_worker_image_follows_the_operators_unless_it_is_given(values, image):
+    assert f'"--worker-image={image}"' in template(values).stdout
 
 
 def test_optional_objects_appear_only_when_asked_for():
