@@ -1327,7 +1327,7 @@ spec:
                 properties:
                   reason:
                     type: string
-                    description: The kind of failure. The troubleshooting page has an entry for each.
+                    description: The kind of failure. The manual's page of reasons explains each.
                   message:
                     type: string
                     description: What happened, for people.

@@ -54,6 +54,7 @@ def show_run(run: TPURun, state: str | None = None) -> None:
         "Exit code": status.exit_code,
         "Last failure": status.failure
         and status.failure.reason + f" in attempt {status.failure.attempt}" * bool(status.failure.attempt),
+        "Cause": _earlier_cause(status),
     }
     rows = ((name, str(value)) for name, value in facts.items() if value is not None)
     table([*rows, *owner_facts(run), *_program_facts(status), *_resuming_facts(run)], indent="  ")
@@ -63,6 +64,12 @@ def show_run(run: TPURun, state: str | None = None) -> None:
         if status.failure.attempt < status.attempt and (status.failure.output or status.failure.stacks):
             say(Styled(f"From attempt {status.failure.attempt}:", bold=True))
         show_evidence(status.failure, say, with_output=True)
+
+
+def _earlier_cause(status: RunStatus) -> str | None:
+    """That of the latest attempt is the run's state."""
+    failure = status.failure
+    return one_line(failure.message) if failure and failure.attempt < status.attempt else None
 
 
 def show_active_run(run: TPURun) -> None:

@@ -134,7 +134,7 @@ class CheckResult(Model):
 
 class Failure(Model):
     reason: str
-    """The kind of failure. The troubleshooting page has an entry for each."""
+    """The kind of failure. The manual's page of reasons explains each."""
     message: str
     """What happened, for people."""
     epoch: int

@@ -25,9 +25,14 @@ def make_offers(
     vacant = [node for node in nodes if node.name not in taken and not node.in_maintenance]
     busy = [node for node in nodes if node.name in taken]
 
+    down = [node for node in vacant if not node.ready]
+
     def obstacles(demand: Demand) -> Iterator[str]:
+        yield from (f"The node {node.name} is not ready." for node in _selected(down, demand))
         for node in _selected(busy, demand):
             holder = holders.get(node.name)
+            if holder and holder.key == demand.key:
+                continue
             state = held_by(holder, demand) if holder else "is in use by another workload"
             yield f"The node {node.name} {'is confirmed as bad' if node.name in barred else state}."
         for node in islice(_selected(unlike, demand), 1):

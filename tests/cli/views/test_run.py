@@ -67,3 +67,10 @@ def test_a_run_that_has_ended_shows_the_step_that_resume_would_restore(rows_of, 
     row = rows_of(phase, checkpoint=checkpoint | {"inStorage": {"time": 1, "step": 1}})["Checkpoint"]
 
     assert row.startswith(first) and "step 1, in storage" in row
+
+
+def test_a_run_that_has_recovered_still_names_the_node_that_failed(rows_of):
+    failure = {"reason": "RuntimeCrashed", "message": "Worker 0 (node pool-a-1) was killed.", "attempt": 1}
+
+    assert rows_of("Succeeded", attempt=2, failure=failure)["Cause"] == failure["message"]
+    assert "Cause" not in rows_of("Failed", attempt=1, failure=failure)

@@ -203,6 +203,16 @@ def test_a_single_host_system_is_told_who_holds_the_node():
     assert message == "0 of 1 hosts are placed. The node a-0 is held by the system first."
 
 
+def test_a_run_on_fewer_single_hosts_is_told_of_the_node_that_is_down_and_not_of_its_own():
+    world = World().add_pool("a", topology="2x2").add_pool("b", topology="2x2")
+    world.apply(topology="2x2", slices=2).submit("train", minSlices=1).after(5).lose_node("a-0")
+
+    message = world.after(200).status().condition("Ready").message
+
+    assert "It is up on 1 of 2 slices." in message and "The node a-0 is not ready." in message
+    assert "b-0" not in message
+
+
 def test_the_schedulers_words_are_quoted_only_when_we_know_no_better_and_without_its_boilerplate():
     message = waiting_message(World().apply(topology="2x2"), "demo")
 

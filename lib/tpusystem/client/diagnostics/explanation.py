@@ -60,7 +60,7 @@ def from_run(run: TPURun) -> Explanation:
         found["culprits"] = failure.culprits
     elif status.diagnosis and status.phase is RunPhase.RUNNING:
         found = status.diagnosis.model_dump(exclude_none=True)
-    elif failure and not status.finished:
+    elif failure and (not status.finished or failure.attempt < status.attempt):
         earlier = (
             f"Attempt {failure.attempt} ended with {failure.reason}. {' '.join(failure.message.split())}"
         )

@@ -119,7 +119,7 @@ def _slices_missing(draft: Draft) -> Remark | None:
     if not draft.is_shrunk:
         return None
     missing = (spare for spare in draft.status.spares or () if spare.phase is not SparePhase.READY)
-    why = next((f" Spare {spare.id}: {spare.message}" for spare in missing), "")
+    why = next((f" Of a missing slice: {spare.message}" for spare in missing), "")
     return Remark(
         SystemReason.SLICES_MISSING, f"It is up on {draft.size.slices} of {draft.max_slices} slices.{why}"
     )
