@@ -15,7 +15,7 @@ _IDS = {
 }
 _WITNESSES = {
     Witness.CLUSTER: "Kubernetes or GKE",
-    Witness.CHECKS: "known-answer checks",
+    Witness.CHECKS: "hardware checks",
     Witness.RUN: "a workload",
 }
 

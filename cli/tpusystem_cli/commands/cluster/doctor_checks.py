@@ -238,5 +238,7 @@ def _pools(client: Client, found: list[Pool]) -> Iterator[Answer]:
     whole, free = sum(pool.whole for pool in found), sum(pool.free_slices > 0 for pool in found)
     yield (
         Severity.OK if whole == len(found) else Severity.WARNING,
-        f"{count(len(found), 'pool')}: {whole} whole, {free} free.",
+        f"{count(len(found), 'pool')}: {whole} whole, {free} free."
+        + " A pool that is not whole has nodes that are missing, down or confirmed as bad."
+        * (whole < len(found)),
     )

@@ -140,6 +140,11 @@ def _phase(draft: Draft, progress: SystemProgress) -> tuple[Phase, Remark]:
         return _phase_of_stand_down(draft, status.stand_down.cause)
     if status.pods is None:
         return Phase.FAILED, _problem(draft) or Remark(SystemReason.INVALID_SPEC)
+    if status.pods.verified and (doubted := deep.chips_in_doubt(draft)):
+        message = (
+            f"A chip of the node {doubted[0].host.node} was wrong. No run starts until a deep check passes."
+        )
+        return Phase.INITIALIZING, Remark(SystemReason.CHECKING, message)
     if status.pods.verified:
         how = " CPU devices stand in for the chips." if status.simulated else ""
         hosts = "The host" if draft.hosts == 1 else f"All {draft.hosts} hosts"
@@ -166,7 +171,8 @@ def _phase_of_stand_down(draft: Draft, cause: StandDownCause) -> tuple[Phase, Re
     if cause is StandDownCause.FAILED and failure:
         attempts = draft.status.recovery.attempts
         gave_up = f"Gave up after {attempts} attempt{'s' if attempts > 1 else ''}"
-        advice = f"{gave_up}. Fix the spec or set a new initializeToken to try again."
+        again = f"`kubectl tpu init {draft.system.metadata.name}`, or a new initializeToken"
+        advice = f"{gave_up}. Once the cause is fixed, try again with {again}."
         return Phase.FAILED, Remark(stored_reason(failure.reason), f"{failure.message} {advice}")
     if (held := draft.status.held_outputs) and held.message:
         return Phase.SHUTTING_DOWN, Remark(EventReason.OUTPUTS_HELD, held.message)
@@ -207,8 +213,7 @@ def _health(draft: Draft, workers: Sequence[WorkerState]) -> ConditionState:
             )
             return False, Remark(Reason.MAINTENANCE, message)
     if (checked := draft.status.deep_check) and deep.faults_on(checked, draft.workers):
-        again = " No run starts there until the deep check passes." * bool(deep.chips_in_doubt(draft))
-        return False, Remark(SystemReason.DEEP_CHECK_FAILED, checked.message + again)
+        return False, Remark(SystemReason.DEEP_CHECK_FAILED, checked.message)
     if bad_hardware.is_on_confirmed_hardware(draft):
         message = (
             "It is on hardware that is confirmed as bad, and moves between runs when it can. "

@@ -85,7 +85,8 @@ def test_no_run_starts_on_a_wrong_chip_that_cannot_be_left_until_a_deep_check_pa
     assert "2 of 100 steps" in world.status().condition("Ready").message
 
     world.apply(initializeToken="still wrong").after(20)
-    assert "No run starts there" in world.status().condition("Healthy").message
+    assert world.status().phase == "Initializing"
+    assert "No run starts until a deep check passes" in world.status().condition("Ready").message
     assert (finish(world, wrong_on=["a-2"]).after(20).status().phase, world.starts) == ("Failed", [])
 
     checking(world.apply(initializeToken="crashes").after(20))[0].end(
