@@ -114,9 +114,11 @@ class Systems:
         return self._server.patch(SYSTEMS.path(self._namespace, name), changes)
 
     def request_shutdown(self, name: str, force: bool, discard: bool = False) -> Resource:
+        has_cancelled = False
         while True:
             system = parse(TPUSystem, self.get(name))
-            if not discard:
+            # What a cancelled run saves as it stops only delays the shutdown, however quickly it stops.
+            if not (discard or has_cancelled):
                 held_outputs.refuse_to_destroy(self._server, system, f"TPUSystem {name} was not shut down")
             if (run := system.status.active_run) and self._is_unfinished(run.name):
                 if not force:
@@ -126,6 +128,7 @@ class Systems:
                     )
                 # A shutdown alone would only put the run back in the queue.
                 self._cancel(run.name)
+                has_cancelled = True
             if stopping := self._shut_down_if_unchanged(system, discard):
                 return stopping
 
