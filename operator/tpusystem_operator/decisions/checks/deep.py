@@ -89,7 +89,7 @@ def note_failure(draft: Draft, message: str) -> None:
     if is_under_way(draft):
         cause = f"The system failed during the deep check. {as_line(message, MESSAGE_LIMIT)}"
         result = DeepCheck(request=_request_in_hand(draft), time=draft.now, passed=False, message=cause)
-        _publish(draft, result.model_copy(update={"wrong_chips": chips_in_doubt(draft) or None}))
+        _publish(draft, result)
 
 
 def nodes_with_wrong_chips(checked: DeepCheck | None) -> set[tuple[str | None, str | None]]:
@@ -116,7 +116,10 @@ def _request_in_hand(draft: Draft) -> str | None:
 
 
 def _publish(draft: Draft, result: DeepCheck) -> DeepCheck:
-    draft.set(deep_check=result, launch=draft.launch.model_copy(update={"deep_check": None}))
+    # A check that fails without a verdict on the chips has not cleared those that were wrong.
+    has_verdict = result.passed or result.wrong_chips or result.slow_links
+    kept = result if has_verdict else result.model_copy(update={"wrong_chips": chips_in_doubt(draft) or None})
+    draft.set(deep_check=kept, launch=draft.launch.model_copy(update={"deep_check": None}))
     reason = EventReason.DEEP_CHECK_PASSED if result.passed else SystemReason.DEEP_CHECK_FAILED
     draft.add_event(reason, result.message, warning=not result.passed)
     return result

@@ -100,6 +100,15 @@ def test_no_run_starts_on_a_wrong_chip_that_cannot_be_left_until_a_deep_check_pa
     assert world.status().holds("Healthy")
 
 
+def test_a_repeated_check_that_names_nobody_does_not_clear_a_wrong_chip():
+    world = finish(asked(ready()), wrong_on=["a-2"]).submit("train").after(20)
+
+    for one in checking(world.apply(initializeToken="again").after(20)):
+        one.update_report(deep_check=DeepCheckReport(finished=True))
+
+    assert (second_by_second(world, 20).status().phase, world.starts) == ("Failed", [])
+
+
 def test_a_check_that_compared_nothing_has_not_passed():
     world = asked(ready())
     for one in checking(world):
