@@ -154,7 +154,7 @@ class RecordReader:
         cells = contents.cells
         if cells[file.FIRST_LAUNCH_AT]:
             until = cells[file.FIRST_LAUNCH_AT] - cells[file.COMPILING_BEFORE_LAUNCH]
-        elif cells[file.FIRST_ACTIVE_AT] or state is not ProcessState.ALIVE:
+        elif cells[file.FIRST_ACTIVE_AT] or state in (ProcessState.ABSENT, ProcessState.UNRECORDED):
             until = cells[file.FIRST_ACTIVE_AT]
         else:
             until = self._clock() - cells[file.COMPILING_SECONDS] - compiling

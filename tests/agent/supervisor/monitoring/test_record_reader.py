@@ -119,6 +119,12 @@ def test_compiling_is_neither_a_hang_nor_part_of_a_step(program):
     assert (after.step_seconds, after.compiling_seconds, after.starting_seconds) == (1, 900, 8)
 
 
+def test_a_program_that_dies_before_its_first_launch_never_got_past_its_start(program):
+    assert program.after(600).starting_seconds == 600
+
+    assert program._monitor.read(living=[]).starting_seconds == 600
+
+
 def test_the_step_is_the_computation_that_takes_the_model(program):
     for _ in range(100):
         program.launch("fold_in", inputs=2, times=3, every=0.1)
