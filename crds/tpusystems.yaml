@@ -793,7 +793,8 @@ spec:
                                 type: array
                                 items:
                                   type: integer
-                                description: Its `[x, y, z]` in its slice.
+                                description: Its `[x, y, z]` in its slice. Empty if XLA's checker halted the host,
+                                  which names no chip.
                               wrongSteps:
                                 type: integer
                                 description: How often its result differed from that of the other chips.
@@ -802,6 +803,29 @@ spec:
                             - chip
                             - wrongSteps
                           description: Up to 16 chips whose results differed.
+                        hostsInDoubt:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              slice:
+                                type: integer
+                                description: The worker's slice.
+                              worker:
+                                type: integer
+                                description: The worker's id within its slice.
+                              node:
+                                type: string
+                                description: Its node.
+                              pod:
+                                type: string
+                                description: Its pod.
+                            required:
+                            - slice
+                            - worker
+                          description: Up to 16 hosts that may have a wrong chip that `wrongChips` does not name.
+                            If there are any, the check is repeated before the next run, wherever the system then
+                            is.
                         slowLinks:
                           type: array
                           items:
@@ -1128,7 +1152,8 @@ spec:
                           type: array
                           items:
                             type: integer
-                          description: Its `[x, y, z]` in its slice.
+                          description: Its `[x, y, z]` in its slice. Empty if XLA's checker halted the host, which
+                            names no chip.
                         wrongSteps:
                           type: integer
                           description: How often its result differed from that of the other chips.
@@ -1137,6 +1162,28 @@ spec:
                       - chip
                       - wrongSteps
                     description: Up to 16 chips whose results differed.
+                  hostsInDoubt:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        slice:
+                          type: integer
+                          description: The worker's slice.
+                        worker:
+                          type: integer
+                          description: The worker's id within its slice.
+                        node:
+                          type: string
+                          description: Its node.
+                        pod:
+                          type: string
+                          description: Its pod.
+                      required:
+                      - slice
+                      - worker
+                    description: Up to 16 hosts that may have a wrong chip that `wrongChips` does not name. If there
+                      are any, the check is repeated before the next run, wherever the system then is.
                   slowLinks:
                     type: array
                     items:

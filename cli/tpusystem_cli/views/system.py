@@ -150,7 +150,13 @@ def facts_of(system: TPUSystem) -> Iterator[tuple[Cell, Cell]]:
 def _deep_check(status: SystemStatus) -> str | None:
     if order := status.launch and status.launch.deep_check:
         return f"Under way for {age(order.time)}. It runs its steps for {order.seconds:,} s."
-    return f"{age(last.time)} ago. {last.message}" if (last := status.deep_check) else None
+    if (last := status.deep_check) is None:
+        return None
+    named = {one.host.node for one in last.wrong_chips or ()}
+    nodes = {worker.node for entry in status.slices or () for worker in entry.workers or ()}
+    has_left = named and nodes and named.isdisjoint(nodes)
+    moved = " The system has since left that hardware." if has_left else ""
+    return f"{age(last.time)} ago. {last.message}{moved}"
 
 
 def _show_workers(status: SystemStatus, all_workers: bool) -> None:

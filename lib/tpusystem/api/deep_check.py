@@ -20,7 +20,7 @@ class WrongChip(Model):
     host: Culprit
     """Its host."""
     chip: tuple[int, ...]
-    """Its `[x, y, z]` in its slice."""
+    """Its `[x, y, z]` in its slice. Empty if XLA's checker halted the host, which names no chip."""
     wrong_steps: int
     """How often its result differed from that of the other chips."""
 
@@ -53,6 +53,9 @@ class DeepCheck(Model):
     """Whether XLA's checker for silent data corruption was on. Only TPUs have it."""
     wrong_chips: tuple[WrongChip, ...] | None = None
     """Up to 16 chips whose results differed."""
+    hosts_in_doubt: tuple[Culprit, ...] | None = None
+    """Up to 16 hosts that may have a wrong chip that `wrongChips` does not name. If there are any, the check
+    is repeated before the next run, wherever the system then is."""
     slow_links: tuple[SlowLink, ...] | None = None
     """Up to 16 links that were far slower than others of their kind."""
 

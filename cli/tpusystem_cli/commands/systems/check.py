@@ -72,5 +72,5 @@ def _show_deep_check(result: DeepCheck) -> None:
     if result.steps:
         state = "on" if result.sdc_checker else "off. It needs real TPUs and a libtpu that has it"
         say(f"XLA's SDC checker was {state}.")
-    if result.wrong_chips or result.slow_links:
+    if result.wrong_chips or result.hosts_in_doubt or result.slow_links:
         say("`kubectl tpu suspects` has the evidence.")

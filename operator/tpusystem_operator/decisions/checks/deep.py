@@ -4,12 +4,23 @@ It ends its epoch, so that no run inherits anything from it. To give way to a ru
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
-from tpusystem.api.deep_check import DEFAULT_SECONDS, DeepCheck, DeepCheckOrder, WrongChip, seconds_in
+from tpusystem.api.common import Culprit
+from tpusystem.api.deep_check import (
+    DEFAULT_SECONDS,
+    MOST_FAULTS,
+    DeepCheck,
+    DeepCheckOrder,
+    WrongChip,
+    seconds_in,
+)
 from tpusystem.api.system_status import Worker
 from tpusystem.model import labels
 from tpusystem.model.reports import MESSAGE_LIMIT
 from tpusystem_operator.decisions.checks import deep_results
+from tpusystem_operator.decisions.diagnosis import tpu_faults
+from tpusystem_operator.decisions.diagnosis.blame import Verdict
 from tpusystem_operator.decisions.state import agent_versions, deadlines
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.text import as_line
@@ -25,22 +36,20 @@ def unanswered_request(draft: Draft) -> str:
     return "" if request == _answered_request(draft) else request
 
 
-def chips_in_doubt(draft: Draft) -> tuple[WrongChip, ...]:
-    """Those that the last check found wrong, if the system is back on their nodes. Each has its new pod.
+def doubt(draft: Draft) -> str | None:
+    """Why the check must be repeated, and pass, before any run starts.
 
-    The machine may have been replaced since, so the check is repeated, and no run starts before it passes.
+    A system that is back on the node of a wrong chip is checked again, as the machine may have been replaced.
     """
-    wrong = draft.status.deep_check.wrong_chips if draft.status.deep_check else None
-    pods = {slot.pod.node: slot.name for slot in draft.slots if slot.pod} if wrong else {}
-    return tuple(
-        one.model_copy(update={"host": one.host.model_copy(update={"pod": pods[one.host.node]})})
-        for one in wrong or ()
-        if one.host.node in pods
-    )
+    if wrong := _chips_in_doubt(draft):
+        return f"A chip of the node {wrong[0].host.node} was wrong."
+    if draft.status.deep_check and draft.status.deep_check.hosts_in_doubt:
+        return "A deep check met wrong results, and not every chip has been cleared."
+    return None
 
 
 def is_due(draft: Draft) -> bool:
-    if chips_in_doubt(draft):
+    if doubt(draft):
         return True
     interval, last = draft.spec.checks.deep_interval_seconds, draft.status.deep_check
     if interval is None or agent_versions.why_old(draft):
@@ -60,7 +69,7 @@ def begin_if_wanted(draft: Draft) -> None:
         )
     elif request or is_due(draft):
         usual = draft.spec.checks.deep_seconds or DEFAULT_SECONDS
-        seconds = max(seconds_in(request) or usual, usual if chips_in_doubt(draft) else 0)
+        seconds = max(seconds_in(request) or usual, usual if doubt(draft) else 0)
         order = DeepCheckOrder(request=request or None, seconds=seconds, time=draft.now)
         draft.set(launch=draft.launch.model_copy(update={"deep_check": order}))
 
@@ -75,8 +84,10 @@ def is_withdrawn(draft: Draft) -> bool:
     return bool(order and order.request and order.request != unanswered_request(draft))
 
 
-def has_finished(workers: Sequence[WorkerState]) -> bool:
-    return all(one.report and one.report.deep_check and one.report.deep_check.finished for one in workers)
+def count_finished(workers: Sequence[WorkerState]) -> int:
+    return sum(
+        bool(one.report and one.report.deep_check and one.report.deep_check.finished) for one in workers
+    )
 
 
 def publish_results(draft: Draft, workers: Sequence[WorkerState]) -> DeepCheck:
@@ -84,12 +95,29 @@ def publish_results(draft: Draft, workers: Sequence[WorkerState]) -> DeepCheck:
     return _publish(draft, deep_results.of(workers, chips, _request_in_hand(draft), draft.now))
 
 
-def note_failure(draft: Draft, message: str) -> None:
+def note_failure(draft: Draft, verdict: Verdict) -> None:
     """Without an answer, a request that breaks the system would be tried for ever."""
-    if is_under_way(draft):
-        cause = f"The system failed during the deep check. {as_line(message, MESSAGE_LIMIT)}"
-        result = DeepCheck(request=_request_in_hand(draft), time=draft.now, passed=False, message=cause)
-        _publish(draft, result)
+    if not is_under_way(draft):
+        return
+    # On TPUs this is how a wrong chip usually shows: the checker halts it before any result is compared.
+    is_wrong = tpu_faults.is_corruption(verdict)
+    halted = verdict.culprits if is_wrong else ()
+    result = DeepCheck(
+        request=_request_in_hand(draft),
+        time=draft.now,
+        passed=False,
+        message=f"The system failed during the deep check. {as_line(verdict.message, MESSAGE_LIMIT)}",
+        wrong_chips=tuple(WrongChip(host=one.culprit, chip=(), wrong_steps=1) for one in halted) or None,
+        hosts_in_doubt=_first_hosts(draft) if is_wrong and not halted else None,
+    )
+    _publish(draft, result)
+
+
+def has_just_failed_without_a_culprit(draft: Draft) -> bool:
+    """Whether the system still has the pods on which results were wrong, with no chip to blame."""
+    checked = draft.status.deep_check
+    pods = {one.pod for one in checked.hosts_in_doubt or ()} if checked and not checked.wrong_chips else ()
+    return bool(pods) and any(slot.pod and slot.name in pods for slot in draft.slots)
 
 
 def nodes_with_wrong_chips(checked: DeepCheck | None) -> set[tuple[str | None, str | None]]:
@@ -106,6 +134,26 @@ def faults_on(checked: DeepCheck | None, workers: Iterable[Worker]) -> bool:
     return any(one.node in wrong or (one.node, one.pod) in ends for one in workers)
 
 
+def _chips_in_doubt(draft: Draft) -> tuple[WrongChip, ...]:
+    """Those that the last check found wrong, if the system is on their nodes. Each has its present pod."""
+    wrong = draft.status.deep_check.wrong_chips if draft.status.deep_check else None
+    pods = {slot.pod.node: slot.name for slot in draft.slots if slot.pod} if wrong else {}
+    return tuple(
+        one.model_copy(update={"host": one.host.model_copy(update={"pod": pods[one.host.node]})})
+        for one in wrong or ()
+        if one.host.node in pods
+    )
+
+
+def _first_hosts(draft: Draft) -> tuple[Culprit, ...]:
+    hosts = (
+        Culprit(slice=slot.slice_index, worker=slot.worker_id, node=slot.pod.node, pod=slot.name)
+        for slot in draft.slots
+        if slot.pod
+    )
+    return tuple(islice(hosts, MOST_FAULTS))
+
+
 def _answered_request(draft: Draft) -> str | None:
     return draft.status.deep_check.request if draft.status.deep_check else None
 
@@ -115,10 +163,24 @@ def _request_in_hand(draft: Draft) -> str | None:
     return (draft.launch.deep_check and draft.launch.deep_check.request) or _answered_request(draft)
 
 
+def _with_uncleared_doubts(draft: Draft, result: DeepCheck) -> DeepCheck:
+    """Only a check that compared the chips to its end clears them. It ends early at a wrong result."""
+    last = draft.status.deep_check
+    if last is None or result.hosts_in_doubt or (result.steps and not result.wrong_chips):
+        return result
+    chips = _chips_in_doubt(draft)
+    hosts = _first_hosts(draft) if last.hosts_in_doubt else ()
+    if result.wrong_chips:
+        named = {one.host.node for one in result.wrong_chips}
+        chips, hosts = (
+            result.wrong_chips,
+            hosts or tuple(one.host for one in chips if one.host.node not in named),
+        )
+    return result.model_copy(update={"wrong_chips": chips or None, "hosts_in_doubt": hosts or None})
+
+
 def _publish(draft: Draft, result: DeepCheck) -> DeepCheck:
-    # A check that fails without a verdict on the chips has not cleared those that were wrong.
-    has_verdict = result.passed or result.wrong_chips or result.slow_links
-    kept = result if has_verdict else result.model_copy(update={"wrong_chips": chips_in_doubt(draft) or None})
+    kept = _with_uncleared_doubts(draft, result)
     draft.set(deep_check=kept, launch=draft.launch.model_copy(update={"deep_check": None}))
     reason = EventReason.DEEP_CHECK_PASSED if result.passed else SystemReason.DEEP_CHECK_FAILED
     draft.add_event(reason, result.message, warning=not result.passed)

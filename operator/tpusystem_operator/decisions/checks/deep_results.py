@@ -37,11 +37,10 @@ def of(workers: Sequence[WorkerState], chips_in_all: int, request: str | None, n
     slow = _slow_links(kinds, hosts)
     by_place = {(one.slice_index, one.status.id): one for one in workers}
     sentences = [_of_a_chip(one, by_place, steps) for one in wrong[:_MOST_NAMED]]
-    if len(wrong) > max(chips_in_all / 2, 1) or len(wrong) == chips_in_all == 2:
-        sentences, wrong = (
-            [f"{len(wrong)} of {chips_in_all} chips disagree on the same steps. {NO_CULPRIT}"],
-            [],
-        )
+    named = wrong[:MOST_FAULTS]
+    if len(wrong) > max(chips_in_all / 2, 1):
+        sentences = [f"{len(wrong)} of {chips_in_all} chips disagree on the same steps. {NO_CULPRIT}"]
+        named = []
     elif len(wrong) > _MOST_NAMED:
         sentences.append(f"{len(wrong)} chips were wrong in all.")
     sentences += [_of_a_link(one, by_place) for one in slow[:_MOST_NAMED]]
@@ -49,6 +48,8 @@ def of(workers: Sequence[WorkerState], chips_in_all: int, request: str | None, n
         sentences.append(f"{len(slow)} links were slow in all.")
     if not steps:
         sentences.append("A host ran no step, so the chips have not been compared.")
+    named_hosts = {one.host for one in named}
+    in_doubt = dict.fromkeys(one.host for one in wrong if one.host not in named_hosts)
     compared = sum(len(alike) for alike in kinds if len(alike) > 1)
     agreed = f"Every chip gave the same results in {steps:,} steps" + (
         f", and none of {compared:,} links is slow." if compared else "."
@@ -62,7 +63,8 @@ def of(workers: Sequence[WorkerState], chips_in_all: int, request: str | None, n
         steps=steps,
         links=len(times),
         sdc_checker=all(report.sdc_checker for _, report in reports),
-        wrong_chips=tuple(wrong[:MOST_FAULTS]) or None,
+        wrong_chips=tuple(named) or None,
+        hosts_in_doubt=tuple(in_doubt)[:MOST_FAULTS] or None,
         slow_links=tuple(slow[:MOST_FAULTS]) or None,
     )
 

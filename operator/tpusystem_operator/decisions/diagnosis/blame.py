@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tpusystem.api.common import StackGroup
-from tpusystem.model import checks, cubes
+from tpusystem.model import checks
 from tpusystem.model.errors import listed
 from tpusystem.model.reports import MESSAGE_LIMIT, Evidence, Fault, Reason, Stage
 from tpusystem_operator.decisions.diagnosis.faults import fault_of
+from tpusystem_operator.decisions.state import gke_slices
 from tpusystem_operator.decisions.state.workers import WorkerState
 
 NO_CULPRIT = "The evidence does not single out a host."
@@ -125,21 +126,15 @@ def kind_of(fault: Fault) -> tuple[object, ...]:
 
 
 def _of_a_failed_slice(workers: Sequence[WorkerState], detail: str) -> Verdict:
-    """The culprits are in the smallest partitions that GKE calls unhealthy."""
     hosts = max(Counter(one.slice_index for one in workers).values())
-    # A partition that is larger than the slice can be unhealthy for a host that is not in it.
-    for topology in (one for one, size in cubes.HOSTS_IN.items() if size < 2 * hosts):
-        label = cubes.state_label(topology)
-        if found := [one for one in workers if one.node and one.node.labels.get(label) == cubes.UNHEALTHY]:
-            where = f"the node {found[0].status.node}" if len(found) == 1 else f"{len(found)} nodes"
-            pools = listed(dict.fromkeys(one.node.pool for one in found if one.node))
-            return Verdict(
-                Reason.SLICE_FAILED,
-                Evidence.OUTSIDE,
-                f"{detail}, and {where} of {pools} as unhealthy.",
-                found,
-            )
-    return Verdict(Reason.SLICE_FAILED, Evidence.OUTSIDE, f"{detail}. {NO_CULPRIT}")
+    nodes = gke_slices.unhealthy_nodes([one.node for one in workers if one.node], hosts)
+    if not nodes:
+        return Verdict(Reason.SLICE_FAILED, Evidence.OUTSIDE, f"{detail}. {NO_CULPRIT}")
+    where = f"the node {nodes[0].name}" if len(nodes) == 1 else f"{len(nodes)} nodes"
+    message = f"{detail}, and {where} of {listed(dict.fromkeys(node.pool for node in nodes))} as unhealthy."
+    names = {node.name for node in nodes}
+    culprits = [one for one in workers if one.node and one.node.name in names]
+    return Verdict(Reason.SLICE_FAILED, Evidence.OUTSIDE, message, culprits)
 
 
 def _rank(fault: Fault, is_widespread: bool) -> tuple[Evidence, int, bool]:

@@ -41,7 +41,11 @@ def correct(workers: Sequence[WorkerState], verdict: Verdict) -> Verdict:
     return replace(verdict, message=message, culprits=())
 
 
+def is_corruption(verdict: Verdict) -> bool:
+    """Whether XLA's checker for silent data corruption halted a chip."""
+    return verdict.fault is not None and _CORRUPTION in verdict.fault.message
+
+
 def _most_culprits(workers: Sequence[WorkerState], verdict: Verdict) -> float:
     """Silent corruption on several hosts at once is the compiler's."""
-    is_corruption = verdict.fault is not None and _CORRUPTION in verdict.fault.message
-    return 1 if is_corruption else min(max(len(workers) / 2, 1), _MOST_AT_ONCE)
+    return 1 if is_corruption(verdict) else min(max(len(workers) / 2, 1), _MOST_AT_ONCE)

@@ -57,7 +57,7 @@ def advance(
         recovery.count_against_nodes(draft, differing.culprits)
         incidents.add_for_hosts(draft, differing.reason, Witness.RUN, differing.culprits)
     if failed and verdict:
-        deep.note_failure(draft, verdict.message)
+        deep.note_failure(draft, verdict)
     draft.set(launch=None)
     if not all(worker.surely_stopped for worker in workers):
         # A process on a node that comes back would dial the coordinator with a rank that is still valid.

@@ -77,7 +77,7 @@ def _reason_to_wait(draft: Draft) -> Remark | None:
 
 def _needs_no_checks(draft: Draft, ended_by: StopCause | None) -> bool:
     """Whether the chips have just passed the checks or finished a run, and no check is due."""
-    if not draft.pods.verified or rounds.unanswered_request(draft) or deep.chips_in_doubt(draft):
+    if not draft.pods.verified or rounds.unanswered_request(draft) or deep.doubt(draft):
         return False
     if ended_by is StopCause.FINISHED:
         return not rounds.is_due(draft, draft.memory.last_checked_at)

@@ -142,12 +142,15 @@ def follow_deep_check(draft: Draft, workers: Sequence[WorkerState], must_give_wa
     order = draft.launch.deep_check
     assert order
     allowed = order.seconds + draft.spec.timeouts.initialize_seconds
-    if deep.has_finished(workers):
+    finished = deep.count_finished(workers)
+    if finished == len(workers):
         result = deep.publish_results(draft, workers)
         for chip in result.wrong_chips or ():
             how_often = f"{chip.wrong_steps} of {result.steps} steps"
             detail = f"The chip at {deep_results.name_of(chip.chip)} was wrong in {how_often}."
             incidents.add_for_hosts(draft, "WrongChip", Witness.CHECKS, [chip.host], detail)
+        if result.hosts_in_doubt and not result.wrong_chips:
+            incidents.add_for_disagreement(draft)
         for link in result.slow_links or ():
             ends = (
                 f"{deep_results.name_of(at)} of {host.node}"
@@ -157,7 +160,8 @@ def follow_deep_check(draft: Draft, workers: Sequence[WorkerState], must_give_wa
             detail = f"The link between {' and '.join(ends)} took {times}."
             incidents.add_for_hosts(draft, "SlowLink", Witness.CHECKS, link.hosts, detail)
         stop(draft, StopCause.UPDATE)
-    elif must_give_way or deep.is_withdrawn(draft):
+    elif not finished and (must_give_way or deep.is_withdrawn(draft)):
+        # Hosts finish together, so once one has, the result is a moment away and may name a wrong chip.
         stop(draft, StopCause.MAKE_WAY)
     elif draft.deadlines.passed(deadlines.DEEP_CHECK, order.time, allowed):
         stop(draft, StopCause.TIMEOUT)
@@ -168,7 +172,7 @@ def _advance_without_run(draft: Draft, workers: Sequence[WorkerState]) -> System
     progress = verify(draft, workers)
     if not draft.epoch_is_verified:
         return progress
-    is_trusted = not deep.chips_in_doubt(draft)
+    is_trusted = not deep.doubt(draft)
     if draft.launch.deep_check:
         follow_deep_check(draft, workers, must_give_way=is_trusted and queue.next_run(draft) is not None)
         return replace(progress, can_start_run=is_trusted)

@@ -140,10 +140,8 @@ def _phase(draft: Draft, progress: SystemProgress) -> tuple[Phase, Remark]:
         return _phase_of_stand_down(draft, status.stand_down.cause)
     if status.pods is None:
         return Phase.FAILED, _problem(draft) or Remark(SystemReason.INVALID_SPEC)
-    if status.pods.verified and (doubted := deep.chips_in_doubt(draft)):
-        message = (
-            f"A chip of the node {doubted[0].host.node} was wrong. No run starts until a deep check passes."
-        )
+    if status.pods.verified and (doubt := deep.doubt(draft)):
+        message = f"{doubt} No run starts until a deep check passes."
         return Phase.INITIALIZING, Remark(SystemReason.CHECKING, message)
     if status.pods.verified:
         how = " CPU devices stand in for the chips." if status.simulated else ""

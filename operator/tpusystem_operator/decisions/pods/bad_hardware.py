@@ -1,5 +1,7 @@
 """Leaves hardware that is known to be bad when there is other, and tells a system's users what it is on."""
 
+from collections.abc import Sequence
+
 from tpusystem.api.common import Culprit
 from tpusystem.api.system_spec import Platform
 from tpusystem.model import labels
@@ -34,10 +36,17 @@ def leave(draft: Draft, replaceable: int) -> None:
     if can_leave(draft, replaceable):
         recovery.move(draft, culprits)
     elif checked and wrong:
-        advice = "No other hardware is free. Have the node replaced: `kubectl tpu suspects` has the evidence."
-        recovery.record(draft, Reason.CHECK_FAILED, f"{checked.message} {advice}", wrong)
-        draft.set_recovery(attempts=draft.status.recovery.attempts + 1)
-        recovery.give_up(draft)
+        obstacle = (
+            "Moving would lose outputs that nobody has fetched."
+            if recovery.can_move(draft, culprits, replaceable)
+            else "No other hardware is free."
+        )
+        advice = "Have the node replaced: `kubectl tpu suspects` has the evidence."
+        _fail(draft, f"{checked.message} {obstacle} {advice}", wrong)
+    elif checked and deep.has_just_failed_without_a_culprit(draft):
+        # It may be the compiler's fault, and then the system would go from pool to pool for ever.
+        advice = "To tell the hardware from the software, try another node pool or another version of JAX."
+        _fail(draft, f"{checked.message} {advice}", ())
 
 
 def publish_suspects(draft: Draft) -> None:
@@ -87,6 +96,12 @@ def waiting_with_old_rules(draft: Draft) -> list[PodSlot]:
 def is_on_confirmed_hardware(draft: Draft) -> bool:
     slices = nodes_by_slice(draft) if draft.status.suspects else []
     return any(draft.snapshot.suspicions.of(nodes).is_confirmed for nodes in slices)
+
+
+def _fail(draft: Draft, message: str, culprits: Sequence[Culprit]) -> None:
+    recovery.record(draft, Reason.CHECK_FAILED, message, culprits)
+    draft.set_recovery(attempts=draft.status.recovery.attempts + 1)
+    recovery.give_up(draft)
 
 
 def _culprits(draft: Draft) -> list[Culprit]:

@@ -13,6 +13,7 @@ from tpusystem.api.system_spec import Platform
 from tpusystem.api.system_status import DynamicSlice, Failure
 from tpusystem.model import cubes, labels
 from tpusystem.model.reports import Reason
+from tpusystem_operator.decisions.state import gke_slices
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.slots import nodes_by_slice
 from tpusystem_operator.facts import Node
@@ -56,6 +57,13 @@ def add_for_hosts(
     _add(draft, name, reason, witness, list(map(suspicions.of_node, _nodes_of(draft, hosts))), detail)
 
 
+def add_for_disagreement(draft: Draft) -> None:
+    """For a deep check in which most chips disagreed, so that no host stands out."""
+    name = labels.digest(f"{draft.system.metadata.uid}/{draft.now}/disagreement")
+    hardware, detail = _wholes(draft, nodes_by_slice(draft)), "Most chips disagreed in a deep check."
+    _add(draft, name, Reason.CHECK_FAILED.value, Witness.CHECKS, hardware, detail)
+
+
 def add_for_partitions(draft: Draft, claim: DynamicSlice) -> None:
     """For a Slice that has failed while no epoch ran on it, as a spare's or one that was being formed."""
     keys = [cubes.id_label(topology) for topology in cubes.HOSTS_IN]
@@ -67,11 +75,7 @@ def add_for_partitions(draft: Draft, claim: DynamicSlice) -> None:
     ]
     if any(node.is_going_down for node in nodes):
         return
-    labelled = (
-        [node for node in nodes if node.labels.get(cubes.state_label(topology)) == cubes.UNHEALTHY]
-        for topology in cubes.HOSTS_IN
-    )
-    unhealthy = next(filter(None, labelled), nodes)
+    unhealthy = gke_slices.unhealthy_nodes(nodes, hosts=len(nodes)) or nodes
     hardware = [suspicions.of_node(unhealthy[0])] if len(unhealthy) == 1 else _wholes(draft, [unhealthy])
     _add(draft, labels.digest(claim.name), Reason.SLICE_FAILED.value, Witness.CLUSTER, hardware)
 

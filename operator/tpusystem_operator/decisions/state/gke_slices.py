@@ -1,10 +1,12 @@
 """What GKE says of the Slices that a system has claimed."""
 
+from collections.abc import Sequence
+
 from tpusystem.api.system_status import DynamicSlice, Slice
 from tpusystem.model import cubes
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.decisions.state.text import as_line
-from tpusystem_operator.facts import GkeSlice, owner_of
+from tpusystem_operator.facts import GkeSlice, Node, owner_of
 
 _MESSAGE_LIMIT = 300
 
@@ -39,3 +41,11 @@ def why_lost(draft: Draft, entry: Slice) -> str | None:
         return None
     words = as_line(found.message, _MESSAGE_LIMIT).rstrip(".")
     return f"GKE reports the Slice {claim.name} as {found.state}" + (f" ({words})" if words else "")
+
+
+def unhealthy_nodes(nodes: Sequence[Node], hosts: int) -> list[Node]:
+    """Those in the smallest partitions that GKE calls unhealthy. Their slices have `hosts` hosts each."""
+    # A partition that is larger than the slice can be unhealthy for a host that is not in it.
+    keys = (cubes.state_label(topology) for topology, size in cubes.HOSTS_IN.items() if size < 2 * hosts)
+    labelled = ([node for node in nodes if node.labels.get(key) == cubes.UNHEALTHY] for key in keys)
+    return next(filter(None, labelled), [])

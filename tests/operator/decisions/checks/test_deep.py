@@ -15,11 +15,12 @@ def chip_of(processes):
     return processes.agent.worker.report.host.coordinates[0][:3]
 
 
-def finish(world, wrong_on=(), slow_from=()):
+def finish(world, wrong_on=(), slow_from=(), chips=1):
     """Each host times a link to the next."""
     hosts = checking(world)
     for here, there in zip(hosts, hosts[1:] + hosts[:1], strict=True):
-        wrong = (WrongSteps(chip_of(here), 2),) if here.agent.node in wrong_on else ()
+        places = here.agent.worker.report.host.coordinates[:chips] if here.agent.node in wrong_on else ()
+        wrong = tuple(WrongSteps(place[:3], 2) for place in places)
         link = LinkTime(chip_of(here), 0, chip_of(there), 0.5 if here.agent.node in slow_from else 0.01)
         here.update_report(deep_check=DeepCheckReport(True, 100, False, wrong, (link,)))
     return second_by_second(world, 3)
@@ -105,6 +106,79 @@ def test_a_repeated_check_that_names_nobody_does_not_clear_a_wrong_chip():
 
     for one in checking(world.apply(initializeToken="again").after(20)):
         one.update_report(deep_check=DeepCheckReport(finished=True))
+
+    assert (second_by_second(world, 20).status().phase, world.starts) == ("Failed", [])
+
+
+def halt(world, nodes):
+    words = 'failed after libtpu reported a TPU failure: "SDC event :: OUTPUT data checksum does not match"'
+    for one in checking(world):
+        evidence = Evidence.OWN if one.agent.node in nodes else Evidence.VICTIM
+        one.end(fault=Fault(Reason.TPU_FAULT, evidence, words, exit_code=1))
+    return second_by_second(world, 20)
+
+
+def test_a_chip_that_the_sdc_checker_halts_is_left_like_any_wrong_chip():
+    world = halt(asked(ready(pools="ab")), ["a-2"]).after(20)
+
+    [wrong] = world.status().deep_check.wrong_chips
+    assert (wrong.host.node, world.status().phase, world.pools()) == ("a-2", "Ready", ["b"])
+    assert [one.status.location for one in world.suspects] == ["a-2"]
+
+
+@pytest.mark.parametrize(
+    ("fail", "pools"),
+    [
+        (lambda world: halt(world, ["a-2"]), "a"),
+        (lambda world: halt(world, ["a-1", "a-2"]), "ab"),
+        (lambda world: finish(world, wrong_on=["a-0", "a-1", "a-2"], chips=4), "ab"),
+    ],
+    ids=["one host is halted", "several hosts are halted", "most chips disagree"],
+)
+def test_no_run_starts_after_wrong_results_until_a_deep_check_passes(fail, pools):
+    world = fail(asked(ready(pools=pools))).submit("train").after(20)
+    assert (world.status().phase, world.starts, len(world.suspects)) == ("Failed", [], 1)
+
+    checking(world.apply(initializeToken="crashes").after(20))[0].end(
+        fault=Fault(Reason.RUNTIME_CRASHED, Evidence.OWN, "was killed")
+    )
+    assert (second_by_second(world, 20).status().phase, world.starts) == ("Failed", [])
+
+    world.apply(initializeToken="repaired").after(20)
+    assert (world.status().phase, world.starts) == ("Initializing", [])
+    assert len(finish(world).after(5).programs()) == 4
+
+
+def test_wrong_chips_that_are_too_many_to_name_are_looked_for_again():
+    world = asked(ready("8x8", pools="abcd", slices=2))
+    first, second = world.pools()
+
+    finish(world, wrong_on=[*(f"{first}-{at}" for at in range(4)), f"{second}-0"], chips=4)
+    world.submit("train").after(20)
+
+    assert (first in world.pools(), second in world.pools(), world.starts) == (False, True, [])
+    finish(world, wrong_on=[f"{second}-0"]).after(20)
+    assert len(finish(world).after(5).programs()) == 32
+    assert second not in world.pools()
+
+
+def test_a_repeated_check_that_ends_early_at_another_chip_does_not_clear_the_first():
+    world = finish(asked(ready(pools="ab", slices=2)), wrong_on=["a-2"]).submit("train").after(20)
+    world.apply(initializeToken="again").after(20).add_pool("c")
+
+    finish(world, wrong_on=["b-0"]).after(20)
+
+    assert (sorted(world.pools()), len(checking(world)), world.starts) == (["a", "c"], 8, [])
+
+
+def test_a_run_that_arrives_between_the_hosts_results_does_not_hide_a_wrong_chip():
+    world = asked(ready())
+    first, *others = checking(world)
+    first.update_report(deep_check=DeepCheckReport(True, 100, wrong=(WrongSteps(chip_of(first), 2),)))
+
+    world.settle().submit("train").after(1)
+    for one in others:
+        one.update_report(deep_check=DeepCheckReport(True, 100))
 
     assert (second_by_second(world, 20).status().phase, world.starts) == ("Failed", [])
 
