@@ -112,7 +112,12 @@ class PoolPublisher:
             is_barred = of_the_pool.is_confirmed and (is_bad_as_a_whole or suspicions.of([node]).is_confirmed)
             listed.append(PoolNode(node.labels, node.chips, is_usable and not is_barred, node.name in users))
         pool = pools.summarize(name, listed, ["somebody"] if holders else [])
-        return pool.model_copy(update={"suspects": of_the_pool.records[:_MOST_HOLDERS]})
+        more = {
+            "suspects": of_the_pool.records[:_MOST_HOLDERS],
+            "has_confirmed_suspect": of_the_pool.is_confirmed,
+            "cube": pool.cube and pool.cube.model_copy(update={"is_enabled": self._cache.forms_slices}),
+        }
+        return pool.model_copy(update=more)
 
     def _users_of_slices(self) -> dict[str, Key]:
         """By node. A Slice holds its nodes before they have its label, and a claim before the Slice."""

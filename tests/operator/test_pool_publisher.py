@@ -86,6 +86,12 @@ def test_a_cube_shows_what_could_be_formed_on_it_now():
     )
 
 
+def test_nothing_is_promised_of_cubes_while_dynamic_slicing_is_off():
+    [pool] = publishing(World().add_cube("a").apply(state="Shutdown").settle())()["default"]
+
+    assert "dynamicSlicing.enabled is off" in what_could_be_formed([pool.cube])
+
+
 def test_a_slice_holds_its_partition_before_it_is_active():
     world = World(dynamic_slicing=True).add_cube("a").apply().settle()
     world.add_slice("other", "2x4x4", "a-2x4x4-1").sync()
@@ -116,9 +122,9 @@ def test_suspected_hardware_is_named_and_confirmed_hardware_is_not_free():
 
     seen = publishing(world)()["default"]
 
-    assert [(pool.free_slices, pool.suspects) for pool in seen] == [
-        (16, ("about-a",)),
-        (0, ("about-b",)),
-        (15, ("about-c-5",)),
-        (0, ("about-d",)),
+    assert [(pool.free_slices, pool.suspects, pool.has_confirmed_suspect) for pool in seen] == [
+        (16, ("about-a",), False),
+        (0, ("about-b",), True),
+        (15, ("about-c-5",), True),
+        (0, ("about-d",), True),
     ]

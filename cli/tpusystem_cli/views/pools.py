@@ -25,6 +25,8 @@ def pool_as_data(pool: Pool) -> dict[str, object]:
 
 
 def what_could_be_formed(found: Sequence[Cube]) -> str:
+    if not all(cube.is_enabled for cube in found):
+        return "No system can use the cubes, because the chart's dynamicSlicing.enabled is off."
     free = {
         topology: sum(cube.free.get(topology, 0) for cube in found) for topology in reversed(cubes.HOSTS_IN)
     }
@@ -43,6 +45,8 @@ def _row(pool: Pool) -> list[Cell]:
     if pool.cube:
         free = f"{pool.free_slices} of {pool.nodes} nodes"
         whole = whole if pool.cube.state == cubes.HEALTHY else Styled(pool.cube.state, "yellow")
+    if pool.has_confirmed_suspect:
+        whole = Styled("no, confirmed bad", "red")
     return [
         pool.name,
         pool.accelerator,

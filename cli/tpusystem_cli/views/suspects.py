@@ -24,6 +24,12 @@ def show_suspects(records: Sequence[TPUSuspect]) -> None:
     table(map(_row, records), ["NAME", "KIND", "LOCATION", "STATE", "FAILURES", "TEAMS", "LAST"])
 
 
+def suspect_as_data(record: TPUSuspect) -> dict[str, object]:
+    data = record.to_resource()
+    del data["metadata"]["namespace"]  # A record belongs to the whole cluster.
+    return data
+
+
 def show_report(record: TPUSuspect) -> None:
     spec, status = record.spec, record.status
     say(Styled(f"TPU hardware report: {spec.kind.value.lower()} {status.location or spec.id}", bold=True))

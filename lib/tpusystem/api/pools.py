@@ -31,6 +31,8 @@ class Cube(Model):
     """What GKE says of the whole cube."""
     free: dict[str, int]
     """For each topology: how many such partitions work and are free. Those of different sizes overlap."""
+    is_enabled: bool = True
+    """Whether the operator forms Slices at all."""
 
 
 class Pool(Model):
@@ -50,6 +52,7 @@ class Pool(Model):
     """Present if slices are formed on it dynamically."""
     suspects: tuple[str, ...] = ()
     """The TPUSuspects of its hardware."""
+    has_confirmed_suspect: bool = False
 
     @property
     def whole(self) -> bool:

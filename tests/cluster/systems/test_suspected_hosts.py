@@ -21,6 +21,7 @@ def confirm(tenant):
         names.append(name := record_name(HardwareKind.NODE, machine))
         tenant.apply(manifest("TPUSuspect", name, {"kind": "Node", "id": machine, "verdict": "Confirmed"}))
         tenant.wait(name, lambda status: status.get("state") == "Confirmed", kind="tpususpect")
+        return name
 
     yield confirm
     tenant.kubectl("delete", "tpususpects", *names)
@@ -57,8 +58,29 @@ def test_a_single_host_keeps_off_confirmed_nodes(tenant, light_workers, confirm,
     }
     assert seen[pools[0]]["suspects"] == [json.loads(record)["metadata"]["name"]]
     assert seen[pools[0]]["freeSlices"] == 0
+    assert "namespace" not in json.loads(record)["metadata"]
+    assert "no, confirmed bad" in tenant.tpu("pools").stdout
     [pod] = tenant.pods("one")
     [term] = pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][
         "nodeSelectorTerms"
     ]
     assert [rule["values"] for rule in term["matchFields"]] == [[node] for node in sorted(bad)]
+
+
+def test_a_verdict_never_lands_on_the_record_of_other_hardware(tenant, confirm):
+    tenant.system("lists-the-pools", state="Shutdown")
+    pool = tenant.add_pool("v5e:2x4", kubelet=False)
+    node = tenant.pools[pool][0]
+    name = confirm(node)
+    until(lambda: tenant.tpu("suspects", pool, check=False).returncode == 0)
+
+    of_the_pool = tenant.tpu("suspects", pool, "--clear", check=False)
+    tenant.kubectl("delete", "node", node)
+    tenant.wait(name, lambda status: status.get("gone"), kind="tpususpect")
+    of_a_new_machine = tenant.tpu("suspects", node, "--clear", check=False)
+
+    assert (of_the_pool.returncode, of_a_new_machine.returncode) == (1, 1)
+    assert f"{name} is about the node {node}" in of_the_pool.stderr
+    assert "has left the cluster" in of_a_new_machine.stderr
+    assert tenant.status(name, "tpususpect")["state"] == "Confirmed"
+    assert "is Cleared" in tenant.tpu("suspects", name, "--clear").stderr

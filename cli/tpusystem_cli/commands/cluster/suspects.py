@@ -11,7 +11,7 @@ from tpusystem_cli.console import terminal
 from tpusystem_cli.console.formats import emit
 from tpusystem_cli.options.cluster import ClusterOptions
 from tpusystem_cli.options.common import Output
-from tpusystem_cli.views.suspects import show_report, show_suspects
+from tpusystem_cli.views.suspects import show_report, show_suspects, suspect_as_data
 
 _CONSEQUENCES = {
     Verdict.CONFIRMED: "No system will be placed on it, and those on it leave between runs if they can.",
@@ -55,17 +55,18 @@ def suspects(
     if name is None:
         found = records.all_suspects(server)
         if output:
-            emit([one.to_resource() for one in found], output)
+            emit(list(map(suspect_as_data, found)), output)
         elif found:
             show_suspects(found)
         else:
             terminal.note("No hardware is suspected.")
         return
-    record = records.find(server, client.namespace, name)
     if verdict := Verdict.CONFIRMED if confirm else Verdict.CLEARED if clear else None:
-        record = records.decide(server, record, verdict)
+        record = records.decide(server, records.find_for_verdict(server, client.namespace, name), verdict)
         terminal.note(f"{record.metadata.name} is {verdict.value}. {_CONSEQUENCES[verdict]}")
+    else:
+        record = records.find(server, client.namespace, name)
     if output:
-        emit(record.to_resource(), output)
+        emit(suspect_as_data(record), output)
     elif not verdict:
         show_report(record)

@@ -41,6 +41,20 @@ def find(server: Server, namespace: str, name: str) -> TPUSuspect:
     return found[0]
 
 
+def find_for_verdict(server: Server, namespace: str, name: str) -> TPUSuspect:
+    """A verdict that is meant for some hardware must not land on the record of other hardware."""
+    record = find(server, namespace, name)
+    own, status = record.metadata.name, record.status
+    if own == name.rpartition("/")[2] or (status.location == name and not status.gone):
+        return record
+    about = (
+        f"earlier hardware called {name}, which has left the cluster"
+        if status.location == name
+        else f"the {record.spec.kind.value.lower()} {status.location}"
+    )
+    raise NotFound(f"{name} has no record of its own. {own} is about {about}. If you mean that, name {own}.")
+
+
 def _records_in_pool(server: Server, namespace: str, pool: str) -> tuple[str, ...]:
     try:
         return next(
