@@ -222,6 +222,27 @@ def test_a_run_on_a_system_that_is_shut_down_is_told_of_init_once(tpu, tenant):
     tenant.kubectl("delete", "tpus/down", "tpur/behind", f"tpur/{first.stdout.strip()}")
 
 
+def test_a_detached_run_on_a_failed_system_is_told_that_it_will_wait(tpu, tenant):
+    tenant.system("broken", "v5e", "3x3")
+    tenant.wait("broken", lambda status: status.get("phase") == "Failed")
+
+    done = tpu("run broken --no-files --detach -- true")
+
+    assert "No run starts on broken while it is Failed" in done.stderr
+    tenant.kubectl("delete", "tpus/broken", f"tpur/{done.stdout.strip()}")
+
+
+def test_the_name_of_a_sweep_leads_to_its_runs(tpu, tenant):
+    tenant.system("parked", state="Shutdown")
+    tpu("run parked --name grid --sweep n=1,2 --no-files --detach -- echo {n}")
+
+    for command in ("status", "logs", "why"):
+        assert "kubectl tpu runs -l tpusystem.dev/sweep=grid" in tpu(f"{command} grid", code=1).stderr
+
+    tenant.kubectl("delete", "tpur", "-l", "tpusystem.dev/sweep=grid")
+    tenant.kubectl("delete", "tpus/parked")
+
+
 def test_rm_leaves_only_the_run_with_its_code(tpu, tenant):
     tenant.add_pool("v6e:2x2")
     (tpu.folder / "note.txt").write_text("sent along\n")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from tpusystem import extras, platforms
+from tpusystem_cli.console import terminal
 from tpusystem_cli.console.error_output import ReportedError
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ Directory = Annotated[
 
 
 def _fail(message: str) -> NoReturn:
-    typer.echo(message, err=True)
+    terminal.error(message)
     raise ReportedError("SandboxError", message)
 
 

@@ -14,7 +14,7 @@ from tpusystem.client.runs.destination import Destination, find_destination
 from tpusystem.client.runs.run import Run
 from tpusystem.client.sweeps.run_set import RunSet
 from tpusystem.client.sweeps.sweep_values import cross, parse_sweeps
-from tpusystem.client.systems.status import advice_if_shut_down
+from tpusystem.client.systems.status import advice_if_failed, advice_if_shut_down
 from tpusystem.client.upload.packing import CodeTree
 from tpusystem.model.errors import InvalidSpec
 from tpusystem.model.labels import RUNS_CLAIM
@@ -97,9 +97,10 @@ class RunRequest:
         destination = _named(client, name) if name else find_destination(client.systems, self._selector or {})
         for system in destination.systems:
             select_workers(self._options.workers, system["spec"])
-        advice = list(map(advice_if_shut_down, destination.systems))
-        if self._options.detach and all(advice):
-            terminal.warn(str(advice[0]))
+        if self._options.detach:
+            advice = [advice_if_shut_down(one) or advice_if_failed(one) for one in destination.systems]
+            if all(advice):
+                terminal.warn(str(advice[0]))
         return destination
 
 

@@ -63,7 +63,7 @@ def status(
     run = None if system else client.runs.find(name)
     resource = run.resource if run else system
     if resource is None:
-        raise client.systems.missing(name, "TPUSystem or TPURun")
+        raise client.runs.missing(name, "TPUSystem or TPURun")
     if output:
         emit(resource, output)
     elif run:

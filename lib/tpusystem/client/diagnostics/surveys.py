@@ -82,7 +82,7 @@ class Surveys:
     def _system(self, name: str) -> TPUSystem:
         if resource := self._systems.find(name):
             return parse(TPUSystem, resource)
-        raise self._systems.missing(name, "TPURun or TPUSystem")
+        raise self._runs.missing(name)
 
     def _ask(self, name: str, timeout: float | None) -> SystemSurvey:
         """The patch returns only metadata, because a system of thousands of hosts is half a megabyte."""

@@ -231,6 +231,17 @@ class Runs:
             f"There is no TPURun {name} in the namespace {self._namespace}. `kubectl tpu runs` lists them."
         )
 
+    def missing(self, name: str, noun: str = "TPURun or TPUSystem") -> NotFound:
+        """For a name that is neither a run's nor a system's. `run --sweep --detach` prints a sweep's."""
+        selector, path = f"{labels.SWEEP}={name}", RUNS.path(self._namespace)
+        members = self._server.items(path, metadata_only=True, labelSelector=selector)
+        with suppress(Forbidden):
+            if name == labels.shorten(name) and any(members):
+                return NotFound(
+                    f"{name} is a sweep. Name one of its runs, which `kubectl tpu runs -l {selector}` lists."
+                )
+        return self._systems.missing(name, noun)
+
     def of_system(self, system: str) -> list[Resource]:
         """Returns the system's runs, oldest first."""
         return sorted(runs_on(self._server, self._namespace, system), key=place_in_queue)
@@ -247,7 +258,7 @@ class Runs:
             raise NotFound(
                 f"TPUSystem {name} has no runs. Start one with `kubectl tpu run {name} -- COMMAND`."
             )
-        raise self._systems.missing(name, "TPURun or TPUSystem")
+        raise self.missing(name)
 
     def target(self, name: str, latest_run: bool = False) -> Target:
         """Finds a run or a system. With `latest_run`, a system's name means the last run that began on it."""
@@ -258,7 +269,7 @@ class Runs:
                 raise Conflict(f"TPURun {name} {state}.{advice}")
             return run.target()
         if not self._systems.find(name):
-            raise self._systems.missing(name, "TPURun or TPUSystem")
+            raise self.missing(name)
         begun = sorted(filter(latest_start, self.of_system(name)), key=latest_start) if latest_run else []
         return Run(self._server, begun[-1]).target() if begun else Target(self._server, self._namespace, name)
 

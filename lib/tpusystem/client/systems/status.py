@@ -5,6 +5,7 @@ from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import State
 from tpusystem.api.system_status import Phase
 from tpusystem.client.errors import Conflict
+from tpusystem.client.kube.parsing import parse
 from tpusystem.client.kube.server import Resource
 from tpusystem.model.topology import Topology
 
@@ -51,6 +52,13 @@ def advice_if_shut_down(system: Resource) -> str | None:
     if system["spec"].get("state") != State.SHUTDOWN:
         return None
     return f"No run starts on {name} until `kubectl tpu init {name}` brings it back from its shutdown."
+
+
+def advice_if_failed(system: Resource) -> str | None:
+    parsed = parse(TPUSystem, system)
+    if not (parsed.status.phase is Phase.FAILED and is_current(parsed)):
+        return None
+    return f"No run starts on {parsed.metadata.name} while it is {situation(parsed)}"
 
 
 def require_workers(system: TPUSystem) -> None:
