@@ -111,10 +111,13 @@ def test_a_repeated_check_that_names_nobody_does_not_clear_a_wrong_chip():
 
 
 def halt(world, nodes):
-    words = 'failed after libtpu reported a TPU failure: "SDC event :: OUTPUT data checksum does not match"'
+    said, output = (
+        "failed after libtpu reported a TPU failure",
+        "SDC event :: OUTPUT data checksum does not match",
+    )
     for one in checking(world):
         evidence = Evidence.OWN if one.agent.node in nodes else Evidence.VICTIM
-        one.end(fault=Fault(Reason.TPU_FAULT, evidence, words, exit_code=1))
+        one.end(fault=Fault(Reason.TPU_FAULT, evidence, said, output=output))
     return second_by_second(world, 20)
 
 
