@@ -97,6 +97,9 @@ def _explains_itself(fault: Fault) -> bool:
 
 def _of_session_failure(fault: Fault, failure: SessionFailure) -> Fault:
     how, quote = _how(fault), _quote(failure.lines)
+    # Only the start of a long line is quoted, and people and the operator go by the decisive words.
+    if (decisive := failure.cause.value.search(failure.lines[0])) and decisive[0][:_QUOTED] not in quote:
+        quote = f'"{decisive[0][:_QUOTED]}" in {quote}'
     fault = replace(fault, address=failure.address)
     if failure.cause is Cause.CHIPS:
         return _tpu_fault(fault, Evidence.OWN, f"{how} after libtpu reported a TPU failure: {quote}")

@@ -43,9 +43,7 @@ def correct(workers: Sequence[WorkerState], verdict: Verdict) -> Verdict:
 
 def is_corruption(verdict: Verdict) -> bool:
     """Whether XLA's checker for silent data corruption halted a chip."""
-    fault = verdict.fault if verdict.reason is Reason.TPU_FAULT else None
-    # The message quotes only the start of a long line.
-    return fault is not None and (_CORRUPTION in fault.message or _CORRUPTION in fault.output)
+    return verdict.fault is not None and _CORRUPTION in verdict.fault.message
 
 
 def _most_culprits(workers: Sequence[WorkerState], verdict: Verdict) -> float:

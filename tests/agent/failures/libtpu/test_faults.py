@@ -166,3 +166,11 @@ def test_the_decisive_lines_outlast_a_flood_within_the_limits():
 
     assert len(fault.message) <= MESSAGE_LIMIT and len(fault.output) == OUTPUT_LIMIT
     assert all(line in fault.message and line in fault.output for line in (CHIP, NAMED))
+
+
+def test_the_decisive_words_of_a_long_line_reach_the_message():
+    decisive = "SDC event :: OUTPUT data checksum does not match"
+
+    fault = explain(of_runtime_error(f"JaxRuntimeError: INTERNAL: {'halted ' * 70}{decisive}"), "", False)
+
+    assert (fault.reason, decisive in fault.message) == (Reason.TPU_FAULT, True)

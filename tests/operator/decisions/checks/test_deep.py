@@ -1,10 +1,12 @@
 import pytest
 
+from tests.operator.decisions.runs.test_held_outputs import with_outputs
 from tests.operator.simulation.slices import second_by_second, spares, system
 from tests.operator.simulation.world import ready
 from tpusystem.model import labels
 from tpusystem.model.deep_checks import DeepCheckReport, LinkTime, WrongSteps
 from tpusystem.model.reports import Evidence, Fault, Reason
+from tpusystem_cli.views.system import facts_of
 
 
 def checking(world):
@@ -77,6 +79,7 @@ def test_a_wrong_chip_is_named_filed_and_left():
     )
     assert "2 of 100 steps" in world.status().deep_check.message
     assert (world.status().phase, world.pools()) == ("Ready", ["b"])
+    assert dict(facts_of(world.systems["demo"]))["Deep check"].endswith("has since left that hardware.")
 
 
 @pytest.mark.parametrize("start", ["Fresh", "Warm"])
@@ -101,6 +104,12 @@ def test_no_run_starts_on_a_wrong_chip_that_cannot_be_left_until_a_deep_check_pa
     assert world.status().holds("Healthy")
 
 
+def test_a_system_that_keeps_a_wrong_chip_for_its_outputs_says_so():
+    world = finish(asked(with_outputs(ready(pools="ab")).after(5)), wrong_on=["a-2"]).after(20)
+
+    assert "Moving would lose outputs" in world.status().last_failure.message
+
+
 def test_a_repeated_check_that_names_nobody_does_not_clear_a_wrong_chip():
     world = finish(asked(ready()), wrong_on=["a-2"]).submit("train").after(20)
 
@@ -111,13 +120,10 @@ def test_a_repeated_check_that_names_nobody_does_not_clear_a_wrong_chip():
 
 
 def halt(world, nodes):
-    said, output = (
-        "failed after libtpu reported a TPU failure",
-        "SDC event :: OUTPUT data checksum does not match",
-    )
+    words = 'failed after libtpu reported a TPU failure: "SDC event :: OUTPUT data checksum does not match"'
     for one in checking(world):
         evidence = Evidence.OWN if one.agent.node in nodes else Evidence.VICTIM
-        one.end(fault=Fault(Reason.TPU_FAULT, evidence, said, output=output))
+        one.end(fault=Fault(Reason.TPU_FAULT, evidence, words, exit_code=1))
     return second_by_second(world, 20)
 
 
