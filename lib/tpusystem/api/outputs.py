@@ -3,7 +3,9 @@
 import shlex
 from collections.abc import Sequence
 
-from tpusystem.api.common import Model
+from tpusystem.api.admission import KUEUE_LABEL
+from tpusystem.api.common import Metadata, Model
+from tpusystem.model import labels
 from tpusystem.model.errors import listed
 from tpusystem.model.sizes import byte_size
 
@@ -43,6 +45,11 @@ class SystemOutputs(Model):
             f"The pods of {system} {what} outputs that nobody has fetched, from "
             f"{listed(self.runs)}. {fetch}, or delete the run{'s' * (len(self.runs) > 1)}."
         )
+
+
+def edit_id(system: Metadata) -> str:
+    """Changes with every edit that can replace the pods. A new queue label does not raise the generation."""
+    return labels.digest(f"{system.uid}/{system.generation}/{system.labels.get(KUEUE_LABEL, '')}", 16)
 
 
 def how_to_fetch(run: str, downloads: Sequence[str] | None) -> str:

@@ -82,8 +82,10 @@ def test_shutdown_and_init_refuse_to_destroy_outputs_until_told_to(tenant, run, 
     run("--name=small", "python", "write.py", "100", "exit")
     pods = tenant.pod_uids("demo")
 
-    for words in ("shutdown demo", "init demo --python=python", "init demo --release"):
+    edits = ("init demo --python=python", "init demo --local-checkpoints=1Gi", "init demo --release")
+    for words in ("shutdown demo", *edits):
         refused = tenant.tpu(*words.split(), check=False)
+        assert "TPUSystem demo was not" in refused.stderr
         assert refused.returncode == 1 and "nobody has fetched, from large. " in refused.stderr
     tenant.tpu("init", "demo")
     assert tenant.pod_uids("demo") == pods and "large" in tenant.tpu("status", "demo").stdout
@@ -95,6 +97,23 @@ def test_shutdown_and_init_refuse_to_destroy_outputs_until_told_to(tenant, run, 
     tenant.tpu("cp", "small:", tmp_path / "small")
     assert digests_in(tmp_path / "small") == digests_written_by("small", 100)
     tenant.tpu("init", "demo")
+
+
+def test_a_manifests_edit_waits_for_outputs_unless_a_client_discards_them(tenant, run, tmp_path):
+    run("--name=kept", "python", "write.py", "100000", "exit")
+    pods = tenant.pod_uids("demo")
+
+    tenant.edit("demo", python="python")
+
+    tenant.wait("demo", lambda status: "The edit waits." in status["heldOutputs"].get("message", ""))
+    tenant.tpu("cp", "kept:", tmp_path / "kept")
+    assert digests_in(tmp_path / "kept") == digests_written_by("kept", 100_000)
+    run("--name=unwanted", "python", "write.py", "100000", "exit")
+    assert not tenant.pod_uids("demo") & pods
+
+    tenant.tpu("init", "demo", "--python=python3", "--discard")
+
+    assert "unwanted" in tenant.wait_for_event("unwanted", "OutputsLost")["message"]
 
 
 def test_a_forced_shutdown_waits_for_what_the_run_saves_as_it_stops(tenant, run, tmp_path):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tpusystem.api.admission import KUEUE_LABEL
-from tpusystem.api.outputs import SystemOutputs
+from tpusystem.api.outputs import SystemOutputs, edit_id
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import AfterChecks, SystemSpec
 from tpusystem.api.validation import check_system
@@ -45,18 +45,20 @@ def wait_until_released(server: Server, run: Resource, timeout: float) -> bool:
     return any("heldOutputs" not in state["status"] for state in watch(server, RUNS, run, timeout))
 
 
-def guard(generation: int, discard: bool) -> dict[str, str]:
-    """Returns the annotation that makes the operator delay an edit until outputs are fetched."""
-    return {labels.KEEP_OUTPUTS: "none" if discard else str(generation)}
+def consent(system: TPUSystem, changes_spec: bool, new_labels: Mapping[str, str]) -> dict[str, str]:
+    """Returns the annotation that lets the edit which it is sent with, and no later one, destroy outputs."""
+    old = system.metadata
+    edited = {"generation": old.generation + changes_spec, "labels": {**old.labels, **new_labels}}
+    return {labels.DISCARDING_EDIT: edit_id(old.model_copy(update=edited))}
 
 
-def guard_of_an_edit(system: TPUSystem, discard: bool) -> Resource:
-    """Returns `guard` as a step of the edit's JSON Patch."""
-    annotations = guard(system.metadata.generation + 1, discard)
+def consent_as_patch(system: TPUSystem, new_labels: Mapping[str, str]) -> Resource:
+    """Returns `consent` as a step of a JSON Patch that changes the spec."""
+    annotations = consent(system, True, new_labels)
     if not system.metadata.annotations:
         return {"op": "add", "path": "/metadata/annotations", "value": annotations}
-    path = f"/metadata/annotations/{labels.KEEP_OUTPUTS.replace('/', '~1')}"
-    return {"op": "add", "path": path, "value": annotations[labels.KEEP_OUTPUTS]}
+    path = f"/metadata/annotations/{labels.DISCARDING_EDIT.replace('/', '~1')}"
+    return {"op": "add", "path": path, "value": annotations[labels.DISCARDING_EDIT]}
 
 
 def takes_the_pods(system: TPUSystem, spec: SystemSpec, new_labels: Mapping[str, str]) -> bool:
@@ -68,6 +70,7 @@ def takes_the_pods(system: TPUSystem, spec: SystemSpec, new_labels: Mapping[str,
 
 def _of_pods(spec: SystemSpec) -> tuple[Any, ...] | None:
     try:
-        return check_system(spec), spec.slices, spec.platform, spec.image, spec.python, spec.template or None
+        size = check_system(spec), spec.slices
     except InvalidSpec:
         return None
+    return size, spec.platform, spec.image, spec.python, spec.template or None, spec.local_checkpoints

@@ -99,7 +99,8 @@ class Systems:
             held_outputs.refuse_to_destroy(
                 self._server, system, f"TPUSystem {name} was not changed: its pods would go"
             )
-        changes.append(held_outputs.guard_of_an_edit(system, discard))
+        if discard:
+            changes.append(held_outputs.consent_as_patch(system, labels or {}))
         if labels:
             merged = {**system.metadata.labels, **labels}
             changes.append({"op": "add", "path": "/metadata/labels", "value": merged})
@@ -179,8 +180,10 @@ class Systems:
     def _shut_down_if_unchanged(self, system: TPUSystem, discard: bool) -> Resource | None:
         """Returns None if the system has changed since it was read, so a run that just started is safe."""
         name, version = system.metadata.name, system.metadata.resource_version
-        generation = system.metadata.generation + (system.spec.state is not State.SHUTDOWN)
-        metadata = {"resourceVersion": version, "annotations": held_outputs.guard(generation, discard)}
+        metadata: Resource = {"resourceVersion": version}
+        if discard:
+            changes_spec = system.spec.state is not State.SHUTDOWN
+            metadata["annotations"] = held_outputs.consent(system, changes_spec, {})
         change = {"metadata": metadata, "spec": {"state": State.SHUTDOWN}}
         try:
             stopping = self._server.patch(SYSTEMS.path(self._namespace, name), change)

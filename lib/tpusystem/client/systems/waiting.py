@@ -18,7 +18,6 @@ from tpusystem.client.systems.status import (
     is_current,
     situation,
 )
-from tpusystem.model import labels
 
 Progress = Callable[[str], None]
 """Is called with what is being waited for, each time that changes."""
@@ -71,7 +70,6 @@ def is_shut_down(system: TPUSystem) -> bool:
 
 
 def _raise_if_held_up(system: TPUSystem) -> None:
-    ready, metadata = system.status.condition("Ready"), system.metadata
-    is_guarded = metadata.annotations.get(labels.KEEP_OUTPUTS) == str(metadata.generation)
-    if is_guarded and ready and ready.reason == "OutputsHeld":
+    ready = system.status.condition("Ready")
+    if ready and ready.reason == "OutputsHeld":
         raise OutputsHeld(f"{ready.message} It goes on by itself then. {held_outputs.DISCARD}")

@@ -3,7 +3,7 @@
 from tpusystem.api.queue import is_for_one_run
 from tpusystem.api.system_spec import AfterChecks
 from tpusystem.api.system_status import Phase, StandDownCause, StopCause
-from tpusystem_operator.decisions.runs import queue
+from tpusystem_operator.decisions.runs import held_outputs, queue
 from tpusystem_operator.decisions.state import agent_versions, deadlines
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.dispatch.availability import Availability, Readiness
@@ -45,6 +45,8 @@ def _obstacle(draft: Draft) -> str | None:
         return "releases its nodes"
     if draft.status.phase is Phase.FAILED:
         return "has Failed"
+    if held_outputs.why_the_edit_waits(draft):
+        return "has an edit that waits for its outputs to be fetched"
     return "cannot have its status written" if draft.snapshot.was_unwritable else None
 
 

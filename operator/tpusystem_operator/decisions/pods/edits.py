@@ -1,6 +1,7 @@
 """Applies an edit of the spec to the pods. An edit with a mistake in it leaves the present pods alone."""
 
 from tpusystem_operator.decisions.pods import replacement
+from tpusystem_operator.decisions.runs import held_outputs
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.reasons import EventReason
 
@@ -44,5 +45,6 @@ def apply_token(draft: Draft) -> None:
 
 def drop_unfinishable_pods(draft: Draft) -> None:
     """For an unplaced system: a faulty spec cannot make the missing pods, and the rest would block a pool."""
-    if draft.status.pods and draft.spec_problem and not draft.pods_match_spec:
+    is_unfinishable = draft.status.pods and draft.spec_problem and not draft.pods_match_spec
+    if is_unfinishable and not held_outputs.has_results(draft):
         replacement.drop_all(draft)

@@ -117,7 +117,7 @@ def _handle_refusal(draft: Draft) -> None:
         return
     since = draft.memory.pods_refused_since or draft.now
     draft.remember(pods_refused_since=since)
-    if draft.deadlines.passed(deadlines.POD_REFUSAL, since):
+    if draft.deadlines.passed(deadlines.POD_REFUSAL, since) and not held_outputs.has_results(draft):
         if draft.status.member_pools or any(slot.pod and not slot.pod.gated for slot in draft.slots):
             replacement.replace_all(draft, keep_pools=False)
         if draft.status.pods:

@@ -109,7 +109,7 @@ def is_disposable(draft: Draft) -> bool:
 
 
 def _keeps_its_pods(draft: Draft, cause: StandDownCause) -> bool:
-    """Held outputs are destroyed only when a user has asked for the pods to go."""
+    """Held outputs are destroyed only when a user has asked for the pods to go, and has consented."""
     if cause in (StandDownCause.REQUESTED, StandDownCause.RELEASED):
         return held_outputs.are_guarded(draft)
     return draft.status.held_outputs is not None

@@ -8,9 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tpusystem.api.outputs import HeldOutputs, SmallOutputs, SystemOutputs
+from tpusystem.api.outputs import HeldOutputs, SmallOutputs, SystemOutputs, edit_id
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.model import labels
+from tpusystem.model.errors import listed
 from tpusystem.model.reports import SMALL_OUTPUTS_LIMIT, Held, Report
 from tpusystem.model.run_folders import short_uid, worker_name
 from tpusystem.model.sizes import byte_size
@@ -84,20 +85,42 @@ def has_results(draft: Draft) -> bool:
 
 
 def are_guarded(draft: Draft) -> bool:
-    """Whether some are held, and the latest edit was made on condition that none is lost."""
+    """Whether some are held, and the latest edit did not come with consent to lose them."""
     metadata = draft.system.metadata
-    is_asked = metadata.annotations.get(labels.KEEP_OUTPUTS) == str(metadata.generation)
-    return is_asked and draft.status.held_outputs is not None
+    consented = metadata.annotations.get(labels.DISCARDING_EDIT)
+    return draft.status.held_outputs is not None and consented != edit_id(metadata)
+
+
+def why_the_edit_waits(draft: Draft) -> str | None:
+    """Meanwhile no run starts, because it would get the old image and template."""
+    held, pending = draft.status.held_outputs, draft.status.condition("UpdatePending")
+    return held.message if held and pending and pending.reason == EventReason.OUTPUTS_HELD.value else None
 
 
 def announce(draft: Draft, what_waits: str | None) -> None:
     if (held := draft.status.held_outputs) is None:
         return
-    message = what_waits and f"{what_waits} waits. {held.describe(draft.system.metadata.name)}"
+    name = draft.system.metadata.name
+    message = what_waits and f"{what_waits} waits. {held.describe(name)}{_why_a_fetch_is_not_enough(draft)}"
     before = draft.system.status.held_outputs
     if message and not (before and before.message):
         draft.add_event(EventReason.OUTPUTS_HELD, message, warning=True)
     draft.set(held_outputs=held.model_copy(update={"message": message}))
+
+
+def _why_a_fetch_is_not_enough(draft: Draft) -> str:
+    holders = (run for run in draft.runs.values() if draft.status_of(run).held_outputs)
+    needed = sorted(run.metadata.name for run in holders if _stays_after_a_fetch(draft, run))
+    if not needed:
+        return ""
+    undo = "" if draft.pods_match_spec else ", or undo the edit so that it can continue"
+    return f" An unfinished run needs those of {listed(needed)} even after a fetch. Cancel that run{undo}."
+
+
+def _stays_after_a_fetch(draft: Draft, run: TPURun) -> bool:
+    """Its next attempt, or a run that comes after it, needs the files on the pods."""
+    status = draft.status_of(run)
+    return not status.storage and (not status.finished or draft.index.is_needed(run))
 
 
 def _may_hold_any(draft: Draft) -> bool:
@@ -161,8 +184,7 @@ def _is_needed(draft: Draft, run: TPURun | None, holders: Sequence[tuple[_Disk, 
 def _sizes(draft: Draft, run: TPURun, holders: Sequence[tuple[_Disk, Held]]) -> dict[str, int]:
     """The held bytes by worker, with 0 where the agent died before it could count."""
     status = draft.status_of(run)
-    if not status.storage and (not status.finished or draft.index.is_needed(run)):
-        # Its next attempt, or a run that comes after it, needs the files even if somebody has fetched them.
+    if _stays_after_a_fetch(draft, run):
         return {disk.worker: held.size for disk, held in holders}
     small = {worker: one.bytes for one in status.small_outputs or () for worker in from_ranges(one.workers)}
     return {

@@ -6,6 +6,7 @@ from tpusystem.api.queue import awaits_predecessors
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.api.system_status import Phase, StandDownCause
 from tpusystem.model.errors import listed
+from tpusystem_operator.decisions.runs import held_outputs
 from tpusystem_operator.decisions.runs.queue import next_run, startable_runs, waiting_runs
 from tpusystem_operator.decisions.runs.run_status import write
 from tpusystem_operator.decisions.state.draft import Draft, RunsDraft
@@ -72,7 +73,11 @@ def _needs_user_action(draft: Draft) -> Remark | None:
     if cause is StandDownCause.REQUESTED:
         advice = f"Start it with `kubectl tpu init {name}`, or set its state to Initialized."
         return Remark(RunReason.SYSTEM_NOT_READY, f"The system {name} is Shutdown. {advice}")
-    return _not_ready(draft) if draft.status.phase is Phase.FAILED else None
+    if draft.status.phase is Phase.FAILED:
+        return _not_ready(draft)
+    if held := held_outputs.why_the_edit_waits(draft):
+        return Remark(RunReason.SYSTEM_NOT_READY, f"The system {name} was edited. {held}")
+    return None
 
 
 def _why_not_yet(draft: Draft, workers: Sequence[WorkerState]) -> Remark:

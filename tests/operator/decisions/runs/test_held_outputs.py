@@ -5,6 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.operator.simulation.world import TEAM, ready, team
+from tpusystem.api.admission import KUEUE_LABEL
+from tpusystem.api.outputs import edit_id
 from tpusystem.model import labels
 from tpusystem.model.reports import Excerpt, Held, PackedOutputs
 from tpusystem.model.run_folders import short_uid
@@ -31,10 +33,10 @@ def pack(world, run, worker, data, size):
     hold(world, run, worker, size).agent(worker).worker.update_report(outputs=packed)
 
 
-def guarded(world, **spec):
-    """As the client edits a system."""
+def discarding(world, **spec):
+    """As the client edits a system with --discard."""
     world.apply(**spec)
-    return world.annotate(labels.KEEP_OUTPUTS, str(world.systems["demo"].metadata.generation))
+    return world.annotate(labels.DISCARDING_EDIT, edit_id(world.systems["demo"].metadata))
 
 
 def messages(world, reason):
@@ -161,14 +163,16 @@ def test_an_unfinished_runs_outputs_are_held_though_fetched_and_it_stays_with_th
     [
         ({"state": "Shutdown"}, "The shutdown"),
         ({"image": "new"}, "The edit"),
+        ({"topology": "2x4"}, "The edit"),
+        ({"localCheckpoints": {"size": "1Gi"}}, "The edit"),
         ({"afterChecks": "Release"}, "Freeing"),
     ],
 )
-def test_a_clients_edit_waits_even_for_what_the_active_run_has_yet_to_write(edit, waits):
+def test_an_edit_waits_even_for_what_the_active_run_has_yet_to_write(edit, waits):
     world = ready("2x2").submit("train").settle()
     pods = world.pods().keys()
 
-    hold(guarded(world, **edit), "train").exit_programs().after(600)
+    hold(world.apply(**edit), "train").exit_programs().after(600)
 
     ready_condition = world.status().condition("Ready")
     assert (world.pods().keys(), ready_condition.reason) == (pods, "OutputsHeld")
@@ -177,11 +181,59 @@ def test_a_clients_edit_waits_even_for_what_the_active_run_has_yet_to_write(edit
     assert not messages(world, "OutputsLost")
 
 
-@pytest.mark.parametrize("edit", [{"state": "Shutdown"}, {"image": "new"}, None])
-def test_a_manifests_edit_or_a_deletion_goes_ahead_and_an_event_names_what_went(edit):
-    world = with_outputs(guarded(ready("2x4"), idleShutdownSeconds=6000), workers=(0, 1))
+def test_a_run_behind_a_waiting_edit_says_why_and_then_gets_the_new_pods():
+    world = with_outputs(ready("2x2"))
 
-    world.apply(**edit) if edit else world.api.store(
+    status = world.apply(image="new").submit("next").after(600).runs["next"].status
+
+    assert status.phase == "Queued" and "nobody has fetched, from train. " in status.message
+    assert "unfinished" not in status.message
+    assert hold(world, "train", unfetched=0).after(100).running() == {"next": "demo"}
+    assert world.status().pods.image == "new"
+
+
+def test_a_run_that_restarts_during_an_edit_keeps_its_outputs_and_says_how_to_go_on():
+    world = ready("2x2", image="old").submit("train", maxRestarts=1).settle()
+    pods = world.pods().keys()
+
+    hold(world.apply(image="new"), "train", unfetched=0).exit_programs(1).after(600)
+
+    assert "needs those of train even after a fetch" in world.runs["train"].status.message
+    assert "undo the edit" in world.status().condition("Ready").message
+    assert world.apply(image="old").after(100).running() == {"train": "demo"}
+    assert (world.pods().keys(), messages(world, "OutputsLost")) == (pods, [])
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda world: world.apply(image="new"),
+        lambda world: world.label("demo", **{KUEUE_LABEL: "other"}),
+    ],
+)
+def test_consent_to_discard_does_not_cover_a_later_edit(edit):
+    world = with_outputs(discarding(ready("2x2"), idleShutdownSeconds=6000))
+    pods = world.pods().keys()
+
+    edit(world)
+
+    assert world.after(600).pods().keys() == pods
+    assert world.status().condition("Ready").reason == "OutputsHeld"
+
+
+def test_a_manifest_lets_a_waiting_edit_go_ahead_with_discard_outputs():
+    world = with_outputs(ready("2x2")).apply(image="new").after(600)
+
+    status = world.apply(discardOutputs=True).after(100).status()
+
+    assert (status.pods.image, status.holds("Ready")) == ("new", True)
+
+
+@pytest.mark.parametrize("edit", [{"state": "Shutdown"}, {"image": "new"}, None])
+def test_a_discarding_edit_or_a_deletion_goes_ahead_and_an_event_names_what_went(edit):
+    world = with_outputs(ready("2x4"), workers=(0, 1))
+
+    discarding(world, **edit) if edit else world.api.store(
         "tpusystems", world.raw("tpusystems", "demo"), deleted=True
     )
     status = world.after(100).runs["train"].status
@@ -208,6 +260,26 @@ def test_a_lost_pod_takes_only_its_own_part():
 
     assert (status.held_outputs.workers, status.held_outputs.bytes) == ("0", MIB)
     assert "1.0 MiB of the outputs of train, on worker 1," in status.lost_outputs
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        lambda world: world.apply(topology="3x5"),
+        lambda world: world.refuse("POST", "pods", status=403, message="exceeded quota"),
+    ],
+)
+def test_pods_with_outputs_stay_when_a_lost_one_cannot_be_replaced(obstacle):
+    world = with_outputs(ready("2x4"), workers=(1,))
+    lost, holder = (worker.pod for worker in world.workers())
+    agent = world.agent(1).worker
+
+    obstacle(world)
+
+    assert holder in world.settle().delete_pod(lost).after(600).pods()
+    assert not messages(world, "OutputsLost")
+    agent.update_report(held=dict.fromkeys(agent.report.held, Held(MIB, 0)))
+    assert holder not in world.after(100).pods()
 
 
 def test_a_system_that_gives_up_keeps_its_pods_until_their_outputs_are_fetched():
@@ -262,9 +334,9 @@ def test_no_history_lets_go_of_an_unfetched_output(steps):
                 key, agent = unfetched.pop(name)
                 agent.worker.update_report(held=agent.worker.report.held | {key: Held(MIB, 0)})
         elif step == "shutdown":
-            guarded(world, state="Shutdown").step()
+            world.apply(state="Shutdown").step()
         elif step == "init":
-            guarded(world, state="Initialized", image=f"image-{number}").step()
+            world.apply(state="Initialized", image=f"image-{number}").step()
         else:
             world.after(200) if step == "wait" else world.away(200) if step == "away" else world.step()
         write()
