@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tpusystem.model.records import TEXT_LIMIT
 
-_THREAD = re.compile(r"^(Current thread|Thread) 0x[0-9a-f]+.*:\n", re.MULTILINE)
+_THREAD = re.compile(r"^(Current thread|Thread|Stack) (?:0x[0-9a-f]+|\(most recent).*:\n", re.MULTILINE)
 _FRAME = re.compile(r'^  File "(.*)", line (\S+) in (.*)$', re.MULTILINE)
 _TORN = re.compile(r"^  <(?:invalid|freed) frame>$", re.MULTILINE)
 _OURS = re.compile(r"/tpusystem_agent/|/jax_plugins/simulated_chips\.py$")

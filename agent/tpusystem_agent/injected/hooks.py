@@ -1,16 +1,16 @@
 """Installs our hooks. Every Python process of an epoch does so as it starts, so this must be quick."""
 
 import contextlib
-import faulthandler
 import os
 import sys
 import threading
 from typing import Any
 
+from tpusystem_agent.injected import stack_dumps
 from tpusystem_agent.injected.exits import own_exit, shutdown, sigterm, system_exit
 from tpusystem_agent.injected.imports import finder, import_time
 from tpusystem_agent.injected.jax_internals import features
-from tpusystem_agent.ipc import events, process_files
+from tpusystem_agent.ipc import events
 from tpusystem_agent.ipc.environment import EPOCH_DIR
 
 
@@ -28,10 +28,7 @@ def install() -> None:
 
 def attach_to_the_epoch() -> None:
     """A launcher calls this again, as it was started before its program's epoch or is a fork."""
-    with contextlib.suppress(KeyError, OSError):
-        path = process_files.stack_dump(os.environ[EPOCH_DIR], os.getpid())
-        dump = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        faulthandler.register(process_files.STACK_SIGNAL, dump)
+    stack_dumps.answer_in_the_main_thread()
     events.announce_process()
 
 

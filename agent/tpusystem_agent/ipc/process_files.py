@@ -3,13 +3,21 @@
 import os
 import signal
 
-# Its default action is to be ignored, so a process that was not prepared takes no harm.
-STACK_SIGNAL = signal.SIGURG
+# By default neither does anything to a running process, so one that was not prepared takes no harm.
+STACK_SIGNAL = signal.SIGCONT
+"""Makes the main thread write the stacks when it next runs Python."""
+STUCK_STACK_SIGNAL = signal.SIGURG
+"""Makes `faulthandler` write them at once, which is safe only while they do not change."""
 
 
 def stack_dump(epoch_dir: "str | os.PathLike[str]", pid: int) -> str:
-    """`faulthandler` writes the process's stacks here at `STACK_SIGNAL`, even while Python is stuck."""
+    """The process writes its stacks here."""
     return f"{epoch_dir}/{pid}"
+
+
+def stack_requests(epoch_dir: "str | os.PathLike[str]", pid: int) -> str:
+    """A named pipe, if the process has a thread that writes the stacks whenever a byte arrives."""
+    return f"{epoch_dir}/{pid}.ask"
 
 
 def control_socket(epoch_dir: "str | os.PathLike[str]", pid: int) -> str:

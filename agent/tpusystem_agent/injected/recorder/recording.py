@@ -15,6 +15,7 @@ from time import monotonic, sleep
 from typing import Any
 
 from tpusystem.model.records import MOST_RECENT_LAUNCHES
+from tpusystem_agent.injected import stack_dumps
 from tpusystem_agent.injected.error_text import first_line
 from tpusystem_agent.injected.recorder import thread_dump
 from tpusystem_agent.injected.recorder.probes import Backlog, Call, OutputProbe, output_of
@@ -113,6 +114,7 @@ class Recorder:
         self.is_recording = True
         # Unlike a `Thread`, the program cannot come across this one and join it.
         _thread.start_new_thread(self._sample, (self._cells[file.PROCESS],))
+        stack_dumps.answer_in_a_thread()
         return True
 
     def join(self, port: int) -> bool:

@@ -66,7 +66,7 @@ class GracefulStop:
             return
         # The process that launches computations comes first, before its wrapper or its data loaders.
         by_interest = sorted(left, key=lambda process: process.pid != recorded_pid)
-        # A thread that dumps its own stack cannot tear it, and waking that thread no longer does harm.
+        # Waking the program's own thread no longer does harm.
         dumps = await stacks.dumps(by_interest, self._events.epoch_dir, threads={})
         where = next(filter(None, map(stack_text.place, dumps)), None) or left[-1].name
         self._events.add_notice(

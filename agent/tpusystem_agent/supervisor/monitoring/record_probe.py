@@ -67,7 +67,7 @@ class RecordProbe(Probe):
             return record
         awake = [process for process in living if not process.frozen]
         if record.holds_gil:
-            # Neither the recorder's thread nor any other can run Python, so a signal gets clean stacks.
+            # The recorder's thread cannot run, so it has not saved the stacks.
             if is_asked or self._dumped_at < now - min(record.quiet_seconds, _STACK_SECONDS):
                 await self._dump_stacks([process for process in awake if process.pid == self.reader.pid])
         elif record.state is not ProcessState.ABSENT:

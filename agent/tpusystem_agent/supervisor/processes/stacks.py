@@ -1,22 +1,25 @@
-"""Asks the epoch's Python processes where they are. `hooks` has prepared them to answer."""
+"""Asks the epoch's Python processes where they are. `stack_dumps` has prepared them to answer."""
 
 import asyncio
 import logging
+import os
 import signal
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from tpusystem.model.reports import STACK_LIMIT
 from tpusystem_agent.failures import stack_text
-from tpusystem_agent.ipc.process_files import STACK_SIGNAL, stack_dump
+from tpusystem_agent.ipc.process_files import STACK_SIGNAL, STUCK_STACK_SIGNAL, stack_dump, stack_requests
 from tpusystem_agent.ipc.process_table import Process
 
 log = logging.getLogger(__name__)
 
 _MOST_PROCESSES = 4
 _POLLS = 50
-_MOST_TRIES = 20
+_RESUME_SECONDS = 0.05
+_MOST_TRIES = 3
 
 
 async def capture(processes: list[Process], directory: Path, threads: Mapping[int, int]) -> str:
@@ -43,17 +46,47 @@ async def _dumps(processes: list[Process], directory: Path, threads: Mapping[int
     paths = {process: Path(stack_dump(directory, process.pid)) for process in processes}
     asked = [process for process in processes if paths[process].exists()][:_MOST_PROCESSES]
     files = [paths[process] for process in asked]
+    if frozen := [process for process in asked if process.frozen]:
+        for process in frozen:
+            process.send(signal.SIGCONT)
+        # Until its threads run again, a signal may go to any of them, and not wake the main one.
+        await asyncio.sleep(_RESUME_SECONDS)
+    targets = []
     for process, file in zip(asked, files, strict=True):
         file.write_bytes(b"")
-        thread = threads.get(process.pid)
+        has_thread = _ask_its_thread(process, directory)
+        if not has_thread:
+            process.send(STACK_SIGNAL)
+        thread = threads.get(process.pid) if has_thread else None
         is_there = Path(f"/proc/{process.pid}/task/{thread}").exists()
-        (replace(process, pid=thread) if thread and is_there else process).send(STACK_SIGNAL)
-        if process.frozen:
-            process.send(signal.SIGCONT)
+        targets.append(replace(process, pid=thread) if thread and is_there else process)
+    found = await _answers(files)
+    if not all(found):
+        for target, answer in zip(targets, found, strict=True):
+            if not answer:
+                target.send(STUCK_STACK_SIGNAL)
+        found = await _answers(files)
+    return list(filter(None, found))
+
+
+def _ask_its_thread(process: Process, directory: Path) -> bool:
+    """Returns False if the process has no thread that answers."""
+    try:
+        requests = os.open(stack_requests(directory, process.pid), os.O_WRONLY | os.O_NONBLOCK)
+    except OSError:
+        return False
+    # A full pipe already holds a request.
+    with suppress(OSError):
+        os.write(requests, b"?")
+    os.close(requests)
+    return True
+
+
+async def _answers(files: list[Path]) -> list[str]:
     found: list[str] = []
     for _ in range(_POLLS):
         await asyncio.sleep(0.02)
         earlier, found = found, [file.read_text(errors="replace") for file in files]
         if all(found) and found == earlier:
             break
-    return list(filter(None, found))
+    return found
