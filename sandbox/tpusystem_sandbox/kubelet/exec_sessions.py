@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from aiohttp import WSMsgType, web
 
-from tpusystem_sandbox.kubelet import enter
+from tpusystem_sandbox.kubelet import enter, pipes
 from tpusystem_sandbox.kubelet.process import ProcessSpec
 
 _STDIN, _STDOUT, _STDERR, _STATUS, _RESIZE, _CLOSE = 0, 1, 2, 3, 4, 255
@@ -66,10 +66,7 @@ async def _run(request: web.Request, socket: web.WebSocketResponse, pid: int, la
 
 
 async def _copy(socket: web.WebSocketResponse, channel: int, descriptor: int) -> None:
-    reader = asyncio.StreamReader()
-    transport, _ = await asyncio.get_running_loop().connect_read_pipe(
-        lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(descriptor, "rb", buffering=0)
-    )
+    reader, transport = await pipes.open_reader(descriptor)
     with suppress(OSError):  # A terminal has no end of file, only an error.
         while data := await reader.read(_READ_BYTES):
             with suppress(ConnectionError):
@@ -78,11 +75,7 @@ async def _copy(socket: web.WebSocketResponse, channel: int, descriptor: int) ->
 
 
 async def _feed(socket: web.WebSocketResponse, descriptor: int, is_wanted: bool) -> None:
-    loop = asyncio.get_running_loop()
-    transport, protocol = await loop.connect_write_pipe(
-        lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), os.fdopen(descriptor, "wb", buffering=0)
-    )
-    writer = asyncio.StreamWriter(transport, protocol, None, loop)
+    writer = await pipes.open_writer(descriptor)
     try:
         if not is_wanted:
             writer.close()

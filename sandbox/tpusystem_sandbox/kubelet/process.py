@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from tpusystem_sandbox.kubelet import pipes
 from tpusystem_sandbox.kubelet.image import HOME, Mount
 from tpusystem_sandbox.kubelet.logs import Log
 
@@ -150,8 +151,5 @@ class ContainerProcess:
 
 async def _pipe() -> tuple[asyncio.StreamReader, int]:
     read_end, write_end = os.pipe()
-    reader = asyncio.StreamReader()
-    await asyncio.get_running_loop().connect_read_pipe(
-        lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(read_end, "rb", buffering=0)
-    )
+    reader, _ = await pipes.open_reader(read_end)
     return reader, write_end
