@@ -52,6 +52,10 @@ def edit_id(system: Metadata) -> str:
     return labels.digest(f"{system.uid}/{system.generation}/{system.labels.get(KUEUE_LABEL, '')}", 16)
 
 
+def why_a_fetch_is_not_enough(runs: Sequence[str]) -> str:
+    return f"An unfinished run needs those of {listed(runs)} even after a fetch, so cancel it first."
+
+
 def how_to_fetch(run: str, downloads: Sequence[str] | None) -> str:
     """The pods hold the output folder and `spec.download`. `downloads` is None if that is unknown."""
     paths = dict.fromkeys(["", *(downloads or ())])

@@ -100,14 +100,17 @@ def test_shutdown_and_init_refuse_to_destroy_outputs_until_told_to(tenant, run, 
 
 
 def test_a_manifests_edit_waits_for_outputs_unless_a_client_discards_them(tenant, run, tmp_path):
-    run("--name=kept", "python", "write.py", "100000", "exit")
+    script = "[ $TPUSYSTEM_PROCESS_INDEX = 1 ] || head -c 100000 /dev/urandom > $TPUSYSTEM_OUTPUT_DIR/weights"
+    run("--name=kept", "sh", "-c", script)
     pods = tenant.pod_uids("demo")
 
     tenant.edit("demo", python="python")
 
     tenant.wait("demo", lambda status: "The edit waits." in status["heldOutputs"].get("message", ""))
+    assert "The edit waits." in tenant.tpu("why", "demo").stdout
+    # The pods must stay until the other worker has said that it has no files.
     tenant.tpu("cp", "kept:", tmp_path / "kept")
-    assert digests_in(tmp_path / "kept") == digests_written_by("kept", 100_000)
+    assert (tmp_path / "kept/weights").stat().st_size == 100_000
     run("--name=unwanted", "python", "write.py", "100000", "exit")
     assert not tenant.pod_uids("demo") & pods
 

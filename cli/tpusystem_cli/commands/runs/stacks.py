@@ -19,7 +19,7 @@ def stacks(
     """Print the Python stack of every worker.
 
     Workers with the same stack are grouped. The stack of the worker at fault, or else the rarest one, comes
-    last.
+    last. Threads of a process that are in the same place are shown once.
 
     Examples:
         # See where the active run of the system demo is.

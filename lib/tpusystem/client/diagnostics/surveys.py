@@ -44,7 +44,8 @@ class Surveys:
         if run := self._runs.find(name):
             return self._explain_run(run, timeout)
         system = self._system(name)
-        if not system.status.active_run and system.status.phase is not Phase.READY:
+        is_held_up = system.status.phase is not Phase.READY or system.status.holds("UpdatePending")
+        if is_held_up and not system.status.active_run:
             return from_system(system)
         try:
             survey = self._ask(name, timeout)

@@ -20,13 +20,13 @@ from tpusystem.client.pod_exec.earlier_downloads import (
 from tpusystem.client.pod_exec.fan_out import Track, on_each
 from tpusystem.client.pod_exec.joining import Joining
 from tpusystem.client.pod_exec.local_copy import LocalCopy
+from tpusystem.client.pod_exec.receipts import Receipts
 from tpusystem.client.pod_exec.small_outputs import UnpackedOutputs
 from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.client.systems.held_outputs import wait_until_released
 from tpusystem.client.systems.workers import Selection, in_order, named
 from tpusystem.model.errors import listed
 from tpusystem.model.run_folders import worker_folder
-from tpusystem.model.worker_ranges import from_ranges
 from tpusystem.remote.transfer import Progress, describe_left_out
 
 _MOST_GAPS_NAMED = 3
@@ -52,7 +52,9 @@ def download(
                 written = fetch.each_apart(workers, Path(local))
             else:
                 written = [fetch.joined(workers[0], local, with_others=chosen is None)]
+            fetch.receipts.send_last()
         finally:
+            fetch.receipts.close()
             small.note_what_was_fetched(target.server)
             fetch.remember_origins()
         keep_runs_apart(fetch.folders())
@@ -69,6 +71,7 @@ def download(
 
 class _DownloadFromWorkers:
     def __init__(self, target: Target, path: str, small: UnpackedOutputs, progress: Progress | None) -> None:
+        self.receipts = Receipts(target.run)
         self._target = target
         self._path = path
         self._name = "" if PurePosixPath(path).name == ".." else PurePosixPath(path).name
@@ -158,9 +161,8 @@ class _DownloadFromWorkers:
 
     def wait_for_status(self) -> None:
         run = self._target.run
-        held = run.status.held_outputs if run and run.status.finished else None
-        emptied = {worker for joining in self._joinings for worker in joining.emptied}
-        if not (run and held and emptied.issuperset(from_ranges(held.workers))):
+        holders = self.receipts.holders
+        if not (run and run.status.finished and holders and holders <= self.receipts.emptied):
             return
         with suppress(ClusterError):
             resource = self._target.server.get(RUNS.path(run.metadata.namespace, run.metadata.name))
@@ -174,7 +176,7 @@ class _DownloadFromWorkers:
         )
         set_aside = VersionGuard(run.metadata.uid if run else "").set_aside
         copy = LocalCopy(local, self._name, is_folder, self._progress.of(index), warn, check, set_aside)
-        joining = Joining(self._target, self._path, self._small, copy, worker)
+        joining = Joining(self._target, self._path, self._small, self.receipts, copy, worker)
         self._joinings[joining] = is_its_own
         return joining
 

@@ -4,34 +4,38 @@ from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 from typing import Any
 
-from tpusystem.api.run import TPURun
 from tpusystem.client.errors import AgentTooOld, ClusterError, NotFound, PodIsGone, Unreachable
 from tpusystem.client.kube.kinds import PODS
 from tpusystem.client.pod_exec.channel import Channel
-from tpusystem.client.pod_exec.copying import open_files, warn
+from tpusystem.client.pod_exec.copying import open_files
 from tpusystem.client.pod_exec.fan_out import Track, on_each
 from tpusystem.client.pod_exec.local_copy import LocalCopy
+from tpusystem.client.pod_exec.receipts import Receipts
 from tpusystem.client.pod_exec.small_outputs import UnpackedOutputs
 from tpusystem.client.pod_exec.target import Target, WorkerPod
 from tpusystem.client.systems.workers import in_order, named
-from tpusystem.model.worker_ranges import from_ranges
 from tpusystem.remote.requests import Action
 
 
 class Joining:
     def __init__(
-        self, target: Target, path: str, small: UnpackedOutputs, copy: LocalCopy, first: WorkerPod
+        self,
+        target: Target,
+        path: str,
+        small: UnpackedOutputs,
+        receipts: Receipts,
+        copy: LocalCopy,
+        first: WorkerPod,
     ) -> None:
         self.copy = copy
         self.first = first
         self.versions: dict[str, list[str]] = {}
         """For each worker, the files of which it has a different version than the copy."""
         self.gaps: list[str] = []
-        self.emptied: set[str] = set()
-        """The workers that have no unfetched outputs of the run left."""
         self._target = target
         self._path = path
         self._small = small
+        self._receipts = receipts
         attempt = target.run.status.attempt if target.run else None
         self._request: dict[str, Any] = {"path": path, "attempt": attempt or 0}
         self._lost: set[str] = set()
@@ -41,7 +45,8 @@ class Joining:
         """Returns the error if the first worker has no such file."""
         worker = self.first
         try:
-            with open_files(self._target, worker, Action.DOWNLOAD, **self._request) as channel:
+            channel = open_files(self._target, worker, Action.DOWNLOAD, **self._request)
+            with self._receipts.closing(channel):
                 track(channel)
                 self._receive(channel, worker)
         except ClusterError as error:
@@ -68,13 +73,12 @@ class Joining:
         if not run.status.storage:
             is_output = not self._path or path.is_relative_to(run.status.output_path or "/")
             if is_named or is_output or not path.is_absolute():
-                self._add_from_pods(run, is_a_file, is_named or is_output)
+                self._add_from_pods(is_a_file, is_named or is_output)
         elif self._path and (is_named or not path.is_absolute()):
             self._add_from_storage()
 
-    def _add_from_pods(self, run: TPURun, is_a_file: bool, is_a_result: bool) -> None:
-        holders = set(from_ranges(run.status.held_outputs.workers) if run.status.held_outputs else ())
-        small = set(self._small.workers)
+    def _add_from_pods(self, is_a_file: bool, is_a_result: bool) -> None:
+        holders, small = self._receipts.holders, set(self._small.workers)
         # Status omits workers that are running, or have only scratch files or fetched outputs.
         unlisted = (
             set() if is_a_file else set(self._target.pods) - holders - (small if is_a_result else set())
@@ -130,7 +134,7 @@ class Joining:
 
     def _add(self, name: str, open_one: Callable[[WorkerPod], Channel]) -> None:
         try:
-            with open_one(worker := self._worker(name)) as channel:
+            with self._receipts.closing(open_one(worker := self._worker(name))) as channel:
                 self._take_offer(channel, worker)
         except (PodIsGone, AgentTooOld) as error:
             self.gaps.append(f"Worker {name} wrote outputs too, and none came from it. {error}")
@@ -169,9 +173,4 @@ class Joining:
         for name, versions in last.get("versions", {}).items():
             self.versions.setdefault(name, []).extend(map(str, versions))
         if last.get("wants_a_receipt"):
-            channel.send_message(received=True)
-            answer = channel.receive_message()
-            if "warning" in answer:
-                warn(str(answer["warning"]))
-            if not answer.get("unfetched"):
-                self.emptied.add(worker.name)
+            self._receipts.send(channel, worker.name)

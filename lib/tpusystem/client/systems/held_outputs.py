@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from tpusystem.api.admission import KUEUE_LABEL
-from tpusystem.api.outputs import SystemOutputs, edit_id
+from tpusystem.api.outputs import SystemOutputs, edit_id, why_a_fetch_is_not_enough
 from tpusystem.api.system import TPUSystem
 from tpusystem.api.system_spec import AfterChecks, SystemSpec
 from tpusystem.api.validation import check_system
 from tpusystem.client.errors import OutputsHeld
 from tpusystem.client.kube.kinds import RUNS
-from tpusystem.client.kube.run_listing import runs_on
+from tpusystem.client.kube.run_listing import is_finished, runs_on
 from tpusystem.client.kube.server import Resource, Server
 from tpusystem.client.kube.watch import watch
 from tpusystem.model import labels
@@ -30,9 +30,11 @@ def describe(server: Server, system: TPUSystem) -> str | None:
         runs=tuple(run["metadata"]["name"] for run in runs),
         bytes=sum(run["status"]["heldOutputs"]["bytes"] for run in runs),
     )
-    return held.describe(
+    text = held.describe(
         system.metadata.name, [one for run in runs for one in run["spec"].get("download", ())]
     )
+    needed = [run["metadata"]["name"] for run in runs if not (is_finished(run) or "storage" in run["status"])]
+    return f"{text} {why_a_fetch_is_not_enough(needed)}" if needed else text
 
 
 def refuse_to_destroy(server: Server, system: TPUSystem, what_was_not_done: str) -> None:

@@ -21,6 +21,11 @@ from tpusystem_operator.decisions.state.workers import WorkerState
 _NOTABLE_WAIT = 0.3
 _SHORTEST_WAIT_SECONDS = 0.01
 
+_WITHOUT_JAX = (
+    "The program has not used JAX so far, so there are no launches to compare. "
+    "`kubectl tpu stacks` shows where it is."
+)
+
 
 def of(
     workers: Sequence[WorkerState], run: TPURun, status: RunStatus, is_whole: bool
@@ -36,7 +41,7 @@ def of(
     if records is None:
         if any(record.state is ProcessState.UNRECORDED for record in flight_records.of_each(workers)):
             return "The flight recorder is off. `kubectl tpu stacks` shows where the workers are.", None
-        return "The program has not used JAX so far, so there are no launches to compare.", None
+        return _WITHOUT_JAX, None
     found = hangs.find(
         workers, records, lambda record: record.suspicious or flight_records.stands_still(record)
     )

@@ -110,8 +110,6 @@ def _not_yet_released(draft: Draft) -> Remark | None:
     """With `afterChecks: Release`, Ready must wait for the release: others take the nodes on seeing it."""
     if draft.spec.after_checks is not AfterChecks.RELEASE:
         return None
-    if (held := draft.status.held_outputs) and held.message:
-        return Remark(EventReason.OUTPUTS_HELD, held.message)
     return Remark(SystemReason.CHECKING, "The nodes will be freed when a further check has ended.")
 
 
@@ -188,10 +186,10 @@ def _update_pending(draft: Draft) -> Remark | None:
     holds_up_release = status.active_run and draft.spec.after_checks is AfterChecks.RELEASE
     if not (edits.is_edited(draft) or edits.has_new_token(draft) or holds_up_release):
         return None
-    if status.active_run:
+    restarting = edits.run_to_finish_first(draft) if edits.is_edited(draft) else None
+    if name := status.active_run.name if status.active_run else restarting and restarting.metadata.name:
         return Remark(
-            SystemReason.UPDATE_PENDING,
-            f"The edit will take effect when the run {status.active_run.name} has ended.",
+            SystemReason.UPDATE_PENDING, f"The edit will take effect when the run {name} has ended."
         )
     if (held := status.held_outputs) and held.message and edits.is_edited(draft):
         return Remark(EventReason.OUTPUTS_HELD, held.message)

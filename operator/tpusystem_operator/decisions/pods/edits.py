@@ -1,7 +1,8 @@
 """Applies an edit of the spec to the pods. An edit with a mistake in it leaves the present pods alone."""
 
+from tpusystem.api.run import TPURun
 from tpusystem_operator.decisions.pods import replacement
-from tpusystem_operator.decisions.runs import held_outputs
+from tpusystem_operator.decisions.runs import held_outputs, queue
 from tpusystem_operator.decisions.state.draft import Draft
 from tpusystem_operator.reasons import EventReason
 
@@ -11,13 +12,24 @@ def is_edited(draft: Draft) -> bool:
     return not draft.spec_problem and not draft.pods_match_spec
 
 
+def run_to_finish_first(draft: Draft) -> TPURun | None:
+    """A run between attempts continues on the pods that have its outputs, as long as all are still there."""
+    if not (held_outputs.are_guarded(draft) and draft.status.pods):
+        return None
+    run, is_whole = queue.next_run(draft), all(slot.pod and not slot.pod.leaving for slot in draft.slots)
+    status = draft.status_of(run) if run and run.metadata.uid in draft.runs else None
+    needs_them = status is not None and status.held_outputs is not None and not status.storage
+    return run if needs_them and is_whole and draft.resolved.size == draft.status.shape else None
+
+
 def is_outdated(draft: Draft) -> bool:
-    """Whether the spec asks for other pods, and the API server has accepted them in a dry run."""
+    """Whether the pods are to be replaced now. The API server must have accepted new ones in a dry run."""
     tried = draft.snapshot.dry_run
     return (
         is_edited(draft)
         and tried is not None
         and (tried.spec_hash, tried.refusal) == (draft.resolved.spec_hash, None)
+        and not run_to_finish_first(draft)
     )
 
 

@@ -7,7 +7,7 @@ from tpusystem.api.system_spec import AfterChecks, State
 from tpusystem.api.system_status import StandDown, StandDownCause
 from tpusystem.model import labels
 from tpusystem_operator.decisions.checks import deep, rounds
-from tpusystem_operator.decisions.pods.edits import has_new_token, is_edited
+from tpusystem_operator.decisions.pods.edits import has_new_token, is_edited, run_to_finish_first
 from tpusystem_operator.decisions.pods.replacement import drop_all, drop_spares
 from tpusystem_operator.decisions.runs import held_outputs
 from tpusystem_operator.decisions.runs.queue import next_run
@@ -45,7 +45,6 @@ def update(draft: Draft) -> None:
 
 def release_if_due(draft: Draft) -> None:
     is_wanted = draft.spec.after_checks is AfterChecks.RELEASE and not has_new_token(draft)
-    is_wanted = is_wanted and not held_outputs.are_guarded(draft)
     if is_wanted and _is_verified_and_free(draft) and not rounds.awaits_second_reading(draft):
         begin(draft, StandDownCause.RELEASED)
 
@@ -74,7 +73,8 @@ def drop_pods(draft: Draft) -> None:
 
 
 def edit_waits_for_outputs(draft: Draft) -> bool:
-    return bool(draft.status.pods) and is_edited(draft) and held_outputs.are_guarded(draft)
+    is_guarded = bool(draft.status.pods) and is_edited(draft) and held_outputs.are_guarded(draft)
+    return is_guarded and not run_to_finish_first(draft)
 
 
 def what_waits_for_outputs(draft: Draft) -> str | None:
@@ -88,7 +88,7 @@ def what_waits_for_outputs(draft: Draft) -> str | None:
     if edit_waits_for_outputs(draft):
         return "The edit"
     if draft.spec.after_checks is AfterChecks.RELEASE:
-        return "Freeing the nodes" if held_outputs.are_guarded(draft) else None
+        return None
     if _owner_run_is_over(draft):
         return "Removing the system"
     return "The idle shutdown" if _has_idled_long_enough(draft) else None

@@ -8,10 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tpusystem.api.outputs import HeldOutputs, SmallOutputs, SystemOutputs, edit_id
+from tpusystem.api.outputs import HeldOutputs, SmallOutputs, SystemOutputs, edit_id, why_a_fetch_is_not_enough
 from tpusystem.api.run import RunPhase, TPURun
 from tpusystem.model import labels
-from tpusystem.model.errors import listed
 from tpusystem.model.reports import SMALL_OUTPUTS_LIMIT, Held, Report
 from tpusystem.model.run_folders import short_uid, worker_name
 from tpusystem.model.sizes import byte_size
@@ -101,20 +100,20 @@ def announce(draft: Draft, what_waits: str | None) -> None:
     if (held := draft.status.held_outputs) is None:
         return
     name = draft.system.metadata.name
-    message = what_waits and f"{what_waits} waits. {held.describe(name)}{_why_a_fetch_is_not_enough(draft)}"
+    message = what_waits and f"{what_waits} waits. {held.describe(name)}{_advice_on_unfinished(draft)}"
     before = draft.system.status.held_outputs
     if message and not (before and before.message):
         draft.add_event(EventReason.OUTPUTS_HELD, message, warning=True)
     draft.set(held_outputs=held.model_copy(update={"message": message}))
 
 
-def _why_a_fetch_is_not_enough(draft: Draft) -> str:
+def _advice_on_unfinished(draft: Draft) -> str:
     holders = (run for run in draft.runs.values() if draft.status_of(run).held_outputs)
     needed = sorted(run.metadata.name for run in holders if _stays_after_a_fetch(draft, run))
     if not needed:
         return ""
-    undo = "" if draft.pods_match_spec else ", or undo the edit so that it can continue"
-    return f" An unfinished run needs those of {listed(needed)} even after a fetch. Cancel that run{undo}."
+    undo = "" if draft.pods_match_spec else " To let it continue instead, undo the edit."
+    return f" {why_a_fetch_is_not_enough(needed)}{undo}"
 
 
 def _stays_after_a_fetch(draft: Draft, run: TPURun) -> bool:

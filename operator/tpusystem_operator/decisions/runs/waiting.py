@@ -67,6 +67,9 @@ def _needs_user_action(draft: Draft) -> Remark | None:
     """Why no run can start until somebody changes the system."""
     name, stand_down = draft.system.metadata.name, draft.status.stand_down
     cause = stand_down.cause if stand_down else None
+    waits_for_outputs = draft.status.held_outputs and draft.status.held_outputs.message
+    if waits_for_outputs and cause in (StandDownCause.RELEASED, StandDownCause.REQUESTED):
+        return _not_ready(draft)
     if cause is StandDownCause.RELEASED:
         message = f"The system {name} has released its nodes. Set its afterChecks to Hold."
         return Remark(RunReason.SYSTEM_RELEASED, message)

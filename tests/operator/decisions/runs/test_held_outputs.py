@@ -192,16 +192,56 @@ def test_a_run_behind_a_waiting_edit_says_why_and_then_gets_the_new_pods():
     assert world.status().pods.image == "new"
 
 
-def test_a_run_that_restarts_during_an_edit_keeps_its_outputs_and_says_how_to_go_on():
-    world = ready("2x2", image="old").submit("train", maxRestarts=1).settle()
+@pytest.mark.parametrize("edit", [{"state": "Shutdown"}, {"afterChecks": "Release"}])
+def test_no_run_starts_while_freeing_the_nodes_waits_until_that_is_undone(edit):
+    world = with_outputs(ready("2x2"))
     pods = world.pods().keys()
 
-    hold(world.apply(image="new"), "train", unfetched=0).exit_programs(1).after(600)
+    status = world.apply(**edit).submit("next").after(600).runs["next"].status
+
+    assert status.phase == "Queued" and "nobody has fetched, from train. " in status.message
+    assert world.apply(state="Initialized", afterChecks="Hold").after(100).running() == {"next": "demo"}
+    assert world.pods().keys() == pods
+
+
+def test_a_release_that_has_waited_keeps_the_topology():
+    world = with_outputs(ready("2x2")).apply(afterChecks="Release").after(600)
+
+    status = hold(world, "train", unfetched=0).after(100).status()
+
+    assert (status.phase, status.holds("Ready"), bool(status.topology), world.pods()) == (
+        "Released",
+        True,
+        True,
+        {},
+    )
+
+
+@pytest.mark.parametrize("start", ["Fresh", "Warm"])
+def test_a_run_that_restarts_during_an_edit_finishes_on_the_pods_that_have_its_outputs(start):
+    world = ready("2x2", image="old").submit("train", maxRestarts=1, start=start).settle()
+    pods = world.pods().keys()
+
+    hold(world.apply(image="new").submit("next"), "train").exit_programs(1).after(600)
+
+    assert (world.running(), world.runs["train"].status.attempt) == ({"train": "demo"}, 2)
+    assert not world.exit_programs().after(600).running() and world.pods().keys() == pods
+    assert hold(world, "train", unfetched=0).after(100).running() == {"next": "demo"}
+    assert (world.status().pods.image, messages(world, "OutputsLost")) == ("new", [])
+
+
+@pytest.mark.parametrize("edit", [{"topology": "2x2"}, {"image": "new"}])
+def test_a_run_that_cannot_continue_on_the_old_pods_says_how_to_go_on(edit):
+    world = ready("2x4", image="old").submit("train", maxRestarts=1).settle()
+    holder, other = (worker.pod for worker in world.workers())
+    hold(world.apply(**edit), "train", unfetched=0).settle()
+
+    (world.delete_pod(other) if "image" in edit else world.exit_programs(1)).after(600)
 
     assert "needs those of train even after a fetch" in world.runs["train"].status.message
     assert "undo the edit" in world.status().condition("Ready").message
-    assert world.apply(image="old").after(100).running() == {"train": "demo"}
-    assert (world.pods().keys(), messages(world, "OutputsLost")) == (pods, [])
+    assert world.apply(topology="2x4", image="old").after(100).running() == {"train": "demo"}
+    assert holder in world.pods() and not messages(world, "OutputsLost")
 
 
 @pytest.mark.parametrize(
