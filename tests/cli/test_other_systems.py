@@ -60,7 +60,7 @@ def test_the_sandbox_says_that_it_needs_linux(tpu, monkeypatch, system, words):
     result = tpu(*words.split())
 
     assert result.code == 1
-    assert result.err.startswith("The sandbox and the demo run only on Linux.")
+    assert result.err.startswith("Error: The sandbox and the demo run only on Linux.")
 
 
 @pytest.mark.parametrize("words", [("demo:a", r"c:\results"), ("d:/data", "demo:data"), ("c:a", ".")])

@@ -48,6 +48,8 @@ class ApiServer:
         elif not name:
             chosen = address.query.partition("metadata.name%3D")[2]
             items = [one for key, one in objects.items() if chosen in ("", key)]
+            # No run here belongs to a sweep.
+            items = [] if "labelSelector=tpusystem.dev%2Fsweep" in address.query else items
             answer = {"metadata": {"resourceVersion": "1"}, "items": items}
         elif name not in objects:
             answer, code = {"details": {"name": name}}, 404
@@ -56,7 +58,7 @@ class ApiServer:
         if method == "PATCH" and code == 200:
             answer["metadata"]["annotations"] = json.loads(body)["metadata"]["annotations"]
             self.asked.append(name)
-        if "PartialObjectMetadata" in headers.get("Accept", "") and code == 200:
+        if "PartialObjectMetadata" in headers.get("Accept", "") and code == 200 and "items" not in answer:
             answer = {"metadata": answer["metadata"]}
         return self._respond(json.dumps(answer).encode(), code)
 
