@@ -48,6 +48,12 @@ def verdict_on(workers: Sequence[WorkerState], is_run: bool) -> Verdict | None:
     return verdict if verdict.culprits or not is_run else replace(verdict, stacks=reported_stacks(workers))
 
 
+def is_an_abort(verdict: Verdict) -> bool:
+    """JAX aborts a program whose coordinator has gone, and its last words are not always recognized."""
+    is_aborted = verdict.fault is not None and verdict.fault.exit_code == _ABORTED
+    return verdict.reason is Reason.PROGRAM_FAILED and is_aborted
+
+
 def _record(worker: WorkerState) -> Record:
     return (worker.report and worker.report.record) or Record()
 
@@ -93,9 +99,8 @@ def _may_be_a_consequence(verdict: Verdict) -> bool:
     """A mismatch between hosts ends in errors from the collectives, or in libtpu ending the session."""
     if verdict.reason in (Reason.PEER_LOST, Reason.TPU_FAULT):
         return True
-    crashed = verdict.fault is not None and verdict.fault.exit_code == _ABORTED
     waited = all(_record(worker).last_launch is Outcome.FAILED for worker in verdict.culprits)
-    return verdict.reason is Reason.PROGRAM_FAILED and (crashed or waited)
+    return is_an_abort(verdict) or (verdict.reason is Reason.PROGRAM_FAILED and waited)
 
 
 def _by_comparison(workers: Sequence[WorkerState], verdict: Verdict) -> Verdict | None:

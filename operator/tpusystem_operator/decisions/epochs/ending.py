@@ -7,7 +7,7 @@ from tpusystem.api.suspect import Witness
 from tpusystem.api.system_status import StopCause, Stopping
 from tpusystem.model.reports import Evidence, Fault, Reason
 from tpusystem_operator.decisions.checks import deep, verification
-from tpusystem_operator.decisions.diagnosis import blame, hangs
+from tpusystem_operator.decisions.diagnosis import blame, hangs, postmortem
 from tpusystem_operator.decisions.diagnosis.blame import Verdict
 from tpusystem_operator.decisions.diagnosis.faults import reported_fault
 from tpusystem_operator.decisions.pods import edits, incidents, recovery
@@ -20,6 +20,7 @@ from tpusystem_operator.decisions.state.workers import WorkerState
 from tpusystem_operator.reasons import Remark, SystemReason
 
 _ON_PURPOSE = (StopCause.STAND_DOWN, StopCause.UPDATE)
+_FOUND_BY_COMPARISON = (Reason.HOST_STUCK, Reason.HOST_LEFT, Reason.PROGRAMS_DIVERGED)
 _CLOCK_SKEW_SECONDS = 1
 
 
@@ -110,6 +111,9 @@ def _best_verdict(
 def _explains_the_hang(verdict: Verdict, hang: Verdict) -> bool:
     """We cause most faults after the stop ourselves, for example by deleting a pod that will not stop."""
     if verdict.evidence is Evidence.VICTIM or verdict.reason is Reason.POD_DELETED or not verdict.culprits:
+        return False
+    # A hung worker aborts once its coordinator has stopped, and the records then only show the hang again.
+    if verdict.reason in _FOUND_BY_COMPARISON or postmortem.is_an_abort(verdict):
         return False
     return verdict.evidence is Evidence.OUTSIDE or verdict.culprits[0] in hang.culprits
 

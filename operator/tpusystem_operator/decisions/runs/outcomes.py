@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tpusystem.api.run import RunFailure, RunPhase, Stdin, TPURun
 from tpusystem.api.system_status import StopCause
-from tpusystem.model.reports import Reason
+from tpusystem.model.reports import Reason, Report
 from tpusystem_operator.decisions.diagnosis import hangs
 from tpusystem_operator.decisions.diagnosis.blame import Verdict
 from tpusystem_operator.decisions.diagnosis.stack_groups import group_stacks
@@ -128,9 +128,16 @@ def _record_failure(
 def _stall(run: TPURun, workers: Sequence[WorkerState], attempt: int) -> RunFailure:
     seconds = run.spec.stall_timeout_seconds or 0
     message = f"No worker printed anything for {seconds} s."
-    where = group_stacks(workers, [worker.report.stack if worker.report else None for worker in workers])
+    where = group_stacks(
+        workers, [_last_stack(worker.report) if worker.report else None for worker in workers]
+    )
     stalled = RunFailure(reason=RunReason.STALLED.value, message=message, attempt=attempt, stacks=where)
     return hangs.with_culprit(stalled, workers, seconds)
+
+
+def _last_stack(report: Report) -> str:
+    """A program can be aborted by its coordinator's stop before it has answered for its stacks."""
+    return report.stack or (report.record.stack if report.record else "")
 
 
 def _ended_unseen_at(draft: Draft, run: TPURun, workers: Sequence[WorkerState]) -> float | None:

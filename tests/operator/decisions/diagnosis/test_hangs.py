@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.operator.decisions.diagnosis.test_postmortem import ABORTED, LOST
 from tests.operator.decisions.runs.test_sessions import SESSION
 from tests.operator.simulation.records import (
     STEP,
@@ -144,6 +145,29 @@ def test_the_hang_timeout_makes_an_interruption_that_counts_against_the_node():
     assert counted_nodes(world) == [node]
 
 
+def abort_the_odd_one_when_stopped(world, fault):
+    """JAX aborts it once the coordinator has stopped, which can be before it has obeyed its own order."""
+    odd = world.agent(2).running
+
+    async def stack():
+        odd.end(fault=fault, record=still(4, state=ProcessState.GONE))
+        return ""
+
+    odd.stack = stack
+    return world
+
+
+@pytest.mark.parametrize("fault", [LOST, ABORTED], ids=["lost", "aborted"])
+def test_a_hung_worker_that_our_stop_brings_down_is_still_started_again(fault):
+    world = abort_the_odd_one_when_stopped(training(hangTimeoutSeconds=70), fault)
+    node, records = world.workers()[2].node, one_odd(still(4, holds_gil=True), waiting(5))
+
+    status = run(report_records(world, records, overdue=True).after(5))
+
+    assert (status.phase, status.interruptions, counted_nodes(world)) == ("Running", 1, [node])
+    assert "train.py:17, in native code that holds Python's GIL" in status.failure.message
+
+
 def test_a_node_that_keeps_hanging_is_left():
     world = training(pools=("a", "b"), hangTimeoutSeconds=70)
     [first] = world.pools()
@@ -208,8 +232,11 @@ def test_a_host_that_worked_alone_to_the_end_may_be_the_first_to_say_that_it_is_
     assert not [event for event in world.events if event.warning]
 
 
-def test_a_stall_gains_its_culprit():
+@pytest.mark.parametrize("is_aborted", [False, True])
+def test_a_stall_gains_its_culprit(is_aborted):
     world = report_records(training(stallTimeoutSeconds=20), STUCK, quiet_seconds=20, suspicious=False)
+    if is_aborted:
+        abort_the_odd_one_when_stopped(world, LOST)
 
     for processes in world.programs():
         processes.update_report(attempt=Attempt(processes.program.uid, 1, quiet=True))
@@ -217,6 +244,8 @@ def test_a_stall_gains_its_culprit():
     status = run(world.after(5))
     assert (status.phase, status.reason, status.failure.worker) == ("Failed", "Stalled", 2)
     assert "It is in next_batch, train.py:17." in status.message
+    stacks = {group.workers: group.stack for group in status.failure.stacks}
+    assert stacks["2"] == ("in next_batch, train.py:17" if is_aborted else "stack of rank 2")
 
 
 def test_a_worker_cannot_write_control_characters_into_a_diagnosis():
