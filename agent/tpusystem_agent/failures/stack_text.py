@@ -11,6 +11,7 @@ _TORN = re.compile(r"^  <(?:invalid|freed) frame>$", re.MULTILINE)
 _OURS = re.compile(r"/tpusystem_agent/|/jax_plugins/simulated_chips\.py$")
 _WARM_PROGRAM = "/tpusystem_agent/launchers/as_python/main_module.py"
 _RUNTIME = "/tpusystem_agent/launchers/runtime/runtime.py"
+_DUMPER = "/tpusystem_agent/injected/stack_dumps.py"
 _STANDARD = re.compile(r"^<frozen |/lib(64)?/python3\.\d+t?/(?!site-packages/|dist-packages/)")
 _PACKAGE = re.compile(r"/(?:site|dist)-packages/([^/]+)|/(tpusystem)/(?:program|model)/")
 
@@ -77,7 +78,7 @@ def _without_ours(frames: list[_Frame]) -> list[_Frame]:
     start = next((at for at, file in enumerate(files) if file.endswith(_WARM_PROGRAM)), None)
     if start is None and any(file.endswith(_RUNTIME) for file in files):
         # With no program in it, the runtime's own frames are all there is to see.
-        return frames
+        return [frame for frame in frames if not frame.file.endswith(_DUMPER)]
     return [frame for frame in frames[:start] if not _OURS.search(frame.file)]
 
 

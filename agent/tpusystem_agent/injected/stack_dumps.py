@@ -46,8 +46,10 @@ def answer_in_a_thread() -> None:
 
 
 def _on_signal(*_: object) -> None:
-    if _file is not None and not _has_thread:
-        faulthandler.dump_traceback(_file)
+    """The supervisor empties the file to ask, and may signal twice. The program may have closed the file."""
+    with suppress(OSError):
+        if _file is not None and not _has_thread and not os.fstat(_file).st_size:
+            faulthandler.dump_traceback(_file)
 
 
 def _answer_requests(requests: int, file: int) -> None:

@@ -5,7 +5,7 @@ import signal
 
 # By default neither does anything to a running process, so one that was not prepared takes no harm.
 STACK_SIGNAL = signal.SIGCONT
-"""Makes the main thread write the stacks when it next runs Python."""
+"""Resumes a stopped process, and makes the main thread write the stacks when it next runs Python."""
 STUCK_STACK_SIGNAL = signal.SIGURG
 """Makes `faulthandler` write them at once, which is safe only while they do not change."""
 

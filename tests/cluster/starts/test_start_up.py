@@ -16,6 +16,7 @@ streams = [
     for s in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
 ]
 files = [os.readlink(entry.path).split(":")[0] for entry in os.scandir("/proc/self/fd")]
+handlers = map(signal.getsignal, sorted(signal.valid_signals()))
 of_this_run = ("TPUSYSTEM_RUN_NAME", "TPUSYSTEM_OUTPUT_DIR")
 json.dump({
     "path": sys.path,
@@ -23,7 +24,7 @@ json.dump({
     "variables": {name: value for name, value in os.environ.items() if name not in of_this_run},
     "streams": streams,
     "input": sys.stdin.read(),
-    "signals": [str(signal.getsignal(number)) for number in sorted(signal.valid_signals())],
+    "signals": [getattr(handler, "__qualname__", handler) for handler in handlers],
     "wakeup": signal.set_wakeup_fd(-1),
     "logging": [logging.root.level, len(logging.root.handlers)],
     "collector": gc.isenabled(),

@@ -161,6 +161,7 @@ def test_a_host_that_freezes_as_it_opens_its_chips_is_named(tenant):
 
     assert (reason, nodes) == ("WorkerUnresponsive", ["cold-1"])
     assert "in _open" in failure["stack"]
+    assert "stack_dumps" not in failure["stack"]
     tenant.ready("starting", after_epoch=1)
 
 

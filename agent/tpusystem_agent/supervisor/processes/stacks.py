@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import signal
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -46,20 +45,21 @@ async def _dumps(processes: list[Process], directory: Path, threads: Mapping[int
     paths = {process: Path(stack_dump(directory, process.pid)) for process in processes}
     asked = [process for process in processes if paths[process].exists()][:_MOST_PROCESSES]
     files = [paths[process] for process in asked]
-    if frozen := [process for process in asked if process.frozen]:
-        for process in frozen:
-            process.send(signal.SIGCONT)
-        # Until its threads run again, a signal may go to any of them, and not wake the main one.
-        await asyncio.sleep(_RESUME_SECONDS)
     targets = []
     for process, file in zip(asked, files, strict=True):
         file.write_bytes(b"")
         has_thread = _ask_its_thread(process, directory)
-        if not has_thread:
+        # The signal also resumes it. It is asked first, so that it answers before it has moved on.
+        if process.frozen or not has_thread:
             process.send(STACK_SIGNAL)
         thread = threads.get(process.pid) if has_thread else None
         is_there = Path(f"/proc/{process.pid}/task/{thread}").exists()
         targets.append(replace(process, pid=thread) if thread and is_there else process)
+    if frozen := [process for process in asked if process.frozen]:
+        # Any thread of a stopped process may have taken the signal, which then has not woken the main one.
+        await asyncio.sleep(_RESUME_SECONDS)
+        for process in frozen:
+            process.send(STACK_SIGNAL)
     found = await _answers(files)
     if not all(found):
         for target, answer in zip(targets, found, strict=True):
