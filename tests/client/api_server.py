@@ -2,7 +2,7 @@
 
 import io
 import json
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import urllib3
 
@@ -48,8 +48,12 @@ class ApiServer:
         elif not name:
             chosen = address.query.partition("metadata.name%3D")[2]
             items = [one for key, one in objects.items() if chosen in ("", key)]
-            # No run here belongs to a sweep.
-            items = [] if "labelSelector=tpusystem.dev%2Fsweep" in address.query else items
+            if (
+                sweep := parse_qs(address.query)
+                .get("labelSelector", [""])[0]
+                .partition(f"{labels.SWEEP}=")[2]
+            ):
+                items = [one for one in items if one["metadata"].get("labels", {}).get(labels.SWEEP) == sweep]
             answer = {"metadata": {"resourceVersion": "1"}, "items": items}
         elif name not in objects:
             answer, code = {"details": {"name": name}}, 404
