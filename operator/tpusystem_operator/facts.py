@@ -77,6 +77,7 @@ class Node:
     shutting_down: bool = False
     machine: str = ""
     """What tells its machine from a later one of the same name."""
+    created_at: float = 0
 
     @property
     def is_in_a_cube(self) -> bool:

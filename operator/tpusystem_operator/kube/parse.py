@@ -65,6 +65,7 @@ def node(raw: Json) -> Node:
         cordoned=spec.get("unschedulable", False),
         shutting_down=bool(_NODE_SHUTDOWN.search(ready.get("message", ""))),
         machine=_machine(raw["metadata"]),
+        created_at=unix_time(raw["metadata"].get("creationTimestamp", 0)),
     )
 
 

@@ -45,8 +45,9 @@ class Nodes:
         for index in range(nodes or shape.hosts):
             node = f"{name}-{index}"
             if node not in self.nodes:
+                created = {"creationTimestamp": rfc3339(int(self.api.clock()))}
                 raw = {
-                    "metadata": {"name": node, "labels": known | more.get("labels", {})},
+                    "metadata": {"name": node, "labels": known | more.get("labels", {})} | created,
                     "spec": {"taints": list(taints)},
                     "status": {"allocatable": {labels.TPU_RESOURCE: str(shape.chips_per_host)}},
                 }

@@ -42,6 +42,8 @@ _PRECEDENCE = [
     Reason.TPU_FAULT,
     Reason.RUNTIME_CRASHED,
 ]
+# Once a deleted node is back under its old name, only its pod is missing.
+_GONE_WITH_A_POOL = (Reason.NODE_LOST, Reason.POD_DELETED)
 _UNDER_WAY = {
     Stage.IMPORTING: "starting its runtime",
     Stage.JOINING: "joining the coordinator",
@@ -86,9 +88,9 @@ def verdict_on(
             else f"{len(culprits)} of {len(workers)} workers each"
         )
         return Verdict(fault.reason, Evidence.VICTIM, f"{who} {detail}. {NO_CULPRIT}", fault=fault)
-    if fault.reason is Reason.NODE_LOST and _whole_pools_are_gone(workers, culprits):
+    if fault.reason in _GONE_WITH_A_POOL and (lost := _in_deleted_pools(workers, culprits)):
         message = "The whole node pool was deleted under the slice."
-        return Verdict(Reason.PREEMPTED, Evidence.OUTSIDE, message, culprits)
+        return Verdict(Reason.PREEMPTED, Evidence.OUTSIDE, message, lost)
 
     if fault.reason is Reason.SLICE_FAILED:
         return _of_a_failed_slice(culprits, detail)
@@ -158,10 +160,13 @@ def _widespread_reasons(faults: Sequence[tuple[WorkerState, Fault]], size: int) 
     return widespread
 
 
-def _whole_pools_are_gone(workers: Sequence[WorkerState], lost: Sequence[WorkerState]) -> bool:
-    slices = {worker.slice_index for worker in lost}
-    group = [worker for worker in workers if worker.slice_index in slices]
-    return len(group) > len(slices) and all(worker.node is None for worker in group)
+def _in_deleted_pools(workers: Sequence[WorkerState], lost: Sequence[WorkerState]) -> list[WorkerState]:
+    """The workers of the multi-host slices that lost every node, if those include all of `lost`."""
+    standing = {worker.slice_index for worker in workers if not worker.node_deleted}
+    if any(worker.slice_index in standing for worker in lost):
+        return []
+    group = [worker for worker in workers if worker.slice_index not in standing]
+    return group if len(group) > len({worker.slice_index for worker in group}) else []
 
 
 def _progress(worker: WorkerState) -> int:

@@ -26,6 +26,8 @@ class WorkerState:
     in_contact: bool
     restarted: bool
     node_lost: bool
+    node_deleted: bool
+    """A node of the same name may have come since, as after a Spot preemption."""
     presumed_stopped: bool
     """Its pod or its node is gone, so it counts as stopped although it cannot say so."""
     silent: bool
@@ -109,6 +111,7 @@ def _observe(
     last = draft.snapshot.reports.get(pod.uid) if pod else None
     own = last.report if last and last.report.boot == worker.boot else None
     in_contact = last is not None and last.in_contact(draft.now)
+    node = draft.snapshot.nodes.get(worker.node)
     node_lost = is_node_lost(draft, worker.node, last)
     deadline = pod.deletion_deadline if pod else None
     is_stuck = deadline is not None and draft.deadlines.passed(deadlines.STUCK_DELETION, deadline)
@@ -117,12 +120,13 @@ def _observe(
         is_multislice=len(draft.slices) > 1,
         status=worker,
         pod=pod,
-        node=draft.snapshot.nodes.get(worker.node),
+        node=node,
         last=last,
         report=own if own and own.epoch == draft.status.epoch else None,
         in_contact=in_contact,
         restarted=(last is not None and own is None) or (pod is not None and pod.exited and not in_contact),
         node_lost=node_lost,
+        node_deleted=node is None or node.created_at > draft.launch.time,
         presumed_stopped=node_lost or pod is None or pod.gone or is_stuck,
         silent=not in_contact
         and others_heard

@@ -44,6 +44,30 @@ def test_evidence_is_ranked_by_kind_and_never_by_arrival(faults, reason, culprit
     assert ("does not single out" in world.status().last_failure.message) == (not culprits)
 
 
+@pytest.mark.parametrize("returned", [0, 1, 3, 4])
+def test_a_deleted_pool_is_named_although_nodes_with_the_same_names_have_come_since(returned):
+    world = ready().submit("train").after(60)
+    world.remove_pool("a")
+    world.run_pods()
+    if returned:
+        world.add_pool("a", nodes=returned)
+
+    world.away(300).after(60)
+
+    assert blamed(world) == ("Preempted", [0, 1, 2, 3])
+    assert world.runs["train"].status.failure.reason == "Preempted"
+    assert not world.status().recovery.node_failures
+    assert not world.suspects
+
+
+def test_pods_that_are_all_deleted_from_nodes_that_stay_are_not_taken_for_a_preemption():
+    world = ready().after(60)
+    for worker in world.workers():
+        world.delete_pod(worker.pod)
+
+    assert blamed(world.away(300).after(60)) == ("PodDeleted", [0, 1, 2, 3])
+
+
 def test_the_late_worker_is_blamed_and_not_those_waiting_for_it():
     world = World().add_pool("a")
     world.stuck["a-2"] = Stage.OPENING
