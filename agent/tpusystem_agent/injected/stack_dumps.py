@@ -14,15 +14,16 @@ from tpusystem_agent.ipc import process_files
 from tpusystem_agent.ipc.environment import EPOCH_DIR
 
 _file: int | None = None
+_path = ""
 _has_thread = False
 
 
 def answer_in_the_main_thread() -> None:
     """It cannot answer from native code. Other threads may then be running, so the signal dumps only it."""
-    global _file, _has_thread
+    global _file, _path, _has_thread
     with suppress(KeyError, OSError, ValueError):
-        path = process_files.stack_dump(os.environ[EPOCH_DIR], os.getpid())
-        _file, _has_thread = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), False
+        _path = process_files.stack_dump(os.environ[EPOCH_DIR], os.getpid())
+        _file, _has_thread = os.open(_path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), False
         faulthandler.register(process_files.STUCK_STACK_SIGNAL, _file, all_threads=False)
         signal.signal(process_files.STACK_SIGNAL, _on_signal)
 
@@ -46,9 +47,12 @@ def answer_in_a_thread() -> None:
 
 
 def _on_signal(*_: object) -> None:
-    """The supervisor empties the file to ask, and may signal twice. The program may have closed the file."""
+    """The supervisor empties the file to ask, and may signal twice. The program may reuse the descriptor."""
+    if _file is None or _has_thread:
+        return
     with suppress(OSError):
-        if _file is not None and not _has_thread and not os.fstat(_file).st_size:
+        opened = os.fstat(_file)
+        if not opened.st_size and os.path.samestat(opened, os.lstat(_path)):
             faulthandler.dump_traceback(_file)
 
 

@@ -43,7 +43,7 @@ async def dumps(processes: list[Process], directory: Path, threads: Mapping[int,
 
 async def _dumps(processes: list[Process], directory: Path, threads: Mapping[int, int]) -> list[str]:
     paths = {process: Path(stack_dump(directory, process.pid)) for process in processes}
-    asked = [process for process in processes if paths[process].exists()][:_MOST_PROCESSES]
+    asked = [process for process in processes if _has_open(process, paths[process])][:_MOST_PROCESSES]
     files = [paths[process] for process in asked]
     targets = []
     for process, file in zip(asked, files, strict=True):
@@ -67,6 +67,18 @@ async def _dumps(processes: list[Process], directory: Path, threads: Mapping[int
                 target.send(STUCK_STACK_SIGNAL)
         found = await _answers(files)
     return list(filter(None, found))
+
+
+def _has_open(process: Process, file: Path) -> bool:
+    """One that has closed it may have reused the descriptor, and would write stacks into its own data."""
+    with suppress(OSError):
+        wanted = file.resolve(strict=True)
+        for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
+            with suppress(OSError):
+                # Unlike `stat`, this cannot block on a file of a mount that hangs.
+                if descriptor.readlink() == wanted:
+                    return True
+    return False
 
 
 def _ask_its_thread(process: Process, directory: Path) -> bool:

@@ -105,3 +105,31 @@ def test_a_main_thread_in_native_code_is_shown_with_the_threads_that_cannot_move
     main, _, others = text.partition("\nThread:")
     assert main.startswith("Main thread:") and "in wait_in_native_code" in main
     assert ("in load_data" in others) == shows_others
+
+
+REUSES_DESCRIPTORS = """
+import os, signal, sys
+from tpusystem_agent.injected import stack_dumps
+
+stack_dumps.answer_in_the_main_thread()
+if sys.argv[1] == "True":
+    stack_dumps.answer_in_a_thread()
+os.closerange(3, 1024)
+result = open(sys.argv[2], "w")
+print(flush=True)
+sys.stdin.read()
+signal.raise_signal(signal.SIGCONT)
+result.write("42")
+result.close()
+"""
+
+
+@pytest.mark.parametrize("has_thread", [False, True])
+def test_stacks_are_never_written_to_a_file_that_took_the_dumps_descriptor(tmp_path, has_thread):
+    command = [sys.executable, "-c", REUSES_DESCRIPTORS, str(has_thread), tmp_path / "result"]
+    env = {**os.environ, EPOCH_DIR: str(tmp_path)}
+    with subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
+        program.stdout.readline()
+        capture(program, tmp_path)
+
+    assert (program.returncode, (tmp_path / "result").read_text()) == (0, "42")
