@@ -120,6 +120,19 @@ def test_an_update_gives_what_a_new_pod_would(pod, project, index):
     assert state() == "rebuilt two sweet"
 
 
+def test_an_update_keeps_no_bytecode_of_a_module_that_it_replaced(pod, project):
+    """Unchecked bytecode stands in for a source whose size and second of change have stayed the same."""
+    project.declare("copied", more=WORKSPACE)
+    project.add_package("other/copied", "one")
+    project.uv("lock")
+    compile_it = "python -m compileall -f --invalidation-mode unchecked-hash $VIRTUAL_ENV/lib/*/site-packages/copied.py"
+    assert not run(pod, compile_it, project.files(), requirements="uv.lock").report.fault
+
+    project.add_package("other/copied", "two")
+
+    assert shown(pod, project, "copied")[:2] == ("two", "Updating")
+
+
 def test_a_stale_lock_is_an_error_that_spoils_no_environment(pod, project):
     project.declare("first")
     project.uv("lock")

@@ -93,6 +93,8 @@ class UvProject:
             f"install {self._name}", command, self._files, given | {"PYTHONPATH": str(hooks)}
         )
         remove(hooks)
+        # uv leaves a top-level module's bytecode, and Python misses an edit that keeps the size and second.
+        remove(environment.packages / "__pycache__")
         last_lock.write_text(self._lock, encoding="utf-8")
         if "uv" not in installed.versions_in([environment.packages]):
             remove(link := environment.python.with_name("uv"))
