@@ -125,7 +125,8 @@ def test_an_update_keeps_no_bytecode_of_a_module_that_it_replaced(pod, project):
     project.declare("copied", more=WORKSPACE)
     project.add_package("other/copied", "one")
     project.uv("lock")
-    compile_it = "python -m compileall -f --invalidation-mode unchecked-hash $VIRTUAL_ENV/lib/*/site-packages/copied.py"
+    module = "$VIRTUAL_ENV/lib/*/site-packages/copied.py"
+    compile_it = f"python -m compileall -f --invalidation-mode unchecked-hash {module}"
     assert not run(pod, compile_it, project.files(), requirements="uv.lock").report.fault
 
     project.add_package("other/copied", "two")
